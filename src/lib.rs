@@ -1,0 +1,1 @@
+//! Tensors and in-browser inference for JavaScript.
