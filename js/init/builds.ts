@@ -1,0 +1,32 @@
+/** What sets the four wasm builds apart. */
+export interface Build {
+  relaxedSimd: boolean;
+  sharedMemory: boolean;
+}
+
+/** Each URL is spelled out, because that is the form that bundlers follow. */
+export function urlOf({ relaxedSimd, sharedMemory }: Build): URL {
+  if (sharedMemory) {
+    return relaxedSimd
+      ? new URL("../tensorlet-relaxed-shared.wasm", import.meta.url)
+      : new URL("../tensorlet-shared.wasm", import.meta.url);
+  }
+  return relaxedSimd
+    ? new URL("../tensorlet-relaxed.wasm", import.meta.url)
+    : new URL("../tensorlet-plain.wasm", import.meta.url);
+}
+
+/** Reads the list of features that the compiler left in the module. */
+export function buildOf(module: WebAssembly.Module): Build {
+  const features = new TextDecoder().decode(WebAssembly.Module.customSections(module, "target_features")[0]);
+  return { relaxedSimd: features.includes("relaxed-simd"), sharedMemory: features.includes("atomics") };
+}
+
+/** Validates `(module (func (param v128) (result v128) local.get 0 local.get 0 i8x16.relaxed_swizzle))`. */
+export function engineHasRelaxedSimd(): boolean {
+  const header = [0, 97, 115, 109, 1, 0, 0, 0];
+  const types = [1, 6, 1, 96, 1, 123, 1, 123];
+  const functions = [3, 2, 1, 0];
+  const code = [10, 11, 1, 9, 0, 32, 0, 32, 0, 253, 128, 2, 11];
+  return WebAssembly.validate(new Uint8Array([...header, ...types, ...functions, ...code]));
+}

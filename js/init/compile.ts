@@ -1,0 +1,76 @@
+import { TensorError } from "../errors.js";
+import { builtin } from "../platform.js";
+
+/** One of the package's wasm files: its URL (outside browsers also its path), a response, its bytes, or the module. */
+export type WasmSource = URL | string | Response | BufferSource | WebAssembly.Module;
+
+const MAGIC = "\0asm";
+const WAY_OUT =
+  'Serve the package\'s .wasm files beside its scripts, pass init({ wasm }), or import from "tensorlet/inline"';
+
+export function loadError(op: string, what: string, cause: unknown): TensorError {
+  if (cause instanceof TensorError) return cause;
+  return new TensorError("load", op, `${what}: ${cause instanceof Error ? cause.message : "unknown error"}`, { cause });
+}
+
+/** Goes by the tag, so that another realm's buffer counts too. */
+function asBytes(source: unknown): Uint8Array<ArrayBuffer> | undefined {
+  if (ArrayBuffer.isView(source))
+    return new Uint8Array(source.buffer as ArrayBuffer, source.byteOffset, source.byteLength);
+  return Object.prototype.toString.call(source) === "[object ArrayBuffer]"
+    ? new Uint8Array(source as ArrayBuffer)
+    : undefined;
+}
+
+function checkIsWasm(op: string, bytes: Uint8Array, origin: string): void {
+  const start = new TextDecoder().decode(bytes.slice(0, 64));
+  if (start.startsWith(MAGIC)) return;
+  const found = start.trimStart().startsWith("<") ? "is an HTML page, not WebAssembly" : "is not WebAssembly";
+  throw new TensorError("load", op, `${origin} ${found}. ${WAY_OUT}`);
+}
+
+function bytesOf(op: string, source: unknown, alternatives: string): Uint8Array<ArrayBuffer> {
+  const bytes = asBytes(source);
+  if (!bytes) throw new TensorError("value", op, `wasm must be ${alternatives}`);
+  checkIsWasm(op, bytes, "the given data");
+  return bytes;
+}
+
+async function compileResponse(response: Response): Promise<WebAssembly.Module> {
+  const origin = response.url || "the response";
+  if (!response.ok) throw new TensorError("load", "init", `${origin} answered ${response.status}. ${WAY_OUT}`);
+  // Streaming compiles during the download and lets browsers cache the code, but only takes this exact type.
+  if (response.headers.get("content-type") === "application/wasm") return WebAssembly.compileStreaming(response);
+  const bytes = new Uint8Array(await response.arrayBuffer());
+  checkIsWasm("init", bytes, origin);
+  return WebAssembly.compile(bytes);
+}
+
+async function compileLocation(location: URL | string): Promise<WebAssembly.Module> {
+  const fs = builtin("node:fs");
+  const text = String(location);
+  if (!fs || /^(https?|data|blob):/i.test(text)) return compileResponse(await fetch(text));
+  const bytes = new Uint8Array(fs.readFileSync(text.startsWith("file:") ? new URL(text) : text));
+  checkIsWasm("init", bytes, text);
+  return WebAssembly.compile(bytes);
+}
+
+/** A function, because the type of a module is so bare that `instanceof` would narrow every other source away. */
+const isModule = (source: unknown): boolean => source instanceof WebAssembly.Module;
+
+export async function compile(source: WasmSource): Promise<WebAssembly.Module> {
+  if (isModule(source)) return source;
+  if (typeof source === "string" || source instanceof URL) {
+    return compileLocation(source).catch((cause) => {
+      throw loadError("init", `could not load ${String(source).slice(0, 200)}`, cause);
+    });
+  }
+  // Node loads its whole HTTP client at the first mention of Response, so bytes are ruled out first.
+  if (!asBytes(source) && source instanceof Response) return compileResponse(source);
+  return WebAssembly.compile(bytesOf("init", source, "a URL, a path, a Response, bytes or a WebAssembly.Module"));
+}
+
+export function compileSync(source: BufferSource | WebAssembly.Module): WebAssembly.Module {
+  if (isModule(source)) return source;
+  return new WebAssembly.Module(bytesOf("initSync", source, "bytes or a WebAssembly.Module; init() takes a URL"));
+}

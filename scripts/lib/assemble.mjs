@@ -1,0 +1,51 @@
+// Compiled wasm and TypeScript to the package in pkg/.
+import { copyFileSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { root, run } from "./run.mjs";
+import { VARIANTS } from "./variants.mjs";
+
+const pkg = join(root, "pkg");
+const generated = join(root, "js/generated");
+const GLUES = [
+  ["glue", "plain"],
+  ["glue-shared", "shared"],
+];
+
+/**
+ * The folder of a variant, or of the nearest one that was built. `init` recognises a build by its contents, so a
+ * package made from only some of the variants works with stand-ins under the other names.
+ */
+function folderFor(name, built) {
+  const wanted = VARIANTS.find((variant) => variant.name === name);
+  const distance = ({ variant }) => 2 * (variant.shared !== wanted.shared) + (variant.relaxed !== wanted.relaxed);
+  return built.toSorted((a, b) => distance(a) - distance(b))[0].folder;
+}
+
+function writeManifest() {
+  const fields = { dependencies: {}, ...JSON.parse(readFileSync(join(root, "package.json"), "utf8")) };
+  const template = readFileSync(join(root, "pkg.json.template"), "utf8");
+  const manifest = JSON.parse(template.replace(/"\{\{(\w+)\}\}"/g, (_, field) => JSON.stringify(fields[field])));
+  writeFileSync(join(pkg, "package.json"), `${JSON.stringify(manifest, null, 2)}\n`);
+}
+
+/** @param built `{ variant, folder }` for each compiled variant */
+export async function assemble(built) {
+  rmSync(pkg, { recursive: true, force: true });
+  for (const folder of [generated, join(pkg, "generated")]) mkdirSync(folder, { recursive: true });
+
+  for (const { name } of VARIANTS) {
+    copyFileSync(join(folderFor(name, built), "glue_bg.wasm"), join(pkg, `tensorlet-${name}.wasm`));
+  }
+  for (const [glue, name] of GLUES) {
+    for (const extension of [".js", ".d.ts"]) {
+      const source = join(folderFor(name, built), `glue${extension}`);
+      for (const folder of [generated, join(pkg, "generated")]) copyFileSync(source, join(folder, glue + extension));
+    }
+  }
+  writeManifest();
+  for (const file of ["README.md", "CHANGELOG.md", "LICENSE"]) {
+    if (existsSync(join(root, file))) copyFileSync(join(root, file), join(pkg, file));
+  }
+  await run(process.execPath, ["scripts/operators.mjs"]);
+  await run("tsc", []);
+}

@@ -1,0 +1,51 @@
+// The four wasm builds. Flags common to all are in .cargo/config.toml.
+import { join } from "node:path";
+import { root } from "./run.mjs";
+import { TARGET } from "./toolchain.mjs";
+
+const RELAXED_FLAGS = ["-Ctarget-feature=+relaxed-simd"];
+const SHARED_FLAGS = [
+  "-Ctarget-feature=+atomics,+bulk-memory",
+  ...["--shared-memory", "--import-memory", "--max-memory=4294967296"].map((flag) => `-Clink-arg=${flag}`),
+  // wasm-bindgen gives each thread its stack and thread-local storage through these.
+  ...["__wasm_init_tls", "__tls_size", "__tls_align", "__tls_base", "__heap_base"].map(
+    (symbol) => `-Clink-arg=--export=${symbol}`,
+  ),
+];
+
+export const VARIANTS = [
+  { name: "plain", relaxed: false, shared: false },
+  { name: "relaxed", relaxed: true, shared: false },
+  { name: "shared", relaxed: false, shared: true },
+  { name: "relaxed-shared", relaxed: true, shared: true },
+];
+
+export function variantNamed(name) {
+  const variant = VARIANTS.find((candidate) => candidate.name === name);
+  if (!variant) throw new Error(`There is no build "${name}": choose from ${VARIANTS.map((v) => v.name).join(", ")}.`);
+  return variant;
+}
+
+/** Each variant has a target folder of its own, so that none evicts another's dependencies and two can build at once. */
+export function targetFolder({ name }) {
+  return join(root, "target", name === "plain" ? "" : name);
+}
+
+/** The cargo arguments and environment that select a variant. */
+export function cargoSettings(variant, moreFlags = []) {
+  const flags = [...(variant.relaxed ? RELAXED_FLAGS : []), ...(variant.shared ? SHARED_FLAGS : []), ...moreFlags];
+  return {
+    args: [
+      ...["--config", `target.${TARGET}.rustflags=${JSON.stringify(flags)}`],
+      // The standard library that ships with Rust has no atomics.
+      ...(variant.shared ? ["-Zbuild-std=std,panic_abort"] : []),
+    ],
+    env: {
+      CARGO_TARGET_DIR: targetFolder(variant),
+      RUSTC_BOOTSTRAP: variant.shared ? "1" : undefined,
+      // Either would replace the flags above.
+      RUSTFLAGS: undefined,
+      CARGO_ENCODED_RUSTFLAGS: undefined,
+    },
+  };
+}

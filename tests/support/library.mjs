@@ -1,0 +1,13 @@
+// The built package, started. TENSORLET_RELAXED=0 keeps to SIMD128 where the engine has more, and TENSORLET_THREADS=N
+// asks for N threads.
+import { init } from "../../pkg/index.js";
+
+export const initOptions = {
+  relaxedSimd: process.env.TENSORLET_RELAXED !== "0",
+  threads: Number(process.env.TENSORLET_THREADS ?? 1),
+};
+
+/** `{ relaxedSimd, threads }` of the build under test. */
+export const build = await init(initOptions);
+
+export * from "../../pkg/index.js";
