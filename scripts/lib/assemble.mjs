@@ -1,6 +1,6 @@
 // Compiled wasm and TypeScript to the package in pkg/.
-import { copyFileSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join, relative } from "node:path";
 import { root, run } from "./run.mjs";
 import { VARIANTS } from "./variants.mjs";
 
@@ -22,10 +22,34 @@ function folderFor(name, built) {
 }
 
 function writeManifest() {
-  const fields = { dependencies: {}, ...JSON.parse(readFileSync(join(root, "package.json"), "utf8")) };
+  const fields = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
   const template = readFileSync(join(root, "pkg.json.template"), "utf8");
   const manifest = JSON.parse(template.replace(/"\{\{(\w+)\}\}"/g, (_, field) => JSON.stringify(fields[field])));
   writeFileSync(join(pkg, "package.json"), `${JSON.stringify(manifest, null, 2)}\n`);
+}
+
+/**
+ * Copies the tokenizer and template libraries, each one file with no imports, next to the models entry. A worker has no
+ * import map, so this is what lets the entry load there without a bundler.
+ */
+function vendorModelLibraries() {
+  const vendor = join(pkg, "models/vendor");
+  mkdirSync(vendor, { recursive: true });
+  const scripts = readdirSync(join(pkg, "models"), { recursive: true }).filter((file) => file.endsWith(".js"));
+  for (const file of scripts.map((name) => join(pkg, "models", name))) {
+    const local = (_, name) => `from "./${relative(dirname(file), vendor)}/${name}.js"`;
+    writeFileSync(file, readFileSync(file, "utf8").replace(/from "@huggingface\/(\w+)"/g, local));
+  }
+  for (const name of ["tokenizers", "jinja"]) {
+    copyFileSync(new URL(import.meta.resolve(`@huggingface/${name}`)), join(vendor, `${name}.js`));
+    copyFileSync(join(root, "node_modules/@huggingface", name, "LICENSE"), join(vendor, `${name}.LICENSE`));
+  }
+}
+
+function writeInlineWasm() {
+  const base64 = readFileSync(join(pkg, "tensorlet-plain.wasm"), "base64");
+  writeFileSync(join(pkg, "generated/plain-base64.js"), `export default "${base64}";\n`);
+  writeFileSync(join(generated, "plain-base64.d.ts"), "declare const base64: string;\nexport default base64;\n");
 }
 
 /** @param built `{ variant, folder }` for each compiled variant */
@@ -42,10 +66,12 @@ export async function assemble(built) {
       for (const folder of [generated, join(pkg, "generated")]) copyFileSync(source, join(folder, glue + extension));
     }
   }
+  writeInlineWasm();
   writeManifest();
   for (const file of ["README.md", "CHANGELOG.md", "LICENSE"]) {
     if (existsSync(join(root, file))) copyFileSync(join(root, file), join(pkg, file));
   }
   await run(process.execPath, ["scripts/operators.mjs"]);
   await run("tsc", []);
+  vendorModelLibraries();
 }

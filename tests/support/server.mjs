@@ -1,0 +1,2 @@
+export { root } from "../../scripts/lib/run.mjs";
+export { ISOLATION, serve } from "../../scripts/lib/server.mjs";
