@@ -1,16 +1,12 @@
 // Usage: node scripts/build.mjs [--dev] [plain] [relaxed] [shared] [relaxed-shared]
+// With no names: all four, or with --dev the plain one.
 import { parseArgs } from "node:util";
-import { assemble } from "./lib/assemble.mjs";
-import { compileQuickly } from "./lib/compile.mjs";
+import { build } from "./lib/build.mjs";
 import { main } from "./lib/run.mjs";
-import { setUp } from "./lib/toolchain.mjs";
-import { variantNamed } from "./lib/variants.mjs";
+import { VARIANTS, variantNamed } from "./lib/variants.mjs";
 
 await main(async () => {
-  const { positionals } = parseArgs({ options: { dev: { type: "boolean" } }, allowPositionals: true });
-  const variants = (positionals.length > 0 ? positionals : ["plain"]).map(variantNamed);
-  await setUp();
-  const built = [];
-  for (const variant of variants) built.push({ variant, folder: await compileQuickly(variant) });
-  await assemble(built);
+  const { values, positionals } = parseArgs({ options: { dev: { type: "boolean" } }, allowPositionals: true });
+  const usual = values.dev ? [variantNamed("plain")] : VARIANTS;
+  await build({ dev: values.dev, variants: positionals.length > 0 ? positionals.map(variantNamed) : usual });
 });

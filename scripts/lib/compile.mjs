@@ -1,6 +1,18 @@
 // Rust to wasm. Each function gives a folder holding glue.js, glue.d.ts and glue_bg.wasm.
+import {
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  renameSync,
+  rmSync,
+  statSync,
+  utimesSync,
+} from "node:fs";
+import { homedir } from "node:os";
 import { join } from "node:path";
-import { run } from "./run.mjs";
+import { cache, output, root, run } from "./run.mjs";
 import { digest, unlessFresh } from "./stamp.mjs";
 import { TARGET } from "./toolchain.mjs";
 import { cargoSettings, targetFolder } from "./variants.mjs";
@@ -14,4 +26,67 @@ export async function compileQuickly(variant) {
   const options = ["--target", "web", "--omit-default-module-path", "--out-name", "glue", "--out-dir", out];
   await unlessFresh(join(out, "stamp"), digest([wasm]), () => run("wasm-bindgen", [...options, wasm]));
   return out;
+}
+
+const INPUTS = [
+  ...["src", "Cargo.toml", "Cargo.lock", ".cargo", "node_modules/binaryen/package.json"],
+  ...["compile.mjs", "variants.mjs", "rustc-lto.sh"].map((file) => `scripts/lib/${file}`),
+];
+const BUILDS = join(cache, "builds");
+const BUILDS_KEPT = 24;
+
+// A kernel is a function of its own so that V8 swaps in its optimized code: nothing may be inlined for having one caller.
+const WASM_OPT = ["-O2", "--one-caller-inline-max-function-size=0", "--strip-debug", "--strip-producers"];
+
+/** Panic messages name source files; this keeps the builder's folders out of them. */
+function anonymousPaths() {
+  const registry = join(process.env.CARGO_HOME ?? join(homedir(), ".cargo"), "registry/src");
+  const crates = readdirSync(registry).map((index) => join(registry, index));
+  const standardLibrary = join(output("rustc", ["--print", "sysroot"]), "lib/rustlib/src/rust");
+  return [root, ...crates, standardLibrary].map((folder) => `--remap-path-prefix=${folder}=`);
+}
+
+async function compileInto(variant, folder) {
+  await run("cargo", ["fetch", "--quiet", "--locked", "--target", TARGET]);
+  const { args, env } = cargoSettings(variant, ["-Cembed-bitcode=yes", ...anonymousPaths()]);
+  const out = join(targetFolder(variant), "bindgen-release");
+  const options = [
+    "--mode",
+    "no-install",
+    "--target",
+    "web",
+    "--no-pack",
+    "--no-opt",
+    "--out-name",
+    "glue",
+    "--out-dir",
+    out,
+  ];
+  await run("wasm-pack", ["--quiet", "build", ...options, ".", "--", "--locked", "--quiet", ...args], {
+    env: { ...env, RUSTC_WORKSPACE_WRAPPER: join(root, "scripts/lib/rustc-lto.sh") },
+  });
+  await run("wasm-opt", [...WASM_OPT, join(out, "glue_bg.wasm"), "-o", join(folder, "glue_bg.wasm")]);
+  for (const file of ["glue.js", "glue.d.ts"]) copyFileSync(join(out, file), join(folder, file));
+}
+
+function forgetOldBuilds() {
+  const folders = readdirSync(BUILDS).map((name) => join(BUILDS, name));
+  folders.sort((a, b) => statSync(b).mtimeMs - statSync(a).mtimeMs);
+  for (const folder of folders.slice(BUILDS_KEPT)) rmSync(folder, { recursive: true, force: true });
+}
+
+/** The build that ships. It is cached under a hash of all its inputs, so other clones and git installs reuse it. */
+export async function compileForRelease(variant) {
+  const folder = join(BUILDS, `${variant.name}-${output("rustc", ["--version"]).split(" ")[1]}-${digest(INPUTS)}`);
+  if (existsSync(folder)) {
+    utimesSync(folder, new Date(), new Date());
+    return folder;
+  }
+  console.log(`Compiling the ${variant.name} build`);
+  mkdirSync(BUILDS, { recursive: true });
+  const partial = mkdtempSync(join(BUILDS, "partial-"));
+  await compileInto(variant, partial);
+  if (!existsSync(folder)) renameSync(partial, folder);
+  forgetOldBuilds();
+  return folder;
 }

@@ -1,6 +1,6 @@
 import { spawn, spawnSync } from "node:child_process";
 import { accessSync, constants } from "node:fs";
-import { homedir } from "node:os";
+import { availableParallelism, homedir } from "node:os";
 import { delimiter, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -45,6 +45,17 @@ function isExecutable(path) {
 
 export function prependPath(folder) {
   process.env.PATH = folder + delimiter + process.env.PATH;
+}
+
+/** Like `Promise.all(items.map(action))`, with one action running for each core. */
+export async function mapOnCores(items, action) {
+  const results = [];
+  const queue = items.entries();
+  const drain = async () => {
+    for (const [index, item] of queue) results[index] = await action(item);
+  };
+  await Promise.all(Array.from({ length: availableParallelism() }, drain));
+  return results;
 }
 
 /** Runs a script's body, ending with the message alone if it fails: the tool that failed has said the rest. */

@@ -1,0 +1,11 @@
+// Formatting, lints and types, with warnings as errors. The TypeScript needs a build's generated files.
+import { main, run } from "./lib/run.mjs";
+import { setUp, TARGET } from "./lib/toolchain.mjs";
+
+await main(async () => {
+  await setUp();
+  await run("cargo", ["fmt", "--check"]);
+  const clippy = (...args) => run("cargo", ["clippy", "--locked", "--quiet", ...args, "--", "-D", "warnings"]);
+  await Promise.all([clippy("--all-targets"), run("npm", ["run", "--silent", "lint:js"])]);
+  await clippy("--target", TARGET, "--lib", "--test", "web");
+});
