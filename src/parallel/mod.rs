@@ -1,0 +1,83 @@
+//! Splits work over threads. A task's result must not depend on how the work was split.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+/// The least work worth a task of its own, in units of one cheap operation on one element.
+const TASK_COST: usize = 1 << 16;
+
+/// How many threads take tasks, the caller included.
+pub fn threads() -> usize {
+    1
+}
+
+/// Calls `job` for each of `0..tasks`, in any order and on any thread, and returns when all are done.
+pub fn run(tasks: usize, job: &(dyn Fn(usize) + Sync)) {
+    (0..tasks).for_each(job);
+}
+
+/// Covers `0..count` with ranges: one on one thread or when `count` items of `cost` each are little work.
+pub fn ranges(count: usize, cost: usize, job: &(dyn Fn(Range<usize>) + Sync)) {
+    let tasks = (count.saturating_mul(cost) / TASK_COST)
+        .min(threads() * 4)
+        .min(count);
+    if threads() == 1 || tasks < 2 {
+        return job(0..count);
+    }
+    let step = count.div_ceil(tasks);
+    run(count.div_ceil(step), &|task| {
+        job(task * step..count.min((task + 1) * step))
+    });
+}
+
+/// Like [`ranges`] over the rows of `out`, each `row_len` long. `job` gets its first row's number and its rows.
+#[inline]
+pub fn rows<T: Send>(
+    out: &mut [T],
+    row_len: usize,
+    cost: usize,
+    job: &(dyn Fn(usize, &mut [T]) + Sync),
+) {
+    let Some(count) = out.len().checked_div(row_len) else {
+        return;
+    };
+    let out = Disjoint::new(out);
+    // SAFETY: the ranges do not overlap.
+    ranges(count, cost, &|rows| {
+        job(rows.start, unsafe {
+            out.slice(rows.start * row_len, rows.len() * row_len)
+        })
+    });
+}
+
+/// A slice of which several tasks write different parts.
+pub struct Disjoint<'a, T> {
+    start: *mut T,
+    len: usize,
+    borrow: PhantomData<&'a mut [T]>,
+}
+
+// SAFETY: callers of `slice` and users of `as_ptr` keep to different parts.
+unsafe impl<T: Send> Sync for Disjoint<'_, T> {}
+
+impl<'a, T> Disjoint<'a, T> {
+    pub fn new(slice: &'a mut [T]) -> Self {
+        Self {
+            start: slice.as_mut_ptr(),
+            len: slice.len(),
+            borrow: PhantomData,
+        }
+    }
+
+    pub fn as_ptr(&self) -> *mut T {
+        self.start
+    }
+
+    /// # Safety
+    /// Nothing else may use these elements while the result lives.
+    #[inline]
+    pub unsafe fn slice(&self, start: usize, len: usize) -> &'a mut [T] {
+        assert!(start <= self.len && len <= self.len - start);
+        unsafe { std::slice::from_raw_parts_mut(self.start.add(start), len) }
+    }
+}

@@ -1,0 +1,301 @@
+//! The tensor itself: a cheap reference to a layout over shared storage.
+
+use super::storage::{Data, Storage};
+use super::{Buffer, DType, Element, Encoding, Layout, Region, checked_numel, resolve_dim};
+use crate::error::{List, Result, ensure};
+use bytemuck::Pod;
+use std::any::Any;
+use std::cell::UnsafeCell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// A value: cloning shares the storage, and writing needs [`Tensor::make_unique`] first.
+#[derive(Clone)]
+pub struct Tensor(Arc<View>);
+
+#[derive(Clone)]
+struct View {
+    storage: Arc<Storage>,
+    layout: Layout,
+    lineage: Lineage,
+}
+
+/// Which tensor a view was taken from, and through how many slices. It tells a write that would miss its base.
+#[derive(Clone, Copy)]
+struct Lineage {
+    root: u64,
+    slices: u32,
+}
+
+impl Lineage {
+    fn fresh() -> Self {
+        static ROOTS: AtomicU64 = AtomicU64::new(0);
+        Self {
+            root: ROOTS.fetch_add(1, Relaxed),
+            slices: 0,
+        }
+    }
+}
+
+impl Tensor {
+    fn new(dtype: DType, data: Data, layout: Layout) -> Self {
+        let storage = Arc::new(Storage {
+            dtype,
+            data: UnsafeCell::new(data),
+        });
+        Self(Arc::new(View {
+            storage,
+            layout,
+            lineage: Lineage::fresh(),
+        }))
+    }
+
+    /// Row-major, holding stale bytes: the caller writes every element.
+    pub fn uninit(dtype: DType, shape: &[usize]) -> Result<Self> {
+        Self::uninit_with(dtype, Layout::contiguous(shape))
+    }
+
+    /// [`Tensor::uninit`] under a layout that has no gaps.
+    pub fn uninit_with(dtype: DType, layout: Layout) -> Result<Self> {
+        let buffer = Buffer::uninit_elements(checked_numel(&layout.shape)?, dtype.width())?;
+        Ok(Self::new(dtype, Data::Plain(buffer), layout))
+    }
+
+    pub fn zeros(dtype: DType, shape: &[usize]) -> Result<Self> {
+        let mut tensor = Self::uninit(dtype, shape)?;
+        tensor.bytes_mut().fill(0);
+        Ok(tensor)
+    }
+
+    /// Takes over row-major bytes. Bools must already be 0 or 1.
+    pub fn from_buffer(dtype: DType, shape: &[usize], bytes: Buffer) -> Result<Self> {
+        let needed = checked_numel(shape)? as u64 * dtype.width() as u64;
+        ensure!(
+            needed == bytes.len() as u64,
+            Shape,
+            "shape {} of {dtype} takes {needed} bytes, not {}",
+            List(shape),
+            bytes.len()
+        );
+        Ok(Self::new(
+            dtype,
+            Data::Plain(bytes),
+            Layout::contiguous(shape),
+        ))
+    }
+
+    pub fn from_slice<T: Element>(values: &[T], shape: &[usize]) -> Result<Self> {
+        Self::from_buffer(
+            T::DTYPE,
+            shape,
+            Buffer::from_slice(bytemuck::cast_slice(values))?,
+        )
+    }
+
+    /// Row-major over an encoding that decodes to `dtype`.
+    pub fn from_encoding(
+        dtype: DType,
+        shape: &[usize],
+        encoding: Box<dyn Encoding>,
+    ) -> Result<Self> {
+        checked_numel(shape)?;
+        Ok(Self::new(
+            dtype,
+            Data::Encoded(encoding),
+            Layout::contiguous(shape),
+        ))
+    }
+
+    /// The dtype of the elements as they are read: float32 for a quantized tensor.
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.0.storage.dtype
+    }
+
+    /// The dtype as users see it.
+    pub fn dtype_name(&self) -> &'static str {
+        self.encoded()
+            .and_then(Encoding::quantized_dtype)
+            .unwrap_or(self.dtype().name())
+    }
+
+    pub fn is_quantized(&self) -> bool {
+        self.encoded().and_then(Encoding::quantized_dtype).is_some()
+    }
+
+    #[inline]
+    pub fn layout(&self) -> &Layout {
+        &self.0.layout
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.0.layout.shape
+    }
+
+    pub fn rank(&self) -> usize {
+        self.shape().len()
+    }
+
+    pub fn numel(&self) -> usize {
+        self.0.layout.numel()
+    }
+
+    /// Resolves a dim that may count from the end. A 0-d tensor takes 0 and -1.
+    pub fn dim(&self, dim: isize) -> Result<usize> {
+        resolve_dim(dim, self.rank())
+    }
+
+    /// Another view of the same storage. `layout` must stay inside it and within the limits of [`checked_numel`].
+    pub fn with_layout(&self, layout: Layout) -> Self {
+        self.view(layout, self.0.lineage)
+    }
+
+    /// [`Tensor::with_layout`] for a view that users think of as a part of this tensor.
+    pub fn part(&self, layout: Layout) -> Self {
+        self.view(
+            layout,
+            Lineage {
+                slices: self.0.lineage.slices.saturating_add(1),
+                ..self.0.lineage
+            },
+        )
+    }
+
+    /// The same elements as a tensor in its own right, for an operator that had nothing to copy.
+    pub fn detached(&self) -> Self {
+        self.view(self.layout().clone(), Lineage::fresh())
+    }
+
+    /// These elements as the new content of `previous`, whose slices stay its slices.
+    pub fn succeeding(&self, previous: &Self) -> Self {
+        self.view(self.layout().clone(), previous.0.lineage)
+    }
+
+    fn view(&self, layout: Layout, lineage: Lineage) -> Self {
+        Self(Arc::new(View {
+            storage: self.0.storage.clone(),
+            layout,
+            lineage,
+        }))
+    }
+
+    pub fn is_part(&self) -> bool {
+        self.0.lineage.slices > 0
+    }
+
+    pub fn is_part_of(&self, base: &Self) -> bool {
+        self.0.lineage.root == base.0.lineage.root && self.0.lineage.slices > base.0.lineage.slices
+    }
+
+    pub fn shares_storage_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0.storage, &other.0.storage)
+    }
+
+    pub fn encoded(&self) -> Option<&dyn Encoding> {
+        match self.0.storage.data() {
+            Data::Encoded(encoding) => Some(encoding.as_ref()),
+            Data::Plain(_) => None,
+        }
+    }
+
+    /// The storage's encoding, if it is an `E`.
+    pub fn encoding<E: Encoding>(&self) -> Option<&E> {
+        (self.encoded()? as &dyn Any).downcast_ref()
+    }
+
+    /// Swaps the storage of this tensor and all its views for an encoding of the very same elements.
+    ///
+    /// # Safety
+    /// Nothing borrowed from this storage may be alive, through any tensor that shares it, on any thread.
+    pub unsafe fn replace_storage(&self, encoding: Box<dyn Encoding>) {
+        unsafe { *self.0.storage.data.get() = Data::Encoded(encoding) };
+    }
+
+    /// The whole storage, which the layout indexes, unless it is encoded.
+    pub fn storage_bytes(&self) -> Option<&[u8]> {
+        match self.0.storage.data() {
+            Data::Plain(bytes) => Some(bytes),
+            Data::Encoded(_) => None,
+        }
+    }
+
+    /// The elements, if they lie in row-major order and are not encoded.
+    pub fn dense_bytes(&self) -> Option<&[u8]> {
+        let layout = self.layout();
+        let numel = layout.is_contiguous().then(|| layout.numel())?;
+        self.borrow_region(
+            &Region::line(if numel == 0 { 0 } else { layout.offset }, numel, 1),
+            self.dtype(),
+        )
+    }
+
+    /// The bytes of a [dense](Tensor::dense) tensor.
+    pub fn bytes(&self) -> &[u8] {
+        self.dense_bytes().expect("the tensor was made dense")
+    }
+
+    /// The elements of a [dense](Tensor::dense) tensor.
+    #[inline]
+    pub fn values<T: Pod>(&self) -> &[T] {
+        bytemuck::cast_slice(self.bytes())
+    }
+
+    /// The region where it lies, if it is one run of plain `dtype` elements.
+    pub fn borrow_region(&self, region: &Region, dtype: DType) -> Option<&[u8]> {
+        self.0.storage.borrow(region, dtype)
+    }
+
+    /// Writes a region of the storage to `out`, row after row, as `dtype`: decoded, gathered and converted.
+    pub fn read_region(&self, region: &Region, dtype: DType, out: &mut [u8]) {
+        self.0.storage.read(region, dtype, out, region.cols);
+    }
+
+    /// [`Tensor::read_region`] with `pitch` elements from the start of one row of `out` to the next.
+    pub fn read_region_pitched(&self, region: &Region, dtype: DType, out: &mut [u8], pitch: usize) {
+        self.0.storage.read(region, dtype, out, pitch);
+    }
+
+    fn unique_buffer(&mut self) -> Option<&mut [u8]> {
+        match Arc::get_mut(&mut Arc::get_mut(&mut self.0)?.storage)?
+            .data
+            .get_mut()
+        {
+            Data::Plain(bytes) => Some(bytes),
+            Data::Encoded(_) => None,
+        }
+    }
+
+    /// Whether this is the only reference to plain storage that holds just its elements, in row-major order.
+    pub fn is_unique(&mut self) -> bool {
+        let (bytes, in_order) = (
+            self.numel() as u64 * self.dtype().width() as u64,
+            self.layout().is_contiguous(),
+        );
+        in_order
+            && self
+                .unique_buffer()
+                .is_some_and(|buffer| buffer.len() as u64 == bytes)
+    }
+
+    /// Copy on write: afterwards the tensor is dense and writing to it changes no other.
+    pub fn make_unique(&mut self) -> Result<()> {
+        if !self.is_unique() {
+            *self = self
+                .copy_as(self.dtype(), Layout::contiguous(self.shape()))?
+                .succeeding(self);
+        }
+        Ok(())
+    }
+
+    /// The storage of a tensor that is new or [unique](Tensor::make_unique).
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        self.unique_buffer()
+            .expect("the tensor is new or was made unique")
+    }
+
+    /// [`Tensor::bytes_mut`] as elements.
+    #[inline]
+    pub fn values_mut<T: Pod>(&mut self) -> &mut [T] {
+        bytemuck::cast_slice_mut(self.bytes_mut())
+    }
+}

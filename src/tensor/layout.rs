@@ -1,0 +1,281 @@
+//! Shapes and strides: where each logical element of a tensor lies in its storage.
+
+use crate::error::{List, Result, ensure, fail};
+use smallvec::SmallVec;
+
+pub type Shape = SmallVec<[usize; 4]>;
+pub type Strides = SmallVec<[isize; 4]>;
+
+pub const MAX_RANK: usize = 32;
+/// Every offset fits wasm's 32-bit `isize`, and an argument that saturated at `i32::MAX` exceeds every size.
+pub const MAX_ELEMENTS: usize = i32::MAX as usize - 1;
+
+/// The number of elements in `shape`, or an error past the limits.
+pub fn checked_numel(shape: &[usize]) -> Result<usize> {
+    ensure!(
+        shape.len() <= MAX_RANK,
+        Shape,
+        "a tensor has at most {MAX_RANK} dims, not {}",
+        shape.len()
+    );
+    // Zeros are left out so that the strides of an empty tensor cannot overflow either.
+    let extent = shape
+        .iter()
+        .fold(1usize, |extent, &size| extent.saturating_mul(size.max(1)));
+    if extent > MAX_ELEMENTS {
+        fail!(
+            Memory,
+            "shape {} asks for more than the {MAX_ELEMENTS} elements that a tensor can hold ({} bytes are in use); \
+             split the work",
+            List(shape),
+            super::bytes_in_use()
+        );
+    }
+    Ok(if shape.contains(&0) { 0 } else { extent })
+}
+
+/// Resolves a dim that may count from the end. A 0-d tensor takes 0 and -1.
+pub fn resolve_dim(dim: isize, rank: usize) -> Result<usize> {
+    let span = rank.max(1) as isize;
+    ensure!(
+        -span <= dim && dim < span,
+        Index,
+        "dim {dim} is out of range; expected {} to {}",
+        -span,
+        span - 1
+    );
+    Ok(if dim < 0 { dim + span } else { dim } as usize)
+}
+
+/// Resolves a list of dims and refuses one that repeats.
+pub fn resolve_dims(dims: &[isize], rank: usize) -> Result<Shape> {
+    let mut resolved = Shape::new();
+    for &dim in dims {
+        let dim = resolve_dim(dim, rank)?;
+        ensure!(
+            !resolved.contains(&dim),
+            Value,
+            "dim {dim} appears twice in {}; list each once",
+            List(dims)
+        );
+        resolved.push(dim);
+    }
+    Ok(resolved)
+}
+
+/// The shape that both `a` and `b` broadcast to.
+pub fn broadcast_shapes(a: &[usize], b: &[usize]) -> Result<Shape> {
+    let (long, short) = if a.len() < b.len() { (b, a) } else { (a, b) };
+    let mut shape = Shape::from_slice(long);
+    for (size, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+        if *size == 1 {
+            *size = other;
+        } else if other != 1 && other != *size {
+            fail!(
+                Shape,
+                "shapes {} and {} do not broadcast; from the last dim back, sizes must match or be 1",
+                List(a),
+                List(b)
+            );
+        }
+    }
+    Ok(shape)
+}
+
+/// Strides count elements. They are negative after `flip` and zero after `expand`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Layout {
+    pub shape: Shape,
+    pub strides: Strides,
+    pub offset: usize,
+}
+
+impl Layout {
+    /// Row-major from offset 0. `shape` must be within the limits of [`checked_numel`].
+    pub fn contiguous(shape: &[usize]) -> Self {
+        let mut layout = Self {
+            shape: shape.iter().copied().collect(),
+            strides: smallvec::smallvec![0; shape.len()],
+            offset: 0,
+        };
+        let mut step = 1;
+        for (stride, &size) in layout.strides.iter_mut().zip(shape).rev() {
+            *stride = step;
+            step = step.wrapping_mul(size.max(1) as isize);
+        }
+        layout
+    }
+
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.shape.len()
+    }
+
+    pub fn numel(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// The size and stride of each dim.
+    #[inline]
+    pub fn dims(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> + ExactSizeIterator {
+        self.shape.iter().copied().zip(self.strides.iter().copied())
+    }
+
+    /// Whether the elements lie in row-major order with no gaps.
+    pub fn is_contiguous(&self) -> bool {
+        let mut step = 1;
+        let mut in_order = true;
+        for (size, stride) in self.dims().rev() {
+            in_order &= size == 1 || stride == step;
+            step *= size as isize;
+        }
+        in_order || step == 0
+    }
+
+    /// The dims from the longest stride to the shortest. Those whose stride says nothing keep their place.
+    pub fn dims_by_stride(&self) -> Shape {
+        let mut order: Shape = (0..self.rank()).collect();
+        let reach = |dim: usize| {
+            if self.shape[dim] == 1 {
+                0
+            } else {
+                self.strides[dim].unsigned_abs()
+            }
+        };
+        for first in 0..order.len() {
+            for second in first + 1..order.len() {
+                if (1..reach(order[second])).contains(&reach(order[first])) {
+                    order.swap(first, second);
+                }
+            }
+        }
+        order
+    }
+
+    /// A gapless layout of this shape whose dims lie in memory in the same order as this one's.
+    pub fn compacted(&self) -> Self {
+        let mut layout = Self {
+            offset: 0,
+            ..self.clone()
+        };
+        let mut step = 1;
+        for &dim in self.dims_by_stride().iter().rev() {
+            layout.strides[dim] = step;
+            step *= self.shape[dim].max(1) as isize;
+        }
+        layout
+    }
+
+    pub fn permuted(&self, order: &[usize]) -> Self {
+        let mut layout = self.clone();
+        for (place, &dim) in order.iter().enumerate() {
+            (layout.shape[place], layout.strides[place]) = (self.shape[dim], self.strides[dim]);
+        }
+        layout
+    }
+
+    pub fn transposed(&self, first: usize, second: usize) -> Self {
+        let mut layout = self.clone();
+        if first != second {
+            layout.shape.swap(first, second);
+            layout.strides.swap(first, second);
+        }
+        layout
+    }
+
+    /// `len` positions of `dim`, from `start` in steps of `step`, all of which must be in range.
+    pub fn sliced(&self, dim: usize, start: usize, len: usize, step: isize) -> Self {
+        let mut layout = self.clone();
+        layout.shape[dim] = len;
+        if len > 0 {
+            layout.offset = self
+                .offset
+                .wrapping_add_signed(self.strides[dim].wrapping_mul(start as isize));
+        }
+        if len > 1 {
+            layout.strides[dim] = self.strides[dim].wrapping_mul(step);
+        }
+        layout
+    }
+
+    pub fn narrowed(&self, dim: usize, start: usize, len: usize) -> Self {
+        self.sliced(dim, start, len, 1)
+    }
+
+    /// Position `index` of `dim`, without that dim.
+    pub fn selected(&self, dim: usize, index: usize) -> Self {
+        let mut layout = self.narrowed(dim, index, 1);
+        layout.shape.remove(dim);
+        layout.strides.remove(dim);
+        layout
+    }
+
+    /// With a new dim before `dim`.
+    pub fn inserted(&self, dim: usize, size: usize, stride: isize) -> Self {
+        let mut layout = self.clone();
+        layout.shape.insert(dim, size);
+        layout.strides.insert(dim, stride);
+        layout
+    }
+
+    pub fn broadcast_to(&self, shape: &[usize]) -> Result<Self> {
+        let mut strides: Strides = smallvec::smallvec![0; shape.len()];
+        let mut fits = self.rank() <= shape.len();
+        for ((stride, &wanted), (size, own)) in
+            strides.iter_mut().zip(shape).rev().zip(self.dims().rev())
+        {
+            fits &= size == wanted || size == 1;
+            *stride = if size == wanted { own } else { 0 };
+        }
+        ensure!(
+            fits,
+            Shape,
+            "shape {} does not broadcast to {}; only a dim of size 1 can grow",
+            List(&self.shape),
+            List(shape)
+        );
+        Ok(Self {
+            shape: Shape::from_slice(shape),
+            strides,
+            offset: self.offset,
+        })
+    }
+
+    /// The same elements in the same order under `shape`, if strides can say so. The counts must agree.
+    pub fn reshaped(&self, shape: &[usize]) -> Option<Self> {
+        let mut layout = Self {
+            offset: self.offset,
+            ..Self::contiguous(shape)
+        };
+        if self.is_contiguous() {
+            return Some(layout);
+        }
+        // From the inside out, each new dim is cut from a run of old dims that are evenly spaced.
+        let mut old = self.dims().rev().filter(|&(size, _)| size != 1);
+        let (mut left, mut step) = (1usize, 1isize);
+        for (stride, &size) in layout.strides.iter_mut().zip(shape).rev() {
+            while !left.is_multiple_of(size) {
+                let (outer_size, outer_stride) = old.next()?;
+                if left == 1 {
+                    step = outer_stride;
+                } else if outer_stride != step.wrapping_mul(left as isize) {
+                    return None;
+                }
+                left *= outer_size;
+            }
+            *stride = step;
+            (left, step) = (left / size, step.wrapping_mul(size as isize));
+        }
+        Some(layout)
+    }
+
+    /// Where the element at row-major position `index` lies.
+    pub fn offset_of(&self, mut index: usize) -> usize {
+        let mut offset = self.offset;
+        for (size, stride) in self.dims().rev() {
+            offset = offset.wrapping_add_signed((index % size) as isize * stride);
+            index /= size;
+        }
+        offset
+    }
+}

@@ -1,0 +1,294 @@
+//! Runs an element-wise kernel over broadcast operands of any layout, dtype and storage.
+
+use super::cast::{GROUP, for_each_whole_groups};
+use super::copy::{Grid, copy_grid_shared, copy_run};
+use super::{
+    DType, Layout, Plan, Region, Scratch, Shape, Tensor, broadcast_shapes, checked_numel, convert,
+};
+use crate::error::Result;
+use crate::parallel::{self, Disjoint};
+use crate::simd::*;
+use smallvec::SmallVec;
+
+const MAX_INPUTS: usize = 3;
+
+/// Runs of equal length, a multiple of [`GROUP`] elements, in the dtypes that the kernel asked for.
+///
+/// A kernel may see an element twice, and zeros as padding, so it must be a pure function that cannot trap.
+pub struct Batch<'a> {
+    pub inputs: [&'a [u8]; MAX_INPUTS],
+    pub output: &'a mut [u8],
+}
+
+pub type Kernel<'a> = &'a (dyn Fn(&mut Batch) + Sync);
+
+impl Batch<'_> {
+    #[inline(always)]
+    pub fn unary<T: Lane>(&mut self, f: impl Fn(V<T>) -> V<T>) {
+        self.vectors::<T>([0, 0, 0], |a, _, _| f(a));
+    }
+
+    #[inline(always)]
+    pub fn binary<T: Lane>(&mut self, f: impl Fn(V<T>, V<T>) -> V<T>) {
+        self.vectors::<T>([0, 1, 1], |a, b, _| f(a, b));
+    }
+
+    #[inline(always)]
+    pub fn ternary<T: Lane>(&mut self, f: impl Fn(V<T>, V<T>, V<T>) -> V<T>) {
+        self.vectors::<T>([0, 1, 2], f);
+    }
+
+    #[inline(always)]
+    fn vectors<T: Lane>(&mut self, [a, b, c]: [usize; 3], f: impl Fn(V<T>, V<T>, V<T>) -> V<T>) {
+        let (a, b, c) = (self.inputs[a], self.inputs[b], self.inputs[c]);
+        let len = self.output.len().min(a.len()).min(b.len()).min(c.len()) & !15;
+        let output = self.output.as_mut_ptr();
+        let mut at = 0;
+        while at < len {
+            // SAFETY: all four slices have `len` bytes.
+            unsafe {
+                let vector = |input: &[u8]| load_at::<T>(input.as_ptr().add(at).cast());
+                store_at::<T>(output.add(at).cast(), f(vector(a), vector(b), vector(c)));
+            }
+            at += 16;
+        }
+    }
+
+    /// Writes bools from the first two inputs. With one input, `f` gets it twice.
+    #[inline(always)]
+    pub fn predicate<T: Lane>(&mut self, f: impl Fn(V<T>, V<T>) -> Mask<T>) {
+        let a = self.inputs[0];
+        let b = if self.inputs[1].is_empty() {
+            a
+        } else {
+            self.inputs[1]
+        };
+        let len = self.output.len().min(a.len().min(b.len()) / size_of::<T>()) & !15;
+        let (a, b, output) = (
+            a.as_ptr().cast::<T>(),
+            b.as_ptr().cast::<T>(),
+            self.output.as_mut_ptr(),
+        );
+        let mut at = 0;
+        while at < len {
+            // SAFETY: all three slices have `len` elements.
+            unsafe {
+                let (a, b) = (a.add(at), b.add(at));
+                let mask = pack_masks::<T>(
+                    #[inline(always)]
+                    |part| {
+                        f(
+                            load_at(a.add(part * T::LANES)),
+                            load_at(b.add(part * T::LANES)),
+                        )
+                    },
+                );
+                store_at(output.add(at), splat(0u8) - mask);
+            }
+            at += GROUP;
+        }
+    }
+}
+
+/// An element-wise operation.
+pub struct Map<'a> {
+    /// One to three operands, each with the dtype that the kernel reads it as.
+    pub inputs: &'a [(&'a Tensor, DType)],
+    /// The dtype that the kernel writes.
+    pub computed: DType,
+    /// The dtype of the result, to which the kernel's output is converted.
+    pub result: DType,
+    /// The work for one element, an addition being 1. It decides when threads pay.
+    pub cost: usize,
+}
+
+/// Elements in one kernel call when nothing passes through scratch memory; short enough for the engine to
+/// switch to optimized code within a first large call.
+const DIRECT_RUN: usize = 1 << 14;
+
+impl Map<'_> {
+    /// As in PyTorch, the result's dims lie in memory in the order of the first full-sized input's.
+    pub fn run(&self, kernel: Kernel) -> Result<Tensor> {
+        let first = self.inputs[0].0;
+        let mut direct = self.computed == self.result;
+        let mut inputs: [&[u8]; MAX_INPUTS] = [&[]; MAX_INPUTS];
+        for (bytes, &(input, dtype)) in inputs.iter_mut().zip(self.inputs) {
+            match input.dense_bytes() {
+                Some(dense) if input.dtype() == dtype && input.shape().iter().eq(first.shape()) => {
+                    *bytes = dense
+                }
+                _ => direct = false,
+            }
+        }
+        if !direct {
+            return self.run_tiled(kernel);
+        }
+        let mut result = Tensor::uninit(self.result, first.shape())?;
+        let width = self.result.width();
+        parallel::rows(result.bytes_mut(), width, self.cost, &|start, output| {
+            self.call(kernel, &inputs, start, output)
+        });
+        Ok(result)
+    }
+
+    fn run_tiled(&self, kernel: Kernel) -> Result<Tensor> {
+        let mut shape = Shape::new();
+        for (input, _) in self.inputs {
+            shape = broadcast_shapes(&shape, input.shape())?;
+        }
+        let numel = checked_numel(&shape)?;
+        let mut layouts = SmallVec::<[Layout; MAX_INPUTS]>::new();
+        for (input, _) in self.inputs {
+            layouts.push(input.layout().broadcast_to(&shape)?);
+        }
+        let leader = self
+            .inputs
+            .iter()
+            .position(|(input, _)| input.numel() == numel);
+        let layout = leader.map_or_else(
+            || Layout::contiguous(&shape),
+            |leader| layouts[leader].compacted(),
+        );
+        let mut result = Tensor::uninit_with(self.result, layout.clone())?;
+        if numel > 0 {
+            let operands: SmallVec<[&Layout; 4]> = [&layout].into_iter().chain(&layouts).collect();
+            let plan = Plan::new(&operands);
+            let output = Disjoint::new(result.bytes_mut());
+            let output_len = numel * self.result.width();
+            plan.run(self.cost, &|tiles| {
+                self.run_tiles(kernel, &plan, tiles, &output, output_len)
+            });
+        }
+        Ok(result)
+    }
+
+    fn run_tiles(
+        &self,
+        kernel: Kernel,
+        plan: &Plan,
+        tiles: std::ops::Range<usize>,
+        output: &Disjoint<u8>,
+        output_len: usize,
+    ) {
+        let mut readers = [Reader::new(), Reader::new(), Reader::new()];
+        let (mut computed, mut converted) = (Scratch::uninit(), Scratch::uninit());
+        let width = self.result.width();
+        for tile in tiles {
+            let [target, regions @ ..] = &plan.tile(tile);
+            let mut inputs: [&[u8]; MAX_INPUTS] = [&[]; MAX_INPUTS];
+            for (operand, (reader, &(input, dtype))) in
+                readers.iter_mut().zip(self.inputs).enumerate()
+            {
+                inputs[operand] = reader.read(input, &regions[operand], dtype);
+            }
+            let len = target.len();
+            // SAFETY: tiles do not overlap, here and below.
+            let finished = if target.is_dense() {
+                unsafe { output.slice(target.offset * width, len * width) }
+            } else {
+                converted.take(len * width)
+            };
+            if self.computed == self.result {
+                self.call(kernel, &inputs, 0, finished);
+            } else {
+                let computed = computed.take(len * self.computed.width());
+                self.call(kernel, &inputs, 0, computed);
+                convert(self.computed, computed, self.result, finished);
+            }
+            if !target.is_dense() {
+                let whole = std::ptr::slice_from_raw_parts_mut(output.as_ptr(), output_len);
+                unsafe {
+                    copy_grid_shared(
+                        width,
+                        finished,
+                        Grid::dense(target.cols),
+                        whole,
+                        target.grid(),
+                        target.rows,
+                        target.cols,
+                    )
+                };
+            }
+        }
+    }
+
+    /// Fills `output`, of any length, from the inputs' elements from `start` on.
+    fn call(&self, kernel: Kernel, inputs: &[&[u8]; MAX_INPUTS], start: usize, output: &mut [u8]) {
+        let width = self.computed.width();
+        let count = output.len() / width;
+        let part = |from: usize, len: usize| {
+            let mut parts = *inputs;
+            for (part, (_, dtype)) in parts.iter_mut().zip(self.inputs) {
+                *part = &part[(start + from) * dtype.width()..][..len * dtype.width()];
+            }
+            parts
+        };
+        if count >= GROUP {
+            return for_each_whole_groups(count, DIRECT_RUN, &mut |from, len| {
+                kernel(&mut Batch {
+                    inputs: part(from, len),
+                    output: &mut output[from * width..][..len * width],
+                });
+            });
+        }
+        let mut padded = [[0u64; GROUP]; MAX_INPUTS + 1];
+        let [padded_output, padded_inputs @ ..] = &mut padded;
+        let mut inputs = part(0, count);
+        for ((input, padded), (_, dtype)) in inputs.iter_mut().zip(padded_inputs).zip(self.inputs) {
+            // SAFETY: under one group of any dtype fits the padded arrays, here and below.
+            unsafe { copy_run(input.as_ptr(), padded.as_mut_ptr().cast(), input.len()) };
+            *input = &bytemuck::bytes_of(padded)[..GROUP * dtype.width()];
+        }
+        kernel(&mut Batch {
+            inputs,
+            output: &mut bytemuck::bytes_of_mut(padded_output)[..GROUP * width],
+        });
+        unsafe {
+            copy_run(
+                padded_output.as_ptr().cast(),
+                output.as_mut_ptr(),
+                output.len(),
+            )
+        };
+    }
+}
+
+/// Hands out regions of one tensor as dense runs of one dtype: in place if it can, else through scratch memory.
+pub struct Reader {
+    scratch: Scratch,
+    /// What the scratch holds, so that a scalar or a broadcast row is expanded once.
+    held: Region,
+}
+
+impl Reader {
+    #[inline(always)]
+    #[expect(
+        clippy::new_without_default,
+        reason = "16 KB of uninitialized stack is no default value"
+    )]
+    pub fn new() -> Self {
+        Self {
+            scratch: Scratch::uninit(),
+            held: Region::default(),
+        }
+    }
+
+    /// At most [`BLOCK`](super::BLOCK) elements. Every call must pass the same tensor and dtype.
+    pub fn read<'a>(&'a mut self, tensor: &'a Tensor, region: &Region, dtype: DType) -> &'a [u8] {
+        if let Some(bytes) = tensor.borrow_region(region, dtype) {
+            return bytes;
+        }
+        let bytes = self.scratch.take(region.len() * dtype.width());
+        let is_prefix = region.rows == 1
+            && region.cols <= self.held.cols
+            && Region {
+                cols: self.held.cols,
+                ..*region
+            } == self.held;
+        if !is_prefix && *region != self.held {
+            tensor.read_region(region, dtype, bytes);
+            self.held = *region;
+        }
+        bytes
+    }
+}

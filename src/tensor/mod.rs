@@ -1,0 +1,26 @@
+//! Tensors: a dtype, a layout and shared storage, and the loops that every operator is built on.
+
+mod buffer;
+mod cast;
+pub mod copy;
+mod dtype;
+mod handle;
+mod layout;
+mod map;
+mod plan;
+mod scalar;
+mod storage;
+mod transfer;
+
+pub use buffer::{BLOCK, Buffer, Scratch, bytes_in_use, out_of_memory, reserve};
+pub use cast::{GROUP, convert};
+pub use dtype::{DType, Element};
+pub use handle::Tensor;
+pub use layout::{
+    Layout, MAX_ELEMENTS, MAX_RANK, Shape, Strides, broadcast_shapes, checked_numel, resolve_dim,
+    resolve_dims,
+};
+pub use map::{Batch, Kernel, Map, Reader};
+pub use plan::{Axes, Axis, MAX_OPERANDS, Plan, Region, advance, merged_axes};
+pub use scalar::{Operand, Scalar, result_dtype};
+pub use storage::Encoding;

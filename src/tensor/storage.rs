@@ -1,0 +1,204 @@
+//! What a tensor's elements are kept in: a plain buffer, or an encoding that decodes runs of them.
+
+use super::copy::{Grid, copy_grid};
+use super::{BLOCK, Buffer, DType, Layout, Region, Scratch, Tensor, convert};
+use crate::error::Result;
+use std::any::Any;
+use std::cell::UnsafeCell;
+
+/// Elements kept in another form than one after the other: packed codes, or the panels of a matmul.
+///
+/// Positions are logical, as a [`Layout`] counts them, so every view and every operator works through `read`.
+pub trait Encoding: Any + Send + Sync {
+    /// Decodes the elements from position `start` until `out` is full, in the storage's dtype.
+    fn read(&self, start: usize, out: &mut [u8]);
+
+    /// The dtype that users see, if the elements are quantized. Without one the encoding is invisible.
+    fn quantized_dtype(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// What `view.nbytes` reports.
+    fn nbytes(&self, view: &Tensor) -> usize {
+        view.numel() * view.dtype().width()
+    }
+
+    /// A tensor whose row-major bytes are what `view.bytes()` gives.
+    fn to_bytes(&self, view: &Tensor) -> Result<Tensor> {
+        view.dense()
+    }
+
+    /// Refuses a strict `view` of `view` as `shape`.
+    fn check_view(&self, _view: &Tensor, _shape: &[usize]) -> Result<()> {
+        Ok(())
+    }
+
+    /// The elements of `view` in row-major order under `shape`, in new storage: for `contiguous`, and for a
+    /// `reshape` that strides cannot express.
+    fn repack(&self, view: &Tensor, shape: &[usize]) -> Result<Tensor> {
+        Ok(view.dense()?.with_layout(Layout::contiguous(shape)))
+    }
+}
+
+pub(super) enum Data {
+    Plain(Buffer),
+    Encoded(Box<dyn Encoding>),
+}
+
+pub(super) struct Storage {
+    pub dtype: DType,
+    pub data: UnsafeCell<Data>,
+}
+
+// SAFETY: only `Tensor::replace_storage` writes through a shared reference, and its caller excludes readers.
+unsafe impl Sync for Storage {}
+
+/// Decoding a whole span beats decoding single elements up to this stride.
+const MAX_DECODED_STRIDE: usize = 32;
+
+impl Storage {
+    #[inline]
+    pub fn data(&self) -> &Data {
+        // SAFETY: see `Sync` above.
+        unsafe { &*self.data.get() }
+    }
+
+    /// The region's bytes where they lie, if they are already `dtype` and in order.
+    #[inline]
+    pub fn borrow(&self, region: &Region, dtype: DType) -> Option<&[u8]> {
+        match self.data() {
+            Data::Plain(bytes) if self.dtype == dtype && region.is_dense() => bytes
+                .get(region.offset * dtype.width()..)?
+                .get(..region.len() * dtype.width()),
+            _ => None,
+        }
+    }
+
+    /// Writes the region to `out` as `dtype`, with `pitch` elements from one row to the next.
+    pub fn read(&self, region: &Region, dtype: DType, out: &mut [u8], pitch: usize) {
+        let width = self.dtype.width();
+        let (rows, cols) = (region.rows, region.cols);
+        let gapless = pitch == cols || rows == 1;
+        let target = Grid {
+            offset: 0,
+            row_stride: pitch as isize,
+            col_stride: 1,
+        };
+        let same_dtype = dtype == self.dtype;
+        match self.data() {
+            _ if region.is_empty() => {}
+            Data::Plain(bytes) if same_dtype => {
+                copy_grid(width, bytes, region.grid(), out, target, rows, cols)
+            }
+            data if gapless
+                && region.is_dense()
+                && (same_dtype || matches!(data, Data::Plain(_))) =>
+            {
+                let out = &mut out[..region.len() * dtype.width()];
+                match data {
+                    Data::Plain(bytes) => {
+                        convert(self.dtype, &bytes[region.offset * width..], dtype, out)
+                    }
+                    Data::Encoded(encoding) => encoding.read(region.offset, out),
+                }
+            }
+            _ if region.len() > BLOCK || !(gapless || same_dtype) => {
+                let by_rows = rows > 1
+                    && (cols <= 64
+                        || region.col_stride == 1
+                        || rows >= cols
+                        || region.len() <= BLOCK);
+                let (first, second) = region.halves(by_rows);
+                let skipped = if by_rows {
+                    first.rows * pitch
+                } else {
+                    first.cols
+                };
+                self.read(&first, dtype, out, pitch);
+                self.read(&second, dtype, &mut out[skipped * dtype.width()..], pitch);
+            }
+            Data::Encoded(encoding) if same_dtype => {
+                decode(encoding.as_ref(), width, region, out, target)
+            }
+            _ => self.read_then_convert(region, dtype, &mut out[..region.len() * dtype.width()]),
+        }
+    }
+
+    #[inline(never)]
+    fn read_then_convert(&self, region: &Region, dtype: DType, out: &mut [u8]) {
+        let mut scratch = Scratch::uninit();
+        let stored = scratch.take(region.len() * self.dtype.width());
+        self.read(region, self.dtype, stored, region.cols);
+        convert(self.dtype, stored, dtype, out);
+    }
+}
+
+/// Decodes at most [`BLOCK`] elements, along whichever of the region's two directions has the shorter stride.
+#[inline(never)]
+fn decode(encoding: &dyn Encoding, width: usize, region: &Region, out: &mut [u8], target: Grid) {
+    let down = region.rows > 1
+        && (region.cols == 1
+            || (1..region.col_stride.unsigned_abs()).contains(&region.row_stride.unsigned_abs()));
+    let (region, target) = if down {
+        (region.transposed(), target.transposed())
+    } else {
+        (*region, target)
+    };
+    let mut scratch = Scratch::uninit();
+    let Region {
+        rows,
+        cols,
+        row_stride,
+        col_stride,
+        ..
+    } = region;
+    let line_start = |row: usize| region.offset.wrapping_add_signed(row as isize * row_stride);
+    if col_stride == 1 && target.col_stride == 1 {
+        for row in 0..rows {
+            encoding.read(
+                line_start(row),
+                &mut out[row * target.row_stride as usize * width..][..cols * width],
+            );
+        }
+        return;
+    }
+    let lines = scratch.take::<u8>(region.len() * width);
+    let mut span_scratch = Scratch::uninit();
+    let reach = col_stride.unsigned_abs();
+    let piece = if reach > MAX_DECODED_STRIDE {
+        1
+    } else {
+        BLOCK / reach.max(1)
+    };
+    for (row, line) in lines.chunks_exact_mut(cols * width).enumerate() {
+        if col_stride == 1 {
+            encoding.read(line_start(row), line);
+            continue;
+        }
+        for (number, part) in line.chunks_mut(piece * width).enumerate() {
+            let count = part.len() / width;
+            let first = line_start(row).wrapping_add_signed((number * piece) as isize * col_stride);
+            let back = if col_stride < 0 {
+                (count - 1) * reach
+            } else {
+                0
+            };
+            let span = span_scratch.take(((count - 1) * reach + 1) * width);
+            encoding.read(first - back, span);
+            copy_grid(
+                width,
+                span,
+                Grid {
+                    offset: back,
+                    row_stride: 0,
+                    col_stride,
+                },
+                part,
+                Grid::dense(count),
+                1,
+                count,
+            );
+        }
+    }
+    copy_grid(width, lines, Grid::dense(cols), out, target, rows, cols);
+}

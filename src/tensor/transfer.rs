@@ -1,0 +1,96 @@
+//! Copies whole tensors: making them dense, converting them, and writing one into part of another.
+
+use super::copy::{Grid, copy_grid_shared};
+use super::{BLOCK, DType, Layout, Plan, Scratch, Tensor};
+use crate::error::Result;
+use crate::parallel::Disjoint;
+
+/// Elements in a tile of a copy that needs no scratch memory.
+const DIRECT_TILE: usize = 8 * BLOCK;
+
+impl Tensor {
+    /// Row-major and not encoded, so that [`Tensor::values`] works. Copies only if it must.
+    pub fn dense(&self) -> Result<Self> {
+        self.dense_as(self.dtype())
+    }
+
+    /// [`Tensor::dense`] in `dtype`.
+    pub fn dense_as(&self, dtype: DType) -> Result<Self> {
+        if dtype == self.dtype() && self.dense_bytes().is_some() {
+            return Ok(self.clone());
+        }
+        self.copy_as(dtype, Layout::contiguous(self.shape()))
+    }
+
+    /// Not quantized and in `dtype`, with its dims in their present order in memory. Copies only if it must.
+    pub fn cast(&self, dtype: DType) -> Result<Self> {
+        if dtype == self.dtype() && !self.is_quantized() {
+            return Ok(self.clone());
+        }
+        self.copy_as(dtype, self.layout().compacted())
+    }
+
+    /// A copy in new storage under `layout`, which has this shape and no gaps.
+    pub fn copy_as(&self, dtype: DType, layout: Layout) -> Result<Self> {
+        let mut copy = Self::uninit_with(dtype, layout.clone())?;
+        copy.paste(&layout, self, self.layout());
+        Ok(copy)
+    }
+
+    /// Writes the elements of `source`'s storage at `from` to this tensor's storage at `to`, converting them.
+    /// The two layouts have one shape, `to` does not overlap itself, and this tensor [is unique](Tensor::make_unique).
+    pub fn paste(&mut self, to: &Layout, source: &Tensor, from: &Layout) {
+        if to.numel() == 0 {
+            return;
+        }
+        let dtype = self.dtype();
+        let width = dtype.width();
+        let stored = source.storage_bytes().filter(|_| source.dtype() == dtype);
+        let plan = Plan::with_tile_size(
+            &[to, from],
+            if stored.is_some() { DIRECT_TILE } else { BLOCK },
+        );
+        let target = self.bytes_mut();
+        let target_len = target.len();
+        let target = Disjoint::new(target);
+        plan.run(1, &|tiles| {
+            let mut scratch = Scratch::uninit();
+            let whole = std::ptr::slice_from_raw_parts_mut(target.as_ptr(), target_len);
+            for tile in tiles {
+                let [to, from, ..] = &plan.tile(tile);
+                // SAFETY: tiles do not overlap.
+                unsafe {
+                    if let Some(stored) = stored {
+                        copy_grid_shared(
+                            width,
+                            stored,
+                            from.grid(),
+                            whole,
+                            to.grid(),
+                            to.rows,
+                            to.cols,
+                        );
+                    } else if to.is_dense() {
+                        source.read_region(
+                            from,
+                            dtype,
+                            target.slice(to.offset * width, to.len() * width),
+                        );
+                    } else {
+                        let converted = scratch.take(to.len() * width);
+                        source.read_region(from, dtype, converted);
+                        copy_grid_shared(
+                            width,
+                            converted,
+                            Grid::dense(to.cols),
+                            whole,
+                            to.grid(),
+                            to.rows,
+                            to.cols,
+                        );
+                    }
+                }
+            }
+        });
+    }
+}
