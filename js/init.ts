@@ -1,4 +1,4 @@
-import { connect } from "./engine.js";
+import { connect } from "./call.js";
 import { TensorError } from "./errors.js";
 import * as glue from "./generated/glue.js";
 import * as sharedGlue from "./generated/glue-shared.js";

@@ -1,1 +1,13 @@
 //! Tensors and in-browser inference for JavaScript.
+//!
+//! Imports point one way: `bindings` → `models`, `formats` → `ops` → `quant` → `tensor` → `parallel`, `simd`.
+//! Everything below `bindings` is plain Rust that also builds for the host.
+
+#[cfg(target_arch = "wasm32")]
+pub mod bindings;
+pub mod error;
+pub mod heap;
+pub mod ops;
+pub mod parallel;
+pub mod simd;
+pub mod tensor;

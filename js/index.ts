@@ -1,0 +1,6 @@
+export { type ErrorCode, TensorError } from "./errors.js";
+export * from "./generated/operators.js";
+export * from "./init.js";
+export { keep, scope } from "./scope.js";
+export { Tensor } from "./tensor.js";
+export type * from "./types.js";

@@ -1,0 +1,118 @@
+import { wasm } from "./engine.js";
+import { TensorError } from "./errors.js";
+import type { Operators } from "./generated/operators.js";
+import type { Nested } from "./types.js";
+
+/** The tensors that one scope is to free. Each knows its place, so that leaving the list takes constant time. @internal */
+export type Owner = Tensor[];
+
+/**
+ * Tensors outside every scope wait here for a microtask. The garbage collector cannot free them sooner, and most are
+ * disposed by then, which saves registering them.
+ */
+const unwatched: Owner = [];
+let watchQueued = false;
+let collector: FinalizationRegistry<number> | undefined;
+
+/** The owners of new tensors, innermost last. @internal */
+export const owners: Owner[] = [unwatched];
+
+/** @internal */
+export let wrap: (handle: number) => Tensor;
+/** The handle of a live tensor, 0 for a disposed one and undefined for another object. @internal */
+export let handleOf: (value: object) => number | undefined;
+/** Moves a live tensor to the owner `to`; with `from`, only if that is its owner. @internal */
+export let transfer: (tensor: Tensor, to: Owner, from?: Owner) => void;
+
+const INTERNAL = Symbol();
+// Node 20 and Safari lack `using`, and compilers that lower it fall back to this registered symbol.
+const DISPOSE: typeof Symbol.dispose = Symbol.dispose ?? (Symbol.for("Symbol.dispose") as typeof Symbol.dispose);
+
+export interface Tensor extends Operators {
+  /** `dispose`, for `using` declarations. */
+  [Symbol.dispose](): void;
+  /** The only element; for a bool tensor a boolean. An integer past 2^53 is a `value` error unless `bigint` is true. */
+  item<T extends number | boolean = number>(options?: { bigint?: false }): T;
+  item(options: { bigint: true }): bigint;
+  item(options?: { bigint?: boolean }): number | bigint | boolean;
+  /** The elements as nested arrays, under the rules of `item`. */
+  toArray<T = Nested<number>>(options?: { bigint?: false }): T;
+  toArray<T = Nested<bigint>>(options: { bigint: boolean }): T;
+}
+
+/** An immutable array of any number of dims, held in wasm memory. Make one with `tensor()`. */
+// biome-ignore lint/suspicious/noUnsafeDeclarationMerging: js/call.ts installs the operators on the prototype.
+export class Tensor {
+  #handle: number;
+  #owner: Owner | undefined;
+  #place = 0;
+
+  private constructor(key: symbol, handle: number) {
+    if (key !== INTERNAL) throw new TensorError("value", "Tensor", "the constructor is private; use tensor()");
+    this.#handle = handle;
+    this.#join(owners[owners.length - 1]);
+  }
+
+  /** Frees the tensor. Its views stay valid, and a second call does nothing. */
+  dispose(): void {
+    if (typeof this !== "object" || this === null || !(#handle in this)) {
+      throw new TensorError("value", "dispose", "this is not a tensor; call it as t.dispose()");
+    }
+    const handle = this.#handle;
+    if (handle === 0) return;
+    this.#handle = 0;
+    this.#leave();
+    wasm.release(handle);
+  }
+
+  #join(owner: Owner): void {
+    this.#owner = owner;
+    this.#place = owner.push(this) - 1;
+    if (owner === unwatched && !watchQueued) {
+      watchQueued = true;
+      void Promise.resolve().then(this.#watchAll);
+    }
+  }
+
+  #leave(): void {
+    const owner = this.#owner;
+    if (owner === undefined) {
+      collector?.unregister(this);
+      return;
+    }
+    const last = owner.pop() as Tensor;
+    if (last !== this) {
+      owner[this.#place] = last;
+      last.#place = this.#place;
+    }
+  }
+
+  #watchAll(): void {
+    watchQueued = false;
+    collector ??= new FinalizationRegistry((handle) => wasm.release(handle));
+    for (const tensor of unwatched.splice(0)) {
+      tensor.#owner = undefined;
+      collector.register(tensor, tensor.#handle, tensor);
+    }
+  }
+
+  static {
+    wrap = (handle) => new Tensor(INTERNAL, handle);
+    handleOf = (value) => (#handle in value ? value.#handle : undefined);
+    transfer = (tensor, to, from = tensor.#owner) => {
+      if (tensor.#handle === 0 || tensor.#owner !== from) return;
+      tensor.#leave();
+      tensor.#join(to);
+    };
+  }
+}
+
+Object.defineProperties(Tensor.prototype, {
+  [DISPOSE]: { value: Tensor.prototype.dispose },
+  [Symbol.toStringTag]: { value: "Tensor" },
+  [Symbol.for("nodejs.util.inspect.custom")]: {
+    value(this: Tensor) {
+      return handleOf(this) ? this.toString() : "tensor(disposed)";
+    },
+  },
+});

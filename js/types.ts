@@ -1,0 +1,82 @@
+// The TypeScript names of the argument and result types in src/bindings.
+import type { Tensor } from "./tensor.js";
+
+type IntWidth = 8 | 16 | 32 | 64;
+type ShortDType = `${"i" | "u"}${IntWidth}` | "f16" | "bf16" | "f32" | "f64";
+
+/** The long name of a dtype that is not quantized. */
+export type PlainDType = "bool" | `${"int" | "uint"}${IntWidth}` | "float16" | "bfloat16" | "float32" | "float64";
+
+/** A dtype that is not quantized, by its long or short name. */
+export type DType = PlainDType | ShortDType | Uppercase<PlainDType | ShortDType>;
+
+/** A packed dtype. Those that end in `_k` are read from GGUF files and cannot be made by `quantize`. */
+export type QuantizedDType =
+  | `q${8 | 4 | 2}${"f" | "s"}`
+  | ("e4m3" | "e5m2" | "e2m1")
+  | ("q8_0" | "q4_0" | "q4_1" | "q5_0" | "q5_1")
+  | `q${2 | 3 | 4 | 5 | 6}_k`;
+
+/** Any dtype. */
+export type DTypeName = DType | QuantizedDType;
+
+/** A weak value, like a Python scalar. A whole number counts as an integer. */
+export type Scalar = number | bigint | boolean;
+
+export type Operand = Tensor | Scalar;
+
+/** One whole number or a list of them. */
+export type Ints = number | readonly number[];
+
+/** The size of each dim. */
+export type Sizes = number | readonly number[];
+
+export type SplitSizes = number | readonly number[];
+
+export type Seed = number | bigint;
+
+export type TypedArray =
+  | Int8Array
+  | Int16Array
+  | Int32Array
+  | BigInt64Array
+  | Uint8Array
+  | Uint8ClampedArray
+  | Uint16Array
+  | Uint32Array
+  | BigUint64Array
+  | Float32Array
+  | Float64Array;
+
+/** A TypedArray, including the `Float16Array` that older TypeScript libraries do not declare. */
+export type AnyTypedArray = ArrayBufferView & ArrayLike<number | bigint>;
+
+export type Nested<T> = T | Nested<T>[];
+
+export type NestedValues = Scalar | AnyTypedArray | readonly NestedValues[];
+
+/** What `toObject` gives. */
+export interface TensorObject {
+  dtype: PlainDType;
+  shape: number[];
+  data: TypedArray;
+}
+
+/** What `tensor` takes. `{ data, dims, type }` is a tensor of onnxruntime-web or transformers.js. */
+export type Data =
+  | NestedValues
+  | Tensor
+  | { readonly data: NestedValues; readonly shape?: readonly number[]; readonly dtype?: string }
+  | { readonly data: ArrayLike<unknown>; readonly dims: readonly number[]; readonly type: string };
+
+/** Positions: a tensor of any integer dtype, an integer TypedArray or an array. */
+export type Indices = Tensor | NestedValues;
+
+export interface MemoryUsage {
+  /** Live tensors. */
+  tensors: number;
+  /** Bytes of storage that they and loaded models hold. */
+  bytes: number;
+  /** The size of wasm memory, which never shrinks. */
+  heapBytes: number;
+}

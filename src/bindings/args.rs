@@ -1,0 +1,261 @@
+//! Checked conversions of arguments. A type's name is also its name in TypeScript (js/types.ts).
+
+use super::{Kind, Value, data, handles};
+use crate::error::{List, Result, ensure, error, fail};
+use crate::tensor::{Buffer, DType, Operand, Scalar, Shape, Strides, Tensor, reserve};
+use js_sys::Array;
+use std::ops::Deref;
+
+pub trait Arg: Sized {
+    fn read(value: &Value) -> Result<Self>;
+
+    /// Reads element `index` of a list that the library made.
+    #[inline(never)]
+    fn at(list: &Array, index: u32, name: &'static str) -> Result<Self> {
+        Self::read(&Value::at(list, index, name))
+    }
+}
+
+impl<T: Arg> Arg for Option<T> {
+    fn read(value: &Value) -> Result<Self> {
+        if value.kind == Kind::Missing {
+            Ok(None)
+        } else {
+            T::read(value).map(Some)
+        }
+    }
+}
+
+impl<T: Arg> Arg for Vec<T> {
+    fn read(value: &Value) -> Result<Self> {
+        let list = value.items()?.ok_or_else(|| value.refuse("an array"))?;
+        let mut items = Vec::new();
+        reserve(&mut items, list.length() as usize)?;
+        for index in 0..list.length() {
+            items.push(T::at(&list, index, value.name)?);
+        }
+        Ok(items)
+    }
+}
+
+impl Arg for bool {
+    fn read(value: &Value) -> Result<Self> {
+        let Kind::Bool(flag) = value.kind else {
+            return Err(value.refuse("true or false"));
+        };
+        Ok(flag)
+    }
+}
+
+impl Arg for f64 {
+    fn read(value: &Value) -> Result<Self> {
+        value.number().ok_or_else(|| value.refuse("a number"))
+    }
+}
+
+/// Saturates, infinities included.
+impl Arg for i64 {
+    fn read(value: &Value) -> Result<Self> {
+        let whole = value.number().filter(|number| number.trunc() == *number);
+        whole
+            .map(|number| number as i64)
+            .ok_or_else(|| value.refuse("a whole number"))
+    }
+}
+
+/// Saturates at ±`i32::MAX`, which is past every size.
+impl Arg for isize {
+    fn read(value: &Value) -> Result<Self> {
+        Ok(i64::read(value)?.clamp((-i32::MAX).into(), i32::MAX.into()) as isize)
+    }
+}
+
+impl Arg for usize {
+    fn read(value: &Value) -> Result<Self> {
+        isize::read(value)?
+            .try_into()
+            .map_err(|_| value.refuse("zero or more"))
+    }
+}
+
+/// Longer strings than any name or option needs are refused before they are copied.
+const MAX_STRING: u32 = 1 << 16;
+
+impl Arg for String {
+    fn read(value: &Value) -> Result<Self> {
+        use wasm_bindgen::JsCast;
+        let js = value.js();
+        let fits = value.kind == Kind::String
+            && js.unchecked_ref::<js_sys::JsString>().length() <= MAX_STRING;
+        fits.then(|| js.as_string())
+            .flatten()
+            .ok_or_else(|| value.refuse("a string"))
+    }
+}
+
+/// The name of any dtype, not yet looked up.
+pub struct DTypeName(pub String);
+
+impl Arg for DTypeName {
+    fn read(value: &Value) -> Result<Self> {
+        String::read(value)
+            .map(Self)
+            .map_err(|refusal| error!(Dtype, "{refusal}"))
+    }
+}
+
+impl DTypeName {
+    pub fn plain(&self) -> Result<DType> {
+        DType::parse(&self.0).ok_or_else(|| {
+            error!(
+                Dtype,
+                "\"{}\" is none of the dtypes {}; a quantized dtype is made by quantize()",
+                self.0,
+                List(&DType::ALL)
+            )
+        })
+    }
+}
+
+impl Arg for DType {
+    fn read(value: &Value) -> Result<Self> {
+        DTypeName::read(value)?.plain()
+    }
+}
+
+impl Arg for Scalar {
+    fn read(value: &Value) -> Result<Self> {
+        if let Kind::Bool(flag) = value.kind {
+            return Ok(Self::Bool(flag));
+        }
+        let number = value
+            .number()
+            .ok_or_else(|| value.refuse("a number, a bigint or a boolean"))?;
+        if value.kind == Kind::BigInt {
+            let exact = if number < 0.0 {
+                i64::try_from(value.js()).map(i128::from)
+            } else {
+                u64::try_from(value.js()).map(i128::from)
+            };
+            // Just below int64 the nearest number is in range, so step past it.
+            let beyond = if number == i64::MIN as f64 {
+                number.next_down()
+            } else {
+                number
+            };
+            return Ok(exact.map_or(Self::Number(beyond), Self::BigInt));
+        }
+        Ok(Self::Number(number))
+    }
+}
+
+impl Arg for Tensor {
+    fn read(value: &Value) -> Result<Self> {
+        let Kind::Tensor(handle) = value.kind else {
+            return Err(value.refuse("a tensor"));
+        };
+        handles::get(handle)
+    }
+}
+
+impl Arg for Operand {
+    fn read(value: &Value) -> Result<Self> {
+        match value.kind {
+            Kind::Tensor(handle) => handles::get(handle).map(Self::Tensor),
+            Kind::Number | Kind::BigInt | Kind::Bool(_) => Scalar::read(value).map(Self::Scalar),
+            _ => Err(value.refuse("a tensor or a scalar")),
+        }
+    }
+}
+
+/// A copy of the bytes of a TypedArray, a DataView or an ArrayBuffer.
+impl Arg for Buffer {
+    fn read(value: &Value) -> Result<Self> {
+        data::copy_in(
+            &value
+                .bytes()?
+                .ok_or_else(|| value.refuse("a TypedArray or an ArrayBuffer"))?,
+        )
+    }
+}
+
+/// One whole number or a list of them.
+#[derive(Default)]
+pub struct Ints(pub Strides);
+
+/// Like [`Ints`], with none negative: a shape.
+#[derive(Default)]
+pub struct Sizes(pub Shape);
+
+impl Deref for Ints {
+    type Target = [isize];
+
+    fn deref(&self) -> &[isize] {
+        &self.0
+    }
+}
+
+impl Deref for Sizes {
+    type Target = [usize];
+
+    fn deref(&self) -> &[usize] {
+        &self.0
+    }
+}
+
+/// Bounds a list that is allocated without a check. `pad` needs two for each dim.
+const MAX_INTS: u32 = 256;
+
+impl Arg for Ints {
+    fn read(value: &Value) -> Result<Self> {
+        let mut ints = Strides::new();
+        if matches!(value.kind, Kind::Number | Kind::BigInt) {
+            ints.push(isize::read(value)?);
+            return Ok(Self(ints));
+        }
+        let list = value
+            .items()?
+            .ok_or_else(|| value.refuse("a whole number or an array of them"))?;
+        let len = list.length();
+        ensure!(
+            len <= MAX_INTS,
+            Shape,
+            "{} has {len} entries, more than any tensor has dims",
+            value.name
+        );
+        for index in 0..len {
+            ints.push(isize::at(&list, index, value.name)?);
+        }
+        Ok(Self(ints))
+    }
+}
+
+impl Arg for Sizes {
+    fn read(value: &Value) -> Result<Self> {
+        let ints = Ints::read(value)?;
+        if ints.iter().any(|&size| size < 0) {
+            fail!(Shape, "{} {} has a negative size", value.name, List(&ints));
+        }
+        Ok(Self(ints.iter().map(|&size| size as usize).collect()))
+    }
+}
+
+/// Positions, given as a tensor, a TypedArray or an array. The operator checks the dtype, as some take masks too.
+pub struct Indices(pub Tensor);
+
+impl Deref for Indices {
+    type Target = Tensor;
+
+    fn deref(&self) -> &Tensor {
+        &self.0
+    }
+}
+
+impl Arg for Indices {
+    fn read(value: &Value) -> Result<Self> {
+        let data = data::Data::read(value)?;
+        let plain_numbers = data.is_plain && data.default_dtype == DType::F32;
+        data.into_tensor(plain_numbers.then_some(DType::I64))
+            .map(Self)
+    }
+}

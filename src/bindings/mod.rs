@@ -1,0 +1,61 @@
+//! The boundary with JavaScript, and the only place that names wasm-bindgen, js-sys or serde-wasm-bindgen.
+//!
+//! wasm-bindgen's own conversions coerce and trap, so every operator goes through [`call`], which checks its arguments.
+
+mod args;
+pub mod data;
+pub mod handles;
+pub mod host;
+mod macros;
+pub mod operators;
+mod output;
+mod value;
+
+pub use args::{Arg, DTypeName, Indices, Ints, Sizes};
+pub use handles::Target;
+pub use output::{Output, object};
+pub use value::{Kind, Value};
+
+use crate::error::{Error, Result, error};
+use js_sys::Array;
+use wasm_bindgen::prelude::*;
+
+/// Hands over the JavaScript half of the boundary. Runs once, before any other export.
+#[wasm_bindgen]
+pub fn connect(host: host::Host) {
+    console_error_panic_hook::set_once();
+    host::install(host);
+}
+
+/// Runs operator number `operator` of the family numbered `family`. `list` holds the receiver, arguments and options.
+///
+/// Returns a new tensor's handle; or 0, with another result in `list[0]`; or -1, with an error's code and message in `list`.
+#[wasm_bindgen]
+pub fn call(family: usize, operator: usize, list: &Array) -> i32 {
+    let entry = operators::FAMILIES
+        .get(family)
+        .and_then(|(_, entries)| entries.get(operator));
+    let outcome: Result<i32> = entry.map_or_else(
+        || Err(error!(Internal, "no such operator")),
+        |entry| entry(list),
+    );
+    outcome.unwrap_or_else(|error| {
+        list.set(0, error.code().name().into());
+        list.set(1, error.message().into());
+        -1
+    })
+}
+
+/// The names of the operator families, in the order that [`call`] numbers them.
+#[wasm_bindgen]
+pub fn families() -> Array {
+    operators::FAMILIES
+        .iter()
+        .map(|&(name, _)| JsValue::from(name))
+        .collect()
+}
+
+/// The `TensorError` for an export other than [`call`] to throw.
+pub fn exception(op: &str, error: &Error) -> JsValue {
+    host::host().error(error.code().name(), op, error.message())
+}

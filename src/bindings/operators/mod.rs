@@ -1,0 +1,19 @@
+//! The public operators, one file for each family.
+
+mod create;
+mod mask;
+mod read;
+mod view;
+
+use crate::error::Result;
+
+/// Reads its arguments from the list, runs, and answers as [`call`](super::call) describes.
+pub type Entry = fn(&js_sys::Array) -> Result<i32>;
+
+pub static FAMILIES: &[(&str, &[Entry])] = &[
+    // One line for each, so that additions merge.
+    ("create", create::ENTRIES),
+    ("mask", mask::ENTRIES),
+    ("read", read::ENTRIES),
+    ("view", view::ENTRIES),
+];

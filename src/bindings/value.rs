@@ -1,0 +1,119 @@
+//! One unchecked JavaScript argument.
+
+use super::host::host;
+use crate::error::{Error, Result, error};
+use js_sys::{Array, Uint8Array};
+use wasm_bindgen::JsValue;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Tensor(i32),
+    Disposed,
+    /// `undefined` or `null`.
+    Missing,
+    Number,
+    Bool(bool),
+    BigInt,
+    String,
+    Other,
+}
+
+/// An element of an array that the library made, so reading it runs no user code and creates no wasm-side reference.
+#[derive(Clone, Copy)]
+pub struct Value<'a> {
+    list: &'a Array,
+    index: u32,
+    /// What messages call it.
+    pub name: &'static str,
+    pub kind: Kind,
+}
+
+impl<'a> Value<'a> {
+    #[inline(never)]
+    pub fn at(list: &'a Array, index: u32, name: &'static str) -> Self {
+        // The numbers are those of `kindAt` in js/host.ts.
+        let kind = match host().kind_at(list, index) {
+            handle @ 1.. => Kind::Tensor(handle),
+            0 => Kind::Disposed,
+            -1 => Kind::Missing,
+            -2 => Kind::Number,
+            -3 => Kind::Bool(false),
+            -4 => Kind::Bool(true),
+            -5 => Kind::BigInt,
+            -6 => Kind::String,
+            _ => Kind::Other,
+        };
+        Self {
+            list,
+            index,
+            name,
+            kind,
+        }
+    }
+
+    pub fn js(&self) -> JsValue {
+        self.list.get(self.index)
+    }
+
+    /// A number, or the nearest number to a bigint.
+    pub fn number(&self) -> Option<f64> {
+        matches!(self.kind, Kind::Number | Kind::BigInt)
+            .then(|| host().number_at(self.list, self.index))
+    }
+
+    /// A snapshot of an array or TypedArray.
+    pub fn items(&self) -> Result<Option<Array>> {
+        host()
+            .items(&self.js())
+            .map_err(|thrown| self.unreadable(&thrown))
+    }
+
+    /// The properties of an object, in the order of `keys`, which are separated by spaces.
+    pub fn fields(&self, keys: &str) -> Result<Option<Array>> {
+        host()
+            .fields(&self.js(), keys)
+            .map_err(|thrown| self.unreadable(&thrown))
+    }
+
+    /// A view of the bytes of a TypedArray, DataView or ArrayBuffer. Copy from it before reading another argument.
+    pub fn bytes(&self) -> Result<Option<Uint8Array>> {
+        host()
+            .bytes_of(&self.js())
+            .map_err(|thrown| self.unreadable(&thrown))
+    }
+
+    /// Which of `names` the value is.
+    pub fn choice(&self, names: &[&str]) -> Result<usize> {
+        let text = <String as super::Arg>::read(self).unwrap_or_default();
+        let position = names.iter().position(|name| *name == text);
+        position.ok_or_else(|| self.refuse(&format!("one of {}", crate::error::List(names))))
+    }
+
+    /// The error for a value that is not `expected`.
+    #[cold]
+    pub fn refuse(&self, expected: &str) -> Error {
+        if self.kind == Kind::Disposed {
+            return error!(
+                Disposed,
+                "{} was disposed, by dispose() or by the end of its scope; keep() a tensor that must outlive one",
+                self.name
+            );
+        }
+        error!(
+            Value,
+            "{} must be {expected}, not {}",
+            self.name,
+            host().describe(&self.js())
+        )
+    }
+
+    #[cold]
+    pub fn unreadable(&self, thrown: &JsValue) -> Error {
+        error!(
+            Value,
+            "{} cannot be read: {}",
+            self.name,
+            host().describe(thrown)
+        )
+    }
+}

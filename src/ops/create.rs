@@ -1,0 +1,140 @@
+//! Tensors made from a rule.
+
+use crate::error::{Result, ensure, fail};
+use crate::tensor::{self, BLOCK, DType, Element, Layout, Scalar, Scratch, Tensor};
+
+pub fn full(shape: &[usize], value: Scalar, dtype: DType) -> Result<Tensor> {
+    let value = value.to_tensor(dtype)?;
+    let mut tensor = Tensor::uninit(dtype, shape)?;
+    tensor.paste(
+        &Layout::contiguous(shape),
+        &value,
+        &value.layout().broadcast_to(shape)?,
+    );
+    Ok(tensor)
+}
+
+pub fn eye(n: usize, dtype: DType) -> Result<Tensor> {
+    let one = Scalar::Bool(true).to_tensor(dtype)?;
+    let mut tensor = Tensor::zeros(dtype, &[n, n])?;
+    tensor.paste(
+        &one.layout().inserted(0, n, n as isize + 1),
+        &one,
+        &one.layout().inserted(0, n, 0),
+    );
+    Ok(tensor)
+}
+
+/// A tensor whose values `fill` writes a block at a time, given the position of the block's first.
+pub(super) fn generate<T: Element>(
+    shape: &[usize],
+    dtype: DType,
+    fill: &mut dyn FnMut(usize, &mut [T]),
+) -> Result<Tensor> {
+    let mut tensor = Tensor::uninit(dtype, shape)?;
+    let mut scratch = Scratch::uninit();
+    for (number, block) in tensor
+        .bytes_mut()
+        .chunks_mut(BLOCK * dtype.width())
+        .enumerate()
+    {
+        let values = scratch.take(block.len() / dtype.width());
+        fill(number * BLOCK, values);
+        tensor::convert(T::DTYPE, bytemuck::cast_slice(values), dtype, block);
+    }
+    Ok(tensor)
+}
+
+/// Refuses a whole number that an integer dtype cannot hold.
+pub(super) fn require_fit(value: i128, dtype: DType) -> Result<()> {
+    let exact = (i64::MIN.into()..=u64::MAX.into()).contains(&value);
+    if exact {
+        Scalar::BigInt(value)
+    } else {
+        Scalar::Number(value as f64)
+    }
+    .to_tensor(dtype)
+    .map(drop)
+}
+
+fn require_number_dtype(dtype: DType) -> Result<()> {
+    ensure!(
+        dtype != DType::Bool,
+        Dtype,
+        "bool has no steps; use an integer or float dtype"
+    );
+    Ok(())
+}
+
+pub fn arange(start: Scalar, end: Scalar, step: Scalar, dtype: DType) -> Result<Tensor> {
+    require_number_dtype(dtype)?;
+    let (first, stride) = (start.to_f64(), step.to_f64());
+    let steps = match (start.to_int(), end.to_int()) {
+        (Some(start), Some(end)) => (end - start) as f64,
+        _ => end.to_f64() - first,
+    } / stride;
+    ensure!(
+        steps.is_finite() && steps >= 0.0 && stride.is_finite(),
+        Value,
+        "no steps of {step} lead from {start} to {end}"
+    );
+    let count = steps.ceil() as usize;
+    if dtype.is_float() {
+        return generate::<f64>(&[count], dtype, &mut |at, values| {
+            values
+                .iter_mut()
+                .zip(at as i32..)
+                .for_each(|(value, index)| *value = first + stride * f64::from(index));
+        });
+    }
+    let (Some(first), Some(stride)) = (start.to_int(), step.to_int()) else {
+        fail!(
+            Value,
+            "{dtype} cannot hold steps of {step} from {start}; use a float dtype"
+        );
+    };
+    let mut count = tensor::checked_numel(&[count])?;
+    // Past 2^53 the float quotient can be one off.
+    if let Some(end) = end.to_int() {
+        let inside = |index: usize| (end - first - stride * index as i128) * stride.signum() > 0;
+        count = count + usize::from(inside(count)) - usize::from(count > 0 && !inside(count - 1));
+    }
+    if count > 0 {
+        require_fit(first, dtype)?;
+        require_fit(first + stride * (count - 1) as i128, dtype)?;
+    }
+    generate::<i64>(&[count], dtype, &mut |at, values| {
+        let value_at =
+            |index: i64| (first as i64).wrapping_add((stride as i64).wrapping_mul(index));
+        values
+            .iter_mut()
+            .zip(at as i64..)
+            .for_each(|(value, index)| *value = value_at(index));
+    })
+}
+
+/// In an integer dtype the ends are exact and the values between them are truncated, as in PyTorch.
+pub fn linspace(start: Scalar, end: Scalar, steps: usize, dtype: DType) -> Result<Tensor> {
+    require_number_dtype(dtype)?;
+    let (first, last) = (start.to_f64(), end.to_f64());
+    let intervals = steps.saturating_sub(1).max(1) as f64;
+    let stride = Some((last - first) / intervals)
+        .filter(|stride| stride.is_finite())
+        .unwrap_or(last / intervals - first / intervals);
+    let mut tensor = generate::<f64>(&[steps], dtype, &mut |at, values| {
+        for (value, index) in values.iter_mut().zip(at..) {
+            *value = if index < steps / 2 {
+                first + stride * index as f64
+            } else {
+                last - stride * (steps - 1 - index) as f64
+            };
+        }
+    })?;
+    let mut elements = tensor.bytes_mut().chunks_exact_mut(dtype.width());
+    for (element, value) in [(elements.next(), start), (elements.next_back(), end)] {
+        element
+            .map(|element| value.write(dtype, element))
+            .transpose()?;
+    }
+    Ok(tensor)
+}

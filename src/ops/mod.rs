@@ -1,0 +1,8 @@
+//! The operators, one module for each family.
+
+pub mod convert;
+pub mod create;
+pub mod mask;
+pub mod print;
+pub mod random;
+pub mod view;

@@ -1,0 +1,344 @@
+//! Operators that only change the layout. They work alike on every dtype and on packed storage.
+
+use crate::error::{List, Result, ensure, fail};
+use crate::heap;
+use crate::tensor::{
+    Layout, Shape, Tensor, checked_numel, out_of_memory, reserve, resolve_dim, resolve_dims,
+};
+
+/// A view whose layout may have more dims or elements than its base's.
+fn grown(x: &Tensor, layout: Layout) -> Result<Tensor> {
+    checked_numel(&layout.shape)?;
+    Ok(x.with_layout(layout))
+}
+
+/// Resolves a dim that must really exist, which rules out a 0-d tensor.
+pub fn existing_dim(dim: isize, rank: usize) -> Result<usize> {
+    ensure!(
+        rank > 0,
+        Index,
+        "a 0-d tensor has no dim {dim}; unsqueeze() it first"
+    );
+    resolve_dim(dim, rank)
+}
+
+/// A row-major copy under `shape`. A quantized tensor stays packed.
+fn copied_to(x: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    match x.encoded() {
+        Some(encoding) => encoding.repack(x, shape),
+        None => Ok(x
+            .copy_as(x.dtype(), Layout::contiguous(x.shape()))?
+            .with_layout(Layout::contiguous(shape))),
+    }
+}
+
+pub fn copy(x: &Tensor) -> Result<Tensor> {
+    // Quantized storage is never written, so sharing it is as good as a copy.
+    if x.is_quantized() && !x.is_part() {
+        Ok(x.detached())
+    } else {
+        copied_to(x, x.shape())
+    }
+}
+
+pub fn contiguous(x: &Tensor) -> Result<Tensor> {
+    if x.layout().is_contiguous() {
+        Ok(x.detached())
+    } else {
+        copied_to(x, x.shape())
+    }
+}
+
+/// Fills in the one size that may be -1.
+fn infer_shape(x: &Tensor, wanted: &[isize]) -> Result<Shape> {
+    let mut shape: Shape = wanted.iter().map(|size| size.unsigned_abs()).collect();
+    let mut open = wanted.iter().enumerate().filter(|(_, size)| **size < 0);
+    if let Some((dim, &size)) = open.next() {
+        let known = shape
+            .iter()
+            .fold(1usize, |product, &size| product.saturating_mul(size));
+        let sound =
+            size == -1 && open.next().is_none() && known > 0 && x.numel().is_multiple_of(known);
+        ensure!(
+            sound,
+            Shape,
+            "shape {} cannot become {}; one size may be -1, and the others must divide {}",
+            List(x.shape()),
+            List(wanted),
+            x.numel()
+        );
+        shape[dim] = x.numel() / known;
+    }
+    Ok(shape)
+}
+
+fn require_same_count(x: &Tensor, shape: &[usize]) -> Result<()> {
+    let count = shape
+        .iter()
+        .fold(1usize, |product, &size| product.saturating_mul(size));
+    ensure!(
+        count == x.numel(),
+        Shape,
+        "the {} values of shape {} do not fill shape {}",
+        x.numel(),
+        List(x.shape()),
+        List(shape)
+    );
+    checked_numel(shape).map(drop)
+}
+
+pub fn reshape(x: &Tensor, shape: &[isize]) -> Result<Tensor> {
+    reshape_to(x, &infer_shape(x, shape)?)
+}
+
+pub fn reshape_to(x: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    require_same_count(x, shape)?;
+    x.layout()
+        .reshaped(shape)
+        .map_or_else(|| copied_to(x, shape), |layout| Ok(x.with_layout(layout)))
+}
+
+pub fn view(x: &Tensor, shape: &[isize]) -> Result<Tensor> {
+    let shape = infer_shape(x, shape)?;
+    require_same_count(x, &shape)?;
+    if let Some(encoding) = x.encoded() {
+        encoding.check_view(x, &shape)?;
+    }
+    let Some(layout) = x.layout().reshaped(&shape) else {
+        fail!(
+            Shape,
+            "the strides of this {} tensor cannot serve shape {}; use reshape()",
+            List(x.shape()),
+            List(&shape)
+        );
+    };
+    Ok(x.with_layout(layout))
+}
+
+pub fn flatten(x: &Tensor, start: isize, end: isize) -> Result<Tensor> {
+    let (first, last) = (x.dim(start)?, x.dim(end)?);
+    ensure!(
+        first <= last,
+        Value,
+        "startDim {start} comes after endDim {end} in shape {}",
+        List(x.shape())
+    );
+    let mut shape = Shape::from_slice(x.shape());
+    let merged = shape.drain(first..x.rank().min(last + 1)).product();
+    shape.insert(first, merged);
+    reshape_to(x, &shape)
+}
+
+pub fn squeeze(x: &Tensor, dims: Option<&[isize]>) -> Result<Tensor> {
+    let named = dims.map(|dims| resolve_dims(dims, x.rank())).transpose()?;
+    let mut layout = x.layout().clone();
+    for dim in (0..x.rank()).rev() {
+        if layout.shape[dim] == 1 && named.as_ref().is_none_or(|named| named.contains(&dim)) {
+            layout = layout.selected(dim, 0);
+        }
+    }
+    Ok(x.with_layout(layout))
+}
+
+pub fn unsqueeze(x: &Tensor, dim: isize) -> Result<Tensor> {
+    grown(
+        x,
+        x.layout().inserted(resolve_dim(dim, x.rank() + 1)?, 1, 1),
+    )
+}
+
+pub fn transpose(x: &Tensor, first: isize, second: isize) -> Result<Tensor> {
+    Ok(x.with_layout(x.layout().transposed(x.dim(first)?, x.dim(second)?)))
+}
+
+pub fn permute(x: &Tensor, dims: &[isize]) -> Result<Tensor> {
+    ensure!(
+        dims.len() == x.rank(),
+        Shape,
+        "{} does not list each dim of shape {} once",
+        List(dims),
+        List(x.shape())
+    );
+    Ok(x.with_layout(x.layout().permuted(&resolve_dims(dims, x.rank())?)))
+}
+
+pub fn expand(x: &Tensor, wanted: &[isize]) -> Result<Tensor> {
+    let mut shape = Shape::new();
+    for (place, &size) in wanted.iter().enumerate() {
+        let own = (place + x.rank())
+            .checked_sub(wanted.len())
+            .filter(|_| size == -1);
+        ensure!(
+            size >= 0 || own.is_some(),
+            Shape,
+            "shape {} cannot expand to {}; only a dim it has can be -1",
+            List(x.shape()),
+            List(wanted)
+        );
+        shape.push(own.map_or(size as usize, |dim| x.shape()[dim]));
+    }
+    grown(x, x.layout().broadcast_to(&shape)?)
+}
+
+/// Python's `start:end:step`.
+#[derive(Clone, Copy, Default)]
+pub struct Span {
+    pub start: Option<isize>,
+    pub end: Option<isize>,
+    pub step: Option<isize>,
+}
+
+pub fn slice(layout: &Layout, dim: isize, span: Span) -> Result<Layout> {
+    let dim = existing_dim(dim, layout.rank())?;
+    let (size, step) = (layout.shape[dim] as isize, span.step.unwrap_or(1));
+    ensure!(
+        step > 0,
+        Value,
+        "step must be positive, not {step}; use flip() to reverse a dim"
+    );
+    let place = |bound: isize| if bound < 0 { bound + size } else { bound }.clamp(0, size) as usize;
+    let (start, end) = (
+        place(span.start.unwrap_or(0)),
+        place(span.end.unwrap_or(size)),
+    );
+    Ok(layout.sliced(
+        dim,
+        start,
+        end.saturating_sub(start).div_ceil(step as usize),
+        step,
+    ))
+}
+
+pub fn select(x: &Tensor, dim: isize, index: isize) -> Result<Tensor> {
+    let dim = existing_dim(dim, x.rank())?;
+    let size = x.shape()[dim] as isize;
+    ensure!(
+        (-size..size).contains(&index),
+        Index,
+        "index {index} is out of range for dim {dim} of shape {}",
+        List(x.shape())
+    );
+    Ok(x.part(x.layout().selected(dim, index.rem_euclid(size) as usize)))
+}
+
+pub fn flip(x: &Tensor, dims: &[isize]) -> Result<Tensor> {
+    let mut layout = x.layout().clone();
+    for dim in resolve_dims(dims, x.rank())? {
+        if let Some(&size @ 1..) = x.shape().get(dim) {
+            layout = layout.sliced(dim, size - 1, size, -1);
+        }
+    }
+    Ok(x.with_layout(layout))
+}
+
+pub fn unfold(x: &Tensor, dim: isize, size: usize, step: usize) -> Result<Tensor> {
+    let dim = x.dim(dim)?;
+    let (len, stride) = x.layout().dims().nth(dim).unwrap_or((1, 1));
+    ensure!(step > 0, Value, "step must be positive, not 0");
+    ensure!(
+        size <= len,
+        Shape,
+        "a window of {size} does not fit dim {dim} of shape {}",
+        List(x.shape())
+    );
+    let starts = if x.rank() == 0 {
+        x.layout().clone()
+    } else {
+        x.layout()
+            .sliced(dim, 0, (len - size) / step + 1, step as isize)
+    };
+    let layout = starts.inserted(x.rank(), size, stride);
+    checked_numel(&layout.shape)?;
+    Ok(x.part(layout))
+}
+
+pub fn diagonal(x: &Tensor, offset: isize, dim1: isize, dim2: isize) -> Result<Tensor> {
+    let dims = resolve_dims(&[dim1, dim2], x.rank())?;
+    let (rows, cols) = if offset < 0 {
+        (dims[1], dims[0])
+    } else {
+        (dims[0], dims[1])
+    };
+    let len = x.shape()[rows].min(x.shape()[cols].saturating_sub(offset.unsigned_abs()));
+    let stride = x.layout().strides[rows].wrapping_add(x.layout().strides[cols]);
+    let corner = x
+        .layout()
+        .narrowed(cols, offset.unsigned_abs(), len)
+        .selected(rows.max(cols), 0)
+        .selected(rows.min(cols), 0);
+    Ok(x.part(corner.inserted(corner.rank(), len, stride)))
+}
+
+/// Each piece is a JS object too, and an engine that runs out of room for those crashes.
+const MAX_PIECES: usize = 1 << 22;
+
+fn pieces(
+    x: &Tensor,
+    count: usize,
+    layout_of: &mut dyn FnMut(usize) -> Layout,
+) -> Result<Vec<Tensor>> {
+    ensure!(
+        count <= MAX_PIECES,
+        Memory,
+        "{count} pieces are more than the {MAX_PIECES} that one call can make; use slice()"
+    );
+    let mut pieces = Vec::new();
+    reserve(&mut pieces, count)?;
+    for piece in 0..count {
+        if !heap::has_headroom() {
+            return Err(out_of_memory(count as u64 * size_of::<Layout>() as u64));
+        }
+        pieces.push(x.part(layout_of(piece)));
+    }
+    Ok(pieces)
+}
+
+pub fn split(x: &Tensor, size: usize, dim: isize) -> Result<Vec<Tensor>> {
+    let dim = existing_dim(dim, x.rank())?;
+    let len = x.shape()[dim];
+    ensure!(
+        size > 0 || len == 0,
+        Value,
+        "pieces of size 0 cannot cover dim {dim} of shape {}",
+        List(x.shape())
+    );
+    pieces(x, len.div_ceil(size.max(1)).max(1), &mut |piece| {
+        x.layout()
+            .narrowed(dim, piece * size, size.min(len - piece * size))
+    })
+}
+
+pub fn split_into(x: &Tensor, sizes: &[usize], dim: isize) -> Result<Vec<Tensor>> {
+    let dim = existing_dim(dim, x.rank())?;
+    let total: u64 = sizes.iter().map(|&size| size as u64).sum();
+    ensure!(
+        total == x.shape()[dim] as u64,
+        Shape,
+        "the sizes add up to {total}, not to dim {dim} of shape {}",
+        List(x.shape())
+    );
+    let mut end = 0;
+    pieces(x, sizes.len(), &mut |piece| {
+        end += sizes[piece];
+        x.layout().narrowed(dim, end - sizes[piece], sizes[piece])
+    })
+}
+
+pub fn chunk(x: &Tensor, count: usize, dim: isize) -> Result<Vec<Tensor>> {
+    ensure!(
+        count > 0,
+        Value,
+        "the number of chunks must be positive, not 0"
+    );
+    match x.shape()[existing_dim(dim, x.rank())?] {
+        0 => pieces(x, count, &mut |_| x.layout().clone()),
+        len => split(x, len.div_ceil(count), dim),
+    }
+}
+
+pub fn unbind(x: &Tensor, dim: isize) -> Result<Vec<Tensor>> {
+    let dim = existing_dim(dim, x.rank())?;
+    pieces(x, x.shape()[dim], &mut |index| {
+        x.layout().selected(dim, index)
+    })
+}
