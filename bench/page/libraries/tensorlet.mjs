@@ -1,0 +1,65 @@
+import { OPERATORS } from "../../operators/index.mjs";
+import { count } from "../../operators/operands.mjs";
+import { hostInputs, seeded, sliceOf } from "../values.mjs";
+import { disposeAll, eagerCall } from "./eager.mjs";
+
+let tl;
+
+export async function load({ entry, threads, relaxedSimd, wasm }) {
+  tl = await import(entry);
+  const started = await tl.init({ threads, ...(wasm ? { wasm } : relaxedSimd !== undefined && { relaxedSimd }) });
+  if (started.threads !== threads)
+    throw new Error(`asked for ${threads} threads, got ${started.threads}: ${started.note}`);
+  if (relaxedSimd !== undefined && started.relaxedSimd !== relaxedSimd)
+    throw new Error("the build asked for is not available");
+  const fetched = performance.getEntriesByType("resource").find(({ name }) => name.endsWith(".wasm"));
+  return { ...started, wasm: fetched && new URL(fetched.name).pathname };
+}
+
+// Bytes in a block of 256 values, for the formats that are read but not written.
+const K_BLOCK_BYTES = { q2_k: 84, q3_k: 110, q4_k: 144, q5_k: 176, q6_k: 210 };
+
+function madeUpBlocks(dtype, shape) {
+  const random = seeded(1);
+  // Any two such bytes are a small, normal float16, wherever a format keeps its scales.
+  const bytes = new Uint8Array((count(shape) / 256) * K_BLOCK_BYTES[dtype]).map(() => 0x20 + random() * 16);
+  return tl.fromPacked({ dtype, shape, bytes });
+}
+
+function stored({ data, stored: shape, dtype, quantize }) {
+  if (!quantize) return tl.tensor(data, { shape, dtype });
+  const { dtype: format, ...scheme } = quantize;
+  return format in K_BLOCK_BYTES
+    ? madeUpBlocks(format, shape)
+    : tl.tensor(data, { shape, dtype }).quantize(format, scheme);
+}
+
+function viewed(tensor, input) {
+  if (input.layout === "transposed") return tensor.transpose(-2, -1);
+  if (input.layout === "expanded") return tensor.expand(input.shape);
+  return input.layout ? tensor.slice(-1, ...sliceOf(input)) : tensor;
+}
+
+/** With `dequantized`, quantized inputs are unpacked first: the answer that the packed path must give. */
+export function prepare({ operator, inputs, params, dequantized }) {
+  const resident = (input) =>
+    tl.scope(() => {
+      const tensor = stored(input);
+      return viewed(dequantized && input.quantize ? tensor.dequantize() : tensor, input);
+    });
+  const operands = Object.fromEntries(
+    hostInputs(inputs, "int64").map((input) => [input.name, input.host ? input.data : resident(input)]),
+  );
+  const tensors = Object.values(operands).filter((operand) => operand.dispose);
+  const { call, answer } = eagerCall(OPERATORS[operator].tensorlet, { tl, ...params, ...operands }, (result) => {
+    prepared.bytes = Math.max(prepared.bytes, result.nbytes);
+    return result.data();
+  });
+  const prepared = {
+    call,
+    answer,
+    bytes: tensors.reduce((total, tensor) => total + tensor.nbytes, 0),
+    release: () => disposeAll(tensors),
+  };
+  return prepared;
+}

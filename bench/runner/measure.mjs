@@ -1,0 +1,137 @@
+// Measures one row: prepares every contender, compares the answers, and times them in turns.
+import { agree, toleranceOf } from "./agreement.mjs";
+import { TookTooLong } from "./browser.mjs";
+import { contendersOf, isPacked, moduleOf } from "./contenders.mjs";
+
+const BATCH_MILLISECONDS = 8;
+const FEWEST_ROUNDS = 4;
+const MOST_ROUNDS = 12;
+const COLD_ROUNDS = 3;
+
+const firstLine = (error) =>
+  String(error?.message ?? error)
+    .split("\n")[0]
+    .slice(0, 200);
+
+export function rowMeasurer(browser, options, settings) {
+  const pageOf = ({ source, threads, slot, cold }) =>
+    // An isolated page has a finer timer, which a single call needs.
+    browser.page(
+      source,
+      { ...settings, threads, ...(cold && { wasm: options.facts.wasm }) },
+      { slot, ...(cold && { isIsolated: true }) },
+    );
+
+  /** Asks a contender's page. A failure ends that contender's part in the row, and nothing more. */
+  async function ask(contender, method, ...args) {
+    let page;
+    try {
+      page = await pageOf(contender);
+      return await page.ask(method, args, contender.work.patience ?? options.patience);
+    } catch (error) {
+      contender.error ??= firstLine(error);
+      // A trap may leave a library's memory in any state.
+      if (
+        error instanceof TookTooLong ||
+        /RuntimeError|unreachable|out of bounds|crash|closed|Aborted/i.test(`${error.name} ${error.message}`)
+      )
+        await page?.close();
+      return undefined;
+    }
+  }
+
+  const isInPage = ({ source, cold }) => typeof source === "string" && !cold;
+
+  async function prepare(contender) {
+    if (isInPage(contender)) Object.assign(contender, await ask(contender, "prepare", contender.work));
+  }
+
+  async function timeOnce(contender, milliseconds) {
+    if (isInPage(contender)) return ask(contender, "batch", milliseconds);
+    if (!contender.cold) {
+      return contender.source(contender.work).catch((error) => {
+        contender.error = firstLine(error);
+      });
+    }
+    await ask(contender, "prepare", contender.work);
+    await browser.settleAfterNewPages();
+    const time = contender.error ? undefined : await ask(contender, "batch");
+    await pageOf(contender).then(
+      (page) => page.close(),
+      () => {},
+    );
+    return time;
+  }
+
+  /** Turns spread noise evenly. A contender goes on while it still gets faster, as it does while the engine optimizes it. */
+  async function timeInTurns(contenders, { effort = 1, rounds }) {
+    let running = contenders;
+    for (let round = 1; round <= (rounds ?? MOST_ROUNDS); round++) {
+      for (const contender of running.filter(({ error }) => !error)) {
+        const time = await timeOnce(contender, BATCH_MILLISECONDS * effort * options.effort);
+        if (time === undefined) continue;
+        if (!(time > 0.97 * contender.time)) contender.improvedIn = round;
+        contender.time = Math.min(time, contender.time ?? Infinity);
+      }
+      const fastestPeer = Math.min(
+        ...contenders.filter(({ role, time, differs }) => role === "peer" && time && !differs).map(({ time }) => time),
+      );
+      running = running.filter(({ role, time, cold, improvedIn }) => {
+        if (cold) return round < COLD_ROUNDS;
+        const isFarBehind = role === "peer" && time > 4 * fastestPeer;
+        // A slow peer gets a few turns all the same: its first may have run unoptimized code.
+        if (isFarBehind) return round < 3 && round * time < 60_000;
+        return round < FEWEST_ROUNDS || round < improvedIn + 2;
+      });
+    }
+  }
+
+  /** Marks the peers that answer differently, and says who confirms our answer. */
+  async function compareAnswers(row, ours, peers) {
+    const answering = peers.filter(({ answer }) => answer);
+    if (ours?.answer && isPacked(row) && answering.length === 0) {
+      const unpacked = {
+        ...ours,
+        slot: 1,
+        name: "dequantized",
+        answer: undefined,
+        work: { ...row, dequantized: true },
+      };
+      await prepare(unpacked);
+      await ask(unpacked, "release");
+      if (unpacked.answer) answering.push(unpacked);
+    }
+    const reference = ours?.answer ? ours : answering.shift();
+    for (const other of answering) other.differs = !agree(reference.answer, other.answer, toleranceOf(row));
+    if (answering.length === 0) return "unchecked";
+    return answering.some(({ differs }) => !differs) ? "agree" : "differ";
+  }
+
+  return async function measure(row) {
+    const contenders = contendersOf(row, options, options.facts.relaxedSimd ?? true).filter(
+      ({ role, source }) => !options.peersOnly || (role !== "ours" && source !== moduleOf("tensorlet")),
+    );
+    await Promise.all(contenders.map(prepare));
+    const ours = contenders.find(({ role }) => role === "ours");
+    const peers = contenders.filter(({ role }) => role === "peer");
+    const answers = await compareAnswers(row, ours, peers);
+    if (row.orCopy && ours?.bytes && peers.every(({ error }) => error)) {
+      const copy = {
+        role: "copy",
+        name: "copy",
+        source: moduleOf("limits"),
+        threads: 1,
+        work: { loop: "copy", bytes: ours.bytes },
+      };
+      await prepare(copy);
+      contenders.push(copy);
+    }
+    await browser.settleAfterNewPages();
+    if (!ours?.error) await timeInTurns(contenders, row);
+    await Promise.all(contenders.filter(isInPage).map((contender) => ask({ ...contender }, "release")));
+    return {
+      answers,
+      contenders: contenders.map(({ role, name, time, error, differs }) => ({ role, name, time, error, differs })),
+    };
+  };
+}

@@ -1,0 +1,104 @@
+import { join, resolve } from "node:path";
+import { parseArgs } from "node:util";
+import { modelRows } from "../rows/models.mjs";
+import { PEERS } from "./contenders.mjs";
+import { ROOT } from "./set-up.mjs";
+
+const HELP = `npm run bench -- [PATTERN...] [options]
+
+A PATTERN is a regular expression on "group/row name"; a row runs if any matches.
+  --list              print the rows' names
+  --peers LIST        some of ${Object.keys(PEERS).join(",")}, or none (default: all)
+  --peers-only        leave tensorlet out
+  --no-limits         leave the bare loops out
+  --every-dtype       give each operator a row for every dtype that it takes
+  --build NAME        plain or relaxed (default: what init() picks)
+  --threads N         for every library (default 1)
+  --no-vnni           run as on a CPU without AVX-VNNI (Chromium)
+  --browser NAME      chromium or firefox, from PATH or the CHROMIUM or FIREFOX variable
+  --pkg FOLDER        the built package (default: pkg, which is built if missing)
+  --effort N          time N times as long, for steadier figures
+  --budget SECONDS    start no row after this (default: none; 60 for a sweep)
+  --sweep             draw dtypes, layouts, dims and shapes from a seed; worst rows first
+  --seed N            of the sweep (default 1)
+  --most-values N     the sweep's largest input (default 16000000)
+  --worst N           rows to print in each of the sweep's tables (default 40)
+  --json FILE         also write the run as JSON
+  --verbose           say why a peer could not run a row
+  --set-up            only install the peers
+  --publish FILE      write a run's JSON into docs/benchmarks.md and its chart; may be repeated`;
+
+const FLAGS = ["help", "list", "peers-only", "no-limits", "every-dtype", "no-vnni", "sweep", "verbose", "set-up"];
+const VALUES = [
+  "peers",
+  "build",
+  "threads",
+  "browser",
+  "pkg",
+  "effort",
+  "budget",
+  "seed",
+  "most-values",
+  "worst",
+  "json",
+];
+
+export function readOptions() {
+  const { values, positionals, tokens } = parseArgs({
+    tokens: true,
+    allowPositionals: true,
+    options: {
+      ...Object.fromEntries(FLAGS.map((name) => [name, { type: "boolean" }])),
+      ...Object.fromEntries(VALUES.map((name) => [name, { type: "string" }])),
+      publish: { type: "string", multiple: true },
+    },
+  });
+  const number = (name, otherwise) => {
+    const value = Number(values[name] ?? otherwise);
+    if (!(value > 0)) throw new Error(`--${name} takes a positive number, not "${values[name]}"`);
+    return value;
+  };
+  const among = (name, value, known) => {
+    if (value === undefined || known.includes(value)) return value;
+    throw new Error(`--${name} takes ${known.join(", ")}, not "${value}"`);
+  };
+  // npm runs scripts in the package's root, wherever the user is.
+  const path = (given) => resolve(process.env.INIT_CWD ?? ".", given);
+  const peerNames = new Set([
+    ...Object.keys(PEERS),
+    ...modelRows.flatMap((row) => Object.keys(row.contenders)),
+    "none",
+  ]);
+  const build = among("build", values.build, ["plain", "relaxed"]);
+  const browser = among("browser", values.browser, ["chromium", "firefox"]) ?? "chromium";
+  if (values["no-vnni"] && browser !== "chromium") throw new Error("--no-vnni works in Chromium only");
+  const words = tokens
+    .filter(({ kind, name }) => kind !== "option-terminator" && name !== "json" && name !== "pkg")
+    .map(({ rawName, value }) => (rawName ? [rawName, value].filter(Boolean).join(" ") : `'${value}'`));
+  return {
+    // Without the paths, which mean nothing elsewhere.
+    command: ["npm run bench", ...(words.length > 0 ? ["--", ...words] : [])].join(" "),
+    help: values.help && HELP,
+    list: values.list,
+    setUpOnly: values["set-up"],
+    publish: values.publish?.map(path),
+    patterns: positionals.map((pattern) => new RegExp(pattern, "i")),
+    peers: values.peers?.split(",").map((peer) => among("peers", peer, [...peerNames])),
+    peersOnly: values["peers-only"],
+    limits: !values["no-limits"],
+    everyDtype: values["every-dtype"],
+    relaxedSimd: build && build === "relaxed",
+    threads: number("threads", 1),
+    vnni: !values["no-vnni"],
+    browser,
+    pkg: values.pkg ? path(values.pkg) : join(ROOT, "pkg"),
+    effort: number("effort", 1),
+    budget: number("budget", values.sweep ? 60 : Infinity),
+    // Seconds that one step of one library may take before its page is closed.
+    patience: values.sweep ? 5 : 20,
+    sweep: values.sweep && { seed: number("seed", 1), mostValues: number("most-values", 16e6) },
+    worst: number("worst", 40),
+    json: values.json && path(values.json),
+    verbose: values.verbose,
+  };
+}

@@ -1,0 +1,88 @@
+// A run's JSON as Markdown.
+import { PEERS } from "./contenders.mjs";
+
+export const rounded = (value) => Number(value.toPrecision(3)).toLocaleString("en-US", { maximumSignificantDigits: 3 });
+export const titleOf = (name) => PEERS[name]?.title ?? name;
+const times = (ratio) => ratio && `${rounded(ratio)}x`;
+const shown = (row, time) => time && (row.perSecond ? `${rounded((row.perSecond * 1e6) / time)}/s` : rounded(time));
+
+function peerCell(row, name) {
+  const peer = row.peers[name];
+  if (peer?.error) return "n/a";
+  return peer?.time && `${shown(row, peer.time)}${peer.differs ? " ≠" : ""}`;
+}
+
+function table(rows) {
+  const peers = [...new Set([...Object.keys(PEERS), ...rows.flatMap((row) => Object.keys(row.peers))])];
+  const columns = [
+    ["work", (row) => row.name],
+    ["tensorlet", (row) => shown(row, row.time)],
+    ...peers.map((name) => [titleOf(name), (row) => peerCell(row, name)]),
+    ["against", (row) => row.rival && row.rival.role !== "peer" && `${row.rival.name} ${shown(row, row.rival.time)}`],
+    ["ratio", (row) => times(row.ratio)],
+    ["target", (row) => (row.within ? `${rounded(row.within)} µs` : times(row.target))],
+    ["limit", (row) => shown(row, row.limit)],
+    ["of limit", (row) => row.share && `${Math.round(row.share * 100)}%`],
+    ["answers", (row) => row.answers !== "unchecked" && row.answers],
+    ["result", (row) => (!row.verdict || row.verdict.startsWith("met") ? row.verdict : `**${row.verdict}**`)],
+  ].filter(([, cell]) => rows.some(cell));
+  const lines = [
+    columns.map(([title]) => title),
+    columns.map(() => "---"),
+    ...rows.map((row) => columns.map(([, cell]) => cell(row) || "")),
+  ];
+  const notes = new Set(rows.map((row) => row.note).filter(Boolean));
+  return [lines.map((cells) => `| ${cells.join(" | ")} |`).join("\n"), ...notes].join("\n\n");
+}
+
+function geometricMean(rows, role, rival) {
+  const ratios = rows.filter((row) => row.ratio && row.rival.role === role).map((row) => row.ratio);
+  if (ratios.length === 0) return "";
+  const mean = Math.exp(ratios.reduce((total, ratio) => total + Math.log(ratio), 0) / ratios.length);
+  return ` Geometric mean against ${rival}: ${times(mean)} over ${ratios.length} rows.`;
+}
+
+export function summary({ rows }) {
+  const counts = ["met", "missed", "differs", "failed"].map(
+    (word) => `${rows.filter((row) => row.verdict?.startsWith(word)).length} ${word}`,
+  );
+  return `${rows.length} rows: ${counts.join(", ")}.${geometricMean(rows, "peer", "the fastest peer")}${geometricMean(rows, "copy", "a copy")}`;
+}
+
+export function conditions({ machine, versions, sweep }) {
+  const build =
+    machine.relaxedSimd === undefined ? "" : `, ${machine.relaxedSimd ? "relaxed SIMD" : "plain SIMD128"} build`;
+  const peers = Object.entries(versions)
+    .map(([name, version]) => `${titleOf(name)} ${version}`)
+    .join(", ");
+  return (
+    `${machine.browser} on ${machine.cpu} (${machine.cores} cores, ${machine.int8Dot ? "with" : "no"} int8 dot instruction)${build}, ` +
+    `${machine.threads === 1 ? "one thread" : `${machine.threads} threads`} unless a row says otherwise. ${peers}.` +
+    `${sweep ? ` Seed ${sweep.seed}.` : ""} Times are in µs; ≠ marks a different answer.`
+  );
+}
+
+/** A table for each group; for a sweep, one for each kind of rival with the `worst` rows first. */
+export function tables({ rows, sweep }, worst = Infinity) {
+  const groupOf = (row) => {
+    if (!sweep) return row.group;
+    if (["failed", "differs"].includes(row.verdict)) return "sweep: failed or different";
+    return row.rival?.role === "copy" ? "sweep: against a copy of the same bytes" : "sweep: against the fastest peer";
+  };
+  const ordered = sweep ? [...rows].sort((a, b) => (a.ratio ?? 0) - (b.ratio ?? 0)) : rows;
+  return [...new Set(ordered.map(groupOf))]
+    .map(
+      (group) =>
+        `### ${group}\n\n${table(ordered.filter((row) => groupOf(row) === group).slice(0, sweep ? worst : Infinity))}`,
+    )
+    .join("\n\n");
+}
+
+export function markdown(run, { worst, verbose }) {
+  const errors = run.rows.flatMap((row) =>
+    [["tensorlet", row], ...(verbose ? Object.entries(row.peers) : [])]
+      .filter(([, { error }]) => error)
+      .map(([name, { error }]) => `- ${row.name}: ${titleOf(name)}: ${error}`),
+  );
+  return [conditions(run), tables(run, worst), errors.join("\n"), summary(run)].filter(Boolean).join("\n\n");
+}
