@@ -9,5 +9,6 @@ pub mod error;
 pub mod heap;
 pub mod ops;
 pub mod parallel;
+pub mod quant;
 pub mod simd;
 pub mod tensor;

@@ -2,6 +2,7 @@
 
 mod create;
 mod mask;
+pub mod quant;
 mod read;
 mod view;
 
@@ -14,6 +15,7 @@ pub static FAMILIES: &[(&str, &[Entry])] = &[
     // One line for each, so that additions merge.
     ("create", create::ENTRIES),
     ("mask", mask::ENTRIES),
+    ("quant", quant::ENTRIES),
     ("read", read::ENTRIES),
     ("view", view::ENTRIES),
 ];

@@ -1,0 +1,180 @@
+//! Moves codes between their packed form and one signed byte each.
+
+use super::vectors::*;
+use super::{Geometry, Store};
+use crate::simd::*;
+
+/// The most codes in a unit.
+const UNIT: usize = 256;
+
+impl Geometry {
+    /// The bits that one code takes. Not for GGUF.
+    #[inline]
+    pub(super) fn stored_bits(&self) -> u32 {
+        if self.scheme.store == Store::Native {
+            8
+        } else {
+            self.scheme.format.bits
+        }
+    }
+
+    /// The codes and the bytes of the smallest unit that can be unpacked by itself. The first is a power of two.
+    #[inline]
+    pub(super) fn unit(&self) -> (usize, usize) {
+        self.scheme
+            .format
+            .gguf()
+            .map_or((8 >> self.stored_bits().ilog2(), 1), |gguf| {
+                (gguf.values, gguf.bytes)
+            })
+    }
+
+    /// For element `start`: the offset of its unit, its place in that unit, and how many codes follow with no padding.
+    #[inline]
+    pub(super) fn locate(&self, start: usize) -> (usize, usize, usize) {
+        let (codes, bytes) = self.unit();
+        let shift = codes.trailing_zeros();
+        let padded =
+            self.row_len & (codes - 1) != 0 || (self.row_len >> shift) * bytes != self.row_bytes;
+        let (row, column, rest) = if padded {
+            (
+                start / self.row_len,
+                start % self.row_len,
+                self.row_len - start % self.row_len,
+            )
+        } else {
+            (0, start, usize::MAX)
+        };
+        (
+            row * self.row_bytes + (column >> shift) * bytes,
+            column & (codes - 1),
+            rest,
+        )
+    }
+
+    pub(super) fn read_codes(&self, bytes: &[u8], mut start: usize, out: &mut [i8]) {
+        let mut out: &mut [u8] = bytemuck::cast_slice_mut(out);
+        let unit = self.unit().0;
+        // The kernels take whole steps, so the two ends go through a buffer.
+        let step = unit.max(64);
+        while !out.is_empty() {
+            let (at, skip, rest) = self.locate(start);
+            let mut len = out.len().min(rest);
+            let padded_len = len.next_multiple_of(step);
+            if skip == 0 && (len >= step || padded_len <= out.len()) {
+                // What runs past the end of a row is overwritten by the next.
+                let whole = if padded_len <= out.len() {
+                    padded_len
+                } else {
+                    padded_len - step
+                };
+                self.unpack(&bytes[at..], &mut out[..whole]);
+                len = len.min(whole);
+            } else {
+                let mut room = crate::tensor::Scratch::uninit();
+                let codes = room.take(step);
+                self.unpack(&bytes[at..], codes);
+                len = len.min(step - skip);
+                out[..len].copy_from_slice(&codes[skip..][..len]);
+            }
+            (start, out) = (start + len, &mut out[len..]);
+        }
+    }
+
+    /// Sets bits and clears none, so the codes must still be zero. `bytes` may start at any row, and `start` with it.
+    pub(super) fn write_codes(&self, bytes: &mut [u8], mut start: usize, codes: &[i8]) {
+        let mut codes: &[u8] = bytemuck::cast_slice(codes);
+        let (unit, unit_bytes) = self.unit();
+        let step = if unit > 4 { unit } else { 16 * unit };
+        while !codes.is_empty() {
+            let (at, skip, rest) = self.locate(start);
+            let mut len = codes.len().min(rest);
+            if skip == 0 && len >= step {
+                len &= !(step - 1);
+                self.pack(&codes[..len], &mut bytes[at..]);
+            } else {
+                len = len.min(step - skip);
+                let (mut padded, mut packed) = ([0; UNIT], [0; UNIT]);
+                padded[skip..][..len].copy_from_slice(&codes[..len]);
+                self.pack(&padded[..step], &mut packed);
+                let used = (skip + len).div_ceil(unit) * unit_bytes;
+                bytes[at..][..used]
+                    .iter_mut()
+                    .zip(packed)
+                    .for_each(|(byte, bits)| *byte |= bits);
+            }
+            (start, codes) = (start + len, &codes[len..]);
+        }
+    }
+
+    /// Fills `out`, a multiple of 64 codes and of the unit. Codes past the end of `bytes` are arbitrary.
+    fn unpack(&self, bytes: &[u8], out: &mut [u8]) {
+        if let Some(gguf) = self.scheme.format.gguf() {
+            return gguf.unpack(bytes, out);
+        }
+        #[inline(always)]
+        fn split(fields: U8, bits: u32, mask: U8) -> (U8, U8) {
+            (fields & mask).interleave(shift_down(fields, bits) & mask)
+        }
+        let source = |index: usize| load_clipped(bytes.get(16 * index..).unwrap_or_default());
+        // Flipping a field's sign bit adds half its range, which is taken off again once it has a byte to itself.
+        match self.stored_bits() {
+            8 => {
+                let len = out.len().min(bytes.len());
+                out[..len].copy_from_slice(&bytes[..len]);
+            }
+            4 => {
+                let (signs, nibble, half) = (held(0x88u8), held(0xfu8), held(8u8));
+                for (index, out) in out.as_chunks_mut::<32>().0.iter_mut().enumerate() {
+                    let (first, second) = split(source(index) ^ signs, 4, nibble);
+                    store(out, first - half);
+                    store(&mut out[16..], second - half);
+                }
+            }
+            _ => {
+                let (signs, nibble, pair, half) = (held(0xaau8), held(0xfu8), held(3u8), held(2u8));
+                for (index, out) in out.as_chunks_mut::<64>().0.iter_mut().enumerate() {
+                    let (first, second) = split(source(index) ^ signs, 4, nibble);
+                    let ((a, b), (c, d)) = (split(first, 2, pair), split(second, 2, pair));
+                    four!(|i| store(&mut out[16 * i..], [a, b, c, d][i] - half));
+                }
+            }
+        }
+    }
+
+    /// Packs whole GGUF blocks, or codes that fill whole vectors.
+    fn pack(&self, codes: &[u8], bytes: &mut [u8]) {
+        if let Some(gguf) = self.scheme.format.gguf() {
+            return gguf.pack(codes, bytes);
+        }
+        #[inline(always)]
+        fn join(first: U8, second: U8, bits: u32) -> U8 {
+            let mask = splat((1u8 << bits) - 1);
+            let joined = |fields: U8| {
+                (fields & mask).bitcast::<U16>() | ((fields & mask).bitcast::<U16>() >> (8 - bits))
+            };
+            joined(first).narrow(joined(second))
+        }
+        let out = bytes.as_chunks_mut::<16>().0.iter_mut();
+        match self.stored_bits() {
+            8 => {
+                // Burn sign-extends integer codes only.
+                let format = self.scheme.format;
+                let mask = splat(if format.float().is_some() {
+                    u8::MAX >> (8 - format.bits)
+                } else {
+                    u8::MAX
+                });
+                out.zip(codes.as_chunks::<16>().0)
+                    .for_each(|(out, codes)| store(out, load(codes) & mask));
+            }
+            4 => out
+                .zip(codes.as_chunks::<32>().0)
+                .for_each(|(out, codes)| store(out, join(load(codes), load(&codes[16..]), 4))),
+            _ => out.zip(codes.as_chunks::<64>().0).for_each(|(out, codes)| {
+                let [a, b, c, d] = four!(|i| load(&codes[16 * i..]));
+                store(out, join(join(a, b, 2), join(c, d, 2), 4));
+            }),
+        }
+    }
+}

@@ -1,0 +1,483 @@
+//! Quantizes: measures each block, rounds its scale, and divides.
+
+use super::vectors::*;
+use super::{Calibration, Format, Geometry, Gguf, Header, Packed, ScaleDtype, Scheme};
+use crate::error::{List, Result, ensure};
+use crate::parallel::{self, Disjoint};
+use crate::simd::*;
+use crate::tensor::{BLOCK, Buffer, DType, Scratch, Tensor};
+use half::f16;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// Elements in a task: they stay in the cache between being measured and being divided.
+const TASK: usize = 1 << 15;
+
+pub fn quantize(tensor: &Tensor, scheme: Scheme) -> Result<Tensor> {
+    let mut packed = blank(scheme, tensor.shape())?;
+    let stored = tensor.with_layout(packed.geometry.swapped(tensor.layout()));
+    let geometry = &packed.geometry;
+    let is_ready = stored.dtype() == DType::F32 && stored.dense_bytes().is_some();
+    if is_ready || stored.rank() < 2 || !geometry.has_independent_rows() {
+        packed.encode(0, stored.dense_as(DType::F32)?.values())?;
+        return packed.into_tensor();
+    }
+    // Other input is converted a slab at a time, so no float32 copy of all of it exists.
+    let (count, inner) = (stored.shape()[0], stored.numel() / stored.shape()[0].max(1));
+    let step = (8 * TASK).div_ceil(inner.max(1));
+    for first in (0..count).step_by(step) {
+        let slab = stored.with_layout(stored.layout().narrowed(0, first, step.min(count - first)));
+        packed.encode(first * inner, slab.dense_as(DType::F32)?.values())?;
+    }
+    packed.into_tensor()
+}
+
+fn blank(scheme: Scheme, shape: &[usize]) -> Result<Packed> {
+    let format = scheme.format;
+    let is_writable = format.gguf().is_none_or(|gguf| gguf.values == gguf.group);
+    ensure!(
+        is_writable,
+        Dtype,
+        "{} can be read but not written; use q8_0, q5_0, q5_1, q4_0 or q4_1",
+        format.name
+    );
+    Packed::zeroed(Geometry::new(scheme, shape)?)
+}
+
+/// Quantizes a tensor that arrives some rows at a time.
+pub struct RowQuantizer {
+    packed: Packed,
+    rows_done: usize,
+}
+
+impl RowQuantizer {
+    /// `None` for a scheme in which one row's bytes depend on other rows.
+    pub fn new(scheme: Scheme, shape: &[usize]) -> Result<Option<Self>> {
+        let geometry = Geometry::new(scheme.clone(), shape)?;
+        if !geometry.has_independent_rows()
+            || !geometry.layout().is_contiguous()
+            || *geometry.shape != *shape
+        {
+            return Ok(None);
+        }
+        Ok(Some(Self {
+            packed: blank(scheme, shape)?,
+            rows_done: 0,
+        }))
+    }
+
+    /// Takes the next whole rows, in any dtype and under any shape.
+    pub fn push(&mut self, rows: &Tensor) -> Result<()> {
+        let Geometry {
+            rows: total,
+            row_len,
+            ..
+        } = self.packed.geometry;
+        let count = rows.numel() / row_len.max(1);
+        let fits = count * row_len == rows.numel() && count <= total - self.rows_done;
+        ensure!(
+            fits,
+            Shape,
+            "shape {} is not the next rows of {}",
+            List(rows.shape()),
+            List(&self.packed.geometry.shape)
+        );
+        self.packed.encode(
+            self.rows_done * row_len,
+            rows.dense_as(DType::F32)?.values(),
+        )?;
+        self.rows_done += count;
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<Tensor> {
+        let total = self.packed.geometry.rows;
+        ensure!(
+            self.rows_done == total,
+            Shape,
+            "only {} of {total} rows arrived",
+            self.rows_done
+        );
+        self.packed.into_tensor()
+    }
+}
+
+impl Geometry {
+    fn has_independent_rows(&self) -> bool {
+        !self.scheme.tensor_scale
+            && self.scale_count == self.rows * self.row_len.div_ceil(self.block_len)
+    }
+
+    /// A number of elements whose every multiple starts a unit of codes and shares no scale with what is before it.
+    fn band(&self) -> usize {
+        let (outer, inner) = (
+            self.axes[self.axes.len() - 1],
+            &self.axes[..self.axes.len() - 1],
+        );
+        let band = inner
+            .iter()
+            .fold(outer.block, |band, axis| band * axis.size);
+        if self.rows == 1 {
+            band.saturating_mul(16)
+        } else {
+            band.max(self.row_len)
+        }
+    }
+}
+
+impl Packed {
+    /// Encodes whole bands from element `start`: the whole tensor, unless its rows are independent.
+    fn encode(&mut self, start: usize, values: &[f32]) -> Result<()> {
+        let (geometry, scheme) = (&self.geometry, &self.geometry.scheme);
+        let gguf = scheme.format.gguf();
+        let (end, numel) = (start + values.len(), geometry.rows * geometry.row_len);
+        let scale_index = |element| {
+            if element == numel {
+                geometry.scale_count
+            } else {
+                geometry.scale_index(element)
+            }
+        };
+        let code_at = |element| {
+            if element == numel {
+                geometry.scale_at(0)
+            } else {
+                geometry.locate(element).0
+            }
+        };
+        let first_scale = if start == 0 { 0 } else { scale_index(start) };
+        let mut scales = Buffer::<f32>::zeroed(if gguf.is_some() {
+            0
+        } else {
+            scale_index(end) - first_scale
+        })?;
+        let mut tensor_scale = 1.0;
+        if scheme.calibration == Calibration::AbsMean {
+            measure_means(geometry, start, values, &mut scales)?;
+        }
+
+        let task = TASK.next_multiple_of(geometry.band().max(1));
+        let is_bad = AtomicBool::new(false);
+        let bytes = Disjoint::new(&mut self.bytes);
+        let run = |scales: &mut [f32], measures: bool, tensor_scale: Option<f32>| {
+            let scales = Disjoint::new(scales);
+            parallel::run(values.len().div_ceil(task), &|index| {
+                let Range {
+                    start: from,
+                    end: to,
+                } = start + index * task..end.min((start + index * task).saturating_add(task));
+                let values = &values[from - start..to - start];
+                // SAFETY: tasks start at bands, so they share no bytes of codes and no scales.
+                let codes = unsafe { bytes.slice(code_at(from), code_at(to) - code_at(from)) };
+                if let Some(gguf) = gguf {
+                    is_bad.fetch_or(!encode_gguf(geometry, gguf, values, codes), Relaxed);
+                    return;
+                }
+                let (first, count) = (scale_index(from), scale_index(to) - scale_index(from));
+                // SAFETY: as above.
+                let (scales, stored) = unsafe {
+                    (
+                        scales.slice(first - first_scale, count),
+                        bytes.slice(geometry.scale_at(first), count * scheme.scale_dtype.width()),
+                    )
+                };
+                if measures && scheme.calibration == Calibration::MinMax {
+                    measure_peaks(geometry, from, values, scales);
+                }
+                if !all_finite(scales) {
+                    is_bad.store(true, Relaxed);
+                } else if let Some(tensor_scale) = tensor_scale {
+                    choose_scales(scheme, tensor_scale, scales, stored);
+                    divide(geometry, from, values, scales, codes);
+                }
+            });
+        };
+        if scheme.tensor_scale {
+            run(&mut scales, true, None);
+            tensor_scale = choose_tensor_scale(scheme, &scales);
+        }
+        run(&mut scales, !scheme.tensor_scale, Some(tensor_scale));
+        if values.is_empty() && gguf.is_none() {
+            choose_scales(
+                scheme,
+                tensor_scale,
+                &mut scales,
+                &mut self.bytes[geometry.scale_at(first_scale)..],
+            );
+        }
+        if is_bad.into_inner() {
+            let name = scheme.format.name;
+            ensure!(
+                all_finite(values),
+                Value,
+                "the input holds NaN or an infinity as float32, which would ruin its whole block; replace it with maskedFill() or clamp()"
+            );
+            crate::error::fail!(
+                Value,
+                "the input is too large for the float16 scales of {name}; scale it down, or use q8s or q4s"
+            );
+        }
+        self.set_tensor_scale(tensor_scale);
+        Ok(())
+    }
+}
+
+/// Raises each of `peaks` to the largest magnitude in its block. Comparing bits lets NaN win.
+#[inline(never)]
+fn measure_peaks(geometry: &Geometry, mut start: usize, mut values: &[f32], peaks: &mut [f32]) {
+    let (first, magnitude) = (geometry.scale_index(start), held(i32::MAX));
+    let larger = |peak: I32, values: F32| peak.max(values.bitcast::<I32>() & magnitude);
+    while !values.is_empty() {
+        let piece = geometry.piece(start, values.len());
+        let peaks = &mut peaks[piece.first_scale - first..][..piece.scales];
+        let mut line;
+        (line, values) = values.split_at(piece.len);
+        start += piece.len;
+        if piece.block == 1 {
+            combine(peaks, line, |peak, value| {
+                larger(peak.bitcast(), value).bitcast()
+            });
+            continue;
+        }
+        for peak in peaks {
+            let block;
+            (block, line) = line.split_at(piece.block.min(line.len()));
+            let mut most: I32 = splat(*peak).bitcast();
+            let (sixteens, mut rest) = block.as_chunks();
+            for values in sixteens {
+                let [a, b, c, d] = load_sixteen(values);
+                most = larger(most, a)
+                    .max(larger(b.bitcast::<I32>() & magnitude, c))
+                    .max(d.bitcast::<I32>() & magnitude);
+            }
+            while let Some((four, others)) = rest.split_first_chunk::<4>() {
+                (most, rest) = (larger(most, load(four)), others);
+            }
+            most = rest
+                .iter()
+                .fold(most, |most, &value| larger(most, splat(value)));
+            *peak = f32::from_bits(most.reduce_max() as u32);
+        }
+    }
+}
+
+/// The mean magnitude of each block, summed in float64.
+fn measure_means(
+    geometry: &Geometry,
+    mut start: usize,
+    mut values: &[f32],
+    means: &mut [f32],
+) -> Result<()> {
+    let mut totals = Buffer::<[f64; 2]>::zeroed(means.len())?;
+    let first = if values.is_empty() {
+        0
+    } else {
+        geometry.scale_index(start)
+    };
+    while !values.is_empty() {
+        let piece = geometry.piece(start, values.len());
+        for ([total, count], block) in totals[piece.first_scale - first..]
+            .iter_mut()
+            .zip(values[..piece.len].chunks(piece.block))
+        {
+            let (fours, rest) = block.as_chunks::<4>();
+            let sums = fours.iter().fold(splat(0.0f64), |sums, four| {
+                let (low, high) = load(four).abs().widen();
+                sums + (low + high)
+            });
+            *total += rest
+                .iter()
+                .fold(sums.reduce_sum(), |sum, value| sum + f64::from(value.abs()));
+            *count += block.len() as f64;
+        }
+        (start, values) = (start + piece.len, &values[piece.len..]);
+    }
+    for (mean, [total, count]) in means.iter_mut().zip(totals.iter()) {
+        *mean = ((total / count.max(1.0)) as f32).abs();
+    }
+    Ok(())
+}
+
+/// Dividing by this gives 2 alpha / (b - a), without overflowing on the way.
+fn half_range(format: &Format) -> f32 {
+    let (least, most) = format.range();
+    (most - least) / 2.0
+}
+
+fn choose_tensor_scale(scheme: &Scheme, alphas: &[f32]) -> f32 {
+    let scale = (peak(alphas) / half_range(scheme.format) / scheme.scale_dtype.max()).min(f32::MAX);
+    // Over scales with float32's range it would be subnormal, and too coarse, for all ordinary input.
+    let is_narrow = matches!(scheme.scale_dtype, ScaleDtype::F16 | ScaleDtype::UE4M3);
+    if is_narrow && scale > 0.0 {
+        scale
+    } else {
+        scale.max(f32::MIN_POSITIVE)
+    }
+}
+
+/// Stores the scale for each of `alphas`, and replaces it by the number that its block is divided by.
+fn choose_scales(scheme: &Scheme, tensor_scale: f32, alphas: &mut [f32], stored: &mut [u8]) {
+    let half_range = half_range(scheme.format);
+    update(alphas, |alpha| alpha / half_range / tensor_scale);
+    scheme.scale_dtype.round_up(alphas);
+    scheme.scale_dtype.store(alphas, stored);
+    // The product underflows only for a block of zeros. Dividing by a subnormal is slow, too.
+    update(alphas, |scale| {
+        (scale * tensor_scale)
+            .simd_eq(splat(0.0f32))
+            .select(splat(1.0f32), scale * tensor_scale)
+    });
+}
+
+#[inline(never)]
+fn divide(geometry: &Geometry, start: usize, values: &[f32], divisors: &[f32], bytes: &mut [u8]) {
+    let (format, first) = (geometry.scheme.format, geometry.scale_index(start));
+    let (least, most) = (splat(format.range().0), splat(format.range().1));
+    let (mut divisor_room, mut code_room, mut padding_room) =
+        (Scratch::uninit(), Scratch::uninit(), Scratch::uninit());
+    for (index, mut values) in values.chunks(BLOCK).enumerate() {
+        let (len, padded) = (values.len(), values.len().next_multiple_of(16));
+        let each: &mut [f32] = divisor_room.take(padded);
+        let mut done = 0;
+        while done < len {
+            let piece = geometry.piece(start + index * BLOCK + done, len - done);
+            spread(
+                &divisors[piece.first_scale - first..],
+                piece.block,
+                piece.phase,
+                &mut each[done..][..piece.len],
+            );
+            done += piece.len;
+        }
+        if padded > len {
+            let longer = padding_room.take(padded);
+            longer[..len].copy_from_slice(values);
+            values = longer;
+        }
+        let codes: &mut [i8] = code_room.take(padded);
+        macro_rules! round_with {
+            ($round:expr) => {{
+                let round = $round;
+                for ((codes, values), each) in codes
+                    .as_chunks_mut::<16>()
+                    .0
+                    .iter_mut()
+                    .zip(values.as_chunks().0)
+                    .zip(each.as_chunks().0)
+                {
+                    let (values, each) = (load_sixteen(values), load_sixteen(each));
+                    store(
+                        codes,
+                        round(four!(|i| (values[i] / each[i]).pmax(least).pmin(most))),
+                    );
+                }
+            }};
+        }
+        let rounder = held(ROUNDER);
+        match format.float() {
+            Some(float) => round_with!(float.encoder()),
+            None => round_with!(|values: [F32; 4]| narrow_to_bytes(four!(|i| (values[i]
+                + rounder)
+                .bitcast::<I32>()
+                - rounder.bitcast::<I32>()))),
+        }
+        geometry.write_codes(bytes, index * BLOCK, &codes[..len]);
+    }
+}
+
+/// Writes whole blocks as ggml's reference code does. False if a value or a scale is not finite.
+#[inline(never)]
+fn encode_gguf(geometry: &Geometry, gguf: &Gguf, values: &[f32], bytes: &mut [u8]) -> bool {
+    let format = geometry.scheme.format;
+    let (zero, rounder) = (f32::from(gguf.zero), held(ROUNDER));
+    let (least_code, most_code) = (
+        splat(format.range().0 + zero),
+        splat(format.range().1 + zero),
+    );
+    let code_of_zero = (rounder + zero).bitcast::<I32>();
+    // ggml rounds 8-bit codes half away from zero, and the others half up.
+    let (bias, bias_sign) = if format.bits == 8 {
+        (0.5f32.next_down(), -0.0f32)
+    } else {
+        (zero + 0.5, 0.0)
+    };
+    let (bias, bias_sign) = (splat(bias).to_bits(), splat(bias_sign).to_bits());
+    let (magnitude, mut peak) = (held(i32::MAX), splat(0i32));
+    let blocks = values
+        .chunks(geometry.row_len)
+        .flat_map(|row| row.chunks(32));
+    let mut room = Scratch::uninit();
+    let (mut blocks, mut is_finite) = (blocks, true);
+    for bytes in bytes.chunks_mut(64 * gguf.bytes) {
+        let codes: &mut [[i8; 32]] = room.take(bytes.len() / gguf.bytes);
+        for ((block, codes), values) in bytes
+            .chunks_exact_mut(gguf.bytes)
+            .zip(codes.iter_mut())
+            .zip(&mut blocks)
+        {
+            let mut padded;
+            let values = match values.first_chunk::<32>() {
+                Some(values) => values,
+                None => {
+                    // Repeating a value leaves the block's range as it is.
+                    padded = [values[0]; 32];
+                    padded[..values.len()].copy_from_slice(values);
+                    &padded
+                }
+            };
+            let halves = values.as_chunks::<16>().0;
+            let (first, second) = (load_sixteen(&halves[0]), load_sixteen(&halves[1]));
+            let [a, b, c, d] = four!(|i| (first[i].bitcast::<I32>() & magnitude)
+                .max(second[i].bitcast::<I32>() & magnitude));
+            peak = peak.max(a.max(b).max(c.max(d)));
+            let extreme = |choose: fn(F32, F32) -> F32| {
+                let [a, b, c, d] = four!(|i| choose(first[i], second[i]));
+                let all = choose(choose(a, b), choose(c, d));
+                let pairs = choose(all, all.rotate_elements_left::<2>());
+                choose(pairs, pairs.rotate_elements_left::<1>())[0]
+            };
+            let (least, most) = (extreme(F32::pmin), extreme(F32::pmax));
+            let (d, min) = if gguf.has_min {
+                ((most - least) / most_code[0], least)
+            } else if format.bits == 8 {
+                (if most > -least { most } else { least }.abs() / 127.0, 0.0)
+            } else if most == -least {
+                (
+                    values
+                        .iter()
+                        .find(|value| value.abs() == most)
+                        .map_or(most, |&first| first)
+                        / -zero,
+                    0.0,
+                )
+            } else {
+                (if most > -least { most } else { least } / -zero, 0.0)
+            };
+            let inverse = if d == 0.0 { 0.0 } else { 1.0 / d };
+            for (codes, values) in codes.as_chunks_mut::<16>().0.iter_mut().zip(halves) {
+                let values = load_sixteen(values);
+                store(
+                    codes,
+                    narrow_to_bytes(four!(|i| {
+                        let scaled = (values[i] - min) * inverse;
+                        let whole = (scaled
+                            + F32::from_bits(bias | (scaled.to_bits() & bias_sign)))
+                        .trunc();
+                        (least_code.pmax(whole).pmin(most_code) + rounder).bitcast::<I32>()
+                            - code_of_zero
+                    })),
+                );
+            }
+            let both = halves::narrow_f16(splat(d), splat(min));
+            let header = Header {
+                d: f16::from_bits(both[0]),
+                dmin: f16::from_bits(both[4]),
+                ..Header::default()
+            };
+            is_finite &= header.d.is_finite() && header.dmin.is_finite();
+            gguf.set_header(&header, block);
+        }
+        gguf.pack(bytemuck::cast_slice(codes), bytes);
+    }
+    is_finite && peak.reduce_max() <= f32::MAX.to_bits() as i32
+}

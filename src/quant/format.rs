@@ -1,0 +1,129 @@
+//! The format table: one row for each quantized dtype.
+
+use super::gguf::{Fields, Gguf, Plane, Scales};
+use super::minifloat::{E2M1, E4M3, E5M2, Minifloat};
+
+pub struct Format {
+    pub name: &'static str,
+    pub bits: u32,
+    pub kind: Kind,
+}
+
+pub enum Kind {
+    /// Two's complement codes, times a scale.
+    Integer { min: i8, max: i8 },
+    /// Minifloat codes, times a scale.
+    Float(&'static Minifloat),
+    /// Blocks that hold their own scales.
+    Gguf(&'static Gguf),
+}
+
+const fn integer(name: &'static str, bits: u32, min: i8, max: i8) -> Format {
+    Format {
+        name,
+        bits,
+        kind: Kind::Integer { min, max },
+    }
+}
+
+const fn float(name: &'static str, float: &'static Minifloat) -> Format {
+    Format {
+        name,
+        bits: float.bits,
+        kind: Kind::Float(float),
+    }
+}
+
+/// `values in bytes`, the code that means zero, the planes of low and high bits as (offset, bits, span), the scales.
+macro_rules! gguf {
+    ($name:literal, $values:literal in $bytes:literal, $zero:literal, $low:expr, $high:expr, $scales:expr) => {{
+        const BLOCK: Gguf = Gguf::new(
+            $values,
+            $bytes,
+            $zero,
+            Plane::new($low),
+            Plane::new($high),
+            $scales,
+        );
+        Format {
+            name: $name,
+            bits: $low.1 + $high.1,
+            kind: Kind::Gguf(&BLOCK),
+        }
+    }};
+}
+
+const NONE: (usize, u32, usize) = (0, 0, 16);
+
+/// Where the float16 scale and minimum lie.
+const fn scales(d: usize, dmin: Option<usize>, fields: Fields) -> Scales {
+    Scales { d, dmin, fields }
+}
+
+pub static FORMATS: [Format; 19] = [
+    integer("q8f", 8, -128, 127),
+    integer("q8s", 8, -127, 127),
+    integer("q4f", 4, -8, 7),
+    integer("q4s", 4, -7, 7),
+    integer("q2f", 2, -2, 1),
+    integer("q2s", 2, -1, 1),
+    float("e4m3", &E4M3),
+    float("e5m2", &E5M2),
+    float("e2m1", &E2M1),
+    gguf!("q8_0", 32 in 34, 0, (2, 8, 16), NONE, scales(0, None, Fields::None)),
+    gguf!("q4_0", 32 in 18, 8, (2, 4, 16), NONE, scales(0, None, Fields::None)),
+    gguf!("q4_1", 32 in 20, 0, (4, 4, 16), NONE, scales(0, Some(2), Fields::None)),
+    gguf!("q5_0", 32 in 22, 16, (6, 4, 16), (2, 1, 1), scales(0, None, Fields::None)),
+    gguf!("q5_1", 32 in 24, 0, (8, 4, 16), (4, 1, 1), scales(0, Some(2), Fields::None)),
+    gguf!("q2_k", 256 in 84, 0, (16, 2, 32), NONE, scales(80, Some(82), Fields::Nibbles)),
+    gguf!("q3_k", 256 in 110, 4, (32, 2, 32), (0, 1, 32), scales(108, None, Fields::SixBits)),
+    gguf!("q4_k", 256 in 144, 0, (16, 4, 32), NONE, scales(0, Some(2), Fields::SixBitPairs)),
+    gguf!("q5_k", 256 in 176, 0, (48, 4, 32), (16, 1, 32), scales(0, Some(2), Fields::SixBitPairs)),
+    gguf!("q6_k", 256 in 210, 32, (0, 4, 64), (128, 2, 32), scales(208, None, Fields::Bytes)),
+];
+
+impl Format {
+    /// In any letter case.
+    pub fn named(name: &str) -> Option<&'static Self> {
+        FORMATS
+            .iter()
+            .find(|format| format.name.eq_ignore_ascii_case(name))
+    }
+
+    #[inline]
+    pub fn gguf(&self) -> Option<&'static Gguf> {
+        if let Kind::Gguf(gguf) = self.kind {
+            Some(gguf)
+        } else {
+            None
+        }
+    }
+
+    #[inline]
+    pub fn float(&self) -> Option<&'static Minifloat> {
+        if let Kind::Float(float) = self.kind {
+            Some(float)
+        } else {
+            None
+        }
+    }
+
+    /// The least and the greatest code.
+    pub fn range(&self) -> (f32, f32) {
+        match self.kind {
+            Kind::Integer { min, max } => (min.into(), max.into()),
+            Kind::Float(float) => (-float.max, float.max),
+            Kind::Gguf(_) if self.bits == 8 => (-127.0, 127.0),
+            Kind::Gguf(gguf) => (
+                f32::from(-gguf.zero),
+                ((1 << self.bits) - 1 - i32::from(gguf.zero)) as f32,
+            ),
+        }
+    }
+}
+
+impl PartialEq for Format {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}

@@ -1,0 +1,215 @@
+//! Where each element's code and scale lie in the packed bytes.
+
+use super::{Scheme, Store};
+use crate::error::{List, Result, ensure};
+use crate::tensor::{Layout, Shape, checked_numel, out_of_memory, resolve_dim};
+use smallvec::SmallVec;
+
+/// One or more neighbouring dims of the storage, along which the scale changes every `block` elements.
+#[derive(Clone, Copy)]
+pub(super) struct Axis {
+    pub size: usize,
+    pub block: usize,
+    /// `size / block`, rounded up.
+    pub blocks: usize,
+}
+
+#[derive(Clone)]
+pub struct Geometry {
+    /// As users see it, with `packed_dim` -1 for the last dim and from the front for the others.
+    pub scheme: Scheme,
+    /// Of the storage: the packed dim is swapped with the last.
+    pub shape: Shape,
+    pub rows: usize,
+    pub row_len: usize,
+    /// A block's extent along a row, at most `row_len`.
+    pub block_len: usize,
+    pub scale_count: usize,
+    pub byte_len: usize,
+    /// The bytes of a row's codes; for GGUF, with its scales.
+    pub row_bytes: usize,
+    /// From the innermost out. Never empty.
+    pub(super) axes: SmallVec<[Axis; 4]>,
+}
+
+/// A run of elements whose scales follow one another.
+pub(super) struct Piece {
+    pub len: usize,
+    pub first_scale: usize,
+    pub scales: usize,
+    /// The elements that one scale serves, and how many of them lie before the run.
+    pub block: usize,
+    pub phase: usize,
+}
+
+impl Geometry {
+    /// Checks a scheme against the shape that users see.
+    pub fn new(mut scheme: Scheme, shape: &[usize]) -> Result<Self> {
+        let numel = checked_numel(shape)?;
+        let (format, rank) = (scheme.format, shape.len().max(1));
+        let packed_dim = resolve_dim(scheme.packed_dim, rank)?;
+        scheme.packed_dim = if packed_dim == rank - 1 {
+            -1
+        } else {
+            packed_dim as isize
+        };
+        let block = scheme.block.as_deref().unwrap_or(&[1]);
+        ensure!(
+            !block.is_empty() && !block.contains(&0),
+            Value,
+            "block {} is empty; give sizes of at least 1",
+            List(block)
+        );
+        ensure!(
+            block.len() <= rank,
+            Shape,
+            "block {} has more dims than shape {}",
+            List(block),
+            List(shape)
+        );
+        ensure!(
+            format.gguf().is_none() || scheme == Scheme::new(format),
+            Packing,
+            "the name {} fixes its scheme; leave the options out, or use a dtype such as q4s",
+            format.name
+        );
+        ensure!(
+            scheme.store != Store::PackedNative || format.name == "e2m1",
+            Packing,
+            "the \"packedNative\" store is for e2m1; use \"u32\" or \"native\" for {}",
+            format.name
+        );
+
+        let (mut shape, mut extents) = (Shape::from_slice(shape), scheme.extents(shape.len()));
+        if scheme.store != Store::Native && packed_dim != rank - 1 {
+            shape.swap(packed_dim, rank - 1);
+            extents.swap(packed_dim, rank - 1);
+        }
+        let mut axes = SmallVec::<[Axis; 4]>::from_elem(
+            Axis {
+                size: 1,
+                block: 1,
+                blocks: 1,
+            },
+            1,
+        );
+        for (depth, (&size, &extent)) in shape.iter().zip(&extents).rev().enumerate() {
+            let block = extent.min(size).max(1);
+            let (blocks, last) = (size.div_ceil(block), axes.len() - 1);
+            let inner: &mut Axis = &mut axes[last];
+            // A GGUF block is as long as its format says, however short the row.
+            let whole = inner.size.is_multiple_of(inner.block)
+                && format
+                    .gguf()
+                    .is_none_or(|gguf| depth == 0 || inner.block == gguf.values);
+            if size == 1 || (inner.blocks == 1 && whole) {
+                *inner = Axis {
+                    size: inner.size * size,
+                    block: inner.block * block,
+                    blocks: inner.blocks * blocks,
+                };
+            } else if block == 1 && whole {
+                *inner = Axis {
+                    size: inner.size * size,
+                    block: inner.block,
+                    blocks: inner.blocks * size,
+                };
+            } else {
+                axes.push(Axis {
+                    size,
+                    block,
+                    blocks,
+                });
+            }
+        }
+
+        let row_len = shape.last().map_or(1, |&size| size);
+        let rows = numel.checked_div(row_len).unwrap_or(0);
+        let block_len = extents
+            .last()
+            .map_or(1, |&extent| extent.min(row_len).max(1));
+        let scale_count = if scheme.block.is_none() {
+            1
+        } else {
+            axes.iter().map(|axis| axis.blocks).product()
+        };
+        let (unit_bytes, scale_width) = match (format.gguf(), scheme.store) {
+            (Some(gguf), _) => (gguf.bytes, 0),
+            (_, store) => (
+                if store == Store::U32 { 4 } else { 1 },
+                scheme.scale_dtype.width(),
+            ),
+        };
+        let row_bytes = row_len.div_ceil(scheme.packing_factor()) as u64 * unit_bytes as u64;
+        let bytes = rows as u64 * row_bytes
+            + scale_count as u64 * scale_width as u64
+            + 4 * u64::from(scheme.tensor_scale);
+        let byte_len = i32::try_from(bytes).map_err(|_| out_of_memory(bytes))? as usize;
+        Ok(Self {
+            scheme,
+            shape,
+            rows,
+            row_len,
+            block_len,
+            scale_count,
+            byte_len,
+            row_bytes: row_bytes as usize,
+            axes,
+        })
+    }
+
+    /// Swaps the packed dim with the last: from the order that users see to the stored order, or back.
+    pub fn swapped(&self, layout: &Layout) -> Layout {
+        match usize::try_from(self.scheme.packed_dim) {
+            Ok(dim) if self.scheme.store != Store::Native => {
+                layout.transposed(dim, layout.rank() - 1)
+            }
+            _ => layout.clone(),
+        }
+    }
+
+    /// The whole storage as users see it.
+    pub fn layout(&self) -> Layout {
+        self.swapped(&Layout::contiguous(&self.shape))
+    }
+
+    /// The number of the block that holds an element.
+    pub fn scale_index(&self, mut element: usize) -> usize {
+        let (mut index, mut step) = (0, 1);
+        for axis in &self.axes {
+            index += element % axis.size / axis.block * step;
+            element /= axis.size;
+            step *= axis.blocks;
+        }
+        index
+    }
+
+    /// Where a block's scale lies. Not for GGUF.
+    #[inline]
+    pub(super) fn scale_at(&self, index: usize) -> usize {
+        self.rows * self.row_bytes + index * self.scheme.scale_dtype.width()
+    }
+
+    /// The longest run from `start`, up to `len` elements, whose scales are evenly spaced.
+    #[inline]
+    pub(super) fn piece(&self, start: usize, len: usize) -> Piece {
+        let Axis {
+            size,
+            block,
+            blocks,
+        } = self.axes[0];
+        let (line, column) = (start / size, start % size);
+        let (len, phase) = (len.min(size - column), column % block);
+        let first_scale = match *self.axes.as_slice() {
+            [_] | [_, Axis { block: 1, .. }] => line * blocks + column / block,
+            _ => self.scale_index(start),
+        };
+        Piece {
+            len,
+            first_scale,
+            scales: (phase + len).div_ceil(block),
+            block,
+            phase,
+        }
+    }
+}

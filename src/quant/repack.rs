@@ -1,0 +1,257 @@
+//! Builds packed tensors from parts of others, moving codes and scales as they are.
+
+use super::views::exact_scheme;
+use super::{Geometry, Packed, Scheme, computed, in_stored_order, scheme};
+use crate::error::{List, Result, ensure, error};
+use crate::tensor::{BLOCK, DType, Layout, Scratch, Shape, Tensor, reserve};
+
+/// A view's elements in storage of their own, under a scheme that is exact for it.
+pub(super) fn packed_copy(view: &Tensor, scheme: Scheme) -> Result<Tensor> {
+    let mut target = Packed::zeroed(Geometry::new(scheme, view.shape())?)?;
+    target.paste(&target.geometry.layout(), view)?;
+    target.into_tensor()
+}
+
+/// Joins tensors whose shapes agree but for `dim`. `None` unless all are quantized under one scheme.
+pub fn cat(tensors: &[&Tensor], dim: usize) -> Result<Option<Tensor>> {
+    let comparable = |tensor: &Tensor| {
+        scheme(tensor).map(|scheme| Scheme {
+            block: Some(scheme.extents(tensor.rank())),
+            calibration: super::Calibration::MinMax,
+            ..scheme
+        })
+    };
+    let mut parts = Vec::new();
+    reserve(&mut parts, tensors.len())?;
+    parts.extend(tensors.iter().filter(|tensor| tensor.numel() > 0));
+    let Some(&first) = parts.first().copied().or(tensors.first()) else {
+        return Ok(None);
+    };
+    let shared = comparable(first);
+    if shared.is_none()
+        || parts
+            .iter()
+            .any(|part: &&&Tensor| comparable(part) != shared)
+    {
+        return Ok(None);
+    }
+    let mut shape = Shape::from_slice(first.shape());
+    let sizes = tensors
+        .iter()
+        .filter(|tensor| tensor.rank() == first.rank())
+        .map(|tensor| tensor.shape()[dim]);
+    shape[dim] = sizes.fold(0, usize::saturating_add);
+    let mut target = Packed::zeroed(Geometry::new(exact_scheme(first)?, &shape)?)?;
+    let (layout, block) = (
+        target.geometry.layout(),
+        target.geometry.scheme.extents(shape.len())[dim],
+    );
+    let (mut start, mut tensor_wide) = (0usize, None);
+    for part in parts {
+        exact_scheme(part)?;
+        ensure!(
+            start.is_multiple_of(block) || block == usize::MAX,
+            Packing,
+            "a tensor would start at {start} along dim {dim}, inside a block of {block}; join along another dim, or dequantize() first"
+        );
+        target.paste(
+            &layout.narrowed(dim, start, part.shape()[dim]),
+            &in_stored_order(part)?,
+        )?;
+        let scales = (
+            target.tensor_scale().to_bits(),
+            (block == usize::MAX).then(|| target.scale(0).to_bits()),
+        );
+        ensure!(
+            *tensor_wide.get_or_insert(scales) == scales,
+            Packing,
+            "the tensors have different tensor-wide scales; quantize them in blocks and without tensorScale, or dequantize() first"
+        );
+        start += part.shape()[dim];
+    }
+    target.into_tensor().map(Some)
+}
+
+/// The given positions of `dim`, all of them in range, still packed.
+pub fn index_select(tensor: &Tensor, dim: usize, positions: &[usize]) -> Result<Tensor> {
+    ensure!(
+        tensor.is_quantized(),
+        Dtype,
+        "packed: true needs a quantized tensor, not {}; leave it out",
+        tensor.dtype_name()
+    );
+    ensure!(
+        tensor.rank() > 0,
+        Packing,
+        "a 0-d tensor has no dim to select packed values from; use reshape([1])"
+    );
+    let mut shape = Shape::from_slice(tensor.shape());
+    let size = std::mem::replace(&mut shape[dim], positions.len());
+    let mut target = Packed::zeroed(Geometry::new(exact_scheme(tensor)?, &shape)?)?;
+    let block = if target.geometry.scheme.block.is_none() {
+        1
+    } else {
+        target.geometry.scheme.extents(shape.len())[dim]
+    };
+    for run in positions.chunks(block) {
+        let is_block = run[0].is_multiple_of(block)
+            && run
+                .iter()
+                .copied()
+                .eq(run[0]..size.min(run[0].saturating_add(block)));
+        ensure!(
+            is_block || size == 1 && positions.len() <= block,
+            Packing,
+            "the index cuts blocks of {block} along dim {dim} of shape {}; select whole blocks or along another dim, or leave out packed",
+            List(tensor.shape())
+        );
+    }
+    let source = in_stored_order(tensor)?;
+    let (layout, source_layout) = (target.geometry.layout(), source.layout());
+    let mut paster = Paster::new(&mut target, &source, &layout, source_layout)?;
+    let mut start = 0;
+    for run in positions.chunk_by(|&first, &second| first + 1 == second) {
+        paster.paste_run(dim, start, run[0], run.len())?;
+        start += run.len();
+    }
+    target.into_tensor()
+}
+
+/// Copies from a view to a place in packed storage. Both layouts are in the target's stored order.
+struct Paster<'a> {
+    target: &'a mut Packed,
+    tensor: &'a Tensor,
+    source: &'a Packed,
+    to: Layout,
+    from: Layout,
+}
+
+impl Packed {
+    /// Writes `view`, whose storage is [`Packed`], at `place`. The blocks of the two must line up.
+    fn paste(&mut self, place: &Layout, view: &Tensor) -> Result<()> {
+        Paster::new(self, view, place, view.layout())?.paste()
+    }
+
+    /// Where the bytes of block `index`'s scale are. A GGUF block is copied whole.
+    fn scale_bytes(&self, index: usize, count: usize) -> std::ops::Range<usize> {
+        match self.geometry.scheme.format.gguf() {
+            Some(gguf) => index * gguf.bytes..(index + count) * gguf.bytes,
+            None => self.geometry.scale_at(index)..self.geometry.scale_at(index + count),
+        }
+    }
+}
+
+impl<'a> Paster<'a> {
+    fn new(target: &'a mut Packed, tensor: &'a Tensor, to: &Layout, from: &Layout) -> Result<Self> {
+        let source: &Packed = tensor
+            .encoding()
+            .ok_or_else(|| error!(Internal, "the storage is not packed"))?;
+        target.set_tensor_scale(source.tensor_scale());
+        let (to, from) = (target.geometry.swapped(to), target.geometry.swapped(from));
+        let mut paster = Self {
+            target,
+            tensor,
+            source,
+            to,
+            from,
+        };
+        if source.geometry.scheme.block.is_none() {
+            paster.copy_scales(0, 0, 1);
+        }
+        Ok(paster)
+    }
+
+    /// Pastes `len` positions of `dim`, which is counted as users do.
+    fn paste_run(&mut self, dim: usize, to: usize, from: usize, len: usize) -> Result<()> {
+        let (last, scheme) = (self.to.rank() - 1, &self.target.geometry.scheme);
+        let packed_dim = if scheme.packed_dim < 0 || scheme.store == super::Store::Native {
+            last
+        } else {
+            scheme.packed_dim as usize
+        };
+        let dim = if dim == packed_dim {
+            last
+        } else if dim == last {
+            packed_dim
+        } else {
+            dim
+        };
+        let offsets = (self.to.offset, self.from.offset);
+        self.to.offset += to * self.to.strides[dim] as usize;
+        self.from.offset = self
+            .from
+            .offset
+            .wrapping_add_signed(from as isize * self.from.strides[dim]);
+        (self.to.shape[dim], self.from.shape[dim]) = (len, len);
+        self.paste()?;
+        (self.to.offset, self.from.offset) = offsets;
+        Ok(())
+    }
+
+    fn copy_scales(&mut self, to: usize, from: usize, count: usize) {
+        let place = self.target.scale_bytes(to, count);
+        self.target.bytes[place]
+            .copy_from_slice(&self.source.bytes[self.source.scale_bytes(from, count)]);
+    }
+
+    fn paste(&mut self) -> Result<()> {
+        let (len, step) = self
+            .from
+            .dims()
+            .last()
+            .filter(|&(len, _)| len != 1)
+            .unwrap_or((1, 1));
+        let (source, numel) = (self.source, self.to.numel());
+        // Codes that are not adjacent are first put in order by the general copy, a byte each.
+        let read = |packed: &Packed, start, out: &mut [u8]| {
+            packed.read_codes(start, bytemuck::cast_slice_mut(out))
+        };
+        let gathered = (step != 1)
+            .then(|| computed(self.tensor, DType::I8, self.from.clone(), Box::new(read))?.dense())
+            .transpose()?;
+        let block_len = self.target.geometry.block_len;
+        for first in (0..numel).step_by(len.max(1)) {
+            let (to, from) = (self.to.offset_of(first), self.from.offset_of(first));
+            let (index, count) = (
+                self.target.geometry.scale_index(to),
+                len.div_ceil(block_len),
+            );
+            let is_gguf = source.geometry.scheme.format.gguf().is_some();
+            if is_gguf || step == 1 && source.geometry.axes[0].block == block_len {
+                self.copy_scales(index, source.geometry.scale_index(from), count);
+            } else {
+                for block in 0..count {
+                    let element = from.wrapping_add_signed((block * block_len) as isize * step);
+                    self.copy_scales(index + block, source.geometry.scale_index(element), 1);
+                }
+            }
+            match &gathered {
+                Some(codes) => self.target.write_codes(to, &codes.values()[first..][..len]),
+                None if is_gguf => {}
+                None => self.copy_codes(to, from, len),
+            }
+        }
+        Ok(())
+    }
+
+    fn copy_codes(&mut self, to: usize, from: usize, len: usize) {
+        let ((to_byte, to_skip, _), (from_byte, from_skip, rest)) = (
+            self.target.geometry.locate(to),
+            self.source.geometry.locate(from),
+        );
+        let unit = self.source.geometry.unit().0;
+        let bytes = if to_skip == 0 && from_skip == 0 {
+            len.min(rest) / unit
+        } else {
+            0
+        };
+        self.target.bytes[to_byte..][..bytes]
+            .copy_from_slice(&self.source.bytes[from_byte..][..bytes]);
+        let mut room = Scratch::uninit();
+        for done in (bytes * unit..len).step_by(BLOCK) {
+            let codes = room.take(BLOCK.min(len - done));
+            self.source.read_codes(from + done, codes);
+            self.target.write_codes(to + done, codes);
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Vector steps that the codecs share.
+
+use crate::simd::*;
+use bytemuck::Pod;
+
+/// The first sixteen bytes of `values`, or as many as there are and then zeros.
+#[inline(always)]
+pub fn load_clipped<T: Pod>(values: &[T]) -> U8 {
+    #[inline(never)]
+    fn short(bytes: &[u8]) -> [u8; 16] {
+        let mut padded = [0; 16];
+        padded[..bytes.len()].copy_from_slice(bytes);
+        padded
+    }
+    let bytes: &[u8] = bytemuck::cast_slice(values);
+    if bytes.len() >= 16 {
+        load(bytes)
+    } else {
+        load(&short(bytes))
+    }
+}
+
+/// Sixteen unsigned bytes shifted right, with stray bits on top. Byte shifts take several instructions on x64.
+#[inline(always)]
+pub fn shift_down(bytes: U8, by: u32) -> U8 {
+    (bytes.bitcast::<U16>() >> by).bitcast()
+}
+
+/// Sixteen bytes shifted left. Bits that leave one byte enter the next.
+#[inline(always)]
+pub fn shift_up(bytes: U8, by: u32) -> U8 {
+    (bytes.bitcast::<U16>() << by).bitcast()
+}
+
+/// A vector that V8 keeps in a register. It rebuilds one that it knows to be constant in every turn of a loop.
+#[inline(always)]
+pub fn held<T: Lane>(value: T) -> V<T> {
+    std::hint::black_box(splat(value))
+}
+
+#[inline(always)]
+pub fn integers_to_floats(codes: U8) -> [F32; 4] {
+    let (low, high) = codes.bitcast::<I8>().widen();
+    let ((a, b), (c, d)) = (low.widen(), high.widen());
+    [a.to_float(), b.to_float(), c.to_float(), d.to_float()]
+}
+
+/// Sixteen bfloat16 values, from their low and their high bytes.
+#[inline(always)]
+pub fn bytes_to_floats(low: U8, high: U8) -> [F32; 4] {
+    let (first, second) = low.interleave(high);
+    let ((a, b), (c, d)) = (
+        halves::widen_bf16(first.bitcast()),
+        halves::widen_bf16(second.bitcast()),
+    );
+    [a, b, c, d]
+}
+
+/// Sixteen integers in -128..=127 as bytes.
+#[inline(always)]
+pub fn narrow_to_bytes([a, b, c, d]: [I32; 4]) -> I8 {
+    a.saturating_narrow(b)
+        .saturating_narrow(c.saturating_narrow(d))
+}
+
+/// Adding this rounds a small float to a whole number, ties to even, and leaves it in the low bits.
+pub const ROUNDER: f32 = (3 << 22) as f32;
+
+/// `[f(0), f(1), f(2), f(3)]`, spelled out so that the vectors stay in registers.
+macro_rules! four {
+    (|$index:ident| $value:expr) => {
+        seq_macro::seq!(I in 0..4 { [#({ let $index: usize = I; $value },)*] })
+    };
+}
+pub(super) use four;
+
+#[inline(always)]
+pub fn load_sixteen(values: &[f32; 16]) -> [F32; 4] {
+    four!(|i| load(&values[4 * i..]))
+}
+
+#[inline(always)]
+pub fn store_sixteen(out: &mut [f32; 16], values: [F32; 4]) {
+    four!(|i| store(&mut out[4 * i..], values[i]));
+}
+
+/// Replaces each of `values` by `f` of it and its counterpart in `others`.
+#[inline(always)]
+pub fn combine(values: &mut [f32], others: &[f32], f: impl Fn(F32, F32) -> F32) {
+    let others = &others[..values.len()];
+    let (whole, rest) = values.as_chunks_mut::<4>();
+    let (other_whole, other_rest) = others.as_chunks::<4>();
+    for (values, others) in whole.iter_mut().zip(other_whole) {
+        let result = f(load(values), load(others));
+        store(values, result);
+    }
+    for (value, &other) in rest.iter_mut().zip(other_rest) {
+        *value = f(splat(*value), splat(other))[0];
+    }
+}
+
+#[inline(never)]
+pub fn multiply(values: &mut [f32], factors: &[f32]) {
+    combine(values, factors, |value, factor| value * factor);
+}
+
+#[inline(never)]
+pub fn add(values: &mut [f32], terms: &[f32]) {
+    combine(values, terms, |value, term| value + term);
+}
+
+/// Fills `out` with each of `values` repeated `times`, but for the first `skipped` repeats.
+#[inline(never)]
+pub fn spread(values: &[f32], times: usize, skipped: usize, out: &mut [f32]) {
+    if times == 1 {
+        return out.copy_from_slice(&values[..out.len()]);
+    }
+    let (mut at, mut end) = (0, times - skipped);
+    for &value in values {
+        let stop = end.min(out.len());
+        // A store may run into the next value's place, which is filled afterwards.
+        while at < stop && at + 4 <= out.len() {
+            store(&mut out[at..], splat(value));
+            at += 4;
+        }
+        while at < stop {
+            out[at] = value;
+            at += 1;
+        }
+        if stop == out.len() {
+            return;
+        }
+        (at, end) = (stop, stop + times);
+    }
+}
+
+/// Replaces each of `values` by `f` of it.
+#[inline(always)]
+pub fn update(values: &mut [f32], f: impl Fn(F32) -> F32) {
+    let (whole, rest) = values.as_chunks_mut::<4>();
+    for values in whole {
+        let result = f(load(values));
+        store(values, result);
+    }
+    rest.iter_mut()
+        .for_each(|value| *value = f(splat(*value))[0]);
+}
+
+/// The largest magnitude, or NaN if there is one.
+#[inline(never)]
+pub fn peak(values: &[f32]) -> f32 {
+    let magnitude = held(i32::MAX);
+    let (whole, rest) = bytemuck::cast_slice::<_, i32>(values).as_chunks::<4>();
+    let most = whole
+        .iter()
+        .fold(splat(0i32), |most, bits| most.max(load(bits) & magnitude));
+    f32::from_bits(
+        rest.iter()
+            .fold(most.reduce_max(), |most, bits| most.max(bits & i32::MAX)) as u32,
+    )
+}
+
+pub fn all_finite(values: &[f32]) -> bool {
+    peak(values).is_finite()
+}
