@@ -1,8 +1,10 @@
 //! The operators, one module for each family.
 
+pub mod conv;
 pub mod convert;
 pub mod create;
 pub mod mask;
+pub mod matmul;
 pub mod print;
 pub mod random;
 pub mod view;

@@ -1,7 +1,9 @@
 //! The public operators, one file for each family.
 
+mod conv;
 mod create;
 mod mask;
+mod matmul;
 pub mod quant;
 mod read;
 mod view;
@@ -13,9 +15,11 @@ pub type Entry = fn(&js_sys::Array) -> Result<i32>;
 
 pub static FAMILIES: &[(&str, &[Entry])] = &[
     // One line for each, so that additions merge.
+    ("conv", conv::ENTRIES),
     ("create", create::ENTRIES),
     ("mask", mask::ENTRIES),
     ("quant", quant::ENTRIES),
+    ("matmul", matmul::ENTRIES),
     ("read", read::ENTRIES),
     ("view", view::ENTRIES),
 ];

@@ -1,0 +1,105 @@
+//! Moves pixels between planes, as tensors hold them, and vectors whose four lanes are four channels.
+
+use super::geometry::Dim;
+use crate::simd::*;
+use seq_macro::seq;
+
+/// One pixel of four channels.
+pub type Pixel = [f32; 4];
+
+#[inline(always)]
+pub fn transpose4([a, b, c, d]: [F32; 4]) -> [F32; 4] {
+    let ((ac_low, ac_high), (bd_low, bd_high)) = (a.interleave(c), b.interleave(d));
+    let ((first, second), (third, fourth)) =
+        (ac_low.interleave(bd_low), ac_high.interleave(bd_high));
+    [first, second, third, fourth]
+}
+
+/// Four channels from `first`. Lanes past the `count` that exist repeat the last, and so compute and write the same.
+#[inline(always)]
+pub fn four_channels(first: usize, count: usize) -> [usize; 4] {
+    seq!(I in 0..4 { [#(usize::min(I + first, count - 1),)*] })
+}
+
+/// Elements `at..at + 4` of four planes, as four pixels.
+#[inline(always)]
+pub unsafe fn load_pixels(planes: [*const f32; 4], at: usize) -> [F32; 4] {
+    transpose4(seq!(I in 0..4 { [#(unsafe { load_at(planes[I].add(at)) },)*] }))
+}
+
+/// Writes the first `count` pixels to elements `at..` of four planes.
+#[inline(always)]
+pub unsafe fn store_pixels(planes: [*mut f32; 4], at: usize, pixels: [F32; 4], count: usize) {
+    let lines = transpose4(pixels);
+    unsafe {
+        if count >= 4 {
+            seq!(I in 0..4 { store_at(planes[I].add(at), lines[I]); });
+        } else {
+            // One to three values, written as the first, the middle and the last.
+            seq!(I in 0..4 {
+                let (line, target) = (lines[I], planes[I].add(at));
+                *target.add(count - 1) = line[2];
+                *target.add(count / 2) = line[1];
+                *target = line[0];
+            });
+        }
+    }
+}
+
+/// Fills `window`, whose rows have `cols` pixels, with the input from where the first tap meets output `(y, x)`.
+///
+/// # Safety
+/// Each plane must hold `high.input * wide.input` values.
+#[inline(never)]
+pub unsafe fn load_window(
+    planes: [*const f32; 4],
+    [high, wide]: [&Dim; 2],
+    (y, x): (usize, usize),
+    cols: usize,
+    window: &mut [Pixel],
+) {
+    let (top, left) = (high.source(y, 0), wide.source(x, 0));
+    let before = (-left).clamp(0, cols as isize) as usize;
+    let len =
+        ((wide.input as isize - left).clamp(0, cols as isize) as usize).saturating_sub(before);
+    // Hidden, or the loops that store it become calls of `memory.fill`, which cost more than a row of padding.
+    let zero = std::hint::black_box(splat(0f32));
+    let (mut source_y, mut line, end) = (
+        top as usize,
+        window.as_mut_ptr(),
+        window.as_mut_ptr_range().end,
+    );
+    assert!(window.len().is_multiple_of(cols));
+    // SAFETY: `line` is a whole row of the window, and `len` values from `start` lie in one row of each plane.
+    unsafe {
+        while line < end {
+            let mut filled = 0;
+            // A row above the input wraps to one far below it.
+            if source_y < high.input && len > 0 {
+                let start = source_y * wide.input + (left + before as isize) as usize;
+                let pixels = line.add(before);
+                for col in 0..before {
+                    store_at(line.add(col).cast::<f32>(), zero);
+                }
+                let mut next = 0;
+                while next < len {
+                    if len < 4 {
+                        *pixels.add(next) = seq!(I in 0..4 { [#(*planes[I].add(start + next),)*] });
+                        next += 1;
+                        continue;
+                    }
+                    // The last four overlap the ones before.
+                    let at = next.min(len - 4);
+                    let four = load_pixels(planes, start + at);
+                    seq!(I in 0..4 { store_at(pixels.add(at).add(I).cast::<f32>(), four[I]); });
+                    next += 4;
+                }
+                filled = before + len;
+            }
+            for col in filled..cols {
+                store_at(line.add(col).cast::<f32>(), zero);
+            }
+            (source_y, line) = (source_y.wrapping_add(1), line.add(cols));
+        }
+    }
+}

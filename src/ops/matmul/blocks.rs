@@ -1,0 +1,189 @@
+//! Walks one task's share of a product in blocks that fit the caches.
+//!
+//! Every method is `unsafe` for one reason: the task's `out` must hold its rows and columns, for it alone.
+
+use super::kernels::{Block, Dots, HalfScale, PANEL_BYTES};
+use super::operand::{Source, corner};
+use super::product::{Blocking, Start, Task};
+use crate::error::Result;
+use crate::tensor::copy::{Grid, copy_grid_shared};
+use std::ops::Range;
+
+/// Rows of `a` in a block: a multiple of every tile's height.
+const ROW_STEP: usize = 60;
+/// The depth of one pass of dot products.
+const DOT_DEPTH_STEP: usize = 1024;
+
+/// Runs `$body` for `$range` cut into steps. `step_by` costs more than a small product.
+macro_rules! in_steps {
+    ($part:ident in $range:expr, $step:expr => $body:block) => {{
+        let Range {
+            start: mut next,
+            end,
+        } = $range;
+        while next < end {
+            let $part = next..end.min(next + $step);
+            next = $part.end;
+            $body
+        }
+    }};
+}
+
+impl Task<'_> {
+    #[inline(always)]
+    fn out_at(&self, row: usize, col: usize) -> *mut u8 {
+        self.out
+            .wrapping_add((row * self.product.out_stride + col) * self.product.dtype.width())
+    }
+
+    #[inline(never)]
+    unsafe fn fill(&self, bytes: &[u8], grid: Grid, rows: &Range<usize>, cols: &Range<usize>) {
+        let (width, stride) = (self.product.dtype.width(), self.product.out_stride);
+        let len = ((rows.len() - 1) * stride + cols.len()) * width;
+        let target = std::ptr::slice_from_raw_parts_mut(self.out_at(rows.start, cols.start), len);
+        let from = corner(grid, rows.start, cols.start);
+        unsafe {
+            copy_grid_shared(
+                width,
+                bytes,
+                from,
+                target,
+                Grid::dense(stride),
+                rows.len(),
+                cols.len(),
+            )
+        };
+    }
+
+    /// Readies a block of the output for the steps `depth`, and says whether their sums are to be added to it.
+    #[inline(always)]
+    unsafe fn begin(&self, rows: &Range<usize>, cols: &Range<usize>, depth: &Range<usize>) -> bool {
+        match self.product.start {
+            Start::Zero => return depth.start > 0,
+            Start::Bias(bytes, grid) if depth.start == 0 => unsafe {
+                self.fill(bytes, grid, rows, cols)
+            },
+            _ => {}
+        }
+        true
+    }
+
+    pub unsafe fn without_depth(&self) {
+        let everywhere = Grid {
+            offset: 0,
+            row_stride: 0,
+            col_stride: 0,
+        };
+        unsafe {
+            if !self.begin(&self.rows, &self.cols, &(0..0)) {
+                self.fill(
+                    bytemuck::bytes_of(&0u64),
+                    everywhere,
+                    &self.rows,
+                    &self.cols,
+                );
+            }
+        }
+    }
+
+    /// A block of `b` waits in the L2 cache while the rows of `a` go by, each few of them staying in L1.
+    #[inline(never)]
+    pub unsafe fn by_tiles(&mut self, blocking: &Blocking) -> Result<()> {
+        let (dtype, all_depth) = (self.product.dtype, 0..self.product.depth);
+        let width = dtype.width();
+        let last_lane = if width == 4 { 7 } else { 3 };
+        let mut next_col = self.cols.start;
+        while next_col < self.cols.end {
+            let b = &self.product.b;
+            let mut cols = next_col..self.cols.end.min(next_col + blocking.col_step);
+            let mut spare = cols.len().wrapping_neg() & last_lane;
+            if blocking.b_in_place
+                && spare > 0
+                && cols.len() > 32
+                && b.in_place(width, &all_depth, &cols, spare).is_none()
+            {
+                // The last panel would be read past the end of the storage, so it becomes a block that is gathered.
+                (cols.end, spare) = (cols.end - (cols.len() & last_lane), 0);
+            }
+            next_col = cols.end;
+            in_steps!(depth in all_depth.clone(), blocking.depth_step => {
+                let mut block = Block {
+                    a: std::ptr::null(),
+                    a_stride: 0,
+                    b: std::ptr::null(),
+                    b_stride: 0,
+                    panel_stride: PANEL_BYTES,
+                    c: self.out,
+                    c_stride: self.product.out_stride * width,
+                    rows: self.rows.len(),
+                    cols: cols.len(),
+                    depth: depth.len(),
+                    accumulate: false,
+                    half: HalfScale::default(),
+                };
+                let mut tiles = &self.kernels.tiles;
+                if let Source::Panels(panels) = b.source {
+                    let offset = corner(b.grid, 0, cols.start).offset;
+                    tiles = panels.lend(offset, &depth, dtype, &mut block, &mut self.b_room)?.unwrap_or(tiles);
+                } else {
+                    (block.b, block.b_stride) = match b.in_place(width, &depth, &cols, spare) {
+                        Some(rows) if blocking.b_in_place => rows,
+                        _ => b.gather(dtype, &depth, &cols, &mut self.b_room)?,
+                    };
+                }
+                in_steps!(rows in self.rows.clone(), ROW_STEP => {
+                    (block.a, block.a_stride) = self.product.a.rows(dtype, &rows, &depth, &mut self.a_room)?;
+                    (block.c, block.rows) = (self.out_at(rows.start, cols.start), rows.len());
+                    unsafe {
+                        block.accumulate = self.begin(&rows, &cols, &depth);
+                        if blocking.tiny { (self.kernels.tiny)(&block) } else { tiles.multiply(&block) }
+                    }
+                });
+            });
+        }
+        Ok(())
+    }
+
+    /// Each of the few rows (or columns) meets all lines of the other operand, which are read once, as they lie.
+    #[inline(never)]
+    pub unsafe fn by_dots(&mut self) -> Result<()> {
+        let dtype = self.product.dtype;
+        let rows = (
+            self.product.a,
+            self.rows.clone(),
+            self.product.out_stride * dtype.width(),
+        );
+        let cols = (
+            self.product.b.transposed(),
+            self.cols.clone(),
+            dtype.width(),
+        );
+        let ((few, vectors, vector_step), (many, lines, line_step)) =
+            if rows.1.len() <= cols.1.len() {
+                (rows, cols)
+            } else {
+                (cols, rows)
+            };
+        in_steps!(depth in 0..self.product.depth, DOT_DEPTH_STEP => {
+            let accumulate = unsafe { self.begin(&self.rows, &self.cols, &depth) };
+            let (first_vector, vector_stride) = few.rows(dtype, &vectors, &depth, &mut self.a_room)?;
+            in_steps!(part in lines.clone(), (4096 / depth.len()).next_multiple_of(4) => {
+                let (lines, line_stride) = many.rows(dtype, &part, &depth, &mut self.b_room)?;
+                for number in 0..vectors.len() {
+                    let dots = Dots {
+                        vector: first_vector.wrapping_offset(number as isize * vector_stride),
+                        lines,
+                        line_stride,
+                        count: part.len(),
+                        depth: depth.len(),
+                        out: self.out.wrapping_add((vectors.start + number) * vector_step + part.start * line_step),
+                        out_stride: line_step,
+                        accumulate,
+                    };
+                    unsafe { (self.kernels.dots)(&dots) };
+                }
+            });
+        });
+        Ok(())
+    }
+}

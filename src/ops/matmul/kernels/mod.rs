@@ -1,0 +1,155 @@
+//! The arithmetic of a matrix product. Only these loops know the number type: everything above them moves bytes.
+
+mod dot;
+mod tile;
+mod tiny;
+
+pub use dot::Dots;
+pub use tile::{Block, HalfScale, PANEL_BYTES, Tiles};
+
+use crate::simd::*;
+use crate::tensor::DType;
+use tile::{Bfloat16, Float16, tile};
+
+/// A type that products are summed in. Integers wrap, so the signed kernels serve the unsigned types too.
+pub trait Number: Lane {
+    fn plus(self, other: Self) -> Self;
+    fn times(self, other: Self) -> Self;
+    fn add_lanes(a: V<Self>, b: V<Self>) -> V<Self>;
+    fn mul_add(a: V<Self>, b: V<Self>, sum: V<Self>) -> V<Self>;
+}
+
+macro_rules! numbers {
+    ($($type:ty),* => $plus:path, $times:path, $mul_add:expr) => {$(
+        impl Number for $type {
+            #[inline(always)]
+            fn plus(self, other: Self) -> Self {
+                $plus(self, other)
+            }
+            #[inline(always)]
+            fn times(self, other: Self) -> Self {
+                $times(self, other)
+            }
+            #[inline(always)]
+            fn add_lanes(a: V<Self>, b: V<Self>) -> V<Self> {
+                a + b
+            }
+            #[inline(always)]
+            fn mul_add(a: V<Self>, b: V<Self>, sum: V<Self>) -> V<Self> {
+                $mul_add(a, b, sum)
+            }
+        }
+    )*};
+}
+
+numbers!(f32, f64 => std::ops::Add::add, std::ops::Mul::mul, SimdFloat::mul_add);
+numbers!(i32, i64 => Self::wrapping_add, Self::wrapping_mul, |a: V<Self>, b: V<Self>, sum: V<Self>| a * b + sum);
+
+/// The loops for one number type.
+pub struct Kernels {
+    pub tiles: Tiles,
+    pub dots: unsafe fn(&Dots),
+    /// Takes at most [`TINY_COLS`] columns.
+    pub tiny: unsafe fn(&Block),
+}
+
+pub const TINY_COLS: usize = 4;
+
+/// V8 has 15 vector registers on x64. Six rows fill them, and an unfused product needs one more.
+macro_rules! float_tiles {
+    ($T:ty) => {
+        Tiles {
+            width: size_of::<$T>(),
+            narrow: &[
+                tile::<$T, 1, 1>,
+                tile::<$T, 2, 1>,
+                tile::<$T, 3, 1>,
+                tile::<$T, 4, 1>,
+                tile::<$T, 5, 1>,
+                #[cfg(target_feature = "relaxed-simd")]
+                tile::<$T, 6, 1>,
+            ],
+            wide: &[(tile::<$T, 1, 4>, 4), (tile::<$T, 2, 2>, 2)],
+        }
+    };
+}
+
+pub static FLOAT32: Kernels = Kernels {
+    tiles: float_tiles!(f32),
+    dots: dot::dots::<f32>,
+    tiny: tiny::tiny::<f32>,
+};
+static FLOAT64: Kernels = Kernels {
+    tiles: float_tiles!(f64),
+    dots: dot::dots::<f64>,
+    tiny: tiny::tiny::<f64>,
+};
+
+static INT32: Kernels = Kernels {
+    tiles: Tiles {
+        width: 4,
+        narrow: &[
+            tile::<i32, 1, 1>,
+            tile::<i32, 2, 1>,
+            tile::<i32, 3, 1>,
+            tile::<i32, 4, 1>,
+        ],
+        wide: &[(tile::<i32, 1, 4>, 4)],
+    },
+    dots: dot::dots::<i32>,
+    tiny: tiny::tiny::<i32>,
+};
+
+static INT64: Kernels = Kernels {
+    tiles: Tiles {
+        width: 8,
+        narrow: &[tile::<i64, 1, 1>, tile::<i64, 2, 1>, tile::<i64, 3, 1>],
+        wide: &[],
+    },
+    dots: dot::dots::<i64>,
+    tiny: tiny::tiny::<i64>,
+};
+
+/// float32 times panels of bfloat16.
+pub static BFLOAT16_TILES: Tiles = Tiles {
+    width: 4,
+    narrow: &[
+        tile::<Bfloat16, 1, 1>,
+        tile::<Bfloat16, 2, 1>,
+        tile::<Bfloat16, 3, 1>,
+        tile::<Bfloat16, 4, 1>,
+    ],
+    wide: &[(tile::<Bfloat16, 1, 4>, 4), (tile::<Bfloat16, 2, 2>, 2)],
+};
+
+/// float32 times panels of finite float16.
+pub static FLOAT16_TILES: Tiles = Tiles {
+    width: 4,
+    narrow: &[
+        tile::<Float16, 1, 1>,
+        tile::<Float16, 2, 1>,
+        tile::<Float16, 3, 1>,
+    ],
+    wide: &[(tile::<Float16, 1, 2>, 2)],
+};
+
+/// The dtype in which a product of `dtype` is summed.
+pub fn sum_dtype(dtype: DType) -> DType {
+    match dtype {
+        _ if dtype.width() >= 4 => dtype,
+        DType::F16 | DType::BF16 => DType::F32,
+        _ => DType::I32,
+    }
+}
+
+impl Kernels {
+    /// `dtype` is a [`sum_dtype`].
+    pub fn of(dtype: DType) -> &'static Self {
+        match dtype {
+            DType::F32 => &FLOAT32,
+            DType::F64 => &FLOAT64,
+            DType::I64 | DType::U64 => &INT64,
+            _ => &INT32,
+        }
+    }
+}

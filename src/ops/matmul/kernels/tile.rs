@@ -1,0 +1,267 @@
+//! The main kernel: a few rows times a few panels of columns, with every sum in a register.
+//!
+//! Each output is one chain of multiply-adds along the depth whatever the tile's shape, so it does not depend on
+//! the rows and columns beside it.
+
+use super::Number;
+use crate::simd::halves::widen_bf16;
+use crate::simd::*;
+use crate::tensor::copy::copy_run;
+use seq_macro::seq;
+use std::mem::MaybeUninit;
+
+/// A panel is as many columns as fill two vectors of sums.
+pub const PANEL_BYTES: usize = 32;
+const MAX_ROWS: usize = 6;
+
+/// `c[rows, cols] (+)= a[rows, depth] . b[depth, cols]`. Strides count bytes, and no size is zero.
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub a: *const u8,
+    pub a_stride: isize,
+    /// Readable up to the end of the last panel, even if `cols` ends inside it.
+    pub b: *const u8,
+    pub b_stride: isize,
+    pub panel_stride: usize,
+    pub c: *mut u8,
+    pub c_stride: usize,
+    pub rows: usize,
+    pub cols: usize,
+    pub depth: usize,
+    pub accumulate: bool,
+    pub half: HalfScale,
+}
+
+/// Widens finite float16 values. It is data because V8 rebuilds a vector constant at every turn of a loop.
+#[derive(Clone, Copy, Default)]
+pub struct HalfScale {
+    mask: i32,
+    factor: f32,
+}
+
+impl HalfScale {
+    /// For values that are stored times `2^lift`.
+    pub fn new(lift: u32) -> Self {
+        Self {
+            mask: 0x8fff_e000_u32 as i32,
+            factor: f32::from_bits((127 + 112 - lift) << 23),
+        }
+    }
+
+    #[inline(always)]
+    pub fn widen(self, bits: U16) -> [F32; 2] {
+        let (low, high) = widen_bf16(bits);
+        let (mask, factor) = (splat(self.mask), splat(self.factor));
+        seq!(I in 0..2 { [#((([low, high][I].bitcast::<I32>() >> 3) & mask).bitcast::<F32>() * factor,)*] })
+    }
+}
+
+/// How one step of a panel is stored.
+pub trait Stored {
+    type Sum: Number;
+    unsafe fn load(step: *const u8, half: HalfScale) -> [V<Self::Sum>; 2];
+}
+
+impl<T: Number> Stored for T {
+    type Sum = T;
+    #[inline(always)]
+    unsafe fn load(step: *const u8, _: HalfScale) -> [V<T>; 2] {
+        unsafe { [load_at::<T>(step.cast()), load_at::<T>(step.add(16).cast())] }
+    }
+}
+
+pub struct Bfloat16;
+
+impl Stored for Bfloat16 {
+    type Sum = f32;
+    #[inline(always)]
+    unsafe fn load(step: *const u8, _: HalfScale) -> [F32; 2] {
+        let (low, high) = widen_bf16(unsafe { load_at::<u16>(step.cast()) });
+        [low, high]
+    }
+}
+
+pub struct Float16;
+
+impl Stored for Float16 {
+    type Sum = f32;
+    #[inline(always)]
+    unsafe fn load(step: *const u8, half: HalfScale) -> [F32; 2] {
+        half.widen(unsafe { load_at::<u16>(step.cast()) })
+    }
+}
+
+/// Takes the block's strides and depth, where `a`, `b` and `c` start, and a number of tiles from left to right.
+pub type Tile = unsafe fn(&Block, *const u8, *const u8, *mut u8, usize);
+
+#[inline(never)]
+#[allow(
+    unconditional_panic,
+    reason = "the panels past the fourth are in branches that are never taken"
+)]
+pub unsafe fn tile<S: Stored, const ROWS: usize, const PANELS: usize>(
+    block: &Block,
+    a: *const u8,
+    mut b: *const u8,
+    mut c: *mut u8,
+    count: usize,
+) {
+    let Block {
+        a_stride,
+        b_stride,
+        panel_stride,
+        c_stride,
+        depth,
+        accumulate,
+        half,
+        ..
+    } = *block;
+    let width = size_of::<S::Sum>();
+    let zero = splat(S::Sum::default());
+    let end = a.wrapping_add(depth * width);
+    macro_rules! each {
+        ($I:ident < $limit:ident $body:block) => {
+            seq!(N in 0..6 { if const { $limit > N } { let $I: usize = N; $body } })
+        };
+    }
+    for _ in 0..count {
+        // Spelled out, because a repeat expression leaves loops behind that fill unused memory.
+        let mut sums =
+            seq!(_ in 0..6 { [#([[zero, zero], [zero, zero], [zero, zero], [zero, zero]],)*] });
+        let (mut left, mut right) = (a, b);
+        // SAFETY: the caller vouches for the block.
+        unsafe {
+            loop {
+                each!(panel < PANELS {
+                    let [low, high] = S::load(right.wrapping_add(panel * panel_stride), half);
+                    each!(row < ROWS {
+                        let value = splat(*left.wrapping_offset(row as isize * a_stride).cast::<S::Sum>());
+                        let sum = &mut sums[row][panel];
+                        *sum = [S::Sum::mul_add(value, low, sum[0]), S::Sum::mul_add(value, high, sum[1])];
+                    });
+                });
+                (left, right) = (left.wrapping_add(width), right.wrapping_offset(b_stride));
+                if left == end {
+                    break;
+                }
+            }
+            if accumulate {
+                each!(row < ROWS { each!(panel < PANELS {
+                    let [low, high] = <S::Sum as Stored>::load(c.add(row * c_stride).add(panel * PANEL_BYTES), half);
+                    let sum = &mut sums[row][panel];
+                    *sum = [S::Sum::add_lanes(sum[0], low), S::Sum::add_lanes(sum[1], high)];
+                }); });
+            }
+            each!(row < ROWS { each!(panel < PANELS {
+                let target = c.add(row * c_stride).add(panel * PANEL_BYTES);
+                store_at::<S::Sum>(target.cast(), sums[row][panel][0]);
+                store_at::<S::Sum>(target.add(16).cast(), sums[row][panel][1]);
+            }); });
+        }
+        (b, c) = (
+            b.wrapping_add(PANELS * panel_stride),
+            c.wrapping_add(PANELS * PANEL_BYTES),
+        );
+    }
+}
+
+/// The tiles of one type, by their number of rows.
+pub struct Tiles {
+    /// Bytes in one sum.
+    pub width: usize,
+    /// One panel wide.
+    pub narrow: &'static [Tile],
+    /// With their number of panels. So few rows need several to keep enough sums in flight.
+    pub wide: &'static [(Tile, usize)],
+}
+
+impl Tiles {
+    /// Covers the block with tiles.
+    ///
+    /// # Safety
+    /// The block's pointers must be valid for its sizes, and nothing else may use its part of `c`.
+    #[inline(never)]
+    pub unsafe fn multiply(&self, block: &Block) {
+        let row_bytes = block.cols * self.width;
+        let (panels, ragged) = (row_bytes / PANEL_BYTES, row_bytes % PANEL_BYTES);
+        let most = self.narrow.len();
+        let (mut a, mut c, mut left) = (block.a, block.c, block.rows);
+        while left > 0 {
+            // The last tiles share their rows evenly, as a tile of one or two rows is slower.
+            let rows = if left <= most || left > 4 * most {
+                left.min(most)
+            } else {
+                left.div_ceil(left.div_ceil(most))
+            };
+            let narrow = self.narrow[rows - 1];
+            let panel = |number: usize| {
+                (
+                    block.b.wrapping_add(number * block.panel_stride),
+                    c.wrapping_add(number * PANEL_BYTES),
+                )
+            };
+            let mut done = 0;
+            unsafe {
+                if let Some(&(wide, span)) = self.wide.get(rows - 1) {
+                    done = panels & !(span - 1);
+                    wide(block, a, block.b, c, done >> span.trailing_zeros());
+                }
+                if done < panels {
+                    let (b, c) = panel(done);
+                    narrow(block, a, b, c, panels - done);
+                }
+                if ragged > 0 {
+                    let (b, c) = panel(panels);
+                    last_columns(
+                        narrow,
+                        &Block {
+                            a,
+                            b,
+                            c,
+                            rows,
+                            ..*block
+                        },
+                        ragged,
+                    );
+                }
+            }
+            (a, c) = (
+                a.wrapping_offset(rows as isize * block.a_stride),
+                c.wrapping_add(rows * block.c_stride),
+            );
+            left -= rows;
+        }
+    }
+}
+
+/// A tile of which only the first `bytes` of each row exist in `c`.
+#[inline(always)]
+unsafe fn last_columns(tile: Tile, block: &Block, bytes: usize) {
+    let mut room = MaybeUninit::<[[U8; 2]; MAX_ROWS]>::uninit();
+    let room = room.as_mut_ptr().cast::<u8>();
+    unsafe {
+        for row in 0..if block.accumulate { block.rows } else { 0 } {
+            let line = room.add(row * PANEL_BYTES);
+            store_at(line, splat(0u8));
+            store_at(line.add(16), splat(0u8));
+            copy_run(block.c.add(row * block.c_stride), line, bytes);
+        }
+        tile(
+            &Block {
+                c_stride: PANEL_BYTES,
+                ..*block
+            },
+            block.a,
+            block.b,
+            room,
+            1,
+        );
+        for row in 0..block.rows {
+            copy_run(
+                room.add(row * PANEL_BYTES),
+                block.c.add(row * block.c_stride),
+                bytes,
+            );
+        }
+    }
+}

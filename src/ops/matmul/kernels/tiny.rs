@@ -1,0 +1,64 @@
+//! Products of at most four columns and little depth: small transforms, and points times a transform.
+
+use super::{Block, Number, TINY_COLS};
+use crate::simd::*;
+
+#[inline(never)]
+pub unsafe fn tiny<T: Number>(block: &Block) {
+    let Block {
+        mut a,
+        a_stride,
+        b,
+        b_stride,
+        mut c,
+        c_stride,
+        rows,
+        cols,
+        depth,
+        accumulate,
+        ..
+    } = *block;
+    let two_vectors = T::LANES < TINY_COLS;
+    // A whole store may spill into the next rows if those are written afterwards.
+    let spills = !accumulate && c_stride == cols * size_of::<T>();
+    let mut room = rows * cols;
+    while room > 0 {
+        let (mut low, mut high) = (splat(T::default()), splat(T::default()));
+        let (mut left, mut right, out) = (a.cast::<T>(), b.cast::<T>(), c.cast::<T>());
+        let end = left.wrapping_add(depth);
+        // SAFETY: the caller vouches for the block.
+        unsafe {
+            loop {
+                low = T::mul_add(splat(*left), load_at(right), low);
+                if two_vectors {
+                    high = T::mul_add(splat(*left), load_at(right.add(T::LANES)), high);
+                }
+                (left, right) = (left.add(1), right.wrapping_byte_offset(b_stride));
+                if left == end {
+                    break;
+                }
+            }
+            if spills && room >= TINY_COLS {
+                store_at(out, low);
+                if two_vectors {
+                    store_at(out.add(T::LANES), high);
+                }
+            } else {
+                let sums = [low, high];
+                for col in 0..cols {
+                    let sum = *sums.as_ptr().cast::<T>().add(col);
+                    *out.add(col) = if accumulate {
+                        sum.plus(*out.add(col))
+                    } else {
+                        sum
+                    };
+                }
+            }
+        }
+        (a, c, room) = (
+            a.wrapping_offset(a_stride),
+            c.wrapping_add(c_stride),
+            room - cols,
+        );
+    }
+}

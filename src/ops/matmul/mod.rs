@@ -1,0 +1,17 @@
+//! Matrix products.
+//!
+//! `tensors` and `slices` describe a `product`, which picks a method and splits it into tasks. A task walks its
+//! share in `blocks`, each `operand` being read in place or gathered, and hands them to the `kernels`.
+
+mod blocks;
+pub(super) mod kernels;
+pub(super) mod operand;
+mod packed;
+mod panels;
+pub(super) mod product;
+mod slices;
+mod tensors;
+
+pub use slices::{Matrix, gemm, gemm_parallel};
+pub(super) use tensors::product_dtype;
+pub use tensors::{linear, linear_into, matmul};

@@ -1,0 +1,173 @@
+//! Where a product's operands come from, and how a block of one reaches the kernels.
+
+use super::kernels::PANEL_BYTES;
+use super::panels::Panels;
+use crate::error::Result;
+use crate::simd::*;
+use crate::tensor::copy::{Grid, copy_grid};
+use crate::tensor::{Buffer, DType, Region, Tensor};
+use std::ops::Range;
+
+/// Writes some rows and columns of the matrix at an offset, with a pitch in elements.
+pub type Generator<'a> = dyn Fn(usize, Range<usize>, Range<usize>, &mut [u8], usize) + Sync + 'a;
+
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    /// Elements of the dtype that is summed.
+    Plain(&'a [u8]),
+    /// Storage that is decoded or converted, a block at a time.
+    Converted(&'a Tensor),
+    /// A weight that `linear` has reordered. Only on the right.
+    Panels(&'a Panels),
+    /// A matrix that exists only block by block, such as a convolution's patches. Only on the right.
+    Generated(&'a Generator<'a>),
+}
+
+impl<'a> Source<'a> {
+    pub fn of(tensor: &'a Tensor, dtype: DType) -> Self {
+        tensor
+            .storage_bytes()
+            .filter(|_| tensor.dtype() == dtype)
+            .map_or(Self::Converted(tensor), Self::Plain)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Operand<'a> {
+    pub source: Source<'a>,
+    pub grid: Grid,
+}
+
+/// Scratch memory that is allocated when it is first needed.
+#[derive(Default)]
+pub struct Room(Option<Buffer>);
+
+impl Room {
+    pub fn take(&mut self, bytes: usize) -> Result<&mut [u8]> {
+        let buffer = match self.0.take().filter(|buffer| buffer.len() >= bytes) {
+            Some(buffer) => buffer,
+            None => Buffer::uninit(bytes)?,
+        };
+        Ok(&mut self.0.insert(buffer)[..bytes])
+    }
+}
+
+/// Rows whose elements follow each other, and the bytes from one row to the next.
+pub type Rows = (*const u8, isize);
+
+/// The grid moved to one of its elements.
+#[inline(always)]
+pub fn corner(grid: Grid, row: usize, col: usize) -> Grid {
+    Grid {
+        offset: grid
+            .offset
+            .wrapping_add_signed(row as isize * grid.row_stride + col as isize * grid.col_stride),
+        ..grid
+    }
+}
+
+impl Operand<'_> {
+    pub fn transposed(self) -> Self {
+        Self {
+            grid: self.grid.transposed(),
+            ..self
+        }
+    }
+
+    /// Whether the kernels can read its rows where they lie.
+    #[inline(always)]
+    pub fn has_plain_rows(&self) -> bool {
+        matches!(self.source, Source::Plain(_)) && self.grid.col_stride == 1
+    }
+
+    /// The block where it lies, if it has plain rows that are all followed by `spare` more elements.
+    #[inline(always)]
+    pub fn in_place(
+        &self,
+        width: usize,
+        rows: &Range<usize>,
+        cols: &Range<usize>,
+        spare: usize,
+    ) -> Option<Rows> {
+        let (Source::Plain(bytes), 1) = (self.source, self.grid.col_stride) else {
+            return None;
+        };
+        let (first, last) = (
+            corner(self.grid, rows.start, cols.start).offset,
+            corner(self.grid, rows.end - 1, cols.start).offset,
+        );
+        let fits = (first.max(last) + cols.len() + spare) * width <= bytes.len();
+        fits.then_some((
+            bytes.as_ptr().wrapping_add(first * width),
+            self.grid.row_stride.wrapping_mul(width as isize),
+        ))
+    }
+
+    /// The block where it lies, or else gathered.
+    #[inline(always)]
+    pub fn rows(
+        &self,
+        dtype: DType,
+        rows: &Range<usize>,
+        cols: &Range<usize>,
+        room: &mut Room,
+    ) -> Result<Rows> {
+        match self.in_place(dtype.width(), rows, cols, 0) {
+            Some(block) => Ok(block),
+            None => self.gather(dtype, rows, cols, room),
+        }
+    }
+
+    /// Copies the block to `room` as `dtype`, each row padded with zeros to whole panels.
+    #[inline(never)]
+    pub fn gather(
+        &self,
+        dtype: DType,
+        rows: &Range<usize>,
+        cols: &Range<usize>,
+        room: &mut Room,
+    ) -> Result<Rows> {
+        let (width, height, len) = (dtype.width(), rows.len(), cols.len());
+        // An odd number of cache lines spreads the rows over all of the cache's sets.
+        let stride = (len * width).next_multiple_of(64) | 64;
+        let pitch = stride / width;
+        let out = room.take(height * stride)?;
+        if !(len * width).is_multiple_of(PANEL_BYTES) {
+            for row in 0..height {
+                let last_panel = &mut out[row * stride + len * width / PANEL_BYTES * PANEL_BYTES..];
+                store(last_panel, splat(0u8));
+                store(&mut last_panel[16..], splat(0u8));
+            }
+        }
+        let from = corner(self.grid, rows.start, cols.start);
+        match self.source {
+            Source::Plain(bytes) => {
+                copy_grid(width, bytes, from, out, Grid::dense(pitch), height, len)
+            }
+            Source::Converted(tensor) => {
+                let Grid {
+                    offset,
+                    row_stride,
+                    col_stride,
+                } = from;
+                tensor.read_region_pitched(
+                    &Region {
+                        offset,
+                        rows: height,
+                        cols: len,
+                        row_stride,
+                        col_stride,
+                    },
+                    dtype,
+                    out,
+                    pitch,
+                );
+            }
+            Source::Generated(generate) => {
+                generate(self.grid.offset, rows.clone(), cols.clone(), out, pitch)
+            }
+            Source::Panels(_) => unreachable!(),
+        }
+        Ok((out.as_ptr(), stride as isize))
+    }
+}

@@ -1,0 +1,233 @@
+//! The order in which `linear` keeps a weight: panels of rows, interleaved so that each lane is one output.
+
+use super::kernels::{
+    BFLOAT16_TILES, Block, FLOAT16_TILES, HalfScale, PANEL_BYTES, TINY_COLS, Tiles, sum_dtype,
+};
+use super::operand::Room;
+use crate::error::Result;
+use crate::parallel;
+use crate::simd::*;
+use crate::tensor::copy::{Grid, copy_grid};
+use crate::tensor::{BLOCK, Buffer, DType, Encoding, Scratch, Tensor, convert};
+use bytemuck::{cast_slice, cast_slice_mut};
+use std::ops::Range;
+
+/// Up to this many rows, widening halves in registers for each tile beats widening a block once.
+const MAX_ROWS_FOR_HALF_TILES: usize = 12;
+
+/// Row-major `[rows, depth]` stored as `[rows / lanes, depth, lanes]`, the last panel padded with zeros.
+pub struct Panels {
+    bytes: Buffer,
+    dtype: DType,
+    depth: usize,
+    /// float16 is stored times `2^lift`, which is exact and leaves no subnormals to slow a multiplication.
+    lift: u32,
+}
+
+fn lanes(dtype: DType) -> usize {
+    PANEL_BYTES / sum_dtype(dtype).width()
+}
+
+impl Panels {
+    /// Reorders the storage of a `[rows, depth]` weight, unless that would not help or memory is short.
+    ///
+    /// # Safety
+    /// As [`Tensor::replace_storage`].
+    pub unsafe fn install(weight: &Tensor) {
+        let (Some(plain), &[rows, depth]) = (weight.storage_bytes(), weight.shape()) else {
+            return;
+        };
+        let (dtype, layout) = (weight.dtype(), weight.layout());
+        let stored = plain.len() / dtype.width();
+        // A slice qualifies if it is a good part of its storage, as in a fused projection.
+        let worthwhile =
+            rows > TINY_COLS && depth > 1 && stored / 4 <= rows * depth && layout.is_contiguous();
+        let aligned =
+            || stored.is_multiple_of(depth) && layout.offset.is_multiple_of(depth * lanes(dtype));
+        if worthwhile
+            && aligned()
+            && let Some(panels) = Self::new(plain, dtype, depth)
+        {
+            unsafe { weight.replace_storage(Box::new(panels)) };
+        }
+    }
+
+    fn new(plain: &[u8], dtype: DType, depth: usize) -> Option<Self> {
+        let lift = if dtype == DType::F16 {
+            room_to_lift(cast_slice(plain))?
+        } else {
+            0
+        };
+        let (width, lanes) = (dtype.width(), lanes(dtype));
+        let rows = plain.len() / width / depth;
+        let mut bytes =
+            Buffer::uninit_elements(rows.next_multiple_of(lanes), depth * width).ok()?;
+        let panel_bytes = depth * lanes * width;
+        parallel::rows(&mut bytes, panel_bytes, depth * lanes, &|first, panels| {
+            for (number, panel) in (first..).zip(panels.chunks_exact_mut(panel_bytes)) {
+                let present = lanes.min(rows - number * lanes);
+                if present < lanes {
+                    panel.fill(0);
+                }
+                let from = Grid::dense(depth).transposed();
+                copy_grid(
+                    width,
+                    &plain[number * panel_bytes..],
+                    from,
+                    panel,
+                    Grid::dense(lanes),
+                    depth,
+                    present,
+                );
+                scale_halves(panel, lift as i32);
+            }
+        });
+        Some(Self {
+            bytes,
+            dtype,
+            depth,
+            lift,
+        })
+    }
+
+    /// Whether the panels serve as the right operand at `grid`, in a product of `depth` that is summed in `dtype`.
+    pub fn serve(&self, grid: Grid, depth: usize, dtype: DType) -> bool {
+        (depth, grid.row_stride, grid.col_stride) == (self.depth, 1, self.depth as isize)
+            && self.is_panel_step(grid.offset as isize)
+            && lanes(dtype) == lanes(self.dtype)
+    }
+
+    /// Whether moving by so many elements leads from the start of one panel to the start of another.
+    pub fn is_panel_step(&self, elements: isize) -> bool {
+        elements
+            .unsigned_abs()
+            .is_multiple_of(self.depth * lanes(self.dtype))
+    }
+
+    /// Points `block` at steps `depth` of the panels from element `offset` on. Returns the tiles that it then needs
+    /// in place of the usual ones.
+    pub fn lend(
+        &self,
+        offset: usize,
+        depth: &Range<usize>,
+        dtype: DType,
+        block: &mut Block,
+        room: &mut Room,
+    ) -> Result<Option<&'static Tiles>> {
+        let (width, lanes) = (self.dtype.width(), lanes(dtype));
+        let stored = &self.bytes[(offset + depth.start * lanes) * width..];
+        let half = HalfScale::new(self.lift);
+        (block.b, block.b_stride, block.half) = (stored.as_ptr(), (lanes * width) as isize, half);
+        block.panel_stride = self.depth * lanes * width;
+        match self.dtype {
+            same if same == dtype => return Ok(None),
+            DType::F16 if block.rows <= MAX_ROWS_FOR_HALF_TILES => return Ok(Some(&FLOAT16_TILES)),
+            DType::BF16 if block.rows <= MAX_ROWS_FOR_HALF_TILES => {
+                return Ok(Some(&BFLOAT16_TILES));
+            }
+            _ => {}
+        }
+        let widened_stride = depth.len() * PANEL_BYTES;
+        let widened = room.take(block.cols.div_ceil(lanes) * widened_stride)?;
+        for (number, panel) in widened.chunks_exact_mut(widened_stride).enumerate() {
+            let stored = &stored[number * block.panel_stride..][..depth.len() * lanes * width];
+            if self.dtype == DType::F16 {
+                widen_halves(cast_slice(stored), half, cast_slice_mut(panel));
+            } else {
+                convert(self.dtype, stored, dtype, panel);
+            }
+        }
+        (block.b, block.b_stride, block.panel_stride) =
+            (widened.as_ptr(), PANEL_BYTES as isize, widened_stride);
+        Ok(None)
+    }
+}
+
+impl Encoding for Panels {
+    fn read(&self, start: usize, out: &mut [u8]) {
+        let (width, lanes, depth) = (self.dtype.width(), lanes(self.dtype), self.depth);
+        let (mut row, mut col) = (start / depth, start % depth);
+        let mut rest = &mut *out;
+        while !rest.is_empty() {
+            let wanted = rest.len() / width;
+            // Whole rows of one panel are read together, which makes the copy a transpose in registers.
+            let rows = if col == 0 {
+                (wanted / depth).clamp(1, lanes - row % lanes)
+            } else {
+                1
+            };
+            let cols = wanted.min(depth - col);
+            let offset = (row / lanes * depth + col) * lanes + row % lanes;
+            copy_grid(
+                width,
+                &self.bytes,
+                Grid {
+                    offset,
+                    row_stride: 1,
+                    col_stride: lanes as isize,
+                },
+                rest,
+                Grid::dense(cols),
+                rows,
+                cols,
+            );
+            rest = &mut rest[rows * cols * width..];
+            (row, col) = (row + rows, 0);
+        }
+        scale_halves(out, -(self.lift as i32));
+    }
+}
+
+/// The power of two, up to the 10 that clears all subnormals, by which every value can grow. `None` unless all are finite.
+fn room_to_lift(halves: &[u16]) -> Option<u32> {
+    const EXPONENT: u16 = 0x7c00;
+    let (vectors, tail) = halves.as_chunks::<8>();
+    let largest = vectors.iter().fold(splat(0u16), |largest, vector| {
+        largest.max(load(vector) & EXPONENT)
+    });
+    let exponent = largest
+        .as_slice()
+        .iter()
+        .chain(tail)
+        .fold(0, |largest, bits| (bits & EXPONENT).max(largest))
+        >> 10;
+    30u32.checked_sub(exponent.into()).map(|room| room.min(10))
+}
+
+/// Multiplies float16 values by `2^power`.
+fn scale_halves(halves: &mut [u8], power: i32) {
+    if power == 0 {
+        return;
+    }
+    let factor = f32::from_bits(((127 + power) as u32) << 23);
+    let mut scratch = Scratch::uninit();
+    for chunk in halves.chunks_mut(2 * BLOCK) {
+        let floats = scratch.take::<f32>(BLOCK);
+        let len = chunk.len() / 2;
+        convert(
+            DType::F16,
+            chunk,
+            DType::F32,
+            cast_slice_mut(&mut floats[..len]),
+        );
+        for vector in floats
+            .as_chunks_mut::<4>()
+            .0
+            .iter_mut()
+            .take(len.div_ceil(4))
+        {
+            let scaled = load(vector) * factor;
+            store(vector, scaled);
+        }
+        convert(DType::F32, cast_slice(floats), DType::F16, chunk);
+    }
+}
+
+#[inline(never)]
+fn widen_halves(halves: &[[u16; 8]], scale: HalfScale, out: &mut [[f32; 8]]) {
+    for (halves, out) in halves.iter().zip(out) {
+        let [low, high] = scale.widen(load(halves));
+        store(out, low);
+        store(&mut out[4..], high);
+    }
+}

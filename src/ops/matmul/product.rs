@@ -1,0 +1,264 @@
+//! A batch of matrix products: the choice of method, and the split into tasks.
+
+use super::kernels::{Kernels, TINY_COLS};
+use super::operand::{Operand, Room, Source};
+use crate::error::Result;
+use crate::parallel;
+use crate::tensor::copy::Grid;
+use crate::tensor::{Axis, DType, advance};
+use std::ops::Range;
+use std::sync::OnceLock;
+
+/// The least multiply-adds worth a task of their own.
+const TASK_WORK: u64 = 1 << 17;
+
+/// The depth that is summed in registers before it is added to the output. Results depend on it.
+const DEPTH_STEP: usize = 512;
+
+/// What the products are added to.
+#[derive(Clone, Copy)]
+pub enum Start<'a> {
+    Zero,
+    Output,
+    /// Elements of the dtype that is summed.
+    Bias(&'a [u8], Grid),
+}
+
+/// `out[rows, cols] = start + a[rows, depth] . b[depth, cols]`, for each step of `batch`.
+#[derive(Clone, Copy)]
+pub struct Product<'a> {
+    /// A [`sum_dtype`](super::kernels::sum_dtype).
+    pub dtype: DType,
+    pub rows: usize,
+    pub cols: usize,
+    pub depth: usize,
+    pub a: Operand<'a>,
+    pub b: Operand<'a>,
+    pub start: Start<'a>,
+    /// With the strides of `a`, `b`, the output and the bias.
+    pub batch: &'a [Axis],
+    pub out_stride: usize,
+}
+
+/// Chosen from the whole product, never from a task's share, so that results are the same on any number of threads.
+#[derive(Clone, Copy)]
+pub(super) enum Method {
+    Dots,
+    Tiles(Blocking),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Blocking {
+    pub depth_step: usize,
+    pub col_step: usize,
+    pub b_in_place: bool,
+    pub tiny: bool,
+}
+
+/// One task's view of one product of the batch.
+pub(super) struct Task<'a> {
+    pub product: Product<'a>,
+    pub kernels: &'static Kernels,
+    pub out: *mut u8,
+    pub rows: Range<usize>,
+    pub cols: Range<usize>,
+    pub a_room: Room,
+    pub b_room: Room,
+}
+
+/// How many tasks so many multiply-adds are worth.
+pub fn tasks_for(work: u64) -> usize {
+    let threads = parallel::threads();
+    if threads == 1 {
+        1
+    } else {
+        (work / TASK_WORK).clamp(1, 4 * threads as u64) as usize
+    }
+}
+
+/// [`parallel::run`] for tasks that allocate.
+pub fn try_tasks(tasks: usize, job: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> {
+    if tasks == 1 {
+        return job(0);
+    }
+    let (failure, claimed) = (OnceLock::new(), std::sync::atomic::AtomicBool::new(false));
+    parallel::run(tasks, &|task| {
+        // Only one task touches the cell, as a browser's main thread may not wait for it.
+        if let Err(error) = job(task)
+            && !claimed.swap(true, std::sync::atomic::Ordering::Relaxed)
+        {
+            drop(failure.set(error));
+        }
+    });
+    failure.into_inner().map_or(Ok(()), Err)
+}
+
+/// Piece `number` of `0..len` cut into steps.
+pub fn piece(len: usize, step: usize, number: usize) -> Range<usize> {
+    number * step..len.min((number + 1) * step)
+}
+
+impl Product<'_> {
+    fn method(&self) -> Method {
+        let Self {
+            rows,
+            cols,
+            depth,
+            b,
+            ..
+        } = *self;
+        let width = self.dtype.width();
+        let depth_step = DEPTH_STEP;
+        // A block of `b` is about 256 KB, which stays in the L2 cache.
+        let col_step = ((256 << 10) / width / depth.clamp(64, depth_step)) & !31;
+        let blocked = Blocking {
+            depth_step,
+            col_step,
+            b_in_place: false,
+            tiny: false,
+        };
+        if matches!(b.source, Source::Panels(_) | Source::Generated(_)) {
+            return Method::Tiles(blocked);
+        }
+        if cols <= TINY_COLS {
+            return if depth <= 16 {
+                Method::Tiles(Blocking {
+                    b_in_place: true,
+                    tiny: true,
+                    ..blocked
+                })
+            } else {
+                Method::Dots
+            };
+        }
+        if b.grid.col_stride != 1 {
+            let few_rows = rows <= if depth >= 256 { 8 } else { 4 };
+            return if b.grid.row_stride == 1 && few_rows && depth >= 16 {
+                Method::Dots
+            } else {
+                Method::Tiles(blocked)
+            };
+        }
+        let row_bytes = b.grid.row_stride.unsigned_abs().saturating_mul(width);
+        if row_bytes <= if rows <= 32 { 1024 } else { 256 }
+            || row_bytes.saturating_mul(depth) <= 32 << 10
+        {
+            Method::Tiles(Blocking {
+                b_in_place: true,
+                ..blocked
+            })
+        } else if rows <= 16 {
+            // Too few rows to pay for a copy: a few rows of `b` at a time stream past, as the prefetcher likes it.
+            let col_step = if b.has_plain_rows() { 2048 } else { 512 };
+            Method::Tiles(Blocking {
+                depth_step: 16,
+                col_step,
+                b_in_place: true,
+                tiny: false,
+            })
+        } else {
+            Method::Tiles(blocked)
+        }
+    }
+
+    /// The rows and columns of each task, when one product is cut into about `pieces`.
+    fn piece_size(&self, pieces: usize) -> (usize, usize) {
+        let cols = self
+            .cols
+            .div_ceil(pieces)
+            .next_multiple_of(32)
+            .max(if self.rows > 16 { 64 } else { 32 });
+        let mut row_pieces = pieces / self.cols.div_ceil(cols);
+        if !self.b.has_plain_rows() {
+            // Each piece of rows gathers `b` anew.
+            row_pieces = row_pieces.min(parallel::threads());
+        }
+        (self.rows.div_ceil(row_pieces.max(1)).max(30), cols)
+    }
+
+    /// Writes the products to `out`, on the calling thread alone unless `threaded`.
+    pub fn run(&self, out: &mut [u8], threaded: bool) -> Result<()> {
+        let count: usize = self.batch.iter().map(|axis| axis.size).product();
+        let Self {
+            rows,
+            cols,
+            depth,
+            out_stride,
+            ..
+        } = *self;
+        if count == 0 || rows == 0 || cols == 0 {
+            return Ok(());
+        }
+        let last = self
+            .batch
+            .iter()
+            .map(|axis| (axis.size - 1) * axis.strides[2] as usize)
+            .sum::<usize>();
+        assert!((last + (rows - 1) * out_stride + cols) * self.dtype.width() <= out.len());
+
+        // Reading `b` costs about as much as two more rows.
+        let work = count as u64 * (rows as u64 + 2) * cols.max(8) as u64 * (depth as u64 + 4);
+        let tasks = if threaded { tasks_for(work) } else { 1 };
+        let (row_step, col_step) = if tasks > count {
+            self.piece_size(tasks.div_ceil(count))
+        } else {
+            (rows, cols)
+        };
+        let (row_pieces, col_pieces) = (rows.div_ceil(row_step), cols.div_ceil(col_step));
+        let batch_step = (count / tasks).max(1);
+        let method = self.method();
+        let out = parallel::Disjoint::new(out);
+        try_tasks(
+            count.div_ceil(batch_step) * row_pieces * col_pieces,
+            &|number| {
+                let mut task = Task {
+                    product: *self,
+                    kernels: Kernels::of(self.dtype),
+                    out: out.as_ptr(),
+                    rows: piece(rows, row_step, number / col_pieces % row_pieces),
+                    cols: piece(cols, col_step, number % col_pieces),
+                    a_room: Room::default(),
+                    b_room: Room::default(),
+                };
+                let steps = piece(count, batch_step, number / col_pieces / row_pieces);
+                // SAFETY: `out` holds every product, and no two tasks have the same rows, columns and step.
+                unsafe { self.run_steps(&mut task, method, steps) }
+            },
+        )
+    }
+
+    unsafe fn run_steps(&self, task: &mut Task, method: Method, steps: Range<usize>) -> Result<()> {
+        let (out, width) = (task.out, self.dtype.width());
+        let inner = self.batch.last().unwrap_or(&Axis::UNIT);
+        let bias_offset = if let Start::Bias(_, grid) = self.start {
+            grid.offset
+        } else {
+            0
+        };
+        let mut step = steps.start;
+        while step < steps.end {
+            let mut offsets = [self.a.grid.offset, self.b.grid.offset, 0, bias_offset];
+            advance(self.batch, step, &mut offsets);
+            let run = (inner.size - step % inner.size).min(steps.end - step);
+            for position in 0..run as isize {
+                let offset = |operand: usize| {
+                    offsets[operand].wrapping_add_signed(position * inner.strides[operand])
+                };
+                (task.product.a.grid.offset, task.product.b.grid.offset) = (offset(0), offset(1));
+                task.out = out.wrapping_add(offset(2) * width);
+                if let Start::Bias(_, grid) = &mut task.product.start {
+                    grid.offset = offset(3);
+                }
+                unsafe {
+                    match &method {
+                        _ if self.depth == 0 => task.without_depth(),
+                        Method::Dots => task.by_dots()?,
+                        Method::Tiles(blocking) => task.by_tiles(blocking)?,
+                    }
+                }
+            }
+            step += run;
+        }
+        Ok(())
+    }
+}
