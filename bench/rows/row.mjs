@@ -8,7 +8,7 @@
 //   variants    { peer: [changes to the work, ...] }, of which the peer's fastest counts
 //   against     a rival in place of the peers: { label, library, threads, ...changes to the work }
 //   limit       a loop of page/libraries/limits.mjs and its size
-//   threads, effort (a multiple of the usual time spent), tolerance, note
+//   threads, effort (a multiple of the usual time spent), rounds (the most turns), patience (seconds a step), tolerance, note
 //   contenders  { name: URL of a page module }, for work that is no single operator (see models.mjs)
 import { OPERATORS } from "../operators/index.mjs";
 

@@ -9,7 +9,8 @@ const FEWEST_VALUES = 16;
 const LAYOUTS = [undefined, undefined, undefined, "transposed", "sliced", "strided", "expanded"];
 
 function drawShape(random, mostValues) {
-  const values = FEWEST_VALUES * (mostValues / FEWEST_VALUES) ** random();
+  // The largest sizes take the longest by far, so they are drawn less often.
+  const values = FEWEST_VALUES * (mostValues / FEWEST_VALUES) ** (1 - random() ** 0.7);
   const shares = Array.from({ length: random() < 0.7 ? 2 : 3 }, () => 0.15 + random());
   const total = shares.reduce((a, b) => a + b);
   return shares.map((share) => Math.max(2, Math.round(values ** (share / total))));

@@ -32,7 +32,7 @@ async function settle() {
   for (let turn = 0; turn < 25; turn++) {
     const before = busy();
     await sleep(80);
-    if (busy() - before <= 20) return;
+    if (busy() - before <= 10 * cpus().length) return;
   }
 }
 

@@ -7,6 +7,8 @@ const BATCH_MILLISECONDS = 8;
 const FEWEST_ROUNDS = 4;
 const MOST_ROUNDS = 12;
 const COLD_ROUNDS = 3;
+/** Seconds that one step may take before the page is closed. */
+const PATIENCE = 20;
 
 const firstLine = (error) =>
   String(error?.message ?? error)
@@ -27,7 +29,11 @@ export function rowMeasurer(browser, options, settings) {
     let page;
     try {
       page = await pageOf(contender);
-      return await page.ask(method, args, contender.work.patience ?? options.patience);
+      return await page.ask(
+        method,
+        args,
+        contender.work.patience ?? (contender.role === "peer" ? options.peerPatience : PATIENCE),
+      );
     } catch (error) {
       contender.error ??= firstLine(error);
       // A trap may leave a library's memory in any state.
@@ -78,6 +84,7 @@ export function rowMeasurer(browser, options, settings) {
       );
       running = running.filter(({ role, time, cold, improvedIn }) => {
         if (cold) return round < COLD_ROUNDS;
+        if (options.sweep && time > 100_000) return round < 2 && (role !== "peer" || time === fastestPeer);
         const isFarBehind = role === "peer" && time > 4 * fastestPeer;
         // A slow peer gets a few turns all the same: its first may have run unoptimized code.
         if (isFarBehind) return round < 3 && round * time < 60_000;

@@ -94,8 +94,8 @@ export function readOptions() {
     pkg: values.pkg ? path(values.pkg) : join(ROOT, "pkg"),
     effort: number("effort", 1),
     budget: number("budget", values.sweep ? 60 : Infinity),
-    // Seconds that one step of one library may take before its page is closed.
-    patience: values.sweep ? 5 : 20,
+    // Some peers need many seconds for a large view, which would use up a sweep's budget.
+    peerPatience: values.sweep ? 2 : 20,
     sweep: values.sweep && { seed: number("seed", 1), mostValues: number("most-values", 16e6) },
     worst: number("worst", 40),
     json: values.json && path(values.json),

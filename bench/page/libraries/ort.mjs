@@ -5,9 +5,14 @@ import { graphBuilder } from "./onnx-graph.mjs";
 
 export { ort };
 
-export function load({ threads }) {
+export async function load({ threads }) {
   ort.env.wasm.numThreads = threads;
   ort.env.logLevel = "fatal";
+  // The first session compiles the wasm, which must not count against a row's patience.
+  const graph = graphBuilder();
+  const model = graph.encode(graph.node("Identity", [graph.input("x", "float32", [1])]));
+  await (await ort.InferenceSession.create(model)).release();
+  if (ort.env.wasm.numThreads !== threads) throw new Error(`it runs ${ort.env.wasm.numThreads} threads`);
 }
 
 const native = ({ data, dtype }) => (dtype === "float16" ? Float16Array.from(data) : data);

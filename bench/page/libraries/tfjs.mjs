@@ -10,6 +10,8 @@ const script = (src) =>
   });
 
 export async function load({ threads }) {
+  // It uses at most half the cores it sees, taking the rest for hyperthreads.
+  Object.defineProperty(navigator, "hardwareConcurrency", { value: 2 * threads });
   await script(`${PACKAGES}/tfjs-core/dist/tf-core.min.js`);
   await script(`${PACKAGES}/tfjs-backend-wasm/dist/tf-backend-wasm.min.js`);
   tf = globalThis.tf;
@@ -17,6 +19,7 @@ export async function load({ threads }) {
   tf.wasm.setWasmPaths(`${location.origin}${PACKAGES}/tfjs-backend-wasm/dist/`);
   tf.wasm.setThreadsCount(threads);
   if (!(await tf.setBackend("wasm"))) throw new Error("the wasm back end did not start");
+  if (tf.wasm.getThreadsCount() !== threads) throw new Error(`it runs ${tf.wasm.getThreadsCount()} threads`);
 }
 
 // It has no views, so taking one is part of each call.
@@ -25,6 +28,7 @@ function viewed(tensor, input) {
   if (input.layout === "expanded") return tf.broadcastTo(tensor, input.shape);
   const [start, end, step] = sliceOf(input);
   const front = input.shape.slice(0, -1);
+  if (step === 1) return tf.slice(tensor, [...front.map(() => 0), start], input.shape);
   return tf.stridedSlice(tensor, [...front.map(() => 0), start], [...front, end], [...front.map(() => 1), step]);
 }
 
