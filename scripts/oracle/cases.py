@@ -18,7 +18,7 @@ BAD_SIZE = "shape|value"
 
 @dataclass
 class Near:
-    """A result that may be off by `ulps` steps of its dtype, or by `atol`. With an `atol`, zeros of either sign agree."""
+    """A result that may be off by `ulps` steps of its dtype plus `atol`. With an `atol`, both zeros agree."""
 
     value: torch.Tensor
     ulps: int = 0

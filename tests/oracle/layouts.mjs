@@ -1,7 +1,6 @@
 // The same elements under different strides. The bytes are rearranged here; the library only takes a view of them.
+import { dimsOf } from "./plain.mjs";
 import { countOf, widthOf } from "./values.mjs";
-
-const dimsOf = (shape) => shape.map((_, dim) => dim);
 
 function rowMajorStrides(shape) {
   return shape.map((_, dim) => countOf(shape.slice(dim + 1)));

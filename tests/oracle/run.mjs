@@ -29,6 +29,10 @@ function snapshot(tensor) {
   return new Input("float32", shape, new Uint8Array(tensor.data().buffer));
 }
 
+/** Calls a function of the library, or else a method of the first argument. */
+export const invoke = (library, op, args) =>
+  library[op] ? library[op](...args) : library.Tensor.prototype[op].call(...args);
+
 /** Calls the operator on the tensors that `make` gives for its inputs, and gives `{ result }` or `{ error }`. */
 function attempt(library, { op, args }, make) {
   const made = [];
@@ -38,13 +42,12 @@ function attempt(library, { op, args }, make) {
       made.push(make(value, made.length));
       return made.at(-1);
     });
-    const [self, ...rest] = actual;
-    const target = op === "assign" ? self : actual.at(-1)?.out;
+    const target = op === "assign" ? actual[0] : actual.at(-1)?.out;
     const before = made.map(snapshot);
-    expect(typeof (library[op] ?? self[op]) !== "function" && "no such operator");
+    expect(typeof (library[op] ?? actual[0][op]) !== "function" && "no such operator");
     const outcome = {};
     try {
-      const returned = library[op] ? library[op](...actual) : self[op](...rest);
+      const returned = invoke(library, op, actual);
       expect(op !== "assign" && target && returned !== target && "the result is not `out`");
       outcome.result = mapLeaves(target ?? returned, (tensor) => {
         expect(!target && made.includes(tensor) && "the result is an input's handle");

@@ -59,8 +59,11 @@ export function isClose(dtype, got, want, { ulps = 0, atol }) {
 
 export const showValue = (value) => (Object.is(value, -0) ? "-0" : String(value));
 
-export function showValues(values, limit = 16) {
-  const shown = Array.from(values.slice(0, limit), showValue);
+/** The first few, with fractions shortened. */
+export function showValues(values, limit = 13) {
+  const short = (value) =>
+    typeof value === "number" && !Number.isSafeInteger(value) ? Number(value.toPrecision(5)) : value;
+  const shown = Array.from(values.slice(0, limit), (value) => showValue(short(value)));
   return `[${shown.join(", ")}${values.length > limit ? ", …" : ""}]`;
 }
 

@@ -1,4 +1,4 @@
-"""Tensors made from a shape or a range. The random ones are tested by their statistics, in tests/creation.test.mjs."""
+"""Tensors made from a shape or a range. The random ones are tested by their statistics, in tests/in-and-out.test.mjs."""
 
 import torch
 
