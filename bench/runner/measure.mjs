@@ -110,6 +110,14 @@ export function rowMeasurer(browser, options, settings) {
     }
     const reference = ours?.answer ? ours : answering.shift();
     for (const other of answering) other.differs = !agree(reference.answer, other.answer, toleranceOf(row));
+    // Some of numpy-ts's operators ignore strides. Its users must copy a view first, so that is what is timed.
+    const numpy = answering.find(({ name, differs }) => name === "numpy" && differs);
+    if (numpy && Object.values(row.inputs).some(({ layout }) => layout)) {
+      await ask(numpy, "release");
+      numpy.work = { ...row, copyViews: true };
+      await prepare(numpy);
+      numpy.differs = !agree(reference.answer, numpy.answer, toleranceOf(row));
+    }
     if (answering.length === 0) return "unchecked";
     return answering.some(({ differs }) => !differs) ? "agree" : "differ";
   }

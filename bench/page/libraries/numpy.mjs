@@ -21,7 +21,17 @@ function read(array) {
   return values;
 }
 
-export function prepare({ operator, inputs, params }) {
+/** The operator, on copies of the operands that are views. */
+function onCopies(operator, inputs) {
+  const names = Object.keys(inputs).filter((name) => inputs[name].layout);
+  return (context) => {
+    const copies = names.map((name) => [name, context.temp(context[name].copy())]);
+    return operator({ ...context, ...Object.fromEntries(copies) });
+  };
+}
+
+export function prepare({ operator, inputs, params, copyViews }) {
+  const call = copyViews ? onCopies(OPERATORS[operator].numpy, inputs) : OPERATORS[operator].numpy;
   const arrays = new Set();
   const operands = hostInputs(inputs, "int32").map((input) => {
     const array = np.zeros(input.stored, input.dtype);
@@ -31,7 +41,7 @@ export function prepare({ operator, inputs, params }) {
     return [input.name, view];
   });
   return {
-    ...eagerCall(OPERATORS[operator].numpy, { np, ...params, ...Object.fromEntries(operands) }, read),
+    ...eagerCall(call, { np, ...params, ...Object.fromEntries(operands) }, read),
     release: () => disposeAll(arrays),
   };
 }
