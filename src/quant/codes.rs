@@ -3,9 +3,7 @@
 use super::vectors::*;
 use super::{Geometry, Store};
 use crate::simd::*;
-
-/// The most codes in a unit.
-const UNIT: usize = 256;
+use crate::tensor::Scratch;
 
 impl Geometry {
     /// The bits that one code takes. Not for GGUF.
@@ -54,24 +52,24 @@ impl Geometry {
 
     pub(super) fn read_codes(&self, bytes: &[u8], mut start: usize, out: &mut [i8]) {
         let mut out: &mut [u8] = bytemuck::cast_slice_mut(out);
-        let unit = self.unit().0;
-        // The kernels take whole steps, so the two ends go through a buffer.
-        let step = unit.max(64);
+        let step = self.step();
+        let mut room = Scratch::uninit();
         while !out.is_empty() {
-            let (at, skip, rest) = self.locate(start);
-            let mut len = out.len().min(rest);
-            let padded_len = len.next_multiple_of(step);
-            if skip == 0 && (len >= step || padded_len <= out.len()) {
+            let (mut at, skip, rest) = self.locate(start);
+            let (mut len, room_left) = (out.len().min(rest), out.len());
+            let padded = (len + step - 1) & !(step - 1);
+            if skip == 0 && padded <= room_left {
                 // What runs past the end of a row is overwritten by the next.
-                let whole = if padded_len <= out.len() {
-                    padded_len
-                } else {
-                    padded_len - step
-                };
-                self.unpack(&bytes[at..], &mut out[..whole]);
-                len = len.min(whole);
+                self.unpack(&bytes[at..], &mut out[..padded]);
+                while rest == self.row_len && len + padded <= room_left {
+                    at += self.row_bytes;
+                    self.unpack(&bytes[at..], &mut out[len..][..padded]);
+                    len += rest;
+                }
+            } else if skip == 0 && len >= step {
+                len &= !(step - 1);
+                self.unpack(&bytes[at..], &mut out[..len]);
             } else {
-                let mut room = crate::tensor::Scratch::uninit();
                 let codes = room.take(step);
                 self.unpack(&bytes[at..], codes);
                 len = len.min(step - skip);
@@ -82,32 +80,71 @@ impl Geometry {
     }
 
     /// Sets bits and clears none, so the codes must still be zero. `bytes` may start at any row, and `start` with it.
-    pub(super) fn write_codes(&self, bytes: &mut [u8], mut start: usize, codes: &[i8]) {
+    /// For GGUF, `start` is that of a block.
+    pub(super) fn write_codes(&self, bytes: &mut [u8], start: usize, codes: &[i8]) {
         let mut codes: &[u8] = bytemuck::cast_slice(codes);
-        let (unit, unit_bytes) = self.unit();
-        let step = if unit > 4 { unit } else { 16 * unit };
+        if codes.is_empty() {
+            return;
+        }
+        let ((unit, unit_bytes), step, bits) =
+            (self.unit(), self.step(), self.stored_bits() as usize);
+        let (is_gguf, shift) = (self.scheme.format.gguf().is_some(), unit.trailing_zeros());
+        let (mut at, mut skip, mut rest) = self.locate(start);
+        let mut next_row = if rest == usize::MAX {
+            0
+        } else {
+            (start / self.row_len + 1) * self.row_bytes
+        };
+        let mut room = Scratch::uninit();
         while !codes.is_empty() {
-            let (at, skip, rest) = self.locate(start);
             let mut len = codes.len().min(rest);
             if skip == 0 && len >= step {
                 len &= !(step - 1);
                 self.pack(&codes[..len], &mut bytes[at..]);
+            } else if is_gguf {
+                let block = room.take(unit);
+                block.fill(0);
+                block[..len].copy_from_slice(&codes[..len]);
+                self.pack(block, &mut bytes[at..]);
             } else {
                 len = len.min(step - skip);
-                let (mut padded, mut packed) = ([0; UNIT], [0; UNIT]);
-                padded[skip..][..len].copy_from_slice(&codes[..len]);
-                self.pack(&padded[..step], &mut packed);
-                let used = (skip + len).div_ceil(unit) * unit_bytes;
-                bytes[at..][..used]
-                    .iter_mut()
-                    .zip(packed)
-                    .for_each(|(byte, bits)| *byte |= bits);
+                for (place, code) in (skip..).zip(&codes[..len]) {
+                    bytes[at + (place >> shift)] |= (code & self.code_mask()) << (place * bits % 8);
+                }
             }
-            (start, codes) = (start + len, &codes[len..]);
+            (at, skip, rest) = if len == rest {
+                next_row += self.row_bytes;
+                (next_row - self.row_bytes, 0, self.row_len)
+            } else {
+                (at + ((skip + len) >> shift) * unit_bytes, 0, rest - len)
+            };
+            codes = &codes[len..];
         }
     }
 
-    /// Fills `out`, a multiple of 64 codes and of the unit. Codes past the end of `bytes` are arbitrary.
+    /// The codes that the kernels take at a time: a GGUF block, or a vector of bytes.
+    #[inline]
+    fn step(&self) -> usize {
+        self.unit().0
+            * if self.scheme.format.gguf().is_some() {
+                1
+            } else {
+                16
+            }
+    }
+
+    /// The bits of a code that are stored. Burn sign-extends integer codes only.
+    #[inline]
+    fn code_mask(&self) -> u8 {
+        u8::MAX
+            >> (8 - self
+                .scheme
+                .format
+                .float()
+                .map_or(self.stored_bits(), |float| float.bits))
+    }
+
+    /// Fills `out`, a multiple of the step. Codes past the end of `bytes` are arbitrary.
     fn unpack(&self, bytes: &[u8], out: &mut [u8]) {
         if let Some(gguf) = self.scheme.format.gguf() {
             return gguf.unpack(bytes, out);
@@ -120,8 +157,9 @@ impl Geometry {
         // Flipping a field's sign bit adds half its range, which is taken off again once it has a byte to itself.
         match self.stored_bits() {
             8 => {
-                let len = out.len().min(bytes.len());
-                out[..len].copy_from_slice(&bytes[..len]);
+                for (index, out) in out.as_chunks_mut::<16>().0.iter_mut().enumerate() {
+                    store(out, source(index));
+                }
             }
             4 => {
                 let (signs, nibble, half) = (held(0x88u8), held(0xfu8), held(8u8));
@@ -158,13 +196,7 @@ impl Geometry {
         let out = bytes.as_chunks_mut::<16>().0.iter_mut();
         match self.stored_bits() {
             8 => {
-                // Burn sign-extends integer codes only.
-                let format = self.scheme.format;
-                let mask = splat(if format.float().is_some() {
-                    u8::MAX >> (8 - format.bits)
-                } else {
-                    u8::MAX
-                });
+                let mask = splat(self.code_mask());
                 out.zip(codes.as_chunks::<16>().0)
                     .for_each(|(out, codes)| store(out, load(codes) & mask));
             }

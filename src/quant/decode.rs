@@ -2,9 +2,10 @@
 
 use super::geometry::Piece;
 use super::vectors::*;
-use super::{Minifloat, Packed};
+use super::{Minifloat, Packed, ScaleDtype};
 use crate::simd::*;
 use crate::tensor::{BLOCK, Scratch};
+use std::ops::Range;
 
 /// The most scales that are decoded at once.
 pub(super) const MAX_SCALES: usize = 1024;
@@ -19,98 +20,182 @@ pub(super) struct Factors<'a> {
     pub phase: usize,
 }
 
-impl Packed {
-    /// The factors of a piece that has at most [`MAX_SCALES`] groups.
+/// Decodes the scales of one piece after another, several pieces' at a time.
+pub(super) struct ScaleReader<'a> {
+    packed: &'a Packed,
+    /// Room for scales, then as much for minima.
+    room: &'a mut [f32],
+    /// The blocks whose factors are in `room`.
+    held: Range<usize>,
+    /// All the scales, if they need no decoding.
+    in_place: Option<&'a [f32]>,
+}
+
+/// Decoding runs up to a vector or a block past the end.
+const ROOM: usize = MAX_SCALES + 64;
+
+impl<'a> ScaleReader<'a> {
     #[inline]
-    pub(super) fn factors<'a>(&self, piece: &Piece, room: &'a mut Scratch) -> Factors<'a> {
-        const ROOM: usize = MAX_SCALES + 64;
-        let (scales, mins) = room.take::<f32>(2 * ROOM).split_at_mut(ROOM);
-        let geometry = &self.geometry;
-        let Some(gguf) = geometry.scheme.format.gguf() else {
-            let sixteens = &mut scales.as_chunks_mut().0[..piece.scales.div_ceil(16)];
-            geometry.scheme.scale_dtype.decode_all(
-                &self.bytes[geometry.scale_at(piece.first_scale)..],
-                self.tensor_scale(),
-                sixteens,
-            );
-            return Factors {
-                scales,
-                mins: None,
-                group: piece.block,
-                phase: piece.phase,
-            };
-        };
-        gguf.all_factors(
-            &self.bytes[piece.first_scale * gguf.bytes..][..piece.scales * gguf.bytes],
-            scales,
-            mins,
-        );
-        let skipped = piece.phase >> gguf.group.trailing_zeros();
-        let mins = gguf.has_min.then_some(&mins[skipped..]);
-        Factors {
-            scales: &scales[skipped..],
-            mins,
-            group: gguf.group,
-            phase: piece.phase & (gguf.group - 1),
+    pub fn new(packed: &'a Packed, room: &'a mut Scratch) -> Self {
+        let scheme = &packed.geometry.scheme;
+        let is_plain = scheme.scale_dtype == ScaleDtype::F32 && !scheme.tensor_scale;
+        let in_place = is_plain
+            .then(|| bytemuck::try_cast_slice(&packed.bytes[packed.geometry.scale_at(0)..]).ok())
+            .flatten();
+        Self {
+            packed,
+            room: room.take(2 * ROOM),
+            held: 0..0,
+            in_place,
         }
     }
 
+    /// For a piece of at most [`MAX_SCALES`] groups, in a run of `len` elements.
+    #[inline(always)]
+    pub fn factors(&mut self, piece: &Piece, len: usize) -> Factors<'_> {
+        let (group, phase) = (piece.block, piece.phase);
+        if let Some(scales) = self.in_place {
+            return Factors {
+                scales: &scales[piece.first_scale..],
+                mins: None,
+                group,
+                phase,
+            };
+        }
+        if piece.first_scale < self.held.start || piece.first_scale + piece.scales > self.held.end {
+            self.load(piece, len - piece.at - piece.len);
+        }
+        let block = piece.first_scale - self.held.start;
+        let Some(gguf) = self.packed.geometry.scheme.format.gguf() else {
+            return Factors {
+                scales: &self.room[block..],
+                mins: None,
+                group,
+                phase,
+            };
+        };
+        let skipped = (block * gguf.values + phase) >> gguf.group.trailing_zeros();
+        let mins = gguf.has_min.then_some(&self.room[ROOM + skipped..]);
+        Factors {
+            scales: &self.room[skipped..],
+            mins,
+            group: gguf.group,
+            phase: phase & (gguf.group - 1),
+        }
+    }
+
+    #[inline(never)]
+    fn load(&mut self, piece: &Piece, elements_ahead: usize) {
+        let Packed { geometry, bytes } = self.packed;
+        let (gguf, line, first) = (
+            geometry.scheme.format.gguf(),
+            geometry.axes[0],
+            piece.first_scale,
+        );
+        let mut count = piece.scales;
+        if elements_ahead >= line.size && geometry.has_running_scales() {
+            let most = if gguf.is_some() {
+                MAX_SCALES / 16
+            } else {
+                MAX_SCALES
+            };
+            count = count.max(most.min(count + elements_ahead / line.size * line.blocks));
+        }
+        self.held = first..first + count;
+        let (scales, mins) = self.room.split_at_mut(ROOM);
+        match gguf {
+            Some(gguf) => gguf.all_factors(
+                &bytes[first * gguf.bytes..][..count * gguf.bytes],
+                scales,
+                mins,
+            ),
+            None => geometry.scheme.scale_dtype.decode_all(
+                &bytes[geometry.scale_at(first)..],
+                self.packed.tensor_scale(),
+                &mut scales.as_chunks_mut().0[..count.div_ceil(16)],
+            ),
+        }
+    }
+}
+
+impl Packed {
     /// Decodes the elements from `start` until `out` is full.
     pub fn decode(&self, mut start: usize, out: &mut [f32]) {
-        let float = self.geometry.scheme.format.float();
+        let (format, line) = (self.geometry.scheme.format, self.geometry.axes[0]);
+        let shares_scales = format.gguf().is_some()
+            || line.block.is_multiple_of(16)
+            || (line.blocks == 1 && line.size >= 16);
         let (mut code_room, mut scale_room, mut spread_room) =
             (Scratch::uninit(), Scratch::uninit(), Scratch::uninit());
-        for out in out.chunks_mut(BLOCK) {
-            // Unpacking a whole number of vectors is quicker than unpacking an odd end.
+        let mut reader = ScaleReader::new(self, &mut scale_room);
+        for out in out.chunks_mut(if line.block < 4 { MAX_SCALES } else { BLOCK }) {
+            let len = out.len();
             let codes: &mut [i8] = code_room.take(BLOCK + 16);
-            self.read_codes(start, &mut codes[..out.len()]);
-            let mut done = 0;
-            while done < out.len() {
-                let most = if self.geometry.axes[0].block < 4 {
-                    MAX_SCALES - 1
-                } else {
-                    BLOCK
-                };
-                let piece = self.geometry.piece(start, most.min(out.len() - done));
-                let factors = self.factors(&piece, &mut scale_room);
-                let (codes, out) = (&codes[done..], &mut out[done..]);
-                let mut len = piece.len;
-                if factors.phase + len <= factors.group {
-                    scale(
-                        codes,
-                        float,
-                        Factors {
-                            group: BLOCK,
-                            phase: 0,
-                            ..factors
-                        },
-                        len,
-                        out,
-                    );
-                } else if factors.group.is_multiple_of(16) {
-                    if !factors.phase.is_multiple_of(16) {
-                        len = len.min(16 - factors.phase % 16);
+            self.read_codes(start, &mut codes[..len]);
+            if shares_scales {
+                for piece in self.geometry.pieces(start, len) {
+                    let mut factors = reader.factors(&piece, len);
+                    let (mut at, end) = (piece.at, piece.at + piece.len);
+                    if factors.phase + piece.len <= factors.group {
+                        (factors.group, factors.phase) = (BLOCK, 0);
+                    } else if !factors.phase.is_multiple_of(16) {
+                        let head = piece.len.min(16 - factors.phase % 16);
+                        scale(&codes[at..], format.float(), factors, head, &mut out[at..]);
+                        (at, factors) = (at + head, factors.after(head));
                     }
-                    scale(codes, float, factors, len, out);
-                } else {
                     scale(
-                        codes,
-                        float,
-                        Factors {
-                            scales: &[1.0],
-                            mins: None,
-                            group: BLOCK,
-                            phase: 0,
-                        },
-                        len,
-                        out,
+                        &codes[at..],
+                        format.float(),
+                        factors,
+                        end - at,
+                        &mut out[at..],
                     );
-                    let each = spread_room.take(len);
-                    spread(factors.scales, factors.group, factors.phase, each);
-                    multiply(&mut out[..len], each);
                 }
-                (start, done) = (start + len, done + len);
+            } else {
+                let ones = Factors {
+                    scales: &[1.0],
+                    mins: None,
+                    group: BLOCK,
+                    phase: 0,
+                };
+                scale(codes, format.float(), ones, len, out);
+                let each: &mut [f32] = spread_room.take(len + 4);
+                for piece in self.geometry.pieces(start, len) {
+                    let scales = &reader.factors(&piece, len).scales[..piece.scales];
+                    if line.block == 1 {
+                        multiply(&mut out[piece.at..][..piece.len], scales);
+                    } else {
+                        spread(
+                            scales,
+                            piece.block,
+                            piece.phase,
+                            piece.len,
+                            &mut each[piece.at..],
+                        );
+                    }
+                }
+                if line.block > 1 {
+                    multiply(out, each);
+                }
             }
+            start += len;
+        }
+    }
+}
+
+impl Factors<'_> {
+    /// Skips codes, at most to the end of their group.
+    fn after(self, codes: usize) -> Self {
+        let (groups, phase) = if self.phase + codes == self.group {
+            (1, 0)
+        } else {
+            (0, self.phase + codes)
+        };
+        Self {
+            scales: &self.scales[groups..],
+            mins: self.mins.map(|mins| &mins[groups..]),
+            phase,
+            ..self
         }
     }
 }
@@ -154,7 +239,10 @@ fn scale(codes: &[i8], float: Option<&Minifloat>, factors: Factors, len: usize, 
             }
             _ => each_sixteen!(integers_to_floats, |value| value),
         }
-        (codes, targets) = (&codes[codes.len() - 1..], std::slice::from_mut(&mut last));
+        (codes, targets) = (
+            &codes[codes.len().saturating_sub(1)..],
+            std::slice::from_mut(&mut last),
+        );
     }
     if is_short {
         rest.copy_from_slice(&last[..rest.len()]);

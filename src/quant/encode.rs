@@ -1,12 +1,13 @@
 //! Quantizes: measures each block, rounds its scale, and divides.
 
+use super::gguf_encode::encode_gguf;
 use super::vectors::*;
-use super::{Calibration, Format, Geometry, Gguf, Header, Packed, ScaleDtype, Scheme};
+use super::{Calibration, Format, Geometry, Packed, ScaleDtype, Scheme};
 use crate::error::{List, Result, ensure};
 use crate::parallel::{self, Disjoint};
 use crate::simd::*;
 use crate::tensor::{BLOCK, Buffer, DType, Scratch, Tensor};
-use half::f16;
+
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -224,15 +225,12 @@ impl Packed {
 
 /// Raises each of `peaks` to the largest magnitude in its block. Comparing bits lets NaN win.
 #[inline(never)]
-fn measure_peaks(geometry: &Geometry, mut start: usize, mut values: &[f32], peaks: &mut [f32]) {
+fn measure_peaks(geometry: &Geometry, start: usize, values: &[f32], peaks: &mut [f32]) {
     let (first, magnitude) = (geometry.scale_index(start), held(i32::MAX));
     let larger = |peak: I32, values: F32| peak.max(values.bitcast::<I32>() & magnitude);
-    while !values.is_empty() {
-        let piece = geometry.piece(start, values.len());
+    for piece in geometry.pieces(start, values.len()) {
         let peaks = &mut peaks[piece.first_scale - first..][..piece.scales];
-        let mut line;
-        (line, values) = values.split_at(piece.len);
-        start += piece.len;
+        let mut line = &values[piece.at..][..piece.len];
         if piece.block == 1 {
             combine(peaks, line, |peak, value| {
                 larger(peak.bitcast(), value).bitcast()
@@ -256,7 +254,10 @@ fn measure_peaks(geometry: &Geometry, mut start: usize, mut values: &[f32], peak
             most = rest
                 .iter()
                 .fold(most, |most, &value| larger(most, splat(value)));
-            *peak = f32::from_bits(most.reduce_max() as u32);
+            let pairs = most.max(most.rotate_elements_left::<2>());
+            *peak = pairs
+                .max(pairs.rotate_elements_left::<1>())
+                .bitcast::<F32>()[0];
         }
     }
 }
@@ -264,8 +265,8 @@ fn measure_peaks(geometry: &Geometry, mut start: usize, mut values: &[f32], peak
 /// The mean magnitude of each block, summed in float64.
 fn measure_means(
     geometry: &Geometry,
-    mut start: usize,
-    mut values: &[f32],
+    start: usize,
+    values: &[f32],
     means: &mut [f32],
 ) -> Result<()> {
     let mut totals = Buffer::<[f64; 2]>::zeroed(means.len())?;
@@ -274,11 +275,10 @@ fn measure_means(
     } else {
         geometry.scale_index(start)
     };
-    while !values.is_empty() {
-        let piece = geometry.piece(start, values.len());
+    for piece in geometry.pieces(start, values.len()) {
         for ([total, count], block) in totals[piece.first_scale - first..]
             .iter_mut()
-            .zip(values[..piece.len].chunks(piece.block))
+            .zip(values[piece.at..][..piece.len].chunks(piece.block))
         {
             let (fours, rest) = block.as_chunks::<4>();
             let sums = fours.iter().fold(splat(0.0f64), |sums, four| {
@@ -290,7 +290,6 @@ fn measure_means(
                 .fold(sums.reduce_sum(), |sum, value| sum + f64::from(value.abs()));
             *count += block.len() as f64;
         }
-        (start, values) = (start + piece.len, &values[piece.len..]);
     }
     for (mean, [total, count]) in means.iter_mut().zip(totals.iter()) {
         *mean = ((total / count.max(1.0)) as f32).abs();
@@ -333,21 +332,30 @@ fn choose_scales(scheme: &Scheme, tensor_scale: f32, alphas: &mut [f32], stored:
 fn divide(geometry: &Geometry, start: usize, values: &[f32], divisors: &[f32], bytes: &mut [u8]) {
     let (format, first) = (geometry.scheme.format, geometry.scale_index(start));
     let (least, most) = (splat(format.range().0), splat(format.range().1));
+    // Where sixteen values always share a divisor, one vector of it serves all four of theirs.
+    let is_shared = (geometry.axes[0].block | geometry.axes[0].size).is_multiple_of(16);
+    let (thinning, apart) = if is_shared { (2, 0) } else { (0, 4) };
     let (mut divisor_room, mut code_room, mut padding_room) =
         (Scratch::uninit(), Scratch::uninit(), Scratch::uninit());
     for (index, mut values) in values.chunks(BLOCK).enumerate() {
         let (len, padded) = (values.len(), values.len().next_multiple_of(16));
-        let each: &mut [f32] = divisor_room.take(padded);
-        let mut done = 0;
-        while done < len {
-            let piece = geometry.piece(start + index * BLOCK + done, len - done);
-            spread(
+        let each: &mut [f32] = divisor_room.take(padded + 16);
+        for piece in geometry.pieces(start + index * BLOCK, len) {
+            let (divisors, each) = (
                 &divisors[piece.first_scale - first..],
-                piece.block,
-                piece.phase,
-                &mut each[done..][..piece.len],
+                &mut each[piece.at >> thinning..],
             );
-            done += piece.len;
+            if piece.block == 1 {
+                each[..piece.len].copy_from_slice(&divisors[..piece.len]);
+            } else {
+                spread(
+                    divisors,
+                    piece.block >> thinning,
+                    piece.phase >> thinning,
+                    piece.len >> thinning,
+                    each,
+                );
+            }
         }
         if padded > len {
             let longer = padding_room.take(padded);
@@ -358,17 +366,21 @@ fn divide(geometry: &Geometry, start: usize, values: &[f32], divisors: &[f32], b
         macro_rules! round_with {
             ($round:expr) => {{
                 let round = $round;
-                for ((codes, values), each) in codes
+                let sixteens = codes
                     .as_chunks_mut::<16>()
                     .0
                     .iter_mut()
-                    .zip(values.as_chunks().0)
-                    .zip(each.as_chunks().0)
-                {
-                    let (values, each) = (load_sixteen(values), load_sixteen(each));
+                    .zip(values.as_chunks().0);
+                for (index, (codes, values)) in sixteens.enumerate() {
+                    let (values, each) = (
+                        load_sixteen(values),
+                        each[index * (16 >> thinning)..][..16].as_ptr(),
+                    );
+                    // SAFETY: the four vectors lie within the sixteen divisors.
+                    let divisors = four!(|i| unsafe { load_at(each.add(i * apart)) });
                     store(
                         codes,
-                        round(four!(|i| (values[i] / each[i]).pmax(least).pmin(most))),
+                        round(four!(|i| (values[i] / divisors[i]).pmax(least).pmin(most))),
                     );
                 }
             }};
@@ -383,101 +395,4 @@ fn divide(geometry: &Geometry, start: usize, values: &[f32], divisors: &[f32], b
         }
         geometry.write_codes(bytes, index * BLOCK, &codes[..len]);
     }
-}
-
-/// Writes whole blocks as ggml's reference code does. False if a value or a scale is not finite.
-#[inline(never)]
-fn encode_gguf(geometry: &Geometry, gguf: &Gguf, values: &[f32], bytes: &mut [u8]) -> bool {
-    let format = geometry.scheme.format;
-    let (zero, rounder) = (f32::from(gguf.zero), held(ROUNDER));
-    let (least_code, most_code) = (
-        splat(format.range().0 + zero),
-        splat(format.range().1 + zero),
-    );
-    let code_of_zero = (rounder + zero).bitcast::<I32>();
-    // ggml rounds 8-bit codes half away from zero, and the others half up.
-    let (bias, bias_sign) = if format.bits == 8 {
-        (0.5f32.next_down(), -0.0f32)
-    } else {
-        (zero + 0.5, 0.0)
-    };
-    let (bias, bias_sign) = (splat(bias).to_bits(), splat(bias_sign).to_bits());
-    let (magnitude, mut peak) = (held(i32::MAX), splat(0i32));
-    let blocks = values
-        .chunks(geometry.row_len)
-        .flat_map(|row| row.chunks(32));
-    let mut room = Scratch::uninit();
-    let (mut blocks, mut is_finite) = (blocks, true);
-    for bytes in bytes.chunks_mut(64 * gguf.bytes) {
-        let codes: &mut [[i8; 32]] = room.take(bytes.len() / gguf.bytes);
-        for ((block, codes), values) in bytes
-            .chunks_exact_mut(gguf.bytes)
-            .zip(codes.iter_mut())
-            .zip(&mut blocks)
-        {
-            let mut padded;
-            let values = match values.first_chunk::<32>() {
-                Some(values) => values,
-                None => {
-                    // Repeating a value leaves the block's range as it is.
-                    padded = [values[0]; 32];
-                    padded[..values.len()].copy_from_slice(values);
-                    &padded
-                }
-            };
-            let halves = values.as_chunks::<16>().0;
-            let (first, second) = (load_sixteen(&halves[0]), load_sixteen(&halves[1]));
-            let [a, b, c, d] = four!(|i| (first[i].bitcast::<I32>() & magnitude)
-                .max(second[i].bitcast::<I32>() & magnitude));
-            peak = peak.max(a.max(b).max(c.max(d)));
-            let extreme = |choose: fn(F32, F32) -> F32| {
-                let [a, b, c, d] = four!(|i| choose(first[i], second[i]));
-                let all = choose(choose(a, b), choose(c, d));
-                let pairs = choose(all, all.rotate_elements_left::<2>());
-                choose(pairs, pairs.rotate_elements_left::<1>())[0]
-            };
-            let (least, most) = (extreme(F32::pmin), extreme(F32::pmax));
-            let (d, min) = if gguf.has_min {
-                ((most - least) / most_code[0], least)
-            } else if format.bits == 8 {
-                (if most > -least { most } else { least }.abs() / 127.0, 0.0)
-            } else if most == -least {
-                (
-                    values
-                        .iter()
-                        .find(|value| value.abs() == most)
-                        .map_or(most, |&first| first)
-                        / -zero,
-                    0.0,
-                )
-            } else {
-                (if most > -least { most } else { least } / -zero, 0.0)
-            };
-            let inverse = if d == 0.0 { 0.0 } else { 1.0 / d };
-            for (codes, values) in codes.as_chunks_mut::<16>().0.iter_mut().zip(halves) {
-                let values = load_sixteen(values);
-                store(
-                    codes,
-                    narrow_to_bytes(four!(|i| {
-                        let scaled = (values[i] - min) * inverse;
-                        let whole = (scaled
-                            + F32::from_bits(bias | (scaled.to_bits() & bias_sign)))
-                        .trunc();
-                        (least_code.pmax(whole).pmin(most_code) + rounder).bitcast::<I32>()
-                            - code_of_zero
-                    })),
-                );
-            }
-            let both = halves::narrow_f16(splat(d), splat(min));
-            let header = Header {
-                d: f16::from_bits(both[0]),
-                dmin: f16::from_bits(both[4]),
-                ..Header::default()
-            };
-            is_finite &= header.d.is_finite() && header.dmin.is_finite();
-            gguf.set_header(&header, block);
-        }
-        gguf.pack(bytemuck::cast_slice(codes), bytes);
-    }
-    is_finite && peak.reduce_max() <= f32::MAX.to_bits() as i32
 }

@@ -33,7 +33,10 @@ pub struct Geometry {
 }
 
 /// A run of elements whose scales follow one another.
+#[derive(Clone, Copy)]
 pub(super) struct Piece {
+    /// Where it starts in the run that it was cut from.
+    pub at: usize,
     pub len: usize,
     pub first_scale: usize,
     pub scales: usize,
@@ -190,8 +193,24 @@ impl Geometry {
         self.rows * self.row_bytes + index * self.scheme.scale_dtype.width()
     }
 
-    /// The longest run from `start`, up to `len` elements, whose scales are evenly spaced.
+    /// Whether a view is all of the storage, as users see it.
+    pub(super) fn is_whole(&self, view: &Layout) -> bool {
+        let whole = self.layout();
+        whole.shape == view.shape
+            && view
+                .dims()
+                .zip(&whole.strides)
+                .all(|((size, stride), &own)| size == 1 || stride == own)
+    }
+
+    /// Whether the scales of one piece are followed by those of the next.
     #[inline]
+    pub(super) fn has_running_scales(&self) -> bool {
+        matches!(self.axes.as_slice(), [_] | [_, Axis { block: 1, .. }])
+    }
+
+    /// The first of [`Geometry::pieces`].
+    #[inline(never)]
     pub(super) fn piece(&self, start: usize, len: usize) -> Piece {
         let Axis {
             size,
@@ -200,16 +219,50 @@ impl Geometry {
         } = self.axes[0];
         let (line, column) = (start / size, start % size);
         let (len, phase) = (len.min(size - column), column % block);
-        let first_scale = match *self.axes.as_slice() {
-            [_] | [_, Axis { block: 1, .. }] => line * blocks + column / block,
-            _ => self.scale_index(start),
+        let first_scale = if self.has_running_scales() {
+            line * blocks + column / block
+        } else {
+            self.scale_index(start)
         };
         Piece {
+            at: 0,
             len,
             first_scale,
             scales: (phase + len).div_ceil(block),
             block,
             phase,
         }
+    }
+
+    /// Cuts `len` elements from `start` wherever the spacing of their scales breaks.
+    #[inline(always)]
+    pub(super) fn pieces(&self, start: usize, len: usize) -> impl Iterator<Item = Piece> {
+        let (Axis { size, blocks, .. }, is_running) = (self.axes[0], self.has_running_scales());
+        let (mut at, mut first_scale) = (0, 0);
+        std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                let piece = if at == len {
+                    return None;
+                } else if at > 0 && is_running && len - at >= size {
+                    // Short rows would spend most of their time dividing.
+                    Piece {
+                        at,
+                        len: size,
+                        first_scale,
+                        scales: blocks,
+                        block: self.axes[0].block,
+                        phase: 0,
+                    }
+                } else {
+                    Piece {
+                        at,
+                        ..self.piece(start + at, len - at)
+                    }
+                };
+                (at, first_scale) = (at + piece.len, piece.first_scale + piece.scales);
+                Some(piece)
+            },
+        )
     }
 }

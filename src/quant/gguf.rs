@@ -1,6 +1,5 @@
 //! GGUF's blocks. Each holds its own scales, and its codes in one or two planes of bits.
 
-use super::ScaleDtype;
 use super::vectors::*;
 use crate::simd::*;
 use half::f16;
@@ -155,31 +154,37 @@ impl Gguf {
 
     /// The inverse of [`Gguf::unpack`], into planes that are still zero.
     pub(super) fn pack(&self, codes: &[u8], bytes: &mut [u8]) {
-        for (codes, block) in codes
-            .chunks_exact(self.values)
-            .zip(bytes.chunks_exact_mut(self.bytes))
-        {
-            for (index, codes) in codes.as_chunks::<16>().0.iter().enumerate() {
-                let mut stored = load(codes) + splat(self.zero as u8);
-                for plane in [&self.low, &self.high]
-                    .into_iter()
-                    .take_while(|plane| plane.bits > 0)
-                {
-                    let (at, shift) = plane.places[index & 15];
+        let zero = splat(self.zero as u8);
+        for (plane, below) in [(&self.low, 0), (&self.high, self.low.bits)] {
+            let mask = splat(((1u32 << plane.bits) - 1) as u8);
+            for index in 0..if plane.bits == 0 { 0 } else { self.values / 16 } {
+                let (at, shift) = plane.places[index & 15];
+                let (mut from, mut to) = (16 * index, usize::from(at));
+                while from < codes.len() {
                     let (field, place) = (
-                        stored & splat(u8::MAX >> (8 - plane.bits)),
-                        &mut block[at.into()..],
+                        shift_down(load(&codes[from..]) + zero, below) & mask,
+                        &mut bytes[to..][..16],
                     );
                     if plane.is_bitmask {
-                        place[..2].copy_from_slice(
-                            &(field.simd_eq(splat(1u8)).to_bitmask() as u16).to_le_bytes(),
-                        );
+                        [place[0], place[1]] =
+                            (field.simd_eq(mask).to_bitmask() as u16).to_le_bytes();
                     } else {
                         let merged = load(place) | shift_up(field, shift.into());
                         store(place, merged);
                     }
-                    stored = shift_down(stored, plane.bits);
+                    (from, to) = (from + self.values, to + self.bytes);
                 }
+            }
+        }
+    }
+
+    /// Sets the scale and the minimum of each block of a format without sub-blocks.
+    pub(super) fn set_halves(&self, scales: &[u16], mins: &[u16], bytes: &mut [u8]) {
+        for (at, halves) in [(Some(self.scales.d), scales), (self.scales.dmin, mins)] {
+            let Some(mut at) = at else { continue };
+            for half in halves {
+                [bytes[at], bytes[at + 1]] = half.to_le_bytes();
+                at += self.bytes;
             }
         }
     }
@@ -310,21 +315,30 @@ impl Gguf {
             return;
         }
         let mut room = crate::tensor::Scratch::uninit();
-        let padded = blocks.len().next_multiple_of(16);
-        let halves: &mut [[u8; 2]] = room.take(padded + 16);
-        for (at, factor, out) in [
-            (Some(self.scales.d), 1.0, scales),
-            (self.scales.dmin, -1.0, mins),
-        ] {
-            let Some(at) = at else { continue };
-            for (half, block) in halves.iter_mut().zip(blocks.clone()) {
-                half.copy_from_slice(&block[at..at + 2]);
-            }
-            ScaleDtype::F16.decode_all(
-                halves.as_flattened(),
-                factor,
-                out[..padded].as_chunks_mut().0,
-            );
+        let (count, padded) = (blocks.len(), blocks.len().next_multiple_of(16));
+        // Such a block starts with its scale and then its minimum, if it has one.
+        let pairs: &mut [u32] = room.take(padded);
+        for (index, pair) in pairs[..count].iter_mut().enumerate() {
+            // SAFETY: each of the `count` blocks is longer than four bytes.
+            *pair = unsafe {
+                bytes
+                    .as_ptr()
+                    .add(index * self.bytes)
+                    .cast::<u32>()
+                    .read_unaligned()
+            };
+        }
+        for ((pairs, scales), mins) in pairs
+            .as_chunks::<4>()
+            .0
+            .iter()
+            .zip(scales.as_chunks_mut::<4>().0)
+            .zip(mins.as_chunks_mut::<4>().0)
+        {
+            let (first, second) = halves::widen_f16(load(pairs).bitcast());
+            let (scale, offset) = first.deinterleave(second);
+            store(scales, scale);
+            store(mins, -offset);
         }
     }
 }

@@ -9,6 +9,7 @@ mod encode;
 mod format;
 mod geometry;
 mod gguf;
+mod gguf_encode;
 mod minifloat;
 mod repack;
 mod scheme;

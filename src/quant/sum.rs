@@ -1,10 +1,12 @@
 //! Sums straight from the codes. Each step here shortens a reduction, which the general one then finishes.
 
-use super::decode::MAX_SCALES;
+use super::decode::{MAX_SCALES, ScaleReader};
+use super::geometry::Piece;
 use super::vectors::*;
-use super::{Packed, computed};
+use super::{Kind, Packed, computed};
 use crate::simd::*;
 use crate::tensor::{BLOCK, DType, Layout, Scratch, Tensor};
+use seq_macro::seq;
 
 /// A float32 tensor that has the same sums over the `reduced` dims and is shorter along them.
 /// Its elements are computed from the packed bytes as they are read.
@@ -134,72 +136,158 @@ fn across_rows(
 
 impl Packed {
     /// For each element from `start`, its sum with the next `rows - 1` that are `step` apart and within the storage.
-    fn column_sums(&self, start: usize, step: usize, rows: usize, out: &mut [f32]) {
+    fn column_sums(&self, mut start: usize, step: usize, rows: usize, mut out: &mut [f32]) {
         let numel = self.geometry.rows * self.geometry.row_len;
         let mut room = Scratch::uninit();
-        out.fill(0.0);
-        for (index, out) in out.chunks_mut(BLOCK).enumerate() {
-            for start in (start + index * BLOCK..numel).step_by(step).take(rows) {
-                let row = room.take(out.len().min(numel - start));
-                self.decode(start, row);
-                add(&mut out[..row.len()], row);
+        while !out.is_empty() {
+            let mut len =
+                self.word_column_sums(start, step, rows.min((numel - start).div_ceil(step)), out);
+            if len == 0 {
+                len = out.len().min(BLOCK);
+                out[..len].fill(0.0);
+                for start in (start..numel).step_by(step).take(rows) {
+                    let row = room.take(len.min(numel - start));
+                    self.decode(start, row);
+                    add(&mut out[..row.len()], row);
+                }
             }
+            (start, out) = (start + len, &mut out[len..]);
         }
     }
 
-    /// The sums of the groups from number `first` on. Each row starts a new group.
-    fn group_sums(&self, group: usize, mut first: usize, mut out: &mut [f32]) {
+    /// [`Packed::column_sums`] in registers, for integer codes that share a scale 32 at a time. Gives how many it did.
+    fn word_column_sums(&self, start: usize, step: usize, rows: usize, out: &mut [f32]) -> usize {
         let geometry = &self.geometry;
-        let (per_row, whole_per_row) = (geometry.row_len.div_ceil(group), geometry.row_len / group);
+        let (line, bits) = (geometry.axes[0], geometry.stored_bits() as usize);
+        let (at, _, rest) = geometry.locate(start);
+        let first = geometry.piece(start, out.len().min(rest).min(BLOCK));
+        // Every row must have the same place in its blocks and its words.
+        let is_regular = (line.blocks == 1
+            && step.is_multiple_of(line.size)
+            && step.is_multiple_of(geometry.row_len))
+            || (line.block | first.phase).is_multiple_of(32)
+                && (step.is_multiple_of(line.size)
+                    || line.size.is_multiple_of(line.block)
+                        && line.size == geometry.rows * geometry.row_len
+                        && step.is_multiple_of(line.block));
+        let is_aligned = (start % geometry.row_len).is_multiple_of(32)
+            && (rest == usize::MAX && step.is_multiple_of(32)
+                || step.is_multiple_of(geometry.row_len));
+        let is_inside = start + (rows - 1) * step + first.len <= geometry.rows * geometry.row_len;
+        if !matches!(geometry.scheme.format.kind, Kind::Integer { .. })
+            || !is_regular
+            || !is_aligned
+            || !is_inside
+        {
+            return 0;
+        }
+        let (mut scale_room, mut room) = (Scratch::uninit(), Scratch::uninit());
+        let mut reader = ScaleReader::new(self, &mut room);
+        let scales: &mut [[f32; STACKED_ROWS]] = scale_room.take(STACKED_ROWS);
+        let first = Piece {
+            scales: first.scales.min(STACKED_ROWS),
+            ..first
+        };
+        let len = first.len.min(first.scales * first.block - first.phase);
+        for row in 0..rows {
+            let piece = Piece {
+                first_scale: geometry.scale_index(start + row * step),
+                ..first
+            };
+            for (column, &scale) in scales
+                .iter_mut()
+                .zip(&reader.factors(&piece, piece.len).scales[..first.scales])
+            {
+                column[row % STACKED_ROWS] = scale;
+            }
+        }
+        let kernel = match bits {
+            8 => sum_columns::<8>,
+            4 => sum_columns::<4>,
+            _ => sum_columns::<2>,
+        };
+        let byte_step = geometry.locate(step).0;
+        for (index, out) in out[..len].chunks_mut(32).enumerate() {
+            let Some(bytes) = self.bytes[at + index * 4 * bits..]
+                .get(..(rows - 1) * byte_step + (4 * bits).max(16))
+            else {
+                return 32 * index;
+            };
+            let sums = kernel(
+                bytes,
+                byte_step,
+                &scales[(first.phase + 32 * index) / first.block][..rows],
+            );
+            out.copy_from_slice(&sums[..out.len()]);
+        }
+        len
+    }
+
+    /// The sums of the groups from number `first` on. Each row starts a new group.
+    fn group_sums(&self, group: usize, first: usize, out: &mut [f32]) {
+        let geometry = &self.geometry;
+        let per_row = geometry.row_len.div_ceil(group);
+        let element = |group_number: usize| {
+            group_number / per_row * geometry.row_len + group_number % per_row * group
+        };
         let (mut room, mut spread_room) = (Scratch::uninit(), Scratch::uninit());
-        while !out.is_empty() {
-            let (row, column) = (first / per_row, first % per_row);
-            let start = row * geometry.row_len + column * group;
-            let most = out.len().min(if per_row == whole_per_row {
-                MAX_SCALES / 2
-            } else {
-                (whole_per_row - column).min(MAX_SCALES / 2)
-            });
-            let mut count = 1;
-            if most == 0 {
-                out[0] = self.decoded_sum(start, geometry.row_len % group);
-            } else {
-                let piece = geometry.piece(start, most * group);
-                count = piece.len / group;
-                let (sums, factors) = (&mut out[..count], self.factors(&piece, &mut room));
-                self.code_sums(start, group, sums);
-                if factors.group == group {
+        let mut reader = ScaleReader::new(self, &mut room);
+        for (index, out) in out.chunks_mut(MAX_SCALES / 2).enumerate() {
+            let first = first + index * (MAX_SCALES / 2);
+            let (start, len) = (element(first), element(first + out.len()) - element(first));
+            let (mut done, mut column) = (0, start % geometry.row_len);
+            for piece in geometry.pieces(start, len) {
+                let factors = reader.factors(&piece, len);
+                let (from, mut at) = (done, 0);
+                while at < piece.len {
+                    let run = (piece.len - at).min(if per_row * group == geometry.row_len {
+                        len
+                    } else {
+                        geometry.row_len - column
+                    });
+                    self.code_sums(start + piece.at + at, run, group, &mut out[done..]);
+                    column = if column + run < geometry.row_len {
+                        column + run
+                    } else {
+                        0
+                    };
+                    (done, at) = (done + run.div_ceil(group), at + run);
+                }
+                let sums = &mut out[from..done];
+                if factors.group == group && piece.scales >= sums.len()
+                    || geometry.scheme.format.gguf().is_some()
+                {
                     multiply(sums, factors.scales);
                 } else {
-                    let each = spread_room.take(count);
-                    // With one scale for several rows, groups need not divide the block.
+                    // A block is a whole number of groups, or of rows.
+                    let groups = |elements: usize| {
+                        elements / geometry.row_len * per_row
+                            + (elements % geometry.row_len).div_ceil(group)
+                    };
+                    let each = spread_room.take(sums.len() + 4);
                     spread(
                         factors.scales,
-                        if piece.scales == 1 {
-                            count
-                        } else {
-                            factors.group / group
-                        },
-                        if piece.scales == 1 {
-                            0
-                        } else {
-                            factors.phase / group
-                        },
+                        groups(factors.group),
+                        groups(factors.phase),
+                        sums.len(),
                         each,
                     );
                     multiply(sums, each);
                 }
                 if let Some(mins) = factors.mins {
-                    combine(sums, mins, |sum, min| sum - min * group as f32);
-                }
-                // An infinite scale makes NaN of a zero code, which the sum of the codes hides.
-                if !all_finite(sums) {
-                    for (index, sum) in sums.iter_mut().enumerate() {
-                        *sum = self.decoded_sum(start + index * group, group);
-                    }
+                    let (whole, short) = sums.split_at_mut(piece.len / group);
+                    combine(whole, mins, |sum, min| sum - min * group as f32);
+                    short
+                        .iter_mut()
+                        .for_each(|sum| *sum -= mins[whole.len()] * (piece.len % group) as f32);
                 }
             }
-            (first, out) = (first + count, &mut out[count..]);
+            // An infinite scale makes NaN of a zero code, which the sum of the codes hides.
+            if !all_finite(out) {
+                for (number, sum) in (first..).zip(out) {
+                    *sum = self.decoded_sum(element(number), element(number + 1) - element(number));
+                }
+            }
         }
     }
 
@@ -214,8 +302,9 @@ impl Packed {
             .reduce_sum()
     }
 
-    /// The sum of the codes in each group from element `start`, up to the next padding.
-    fn code_sums(&self, start: usize, group: usize, out: &mut [f32]) {
+    /// Writes the sum of the codes in each group of a run that has no padding. It may overwrite the rest of `out`.
+    fn code_sums(&self, start: usize, len: usize, group: usize, out: &mut [f32]) {
+        let (count, short) = (len >> group.trailing_zeros(), len & (group - 1));
         let geometry = &self.geometry;
         let format = geometry.scheme.format;
         let bytes = &self.bytes[geometry.locate(start).0..];
@@ -225,7 +314,7 @@ impl Packed {
             None => (bytes, bits, group * bits as usize / 8),
             Some((gguf, Some(at))) => (&bytes[at..], bits, gguf.bytes),
             Some(_) => {
-                let codes = room.take(out.len() * group);
+                let codes = room.take(len);
                 self.read_codes(start, codes);
                 (bytemuck::cast_slice(codes), 8, group)
             }
@@ -257,20 +346,82 @@ impl Packed {
             _ => sum_groups::<4, true>,
         };
         // Four groups are read at a time, which may be more than is left.
-        let whole = (out.len() / 4).min(bytes.len() / (4 * stride));
-        let (fours, rest) = out.split_at_mut(4 * whole);
-        kernel(bytes, stride, nibbles, factor, fours.as_chunks_mut().0);
-        if !rest.is_empty() {
-            let bytes = &bytes[4 * whole * stride..];
+        let mut fours = count.div_ceil(4).min(out.len() / 4);
+        while fours * 4 * stride > bytes.len() {
+            fours -= 1;
+        }
+        kernel(
+            bytes,
+            stride,
+            nibbles,
+            factor,
+            &mut out.as_chunks_mut().0[..fours],
+        );
+        if 4 * fours < count {
+            let bytes = &bytes[4 * fours * stride..];
             let (mut padded, mut sums) = ([0; 4 * 34], [[0.0; 4]]);
-            let bytes = bytes.get(..4 * stride).unwrap_or_else(|| {
-                padded[..bytes.len()].copy_from_slice(bytes);
-                &padded
+            let kept = bytes.len().min(padded.len());
+            padded[..kept].copy_from_slice(&bytes[..kept]);
+            kernel(&padded, stride, nibbles, factor, &mut sums);
+            out[4 * fours..count].copy_from_slice(&sums[0][..count - 4 * fours]);
+        }
+        if short > 0 {
+            let mut codes = [0; 64];
+            // Reading on into the next row is quicker than stopping short.
+            let first = start + count * group;
+            let numel = geometry.rows * geometry.row_len;
+            self.read_codes(
+                first,
+                &mut codes[..if first + 64 <= numel { 64 } else { short }],
+            );
+            let sum = codes[..short].iter().fold(0, |sum, &code| {
+                sum + i32::from(if format.float().is_some() {
+                    nibbles[code as usize & 15]
+                } else {
+                    code
+                })
             });
-            kernel(bytes, stride, nibbles, factor, &mut sums);
-            rest.copy_from_slice(&sums[0][..rest.len()]);
+            out[count] = sum as f32 * factor;
         }
     }
+}
+
+/// For 32 columns of `BITS`-bit codes in rows `step` bytes apart, the sum of each code times its row's scale.
+#[inline(never)]
+fn sum_columns<const BITS: u32>(bytes: &[u8], step: usize, scales: &[f32]) -> [f32; 32] {
+    assert!((scales.len() - 1) * step + (4 * BITS as usize).max(16) <= bytes.len());
+    let zero = splat(0.0f32);
+    let (mut sums, mut at) = (seq!(_ in 0..8 { [#(zero,)*] }), bytes.as_ptr());
+    for &scale in scales {
+        // SAFETY: the assertion covers every row.
+        let load = |offset: usize| unsafe { load_at(at.add(offset)) }.bitcast::<I32>();
+        // Each lane holds eight codes; at eight bits, four in each of two vectors.
+        let words = match BITS {
+            8 => [load(0), load(16)],
+            4 => [load(0), load(0)],
+            _ => [load(0).bitcast::<I16>().widen().0, load(0)],
+        };
+        seq!(K in 0..8 {
+            let field: u32 = K;
+            let code = (words[(field * BITS / 32) as usize] << (32 - BITS - field * BITS % 32)) >> (32 - BITS);
+            sums[K] += code.to_float::<F32>() * scale;
+        });
+        at = at.wrapping_add(step);
+    }
+    let (by_field, mut out) = (seq!(K in 0..8 { [#(sums[K].to_array(),)*] }), [0.0; 32]);
+    let (apart, pitch) = if BITS == 8 { (16, 4) } else { (4, 8) };
+    for half in 0..2 {
+        // SAFETY: both squares lie within their arrays.
+        unsafe {
+            transpose(
+                by_field.as_flattened().as_ptr().add(16 * half),
+                4,
+                out.as_mut_ptr().add(apart * half),
+                pitch,
+            )
+        };
+    }
+    out
 }
 
 /// Sums groups of `BYTES` bytes that are `stride` apart: the bytes themselves, or what `nibbles` gives for their halves.

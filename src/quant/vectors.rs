@@ -109,25 +109,18 @@ pub fn add(values: &mut [f32], terms: &[f32]) {
     combine(values, terms, |value, term| value + term);
 }
 
-/// Fills `out` with each of `values` repeated `times`, but for the first `skipped` repeats.
-#[inline(never)]
-pub fn spread(values: &[f32], times: usize, skipped: usize, out: &mut [f32]) {
-    if times == 1 {
-        return out.copy_from_slice(&values[..out.len()]);
-    }
+/// Writes `len` elements: each of `values` repeated `times`, but for the first `skipped` repeats.
+/// `out` needs room for three more, which are overwritten.
+#[inline(always)]
+pub fn spread(values: &[f32], times: usize, skipped: usize, len: usize, out: &mut [f32]) {
     let (mut at, mut end) = (0, times - skipped);
     for &value in values {
-        let stop = end.min(out.len());
-        // A store may run into the next value's place, which is filled afterwards.
-        while at < stop && at + 4 <= out.len() {
+        let stop = end.min(len);
+        while at < stop {
             store(&mut out[at..], splat(value));
             at += 4;
         }
-        while at < stop {
-            out[at] = value;
-            at += 1;
-        }
-        if stop == out.len() {
+        if stop == len {
             return;
         }
         (at, end) = (stop, stop + times);

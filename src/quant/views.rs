@@ -59,7 +59,7 @@ impl Geometry {
     /// The scheme under which the elements of a view keep their codes and scales, if there is one.
     pub(super) fn scheme_of(&self, view: &Layout) -> Option<Scheme> {
         let mut scheme = self.scheme.clone();
-        if *view == self.layout() {
+        if self.is_whole(view) {
             return Some(scheme);
         }
         let rank = view.rank();
@@ -208,7 +208,7 @@ pub fn nbytes(view: &Tensor) -> usize {
 pub fn to_bytes(view: &Tensor) -> Result<Tensor> {
     let scheme = exact_scheme(view)?;
     let mut source = in_stored_order(view)?;
-    if geometry(view).is_some_and(|geometry| geometry.layout() != *view.layout()) {
+    if geometry(view).is_some_and(|geometry| !geometry.is_whole(view.layout())) {
         source = packed_copy(&source, scheme)?;
     }
     let bytes = source
@@ -277,7 +277,7 @@ pub fn check_view(view: &Tensor, shape: &[usize]) -> Result<()> {
 pub fn repack(view: &Tensor, shape: &[usize]) -> Result<Tensor> {
     let copy = match (geometry(view), exact_scheme(view)) {
         // To users, a whole tensor is contiguous whichever dim it is packed along.
-        (Some(stored), _) if view.shape() == shape && stored.layout() == *view.layout() => {
+        (Some(stored), _) if view.shape() == shape && stored.is_whole(view.layout()) => {
             return Ok(view.detached());
         }
         (_, Ok(scheme)) => packed_copy(
