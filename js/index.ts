@@ -1,4 +1,5 @@
 export { type ErrorCode, TensorError } from "./errors.js";
+export * from "./files/index.js";
 export * from "./generated/operators.js";
 export * from "./init.js";
 export { keep, scope } from "./scope.js";

@@ -6,6 +6,7 @@
 #[cfg(target_arch = "wasm32")]
 pub mod bindings;
 pub mod error;
+pub mod formats;
 pub mod heap;
 pub mod ops;
 pub mod parallel;

@@ -4,6 +4,7 @@
 
 mod args;
 pub mod data;
+mod files;
 pub mod handles;
 pub mod host;
 mod macros;

@@ -1,0 +1,41 @@
+import { init } from "../init.js";
+import { readOptions } from "../options.js";
+import { readShards, type Shards, shardsOf } from "./shards.js";
+import { locate, type Source } from "./source.js";
+import { directStore, type Store } from "./store.js";
+import { readJson } from "./text.js";
+import { Transfer, type TransferOptions } from "./transfer.js";
+import type { Convert, Weights } from "./weights.js";
+
+export interface LoadOptions extends TransferOptions {
+  /** Chooses, for each tensor, whether to skip it, or to cast or quantize it as it arrives. */
+  convert?: Convert | undefined;
+}
+
+async function filesOf(source: unknown, store: Store, transfer: Transfer): Promise<Shards> {
+  if (Array.isArray(source)) {
+    if (source.length === 0) throw transfer.error("value", "the list of sources is empty");
+    return { sources: [...source] };
+  }
+  const url = locate(source, transfer);
+  if (!url || !/^\/.*\.json$/i.test(url.pathname)) return { sources: [source] };
+  return shardsOf(await store.read(url, (input) => readJson(input, url, transfer)), url, transfer);
+}
+
+/**
+ * Streams a safetensors or GGUF file into tensors, without holding a second copy of it.
+ *
+ * Shards load as one set, from a list of sources or from the URL or path of their `.index.json`. A file that is cut
+ * short or of another kind is a `format` error, and one that cannot be read a `load` error. A load that fails frees
+ * everything.
+ */
+export async function loadWeights(source: Source | readonly Source[], options?: LoadOptions): Promise<Weights> {
+  const { convert, ...rest } = readOptions("loadWeights", options, ["onProgress", "signal", "convert"]);
+  return Transfer.run("loadWeights", rest, async (transfer) => {
+    if (convert !== undefined && typeof convert !== "function")
+      throw transfer.error("value", "convert must be a function");
+    const store = directStore(transfer);
+    const [files] = await Promise.all([filesOf(source, store, transfer), transfer.wait(init())]);
+    return readShards(files, store, transfer, convert);
+  });
+}

@@ -1,0 +1,65 @@
+import type { Tensor } from "../tensor.js";
+import { beside, nameOf } from "./source.js";
+import type { Store } from "./store.js";
+import type { Transfer } from "./transfer.js";
+import { type Convert, readWeightsFile, type Weights, weightsOf } from "./weights.js";
+
+/** The files that hold one set of weights. */
+export interface Shards {
+  sources: readonly unknown[];
+  /** The tensors that they must hold between them. */
+  names?: readonly string[];
+}
+
+const MAX_SHARDS = 10_000;
+
+/** The shards that the parsed `model.safetensors.index.json` at `url` lists. */
+export function shardsOf(index: unknown, url: URL, transfer: Transfer): Shards {
+  const map = (index as { weight_map?: unknown } | null)?.weight_map;
+  const files = [...new Set(typeof map === "object" && map ? Object.values(map) : [])];
+  if (files.length === 0 || !files.every((file) => typeof file === "string")) {
+    throw transfer.error("format", `${nameOf(url)} is not an index of shards: it needs a "weight_map" of file names`);
+  }
+  if (files.length > MAX_SHARDS) {
+    throw transfer.error("format", `${nameOf(url)} lists ${files.length} shards, over the limit of ${MAX_SHARDS}`);
+  }
+  return { sources: files.sort().map((file) => beside(url, file, transfer)), names: Object.keys(map as object) };
+}
+
+/** Reads the files one after the other into one set of weights. The first file to give a metadata key decides it. */
+export async function readShards(
+  shards: Shards,
+  store: Store,
+  transfer: Transfer,
+  convert?: Convert,
+): Promise<Weights> {
+  const { sources, names = [] } = shards;
+  const sizes = sources.length > 1 && transfer.wantsProgress ? sources.map((source) => store.sizeOf(source)) : [];
+  const known = await transfer.wait(Promise.all(sizes));
+  transfer.listLast(sources.map((_, index) => [index, known[index]]));
+
+  const parts: Weights[] = [];
+  const fileOf = new Map<string, number>();
+  try {
+    for (const [index, source] of sources.entries()) {
+      const convertNew: Convert = (tensor, metadata) => {
+        if ((fileOf.get(tensor.name) ?? index) !== index) {
+          throw transfer.error("format", `tensor ${JSON.stringify(tensor.name)} is in two of the files`);
+        }
+        fileOf.set(tensor.name, index);
+        return convert?.(tensor, metadata);
+      };
+      parts.push(await store.read(source, (input) => readWeightsFile(input, index, transfer, convertNew)));
+    }
+    const missing = names.find((name) => !fileOf.has(name));
+    if (missing !== undefined) {
+      throw transfer.error("format", `the index lists tensor ${JSON.stringify(missing)}, but no shard holds it`);
+    }
+  } catch (error) {
+    for (const part of parts) part.dispose();
+    throw error;
+  }
+  const tensors = new Map<string, Tensor>(parts.flatMap((part) => [...part.tensors]));
+  const metadata = Object.fromEntries(parts.toReversed().flatMap((part) => Object.entries(part.metadata)));
+  return weightsOf(tensors, metadata, parts[0].format);
+}

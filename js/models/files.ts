@@ -1,0 +1,145 @@
+import { type ErrorCode, TensorError } from "../errors.js";
+import { readShards, shardsOf } from "../files/shards.js";
+import { beside, type Input, locate, nameOf, type Source } from "../files/source.js";
+import { readJson, readText } from "../files/text.js";
+import { Transfer, type TransferOptions } from "../files/transfer.js";
+import { type Convert, readWeightsFile, type Weights } from "../files/weights.js";
+import { init } from "../init.js";
+import { builtin } from "../platform.js";
+import { openCache } from "./cache.js";
+import { CachedStore } from "./cached-store.js";
+
+/** A Hugging Face id, a folder (URL or path) laid out like one, or a source that holds a GGUF file. */
+export type Model = Source;
+
+export interface ModelOptions extends TransferOptions {
+  /** Whether downloads are kept, and used again. Default: true. */
+  cache?: boolean | undefined;
+  /** A branch, tag or commit of a Hugging Face model. Default: "main". */
+  revision?: string | undefined;
+}
+
+/** @internal */
+export interface ModelFiles {
+  kind: "folder" | "gguf";
+  json(path: string): Promise<unknown>;
+  /** Gives `undefined` if the model has no such file. */
+  optionalJson(path: string): Promise<unknown>;
+  optionalText(path: string): Promise<string | undefined>;
+  /** Call it last: progress gets its total here. The handles are disposed when the load ends. */
+  weights(convert?: Convert): Promise<Weights>;
+  error(code: ErrorCode, message: string): TensorError;
+  /** Await it between long steps. */
+  takeTurn(): Promise<void>;
+}
+
+const HUB = "https://huggingface.co";
+const HUB_ID = /^\w[\w.-]*(\/\w[\w.-]*)?$/;
+const GGUF_NAME = /\.gguf$/i;
+
+/** The URL of the model's folder, ending in a slash, or `undefined` if the model is one file. */
+async function folderOf(model: unknown, revision: string | undefined, transfer: Transfer): Promise<URL | undefined> {
+  const url = locate(model, transfer);
+  const stats =
+    url?.protocol === "file:"
+      ? await builtin("node:fs/promises")
+          ?.stat(url)
+          .catch(() => {})
+      : undefined;
+  if (typeof model === "string" && HUB_ID.test(model) && !GGUF_NAME.test(model) && !stats) {
+    const hub = globalThis.process?.env?.HF_ENDPOINT?.replace(/\/+$/, "") || HUB;
+    return locate(`${hub}/${model}/resolve/${encodeURIComponent(revision ?? "main")}/`, transfer);
+  }
+  if (revision !== undefined) {
+    throw transfer.error("value", "revision applies only to a Hugging Face id, and this model is a folder or a file");
+  }
+  if (!url || /^(data|blob):$/.test(url.protocol)) return undefined;
+  if (stats ? !stats.isDirectory() : GGUF_NAME.test(url.pathname)) return undefined;
+  if (!url.pathname.endsWith("/")) url.pathname += "/";
+  return url;
+}
+
+/**
+ * Lets `load` build a model from its files, with progress, cancellation and the cache. Nothing fails after `load` has
+ * resolved, so it need only clean up after its own errors.
+ * @internal
+ */
+export async function withModelFiles<T>(
+  op: string,
+  model: Model,
+  options: ModelOptions,
+  load: (files: ModelFiles) => Promise<T>,
+): Promise<T> {
+  const { cache = true, revision } = options;
+  if (typeof cache !== "boolean") throw new TensorError("value", op, "cache must be true or false");
+  if (revision !== undefined && (typeof revision !== "string" || /^\.{0,2}$|\p{Surrogate}/u.test(revision))) {
+    throw new TensorError("value", op, "revision must be the name of a branch, a tag or a commit");
+  }
+  let store: CachedStore | undefined;
+  const loaded: Weights[] = [];
+  try {
+    return await Transfer.run(op, options, async (transfer) => {
+      const folder = await folderOf(model, revision, transfer);
+      await transfer.wait(init());
+      store = new CachedStore(cache ? await transfer.wait(openCache()) : undefined, transfer);
+      const files = folder ? folderFiles(folder, store, transfer) : ggufFile(model, store, transfer);
+      const weights = async (convert?: Convert) => {
+        const read = await files.weights(convert);
+        loaded.push(read);
+        return read;
+      };
+      const result = await load({
+        ...files,
+        weights,
+        error: (code, message) => new TensorError(code, op, message),
+        takeTurn: transfer.takeTurn,
+      });
+      await store.commit();
+      return result;
+    });
+  } finally {
+    for (const weights of loaded) weights.dispose();
+    await store?.discard();
+  }
+}
+
+type Readers = Omit<ModelFiles, "error" | "takeTurn">;
+
+function folderFiles(folder: URL, store: CachedStore, transfer: Transfer): Readers {
+  type Parser<T> = (input: Input, key: unknown, transfer: Transfer) => Promise<T>;
+  const read = async <T>(path: string, parse: Parser<T>, optional: boolean) =>
+    store.readUrl(beside(folder, path, transfer), (input) => parse(input, path, transfer), { optional });
+  return {
+    kind: "folder",
+    json: (path) => read(path, readJson, false),
+    optionalJson: (path) => read(path, readJson, true),
+    optionalText: (path) => read(path, readText, true),
+    async weights(convert) {
+      const [singlePath, indexPath] = ["model.safetensors", "model.safetensors.index.json"];
+      const readSingle = (input: Input) => {
+        transfer.listLast([]);
+        return readWeightsFile(input, singlePath, transfer, convert);
+      };
+      const url = beside(folder, singlePath, transfer);
+      const single = await store.readUrl(url, readSingle, { settings: false, optional: true });
+      if (single) return single;
+      const index = await read(indexPath, readJson, true);
+      if (index === undefined)
+        throw transfer.error("load", `${nameOf(folder)} has neither ${singlePath} nor ${indexPath}`);
+      return readShards(shardsOf(index, beside(folder, indexPath, transfer), transfer), store, transfer, convert);
+    },
+  };
+}
+
+function ggufFile(source: unknown, store: CachedStore, transfer: Transfer): Readers {
+  return {
+    kind: "gguf",
+    json: (path) => Promise.reject(transfer.error("format", `a single file has no ${path}; pass the model's folder`)),
+    optionalJson: async () => undefined,
+    optionalText: async () => undefined,
+    weights: (convert) => {
+      transfer.listLast([]);
+      return store.read(source, (input) => readWeightsFile(input, source, transfer, convert, "gguf"));
+    },
+  };
+}

@@ -1,0 +1,287 @@
+//! Weight files, for js/files. That code feeds the reader, and checks what is particular to JavaScript.
+
+use super::host::{host, js_out_of_memory};
+use super::operators::quant::QuantizeOptions;
+use super::{Arg, DTypeName, Output, exception, object};
+use crate::error::{Error, Result, ensure, error, fail};
+use crate::formats::{
+    DataReader, Entry, Header, HeaderReader, Kind, Stored, Value, gguf, safetensors,
+};
+use crate::quant::Format;
+use crate::tensor::{Tensor, out_of_memory, reserve};
+use js_sys::{Array, Function, JSON, JsString, Object, Uint8Array};
+use wasm_bindgen::prelude::*;
+
+fn parse_json(text: &str) -> Result<safetensors::Json, String> {
+    let value = JSON::parse(text).map_err(|thrown| host().describe(&thrown))?;
+    if Array::is_array(&value) {
+        return Err("it is not an object".into());
+    }
+    serde_wasm_bindgen::from_value(value).map_err(|error| host().describe(&error.into()))
+}
+
+fn numbers(values: &mut dyn Iterator<Item = u64>) -> JsValue {
+    values
+        .map(|value| JsValue::from(value as f64))
+        .collect::<Array>()
+        .into()
+}
+
+fn metadata_value(value: Value) -> Result<JsValue> {
+    const MAX_SAFE: u64 = (1 << 53) - 1;
+    Ok(match value {
+        Value::Bool(flag) => flag.into(),
+        Value::Unsigned(number) if number > MAX_SAFE => number.into(),
+        Value::Signed(number) if number.unsigned_abs() > MAX_SAFE => number.into(),
+        Value::Unsigned(number) => (number as f64).into(),
+        Value::Signed(number) => (number as f64).into(),
+        Value::Float(number) => number.into(),
+        Value::Text(text) => JsValue::from_str(&text),
+        Value::List(list) => metadata_list(list)?.into(),
+    })
+}
+
+/// Strings cross into JavaScript as one, and are cut apart there: decoding each token of a vocabulary by itself is slow.
+fn metadata_list(list: gguf::List) -> Result<Array> {
+    let mut joined = String::new();
+    for item in list.clone() {
+        let Value::Text(text) = item else { break };
+        joined
+            .try_reserve(text.len())
+            .map_err(|_| out_of_memory(text.len() as u64))?;
+        joined.push_str(&text);
+    }
+    let (joined, items, mut end) = (JsString::from(joined.as_str()), Array::new(), 0);
+    for item in list {
+        if let Value::Text(text) = item {
+            let start = end;
+            end += text
+                .chars()
+                .map(|character| character.len_utf16() as u32)
+                .sum::<u32>();
+            items.push(&joined.slice(start, end));
+        } else {
+            items.push(&metadata_value(item)?);
+        }
+    }
+    Ok(items)
+}
+
+/// `{ format, metadata: [key, value][], tensors: { name, dtype, shape }[] }`
+fn describe(header: &mut Header) -> Result<JsValue> {
+    let metadata = Array::new();
+    for (key, value) in header.metadata.drain(..) {
+        metadata.push(&Array::of2(
+            &JsValue::from_str(&key),
+            &metadata_value(value)?,
+        ));
+    }
+    let tensors = header.entries.iter().map(
+        |Entry {
+             name,
+             stored,
+             shape,
+             ..
+         }| {
+            let shape = numbers(&mut shape.iter().map(|&size| size as u64));
+            object(
+                "name dtype shape",
+                &[name.into(), stored.name().into(), shape],
+            )
+        },
+    );
+    let format = if header.kind == Kind::Gguf {
+        "gguf"
+    } else {
+        "safetensors"
+    };
+    Ok(object(
+        "format metadata tensors",
+        &[
+            format.into(),
+            metadata.into(),
+            tensors.collect::<Array>().into(),
+        ],
+    ))
+}
+
+fn copier(chunk: &Uint8Array) -> impl Fn(usize, &mut [u8]) {
+    |offset, out| {
+        chunk
+            .subarray(offset as u32, (offset + out.len()) as u32)
+            .copy_to(out)
+    }
+}
+
+/// The reader's errors are thrown without an operator's name, as several loaders use it.
+fn thrown(error: Error) -> JsValue {
+    exception("", &error)
+}
+
+/// Reads one file: `readHeader` until it gives the header, `choose` for each tensor, `readData` to the end, `finish`.
+#[wasm_bindgen]
+pub struct WeightsReader {
+    size_known: bool,
+    header: Option<HeaderReader>,
+    /// The tensors that have not been chosen yet.
+    entries: std::vec::IntoIter<Entry>,
+    data: Option<DataReader>,
+}
+
+#[wasm_bindgen]
+impl WeightsReader {
+    #[wasm_bindgen(constructor)]
+    pub fn new(file_size: Option<f64>) -> Self {
+        let header = HeaderReader::new(file_size.map(|size| size as u64), parse_json);
+        Self {
+            size_known: file_size.is_some(),
+            header: Some(header),
+            entries: Default::default(),
+            data: None,
+        }
+    }
+
+    /// Without a `chunk`, the file has ended.
+    #[wasm_bindgen(js_name = readHeader)]
+    pub fn read_header(&mut self, chunk: Option<Uint8Array>) -> Result<JsValue, JsValue> {
+        let header = match (&mut self.header, chunk) {
+            (Some(reader), Some(chunk)) => reader.write(chunk.length() as usize, &copier(&chunk)),
+            (Some(reader), None) => reader.finish().map(Some),
+            (None, _) => Err(out_of_order()),
+        };
+        let Some(mut header) = header.map_err(thrown)? else {
+            return Ok(JsValue::UNDEFINED);
+        };
+        let description = describe(&mut header).map_err(thrown)?;
+        self.data = Some(DataReader::new(&header, self.size_known));
+        self.entries = header.entries.into_iter();
+        Ok(description)
+    }
+
+    /// Decides on the next tensor. `choice` is `[dtype, options]`: no dtype keeps it as it is, and "skip" drops it.
+    pub fn choose(&mut self, choice: &Array) -> Result<(), JsValue> {
+        let (Some(entry), Some(data)) = (self.entries.next(), &mut self.data) else {
+            return Err(thrown(out_of_order()));
+        };
+        let dtype =
+            Option::<DTypeName>::at(choice, 0, "the dtype that convert gives").map_err(thrown)?;
+        if dtype.as_ref().is_some_and(|dtype| dtype.0 == "skip") {
+            return Ok(());
+        }
+        let target = dtype.map(|dtype| target(&dtype, choice)).transpose();
+        target
+            .and_then(|target| data.want(entry, target))
+            .map_err(thrown)
+    }
+
+    #[wasm_bindgen(js_name = readData)]
+    pub fn read_data(&mut self, chunk: &Uint8Array) -> Result<(), JsValue> {
+        self.data()
+            .and_then(|data| data.write(chunk.length() as usize, &copier(chunk)))
+            .map_err(thrown)
+    }
+
+    /// The tensors that were not skipped, in order.
+    pub fn finish(&mut self) -> Result<JsValue, JsValue> {
+        self.data().map_err(thrown)?;
+        self.data
+            .take()
+            .ok_or_else(out_of_order)
+            .and_then(DataReader::finish)
+            .and_then(Output::into_js)
+            .map_err(thrown)
+    }
+}
+
+impl WeightsReader {
+    /// The data reader, which first gets the bytes that the header reader took.
+    fn data(&mut self) -> Result<&mut DataReader> {
+        let data = self.data.as_mut().ok_or_else(out_of_order)?;
+        if let Some(header) = self.header.take() {
+            data.write_slice(&header.into_bytes())?;
+        }
+        Ok(data)
+    }
+}
+
+fn out_of_order() -> Error {
+    error!(Internal, "the reader was called out of order")
+}
+
+fn target(dtype: &DTypeName, choice: &Array) -> Result<Stored> {
+    let options = Option::<QuantizeOptions>::at(choice, 1, "what convert gives")?;
+    match (Format::named(&dtype.0), options) {
+        (Some(format), options) => Ok(Stored::Packed(options.unwrap_or_default().resolve(format))),
+        (None, None) => dtype.plain().map(Stored::Plain),
+        (None, Some(_)) => fail!(
+            Value,
+            "{} is not quantized, so convert can give no options with it",
+            dtype.plain()?
+        ),
+    }
+}
+
+/// `names` are strings, `metadata` is an object of strings or undefined, and `allocate` makes a Uint8Array of a length.
+#[wasm_bindgen(js_name = saveSafetensors)]
+pub fn save_safetensors(
+    names: &Array,
+    tensors: &Array,
+    metadata: JsValue,
+    allocate: &Function,
+) -> Result<Uint8Array, JsValue> {
+    save(names, tensors, metadata, allocate).map_err(|error| exception("saveSafetensors", &error))
+}
+
+fn save(names: &Array, list: &Array, metadata: JsValue, allocate: &Function) -> Result<Uint8Array> {
+    let mut tensors = Vec::new();
+    reserve(&mut tensors, names.length() as usize)?;
+    for index in 0..names.length() {
+        let tensor = Tensor::at(list, index, "each entry")?;
+        ensure!(
+            !tensor.is_quantized(),
+            Dtype,
+            "{} is {}, which safetensors cannot hold; dequantize() it, or store what toPacked() gives",
+            host().describe(&names.get(index)),
+            tensor.dtype_name()
+        );
+        tensors.push(tensor);
+    }
+    let placed = safetensors::arrange(&tensors)?;
+    let members = Array::of1(&Array::of2(&safetensors::METADATA_KEY.into(), &metadata));
+    for (index, info) in &placed {
+        let [shape, offsets] =
+            [&info.shape, &info.data_offsets].map(|values| numbers(&mut values.iter().copied()));
+        let info = object(
+            "dtype shape data_offsets",
+            &[info.dtype.as_str().into(), shape, offsets],
+        );
+        members.push(&Array::of2(&names.get(*index as u32), &info));
+    }
+    let json = Object::from_entries(&members).and_then(|header| JSON::stringify(&header));
+    let header = safetensors::frame(&String::from(
+        json.map_err(|_| error!(Value, "the metadata is too long"))?,
+    ))?;
+
+    let size = header.len() as u64 + placed.last().map_or(0, |(_, info)| info.data_offsets[1]);
+    let size = u32::try_from(size).map_err(|_| {
+        error!(
+            Memory,
+            "the file would take {size} bytes, over the limit of 4 GiB; save shards"
+        )
+    })?;
+    let file: Uint8Array = allocate
+        .call1(&JsValue::NULL, &size.into())
+        .map_err(|_| js_out_of_memory(size as usize))?
+        .unchecked_into();
+    let mut end = 0;
+    let mut append = |bytes: &[u8]| {
+        let start = end;
+        end += bytes.len() as u32;
+        file.subarray(start, end).copy_from(bytes);
+    };
+    append(&header);
+    for (index, _) in &placed {
+        append(tensors[*index].dense()?.bytes());
+    }
+    Ok(file)
+}

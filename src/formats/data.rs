@@ -1,0 +1,269 @@
+//! The data of a file, streamed into tensors.
+
+use super::header::{check_size, push};
+use super::{CopyFrom, Entry, Header, Kind, Stored};
+use crate::error::{Error, Result};
+use crate::quant::RowQuantizer;
+use crate::tensor::{Buffer, DType, Layout, Tensor, out_of_memory};
+
+/// About how much of a tensor is held as stored while it is converted.
+const SLAB_BYTES: u64 = 1 << 20;
+/// A file of unknown size gets at most this many times the memory that it has backed with bytes.
+const TRUST: u64 = 16;
+const LEAST_TRUSTED_BYTES: u64 = 1 << 20;
+
+/// Where the slabs of a tensor that is being converted go.
+enum Sink {
+    Quantizer(RowQuantizer),
+    Plain { tensor: Tensor, filled: usize },
+}
+
+impl Sink {
+    fn new(target: &Stored, shape: &[usize], source: DType) -> Result<Self> {
+        let dtype = match target {
+            Stored::Plain(dtype) => *dtype,
+            Stored::Packed(scheme) => match RowQuantizer::new(scheme.clone(), shape)? {
+                Some(quantizer) => return Ok(Self::Quantizer(quantizer)),
+                // Its blocks span rows, so the whole tensor must be there first.
+                None => source,
+            },
+        };
+        Ok(Self::Plain {
+            tensor: Tensor::uninit(dtype, shape)?,
+            filled: 0,
+        })
+    }
+
+    fn push(&mut self, rows: &Tensor) -> Result<()> {
+        match self {
+            Self::Quantizer(quantizer) => quantizer.push(rows),
+            Self::Plain { tensor, filled } => {
+                tensor.paste(
+                    &Layout {
+                        offset: *filled,
+                        ..Layout::contiguous(rows.shape())
+                    },
+                    rows,
+                    rows.layout(),
+                );
+                *filled += rows.numel();
+                Ok(())
+            }
+        }
+    }
+
+    fn finish(self, target: &Stored) -> Result<Tensor> {
+        match self {
+            Self::Quantizer(quantizer) => quantizer.finish(),
+            Self::Plain { tensor, .. } => target.convert(&tensor),
+        }
+    }
+}
+
+/// A tensor that is wanted, and how far it has come.
+struct Incoming {
+    entry: Entry,
+    /// What to convert it to.
+    target: Option<Stored>,
+    sink: Option<Sink>,
+    /// The bytes of earlier slabs.
+    done: u64,
+}
+
+impl Incoming {
+    fn row_len(&self) -> usize {
+        self.entry.shape.last().copied().unwrap_or(1)
+    }
+
+    fn row_bytes(&self) -> u64 {
+        let (values, bytes) = self.entry.stored.block();
+        ((self.row_len() / values) as u64 * bytes as u64).max(1)
+    }
+
+    /// The size of the slab to read next: whole rows, or everything if nothing is converted.
+    fn slab_bytes(&self, trusted: u64) -> u64 {
+        let Entry { bytes, .. } = self.entry;
+        if self.target.is_none() {
+            return bytes;
+        }
+        // The first slab must earn the memory for the whole result.
+        let least = if self.done == 0 && bytes > trusted {
+            SLAB_BYTES.max(bytes / TRUST)
+        } else {
+            SLAB_BYTES
+        };
+        least
+            .next_multiple_of(self.row_bytes())
+            .min(bytes - self.done)
+    }
+
+    /// Takes a slab of `len` bytes, and gives the tensor after the last one.
+    fn take(&mut self, slab: Buffer, len: u64) -> Result<Option<Tensor>> {
+        let Entry {
+            stored,
+            shape,
+            bytes,
+            ..
+        } = &self.entry;
+        self.done += len;
+        let Some(target) = &self.target else {
+            return stored.tensor(shape, slab).map(Some);
+        };
+        if len == *bytes {
+            return target.convert(&stored.tensor(shape, slab)?).map(Some);
+        }
+        let rows = stored.tensor(&[(len / self.row_bytes()) as usize, self.row_len()], slab)?;
+        let mut sink = self
+            .sink
+            .take()
+            .map_or_else(|| Sink::new(target, shape, rows.dtype()), Ok)?;
+        sink.push(&rows)?;
+        if self.done == *bytes {
+            return sink.finish(target).map(Some);
+        }
+        self.sink = Some(sink);
+        Ok(None)
+    }
+}
+
+/// The part of a tensor that is being read.
+struct Slab {
+    buffer: Buffer,
+    filled: usize,
+    len: u64,
+}
+
+/// Takes a file's bytes from its start, and builds the tensors that were asked for with [`want`](Self::want).
+pub struct DataReader {
+    kind: Kind,
+    data_start: u64,
+    end: u64,
+    size_known: bool,
+    position: u64,
+    /// In the file's order. The first `tensors.len()` have been read.
+    wanted: Vec<Incoming>,
+    tensors: Vec<Tensor>,
+    slab: Option<Slab>,
+}
+
+impl DataReader {
+    /// `size_known` says that the header has been checked against the file's size.
+    pub fn new(header: &Header, size_known: bool) -> Self {
+        let &Header {
+            kind,
+            data_start,
+            end,
+            ..
+        } = header;
+        Self {
+            kind,
+            data_start,
+            end,
+            size_known,
+            position: 0,
+            wanted: Vec::new(),
+            tensors: Vec::new(),
+            slab: None,
+        }
+    }
+
+    /// Asks for one of the header's entries, as it is or converted to `target`. Call it in their order, before `write`.
+    pub fn want(&mut self, entry: Entry, target: Option<Stored>) -> Result<()> {
+        let target = target.filter(|target| *target != entry.stored);
+        push(
+            &mut self.wanted,
+            Incoming {
+                entry,
+                target,
+                sink: None,
+                done: 0,
+            },
+        )
+    }
+
+    /// Takes the next `len` bytes of the file.
+    pub fn write(&mut self, len: usize, copy: CopyFrom) -> Result<()> {
+        let chunk_start = self.position;
+        self.position += len as u64;
+        if self.position > self.end {
+            check_size(self.kind, self.position, self.end)?;
+        }
+        let trusted = if self.size_known {
+            u64::MAX
+        } else {
+            LEAST_TRUSTED_BYTES.max(TRUST * self.position)
+        };
+
+        while let Some(incoming) = self.wanted.get_mut(self.tensors.len()) {
+            let slab_start = self
+                .data_start
+                .saturating_add(incoming.entry.offset)
+                .saturating_add(incoming.done);
+            let Some(arrived) = self.position.checked_sub(slab_start) else {
+                break;
+            };
+            let mut slab = match self.slab.take() {
+                Some(slab) => slab,
+                None => Slab {
+                    buffer: Buffer::uninit(0)?,
+                    filled: 0,
+                    len: incoming.slab_bytes(trusted),
+                },
+            };
+            let arrived = arrived.min(slab.len);
+            slab.make_room(
+                arrived,
+                slab.len + incoming.entry.stored.suffix().len() as u64,
+                trusted,
+            )?;
+            let offset = (slab_start + slab.filled as u64).saturating_sub(chunk_start) as usize;
+            copy(offset, &mut slab.buffer[slab.filled..arrived as usize]);
+            slab.filled = arrived as usize;
+            if arrived < slab.len {
+                self.slab = Some(slab);
+                break;
+            }
+            slab.buffer[slab.filled..].copy_from_slice(incoming.entry.stored.suffix());
+            let taken = incoming.take(slab.buffer, slab.len);
+            if let Some(tensor) = taken.map_err(|cause| in_tensor(&incoming.entry.name, &cause))? {
+                push(&mut self.tensors, tensor)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn write_slice(&mut self, bytes: &[u8]) -> Result<()> {
+        self.write(bytes.len(), &|offset, out| {
+            out.copy_from_slice(&bytes[offset..][..out.len()])
+        })
+    }
+
+    /// The wanted tensors, once the file has ended.
+    pub fn finish(self) -> Result<Vec<Tensor>> {
+        check_size(self.kind, self.position, self.end)?;
+        Ok(self.tensors)
+    }
+}
+
+impl Slab {
+    /// Grows the buffer to hold the bytes that have `arrived`: to `whole` if that much is trusted, and otherwise to a
+    /// sixteenth of it, or of that, so that growing later wastes little.
+    fn make_room(&mut self, arrived: u64, whole: u64, trusted: u64) -> Result<()> {
+        let needed = if arrived == self.len { whole } else { arrived };
+        if self.buffer.len() as u64 >= needed {
+            return Ok(());
+        }
+        let mut room = whole;
+        while room > trusted && room / TRUST >= needed {
+            room /= TRUST;
+        }
+        let mut grown = Buffer::uninit(usize::try_from(room).map_err(|_| out_of_memory(room))?)?;
+        grown[..self.filled].copy_from_slice(&self.buffer[..self.filled]);
+        self.buffer = grown;
+        Ok(())
+    }
+}
+
+fn in_tensor(name: &str, cause: &Error) -> Error {
+    Error::new(cause.code(), format_args!("tensor \"{name}\": {cause}"))
+}

@@ -1,0 +1,16 @@
+//! Weight files, read as a stream: [`HeaderReader`] takes bytes until it has a [`Header`], and [`DataReader`] takes
+//! the rest straight into the tensors' own storage.
+
+mod data;
+pub mod gguf;
+mod header;
+pub mod safetensors;
+mod stored;
+
+pub use data::DataReader;
+pub use header::{Entry, Header, HeaderReader, Kind, Value};
+pub use stored::Stored;
+
+/// Copies the bytes of a chunk, from an offset on, into a slice. A chunk can so stay outside wasm memory until its
+/// final place is known.
+pub type CopyFrom<'a> = &'a dyn Fn(usize, &mut [u8]);
