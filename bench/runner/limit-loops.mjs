@@ -32,6 +32,8 @@ const tile = (rows, accumulate) => `
   )}`;
 
 export function limitLoops(relaxed) {
+  // A separate multiplication needs a register of its own, and six rows would then spill.
+  const floatRows = relaxed ? 6 : 4;
   const multiplyAdd = (a, b, sum) =>
     relaxed ? `(f32x4.relaxed_madd ${a} ${b} ${sum})` : `(f32x4.add ${sum} (f32x4.mul ${a} ${b}))`;
   const dot = (a, b, sum) =>
@@ -88,7 +90,7 @@ export function limitLoops(relaxed) {
       body: `${set("v0", `(i8x16.eq ${load("mask", 0)} ${get("v1")})`)}
         ${times(4, (i) => store("out", 16 * i, `(v128.bitselect ${load("source", 16 * i)} ${get("v1")} ${widenedMask(i)})`))}`,
     })}
-    ${loop("multiplyAdd", { pointers: { a: 24, b: 32, out: 0 }, step: 1, sums: 12, body: tile(6, multiplyAdd) })}
+    ${loop("multiplyAdd", { pointers: { a: 4 * floatRows, b: 32, out: 0 }, step: 1, sums: 2 * floatRows, body: tile(floatRows, multiplyAdd) })}
     ${loop("integerDot", { pointers: { a: 16, b: 32, out: 0 }, step: 1, sums: 8, body: tile(4, dot) })}
     ${loop("packedRow", { pointers: { weights: 160, row: 80, out: 0 }, step: 1, sums: 2, body: packedBlock })})`;
 }

@@ -54,7 +54,7 @@ export async function prepare({ loop, bytes, values, operations, relaxedSimd }) 
       return { call: () => loops.maskedFill(source, mask, out, values) };
     }
     case "multiplyAdd":
-      return tile(loops, loops.multiplyAdd, 2 * 6 * 8, operations);
+      return tile(loops, loops.multiplyAdd, 2 * (relaxedSimd ? 6 : 4) * 8, operations);
     case "integerDot":
       return tile(loops, loops.integerDot, 2 * 4 * 8 * (relaxedSimd ? 4 : 2), operations);
     case "packedRow": {
