@@ -202,7 +202,13 @@ impl Factors<'_> {
 
 /// Writes `len` values, sixteen of which always share a scale. It may overwrite the rest of `out`.
 #[inline(never)]
-fn scale(codes: &[i8], float: Option<&Minifloat>, factors: Factors, len: usize, out: &mut [f32]) {
+pub(super) fn scale(
+    codes: &[i8],
+    float: Option<&Minifloat>,
+    factors: Factors,
+    len: usize,
+    out: &mut [f32],
+) {
     let codes = &codes.as_chunks::<16>().0[..len.div_ceil(16)];
     let (whole, rest) = out.as_chunks_mut::<16>();
     let mut last = [0.0; 16];

@@ -11,6 +11,7 @@ mod geometry;
 mod gguf;
 mod gguf_encode;
 mod minifloat;
+pub mod panels;
 mod repack;
 mod scheme;
 mod sum;
@@ -184,12 +185,21 @@ pub fn from_packed(scheme: Scheme, shape: &[usize], bytes: Buffer) -> Result<Ten
 
 /// The geometry of the storage that the tensor's layout indexes.
 pub fn geometry(tensor: &Tensor) -> Option<&Geometry> {
-    tensor.encoding::<Packed>().map(|packed| &packed.geometry)
+    match tensor.encoding::<panels::Panels>() {
+        Some(panels) => Some(&panels.geometry),
+        None => tensor.encoding::<Packed>().map(|packed| &packed.geometry),
+    }
 }
 
 /// The same view over [`Packed`] storage, for a tensor that has a [`geometry`].
 fn in_stored_order(tensor: &Tensor) -> Result<Tensor> {
-    Ok(tensor.clone())
+    match tensor.encoding::<panels::Panels>() {
+        Some(panels) => Ok(panels
+            .restore()?
+            .into_tensor()?
+            .with_layout(tensor.layout().clone())),
+        None => Ok(tensor.clone()),
+    }
 }
 
 type Compute = dyn Fn(&Packed, usize, &mut [u8]) + Send + Sync;

@@ -3,6 +3,7 @@
 //! `use crate::simd::*` brings the types and their methods. On relaxed builds the crate's `max`, `min` and `to_int`
 //! are relaxed: what they give for NaN (and `to_int` out of range) depends on the engine, and `mul_add` may fuse.
 
+pub mod dot;
 mod floats;
 pub mod halves;
 mod masks;

@@ -1,14 +1,313 @@
-//! Quantized weights times float activations, by integer dot products.
+//! Float activations times packed integer weights, by integer dot products.
+//!
+//! The activations are rounded to 8 bits, and the weight is reordered once into [`Panels`]. Every kernel does the
+//! same arithmetic in the same order, so a row's result depends on neither the other rows nor the threads.
+
+mod activations;
+mod dots;
+mod many_rows;
+mod one_row;
+#[cfg(all(test, not(target_arch = "wasm32")))]
+mod tests;
 
 use crate::error::Result;
-use crate::tensor::Tensor;
+use crate::parallel::{self, Disjoint};
+use crate::quant::panels::form::{CHUNK, FORMS, LINE, ROWS, Scaling, with_form};
+use crate::quant::panels::{Arrangement, Panels};
+use crate::simd::dot::{ByteDot, probe_byte_dot};
+use crate::simd::*;
+use crate::tensor::{Scratch, Tensor};
+use activations::{Activations, MAX_SPAN, Rounding};
+use dots::{BYTES, Lanes, PAIRS, WIDE};
+use many_rows::{FACTORS, Slab, TwoRows, Unpack, two_rows, unpack, unpack_factors};
+use one_row::{Grouping, OneRow, one_row};
+use seq_macro::seq;
+use std::ops::Range;
 
-/// Writes `input . weight^T + bias` to `out`. Returns false if the weight has no integer kernel.
-pub fn multiply(
-    _input: &[f32],
-    _weight: &Tensor,
-    _bias: Option<&[f32]>,
-    _out: &mut [f32],
-) -> Result<bool> {
-    Ok(false)
+/// The rows of activations that share one unpacking of the weight. They fit the L2 cache.
+const BATCH: usize = 128;
+/// The room for a slab's codes, which shares the L1 cache with its scales and the totals.
+const SLAB_BYTES: usize = 16 * 1024;
+
+/// `out[m, n] = x[m, k] . weight[n, k] + bias[n]`, or `false` when the float kernels must do it: for a weight that
+/// is not whole rows of storage that fits [`Panels`], and for activations that hold NaN or an infinity.
+///
+/// Nothing may be borrowed from the weight's storage during the call.
+pub fn multiply(x: &[f32], weight: &Tensor, bias: Option<&[f32]>, out: &mut [f32]) -> Result<bool> {
+    let Some(outputs) = stored_rows(weight).filter(|_| !out.is_empty()) else {
+        return Ok(false);
+    };
+    // SAFETY: operators run one at a time, and the caller holds nothing from this storage.
+    let Some(panels) = (unsafe { Panels::of(weight) }) else {
+        return Ok(false);
+    };
+    let (arrangement, depth) = (&panels.arrangement, panels.geometry.row_len);
+    let rows = x.len() / depth;
+    assert!(
+        out.len() == rows * outputs.len() && bias.is_none_or(|bias| bias.len() == outputs.len())
+    );
+
+    let kernels = with_form!(arrangement.form, FORM => Kernels::choose::<FORM>());
+    let (grouping, rounding) = plan(arrangement, kernels.lanes);
+    let Some(activations) = Activations::round(x, depth, &rounding)? else {
+        return Ok(false);
+    };
+
+    let (first_panel, batches) = (outputs.start / ROWS, rows.div_ceil(BATCH));
+    let (panel_count, batch_rows) = (
+        outputs.end.div_ceil(ROWS) - first_panel,
+        rows.div_ceil(batches).next_multiple_of(2),
+    );
+    let product = Product {
+        panels,
+        kernels,
+        grouping,
+        rounding,
+        activations,
+        outputs,
+        bias,
+        out: Disjoint::new(out),
+    };
+    // Sixteen products take about as long as one cheap operation on four floats.
+    parallel::ranges(
+        batches * panel_count,
+        (ROWS / 4 * depth).saturating_mul(rows.min(BATCH) + 1),
+        &|tiles| {
+            for tile in tiles {
+                let (first_row, panel) = (
+                    tile / panel_count * batch_rows,
+                    first_panel + tile % panel_count,
+                );
+                let batch = first_row..rows.min(first_row + batch_rows);
+                if batch.len() <= product.kernels.few_rows {
+                    product.row_by_row(batch, panel);
+                } else {
+                    product.slab_by_slab(batch, panel);
+                }
+            }
+        },
+    );
+    Ok(true)
+}
+
+/// The rows of quantized storage that a matrix is, if it is consecutive whole ones.
+fn stored_rows(weight: &Tensor) -> Option<Range<usize>> {
+    let (row_len, layout) = (crate::quant::geometry(weight)?.row_len, weight.layout());
+    let (&[rows, depth], &[row_stride, 1]) = (layout.shape.as_slice(), layout.strides.as_slice())
+    else {
+        return None;
+    };
+    let first = layout.offset.checked_div(row_len)?;
+    (depth == row_len
+        && first * row_len == layout.offset
+        && (rows == 1 || row_stride == row_len as isize))
+        .then_some(first..first + rows)
+}
+
+/// Makes spans as long as they may be while all are alike and none crosses a block.
+fn plan(arrangement: &Arrangement, lanes: Lanes) -> (Grouping, Rounding) {
+    let Arrangement {
+        chunks,
+        chunks_per_block,
+        bias,
+        ..
+    } = *arrangement;
+    let form = arrangement.form();
+    let most = match form.scaling {
+        // Each half of a lane then sums 32 products of up to 8 x 127, which is all that 16 bits hold.
+        Scaling::Single if lanes == Lanes::Pairs && form.bits == 4 => 2,
+        Scaling::Single => MAX_SPAN / CHUNK,
+        _ => 1,
+    };
+    let fits =
+        |&count: &usize| chunks.is_multiple_of(count) && chunks_per_block.is_multiple_of(count);
+    let chunks_per_span = (2..=most).rev().find(fits).unwrap_or(1);
+    let span = chunks_per_span * form.group();
+    let rounding = Rounding {
+        lanes,
+        span,
+        spans: chunks * CHUNK / span,
+        bias: bias.into(),
+        gain: form.gain(),
+    };
+    (
+        Grouping {
+            chunks_per_span,
+            spans_per_block: chunks_per_block / chunks_per_span,
+        },
+        rounding,
+    )
+}
+
+struct Kernels {
+    lanes: Lanes,
+    one_row: OneRow,
+    unpack: Unpack,
+    two_rows: TwoRows,
+    /// Up to this many rows, unpacking the weight once costs more than it saves.
+    few_rows: usize,
+}
+
+impl Kernels {
+    /// The fastest kernels that are exact on this engine.
+    #[inline(always)]
+    fn choose<const FORM: usize>() -> Self {
+        match probe_byte_dot() {
+            ByteDot::Missing => Self::new::<FORM, WIDE>(),
+            ByteDot::Saturating if const { FORMS[FORM].bits == 8 } => Self::new::<FORM, WIDE>(),
+            // Five bits that are not centred on zero would overflow 16-bit sums.
+            ByteDot::Saturating
+                if const { FORMS[FORM].bits != 8 && !(FORMS[FORM].bits == 5 && FORMS[FORM].offsets) } =>
+            {
+                Self::new::<FORM, PAIRS>()
+            }
+            _ => Self::new::<FORM, BYTES>(),
+        }
+    }
+
+    #[inline(always)]
+    fn new<const FORM: usize, const LANES: u8>() -> Self {
+        Self {
+            lanes: const { Lanes::of(LANES) },
+            one_row: one_row::<FORM, LANES>,
+            unpack: unpack::<FORM, LANES>,
+            two_rows: two_rows::<LANES>,
+            few_rows: if const { FORMS[FORM].bits == 8 } {
+                5
+            } else {
+                3
+            },
+        }
+    }
+}
+
+struct Product<'a> {
+    panels: &'a Panels,
+    kernels: Kernels,
+    grouping: Grouping,
+    rounding: Rounding,
+    activations: Activations,
+    /// The rows of the panels that are wanted.
+    outputs: Range<usize>,
+    bias: Option<&'a [f32]>,
+    out: Disjoint<'a, f32>,
+}
+
+impl Product<'_> {
+    #[inline(always)]
+    fn row_by_row(&self, rows: Range<usize>, panel: usize) {
+        let weights = self.panels.bytes()[panel * self.panels.arrangement.panel_bytes..].as_ptr();
+        let mut room = std::mem::MaybeUninit::<[f32; ROWS]>::uninit();
+        for row in rows {
+            let spans = self.activations.row(row);
+            // SAFETY: the activations were rounded for these panels and kernels, and the kernel fills the room.
+            let totals = unsafe {
+                let end = spans.add(self.rounding.spans * self.rounding.span_bytes());
+                (self.kernels.one_row)(
+                    weights,
+                    spans,
+                    end,
+                    &self.grouping,
+                    room.as_mut_ptr().cast(),
+                );
+                room.assume_init_mut()
+            };
+            self.write(row, panel, totals);
+        }
+    }
+
+    #[inline(never)]
+    fn slab_by_slab(&self, rows: Range<usize>, panel: usize) {
+        let (arrangement, Rounding { lanes, span, .. }) = (&self.panels.arrangement, self.rounding);
+        let (form, chunks_per_span) = (arrangement.form(), self.grouping.chunks_per_span);
+        let (mut line_room, mut factor_room, mut total_room) =
+            (Scratch::uninit(), Scratch::uninit(), Scratch::uninit());
+        let unpacked_chunk = CHUNK / 4 * lanes.words() * LINE;
+        let slab_chunks = SLAB_BYTES / unpacked_chunk / chunks_per_span * chunks_per_span;
+        let lines = line_room.take::<u8>(SLAB_BYTES).as_mut_ptr();
+        let factors = factor_room
+            .take::<f32>(slab_chunks * 2 * FACTORS)
+            .as_mut_ptr();
+        let totals = total_room.take::<[f32; ROWS]>(rows.len().next_multiple_of(2));
+        bytemuck::fill_zeroes(totals);
+
+        let (weights, groups) = (self.panels.bytes().as_ptr(), CHUNK / form.group());
+        let mut done = 0;
+        for first in (0..arrangement.chunks).step_by(slab_chunks) {
+            let mut slab = Slab {
+                lines,
+                factors,
+                spans: 0,
+                span_bytes: span / 4 * lanes.words() * LINE,
+                offsets: form.offsets,
+            };
+            // SAFETY: runs lie in the panels, a slab fits its room, and the activations were rounded for both.
+            unsafe {
+                for run in
+                    arrangement.runs(panel, first..arrangement.chunks.min(first + slab_chunks))
+                {
+                    (self.kernels.unpack)(
+                        weights.add(run.codes),
+                        run.chunks,
+                        lines.add(slab.spans * slab.span_bytes),
+                    );
+                    let (mut group, end) =
+                        (run.skipped * groups, (run.skipped + run.chunks) * groups);
+                    while group < end {
+                        unpack_factors(
+                            form,
+                            weights.add(run.header),
+                            group,
+                            factors.add(slab.spans * FACTORS),
+                        );
+                        (group, slab.spans) = (group + chunks_per_span, slab.spans + 1);
+                    }
+                }
+                for (pair, totals) in totals.as_chunks_mut::<2>().0.iter_mut().enumerate() {
+                    // An odd last row is paired with itself.
+                    let (upper, lower) = (
+                        rows.start + 2 * pair,
+                        (rows.start + 2 * pair + 1).min(rows.end - 1),
+                    );
+                    let (upper, lower) = (
+                        self.activations.row(upper).add(done),
+                        self.activations.row(lower).add(done),
+                    );
+                    (self.kernels.two_rows)(&slab, upper, lower, totals.as_mut_ptr().cast());
+                }
+            }
+            done += slab.spans * self.rounding.span_bytes();
+        }
+        for (row, totals) in rows.zip(totals) {
+            self.write(row, panel, totals);
+        }
+    }
+
+    /// Scales one row's totals for a panel, adds the bias and stores those that are wanted.
+    #[inline(always)]
+    fn write(&self, row: usize, panel: usize, totals: &mut [f32; ROWS]) {
+        let factor = self.activations.factor(row) * self.panels.tensor_scale;
+        let (first, end) = (
+            self.outputs.start.max(panel * ROWS),
+            self.outputs.end.min((panel + 1) * ROWS),
+        );
+        let (column, len) = (first - self.outputs.start, end - first);
+        // SAFETY: only this task has this row and panel, and the bias is as long as a row.
+        unsafe {
+            let out = self.out.as_ptr().add(row * self.outputs.len() + column);
+            if len == ROWS {
+                seq!(QUAD in 0..4 { let mut values~QUAD = load_at(totals.as_ptr().add(4 * QUAD)) * factor; });
+                if let Some(bias) = self.bias {
+                    seq!(QUAD in 0..4 { values~QUAD += load_at(bias.as_ptr().add(column).add(4 * QUAD)); });
+                }
+                seq!(QUAD in 0..4 { store_at(out.add(4 * QUAD), values~QUAD); });
+            } else {
+                for index in 0..len {
+                    let value = totals[first % ROWS + index] * factor;
+                    out.add(index)
+                        .write(self.bias.map_or(value, |bias| value + bias[column + index]));
+                }
+            }
+        }
+    }
 }

@@ -1,0 +1,166 @@
+//! Rounds the float operand to 8 bits, with a scale for each span of a row.
+
+use super::dots::Lanes;
+use crate::error::Result;
+use crate::parallel;
+use crate::simd::*;
+use crate::tensor::Buffer;
+use seq_macro::seq;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// The most values under one scale.
+pub const MAX_SPAN: usize = 256;
+
+// A span is these three words and its codes. A row is its spans and a factor for its results.
+/// Where integer sums start, so that the bias in the weights' codes cancels.
+pub const START: usize = 0;
+/// The span's scale over the row's largest, times the gain of the weights' form.
+pub const SCALE: usize = 4;
+/// That scale times the sum of the codes, which the weights' offsets multiply.
+pub const SUM: usize = 8;
+pub const CODES: usize = 16;
+const TRAILER: usize = 16;
+
+/// Smaller magnitudes have no finite `127 / magnitude`.
+const LEAST_MAGNITUDE: f32 = 4e-37;
+/// Adding this leaves a small number, rounded to an integer, in the low bits.
+const ROUNDER: f32 = (3 << 22) as f32;
+
+/// The rounding that suits one weight and one set of kernels.
+#[derive(Clone, Copy)]
+pub struct Rounding {
+    pub lanes: Lanes,
+    pub span: usize,
+    pub spans: usize,
+    /// What was added to each code of the weight.
+    pub bias: i32,
+    pub gain: f32,
+}
+
+pub struct Activations {
+    words: Buffer<f32>,
+    row_words: usize,
+}
+
+impl Activations {
+    /// `None` if a value is NaN or infinite, which 8 bits cannot hold.
+    pub fn round(x: &[f32], row_len: usize, rounding: &Rounding) -> Result<Option<Self>> {
+        let row_words = (rounding.spans * rounding.span_bytes() + TRAILER) / 4;
+        let mut words = Buffer::uninit((x.len() / row_len).saturating_mul(row_words))?;
+        let finite = AtomicBool::new(true);
+        parallel::rows(&mut words, row_words, 4 * row_len, &|first, rows| {
+            for (index, row) in rows.chunks_exact_mut(row_words).enumerate() {
+                if !rounding.round_row(&x[(first + index) * row_len..][..row_len], row) {
+                    finite.store(false, Relaxed);
+                }
+            }
+        });
+        Ok(finite.into_inner().then_some(Self { words, row_words }))
+    }
+
+    /// The first span of a row.
+    #[inline(always)]
+    pub fn row(&self, row: usize) -> *const u8 {
+        self.words[row * self.row_words..].as_ptr().cast()
+    }
+
+    /// What a row's results must be multiplied by.
+    #[inline(always)]
+    pub fn factor(&self, row: usize) -> f32 {
+        self.words[(row + 1) * self.row_words - 1]
+    }
+}
+
+impl Rounding {
+    #[inline(always)]
+    pub fn span_bytes(&self) -> usize {
+        CODES + self.span * self.lanes.words()
+    }
+
+    /// Whether every value was finite.
+    #[inline(never)]
+    fn round_row(&self, x: &[f32], row: &mut [f32]) -> bool {
+        let (span, span_words) = (self.span, self.span_bytes() / 4);
+        let rounder = std::hint::black_box(splat(ROUNDER));
+        let mut padded = std::mem::MaybeUninit::<[f32; MAX_SPAN]>::uninit();
+        let mut largest = 0;
+        for index in 0..self.spans {
+            let mut values = x.get(index * span..).unwrap_or_default();
+            if values.len() < span {
+                let padded = padded.write([0.0; MAX_SPAN]);
+                padded[..values.len()].copy_from_slice(values);
+                values = padded;
+            }
+            let out = &mut row[index * span_words..][..span_words];
+            // SAFETY: both slices hold a span.
+            largest = largest
+                .max(unsafe { self.round_span(values.as_ptr(), out.as_mut_ptr().cast(), rounder) });
+        }
+        // Scales relative to the row's largest leave room for the gain, whatever the row's magnitude.
+        let largest = f32::from_bits(largest);
+        for index in 0..self.spans {
+            let head = &mut row[index * span_words..][..CODES / 4];
+            head[SCALE / 4] = head[SCALE / 4] / largest * self.gain;
+            head[SUM / 4] *= head[SCALE / 4];
+        }
+        row[row.len() - 1] = largest / 127.0;
+        largest.is_finite()
+    }
+
+    /// Returns the bits of the largest magnitude, which as integers put NaN above infinity.
+    #[inline(always)]
+    unsafe fn round_span(&self, values: *const f32, out: *mut u8, rounder: F32) -> u32 {
+        unsafe {
+            let end = values.add(self.span);
+            let (mut at, mut magnitudes) = (values, splat(0i32));
+            while at != end {
+                seq!(I in 0..4 { let bits~I: I32 = load_at(at.add(4 * I)).abs().bitcast(); });
+                magnitudes = magnitudes.max(bits0.max(bits1).max(bits2.max(bits3)));
+                at = at.add(16);
+            }
+            let found = magnitudes.reduce_max() as u32;
+            let largest = found.max(LEAST_MAGNITUDE.to_bits());
+            let inverse = splat(127.0 / f32::from_bits(largest));
+
+            let (mut at, mut to, mut sums) = (values, out.add(CODES), splat(0i16));
+            while at != end {
+                seq!(I in 0..4 {
+                    let code~I = (load_at(at.add(4 * I)) * inverse + rounder).bitcast::<I32>() - rounder.bitcast::<I32>();
+                });
+                let codes: I16 = code0
+                    .saturating_narrow(code1)
+                    .saturating_narrow(code2.saturating_narrow(code3))
+                    .bitcast();
+                let (even, odd) = ((codes << 8) >> 8, codes >> 8);
+                sums += even + odd;
+                if self.lanes == Lanes::Wide {
+                    let (low, high) = even.bitcast::<U32>().interleave(odd.bitcast::<U32>());
+                    store_at::<u32>(to.cast(), low);
+                    store_at::<u32>(to.add(16).cast(), high);
+                    to = to.add(32);
+                } else {
+                    store_at::<i16>(to.cast(), codes);
+                    to = to.add(16);
+                }
+                at = at.add(16);
+            }
+
+            // A word's halves are summed apart, as `Lanes::Pairs` does with the products.
+            sums += sums.rotate_elements_left::<4>();
+            sums += sums.rotate_elements_left::<2>();
+            let (low, high) = (i32::from(sums[0]), i32::from(sums[1]));
+            let start = if self.lanes == Lanes::Pairs {
+                ((-self.bias * low) & 0xffff) | ((-self.bias * high) << 16)
+            } else {
+                -self.bias * (low + high)
+            };
+            out.add(START).cast::<i32>().write(start);
+            // A span of zeros gets no tiny scale, whose products would be subnormal and slow.
+            out.add(SCALE)
+                .cast::<u32>()
+                .write(if found == 0 { 0 } else { largest });
+            out.add(SUM).cast::<f32>().write((low + high) as f32);
+            largest
+        }
+    }
+}

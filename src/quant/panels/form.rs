@@ -1,0 +1,281 @@
+//! The bytes of a panel: [`ROWS`] rows interleaved so that each 32-bit lane of a vector belongs to one row.
+//!
+//! A panel is a series of blocks. A block is a header, which holds its scales, and one or more chunks. A chunk
+//! holds [`CHUNK`] codes of every row in `bits` words a row, and yields them in eight steps of four bytes.
+
+use crate::simd::*;
+use seq_macro::seq;
+use std::ops::{BitXor, Shr};
+
+/// The rows of a panel, which fill four vectors.
+pub const ROWS: usize = 16;
+/// The codes that a chunk holds of each row.
+pub const CHUNK: usize = 32;
+/// The bytes of one word of every row.
+pub const LINE: usize = 4 * ROWS;
+/// The codes of a row under one [`Scaling::Nested`] header.
+pub const NESTED_BLOCK: usize = 256;
+
+/// What a block's header holds. Offsets, where a form has them, follow each kind of scale and are stored alike.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scaling {
+    /// A float32 a row, for any number of chunks.
+    Single,
+    /// A float16 a row, for one chunk.
+    Half,
+    /// A float32 a row, then a byte a row for each group, which multiplies it.
+    Nested,
+}
+
+/// A layout of panels. A value is `scale * code + offset`.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Form {
+    pub bits: usize,
+    pub scaling: Scaling,
+    pub offsets: bool,
+    /// Whether each half of a chunk has a scale of its own.
+    pub halved: bool,
+}
+
+/// Every form that has kernels.
+pub const FORMS: [Form; 14] = {
+    use Scaling::*;
+    const fn form(bits: usize, scaling: Scaling, offsets: bool, halved: bool) -> Form {
+        Form {
+            bits,
+            scaling,
+            offsets,
+            halved,
+        }
+    }
+    [
+        form(2, Single, false, false),
+        form(2, Half, false, false),
+        form(2, Nested, true, true),
+        form(3, Nested, false, true),
+        form(4, Single, false, false),
+        form(4, Half, false, false),
+        form(4, Half, true, false),
+        form(4, Nested, true, false),
+        form(5, Half, false, false),
+        form(5, Half, true, false),
+        form(5, Nested, true, false),
+        form(6, Nested, false, true),
+        form(8, Single, false, false),
+        form(8, Half, false, false),
+    ]
+};
+
+/// Evaluates `$body` with the constant `$name` set to the index `$form` of [`FORMS`].
+macro_rules! with_form {
+    ($form:expr, $name:ident => $body:expr) => {
+        seq_macro::seq!(INDEX in 0..14 {
+            match $form {
+                #(INDEX => {
+                    const $name: usize = INDEX;
+                    $body
+                })*
+                _ => unreachable!(),
+            }
+        })
+    };
+}
+pub(crate) use with_form;
+
+/// The bits that [`Form::factors`] keeps of a shifted float16.
+pub const HALF_BITS: i32 = 0x8fff_e000u32 as i32;
+/// 2^112, the ratio of float32's exponent bias to float16's.
+const HALF_GAIN: f32 = f32::from_bits((127 + 112) << 23);
+
+impl Form {
+    #[inline(always)]
+    pub const fn chunk_bytes(self) -> usize {
+        self.bits * LINE
+    }
+
+    /// The codes of a row that a nested scale covers, and the least that any scale does.
+    #[inline(always)]
+    pub const fn group(self) -> usize {
+        if self.halved { CHUNK / 2 } else { CHUNK }
+    }
+
+    /// The groups that have multipliers in a header.
+    #[inline(always)]
+    pub const fn nested_groups(self) -> usize {
+        if matches!(self.scaling, Scaling::Nested) {
+            NESTED_BLOCK / self.group()
+        } else {
+            0
+        }
+    }
+
+    /// Whether a nested scale and its offset are the low and high half of one byte.
+    #[inline(always)]
+    pub const fn shares_bytes(self) -> bool {
+        self.halved && self.offsets
+    }
+
+    /// Where a row's scale or offset lies in a header.
+    #[inline(always)]
+    pub const fn factor_at(self, row: usize, offset: bool) -> usize {
+        match self.scaling {
+            Scaling::Half => {
+                offset as usize * 2 * ROWS + row / 8 * 16 + row % 4 * 4 + row / 4 % 2 * 2
+            }
+            _ => offset as usize * LINE + row * 4,
+        }
+    }
+
+    /// Where the byte that multiplies a row's scale or offset in `group` lies in a nested header.
+    #[inline(always)]
+    pub const fn multiplier_at(self, row: usize, group: usize, offset: bool) -> usize {
+        let kinds = 1 + self.offsets as usize;
+        let vector = if self.shares_bytes() {
+            group
+        } else {
+            group * kinds + offset as usize
+        };
+        kinds * LINE + vector * ROWS + row % 4 * 4 + row / 4
+    }
+
+    #[inline(always)]
+    pub const fn header_bytes(self) -> usize {
+        match self.scaling {
+            Scaling::Single => LINE,
+            Scaling::Half => 2 * ROWS * (1 + self.offsets as usize),
+            Scaling::Nested => self.multiplier_at(0, self.nested_groups(), false),
+        }
+    }
+
+    /// What the results of [`Form::factors`] must still be multiplied by.
+    pub const fn gain(self) -> f32 {
+        if matches!(self.scaling, Scaling::Half) {
+            HALF_GAIN
+        } else {
+            1.0
+        }
+    }
+
+    /// The scales or offsets of rows `4 * quad..4 * quad + 4`. `half_bits` holds [`HALF_BITS`] in every lane.
+    ///
+    /// # Safety
+    /// `header` must point to a header of this form that has `group`.
+    #[inline(always)]
+    pub unsafe fn factors(
+        self,
+        header: *const u8,
+        group: usize,
+        quad: usize,
+        offset: bool,
+        half_bits: I32,
+    ) -> F32 {
+        unsafe {
+            if matches!(self.scaling, Scaling::Half) {
+                let pairs = load_at::<i32>(header.add(self.factor_at(quad / 2 * 8, offset)).cast());
+                return (((pairs << (16 - quad as u32 % 2 * 16)) >> 3) & half_bits).bitcast();
+            }
+            let whole = load_at::<f32>(header.add(self.factor_at(4 * quad, offset)).cast());
+            if matches!(self.scaling, Scaling::Single) {
+                return whole;
+            }
+            let bytes = load_at::<i32>(header.add(self.multiplier_at(0, group, offset)).cast());
+            let above = 24 - 8 * quad as u32;
+            let multipliers = if self.shares_bytes() {
+                ((bytes << (above + if offset { 0 } else { 4 })).cast_unsigned() >> 28)
+                    .cast_signed()
+            } else {
+                (bytes << above) >> 24
+            };
+            whole * multipliers.to_float::<F32>()
+        }
+    }
+}
+
+/// A word that contributes to a step: shifted right by `shift`, it supplies the bits `owned` of each byte.
+#[derive(Clone, Copy)]
+pub struct Term {
+    pub word: usize,
+    pub shift: u32,
+    pub owned: u8,
+}
+
+/// A step's codes are the low `bits` of each byte of the XOR of these terms; unused ones own nothing.
+///
+/// A code that is split over words is not masked piece by piece, which would double its cost. The stray bits that a
+/// term brings along belong to earlier steps, so the encoder knows them and cancels them beforehand.
+pub const fn terms(bits: usize, step: usize) -> [Term; 3] {
+    const fn term(word: usize, shift: usize, owned: u8) -> Term {
+        Term {
+            word,
+            shift: shift as u32,
+            owned,
+        }
+    }
+    const NONE: Term = term(0, 0, 0);
+    let (fit, triple) = (8 / bits, step / 4 * 3);
+    match (bits, step) {
+        (3, 6 | 7) => [term(step - 6, 6, 0b011), term(2, step - 2, 0b100), NONE],
+        (5, 5 | 6) => [
+            term(2 * step - 10, 5, 0b00111),
+            term(2 * step - 9, 2, 0b11000),
+            NONE,
+        ],
+        (5, 7) => [
+            term(4, 5, 0b00111),
+            term(1, 4, 0b01000),
+            term(3, 3, 0b10000),
+        ],
+        (6, 3 | 7) => [
+            term(triple, 6, 0b00_0011),
+            term(triple + 1, 4, 0b00_1100),
+            term(triple + 2, 2, 0b11_0000),
+        ],
+        (6, _) => [term(triple + step % 4, 0, 0b11_1111), NONE, NONE],
+        _ => [
+            term(step / fit, step % fit * bits, code_mask(bits)),
+            NONE,
+            NONE,
+        ],
+    }
+}
+
+pub const fn code_mask(bits: usize) -> u8 {
+    ((1u32 << bits) - 1) as u8
+}
+
+/// One word of one row, or of four.
+pub trait Words: Copy + BitXor<Output = Self> + Shr<u32, Output = Self> {
+    /// # Safety
+    /// The words must be readable.
+    unsafe fn read(address: *const u8) -> Self;
+}
+
+impl Words for u32 {
+    #[inline(always)]
+    unsafe fn read(address: *const u8) -> Self {
+        unsafe { address.cast::<u32>().read_unaligned() }
+    }
+}
+
+impl Words for U32 {
+    #[inline(always)]
+    unsafe fn read(address: *const u8) -> Self {
+        unsafe { load_at::<u32>(address.cast()) }
+    }
+}
+
+/// Codes `4 * STEP..4 * STEP + 4`, a byte each, with stray bits above them.
+///
+/// # Safety
+/// `words` must point to a row's first word in a chunk of form `FORM`.
+#[inline(always)]
+pub unsafe fn step<W: Words, const FORM: usize, const STEP: usize>(words: *const u8) -> W {
+    let used = const { terms(FORMS[FORM].bits, STEP) };
+    let mut codes = unsafe { W::read(words.add(used[0].word * LINE)) } >> used[0].shift;
+    seq!(T in 1..3 {
+        if const { terms(FORMS[FORM].bits, STEP)[T].owned != 0 } {
+            codes = codes ^ (unsafe { W::read(words.add(used[T].word * LINE)) } >> used[T].shift);
+        }
+    });
+    codes
+}

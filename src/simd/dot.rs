@@ -1,0 +1,125 @@
+//! Integer dot products, and a probe for how the engine implements the relaxed ones.
+//!
+//! The relaxed products are the same everywhere only while their second operand is in 0..=127.
+
+use super::*;
+#[cfg(target_arch = "wasm32")]
+use core::arch::wasm32 as wasm;
+
+/// What [`dot_bytes`] makes of a second operand above 127.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ByteDot {
+    /// This build has no relaxed instructions.
+    Missing,
+    /// It is negative, as with Arm's `sdot`.
+    Signed,
+    /// It is positive, as with AVX-VNNI.
+    Unsigned,
+    /// Anything else. On x64 without VNNI the product takes several instructions, and pair sums saturate.
+    Saturating,
+}
+
+/// Asks the engine, which takes a few instructions.
+#[inline(always)]
+pub fn probe_byte_dot() -> ByteDot {
+    #[cfg(all(target_arch = "wasm32", not(target_feature = "relaxed-simd")))]
+    return ByteDot::Missing;
+    #[cfg(any(not(target_arch = "wasm32"), target_feature = "relaxed-simd"))]
+    {
+        #[cfg(not(target_arch = "wasm32"))]
+        if emulated::ENGINE.get() == ByteDot::Missing {
+            return ByteDot::Missing;
+        }
+        // Four times 127 and -127, against four times 0xff and 0x80: the extremes under either reading.
+        let operands = [
+            [0x7f7f_7f7fu32, 0x8181_8181, 0x7f7f_7f7f, 0x8181_8181],
+            [!0, !0, 0x8080_8080, 0x8080_8080],
+        ];
+        let [first, second] = std::hint::black_box(&operands);
+        let sums = dot_bytes(load(first).bitcast(), load(second).bitcast(), splat(0i32));
+        let reads = |ones: i32, top: i32| {
+            sums.simd_eq(load(&[508 * ones, -508 * ones, 508 * top, -508 * top]))
+                .all_true()
+        };
+        if reads(255, 128) {
+            ByteDot::Unsigned
+        } else if reads(-1, -128) {
+            ByteDot::Signed
+        } else {
+            ByteDot::Saturating
+        }
+    }
+}
+
+/// Adds to each lane of `sums` the products of its four bytes.
+#[inline(always)]
+pub fn dot_bytes(signed: I8, small: U8, sums: I32) -> I32 {
+    #[cfg(target_feature = "relaxed-simd")]
+    return wasm::i32x4_relaxed_dot_i8x16_i7x16_add(signed.into(), small.into(), sums.into())
+        .simd_into(TOKEN);
+    #[cfg(not(target_feature = "relaxed-simd"))]
+    return I32::from_fn(TOKEN, |lane| {
+        let pair = |index| emulated::pair(signed, small, 2 * lane + index);
+        sums[lane].wrapping_add(pair(0) + pair(1))
+    });
+}
+
+/// In each lane, the sum of the products of its two bytes.
+#[inline(always)]
+pub fn dot_byte_pairs(signed: I8, small: U8) -> I16 {
+    #[cfg(target_feature = "relaxed-simd")]
+    return wasm::i16x8_relaxed_dot_i8x16_i7x16(signed.into(), small.into()).simd_into(TOKEN);
+    #[cfg(not(target_feature = "relaxed-simd"))]
+    return I16::from_fn(TOKEN, |lane| emulated::pair(signed, small, lane) as i16);
+}
+
+/// In each lane, the sum of the products of its two halves.
+#[inline(always)]
+pub fn dot_halves(a: I16, b: I16) -> I32 {
+    #[cfg(target_arch = "wasm32")]
+    return wasm::i32x4_dot_i16x8(a.into(), b.into()).simd_into(TOKEN);
+    #[cfg(not(target_arch = "wasm32"))]
+    return I32::from_fn(TOKEN, |lane| {
+        let product =
+            |index: usize| i32::from(a[2 * lane + index]) * i32::from(b[2 * lane + index]);
+        product(0).wrapping_add(product(1))
+    });
+}
+
+/// In each lane, the sum of its two halves.
+#[inline(always)]
+pub fn add_halves(halves: I16) -> I32 {
+    #[cfg(target_arch = "wasm32")]
+    return wasm::i32x4_extadd_pairwise_i16x8(halves.into()).simd_into(TOKEN);
+    #[cfg(not(target_arch = "wasm32"))]
+    return dot_halves(halves, splat(1i16));
+}
+
+/// The relaxed products in plain Rust. On the host, tests choose which engine they imitate.
+#[cfg(not(target_feature = "relaxed-simd"))]
+pub mod emulated {
+    use super::*;
+
+    thread_local! {
+        pub static ENGINE: std::cell::Cell<ByteDot> = const { std::cell::Cell::new(ByteDot::Unsigned) };
+    }
+
+    pub(super) fn pair(signed: I8, small: U8, pair: usize) -> i32 {
+        let engine = ENGINE.get();
+        let read = |byte: u8| {
+            if engine == ByteDot::Signed {
+                i32::from(byte as i8)
+            } else {
+                i32::from(byte)
+            }
+        };
+        let sum = (2 * pair..2 * pair + 2)
+            .map(|byte| i32::from(signed[byte]) * read(small[byte]))
+            .sum::<i32>();
+        if engine == ByteDot::Saturating {
+            sum.clamp(i16::MIN.into(), i16::MAX.into())
+        } else {
+            sum
+        }
+    }
+}
