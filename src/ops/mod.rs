@@ -3,8 +3,10 @@
 pub mod conv;
 pub mod convert;
 pub mod create;
+pub mod index;
 pub mod mask;
 pub mod matmul;
 pub mod print;
 pub mod random;
+pub mod shape;
 pub mod view;

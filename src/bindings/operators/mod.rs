@@ -2,10 +2,12 @@
 
 mod conv;
 mod create;
+mod index;
 mod mask;
 mod matmul;
 pub mod quant;
 mod read;
+mod shape;
 mod view;
 
 use crate::error::Result;
@@ -17,6 +19,8 @@ pub static FAMILIES: &[(&str, &[Entry])] = &[
     // One line for each, so that additions merge.
     ("conv", conv::ENTRIES),
     ("create", create::ENTRIES),
+    ("index", index::ENTRIES),
+    ("shape", shape::ENTRIES),
     ("mask", mask::ENTRIES),
     ("quant", quant::ENTRIES),
     ("matmul", matmul::ENTRIES),

@@ -1,0 +1,156 @@
+//! Reading and writing by position or mask. Each operator describes a [`Selection`], which is then taken or put.
+
+mod advanced;
+mod compress;
+mod positions;
+mod put;
+mod selection;
+
+pub use advanced::{index, index_put};
+pub use compress::{masked_scatter, masked_select, nonzero};
+pub use positions::{Negatives, positions};
+pub use put::Reduce;
+
+use super::view::{self, Span};
+use crate::error::{List, Result, ensure};
+use crate::tensor::{Layout, Operand, Tensor};
+use positions::{add, offset_grid, offsets};
+use selection::Selection;
+
+/// Lets a 0-d tensor be indexed along dim 0.
+fn at_least_1d(layout: &Layout) -> Layout {
+    if layout.rank() == 0 {
+        layout.inserted(0, 1, 1)
+    } else {
+        layout.clone()
+    }
+}
+
+fn take_along(x: &Tensor, dim: usize, index: &Tensor) -> Result<Tensor> {
+    let layout = at_least_1d(x.layout());
+    let picks = offsets(index, &layout, dim, Negatives::Refused)?;
+    Selection {
+        rest: layout.selected(dim, 0),
+        place: dim,
+        picks,
+    }
+    .take(x)
+}
+
+/// The index of `indexSelect`, with one dim.
+pub fn index_list(index: &Tensor) -> Result<Tensor> {
+    ensure!(
+        index.rank() <= 1,
+        Shape,
+        "the index has shape {}, not one dim; use index() or flatten() it",
+        List(index.shape())
+    );
+    Ok(index.with_layout(at_least_1d(index.layout())))
+}
+
+pub fn index_select(x: &Tensor, dim: isize, index: &Tensor) -> Result<Tensor> {
+    let taken = take_along(x, x.dim(dim)?, &index_list(index)?)?;
+    if x.rank() == 0 {
+        view::reshape_to(&taken, &[])
+    } else {
+        Ok(taken)
+    }
+}
+
+pub fn embedding(table: &Tensor, ids: &Tensor) -> Result<Tensor> {
+    ensure!(
+        table.rank() == 2,
+        Shape,
+        "the table has shape {}, not [rows, size]",
+        List(table.shape())
+    );
+    take_along(table, 0, ids)
+}
+
+/// Refuses an index that has other dims than `shape`, or reaches past it along any but `free`.
+fn require_within(index: &[usize], shape: &[usize], free: Option<usize>, what: &str) -> Result<()> {
+    let fits = index.len() == shape.len()
+        && (0..index.len()).all(|dim| Some(dim) == free || index[dim] <= shape[dim]);
+    ensure!(
+        fits,
+        Shape,
+        "the index has shape {}, which needs the dims of {what}'s {} and must not exceed it",
+        List(index),
+        List(shape)
+    );
+    Ok(())
+}
+
+/// The elements of `layout` that `gather` reads and `scatter` writes.
+fn along(layout: &Layout, dim: usize, index: &Tensor) -> Result<Selection> {
+    let mut layout = at_least_1d(layout);
+    let index = index.with_layout(at_least_1d(index.layout()));
+    let picks = offsets(&index, &layout, dim, Negatives::Refused)?;
+    require_within(index.shape(), &layout.shape, Some(dim), "the tensor")?;
+    layout.shape.copy_from_slice(index.shape());
+    layout.strides[dim] = 0;
+    let picks = add(&picks, &offset_grid(&layout)?)?;
+    Ok(Selection {
+        rest: Layout {
+            offset: layout.offset,
+            ..Layout::contiguous(&[])
+        },
+        place: 0,
+        picks,
+    })
+}
+
+pub fn gather(x: &Tensor, dim: isize, index: &Tensor) -> Result<Tensor> {
+    view::reshape_to(
+        &along(x.layout(), x.dim(dim)?, index)?.take(x)?,
+        index.shape(),
+    )
+}
+
+pub fn scatter(
+    x: &Tensor,
+    dim: isize,
+    index: &Tensor,
+    source: &Operand,
+    reduce: Option<Reduce>,
+) -> Result<Tensor> {
+    let selection = along(&Layout::contiguous(x.shape()), x.dim(dim)?, index)?;
+    let mut source = source.to_tensor(x.dtype())?;
+    if source.rank() > 0 {
+        require_within(selection.picks.shape(), source.shape(), None, "the source")?;
+        source = source.with_layout(Layout {
+            shape: selection.picks.shape().into(),
+            ..source.layout().clone()
+        });
+    }
+    selection.put(x, &source, reduce)
+}
+
+/// `values` broadcast to `shape`. As in PyTorch, it may have more leading dims if they have size 1.
+fn spread(values: &Layout, shape: &[usize]) -> Result<Layout> {
+    let mut layout = values.clone();
+    while layout.rank() > shape.len() && layout.shape[0] == 1 {
+        layout = layout.selected(0, 0);
+    }
+    layout.broadcast_to(shape)
+}
+
+/// Writes in place. Everything that can fail comes before the first write.
+pub fn assign(x: &mut Tensor, ranges: &[Span], values: &Operand) -> Result<()> {
+    ensure!(
+        ranges.len() <= x.rank(),
+        Shape,
+        "there are {} ranges for shape {}; give one for each leading dim",
+        ranges.len(),
+        List(x.shape())
+    );
+    let mut window = Layout::contiguous(x.shape());
+    for (dim, &span) in ranges.iter().enumerate() {
+        window = view::slice(&window, dim as isize, span)?;
+    }
+    let values = values.to_tensor(x.dtype())?;
+    let from = spread(values.layout(), &window.shape)?;
+    x.make_unique()?;
+    x.paste(&window, &values, &from);
+    Ok(())
+}

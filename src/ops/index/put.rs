@@ -1,0 +1,141 @@
+//! Writing values to a selection, or combining them with what is there.
+
+use super::selection::Selection;
+use super::spread;
+use crate::dispatch;
+use crate::error::Result;
+use crate::simd::*;
+use crate::tensor::copy::copy_run;
+use crate::tensor::{DType, Layout, Tensor};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reduce {
+    Sum,
+    Prod,
+    Min,
+    Max,
+}
+
+/// Where one line of values goes: `run` elements to each of `base + picks`.
+struct Places<'a> {
+    base: usize,
+    picks: &'a [i32],
+    run: usize,
+}
+
+impl Selection {
+    /// A copy of `x`, whose row-major layout the selection was made from, with `values` put in. Where two go to one
+    /// place, the later wins.
+    pub fn put(&self, x: &Tensor, values: &Tensor, reduce: Option<Reduce>) -> Result<Tensor> {
+        let dtype = x.dtype();
+        let work = if reduce.is_some() {
+            dtype.compute()
+        } else {
+            dtype
+        };
+        let values = values.cast(dtype)?;
+        let values = values
+            .with_layout(spread(values.layout(), &self.shape()?)?)
+            .dense_as(work)?;
+        let mut result = x.copy_as(work, Layout::contiguous(x.shape()))?;
+        if values.numel() > 0 {
+            let runs = self.runs()?;
+            let picks = runs.picks.values::<i32>();
+            for (line, values) in values
+                .bytes()
+                .chunks(picks.len() * runs.run * work.width())
+                .enumerate()
+            {
+                let (places, target) = (
+                    Places {
+                        base: runs.outer.offset_of(line),
+                        picks,
+                        run: runs.run,
+                    },
+                    result.bytes_mut(),
+                );
+                match (reduce, work) {
+                    (None, _) => {
+                        dispatch!(bits, work, T => overwrite::<T>(target, &places, values))
+                    }
+                    (Some(Reduce::Sum), DType::Bool) => {
+                        combine::<u8>(target, &places, values, Reduce::Max)
+                    }
+                    (Some(reduce), _) => {
+                        dispatch!(lane, work, T => combine::<T>(target, &places, values, reduce))
+                    }
+                }
+            }
+        }
+        result.cast(dtype)
+    }
+}
+
+#[inline(never)]
+fn overwrite<T: Lane>(target: &mut [u8], places: &Places, values: &[u8]) {
+    let (target, values): (&mut [T], &[T]) = (
+        bytemuck::cast_slice_mut(target),
+        bytemuck::cast_slice(values),
+    );
+    if places.run == 1 {
+        for (&pick, &value) in places.picks.iter().zip(values) {
+            target[places.base.wrapping_add_signed(pick as isize)] = value;
+        }
+    } else {
+        overwrite_runs(
+            bytemuck::cast_slice_mut(target),
+            places,
+            bytemuck::cast_slice(values),
+            size_of::<T>(),
+        );
+    }
+}
+
+#[inline(never)]
+fn overwrite_runs(target: &mut [u8], places: &Places, values: &[u8], width: usize) {
+    for (&pick, run) in places
+        .picks
+        .iter()
+        .zip(values.chunks_exact(places.run * width))
+    {
+        let place =
+            &mut target[places.base.wrapping_add_signed(pick as isize) * width..][..run.len()];
+        // SAFETY: the two slices have one length.
+        unsafe { copy_run(run.as_ptr(), place.as_mut_ptr(), run.len()) };
+    }
+}
+
+#[inline(never)]
+fn combine<T: Lane>(target: &mut [u8], places: &Places, values: &[u8], reduce: Reduce) {
+    #[inline(always)]
+    fn apply<L: SimdBase<Token>>(old: L, new: L, reduce: Reduce) -> L {
+        match reduce {
+            Reduce::Sum => old + new,
+            Reduce::Prod => old * new,
+            Reduce::Min => (new.simd_lt(old) | new.simd_ne(new)).select(new, old),
+            Reduce::Max => (new.simd_gt(old) | new.simd_ne(new)).select(new, old),
+        }
+    }
+    let (target, values): (&mut [T], &[T]) = (
+        bytemuck::cast_slice_mut(target),
+        bytemuck::cast_slice(values),
+    );
+    for (&pick, run) in places.picks.iter().zip(values.chunks_exact(places.run)) {
+        let place = &mut target[places.base.wrapping_add_signed(pick as isize)..][..run.len()];
+        let mut done = 0;
+        while done + T::LANES <= run.len() {
+            // SAFETY: both slices have a whole vector left.
+            unsafe {
+                let at = place.as_mut_ptr().add(done);
+                store_at(
+                    at,
+                    apply(load_at(at), load_at(run.as_ptr().add(done)), reduce),
+                );
+            }
+            done += T::LANES;
+        }
+        for (old, &new) in place.iter_mut().zip(run).skip(done) {
+            *old = apply(splat(*old), splat(new), reduce)[0];
+        }
+    }
+}

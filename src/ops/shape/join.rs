@@ -1,0 +1,63 @@
+//! Joining tensors.
+
+use crate::error::{List, Result, ensure, fail};
+use crate::ops::view;
+use crate::tensor::{Layout, Shape, Tensor};
+
+/// PyTorch lets a tensor of shape [0] join anything.
+fn is_placeholder(x: &Tensor) -> bool {
+    x.shape() == [0]
+}
+
+pub fn cat(tensors: &[Tensor], dim: isize) -> Result<Tensor> {
+    let Some(dtype) = tensors
+        .iter()
+        .map(Tensor::dtype)
+        .reduce(|a, b| a.promote(b))
+    else {
+        fail!(Value, "there are no tensors to join; pass at least one");
+    };
+    let parts = || tensors.iter().filter(|x| !is_placeholder(x));
+    let first = parts().next().unwrap_or(&tensors[0]);
+    let dim = view::existing_dim(dim, first.rank())?;
+    let mut shape = Shape::from_slice(first.shape());
+    shape[dim] = 0;
+    for part in parts() {
+        let fits = part.rank() == first.rank()
+            && (0..part.rank()).all(|d| d == dim || part.shape()[d] == shape[d]);
+        ensure!(
+            fits,
+            Shape,
+            "shapes {} and {} may differ only in dim {dim}",
+            List(first.shape()),
+            List(part.shape())
+        );
+        shape[dim] = shape[dim].saturating_add(part.shape()[dim]);
+    }
+    let mut result = Tensor::uninit(dtype, &shape)?;
+    let (whole, mut start) = (Layout::contiguous(&shape), 0);
+    for part in parts() {
+        result.paste(
+            &whole.narrowed(dim, start, part.shape()[dim]),
+            part,
+            part.layout(),
+        );
+        start += part.shape()[dim];
+    }
+    Ok(result)
+}
+
+pub fn stack(mut tensors: Vec<Tensor>, dim: isize) -> Result<Tensor> {
+    if let Some(other) = tensors.iter().find(|x| x.shape() != tensors[0].shape()) {
+        fail!(
+            Shape,
+            "shapes {} and {} must be the same; use cat() to join different sizes",
+            List(tensors[0].shape()),
+            List(other.shape())
+        );
+    }
+    for x in &mut tensors {
+        *x = view::unsqueeze(x, dim)?;
+    }
+    cat(&tensors, dim)
+}
