@@ -40,8 +40,7 @@ fn tensors(indices: Vec<Option<Indices>>) -> Vec<Option<Tensor>> {
 operators! {
     /// The listed positions of `dim`. Of a quantized tensor only those are decoded; with `packed` they stay packed.
     method index_select(x: Tensor, dim: isize, index: Indices; packed: bool = false) -> Tensor {
-        let _ = packed;
-        index::index_select(&x, dim, &index)
+        if packed { index::index_select_packed(&x, dim, &index) } else { index::index_select(&x, dim, &index) }
     }
 
     /// The rows of this table that `ids` name, in the shape of `ids`. Of a quantized table only those are decoded.

@@ -13,7 +13,8 @@ pub use put::Reduce;
 
 use super::view::{self, Span};
 use crate::error::{List, Result, ensure};
-use crate::tensor::{Layout, Operand, Tensor};
+use crate::quant;
+use crate::tensor::{DType, Layout, Operand, Tensor};
 use positions::{add, offset_grid, offsets};
 use selection::Selection;
 
@@ -38,7 +39,7 @@ fn take_along(x: &Tensor, dim: usize, index: &Tensor) -> Result<Tensor> {
 }
 
 /// The index of `indexSelect`, with one dim.
-pub fn index_list(index: &Tensor) -> Result<Tensor> {
+fn index_list(index: &Tensor) -> Result<Tensor> {
     ensure!(
         index.rank() <= 1,
         Shape,
@@ -55,6 +56,13 @@ pub fn index_select(x: &Tensor, dim: isize, index: &Tensor) -> Result<Tensor> {
     } else {
         Ok(taken)
     }
+}
+
+pub fn index_select_packed(x: &Tensor, dim: isize, index: &Tensor) -> Result<Tensor> {
+    ensure!(x.is_quantized(), Dtype, "a {} tensor is not packed; quantize() it, or leave out the option", x.dtype());
+    let dim = view::existing_dim(dim, x.rank())?;
+    let positions = positions(&index_list(index)?, x.shape(), dim, Negatives::Refused)?;
+    quant::index_select(x, dim, positions.dense_as(DType::int(size_of::<usize>(), true))?.values())
 }
 
 pub fn embedding(table: &Tensor, ids: &Tensor) -> Result<Tensor> {

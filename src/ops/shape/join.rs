@@ -2,6 +2,7 @@
 
 use crate::error::{List, Result, ensure, fail};
 use crate::ops::view;
+use crate::quant;
 use crate::tensor::{Layout, Shape, Tensor};
 
 /// PyTorch lets a tensor of shape [0] join anything.
@@ -33,6 +34,11 @@ pub fn cat(tensors: &[Tensor], dim: isize) -> Result<Tensor> {
             List(part.shape())
         );
         shape[dim] = shape[dim].saturating_add(part.shape()[dim]);
+    }
+    if first.is_quantized()
+        && let Some(packed) = quant::cat(&parts().collect::<Vec<_>>(), dim)?
+    {
+        return Ok(packed);
     }
     let mut result = Tensor::uninit(dtype, &shape)?;
     let (whole, mut start) = (Layout::contiguous(&shape), 0);
