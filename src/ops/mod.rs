@@ -8,5 +8,7 @@ pub mod mask;
 pub mod matmul;
 pub mod print;
 pub mod random;
+pub mod reduce;
 pub mod shape;
+pub mod sort;
 pub mod view;

@@ -8,11 +8,13 @@ mod floats;
 pub mod halves;
 mod masks;
 mod transpose;
+mod widened;
 
 pub use fearless_simd::prelude::*;
 pub use floats::{FloatLane, FloatVector};
 pub use masks::{pack_masks, spread_mask};
 pub use transpose::transpose;
+pub use widened::Narrow;
 
 use bytemuck::Pod;
 

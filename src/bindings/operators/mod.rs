@@ -7,6 +7,7 @@ mod mask;
 mod matmul;
 pub mod quant;
 mod read;
+mod reduce;
 mod shape;
 mod view;
 
@@ -25,5 +26,6 @@ pub static FAMILIES: &[(&str, &[Entry])] = &[
     ("quant", quant::ENTRIES),
     ("matmul", matmul::ENTRIES),
     ("read", read::ENTRIES),
+    ("reduce", reduce::ENTRIES),
     ("view", view::ENTRIES),
 ];

@@ -59,10 +59,21 @@ pub fn index_select(x: &Tensor, dim: isize, index: &Tensor) -> Result<Tensor> {
 }
 
 pub fn index_select_packed(x: &Tensor, dim: isize, index: &Tensor) -> Result<Tensor> {
-    ensure!(x.is_quantized(), Dtype, "a {} tensor is not packed; quantize() it, or leave out the option", x.dtype());
+    ensure!(
+        x.is_quantized(),
+        Dtype,
+        "a {} tensor is not packed; quantize() it, or leave out the option",
+        x.dtype()
+    );
     let dim = view::existing_dim(dim, x.rank())?;
     let positions = positions(&index_list(index)?, x.shape(), dim, Negatives::Refused)?;
-    quant::index_select(x, dim, positions.dense_as(DType::int(size_of::<usize>(), true))?.values())
+    quant::index_select(
+        x,
+        dim,
+        positions
+            .dense_as(DType::int(size_of::<usize>(), true))?
+            .values(),
+    )
 }
 
 pub fn embedding(table: &Tensor, ids: &Tensor) -> Result<Tensor> {

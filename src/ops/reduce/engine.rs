@@ -1,0 +1,410 @@
+//! Runs a reduction's kernels over its plan, on any layout, dtype and storage.
+
+use super::Over;
+use super::in_place::Change;
+use super::kernels::{Block, Kernel, LONGEST_ROW, MOST_ROWS, Step};
+use super::plan::{INPUT, OUTPUT, POSITION, Plan, STAGED, Span, TILE, Tile};
+use crate::error::Result;
+use crate::parallel::{self, Disjoint};
+use crate::simd::*;
+use crate::tensor::copy::{Grid, copy_grid, copy_grid_shared};
+use crate::tensor::{Buffer, DType, Region, Tensor, convert};
+use std::mem::MaybeUninit;
+
+/// The kernels of one reduction for one dtype.
+#[derive(Clone, Copy)]
+pub struct Fold {
+    pub along: Kernel,
+    pub across: Kernel,
+    /// Combines results across rows. The others' results are converted to its dtype, which is the reduction's.
+    pub merge: Kernel,
+}
+
+impl Fold {
+    pub const fn new<Along: Step, Across: Step, Merge: Step>() -> Self {
+        Self {
+            along: Kernel::along::<Along>(),
+            across: Kernel::across::<Across>(),
+            merge: Kernel::across::<Merge>(),
+        }
+    }
+}
+
+pub struct Reduction<'a> {
+    pub fold: Fold,
+    /// Elements are cast to this dtype first.
+    pub cast: DType,
+    /// Then to this one, which the kernels read.
+    pub reads: DType,
+    /// Changes the elements before the kernels see them, given the center of each.
+    pub prepare: Option<Change<'a>>,
+    /// One value for each result, dense and in the dtype that the kernels read.
+    pub centers: Option<&'a Tensor>,
+    pub flip: u64,
+    /// The kernels find elements, and the result is the complement of the first one's position.
+    pub finds: bool,
+    /// A one-byte result that no further element can change.
+    pub settled: Option<u8>,
+}
+
+/// Stack room with two vectors to spare. It holds stale bytes.
+#[repr(align(16))]
+struct Room<const BYTES: usize>(MaybeUninit<([u8; BYTES], [u8; 32])>);
+
+type Results = Room<{ TILE * 8 }>;
+type Stage = Room<{ STAGED * 8 }>;
+
+impl<const BYTES: usize> Room<BYTES> {
+    #[inline(always)]
+    fn new() -> Self {
+        Self(MaybeUninit::uninit())
+    }
+
+    #[inline(always)]
+    fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: any bytes are valid.
+        unsafe { std::slice::from_raw_parts_mut(self.0.as_mut_ptr().cast(), BYTES + 32) }
+    }
+}
+
+/// One tile with at least this many elements is shared among threads, as this many subtrees.
+const SHARED_TILE: usize = 1 << 18;
+const SUBTREES: usize = 16;
+
+impl Reduction<'_> {
+    pub fn new(fold: Fold, reads: DType) -> Self {
+        Self {
+            fold,
+            cast: reads,
+            reads,
+            prepare: None,
+            centers: None,
+            flip: 0,
+            finds: false,
+            settled: None,
+        }
+    }
+
+    /// A new dense tensor in the dtype that the fold merges in.
+    pub fn run(&self, x: &Tensor, over: Over) -> Result<Tensor> {
+        let dtype = self.fold.merge.writes;
+        let width = dtype.width();
+        let mut result = Tensor::uninit(dtype, &over.result_shape(x))?;
+        let output = result.bytes_mut();
+        if x.numel() == 0 {
+            let mut identity = [0; 16];
+            self.merge(&mut identity, &[], 0, 1, 0);
+            let count = output.len() / width;
+            copy_grid(
+                width,
+                &identity,
+                Region::line(0, count, 0).grid(),
+                output,
+                Grid::dense(count),
+                1,
+                count,
+            );
+            return Ok(result);
+        }
+        let as_stored = x.dtype() == self.cast && self.cast == self.reads && self.prepare.is_none();
+        let stored = x.storage_bytes().filter(|_| as_stored);
+        let plan = &Plan::new(x.layout(), over, stored.is_some(), self.finds);
+        let run = Run {
+            reduction: self,
+            x,
+            stored: stored.unwrap_or_default(),
+            plan,
+        };
+        let (output_len, output) = (output.len(), Disjoint::new(output));
+        let deliver = |tile: &Tile, results: &[u8]| {
+            let whole = std::ptr::slice_from_raw_parts_mut(output.as_ptr(), output_len);
+            // SAFETY: tiles do not overlap.
+            unsafe {
+                copy_grid_shared(
+                    width,
+                    results,
+                    Grid::dense(tile.len),
+                    whole,
+                    plan.results(tile).grid(),
+                    1,
+                    tile.len,
+                )
+            };
+        };
+        let tiles = plan.tile_count();
+        let cost = x.numel() / tiles;
+        if parallel::threads() > 1 && tiles < 4 * parallel::threads() && cost >= SHARED_TILE {
+            let mut subtrees = Buffer::uninit(SUBTREES * size_of::<Results>())?;
+            for tile in (0..tiles).map(|index| plan.tile(index)) {
+                run.fold_shared(&tile, &mut subtrees);
+                deliver(&tile, &subtrees);
+            }
+            return Ok(result);
+        }
+        // An addition with no store is a fraction of the usual unit of cost.
+        parallel::ranges(tiles, cost / 2, &|tiles| {
+            let mut results = Results::new();
+            for tile in tiles.map(|index| plan.tile(index)) {
+                run.fold(&tile, &plan.root(), results.bytes());
+                deliver(&tile, results.bytes());
+            }
+        });
+        Ok(result)
+    }
+
+    /// Combines `rows` rows of `len` results into `out`, which already holds `rows_before`.
+    fn merge(&self, out: &mut [u8], results: &[u8], rows: usize, len: usize, rows_before: usize) {
+        let stride = len * self.fold.merge.writes.width();
+        assert!(
+            out.len() >= stride.next_multiple_of(16)
+                && (rows == 0 || results.len() >= rows * stride + 16)
+        );
+        let (data, out) = (results.as_ptr(), out.as_mut_ptr());
+        // SAFETY: both lengths were just checked, and merging takes no centers.
+        unsafe {
+            (self.fold.merge.run)(&Block {
+                data,
+                rows,
+                cols: len,
+                stride,
+                centers: data,
+                flip: 0,
+                rows_before,
+                out,
+            })
+        };
+    }
+}
+
+struct Run<'a> {
+    reduction: &'a Reduction<'a>,
+    x: &'a Tensor,
+    stored: &'a [u8],
+    plan: &'a Plan,
+}
+
+impl Run<'_> {
+    /// Reduces a span pairwise. `out` is as long as [`Results`].
+    fn fold(&self, tile: &Tile, span: &Span, out: &mut [u8]) {
+        let Some([first, second]) = &self.plan.split(span) else {
+            return self.fold_block(tile, span, out);
+        };
+        self.fold(tile, first, out);
+        if self
+            .reduction
+            .settled
+            .is_some_and(|settled| out[..tile.len].iter().all(|&result| result == settled))
+        {
+            return;
+        }
+        let mut rest = Results::new();
+        self.fold(tile, second, rest.bytes());
+        self.reduction.merge(out, rest.bytes(), 1, tile.len, 1);
+    }
+
+    /// [`Run::fold`] of the root into the start of `subtrees`, with the top of the same tree spread over threads.
+    fn fold_shared(&self, tile: &Tile, subtrees: &mut [u8]) {
+        let size = size_of::<Results>();
+        let slots = Disjoint::new(subtrees);
+        parallel::run(SUBTREES, &|task| {
+            // SAFETY: each task has its own slot.
+            let out = unsafe { slots.slice(task * size, size) };
+            let mut span = self.plan.root();
+            for level in (0..SUBTREES.ilog2()).rev() {
+                match (self.plan.split(&span), task >> level & 1) {
+                    (Some(halves), side) => span = halves[side].clone(),
+                    (None, 0) => {}
+                    (None, _) => return self.reduction.merge(out, &[], 0, tile.len, 0),
+                }
+            }
+            self.fold(tile, &span, out);
+        });
+        for level in 0..SUBTREES.ilog2() {
+            for pair in subtrees.chunks_exact_mut((2 * size) << level) {
+                let (first, second) = pair.split_at_mut(size << level);
+                self.reduction.merge(first, second, 1, tile.len, 1);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn fold_block(&self, tile: &Tile, block: &Span, out: &mut [u8]) {
+        let (plan, reduction) = (self.plan, self.reduction);
+        let corner = plan.corner(tile, block);
+        let joined = plan.joined(block.inner.len());
+        let across = Region {
+            offset: corner[INPUT],
+            rows: block.inner.len() / joined,
+            cols: tile.len * joined,
+            row_stride: plan.reduced.strides[INPUT] * joined as isize,
+            col_stride: plan.kept.strides[INPUT],
+        };
+        let (region, kernel) = if plan.along {
+            (across.transposed(), reduction.fold.along)
+        } else {
+            (across, reduction.fold.across)
+        };
+        let (mut centers, mut raw, mut converted) =
+            (Results::new(), Results::new(), Results::new());
+        if let Some(tensor) = reduction.centers {
+            let line = Region::line(corner[OUTPUT], tile.len, plan.kept.strides[OUTPUT]);
+            tensor.read_region(
+                &Region {
+                    rows: joined,
+                    ..line
+                },
+                reduction.reads,
+                centers.bytes(),
+            );
+        }
+        let dtype = reduction.fold.merge.writes;
+        let merged = if joined == 1 {
+            &mut *out
+        } else {
+            converted.bytes()
+        };
+        if kernel.writes == dtype {
+            self.call(kernel, &region, centers.bytes(), merged);
+        } else {
+            self.call(kernel, &region, centers.bytes(), raw.bytes());
+            convert(
+                kernel.writes,
+                raw.bytes(),
+                dtype,
+                &mut merged[..across.cols * dtype.width()],
+            );
+        }
+        if joined > 1 {
+            reduction.merge(out, converted.bytes(), joined, tile.len, 0);
+        }
+        if reduction.finds {
+            let limit = if plan.along { LONGEST_ROW } else { MOST_ROWS };
+            let ranks = &mut out[..(tile.len * 4).next_multiple_of(16)];
+            ranks_to_positions(
+                ranks,
+                limit as i32,
+                corner[POSITION] as i32,
+                plan.reduced.strides[POSITION] as i32,
+            );
+        }
+    }
+
+    /// Runs a kernel over a region: on the storage as far as it can, and on staged copies of the other rows.
+    fn call(&self, kernel: Kernel, region: &Region, centers: &[u8], out: &mut [u8]) {
+        let along = self.plan.along;
+        let width = self.reduction.reads.width();
+        let row_bytes = region.cols * width;
+        let mut on_rows = |data: &[u8], first: usize, rows: usize, stride: usize| {
+            let (results_before, rows_before) = if along { (first, 0) } else { (0, first) };
+            let (centers, out) = (
+                &centers[results_before * width..],
+                &mut out[results_before * kernel.writes.width()..],
+            );
+            let block = Block {
+                data: data.as_ptr(),
+                rows,
+                cols: region.cols,
+                stride,
+                centers: centers.as_ptr(),
+                flip: self.reduction.flip,
+                rows_before,
+                out: out.as_mut_ptr(),
+            };
+            // SAFETY: a tile's results fit their room, and the callers below leave room after the rows.
+            unsafe { (kernel.run)(&block) };
+        };
+        let mut done = 0;
+        if self.plan.in_place {
+            let (data, stride) = (
+                &self.stored[region.offset * width..],
+                region.row_stride as usize * width,
+            );
+            let overreads = if along {
+                row_bytes < 16
+            } else {
+                !row_bytes.is_multiple_of(16)
+            };
+            let spare = data
+                .len()
+                .checked_sub(row_bytes + if overreads { 16 } else { 0 });
+            done = spare.map_or(0, |spare| {
+                spare
+                    .checked_div(stride)
+                    .map_or(region.rows, |last| region.rows.min(last + 1))
+            });
+            on_rows(data, 0, done, stride);
+        }
+        let mut stage = Stage::new();
+        while done < region.rows {
+            let rows = (STAGED / region.cols).min(region.rows - done);
+            let offset = region
+                .offset
+                .wrapping_add_signed(done as isize * region.row_stride);
+            let centers = &centers[if along { done * width } else { 0 }..];
+            self.stage(
+                &Region {
+                    offset,
+                    rows,
+                    ..*region
+                },
+                centers,
+                stage.bytes(),
+            );
+            on_rows(stage.bytes(), done, rows, row_bytes);
+            done += rows;
+        }
+    }
+
+    #[inline(never)]
+    fn stage(&self, region: &Region, centers: &[u8], stage: &mut [u8]) {
+        let &Reduction { cast, reads, .. } = self.reduction;
+        let bytes = region.len() * reads.width();
+        let mut other = Stage::new();
+        if cast == reads || cast == self.x.dtype() {
+            self.x.read_region(region, reads, &mut stage[..bytes]);
+        } else {
+            self.x.read_region(
+                region,
+                cast,
+                &mut other.bytes()[..region.len() * cast.width()],
+            );
+            convert(cast, other.bytes(), reads, &mut stage[..bytes]);
+        }
+        let Some(prepare) = self.reduction.prepare else {
+            return;
+        };
+        if self.reduction.centers.is_some() {
+            let line = Region::line(0, 0, 1).grid();
+            let spread = if self.plan.along {
+                line.transposed()
+            } else {
+                line
+            };
+            copy_grid(
+                reads.width(),
+                centers,
+                spread,
+                other.bytes(),
+                Grid::dense(region.cols),
+                region.rows,
+                region.cols,
+            );
+        }
+        let whole_vectors = bytes.next_multiple_of(16);
+        prepare(&mut stage[..whole_vectors], &other.bytes()[..whole_vectors]);
+    }
+}
+
+/// A rank is `limit` less the step at which an element was found in its block, or 0.
+fn ranks_to_positions(ranks: &mut [u8], limit: i32, first: i32, stride: i32) {
+    for vector in ranks.chunks_exact_mut(16) {
+        let rank: I32 = load(vector).bitcast();
+        let position = (splat(limit) - rank) * stride + first;
+        store(
+            vector,
+            rank.simd_eq(0)
+                .select(splat(i32::MIN), !position)
+                .to_bytes(),
+        );
+    }
+}

@@ -1,0 +1,96 @@
+//! The largest and smallest elements, their positions, and `any` and `all`, which are the extremes of bools.
+
+use super::engine::Fold;
+use super::in_place::{each_vector, update};
+use super::kernels::{Kernel, find_along};
+use super::monoid::{dispatch_max, order_flip};
+use super::steps::{Flipped, Found};
+use super::{Over, Reduction};
+use crate::error::{List, Result, ensure};
+use crate::simd::*;
+use crate::tensor::{DType, Tensor};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extreme {
+    Largest,
+    Smallest,
+}
+
+/// Finds an extreme of `reads`, which is not a half. [`unflipped`] runs it.
+pub(super) fn seeking<'a>(reads: DType, which: Extreme) -> Reduction<'a> {
+    let mut fold =
+        *dispatch_max!(reads, T => const { &Fold::new::<Flipped<T>, Flipped<T>, Flipped<T>>() });
+    (fold.along.writes, fold.across.writes, fold.merge.writes) = (reads, reads, reads);
+    Reduction {
+        flip: order_flip(reads, which == Extreme::Largest),
+        ..Reduction::new(fold, reads)
+    }
+}
+
+pub(super) fn unflipped(reduction: &Reduction, x: &Tensor, over: Over) -> Result<Tensor> {
+    let mut result = reduction.run(x, over)?;
+    if reduction.flip != 0 {
+        let flip = splat(reduction.flip).to_bytes();
+        update(result.bytes_mut(), &[], &|bytes, _| {
+            each_vector::<u8>(bytes, |vector| vector ^ flip)
+        });
+    }
+    Ok(result)
+}
+
+pub(super) fn require_elements(x: &Tensor, over: Over) -> Result<()> {
+    ensure!(
+        over.count(x) > 0,
+        Shape,
+        "shape {} has no elements to choose from; reduce only dims that are not empty",
+        List(x.shape())
+    );
+    Ok(())
+}
+
+fn computed_extreme(x: &Tensor, over: Over, which: Extreme) -> Result<Tensor> {
+    require_elements(x, over)?;
+    unflipped(&seeking(x.dtype().compute(), which), x, over)
+}
+
+/// `max` and `min`. Any NaN is the result.
+pub fn extreme(x: &Tensor, over: Over, which: Extreme) -> Result<Tensor> {
+    computed_extreme(x, over, which)?.cast(x.dtype())
+}
+
+/// `argmax` and `argmin`: the first extreme or NaN, counted in row-major order over the reduced dims.
+pub fn position(x: &Tensor, over: Over, which: Extreme) -> Result<Tensor> {
+    let extremes = computed_extreme(x, over, which)?;
+    let reads = extremes.dtype();
+    let fold = dispatch_max!(reads, T => Fold {
+        along: Kernel { run: find_along::<T>, writes: DType::I32 },
+        across: Kernel { writes: DType::int(size_of::<T>(), true), ..Kernel::across::<Found<T>>() },
+        merge: Kernel::across::<Flipped<i32>>(),
+    });
+    let search = Reduction {
+        centers: Some(&extremes),
+        finds: true,
+        flip: u64::MAX,
+        ..Reduction::new(fold, reads)
+    };
+    unflipped(&search, x, over)?.cast(DType::I64)
+}
+
+/// Whether any element is nonzero (the largest), or all are (the smallest).
+pub(super) fn bools(x: &Tensor, over: Over, which: Extreme) -> Result<Tensor> {
+    let any = which == Extreme::Largest;
+    let mut search = seeking(DType::Bool, which);
+    // With these flips the answer for no elements is the kernels' identity.
+    search.flip = order_flip(DType::Bool, true) ^ if any { 0 } else { u64::MAX / 0xff };
+    search.settled = Some(0x81);
+    unflipped(&search, x, over)
+}
+
+/// `any` and `all`. As in PyTorch, uint8 stays uint8.
+pub fn truth(x: &Tensor, over: Over, which: Extreme) -> Result<Tensor> {
+    bools(x, over, which)?.cast(if x.dtype() == DType::U8 {
+        DType::U8
+    } else {
+        DType::Bool
+    })
+}

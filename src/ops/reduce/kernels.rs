@@ -1,0 +1,306 @@
+//! The two loops of every reduction: along the rows of a block, and across them.
+
+use super::monoid::Monoid;
+use crate::simd::*;
+use crate::tensor::{DType, Element};
+
+/// The most elements in a row of [`along`]. 16-bit values cannot overflow 32 bits within it.
+pub const LONGEST_ROW: usize = 1 << 15;
+/// The most rows that [`across`] accumulates. Bytes cannot overflow 16 bits within them.
+pub const MOST_ROWS: usize = 64;
+/// Groups of vectors that are added one after the other before a subtotal is taken.
+const CHAIN: usize = 32;
+
+/// Rows of elements, and where their results go.
+///
+/// Kernels move whole vectors. So 16 bytes must be readable after a row that is shorter than a vector (along) or
+/// not a whole number of them (across), and `centers` and `out` must have a vector to spare.
+pub struct Block {
+    pub data: *const u8,
+    pub rows: usize,
+    pub cols: usize,
+    /// Bytes from one row to the next.
+    pub stride: usize,
+    /// One value for each result, for the steps that take one.
+    pub centers: *const u8,
+    pub flip: u64,
+    /// The rows that [`across`] has already accumulated in `out`.
+    pub rows_before: usize,
+    /// [`along`] needs room for one vector a row.
+    pub out: *mut u8,
+}
+
+#[derive(Clone, Copy)]
+pub struct Kernel {
+    pub run: unsafe fn(&Block),
+    /// The dtype of its results.
+    pub writes: DType,
+}
+
+impl Kernel {
+    pub const fn along<S: Step>() -> Self {
+        Self {
+            run: along::<S>,
+            writes: Value::<S>::DTYPE,
+        }
+    }
+
+    pub const fn across<S: Step>() -> Self {
+        Self {
+            run: across::<S>,
+            writes: Value::<S>::DTYPE,
+        }
+    }
+}
+
+pub type Value<S> = <<S as Step>::Monoid as Monoid>::Value;
+
+/// Turns some elements into a vector of terms. It holds its constants, which engines would rebuild in the loop.
+pub trait Step: Copy {
+    type Monoid: Monoid;
+    type Input;
+    /// The elements in one step. Only [`along`] takes a step that has more of them than terms.
+    const ELEMENTS: usize = Value::<Self>::LANES;
+    const CENTERED: bool = false;
+    /// Whether it is so cheap that the loop around it would show.
+    const LIGHT: bool = false;
+
+    fn new(block: &Block) -> Self;
+
+    /// # Safety
+    /// [`Step::ELEMENTS`] elements at `at` must be readable.
+    unsafe fn terms(
+        self,
+        at: *const Self::Input,
+        center: V<Value<Self>>,
+        row: usize,
+    ) -> V<Value<Self>>;
+
+    /// [`Step::terms`] of the elements whose share of the vector `keep` is all ones.
+    ///
+    /// # Safety
+    /// As for [`Step::terms`].
+    #[inline(always)]
+    unsafe fn some_terms(
+        self,
+        at: *const Self::Input,
+        center: V<Value<Self>>,
+        keep: U8,
+        identity: U8,
+    ) -> V<Value<Self>> {
+        ((unsafe { self.terms(at, center, 0) }.to_bytes() & keep) | (identity & !keep)).bitcast()
+    }
+}
+
+/// A vector whose bytes in `start..end` are all ones.
+#[inline(never)]
+fn byte_mask(start: usize, end: usize) -> U8 {
+    let places = load(&[0u8, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]);
+    (places.simd_ge(start as u8) & places.simd_lt(end as u8))
+        .to_vector()
+        .to_bytes()
+}
+
+/// One result for each row.
+#[inline(never)]
+unsafe fn along<S: Step>(block: &Block) {
+    let (step, combine) = (S::new(block), S::Monoid::combine);
+    let identity = std::hint::black_box(splat(S::Monoid::IDENTITY));
+    let &Block {
+        rows, cols, stride, ..
+    } = block;
+    let (per, share) = (S::ELEMENTS, 16 / S::ELEMENTS);
+    let group = per * if S::LIGHT { 8 } else { 4 };
+    let (out, centers) = (
+        block.out.cast::<Value<S>>(),
+        block.centers.cast::<Value<S>>(),
+    );
+    let rest = cols % per;
+    // SAFETY: `Block` promises the rows and the room after them.
+    unsafe {
+        let center = |row: usize| {
+            if S::CENTERED {
+                splat(*centers.add(row))
+            } else {
+                identity
+            }
+        };
+        let (mut start, mut slot) = (block.data.cast::<S::Input>(), out);
+        if cols <= per {
+            let keep = byte_mask(0, cols * share);
+            for row in 0..rows {
+                store_at(
+                    slot,
+                    step.some_terms(start, center(row), keep, identity.to_bytes()),
+                );
+                (start, slot) = (start.wrapping_byte_add(stride), slot.byte_add(16));
+            }
+            return fold_lanes::<S::Monoid>(out, rows);
+        }
+        // The last step overlaps the one before it.
+        let keep = byte_mask(16 - rest * share, 16);
+        for row in 0..rows {
+            let center = center(row);
+            let mut total =
+                step.some_terms(start.add(cols - per), center, keep, identity.to_bytes());
+            let (mut at, groups_end, end) = (
+                start,
+                start.add(cols - cols % group),
+                start.add(cols - rest),
+            );
+            while at != groups_end {
+                let chain_end = at.add(groups_end.offset_from_unsigned(at).min(CHAIN * group));
+                let mut subtotal = identity;
+                while at != chain_end {
+                    macro_rules! tree {
+                        ($place:literal) => {
+                            step.terms(at.add($place * per), center, 0)
+                        };
+                        ($a:literal $b:literal $c:literal $d:literal) => {
+                            combine(combine(tree!($a), tree!($b)), combine(tree!($c), tree!($d)))
+                        };
+                    }
+                    let first = tree!(0 1 2 3);
+                    subtotal = combine(
+                        subtotal,
+                        if S::LIGHT {
+                            combine(first, tree!(4 5 6 7))
+                        } else {
+                            first
+                        },
+                    );
+                    at = at.add(group);
+                }
+                total = combine(total, subtotal);
+            }
+            while at != end {
+                total = combine(total, step.terms(at, center, 0));
+                at = at.add(per);
+            }
+            store_at(slot, total);
+            (start, slot) = (start.wrapping_byte_add(stride), slot.byte_add(16));
+        }
+        fold_lanes::<S::Monoid>(out, rows);
+    }
+}
+
+/// Replaces `count` vectors by the combination of each one's lanes.
+#[inline(never)]
+unsafe fn fold_lanes<M: Monoid>(vectors: *mut M::Value, mut count: usize) {
+    for _ in 0..M::Value::LANES.ilog2() {
+        count = count.div_ceil(2);
+        let (mut from, mut to) = (vectors, vectors);
+        // SAFETY: an odd count reads the spare vector.
+        unsafe {
+            let end = vectors.byte_add(16 * count);
+            while to != end {
+                let (even, odd) = load_at(from).deinterleave(load_at(from.byte_add(16)));
+                store_at(to, M::combine(even, odd));
+                (from, to) = (from.byte_add(32), to.byte_add(16));
+            }
+        }
+    }
+}
+
+/// One result for each column. Rows are streamed four at a time, which prefetchers follow.
+#[inline(never)]
+unsafe fn across<S: Step>(block: &Block) {
+    let (step, combine) = (S::new(block), S::Monoid::combine);
+    let &Block {
+        rows,
+        cols,
+        stride,
+        rows_before,
+        ..
+    } = block;
+    let out = block.out.cast::<Value<S>>();
+    let to_centers = block.centers.addr().wrapping_sub(out.addr());
+    // SAFETY: `Block` promises the rows and the room after them.
+    unsafe {
+        let end = out.byte_add(16 * cols.div_ceil(S::ELEMENTS));
+        if rows_before == 0 {
+            fill(
+                out.cast(),
+                end.cast(),
+                splat(S::Monoid::IDENTITY).to_bytes(),
+            );
+        }
+        let mut row = 0;
+        macro_rules! accumulate {
+            ($count:literal, $($term:ident $below:literal)+ => $terms:expr) => {
+                while rows - row >= $count {
+                    let (mut at, mut slot) = (block.data.add(row * stride).cast::<S::Input>(), out);
+                    while slot != end {
+                        let total = load_at(slot);
+                        let center = block.centers.with_addr(slot.addr().wrapping_add(to_centers));
+                        let center = if S::CENTERED { load_at::<Value<S>>(center.cast()) } else { total };
+                        $(let $term = step.terms(at.byte_add($below * stride), center, rows_before + row + $below);)+
+                        store_at(slot, combine(total, $terms));
+                        (at, slot) = (at.add(S::ELEMENTS), slot.byte_add(16));
+                    }
+                    row += $count;
+                }
+            };
+        }
+        accumulate!(4, a 0 b 1 c 2 d 3 => combine(combine(a, b), combine(c, d)));
+        accumulate!(1, a 0 => a);
+    }
+}
+
+#[inline(never)]
+unsafe fn fill(mut at: *mut u8, end: *mut u8, vector: U8) {
+    while at != end {
+        unsafe {
+            store_at(at, vector);
+            at = at.add(16);
+        }
+    }
+}
+
+/// Whether each element is its center, or NaN: a NaN anywhere is the extreme that is looked for.
+#[inline(always)]
+pub fn matches<T: Lane>(x: V<T>, center: V<T>) -> Mask<T> {
+    x.simd_eq(center) | x.simd_ne(x)
+}
+
+/// For each row, [`LONGEST_ROW`] less the first column that [`matches`], as an `i32`; 0 if none does.
+#[inline(never)]
+pub unsafe fn find_along<T: Lane>(block: &Block) {
+    let (cols, lanes) = (block.cols, T::LANES);
+    let last = cols.saturating_sub(lanes);
+    for row in 0..block.rows {
+        // SAFETY: `Block` promises the rows and the room after them.
+        unsafe {
+            let start = block.data.add(row * block.stride).cast::<T>();
+            let center = splat(*block.centers.cast::<T>().add(row));
+            macro_rules! hits {
+                ($col:expr) => {
+                    matches::<T>(load_at(start.add($col)), center)
+                };
+            }
+            let mut col = 0;
+            while col + 4 * lanes <= cols
+                && !(hits!(col)
+                    | hits!(col + lanes)
+                    | hits!(col + 2 * lanes)
+                    | hits!(col + 3 * lanes))
+                .any_true()
+            {
+                col += 4 * lanes;
+            }
+            // The next four vectors hold the first match or end the row. They are all read, to spare a branch.
+            let (mut found, mut next) = (0u64, col);
+            while next < cols.min(col + 4 * lanes) {
+                let at = next.min(last);
+                found |= hits!(at).to_bitmask() >> (next - at) << (next - col);
+                next += lanes;
+            }
+            let first = col + found.trailing_zeros() as usize;
+            *block.out.cast::<i32>().add(row) = if first < cols {
+                (LONGEST_ROW - first) as i32
+            } else {
+                0
+            };
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Reductions. A [`Reduction`] is planned once and then run: tiles of results, each a pairwise tree of blocks.
+
+mod engine;
+mod extremes;
+mod in_place;
+mod kernels;
+mod monoid;
+mod plan;
+mod scan;
+mod statistics;
+mod steps;
+mod totals;
+
+pub use extremes::{Extreme, extreme, position, truth};
+pub use scan::{running_extreme, running_product, running_sum};
+pub use statistics::{computed_norm, log_sum_exp, norm, variance};
+pub use totals::{mean, product, sum};
+
+use crate::error::Result;
+use crate::tensor::{Shape, Tensor, resolve_dims};
+use engine::Reduction;
+
+/// Which dims of a shape are reduced, and whether the result keeps them with size 1.
+#[derive(Clone, Copy)]
+pub struct Over {
+    /// One bit for each dim.
+    dims: u32,
+    keepdim: bool,
+}
+
+impl Over {
+    /// An empty list means every dim.
+    pub fn new(x: &Tensor, dims: &[isize], keepdim: bool) -> Result<Self> {
+        let dims = match dims {
+            [] => u32::MAX,
+            _ => resolve_dims(dims, x.rank())?
+                .iter()
+                .fold(0, |bits, dim| bits | 1 << dim),
+        };
+        Ok(Self { dims, keepdim })
+    }
+
+    fn reduces(self, dim: usize) -> bool {
+        self.dims >> dim & 1 == 1
+    }
+
+    /// How many elements go into each result.
+    fn count(self, x: &Tensor) -> usize {
+        let sizes = x.shape().iter().enumerate();
+        sizes
+            .map(|(dim, &size)| if self.reduces(dim) { size } else { 1 })
+            .product()
+    }
+
+    fn result_shape(self, x: &Tensor) -> Shape {
+        let mut shape = Shape::new();
+        for (dim, &size) in x.shape().iter().enumerate() {
+            if self.keepdim || !self.reduces(dim) {
+                shape.push(if self.reduces(dim) { 1 } else { size });
+            }
+        }
+        shape
+    }
+}

@@ -1,0 +1,64 @@
+//! The associative operations that reductions and scans are made of.
+
+use crate::simd::*;
+use crate::tensor::{DType, Element};
+use std::marker::PhantomData;
+
+pub trait Monoid {
+    type Value: Lane + Element;
+    const IDENTITY: Self::Value;
+
+    fn combine(a: V<Self::Value>, b: V<Self::Value>) -> V<Self::Value>;
+}
+
+pub struct Sum<T>(PhantomData<T>);
+pub struct Product<T>(PhantomData<T>);
+/// NaN is the largest, and of two zeros the first stays. Other orders come to this one by [`order_flip`].
+pub struct Max<T>(PhantomData<T>);
+
+macro_rules! monoids {
+    ($($name:ident { $($type:ty = $identity:expr),+ } |$a:ident, $b:ident| $combined:expr;)*) => {$($(
+        impl Monoid for $name<$type> {
+            type Value = $type;
+            const IDENTITY: $type = $identity;
+
+            #[inline(always)]
+            fn combine($a: V<$type>, $b: V<$type>) -> V<$type> {
+                $combined
+            }
+        }
+    )+)*};
+}
+
+monoids! {
+    Sum { i16 = 0, i32 = 0, i64 = 0, f32 = 0.0, f64 = 0.0 } |a, b| a + b;
+    Product { i64 = 1, f32 = 1.0, f64 = 1.0 } |a, b| a * b;
+    Max { i8 = i8::MIN, i16 = i16::MIN, i32 = i32::MIN } |a, b| a.max(b);
+    Max { i64 = i64::MIN } |a, b| b.simd_gt(a).select(b, a);
+    // A lane of all ones is a NaN.
+    Max { f32 = f32::NEG_INFINITY, f64 = f64::NEG_INFINITY } |a, b|
+        (a.pmax(b).to_bytes() | b.simd_ne(b).to_vector().to_bytes()).bitcast();
+}
+
+/// Evaluates `$body` with `$T` naming the type whose [`Max`] serves `$dtype`.
+macro_rules! dispatch_max {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        $crate::dispatch!(@match $dtype, $T, $body, Bool | U8 | I8 => i8, U16 | I16 => i16, U32 | I32 => i32,
+            U64 | I64 => i64, F16 | BF16 | F32 => f32, F64 => f64)
+    };
+}
+pub(super) use dispatch_max;
+
+/// The bits to flip in eight bytes of `dtype` so that [`Max`] finds the largest, or else the smallest, element.
+pub fn order_flip(dtype: DType, largest: bool) -> u64 {
+    let bits = 8 * dtype.width();
+    let signs = (u64::MAX / (u64::MAX >> (64 - bits))) << (bits - 1);
+    let reversal = if dtype.is_float() { signs } else { u64::MAX };
+    let unsigned = !dtype.is_float() && !dtype.is_signed_int();
+    (if unsigned { signs } else { 0 }) ^ (if largest { 0 } else { reversal })
+}
+
+#[inline(always)]
+pub fn flipped<T: Lane>(x: V<T>, flip: U8) -> V<T> {
+    (x.to_bytes() ^ flip).bitcast()
+}

@@ -1,0 +1,217 @@
+//! Cuts a reduction into tiles of results, and each tile's elements into a binary tree of blocks.
+//! The tree depends on the layout alone, so results do not depend on threads.
+
+use super::Over;
+use super::kernels::{LONGEST_ROW, MOST_ROWS};
+use crate::tensor::{Axes, Axis, Layout, Region, advance, merged_axes};
+use std::ops::Range;
+
+/// The operands of a plan's axes: the elements, the results, and each element's position among those of its result.
+pub const INPUT: usize = 0;
+pub const OUTPUT: usize = 1;
+pub const POSITION: usize = 2;
+
+/// The most results in a tile. Half as many along rows, where each takes a vector.
+pub const TILE: usize = 1024;
+/// The most elements that are converted or gathered at once.
+pub const STAGED: usize = 4096;
+/// A block costs about as much to start as this many elements to gather.
+const SMALL_BLOCK: usize = 128;
+/// Narrow rows are joined up to this length.
+const JOINED_ROW: usize = 256;
+
+pub struct Plan {
+    /// The loops around tiles. The last steps along `kept`.
+    tiles: Axes,
+    /// The reduced loops around blocks.
+    blocks: Axes,
+    /// The two directions of a block.
+    pub kept: Axis,
+    pub reduced: Axis,
+    /// Whether a block's rows run in the reduced direction.
+    pub along: bool,
+    /// Whether kernels read the storage itself.
+    pub in_place: bool,
+    tile_len: usize,
+    most_joined: usize,
+    offsets: [usize; 3],
+}
+
+/// Some neighbouring results.
+pub struct Tile {
+    offsets: [usize; 3],
+    pub len: usize,
+}
+
+/// A node of the tree: steps of the loops around blocks, and of the reduced direction.
+#[derive(Clone)]
+pub struct Span {
+    outer: Range<usize>,
+    pub inner: Range<usize>,
+}
+
+fn reach(axis: &Axis) -> usize {
+    axis.strides[INPUT].unsigned_abs().wrapping_sub(1)
+}
+
+/// Takes out the axis with the shortest stride other than 0.
+fn take_nearest(axes: &mut Axes) -> Axis {
+    let nearest = (0..axes.len()).min_by_key(|&place| reach(&axes[place]));
+    nearest.map_or(Axis::UNIT, |place| axes.remove(place))
+}
+
+impl Plan {
+    /// `layout` is not empty. `readable`: the storage is what the kernels take. `ordered`: positions are wanted.
+    pub fn new(layout: &Layout, over: Over, readable: bool, ordered: bool) -> Self {
+        let (mut output, mut position) = (layout.clone(), layout.clone());
+        let (mut results, mut positions) = (1, isize::from(ordered));
+        for (dim, &size) in layout.shape.iter().enumerate().rev() {
+            if over.reduces(dim) {
+                (output.strides[dim], position.strides[dim]) = (0, positions);
+                positions *= size as isize;
+            } else {
+                (output.strides[dim], position.strides[dim]) = (results, 0);
+                results *= size as isize;
+            }
+        }
+        let mut offsets = [layout.offset, 0, 0];
+        let (mut tiles, mut blocks) = (Axes::new(), Axes::new());
+        for &(mut axis) in
+            merged_axes(&[layout, &output, &position], &layout.dims_by_stride()).iter()
+        {
+            if axis.strides[INPUT] < 0 && axis.strides[POSITION] == 0 {
+                advance(&[axis], axis.size - 1, &mut offsets);
+                axis.strides
+                    .iter_mut()
+                    .for_each(|stride| *stride = -*stride);
+            }
+            if axis.strides[OUTPUT] == 0 {
+                &mut blocks
+            } else {
+                &mut tiles
+            }
+            .push(axis);
+        }
+        let (mut kept, mut reduced) = (take_nearest(&mut tiles), take_nearest(&mut blocks));
+        for axis in tiles.iter_mut().chain(blocks.iter_mut()) {
+            let small = kept.size * reduced.size < SMALL_BLOCK;
+            let chosen = if axis.strides[OUTPUT] == 0 {
+                &mut reduced
+            } else {
+                &mut kept
+            };
+            if small && axis.size > chosen.size {
+                std::mem::swap(axis, chosen);
+            }
+        }
+        // What must be gathered anyway is laid out with its longer side as rows.
+        let along = match (reach(&reduced), reach(&kept)) {
+            (0, _) => true,
+            (_, 0) => false,
+            _ if kept.size.min(reduced.size) < 16 => reduced.size > kept.size,
+            (reduced, kept) => reduced < kept,
+        };
+        let (rows, cols) = if along {
+            (&kept, &reduced)
+        } else {
+            (&reduced, &kept)
+        };
+        let in_place = readable && cols.strides[INPUT] == 1 && rows.strides[INPUT] >= 0;
+        let widest = if along {
+            (2 * LONGEST_ROW / reduced.size).clamp(1, TILE / 2)
+        } else {
+            TILE
+        };
+        let tile_len = kept.size.min(widest);
+        let gapless =
+            reduced.strides[INPUT] == kept.strides[INPUT].wrapping_mul(kept.size as isize);
+        let joinable = gapless && !along && !ordered;
+        let most_joined = if joinable {
+            1 << (JOINED_ROW / kept.size).clamp(1, MOST_ROWS).ilog2()
+        } else {
+            1
+        };
+        let mut step = Axis {
+            size: kept.size.div_ceil(tile_len),
+            ..kept
+        };
+        step.strides
+            .iter_mut()
+            .for_each(|stride| *stride = stride.wrapping_mul(tile_len as isize));
+        tiles.push(step);
+        Self {
+            tiles,
+            blocks,
+            kept,
+            reduced,
+            along,
+            in_place,
+            tile_len,
+            most_joined,
+            offsets,
+        }
+    }
+
+    pub fn tile_count(&self) -> usize {
+        self.tiles.iter().map(|axis| axis.size).product()
+    }
+
+    pub fn tile(&self, index: usize) -> Tile {
+        let mut offsets = self.offsets;
+        advance(&self.tiles, index, &mut offsets);
+        let done = self.tiles.last().map_or(0, |step| index % step.size) * self.tile_len;
+        Tile {
+            offsets,
+            len: self.tile_len.min(self.kept.size - done),
+        }
+    }
+
+    /// Where a tile's results go.
+    pub fn results(&self, tile: &Tile) -> Region {
+        Region::line(tile.offsets[OUTPUT], tile.len, self.kept.strides[OUTPUT])
+    }
+
+    pub fn root(&self) -> Span {
+        Span {
+            outer: 0..self.blocks.iter().map(|axis| axis.size).product(),
+            inner: 0..self.reduced.size,
+        }
+    }
+
+    /// How many of a block's `rows` are read as one, so that narrow rows fill vectors.
+    pub fn joined(&self, rows: usize) -> usize {
+        self.most_joined
+            .min(1 << rows.trailing_zeros())
+            .min((rows / 16).next_power_of_two())
+    }
+
+    /// The two halves of a span, unless it is one block.
+    pub fn split(&self, span: &Span) -> Option<[Span; 2]> {
+        let [mut first, mut second] = [span.clone(), span.clone()];
+        let longest = match (self.along, self.in_place) {
+            (true, true) => LONGEST_ROW,
+            (true, false) => STAGED,
+            (false, _) => MOST_ROWS * self.joined(span.inner.len()),
+        };
+        let (first_part, second_part) = if span.outer.len() > 1 {
+            (&mut first.outer, &mut second.outer)
+        } else if span.inner.len() > longest {
+            (&mut first.inner, &mut second.inner)
+        } else {
+            return None;
+        };
+        first_part.end = first_part.start + first_part.len().next_power_of_two() / 2;
+        second_part.start = first_part.end;
+        Some([first, second])
+    }
+
+    /// The offsets of a block's first element.
+    pub fn corner(&self, tile: &Tile, block: &Span) -> [usize; 3] {
+        let mut offsets = tile.offsets;
+        advance(&self.blocks, block.outer.start, &mut offsets);
+        for (offset, stride) in offsets.iter_mut().zip(&self.reduced.strides) {
+            *offset = offset.wrapping_add_signed(block.inner.start as isize * stride);
+        }
+        offsets
+    }
+}

@@ -1,0 +1,224 @@
+//! Running sums, products and extremes along one dim, a cache-sized block at a time.
+
+use super::Extreme;
+use super::monoid::{Max, Monoid, Product, Sum, dispatch_max, flipped, order_flip};
+use super::totals::{integer_terms, total_dtype};
+use crate::error::Result;
+use crate::parallel::{self, Disjoint};
+use crate::simd::*;
+use crate::tensor::{BLOCK, DType, Scratch, Tensor, convert};
+
+/// The elements in a block: whole vectors, so that a line's carry is right, and some to spare in a [`Scratch`].
+const CAPACITY: usize = BLOCK - 16;
+/// The most columns in a block.
+const STRIP: usize = CAPACITY / 4;
+
+/// Dense `[batches, rows, cols]` elements to scan down the rows, with a vector to spare after each of the three runs.
+struct Block {
+    source: *const u8,
+    target: *mut u8,
+    /// The last row of the block above. It receives this block's.
+    carry: *mut u8,
+    is_first: bool,
+    batches: usize,
+    rows: usize,
+    cols: usize,
+    flip: u64,
+}
+
+/// A vector that runs past its row writes where a later one will.
+#[inline(never)]
+unsafe fn scan_block<M: Monoid>(block: &Block) {
+    let (flip, identity) = (
+        splat(block.flip).to_bytes(),
+        std::hint::black_box(splat(M::IDENTITY)),
+    );
+    let (&Block { rows, cols, .. }, lanes) = (block, M::Value::LANES);
+    let (mut source, mut target, carries) = (
+        block.source.cast::<M::Value>(),
+        block.target.cast::<M::Value>(),
+        block.carry.cast::<M::Value>(),
+    );
+    let last_lane = std::hint::black_box(U8::from_fn(TOKEN, |byte| {
+        (byte | (16 - size_of::<M::Value>())) as u8
+    }));
+    // SAFETY: `Block` promises the elements and the room after them.
+    unsafe {
+        for _ in 0..block.batches {
+            let mut col = cols.next_multiple_of(lanes);
+            while col > 0 {
+                col -= lanes;
+                let mut carry = if block.is_first {
+                    identity
+                } else {
+                    load_at(carries.add(col))
+                };
+                let (mut at, end) = (col, rows * cols);
+                if cols == 1 {
+                    while at < end {
+                        let run = prefix::<M>(
+                            flipped::<M::Value>(load_at(source.add(at)), flip),
+                            identity,
+                        );
+                        store_at(
+                            target.add(at),
+                            flipped::<M::Value>(M::combine(run, carry), flip),
+                        );
+                        carry = M::combine(run.swizzle_dyn(last_lane), carry);
+                        at += lanes;
+                    }
+                }
+                while at < end {
+                    carry = M::combine(flipped::<M::Value>(load_at(source.add(at)), flip), carry);
+                    store_at(target.add(at), flipped::<M::Value>(carry, flip));
+                    at += cols;
+                }
+                store_at(carries.add(col), carry);
+            }
+            (source, target) = (source.add(rows * cols), target.add(rows * cols));
+        }
+    }
+}
+
+/// The scan of one vector's lanes.
+#[inline(always)]
+fn prefix<M: Monoid>(mut x: V<M::Value>, identity: V<M::Value>) -> V<M::Value> {
+    macro_rules! steps {
+        ($($bytes:literal)+) => {$(
+            if const { size_of::<M::Value>() <= $bytes } {
+                x = M::combine(x, identity.to_bytes().slide::<{ 16 - $bytes }>(x.to_bytes()).bitcast());
+            }
+        )+};
+    }
+    steps!(1 2 4 8);
+    x
+}
+
+struct Scan {
+    kernel: unsafe fn(&Block),
+    flip: u64,
+    /// Elements are cast to the first dtype, scanned in the second, and stored as the third.
+    dtypes: [DType; 3],
+}
+
+impl Scan {
+    fn run(&self, x: &Tensor, dim: isize) -> Result<Tensor> {
+        let dim = x.dim(dim)?;
+        let [cast, computed, stored] = self.dtypes;
+        let mut result = Tensor::uninit(stored, x.shape())?;
+        if x.numel() == 0 {
+            return Ok(result);
+        }
+        let x = x.dense_as(cast)?;
+        let len = x.shape().get(dim).copied().unwrap_or(1);
+        let inner: usize = x.shape().iter().skip(dim + 1).product();
+        let outer = x.numel() / (len * inner);
+        let strips = inner.div_ceil(STRIP);
+        let strip = inner.div_ceil(strips);
+        let most_rows = CAPACITY / strip;
+        let most_batches = if strips == 1 {
+            (most_rows / len).max(1)
+        } else {
+            1
+        };
+        let (input, output) = (x.bytes(), Disjoint::new(result.bytes_mut()));
+        parallel::ranges(
+            outer.div_ceil(most_batches) * strips,
+            2 * most_batches * len * strip,
+            &|tasks| {
+                let (mut source, mut target, mut carry) =
+                    (Scratch::uninit(), Scratch::uninit(), Scratch::uninit());
+                let (source, target, carry) = (
+                    source.take::<u8>(8 * BLOCK),
+                    target.take::<u8>(8 * BLOCK),
+                    carry.take::<u8>(8 * BLOCK),
+                );
+                for task in tasks {
+                    let (batch, col) = (task / strips * most_batches, task % strips * strip);
+                    let (batches, cols) = (
+                        most_batches.min(outer - batch),
+                        strip.min(inner.saturating_sub(col)),
+                    );
+                    for row in (0..len).step_by(most_rows) {
+                        let rows = most_rows.min(len - row);
+                        let first = (batch * len + row) * inner + col;
+                        let (runs, run_len) = if strips == 1 {
+                            (1, batches * rows * cols)
+                        } else {
+                            (rows, cols)
+                        };
+                        let run_bytes = run_len * computed.width();
+                        for run in 0..runs {
+                            convert(
+                                cast,
+                                &input[(first + run * inner) * cast.width()..],
+                                computed,
+                                &mut source[run * run_bytes..][..run_bytes],
+                            );
+                        }
+                        let block = Block {
+                            source: source.as_ptr(),
+                            target: target.as_mut_ptr(),
+                            carry: carry.as_mut_ptr(),
+                            is_first: row == 0,
+                            batches,
+                            rows,
+                            cols,
+                            flip: self.flip,
+                        };
+                        // SAFETY: a block fits its scratch, and tasks write different elements.
+                        unsafe {
+                            (self.kernel)(&block);
+                            for run in 0..runs {
+                                let out = output.slice(
+                                    (first + run * inner) * stored.width(),
+                                    run_len * stored.width(),
+                                );
+                                convert(computed, &target[run * run_bytes..], stored, out);
+                            }
+                        }
+                    }
+                }
+            },
+        );
+        Ok(result)
+    }
+}
+
+fn extremes(stored: DType, which: Extreme) -> Scan {
+    let computed = stored.compute();
+    Scan {
+        kernel: dispatch_max!(computed, T => scan_block::<Max<T>>),
+        flip: order_flip(computed, which == Extreme::Largest),
+        dtypes: [stored, computed, stored],
+    }
+}
+
+/// Floats accumulate in float64 and integers in int64. In bool, a total is the extreme `of_bools`.
+fn totals<Float: Monoid, Int: Monoid>(x: &Tensor, dtype: Option<DType>, of_bools: Extreme) -> Scan {
+    match dtype.unwrap_or(total_dtype(x.dtype())) {
+        DType::Bool => extremes(DType::Bool, of_bools),
+        dtype if dtype.is_float() => Scan {
+            kernel: scan_block::<Float>,
+            flip: 0,
+            dtypes: [dtype, DType::F64, dtype],
+        },
+        dtype => Scan {
+            kernel: scan_block::<Int>,
+            flip: 0,
+            dtypes: [integer_terms(x, dtype), DType::I64, dtype],
+        },
+    }
+}
+
+pub fn running_sum(x: &Tensor, dim: isize, dtype: Option<DType>) -> Result<Tensor> {
+    totals::<Sum<f64>, Sum<i64>>(x, dtype, Extreme::Largest).run(x, dim)
+}
+
+pub fn running_product(x: &Tensor, dim: isize, dtype: Option<DType>) -> Result<Tensor> {
+    totals::<Product<f64>, Product<i64>>(x, dtype, Extreme::Smallest).run(x, dim)
+}
+
+pub fn running_extreme(x: &Tensor, dim: isize, which: Extreme) -> Result<Tensor> {
+    extremes(x.dtype(), which).run(x, dim)
+}

@@ -1,0 +1,155 @@
+//! Variances, norms and `logsumexp`. Bool and integers give float32.
+
+use super::engine::Fold;
+use super::extremes::{require_elements, seeking, unflipped};
+use super::in_place::{each_pair, each_vector, update};
+use super::monoid::Sum;
+use super::steps::{Plain, Squared};
+use super::totals::{divide, float_sum, summing};
+use super::{Extreme, Over, Reduction};
+use crate::dispatch;
+use crate::error::{Result, ensure};
+use crate::simd::*;
+use crate::tensor::{DType, Tensor};
+
+fn exp<T: FloatLane>(x: V<T>) -> V<T> {
+    V::<T>::from_fn(TOKEN, |lane| x[lane].exp())
+}
+fn log<T: FloatLane>(x: V<T>) -> V<T> {
+    V::<T>::from_fn(TOKEN, |lane| x[lane].ln())
+}
+fn pow<T: FloatLane>(x: V<T>, p: V<T>) -> V<T> {
+    V::<T>::from_fn(TOKEN, |lane| x[lane].powf(p[lane]))
+}
+
+/// The sums of squared distances from `centers`, in their dtype.
+fn squared_distances(x: &Tensor, over: Over, centers: &Tensor) -> Result<Tensor> {
+    let fold = dispatch!(float, centers.dtype(), T => const { &Fold::new::<Squared<T>, Squared<T>, Plain<Sum<T>>>() });
+    Reduction {
+        centers: Some(centers),
+        ..Reduction::new(*fold, centers.dtype())
+    }
+    .run(x, over)
+}
+
+fn take_roots(x: &mut Tensor) {
+    dispatch!(float, x.dtype(), T => update(x.bytes_mut(), &[], &|values, _| each_vector::<T>(values, |value| value.sqrt())))
+}
+
+/// Whether float32 lost a variance: to overflow, or because it is tiny beside the rounding of its mean.
+fn is_imprecise(means: &[f32], squares: &[f32], count: usize) -> bool {
+    let least_spread = count as f32 * 1e-7;
+    means
+        .iter()
+        .zip(squares)
+        .any(|(&mean, &square)| square < mean * mean * least_spread || square == f32::INFINITY)
+}
+
+/// `var`, or with `root` `std`. Two passes, because a sum of squares cancels.
+pub fn variance(x: &Tensor, over: Over, correction: f64, root: bool) -> Result<Tensor> {
+    let (result, count) = (x.dtype().or_float(), over.count(x));
+    let mut dtype = result.compute();
+    let mut squares = loop {
+        let means = float_sum(x, over, dtype, count as f64)?;
+        let squares = squared_distances(x, over, &means)?;
+        if dtype == DType::F64 || !is_imprecise(means.values(), squares.values(), count) {
+            break squares;
+        }
+        dtype = DType::F64;
+    };
+    let freedom = count as f64 - correction;
+    divide(
+        &mut squares,
+        if freedom < 0.0 || count == 0 {
+            0.0
+        } else {
+            freedom
+        },
+    );
+    if root {
+        take_roots(&mut squares);
+    }
+    squares.cast(result)
+}
+
+/// The `p`-norm of the elements as one vector.
+pub fn norm(x: &Tensor, over: Over, p: f64) -> Result<Tensor> {
+    let result = x.dtype().or_float();
+    computed_norm(x, over, p)?.cast(result)
+}
+
+/// [`norm`] before a half is rounded.
+pub fn computed_norm(x: &Tensor, over: Over, p: f64) -> Result<Tensor> {
+    ensure!(
+        !p.is_nan(),
+        Value,
+        "p is NaN; pass a number, such as 2 or Infinity"
+    );
+    let dtype = x.dtype().or_float().compute();
+    if p == 2.0 {
+        let mut squares =
+            squared_distances(x, over, &Tensor::zeros(dtype, &over.result_shape(x))?)?;
+        take_roots(&mut squares);
+        return Ok(squares);
+    }
+    if p == 0.0 {
+        return summing(DType::Bool).run(x, over)?.cast(dtype);
+    }
+    let raise = |values: &mut [u8], p: f64| {
+        dispatch!(float, dtype, T => {
+            each_vector::<T>(values, |value| value.abs());
+            if p != 1.0 && p.is_finite() {
+                each_vector::<T>(values, |value| pow::<T>(value, splat(p as T)));
+            }
+        })
+    };
+    let prepare = &|values: &mut [u8], _: &[u8]| raise(values, p);
+    if p < 0.0 || p.is_infinite() {
+        require_elements(x, over)?;
+    }
+    if p.is_infinite() {
+        let which = if p > 0.0 {
+            Extreme::Largest
+        } else {
+            Extreme::Smallest
+        };
+        return unflipped(
+            &Reduction {
+                prepare: Some(prepare),
+                ..seeking(dtype, which)
+            },
+            x,
+            over,
+        );
+    }
+    let mut sums = Reduction {
+        prepare: Some(prepare),
+        ..summing(dtype)
+    }
+    .run(x, over)?;
+    update(sums.bytes_mut(), &[], &|values, _| raise(values, p.recip()));
+    Ok(sums)
+}
+
+pub fn log_sum_exp(x: &Tensor, over: Over) -> Result<Tensor> {
+    let result = x.dtype().or_float();
+    let dtype = result.compute();
+    let mut peaks = seeking(dtype, Extreme::Largest).run(x, over)?;
+    dispatch!(float, dtype, T => {
+        // Taking an infinite peak off would give NaN.
+        update(peaks.bytes_mut(), &[], &|peaks, _| each_vector::<T>(peaks, |peak| peak.is_finite().select(peak, splat::<T>(0.0))));
+    });
+    let prepare = &|values: &mut [u8], peaks: &[u8]| dispatch!(float, dtype, T => each_pair::<T>(values, peaks, |value, peak| exp::<T>(value - peak)));
+    let mut sums = Reduction {
+        prepare: Some(prepare),
+        centers: Some(&peaks),
+        ..summing(dtype)
+    }
+    .run(x, over)?;
+    update(
+        sums.bytes_mut(),
+        peaks.bytes(),
+        &|sums, peaks| dispatch!(float, dtype, T => each_pair::<T>(sums, peaks, |sum, peak| log::<T>(sum) + peak)),
+    );
+    sums.cast(result)
+}

@@ -1,0 +1,249 @@
+//! How each reduction reads its elements.
+
+use super::kernels::{Block, MOST_ROWS, Step, Value, matches};
+use super::monoid::{Max, Monoid, Sum, flipped};
+use crate::simd::*;
+use crate::tensor::Element;
+use std::hint::black_box;
+use std::marker::PhantomData;
+
+/// Declares a step that holds `$constants` vectors.
+macro_rules! step {
+    ($(#[$doc:meta])* $name:ident$(<$T:ident>)?, $constants:literal) => {
+        $(#[$doc])*
+        pub struct $name$(<$T>)?([U8; $constants] $(, PhantomData<$T>)?);
+        impl$(<$T>)? Copy for $name$(<$T>)? {}
+        impl$(<$T>)? Clone for $name$(<$T>)? {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+    };
+}
+
+/// The two methods that every step has.
+macro_rules! reads {
+    (|$block:pat_param| $new:expr, |$step:pat_param, $at:ident, $center:pat_param, $row:pat_param| $terms:expr) => {
+        #[inline(always)]
+        fn new($block: &Block) -> Self {
+            $new
+        }
+
+        #[inline(always)]
+        unsafe fn terms(
+            self,
+            $at: *const Self::Input,
+            $center: V<Value<Self>>,
+            $row: usize,
+        ) -> V<Value<Self>> {
+            let $step = self.0;
+            unsafe { $terms }
+        }
+    };
+}
+
+/// `some_terms` for a step that adds neighbours, which must be masked first.
+macro_rules! masks_elements {
+    () => {
+        #[inline(always)]
+        unsafe fn some_terms(
+            self,
+            at: *const Self::Input,
+            _: V<Value<Self>>,
+            keep: U8,
+            _: U8,
+        ) -> V<Value<Self>> {
+            self.add_neighbours(unsafe { load_at(at.cast::<u8>()) } & keep)
+        }
+    };
+}
+
+#[inline(always)]
+fn constant(bits: u32) -> U8 {
+    black_box(splat(bits).to_bytes())
+}
+
+step!(
+    /// The elements as they are.
+    Plain<M>, 0
+);
+
+impl<M: Monoid> Step for Plain<M> {
+    type Monoid = M;
+    type Input = M::Value;
+    const LIGHT: bool = true;
+    reads!(|_| Self([], PhantomData), |_, at, _, _| load_at(at));
+}
+
+step!(
+    /// The elements with the block's bits flipped.
+    Flipped<T>, 1
+);
+
+impl<T: Lane> Step for Flipped<T>
+where
+    Max<T>: Monoid<Value = T>,
+{
+    type Monoid = Max<T>;
+    type Input = T;
+    reads!(
+        |block| Self([splat(block.flip).to_bytes()], PhantomData),
+        |[flip], at, _, _| flipped::<T>(load_at(at), flip)
+    );
+}
+
+step!(
+    /// Integers at twice their width.
+    Widened<T>, 0
+);
+
+impl<T: Narrow> Step for Widened<T>
+where
+    Sum<T::Wide>: Monoid<Value = T::Wide>,
+{
+    type Monoid = Sum<T::Wide>;
+    type Input = T;
+    const LIGHT: bool = true;
+    reads!(|_| Self([], PhantomData), |_, at, _, _| T::load_widened(at));
+}
+
+step!(
+    /// Sums of four neighbouring bytes.
+    ByteQuads<T>, 2
+);
+
+impl<T: Element> ByteQuads<T> {
+    /// Shifts, because the widening additions make engines fetch a constant each time.
+    #[inline(always)]
+    fn add_neighbours(self, bytes: U8) -> I32 {
+        let [low, ones] = self.0;
+        let pairs: I16 = if T::DTYPE == i8::DTYPE {
+            bytes.bitcast::<I8>().pairwise_widening_add()
+        } else {
+            ((bytes & low).bitcast::<U16>() + (bytes.bitcast::<U16>() >> 8)).bitcast()
+        };
+        pairs.pairwise_dot_product(ones.bitcast::<I16>())
+    }
+}
+
+impl<T: Element> Step for ByteQuads<T> {
+    type Monoid = Sum<i32>;
+    type Input = u8;
+    const ELEMENTS: usize = 16;
+    const LIGHT: bool = true;
+    reads!(
+        |_| Self([constant(0x00ff_00ff), constant(0x0001_0001)], PhantomData),
+        |constants, at, _, _| Self(constants, PhantomData).add_neighbours(load_at(at))
+    );
+    masks_elements!();
+}
+
+step!(
+    /// bfloat16 as float32.
+    Brain, 0
+);
+
+impl Step for Brain {
+    type Monoid = Sum<f32>;
+    type Input = u16;
+    reads!(|_| Self([]), |_, at, _, _| (u16::load_widened(at) << 16)
+        .bitcast());
+}
+
+/// What [`Half`] and [`HalfPairs`] divide by: they leave out the difference of the two formats' exponent biases.
+pub const HALF_SCALE: f64 = (1u128 << 112) as f64;
+/// The bits of a float16 that was sign-extended and moved to its place in a float32.
+const HALF_BITS: u32 = 0x8fff_e000;
+
+step!(
+    /// float16 over [`HALF_SCALE`]. Infinities become NaN.
+    Half, 2
+);
+
+impl Step for Half {
+    type Monoid = Sum<f32>;
+    type Input = i16;
+    reads!(
+        |_| Self([constant(HALF_BITS), constant(0x0f80_0000)]),
+        |[bits, exponent], at, _, _| {
+            let (x, exponent) = (i16::load_widened(at) << 13, exponent.bitcast::<I32>());
+            ((x & bits.bitcast::<I32>()) | (x & exponent).simd_eq(exponent).to_vector()).bitcast()
+        }
+    );
+}
+
+step!(
+    /// Sums of two neighbours of [`Half`].
+    HalfPairs, 3
+);
+
+impl HalfPairs {
+    #[inline(always)]
+    fn add_neighbours(self, halves: U8) -> F32 {
+        let [bits, exponent, shift] = self.0;
+        let (x, exponent, shift) = (
+            halves.bitcast::<I16>(),
+            exponent.bitcast::<I16>(),
+            shift.bitcast::<I16>(),
+        );
+        let float = |moved: I32| (moved.to_bytes() & bits).bitcast::<F32>();
+        let sum = float(x.pairwise_dot_product(shift)) + float(x.bitcast::<I32>() >> 3);
+        // Each odd value adds -0x7c00, which as a float32 is a NaN.
+        let odd = (x & exponent)
+            .simd_eq(exponent)
+            .to_vector()
+            .pairwise_dot_product(exponent);
+        (sum.bitcast::<I32>() | odd).bitcast()
+    }
+}
+
+impl Step for HalfPairs {
+    type Monoid = Sum<f32>;
+    type Input = u16;
+    const ELEMENTS: usize = 8;
+    reads!(
+        |_| Self([
+            constant(HALF_BITS),
+            constant(0x7c00_7c00),
+            constant(1 << 13)
+        ]),
+        |constants, at, _, _| Self(constants).add_neighbours(load_at(at.cast::<u8>()))
+    );
+    masks_elements!();
+}
+
+step!(
+    /// The squared distance from the center.
+    Squared<T>, 0
+);
+
+impl<T: Lane> Step for Squared<T>
+where
+    Sum<T>: Monoid<Value = T>,
+{
+    type Monoid = Sum<T>;
+    type Input = T;
+    const CENTERED: bool = true;
+    reads!(|_| Self([], PhantomData), |_, at, center, _| {
+        let distance = load_at(at) - center;
+        distance * distance
+    });
+}
+
+step!(
+    /// In each element's low byte, [`MOST_ROWS`] less its row if it [`matches`] the center. All else is 0.
+    Found<T>, 0
+);
+
+impl<T: Lane> Step for Found<T> {
+    type Monoid = Max<i8>;
+    type Input = T;
+    const ELEMENTS: usize = T::LANES;
+    const CENTERED: bool = true;
+    reads!(|_| Self([], PhantomData), |_, at, center, row| {
+        let low_bytes = u64::MAX / (u64::MAX >> (64 - 8 * size_of::<T>()));
+        let rank = splat((MOST_ROWS - row) as u64 * low_bytes).to_bytes();
+        let hits = matches::<T>(load_at(at), center.bitcast());
+        (hits.to_vector().to_bytes() & rank).bitcast()
+    });
+}

@@ -1,0 +1,149 @@
+//! Sums, means and products.
+
+use super::engine::Fold;
+use super::in_place::{each_vector, update};
+use super::monoid::{Monoid, Product, Sum};
+use super::steps::{Brain, ByteQuads, HALF_SCALE, Half, HalfPairs, Plain, Widened};
+use super::{Extreme, Over, Reduction, extremes};
+use crate::dispatch;
+use crate::error::{Result, ensure};
+use crate::quant;
+use crate::simd::*;
+use crate::tensor::{DType, MAX_RANK, Tensor};
+
+/// The default dtype of a sum or a product.
+pub(super) fn total_dtype(dtype: DType) -> DType {
+    if dtype.is_float() || dtype == DType::U64 {
+        dtype
+    } else {
+        DType::I64
+    }
+}
+
+const fn plain<M: Monoid>() -> Fold {
+    Fold::new::<Plain<M>, Plain<M>, Plain<M>>()
+}
+
+/// Sums `reads`: integers into int64 and halves into float32. float16 must be read as float32.
+pub(super) fn summing<'a>(reads: DType) -> Reduction<'a> {
+    type Long = Plain<Sum<i64>>;
+    let fold = match reads {
+        DType::Bool | DType::U8 => const { &Fold::new::<ByteQuads<u8>, Widened<u8>, Long>() },
+        DType::I8 => const { &Fold::new::<ByteQuads<i8>, Widened<i8>, Long>() },
+        DType::U16 => const { &Fold::new::<Widened<u16>, Widened<u16>, Long>() },
+        DType::I16 => const { &Fold::new::<Widened<i16>, Widened<i16>, Long>() },
+        DType::U32 => const { &Fold::new::<Widened<u32>, Widened<u32>, Long>() },
+        DType::I32 => const { &Fold::new::<Widened<i32>, Widened<i32>, Long>() },
+        DType::U64 | DType::I64 => const { &plain::<Sum<i64>>() },
+        DType::BF16 => const { &Fold::new::<Brain, Brain, Plain<Sum<f32>>>() },
+        DType::F16 | DType::F32 => const { &plain::<Sum<f32>>() },
+        DType::F64 => const { &plain::<Sum<f64>>() },
+    };
+    Reduction {
+        cast: reads,
+        ..Reduction::new(
+            *fold,
+            if reads == DType::F16 {
+                DType::F32
+            } else {
+                reads
+            },
+        )
+    }
+}
+
+/// The sum of the elements cast to the float `dtype`, over `divisor`, in the dtype that `dtype` computes in.
+pub(super) fn float_sum(x: &Tensor, over: Over, dtype: DType, divisor: f64) -> Result<Tensor> {
+    let stored = x.dtype();
+    if stored == DType::F16 && dtype.compute() == DType::F32 && dtype != DType::BF16 {
+        let fold = const { Fold::new::<HalfPairs, Half, Plain<Sum<f32>>>() };
+        let mut sums = Reduction::new(fold, stored).run(x, over)?;
+        // The quick kernels cannot tell an infinity from NaN.
+        if !sums.values::<f32>().iter().any(|sum| sum.is_nan()) {
+            divide(&mut sums, divisor / HALF_SCALE);
+            return Ok(sums);
+        }
+    }
+    // Where the cast changes no element, the stored ones are summed.
+    let exact = match dtype {
+        DType::F32 => stored.width() <= 2,
+        DType::F64 => stored.width() <= 4 && !stored.is_float(),
+        _ => false,
+    };
+    let reduced: [bool; MAX_RANK] = std::array::from_fn(|dim| over.reduces(dim));
+    let packed = (dtype == DType::F32 && x.is_quantized())
+        .then(|| quant::partial_sums(x, &reduced[..x.rank()]))
+        .flatten();
+    let x = packed.as_ref().unwrap_or(x);
+    let mut sums = summing(if exact { stored } else { dtype })
+        .run(x, over)?
+        .cast(dtype.compute())?;
+    if divisor != 1.0 {
+        divide(&mut sums, divisor);
+    }
+    Ok(sums)
+}
+
+/// Divides a new float32 or float64 tensor in place.
+pub(super) fn divide(x: &mut Tensor, divisor: f64) {
+    dispatch!(float, x.dtype(), T => {
+        let divisor = splat(divisor as T);
+        update(x.bytes_mut(), &[], &|sums, _| each_vector::<T>(sums, |sum| sum / divisor));
+    })
+}
+
+/// What an integer total in `dtype` reads. Wrapping the total is the same as wrapping each integer first.
+pub(super) fn integer_terms(x: &Tensor, dtype: DType) -> DType {
+    if x.dtype().is_float() {
+        dtype
+    } else {
+        x.dtype()
+    }
+}
+
+/// Elements are cast to `dtype` first.
+pub fn sum(x: &Tensor, over: Over, dtype: Option<DType>) -> Result<Tensor> {
+    let dtype = dtype.unwrap_or(total_dtype(x.dtype()));
+    match dtype {
+        DType::Bool => extremes::bools(x, over, Extreme::Largest),
+        _ if dtype.is_float() => float_sum(x, over, dtype, 1.0),
+        _ => summing(integer_terms(x, dtype)).run(x, over),
+    }?
+    .cast(dtype)
+}
+
+pub fn mean(x: &Tensor, over: Over, dtype: Option<DType>) -> Result<Tensor> {
+    let dtype = dtype.unwrap_or(x.dtype().or_float());
+    ensure!(
+        dtype.is_float(),
+        Dtype,
+        "a mean is float16, bfloat16, float32 or float64, not {dtype}; use to() on the result"
+    );
+    float_sum(x, over, dtype, over.count(x) as f64)?.cast(dtype)
+}
+
+pub fn product(x: &Tensor, over: Over, dtype: Option<DType>) -> Result<Tensor> {
+    let dtype = dtype.unwrap_or(total_dtype(x.dtype()));
+    let (fold, cast) = match dtype {
+        DType::Bool => return extremes::bools(x, over, Extreme::Smallest),
+        _ if dtype.is_float() => (
+            dispatch!(float, dtype, T => const { plain::<Product<T>>() }),
+            dtype,
+        ),
+        _ if x.dtype() == DType::Bool => {
+            return extremes::bools(x, over, Extreme::Smallest)?.cast(dtype);
+        }
+        _ => (const { plain::<Product<i64>>() }, integer_terms(x, dtype)),
+    };
+    let reads = if cast == DType::U64 {
+        cast
+    } else {
+        fold.merge.writes
+    };
+    Reduction {
+        cast,
+        ..Reduction::new(fold, reads)
+    }
+    .run(x, over)?
+    .cast(dtype)
+}

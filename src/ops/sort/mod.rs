@@ -1,0 +1,182 @@
+//! `sort`, `argsort` and `topk`. All are stable.
+
+mod entries;
+mod keys;
+
+use crate::dispatch;
+use crate::error::{List, Result, ensure};
+use crate::parallel::{self, Disjoint};
+use crate::tensor::{BLOCK, Buffer, DType, Shape, Tensor};
+use entries::{entry, key_of, position_of};
+use keys::{Cut, Order};
+
+/// The least elements that are worth a thread.
+const TASK_ELEMENTS: usize = 1 << 13;
+
+/// The values in order, and the positions that they came from.
+pub fn sort(x: &Tensor, dim: isize, descending: bool) -> Result<[Tensor; 2]> {
+    first_in_order(x, dim, None, descending, true)
+}
+
+pub fn argsort(x: &Tensor, dim: isize, descending: bool) -> Result<Tensor> {
+    first_in_order(x, dim, None, descending, false).map(|[_, indices]| indices)
+}
+
+/// The first `k` of [`sort`].
+pub fn top_k(x: &Tensor, k: usize, dim: isize, largest: bool) -> Result<[Tensor; 2]> {
+    first_in_order(x, dim, Some(k), largest, true)
+}
+
+/// Without `with_values`, the values are an empty tensor.
+fn first_in_order(
+    x: &Tensor,
+    dim: isize,
+    k: Option<usize>,
+    descending: bool,
+    with_values: bool,
+) -> Result<[Tensor; 2]> {
+    let (dim, last) = (x.dim(dim)?, x.rank().saturating_sub(1));
+    let len = x.shape().get(dim).copied().unwrap_or(1);
+    let k = k.unwrap_or(len);
+    ensure!(
+        k <= len,
+        Value,
+        "k is {k}, but dim {dim} of shape {} has only {len} elements",
+        List(x.shape())
+    );
+    let swapped = |x: &Tensor| x.with_layout(x.layout().transposed(dim, last)).dense();
+    let rows = swapped(x)?;
+    let mut shape = Shape::from_slice(rows.shape());
+    match shape.last_mut() {
+        Some(size) => *size = k,
+        None if k == 0 => shape.push(0),
+        None => {}
+    }
+    let mut values = Tensor::uninit(x.dtype(), if with_values { &shape } else { &[0] })?;
+    let mut indices = Tensor::uninit(DType::I64, &shape)?;
+    if indices.numel() > 0 {
+        let rows = Rows {
+            elements: rows.bytes(),
+            len,
+            k,
+            order: Order {
+                dtype: x.dtype(),
+                descending,
+            },
+        };
+        rows.sort(
+            with_values.then(|| values.bytes_mut()),
+            indices.values_mut(),
+        )?;
+    }
+    Ok([
+        if with_values {
+            swapped(&values)?
+        } else {
+            values
+        },
+        swapped(&indices)?,
+    ])
+}
+
+struct Rows<'a> {
+    elements: &'a [u8],
+    len: usize,
+    k: usize,
+    order: Order,
+}
+
+impl Rows<'_> {
+    fn sort(&self, values: Option<&mut [u8]>, indices: &mut [u64]) -> Result<()> {
+        let &Self { len, k, order, .. } = self;
+        let (count, width) = (indices.len() / k, order.dtype.width());
+        let tasks = parallel::threads()
+            .min(count)
+            .min((count * len).div_ceil(TASK_ELEMENTS));
+        // Short rows get their keys many at a time.
+        let batch = (BLOCK / len).clamp(1, count);
+        let room = (2 * len).saturating_add(batch * len / 2 + 2);
+        let mut rooms = Buffer::<u64>::uninit(room.saturating_mul(tasks))?;
+        let (rooms, values, indices) = (
+            Disjoint::new(&mut rooms),
+            values.map(Disjoint::new),
+            Disjoint::new(indices),
+        );
+        parallel::run(tasks, &|task| {
+            // SAFETY: each task has its own room and rows, here and below.
+            let (entries, room) = unsafe { rooms.slice(task * room, room) }.split_at_mut(len);
+            let (spare, keys) = room.split_at_mut(len);
+            let keys = bytemuck::cast_slice_mut(keys);
+            let share = count.div_ceil(tasks);
+            let end = count.min((task + 1) * share);
+            for first in (task * share..end).step_by(batch) {
+                let elements =
+                    &self.elements[first * len * width..end.min(first + batch) * len * width];
+                let cut = order.keys(elements, keys);
+                for ((elements, keys), row) in elements
+                    .chunks_exact(len * width)
+                    .zip(keys.chunks_exact(len))
+                    .zip(first..)
+                {
+                    self.sort_row(elements, keys, cut, entries, spare);
+                    for (index, &entry) in unsafe { indices.slice(row * k, k) }
+                        .iter_mut()
+                        .zip(entries.iter())
+                    {
+                        *index = position_of(entry) as u64;
+                    }
+                    if let Some(values) = &values {
+                        let values = unsafe { values.slice(row * k * width, k * width) };
+                        dispatch!(bits, order.dtype, T => gather::<{ size_of::<T>() }>(elements, entries, values));
+                    }
+                }
+            }
+        });
+        Ok(())
+    }
+
+    /// Leaves the row's first `k` at the start of `entries`.
+    fn sort_row(
+        &self,
+        elements: &[u8],
+        keys: &[u32],
+        cut: Cut,
+        entries: &mut [u64],
+        spare: &mut [u64],
+    ) {
+        let exact = cut.lost_bits == 0;
+        let count = match entries::groups_for(self.k, self.len) {
+            Some(groups) => entries::candidates(keys, self.k, groups, exact, entries, spare),
+            None => {
+                for (position, (slot, &key)) in entries.iter_mut().zip(keys).enumerate() {
+                    *slot = entry(key, position);
+                }
+                self.len
+            }
+        };
+        entries::sort(&mut entries[..count], spare);
+        if exact {
+            return;
+        }
+        let elements: &[u64] = bytemuck::cast_slice(elements);
+        for ties in entries[..count]
+            .chunk_by_mut(|&a, &b| key_of(a) == key_of(b))
+            .filter(|ties| ties.len() > 1)
+        {
+            for tie in ties.iter_mut() {
+                *tie = entry(
+                    self.order.tie_key(elements[position_of(*tie)], cut),
+                    position_of(*tie),
+                );
+            }
+            entries::sort(ties, spare);
+        }
+    }
+}
+
+fn gather<const WIDTH: usize>(elements: &[u8], entries: &[u64], values: &mut [u8]) {
+    let elements = elements.as_chunks::<WIDTH>().0;
+    for (value, &entry) in values.as_chunks_mut().0.iter_mut().zip(entries) {
+        *value = elements[position_of(entry)];
+    }
+}
