@@ -4,6 +4,7 @@ import * as glue from "./generated/glue.js";
 import * as sharedGlue from "./generated/glue-shared.js";
 import { buildOf, engineHasRelaxedSimd, urlOf } from "./init/builds.js";
 import { compile, compileSync, loadError, type WasmSource } from "./init/compile.js";
+import { automaticThreads, MAX_THREADS, obstacleToThreads, startWorkers } from "./init/pool.js";
 import { readOptions } from "./options.js";
 
 export interface InitOptions {
@@ -26,13 +27,27 @@ export interface InitResult {
 
 let running: InitResult | undefined;
 let starting: Promise<InitResult> | undefined;
+let defaultWasm: (() => WasmSource) | undefined;
 
-function instantiate(module: WebAssembly.Module): InitResult {
+/**
+ * Replaces the files beside the package's scripts as what `init` loads.
+ * @internal
+ */
+export function setDefaultWasm(source: () => WasmSource): void {
+  defaultWasm = source;
+}
+
+/** Connects the library to a new instance of `module`, on one thread, and gives its memory. */
+function instantiate(module: WebAssembly.Module): { result: InitResult; memory: WebAssembly.Memory } {
   const { relaxedSimd, sharedMemory } = buildOf(module);
   const bindings = sharedMemory ? sharedGlue : glue;
-  bindings.initSync({ module });
+  if (!WebAssembly.Module.exports(module).some(({ name }) => name === "takeTasks")) {
+    throw new Error("it is not one of this package's builds");
+  }
+  const { memory } = bindings.initSync({ module });
   connect(bindings as typeof glue);
-  return { relaxedSimd, threads: 1 };
+  running = { relaxedSimd, threads: 1 };
+  return { result: running, memory };
 }
 
 function checked(options: InitOptions | undefined): InitOptions {
@@ -45,12 +60,41 @@ function checked(options: InitOptions | undefined): InitOptions {
   return read;
 }
 
-async function start({ wasm, relaxedSimd = true }: InitOptions): Promise<InitResult> {
-  const module = await compile(
-    wasm ?? urlOf({ relaxedSimd: relaxedSimd && engineHasRelaxedSimd(), sharedMemory: false }),
-  );
-  running ??= instantiate(module);
-  return running;
+/** Instantiates `module` and adds workers up to `threads`. `note` says why that is fewer than were asked for. */
+async function launch(module: WebAssembly.Module, threads: number, note?: string): Promise<InitResult> {
+  // initSync may have been called during the download.
+  if (running) return running;
+  const { result, memory } = instantiate(module);
+  if (threads > 1 && buildOf(module).sharedMemory) {
+    const pool = await startWorkers(threads - 1, { module, memory });
+    result.threads += pool.started;
+    sharedGlue.setThreads(result.threads);
+    note = pool.note ?? note;
+  } else if (threads > 1) {
+    note = "this wasm build has no shared memory; threads need tensorlet-shared.wasm or tensorlet-relaxed-shared.wasm";
+  }
+  if (note) result.note = note;
+  return result;
+}
+
+async function start({ wasm = defaultWasm?.(), threads = 1, relaxedSimd = true }: InitOptions): Promise<InitResult> {
+  const asked = threads === "auto" ? automaticThreads() : threads;
+  const obstacle = asked > 1 ? obstacleToThreads() : undefined;
+  const count = obstacle ? 1 : Math.min(asked, MAX_THREADS);
+  let note = obstacle ?? (count < asked ? `the limit is ${MAX_THREADS} threads` : undefined);
+  if (wasm !== undefined) return launch(await compile(wasm), count, note);
+
+  relaxedSimd &&= engineHasRelaxedSimd();
+  if (count > 1) {
+    const module = await compile(urlOf({ relaxedSimd, sharedMemory: true }));
+    try {
+      return await launch(module, count, note);
+    } catch (error) {
+      // Shared memory reserves its whole 4 GiB of addresses at once, which some phones refuse.
+      note = `shared memory was refused: ${(error as Error).message}`;
+    }
+  }
+  return launch(await compile(urlOf({ relaxedSimd, sharedMemory: false })), 1, note);
 }
 
 /**
@@ -59,8 +103,9 @@ async function start({ wasm, relaxedSimd = true }: InitOptions): Promise<InitRes
  */
 export async function init(options?: InitOptions): Promise<InitResult> {
   const settings = checked(options);
-  starting ??= start(settings).catch((cause) => {
+  starting ??= (running ? Promise.resolve(running) : start(settings)).catch((cause) => {
     starting = undefined;
+    if (running) return running;
     throw loadError("init", "could not start the WebAssembly module", cause);
   });
   return starting;
@@ -69,10 +114,8 @@ export async function init(options?: InitOptions): Promise<InitResult> {
 /** Starts the library at once, on one thread, from the bytes or the compiled module of any of its four builds. */
 export function initSync(wasm: BufferSource | WebAssembly.Module): InitResult {
   try {
-    running ??= instantiate(compileSync(wasm));
+    return running ?? instantiate(compileSync(wasm)).result;
   } catch (cause) {
     throw loadError("initSync", "could not start the WebAssembly module", cause);
   }
-  starting ??= Promise.resolve(running);
-  return running;
 }

@@ -36,23 +36,32 @@ function bytesOf(op: string, source: unknown, alternatives: string): Uint8Array<
   return bytes;
 }
 
+function compileBytes(data: ArrayBuffer | Uint8Array, origin: string): Promise<WebAssembly.Module> {
+  const bytes = new Uint8Array(data);
+  checkIsWasm("init", bytes, origin);
+  return WebAssembly.compile(bytes);
+}
+
 async function compileResponse(response: Response): Promise<WebAssembly.Module> {
   const origin = response.url || "the response";
   if (!response.ok) throw new TensorError("load", "init", `${origin} answered ${response.status}. ${WAY_OUT}`);
   // Streaming compiles during the download and lets browsers cache the code, but only takes this exact type.
-  if (response.headers.get("content-type") === "application/wasm") return WebAssembly.compileStreaming(response);
-  const bytes = new Uint8Array(await response.arrayBuffer());
-  checkIsWasm("init", bytes, origin);
-  return WebAssembly.compile(bytes);
+  if (response.headers.get("content-type") !== "application/wasm")
+    return compileBytes(await response.arrayBuffer(), origin);
+  const copy = response.clone();
+  try {
+    return await WebAssembly.compileStreaming(response);
+  } catch {
+    // The engine's error would speak of a magic number; the bytes tell what arrived.
+    return compileBytes(await copy.arrayBuffer(), origin);
+  }
 }
 
 async function compileLocation(location: URL | string): Promise<WebAssembly.Module> {
   const fs = builtin("node:fs");
   const text = String(location);
   if (!fs || /^(https?|data|blob):/i.test(text)) return compileResponse(await fetch(text));
-  const bytes = new Uint8Array(fs.readFileSync(text.startsWith("file:") ? new URL(text) : text));
-  checkIsWasm("init", bytes, text);
-  return WebAssembly.compile(bytes);
+  return compileBytes(fs.readFileSync(text.startsWith("file:") ? new URL(text) : text), text);
 }
 
 /** A function, because the type of a module is so bare that `instanceof` would narrow every other source away. */

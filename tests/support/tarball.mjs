@@ -1,6 +1,6 @@
 // Projects outside the checkout that have the package installed as a user would.
 import { execFile } from "node:child_process";
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
@@ -41,9 +41,13 @@ export function createProject() {
   return project;
 }
 
-/** Packs pkg/ and installs the tarball, with any other `packages`, in a new project. `tarball` is its path. */
-export async function installTarball(packages = []) {
+/**
+ * Packs pkg/ and installs the tarball, with any other `packages`, in a new project, which starts as a copy of the folder
+ * `template` if there is one. `tarball` is its path.
+ */
+export async function installTarball(packages = [], template = undefined) {
   const project = createProject();
+  if (template) cpSync(template, project.folder, { recursive: true });
   const name = (await project.run("npm", ["pack", "--silent", join(root, "pkg")])).trim();
   const tarball = join(project.folder, name);
   await project.run("npm", [

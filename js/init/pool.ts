@@ -1,0 +1,69 @@
+import { builtin } from "../platform.js";
+
+/** What a worker needs to become one of the instance's threads. */
+export interface Invitation {
+  module: WebAssembly.Module;
+  memory: WebAssembly.Memory;
+}
+
+/** As in src/parallel/pool.rs. */
+export const MAX_THREADS = 64;
+/** Past this, kernels are bound by memory, and phones' slow cores hold the fast ones back. */
+const MAX_AUTO_THREADS = 8;
+const START_SECONDS = 10;
+
+export function automaticThreads(): number {
+  const cores = builtin("node:os")?.availableParallelism() ?? globalThis.navigator?.hardwareConcurrency ?? 1;
+  return Math.min(cores, MAX_AUTO_THREADS);
+}
+
+/** Why no worker could share this thread's memory, if that is known before trying. */
+export function obstacleToThreads(): string | undefined {
+  if (builtin("node:worker_threads")) return undefined;
+  if (typeof Worker === "undefined") return "workers cannot be started from here";
+  if (globalThis.crossOriginIsolated) return undefined;
+  return (
+    "the page is not cross-origin isolated, so it cannot share memory; serve it with the headers " +
+    "Cross-Origin-Opener-Policy: same-origin and Cross-Origin-Embedder-Policy: require-corp"
+  );
+}
+
+/** Browsers may collect a worker that nothing refers to. */
+const workers: Worker[] = [];
+
+function spawn(invitation: Invitation, ready: () => void, failed: (error: Error) => void): void {
+  const threads = builtin("node:worker_threads");
+  if (threads) {
+    // Flags such as --input-type or --import are meant for the main script, and would break or slow this one.
+    const worker = new threads.Worker(new URL("./worker.js", import.meta.url), { execArgv: [] });
+    worker.once("message", ready).on("error", failed).postMessage(invitation);
+    worker.unref();
+  } else {
+    const worker = new Worker(new URL("./worker.js", import.meta.url), { type: "module", name: "tensorlet" });
+    worker.onmessage = ready;
+    worker.onerror = (event) => {
+      event.preventDefault();
+      failed(new Error(event.message || "its script could not be loaded"));
+    };
+    worker.postMessage(invitation);
+    workers.push(worker);
+  }
+}
+
+/** A worker that is late is left alone: ending it could leave the allocator locked, and it is welcome once it starts. */
+function startWorker(invitation: Invitation): Promise<void> {
+  let timer: ReturnType<typeof setTimeout>;
+  return new Promise<void>((resolve, reject) => {
+    timer = setTimeout(() => reject(new Error(`no answer in ${START_SECONDS} s`)), START_SECONDS * 1000);
+    spawn(invitation, () => resolve(), reject);
+  }).finally(() => clearTimeout(timer));
+}
+
+/** Starts `count` workers, and gives how many came and why the others did not. */
+export async function startWorkers(count: number, invitation: Invitation): Promise<{ started: number; note?: string }> {
+  const outcomes = await Promise.allSettled(Array.from({ length: count }, () => startWorker(invitation)));
+  const failures = outcomes.filter((outcome) => outcome.status === "rejected");
+  if (failures.length === 0) return { started: count };
+  const note = `${failures.length} of ${count} workers failed to start: ${failures[0].reason?.message}`;
+  return { started: count - failures.length, note };
+}

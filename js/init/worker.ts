@@ -1,0 +1,20 @@
+// A thread of the pool: it joins the memory it is sent and takes tasks for good.
+import { abandonTask, initSync, takeTasks } from "../generated/glue-shared.js";
+import { builtin } from "../platform.js";
+import type { Invitation } from "./pool.js";
+
+const parent = builtin("node:worker_threads")?.parentPort;
+
+function join({ module, memory }: Invitation): void {
+  initSync({ module, memory } as Parameters<typeof initSync>[0]);
+  (parent ?? self).postMessage("ready");
+  try {
+    takeTasks();
+  } finally {
+    // Only a trap ends takeTasks. The thread that waits for this task must hear of it.
+    abandonTask();
+  }
+}
+
+if (parent) parent.once("message", join);
+else self.addEventListener("message", (event) => join(event.data), { once: true });

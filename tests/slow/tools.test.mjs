@@ -1,0 +1,141 @@
+// The packed tarball under bundlers, frameworks and type checkers, none of them configured for it.
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { join } from "node:path";
+import { after, test } from "node:test";
+import { stripVTControlCharacters } from "node:util";
+import { launchChromium, openPage } from "../support/browser.mjs";
+import { root, serve } from "../support/server.mjs";
+import { installTarball, userEnv } from "../support/tarball.mjs";
+
+const project = await installTarball([], join(root, "tests/slow/tools"));
+const browser = await launchChromium();
+after(() => browser.close());
+
+const env = { ...userEnv, NEXT_TELEMETRY_DISABLED: "1" };
+const bin = (name) => join(project.folder, "node_modules/.bin", name);
+const tool = (name, ...args) => project.run(bin(name), args, { env });
+
+/** Starts a tool's own server for the length of the test, and gives its URL. */
+function startServer(t, name, ...args) {
+  const child = spawn(bin(name), args, {
+    cwd: project.folder,
+    env,
+    detached: true,
+    stdio: ["pipe", "pipe", "inherit"],
+  });
+  t.after(() => child.exitCode === null && process.kill(-child.pid));
+  return new Promise((resolve, reject) => {
+    child.on("exit", (code) => reject(new Error(`${name} ended with ${code}`)));
+    child.stdout.on("data", (data) => {
+      const url = stripVTControlCharacters(String(data)).match(/http:\/\/(localhost|127\.0\.0\.1):\d+/)?.[0];
+      if (url) resolve(url);
+    });
+  });
+}
+
+async function serveFolder(t, folder) {
+  const server = await serve(join(project.folder, folder), { isolated: true });
+  t.after(server.close);
+  return server.url;
+}
+
+/** What tools/report.js wrote on the page. */
+async function reportAt(url) {
+  const page = await openPage(browser, url);
+  try {
+    await page.waitForSelector("#report:not(:empty)", { timeout: 60_000 });
+    assert.deepEqual(page.errors, []);
+    return JSON.parse(await page.textContent("#report"));
+  } catch (error) {
+    throw page.errors[0] ?? error;
+  } finally {
+    await page.close();
+  }
+}
+
+const RESULT = { sums: [107, 6], product: 300, models: "TensorError" };
+const ONE_THREAD = { ...RESULT, relaxedSimd: true, threads: 1 };
+const TWO_THREADS = { ...ONE_THREAD, threads: 2 };
+const INLINED = { ...ONE_THREAD, relaxedSimd: false };
+
+async function assertRunsWithThreads(url) {
+  assert.deepEqual(await reportAt(url), ONE_THREAD);
+  assert.deepEqual(await reportAt(`${url}?threads=2`), TWO_THREADS);
+}
+
+const pageFor = (script) =>
+  `<!doctype html><output id="report"></output><script type="module" src="${script}"></script>`;
+
+test("a plain module script", async (t) => {
+  await assertRunsWithThreads(`${await serveFolder(t, ".")}/script.html`);
+});
+
+test("Vite's dev server", async (t) => {
+  await assertRunsWithThreads(await startServer(t, "vite", "--port", "0"));
+});
+
+test("a Vite build", async (t) => {
+  await tool("vite", "build", "--outDir", "out/vite");
+  await assertRunsWithThreads(await serveFolder(t, "out/vite"));
+});
+
+test("webpack 5", async (t) => {
+  await project.run(process.execPath, ["webpack.js"]);
+  project.write({ "out/webpack/index.html": pageFor("main.js") });
+  await assertRunsWithThreads(await serveFolder(t, "out/webpack"));
+});
+
+test("esbuild, which follows no wasm URL, with the inline entry", async (t) => {
+  for (const format of ["esm", "iife"]) {
+    await tool("esbuild", "inline.js", "--bundle", "--minify", `--format=${format}`, "--outfile=out/inline/main.js");
+    project.write({ "out/inline/index.html": pageFor("main.js") });
+    assert.deepEqual(await reportAt(await serveFolder(t, "out/inline")), INLINED);
+  }
+});
+
+test("esbuild with a wasm file imported by path", async (t) => {
+  await tool("esbuild", "by-path.js", "--bundle", "--format=esm", "--loader:.wasm=file", "--outfile=out/path/main.js");
+  project.write({ "out/path/index.html": pageFor("main.js") });
+  assert.deepEqual(await reportAt(await serveFolder(t, "out/path")), ONE_THREAD);
+});
+
+test("esbuild with the main entry gives an error that names the way out", async (t) => {
+  await tool("esbuild", "main.js", "--bundle", "--format=esm", "--outfile=out/esbuild/main.js");
+  project.write({ "out/esbuild/index.html": pageFor("main.js") });
+  await assert.rejects(reportAt(await serveFolder(t, "out/esbuild")), /404.*tensorlet\/inline/);
+});
+
+test("Next.js, on the server and in the page", async (t) => {
+  await tool("next", "build");
+  const url = await startServer(t, "next", "start", "--port", "0", "--hostname", "127.0.0.1");
+  assert.match(await (await fetch(url)).text(), /<output id="server">107,6<\/output>/);
+  await assertRunsWithThreads(url);
+});
+
+for (const [resolution, module] of [
+  ["bundler", "esnext"],
+  ["nodenext", "nodenext"],
+]) {
+  test(`strict TypeScript with ${resolution} resolution`, async () => {
+    const compilerOptions = {
+      ...{ module, moduleResolution: resolution, target: "es2022", types: [], noEmit: true },
+      ...{ strict: true, exactOptionalPropertyTypes: true, noUncheckedIndexedAccess: true, skipLibCheck: false },
+    };
+    project.write({ "types/tsconfig.json": JSON.stringify({ compilerOptions }) });
+    for (const tsc of [bin("tsc"), join(root, "node_modules/.bin/tsc")]) {
+      assert.equal(await project.run(tsc, ["--project", "types"]), "");
+    }
+  });
+}
+
+test("publint is clean", async () => {
+  assert.match(await tool("publint", "run", project.tarball, "--strict"), /All good/);
+});
+
+test("@arethetypeswrong/cli is clean for an ESM-only package", async () => {
+  assert.match(
+    await tool("attw", project.tarball, "--profile", "esm-only", "--no-definitely-typed"),
+    /No problems found/,
+  );
+});

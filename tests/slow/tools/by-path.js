@@ -1,0 +1,4 @@
+import wasm from "tensorlet/tensorlet-relaxed.wasm";
+import { report } from "./report.js";
+
+report({ wasm });

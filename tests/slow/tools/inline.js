@@ -1,0 +1,4 @@
+import "tensorlet/inline";
+import { report } from "./report.js";
+
+report();

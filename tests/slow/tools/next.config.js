@@ -1,0 +1,5 @@
+import { isolation } from "./isolation.js";
+
+const headers = Object.entries(isolation).map(([key, value]) => ({ key, value }));
+
+export default { headers: () => [{ source: "/:path*", headers }] };

@@ -1,0 +1,25 @@
+// Only type-checked.
+import { init, keep, loadWeights, scope, type Tensor, TensorError, tensor } from "tensorlet";
+import { init as initInline } from "tensorlet/inline";
+import { loadEmbedder, loadLanguageModel } from "tensorlet/models";
+
+const build: { relaxedSimd: boolean; threads: number; note?: string } = await init({ threads: "auto" });
+await initInline({ threads: build.threads });
+
+const x: Tensor = tensor(new Uint8Array([200, 100, 7, 1, 2, 3]), { shape: [2, 3], dtype: "uint8" });
+export const sums: Tensor = scope(() => keep(x.maskedFill(x.gt(150), 0).sum(1, { keepdim: true })));
+export const indices: Tensor = x.topk(2).indices;
+export const packed: Tensor = x.to("float32").quantize("q4s", { block: 32 });
+export const table: Tensor | undefined = (await loadWeights("model.safetensors")).tensors.get("table");
+export const codeOf = (error: unknown): string | undefined => (error instanceof TensorError ? error.code : undefined);
+
+export const vectors: Tensor = await (await loadEmbedder("owner/name")).embed(["a", "b"]);
+const model = await loadLanguageModel("owner/name", { quantize: "q4s" });
+for await (const piece of model.generate([{ role: "user", content: "Hello" }], { maxTokens: 8 })) piece.toUpperCase();
+
+// @ts-expect-error: not a dtype
+x.to("float128");
+// @ts-expect-error: not an option
+x.sum(0, { keepDims: true });
+// @ts-expect-error: not a thread count
+await init({ threads: "many" });

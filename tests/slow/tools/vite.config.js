@@ -1,0 +1,3 @@
+import { isolation } from "./isolation.js";
+
+export default { server: { headers: isolation } };
