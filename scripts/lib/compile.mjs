@@ -62,7 +62,7 @@ async function compileInto(variant, folder) {
     "--out-dir",
     out,
   ];
-  await run("wasm-pack", ["--quiet", "build", ...options, ".", "--", "--locked", "--quiet", ...args], {
+  await run("wasm-pack", ["--quiet", "build", ...options, ".", "--", "--locked", ...args], {
     env: { ...env, RUSTC_WORKSPACE_WRAPPER: join(root, "scripts/lib/rustc-lto.sh") },
   });
   await run("wasm-opt", [...WASM_OPT, join(out, "glue_bg.wasm"), "-o", join(folder, "glue_bg.wasm")]);
