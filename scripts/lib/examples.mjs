@@ -3,10 +3,10 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { root } from "./run.mjs";
 
-/** `{ line, code }` for each block of a file in the checkout. A block marked "js no-run" is left out. */
-export function examplesIn(file) {
+/** `{ line, code }` for each block of a file in the checkout. The blocks that Node cannot run are marked "js no-run". */
+export function examplesIn(file, fence = "js") {
   const text = readFileSync(join(root, file), "utf8");
-  return [...text.matchAll(/^```js\n(.*?)^```/gms)].map((match) => ({
+  return [...text.matchAll(new RegExp(`^\`\`\`${fence}\n(.*?)^\`\`\``, "gms"))].map((match) => ({
     line: text.slice(0, match.index).split("\n").length,
     code: match[1],
   }));

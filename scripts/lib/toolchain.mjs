@@ -48,7 +48,8 @@ async function rust() {
   }
 }
 
-async function cargoInstall(folder, program, args) {
+/** Installs a crate's program in a folder of the cache, unless it is there, and puts it on PATH. */
+export async function cargoInstall(folder, program, args) {
   const home = join(cache, folder);
   if (!existsSync(join(home, "bin", program))) {
     // Level 1 installs much sooner, and the tool still takes about a second.

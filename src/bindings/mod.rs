@@ -10,6 +10,7 @@ pub mod host;
 mod macros;
 pub mod operators;
 mod output;
+mod threads;
 mod value;
 
 pub use args::{Arg, DTypeName, Indices, Ints, Sizes};

@@ -1,19 +1,42 @@
 //! Splits work over threads. A task's result must not depend on how the work was split.
 
+mod pool;
+
+pub use pool::Pool;
 use std::marker::PhantomData;
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// The least work worth a task of its own, in units of one cheap operation on one element.
 const TASK_COST: usize = 1 << 16;
 
+static THREADS: AtomicUsize = AtomicUsize::new(1);
+
+/// The pool, in the builds with shared memory. The others compile it away.
+#[inline(always)]
+pub fn pool() -> Option<&'static Pool> {
+    static POOL: Pool = Pool::new();
+    cfg!(target_feature = "atomics").then_some(&POOL)
+}
+
 /// How many threads take tasks, the caller included.
+#[inline(always)]
 pub fn threads() -> usize {
-    1
+    pool().map_or(1, |_| THREADS.load(Ordering::Relaxed))
+}
+
+/// Called between operators, once the workers have started.
+pub fn set_threads(count: usize) {
+    THREADS.store(count.max(1), Ordering::Relaxed);
 }
 
 /// Calls `job` for each of `0..tasks`, in any order and on any thread, and returns when all are done.
+/// Inside another job, the tasks all run on the calling thread. A job must not call JavaScript.
 pub fn run(tasks: usize, job: &(dyn Fn(usize) + Sync)) {
-    (0..tasks).for_each(job);
+    match pool() {
+        Some(pool) if tasks > 1 && threads() > 1 => pool.run(tasks, job),
+        _ => (0..tasks).for_each(job),
+    }
 }
 
 /// Covers `0..count` with ranges: one on one thread or when `count` items of `cost` each are little work.
