@@ -3,6 +3,7 @@
 pub mod conv;
 pub mod convert;
 pub mod create;
+pub mod elementwise;
 pub mod index;
 pub mod mask;
 pub mod matmul;

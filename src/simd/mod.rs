@@ -3,13 +3,17 @@
 //! `use crate::simd::*` brings the types and their methods. On relaxed builds the crate's `max`, `min` and `to_int`
 //! are relaxed: what they give for NaN (and `to_int` out of range) depends on the engine, and `mul_add` may fuse.
 
+mod constant;
 pub mod dot;
 mod floats;
 pub mod halves;
 mod masks;
+pub mod math;
 mod transpose;
 mod widened;
 
+pub use constant::Splat;
+pub(crate) use constant::constant;
 pub use fearless_simd::prelude::*;
 pub use floats::{FloatLane, FloatVector};
 pub use masks::{pack_masks, spread_mask};

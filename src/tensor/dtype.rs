@@ -173,6 +173,7 @@ elements!(half::f16 = F16, half::bf16 = BF16, f32 = F32, f64 = F64);
 /// - `int`: the eight integer types, bool being `u8`. The dtype must not be a float.
 /// - `float`: `f64` for float64, else `f32`.
 /// - `bits`: the unsigned integer of the same width, for code that only moves data or ignores the sign.
+/// - `signed`: the signed integer of the same width.
 #[macro_export]
 macro_rules! dispatch {
     (lane, $dtype:expr, $T:ident => $body:expr) => {
@@ -182,6 +183,10 @@ macro_rules! dispatch {
     (int, $dtype:expr, $T:ident => $body:expr) => {
         $crate::dispatch!(@match $dtype, $T, $body, Bool | U8 => u8, U16 => u16, U32 => u32, U64 => u64,
             I8 => i8, I16 | F16 | BF16 => i16, I32 | F32 => i32, I64 | F64 => i64)
+    };
+    (signed, $dtype:expr, $T:ident => $body:expr) => {
+        $crate::dispatch!(@match $dtype, $T, $body, Bool | U8 | I8 => i8, U16 | I16 | F16 | BF16 => i16,
+            U32 | I32 | F32 => i32, U64 | I64 | F64 => i64)
     };
     (float, $dtype:expr, $T:ident => $body:expr) => {
         $crate::dispatch!(@match $dtype, $T, $body, F64 => f64,

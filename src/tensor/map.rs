@@ -56,8 +56,8 @@ impl Batch<'_> {
 
     /// Writes bools from the first two inputs. With one input, `f` gets it twice.
     #[inline(always)]
-    pub fn predicate<T: Lane>(&mut self, f: impl Fn(V<T>, V<T>) -> Mask<T>) {
-        let a = self.inputs[0];
+    pub fn predicate<T: Lane>(&mut self, negate: bool, f: impl Fn(V<T>, V<T>) -> Mask<T>) {
+        let (a, negate) = (self.inputs[0], splat(u8::from(negate)));
         let b = if self.inputs[1].is_empty() {
             a
         } else {
@@ -83,7 +83,7 @@ impl Batch<'_> {
                         )
                     },
                 );
-                store_at(output.add(at), splat(0u8) - mask);
+                store_at(output.add(at), (splat(0u8) - mask) ^ negate);
             }
             at += GROUP;
         }

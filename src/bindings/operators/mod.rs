@@ -1,7 +1,9 @@
 //! The public operators, one file for each family.
 
+mod activation;
 mod conv;
 mod create;
+mod elementwise;
 mod index;
 mod mask;
 mod matmul;
@@ -19,6 +21,8 @@ pub type Entry = fn(&js_sys::Array) -> Result<i32>;
 pub static FAMILIES: &[(&str, &[Entry])] = &[
     // One line for each, so that additions merge.
     ("conv", conv::ENTRIES),
+    ("activation", activation::ENTRIES),
+    ("elementwise", elementwise::ENTRIES),
     ("create", create::ENTRIES),
     ("index", index::ENTRIES),
     ("shape", shape::ENTRIES),

@@ -1,0 +1,109 @@
+//! Activation functions.
+
+use super::unary::{float_functions, unchanged};
+use super::{HEAVY, Pair, apply, apply_floats, float_kernels, kernel};
+use crate::error::{List, Result, ensure};
+use crate::ops::view;
+use crate::simd::*;
+use crate::tensor::{Layout, Scalar, Tensor};
+
+float_functions!(sigmoid silu log_sigmoid softplus gelu gelu_tanh);
+float_functions! {
+    hardsigmoid(2, T => ramp::<T>);
+    hardswish(2, T => |x| x * ramp::<T>(x));
+}
+
+#[inline(always)]
+fn ramp<T: FloatLane>(x: V<T>) -> V<T> {
+    let six = constant!(T, 6.0);
+    (x + constant!(T, 3.0)).pmax(splat(T::zero())).pmin(six) / six
+}
+
+pub fn relu(x: &Tensor) -> Result<Tensor> {
+    match x.dtype() {
+        dtype if dtype.is_float() => apply_floats(
+            &[x],
+            dtype,
+            1,
+            float_kernels!(unary, T => |x| x.pmax(splat::<T>(0.0))),
+        ),
+        dtype if dtype.is_signed_int() => apply(
+            &[x],
+            dtype,
+            1,
+            kernel!(signed, dtype, unary, T => |x| x.max(0)),
+        ),
+        _ => unchanged(x),
+    }
+}
+
+/// `x` and a parameter that keeps the precision of the arithmetic.
+fn with_parameter(x: &Tensor, parameter: f64) -> Result<Pair> {
+    let dtype = x.dtype().or_float();
+    Ok(Pair {
+        a: x.clone(),
+        b: Scalar::Number(parameter).to_tensor(dtype.compute())?,
+        dtype,
+    })
+}
+
+fn leak(pair: &Pair) -> Result<Tensor> {
+    pair.apply_floats(
+        1,
+        float_kernels!(binary, T => |x, slope| x.simd_gt(0.0).select(x, x * slope)),
+    )
+}
+
+pub fn leaky_relu(x: &Tensor, slope: f64) -> Result<Tensor> {
+    leak(&with_parameter(x, slope)?)
+}
+
+/// `weight` holds one slope, or one for each channel (dim 1).
+pub fn prelu(x: &Tensor, weight: &Tensor) -> Result<Tensor> {
+    let channels = x.shape().get(1).copied().unwrap_or(1);
+    let fits = weight.rank() <= 1 && [1, channels].contains(&weight.numel());
+    ensure!(
+        fits,
+        Shape,
+        "the weight has shape {}; give one slope, or one for each channel (dim 1) of {}",
+        List(weight.shape()),
+        List(x.shape())
+    );
+    let mut slopes = Layout {
+        offset: weight.layout().offset,
+        ..Layout::contiguous(&[])
+    };
+    if weight.numel() != 1 {
+        slopes = (2..x.rank()).fold(weight.layout().clone(), |layout, _| {
+            layout.inserted(1, 1, 0)
+        });
+    }
+    leak(&Pair {
+        a: x.clone(),
+        b: weight.with_layout(slopes),
+        dtype: x.dtype().promote(weight.dtype()).or_float(),
+    })
+}
+
+pub fn elu(x: &Tensor, alpha: f64) -> Result<Tensor> {
+    with_parameter(x, alpha)?.apply_floats(HEAVY, float_kernels!(binary, T => |x, alpha| x.simd_gt(0.0).select(x, alpha * math::expm1::<T>(x))))
+}
+
+pub fn glu(x: &Tensor, dim: isize) -> Result<Tensor> {
+    let dim = view::existing_dim(dim, x.rank())?;
+    let half = x.shape()[dim] / 2;
+    ensure!(
+        x.shape()[dim] == 2 * half,
+        Shape,
+        "dim {dim} of shape {} is odd, so it cannot be halved",
+        List(x.shape())
+    );
+    let [values, gates] =
+        [0, half].map(|start| x.with_layout(x.layout().narrowed(dim, start, half)));
+    apply_floats(
+        &[&values, &gates],
+        x.dtype().or_float(),
+        HEAVY,
+        float_kernels!(binary, T => |value, gate| value * math::sigmoid::<T>(gate)),
+    )
+}

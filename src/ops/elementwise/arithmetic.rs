@@ -1,0 +1,181 @@
+//! Arithmetic on two operands.
+
+use super::{HEAVY, Pair, apply, float_kernels, kernel, promoted, require_numbers};
+use crate::dispatch;
+use crate::error::{Result, ensure, fail};
+use crate::simd::*;
+use crate::tensor::{Batch, DType, Kernel, Operand, Scalar, Tensor, result_dtype};
+
+/// JavaScript cannot write `2.0`, so a number makes a narrow integer tensor float32 rather than wrap.
+fn widened_dtype(a: &Tensor, b: &Operand) -> DType {
+    let is_narrow = a.dtype().width() <= 2 && !a.dtype().is_float();
+    if is_narrow && matches!(b, Operand::Scalar(Scalar::Number(_))) {
+        DType::F32
+    } else {
+        Pair::dtype_of(a, b)
+    }
+}
+
+/// As in PyTorch, a single factor or divisor of a half tensor is not rounded to the half dtype first.
+pub(super) fn scaling_pair(a: &Tensor, b: &Operand, dtype: DType) -> Result<Pair> {
+    let is_single = !matches!(b, Operand::Tensor(b) if b.rank() > 0);
+    let b = promoted(b, if is_single { dtype.compute() } else { dtype })?;
+    Ok(Pair {
+        a: promoted(&a.clone().into(), dtype)?,
+        b,
+        dtype,
+    })
+}
+
+/// Wrapping arithmetic is the same for both signs.
+macro_rules! ring_kernel {
+    ($dtype:expr, $function:expr) => {
+        if $dtype.is_float() { kernel!(float, $dtype, binary, T => $function) } else { kernel!(bits, $dtype, binary, T => $function) }
+    };
+}
+
+pub fn add(a: &Tensor, b: &Operand) -> Result<Tensor> {
+    let pair = Pair::with_dtype(a, b, widened_dtype(a, b))?;
+    pair.apply(if pair.dtype == DType::Bool {
+        &super::or_kernel
+    } else {
+        ring_kernel!(pair.dtype, |a, b| a + b)
+    })
+}
+
+pub fn sub(a: &Tensor, b: &Operand) -> Result<Tensor> {
+    let pair = Pair::with_dtype(a, b, widened_dtype(a, b))?;
+    require_numbers(pair.dtype)?;
+    pair.apply(ring_kernel!(pair.dtype, |a, b| a - b))
+}
+
+pub fn mul(a: &Tensor, b: &Operand) -> Result<Tensor> {
+    let pair = scaling_pair(a, b, widened_dtype(a, b))?;
+    pair.apply(ring_kernel!(pair.dtype, |a, b| a * b))
+}
+
+pub fn div(a: &Tensor, b: &Operand) -> Result<Tensor> {
+    scaling_pair(a, b, Pair::dtype_of(a, b).or_float())?
+        .apply_floats(2, float_kernels!(binary, T => |a, b| a / b))
+}
+
+pub fn atan2(a: &Tensor, b: &Operand) -> Result<Tensor> {
+    Pair::with_dtype(a, b, Pair::dtype_of(a, b).or_float())?
+        .apply_floats(HEAVY, float_kernels!(binary, T => math::atan2::<T>))
+}
+
+pub fn hypot(a: &Tensor, b: &Operand) -> Result<Tensor> {
+    Pair::with_dtype(a, b, Pair::dtype_of(a, b).or_float())?
+        .apply_floats(HEAVY, float_kernels!(binary, T => math::hypot::<T>))
+}
+
+pub fn pow(a: &Tensor, b: &Operand) -> Result<Tensor> {
+    let pair = Pair::with_dtype(a, b, widened_dtype(a, b))?;
+    let dtype = pair.dtype;
+    require_numbers(dtype)?;
+    let exponent = if let Operand::Scalar(scalar) = b {
+        scalar.to_f64()
+    } else {
+        f64::NAN
+    };
+    if exponent == 2.0 {
+        return apply(
+            &[&pair.a, &pair.a],
+            dtype,
+            1,
+            ring_kernel!(dtype, |a, b| a * b),
+        );
+    }
+    if !dtype.is_float() {
+        ensure!(
+            exponent >= 0.0 || exponent.is_nan(),
+            Value,
+            "{dtype} has no negative powers; use a float dtype"
+        );
+        let signed = dtype.is_signed_int();
+        return pair
+            .apply(&|batch| dispatch!(signed, dtype, T => integer_power::<T>(batch, signed)));
+    }
+    // The exponents that PyTorch, too, treats specially.
+    let shortcut: Kernel = match exponent {
+        0.5 => kernel!(float, dtype, unary, T => |x| x.sqrt()),
+        -0.5 => kernel!(float, dtype, unary, T => |x| constant!(T, 1.0) / x.sqrt()),
+        -1.0 => kernel!(float, dtype, unary, T => |x| constant!(T, 1.0) / x),
+        3.0 => kernel!(float, dtype, unary, T => |x| x * x * x),
+        _ => return pair.apply_floats(4 * HEAVY, float_kernels!(binary, T => math::pow::<T>)),
+    };
+    apply(&[&pair.a], dtype, 2, shortcut)
+}
+
+/// By squaring. Of a negative power only that of 1 or -1 is not 0.
+fn integer_power<T: IntLane>(batch: &mut Batch, signed: bool) {
+    let (zero, one) = (splat(T::zero()), splat(T::one()));
+    let below_sign = splat(T::max_value());
+    let negatives = Mask::<T>::splat(TOKEN, signed);
+    batch.binary::<T>(|mut base, exponent| {
+        let negative = exponent.simd_lt(zero) & negatives;
+        let mut power = (negative & base.abs().simd_ne(one)).select(zero, one);
+        let mut bits = negative.select(exponent & one, exponent);
+        while bits.simd_ne(zero).any_true() {
+            power = (bits & one).simd_eq(zero).select(power, power * base);
+            (base, bits) = (base * base, bits >> 1 & below_sign);
+        }
+        power
+    });
+}
+
+/// Either operand's NaN wins.
+#[inline(always)]
+fn larger<L: SimdBase<Token>>(a: L, b: L) -> L {
+    (a.simd_lt(b) | b.simd_ne(b)).select(b, a)
+}
+
+#[inline(always)]
+fn smaller<L: SimdBase<Token>>(a: L, b: L) -> L {
+    (b.simd_lt(a) | b.simd_ne(b)).select(b, a)
+}
+
+fn bound_kernel(dtype: DType, lower: bool) -> Kernel<'static> {
+    match (dtype.is_float(), lower) {
+        (true, true) => kernel!(float, dtype, binary, T => larger),
+        (true, false) => kernel!(float, dtype, binary, T => smaller),
+        (false, true) => kernel!(int, dtype, binary, T => |a, b| a.max(b)),
+        (false, false) => kernel!(int, dtype, binary, T => |a, b| a.min(b)),
+    }
+}
+
+pub fn maximum(a: &Tensor, b: &Operand) -> Result<Tensor> {
+    let pair = Pair::new(a, b)?;
+    pair.apply(bound_kernel(pair.dtype, true))
+}
+
+pub fn minimum(a: &Tensor, b: &Operand) -> Result<Tensor> {
+    let pair = Pair::new(a, b)?;
+    pair.apply(bound_kernel(pair.dtype, false))
+}
+
+pub fn clamp(x: &Tensor, min: Option<&Operand>, max: Option<&Operand>) -> Result<Tensor> {
+    let (min, max) = match (min, max) {
+        (Some(min), Some(max)) => (min, max),
+        (Some(min), None) => return maximum(x, min),
+        (None, Some(max)) => return minimum(x, max),
+        (None, None) => fail!(Value, "there is no bound; pass min, max or both"),
+    };
+    let x = x.clone().into();
+    let dtype = result_dtype(&[&x, min, max]);
+    let kernel = if dtype.is_float() {
+        kernel!(float, dtype, ternary, T => |x, min, max| smaller(larger(x, min), max))
+    } else {
+        kernel!(int, dtype, ternary, T => |x, min, max| x.max(min).min(max))
+    };
+    apply(
+        &[
+            &promoted(&x, dtype)?,
+            &promoted(min, dtype)?,
+            &promoted(max, dtype)?,
+        ],
+        dtype,
+        1,
+        kernel,
+    )
+}

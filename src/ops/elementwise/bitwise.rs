@@ -1,0 +1,127 @@
+//! Bitwise and logical operators.
+
+use super::{Pair, apply, require_numbers};
+use crate::dispatch;
+use crate::error::{Result, ensure};
+use crate::simd::*;
+use crate::tensor::{Batch, DType, Kernel, Operand, Scalar, Tensor};
+use seq_macro::seq;
+
+#[derive(Clone, Copy)]
+pub enum Gate {
+    And,
+    Or,
+    Xor,
+}
+
+pub(super) fn or_kernel(batch: &mut Batch) {
+    batch.binary::<u8>(|a, b| a | b);
+}
+
+impl Gate {
+    /// Bits know no lanes, so one kernel serves every dtype.
+    fn kernel(self) -> Kernel<'static> {
+        match self {
+            Self::And => &|batch| batch.binary::<u8>(|a, b| a & b),
+            Self::Or => &or_kernel,
+            Self::Xor => &|batch| batch.binary::<u8>(|a, b| a ^ b),
+        }
+    }
+}
+
+fn require_bits(dtype: DType) -> Result<()> {
+    ensure!(
+        !dtype.is_float(),
+        Dtype,
+        "takes bool, int8 to int64 and uint8 to uint64, not {dtype}; convert with to() first"
+    );
+    Ok(())
+}
+
+pub fn bitwise(a: &Tensor, b: &Operand, gate: Gate) -> Result<Tensor> {
+    let pair = Pair::new(a, b)?;
+    require_bits(pair.dtype)?;
+    pair.apply(gate.kernel())
+}
+
+pub fn logical(a: &Tensor, b: &Operand, gate: Gate) -> Result<Tensor> {
+    Pair::with_dtype(a, b, DType::Bool)?.apply(gate.kernel())
+}
+
+fn flip_bits(x: &Tensor, dtype: DType) -> Result<Tensor> {
+    let flipped = if dtype == DType::Bool { 1 } else { u8::MAX };
+    apply(&[x], dtype, 1, &|batch| {
+        let flipped = splat(flipped);
+        batch.unary::<u8>(|x| x ^ flipped);
+    })
+}
+
+pub fn bitwise_not(x: &Tensor) -> Result<Tensor> {
+    require_bits(x.dtype())?;
+    flip_bits(x, x.dtype())
+}
+
+pub fn logical_not(x: &Tensor) -> Result<Tensor> {
+    flip_bits(x, DType::Bool)
+}
+
+#[derive(Clone, Copy)]
+struct Shift {
+    left: bool,
+    /// Whether the sign is shifted in from the left.
+    arithmetic: bool,
+    /// The count, if it is one for all elements and less than their bits.
+    uniform: Option<u32>,
+}
+
+/// A count that is negative or at least the width shifts every bit out, as in PyTorch.
+pub fn shift(a: &Tensor, b: &Operand, left: bool) -> Result<Tensor> {
+    let pair = Pair::new(a, b)?;
+    let dtype = pair.dtype;
+    require_bits(dtype)?;
+    require_numbers(dtype)?;
+    let count = if let Operand::Scalar(count) = b {
+        *count
+    } else {
+        Scalar::Number(-1.0)
+    }
+    .to_f64();
+    let uniform = (0.0..8.0 * dtype.width() as f64)
+        .contains(&count)
+        .then_some(count as u32);
+    let shift = Shift {
+        left,
+        arithmetic: !left && dtype.is_signed_int(),
+        uniform,
+    };
+    pair.apply(&|batch| dispatch!(bits, dtype, T => shift_lanes::<T>(batch, shift)))
+}
+
+fn shift_lanes<T: IntLane>(
+    batch: &mut Batch,
+    Shift {
+        left,
+        arithmetic,
+        uniform,
+    }: Shift,
+) {
+    let (zero, top) = (splat(T::zero()), 8 * size_of::<T>() as u32 - 1);
+    let signs = splat(<T as From<bool>>::from(arithmetic));
+    // An arithmetic shift is a logical one with negative values inverted before and after.
+    let inversion = |x: V<T>| zero - (x >> top & signs);
+    match uniform {
+        Some(count) if left => batch.unary::<T>(|x| x << count),
+        Some(count) => batch.unary::<T>(|x| (x ^ inversion(x)) >> count ^ inversion(x)),
+        // Wasm shifts all lanes by one count, so each bit of the counts takes a step.
+        None => batch.binary::<T>(|x, counts| {
+            let mut value = (counts >> (top + 1).ilog2()).simd_eq(zero).select(x ^ inversion(x), zero);
+            seq!(BIT in 0..6 {
+                if const { 8 * size_of::<T>() > 1 << BIT } {
+                    let moved = if left { value << (1u32 << BIT) } else { value >> (1u32 << BIT) };
+                    value = (counts & constant!(T, bits 1 << BIT)).simd_eq(zero).select(value, moved);
+                }
+            });
+            value ^ inversion(x)
+        }),
+    }
+}

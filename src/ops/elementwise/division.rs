@@ -1,0 +1,138 @@
+//! Division to a whole number, and its remainders.
+
+use super::arithmetic::scaling_pair;
+use super::{HEAVY, Pair, float_kernels, require_numbers};
+use crate::dispatch;
+use crate::error::{Result, ensure};
+use crate::simd::math::{only_where, shifter};
+use crate::simd::*;
+use crate::tensor::{Batch, DType, Map, Operand, Tensor};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Division {
+    /// The quotient, rounded down.
+    Floor,
+    /// What that leaves, with the divisor's sign.
+    Remainder,
+    /// What a quotient rounded towards zero leaves, with the dividend's sign.
+    Fmod,
+}
+
+pub fn divide(a: &Tensor, b: &Operand, division: Division) -> Result<Tensor> {
+    let dtype = Pair::dtype_of(a, b);
+    require_numbers(dtype)?;
+    let pair = if division == Division::Floor {
+        scaling_pair(a, b, dtype)
+    } else {
+        Pair::with_dtype(a, b, dtype)
+    }?;
+    if !dtype.is_float() {
+        return divide_integers(&pair, division);
+    }
+    let kernels = match division {
+        Division::Floor => float_kernels!(binary, T => floor_quotient::<T>),
+        Division::Remainder => float_kernels!(binary, T => |a, b| {
+            let left = math::fmod::<T>(a, b);
+            is_opposed::<T>(left, b).select(left + b, left)
+        }),
+        Division::Fmod => float_kernels!(binary, T => math::fmod::<T>),
+    };
+    pair.apply_floats(HEAVY, kernels)
+}
+
+/// Whether a remainder is not zero and has the other sign than its divisor.
+#[inline(always)]
+fn is_opposed<T: FloatLane>(left: V<T>, b: V<T>) -> Mask<T> {
+    let zero = splat(T::zero());
+    left.simd_ne(zero) & (left.simd_lt(zero) ^ b.simd_lt(zero))
+}
+
+/// Python's rule, which agrees with the exact remainder where `floor(a / b)` would not.
+#[inline(always)]
+fn floor_quotient<T: FloatLane>(a: V<T>, b: V<T>) -> V<T> {
+    let (zero, one, left, plain) = (
+        splat(T::zero()),
+        constant!(T, 1.0),
+        math::fmod::<T>(a, b),
+        a / b,
+    );
+    let near = (a - left) / b - only_where::<T>(is_opposed::<T>(left, b), one);
+    let whole =
+        near.floor() + only_where::<T>((near - near.floor()).simd_gt(constant!(T, 0.5)), one);
+    b.simd_eq(zero).select(
+        plain,
+        near.simd_eq(zero).select(zero.copysign(plain), whole),
+    )
+}
+
+fn divide_integers(pair: &Pair, division: Division) -> Result<Tensor> {
+    let dtype = pair.dtype;
+    let (a, b) = (pair.a.cast(dtype)?, pair.b.cast(dtype)?);
+    // Floats hold narrower integers and their quotients exactly, and wasm has no vector division of integers.
+    let (read, computed) = match dtype.width() {
+        8 => (dtype, dtype),
+        4 => (DType::F64, DType::I64),
+        _ => (DType::F32, DType::I32),
+    };
+    let result = Map {
+        inputs: &[(&a, read), (&b, read)],
+        computed,
+        result: dtype,
+        cost: 4,
+    }
+    .run(&|batch| match read {
+        DType::I64 => divide_wide::<i64>(batch, division),
+        DType::U64 => divide_wide::<u64>(batch, division),
+        _ => dispatch!(float, read, T => divide_in_floats::<T>(batch, division)),
+    })?;
+    let has_zero = result.numel() > 0 && b.dense_as(DType::Bool)?.bytes().contains(&0);
+    ensure!(
+        !has_zero,
+        Value,
+        "an integer ({dtype}) cannot be divided by zero; use div(), which gives floats"
+    );
+    Ok(result)
+}
+
+fn divide_in_floats<T: FloatLane>(batch: &mut Batch, division: Division) {
+    batch.binary::<T>(|a, b| {
+        let quotient = if division == Division::Fmod {
+            (a / b).trunc()
+        } else {
+            (a / b).floor()
+        };
+        let whole = if division == Division::Floor {
+            quotient
+        } else {
+            a - quotient * b
+        };
+        let shifter = constant!(T, shifter::<T>());
+        SimdFloat::from_bits((whole + shifter).to_bits() - shifter.to_bits())
+    });
+}
+
+fn divide_wide<T: IntLane + num_traits::WrappingNeg>(batch: &mut Batch, division: Division) {
+    let [a, b]: [&[T]; 2] = [
+        bytemuck::cast_slice(batch.inputs[0]),
+        bytemuck::cast_slice(batch.inputs[1]),
+    ];
+    let zero = T::zero();
+    for ((out, &a), &b) in bytemuck::cast_slice_mut(batch.output)
+        .iter_mut()
+        .zip(a)
+        .zip(b)
+    {
+        // The least integer over -1 wraps. Division by zero is refused afterwards.
+        let (quotient, left) = a
+            .checked_div(&b)
+            .map_or((a.wrapping_neg(), zero), |quotient| {
+                (quotient, a - quotient * b)
+            });
+        let opposed = left != zero && (left < zero) != (b < zero);
+        *out = match division {
+            Division::Floor => quotient - <T as From<bool>>::from(opposed),
+            Division::Remainder if opposed => left + b,
+            _ => left,
+        };
+    }
+}

@@ -1,0 +1,117 @@
+//! Functions of one tensor.
+
+use super::{HEAVY, apply, apply_floats, float_kernels, kernel, require_numbers};
+use crate::error::Result;
+use crate::simd::*;
+use crate::tensor::{DType, Map, Tensor};
+
+/// Functions that give floats: float32 for bool and integers.
+macro_rules! float_functions {
+    ($($name:ident($cost:expr, $T:ident => $function:expr);)+) => {$(
+        pub fn $name(x: &Tensor) -> Result<Tensor> {
+            apply_floats(&[x], x.dtype().or_float(), $cost, float_kernels!(unary, $T => $function))
+        }
+    )+};
+    ($($name:ident)+) => {
+        float_functions!($($name(HEAVY, T => math::$name::<T>);)+);
+    };
+}
+pub(super) use float_functions;
+
+float_functions!(exp expm1 log log1p log2 log10 sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf);
+float_functions! {
+    sqrt(2, T => |x| x.sqrt());
+    rsqrt(4, T => |x| constant!(T, 1.0) / x.sqrt());
+    reciprocal(2, T => |x| constant!(T, 1.0) / x);
+    logit(HEAVY, T => |x| math::log::<T>(x / (constant!(T, 1.0) - x)));
+}
+
+/// The result of a function that leaves every value of this dtype as it is.
+pub(super) fn unchanged(x: &Tensor) -> Result<Tensor> {
+    Ok(x.cast(x.dtype())?.detached())
+}
+
+macro_rules! roundings {
+    ($($name:ident = $method:ident),+) => {$(
+        pub fn $name(x: &Tensor) -> Result<Tensor> {
+            if x.dtype().is_float() { apply_floats(&[x], x.dtype(), 1, float_kernels!(unary, T => |x| x.$method())) } else { unchanged(x) }
+        }
+    )+};
+}
+
+roundings!(
+    floor = floor,
+    ceil = ceil,
+    round = round_ties_even,
+    trunc = trunc
+);
+
+/// Keeps or flips the sign bit of floats of any width, with no conversion.
+fn change_float_sign(x: &Tensor, clear: bool) -> Result<Tensor> {
+    let (dtype, width) = (x.dtype(), x.dtype().width());
+    let sign = U8::from_fn(TOKEN, |byte| if (byte + 1) % width == 0 { 0x80 } else { 0 });
+    let set = if clear { sign } else { splat(0u8) };
+    Map {
+        inputs: &[(x, dtype)],
+        computed: dtype,
+        result: dtype,
+        cost: 1,
+    }
+    .run(&|batch| {
+        let (set, sign) = (set, sign);
+        batch.unary::<u8>(|x| (x | set) ^ sign);
+    })
+}
+
+pub fn abs(x: &Tensor) -> Result<Tensor> {
+    match x.dtype() {
+        dtype if dtype.is_float() => change_float_sign(x, true),
+        dtype if dtype.is_signed_int() => apply(
+            &[x],
+            dtype,
+            1,
+            kernel!(signed, dtype, unary, T => |x| x.abs()),
+        ),
+        _ => unchanged(x),
+    }
+}
+
+pub fn neg(x: &Tensor) -> Result<Tensor> {
+    let dtype = x.dtype();
+    require_numbers(dtype)?;
+    if dtype.is_float() {
+        change_float_sign(x, false)
+    } else {
+        apply(&[x], dtype, 1, kernel!(signed, dtype, unary, T => |x| -x))
+    }
+}
+
+/// NaN gives 0, as in PyTorch.
+pub fn sign(x: &Tensor) -> Result<Tensor> {
+    match x.dtype() {
+        dtype if dtype.is_float() => apply_floats(
+            &[x],
+            dtype,
+            1,
+            float_kernels!(unary, T => |x| {
+                math::only_where::<T>(x.simd_gt(0.0), constant!(T, 1.0)) - math::only_where::<T>(x.simd_lt(0.0), constant!(T, 1.0))
+            }),
+        ),
+        dtype if dtype.is_signed_int() => apply(
+            &[x],
+            dtype,
+            1,
+            kernel!(signed, dtype, unary, T => |x| x.simd_lt(0).to_vector() - x.simd_gt(0).to_vector()),
+        ),
+        dtype => unchanged(&x.cast(DType::Bool)?.cast(dtype)?),
+    }
+}
+
+/// The square of a bool is int64, as in PyTorch.
+pub fn square(x: &Tensor) -> Result<Tensor> {
+    if x.dtype() == DType::Bool {
+        x.cast(DType::I64)
+    } else {
+        super::mul(x, &x.clone().into())
+    }
+}

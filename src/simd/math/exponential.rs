@@ -1,0 +1,121 @@
+//! The exponential and the hyperbolic functions.
+
+use super::*;
+use std::f64::consts::LOG2_E;
+
+/// `x = n ln 2 + r`, with `|r| <= ln 2 / 2`.
+pub(super) struct Reduced<T: FloatLane> {
+    /// `n` plus the exponent bias, in the low bits.
+    shifted: V<T>,
+    pub n: V<T>,
+    /// `x - n * ln2_high`, which is exact.
+    pub r_high: V<T>,
+}
+
+impl<T: FloatLane> Reduced<T> {
+    #[inline(always)]
+    pub fn of(x: V<T>) -> Self {
+        let shifter = constant!(T, shifter::<T>() + exponent_bias::<T>());
+        let shifted = x.mul_add(constant!(T, LOG2_E), shifter);
+        let n = shifted - shifter;
+        Self {
+            shifted,
+            n,
+            r_high: n.mul_add(constant!(T, -ln2_high::<T>()), x),
+        }
+    }
+
+    /// Limits `x` to just past where the exponential, or half of it, becomes 0 or infinite.
+    #[inline(always)]
+    pub fn clamped(x: V<T>) -> Self {
+        Self::of(
+            x.pmax(constant!(T, either::<T>(-105.0, -747.0)))
+                .pmin(constant!(T, either::<T>(90.0, 711.0))),
+        )
+    }
+
+    /// `exp(r) - 1`.
+    #[inline(always)]
+    fn growth(&self) -> V<T> {
+        let r = self.n.mul_add(constant!(T, -ln2_low::<T>()), self.r_high);
+        (r * r).mul_add(series::<T, tables::Exp>(r), r)
+    }
+
+    /// `2^n`, which must be a normal number.
+    #[inline(always)]
+    fn power(shifted: V<T>) -> V<T> {
+        from_bits::<T>(shifted.to_bits() << mantissa_bits::<T>())
+    }
+
+    /// `value * 2^n` in two steps, so that it overflows and underflows properly.
+    #[inline(always)]
+    pub fn scale(&self, value: V<T>) -> V<T> {
+        let near = self
+            .shifted
+            .pmax(constant!(T, shifter::<T>() + 32.0))
+            .pmin(constant!(
+                T,
+                shifter::<T>() + 2.0 * exponent_bias::<T>() - 2.0
+            ));
+        let rest = self.shifted - near + constant!(T, shifter::<T>() + exponent_bias::<T>());
+        value * Self::power(near) * Self::power(rest)
+    }
+}
+
+#[inline(always)]
+pub fn exp<T: FloatLane>(x: V<T>) -> V<T> {
+    let reduced = Reduced::<T>::clamped(x);
+    reduced.scale(reduced.growth() + constant!(T, 1.0))
+}
+
+/// A faster `exp` for `x <= 0`, which gives 0 in place of results that are subnormal or nearly so.
+#[inline(always)]
+pub fn exp_nonpositive<T: FloatLane>(x: V<T>) -> V<T> {
+    // At the bound n is minus the bias, whose power has the bits of 0.
+    let reduced = Reduced::<T>::of(x.pmax(constant!(T, either::<T>(-88.0, -709.0))));
+    (reduced.growth() + constant!(T, 1.0)) * Reduced::<T>::power(reduced.shifted)
+}
+
+#[inline(always)]
+pub fn expm1<T: FloatLane>(x: V<T>) -> V<T> {
+    let reduced = Reduced::<T>::of(
+        x.pmax(constant!(T, -40.0))
+            .pmin(constant!(T, either::<T>(89.0, 710.0))),
+    );
+    // Half the power, as the whole may overflow where the result does not.
+    let half_power = Reduced::<T>::power(reduced.shifted - constant!(T, 1.0));
+    let half = half_power.mul_add(reduced.growth(), half_power - constant!(T, 0.5));
+    with_sign_of::<T>(half + half, x)
+}
+
+#[inline(always)]
+pub fn tanh<T: FloatLane>(x: V<T>) -> V<T> {
+    let a = x.abs().pmin(constant!(T, 20.0));
+    let reduced = Reduced::<T>::of(a + a);
+    let power = Reduced::<T>::power(reduced.shifted);
+    let growth = power.mul_add(reduced.growth(), power - constant!(T, 1.0));
+    with_sign_of::<T>(growth / (growth + constant!(T, 2.0)), x)
+}
+
+/// `exp(|x|) / 2` and `exp(-|x|) / 2`.
+#[inline(always)]
+fn halves<T: FloatLane>(x: V<T>) -> (V<T>, V<T>) {
+    let (reduced, half) = (Reduced::<T>::clamped(x.abs()), constant!(T, 0.5));
+    let rising = reduced.scale(reduced.growth().mul_add(half, half));
+    (rising, constant!(T, 0.25) / rising)
+}
+
+#[inline(always)]
+pub fn sinh<T: FloatLane>(x: V<T>) -> V<T> {
+    let (rising, falling) = halves::<T>(x);
+    x.abs().simd_lt(constant!(T, 1.0)).select(
+        odd_series::<T, tables::Sinh>(x),
+        with_sign_of::<T>(rising - falling, x),
+    )
+}
+
+#[inline(always)]
+pub fn cosh<T: FloatLane>(x: V<T>) -> V<T> {
+    let (rising, falling) = halves::<T>(x);
+    rising + falling
+}

@@ -1,0 +1,133 @@
+//! Elementary functions of whole vectors, each written once for float32 and float64. docs/numerics.md gives the errors.
+
+mod activation;
+mod exponential;
+mod logarithm;
+mod power;
+mod tables;
+mod trigonometric;
+
+pub use activation::{erf, gelu, gelu_tanh, log_sigmoid, sigmoid, silu, softplus};
+pub use exponential::{cosh, exp, exp_nonpositive, expm1, sinh, tanh};
+pub use logarithm::{acosh, asinh, atanh, log, log1p, log2, log10};
+pub use power::{fmod, hypot, pow};
+pub use trigonometric::{acos, asin, atan, atan2, cos, sin, sin_cos, tan};
+
+use super::*;
+use seq_macro::seq;
+
+/// The unsigned integer vector with the lanes of `V<T>`.
+type Bits<T> = <V<T> as SimdFloat<Token>>::Bits;
+
+const fn is_double<T>() -> bool {
+    size_of::<T>() == 8
+}
+
+/// The first for float32 and the second for float64.
+const fn either<T>(single: f64, double: f64) -> f64 {
+    if is_double::<T>() { double } else { single }
+}
+
+const fn mantissa_bits<T>() -> u32 {
+    if is_double::<T>() { 52 } else { 23 }
+}
+
+const fn exponent_bias<T>() -> f64 {
+    either::<T>(127.0, 1023.0)
+}
+
+/// Adding this rounds a small float to an integer, which the sum's low bits hold in two's complement.
+pub const fn shifter<T>() -> f64 {
+    (3u64 << (mantissa_bits::<T>() - 1)) as f64
+}
+
+/// ln 2 in two parts, of which the first times an exponent is exact.
+const fn ln2_high<T>() -> f64 {
+    either::<T>(0.693_359_375, f64::from_bits(0x3fe6_2e42_fee0_0000))
+}
+
+const fn ln2_low<T>() -> f64 {
+    either::<T>(
+        std::f64::consts::LN_2 - 0.693_359_375,
+        1.908_214_929_270_587_7e-10,
+    )
+}
+
+#[inline(always)]
+fn from_bits<T: FloatLane>(bits: Bits<T>) -> V<T> {
+    SimdFloat::from_bits(bits)
+}
+
+#[inline(always)]
+fn sign_bit<T: FloatLane>(x: V<T>) -> Bits<T> {
+    x.to_bits() & constant!(T, -0.0).to_bits()
+}
+
+/// `magnitude`, which is not negative, with the sign of `x`.
+#[inline(always)]
+fn with_sign_of<T: FloatLane>(magnitude: V<T>, x: V<T>) -> V<T> {
+    from_bits::<T>(magnitude.to_bits() | sign_bit::<T>(x))
+}
+
+/// `x` where `mask` is true, else 0.
+#[inline(always)]
+pub fn only_where<T: FloatLane>(mask: Mask<T>, x: V<T>) -> V<T> {
+    (mask.to_vector().to_bytes() & x.to_bytes()).bitcast()
+}
+
+/// Clears the low `BITS` bits of the mantissa, so that products with the result can be exact.
+#[inline(always)]
+fn shortened<const BITS: u32>(x: F64) -> F64 {
+    F64::from_bits(x.to_bits() & constant!(f64, bits !0 << BITS).to_bits())
+}
+
+/// A function of float64 vectors applied to either type.
+#[inline(always)]
+fn in_double<T: FloatLane>(a: V<T>, b: V<T>, f: impl Fn(F64, F64) -> F64) -> V<T> {
+    if is_double::<T>() {
+        return f(a.bitcast(), b.bitcast()).bitcast();
+    }
+    let (a, b) = (a.bitcast::<F32>().widen(), b.bitcast::<F32>().widen());
+    f(a.0, b.0).narrow(f(a.1, b.1)).bitcast()
+}
+
+/// A polynomial for each precision.
+trait Series {
+    const SINGLE: &[f64];
+    const DOUBLE: &[f64];
+}
+
+/// `place` counts from the highest power.
+const fn coefficient<T, S: Series>(place: usize) -> Option<f64> {
+    let all = if is_double::<T>() {
+        S::DOUBLE
+    } else {
+        S::SINGLE
+    };
+    if place < all.len() {
+        Some(all[place])
+    } else {
+        None
+    }
+}
+
+#[inline(always)]
+fn series<T: FloatLane, S: Series>(x: V<T>) -> V<T> {
+    const fn or_zero(value: Option<f64>) -> f64 {
+        if let Some(value) = value { value } else { 0.0 }
+    }
+    let mut sum = constant!(T, or_zero(coefficient::<T, S>(0)));
+    seq!(PLACE in 1..24 {
+        if const { coefficient::<T, S>(PLACE).is_some() } {
+            sum = sum.mul_add(x, constant!(T, or_zero(coefficient::<T, S>(PLACE))));
+        }
+    });
+    sum
+}
+
+/// `s + s^3 P(s^2)`.
+#[inline(always)]
+fn odd_series<T: FloatLane, S: Series>(s: V<T>) -> V<T> {
+    let square = s * s;
+    (s * square).mul_add(series::<T, S>(square), s)
+}

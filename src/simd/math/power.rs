@@ -1,0 +1,123 @@
+//! `pow`, `hypot` and `fmod`.
+
+use super::exponential::Reduced;
+use super::logarithm::{is_ordinary, log_near_one, or_special, split, split_normal};
+use super::*;
+use std::f64::consts::LN_2;
+
+/// `a^y` for float32 values, for which float64 has precision to spare.
+#[inline(never)]
+fn single_power(a: F64, y: F64) -> F64 {
+    let (exponent, f) = split_normal::<f64>(a);
+    exp::<f64>(
+        y * or_special::<f64>(
+            a,
+            exponent.mul_add(constant!(f64, LN_2), log_near_one::<f64>(f)),
+        ),
+    )
+}
+
+/// A sum and what rounding it lost. `large` is zero or the larger in magnitude.
+#[inline(always)]
+fn exact_sum(large: F64, small: F64) -> (F64, F64) {
+    let sum = large + small;
+    (sum, large - sum + small)
+}
+
+/// `ln a` as a part of 26 bits and the rest, together good to about 2^-65.
+#[inline(always)]
+fn extended_log(a: F64) -> (F64, F64) {
+    let (exponent, f) = split::<f64>(a);
+    let (two, third) = (constant!(f64, 2.0), constant!(f64, 1.0 / 3.0));
+    // atanh(f / (2 + f)) = atanh(s) + atanh(d), where s is short enough for its cube to be exact.
+    let s = shortened::<36>(f / (f + two));
+    let f_high = shortened::<26>(f);
+    let d = (f - (s + s) - s * f_high - s * (f - f_high)) / (f + two - s * f);
+    let (square, cube) = (s * s, s * s * s);
+    let cubic = shortened::<26>(cube * third);
+    let tail = (cube - (cubic + cubic + cubic) + d * d * d) * third
+        + d
+        + cube * square * series::<f64, tables::AtanhTail>(square);
+    let (near, near_lost) = exact_sum(s, cubic);
+    let (whole, whole_lost) = exact_sum(exponent * constant!(f64, ln2_high::<f64>()), near + near);
+    let low = (tail + near_lost) * two + whole_lost + exponent * constant!(f64, ln2_low::<f64>());
+    let high = shortened::<27>(whole + low);
+    (high, whole - high + low)
+}
+
+/// `a^y`, rounded once, so that exact powers come out exact.
+#[inline(always)]
+fn double_power(a: F64, y: F64) -> F64 {
+    let (log_high, log_low) = extended_log(a);
+    let y_high = shortened::<27>(y);
+    let rough = y * or_special::<f64>(a, log_high);
+    let in_range = is_ordinary::<f64>(a) & rough.abs().simd_lt(constant!(f64, 750.0));
+    let reduced = Reduced::<f64>::clamped(in_range.select(y_high * log_high, rough));
+    let low = only_where::<f64>(in_range, (y - y_high) * log_high + y * log_low)
+        - reduced.n * constant!(f64, ln2_low::<f64>());
+    let (r, r_lost) = exact_sum(reduced.r_high, low);
+    let (linear, linear_lost) = exact_sum(constant!(f64, 1.0), r);
+    reduced.scale(
+        linear
+            + (r * r).mul_add(
+                series::<f64, tables::Exp>(r),
+                r_lost.mul_add(linear, linear_lost),
+            ),
+    )
+}
+
+#[inline(always)]
+pub fn pow<T: FloatLane>(x: V<T>, y: V<T>) -> V<T> {
+    let (a, zero, one) = (x.abs(), splat(T::zero()), constant!(T, 1.0));
+    let magnitude = if is_double::<T>() {
+        in_double::<T>(a, y, double_power)
+    } else {
+        in_double::<T>(a, y, single_power)
+    };
+    let (whole, half) = (y.trunc().simd_eq(y), y * constant!(T, 0.5));
+    let magnitude =
+        (y.simd_eq(zero) | x.simd_eq(one) | a.simd_eq(one) & whole).select(one, magnitude);
+    let signed = with_sign_of::<T>(
+        magnitude,
+        only_where::<T>(whole & half.trunc().simd_ne(half), x),
+    );
+    (is_ordinary::<T>(-x) & !whole).select(constant!(T, f64::NAN), signed)
+}
+
+#[inline(always)]
+pub fn hypot<T: FloatLane>(a: V<T>, b: V<T>) -> V<T> {
+    let (a, b, infinity) = (a.abs(), b.abs(), constant!(T, f64::INFINITY));
+    // Scaling by a power of two is exact and keeps the squares in range.
+    let larger = a
+        .pmax(b)
+        .pmax(constant!(T, either::<T>(1e-30, 1e-290)))
+        .pmin(constant!(T, either::<T>(1e30, 1e290)));
+    let (unit, one) = (
+        larger.to_bits() & infinity.to_bits(),
+        constant!(T, 1.0).to_bits(),
+    );
+    let inverse = from_bits::<T>(one + one - unit);
+    let (x, y) = (a * inverse, b * inverse);
+    (a.simd_eq(infinity) | b.simd_eq(infinity))
+        .select(infinity, x.mul_add(x, y * y).sqrt() * from_bits::<T>(unit))
+}
+
+/// The exact remainder of magnitudes.
+#[inline(never)]
+fn magnitude_remainder(a: F64, b: F64) -> F64 {
+    let quotient = (a / b).trunc();
+    if (quotient.simd_lt(constant!(f64, (1 << 24) as f64)) & (a + b).simd_lt(constant!(f64, 1e308)))
+        .any_false()
+    {
+        return load(&[a[0] % b[0], a[1] % b[1]]);
+    }
+    let b_high = shortened::<27>(b);
+    let remainder = a - quotient * b_high - quotient * (b - b_high);
+    // The division may have rounded up to a whole number.
+    remainder + only_where::<f64>(remainder.simd_lt(splat(0f64)), b)
+}
+
+#[inline(always)]
+pub fn fmod<T: FloatLane>(a: V<T>, b: V<T>) -> V<T> {
+    with_sign_of::<T>(in_double::<T>(a.abs(), b.abs(), magnitude_remainder), a)
+}
