@@ -1,7 +1,7 @@
 //! Division to a whole number, and its remainders.
 
 use super::arithmetic::scaling_pair;
-use super::{HEAVY, Pair, float_kernels, require_numbers};
+use super::{HEAVY, Pair, float_kernels};
 use crate::dispatch;
 use crate::error::{Result, ensure};
 use crate::simd::math::{only_where, shifter};
@@ -20,7 +20,6 @@ pub enum Division {
 
 pub fn divide(a: &Tensor, b: &Operand, division: Division) -> Result<Tensor> {
     let dtype = Pair::dtype_of(a, b);
-    require_numbers(dtype)?;
     let pair = if division == Division::Floor {
         scaling_pair(a, b, dtype)
     } else {
