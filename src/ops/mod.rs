@@ -7,6 +7,7 @@ pub mod elementwise;
 pub mod index;
 pub mod mask;
 pub mod matmul;
+pub mod norm;
 pub mod print;
 pub mod random;
 pub mod reduce;

@@ -7,6 +7,7 @@ mod elementwise;
 mod index;
 mod mask;
 mod matmul;
+mod norm;
 pub mod quant;
 mod read;
 mod reduce;
@@ -29,6 +30,7 @@ pub static FAMILIES: &[(&str, &[Entry])] = &[
     ("mask", mask::ENTRIES),
     ("quant", quant::ENTRIES),
     ("matmul", matmul::ENTRIES),
+    ("norm", norm::ENTRIES),
     ("read", read::ENTRIES),
     ("reduce", reduce::ENTRIES),
     ("view", view::ENTRIES),

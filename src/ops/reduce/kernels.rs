@@ -3,6 +3,7 @@
 use super::monoid::Monoid;
 use crate::simd::*;
 use crate::tensor::{DType, Element};
+use seq_macro::seq;
 
 /// The most elements in a row of [`along`]. 16-bit values cannot overflow 32 bits within it.
 pub const LONGEST_ROW: usize = 1 << 15;
@@ -150,28 +151,22 @@ unsafe fn along<S: Step>(block: &Block) {
             );
             while at != groups_end {
                 let chain_end = at.add(groups_end.offset_from_unsigned(at).min(CHAIN * group));
-                let mut subtotal = identity;
+                // Four subtotals, because the compiler turns a tree of integer additions into one slow chain.
+                seq!(I in 0..4 { let mut subtotal~I = identity; });
                 while at != chain_end {
-                    macro_rules! tree {
-                        ($place:literal) => {
-                            step.terms(at.add($place * per), center, 0)
-                        };
-                        ($a:literal $b:literal $c:literal $d:literal) => {
-                            combine(combine(tree!($a), tree!($b)), combine(tree!($c), tree!($d)))
-                        };
-                    }
-                    let first = tree!(0 1 2 3);
-                    subtotal = combine(
-                        subtotal,
+                    seq!(I in 0..4 {
+                        let mut terms = step.terms(at.add(I * per), center, 0);
                         if S::LIGHT {
-                            combine(first, tree!(4 5 6 7))
-                        } else {
-                            first
-                        },
-                    );
+                            terms = combine(terms, step.terms(at.add((I + 4) * per), center, 0));
+                        }
+                        subtotal~I = combine(subtotal~I, terms);
+                    });
                     at = at.add(group);
                 }
-                total = combine(total, subtotal);
+                total = combine(
+                    total,
+                    combine(combine(subtotal0, subtotal1), combine(subtotal2, subtotal3)),
+                );
             }
             while at != end {
                 total = combine(total, step.terms(at, center, 0));
@@ -202,7 +197,7 @@ unsafe fn fold_lanes<M: Monoid>(vectors: *mut M::Value, mut count: usize) {
     }
 }
 
-/// One result for each column. Rows are streamed four at a time, which prefetchers follow.
+/// One result for each column. Rows are streamed a few at a time, which prefetchers follow.
 #[inline(never)]
 unsafe fn across<S: Step>(block: &Block) {
     let (step, combine) = (S::new(block), S::Monoid::combine);
@@ -241,6 +236,10 @@ unsafe fn across<S: Step>(block: &Block) {
                     row += $count;
                 }
             };
+        }
+        if const { S::LIGHT && size_of::<S::Input>() == size_of::<Value<S>>() } {
+            accumulate!(8, a 0 b 1 c 2 d 3 e 4 f 5 g 6 h 7 =>
+                combine(combine(combine(a, b), combine(c, d)), combine(combine(e, f), combine(g, h))));
         }
         accumulate!(4, a 0 b 1 c 2 d 3 => combine(combine(a, b), combine(c, d)));
         accumulate!(1, a 0 => a);

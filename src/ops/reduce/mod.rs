@@ -6,6 +6,7 @@ mod in_place;
 mod kernels;
 mod monoid;
 mod plan;
+pub mod rows;
 mod scan;
 mod statistics;
 mod steps;
@@ -13,7 +14,7 @@ mod totals;
 
 pub use extremes::{Extreme, extreme, position, truth};
 pub use scan::{running_extreme, running_product, running_sum};
-pub use statistics::{computed_norm, log_sum_exp, norm, variance};
+pub use statistics::{computed_norm, log_sum_exp, moments, norm, variance};
 pub use totals::{mean, product, sum};
 
 use crate::error::Result;
@@ -24,7 +25,7 @@ use engine::Reduction;
 #[derive(Clone, Copy)]
 pub struct Over {
     /// One bit for each dim.
-    dims: u32,
+    dims: u64,
     keepdim: bool,
 }
 
@@ -32,7 +33,7 @@ impl Over {
     /// An empty list means every dim.
     pub fn new(x: &Tensor, dims: &[isize], keepdim: bool) -> Result<Self> {
         let dims = match dims {
-            [] => u32::MAX,
+            [] => u64::MAX,
             _ => resolve_dims(dims, x.rank())?
                 .iter()
                 .fold(0, |bits, dim| bits | 1 << dim),
@@ -40,12 +41,20 @@ impl Over {
         Ok(Self { dims, keepdim })
     }
 
+    /// `first` and every later dim.
+    pub fn dims_from(first: usize) -> Self {
+        Self {
+            dims: u64::MAX << first,
+            keepdim: false,
+        }
+    }
+
     fn reduces(self, dim: usize) -> bool {
         self.dims >> dim & 1 == 1
     }
 
     /// How many elements go into each result.
-    fn count(self, x: &Tensor) -> usize {
+    pub fn count(self, x: &Tensor) -> usize {
         let sizes = x.shape().iter().enumerate();
         sizes
             .map(|(dim, &size)| if self.reduces(dim) { size } else { 1 })

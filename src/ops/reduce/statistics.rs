@@ -9,18 +9,9 @@ use super::totals::{divide, float_sum, summing};
 use super::{Extreme, Over, Reduction};
 use crate::dispatch;
 use crate::error::{Result, ensure};
+use crate::simd::math::{exp, log, pow};
 use crate::simd::*;
 use crate::tensor::{DType, Tensor};
-
-fn exp<T: FloatLane>(x: V<T>) -> V<T> {
-    V::<T>::from_fn(TOKEN, |lane| x[lane].exp())
-}
-fn log<T: FloatLane>(x: V<T>) -> V<T> {
-    V::<T>::from_fn(TOKEN, |lane| x[lane].ln())
-}
-fn pow<T: FloatLane>(x: V<T>, p: V<T>) -> V<T> {
-    V::<T>::from_fn(TOKEN, |lane| x[lane].powf(p[lane]))
-}
 
 /// The sums of squared distances from `centers`, in their dtype.
 fn squared_distances(x: &Tensor, over: Over, centers: &Tensor) -> Result<Tensor> {
@@ -45,18 +36,24 @@ fn is_imprecise(means: &[f32], squares: &[f32], count: usize) -> bool {
         .any(|(&mean, &square)| square < mean * mean * least_spread || square == f32::INFINITY)
 }
 
-/// `var`, or with `root` `std`. Two passes, because a sum of squares cancels.
-pub fn variance(x: &Tensor, over: Over, correction: f64, root: bool) -> Result<Tensor> {
-    let (result, count) = (x.dtype().or_float(), over.count(x));
-    let mut dtype = result.compute();
-    let mut squares = loop {
+/// The means and the sums of squared distances from them, in float32 or float64.
+/// Two passes, because a sum of squares cancels.
+pub fn moments(x: &Tensor, over: Over) -> Result<[Tensor; 2]> {
+    let (mut dtype, count) = (x.dtype().or_float().compute(), over.count(x));
+    loop {
         let means = float_sum(x, over, dtype, count as f64)?;
         let squares = squared_distances(x, over, &means)?;
         if dtype == DType::F64 || !is_imprecise(means.values(), squares.values(), count) {
-            break squares;
+            return Ok([means, squares]);
         }
         dtype = DType::F64;
-    };
+    }
+}
+
+/// `var`, or with `root` `std`.
+pub fn variance(x: &Tensor, over: Over, correction: f64, root: bool) -> Result<Tensor> {
+    let (result, count) = (x.dtype().or_float(), over.count(x));
+    let [_, mut squares] = moments(x, over)?;
     let freedom = count as f64 - correction;
     divide(
         &mut squares,

@@ -109,18 +109,17 @@ where
 
 step!(
     /// Sums of four neighbouring bytes.
-    ByteQuads<T>, 2
+    ByteQuads<T>, 1
 );
 
 impl<T: Element> ByteQuads<T> {
-    /// Shifts, because the widening additions make engines fetch a constant each time.
     #[inline(always)]
     fn add_neighbours(self, bytes: U8) -> I32 {
-        let [low, ones] = self.0;
+        let [ones] = self.0;
         let pairs: I16 = if T::DTYPE == i8::DTYPE {
             bytes.bitcast::<I8>().pairwise_widening_add()
         } else {
-            ((bytes & low).bitcast::<U16>() + (bytes.bitcast::<U16>() >> 8)).bitcast()
+            bytes.pairwise_widening_add().bitcast()
         };
         pairs.pairwise_dot_product(ones.bitcast::<I16>())
     }
@@ -132,7 +131,7 @@ impl<T: Element> Step for ByteQuads<T> {
     const ELEMENTS: usize = 16;
     const LIGHT: bool = true;
     reads!(
-        |_| Self([constant(0x00ff_00ff), constant(0x0001_0001)], PhantomData),
+        |_| Self([constant(0x0001_0001)], PhantomData),
         |constants, at, _, _| Self(constants, PhantomData).add_neighbours(load_at(at))
     );
     masks_elements!();

@@ -9,7 +9,7 @@ use crate::dispatch;
 use crate::error::{Result, ensure};
 use crate::quant;
 use crate::simd::*;
-use crate::tensor::{DType, MAX_RANK, Tensor};
+use crate::tensor::{DType, Tensor};
 
 /// The default dtype of a sum or a product.
 pub(super) fn total_dtype(dtype: DType) -> DType {
@@ -70,10 +70,12 @@ pub(super) fn float_sum(x: &Tensor, over: Over, dtype: DType, divisor: f64) -> R
         DType::F64 => stored.width() <= 4 && !stored.is_float(),
         _ => false,
     };
-    let reduced: [bool; MAX_RANK] = std::array::from_fn(|dim| over.reduces(dim));
-    let packed = (dtype == DType::F32 && x.is_quantized())
-        .then(|| quant::partial_sums(x, &reduced[..x.rank()]))
-        .flatten();
+    let packed = if dtype == DType::F32 && x.is_quantized() {
+        let reduced: Vec<bool> = (0..x.rank()).map(|dim| over.reduces(dim)).collect();
+        quant::partial_sums(x, &reduced)
+    } else {
+        None
+    };
     let x = packed.as_ref().unwrap_or(x);
     let mut sums = summing(if exact { stored } else { dtype })
         .run(x, over)?

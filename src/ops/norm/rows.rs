@@ -1,0 +1,230 @@
+//! Softmax and norms of dense rows, on one thread and with no heap. A slice holds any number of rows of `len`.
+
+use crate::ops::reduce::rows::{BATCH, Results};
+use crate::simd::{math, *};
+use crate::tensor::{BLOCK, Element};
+
+pub trait Real: FloatLane + Element {}
+impl<T: FloatLane + Element> Real for T {}
+
+/// Writes `f` of each vector of a row, which also gets the vector's place. `from` and `to` may be the same.
+///
+/// # Safety
+/// Both rows have `len` elements, as have the rows that `f` reads with [`read`].
+#[inline(always)]
+unsafe fn map_row<T: Real>(
+    from: *const T,
+    to: *mut T,
+    len: usize,
+    f: impl Fn(V<T>, usize) -> V<T>,
+) {
+    unsafe {
+        // The last vector overlaps the one before it, so it is read before that one is written.
+        let last = len.saturating_sub(T::LANES);
+        let tail = f(read(from, last, len), last);
+        let mut at = 0;
+        while at < last {
+            store_at(to.add(at), f(load_at(from.add(at)), at));
+            at += T::LANES;
+        }
+        if len < T::LANES {
+            crate::tensor::copy::copy_run(
+                tail.as_slice().as_ptr().cast(),
+                to.cast(),
+                len * size_of::<T>(),
+            );
+        } else {
+            store_at(to.add(last), tail);
+        }
+    }
+}
+
+/// The vector at `at` in a row, or all of a shorter row.
+#[inline(always)]
+unsafe fn read<T: Real>(row: *const T, at: usize, len: usize) -> V<T> {
+    #[cold]
+    #[inline(never)]
+    fn padded(row: &[u8]) -> U8 {
+        U8::from_fn(TOKEN, |byte| row[byte % row.len()])
+    }
+    unsafe {
+        if len < T::LANES {
+            padded(std::slice::from_raw_parts(row.cast(), len * size_of::<T>())).bitcast()
+        } else {
+            load_at(row.add(at))
+        }
+    }
+}
+
+/// Writes `exp(x - shift)`. No `x` is above its shift.
+#[inline(never)]
+unsafe fn exponentials<T: Real>(from: *const T, to: *mut T, len: usize, shift: T) {
+    let shift = splat(shift);
+    unsafe {
+        map_row(
+            from,
+            to,
+            len,
+            #[inline(always)]
+            |x, _| math::exp_nonpositive::<T>(x - shift),
+        );
+    }
+}
+
+/// Writes `(x - center) * scale + shift`.
+#[inline(never)]
+unsafe fn rescale<T: Real>(from: *const T, to: *mut T, len: usize, [center, scale, shift]: [T; 3]) {
+    let (center, scale, shift) = (splat(center), splat(scale), splat(shift));
+    unsafe {
+        map_row(
+            from,
+            to,
+            len,
+            #[inline(always)]
+            |x, _| (x - center) * scale + shift,
+        )
+    };
+}
+
+/// The elements in a batch of rows that stays in the nearest cache.
+fn batch_len(len: usize) -> usize {
+    (BLOCK / len).clamp(1, BATCH) * len
+}
+
+/// # Safety
+/// `from` has as many elements as `to`, and is either the same slice or apart from it.
+unsafe fn softmax_rows<T: Real>(from: *const T, to: *mut [T], len: usize, logarithm: bool) {
+    if len == 0 {
+        return;
+    }
+    let (total, to) = (to.len() - to.len() % len, to.cast::<T>());
+    let (mut maxima, mut sums) = (Results::uninit(), Results::uninit());
+    for start in (0..total).step_by(batch_len(len)) {
+        let count = batch_len(len).min(total - start);
+        unsafe {
+            let (from, to) = (from.add(start), to.add(start));
+            let maxima = maxima.maxima(std::slice::from_raw_parts(from, count), len);
+            for (row, &max) in maxima.iter().enumerate() {
+                exponentials(from.add(row * len), to.add(row * len), len, max);
+            }
+            let sums = sums.sums(std::slice::from_raw_parts(to, count), len);
+            for (row, (&max, &sum)) in maxima.iter().zip(sums.iter()).enumerate() {
+                let (from, to) = (from.add(row * len), to.add(row * len));
+                if logarithm {
+                    rescale(
+                        from,
+                        to,
+                        len,
+                        [max, T::one(), -math::log::<T>(splat(sum))[0]],
+                    );
+                } else {
+                    rescale(to, to, len, [T::zero(), sum.recip(), T::zero()]);
+                }
+            }
+        }
+    }
+}
+
+pub fn softmax<T: Real>(values: &mut [T], len: usize) {
+    let values: *mut [T] = values;
+    // SAFETY: one slice is both.
+    unsafe { softmax_rows(values.cast(), values, len, false) };
+}
+
+/// Writes the softmax of `x`, or its `logarithm`, to `out`.
+pub fn softmax_into<T: Real>(x: &[T], len: usize, logarithm: bool, out: &mut [T]) {
+    // SAFETY: two slices of one length.
+    unsafe { softmax_rows(x[..out.len()].as_ptr(), out, len, logarithm) };
+}
+
+/// The largest value, or NaN. The row is not empty.
+pub fn max<T: Real>(row: &[T]) -> T {
+    Results::uninit().maxima(row, row.len())[0]
+}
+
+/// The row is not empty.
+pub fn sum<T: Real>(row: &[T]) -> T {
+    Results::uninit().sums(row, row.len())[0]
+}
+
+/// Replaces each value, none of which is above `shift`, by `exp(value - shift)`, and sums those.
+pub fn exp_shifted<T: Real>(row: &mut [T], shift: T) -> T {
+    if row.is_empty() {
+        return T::zero();
+    }
+    let at = row.as_mut_ptr();
+    // SAFETY: one row is both.
+    unsafe { exponentials(at, at, row.len(), shift) };
+    sum(row)
+}
+
+pub fn layer_norm<T: Real>(
+    x: &[T],
+    len: usize,
+    weight: Option<&[T]>,
+    bias: Option<&[T]>,
+    eps: T,
+    out: &mut [T],
+) {
+    standardize(x, len, true, [weight, bias], eps, out);
+}
+
+pub fn rms_norm<T: Real>(x: &[T], len: usize, weight: Option<&[T]>, eps: T, out: &mut [T]) {
+    standardize(x, len, false, [weight, None], eps, out);
+}
+
+/// Divides rows by their root mean square, after taking off their mean if `centered`, and applies a weight and a bias.
+#[inline(never)]
+pub fn standardize<T: Real>(
+    x: &[T],
+    len: usize,
+    centered: bool,
+    affine: [Option<&[T]>; 2],
+    eps: T,
+    out: &mut [T],
+) {
+    let Some(count) = num_traits::cast::<usize, T>(len).filter(|_| len > 0) else {
+        return;
+    };
+    let [weight, bias] = affine.map(|row| row.map(|row| row[..len].as_ptr()));
+    let (mut sums, mut squares) = (Results::uninit(), Results::uninit());
+    let zeros = [T::zero(); BATCH];
+    for (x, out) in x.chunks(batch_len(len)).zip(out.chunks_mut(batch_len(len))) {
+        let means = if centered {
+            let sums = sums.sums(x, len);
+            sums.iter_mut().for_each(|sum| *sum = *sum / count);
+            &*sums
+        } else {
+            &zeros
+        };
+        let statistics = means
+            .iter()
+            .zip(squares.squared_distances(x, len, means).iter());
+        for ((x, out), (&mean, &squares)) in x
+            .chunks_exact(len)
+            .zip(out.chunks_exact_mut(len))
+            .zip(statistics)
+        {
+            let (mean, scale) = (splat(mean), splat((squares / count + eps).sqrt().recip()));
+            // SAFETY: all four rows have `len` elements.
+            unsafe {
+                map_row(
+                    x.as_ptr(),
+                    out.as_mut_ptr(),
+                    len,
+                    #[inline(always)]
+                    |x, at| {
+                        let mut y = (x - mean) * scale;
+                        if let Some(weight) = weight {
+                            y *= read(weight, at, len);
+                        }
+                        if let Some(bias) = bias {
+                            y += read(bias, at, len);
+                        }
+                        y
+                    },
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,162 @@
+// Reductions, scans, sorts and norms against plain loops, at sizes on both sides of each block boundary.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { full, scope, tensor } from "./support/library.mjs";
+
+const scoped = (name, body) => test(name, () => scope(body));
+
+/** Whole numbers in `least..least + span`, the same on every run. */
+function draw(count, least, span) {
+  let state = count;
+  return Float64Array.from({ length: count }, () => {
+    state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
+    return least + Math.floor((state / 2 ** 32) * span);
+  });
+}
+
+/** The lines of a row-major `[rows, cols]` matrix along `dim`. */
+function linesOf(values, [rows, cols], dim) {
+  if (dim === 1) return Array.from({ length: rows }, (_, row) => values.subarray(row * cols, (row + 1) * cols));
+  return Array.from({ length: cols }, (_, col) => new Float64Array(rows).map((_, row) => values[row * cols + col]));
+}
+
+const numbers = (t) => t.to("float64").data();
+const total = (line) => line.reduce((a, b) => a + b, 0);
+const largest = (line) => line.reduce((a, b) => Math.max(a, b));
+
+function assertNear(got, want, tolerance, what) {
+  assert.equal(got.length, want.length, what);
+  const wrong = got.findIndex((value, i) => !(Math.abs(value - want[i]) <= tolerance * (1 + Math.abs(want[i]))));
+  assert.equal(wrong, -1, `${what}: [${wrong}] is ${got[wrong]}, not ${want[wrong]}`);
+}
+
+const SHAPES = [
+  [1, 70001],
+  [2, 32769],
+  [3, 4097],
+  [65, 1025],
+  [513, 17],
+  [1031, 33],
+  [9001, 3],
+  [8192, 2],
+];
+
+for (const dtype of ["uint8", "int8", "int16", "uint32", "int64", "float16", "bfloat16", "float32", "float64"]) {
+  scoped(`${dtype} sums, extremes and scans cross every block`, () => {
+    for (const shape of SHAPES) {
+      const values = draw(shape[0] * shape[1], dtype.startsWith("u") ? 0 : -100, 201);
+      const x = tensor(values, { shape }).to(dtype);
+      const sumDtype = dtype.endsWith("float16") ? "float32" : undefined;
+      for (const dim of shape[0] === 1 ? [1] : [0, 1]) {
+        const lines = linesOf(values, shape, dim);
+        const what = `${shape} over ${dim}`;
+        assertNear(numbers(x.sum(dim, { dtype: sumDtype })), lines.map(total), 0, `sum of ${what}`);
+        const positions = lines.map((line) => line.indexOf(largest(line)));
+        assertNear(numbers(x.argmax(dim)), positions, 0, `argmax of ${what}`);
+        const running = x.cumsum(dim, { dtype: sumDtype });
+        assertNear(numbers(running.select(dim, -1)), lines.map(total), 0, `cumsum of ${what}`);
+      }
+    }
+  });
+}
+
+scoped("the narrow accumulators hold the widest values", () => {
+  const widest = { uint8: 255, int8: -128, uint16: 65535, int16: -32768, uint32: 2 ** 32 - 1, int32: -(2 ** 31) };
+  for (const [dtype, value] of Object.entries(widest)) {
+    const x = full([4096, 40], value, { dtype });
+    assert.equal(x.sum().item(), value * x.numel, dtype);
+    assert.deepEqual(x.sum(0).toArray(), Array(40).fill(value * 4096), dtype);
+  }
+});
+
+scoped("float sums stay accurate along every dim", () => {
+  const x = full([2 ** 24], 0.1);
+  for (const [shape, dims] of [
+    [[-1], [0]],
+    [[-1, 2], [0]],
+    [[-1, 256], [0]],
+    [[2, -1, 4], [1]],
+    [
+      [-1, 2, 64],
+      [0, 2],
+    ],
+  ]) {
+    const means = x.reshape(shape).mean(dims).data();
+    assertNear(means, Array(means.length).fill(0.1), 1e-7, `${shape} over ${dims}`);
+  }
+});
+
+scoped("float16 sums keep subnormals and infinities", () => {
+  const rows = [Array(19).fill(2 ** -24), [...Array(18).fill(-1), Infinity], [-Infinity, ...Array(18).fill(65504)]];
+  const x = tensor(rows, { dtype: "float16" });
+  const want = [19 * 2 ** -24, Infinity, -Infinity];
+  assert.deepEqual(x.sum(1).toArray(), want);
+  assert.deepEqual(x.transpose(0, 1).contiguous().sum(0).toArray(), want);
+  assert.equal(x.select(0, 0).sum().item(), want[0]);
+});
+
+scoped("one element anywhere decides any, all and argmax", () => {
+  const shape = [300, 701];
+  for (const place of [0, 4096, 32768, 131073, 300 * 701 - 1]) {
+    const values = new Float32Array(300 * 701);
+    values[place] = 1;
+    const x = tensor(values, { shape });
+    assert.deepEqual([x.any().item(), x.eq(0).all().item(), x.argmax().item()], [true, false, place]);
+    assert.equal(x.transpose(0, 1).argmax().item(), (place % 701) * 300 + Math.floor(place / 701));
+    assert.equal(x.flip([0, 1]).argmax().item(), x.numel - 1 - place);
+  }
+});
+
+scoped("a variance far below its mean survives", () => {
+  const values = draw(1001, 2 ** 23, 3);
+  const mean = total(values) / values.length;
+  const want = total(values.map((value) => (value - mean) ** 2)) / 1000;
+  assertNear(tensor(values).to("float32").var().data(), [want], 1e-6, "var");
+  assert.equal(full([1001], 0.1).std().item(), 0);
+});
+
+scoped("sort and topk are stable for any spread of keys", () => {
+  for (const len of [96, 97, 5003]) {
+    const lines = {
+      random: draw(len, -1e6, 2e6),
+      ties: draw(len, 0, 3),
+      rising: new Float64Array(len).map((_, i) => i),
+      // Values that differ only in the bits that a 32-bit key cannot hold beside an outlier.
+      close: draw(len, 2 ** 40, 500).fill(-(2 ** 52), 7, 8),
+    };
+    for (const [name, line] of Object.entries(lines)) {
+      const order = Array.from(line.keys()).sort((i, j) => line[j] - line[i]);
+      for (const dtype of name === "close" ? ["float64", "int64"] : ["float32", "int32", "float64", "int64"]) {
+        const x = tensor(line).to(dtype);
+        const what = `${len} ${name} ${dtype}`;
+        assert.deepEqual(x.argsort(0, { descending: true }).toArray(), order, what);
+        for (const k of [1, 9, len >> 2]) assert.deepEqual(x.topk(k).indices.toArray(), order.slice(0, k), what);
+      }
+    }
+  }
+});
+
+scoped("softmax and layerNorm cross every batch of rows", () => {
+  for (const shape of [...SHAPES, [131, 5], [131, 1]]) {
+    const values = draw(shape[0] * shape[1], -4, 9);
+    const lines = linesOf(values, shape, 1);
+    const logarithms = lines.flatMap((line) => {
+      const shift = Math.log(total(line.map(Math.exp)));
+      return Array.from(line, (value) => value - shift);
+    });
+    const weight = draw(shape[1], 1, 3);
+    const normalized = lines.flatMap((line) => {
+      const mean = total(line) / line.length;
+      const spread = Math.sqrt(total(line.map((value) => (value - mean) ** 2)) / line.length + 1e-5);
+      return Array.from(line, (value, i) => ((value - mean) / spread) * weight[i]);
+    });
+    for (const dtype of ["int8", "float32", "float64"]) {
+      const x = tensor(values, { shape }).to(dtype);
+      const what = `${shape} ${dtype}`;
+      assertNear(numbers(x.logSoftmax(1)), logarithms, 1e-6, `logSoftmax of ${what}`);
+      assertNear(numbers(x.softmax(1)).map(Math.log), logarithms, 1e-6, `softmax of ${what}`);
+      const got = x.layerNorm([shape[1]], { weight: tensor(weight) });
+      assertNear(numbers(got), normalized, 1e-5, `layerNorm of ${what}`);
+    }
+  }
+});
