@@ -84,7 +84,14 @@ for (const [dtype, format] of Object.entries(FORMATS)) {
     // Exponents that carry each base over the whole range of results, where an error in the logarithm counts most.
     const bases = x.map((value) => Math.abs(value) || 2).map((base) => (base === 1 ? 2 : base));
     const exponents = bases.map((base) => (signed(random()) * format.most) / Math.log2(base));
-    check(t, "pow", dtype, [bases, exponents], Math.pow);
+    // V8's own pow is hundreds of ULP off for exponents past 2^31, so it cannot judge those.
+    const judged = exponents.map((exponent) => (Math.abs(exponent) < 2 ** 31 ? exponent : exponent % 2 ** 31));
+    check(t, "pow", dtype, [bases, judged], Math.pow);
+    if (dtype === "float64") {
+      // From C's pow.
+      const inputs = [Float64Array.of(1.0000002030259492), Float64Array.of(3475507118.225708)];
+      check(t, "pow", dtype, inputs, () => 2.7927350415073918e306);
+    }
   });
 
   test(`${dtype} fmod is exact`, () => {

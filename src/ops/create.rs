@@ -1,6 +1,7 @@
 //! Tensors made from a rule.
 
 use crate::error::{Result, ensure, fail};
+use crate::simd::*;
 use crate::tensor::{self, BLOCK, DType, Element, Layout, Scalar, Scratch, Tensor};
 
 pub fn full(shape: &[usize], value: Scalar, dtype: DType) -> Result<Tensor> {
@@ -45,6 +46,17 @@ pub(super) fn generate<T: Element>(
     Ok(tensor)
 }
 
+/// `origin + stride * index` for each index from `first` on.
+fn ramp(values: &mut [f64], origin: f64, stride: f64, first: f64) {
+    let (mut indices, two) = (load(&[first, first + 1.0]), constant!(f64, 2.0));
+    let (pairs, rest) = values.as_chunks_mut::<2>();
+    for pair in pairs {
+        store(pair, indices * stride + origin);
+        indices += two;
+    }
+    rest.fill(indices[0] * stride + origin);
+}
+
 /// Refuses a whole number that an integer dtype cannot hold.
 pub(super) fn require_fit(value: i128, dtype: DType) -> Result<()> {
     let exact = (i64::MIN.into()..=u64::MAX.into()).contains(&value);
@@ -81,10 +93,7 @@ pub fn arange(start: Scalar, end: Scalar, step: Scalar, dtype: DType) -> Result<
     let count = steps.ceil() as usize;
     if dtype.is_float() {
         return generate::<f64>(&[count], dtype, &mut |at, values| {
-            values
-                .iter_mut()
-                .zip(at as i32..)
-                .for_each(|(value, index)| *value = first + stride * f64::from(index));
+            ramp(values, first, stride, at as f64);
         });
     }
     let (Some(first), Some(stride)) = (start.to_int(), step.to_int()) else {
@@ -122,13 +131,15 @@ pub fn linspace(start: Scalar, end: Scalar, steps: usize, dtype: DType) -> Resul
         .filter(|stride| stride.is_finite())
         .unwrap_or(last / intervals - first / intervals);
     let mut tensor = generate::<f64>(&[steps], dtype, &mut |at, values| {
-        for (value, index) in values.iter_mut().zip(at..) {
-            *value = if index < steps / 2 {
-                first + stride * index as f64
-            } else {
-                last - stride * (steps - 1 - index) as f64
-            };
-        }
+        // Each half counts from its own end.
+        let (early, late) = values.split_at_mut((steps / 2).saturating_sub(at).min(values.len()));
+        ramp(early, first, stride, at as f64);
+        ramp(
+            late,
+            last,
+            stride,
+            (at + early.len() + 1) as f64 - steps as f64,
+        );
     })?;
     let mut elements = tensor.bytes_mut().chunks_exact_mut(dtype.width());
     for (element, value) in [(elements.next(), start), (elements.next_back(), end)] {

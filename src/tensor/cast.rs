@@ -32,7 +32,7 @@ pub fn convert(from: DType, source: &[u8], to: DType, target: &mut [u8]) {
         );
         return unsafe { copy_run(output.as_ptr().cast(), target.as_mut_ptr(), target.len()) };
     }
-    for_each_whole_groups(count, BLOCK, &mut |start, len| {
+    for (start, len) in whole_groups(count) {
         convert_groups(
             from,
             &source[start * from.width()..],
@@ -40,22 +40,19 @@ pub fn convert(from: DType, source: &[u8], to: DType, target: &mut [u8]) {
             &mut target[start * to.width()..],
             len,
         );
-    });
+    }
 }
 
-/// Covers at least one group's worth of elements with runs of whole groups, the last overlapping the one before.
-pub(super) fn for_each_whole_groups(
-    count: usize,
-    longest: usize,
-    run: &mut dyn FnMut(usize, usize),
-) {
+/// The starts and lengths of runs of whole groups, at most a block each, that cover one group's worth of elements or
+/// more. The last run overlaps the one before it.
+#[inline(always)]
+pub(super) fn whole_groups(count: usize) -> impl Iterator<Item = (usize, usize)> {
     let mut done = 0;
-    while done < count {
+    std::iter::from_fn(move || {
         let start = done.min(count - GROUP);
-        let len = ((count - start) / GROUP * GROUP).min(longest);
-        run(start, len);
-        done = start + len;
-    }
+        let len = ((count - start) / GROUP * GROUP).min(BLOCK);
+        (std::mem::replace(&mut done, start + len) < count).then_some((start, len))
+    })
 }
 
 fn convert_groups(from: DType, source: &[u8], to: DType, target: &mut [u8], count: usize) {

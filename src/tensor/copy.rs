@@ -211,7 +211,17 @@ unsafe fn copy_lanes<T: Lane>(
             match from.col_stride {
                 0 if vectors => {
                     let value = splat(*source);
-                    each_vector!(col < cols => store_at(target.offset(col), value));
+                    // Past a few cache lines, the engine's copy of what is already there is the faster fill.
+                    let seeded = if cols > 128 * lanes { 32 * lanes } else { cols };
+                    each_vector!(col < seeded => store_at(target.offset(col), value));
+                    let mut done = seeded;
+                    while done < cols {
+                        let len = done.min(cols - done).min(1024 * lanes);
+                        target
+                            .offset(done)
+                            .copy_from_nonoverlapping(target, len as usize);
+                        done += len;
+                    }
                 }
                 -1 if vectors => {
                     each_vector!(col < cols => store_at(target.offset(col), load_at(source.offset(1 - lanes - col)).reverse()));

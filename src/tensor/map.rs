@@ -1,9 +1,10 @@
 //! Runs an element-wise kernel over broadcast operands of any layout, dtype and storage.
 
-use super::cast::{GROUP, for_each_whole_groups};
+use super::cast::{GROUP, whole_groups};
 use super::copy::{Grid, copy_grid_shared, copy_run};
 use super::{
-    DType, Layout, Plan, Region, Scratch, Shape, Tensor, broadcast_shapes, checked_numel, convert,
+    BLOCK, DType, Layout, Plan, Region, Scratch, Shape, Tensor, broadcast_shapes, checked_numel,
+    convert,
 };
 use crate::error::Result;
 use crate::parallel::{self, Disjoint};
@@ -102,35 +103,51 @@ pub struct Map<'a> {
     pub cost: usize,
 }
 
-/// Elements in one kernel call when nothing passes through scratch memory; short enough for the engine to
-/// switch to optimized code within a first large call.
-const DIRECT_RUN: usize = 1 << 14;
-
 impl Map<'_> {
     /// As in PyTorch, the result's dims lie in memory in the order of the first full-sized input's.
     pub fn run(&self, kernel: Kernel) -> Result<Tensor> {
-        let first = self.inputs[0].0;
-        let mut direct = self.computed == self.result;
-        let mut inputs: [&[u8]; MAX_INPUTS] = [&[]; MAX_INPUTS];
-        for (bytes, &(input, dtype)) in inputs.iter_mut().zip(self.inputs) {
-            match input.dense_bytes() {
-                Some(dense) if input.dtype() == dtype && input.shape().iter().eq(first.shape()) => {
-                    *bytes = dense
-                }
-                _ => direct = false,
-            }
-        }
-        if !direct {
+        if self.computed != self.result {
             return self.run_tiled(kernel);
         }
-        let mut result = Tensor::uninit(self.result, first.shape())?;
+        let mut shape = self.inputs[0].0.shape();
+        let mut runs = [Run::UNUSED; MAX_INPUTS];
+        let mut scratches = [Scratch::uninit(), Scratch::uninit(), Scratch::uninit()];
+        if shape.is_empty() {
+            shape = self.inputs[self.inputs.len().min(2) - 1].0.shape();
+        }
+        // Dense operands of one shape, and scalars, need no plan.
+        for ((run, scratch), &(input, dtype)) in
+            runs.iter_mut().zip(&mut scratches).zip(self.inputs)
+        {
+            let width = dtype.width();
+            *run = match input.dense_bytes() {
+                Some(bytes) if input.dtype() == dtype && input.shape().iter().eq(shape) => Run {
+                    bytes,
+                    width,
+                    step: width,
+                },
+                _ if input.rank() == 0 => {
+                    let len = shape.iter().product::<usize>().min(BLOCK);
+                    let bytes = scratch.take(len * width);
+                    input.read_region(&Region::line(input.layout().offset, len, 0), dtype, bytes);
+                    Run {
+                        bytes,
+                        width,
+                        step: 0,
+                    }
+                }
+                _ => return self.run_tiled(kernel),
+            };
+        }
+        let mut result = Tensor::uninit(self.result, shape)?;
         let width = self.result.width();
         parallel::rows(result.bytes_mut(), width, self.cost, &|start, output| {
-            self.call(kernel, &inputs, start, output)
+            call(kernel, &runs, start, output, width)
         });
         Ok(result)
     }
 
+    #[inline(never)]
     fn run_tiled(&self, kernel: Kernel) -> Result<Tensor> {
         let mut shape = Shape::new();
         for (input, _) in self.inputs {
@@ -175,11 +192,16 @@ impl Map<'_> {
         let width = self.result.width();
         for tile in tiles {
             let [target, regions @ ..] = &plan.tile(tile);
-            let mut inputs: [&[u8]; MAX_INPUTS] = [&[]; MAX_INPUTS];
+            let mut inputs = [Run::UNUSED; MAX_INPUTS];
             for (operand, (reader, &(input, dtype))) in
                 readers.iter_mut().zip(self.inputs).enumerate()
             {
-                inputs[operand] = reader.read(input, &regions[operand], dtype);
+                let (bytes, width) = (reader.read(input, &regions[operand], dtype), dtype.width());
+                inputs[operand] = Run {
+                    bytes,
+                    width,
+                    step: width,
+                };
             }
             let len = target.len();
             // SAFETY: tiles do not overlap, here and below.
@@ -189,10 +211,10 @@ impl Map<'_> {
                 converted.take(len * width)
             };
             if self.computed == self.result {
-                self.call(kernel, &inputs, 0, finished);
+                call(kernel, &inputs, 0, finished, width);
             } else {
                 let computed = computed.take(len * self.computed.width());
-                self.call(kernel, &inputs, 0, computed);
+                call(kernel, &inputs, 0, computed, self.computed.width());
                 convert(self.computed, computed, self.result, finished);
             }
             if !target.is_dense() {
@@ -211,46 +233,85 @@ impl Map<'_> {
             }
         }
     }
+}
 
-    /// Fills `output`, of any length, from the inputs' elements from `start` on.
-    fn call(&self, kernel: Kernel, inputs: &[&[u8]; MAX_INPUTS], start: usize, output: &mut [u8]) {
-        let width = self.computed.width();
-        let count = output.len() / width;
-        let part = |from: usize, len: usize| {
-            let mut parts = *inputs;
-            for (part, (_, dtype)) in parts.iter_mut().zip(self.inputs) {
-                *part = &part[(start + from) * dtype.width()..][..len * dtype.width()];
-            }
-            parts
-        };
-        if count >= GROUP {
-            return for_each_whole_groups(count, DIRECT_RUN, &mut |from, len| {
-                kernel(&mut Batch {
-                    inputs: part(from, len),
-                    output: &mut output[from * width..][..len * width],
-                });
-            });
-        }
-        let mut padded = [[0u64; GROUP]; MAX_INPUTS + 1];
-        let [padded_output, padded_inputs @ ..] = &mut padded;
-        let mut inputs = part(0, count);
-        for ((input, padded), (_, dtype)) in inputs.iter_mut().zip(padded_inputs).zip(self.inputs) {
-            // SAFETY: under one group of any dtype fits the padded arrays, here and below.
-            unsafe { copy_run(input.as_ptr(), padded.as_mut_ptr().cast(), input.len()) };
-            *input = &bytemuck::bytes_of(padded)[..GROUP * dtype.width()];
-        }
+/// An input's elements, of `width` bytes each.
+#[derive(Clone, Copy)]
+struct Run<'a> {
+    bytes: &'a [u8],
+    width: usize,
+    /// `width`, or 0 for a scalar, whose one block of copies serves every position.
+    step: usize,
+}
+
+impl<'a> Run<'a> {
+    const UNUSED: Self = Self {
+        bytes: &[],
+        width: 0,
+        step: 0,
+    };
+
+    #[inline(always)]
+    fn part(&self, start: usize, len: usize) -> &'a [u8] {
+        &self.bytes[start * self.step..][..len * self.width]
+    }
+}
+
+/// Fills `output`, with any number of elements of `width` bytes, from the inputs' elements from `start` on.
+///
+/// The kernel gets a block at a time, which also lets the engine switch to optimized code within a first large call.
+fn call(
+    kernel: Kernel,
+    [a, b, c]: &[Run; MAX_INPUTS],
+    start: usize,
+    output: &mut [u8],
+    width: usize,
+) {
+    let count = output.len() >> width.trailing_zeros();
+    if count < GROUP {
+        return call_padded(kernel, [a, b, c], start, output, width);
+    }
+    for (from, len) in whole_groups(count) {
+        let inputs = [
+            a.part(start + from, len),
+            b.part(start + from, len),
+            c.part(start + from, len),
+        ];
         kernel(&mut Batch {
             inputs,
-            output: &mut bytemuck::bytes_of_mut(padded_output)[..GROUP * width],
+            output: &mut output[from * width..][..len * width],
         });
-        unsafe {
-            copy_run(
-                padded_output.as_ptr().cast(),
-                output.as_mut_ptr(),
-                output.len(),
-            )
-        };
     }
+}
+
+#[inline(never)]
+fn call_padded(
+    kernel: Kernel,
+    runs: [&Run; MAX_INPUTS],
+    start: usize,
+    output: &mut [u8],
+    width: usize,
+) {
+    let mut padded = [[0u64; GROUP]; MAX_INPUTS + 1];
+    let [padded_output, padded_inputs @ ..] = &mut padded;
+    let mut inputs: [&[u8]; MAX_INPUTS] = [&[]; MAX_INPUTS];
+    for ((input, padded), run) in inputs.iter_mut().zip(padded_inputs).zip(runs) {
+        let part = run.part(start, output.len() / width);
+        // SAFETY: under one group of any dtype fits the padded arrays, here and below.
+        unsafe { copy_run(part.as_ptr(), padded.as_mut_ptr().cast(), part.len()) };
+        *input = &bytemuck::bytes_of(padded)[..GROUP * run.width];
+    }
+    kernel(&mut Batch {
+        inputs,
+        output: &mut bytemuck::bytes_of_mut(padded_output)[..GROUP * width],
+    });
+    unsafe {
+        copy_run(
+            padded_output.as_ptr().cast(),
+            output.as_mut_ptr(),
+            output.len(),
+        )
+    };
 }
 
 /// Hands out regions of one tensor as dense runs of one dtype: in place if it can, else through scratch memory.
@@ -273,7 +334,7 @@ impl Reader {
         }
     }
 
-    /// At most [`BLOCK`](super::BLOCK) elements. Every call must pass the same tensor and dtype.
+    /// At most [`BLOCK`] elements. Every call must pass the same tensor and dtype.
     pub fn read<'a>(&'a mut self, tensor: &'a Tensor, region: &Region, dtype: DType) -> &'a [u8] {
         if let Some(bytes) = tensor.borrow_region(region, dtype) {
             return bytes;

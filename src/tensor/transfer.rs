@@ -1,9 +1,9 @@
 //! Copies whole tensors: making them dense, converting them, and writing one into part of another.
 
 use super::copy::{Grid, copy_grid_shared};
-use super::{BLOCK, DType, Layout, Plan, Scratch, Tensor};
+use super::{BLOCK, DType, Layout, Plan, Region, Scratch, Tensor};
 use crate::error::Result;
-use crate::parallel::Disjoint;
+use crate::parallel::{self, Disjoint};
 
 /// Elements in a tile of a copy that needs no scratch memory.
 const DIRECT_TILE: usize = 8 * BLOCK;
@@ -45,6 +45,16 @@ impl Tensor {
         }
         let dtype = self.dtype();
         let width = dtype.width();
+        if to.is_contiguous() && from.is_contiguous() {
+            let target = &mut self.bytes_mut()[to.offset * width..][..to.numel() * width];
+            return parallel::rows(target, width, 1, &|start, part| {
+                source.read_region(
+                    &Region::line(from.offset + start, part.len() / width, 1),
+                    dtype,
+                    part,
+                );
+            });
+        }
         let stored = source.storage_bytes().filter(|_| source.dtype() == dtype);
         let plan = Plan::with_tile_size(
             &[to, from],

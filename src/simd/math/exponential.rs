@@ -64,16 +64,32 @@ impl<T: FloatLane> Reduced<T> {
 
 #[inline(always)]
 pub fn exp<T: FloatLane>(x: V<T>) -> V<T> {
-    let reduced = Reduced::<T>::clamped(x);
-    reduced.scale(reduced.growth() + constant!(T, 1.0))
+    #[inline(never)]
+    fn extreme<T: FloatLane>(x: V<T>) -> V<T> {
+        let reduced = Reduced::<T>::clamped(x);
+        reduced.scale(reduced.growth() + constant!(T, 1.0))
+    }
+    // The two paths give the same bits where both apply.
+    let moderate = x.abs().simd_lt(constant!(T, either::<T>(87.0, 708.0)));
+    if moderate.all_true() {
+        exp_normal::<T>(x)
+    } else {
+        extreme::<T>(x)
+    }
+}
+
+/// `exp` where the result is a normal number.
+#[inline(always)]
+fn exp_normal<T: FloatLane>(x: V<T>) -> V<T> {
+    let reduced = Reduced::<T>::of(x);
+    (reduced.growth() + constant!(T, 1.0)) * Reduced::<T>::power(reduced.shifted)
 }
 
 /// A faster `exp` for `x <= 0`, which gives 0 in place of results that are subnormal or nearly so.
 #[inline(always)]
 pub fn exp_nonpositive<T: FloatLane>(x: V<T>) -> V<T> {
     // At the bound n is minus the bias, whose power has the bits of 0.
-    let reduced = Reduced::<T>::of(x.pmax(constant!(T, either::<T>(-88.0, -709.0))));
-    (reduced.growth() + constant!(T, 1.0)) * Reduced::<T>::power(reduced.shifted)
+    exp_normal::<T>(x.pmax(constant!(T, either::<T>(-88.0, -709.0))))
 }
 
 #[inline(always)]

@@ -97,31 +97,56 @@ trait Series {
     const DOUBLE: &[f64];
 }
 
-/// `place` counts from the highest power.
-const fn coefficient<T, S: Series>(place: usize) -> Option<f64> {
-    let all = if is_double::<T>() {
+const fn terms<T, S: Series>() -> &'static [f64] {
+    if is_double::<T>() {
         S::DOUBLE
     } else {
         S::SINGLE
-    };
-    if place < all.len() {
-        Some(all[place])
-    } else {
-        None
     }
 }
 
+/// The coefficient of a power, which is 0 past the last.
+const fn coefficient<T, S: Series>(power: usize) -> f64 {
+    let all = terms::<T, S>();
+    if power < all.len() {
+        all[all.len() - 1 - power]
+    } else {
+        0.0
+    }
+}
+
+/// Evaluates four terms at a time side by side, because Horner's single chain leaves most of a core idle.
 #[inline(always)]
 fn series<T: FloatLane, S: Series>(x: V<T>) -> V<T> {
-    const fn or_zero(value: Option<f64>) -> f64 {
-        if let Some(value) = value { value } else { 0.0 }
+    // The part for the powers from `$low` on, plus `$factor` times that from `$high` on, if there are any.
+    macro_rules! join {
+        ($low:expr, $factor:expr, $high:expr, $from:expr) => {
+            if const { terms::<T, S>().len() > $from } {
+                $high.mul_add($factor, $low)
+            } else {
+                $low
+            }
+        };
     }
-    let mut sum = constant!(T, or_zero(coefficient::<T, S>(0)));
-    seq!(PLACE in 1..24 {
-        if const { coefficient::<T, S>(PLACE).is_some() } {
-            sum = sum.mul_add(x, constant!(T, or_zero(coefficient::<T, S>(PLACE))));
+    macro_rules! two_terms {
+        ($power:expr) => {
+            join!(
+                constant!(T, coefficient::<T, S>($power)),
+                x,
+                constant!(T, coefficient::<T, S>($power + 1)),
+                $power + 1
+            )
+        };
+    }
+    let square = x * x;
+    let mut sum = x;
+    seq!(FROM_TOP in 0..6 {{
+        const POWER: usize = 4 * (5 - FROM_TOP);
+        if const { terms::<T, S>().len() > POWER } {
+            let four_terms = join!(two_terms!(POWER), square, two_terms!(POWER + 2), POWER + 2);
+            sum = join!(four_terms, square * square, sum, POWER + 4);
         }
-    });
+    }});
     sum
 }
 
