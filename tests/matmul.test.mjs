@@ -178,7 +178,7 @@ test("every half survives reordering and multiplies exactly", () => {
         );
         const weight = fromBytes(bits, { dtype, shape: [2 * limit, 2] });
         const expected = weight.select(1, 0).to("float32").data();
-        for (const rows of [1, 13]) {
+        for (const rows of [1, 49]) {
           const out = tensor([1, 1]).expand([rows, 2]).linear(weight);
           assertValues(out.select(0, rows - 1), expected, `${dtype} below ${limit}`);
         }
@@ -198,7 +198,7 @@ test("a row of linear does not depend on the rows beside it", () => {
           randn([outputs], { seed: 5 }),
         ];
         const all = x.linear(weight, bias);
-        for (const rows of [1, 2, 3, 5, 12, 13]) {
+        for (const rows of [1, 2, 3, 5, 21, 49]) {
           assert.deepEqual(
             x
               .slice(0, 9, 9 + rows)

@@ -18,11 +18,10 @@ pub(super) fn suits(geometry: &Geometry) -> bool {
     let [deep, high, wide] = &geometry.dims;
     let compact = |dim: &Dim| dim.stride <= 8 && dim.reach(1) <= 2048;
     let small_kernel = compact(high) && compact(wide) && high.reach(1) * wide.reach(1) <= 4096;
-    geometry.inputs == 1
-        && geometry.outputs <= 4
-        && deep.input == 1
-        && deep.is_pointwise()
-        && small_kernel
+    // A single channel would leave three lanes idle.
+    let channels =
+        geometry.inputs == 1 && geometry.outputs <= 4 && geometry.groups * geometry.outputs > 1;
+    channels && deep.input == 1 && deep.is_pointwise() && small_kernel
 }
 
 /// A weight of four channels, and how many pixels into the window it applies.
@@ -66,6 +65,11 @@ pub(super) fn run(convolution: &Convolution, out: &mut [f32]) -> Result<()> {
     let windows = planes.div_ceil(4) * row_pieces * col_pieces;
     let step = windows.div_ceil(tasks_for(2 * geometry.work()));
 
+    let sweep_row = match (wide.kernel, wide.dilation, wide.stride) {
+        (3, 1, 1) => sweep_row::<3, 1>,
+        (3, 1, 2) => sweep_row::<3, 2>,
+        _ => sweep_row::<1, 0>,
+    };
     let out = Disjoint::new(out);
     try_tasks(windows.div_ceil(step), &|task| {
         let mut window = Buffer::<Pixel>::uninit(high.reach(row_step) * pitch)?;
@@ -111,7 +115,8 @@ pub(super) fn run(convolution: &Convolution, out: &mut [f32]) -> Result<()> {
                     window,
                 );
                 for row in 0..rows.len() {
-                    sweep.row(
+                    sweep_row(
+                        &sweep,
                         window.as_ptr().add(row * high.stride * pitch),
                         row * wide.output,
                     );
@@ -130,25 +135,46 @@ struct Sweep<'a> {
     targets: [*mut f32; 4],
 }
 
-impl Sweep<'_> {
-    /// Computes one row of outputs from the window's pixels at `line`, and writes it from element `at` of the targets.
-    #[inline(never)]
-    unsafe fn row(&self, line: *const Pixel, at: usize) {
-        let (stride, last) = (self.stride, self.cols.saturating_sub(4));
-        let mut next = 0;
-        while next < self.cols {
-            // The last four overlap the ones before.
-            let col = next.min(last);
-            let mut sums = seq!(_ in 0..4 { [#(load(&self.start),)*] });
-            unsafe {
-                let first = line.add(col * stride);
-                for tap in self.taps {
-                    let (weight, pixel) = (load(&tap.weight), first.add(tap.offset));
-                    seq!(I in 0..4 { sums[I] = load_at(pixel.add(usize::wrapping_mul(I, stride)).cast::<f32>()).mul_add(weight, sums[I]); });
-                }
-                store_pixels(self.targets, at + col, sums, self.cols);
+/// Computes one row of outputs from the window's pixels at `line`, and writes it from element `at` of the targets.
+///
+/// `TAPS` neighbouring taps share their loads, which needs a known `STRIDE`; 0 stands for any.
+#[inline(never)]
+unsafe fn sweep_row<const TAPS: usize, const STRIDE: usize>(
+    sweep: &Sweep,
+    line: *const Pixel,
+    at: usize,
+) {
+    let Sweep {
+        taps,
+        cols,
+        targets,
+        ..
+    } = *sweep;
+    let (stride, last) = (
+        if STRIDE == 0 { sweep.stride } else { STRIDE },
+        cols.saturating_sub(4),
+    );
+    let mut next = 0;
+    while next < cols {
+        // The last four overlap the ones before.
+        let col = next.min(last);
+        let mut sums = seq!(_ in 0..4 { [#(load(&sweep.start),)*] });
+        unsafe {
+            let first = line.add(col * stride);
+            for taps in taps.as_chunks::<TAPS>().0 {
+                let pixels = first.add(taps[0].offset);
+                seq!(TAP in 0..3 {
+                    if let Some(tap) = taps.get(usize::min(TAP, TAPS)) {
+                        let weight = load(&tap.weight);
+                        seq!(I in 0..4 {
+                            let pixel = pixels.add(usize::wrapping_mul(I, stride)).add(TAP);
+                            sums[I] = load_at(pixel.cast::<f32>()).mul_add(weight, sums[I]);
+                        });
+                    }
+                });
             }
-            next += 4;
+            store_pixels(targets, at + col, sums, cols);
         }
+        next += 4;
     }
 }

@@ -6,6 +6,7 @@
 use super::Convolution;
 use super::geometry::{Dim, Geometry};
 use crate::error::Result;
+use crate::tensor::copy::{Grid, copy_grid};
 use crate::tensor::{Layout, Tensor};
 
 /// How far apart the taps of one phase are.
@@ -38,18 +39,12 @@ pub(super) fn run(convolution: &Convolution, out: &mut Tensor) -> Result<()> {
         high.output,
         wide.output,
     ]);
-    let stored = Layout::contiguous(&[
-        groups,
-        inputs,
-        outputs,
-        deep.kernel,
-        high.kernel,
-        wide.kernel,
-    ]);
-    let whole_kernel = Layout {
+    let whole_kernel = Layout::contiguous(&[deep.kernel, high.kernel, wide.kernel]);
+    let stored = Layout {
         offset: weight.layout().offset,
-        ..stored.transposed(1, 2)
+        ..Layout::contiguous(&[groups, inputs, outputs, geometry.taps()])
     };
+    let weight = &weight.with_layout(stored.permuted(&[0, 2, 3, 1])).dense()?;
 
     let phases = geometry.dims.map(|dim| tap_step(&dim).min(dim.kernel));
     if phases != geometry.dims.map(|dim| dim.stride) {
@@ -86,7 +81,7 @@ pub(super) fn run(convolution: &Convolution, out: &mut Tensor) -> Result<()> {
                 continue 'phases;
             }
             let output = (dim.output - first_output).div_ceil(dim.stride);
-            kernel = kernel.sliced(3 + number, last_tap, taps, -(step as isize));
+            kernel = kernel.sliced(number, last_tap, taps, -(step as isize));
             target = target.sliced(2 + number, first_output, output, stride);
             let dilation = dim.dilation / (dim.stride / step);
             *dim = Dim {
@@ -98,7 +93,7 @@ pub(super) fn run(convolution: &Convolution, out: &mut Tensor) -> Result<()> {
                 padding: landing.div_euclid(stride),
             };
         }
-        let weight = &weight.with_layout(kernel).dense()?;
+        let weight = &gather_filters(weight, &kernel)?;
         let plain = Convolution {
             geometry: part,
             weight,
@@ -113,4 +108,36 @@ pub(super) fn run(convolution: &Convolution, out: &mut Tensor) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Makes `[outputs, inputs, taps..]` of some `taps` of a weight that is stored as `[outputs, all taps, inputs]`.
+/// A general copy would be slow on such short dims.
+fn gather_filters(weight: &Tensor, taps: &Layout) -> Result<Tensor> {
+    let (outputs, inputs, count) = (
+        weight.shape()[0] * weight.shape()[1],
+        weight.shape()[3],
+        taps.numel(),
+    );
+    let mut filters = Tensor::uninit(weight.dtype(), &[outputs, inputs, count])?;
+    for tap in 0..count {
+        let from = Grid {
+            offset: taps.offset_of(tap) * inputs,
+            ..Grid::dense(weight.shape()[2] * inputs)
+        };
+        let to = Grid {
+            offset: tap,
+            row_stride: (inputs * count) as isize,
+            col_stride: count as isize,
+        };
+        copy_grid(
+            weight.dtype().width(),
+            weight.bytes(),
+            from,
+            filters.bytes_mut(),
+            to,
+            outputs,
+            inputs,
+        );
+    }
+    Ok(filters)
 }

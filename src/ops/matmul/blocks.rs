@@ -3,9 +3,10 @@
 //! Every method is `unsafe` for one reason: the task's `out` must hold its rows and columns, for it alone.
 
 use super::kernels::{Block, Dots, HalfScale, PANEL_BYTES};
-use super::operand::{Source, corner};
-use super::product::{Blocking, Start, Task};
+use super::operand::{Source, corner, fetch};
+use super::product::{Blocking, Product, Start, Task};
 use crate::error::Result;
+use crate::tensor::Axis;
 use crate::tensor::copy::{Grid, copy_grid_shared};
 use std::ops::Range;
 
@@ -86,41 +87,108 @@ impl Task<'_> {
         }
     }
 
+    /// All the task's rows, with the operands still to be found.
+    #[inline(always)]
+    fn block(&self, cols: usize, depth: usize) -> Block {
+        Block {
+            a: std::ptr::null(),
+            a_stride: 0,
+            b: std::ptr::null(),
+            b_stride: 0,
+            panel_stride: PANEL_BYTES,
+            c: self.out,
+            c_stride: self.product.out_stride * self.product.dtype.width(),
+            rows: self.rows.len(),
+            cols,
+            depth,
+            accumulate: false,
+            half: HalfScale::default(),
+        }
+    }
+
+    /// The columns from the end of `cols` to the end of a panel.
+    #[inline(always)]
+    fn spare(&self, cols: &Range<usize>) -> usize {
+        cols.len().wrapping_neg()
+            & if self.product.dtype.width() == 4 {
+                7
+            } else {
+                3
+            }
+    }
+
+    /// Computes `count` steps of `axis` if each is one block that is read in place, as in a batch of small matrices.
+    #[inline(never)]
+    pub unsafe fn repeat_in_place(&self, blocking: &Blocking, axis: &Axis, count: usize) -> bool {
+        let Product {
+            dtype,
+            a,
+            mut b,
+            depth,
+            start,
+            ..
+        } = self.product;
+        let (width, all_depth, spare) = (dtype.width(), 0..depth, self.spare(&self.cols));
+        let first = (
+            a.in_place(width, &self.rows, &all_depth, 0),
+            b.in_place(width, &all_depth, &self.cols, spare),
+        );
+        let ((Some(a_rows), Some(b_rows)), Start::Zero) = (first, start) else {
+            return false;
+        };
+        b.grid.offset = b
+            .grid
+            .offset
+            .wrapping_add_signed((count - 1) as isize * axis.strides[1]);
+        let one_block = blocking.b_in_place
+            && depth <= blocking.depth_step
+            && self.cols.len() <= blocking.col_step;
+        if !one_block || b.in_place(width, &all_depth, &self.cols, spare).is_none() {
+            return false;
+        }
+        let mut block = self.block(self.cols.len(), depth);
+        ((block.a, block.a_stride), (block.b, block.b_stride)) = (a_rows, b_rows);
+        block.c = self.out_at(self.rows.start, self.cols.start);
+        let step = |operand: usize| axis.strides[operand] * width as isize;
+        for _ in 0..count {
+            unsafe {
+                if blocking.tiny {
+                    (self.kernels.tiny)(&block)
+                } else {
+                    self.kernels.tiles.multiply(&block)
+                }
+            }
+            (block.a, block.b, block.c) = (
+                block.a.wrapping_offset(step(0)),
+                block.b.wrapping_offset(step(1)),
+                block.c.wrapping_offset(step(2)),
+            );
+        }
+        true
+    }
+
     /// A block of `b` waits in the L2 cache while the rows of `a` go by, each few of them staying in L1.
     #[inline(never)]
     pub unsafe fn by_tiles(&mut self, blocking: &Blocking) -> Result<()> {
         let (dtype, all_depth) = (self.product.dtype, 0..self.product.depth);
         let width = dtype.width();
-        let last_lane = if width == 4 { 7 } else { 3 };
+
         let mut next_col = self.cols.start;
         while next_col < self.cols.end {
             let b = &self.product.b;
             let mut cols = next_col..self.cols.end.min(next_col + blocking.col_step);
-            let mut spare = cols.len().wrapping_neg() & last_lane;
+            let mut spare = self.spare(&cols);
             if blocking.b_in_place
                 && spare > 0
                 && cols.len() > 32
                 && b.in_place(width, &all_depth, &cols, spare).is_none()
             {
                 // The last panel would be read past the end of the storage, so it becomes a block that is gathered.
-                (cols.end, spare) = (cols.end - (cols.len() & last_lane), 0);
+                (cols.end, spare) = (cols.end + spare - PANEL_BYTES / width, 0);
             }
             next_col = cols.end;
             in_steps!(depth in all_depth.clone(), blocking.depth_step => {
-                let mut block = Block {
-                    a: std::ptr::null(),
-                    a_stride: 0,
-                    b: std::ptr::null(),
-                    b_stride: 0,
-                    panel_stride: PANEL_BYTES,
-                    c: self.out,
-                    c_stride: self.product.out_stride * width,
-                    rows: self.rows.len(),
-                    cols: cols.len(),
-                    depth: depth.len(),
-                    accumulate: false,
-                    half: HalfScale::default(),
-                };
+                let mut block = self.block(cols.len(), depth.len());
                 let mut tiles = &self.kernels.tiles;
                 if let Source::Panels(panels) = b.source {
                     let offset = corner(b.grid, 0, cols.start).offset;
@@ -135,6 +203,9 @@ impl Task<'_> {
                     (block.a, block.a_stride) = self.product.a.rows(dtype, &rows, &depth, &mut self.a_room)?;
                     (block.c, block.rows) = (self.out_at(rows.start, cols.start), rows.len());
                     unsafe {
+                        if blocking.fetch_ahead {
+                            fetch(block.a, block.a_stride, rows.len(), depth.len() * width);
+                        }
                         block.accumulate = self.begin(&rows, &cols, &depth);
                         if blocking.tiny { (self.kernels.tiny)(&block) } else { tiles.multiply(&block) }
                     }

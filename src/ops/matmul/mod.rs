@@ -8,7 +8,7 @@ pub(super) mod kernels;
 pub(super) mod operand;
 mod packed;
 mod panels;
-pub(super) mod product;
+pub(crate) mod product;
 mod slices;
 mod tensors;
 

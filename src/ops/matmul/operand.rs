@@ -66,6 +66,22 @@ pub fn corner(grid: Grid, row: usize, col: usize) -> Grid {
     }
 }
 
+/// Brings rows into the cache. wasm has no prefetch, but loads that wait for nothing else miss many at a time.
+///
+/// # Safety
+/// The rows must be readable.
+#[inline(never)]
+pub unsafe fn fetch(mut row: *const u8, stride: isize, rows: usize, bytes: usize) {
+    for _ in 0..rows {
+        let mut at = 0;
+        while at < bytes {
+            unsafe { row.add(at).read_volatile() };
+            at += 64;
+        }
+        row = row.wrapping_offset(stride);
+    }
+}
+
 impl Operand<'_> {
     pub fn transposed(self) -> Self {
         Self {
@@ -142,7 +158,28 @@ impl Operand<'_> {
         let from = corner(self.grid, rows.start, cols.start);
         match self.source {
             Source::Plain(bytes) => {
-                copy_grid(width, bytes, from, out, Grid::dense(pitch), height, len)
+                // A transpose takes a few columns at a time, so that it follows them through memory.
+                let strip = if from.row_stride != 1 || from.col_stride == 1 {
+                    len
+                } else if height > 64 {
+                    8
+                } else {
+                    16
+                };
+                let mut col = 0;
+                while col < len {
+                    let (from, out) = (corner(from, 0, col), &mut out[col * width..]);
+                    copy_grid(
+                        width,
+                        bytes,
+                        from,
+                        out,
+                        Grid::dense(pitch),
+                        height,
+                        strip.min(len - col),
+                    );
+                    col += strip;
+                }
             }
             Source::Converted(tensor) => {
                 let Grid {

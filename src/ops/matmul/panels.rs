@@ -3,7 +3,8 @@
 use super::kernels::{
     BFLOAT16_TILES, Block, FLOAT16_TILES, HalfScale, PANEL_BYTES, TINY_COLS, Tiles, sum_dtype,
 };
-use super::operand::Room;
+use super::operand::{Room, corner};
+use super::product::{DEPTH_STEP, piece};
 use crate::error::Result;
 use crate::parallel;
 use crate::simd::*;
@@ -13,12 +14,16 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use std::ops::Range;
 
 /// Up to this many rows, widening halves in registers for each tile beats widening a block once.
-const MAX_ROWS_FOR_HALF_TILES: usize = 12;
+const MAX_ROWS_FOR_FLOAT16_TILES: usize = 20;
+const MAX_ROWS_FOR_BFLOAT16_TILES: usize = 48;
 
-/// Row-major `[rows, depth]` stored as `[rows / lanes, depth, lanes]`, the last panel padded with zeros.
+/// Row-major `[rows, depth]`, cut into slabs of [`DEPTH_STEP`] columns that are each stored as
+/// `[rows / lanes, columns, lanes]`, the last panel padded with zeros. A product reads a slab as one long stream.
 pub struct Panels {
     bytes: Buffer,
     dtype: DType,
+    /// With the padding.
+    rows: usize,
     depth: usize,
     /// float16 is stored times `2^lift`, which is exact and leaves no subnormals to slow a multiplication.
     lift: u32,
@@ -60,34 +65,54 @@ impl Panels {
         };
         let (width, lanes) = (dtype.width(), lanes(dtype));
         let rows = plain.len() / width / depth;
-        let mut bytes =
-            Buffer::uninit_elements(rows.next_multiple_of(lanes), depth * width).ok()?;
-        let panel_bytes = depth * lanes * width;
-        parallel::rows(&mut bytes, panel_bytes, depth * lanes, &|first, panels| {
-            for (number, panel) in (first..).zip(panels.chunks_exact_mut(panel_bytes)) {
-                let present = lanes.min(rows - number * lanes);
-                if present < lanes {
-                    panel.fill(0);
+        let padded_rows = rows.next_multiple_of(lanes);
+        let mut bytes = Buffer::uninit_elements(padded_rows, depth * width).ok()?;
+        for (number, slab) in bytes
+            .chunks_mut(padded_rows * depth.min(DEPTH_STEP) * width)
+            .enumerate()
+        {
+            let cols = piece(depth, DEPTH_STEP, number);
+            let panel_bytes = cols.len() * lanes * width;
+            parallel::rows(slab, panel_bytes, cols.len() * lanes, &|first, panels| {
+                for (number, panel) in (first..).zip(panels.chunks_exact_mut(panel_bytes)) {
+                    let present = lanes.min(rows - number * lanes);
+                    if present < lanes {
+                        panel.fill(0);
+                    }
+                    let from = corner(Grid::dense(depth), number * lanes, cols.start).transposed();
+                    copy_grid(
+                        width,
+                        plain,
+                        from,
+                        panel,
+                        Grid::dense(lanes),
+                        cols.len(),
+                        present,
+                    );
+                    scale_halves(panel, lift as i32);
                 }
-                let from = Grid::dense(depth).transposed();
-                copy_grid(
-                    width,
-                    &plain[number * panel_bytes..],
-                    from,
-                    panel,
-                    Grid::dense(lanes),
-                    depth,
-                    present,
-                );
-                scale_halves(panel, lift as i32);
-            }
-        });
+            });
+        }
         Some(Self {
             bytes,
             dtype,
+            rows: padded_rows,
             depth,
             lift,
         })
+    }
+
+    /// Where an element is stored, and the columns that its slab has from there on.
+    fn locate(&self, row: usize, col: usize) -> (usize, usize) {
+        let (slab, lane) = (
+            piece(self.depth, DEPTH_STEP, col / DEPTH_STEP),
+            row % lanes(self.dtype),
+        );
+        let panel = slab.start * self.rows + (row - lane) * slab.len();
+        (
+            panel + (col - slab.start) * lanes(self.dtype) + lane,
+            slab.end - col,
+        )
     }
 
     /// Whether the panels serve as the right operand at `grid`, in a product of `depth` that is summed in `dtype`.
@@ -104,7 +129,12 @@ impl Panels {
             .is_multiple_of(self.depth * lanes(self.dtype))
     }
 
-    /// Points `block` at steps `depth` of the panels from element `offset` on. Returns the tiles that it then needs
+    /// Whether a few rows of `dtype` need no converted copy of a block.
+    pub fn is_read_in_place(&self, dtype: DType) -> bool {
+        self.dtype == dtype || self.dtype.is_half()
+    }
+
+    /// Points `block` at the slab `depth` of the panels from element `offset` on. Returns the tiles that it then needs
     /// in place of the usual ones.
     pub fn lend(
         &self,
@@ -115,14 +145,16 @@ impl Panels {
         room: &mut Room,
     ) -> Result<Option<&'static Tiles>> {
         let (width, lanes) = (self.dtype.width(), lanes(dtype));
-        let stored = &self.bytes[(offset + depth.start * lanes) * width..];
+        let stored = &self.bytes[self.locate(offset / self.depth, depth.start).0 * width..];
         let half = HalfScale::new(self.lift);
         (block.b, block.b_stride, block.half) = (stored.as_ptr(), (lanes * width) as isize, half);
-        block.panel_stride = self.depth * lanes * width;
+        block.panel_stride = depth.len() * lanes * width;
         match self.dtype {
             same if same == dtype => return Ok(None),
-            DType::F16 if block.rows <= MAX_ROWS_FOR_HALF_TILES => return Ok(Some(&FLOAT16_TILES)),
-            DType::BF16 if block.rows <= MAX_ROWS_FOR_HALF_TILES => {
+            DType::F16 if block.rows <= MAX_ROWS_FOR_FLOAT16_TILES => {
+                return Ok(Some(&FLOAT16_TILES));
+            }
+            DType::BF16 if block.rows <= MAX_ROWS_FOR_BFLOAT16_TILES => {
                 return Ok(Some(&BFLOAT16_TILES));
             }
             _ => {}
@@ -156,21 +188,25 @@ impl Encoding for Panels {
             } else {
                 1
             };
-            let cols = wanted.min(depth - col);
-            let offset = (row / lanes * depth + col) * lanes + row % lanes;
-            copy_grid(
-                width,
-                &self.bytes,
-                Grid {
+            let (cols, mut done) = (wanted.min(depth - col), 0);
+            while done < cols {
+                let (offset, len) = self.locate(row, col + done);
+                let from = Grid {
                     offset,
                     row_stride: 1,
                     col_stride: lanes as isize,
-                },
-                rest,
-                Grid::dense(cols),
-                rows,
-                cols,
-            );
+                };
+                copy_grid(
+                    width,
+                    &self.bytes,
+                    from,
+                    &mut rest[done * width..],
+                    Grid::dense(cols),
+                    rows,
+                    len.min(cols - done),
+                );
+                done += len;
+            }
             rest = &mut rest[rows * cols * width..];
             (row, col) = (row + rows, 0);
         }

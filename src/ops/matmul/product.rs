@@ -8,12 +8,13 @@ use crate::tensor::copy::Grid;
 use crate::tensor::{Axis, DType, advance};
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The least multiply-adds worth a task of their own.
 const TASK_WORK: u64 = 1 << 17;
 
 /// The depth that is summed in registers before it is added to the output. Results depend on it.
-const DEPTH_STEP: usize = 512;
+pub(super) const DEPTH_STEP: usize = 512;
 
 /// What the products are added to.
 #[derive(Clone, Copy)]
@@ -53,6 +54,8 @@ pub(super) struct Blocking {
     pub col_step: usize,
     pub b_in_place: bool,
     pub tiny: bool,
+    /// Whether `a` is too large to stay in the cache from one block of `b` to the next.
+    pub fetch_ahead: bool,
 }
 
 /// One task's view of one product of the batch.
@@ -81,11 +84,11 @@ pub fn try_tasks(tasks: usize, job: &(dyn Fn(usize) -> Result<()> + Sync)) -> Re
     if tasks == 1 {
         return job(0);
     }
-    let (failure, claimed) = (OnceLock::new(), std::sync::atomic::AtomicBool::new(false));
+    let (failure, claimed) = (OnceLock::new(), AtomicBool::new(false));
     parallel::run(tasks, &|task| {
         // Only one task touches the cell, as a browser's main thread may not wait for it.
         if let Err(error) = job(task)
-            && !claimed.swap(true, std::sync::atomic::Ordering::Relaxed)
+            && !claimed.swap(true, Relaxed)
         {
             drop(failure.set(error));
         }
@@ -110,15 +113,25 @@ impl Product<'_> {
         let width = self.dtype.width();
         let depth_step = DEPTH_STEP;
         // A block of `b` is about 256 KB, which stays in the L2 cache.
-        let col_step = ((256 << 10) / width / depth.clamp(64, depth_step)) & !31;
+        let col_step = ((256 << 10) / width / depth.clamp(128, depth_step)) & !31;
+        let fetch_ahead = depth >= 256 && rows.saturating_mul(depth) > 1 << 18;
         let blocked = Blocking {
             depth_step,
             col_step,
             b_in_place: false,
             tiny: false,
+            fetch_ahead,
         };
-        if matches!(b.source, Source::Panels(_) | Source::Generated(_)) {
-            return Method::Tiles(blocked);
+        match b.source {
+            // With one tile of rows nothing is read twice, and long streams are the fastest.
+            Source::Panels(panels) if rows <= 3 && panels.is_read_in_place(self.dtype) => {
+                return Method::Tiles(Blocking {
+                    col_step: cols,
+                    ..blocked
+                });
+            }
+            Source::Panels(_) | Source::Generated(_) => return Method::Tiles(blocked),
+            _ => {}
         }
         if cols <= TINY_COLS {
             return if depth <= 16 {
@@ -147,14 +160,21 @@ impl Product<'_> {
                 b_in_place: true,
                 ..blocked
             })
-        } else if rows <= 16 {
+        } else if rows <= 8 {
             // Too few rows to pay for a copy: a few rows of `b` at a time stream past, as the prefetcher likes it.
             let col_step = if b.has_plain_rows() { 2048 } else { 512 };
             Method::Tiles(Blocking {
-                depth_step: 16,
+                depth_step: 8,
                 col_step,
                 b_in_place: true,
-                tiny: false,
+                ..blocked
+            })
+        } else if rows <= 48 {
+            // The copy still costs, less so if it stays in the L1 cache.
+            Method::Tiles(Blocking {
+                depth_step: 32,
+                col_step: 256,
+                ..blocked
             })
         } else {
             Method::Tiles(blocked)
@@ -240,7 +260,8 @@ impl Product<'_> {
             let mut offsets = [self.a.grid.offset, self.b.grid.offset, 0, bias_offset];
             advance(self.batch, step, &mut offsets);
             let run = (inner.size - step % inner.size).min(steps.end - step);
-            for position in 0..run as isize {
+            let mut position = 0;
+            while position < run as isize {
                 let offset = |operand: usize| {
                     offsets[operand].wrapping_add_signed(position * inner.strides[operand])
                 };
@@ -249,10 +270,20 @@ impl Product<'_> {
                 if let Start::Bias(_, grid) = &mut task.product.start {
                     grid.offset = offset(3);
                 }
+                // The last of a run may end too near the end of its storage to be read in place.
+                let repeats = run - 1;
+                position += 1;
                 unsafe {
                     match &method {
                         _ if self.depth == 0 => task.without_depth(),
                         Method::Dots => task.by_dots()?,
+                        Method::Tiles(blocking)
+                            if position == 1
+                                && repeats > 1
+                                && task.repeat_in_place(blocking, inner, repeats) =>
+                        {
+                            position = repeats as isize
+                        }
                         Method::Tiles(blocking) => task.by_tiles(blocking)?,
                     }
                 }

@@ -10,6 +10,7 @@ use super::geometry::{Dim, Geometry};
 use super::lanes::{Pixel, four_channels, load_window};
 use crate::error::Result;
 use crate::ops::matmul::kernels::{Block, FLOAT32, HalfScale, PANEL_BYTES};
+use crate::ops::matmul::operand::fetch;
 use crate::ops::matmul::product::{piece, tasks_for, try_tasks};
 use crate::parallel::{self, Disjoint};
 use crate::tensor::Buffer;
@@ -20,14 +21,16 @@ use transforms::{Lines, Target};
 const POINTS: usize = 36;
 /// Output and input channels in a block of transformed filters.
 const OUTPUT_STEP: usize = 16;
-const INPUT_STEP: usize = 64;
+const INPUT_STEP: usize = 128;
+/// Pixels that hold a block's output channels.
+const QUADS: usize = OUTPUT_STEP / 4;
 /// Tiles that are transformed together: enough to pay for transforming the filters again.
 const TILE_STEP: usize = 60;
 
 pub(super) fn suits(geometry: &Geometry) -> bool {
     let [deep, high, wide] = &geometry.dims;
     let fits = |dim: &Dim| (dim.kernel, dim.stride, dim.dilation) == (3, 1, 1) && dim.output >= 5;
-    let channels = geometry.inputs.min(geometry.outputs) >= 16 && geometry.inputs <= 1 << 14;
+    let channels = geometry.inputs.min(geometry.outputs) >= 8 && geometry.inputs <= 1 << 14;
     channels && deep.input == 1 && deep.is_pointwise() && fits(high) && fits(wide)
 }
 
@@ -100,6 +103,40 @@ struct Strip {
 /// Pixels between the matrices of two points: an odd number of cache lines, to spread them over the cache's sets.
 fn point_stride(pixels: usize) -> usize {
     pixels.next_multiple_of(4) | 4
+}
+
+/// Writes `[point, input, output]` for `depth` of the `inputs` filters of `count` output channels, in whole panels.
+///
+/// # Safety
+/// `weight` must hold those filters, and each point's part of `points` must have room for them.
+unsafe fn transform_filters(
+    weight: &[f32],
+    inputs: usize,
+    count: usize,
+    depth: usize,
+    points: &mut [Pixel],
+) {
+    unsafe {
+        fetch(
+            weight.as_ptr().cast(),
+            size_of::<[f32; 9]>() as isize * inputs as isize,
+            count,
+            size_of::<[f32; 9]>() * depth,
+        )
+    };
+    // A few inputs at a time, so that each cache line is filled before it leaves the L1 cache.
+    for input in (0..depth).step_by(8) {
+        for quad in 0..count.next_multiple_of(8) / 4 {
+            let filters = four_channels(4 * quad, count)
+                .map(|channel| weight[(channel * inputs + input) * 9..].as_ptr());
+            let to = Lines {
+                along: points.len() / POINTS,
+                across: QUADS,
+                start: points[input * QUADS + quad..].as_mut_ptr(),
+            };
+            unsafe { transforms::weights(filters, &to, 8.min(depth - input)) };
+        }
+    }
 }
 
 impl Batch<'_> {
@@ -181,7 +218,6 @@ impl Batch<'_> {
     /// # Safety
     /// `out` is the whole output, and nothing else uses these tiles of these channels.
     unsafe fn convolve(&self, channels: Range<usize>, out: *mut f32) -> Result<bool> {
-        const QUADS: usize = OUTPUT_STEP / 4;
         const PIXEL: usize = size_of::<Pixel>();
         let Geometry {
             inputs, outputs, ..
@@ -207,16 +243,13 @@ impl Batch<'_> {
                 let depth = INPUT_STEP.min(inputs - first_input);
                 // SAFETY: the three buffers were sized for these loops.
                 unsafe {
-                    for quad in 0..cols / 4 {
-                        let four = four_channels(first + 4 * quad, outputs)
-                            .map(|channel| weight[(channel * inputs + first_input) * 9..].as_ptr());
-                        let to = Lines {
-                            start: filters.as_mut_ptr().add(quad),
-                            along: filter_stride,
-                            across: QUADS,
-                        };
-                        transforms::weights(four, &to, depth);
-                    }
+                    transform_filters(
+                        &weight[(first * inputs + first_input) * 9..],
+                        inputs,
+                        count,
+                        depth,
+                        filters,
+                    );
                     for point in 0..POINTS {
                         FLOAT32.tiles.multiply(&Block {
                             a: points
@@ -290,8 +323,7 @@ impl Batch<'_> {
                 );
                 finite &= unsafe {
                     transforms::output(
-                        sums.as_ptr()
-                            .add((strip.first_tile + tile) * OUTPUT_STEP / 4),
+                        sums.as_ptr().add((strip.first_tile + tile) * QUADS),
                         stride,
                         &target,
                     )

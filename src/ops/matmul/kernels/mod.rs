@@ -9,7 +9,7 @@ pub use tile::{Block, HalfScale, PANEL_BYTES, Tiles};
 
 use crate::simd::*;
 use crate::tensor::DType;
-use tile::{Bfloat16, Float16, tile};
+use tile::{Bfloat16, Float16, int64_tile, tile};
 
 /// A type that products are summed in. Integers wrap, so the signed kernels serve the unsigned types too.
 pub trait Number: Lane {
@@ -103,7 +103,7 @@ static INT32: Kernels = Kernels {
 static INT64: Kernels = Kernels {
     tiles: Tiles {
         width: 8,
-        narrow: &[tile::<i64, 1, 1>, tile::<i64, 2, 1>, tile::<i64, 3, 1>],
+        narrow: &[int64_tile],
         wide: &[],
     },
     dots: dot::dots::<i64>,
@@ -129,6 +129,8 @@ pub static FLOAT16_TILES: Tiles = Tiles {
         tile::<Float16, 1, 1>,
         tile::<Float16, 2, 1>,
         tile::<Float16, 3, 1>,
+        #[cfg(target_feature = "relaxed-simd")]
+        tile::<Float16, 4, 1>,
     ],
     wide: &[(tile::<Float16, 1, 2>, 2)],
 };

@@ -119,6 +119,12 @@ pub unsafe fn tile<S: Stored, const ROWS: usize, const PANELS: usize>(
     let width = size_of::<S::Sum>();
     let zero = splat(S::Sum::default());
     let end = a.wrapping_add(depth * width);
+    // Panels that are stored whole are taken from far apart, so that each is followed by the next in one long stream.
+    let (gap, advance) = if PANELS > 1 && panel_stride > PANEL_BYTES {
+        (count, 1)
+    } else {
+        (1, PANELS)
+    };
     macro_rules! each {
         ($I:ident < $limit:ident $body:block) => {
             seq!(N in 0..6 { if const { $limit > N } { let $I: usize = N; $body } })
@@ -133,7 +139,7 @@ pub unsafe fn tile<S: Stored, const ROWS: usize, const PANELS: usize>(
         unsafe {
             loop {
                 each!(panel < PANELS {
-                    let [low, high] = S::load(right.wrapping_add(panel * panel_stride), half);
+                    let [low, high] = S::load(right.wrapping_add(panel * gap * panel_stride), half);
                     each!(row < ROWS {
                         let value = splat(*left.wrapping_offset(row as isize * a_stride).cast::<S::Sum>());
                         let sum = &mut sums[row][panel];
@@ -147,21 +153,48 @@ pub unsafe fn tile<S: Stored, const ROWS: usize, const PANELS: usize>(
             }
             if accumulate {
                 each!(row < ROWS { each!(panel < PANELS {
-                    let [low, high] = <S::Sum as Stored>::load(c.add(row * c_stride).add(panel * PANEL_BYTES), half);
+                    let [low, high] = <S::Sum as Stored>::load(c.add(row * c_stride).add(panel * gap * PANEL_BYTES), half);
                     let sum = &mut sums[row][panel];
                     *sum = [S::Sum::add_lanes(sum[0], low), S::Sum::add_lanes(sum[1], high)];
                 }); });
             }
             each!(row < ROWS { each!(panel < PANELS {
-                let target = c.add(row * c_stride).add(panel * PANEL_BYTES);
+                let target = c.add(row * c_stride).add(panel * gap * PANEL_BYTES);
                 store_at::<S::Sum>(target.cast(), sums[row][panel][0]);
                 store_at::<S::Sum>(target.add(16).cast(), sums[row][panel][1]);
             }); });
         }
         (b, c) = (
-            b.wrapping_add(PANELS * panel_stride),
-            c.wrapping_add(PANELS * PANEL_BYTES),
+            b.wrapping_add(advance * panel_stride),
+            c.wrapping_add(advance * PANEL_BYTES),
         );
+    }
+}
+
+/// One row and one panel of 64-bit integers, which vectors multiply more slowly than scalars do.
+#[inline(never)]
+pub unsafe fn int64_tile(block: &Block, a: *const u8, mut b: *const u8, c: *mut u8, count: usize) {
+    let Block {
+        b_stride,
+        panel_stride,
+        depth,
+        accumulate,
+        ..
+    } = *block;
+    let (a, c) = (a.cast::<i64>(), c.cast::<i64>());
+    for panel in 0..count {
+        let mut right = b.cast::<i64>();
+        // SAFETY: the caller vouches for the block. Volatile loads keep the compiler from vectorizing.
+        unsafe {
+            let out = c.add(4 * panel);
+            let mut sums = seq!(I in 0..4 { [#(if accumulate { *out.add(I) } else { 0 },)*] });
+            for &value in std::slice::from_raw_parts(a, depth) {
+                seq!(I in 0..4 { sums[I] = sums[I].plus(value.times(right.add(I).read_volatile())); });
+                right = right.wrapping_byte_offset(b_stride);
+            }
+            seq!(I in 0..4 { out.add(I).write_volatile(sums[I]); });
+        }
+        b = b.wrapping_add(panel_stride);
     }
 }
 
