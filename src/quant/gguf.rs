@@ -63,7 +63,7 @@ pub struct Gguf {
     pub has_min: bool,
     low: Plane,
     high: Plane,
-    scales: Scales,
+    pub(super) scales: Scales,
 }
 
 /// All of a block but its codes. `scales` and `mins` are for the `_k` formats; the others add `dmin` to each value.

@@ -194,10 +194,7 @@ pub fn geometry(tensor: &Tensor) -> Option<&Geometry> {
 /// The same view over [`Packed`] storage, for a tensor that has a [`geometry`].
 fn in_stored_order(tensor: &Tensor) -> Result<Tensor> {
     match tensor.encoding::<panels::Panels>() {
-        Some(panels) => Ok(panels
-            .restore()?
-            .into_tensor()?
-            .with_layout(tensor.layout().clone())),
+        Some(panels) => panels.restore_view(tensor.layout()),
         None => Ok(tensor.clone()),
     }
 }

@@ -11,6 +11,8 @@ use seq_macro::seq;
 /// A float32 tensor that has the same sums over the `reduced` dims and is shorter along them.
 /// Its elements are computed from the packed bytes as they are read.
 pub fn partial_sums(tensor: &Tensor, reduced: &[bool]) -> Option<Tensor> {
+    // Panels are put back in order for the while, so that a sum has the same bits before and after `linear`.
+    let tensor = &super::in_stored_order(tensor).ok()?;
     let packed = tensor.encoding::<Packed>().filter(|_| tensor.numel() > 0)?;
     let mut layout = tensor.layout().clone();
     // The order of a sum's terms is free, so reduced dims that adjoin in memory are merged into one run.

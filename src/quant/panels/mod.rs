@@ -2,6 +2,7 @@
 //! it is then the only copy: elements are decoded from it, and the stored order is rebuilt on demand.
 
 pub mod form;
+mod headers;
 mod read;
 mod reorder;
 
@@ -125,6 +126,7 @@ impl Arrangement {
     }
 }
 
+#[derive(Clone)]
 pub struct Runs {
     header: usize,
     skipped: usize,
@@ -132,6 +134,37 @@ pub struct Runs {
     per_block: usize,
     header_bytes: usize,
     chunk_bytes: usize,
+}
+
+impl Runs {
+    /// Where each chunk's codes lie.
+    #[inline(always)]
+    pub fn chunks(self) -> Chunks {
+        Chunks {
+            next: self.header + self.header_bytes + self.skipped * self.chunk_bytes,
+            runs: self,
+        }
+    }
+}
+
+pub struct Chunks {
+    runs: Runs,
+    next: usize,
+}
+
+impl Iterator for Chunks {
+    type Item = usize;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        let (runs, chunk) = (&mut self.runs, self.next);
+        runs.left = runs.left.checked_sub(1)?;
+        (runs.skipped, self.next) = (runs.skipped + 1, chunk + runs.chunk_bytes);
+        if runs.skipped == runs.per_block {
+            (runs.skipped, self.next) = (0, self.next + runs.header_bytes);
+        }
+        Some(chunk)
+    }
 }
 
 impl Iterator for Runs {

@@ -1,7 +1,7 @@
 //! Decodes runs of elements from panels, to the same bits as from the stored order.
 
-use super::Panels;
-use super::form::{CHUNK, FORMS, HALF_BITS, ROWS, Scaling, code_mask, step, with_form};
+use super::form::{CHUNK, ROWS, code_mask, step, with_form};
+use super::{Panels, Runs};
 use crate::quant::decode::{Factors, scale};
 use crate::simd::*;
 use crate::tensor::{BLOCK, Scratch};
@@ -25,9 +25,9 @@ impl Panels {
             let chunks = (skipped + len).div_ceil(CHUNK);
             let codes = code_room.take((chunks + 1) * CHUNK);
             self.read_codes(row, chunk, &mut codes[..chunks * CHUNK]);
-            self.read_factors(row, chunk, chunks, false, scales);
+            self.read_factors(row, chunk..chunk + chunks, false, scales);
             if form.offsets {
-                self.read_factors(row, chunk, chunks, true, mins);
+                self.read_factors(row, chunk..chunk + chunks, true, mins);
             }
             let (group, first) = (form.group(), skipped / form.group());
             let factors = Factors {
@@ -44,23 +44,18 @@ impl Panels {
     /// The signed codes of a row from the start of chunk `first`. `out` holds whole chunks.
     pub(super) fn read_codes(&self, row: usize, first: usize, out: &mut [i8]) {
         assert!(row < self.geometry.rows && first + out.len() / CHUNK <= self.arrangement.chunks);
-        let gather =
-            with_form!(self.arrangement.form, FORM => gather::<FORM> as unsafe fn(_, _, _));
-        let mut to = out.as_mut_ptr();
-        for run in self
+        let gather: unsafe fn(_, _, _) = with_form!(self.arrangement.form, FORM => gather::<FORM>);
+        let runs = self
             .arrangement
-            .runs(row / ROWS, first..first + out.len() / CHUNK)
-        {
-            // SAFETY: the run lies in the panels, and all runs together fill `out`.
-            unsafe {
-                gather(
-                    self.bytes.as_ptr().add(run.codes + 4 * (row % ROWS)),
-                    run.chunks,
-                    to,
-                )
-            };
-            to = to.wrapping_add(run.chunks * CHUNK);
-        }
+            .runs(row / ROWS, first..first + out.len() / CHUNK);
+        // SAFETY: the runs lie in the panels, and together they fill `out`.
+        unsafe {
+            gather(
+                self.bytes.as_ptr().add(4 * (row % ROWS)),
+                runs,
+                out.as_mut_ptr(),
+            )
+        };
         let (mask, bias) = (
             splat(code_mask(self.arrangement.form().bits) as i8),
             splat(self.arrangement.bias as i8),
@@ -70,56 +65,16 @@ impl Panels {
             store(codes, signed);
         }
     }
-
-    /// A scale, or else a minimum, for each group of some chunks of a row.
-    fn read_factors(
-        &self,
-        row: usize,
-        first: usize,
-        chunks: usize,
-        minimum: bool,
-        out: &mut [f32],
-    ) {
-        let (form, lane) = (self.arrangement.form(), row % ROWS);
-        let (groups, outer) = (
-            CHUNK / form.group(),
-            if minimum { -1.0 } else { self.tensor_scale },
-        );
-        let mut out = out.iter_mut();
-        for run in self.arrangement.runs(row / ROWS, first..first + chunks) {
-            let mut factor = 0.0;
-            for (index, out) in out.by_ref().take(run.chunks * groups).enumerate() {
-                if index == 0 || form.scaling == Scaling::Nested {
-                    let group = run.skipped * groups + index;
-                    // SAFETY: the run has this group.
-                    let four = unsafe {
-                        form.factors(
-                            self.bytes[run.header..].as_ptr(),
-                            group,
-                            lane / 4,
-                            minimum,
-                            splat(HALF_BITS),
-                        )
-                    };
-                    factor = four[lane % 4] * form.gain() * outer;
-                }
-                *out = factor;
-            }
-        }
-    }
 }
 
-/// Copies one row's steps out of consecutive chunks, stray bits and all.
+/// Copies one row's steps, stray bits and all. `lane` is where that row's words start in a line.
 #[inline(never)]
-unsafe fn gather<const FORM: usize>(mut words: *const u8, chunks: usize, mut out: *mut i8) {
-    for _ in 0..chunks {
+unsafe fn gather<const FORM: usize>(lane: *const u8, runs: Runs, mut out: *mut i8) {
+    for chunk in runs.chunks() {
         unsafe {
-            seq!(STEP in 0..8 { let codes~STEP = step::<u32, FORM, STEP>(words); });
+            seq!(STEP in 0..8 { let codes~STEP = step::<u32, FORM, STEP>(lane.add(chunk)); });
             seq!(STEP in 0..8 { out.add(4 * STEP).cast::<u32>().write_unaligned(codes~STEP); });
-            (words, out) = (
-                words.add(const { FORMS[FORM].chunk_bytes() }),
-                out.add(CHUNK),
-            );
+            out = out.add(CHUNK);
         }
     }
 }

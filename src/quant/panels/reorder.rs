@@ -1,14 +1,14 @@
 //! From the stored order to panels, and back to the very same bytes.
 
-use super::form::{CHUNK, Form, LINE, ROWS, Scaling, Term, terms};
+use super::form::{CHUNK, LINE, ROWS, Term, terms};
 use super::{Arrangement, Panels};
 use crate::error::Result;
 use crate::parallel;
-use crate::quant::{Header, Packed};
+use crate::quant::{Geometry, Packed};
 use crate::simd::*;
-use crate::tensor::{BLOCK, Buffer, Scratch};
-use half::f16;
+use crate::tensor::{BLOCK, Buffer, Layout, Scratch, Tensor};
 use seq_macro::seq;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The codes of each row that are reordered at once.
@@ -50,16 +50,27 @@ impl Panels {
         let padded = !geometry
             .row_len
             .is_multiple_of(geometry.scheme.packing_factor());
-        (finite.into_inner() && (!padded || *panels.restore().ok()?.bytes == *packed.bytes))
+        (finite.into_inner()
+            && (!padded || *panels.restore(0..geometry.rows).ok()?.bytes == *packed.bytes))
             .then_some(panels)
     }
 
-    /// A copy in the stored order.
-    pub fn restore(&self) -> Result<Packed> {
-        let mut packed = Packed::zeroed(self.geometry.clone())?;
+    /// A copy in the stored order, of which only `rows` hold their values.
+    pub fn restore(&self, rows: Range<usize>) -> Result<Packed> {
+        let Geometry {
+            row_len,
+            row_bytes,
+            byte_len,
+            ..
+        } = self.geometry;
+        let mut packed = Packed {
+            geometry: self.geometry.clone(),
+            bytes: Buffer::uninit(byte_len)?,
+        };
+        packed.bytes[rows.start * row_bytes..rows.end * row_bytes].fill(0);
         packed.set_tensor_scale(self.tensor_scale);
-        let (row_len, mut room) = (self.geometry.row_len, Scratch::uninit());
-        for row in 0..self.geometry.rows {
+        let mut room = Scratch::uninit();
+        for row in rows {
             for column in (0..row_len).step_by(BLOCK) {
                 let len = BLOCK.min(row_len - column);
                 let codes = room.take(len.next_multiple_of(CHUNK));
@@ -71,108 +82,25 @@ impl Panels {
         Ok(packed)
     }
 
-    fn restore_headers(&self, row: usize, packed: &mut Packed) {
-        let (form, lane) = (self.arrangement.form(), row % ROWS);
-        let first = self.geometry.scale_index(row * self.geometry.row_len);
-        for (block, run) in self
-            .arrangement
-            .runs(row / ROWS, 0..self.arrangement.chunks)
-            .enumerate()
-        {
-            let stored = &self.bytes[run.header..];
-            let factor = |offset| {
-                let bytes = &stored[form.factor_at(lane, offset)..];
-                match form.scaling {
-                    Scaling::Half => f16::from_le_bytes([bytes[0], bytes[1]]).to_f32(),
-                    _ => bytemuck::pod_read_unaligned(&bytes[..4]),
-                }
-            };
-            if self.geometry.scheme.format.gguf().is_none() {
-                packed.set_scale(first + block, factor(false));
-                continue;
-            }
-            let mut header = Header {
-                d: f16::from_f32(factor(false)),
-                ..Header::default()
-            };
-            if form.offsets {
-                header.dmin = f16::from_f32(factor(true) * form.offset_sign());
-            }
-            for group in 0..form.nested_groups() {
-                let byte = |offset| stored[form.multiplier_at(lane, group, offset)];
-                let (scale, min) = if form.shares_bytes() {
-                    (byte(false) & 15, byte(false) >> 4)
-                } else {
-                    (byte(false), byte(form.offsets))
-                };
-                (header.scales[group], header.mins[group]) = (scale as i8, min);
-            }
-            packed.set_header(first + block, &header);
+    /// A view of these panels as the same view of a copy in the stored order, at the cost of the rows it spans.
+    pub fn restore_view(&self, view: &Layout) -> Result<Tensor> {
+        let (mut first, mut last) = (view.offset, view.offset);
+        for (size, stride) in view.dims() {
+            let end = if stride < 0 { &mut first } else { &mut last };
+            *end = end.wrapping_add_signed(stride.wrapping_mul(size as isize - 1));
         }
-    }
-}
-
-impl Form {
-    /// GGUF subtracts a nested block's minimum, and adds the others'.
-    fn offset_sign(self) -> f32 {
-        if self.scaling == Scaling::Nested {
-            -1.0
+        // Even an empty view has the tensor-wide scales, which come with any row.
+        let row_len = self.geometry.row_len;
+        let rows = if view.numel() == 0 {
+            0..1
         } else {
-            1.0
-        }
+            first / row_len..last / row_len + 1
+        };
+        Ok(self.restore(rows)?.into_tensor()?.with_layout(view.clone()))
     }
 }
 
 impl Arrangement {
-    /// Writes one row's part of every header. Returns whether its scales are finite, as the kernels assume.
-    fn put_headers(&self, packed: &Packed, row: usize, panel: &mut [u8]) -> bool {
-        let (form, lane, geometry) = (self.form(), row % ROWS, &packed.geometry);
-        let (first, is_gguf) = (
-            geometry.scale_index(row * geometry.row_len),
-            geometry.scheme.format.gguf().is_some(),
-        );
-        let (scale_at, offset_at) = (form.factor_at(lane, false), form.factor_at(lane, true));
-        let mut finite = true;
-        for (block, run) in self.runs(0, 0..self.chunks).enumerate() {
-            let stored = &mut panel[run.header..];
-            if form.scaling == Scaling::Single {
-                let scale = packed.scale(first + block);
-                finite &= scale.is_finite();
-                stored[scale_at..][..4].copy_from_slice(&scale.to_le_bytes());
-                continue;
-            }
-            let header = if is_gguf {
-                packed.header(first + block)
-            } else {
-                Header {
-                    d: f16::from_f32(packed.scale(first + block)),
-                    ..Header::default()
-                }
-            };
-            finite &= header.d.is_finite() && header.dmin.is_finite();
-            for (at, factor, sign) in [
-                (scale_at, header.d, 1.0),
-                (offset_at, header.dmin, form.offset_sign()),
-            ]
-            .into_iter()
-            .take(1 + usize::from(form.offsets))
-            {
-                match form.scaling {
-                    Scaling::Half => stored[at..][..2].copy_from_slice(&factor.to_le_bytes()),
-                    _ => stored[at..][..4].copy_from_slice(&(factor.to_f32() * sign).to_le_bytes()),
-                }
-            }
-            for group in 0..form.nested_groups() {
-                stored[form.multiplier_at(lane, group, false)] = header.scales[group] as u8;
-                if form.offsets {
-                    stored[form.multiplier_at(lane, group, true)] |=
-                        header.mins[group] << if form.shares_bytes() { 4 } else { 0 };
-                }
-            }
-        }
-        finite
-    }
-
     /// Writes the codes of `rows` rows into a zeroed panel.
     fn put_codes(&self, packed: &Packed, first_row: usize, rows: usize, panel: &mut [u8]) {
         let (form, row_len) = (self.form(), packed.geometry.row_len);
@@ -190,14 +118,14 @@ impl Arrangement {
                 codes[known..len.next_multiple_of(CHUNK)].fill(0);
             }
             let mut codes = slab.as_ptr();
-            for run in self.runs(0, column / CHUNK..(column + len).div_ceil(CHUNK)) {
-                for chunk in panel[run.codes..][..run.chunks * form.chunk_bytes()]
-                    .chunks_exact_mut(form.chunk_bytes())
-                {
-                    // SAFETY: the slab holds these codes of every row, and `terms` are those of the chunk.
-                    unsafe { encode_chunk(codes, self.bias, &terms, chunk.as_mut_ptr()) };
-                    codes = codes.wrapping_add(CHUNK);
-                }
+            for chunk in self
+                .runs(0, column / CHUNK..(column + len).div_ceil(CHUNK))
+                .chunks()
+            {
+                let chunk = panel[chunk..][..form.chunk_bytes()].as_mut_ptr();
+                // SAFETY: the slab holds these codes of every row, and `terms` are those of the chunk.
+                unsafe { encode_chunk(codes, self.bias, &terms, chunk) };
+                codes = codes.wrapping_add(CHUNK);
             }
         }
     }

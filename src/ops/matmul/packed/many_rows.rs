@@ -4,61 +4,75 @@
 use super::activations::{CODES, SCALE, SUM};
 use super::dots::{Lanes, broadcast};
 use super::one_row::start;
-use crate::quant::panels::form::{FORMS, Form, HALF_BITS, LINE, ROWS, step};
+use crate::quant::panels::Runs;
+use crate::quant::panels::form::{CHUNK, FORMS, HALF_BITS, LINE, ROWS, step};
 use crate::simd::*;
 use seq_macro::seq;
 
-/// Takes consecutive chunks, their number and room for their codes.
-pub type Unpack = unsafe fn(*const u8, usize, *mut u8);
+/// Takes the panels, some of their chunks, and room for a line for each word of each step.
+pub type UnpackCodes = unsafe fn(*const u8, Runs, *mut u8);
 
-/// Writes a line for each word of each step.
-///
 /// # Safety
-/// There must be `chunks` chunks, and room for their lines.
+/// The runs must lie in panels of this form, and there must be room for their lines.
 #[inline(never)]
-pub unsafe fn unpack<const FORM: usize, const LANES: u8>(
-    mut chunk: *const u8,
-    chunks: usize,
+pub unsafe fn unpack_codes<const FORM: usize, const LANES: u8>(
+    panels: *const u8,
+    runs: Runs,
     mut lines: *mut u8,
 ) {
-    let (form, lanes) = const { (FORMS[FORM], Lanes::of(LANES)) };
-    let mask = lanes.mask(form.bits);
+    let (bits, lanes) = const { (FORMS[FORM].bits, Lanes::of(LANES)) };
+    let mask = lanes.mask(bits);
     unsafe {
-        for _ in 0..chunks {
+        for chunk in runs.chunks() {
             for quad in 0..4 {
-                let (from, to) = (chunk.add(16 * quad), lines.add(16 * quad));
+                let (from, to) = (panels.add(chunk + 16 * quad), lines.add(16 * quad));
                 seq!(STEP in 0..8 { let raw~STEP = step::<U32, FORM, STEP>(from); });
                 seq!(STEP in 0..8 {
                     seq!(WORD in 0..2 {
                         if const { Lanes::of(LANES).words() > WORD } {
                             let line = to.add(STEP * lanes.words() * LINE).add(WORD * LINE);
-                            store_at::<u32>(line.cast(), lanes.isolate(raw~STEP, WORD, form.bits, mask));
+                            store_at::<u32>(line.cast(), lanes.isolate(raw~STEP, WORD, bits, mask));
                         }
                     });
                 });
             }
-            (chunk, lines) = (
-                chunk.add(form.chunk_bytes()),
-                lines.add(8 * lanes.words() * LINE),
-            );
+            lines = lines.add(8 * lanes.words() * LINE);
         }
     }
 }
 
-/// The floats that [`unpack_factors`] may write.
+/// The room for a span's scales, followed by any offsets.
 pub const FACTORS: usize = 2 * ROWS;
 
-/// Writes a span's scales, then any offsets.
-///
+/// Takes the panels, some of their chunks, the chunks in a span, and room for each span's factors.
+pub type UnpackFactors = unsafe fn(*const u8, Runs, usize, *mut f32);
+
 /// # Safety
-/// As for [`Form::factors`], with room at `out`.
-#[inline(always)]
-pub unsafe fn unpack_factors(form: Form, header: *const u8, group: usize, out: *mut f32) {
-    let half_bits = splat(HALF_BITS);
-    for kind in 0..=usize::from(form.offsets) {
-        seq!(QUAD in 0..4 {
-            unsafe { store_at(out.add(kind * ROWS).add(4 * QUAD), form.factors(header, group, QUAD, kind == 1, half_bits)) };
-        });
+/// The runs must be whole spans in panels of this form, and there must be room for their factors.
+#[inline(never)]
+pub unsafe fn unpack_factors<const FORM: usize>(
+    panels: *const u8,
+    runs: Runs,
+    chunks_per_span: usize,
+    mut out: *mut f32,
+) {
+    let (form, half_bits) = (
+        const { FORMS[FORM] },
+        std::hint::black_box(splat(HALF_BITS)),
+    );
+    let groups = CHUNK / form.group();
+    for run in runs {
+        let mut group = run.skipped * groups;
+        while group < (run.skipped + run.chunks) * groups {
+            unsafe {
+                let header = panels.add(run.header);
+                seq!(QUAD in 0..4 { store_at(out.add(4 * QUAD), form.factors(header, group, QUAD, false, half_bits)); });
+                if const { FORMS[FORM].offsets } {
+                    seq!(QUAD in 0..4 { store_at(out.add(ROWS).add(4 * QUAD), form.factors(header, group, QUAD, true, half_bits)); });
+                }
+                (group, out) = (group + chunks_per_span, out.add(FACTORS));
+            }
+        }
     }
 }
 
@@ -69,7 +83,6 @@ pub struct Slab {
     pub spans: usize,
     /// The bytes of one span's lines.
     pub span_bytes: usize,
-    pub offsets: bool,
 }
 
 /// Takes a slab, the matching spans of two rows of activations, and the running totals of both.
@@ -80,7 +93,7 @@ pub type TwoRows = unsafe fn(&Slab, *const u8, *const u8, *mut f32);
 /// # Safety
 /// The activations must have been rounded for this slab and these lanes.
 #[inline(never)]
-pub unsafe fn two_rows<const LANES: u8>(
+pub unsafe fn two_rows<const LANES: u8, const OFFSETS: bool>(
     slab: &Slab,
     mut span0: *const u8,
     mut span1: *const u8,
@@ -92,7 +105,6 @@ pub unsafe fn two_rows<const LANES: u8>(
         mut factors,
         spans,
         span_bytes,
-        offsets,
     } = *slab;
     unsafe {
         for _ in 0..spans {
@@ -111,28 +123,20 @@ pub unsafe fn two_rows<const LANES: u8>(
                     break;
                 }
             }
-            seq!(ROW in 0..2 { let scale~ROW: F32 = broadcast(span~ROW.add(SCALE)).bitcast(); });
-            seq!(QUAD in 0..4 {
-                let scales = load_at(factors.add(4 * QUAD));
-                seq!(ROW in 0..2 {
-                    accumulate(totals.add(ROW * ROWS).add(4 * QUAD), lanes.total(sums~ROW[QUAD]) * scales, scale~ROW);
+            // The totals are volatile, or LLVM would keep them in registers that the sums need.
+            seq!(ROW in 0..2 {
+                let scale: F32 = broadcast(span~ROW.add(SCALE)).bitcast();
+                seq!(QUAD in 0..4 {
+                    let total = totals.add(ROW * ROWS).add(4 * QUAD).cast::<F32>();
+                    let scaled = lanes.total(sums~ROW[QUAD]) * load_at(factors.add(4 * QUAD));
+                    let mut sum = scaled.mul_add(scale, total.read_volatile());
+                    if OFFSETS {
+                        sum = load_at(factors.add(ROWS).add(4 * QUAD)).mul_add(broadcast(span~ROW.add(SUM)).bitcast::<F32>(), sum);
+                    }
+                    total.write_volatile(sum);
                 });
             });
-            if offsets {
-                seq!(ROW in 0..2 { let sum~ROW: F32 = broadcast(span~ROW.add(SUM)).bitcast(); });
-                seq!(QUAD in 0..4 {
-                    let offsets = load_at(factors.add(ROWS).add(4 * QUAD));
-                    seq!(ROW in 0..2 { accumulate(totals.add(ROW * ROWS).add(4 * QUAD), offsets, sum~ROW); });
-                });
-            }
             (span0, span1, factors) = (codes0, codes1, factors.add(FACTORS));
         }
     }
-}
-
-/// `*total += a * b`. Volatile, or LLVM would keep the totals in registers that the sums need.
-#[inline(always)]
-unsafe fn accumulate(total: *mut f32, a: F32, b: F32) {
-    let total = total.cast::<F32>();
-    unsafe { total.write_volatile(a.mul_add(b, total.read_volatile())) };
 }

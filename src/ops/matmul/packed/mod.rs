@@ -19,7 +19,9 @@ use crate::simd::*;
 use crate::tensor::{Scratch, Tensor};
 use activations::{Activations, MAX_SPAN, Rounding};
 use dots::{BYTES, Lanes, PAIRS, WIDE};
-use many_rows::{FACTORS, Slab, TwoRows, Unpack, two_rows, unpack, unpack_factors};
+use many_rows::{
+    FACTORS, Slab, TwoRows, UnpackCodes, UnpackFactors, two_rows, unpack_codes, unpack_factors,
+};
 use one_row::{Grouping, OneRow, one_row};
 use seq_macro::seq;
 use std::ops::Range;
@@ -142,7 +144,8 @@ fn plan(arrangement: &Arrangement, lanes: Lanes) -> (Grouping, Rounding) {
 struct Kernels {
     lanes: Lanes,
     one_row: OneRow,
-    unpack: Unpack,
+    unpack_codes: UnpackCodes,
+    unpack_factors: UnpackFactors,
     two_rows: TwoRows,
     /// Up to this many rows, unpacking the weight once costs more than it saves.
     few_rows: usize,
@@ -170,12 +173,17 @@ impl Kernels {
         Self {
             lanes: const { Lanes::of(LANES) },
             one_row: one_row::<FORM, LANES>,
-            unpack: unpack::<FORM, LANES>,
-            two_rows: two_rows::<LANES>,
-            few_rows: if const { FORMS[FORM].bits == 8 } {
-                5
+            unpack_codes: unpack_codes::<FORM, LANES>,
+            unpack_factors: unpack_factors::<FORM>,
+            two_rows: if const { FORMS[FORM].offsets } {
+                two_rows::<LANES, true>
             } else {
-                3
+                two_rows::<LANES, false>
+            },
+            few_rows: match const { FORMS[FORM].bits } {
+                8 => 7,
+                2 | 4 => 5,
+                _ => 3,
             },
         }
     }
@@ -219,7 +227,7 @@ impl Product<'_> {
     #[inline(never)]
     fn slab_by_slab(&self, rows: Range<usize>, panel: usize) {
         let (arrangement, Rounding { lanes, span, .. }) = (&self.panels.arrangement, self.rounding);
-        let (form, chunks_per_span) = (arrangement.form(), self.grouping.chunks_per_span);
+        let chunks_per_span = self.grouping.chunks_per_span;
         let (mut line_room, mut factor_room, mut total_room) =
             (Scratch::uninit(), Scratch::uninit(), Scratch::uninit());
         let unpacked_chunk = CHUNK / 4 * lanes.words() * LINE;
@@ -231,38 +239,24 @@ impl Product<'_> {
         let totals = total_room.take::<[f32; ROWS]>(rows.len().next_multiple_of(2));
         bytemuck::fill_zeroes(totals);
 
-        let (weights, groups) = (self.panels.bytes().as_ptr(), CHUNK / form.group());
+        let (weights, span_bytes) = (
+            self.panels.bytes().as_ptr(),
+            span / 4 * lanes.words() * LINE,
+        );
         let mut done = 0;
         for first in (0..arrangement.chunks).step_by(slab_chunks) {
-            let mut slab = Slab {
+            let chunks = slab_chunks.min(arrangement.chunks - first);
+            let runs = arrangement.runs(panel, first..first + chunks);
+            let slab = Slab {
                 lines,
                 factors,
-                spans: 0,
-                span_bytes: span / 4 * lanes.words() * LINE,
-                offsets: form.offsets,
+                spans: chunks * CHUNK / span,
+                span_bytes,
             };
-            // SAFETY: runs lie in the panels, a slab fits its room, and the activations were rounded for both.
+            // SAFETY: the runs lie in the panels, a slab fits its room, and the activations were rounded for both.
             unsafe {
-                for run in
-                    arrangement.runs(panel, first..arrangement.chunks.min(first + slab_chunks))
-                {
-                    (self.kernels.unpack)(
-                        weights.add(run.codes),
-                        run.chunks,
-                        lines.add(slab.spans * slab.span_bytes),
-                    );
-                    let (mut group, end) =
-                        (run.skipped * groups, (run.skipped + run.chunks) * groups);
-                    while group < end {
-                        unpack_factors(
-                            form,
-                            weights.add(run.header),
-                            group,
-                            factors.add(slab.spans * FACTORS),
-                        );
-                        (group, slab.spans) = (group + chunks_per_span, slab.spans + 1);
-                    }
-                }
+                (self.kernels.unpack_codes)(weights, runs.clone(), lines);
+                (self.kernels.unpack_factors)(weights, runs, chunks_per_span, factors);
                 for (pair, totals) in totals.as_chunks_mut::<2>().0.iter_mut().enumerate() {
                     // An odd last row is paired with itself.
                     let (upper, lower) = (
