@@ -24,13 +24,14 @@ function palette(values) {
 
 function grid(values, columns, isBool) {
   const colorOf = palette(values);
-  const digits = columns <= 4 ? 7 : 4;
+  const digits = columns <= 2 ? 7 : 4;
   const table = element("table");
   for (const [index, value] of values.entries()) {
     const cell = (index % columns ? table.rows[table.rows.length - 1] : table.insertRow()).insertCell();
     const exact = typeof value === "bigint" || Number.isSafeInteger(value);
     cell.textContent = isBool ? Boolean(value) : exact ? value : Number(value.toPrecision(digits));
     cell.title = value;
+    cell.style.width = `${100 / columns}%`;
     const [red, green, blue, opacity] = colorOf(value);
     cell.style.background = `rgb(${red} ${green} ${blue} / ${0.04 + 0.62 * opacity})`;
   }
@@ -59,7 +60,8 @@ export function drawTensor(tensor) {
     if (rows <= GRID.rows && columns <= GRID.columns) return grid(matrix.data(), columns, tensor.dtype === "bool");
     const steps = [Math.ceil(rows / MAP.rows), Math.ceil(columns / MAP.columns)];
     const sample = matrix.slice(0, 0, rows, steps[0]).slice(1, 0, columns, steps[1]);
-    const caption = `Heat map of ${sample.shape[0]} of ${rows} rows and ${sample.shape[1]} of ${columns} columns. Blue is negative.`;
+    const shown = sample.numel < matrix.numel ? `An even sample of ${sample.shape.join(" × ")} values` : "All values";
+    const caption = `${shown}. Blue is negative.`;
     return heatMap(sample.data(), sample.shape, caption);
   });
 }

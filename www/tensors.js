@@ -24,13 +24,12 @@ function numberIn(field) {
 
 function pastedInput({ numbers, mark, dtype }) {
   const { values, shape, notes } = parseNumbers(numbers.value, mark.value || undefined);
-  const wide =
-    dtype.value.endsWith("int64") && values.every((value) => typeof value === "bigint" || Number.isInteger(value));
-  const options = { shape, dtype: wide ? dtype.value : "float64" };
+  // Only these integers cannot pass through float64.
+  const wide = dtype.value.endsWith("int64") && values.some((value) => typeof value === "bigint");
   const data = wide ? values : Float64Array.from(values, Number);
   return {
-    code: `tensor(values, { shape: ${list(shape)}, dtype: "${options.dtype}" }).to("${dtype.value}")`,
-    call: () => tensor(data, options).to(dtype.value),
+    code: `tensor(values, { shape: ${list(shape)}${wide ? `, dtype: "${dtype.value}" })` : ` }).to("${dtype.value}")`}`,
+    call: () => (wide ? tensor(data, { shape, dtype: dtype.value }) : tensor(data, { shape }).to(dtype.value)),
     details(x) {
       const changed = isFloat(x) ? 0 : x.data().filter((value, i) => Number(value) !== Number(values[i])).length;
       if (changed > 0) notes.push(`${dtype.value} cannot hold ${changed} of the values, so the cast changed them.`);
@@ -83,13 +82,20 @@ const STEPS = {
   },
 };
 
-/** Repeats a quick call until a browser's coarse clock can time it. */
+/** The mean time of as many calls as fit in two milliseconds, as a browser's clock is coarse. */
+function timeBatch(call) {
+  const start = performance.now();
+  let runs = 0;
+  for (; runs === 0 || performance.now() - start < 2; runs++) scope(() => void call());
+  return (performance.now() - start) / runs;
+}
+
+/** Repeats a call unless it is slow, as the first one also compiles the wasm. */
 function timed(call) {
   const start = performance.now();
   const result = scope(call);
-  let runs = 1;
-  for (; performance.now() - start < 4; runs++) scope(() => void call());
-  return { result, milliseconds: (performance.now() - start) / runs };
+  const first = performance.now() - start;
+  return { result, milliseconds: first > 50 ? first : Math.min(timeBatch(call), timeBatch(call), timeBatch(call)) };
 }
 
 function runStep(name) {
@@ -180,7 +186,10 @@ const MISTAKES = {
   packing: {
     code: 'tensor([[1, 2, 3], [4, 5, 6]]).quantize("q4s").view([6])',
     call: () =>
-      tensor([1, 2, 3, 4, 5, 6], { shape: [2, 3] })
+      tensor([
+        [1, 2, 3],
+        [4, 5, 6],
+      ])
         .quantize("q4s")
         .view([6]),
   },
