@@ -1,5 +1,6 @@
 //! The operators, one module for each family.
 
+pub mod attention;
 pub mod conv;
 pub mod convert;
 pub mod create;
@@ -11,6 +12,7 @@ pub mod norm;
 pub mod print;
 pub mod random;
 pub mod reduce;
+pub mod rope;
 pub mod shape;
 pub mod sort;
 pub mod view;

@@ -1,6 +1,7 @@
 //! The public operators, one file for each family.
 
 mod activation;
+mod attention;
 mod conv;
 mod create;
 mod elementwise;
@@ -21,6 +22,7 @@ pub type Entry = fn(&js_sys::Array) -> Result<i32>;
 
 pub static FAMILIES: &[(&str, &[Entry])] = &[
     // One line for each, so that additions merge.
+    ("attention", attention::ENTRIES),
     ("conv", conv::ENTRIES),
     ("activation", activation::ENTRIES),
     ("elementwise", elementwise::ENTRIES),

@@ -1,0 +1,25 @@
+//! Attention and rotary position embedding.
+
+use crate::bindings::Indices;
+use crate::bindings::macros::operators;
+use crate::ops::attention::{AttentionOptions, attention};
+use crate::ops::rope::rope;
+use crate::tensor::Tensor;
+
+operators! {
+    /// `softmax(query . key * scale + mask) . value` on `[..., heads, length, size]`; `key` and `value` may have fewer
+    /// heads. In a bool `mask`, true means attend. `causal` lines the last query up with the last key. `scale`
+    /// defaults to `1 / sqrt(size)`, and `softcap` limits each score to `softcap * tanh(score / softcap)`.
+    function attention(
+        query: Tensor, key: Tensor, value: Tensor;
+        mask: Option<Tensor>, causal: bool = false, scale: Option<f64>, softcap: Option<f64>
+    ) -> Tensor {
+        attention(&query, &key, &value, AttentionOptions { mask: mask.as_ref(), causal, scale, softcap })
+    }
+
+    /// Rotary position embedding of `[..., length, size]`: pair `i` of a row is turned by its position times
+    /// `theta ** (-2 * i / size)`. A pair is a value from each half of the row, or two neighbours if `interleaved`.
+    method rope(x: Tensor, positions: Indices; theta: f64 = 10000.0, interleaved: bool = false) -> Tensor {
+        rope(&x, &positions, theta, interleaved)
+    }
+}

@@ -1,0 +1,200 @@
+//! The loops of attention other than its matrix products. Rows of scores are whole pairs of vectors.
+
+use crate::simd::{math, *};
+use seq_macro::seq;
+
+/// Combines a vector's lanes, leaving the result in all of them.
+#[inline(always)]
+fn across<T: FloatLane>(x: V<T>, combine: impl Fn(V<T>, V<T>) -> V<T>) -> V<T> {
+    let (even, odd) = x.deinterleave(x);
+    let x = combine(even, odd);
+    if T::LANES == 2 {
+        return x;
+    }
+    let (even, odd) = x.deinterleave(x);
+    combine(even, odd)
+}
+
+/// Replaces each whole vector of `row`, given its place too.
+#[inline(always)]
+fn update<T: FloatLane>(row: &mut [T], mut f: impl FnMut(V<T>, usize) -> V<T>) {
+    let mut at = 0;
+    while at + T::LANES <= row.len() {
+        // SAFETY: the loop's condition.
+        unsafe {
+            let place = row.as_mut_ptr().add(at);
+            store_at(place, f(load_at(place), at));
+        }
+        at += T::LANES;
+    }
+}
+
+#[inline(always)]
+pub fn scale_into<T: FloatLane>(source: &[T], factor: T, out: &mut [T]) {
+    let source = &source[..out.len()];
+    // SAFETY: both rows have one length.
+    update(
+        out,
+        |_, at| unsafe { load_at(source.as_ptr().add(at)) } * splat(factor),
+    );
+    for at in out.len() & !(T::LANES - 1)..out.len() {
+        out[at] = source[at] * factor;
+    }
+}
+
+/// The scores are already divided by `limit`.
+#[inline(never)]
+pub fn cap<T: FloatLane>(scores: &mut [T], limit: T) {
+    update(scores, |score, _| math::tanh::<T>(score) * splat(limit));
+}
+
+/// Adds `mask`, or hides the scores where it is 0 if it `is_bool`.
+#[inline(never)]
+pub fn mask<T: FloatLane>(scores: &mut [T], mask: &[T], is_bool: bool) {
+    let (zero, hidden) = (splat(T::zero()), constant!(T, f64::NEG_INFINITY));
+    update(scores, |score, at| {
+        let mask = load(&mask[at..]);
+        if is_bool {
+            mask.simd_eq(zero).select(hidden, score)
+        } else {
+            score + mask
+        }
+    });
+}
+
+/// The softmax of one row so far.
+#[repr(C)]
+pub struct Running<T: FloatLane> {
+    /// In every lane.
+    max: V<T>,
+    /// The lanes add up to the sum of `exp(score - max)`.
+    total: V<T>,
+}
+
+impl<T: FloatLane> Running<T> {
+    /// The elements that one takes.
+    pub const LEN: usize = 2 * T::LANES;
+
+    pub fn start(memory: &mut [T], count: usize) -> &mut [Self] {
+        // SAFETY: any bytes are valid vectors.
+        let rows = &mut unsafe { memory.align_to_mut::<Self>() }.1[..count];
+        for row in rows.iter_mut() {
+            // Finite, so that a hidden score less the maximum is never NaN.
+            (row.max, row.total) = (splat(T::min_value()), splat(T::zero()));
+        }
+        rows
+    }
+
+    /// Turns the first `seen` scores into weights and the rest into zeros, and rescales the `earlier` sums to match.
+    #[inline(never)]
+    pub fn absorb(&mut self, scores: &mut [T], seen: usize, earlier: &mut [T]) {
+        for score in &mut scores[seen..] {
+            *score = T::neg_infinity();
+        }
+        let (start, len) = (scores.as_mut_ptr(), scores.len() & !(2 * T::LANES - 1));
+        // SAFETY: pairs start below `len`.
+        let pair =
+            |at: usize| unsafe { (load_at(start.add(at)), load_at(start.add(at + T::LANES))) };
+        let (mut max, mut other, mut at) = (self.max, self.max, 0);
+        while at < len {
+            let (first, second) = pair(at);
+            (max, other, at) = (max.pmax(first), other.pmax(second), at + 2 * T::LANES);
+        }
+        let max = across::<T>(max.pmax(other), V::<T>::pmax);
+        let mut total = self.total;
+        if !earlier.is_empty() && max[0] != self.max[0] {
+            let factor = math::exp_nonpositive::<T>(self.max - max);
+            total *= factor;
+            update(earlier, |sum, _| sum * factor);
+        }
+        update(
+            scores,
+            #[inline(always)]
+            |score, _| {
+                let weight = math::exp_nonpositive::<T>(score - max);
+                total += weight;
+                weight
+            },
+        );
+        *self = Self { max, total };
+    }
+
+    /// Writes the weighted mean, or zeros if every key was hidden.
+    #[inline(always)]
+    pub fn finish(&self, sums: &[T], out: &mut [T]) {
+        let total = across::<T>(self.total, |a, b| a + b)[0];
+        if total == T::zero() {
+            bytemuck::fill_zeroes(out);
+        } else {
+            scale_into(sums, total.recip(), out);
+        }
+    }
+}
+
+/// The first key, the elements from one to the next, and their number.
+pub type Keys = (*const f32, isize, usize);
+
+/// The scores of a few dense `queries`, whose `size` is whole vectors, against keys read where they lie.
+///
+/// # Safety
+/// The keys must be readable.
+pub unsafe fn few_scores(
+    queries: &[f32],
+    rows: usize,
+    size: usize,
+    keys: Keys,
+    scores: &mut [f32],
+    pitch: usize,
+) {
+    assert!(keys.2.next_multiple_of(4) <= pitch);
+    let mut done = 0;
+    while done < rows {
+        let taken = (rows - done).div_ceil((rows - done).div_ceil(4));
+        let kernel = [dots::<1>, dots::<2>, dots::<3>, dots::<4>][taken - 1];
+        let queries = queries[done * size..][..taken * size].as_ptr();
+        let scores = scores[done * pitch..][..taken * pitch].as_mut_ptr();
+        unsafe { kernel(queries, size, &keys, scores, pitch) };
+        done += taken;
+    }
+}
+
+/// Each key is loaded once for all `ROWS`. A score does not depend on the rows beside it.
+#[inline(never)]
+unsafe fn dots<const ROWS: usize>(
+    queries: *const f32,
+    size: usize,
+    &(keys, stride, count): &Keys,
+    scores: *mut f32,
+    pitch: usize,
+) {
+    let zero = splat(0f32);
+    let mut first = 0;
+    while first < count {
+        // Past the end, the last key is read again.
+        let mut left = keys.wrapping_offset(first as isize * stride);
+        let gap = if first + 1 < count { stride } else { 0 };
+        let mut sums = seq!(_ in 0..4 { [#((zero, zero),)*] });
+        let (mut query, end) = (queries, queries.wrapping_add(size));
+        unsafe {
+            while query != end {
+                let (one, two) = (load_at(left), load_at(left.wrapping_offset(gap)));
+                seq!(ROW in 0..4 {
+                    if const { ROWS > ROW } {
+                        let part: F32 = load_at(query.wrapping_add(ROW * size));
+                        sums[ROW] = (part.mul_add(one, sums[ROW].0), part.mul_add(two, sums[ROW].1));
+                    }
+                });
+                (query, left) = (query.wrapping_add(4), left.wrapping_add(4));
+            }
+            seq!(ROW in 0..4 {
+                if const { ROWS > ROW } {
+                    let (low, high) = sums[ROW].0.interleave(sums[ROW].1);
+                    let halves: U64 = (low + high).bitcast();
+                    let both = halves.bitcast::<F32>() + halves.zip_high(halves).bitcast::<F32>();
+                    scores.add(ROW * pitch).add(first).cast::<u64>().write_unaligned(both.bitcast::<U64>()[0]);
+                }
+            });
+        }
+        first += 2;
+    }
+}

@@ -1,0 +1,168 @@
+//! Rotary position embedding: each pair of a row's values is turned by its position times the pair's frequency.
+
+use crate::dispatch;
+use crate::error::{List, Result, ensure};
+use crate::parallel;
+use crate::simd::{math, *};
+use crate::tensor::{Buffer, DType, Layout, Shape, Tensor, advance, merged_axes};
+use std::f64::consts::TAU;
+
+/// The radians a position of each pair in a row of `size`: `theta^(-2 pair / size)`.
+pub fn frequencies(size: usize, theta: f64) -> Result<Buffer<f64>> {
+    let mut frequencies = Buffer::uninit(size / 2)?;
+    let ratio = math::pow::<f64>(splat(theta), splat(-2.0 / size as f64))[0];
+    let mut frequency = 1.0;
+    for slot in frequencies.iter_mut() {
+        *slot = frequency;
+        frequency *= ratio;
+    }
+    Ok(frequencies)
+}
+
+/// The cosines and sines for some positions.
+pub struct Rotations<T: FloatLane = f32> {
+    /// All the cosines, by position and then by pair, and then the sines.
+    table: Buffer<T>,
+    pairs: usize,
+    interleaved: bool,
+}
+
+impl<T: FloatLane> Rotations<T> {
+    /// A pair is two neighbours if `interleaved`, or else one value from each half of the row.
+    #[inline(never)]
+    pub fn new(positions: &[f64], frequencies: &[f64], interleaved: bool) -> Result<Self> {
+        let pairs = frequencies.len();
+        let len = positions.len().saturating_mul(pairs).saturating_add(3) & !3;
+        let mut table = Buffer::<T>::uninit(len.saturating_mul(2))?;
+        let (cosines, sines) = table.split_at_mut(len);
+        cosines[len.saturating_sub(4)..].fill(T::zero());
+        for (position, angles) in positions.iter().zip(cosines.chunks_mut(pairs.max(1))) {
+            for (angle, frequency) in angles.iter_mut().zip(frequencies) {
+                // Whole turns come off in float64, so that a far position is as exact as a near one.
+                let exact = position * frequency;
+                let rest = exact - (exact * (1.0 / TAU)).round_ties_even() * TAU;
+                *angle = num_traits::cast::<_, T>(rest).unwrap_or(T::nan());
+            }
+        }
+        for (cosines, sines) in cosines
+            .chunks_exact_mut(T::LANES)
+            .zip(sines.chunks_exact_mut(T::LANES))
+        {
+            let (sine, cosine) = math::sin_cos::<T>(load(cosines));
+            store(cosines, cosine);
+            store(sines, sine);
+        }
+        Ok(Self {
+            table,
+            pairs,
+            interleaved,
+        })
+    }
+
+    /// Turns any number of dense `rows`, such as a token's heads, by position number `index` of the table.
+    pub fn apply(&self, index: usize, rows: &mut [T]) {
+        for row in rows.chunks_exact_mut(self.pairs.max(1) * 2) {
+            let row = row.as_mut_ptr();
+            // SAFETY: the row is whole.
+            unsafe { self.turn(index, row, row) };
+        }
+    }
+
+    /// # Safety
+    /// Both rows have all their pairs. They may be the same.
+    #[inline(never)]
+    unsafe fn turn(&self, index: usize, from: *const T, to: *mut T) {
+        let pairs = self.pairs;
+        let cosines = &self.table[index * pairs..][..pairs];
+        let sines = &self.table[self.table.len() / 2 + index * pairs..][..pairs];
+        let mut pair = 0;
+        unsafe {
+            while pair + T::LANES <= pairs {
+                let (cosine, sine) = (
+                    load_at(cosines.as_ptr().add(pair)),
+                    load_at(sines.as_ptr().add(pair)),
+                );
+                let turned = |(x, y): (V<T>, V<T>)| (x * cosine - y * sine, y * cosine + x * sine);
+                let (first, second, (x, y));
+                if self.interleaved {
+                    (first, second) = (2 * pair, 2 * pair + T::LANES);
+                    let apart =
+                        turned(load_at(from.add(first)).deinterleave(load_at(from.add(second))));
+                    (x, y) = apart.0.interleave(apart.1);
+                } else {
+                    (first, second) = (pair, pair + pairs);
+                    (x, y) = turned((load_at(from.add(first)), load_at(from.add(second))));
+                }
+                store_at(to.add(first), x);
+                store_at(to.add(second), y);
+                pair += T::LANES;
+            }
+            for pair in pair..pairs {
+                let (first, second) = if self.interleaved {
+                    (2 * pair, 2 * pair + 1)
+                } else {
+                    (pair, pair + pairs)
+                };
+                let (x, y) = (*from.add(first), *from.add(second));
+                *to.add(first) = x * cosines[pair] - y * sines[pair];
+                *to.add(second) = y * cosines[pair] + x * sines[pair];
+            }
+        }
+    }
+}
+
+pub fn rope(x: &Tensor, positions: &Tensor, theta: f64, interleaved: bool) -> Result<Tensor> {
+    ensure!(
+        positions.dtype().is_int(),
+        Dtype,
+        "positions must be integers, not {}; convert with to(\"int32\")",
+        positions.dtype_name()
+    );
+    ensure!(
+        theta > 0.0 && theta.is_finite(),
+        Value,
+        "theta must be finite and above 0"
+    );
+    let (&size, rows) = x.shape().split_last().unwrap_or((&1, &[]));
+    // Any other rank could be meant for the batch and land on the heads.
+    let fits = size.is_multiple_of(2)
+        && (positions.rank() == 1 || positions.rank() == rows.len())
+        && positions.shape().last() == rows.last();
+    let places = Layout::contiguous(positions.shape()).broadcast_to(rows);
+    let (true, Ok(places)) = (fits, places) else {
+        crate::error::fail!(
+            Shape,
+            "input {} and positions {} do not fit; expected [..., length, size] with an even size, and [length] or \
+             a shape such as [batch, 1, length] with a dim for each but the last",
+            List(x.shape()),
+            List(positions.shape())
+        );
+    };
+    let dtype = x.dtype().or_float();
+    let mut out = Tensor::uninit(dtype.compute(), x.shape())?;
+    if out.numel() > 0 {
+        let (x, positions) = (
+            x.dense_as(dtype.compute())?,
+            positions.dense_as(DType::F64)?,
+        );
+        let frequencies = frequencies(size, theta)?;
+        let axes = merged_axes(&[&places], &(0..rows.len()).collect::<Shape>());
+        let length = rows.last().map_or(1, |&length| length);
+        dispatch!(float, dtype, T => {
+            let (rotations, x) = (Rotations::<T>::new(positions.values(), &frequencies, interleaved)?, x.values::<T>());
+            parallel::rows(out.values_mut::<T>(), size, size, &|first, out| {
+                let (mut index, mut left) = ([0], 0);
+                for (row, out) in (first..).zip(out.chunks_exact_mut(size)) {
+                    if left == 0 {
+                        (index, left) = ([0], length - row % length);
+                        advance(&axes, row, &mut index);
+                    }
+                    // SAFETY: both rows are whole.
+                    unsafe { rotations.turn(index[0], x[row * size..][..size].as_ptr(), out.as_mut_ptr()) };
+                    (index[0], left) = (index[0] + 1, left - 1);
+                }
+            });
+        });
+    }
+    out.cast(dtype)
+}
