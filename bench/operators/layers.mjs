@@ -19,19 +19,20 @@ export const linearOperands = (rows, inner, outputs, weight) => ({
 });
 
 /** `rank` spatial dims of `size`, and a kernel of 3 in each. */
-export const convolutionOperands = (rank, channels, size, dtype = "float32", { groups = 1 } = {}) => {
+export const convolutionOperands = (rank, channels, size, dtype = "float32", options = {}) => {
+  const { groups = 1, outputs = channels, kernel = 3, stride = 1 } = options;
   const spatial = Array.from({ length: rank }, (_, i) => i + 2);
   return {
     inputs: {
       x: { shape: [1, channels, ...repeated(rank, size)], dtype, tfjsOrder: [0, ...spatial, 1] },
       w: {
-        shape: [channels, channels / groups, ...repeated(rank, 3)],
+        shape: [outputs, channels / groups, ...repeated(rank, kernel)],
         dtype,
         weight: true,
         tfjsOrder: groups === 1 ? [...spatial, 1, 0] : [...spatial, 0, 1],
       },
     },
-    params: { groups },
+    params: { groups, stride, padding: kernel >> 1 },
   };
 };
 
@@ -45,7 +46,6 @@ const imageAlone = (rank) => (choice) => ({ inputs: { x: image(rank)(choice).inp
 
 function spatialOperators(rank) {
   const window = { kernel_shape: repeated(rank, 2), strides: repeated(rank, 2) };
-  const pads = repeated(2 * rank, 1);
   const pool = (name, ort) => ({
     dtypes: "float",
     operands: imageAlone(rank),
@@ -57,11 +57,15 @@ function spatialOperators(rank) {
     [`conv${rank}d`]: {
       dtypes: "float",
       operands: image(rank),
-      tensorlet: ({ x, w, groups }) => x[`conv${rank}d`](w, { padding: 1, groups }),
-      jax: ({ lax, x, w, groups }) =>
-        lax.convGeneralDilated(x, w, repeated(rank, 1), "SAME", { featureGroupCount: groups }),
-      tfjs: ({ tf, x, w, groups }) => tf[groups === 1 ? `conv${rank}d` : "depthwiseConv2d"](x, w, 1, "same"),
-      ort: ({ node, x, w, groups }) => node("Conv", [x, w], { pads, group: groups }),
+      tensorlet: ({ x, w, groups, stride, padding }) => x[`conv${rank}d`](w, { stride, padding, groups }),
+      jax: ({ lax, x, w, groups, stride, padding }) =>
+        lax.convGeneralDilated(x, w, repeated(rank, stride), repeated(rank, [padding, padding]), {
+          featureGroupCount: groups,
+        }),
+      tfjs: ({ tf, x, w, groups, stride, padding }) =>
+        tf[groups === 1 ? `conv${rank}d` : "depthwiseConv2d"](x, w, stride, stride === 1 ? "same" : padding),
+      ort: ({ node, x, w, groups, stride, padding }) =>
+        node("Conv", [x, w], { pads: repeated(2 * rank, padding), strides: repeated(rank, stride), group: groups }),
     },
     [`convTranspose${rank}d`]: {
       dtypes: "float",

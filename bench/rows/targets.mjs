@@ -135,6 +135,14 @@ const shapes = [
   ...[2, 5, 16].map((rows) => ({ name: `linear 4-bit, ${rowCount(rows)}`, ...fourBit(rows), needsInt8Dot: false })),
   { name: "conv2d 3 x 3, 256 to 256, 14 x 14", ...conv2d(256, 14) },
   { name: "conv2d 3 x 3, depthwise 96, 56 x 56", ...conv2d(96, 56, { groups: 96 }) },
+  // Layers of ResNet-18 and MobileNetV2.
+  { name: "conv2d 3 x 3, 512 to 512, 7 x 7", ...conv2d(512, 7) },
+  { name: "conv2d 7 x 7, 3 to 64, 224 x 224, stride 2", ...conv2d(3, 224, { outputs: 64, kernel: 7, stride: 2 }) },
+  { name: "conv2d 3 x 3, 256 to 512, 14 x 14, stride 2", ...conv2d(256, 14, { outputs: 512, stride: 2 }) },
+  { name: "conv2d 1 x 1, 16 to 96, 112 x 112", ...conv2d(16, 112, { outputs: 96, kernel: 1 }) },
+  { name: "conv2d 1 x 1, 960 to 160, 7 x 7", ...conv2d(960, 7, { outputs: 160, kernel: 1 }) },
+  { name: "conv2d 3 x 3, depthwise 96, 112 x 112, stride 2", ...conv2d(96, 112, { groups: 96, stride: 2 }) },
+  { name: "conv2d 3 x 3, depthwise 960, 7 x 7", ...conv2d(960, 7, { groups: 960 }) },
 ].map((row) => ({ ...row, target: 1 }));
 
 export const PACKED_FORMATS = ["q8s", "q8f", "q4s", "q4f", "q2s", "q2f", "e4m3", "e5m2", "e2m1"];
