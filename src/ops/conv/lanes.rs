@@ -27,6 +27,14 @@ pub unsafe fn load_pixels(planes: [*const f32; 4], at: usize) -> [F32; 4] {
     transpose4(seq!(I in 0..4 { [#(unsafe { load_at(planes[I].add(at)) },)*] }))
 }
 
+#[inline(always)]
+unsafe fn copy_pixels(planes: [*const f32; 4], at: usize, pixels: *mut Pixel) {
+    unsafe {
+        let four = load_pixels(planes, at);
+        seq!(I in 0..4 { store_at(pixels.add(I).cast::<f32>(), four[I]); });
+    }
+}
+
 /// Writes the first `count` pixels to elements `at..` of four planes.
 #[inline(always)]
 pub unsafe fn store_pixels(planes: [*mut f32; 4], at: usize, pixels: [F32; 4], count: usize) {
@@ -35,8 +43,10 @@ pub unsafe fn store_pixels(planes: [*mut f32; 4], at: usize, pixels: [F32; 4], c
         if count >= 4 {
             seq!(I in 0..4 { store_at(planes[I].add(at), lines[I]); });
         } else {
-            // One to three values, written as the first, the middle and the last.
+            // Through memory, or the compiler takes the vectors apart for the other branch too.
+            let lines = std::hint::black_box(lines);
             seq!(I in 0..4 {
+                // One to three values, written as the last, the middle and the first.
                 let (line, target) = (lines[I], planes[I].add(at));
                 *target.add(count - 1) = line[2];
                 *target.add(count / 2) = line[1];
@@ -81,18 +91,18 @@ pub unsafe fn load_window(
                 for col in 0..before {
                     store_at(line.add(col).cast::<f32>(), zero);
                 }
-                let mut next = 0;
-                while next < len {
-                    if len < 4 {
-                        *pixels.add(next) = seq!(I in 0..4 { [#(*planes[I].add(start + next),)*] });
-                        next += 1;
-                        continue;
+                if let Some(last) = len.checked_sub(4) {
+                    let mut next = 0;
+                    while next < last {
+                        copy_pixels(planes, start + next, pixels.add(next));
+                        next += 4;
                     }
                     // The last four overlap the ones before.
-                    let at = next.min(len - 4);
-                    let four = load_pixels(planes, start + at);
-                    seq!(I in 0..4 { store_at(pixels.add(at).add(I).cast::<f32>(), four[I]); });
-                    next += 4;
+                    copy_pixels(planes, start + last, pixels.add(last));
+                } else {
+                    for at in 0..len {
+                        *pixels.add(at) = seq!(I in 0..4 { [#(*planes[I].add(start + at),)*] });
+                    }
                 }
                 filled = before + len;
             }

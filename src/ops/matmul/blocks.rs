@@ -2,8 +2,8 @@
 //!
 //! Every method is `unsafe` for one reason: the task's `out` must hold its rows and columns, for it alone.
 
-use super::kernels::{Block, Dots, HalfScale, PANEL_BYTES};
-use super::operand::{Source, corner, fetch};
+use super::kernels::{Block, Dots, HalfScale, PANEL_BYTES, STREAMS};
+use super::operand::{Operand, Source, corner, fetch};
 use super::product::{Blocking, Product, Start, Task};
 use crate::error::Result;
 use crate::tensor::Axis;
@@ -12,6 +12,8 @@ use std::ops::Range;
 
 /// Rows of `a` in a block: a multiple of every tile's height.
 const ROW_STEP: usize = 60;
+/// The depth and the columns of a block that is streamed.
+const STREAM_STEP: usize = 2048;
 /// The depth of one pass of dot products.
 const DOT_DEPTH_STEP: usize = 1024;
 
@@ -69,7 +71,8 @@ impl Task<'_> {
         true
     }
 
-    pub unsafe fn without_depth(&self) {
+    /// Writes what the products are added to.
+    pub unsafe fn start_output(&self) {
         let everywhere = Grid {
             offset: 0,
             row_stride: 0,
@@ -212,6 +215,32 @@ impl Task<'_> {
                 });
             });
         }
+        Ok(())
+    }
+
+    /// Each pass takes rows of `b` from far apart, so that the next pass reads on where it stopped.
+    #[inline(never)]
+    pub unsafe fn by_streams(&mut self) -> Result<()> {
+        let Product {
+            dtype, a, b, depth, ..
+        } = self.product;
+        unsafe { self.start_output() };
+        in_steps!(cols in self.cols.clone(), STREAM_STEP => {
+            in_steps!(depth in 0..depth, STREAM_STEP => {
+                let mut block = self.block(cols.len(), STREAMS);
+                let (factors, a_stride) = a.rows(dtype, &self.rows, &depth, &mut self.a_room)?;
+                (block.a_stride, block.c) = (a_stride, self.out_at(self.rows.start, cols.start));
+                let gap = depth.len() / STREAMS;
+                for step in (0..gap).chain(STREAMS * gap..depth.len()) {
+                    let row_stride = b.grid.row_stride * gap as isize;
+                    let lines = Operand { grid: Grid { row_stride, ..corner(b.grid, depth.start + step, 0) }, ..b };
+                    block.depth = if step < gap { STREAMS } else { 1 };
+                    (block.b, block.b_stride) = lines.rows(dtype, &(0..block.depth), &cols, &mut self.b_room)?;
+                    block.a = factors.wrapping_add(step * dtype.width());
+                    unsafe { (self.kernels.stream)(&block, gap) };
+                }
+            });
+        });
         Ok(())
     }
 

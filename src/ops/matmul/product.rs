@@ -45,6 +45,7 @@ pub struct Product<'a> {
 #[derive(Clone, Copy)]
 pub(super) enum Method {
     Dots,
+    Streams,
     Tiles(Blocking),
 }
 
@@ -160,15 +161,9 @@ impl Product<'_> {
                 b_in_place: true,
                 ..blocked
             })
-        } else if rows <= 8 {
-            // Too few rows to pay for a copy: a few rows of `b` at a time stream past, as the prefetcher likes it.
-            let col_step = if b.has_plain_rows() { 2048 } else { 512 };
-            Method::Tiles(Blocking {
-                depth_step: 8,
-                col_step,
-                b_in_place: true,
-                ..blocked
-            })
+        } else if rows <= 12 {
+            // Too few rows to pay for a copy.
+            Method::Streams
         } else if rows <= 48 {
             // The copy still costs, less so if it stays in the L1 cache.
             Method::Tiles(Blocking {
@@ -275,8 +270,9 @@ impl Product<'_> {
                 position += 1;
                 unsafe {
                     match &method {
-                        _ if self.depth == 0 => task.without_depth(),
+                        _ if self.depth == 0 => task.start_output(),
                         Method::Dots => task.by_dots()?,
+                        Method::Streams => task.by_streams()?,
                         Method::Tiles(blocking)
                             if position == 1
                                 && repeats > 1

@@ -1,10 +1,12 @@
 //! The arithmetic of a matrix product. Only these loops know the number type: everything above them moves bytes.
 
 mod dot;
+mod stream;
 mod tile;
 mod tiny;
 
 pub use dot::Dots;
+pub use stream::STREAMS;
 pub use tile::{Block, HalfScale, PANEL_BYTES, Tiles};
 
 use crate::simd::*;
@@ -16,6 +18,7 @@ pub trait Number: Lane {
     fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
     fn add_lanes(a: V<Self>, b: V<Self>) -> V<Self>;
+    fn mul_lanes(a: V<Self>, b: V<Self>) -> V<Self>;
     fn mul_add(a: V<Self>, b: V<Self>, sum: V<Self>) -> V<Self>;
 }
 
@@ -35,6 +38,10 @@ macro_rules! numbers {
                 a + b
             }
             #[inline(always)]
+            fn mul_lanes(a: V<Self>, b: V<Self>) -> V<Self> {
+                a * b
+            }
+            #[inline(always)]
             fn mul_add(a: V<Self>, b: V<Self>, sum: V<Self>) -> V<Self> {
                 $mul_add(a, b, sum)
             }
@@ -49,6 +56,7 @@ numbers!(i32, i64 => Self::wrapping_add, Self::wrapping_mul, |a: V<Self>, b: V<S
 pub struct Kernels {
     pub tiles: Tiles,
     pub dots: unsafe fn(&Dots),
+    pub stream: unsafe fn(&Block, usize),
     /// Takes at most [`TINY_COLS`] columns.
     pub tiny: unsafe fn(&Block),
 }
@@ -77,11 +85,13 @@ macro_rules! float_tiles {
 pub static FLOAT32: Kernels = Kernels {
     tiles: float_tiles!(f32),
     dots: dot::dots::<f32>,
+    stream: stream::stream::<f32>,
     tiny: tiny::tiny::<f32>,
 };
 static FLOAT64: Kernels = Kernels {
     tiles: float_tiles!(f64),
     dots: dot::dots::<f64>,
+    stream: stream::stream::<f64>,
     tiny: tiny::tiny::<f64>,
 };
 
@@ -97,6 +107,7 @@ static INT32: Kernels = Kernels {
         wide: &[(tile::<i32, 1, 4>, 4)],
     },
     dots: dot::dots::<i32>,
+    stream: stream::stream::<i32>,
     tiny: tiny::tiny::<i32>,
 };
 
@@ -107,6 +118,7 @@ static INT64: Kernels = Kernels {
         wide: &[],
     },
     dots: dot::dots::<i64>,
+    stream: stream::stream::<i64>,
     tiny: tiny::tiny::<i64>,
 };
 
