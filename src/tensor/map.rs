@@ -29,6 +29,24 @@ impl Batch<'_> {
         self.vectors::<T>([0, 0, 0], |a, _, _| f(a));
     }
 
+    /// Runs `fast`, and only if some element was outside its `domain`, `general` over it. Both must agree there.
+    #[inline(always)]
+    pub fn unary_with_shortcut<T: Lane>(
+        &mut self,
+        domain: impl Fn(V<T>) -> Mask<T>,
+        fast: impl Fn(V<T>) -> V<T>,
+        general: impl Fn(V<T>) -> V<T>,
+    ) {
+        let mut inside = Mask::<T>::splat(TOKEN, true);
+        self.vectors::<T>([0, 0, 0], |a, _, _| {
+            inside &= domain(a);
+            fast(a)
+        });
+        if inside.any_false() {
+            self.unary::<T>(general);
+        }
+    }
+
     #[inline(always)]
     pub fn binary<T: Lane>(&mut self, f: impl Fn(V<T>, V<T>) -> V<T>) {
         self.vectors::<T>([0, 1, 1], |a, b, _| f(a, b));
@@ -40,7 +58,11 @@ impl Batch<'_> {
     }
 
     #[inline(always)]
-    fn vectors<T: Lane>(&mut self, [a, b, c]: [usize; 3], f: impl Fn(V<T>, V<T>, V<T>) -> V<T>) {
+    fn vectors<T: Lane>(
+        &mut self,
+        [a, b, c]: [usize; 3],
+        mut f: impl FnMut(V<T>, V<T>, V<T>) -> V<T>,
+    ) {
         let (a, b, c) = (self.inputs[a], self.inputs[b], self.inputs[c]);
         let len = self.output.len().min(a.len()).min(b.len()).min(c.len()) & !15;
         let output = self.output.as_mut_ptr();

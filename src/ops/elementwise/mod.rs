@@ -25,15 +25,15 @@ type FloatKernels = [fn(&mut Batch); 2];
 
 /// `float_kernels!(unary, T => |x| ..)`: a vector function for both float types.
 macro_rules! float_kernels {
-    ($arity:ident, $T:ident => $function:expr) => {
+    ($arity:ident, $T:ident => $($function:expr),+) => {
         [
             |batch: &mut $crate::tensor::Batch| {
                 type $T = f32;
-                batch.$arity::<$T>($function)
+                batch.$arity::<$T>($($function),+)
             },
             |batch: &mut $crate::tensor::Batch| {
                 type $T = f64;
-                batch.$arity::<$T>($function)
+                batch.$arity::<$T>($($function),+)
             },
         ]
     };

@@ -18,7 +18,17 @@ macro_rules! float_functions {
 }
 pub(super) use float_functions;
 
-float_functions!(exp expm1 log log1p log2 log10 sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf);
+pub fn exp(x: &Tensor) -> Result<Tensor> {
+    let kernels = float_kernels!(unary_with_shortcut, T => math::has_normal_exp::<T>, math::exp_normal::<T>, math::exp::<T>);
+    apply_floats(&[x], x.dtype().or_float(), HEAVY, kernels)
+}
+
+pub fn log(x: &Tensor) -> Result<Tensor> {
+    let kernels = float_kernels!(unary_with_shortcut, T => math::is_positive_normal::<T>, math::log_normal::<T>, math::log::<T>);
+    apply_floats(&[x], x.dtype().or_float(), HEAVY, kernels)
+}
+
+float_functions!(expm1 log1p log2 log10 sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf);
 float_functions! {
     sqrt(2, T => |x| x.sqrt());
     rsqrt(4, T => |x| constant!(T, 1.0) / x.sqrt());

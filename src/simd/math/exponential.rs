@@ -64,23 +64,19 @@ impl<T: FloatLane> Reduced<T> {
 
 #[inline(always)]
 pub fn exp<T: FloatLane>(x: V<T>) -> V<T> {
-    #[inline(never)]
-    fn extreme<T: FloatLane>(x: V<T>) -> V<T> {
-        let reduced = Reduced::<T>::clamped(x);
-        reduced.scale(reduced.growth() + constant!(T, 1.0))
-    }
-    // The two paths give the same bits where both apply.
-    let moderate = x.abs().simd_lt(constant!(T, either::<T>(87.0, 708.0)));
-    if moderate.all_true() {
-        exp_normal::<T>(x)
-    } else {
-        extreme::<T>(x)
-    }
+    let reduced = Reduced::<T>::clamped(x);
+    reduced.scale(reduced.growth() + constant!(T, 1.0))
 }
 
-/// `exp` where the result is a normal number.
+/// Where [`exp_normal`] applies.
 #[inline(always)]
-fn exp_normal<T: FloatLane>(x: V<T>) -> V<T> {
+pub fn has_normal_exp<T: FloatLane>(x: V<T>) -> Mask<T> {
+    x.abs().simd_lt(constant!(T, either::<T>(87.0, 708.0)))
+}
+
+/// A faster [`exp`] with the same bits, where the result is a normal number.
+#[inline(always)]
+pub fn exp_normal<T: FloatLane>(x: V<T>) -> V<T> {
     let reduced = Reduced::<T>::of(x);
     (reduced.growth() + constant!(T, 1.0)) * Reduced::<T>::power(reduced.shifted)
 }

@@ -3,6 +3,10 @@
 use super::*;
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, LOG10_2, LOG10_E};
 
+const fn least_normal<T>() -> f64 {
+    either::<T>(f32::MIN_POSITIVE as f64, f64::MIN_POSITIVE)
+}
+
 /// `e` and `f` in `x = 2^e (1 + f)`, with `1 + f` within a factor of √2 from 1. `x` is positive and normal.
 #[inline(always)]
 pub(super) fn split_normal<T: FloatLane>(x: V<T>) -> (V<T>, V<T>) {
@@ -22,10 +26,7 @@ pub(super) fn split_normal<T: FloatLane>(x: V<T>) -> (V<T>, V<T>) {
 /// [`split_normal`] for subnormals too.
 #[inline(always)]
 pub(super) fn split<T: FloatLane>(x: V<T>) -> (V<T>, V<T>) {
-    let tiny = x.simd_lt(constant!(
-        T,
-        either::<T>(f32::MIN_POSITIVE as f64, f64::MIN_POSITIVE)
-    ));
+    let tiny = x.simd_lt(constant!(T, least_normal::<T>()));
     let (exponent, f) = split_normal::<T>(tiny.select(x * constant!(T, (1u64 << 60) as f64), x));
     (exponent - only_where::<T>(tiny, constant!(T, 60.0)), f)
 }
@@ -60,24 +61,33 @@ pub(super) fn or_special<T: FloatLane>(x: V<T>, result: V<T>) -> V<T> {
     ordinary.select(result, special)
 }
 
-/// `ln(x) + correction`.
+/// `ln(2^exponent (1 + f)) + correction`.
 #[inline(always)]
-fn log_plus<T: FloatLane>(x: V<T>, (exponent, f): (V<T>, V<T>), correction: Option<V<T>>) -> V<T> {
+fn log_plus<T: FloatLane>((exponent, f): (V<T>, V<T>), correction: Option<V<T>>) -> V<T> {
     let low = exponent * constant!(T, ln2_low::<T>());
     let low = if let Some(correction) = correction {
         low + correction
     } else {
         low
     };
-    or_special::<T>(
-        x,
-        exponent.mul_add(constant!(T, ln2_high::<T>()), log_near_one::<T>(f) + low),
-    )
+    exponent.mul_add(constant!(T, ln2_high::<T>()), log_near_one::<T>(f) + low)
 }
 
 #[inline(always)]
 pub fn log<T: FloatLane>(x: V<T>) -> V<T> {
-    log_plus::<T>(x, split::<T>(x), None)
+    or_special::<T>(x, log_plus::<T>(split::<T>(x), None))
+}
+
+/// Where [`log_normal`] applies.
+#[inline(always)]
+pub fn is_positive_normal<T: FloatLane>(x: V<T>) -> Mask<T> {
+    x.simd_ge(constant!(T, least_normal::<T>())) & x.simd_lt(constant!(T, f64::INFINITY))
+}
+
+/// A faster [`log`] with the same bits, for positive normal numbers.
+#[inline(always)]
+pub fn log_normal<T: FloatLane>(x: V<T>) -> V<T> {
+    log_plus::<T>(split_normal::<T>(x), None)
 }
 
 #[inline(always)]
@@ -106,7 +116,10 @@ pub fn log1p<T: FloatLane>(x: V<T>) -> V<T> {
     let sum = x + one;
     // The correction is what rounding the sum lost.
     with_sign_of::<T>(
-        log_plus::<T>(sum, split_normal::<T>(sum), Some((x - (sum - one)) / sum)),
+        or_special::<T>(
+            sum,
+            log_plus::<T>(split_normal::<T>(sum), Some((x - (sum - one)) / sum)),
+        ),
         x,
     )
 }
