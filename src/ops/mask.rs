@@ -49,20 +49,23 @@ fn blend(mask: &Tensor, if_true: &Tensor, if_false: &Tensor, dtype: DType) -> Re
 }
 
 fn blend_lanes<T: Lane>(batch: &mut Batch) {
-    let [if_false, if_true, mask] = batch.inputs;
-    let len = mask
-        .len()
-        .min(if_false.len().min(if_true.len()).min(batch.output.len()) / size_of::<T>());
-    let (if_false, if_true) = (if_false.as_ptr().cast::<T>(), if_true.as_ptr().cast::<T>());
+    let len = batch.output.len() / size_of::<T>();
+    let (if_false, if_true, mask) = (
+        batch.input::<T>(0, len),
+        batch.input::<T>(1, len),
+        batch.input::<u8>(2, len),
+    );
     let output = batch.output.as_mut_ptr().cast::<T>();
     for start in (0..len / GROUP).map(|group| group * GROUP) {
         // SAFETY: all four runs have `len` elements.
         unsafe {
-            let bytes = splat(0u8) - load_at(mask.as_ptr().add(start));
+            let bytes = splat(0u8) - load_at(mask.at(start));
+            let (if_false, if_true, output) =
+                (if_false.at(start), if_true.at(start), output.add(start));
             seq!(PART in 0..8 {
                 if const { size_of::<T>() > PART } {
                     let part: usize = PART;
-                    let at = start + part * T::LANES;
+                    let at = part * T::LANES;
                     let chosen = spread_mask::<T>(bytes, part).select(load_at(if_true.add(at)), load_at(if_false.add(at)));
                     store_at(output.add(at), chosen);
                 }

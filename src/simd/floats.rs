@@ -1,4 +1,4 @@
-//! Float minima and maxima whose NaN behaviour is the same in every engine and build.
+//! Float minima and maxima with a known behaviour for NaN.
 
 use super::*;
 
@@ -6,11 +6,35 @@ pub trait FloatLane: Lane<Vector: FloatVector> + num_traits::Float {}
 impl FloatLane for f32 {}
 impl FloatLane for f64 {}
 
+/// With relaxed SIMD on, LLVM 22 wrongly compiles wasm's `pmin` and `pmax` to the relaxed instructions, which leave
+/// NaN and the sign of zero to the engine. A relaxed lane selection is opaque to it, and exact for a whole mask.
+const RELAXED: bool = cfg!(target_feature = "relaxed-simd");
+
 pub trait FloatVector: SimdFloat<Token> {
-    /// `if other < self { other } else { self }`, so a NaN in `self` stays. One instruction on x64.
-    fn pmin(self, other: Self) -> Self;
-    /// `if self < other { other } else { self }`, so a NaN in `self` stays. One instruction on x64.
-    fn pmax(self, other: Self) -> Self;
+    /// The smaller, in one instruction. Of a NaN and a number, or of two zeros, it may give either.
+    fn quick_min(self, other: Self) -> Self;
+    /// The larger, like [`FloatVector::quick_min`].
+    fn quick_max(self, other: Self) -> Self;
+
+    /// `if other < self { other } else { self }` in every engine, so a NaN in `self` stays.
+    #[inline(always)]
+    fn pmin(self, other: Self) -> Self {
+        if RELAXED {
+            other.simd_lt(self).select(other, self)
+        } else {
+            self.quick_min(other)
+        }
+    }
+
+    /// `if self < other { other } else { self }` in every engine, so a NaN in `self` stays.
+    #[inline(always)]
+    fn pmax(self, other: Self) -> Self {
+        if RELAXED {
+            self.simd_lt(other).select(other, self)
+        } else {
+            self.quick_max(other)
+        }
+    }
 }
 
 macro_rules! choose {
@@ -26,11 +50,11 @@ macro_rules! choose {
 }
 
 impl FloatVector for F32 {
-    choose!(pmin, f32x4_pmin, simd_lt);
-    choose!(pmax, f32x4_pmax, simd_gt);
+    choose!(quick_min, f32x4_pmin, simd_lt);
+    choose!(quick_max, f32x4_pmax, simd_gt);
 }
 
 impl FloatVector for F64 {
-    choose!(pmin, f64x2_pmin, simd_lt);
-    choose!(pmax, f64x2_pmax, simd_gt);
+    choose!(quick_min, f64x2_pmin, simd_lt);
+    choose!(quick_max, f64x2_pmax, simd_gt);
 }

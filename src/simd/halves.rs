@@ -24,7 +24,7 @@ pub fn widen_f16(bits: U16) -> (F32, F32) {
         let normal = F32::from_bits(((top & !SIGN) >> 3) | 0x7000_0000) * two_to(-112);
         // A subnormal was given a leading one that it lacks; only then is this the smaller of the two.
         let subnormal = normal + normal - two_to(-14);
-        F32::from_bits(normal.pmin(subnormal).to_bits() | (top & SIGN))
+        F32::from_bits(normal.quick_min(subnormal).to_bits() | (top & SIGN))
     }
     let (low, high) = widen_bf16(bits);
     (widen(low), widen(high))
@@ -45,9 +45,9 @@ pub fn narrow_bf16(low: F32, high: F32) -> U16 {
 pub fn narrow_f16(low: F32, high: F32) -> U16 {
     #[inline(always)]
     fn round(x: F32) -> I32 {
-        let magnitude = x.abs().pmin(splat(two_to(16)));
+        let magnitude = x.abs().quick_min(splat(two_to(16)));
         // Adding a power of two 2^13 times as large makes the hardware round to float16's precision.
-        let exponent = F32::from_bits(magnitude.to_bits() & EXPONENT).pmax(splat(two_to(-14)));
+        let exponent = F32::from_bits(magnitude.to_bits() & EXPONENT).quick_max(splat(two_to(-14)));
         let sum: I32 = (magnitude + exponent * two_to(13)).bitcast();
         let bits = (sum >> 13) - ((127 - 14 + 13) << 10) + (sum & 0xfff);
         let sign = (x.bitcast::<I32>() >> 16) & -0x8000;

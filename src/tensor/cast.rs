@@ -93,8 +93,8 @@ fn next_step(from: DType, to: DType) -> Option<(Step, DType)> {
         (D::F32, D::U8 | D::I8 | D::U16 | D::I16) => (f32_to_small_int, D::I32),
         (D::F32, _) => (|s, t, _| widening(s, t, F32::widen), D::F64),
         (D::F64, D::F16 | D::BF16 | D::F32) => (|s, t, _| narrowing(s, t, F64::narrow), D::F32),
-        (D::F64, D::I64) => (one_by_one::<f64, i64>, to),
-        (D::F64, D::U64) => (one_by_one::<f64, u64>, to),
+        (D::F64, D::I64) => (f64_to_int64::<i64>, to),
+        (D::F64, D::U64) => (f64_to_int64::<u64>, to),
         (D::F64, _) => (f64_to_int32, D::I32),
         (D::Bool | D::U8, D::F16 | D::BF16 | D::F32) => (
             |s, t, _| bytes_to_f32(s, t, |x: U8| cast_pair(x.widen())),
@@ -217,8 +217,7 @@ fn f32_to_small_int(source: &[u8], target: &mut [u8], to: DType) {
     });
 }
 
-/// Adding this to a whole float64 below 2^51 leaves the integer in the low bits, in two's complement.
-const INTEGER_SHIFTER: f64 = (3u64 << 51) as f64;
+const INTEGER_SHIFTER: f64 = math::shifter::<f64>();
 
 fn f64_to_int32(source: &[u8], target: &mut [u8], to: DType) {
     let (least, most) = to.int_range();
@@ -234,6 +233,27 @@ fn f64_to_int32(source: &[u8], target: &mut [u8], to: DType) {
     narrowing(source, target, |low, high| {
         whole(low).unzip_low(whole(high))
     });
+}
+
+fn f64_to_int64<T: Lane>(source: &[u8], target: &mut [u8], to: DType)
+where
+    f64: AsPrimitive<T>,
+{
+    let (least, most) = (
+        splat(if to == DType::U64 { 0.0 } else { -1e15f64 }),
+        constant!(f64, 1e15),
+    );
+    let (shifter, all_small) = (
+        constant!(f64, INTEGER_SHIFTER),
+        std::cell::Cell::new(most.simd_eq(most)),
+    );
+    lanewise(source, target, |x: F64| {
+        all_small.set(all_small.get() & x.simd_ge(least) & x.simd_lt(most));
+        (x.trunc() + shifter).to_bits() - shifter.to_bits()
+    });
+    if all_small.get().any_false() {
+        one_by_one::<f64, T>(source, target, to);
+    }
 }
 
 /// `bias` makes a signed value unsigned.

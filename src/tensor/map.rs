@@ -1,117 +1,15 @@
 //! Runs an element-wise kernel over broadcast operands of any layout, dtype and storage.
 
+use super::batch::{Batch, Kernel, MAX_INPUTS};
 use super::cast::{GROUP, whole_groups};
 use super::copy::{Grid, copy_grid_shared, copy_run};
 use super::{
-    BLOCK, DType, Layout, Plan, Region, Scratch, Shape, Tensor, broadcast_shapes, checked_numel,
-    convert,
+    DType, Layout, Plan, Region, Scratch, Shape, Tensor, broadcast_shapes, checked_numel, convert,
 };
 use crate::error::Result;
 use crate::parallel::{self, Disjoint};
-use crate::simd::*;
 use smallvec::SmallVec;
-
-const MAX_INPUTS: usize = 3;
-
-/// Runs of equal length, a multiple of [`GROUP`] elements, in the dtypes that the kernel asked for.
-///
-/// A kernel may see an element twice, and zeros as padding, so it must be a pure function that cannot trap.
-pub struct Batch<'a> {
-    pub inputs: [&'a [u8]; MAX_INPUTS],
-    pub output: &'a mut [u8],
-}
-
-pub type Kernel<'a> = &'a (dyn Fn(&mut Batch) + Sync);
-
-impl Batch<'_> {
-    #[inline(always)]
-    pub fn unary<T: Lane>(&mut self, f: impl Fn(V<T>) -> V<T>) {
-        self.vectors::<T>([0, 0, 0], |a, _, _| f(a));
-    }
-
-    /// Runs `fast`, and only if some element was outside its `domain`, `general` over it. Both must agree there.
-    #[inline(always)]
-    pub fn unary_with_shortcut<T: Lane>(
-        &mut self,
-        domain: impl Fn(V<T>) -> Mask<T>,
-        fast: impl Fn(V<T>) -> V<T>,
-        general: impl Fn(V<T>) -> V<T>,
-    ) {
-        let mut inside = Mask::<T>::splat(TOKEN, true);
-        self.vectors::<T>([0, 0, 0], |a, _, _| {
-            inside &= domain(a);
-            fast(a)
-        });
-        if inside.any_false() {
-            self.unary::<T>(general);
-        }
-    }
-
-    #[inline(always)]
-    pub fn binary<T: Lane>(&mut self, f: impl Fn(V<T>, V<T>) -> V<T>) {
-        self.vectors::<T>([0, 1, 1], |a, b, _| f(a, b));
-    }
-
-    #[inline(always)]
-    pub fn ternary<T: Lane>(&mut self, f: impl Fn(V<T>, V<T>, V<T>) -> V<T>) {
-        self.vectors::<T>([0, 1, 2], f);
-    }
-
-    #[inline(always)]
-    fn vectors<T: Lane>(
-        &mut self,
-        [a, b, c]: [usize; 3],
-        mut f: impl FnMut(V<T>, V<T>, V<T>) -> V<T>,
-    ) {
-        let (a, b, c) = (self.inputs[a], self.inputs[b], self.inputs[c]);
-        let len = self.output.len().min(a.len()).min(b.len()).min(c.len()) & !15;
-        let output = self.output.as_mut_ptr();
-        let mut at = 0;
-        while at < len {
-            // SAFETY: all four slices have `len` bytes.
-            unsafe {
-                let vector = |input: &[u8]| load_at::<T>(input.as_ptr().add(at).cast());
-                store_at::<T>(output.add(at).cast(), f(vector(a), vector(b), vector(c)));
-            }
-            at += 16;
-        }
-    }
-
-    /// Writes bools from the first two inputs. With one input, `f` gets it twice.
-    #[inline(always)]
-    pub fn predicate<T: Lane>(&mut self, negate: bool, f: impl Fn(V<T>, V<T>) -> Mask<T>) {
-        let (a, negate) = (self.inputs[0], splat(u8::from(negate)));
-        let b = if self.inputs[1].is_empty() {
-            a
-        } else {
-            self.inputs[1]
-        };
-        let len = self.output.len().min(a.len().min(b.len()) / size_of::<T>()) & !15;
-        let (a, b, output) = (
-            a.as_ptr().cast::<T>(),
-            b.as_ptr().cast::<T>(),
-            self.output.as_mut_ptr(),
-        );
-        let mut at = 0;
-        while at < len {
-            // SAFETY: all three slices have `len` elements.
-            unsafe {
-                let (a, b) = (a.add(at), b.add(at));
-                let mask = pack_masks::<T>(
-                    #[inline(always)]
-                    |part| {
-                        f(
-                            load_at(a.add(part * T::LANES)),
-                            load_at(b.add(part * T::LANES)),
-                        )
-                    },
-                );
-                store_at(output.add(at), (splat(0u8) - mask) ^ negate);
-            }
-            at += GROUP;
-        }
-    }
-}
+use std::mem::MaybeUninit;
 
 /// An element-wise operation.
 pub struct Map<'a> {
@@ -133,14 +31,12 @@ impl Map<'_> {
         }
         let mut shape = self.inputs[0].0.shape();
         let mut runs = [Run::UNUSED; MAX_INPUTS];
-        let mut scratches = [Scratch::uninit(), Scratch::uninit(), Scratch::uninit()];
+        let mut scalars = [MaybeUninit::<[u64; GROUP]>::uninit(); MAX_INPUTS];
         if shape.is_empty() {
             shape = self.inputs[self.inputs.len().min(2) - 1].0.shape();
         }
         // Dense operands of one shape, and scalars, need no plan.
-        for ((run, scratch), &(input, dtype)) in
-            runs.iter_mut().zip(&mut scratches).zip(self.inputs)
-        {
+        for ((run, scalar), &(input, dtype)) in runs.iter_mut().zip(&mut scalars).zip(self.inputs) {
             let width = dtype.width();
             *run = match input.dense_bytes() {
                 Some(bytes) if input.dtype() == dtype && input.shape().iter().eq(shape) => Run {
@@ -149,9 +45,9 @@ impl Map<'_> {
                     step: width,
                 },
                 _ if input.rank() == 0 => {
-                    let len = shape.iter().product::<usize>().min(BLOCK);
-                    let bytes = scratch.take(len * width);
-                    input.read_region(&Region::line(input.layout().offset, len, 0), dtype, bytes);
+                    let bytes =
+                        &mut bytemuck::bytes_of_mut(scalar.write([0; GROUP]))[..GROUP * width];
+                    input.read_region(&Region::line(input.layout().offset, GROUP, 0), dtype, bytes);
                     Run {
                         bytes,
                         width,
@@ -218,11 +114,18 @@ impl Map<'_> {
             for (operand, (reader, &(input, dtype))) in
                 readers.iter_mut().zip(self.inputs).enumerate()
             {
-                let (bytes, width) = (reader.read(input, &regions[operand], dtype), dtype.width());
+                let (region, width) = (&regions[operand], dtype.width());
+                let repeats =
+                    region.col_stride == 0 && (region.rows == 1 || region.row_stride == 0);
+                let region = if repeats {
+                    &Region::line(region.offset, GROUP, 0)
+                } else {
+                    region
+                };
                 inputs[operand] = Run {
-                    bytes,
+                    bytes: reader.read(input, region, dtype),
                     width,
-                    step: width,
+                    step: if repeats { 0 } else { width },
                 };
             }
             let len = target.len();
@@ -262,7 +165,7 @@ impl Map<'_> {
 struct Run<'a> {
     bytes: &'a [u8],
     width: usize,
-    /// `width`, or 0 for a scalar, whose one block of copies serves every position.
+    /// `width`, or 0 for a scalar, whose one group of copies serves every position.
     step: usize,
 }
 
@@ -275,6 +178,7 @@ impl<'a> Run<'a> {
 
     #[inline(always)]
     fn part(&self, start: usize, len: usize) -> &'a [u8] {
+        let len = if self.step == 0 { len.min(GROUP) } else { len };
         &self.bytes[start * self.step..][..len * self.width]
     }
 }
@@ -356,19 +260,14 @@ impl Reader {
         }
     }
 
-    /// At most [`BLOCK`] elements. Every call must pass the same tensor and dtype.
+    /// At most [`BLOCK`](super::BLOCK) elements. Every call must pass the same tensor and dtype.
     pub fn read<'a>(&'a mut self, tensor: &'a Tensor, region: &Region, dtype: DType) -> &'a [u8] {
         if let Some(bytes) = tensor.borrow_region(region, dtype) {
             return bytes;
         }
         let bytes = self.scratch.take(region.len() * dtype.width());
-        let is_prefix = region.rows == 1
-            && region.cols <= self.held.cols
-            && Region {
-                cols: self.held.cols,
-                ..*region
-            } == self.held;
-        if !is_prefix && *region != self.held {
+
+        if *region != self.held {
             tensor.read_region(region, dtype, bytes);
             self.held = *region;
         }

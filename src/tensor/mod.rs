@@ -1,5 +1,6 @@
 //! Tensors: a dtype, a layout and shared storage, and the loops that every operator is built on.
 
+mod batch;
 mod buffer;
 mod cast;
 pub mod copy;
@@ -12,6 +13,7 @@ mod scalar;
 mod storage;
 mod transfer;
 
+pub use batch::{Batch, Kernel};
 pub use buffer::{BLOCK, Buffer, Scratch, bytes_in_use, out_of_memory, reserve};
 pub use cast::{GROUP, convert};
 pub use dtype::{DType, Element};
@@ -20,7 +22,7 @@ pub use layout::{
     Layout, MAX_ELEMENTS, MAX_RANK, Shape, Strides, broadcast_shapes, checked_numel, resolve_dim,
     resolve_dims,
 };
-pub use map::{Batch, Kernel, Map, Reader};
+pub use map::{Map, Reader};
 pub use plan::{Axes, Axis, MAX_OPERANDS, Plan, Region, advance, merged_axes};
 pub use scalar::{Operand, Scalar, result_dtype};
 pub use storage::Encoding;

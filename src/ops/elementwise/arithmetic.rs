@@ -163,7 +163,11 @@ pub fn clamp(x: &Tensor, min: Option<&Operand>, max: Option<&Operand>) -> Result
     };
     let x = x.clone().into();
     let dtype = result_dtype(&[&x, min, max]);
-    let kernel = if dtype.is_float() {
+    let is_number =
+        |bound: &Operand| matches!(bound, Operand::Scalar(scalar) if !scalar.to_f64().is_nan());
+    let kernel = if dtype.is_float() && is_number(min) && is_number(max) {
+        kernel!(float, dtype, ternary, T => |x, min, max| x.pmax(min).pmin(max))
+    } else if dtype.is_float() {
         kernel!(float, dtype, ternary, T => |x, min, max| smaller(larger(x, min), max))
     } else {
         kernel!(int, dtype, ternary, T => |x, min, max| x.max(min).min(max))

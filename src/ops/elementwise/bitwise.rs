@@ -109,15 +109,26 @@ fn shift_lanes<T: IntLane>(
     let signs = splat(<T as From<bool>>::from(arithmetic));
     // An arithmetic shift is a logical one with negative values inverted before and after.
     let inversion = |x: V<T>| zero - (x >> top & signs);
+    let in_range = |counts: V<T>| (counts >> (top + 1).ilog2()).simd_eq(zero);
     match uniform {
         Some(count) if left => batch.unary::<T>(|x| x << count),
         Some(count) => batch.unary::<T>(|x| (x ^ inversion(x)) >> count ^ inversion(x)),
-        // Wasm shifts all lanes by one count, so each bit of the counts takes a step.
+        // Wasm shifts all lanes by one count. To the left, multiply by a power of two whose bytes are looked up.
+        None if left => {
+            let first_bytes = U8::from_fn(TOKEN, |byte| (byte - byte % size_of::<T>()) as u8);
+            let bits_below = U8::from_fn(TOKEN, |byte| (byte % size_of::<T>() * 8) as u8);
+            let powers = U8::from_fn(TOKEN, |bit| (1u32 << bit) as u8);
+            batch.binary::<T>(|x, counts| {
+                let power = powers.swizzle_dyn_precise(counts.to_bytes().swizzle_dyn(first_bytes) - bits_below);
+                in_range(counts).select(x * power.bitcast::<V<T>>(), zero)
+            });
+        }
+        // To the right, each bit of the counts takes a step.
         None => batch.binary::<T>(|x, counts| {
-            let mut value = (counts >> (top + 1).ilog2()).simd_eq(zero).select(x ^ inversion(x), zero);
+            let mut value = in_range(counts).select(x ^ inversion(x), zero);
             seq!(BIT in 0..6 {
                 if const { 8 * size_of::<T>() > 1 << BIT } {
-                    let moved = if left { value << (1u32 << BIT) } else { value >> (1u32 << BIT) };
+                    let moved = value >> (1u32 << BIT);
                     value = (counts & constant!(T, bits 1 << BIT)).simd_eq(zero).select(value, moved);
                 }
             });

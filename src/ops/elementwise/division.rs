@@ -111,16 +111,14 @@ fn divide_in_floats<T: FloatLane>(batch: &mut Batch, division: Division) {
 }
 
 fn divide_wide<T: IntLane + num_traits::WrappingNeg>(batch: &mut Batch, division: Division) {
-    let [a, b]: [&[T]; 2] = [
-        bytemuck::cast_slice(batch.inputs[0]),
-        bytemuck::cast_slice(batch.inputs[1]),
-    ];
-    let zero = T::zero();
-    for ((out, &a), &b) in bytemuck::cast_slice_mut(batch.output)
+    let (zero, len) = (T::zero(), batch.output.len() / size_of::<T>());
+    let (a, b) = (batch.input::<T>(0, len), batch.input::<T>(1, len));
+    for (position, out) in bytemuck::cast_slice_mut(batch.output)
         .iter_mut()
-        .zip(a)
-        .zip(b)
+        .enumerate()
     {
+        // SAFETY: the inputs have or repeat `len` elements.
+        let (a, b) = unsafe { (*a.at(position), *b.at(position)) };
         // The least integer over -1 wraps. Division by zero is refused afterwards.
         let (quotient, left) = a
             .checked_div(&b)

@@ -19,7 +19,7 @@ macro_rules! float_functions {
 pub(super) use float_functions;
 
 pub fn exp(x: &Tensor) -> Result<Tensor> {
-    let kernels = float_kernels!(unary_with_shortcut, T => math::has_normal_exp::<T>, math::exp_normal::<T>, math::exp::<T>);
+    let kernels = float_kernels!(unary_with_shortcut, T => math::has_normal_exp::<T>(), math::exp_normal::<T>(), math::exp::<T>);
     apply_floats(&[x], x.dtype().or_float(), HEAVY, kernels)
 }
 
@@ -103,8 +103,9 @@ pub fn sign(x: &Tensor) -> Result<Tensor> {
             &[x],
             dtype,
             1,
-            float_kernels!(unary, T => |x| {
-                math::only_where::<T>(x.simd_gt(0.0), constant!(T, 1.0)) - math::only_where::<T>(x.simd_lt(0.0), constant!(T, 1.0))
+            float_kernels!(unary, T => {
+                let one = constant!(T, 1.0);
+                move |x| math::only_where::<T>(x.simd_gt(0.0), one) - math::only_where::<T>(x.simd_lt(0.0), one)
             }),
         ),
         dtype if dtype.is_signed_int() => apply(

@@ -10,19 +10,38 @@ pub(super) struct Reduced<T: FloatLane> {
     pub n: V<T>,
     /// `x - n * ln2_high`, which is exact.
     pub r_high: V<T>,
+    r: V<T>,
+}
+
+/// Loads its constants once, for a loop to keep in registers.
+#[inline(always)]
+fn reducer<T: FloatLane>() -> impl Fn(V<T>) -> Reduced<T> {
+    let (shifter, log2_e) = (
+        constant!(T, shifter::<T>() + exponent_bias::<T>()),
+        constant!(T, LOG2_E),
+    );
+    let (minus_high, minus_low) = (
+        constant!(T, -ln2_high::<T>()),
+        constant!(T, -ln2_low::<T>()),
+    );
+    #[inline(always)]
+    move |x| {
+        let shifted = x.mul_add(log2_e, shifter);
+        let n = shifted - shifter;
+        let r_high = n.mul_add(minus_high, x);
+        Reduced {
+            shifted,
+            n,
+            r_high,
+            r: n.mul_add(minus_low, r_high),
+        }
+    }
 }
 
 impl<T: FloatLane> Reduced<T> {
     #[inline(always)]
-    pub fn of(x: V<T>) -> Self {
-        let shifter = constant!(T, shifter::<T>() + exponent_bias::<T>());
-        let shifted = x.mul_add(constant!(T, LOG2_E), shifter);
-        let n = shifted - shifter;
-        Self {
-            shifted,
-            n,
-            r_high: n.mul_add(constant!(T, -ln2_high::<T>()), x),
-        }
+    fn of(x: V<T>) -> Self {
+        reducer::<T>()(x)
     }
 
     /// Limits `x` to just past where the exponential, or half of it, becomes 0 or infinite.
@@ -37,7 +56,7 @@ impl<T: FloatLane> Reduced<T> {
     /// `exp(r) - 1`.
     #[inline(always)]
     fn growth(&self) -> V<T> {
-        let r = self.n.mul_add(constant!(T, -ln2_low::<T>()), self.r_high);
+        let r = self.r;
         (r * r).mul_add(series::<T, tables::Exp>(r), r)
     }
 
@@ -52,8 +71,8 @@ impl<T: FloatLane> Reduced<T> {
     pub fn scale(&self, value: V<T>) -> V<T> {
         let near = self
             .shifted
-            .pmax(constant!(T, shifter::<T>() + 32.0))
-            .pmin(constant!(
+            .quick_max(constant!(T, shifter::<T>() + 32.0))
+            .quick_min(constant!(
                 T,
                 shifter::<T>() + 2.0 * exponent_bias::<T>() - 2.0
             ));
@@ -70,22 +89,31 @@ pub fn exp<T: FloatLane>(x: V<T>) -> V<T> {
 
 /// Where [`exp_normal`] applies.
 #[inline(always)]
-pub fn has_normal_exp<T: FloatLane>(x: V<T>) -> Mask<T> {
-    x.abs().simd_lt(constant!(T, either::<T>(87.0, 708.0)))
+pub fn has_normal_exp<T: FloatLane>() -> impl Fn(V<T>) -> Mask<T> {
+    let limit = constant!(T, either::<T>(69.0, 660.0));
+    #[inline(always)]
+    move |x| x.abs().simd_lt(limit)
 }
 
-/// A faster [`exp`] with the same bits, where the result is a normal number.
+/// A faster [`exp`] with the same bits, where the result is well inside the normal numbers.
 #[inline(always)]
-pub fn exp_normal<T: FloatLane>(x: V<T>) -> V<T> {
-    let reduced = Reduced::<T>::of(x);
-    (reduced.growth() + constant!(T, 1.0)) * Reduced::<T>::power(reduced.shifted)
+pub fn exp_normal<T: FloatLane>() -> impl Fn(V<T>) -> V<T> {
+    let reduce = reducer::<T>();
+    #[inline(always)]
+    move |x| {
+        let reduced = reduce(x);
+        let power = Reduced::<T>::power(reduced.shifted);
+        reduced.growth().mul_add(power, power)
+    }
 }
 
-/// A faster `exp` for `x <= 0`, which gives 0 in place of results that are subnormal or nearly so.
+/// A faster `exp` for `x <= 0`, which gives 0 in place of results that are subnormal.
 #[inline(always)]
 pub fn exp_nonpositive<T: FloatLane>(x: V<T>) -> V<T> {
-    // At the bound n is minus the bias, whose power has the bits of 0.
-    exp_normal::<T>(x.pmax(constant!(T, either::<T>(-88.0, -709.0))))
+    only_where::<T>(
+        !x.simd_lt(constant!(T, either::<T>(-87.3, -708.3))),
+        exp_normal::<T>()(x),
+    )
 }
 
 #[inline(always)]

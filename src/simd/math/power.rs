@@ -1,19 +1,22 @@
 //! `pow`, `hypot` and `fmod`.
 
-use super::exponential::Reduced;
+use super::exponential::{Reduced, exp_normal};
 use super::logarithm::{is_ordinary, log_near_one, or_special, split, split_normal};
 use super::*;
 use std::f64::consts::LN_2;
 
-/// `a^y` for float32 values, for which float64 has precision to spare.
-#[inline(never)]
+/// `a^y` for float32 values, for which float64 has precision to spare and range enough to need no special scaling.
+#[inline(always)]
 fn single_power(a: F64, y: F64) -> F64 {
     let (exponent, f) = split_normal::<f64>(a);
-    exp::<f64>(
-        y * or_special::<f64>(
-            a,
-            exponent.mul_add(constant!(f64, LN_2), log_near_one::<f64>(f)),
-        ),
+    let power = y * or_special::<f64>(
+        a,
+        exponent.mul_add(constant!(f64, LN_2), log_near_one::<f64>(f)),
+    );
+    exp_normal::<f64>()(
+        power
+            .pmax(constant!(f64, -200.0))
+            .pmin(constant!(f64, 200.0)),
     )
 }
 
@@ -89,9 +92,9 @@ pub fn hypot<T: FloatLane>(a: V<T>, b: V<T>) -> V<T> {
     let (a, b, infinity) = (a.abs(), b.abs(), constant!(T, f64::INFINITY));
     // Scaling by a power of two is exact and keeps the squares in range.
     let larger = a
-        .pmax(b)
-        .pmax(constant!(T, either::<T>(1e-30, 1e-290)))
-        .pmin(constant!(T, either::<T>(1e30, 1e290)));
+        .quick_max(b)
+        .quick_max(constant!(T, either::<T>(1e-30, 1e-290)))
+        .quick_min(constant!(T, either::<T>(1e30, 1e290)));
     let (unit, one) = (
         larger.to_bits() & infinity.to_bits(),
         constant!(T, 1.0).to_bits(),
@@ -102,22 +105,34 @@ pub fn hypot<T: FloatLane>(a: V<T>, b: V<T>) -> V<T> {
         .select(infinity, x.mul_add(x, y * y).sqrt() * from_bits::<T>(unit))
 }
 
-/// The exact remainder of magnitudes.
-#[inline(never)]
-fn magnitude_remainder(a: F64, b: F64) -> F64 {
+/// The exact remainder of magnitudes, unless some quotient is too long for its products with `b`'s halves to be exact.
+#[inline(always)]
+fn short_remainder<T: FloatLane>(a: V<T>, b: V<T>) -> Option<V<T>> {
     let quotient = (a / b).trunc();
-    if (quotient.simd_lt(constant!(f64, (1 << 24) as f64)) & (a + b).simd_lt(constant!(f64, 1e308)))
-        .any_false()
-    {
-        return load(&[a[0] % b[0], a[1] % b[1]]);
-    }
-    let b_high = shortened::<27>(b);
+    let short = quotient.simd_lt(constant!(T, either::<T>(2048.0, (1 << 24) as f64)))
+        & (a + b).simd_lt(constant!(T, either::<T>(1e38, 1e308)));
+    let b_high = from_bits::<T>(
+        b.to_bits() & constant!(T, bits !0 << (mantissa_bits::<T>() / 2 + 1)).to_bits(),
+    );
     let remainder = a - quotient * b_high - quotient * (b - b_high);
     // The division may have rounded up to a whole number.
-    remainder + only_where::<f64>(remainder.simd_lt(splat(0f64)), b)
+    short
+        .all_true()
+        .then_some(remainder + only_where::<T>(remainder.simd_lt(splat(T::zero())), b))
+}
+
+/// The C calling convention passes vectors in registers, which keeps the callers' fast paths out of memory.
+#[inline(never)]
+#[expect(improper_ctypes_definitions, reason = "only Rust calls it")]
+extern "C" fn long_remainder(a: F64, b: F64) -> F64 {
+    short_remainder::<f64>(a, b).unwrap_or_else(|| load(&[a[0] % b[0], a[1] % b[1]]))
 }
 
 #[inline(always)]
 pub fn fmod<T: FloatLane>(a: V<T>, b: V<T>) -> V<T> {
-    with_sign_of::<T>(in_double::<T>(a.abs(), b.abs(), magnitude_remainder), a)
+    let remainder = match short_remainder::<T>(a.abs(), b.abs()) {
+        Some(remainder) => remainder,
+        None => in_double::<T>(a.abs(), b.abs(), |a, b| long_remainder(a, b)),
+    };
+    with_sign_of::<T>(remainder, a)
 }

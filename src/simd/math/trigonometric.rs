@@ -182,7 +182,7 @@ fn first_quadrant<T: FloatLane>(ratio: V<T>, steep: Mask<T>) -> V<T> {
 #[inline(always)]
 pub fn atan<T: FloatLane>(x: V<T>) -> V<T> {
     let (a, one) = (x.abs(), constant!(T, 1.0));
-    with_sign_of::<T>(first_quadrant::<T>(a.pmin(one / a), a.simd_gt(one)), x)
+    with_sign_of::<T>(first_quadrant::<T>(a.quick_min(one / a), a.simd_gt(one)), x)
 }
 
 #[inline(always)]
