@@ -1,7 +1,7 @@
 // Reductions, scans, sorts and norms against plain loops, at sizes on both sides of each block boundary.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { full, scope, tensor } from "./support/library.mjs";
+import { fromBytes, full, scope, tensor } from "./support/library.mjs";
 
 const scoped = (name, body) => test(name, () => scope(body));
 
@@ -59,6 +59,43 @@ for (const dtype of ["uint8", "int8", "int16", "uint32", "int64", "float16", "bf
     }
   });
 }
+
+scoped("stacks of small matrices reduce over their middle dim", () => {
+  for (const [count, ...shape] of [
+    [700, 2, 3],
+    [131, 64, 17],
+    [19, 33, 128],
+  ]) {
+    const size = shape[0] * shape[1];
+    const values = draw(count * size, 0, 100);
+    const lines = Array.from({ length: count }, (_, i) => linesOf(values.subarray(i * size), shape, 0)).flat();
+    for (const dtype of ["uint8", "int32", "float16", "float32"]) {
+      const x = tensor(values, { shape: [count, ...shape] }).to(dtype);
+      const what = `${x.shape} ${dtype}`;
+      assertNear(numbers(x.sum(1, { dtype: "float64" })), lines.map(total), 0, `sum of ${what}`);
+      assertNear(numbers(x.max(1)), lines.map(largest), 0, `max of ${what}`);
+      const positions = lines.map((line) => line.indexOf(largest(line)));
+      assertNear(numbers(x.argmax(1)), positions, 0, `argmax of ${what}`);
+    }
+  }
+});
+
+scoped("a half's NaN of either sign is both extremes", () => {
+  for (const dtype of ["float16", "bfloat16"]) {
+    for (const nan of [0x7fc1, 0xffc1, 0x7fff, 0xffff]) {
+      const bits = new Uint16Array(41).fill(0x3c00).fill(nan, 20, 21);
+      const x = fromBytes(new Uint8Array(bits.buffer), { dtype, shape: [41] });
+      const got = [x.max(), x.min(), x.argmin(), x.argsort().select(0, -1)].map((t) => t.item());
+      assert.deepEqual(got, [NaN, NaN, 20, 20]);
+    }
+  }
+});
+
+scoped("softmax is within 6 ULPs down to the least normal result", () => {
+  const values = Float32Array.from({ length: 20011 }, (_, i) => (i === 0 ? 0 : -40 - i / 440));
+  const ratios = Array.from(tensor(values).softmax(0).data(), (value, i) => value / Math.exp(values[i]));
+  assertNear(ratios, Array(values.length).fill(1), 3 * 2 ** -23, "softmax");
+});
 
 scoped("the narrow accumulators hold the widest values", () => {
   const widest = { uint8: 255, int8: -128, uint16: 65535, int16: -32768, uint32: 2 ** 32 - 1, int32: -(2 ** 31) };

@@ -2,7 +2,9 @@
 
 use crate::ops::reduce::rows::{BATCH, Results};
 use crate::simd::{math, *};
-use crate::tensor::{BLOCK, Element};
+use crate::tensor::{BLOCK, Element, Scratch};
+use seq_macro::seq;
+use std::f64::consts::{LN_2, LOG2_E};
 
 pub trait Real: FloatLane + Element {}
 impl<T: FloatLane + Element> Real for T {}
@@ -28,11 +30,7 @@ unsafe fn map_row<T: Real>(
             at += T::LANES;
         }
         if len < T::LANES {
-            crate::tensor::copy::copy_run(
-                tail.as_slice().as_ptr().cast(),
-                to.cast(),
-                len * size_of::<T>(),
-            );
+            seq!(LANE in 0..3 { if const { T::LANES > LANE + 1 } && len > LANE { *to.add(LANE) = tail[LANE]; } });
         } else {
             store_at(to.add(last), tail);
         }
@@ -42,23 +40,33 @@ unsafe fn map_row<T: Real>(
 /// The vector at `at` in a row, or all of a shorter row.
 #[inline(always)]
 unsafe fn read<T: Real>(row: *const T, at: usize, len: usize) -> V<T> {
-    #[cold]
-    #[inline(never)]
-    fn padded(row: &[u8]) -> U8 {
-        U8::from_fn(TOKEN, |byte| row[byte % row.len()])
-    }
     unsafe {
-        if len < T::LANES {
-            padded(std::slice::from_raw_parts(row.cast(), len * size_of::<T>())).bitcast()
-        } else {
-            load_at(row.add(at))
+        if len >= T::LANES {
+            return load_at(row.add(at));
         }
+        let mut vector = splat(*row);
+        seq!(LANE in 1..3 { if const { T::LANES > LANE + 1 } { vector[LANE] = *row.add((len - 1).min(LANE)); } });
+        vector
     }
 }
 
 /// Writes `exp(x - shift)`. No `x` is above its shift.
 #[inline(never)]
 unsafe fn exponentials<T: Real>(from: *const T, to: *mut T, len: usize, shift: T) {
+    if let Ok(shift) = bytemuck::try_cast(shift) {
+        for start in (0..len).step_by(PIECE) {
+            unsafe {
+                single_exponentials(
+                    from.add(start).cast(),
+                    to.add(start).cast(),
+                    PIECE.min(len - start),
+                    shift,
+                )
+            };
+        }
+        return;
+    }
+
     let shift = splat(shift);
     unsafe {
         map_row(
@@ -67,6 +75,58 @@ unsafe fn exponentials<T: Real>(from: *const T, to: *mut T, len: usize, shift: T
             len,
             #[inline(always)]
             |x, _| math::exp_nonpositive::<T>(x - shift),
+        );
+    }
+}
+
+const PIECE: usize = 1024;
+
+/// [`math::exp_nonpositive`] for a row, within 4 ULPs. Two loops keep their constants in registers and their chains
+/// of dependent operations short enough to overlap, which is most of softmax's speed.
+#[inline(always)]
+unsafe fn single_exponentials(from: *const f32, to: *mut f32, len: usize, shift: f32) {
+    /// The leading bits of ln 2, whose product with an exponent is exact.
+    const LN_2_HIGH: f64 = 355.0 / 512.0;
+    /// A minimax fit of `(exp(r) - 1) / r` for `|r| <= ln 2 / 2`, from the highest power.
+    const SERIES: [f64; 5] = [0.008290306, 0.04189799, 0.16667637, 0.49999148, 0.9999997];
+    let mut powers = Scratch::uninit();
+    let powers = powers.take::<f32>(PIECE).as_mut_ptr();
+    let (shift, floor) = (splat(shift), constant!(f32, -88.0));
+    let (log2_e, shifter) = (
+        constant!(f32, LOG2_E),
+        constant!(f32, math::shifter::<f32>() + 127.0),
+    );
+    let (high, low) = (constant!(f32, -LN_2_HIGH), constant!(f32, LN_2_HIGH - LN_2));
+    unsafe {
+        // x = n ln 2 + r. At the floor, the bits of 2^n are those of 0.
+        map_row(
+            from,
+            to,
+            len,
+            #[inline(always)]
+            |x, at| {
+                let x = (x - shift).pmax(floor);
+                let biased = x.mul_add(log2_e, shifter);
+                store_at(powers.add(at), F32::from_bits(biased.to_bits() << 23));
+                let n = biased - shifter;
+                n.mul_add(low, n.mul_add(high, x))
+            },
+        );
+        seq!(I in 0..5 { let c~I = constant!(f32, SERIES[I]); });
+        let one = constant!(f32, 1.0);
+        map_row(
+            to,
+            to,
+            len,
+            #[inline(always)]
+            |r, at| {
+                let series = c0
+                    .mul_add(r, c1)
+                    .mul_add(r, c2)
+                    .mul_add(r, c3)
+                    .mul_add(r, c4);
+                series.mul_add(r, one) * load_at(powers.add(at))
+            },
         );
     }
 }
@@ -192,7 +252,7 @@ pub fn standardize<T: Real>(
     for (x, out) in x.chunks(batch_len(len)).zip(out.chunks_mut(batch_len(len))) {
         let means = if centered {
             let sums = sums.sums(x, len);
-            sums.iter_mut().for_each(|sum| *sum = *sum / count);
+            sums.iter_mut().for_each(|sum| *sum /= count);
             &*sums
         } else {
             &zeros

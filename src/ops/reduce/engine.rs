@@ -3,7 +3,7 @@
 use super::Over;
 use super::in_place::Change;
 use super::kernels::{Block, Kernel, LONGEST_ROW, MOST_ROWS, Step};
-use super::plan::{INPUT, OUTPUT, POSITION, Plan, STAGED, Span, TILE, Tile};
+use super::plan::{INPUT, OUTPUT, POSITION, Plan, STAGED, Span, Storage, TILE, Tile};
 use crate::error::Result;
 use crate::parallel::{self, Disjoint};
 use crate::simd::*;
@@ -108,7 +108,13 @@ impl Reduction<'_> {
         }
         let as_stored = x.dtype() == self.cast && self.cast == self.reads && self.prepare.is_none();
         let stored = x.storage_bytes().filter(|_| as_stored);
-        let plan = &Plan::new(x.layout(), over, stored.is_some(), self.finds);
+        let storage = match (stored, x.encoded()) {
+            (Some(_), _) => Storage::Readable,
+            (None, None) => Storage::Plain,
+            (None, Some(_)) => Storage::Encoded,
+        };
+        let spreads_centers = self.prepare.is_some() && self.centers.is_some();
+        let plan = &Plan::new(x.layout(), over, storage, self.finds, !spreads_centers);
         let run = Run {
             reduction: self,
             x,
@@ -239,10 +245,17 @@ impl Run<'_> {
             row_stride: plan.reduced.strides[INPUT] * joined as isize,
             col_stride: plan.kept.strides[INPUT],
         };
-        let (region, kernel) = if plan.along {
-            (across.transposed(), reduction.fold.along)
-        } else {
-            (across, reduction.fold.across)
+        let (region, kernel) = match (plan.along, plan.stacked_cols) {
+            (true, _) => (across.transposed(), reduction.fold.along),
+            (false, 0) => (across, reduction.fold.across),
+            (false, cols) => (
+                Region {
+                    rows: across.len() / cols,
+                    cols,
+                    ..across
+                },
+                reduction.fold.across,
+            ),
         };
         let (mut centers, mut raw, mut converted) =
             (Results::new(), Results::new(), Results::new());
@@ -274,18 +287,25 @@ impl Run<'_> {
                 &mut merged[..across.cols * dtype.width()],
             );
         }
-        if joined > 1 {
-            reduction.merge(out, converted.bytes(), joined, tile.len, 0);
-        }
         if reduction.finds {
-            let limit = if plan.along { LONGEST_ROW } else { MOST_ROWS };
-            let ranks = &mut out[..(tile.len * 4).next_multiple_of(16)];
-            ranks_to_positions(
-                ranks,
-                limit as i32,
+            let limit = if plan.along { LONGEST_ROW } else { MOST_ROWS } as i32;
+            let (first, stride) = (
                 corner[POSITION] as i32,
                 plan.reduced.strides[POSITION] as i32,
             );
+            let ranks: &mut [i32] = bytemuck::cast_slice_mut(&mut merged[..4 * (across.cols + 4)]);
+            for row in 0..joined {
+                ranks_to_positions(
+                    &mut ranks[row * tile.len..],
+                    tile.len,
+                    limit,
+                    first + row as i32 * stride,
+                    stride.wrapping_mul(joined as i32),
+                );
+            }
+        }
+        if joined > 1 {
+            reduction.merge(out, converted.bytes(), joined, tile.len, 0);
         }
     }
 
@@ -294,24 +314,39 @@ impl Run<'_> {
         let along = self.plan.along;
         let width = self.reduction.reads.width();
         let row_bytes = region.cols * width;
-        let mut on_rows = |data: &[u8], first: usize, rows: usize, stride: usize| {
-            let (results_before, rows_before) = if along { (first, 0) } else { (0, first) };
-            let (centers, out) = (
-                &centers[results_before * width..],
-                &mut out[results_before * kernel.writes.width()..],
-            );
-            let block = Block {
+        let (stacked_cols, result_width) = (self.plan.stacked_cols, kernel.writes.width());
+        let height = if stacked_cols == 0 {
+            usize::MAX
+        } else {
+            self.plan.reduced.size
+        };
+        let mut on_rows = |data: &[u8], first: usize, mut rows: usize, stride: usize| {
+            let (results_before, rows_before) = if along {
+                (first, 0)
+            } else {
+                (first / height * stacked_cols, first % height)
+            };
+            let mut block = Block {
                 data: data.as_ptr(),
                 rows,
                 cols: region.cols,
                 stride,
-                centers: centers.as_ptr(),
+                centers: centers[results_before * width..].as_ptr(),
                 flip: self.reduction.flip,
                 rows_before,
-                out: out.as_mut_ptr(),
+                out: out[results_before * result_width..].as_mut_ptr(),
             };
-            // SAFETY: a tile's results fit their room, and the callers below leave room after the rows.
-            unsafe { (kernel.run)(&block) };
+            // What a matrix of a stack writes past its results, the next one overwrites.
+            while rows > 0 {
+                block.rows = rows.min(height - block.rows_before);
+                // SAFETY: a tile's results fit their room, and the callers below leave room after the rows.
+                unsafe { (kernel.run)(&block) };
+                rows -= block.rows;
+                block.data = block.data.wrapping_add(block.rows.wrapping_mul(stride));
+                block.centers = block.centers.wrapping_add(stacked_cols * width);
+                block.out = block.out.wrapping_add(stacked_cols * result_width);
+                block.rows_before = 0;
+            }
         };
         let mut done = 0;
         if self.plan.in_place {
@@ -395,16 +430,19 @@ impl Run<'_> {
     }
 }
 
-/// A rank is `limit` less the step at which an element was found in its block, or 0.
-fn ranks_to_positions(ranks: &mut [u8], limit: i32, first: i32, stride: i32) {
-    for vector in ranks.chunks_exact_mut(16) {
-        let rank: I32 = load(vector).bitcast();
-        let position = (splat(limit) - rank) * stride + first;
-        store(
-            vector,
-            rank.simd_eq(0)
-                .select(splat(i32::MIN), !position)
-                .to_bytes(),
-        );
+/// Replaces `len` ranks, after which there is a vector to spare. A rank is `limit` less the step at which an element
+/// was found in its block, or 0.
+fn ranks_to_positions(ranks: &mut [i32], len: usize, limit: i32, first: i32, stride: i32) {
+    let after = load(&ranks[len..]);
+    let (last, stride) = (
+        splat(first.wrapping_add(limit.wrapping_mul(stride))),
+        splat(stride),
+    );
+    for vector in ranks[..len.next_multiple_of(4)].as_chunks_mut::<4>().0 {
+        let rank = load(vector);
+        // What was not found becomes the least integer, below the complement of any position.
+        let missing = rank.simd_eq(0).to_vector();
+        *vector = (!((last - rank * stride) | missing) | (missing << 31)).to_array();
     }
+    store(&mut ranks[len..], after);
 }

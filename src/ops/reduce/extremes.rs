@@ -4,11 +4,12 @@ use super::engine::Fold;
 use super::in_place::{each_vector, update};
 use super::kernels::{Kernel, find_along};
 use super::monoid::{dispatch_max, order_flip};
-use super::steps::{Flipped, Found};
+use super::steps::{Flipped, Found, HalfKeys, nan_count, signed_order};
 use super::{Over, Reduction};
 use crate::error::{List, Result, ensure};
 use crate::simd::*;
 use crate::tensor::{DType, Tensor};
+use half::{bf16, f16};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Extreme {
@@ -16,10 +17,15 @@ pub enum Extreme {
     Smallest,
 }
 
-/// Finds an extreme of `reads`, which is not a half. [`unflipped`] runs it.
+/// Finds an extreme of `reads`, and leaves it flipped, or for a half as its key.
 pub(super) fn seeking<'a>(reads: DType, which: Extreme) -> Reduction<'a> {
-    let mut fold =
-        *dispatch_max!(reads, T => const { &Fold::new::<Flipped<T>, Flipped<T>, Flipped<T>>() });
+    let mut fold = *match reads {
+        DType::F16 => const { &Fold::new::<HalfKeys<f16>, HalfKeys<f16>, Flipped<i16>>() },
+        DType::BF16 => const { &Fold::new::<HalfKeys<bf16>, HalfKeys<bf16>, Flipped<i16>>() },
+        _ => {
+            dispatch_max!(reads, T => const { &Fold::new::<Flipped<T>, Flipped<T>, Flipped<T>>() })
+        }
+    };
     (fold.along.writes, fold.across.writes, fold.merge.writes) = (reads, reads, reads);
     Reduction {
         flip: order_flip(reads, which == Extreme::Largest),
@@ -48,19 +54,25 @@ pub(super) fn require_elements(x: &Tensor, over: Over) -> Result<()> {
     Ok(())
 }
 
-fn computed_extreme(x: &Tensor, over: Over, which: Extreme) -> Result<Tensor> {
-    require_elements(x, over)?;
-    unflipped(&seeking(x.dtype().compute(), which), x, over)
-}
-
 /// `max` and `min`. Any NaN is the result.
 pub fn extreme(x: &Tensor, over: Over, which: Extreme) -> Result<Tensor> {
-    computed_extreme(x, over, which)?.cast(x.dtype())
+    require_elements(x, over)?;
+    let dtype = x.dtype();
+    let search = seeking(dtype, which);
+    if !dtype.is_half() {
+        return unflipped(&search, x, over);
+    }
+    let mut keys = search.run(x, over)?;
+    let (nans, flip) = (splat(nan_count(dtype)), splat(search.flip).bitcast::<I16>());
+    update(keys.bytes_mut(), &[], &|keys, _| {
+        each_vector::<i16>(keys, |key| signed_order(key + nans) ^ flip)
+    });
+    Ok(keys)
 }
 
 /// `argmax` and `argmin`: the first extreme or NaN, counted in row-major order over the reduced dims.
 pub fn position(x: &Tensor, over: Over, which: Extreme) -> Result<Tensor> {
-    let extremes = computed_extreme(x, over, which)?;
+    let extremes = extreme(x, over, which)?.cast(x.dtype().compute())?;
     let reads = extremes.dtype();
     let fold = dispatch_max!(reads, T => Fold {
         along: Kernel { run: find_along::<T>, writes: DType::I32 },

@@ -65,6 +65,8 @@ pub trait Step: Copy {
     const CENTERED: bool = false;
     /// Whether it is so cheap that the loop around it would show.
     const LIGHT: bool = false;
+    /// The elements in one turn of the loop along a row.
+    const GROUP: usize = Self::ELEMENTS * if Self::LIGHT { 8 } else { 4 };
 
     fn new(block: &Block) -> Self;
 
@@ -76,6 +78,36 @@ pub trait Step: Copy {
         center: V<Value<Self>>,
         row: usize,
     ) -> V<Value<Self>>;
+
+    /// The combined terms of `at..end`, which is whole groups of steps.
+    ///
+    /// # Safety
+    /// Those elements must be readable.
+    #[inline(always)]
+    unsafe fn chain(
+        self,
+        mut at: *const Self::Input,
+        end: *const Self::Input,
+        center: V<Value<Self>>,
+        identity: V<Value<Self>>,
+    ) -> V<Value<Self>> {
+        let combine = Self::Monoid::combine;
+        // Four subtotals, because the compiler turns a tree of integer additions into one slow chain.
+        seq!(I in 0..4 { let mut subtotal~I = identity; });
+        while at != end {
+            unsafe {
+                seq!(I in 0..4 {
+                    let mut terms = self.terms(at.add(I * Self::ELEMENTS), center, 0);
+                    if Self::LIGHT {
+                        terms = combine(terms, self.terms(at.add((I + 4) * Self::ELEMENTS), center, 0));
+                    }
+                    subtotal~I = combine(subtotal~I, terms);
+                });
+                at = at.add(Self::GROUP);
+            }
+        }
+        combine(combine(subtotal0, subtotal1), combine(subtotal2, subtotal3))
+    }
 
     /// [`Step::terms`] of the elements whose share of the vector `keep` is all ones.
     ///
@@ -111,7 +143,7 @@ unsafe fn along<S: Step>(block: &Block) {
         rows, cols, stride, ..
     } = block;
     let (per, share) = (S::ELEMENTS, 16 / S::ELEMENTS);
-    let group = per * if S::LIGHT { 8 } else { 4 };
+    let group = S::GROUP;
     let (out, centers) = (
         block.out.cast::<Value<S>>(),
         block.centers.cast::<Value<S>>(),
@@ -151,22 +183,8 @@ unsafe fn along<S: Step>(block: &Block) {
             );
             while at != groups_end {
                 let chain_end = at.add(groups_end.offset_from_unsigned(at).min(CHAIN * group));
-                // Four subtotals, because the compiler turns a tree of integer additions into one slow chain.
-                seq!(I in 0..4 { let mut subtotal~I = identity; });
-                while at != chain_end {
-                    seq!(I in 0..4 {
-                        let mut terms = step.terms(at.add(I * per), center, 0);
-                        if S::LIGHT {
-                            terms = combine(terms, step.terms(at.add((I + 4) * per), center, 0));
-                        }
-                        subtotal~I = combine(subtotal~I, terms);
-                    });
-                    at = at.add(group);
-                }
-                total = combine(
-                    total,
-                    combine(combine(subtotal0, subtotal1), combine(subtotal2, subtotal3)),
-                );
+                total = combine(total, step.chain(at, chain_end, center, identity));
+                at = chain_end;
             }
             while at != end {
                 total = combine(total, step.terms(at, center, 0));
@@ -214,11 +232,11 @@ unsafe fn across<S: Step>(block: &Block) {
     unsafe {
         let end = out.byte_add(16 * cols.div_ceil(S::ELEMENTS));
         if rows_before == 0 {
-            fill(
-                out.cast(),
-                end.cast(),
-                splat(S::Monoid::IDENTITY).to_bytes(),
-            );
+            let (identity, mut slot) = (std::hint::black_box(splat(S::Monoid::IDENTITY)), out);
+            while slot != end {
+                store_at(slot, identity);
+                slot = slot.byte_add(16);
+            }
         }
         let mut row = 0;
         macro_rules! accumulate {
@@ -246,16 +264,6 @@ unsafe fn across<S: Step>(block: &Block) {
     }
 }
 
-#[inline(never)]
-unsafe fn fill(mut at: *mut u8, end: *mut u8, vector: U8) {
-    while at != end {
-        unsafe {
-            store_at(at, vector);
-            at = at.add(16);
-        }
-    }
-}
-
 /// Whether each element is its center, or NaN: a NaN anywhere is the extreme that is looked for.
 #[inline(always)]
 pub fn matches<T: Lane>(x: V<T>, center: V<T>) -> Mask<T> {
@@ -277,6 +285,13 @@ pub unsafe fn find_along<T: Lane>(block: &Block) {
                     matches::<T>(load_at(start.add($col)), center)
                 };
             }
+            let rank = block.out.cast::<i32>().add(row);
+            let ranked =
+                |first: usize| (LONGEST_ROW as i32 - first as i32) & -i32::from(first < cols);
+            if cols <= lanes {
+                *rank = ranked((hits!(0).to_bitmask() as u32).trailing_zeros() as usize);
+                continue;
+            }
             let mut col = 0;
             while col + 4 * lanes <= cols
                 && !(hits!(col)
@@ -294,12 +309,7 @@ pub unsafe fn find_along<T: Lane>(block: &Block) {
                 found |= hits!(at).to_bitmask() >> (next - at) << (next - col);
                 next += lanes;
             }
-            let first = col + found.trailing_zeros() as usize;
-            *block.out.cast::<i32>().add(row) = if first < cols {
-                (LONGEST_ROW - first) as i32
-            } else {
-                0
-            };
+            *rank = ranked(col + found.trailing_zeros() as usize);
         }
     }
 }

@@ -20,6 +20,17 @@ const SMALL_BLOCK: usize = 128;
 /// Narrow rows are joined up to this length.
 const JOINED_ROW: usize = 256;
 
+/// Decoding skips no elements up to this stride, and takes them one by one past it.
+const DECODED_STRIDE: usize = 32;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Storage {
+    /// What the kernels take.
+    Readable,
+    Plain,
+    Encoded,
+}
+
 pub struct Plan {
     /// The loops around tiles. The last steps along `kept`.
     tiles: Axes,
@@ -32,6 +43,8 @@ pub struct Plan {
     pub along: bool,
     /// Whether kernels read the storage itself.
     pub in_place: bool,
+    /// If not 0, a block is a stack of whole gapless matrices, each reduced to one row of this many results.
+    pub stacked_cols: usize,
     tile_len: usize,
     most_joined: usize,
     offsets: [usize; 3],
@@ -60,9 +73,26 @@ fn take_nearest(axes: &mut Axes) -> Axis {
     nearest.map_or(Axis::UNIT, |place| axes.remove(place))
 }
 
+/// The loop over an axis in steps of `len`.
+fn steps(mut axis: Axis, len: usize) -> Axis {
+    axis.strides
+        .iter_mut()
+        .for_each(|stride| *stride = stride.wrapping_mul(len as isize));
+    Axis {
+        size: axis.size.div_ceil(len),
+        ..axis
+    }
+}
+
 impl Plan {
-    /// `layout` is not empty. `readable`: the storage is what the kernels take. `ordered`: positions are wanted.
-    pub fn new(layout: &Layout, over: Over, readable: bool, ordered: bool) -> Self {
+    /// `layout` is not empty. `ordered`: positions are wanted. `stackable`: the caller can take stacks.
+    pub fn new(
+        layout: &Layout,
+        over: Over,
+        storage: Storage,
+        ordered: bool,
+        stackable: bool,
+    ) -> Self {
         let (mut output, mut position) = (layout.clone(), layout.clone());
         let (mut results, mut positions) = (1, isize::from(ordered));
         for (dim, &size) in layout.shape.iter().enumerate().rev() {
@@ -93,8 +123,41 @@ impl Plan {
             .push(axis);
         }
         let (mut kept, mut reduced) = (take_nearest(&mut tiles), take_nearest(&mut blocks));
+        let matrix = [
+            kept.size.wrapping_mul(reduced.size) as isize,
+            kept.size as isize,
+        ];
+        let stacks = stackable
+            && kept.size <= JOINED_ROW / 2
+            && reduced.size <= MOST_ROWS
+            && kept.strides[..POSITION] == [1, 1]
+            && reduced.strides[INPUT] == kept.size as isize;
+        if let Some(stack) = tiles
+            .last()
+            .copied()
+            .filter(|stack| stacks && stack.strides[..POSITION] == matrix)
+        {
+            let (cols, height) = (kept.size, stack.size.min(TILE / kept.size));
+            tiles.pop();
+            tiles.push(steps(stack, height));
+            kept.size *= stack.size;
+            let in_place = storage == Storage::Readable;
+            return Self {
+                tiles,
+                blocks,
+                kept,
+                reduced,
+                along: false,
+                in_place,
+                stacked_cols: cols,
+                tile_len: height * cols,
+                most_joined: 1,
+                offsets,
+            };
+        }
         for axis in tiles.iter_mut().chain(blocks.iter_mut()) {
-            let small = kept.size * reduced.size < SMALL_BLOCK;
+            let gathers = storage != Storage::Encoded || reach(axis) < DECODED_STRIDE;
+            let small = gathers && kept.size * reduced.size < SMALL_BLOCK;
             let chosen = if axis.strides[OUTPUT] == 0 {
                 &mut reduced
             } else {
@@ -116,7 +179,8 @@ impl Plan {
         } else {
             (&reduced, &kept)
         };
-        let in_place = readable && cols.strides[INPUT] == 1 && rows.strides[INPUT] >= 0;
+        let in_place =
+            storage == Storage::Readable && cols.strides[INPUT] == 1 && rows.strides[INPUT] >= 0;
         let widest = if along {
             (2 * LONGEST_ROW / reduced.size).clamp(1, TILE / 2)
         } else {
@@ -125,20 +189,13 @@ impl Plan {
         let tile_len = kept.size.min(widest);
         let gapless =
             reduced.strides[INPUT] == kept.strides[INPUT].wrapping_mul(kept.size as isize);
-        let joinable = gapless && !along && !ordered;
+        let joinable = gapless && !along;
         let most_joined = if joinable {
             1 << (JOINED_ROW / kept.size).clamp(1, MOST_ROWS).ilog2()
         } else {
             1
         };
-        let mut step = Axis {
-            size: kept.size.div_ceil(tile_len),
-            ..kept
-        };
-        step.strides
-            .iter_mut()
-            .for_each(|stride| *stride = stride.wrapping_mul(tile_len as isize));
-        tiles.push(step);
+        tiles.push(steps(kept, tile_len));
         Self {
             tiles,
             blocks,
@@ -146,6 +203,7 @@ impl Plan {
             reduced,
             along,
             in_place,
+            stacked_cols: 0,
             tile_len,
             most_joined,
             offsets,

@@ -9,7 +9,7 @@ use super::totals::{divide, float_sum, summing};
 use super::{Extreme, Over, Reduction};
 use crate::dispatch;
 use crate::error::{Result, ensure};
-use crate::simd::math::{exp, log, pow};
+use crate::simd::math::{exp_nonpositive, log, pow};
 use crate::simd::*;
 use crate::tensor::{DType, Tensor};
 
@@ -131,12 +131,8 @@ pub fn computed_norm(x: &Tensor, over: Over, p: f64) -> Result<Tensor> {
 pub fn log_sum_exp(x: &Tensor, over: Over) -> Result<Tensor> {
     let result = x.dtype().or_float();
     let dtype = result.compute();
-    let mut peaks = seeking(dtype, Extreme::Largest).run(x, over)?;
-    dispatch!(float, dtype, T => {
-        // Taking an infinite peak off would give NaN.
-        update(peaks.bytes_mut(), &[], &|peaks, _| each_vector::<T>(peaks, |peak| peak.is_finite().select(peak, splat::<T>(0.0))));
-    });
-    let prepare = &|values: &mut [u8], peaks: &[u8]| dispatch!(float, dtype, T => each_pair::<T>(values, peaks, |value, peak| exp::<T>(value - peak)));
+    let peaks = seeking(dtype, Extreme::Largest).run(x, over)?;
+    let prepare = &|values: &mut [u8], peaks: &[u8]| dispatch!(float, dtype, T => each_pair::<T>(values, peaks, |value, peak| exp_nonpositive::<T>(value - peak)));
     let mut sums = Reduction {
         prepare: Some(prepare),
         centers: Some(&peaks),
@@ -146,7 +142,7 @@ pub fn log_sum_exp(x: &Tensor, over: Over) -> Result<Tensor> {
     update(
         sums.bytes_mut(),
         peaks.bytes(),
-        &|sums, peaks| dispatch!(float, dtype, T => each_pair::<T>(sums, peaks, |sum, peak| log::<T>(sum) + peak)),
+        &|sums, peaks| dispatch!(float, dtype, T => each_pair::<T>(sums, peaks, |sum, peak| peak.is_finite().select(log::<T>(sum) + peak, peak))),
     );
     sums.cast(result)
 }

@@ -3,7 +3,8 @@
 use super::kernels::{Block, MOST_ROWS, Step, Value, matches};
 use super::monoid::{Max, Monoid, Sum, flipped};
 use crate::simd::*;
-use crate::tensor::Element;
+use crate::tensor::{DType, Element};
+use seq_macro::seq;
 use std::hint::black_box;
 use std::marker::PhantomData;
 
@@ -105,6 +106,72 @@ where
     type Input = T;
     const LIGHT: bool = true;
     reads!(|_| Self([], PhantomData), |_, at, _, _| T::load_widened(at));
+}
+
+step!(
+    /// [`Widened`] 32-bit integers along a row, which are widened only once in a chain.
+    Words<T>, 0
+);
+
+impl<T: Narrow<Wide = i64> + IntLane> Step for Words<T> {
+    type Monoid = Sum<i64>;
+    type Input = T;
+    const LIGHT: bool = true;
+    reads!(|_| Self([], PhantomData), |_, at, _, _| T::load_widened(at));
+
+    /// The sum of the top halves cannot overflow, and restores what the wrapping sum lost.
+    #[inline(always)]
+    unsafe fn chain(self, mut at: *const T, end: *const T, _: I64, zeros: I64) -> I64 {
+        seq!(I in 0..4 { let (mut wrapped~I, mut tops~I): (V<T>, V<T>) = (zeros.bitcast(), zeros.bitcast()); });
+        while at != end {
+            seq!(I in 0..4 {
+                let x = unsafe { load_at(at.add(4 * I)) };
+                (wrapped~I, tops~I) = (wrapped~I + x, tops~I + (x >> 16));
+            });
+            at = at.wrapping_add(Self::GROUP);
+        }
+        let tops: I32 = (tops0 + tops1 + tops2 + tops3).bitcast();
+        let bottoms = (wrapped0 + wrapped1 + wrapped2 + wrapped3).bitcast::<I32>() - (tops << 16);
+        let (tops, bottoms) = (tops.widen(), bottoms.widen());
+        ((tops.0 + tops.1) << 16) + bottoms.0 + bottoms.1
+    }
+}
+
+step!(
+    /// Halves, with the block's bits flipped, as integers in the same order. NaN is the largest.
+    HalfKeys<T>, 2
+);
+
+/// The bit patterns of one sign that are NaN in a half dtype.
+pub const fn nan_count(dtype: DType) -> i16 {
+    if matches!(dtype, DType::F16) {
+        0x3ff
+    } else {
+        0x7f
+    }
+}
+
+/// Reverses the order of the negative values, and is its own inverse.
+#[inline(always)]
+pub fn signed_order(bits: I16) -> I16 {
+    bits ^ ((bits >> 15).bitcast::<U16>() >> 1).bitcast::<I16>()
+}
+
+impl<T: Element> Step for HalfKeys<T> {
+    type Monoid = Max<i16>;
+    type Input = i16;
+    // The subtraction wraps the negative NaNs round to the top.
+    reads!(
+        |block| Self(
+            [
+                splat(block.flip).to_bytes(),
+                black_box(splat(nan_count(T::DTYPE))).to_bytes()
+            ],
+            PhantomData
+        ),
+        |[flip, nans], at, _, _| signed_order(flipped::<i16>(load_at(at), flip))
+            - nans.bitcast::<I16>()
+    );
 }
 
 step!(

@@ -3,7 +3,7 @@
 use super::engine::Fold;
 use super::in_place::{each_vector, update};
 use super::monoid::{Monoid, Product, Sum};
-use super::steps::{Brain, ByteQuads, HALF_SCALE, Half, HalfPairs, Plain, Widened};
+use super::steps::{Brain, ByteQuads, HALF_SCALE, Half, HalfPairs, Plain, Widened, Words};
 use super::{Extreme, Over, Reduction, extremes};
 use crate::dispatch;
 use crate::error::{Result, ensure};
@@ -32,8 +32,8 @@ pub(super) fn summing<'a>(reads: DType) -> Reduction<'a> {
         DType::I8 => const { &Fold::new::<ByteQuads<i8>, Widened<i8>, Long>() },
         DType::U16 => const { &Fold::new::<Widened<u16>, Widened<u16>, Long>() },
         DType::I16 => const { &Fold::new::<Widened<i16>, Widened<i16>, Long>() },
-        DType::U32 => const { &Fold::new::<Widened<u32>, Widened<u32>, Long>() },
-        DType::I32 => const { &Fold::new::<Widened<i32>, Widened<i32>, Long>() },
+        DType::U32 => const { &Fold::new::<Words<u32>, Widened<u32>, Long>() },
+        DType::I32 => const { &Fold::new::<Words<i32>, Widened<i32>, Long>() },
         DType::U64 | DType::I64 => const { &plain::<Sum<i64>>() },
         DType::BF16 => const { &Fold::new::<Brain, Brain, Plain<Sum<f32>>>() },
         DType::F16 | DType::F32 => const { &plain::<Sum<f32>>() },

@@ -20,25 +20,47 @@ pub fn position_of(entry: u64) -> usize {
 /// Up to here, comparing all pairs in vectors beats the fixed costs of a radix sort.
 const FEW: usize = 96;
 
-/// Sorts by key, stably. `spare` is at least as long.
-pub fn sort(entries: &mut [u64], spare: &mut [u64]) {
+/// Sorts by key, stably, and gives the start of whichever slice holds the result. `spare` is at least as long.
+pub fn sorted<'a>(entries: &'a mut [u64], spare: &'a mut [u64]) -> &'a mut [u64] {
     let spare = &mut spare[..entries.len()];
-    if entries.len() <= FEW {
-        by_rank(entries, spare)
-    } else {
-        by_digits(entries, spare)
+    if entries.len() > FEW {
+        return by_digits(entries, spare);
+    }
+    by_rank(entries, spare);
+    spare
+}
+
+pub fn sort(entries: &mut [u64], spare: &mut [u64]) {
+    let len = entries.len();
+    if sorted(entries, spare).as_ptr() != entries.as_ptr() {
+        entries.copy_from_slice(&spare[..len]);
+    }
+}
+
+/// The entries of all `keys`.
+pub fn number(keys: &[u32], entries: &mut [u64]) {
+    let (whole, rest) = keys.as_chunks::<4>();
+    let (mut positions, step) = std::hint::black_box((load(&[0u32, 1, 2, 3]), splat(4u32)));
+    for (keys, slots) in whole.iter().zip(entries.as_chunks_mut::<4>().0) {
+        let (low, high) = positions.interleave(load(keys));
+        store(slots, low.bitcast());
+        store(&mut slots[2..], high.bitcast());
+        positions += step;
+    }
+    for position in keys.len() - rest.len()..keys.len() {
+        entries[position] = entry(keys[position], position);
     }
 }
 
 /// An entry's place is the number of smaller keys plus the number of equal ones before it.
-fn by_rank(entries: &mut [u64], spare: &mut [u64]) {
+fn by_rank(entries: &[u64], out: &mut [u64]) {
     let count = entries.len();
     // Lanes past `count` hold stale numbers, whose ranks nothing reads.
     let mut room = crate::tensor::Scratch::uninit();
     let (keys, room) = room.take::<i32>(3 * FEW).split_at_mut(FEW);
     let (ranks, taken) = room.split_at_mut(FEW);
-    for ((key, copy), &entry) in keys.iter_mut().zip(spare.iter_mut()).zip(entries.iter()) {
-        (*key, *copy) = (key_of(entry) as i32 ^ i32::MIN, entry);
+    for (key, &entry) in keys.iter_mut().zip(entries) {
+        *key = key_of(entry) as i32 ^ i32::MIN;
     }
     for start in (0..count).step_by(8) {
         let (low, high) = (load(&keys[start..]), load(&keys[start + 4..]));
@@ -52,40 +74,49 @@ fn by_rank(entries: &mut [u64], spare: &mut [u64]) {
         store(&mut ranks[start..], low_rank);
         store(&mut ranks[start + 4..], high_rank);
     }
-    for (&entry, &rank) in spare.iter().zip(ranks.iter()) {
+    for (&entry, &rank) in entries.iter().zip(ranks.iter()) {
         let equals = &mut taken[rank as usize];
-        entries[(rank + *equals) as usize] = entry;
+        out[(rank + *equals) as usize] = entry;
         *equals += 1;
     }
 }
 
-/// A radix sort from the lowest byte up, which skips the bytes that all keys share.
-fn by_digits(entries: &mut [u64], spare: &mut [u64]) {
-    let (first, last) = (splat(entries[0]), load(&entries[entries.len() - 2..]));
-    let differences = entries
-        .as_chunks::<2>()
-        .0
-        .iter()
-        .fold(last ^ first, |bits, pair| bits | (load(pair) ^ first));
-    let varying = differences[0] | differences[1];
-    let (mut from, mut to, mut in_spare) = (entries, spare, false);
-    for byte in (4..8).filter(|byte| (varying >> (8 * byte)) as u8 != 0) {
-        distribute(from, to, byte);
-        (from, to, in_spare) = (to, from, !in_spare);
+/// A radix sort of the keys less the least, from the lowest bit in which they differ to the highest.
+fn by_digits<'a>(mut from: &'a mut [u64], mut to: &'a mut [u64]) -> &'a mut [u64] {
+    let last: U32 = load(&from[from.len() - 2..]).bitcast();
+    let first: U32 = splat(from[0]).bitcast();
+    let (mut least, mut most, mut varying) = (last, last, last ^ first);
+    for pair in from.as_chunks::<2>().0 {
+        let pair: U32 = load(pair).bitcast();
+        (least, most, varying) = (least.min(pair), most.max(pair), varying | (pair ^ first));
     }
-    if in_spare {
-        to.copy_from_slice(from);
+    let least = least[1].min(least[3]);
+    let end = 32 - (most[1].max(most[3]) - least).leading_zeros();
+    let mut shift = (varying[1] | varying[3]).trailing_zeros();
+    let mut counts = [[0; 256]; 2];
+    let [mut places, mut next] = counts.each_mut();
+    for &entry in from.iter() {
+        places[digit(key_of(entry) - least, shift)] += 1;
     }
+    while shift < end {
+        counts_to_places(places);
+        if shift + 8 < end {
+            next.fill(0);
+            distribute::<true>(from, to, places, next, least, shift);
+        } else {
+            distribute::<false>(from, to, places, next, least, shift);
+        }
+        (from, to, places, next, shift) = (to, from, next, places, shift + 8);
+    }
+    from
 }
 
-#[inline(never)]
-fn distribute(from: &[u64], to: &mut [u64], byte: usize) {
-    assert!(from.len() == to.len() && byte < 8);
-    let digit = |entry: &u64| usize::from(bytemuck::bytes_of(entry)[byte]);
-    let mut places = [0u32; 256];
-    for entry in from {
-        places[digit(entry)] += 1;
-    }
+#[inline(always)]
+fn digit(key: u32, shift: u32) -> usize {
+    (key.wrapping_shr(shift) as u8).into()
+}
+
+fn counts_to_places(places: &mut [u32; 256]) {
     let mut before = splat(0u32);
     for vector in places.as_chunks_mut::<4>().0 {
         let counts = load(vector);
@@ -94,11 +125,26 @@ fn distribute(from: &[u64], to: &mut [u64], byte: usize) {
         store(vector, before + running - counts);
         before += splat(running[3]);
     }
-    for entry in from {
-        let place = &mut places[digit(entry)];
-        // SAFETY: the places count the entries, of which `to` has as many.
-        unsafe { *to.get_unchecked_mut(*place as usize) = *entry };
+}
+
+/// Moves entries to the places of their digits and, with `COUNT`, counts the next digits on the way.
+#[inline(never)]
+fn distribute<const COUNT: bool>(
+    from: &[u64],
+    to: &mut [u64],
+    places: &mut [u32; 256],
+    next: &mut [u32; 256],
+    least: u32,
+    shift: u32,
+) {
+    for &entry in from {
+        let digits = (key_of(entry) - least) >> shift;
+        let place = &mut places[digit(digits, 0)];
+        to[*place as usize] = entry;
         *place += 1;
+        if COUNT {
+            next[digit(digits, 8)] += 1;
+        }
     }
 }
 
@@ -139,8 +185,7 @@ pub fn candidates(
     for (slot, &least) in entries.iter_mut().zip(minima.iter()) {
         *slot = entry(least, 0);
     }
-    sort(&mut entries[..groups], spare);
-    let mut bound = key_of(entries[k - 1]);
+    let mut bound = key_of(sorted(&mut entries[..groups], spare)[k - 1]);
     let (mut count, mut ties_left) = (0, if exact { k } else { usize::MAX });
     let (whole, rest) = keys.as_chunks::<16>();
     for start in (0..keys.len()).step_by(16) {

@@ -19,29 +19,45 @@ pub struct Cut {
 }
 
 impl Order {
-    /// Fills the first `elements` keys; `keys` has whole vectors. Unused bytes are the same in every key.
+    /// Fills the first `elements` keys; `keys` has whole vectors.
     pub fn keys(self, elements: &[u8], keys: &mut [u32]) -> Cut {
         let count = elements.len() / self.dtype.width();
         if self.dtype.width() == 8 {
             return self.cut_keys(bytemuck::cast_slice(elements), keys);
         }
         let is_float = self.dtype.is_float();
-        let widened = if is_float { DType::F32 } else { DType::U32 };
+        let bits = if is_float {
+            DType::int(self.dtype.width(), false)
+        } else {
+            self.dtype
+        };
         convert(
-            self.dtype,
+            bits,
             elements,
-            widened,
+            DType::U32,
             bytemuck::cast_slice_mut(&mut keys[..count]),
         );
         let vectors = keys[..count.next_multiple_of(4)].as_chunks_mut::<4>().0;
         let flip = splat(if self.descending { u32::MAX } else { 0 });
         if is_float {
-            let [sign, nan] = std::hint::black_box([splat(1u32 << 31), splat(f32::NAN.to_bits())]);
+            let infinity = match self.dtype {
+                DType::F16 => 0x7c00,
+                DType::BF16 => 0x7f80,
+                _ => 0x7f80_0000,
+            };
+            let (infinity, unsigned) = (
+                splat::<i32>(infinity),
+                splat(i32::MAX >> (32 - 8 * self.dtype.width())),
+            );
+            let (nan, flip) = (infinity + 1, flip ^ (1 << 31));
             for vector in vectors {
-                let x: F32 = load(vector).bitcast();
-                let negative = x.simd_lt(splat(0f32)).to_vector().bitcast::<U32>();
-                let magnitude = x.simd_eq(x).select(x.to_bits() & !sign, nan);
-                store(vector, ((magnitude ^ negative) - negative) ^ sign ^ flip);
+                let x: I32 = load(vector).bitcast();
+                let magnitude = x & unsigned;
+                let negative = !(magnitude.simd_eq(x) | magnitude.simd_gt(infinity)).to_vector();
+                store(
+                    vector,
+                    ((magnitude.min(nan) ^ negative) - negative).bitcast::<U32>() ^ flip,
+                );
             }
         } else {
             let least = splat(self.dtype.int_range().0 as u32);

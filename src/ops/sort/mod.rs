@@ -118,16 +118,17 @@ impl Rows<'_> {
                     .zip(keys.chunks_exact(len))
                     .zip(first..)
                 {
-                    self.sort_row(elements, keys, cut, entries, spare);
-                    for (index, &entry) in unsafe { indices.slice(row * k, k) }
-                        .iter_mut()
-                        .zip(entries.iter())
-                    {
-                        *index = position_of(entry) as u64;
-                    }
-                    if let Some(values) = &values {
-                        let values = unsafe { values.slice(row * k * width, k * width) };
-                        dispatch!(bits, order.dtype, T => gather::<{ size_of::<T>() }>(elements, entries, values));
+                    let first = &self.sort_row(elements, keys, cut, entries, spare)[..k];
+                    let indices = unsafe { indices.slice(row * k, k) };
+                    match &values {
+                        Some(values) => {
+                            let values = unsafe { values.slice(row * k * width, k * width) };
+                            dispatch!(bits, order.dtype, T => gather::<{ size_of::<T>() }>(elements, first, values, indices));
+                        }
+                        None => indices
+                            .iter_mut()
+                            .zip(first)
+                            .for_each(|(index, &entry)| *index = position_of(entry) as u64),
                     }
                 }
             }
@@ -135,29 +136,27 @@ impl Rows<'_> {
         Ok(())
     }
 
-    /// Leaves the row's first `k` at the start of `entries`.
-    fn sort_row(
+    /// Entries that start with the row's first `k`.
+    fn sort_row<'a>(
         &self,
         elements: &[u8],
         keys: &[u32],
         cut: Cut,
-        entries: &mut [u64],
-        spare: &mut [u64],
-    ) {
+        entries: &'a mut [u64],
+        spare: &'a mut [u64],
+    ) -> &'a [u64] {
         let exact = cut.lost_bits == 0;
         let count = match entries::groups_for(self.k, self.len) {
             Some(groups) => entries::candidates(keys, self.k, groups, exact, entries, spare),
             None => {
-                for (position, (slot, &key)) in entries.iter_mut().zip(keys).enumerate() {
-                    *slot = entry(key, position);
-                }
+                entries::number(keys, entries);
                 self.len
             }
         };
-        entries::sort(&mut entries[..count], spare);
         if exact {
-            return;
+            return entries::sorted(&mut entries[..count], spare);
         }
+        entries::sort(&mut entries[..count], spare);
         let elements: &[u64] = bytemuck::cast_slice(elements);
         for ties in entries[..count]
             .chunk_by_mut(|&a, &b| key_of(a) == key_of(b))
@@ -171,12 +170,25 @@ impl Rows<'_> {
             }
             entries::sort(ties, spare);
         }
+        entries
     }
 }
 
-fn gather<const WIDTH: usize>(elements: &[u8], entries: &[u64], values: &mut [u8]) {
+#[inline(never)]
+fn gather<const WIDTH: usize>(
+    elements: &[u8],
+    entries: &[u64],
+    values: &mut [u8],
+    indices: &mut [u64],
+) {
     let elements = elements.as_chunks::<WIDTH>().0;
-    for (value, &entry) in values.as_chunks_mut().0.iter_mut().zip(entries) {
-        *value = elements[position_of(entry)];
+    for ((value, index), &entry) in values
+        .as_chunks_mut()
+        .0
+        .iter_mut()
+        .zip(indices)
+        .zip(entries)
+    {
+        (*value, *index) = (elements[position_of(entry)], position_of(entry) as u64);
     }
 }
