@@ -10,7 +10,7 @@ const K_TYPES = {
   q5_k: [176, [0, 2]],
   q6_k: [210, [208]],
 };
-const WRITTEN = ["q8f", "q8s", "q4f", "q4s", "q2f", "q2s", "q8_0", "q4_0", "q4_1", "q5_0", "q5_1"];
+const WRITTEN = ["q8f", "q8s", "q4f", "q4s", "q2f", "q2s", "e2m1", "q8_0", "q4_0", "q4_1", "q5_0", "q5_1"];
 const INTEGER = [...WRITTEN, ...Object.keys(K_TYPES)];
 
 function weight(dtype, shape, options) {
@@ -69,7 +69,7 @@ test("each format's error against the dequantized product is as documented", () 
       [dtype, { block: 128 }, 0.007],
       [dtype, { block: 1024 }, 0.008],
     ]),
-    ...["e4m3", "e5m2", "e2m1"].map((dtype) => [dtype, undefined, 1e-6]),
+    ...["e4m3", "e5m2"].map((dtype) => [dtype, undefined, 1e-6]),
     ["q4s", { block: 20 }, 1e-6],
   ];
   for (const [dtype, options, most] of cases) {
@@ -115,6 +115,8 @@ const SCHEMES = [
   ["q2f", { block: 64, scaleDtype: "bfloat16" }],
   ["q2s", { scaleDtype: "float16", tensorScale: true }],
   ["q4s", { packedDim: 0 }],
+  ["e2m1", { scaleDtype: "ue8m0", store: "packedNative" }],
+  ["e2m1", { block: 64, store: "native" }],
   ["q5_1", undefined],
 ];
 

@@ -35,10 +35,12 @@ pub struct Form {
     pub offsets: bool,
     /// Whether each half of a chunk has a scale of its own.
     pub halved: bool,
+    /// Whether the codes are e2m1's, which the kernels look up as whole numbers of halves.
+    pub minifloat: bool,
 }
 
 /// Every form that has kernels.
-pub const FORMS: [Form; 14] = {
+pub const FORMS: [Form; 15] = {
     use Scaling::*;
     const fn form(bits: usize, scaling: Scaling, offsets: bool, halved: bool) -> Form {
         Form {
@@ -46,6 +48,7 @@ pub const FORMS: [Form; 14] = {
             scaling,
             offsets,
             halved,
+            minifloat: false,
         }
     }
     [
@@ -54,6 +57,10 @@ pub const FORMS: [Form; 14] = {
         form(2, Nested, true, true),
         form(3, Nested, false, true),
         form(4, Single, false, false),
+        Form {
+            minifloat: true,
+            ..form(4, Single, false, false)
+        },
         form(4, Half, false, false),
         form(4, Half, true, false),
         form(4, Nested, true, false),
@@ -69,7 +76,7 @@ pub const FORMS: [Form; 14] = {
 /// Evaluates `$body` with the constant `$name` set to the index `$form` of [`FORMS`].
 macro_rules! with_form {
     ($form:expr, $name:ident => $body:expr) => {
-        seq_macro::seq!(INDEX in 0..14 {
+        seq_macro::seq!(INDEX in 0..15 {
             match $form {
                 #(INDEX => {
                     const $name: usize = INDEX;

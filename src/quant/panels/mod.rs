@@ -1,4 +1,4 @@
-//! Integer codes in the order that the packed matmul reads. `linear` swaps a weight's storage for this once, and
+//! Codes in the order that the packed matmul reads. `linear` swaps a weight's storage for this once, and
 //! it is then the only copy: elements are decoded from it, and the stored order is rebuilt on demand.
 
 pub mod form;
@@ -37,7 +37,7 @@ pub struct Run {
 }
 
 impl Arrangement {
-    /// `None` for minifloats, for blocks that cut through a chunk, and for shapes that would be mostly padding.
+    /// `None` for 8-bit floats, for blocks that cut through a chunk, and for shapes that would be mostly padding.
     fn of(geometry: &Geometry) -> Option<Self> {
         let Geometry {
             rows,
@@ -47,11 +47,12 @@ impl Arrangement {
             ..
         } = *geometry;
         let (bits, chunks) = (scheme.format.bits as usize, row_len.div_ceil(CHUNK));
-        let plain = |scaling| Form {
+        let plain = Form {
             bits,
-            scaling,
+            scaling: Scaling::Single,
             offsets: false,
             halved: false,
+            minifloat: false,
         };
         let (form, chunks_per_block, bias) = match &scheme.format.kind {
             _ if row_len < CHUNK || rows < ROWS / 2 => return None,
@@ -63,24 +64,33 @@ impl Arrangement {
                 };
                 (
                     Form {
-                        bits,
                         scaling,
                         offsets: gguf.has_min,
                         halved: gguf.group < CHUNK,
+                        ..plain
                     },
                     gguf.values / CHUNK,
                     gguf.zero as u8,
                 )
             }
-            Kind::Integer { .. } if block_len == row_len || block_len.is_multiple_of(CHUNK) => {
+            _ if block_len != row_len && !block_len.is_multiple_of(CHUNK) => return None,
+            Kind::Integer { .. } => {
                 let half = block_len == CHUNK && scheme.scale_dtype == ScaleDtype::F16;
+                let scaling = if half { Scaling::Half } else { Scaling::Single };
                 (
-                    plain(if half { Scaling::Half } else { Scaling::Single }),
+                    Form { scaling, ..plain },
                     block_len.div_ceil(CHUNK),
                     1 << (bits - 1),
                 )
             }
-            _ => return None,
+            Kind::Float(_) => (
+                Form {
+                    minifloat: true,
+                    ..plain
+                },
+                block_len.div_ceil(CHUNK),
+                0,
+            ),
         };
         let bias = match bits {
             8 if probe_byte_dot() == ByteDot::Signed => 0,

@@ -36,7 +36,13 @@ impl Panels {
                 group,
                 phase: skipped % group,
             };
-            scale(&codes[skipped..], None, factors, len, out);
+            scale(
+                &codes[skipped..],
+                self.geometry.scheme.format.float(),
+                factors,
+                len,
+                out,
+            );
             (start, out) = (start + len, &mut out[len..]);
         }
     }

@@ -4,7 +4,7 @@ use super::form::{CHUNK, LINE, ROWS, Term, terms};
 use super::{Arrangement, Panels};
 use crate::error::Result;
 use crate::parallel;
-use crate::quant::{Geometry, Packed};
+use crate::quant::{Geometry, Packed, Store};
 use crate::simd::*;
 use crate::tensor::{BLOCK, Buffer, Layout, Scratch, Tensor};
 use seq_macro::seq;
@@ -46,12 +46,13 @@ impl Panels {
             tensor_scale: packed.tensor_scale(),
             bytes,
         };
-        // The padding of a row is not kept, which matters only if it came from elsewhere and is not ours.
-        let padded = !geometry
-            .row_len
-            .is_multiple_of(geometry.scheme.packing_factor());
+        // Bits outside the codes are not kept: a row's padding, and the upper half of a minifloat's own byte.
+        // Bytes from elsewhere may have others there than ours.
+        let scheme = &geometry.scheme;
+        let has_spare_bits = !geometry.row_len.is_multiple_of(scheme.packing_factor())
+            || (arrangement.form().minifloat && scheme.store == Store::Native);
         (finite.into_inner()
-            && (!padded || *panels.restore(0..geometry.rows).ok()?.bytes == *packed.bytes))
+            && (!has_spare_bits || *panels.restore(0..geometry.rows).ok()?.bytes == *packed.bytes))
             .then_some(panels)
     }
 

@@ -2,7 +2,7 @@
 //! kernel serves every format, two rows at a time.
 
 use super::activations::{CODES, SCALE, SUM};
-use super::dots::{Lanes, broadcast};
+use super::dots::{Isolator, Lanes, broadcast};
 use super::one_row::start;
 use crate::quant::panels::Runs;
 use crate::quant::panels::form::{CHUNK, FORMS, HALF_BITS, LINE, ROWS, step};
@@ -20,8 +20,8 @@ pub unsafe fn unpack_codes<const FORM: usize, const LANES: u8>(
     runs: Runs,
     mut lines: *mut u8,
 ) {
-    let (bits, lanes) = const { (FORMS[FORM].bits, Lanes::of(LANES)) };
-    let mask = lanes.mask(bits);
+    let lanes = const { Lanes::of(LANES) };
+    let isolator = Isolator::<FORM, LANES>::load();
     unsafe {
         for chunk in runs.chunks() {
             for quad in 0..4 {
@@ -31,7 +31,7 @@ pub unsafe fn unpack_codes<const FORM: usize, const LANES: u8>(
                     seq!(WORD in 0..2 {
                         if const { Lanes::of(LANES).words() > WORD } {
                             let line = to.add(STEP * lanes.words() * LINE).add(WORD * LINE);
-                            store_at::<u32>(line.cast(), lanes.isolate(raw~STEP, WORD, bits, mask));
+                            store_at::<u32>(line.cast(), isolator.word(raw~STEP, WORD));
                         }
                     });
                 });

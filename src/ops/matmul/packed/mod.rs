@@ -1,4 +1,4 @@
-//! Float activations times packed integer weights, by integer dot products.
+//! Float activations times packed weights, by integer dot products.
 //!
 //! The activations are rounded to 8 bits, and the weight is reordered once into [`Panels`]. Every kernel does the
 //! same arithmetic in the same order, so a row's result depends on neither the other rows nor the threads.
@@ -18,7 +18,7 @@ use crate::simd::dot::{ByteDot, probe_byte_dot};
 use crate::simd::*;
 use crate::tensor::{Scratch, Tensor};
 use activations::{Activations, MAX_SPAN, Rounding};
-use dots::{BYTES, Lanes, PAIRS, WIDE};
+use dots::{BYTES, Lanes, MINIFLOAT_BIAS, PAIRS, WIDE};
 use many_rows::{
     FACTORS, Slab, TwoRows, UnpackCodes, UnpackFactors, two_rows, unpack_codes, unpack_factors,
 };
@@ -116,7 +116,8 @@ fn plan(arrangement: &Arrangement, lanes: Lanes) -> (Grouping, Rounding) {
     } = *arrangement;
     let form = arrangement.form();
     let most = match form.scaling {
-        // Each half of a lane then sums 32 products of up to 8 x 127, which is all that 16 bits hold.
+        // 16 bits hold 16 products of up to 12 x 127, or 32 of up to 8 x 127, and each half of a lane gets half a span's.
+        Scaling::Single if lanes == Lanes::Pairs && form.minifloat => 1,
         Scaling::Single if lanes == Lanes::Pairs && form.bits == 4 => 2,
         Scaling::Single => MAX_SPAN / CHUNK,
         _ => 1,
@@ -125,12 +126,17 @@ fn plan(arrangement: &Arrangement, lanes: Lanes) -> (Grouping, Rounding) {
         |&count: &usize| chunks.is_multiple_of(count) && chunks_per_block.is_multiple_of(count);
     let chunks_per_span = (2..=most).rev().find(fits).unwrap_or(1);
     let span = chunks_per_span * form.group();
+    let (bias, gain) = if form.minifloat {
+        (MINIFLOAT_BIAS, 0.5)
+    } else {
+        (bias, form.gain())
+    };
     let rounding = Rounding {
         lanes,
         span,
         spans: chunks * CHUNK / span,
         bias: bias.into(),
-        gain: form.gain(),
+        gain,
     };
     (
         Grouping {

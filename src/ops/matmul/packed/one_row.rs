@@ -1,7 +1,7 @@
 //! One row of activations times a panel, straight from the packed codes: the loop that a model's decoding lives in.
 
 use super::activations::{CODES, SCALE, START, SUM};
-use super::dots::{Lanes, broadcast};
+use super::dots::{Isolator, Lanes, broadcast};
 use crate::quant::panels::form::{CHUNK, FORMS, HALF_BITS, Scaling, step};
 use crate::simd::*;
 use seq_macro::seq;
@@ -35,7 +35,7 @@ pub unsafe fn one_row<const FORM: usize, const LANES: u8>(
     let zero = splat(0.0f32);
     let mut kernel = Kernel::<FORM, LANES> {
         totals: [zero, zero, zero, zero],
-        mask: lanes.mask(form.bits),
+        isolator: Isolator::load(),
         half_bits: black_box(splat(HALF_BITS)),
         fence: black_box(8),
     };
@@ -88,7 +88,7 @@ pub unsafe fn start(span: *const u8) -> [I32; 4] {
 /// What stays in registers.
 struct Kernel<const FORM: usize, const LANES: u8> {
     totals: [F32; 4],
-    mask: U32,
+    isolator: Isolator<FORM, LANES>,
     half_bits: I32,
     /// Never an actual step. Without a branch on it after every other step, LLVM moves all of a chunk's loads ahead
     /// of its products, and the vectors spill.
@@ -104,7 +104,7 @@ impl<const FORM: usize, const LANES: u8> Kernel<FORM, LANES> {
         chunk: *const u8,
         codes: *const u8,
     ) {
-        let (bits, lanes) = const { (FORMS[FORM].bits, Lanes::of(LANES)) };
+        let lanes = const { Lanes::of(LANES) };
         seq!(STEP in 0..8 {
             if const { FROM < STEP + 1 && TO > STEP } {
                 if const { FROM != STEP && usize::is_multiple_of(STEP, 2) } && self.fence == STEP {
@@ -115,7 +115,7 @@ impl<const FORM: usize, const LANES: u8> Kernel<FORM, LANES> {
                         let activations = unsafe { broadcast(codes.add(4 * lanes.words() * usize::wrapping_sub(STEP, FROM)).add(4 * WORD)) };
                         seq!(QUAD in 0..4 {
                             let raw = unsafe { step::<U32, FORM, STEP>(chunk.add(16 * QUAD)) };
-                            sums[QUAD] = lanes.add(sums[QUAD], activations, lanes.isolate(raw, WORD, bits, self.mask));
+                            sums[QUAD] = lanes.add(sums[QUAD], activations, self.isolator.word(raw, WORD));
                         });
                     }
                 });

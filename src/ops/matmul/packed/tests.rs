@@ -37,6 +37,9 @@ fn schemes() -> Vec<(Scheme, usize)> {
                     96,
                 ),
             ]),
+            Kind::Float(_) if format.bits == 4 => {
+                schemes.extend([(block(32), 77), (block(256), 512)])
+            }
             _ => {}
         }
     }
@@ -54,10 +57,12 @@ fn weight(scheme: &Scheme, rows: usize, depth: usize, rng: &mut Rng) -> Tensor {
         }
     });
     let greatest = least + (1 << format.bits) - 1;
+    // The code of e2m1's least value has every bit set.
+    let extremes = [if format.float().is_some() { -1 } else { least }, greatest];
     let mut packed =
         Packed::zeroed(Geometry::new(scheme.clone(), &[rows, depth]).unwrap()).unwrap();
     let code = |index| {
-        [least, greatest]
+        extremes
             .get(index / depth)
             .copied()
             .unwrap_or_else(|| rng.i32(least..=greatest)) as i8
