@@ -149,30 +149,43 @@ impl Geometry {
         if let Some(gguf) = self.scheme.format.gguf() {
             return gguf.unpack(bytes, out);
         }
+        let (vectors, rest) = bytes.as_chunks::<16>();
+        let (within, past) =
+            out.split_at_mut(out.len().min(vectors.len().saturating_mul(self.step())));
+        self.unpack_vectors(vectors, within);
+        if !past.is_empty() {
+            let mut padded = [0; 16];
+            padded[..rest.len()].copy_from_slice(rest);
+            self.unpack_vectors(&[padded], past);
+        }
+    }
+
+    #[inline(never)]
+    fn unpack_vectors(&self, vectors: &[[u8; 16]], out: &mut [u8]) {
         #[inline(always)]
         fn split(fields: U8, bits: u32, mask: U8) -> (U8, U8) {
             (fields & mask).interleave(shift_down(fields, bits) & mask)
         }
-        let source = |index: usize| load_clipped(bytes.get(16 * index..).unwrap_or_default());
+
         // Flipping a field's sign bit adds half its range, which is taken off again once it has a byte to itself.
         match self.stored_bits() {
             8 => {
-                for (index, out) in out.as_chunks_mut::<16>().0.iter_mut().enumerate() {
-                    store(out, source(index));
+                for (out, bytes) in out.as_chunks_mut::<16>().0.iter_mut().zip(vectors) {
+                    store(out, load(bytes));
                 }
             }
             4 => {
                 let (signs, nibble, half) = (held(0x88u8), held(0xfu8), held(8u8));
-                for (index, out) in out.as_chunks_mut::<32>().0.iter_mut().enumerate() {
-                    let (first, second) = split(source(index) ^ signs, 4, nibble);
+                for (out, bytes) in out.as_chunks_mut::<32>().0.iter_mut().zip(vectors) {
+                    let (first, second) = split(load(bytes) ^ signs, 4, nibble);
                     store(out, first - half);
                     store(&mut out[16..], second - half);
                 }
             }
             _ => {
                 let (signs, nibble, pair, half) = (held(0xaau8), held(0xfu8), held(3u8), held(2u8));
-                for (index, out) in out.as_chunks_mut::<64>().0.iter_mut().enumerate() {
-                    let (first, second) = split(source(index) ^ signs, 4, nibble);
+                for (out, bytes) in out.as_chunks_mut::<64>().0.iter_mut().zip(vectors) {
+                    let (first, second) = split(load(bytes) ^ signs, 4, nibble);
                     let ((a, b), (c, d)) = (split(first, 2, pair), split(second, 2, pair));
                     four!(|i| store(&mut out[16 * i..], [a, b, c, d][i] - half));
                 }

@@ -223,41 +223,48 @@ impl Packed {
     }
 }
 
-/// Raises each of `peaks` to the largest magnitude in its block. Comparing bits lets NaN win.
+/// Raises each of `found` to the largest magnitude in its block, or to NaN.
 #[inline(never)]
-fn measure_peaks(geometry: &Geometry, start: usize, values: &[f32], peaks: &mut [f32]) {
+fn measure_peaks(geometry: &Geometry, start: usize, values: &[f32], found: &mut [f32]) {
     let (first, magnitude) = (geometry.scale_index(start), held(i32::MAX));
     let larger = |peak: I32, values: F32| peak.max(values.bitcast::<I32>() & magnitude);
     for piece in geometry.pieces(start, values.len()) {
-        let peaks = &mut peaks[piece.first_scale - first..][..piece.scales];
+        let found = &mut found[piece.first_scale - first..][..piece.scales];
         let mut line = &values[piece.at..][..piece.len];
         if piece.block == 1 {
-            combine(peaks, line, |peak, value| {
+            combine(found, line, |peak, value| {
                 larger(peak.bitcast(), value).bitcast()
             });
             continue;
         }
-        for peak in peaks {
-            let block;
-            (block, line) = line.split_at(piece.block.min(line.len()));
-            let mut most: I32 = splat(*peak).bitcast();
-            let (sixteens, mut rest) = block.as_chunks();
-            for values in sixteens {
-                let [a, b, c, d] = load_sixteen(values);
-                most = larger(most, a)
-                    .max(larger(b.bitcast::<I32>() & magnitude, c))
-                    .max(d.bitcast::<I32>() & magnitude);
-            }
-            while let Some((four, others)) = rest.split_first_chunk::<4>() {
-                (most, rest) = (larger(most, load(four)), others);
-            }
-            most = rest
-                .iter()
-                .fold(most, |most, &value| larger(most, splat(value)));
-            let pairs = most.max(most.rotate_elements_left::<2>());
+        let finish = |most: I32, peak: &mut f32| {
+            let pairs = larger(most.max(most.rotate_elements_left::<2>()), splat(*peak));
             *peak = pairs
                 .max(pairs.rotate_elements_left::<1>())
                 .bitcast::<F32>()[0];
+        };
+        if piece.block == 32 && piece.len.is_multiple_of(32) {
+            let blocks: &[[[f32; 16]; 2]] = bytemuck::cast_slice(line);
+            for (peak, [first, second]) in found.iter_mut().zip(blocks) {
+                finish(peaks(first, magnitude).max(peaks(second, magnitude)), peak);
+            }
+            continue;
+        }
+        for peak in found {
+            let block;
+            (block, line) = line.split_at(piece.block.min(line.len()));
+            let (sixteens, mut rest) = block.as_chunks();
+            let mut most = sixteens.iter().fold(splat(0i32), |most, values| {
+                most.max(peaks(values, magnitude))
+            });
+            while let Some((four, others)) = rest.split_first_chunk::<4>() {
+                (most, rest) = (larger(most, load(four)), others);
+            }
+            finish(
+                rest.iter()
+                    .fold(most, |most, &value| larger(most, splat(value))),
+                peak,
+            );
         }
     }
 }

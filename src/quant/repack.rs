@@ -209,7 +209,7 @@ impl<'a> Paster<'a> {
         let gathered = (step != 1)
             .then(|| computed(self.tensor, DType::I8, self.from.clone(), Box::new(read))?.dense())
             .transpose()?;
-        let block_len = self.target.geometry.block_len;
+        let (block_len, mut scales_done) = (self.target.geometry.block_len, 0);
         for first in (0..numel).step_by(len.max(1)) {
             let (to, from) = (self.to.offset_of(first), self.from.offset_of(first));
             let (index, count) = (
@@ -217,7 +217,9 @@ impl<'a> Paster<'a> {
                 len.div_ceil(block_len),
             );
             let is_gguf = source.geometry.scheme.format.gguf().is_some();
-            if is_gguf || step == 1 && source.geometry.axes[0].block == block_len {
+            if index < scales_done {
+                // An earlier row had the same blocks.
+            } else if is_gguf || step == 1 && source.geometry.axes[0].block == block_len {
                 self.copy_scales(index, source.geometry.scale_index(from), count);
             } else {
                 for block in 0..count {
@@ -225,6 +227,7 @@ impl<'a> Paster<'a> {
                     self.copy_scales(index + block, source.geometry.scale_index(element), 1);
                 }
             }
+            scales_done = scales_done.max(index + count);
             match &gathered {
                 Some(codes) => self.target.write_codes(to, &codes.values()[first..][..len]),
                 None if is_gguf => {}

@@ -1,24 +1,6 @@
 //! Vector steps that the codecs share.
 
 use crate::simd::*;
-use bytemuck::Pod;
-
-/// The first sixteen bytes of `values`, or as many as there are and then zeros.
-#[inline(always)]
-pub fn load_clipped<T: Pod>(values: &[T]) -> U8 {
-    #[inline(never)]
-    fn short(bytes: &[u8]) -> [u8; 16] {
-        let mut padded = [0; 16];
-        padded[..bytes.len()].copy_from_slice(bytes);
-        padded
-    }
-    let bytes: &[u8] = bytemuck::cast_slice(values);
-    if bytes.len() >= 16 {
-        load(bytes)
-    } else {
-        load(&short(bytes))
-    }
-}
 
 /// Sixteen unsigned bytes shifted right, with stray bits on top. Byte shifts take several instructions on x64.
 #[inline(always)]
@@ -143,14 +125,19 @@ pub fn update(values: &mut [f32], f: impl Fn(F32) -> F32) {
 #[inline(never)]
 pub fn peak(values: &[f32]) -> f32 {
     let magnitude = held(i32::MAX);
-    let (whole, rest) = bytemuck::cast_slice::<_, i32>(values).as_chunks::<4>();
-    let most = whole
-        .iter()
-        .fold(splat(0i32), |most, bits| most.max(load(bits) & magnitude));
-    f32::from_bits(
-        rest.iter()
-            .fold(most.reduce_max(), |most, bits| most.max(bits & i32::MAX)) as u32,
-    )
+    let (whole, rest) = values.as_chunks::<16>();
+    let most = whole.iter().fold(splat(0i32), |most, values| {
+        most.max(peaks(values, magnitude))
+    });
+    let bits = rest.iter().map(|value| value.abs().to_bits());
+    f32::from_bits(bits.fold(most.reduce_max() as u32, u32::max))
+}
+
+/// The bits of the largest magnitude in each lane. Comparing bits lets NaN win.
+#[inline(always)]
+pub fn peaks(values: &[f32; 16], magnitude_mask: I32) -> I32 {
+    let [a, b, c, d] = four!(|i| load(&values[4 * i..]).bitcast::<I32>() & magnitude_mask);
+    a.max(b).max(c.max(d))
 }
 
 pub fn all_finite(values: &[f32]) -> bool {
