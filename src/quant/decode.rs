@@ -31,6 +31,8 @@ pub(super) struct ScaleReader<'a> {
     in_place: Option<&'a [f32]>,
 }
 
+type ReadCodes<'a> = dyn Fn(usize, usize, &mut [i8]) + 'a;
+
 /// Decoding runs up to a vector or a block past the end.
 const ROOM: usize = MAX_SCALES + 64;
 
@@ -99,7 +101,8 @@ impl<'a> ScaleReader<'a> {
             } else {
                 MAX_SCALES
             };
-            count = count.max(most.min(count + elements_ahead / line.size * line.blocks));
+            let ahead = (elements_ahead / line.size).min(most) * line.blocks.min(most);
+            count = count.max(most.min(count + ahead).min(geometry.scale_count - first));
         }
         self.held = first..first + count;
         let (scales, mins) = self.room.split_at_mut(ROOM);
@@ -120,7 +123,14 @@ impl<'a> ScaleReader<'a> {
 
 impl Packed {
     /// Decodes the elements from `start` until `out` is full.
-    pub fn decode(&self, mut start: usize, out: &mut [f32]) {
+    pub fn decode(&self, start: usize, out: &mut [f32]) {
+        self.decode_with(start, out, &|start, len, codes| {
+            self.read_codes(start, &mut codes[..len])
+        });
+    }
+
+    /// Scales the codes that `read(start, len, room)` puts at the front of `room`, which is a vector longer.
+    pub(super) fn decode_with(&self, mut start: usize, out: &mut [f32], read: &ReadCodes) {
         let (format, line) = (self.geometry.scheme.format, self.geometry.axes[0]);
         let shares_scales = format.gguf().is_some()
             || line.block.is_multiple_of(16)
@@ -131,7 +141,7 @@ impl Packed {
         for out in out.chunks_mut(if line.block < 4 { MAX_SCALES } else { BLOCK }) {
             let len = out.len();
             let codes: &mut [i8] = code_room.take(BLOCK + 16);
-            self.read_codes(start, &mut codes[..len]);
+            read(start, len, codes);
             if shares_scales {
                 for piece in self.geometry.pieces(start, len) {
                     let mut factors = reader.factors(&piece, len);

@@ -104,7 +104,7 @@ impl RowQuantizer {
 }
 
 impl Geometry {
-    fn has_independent_rows(&self) -> bool {
+    pub(super) fn has_independent_rows(&self) -> bool {
         !self.scheme.tensor_scale
             && self.scale_count == self.rows * self.row_len.div_ceil(self.block_len)
     }
@@ -131,7 +131,7 @@ impl Packed {
     fn encode(&mut self, start: usize, values: &[f32]) -> Result<()> {
         let (geometry, scheme) = (&self.geometry, &self.geometry.scheme);
         let gguf = scheme.format.gguf();
-        let (end, numel) = (start + values.len(), geometry.rows * geometry.row_len);
+        let (end, numel) = (start + values.len(), geometry.numel());
         let scale_index = |element| {
             if element == numel {
                 geometry.scale_count

@@ -171,6 +171,10 @@ impl Geometry {
         }
     }
 
+    pub fn numel(&self) -> usize {
+        self.rows * self.row_len
+    }
+
     /// The whole storage as users see it.
     pub fn layout(&self) -> Layout {
         self.swapped(&Layout::contiguous(&self.shape))

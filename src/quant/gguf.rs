@@ -314,31 +314,32 @@ impl Gguf {
             }
             return;
         }
-        let mut room = crate::tensor::Scratch::uninit();
-        let (count, padded) = (blocks.len(), blocks.len().next_multiple_of(16));
-        // Such a block starts with its scale and then its minimum, if it has one.
-        let pairs: &mut [u32] = room.take(padded);
-        for (index, pair) in pairs[..count].iter_mut().enumerate() {
-            // SAFETY: each of the `count` blocks is longer than four bytes.
-            *pair = unsafe {
-                bytes
-                    .as_ptr()
-                    .add(index * self.bytes)
-                    .cast::<u32>()
-                    .read_unaligned()
-            };
-        }
-        for ((pairs, scales), mins) in pairs
-            .as_chunks::<4>()
-            .0
-            .iter()
-            .zip(scales.as_chunks_mut::<4>().0)
-            .zip(mins.as_chunks_mut::<4>().0)
-        {
-            let (first, second) = halves::widen_f16(load(pairs).bitcast());
-            let (scale, offset) = first.deinterleave(second);
-            store(scales, scale);
-            store(mins, -offset);
+        let count = blocks.len();
+        for (at, sign, out) in [
+            (Some(self.scales.d), 1.0, scales),
+            (self.scales.dmin, -1.0, mins),
+        ] {
+            let Some(at) = at else { continue };
+            for (index, out) in out.as_chunks_mut::<8>().0[..count.div_ceil(8)]
+                .iter_mut()
+                .enumerate()
+            {
+                let (first, last) = (8 * index * self.bytes + at, (count - 1) * self.bytes + at);
+                // SAFETY: no offset is past that of the last block's half.
+                let half = |block: usize| unsafe {
+                    bytes
+                        .as_ptr()
+                        .add(last.min(first + block * self.bytes))
+                        .cast::<u16>()
+                        .read_unaligned()
+                };
+                let (low, high) = halves::widen_f16(U16::load_array(
+                    TOKEN,
+                    seq_macro::seq!(I in 0..8 { [#(half(I),)*] }),
+                ));
+                store(out, low * sign);
+                store(&mut out[4..], high * sign);
+            }
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Builds packed tensors from parts of others, moving codes and scales as they are.
 
 use super::views::exact_scheme;
-use super::{Geometry, Packed, Scheme, computed, in_stored_order, scheme};
+use super::{Geometry, Packed, Scheme, Store, computed, in_stored_order, scheme};
 use crate::error::{List, Result, ensure, error};
 use crate::tensor::{BLOCK, DType, Layout, Scratch, Shape, Tensor, reserve};
 
@@ -100,13 +100,29 @@ pub fn index_select(tensor: &Tensor, dim: usize, positions: &[usize]) -> Result<
                 .copied()
                 .eq(run[0]..size.min(run[0].saturating_add(block)));
         ensure!(
-            is_block || size == 1 && positions.len() <= block,
+            is_block,
             Packing,
             "the index cuts blocks of {block} along dim {dim} of shape {}; select whole blocks or along another dim, or leave out packed",
             List(tensor.shape())
         );
     }
     let source = in_stored_order(tensor)?;
+    let Geometry { scheme, .. } = &target.geometry;
+    if block == 1
+        && dim + 1 < shape.len()
+        && scheme.packed_dim == dim as isize
+        && scheme.store != Store::Native
+    {
+        // Single codes are slow to pick out of their words, so this goes by way of whole rows.
+        let rows = packed_copy(
+            &source,
+            Scheme {
+                packed_dim: -1,
+                ..scheme.clone()
+            },
+        )?;
+        return packed_copy(&index_select(&rows, dim, positions)?, scheme.clone());
+    }
     let (layout, source_layout) = (target.geometry.layout(), source.layout());
     let mut paster = Paster::new(&mut target, &source, &layout, source_layout)?;
     let mut start = 0;
@@ -164,7 +180,7 @@ impl<'a> Paster<'a> {
     /// Pastes `len` positions of `dim`, which is counted as users do.
     fn paste_run(&mut self, dim: usize, to: usize, from: usize, len: usize) -> Result<()> {
         let (last, scheme) = (self.to.rank() - 1, &self.target.geometry.scheme);
-        let packed_dim = if scheme.packed_dim < 0 || scheme.store == super::Store::Native {
+        let packed_dim = if scheme.packed_dim < 0 || scheme.store == Store::Native {
             last
         } else {
             scheme.packed_dim as usize
@@ -202,6 +218,9 @@ impl<'a> Paster<'a> {
             .filter(|&(len, _)| len != 1)
             .unwrap_or((1, 1));
         let (source, numel) = (self.source, self.to.numel());
+        if numel == 0 || self.paste_whole_rows(numel) {
+            return Ok(());
+        }
         // Codes that are not adjacent are first put in order by the general copy, a byte each.
         let read = |packed: &Packed, start, out: &mut [u8]| {
             packed.read_codes(start, bytemuck::cast_slice_mut(out))
@@ -235,6 +254,38 @@ impl<'a> Paster<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Copies rows that follow one another on both sides, as when a table grows. False if they do not.
+    fn paste_whole_rows(&mut self, numel: usize) -> bool {
+        let (target, source) = (&self.target.geometry, &self.source.geometry);
+        let Geometry {
+            row_len,
+            row_bytes,
+            block_len,
+            ..
+        } = *target;
+        let is_alike = (source.row_len, source.block_len) == (row_len, block_len)
+            && source.has_independent_rows()
+            && target.has_independent_rows();
+        let is_whole = [numel, self.to.offset, self.from.offset]
+            .iter()
+            .all(|count| count.is_multiple_of(row_len));
+        if !(is_alike && is_whole && self.to.is_contiguous() && self.from.is_contiguous()) {
+            return false;
+        }
+        let (to, from, rows, blocks) = (
+            self.to.offset / row_len,
+            self.from.offset / row_len,
+            numel / row_len,
+            row_len.div_ceil(block_len),
+        );
+        if target.scheme.format.gguf().is_none() {
+            self.target.bytes[to * row_bytes..][..rows * row_bytes]
+                .copy_from_slice(&self.source.bytes[from * row_bytes..][..rows * row_bytes]);
+        }
+        self.copy_scales(to * blocks, from * blocks, rows * blocks);
+        true
     }
 
     fn copy_codes(&mut self, to: usize, from: usize, len: usize) {

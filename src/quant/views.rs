@@ -197,10 +197,8 @@ pub fn nbytes(view: &Tensor) -> usize {
     let own = geometry(view)
         .and_then(|_| stored.scheme_of(view.layout()))
         .and_then(|scheme| Geometry::new(scheme, view.shape()).ok());
-    let share = || {
-        (stored.byte_len as f64 * view.numel() as f64 / (stored.rows * stored.row_len) as f64)
-            .ceil() as usize
-    };
+    let share =
+        || (stored.byte_len as f64 * view.numel() as f64 / stored.numel() as f64).ceil() as usize;
     own.map_or_else(share, |own| own.byte_len)
 }
 

@@ -1,0 +1,190 @@
+//! Sums down the columns of a few rows.
+
+use crate::quant::decode::ScaleReader;
+use crate::quant::geometry::Piece;
+use crate::quant::vectors::*;
+use crate::quant::{Kind, Packed};
+use crate::simd::*;
+use crate::tensor::{BLOCK, Scratch};
+use seq_macro::seq;
+
+/// Rows in a partial sum: few enough to add in float32 one after the other.
+pub(super) const STACKED_ROWS: usize = 64;
+
+/// Rows of 4-bit codes whose sum fits a byte.
+const BYTE_ROWS: usize = 16;
+
+impl Packed {
+    /// For each element from `start`, its sum with the next `rows - 1` that are `step` apart and within the storage.
+    pub(super) fn column_sums(
+        &self,
+        mut start: usize,
+        step: usize,
+        rows: usize,
+        mut out: &mut [f32],
+    ) {
+        let (geometry, numel) = (&self.geometry, self.geometry.numel());
+        let format = geometry.scheme.format;
+        let is_integer = matches!(format.kind, Kind::Integer { .. });
+        while !out.is_empty() {
+            // Each turn takes columns that all have the same number of rows.
+            let rows = rows.min((numel - start).div_ceil(step));
+            let mut len = out.len().min(BLOCK).min(numel - start - (rows - 1) * step);
+            let piece = geometry.piece(start, len);
+            let line = geometry.axes[0];
+            let has_same_blocks = step.is_multiple_of(line.size) || geometry.scale_count == 1;
+            let shares_scales = has_same_blocks
+                && rows > 1
+                && geometry.scale_index(start + step) == piece.first_scale;
+            let is_done = if is_integer && shares_scales && format.bits <= 4 {
+                len = piece.len;
+                self.add_rows(start, step, rows, BYTE_ROWS, &mut out[..len]);
+                all_finite(&out[..len])
+            } else {
+                is_integer
+                    && self
+                        .word_column_sums(start, step, rows, &mut out[..len])
+                        .map(|done| len = done)
+                        .is_some()
+            };
+            if !is_done {
+                self.add_rows(start, step, rows, 1, &mut out[..len]);
+            }
+            (start, out) = (start + len, &mut out[len..]);
+        }
+    }
+
+    /// Adds up decoded rows. The codes of up to `most` rows that share their scales are added first, and decoded once.
+    fn add_rows(
+        &self,
+        mut start: usize,
+        step: usize,
+        mut rows: usize,
+        most: usize,
+        out: &mut [f32],
+    ) {
+        let (mut room, geometry) = (Scratch::uninit(), &self.geometry);
+        let values = room.take(out.len());
+        out.fill(0.0);
+        while rows > 0 {
+            let shares = |&row: &usize| {
+                geometry.scale_index(start + row * step) == geometry.scale_index(start)
+            };
+            let count = 1 + (1..most.min(rows)).take_while(shares).count();
+            self.decode_with(start, values, &|start, len, sums| {
+                self.read_codes(start, &mut sums[..len]);
+                let mut room = Scratch::uninit();
+                let codes: &mut [i8] = room.take(len.next_multiple_of(16));
+                for row in 1..count {
+                    self.read_codes(start + row * step, &mut codes[..len]);
+                    for (sums, codes) in sums
+                        .as_chunks_mut::<16>()
+                        .0
+                        .iter_mut()
+                        .zip(codes.as_chunks::<16>().0)
+                    {
+                        let sum = load(sums) + load(codes);
+                        store(sums, sum);
+                    }
+                }
+            });
+            add(out, values);
+            (start, rows) = (start.wrapping_add(count.wrapping_mul(step)), rows - count);
+        }
+    }
+
+    /// Sums in registers, for integer codes that share a scale 32 at a time. Gives how many columns it did, if any.
+    fn word_column_sums(
+        &self,
+        start: usize,
+        step: usize,
+        rows: usize,
+        out: &mut [f32],
+    ) -> Option<usize> {
+        let geometry = &self.geometry;
+        let (line, bits) = (geometry.axes[0], geometry.stored_bits() as usize);
+        let (at, _, rest) = geometry.locate(start);
+        let first = geometry.piece(start, out.len().min(rest));
+        // Every row must have the same place in its blocks and in its words.
+        let period = if geometry.axes.len() == 1 && line.size.is_multiple_of(line.block) {
+            line.block
+        } else {
+            line.size
+        };
+        let has_same_blocks = step.is_multiple_of(period) || geometry.scale_count == 1;
+        let has_same_words =
+            step.is_multiple_of(geometry.row_len) || rest == usize::MAX && step.is_multiple_of(32);
+        let is_aligned = (start % geometry.row_len).is_multiple_of(32)
+            && (first.scales == 1 || (line.block | first.phase).is_multiple_of(32));
+        if !has_same_blocks || !has_same_words || !is_aligned || first.len < out.len().min(16) {
+            return None;
+        }
+        let (mut scale_room, mut room) = (Scratch::uninit(), Scratch::uninit());
+        let mut reader = ScaleReader::new(self, &mut room);
+        let scales: &mut [[f32; STACKED_ROWS]] = scale_room.take(BLOCK / 32);
+        for row in 0..rows {
+            let piece = Piece {
+                first_scale: geometry.scale_index(start + row * step),
+                ..first
+            };
+            for (column, &scale) in scales
+                .iter_mut()
+                .zip(&reader.factors(&piece, piece.len).scales[..first.scales])
+            {
+                column[row % STACKED_ROWS] = scale;
+            }
+        }
+        let kernel = match bits {
+            8 => sum_columns::<8>,
+            4 => sum_columns::<4>,
+            _ => sum_columns::<2>,
+        };
+        let byte_step = geometry.locate(step).0;
+        let sums: &mut [[f32; 32]] = room.take(first.len.div_ceil(32));
+        for (index, sums) in sums.iter_mut().enumerate() {
+            let bytes = self.bytes[at + index * 4 * bits..]
+                .get(..(rows - 1) * byte_step + (4 * bits).max(16))?;
+            kernel(
+                bytes,
+                byte_step,
+                &scales[(first.phase + 32 * index) / first.block][..rows],
+                sums,
+            );
+        }
+        out[..first.len].copy_from_slice(&sums.as_flattened()[..first.len]);
+        Some(first.len)
+    }
+}
+
+/// For 32 columns of `BITS`-bit codes in rows `step` bytes apart, the sum of each code times its row's scale.
+#[inline(never)]
+fn sum_columns<const BITS: u32>(bytes: &[u8], step: usize, scales: &[f32], out: &mut [f32; 32]) {
+    assert!((scales.len() - 1) * step + (4 * BITS as usize).max(16) <= bytes.len());
+    let zero = splat(0.0f32);
+    let (mut sums, mut at) = (seq!(_ in 0..8 { [#(zero,)*] }), bytes.as_ptr());
+    for &scale in scales {
+        // SAFETY: the assertion covers every row.
+        let load = |offset: usize| unsafe { load_at(at.add(offset)) }.bitcast::<I32>();
+        // Each lane holds eight codes; at eight bits, four in each of two vectors.
+        let words = match BITS {
+            8 => [load(0), load(16)],
+            4 => [load(0), load(0)],
+            _ => [load(0).bitcast::<I16>().widen().0, load(0)],
+        };
+        seq!(K in 0..8 {
+            let field: u32 = K;
+            let code = (words[(field * BITS / 32) as usize] << (32 - BITS - field * BITS % 32)) >> (32 - BITS);
+            sums[K] += code.to_float::<F32>() * scale;
+        });
+        at = at.wrapping_add(step);
+    }
+    // Each half is transposed, from a field a vector to a word a vector.
+    let (apart, pitch) = if BITS == 8 { (16, 4) } else { (4, 8) };
+    seq!(HALF in 0..2 {
+        let half: usize = HALF;
+        let [a, b, c, d] = four!(|i| sums[4 * half + i]);
+        let ((ac_low, ac_high), (bd_low, bd_high)) = (a.interleave(c), b.interleave(d));
+        let ((a, b), (c, d)) = (ac_low.interleave(bd_low), ac_high.interleave(bd_high));
+        four!(|i| store(&mut out[apart * half + pitch * i..], [a, b, c, d][i]));
+    });
+}
