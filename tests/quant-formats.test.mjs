@@ -5,16 +5,11 @@ import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { FORMATS, product, quantizeByLoops, SCALES } from "./quant/reference.mjs";
-import { assertSame, dice, fails, GGUF_WRITABLE, sampleInput, sampleScheme } from "./quant/samples.mjs";
+import { assertSame, dice, fails, GGUF_WRITABLE, sampleInput, sampleScheme, wave } from "./quant/samples.mjs";
 import { fromPacked, memory, scope, tensor } from "./support/library.mjs";
 
 const fixture = (name) => JSON.parse(readFileSync(new URL(`fixtures/${name}.json`, import.meta.url)));
 const unbase64 = (text) => Uint8Array.from(Buffer.from(text, "base64"));
-const wave = (shape) =>
-  tensor(
-    Float32Array.from({ length: product(shape) }, (_, i) => Math.sin(i * i)),
-    { shape },
-  );
 const fnv1a = (bytes) => bytes.reduce((hash, byte) => Math.imul(hash ^ byte, 0x01000193), 0x811c9dc5) >>> 0;
 
 test("bytes and values are Burn's", () => {

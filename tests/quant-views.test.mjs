@@ -1,14 +1,17 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { product } from "./quant/reference.mjs";
-import { assertSame, dice, fails, label, sampleQuantized } from "./quant/samples.mjs";
+import {
+  assertSame,
+  dice,
+  fails,
+  GGUF_WRITABLE,
+  label,
+  sampleQuantized,
+  sampleScheme,
+  wave,
+} from "./quant/samples.mjs";
 import { cat, fromPacked, memory, scope, tensor } from "./support/library.mjs";
-
-const wave = (shape, phase = 0) =>
-  tensor(
-    Float32Array.from({ length: product(shape) }, (_, i) => Math.sin(i * i + phase)),
-    { shape },
-  );
 
 /** The name and arguments of a view that suits `shape`. */
 function sampleView({ below, pick }, shape) {
@@ -106,31 +109,58 @@ test("view names what is not aligned", () => {
   });
 });
 
+function assertSums(q, plain, dims, what) {
+  const kept = q.shape.map((size, dim) => (dims.includes(dim) || dims.length === 0 ? 1 : size));
+  const [sums, sizes] = [new Float64Array(product(kept)), new Float64Array(product(kept))];
+  const { shape } = q;
+  plain.data().forEach((value, position) => {
+    let at = 0;
+    for (let [dim, rest, step] = [shape.length - 1, position, 1]; dim >= 0; step *= kept[dim--]) {
+      at += ((rest % shape[dim]) % kept[dim]) * step;
+      rest = Math.floor(rest / shape[dim]);
+    }
+    sums[at] += value;
+    sizes[at] += Math.abs(value);
+  });
+  for (const [name, divisor] of [
+    ["sum", 1],
+    ["mean", q.numel / sums.length],
+  ]) {
+    const result = q[name](dims, { keepdim: true });
+    assert.deepEqual(result.shape, kept, what);
+    const wrong = result.data().findIndex((value, at) => !(Math.abs(value * divisor - sums[at]) <= 1e-6 * sizes[at]));
+    assert.equal(wrong, -1, `${what}.${name}([${dims}])`);
+  }
+}
+
 test("sums and means over any dims agree with a float64 loop", () => {
   forEachView(700, (q, plain, what, { below }) => {
-    const dims = q.shape.map((_, dim) => dim).filter(() => below(3) > 0);
-    const kept = q.shape.map((size, dim) => (dims.includes(dim) || dims.length === 0 ? 1 : size));
-    const [sums, sizes] = [new Float64Array(product(kept)), new Float64Array(product(kept))];
-    const { shape } = q;
-    plain.data().forEach((value, position) => {
-      let at = 0;
-      for (let [dim, rest, step] = [shape.length - 1, position, 1]; dim >= 0; step *= kept[dim--]) {
-        at += ((rest % shape[dim]) % kept[dim]) * step;
-        rest = Math.floor(rest / shape[dim]);
-      }
-      sums[at] += value;
-      sizes[at] += Math.abs(value);
-    });
-    for (const [name, divisor] of [
-      ["sum", 1],
-      ["mean", q.numel / sums.length],
-    ]) {
-      const result = q[name](dims, { keepdim: true });
-      assert.deepEqual(result.shape, kept, what);
-      const wrong = result.data().findIndex((value, at) => !(Math.abs(value * divisor - sums[at]) <= 1e-6 * sizes[at]));
-      assert.equal(wrong, -1, `${what}.${name}([${dims}])`);
-    }
+    assertSums(
+      q,
+      plain,
+      [...q.shape.keys()].filter(() => below(3) > 0),
+      what,
+    );
   });
+});
+
+test("so do those of long rows and of many rows", () => {
+  const shapes = [
+    [67, 1056],
+    [5, 3001],
+    [131, 100],
+    [3, 70, 64],
+    [2, 8480],
+    [2100, 9],
+  ];
+  for (let seed = 0; seed < 90; seed++) {
+    scope(() => {
+      const [random, shape] = [dice(seed), shapes[seed % shapes.length]];
+      const { dtype, options } = seed % 5 ? sampleScheme(random, shape) : { dtype: random.pick(GGUF_WRITABLE) };
+      const q = wave(shape).quantize(dtype, options);
+      for (const dims of [[], [0], [shape.length - 1]]) assertSums(q, q.dequantize(), dims, `${seed}: ${label(q)}`);
+    });
+  }
 });
 
 test("long sums stay accurate along both dims", () => {

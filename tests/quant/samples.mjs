@@ -71,3 +71,9 @@ export function assertSame(actual, expected, message) {
 }
 
 export const fails = (code, message = /./) => ({ name: "TensorError", code, message });
+
+export const wave = (shape, phase = 0) =>
+  tensor(
+    Float32Array.from({ length: product(shape) }, (_, i) => Math.sin(i * i + phase)),
+    { shape },
+  );

@@ -1,6 +1,7 @@
 //! Sums straight from the codes. This only shortens a reduction, which the general one then finishes.
 
 mod columns;
+mod row_kernels;
 mod rows;
 
 use super::{Packed, computed};

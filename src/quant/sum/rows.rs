@@ -1,7 +1,7 @@
 //! Sums along rows: codes are added as integers, and each block's sum is scaled once.
 
+use super::row_kernels::*;
 use crate::quant::decode::{MAX_SCALES, ScaleReader};
-use crate::quant::geometry::Piece;
 use crate::quant::vectors::*;
 use crate::quant::{Geometry, Packed};
 use crate::simd::*;
@@ -41,7 +41,9 @@ impl Grouping {
             .find(fits)
             .filter(|_| format.gguf().is_none() && geometry.row_len > 1);
         // Even groups are the quicker way only if they are not much smaller than the blocks.
-        let is_worthwhile = |&codes: &usize| ragged.is_none() || codes == shared.min(32);
+        let is_worthwhile = |&codes: &usize| {
+            (ragged.is_none() && format.gguf().is_none()) || codes == shared.min(32)
+        };
         even.filter(is_worthwhile)
             .map(Self::Even)
             .or(ragged.map(Self::Ragged))
@@ -78,29 +80,6 @@ impl Packed {
                 self.decode(number / groups * unit + number % groups * size, values);
                 *sum = values.iter().map(|&value| f64::from(value)).sum::<f64>() as f32;
             }
-        }
-    }
-
-    /// What each half of a byte of codes adds, and the factor that the sums then need.
-    fn nibble_terms(&self) -> (I8, f32) {
-        let format = self.geometry.scheme.format;
-        match (format.gguf(), format.float()) {
-            (Some(gguf), _) => (
-                load(&[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15i8]) - gguf.zero,
-                1.0,
-            ),
-            (_, Some(_)) => (
-                load(&[0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12i8]),
-                0.5,
-            ),
-            _ if format.bits == 4 => (
-                load(&[0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1i8]),
-                1.0,
-            ),
-            _ => (
-                load(&[0, 1, -2, -1, 1, 2, -1, 0, -2, -1, -4, -3, -1, 0, -3, -2i8]),
-                1.0,
-            ),
         }
     }
 
@@ -161,32 +140,33 @@ impl Packed {
                 (bytemuck::cast_slice(codes), 8, group)
             }
         };
-        let (nibbles, factor) = self.nibble_terms();
+        let format = geometry.scheme.format;
+        let terms = Terms::of(format);
         let kernel = match (bits, group * bits as usize / 8) {
-            (8, 32) => sum_groups::<32, false>,
-            (8, _) => sum_groups::<16, false>,
-            (_, 16) => sum_groups::<16, true>,
-            (_, 8) => sum_groups::<8, true>,
-            _ => sum_groups::<4, true>,
+            (8, 32) => sum_groups::<32, BYTES>,
+            (8, _) => sum_groups::<16, BYTES>,
+            (4, 16) if format.float().is_none() => sum_groups::<16, NIBBLES>,
+            (_, 16) => sum_groups::<16, LOOKED_UP>,
+            (_, 8) => sum_groups::<8, LOOKED_UP>,
+            _ => sum_groups::<4, LOOKED_UP>,
         };
         // Four groups are read at a time, which may be more than is left.
-        let (fours, rest) = out.split_at_mut(4 * (out.len() / 4).min(bytes.len() / (4 * stride)));
-        kernel(bytes, stride, nibbles, factor, fours.as_chunks_mut().0);
+        let whole = 4 * (out.len() / 4).min(bytes.len() / (4 * stride));
+        let (fours, rest) = out.split_at_mut(whole);
+        kernel(bytes, stride, &terms, fours.as_chunks_mut().0);
         if !rest.is_empty() {
-            let mut sums = [[0.0; 4]];
-            let mut spare = Scratch::uninit();
+            let (mut sums, mut spare) = ([[0.0; 4]; 2], Scratch::uninit());
             kernel(
-                at_least(&bytes[fours.len() * stride..], 4 * stride, &mut spare),
+                at_least(&bytes[whole * stride..], 8 * stride, &mut spare),
                 stride,
-                nibbles,
-                factor,
+                &terms,
                 &mut sums,
             );
-            rest.copy_from_slice(&sums[0][..rest.len()]);
+            rest.copy_from_slice(&sums.as_flattened()[..rest.len()]);
         }
     }
 
-    fn segment_sums(&self, step: usize, first: usize, out: &mut [f32]) {
+    fn segment_sums(&self, step: usize, mut first: usize, mut out: &mut [f32]) {
         let geometry = &self.geometry;
         let Geometry {
             row_len,
@@ -199,11 +179,7 @@ impl Packed {
             row_len.div_ceil(SEGMENT),
             row_len.div_ceil(block_len),
         );
-        let (codes_a_step, has_own_scales) = (
-            8 * step / bits,
-            geometry.scale_count == geometry.rows * blocks,
-        );
-        let steps_a_block = block_len.div_ceil(codes_a_step);
+        let (codes_a_step, terms) = (8 * step / bits, Terms::of(geometry.scheme.format));
         // These keep a step's own codes, and those of a row's last step: padding need not be zero.
         let keep = |codes: usize| {
             U8::from_fn(TOKEN, |byte| {
@@ -211,68 +187,61 @@ impl Packed {
             })
         };
         let (whole, end) = (keep(codes_a_step), keep((row_len - 1) % codes_a_step + 1));
-        let ((nibbles, factor), mask, ones) = (self.nibble_terms(), held(0xfu8), held(1i16));
+        // Rows go together if their scales follow one another, or are one and the same.
+        let (most_rows, scales_a_row) = match per_row {
+            1 if geometry.scale_count == geometry.rows * blocks => {
+                ((MAX_SCALES / blocks).min(8192 / row_bytes), blocks)
+            }
+            1 if geometry.scale_count == 1 => (8192 / row_bytes, 0),
+            _ => (1, 0),
+        };
         let (mut room, mut spare) = (Scratch::uninit(), Scratch::uninit());
         let mut reader = ScaleReader::new(self, &mut room);
-        let (mut row, mut column, run) = (
-            first / per_row,
-            first % per_row * SEGMENT,
-            out.len().saturating_mul(row_len.min(SEGMENT)),
-        );
-        for sum in out {
+        while !out.is_empty() {
+            let (row, column, rows) = (
+                first / per_row,
+                first % per_row * SEGMENT,
+                most_rows.min(out.len()),
+            );
             let len = SEGMENT.min(row_len - column);
-            let steps = (len + codes_a_step - 1) >> codes_a_step.trailing_zeros();
-            let piece = if per_row == 1 && has_own_scales {
-                Piece {
-                    at: 0,
-                    len,
-                    first_scale: row * blocks,
-                    scales: blocks,
-                    block: block_len,
-                    phase: 0,
-                }
-            } else {
-                geometry.piece(row * row_len + column, len)
-            };
-            let scales = reader.factors(&piece, run).scales;
-            let mut left = if piece.scales == 1 {
+            let mut piece = geometry.piece(row * row_len + column, len);
+            let (steps, steps_a_block) =
+                (len.div_ceil(codes_a_step), block_len.div_ceil(codes_a_step));
+            let first_steps = if piece.scales == 1 {
                 steps
             } else {
-                steps_a_block - (piece.phase >> codes_a_step.trailing_zeros())
+                steps_a_block - piece.phase / codes_a_step
             };
-            let mut at = at_least(
-                &self.bytes[row * row_bytes + column * bits / 8..],
-                (steps - 1) * step + 16,
-                &mut spare,
-            )
-            .as_ptr();
-            let (mut sums, mut block) = (splat(0.0f32), 0);
+            piece.scales += (rows - 1) * scales_a_row;
             let last = if column + len == row_len { end } else { whole };
-            for steps_left in (0..steps).rev() {
-                let kept = if steps_left == 0 { last } else { whole };
-                // SAFETY: there are sixteen bytes at each step.
-                let bytes = unsafe { load_at(at) } & kept;
-                let terms = if bits == 8 {
-                    bytes.bitcast()
-                } else {
-                    terms_of(bytes, nibbles, mask)
-                };
-                sums += terms
-                    .pairwise_widening_add()
-                    .pairwise_dot_product(ones)
-                    .to_float::<F32>()
-                    * scales[block];
-                (at, left) = (at.wrapping_add(step), left - 1);
-                if left == 0 {
-                    (block, left) = (block + 1, steps_a_block);
-                }
-            }
-            *sum = sums.reduce_sum() * factor;
-            (row, column) = if column + len == row_len {
-                (row + 1, 0)
-            } else {
-                (row, column + len)
+            let walk = Walk {
+                whole,
+                last,
+                step,
+                steps,
+                first_steps,
+                steps_a_block,
+                row_bytes,
+                scales_a_row,
             };
+            let bytes = at_least(
+                &self.bytes[row * row_bytes + column * bits / 8..],
+                walk.reach(rows),
+                &mut spare,
+            );
+            let kernel = if bits == 8 {
+                sum_segments::<BYTES>
+            } else {
+                sum_segments::<LOOKED_UP>
+            };
+            kernel(
+                bytes,
+                &walk,
+                &terms,
+                reader.factors(&piece, len).scales,
+                &mut out[..rows],
+            );
+            (first, out) = (first + rows, &mut out[rows..]);
         }
     }
 }
@@ -286,55 +255,4 @@ fn at_least<'a>(bytes: &'a [u8], len: usize, room: &'a mut Scratch) -> &'a [u8] 
     let longer = room.take(len);
     longer[..bytes.len()].copy_from_slice(bytes);
     longer
-}
-
-#[inline(always)]
-fn terms_of(bytes: U8, nibbles: I8, mask: U8) -> I8 {
-    nibbles.swizzle_dyn(bytes & mask) + nibbles.swizzle_dyn(shift_down(bytes, 4) & mask)
-}
-
-/// Sums groups of `BYTES` bytes that are `stride` apart: the bytes themselves, or what `nibbles` gives for their halves.
-#[inline(never)]
-fn sum_groups<const BYTES: usize, const NIBBLES: bool>(
-    bytes: &[u8],
-    stride: usize,
-    nibbles: I8,
-    factor: f32,
-    out: &mut [[f32; 4]],
-) {
-    assert!(stride >= BYTES && out.len() * 4 * stride <= bytes.len());
-    let (mask, ones, factor) = (held(0xfu8), held(1i16), splat(factor));
-    let pairs = |at: *const u8| {
-        // SAFETY: every load lies within the four groups that the assertion allows for each output.
-        let bytes = unsafe { load_at(at) };
-        let terms = if NIBBLES {
-            terms_of(bytes, nibbles, mask)
-        } else {
-            bytes.bitcast()
-        };
-        terms.pairwise_widening_add()
-    };
-    let quads = |at: *const u8| {
-        if BYTES == 32 {
-            pairs(at) + pairs(at.wrapping_add(16))
-        } else {
-            pairs(at)
-        }
-        .pairwise_dot_product(ones)
-    };
-    let halve =
-        |first: I32, second: I32| first.saturating_narrow(second).pairwise_dot_product(ones);
-    let mut at = bytes.as_ptr();
-    for out in out {
-        let sums = match BYTES {
-            4 => quads(at),
-            8 => halve(quads(at), quads(at.wrapping_add(16))),
-            _ => {
-                let [a, b, c, d] = four!(|i| quads(at.wrapping_add(i * stride)));
-                halve(halve(a, b), halve(c, d))
-            }
-        };
-        store(out, sums.to_float::<F32>() * factor);
-        at = at.wrapping_add(4 * stride);
-    }
 }
