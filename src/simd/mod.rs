@@ -9,6 +9,7 @@ mod floats;
 pub mod halves;
 mod masks;
 pub mod math;
+mod partial;
 mod transpose;
 mod widened;
 
@@ -17,6 +18,7 @@ pub(crate) use constant::constant;
 pub use fearless_simd::prelude::*;
 pub use floats::{FloatLane, FloatVector};
 pub use masks::{pack_masks, spread_mask};
+pub use partial::store_part;
 pub use transpose::transpose;
 pub use widened::Narrow;
 

@@ -12,7 +12,9 @@ mod norm;
 pub mod quant;
 mod read;
 mod reduce;
+mod resample;
 mod shape;
+mod transform;
 mod view;
 
 use crate::error::Result;
@@ -35,5 +37,7 @@ pub static FAMILIES: &[(&str, &[Entry])] = &[
     ("norm", norm::ENTRIES),
     ("read", read::ENTRIES),
     ("reduce", reduce::ENTRIES),
+    ("resample", resample::ENTRIES),
+    ("transform", transform::ENTRIES),
     ("view", view::ENTRIES),
 ];

@@ -167,6 +167,29 @@ impl Geometry {
     }
 }
 
+/// The value for spatial dim `number` in a list of one or `rank`.
+pub fn setting(
+    name: &str,
+    values: &[usize],
+    least: usize,
+    number: usize,
+    rank: usize,
+) -> Result<i64> {
+    ensure!(
+        values.len() == 1 || values.len() == rank,
+        Value,
+        "{name} takes one number or {rank}, not {}",
+        List(values)
+    );
+    let value = *values.get(number).unwrap_or(&values[0]);
+    ensure!(
+        (least..=MAX_ELEMENTS).contains(&value),
+        Value,
+        "{name} must be from {least} to {MAX_ELEMENTS}, not {value}"
+    );
+    Ok(value as i64)
+}
+
 fn spatial_dim(
     input: usize,
     kernel: usize,
@@ -175,21 +198,7 @@ fn spatial_dim(
     options: &ConvOptions,
     shapes: std::fmt::Arguments,
 ) -> Result<Dim> {
-    let setting = |name: &str, values: &[usize], least: usize| {
-        ensure!(
-            values.len() == 1 || values.len() == rank,
-            Value,
-            "{name} takes one number or {rank}, not {}",
-            List(values)
-        );
-        let value = *values.get(number).unwrap_or(&values[0]);
-        ensure!(
-            (least..=MAX_ELEMENTS).contains(&value),
-            Value,
-            "{name} must be from {least} to {MAX_ELEMENTS}, not {value}"
-        );
-        Ok(value as i64)
-    };
+    let setting = |name, values, least| setting(name, values, least, number, rank);
     let (stride, dilation) = (
         setting("stride", options.stride, 1)?,
         setting("dilation", options.dilation, 1)?,

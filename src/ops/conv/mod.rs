@@ -7,6 +7,7 @@ mod patches;
 mod transposed;
 mod winograd;
 
+pub(super) use geometry::setting;
 pub use geometry::{ConvOptions, Padding};
 
 use super::matmul::kernels::sum_dtype;

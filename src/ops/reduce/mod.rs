@@ -4,7 +4,7 @@ mod engine;
 mod extremes;
 mod in_place;
 mod kernels;
-mod monoid;
+pub(super) mod monoid;
 mod plan;
 pub mod rows;
 mod scan;

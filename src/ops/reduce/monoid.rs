@@ -47,7 +47,7 @@ macro_rules! dispatch_max {
             U64 | I64 => i64, F16 | BF16 | F32 => f32, F64 => f64)
     };
 }
-pub(super) use dispatch_max;
+pub(crate) use dispatch_max;
 
 /// The bits to flip in eight bytes of `dtype` so that [`Max`] finds the largest, or else the smallest, element.
 pub fn order_flip(dtype: DType, largest: bool) -> u64 {

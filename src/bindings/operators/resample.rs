@@ -1,0 +1,138 @@
+//! Pools, interpolation and grid sampling.
+
+use crate::bindings::macros::{choices, operators, typescript};
+use crate::bindings::{Arg, Sizes, Value};
+use crate::error::Result;
+use crate::ops::grid_sample::{GridPaddingMode, GridSampleMode, GridSampleOptions, grid_sample};
+use crate::ops::resample::{
+    self, InterpolateMode, InterpolateOptions, Pool, PoolOptions, adaptive_average_pool,
+};
+use crate::tensor::Tensor;
+
+choices!(InterpolateMode {
+    "nearest" => Nearest, "nearest-exact" => NearestExact, "area" => Area,
+    "linear" => Linear, "bilinear" => Bilinear, "trilinear" => Trilinear, "bicubic" => Bicubic,
+});
+choices!(GridSampleMode { "bilinear" => Bilinear, "nearest" => Nearest, "bicubic" => Bicubic });
+choices!(GridPaddingMode { "zeros" => Zeros, "border" => Border, "reflection" => Reflection });
+
+struct ScaleFactor(Vec<f64>);
+
+typescript!(
+    "/** One factor for all spatial dims, or one for each. */
+export type ScaleFactor = number | readonly number[];"
+);
+
+impl Arg for ScaleFactor {
+    fn read(value: &Value) -> Result<Self> {
+        value
+            .number()
+            .map_or_else(|| Vec::read(value), |factor| Ok(vec![factor]))
+            .map(Self)
+    }
+}
+
+#[inline(never)]
+fn pool(
+    rank: usize,
+    kind: Pool,
+    (x, kernel): (Tensor, Sizes),
+    [stride, padding, dilation]: [Option<Sizes>; 3],
+    ceil_mode: bool,
+) -> Result<Tensor> {
+    let options = PoolOptions {
+        kernel: &kernel,
+        stride: stride.as_deref().unwrap_or(&kernel),
+        padding: padding.as_deref().unwrap_or(&[0]),
+        dilation: dilation.as_deref().unwrap_or(&[1]),
+        ceil_mode,
+    };
+    resample::pool(&x, rank, kind, &options)
+}
+
+operators! {
+    /// The largest value in each window of `[batch, channels, length]` (the batch is optional).
+    /// `stride` defaults to `kernel`.
+    method max_pool1d(
+        x: Tensor, kernel: Sizes;
+        stride: Option<Sizes>, padding: Option<Sizes>, dilation: Option<Sizes>, ceil_mode: bool = false
+    ) -> Tensor {
+        pool(1, Pool::Max, (x, kernel), [stride, padding, dilation], ceil_mode)
+    }
+
+    /// The largest value in each window of `[batch, channels, height, width]` (the batch is optional).
+    /// `stride` defaults to `kernel`.
+    method max_pool2d(
+        x: Tensor, kernel: Sizes;
+        stride: Option<Sizes>, padding: Option<Sizes>, dilation: Option<Sizes>, ceil_mode: bool = false
+    ) -> Tensor {
+        pool(2, Pool::Max, (x, kernel), [stride, padding, dilation], ceil_mode)
+    }
+
+    /// The largest value in each window of `[batch, channels, depth, height, width]` (the batch is optional).
+    /// `stride` defaults to `kernel`.
+    method max_pool3d(
+        x: Tensor, kernel: Sizes;
+        stride: Option<Sizes>, padding: Option<Sizes>, dilation: Option<Sizes>, ceil_mode: bool = false
+    ) -> Tensor {
+        pool(3, Pool::Max, (x, kernel), [stride, padding, dilation], ceil_mode)
+    }
+
+    /// The mean of each window of `[batch, channels, length]` (the batch is optional).
+    /// `stride` defaults to `kernel`.
+    method avg_pool1d(
+        x: Tensor, kernel: Sizes;
+        stride: Option<Sizes>, padding: Option<Sizes>, ceil_mode: bool = false, count_include_pad: bool = true
+    ) -> Tensor {
+        pool(1, Pool::Average { count_include_pad }, (x, kernel), [stride, padding, None], ceil_mode)
+    }
+
+    /// The mean of each window of `[batch, channels, height, width]` (the batch is optional).
+    /// `stride` defaults to `kernel`.
+    method avg_pool2d(
+        x: Tensor, kernel: Sizes;
+        stride: Option<Sizes>, padding: Option<Sizes>, ceil_mode: bool = false, count_include_pad: bool = true
+    ) -> Tensor {
+        pool(2, Pool::Average { count_include_pad }, (x, kernel), [stride, padding, None], ceil_mode)
+    }
+
+    /// The mean of each window of `[batch, channels, depth, height, width]` (the batch is optional).
+    /// `stride` defaults to `kernel`.
+    method avg_pool3d(
+        x: Tensor, kernel: Sizes;
+        stride: Option<Sizes>, padding: Option<Sizes>, ceil_mode: bool = false, count_include_pad: bool = true
+    ) -> Tensor {
+        pool(3, Pool::Average { count_include_pad }, (x, kernel), [stride, padding, None], ceil_mode)
+    }
+
+    /// Averages `[batch, channels, length]` (the batch is optional) over windows that give `size` outputs.
+    method adaptive_avg_pool1d(x: Tensor, size: Sizes) -> Tensor { adaptive_average_pool(&x, 1, &size) }
+
+    /// Averages `[batch, channels, height, width]` (the batch is optional) over windows that give `size` outputs.
+    method adaptive_avg_pool2d(x: Tensor, size: Sizes) -> Tensor { adaptive_average_pool(&x, 2, &size) }
+
+    /// Averages `[batch, channels, depth, height, width]` (the batch is optional) over windows that give `size` outputs.
+    method adaptive_avg_pool3d(x: Tensor, size: Sizes) -> Tensor { adaptive_average_pool(&x, 3, &size) }
+
+    /// Resizes the one to three dims after `[batch, channels]`, to `size` or by `scaleFactor`. `mode` defaults to
+    /// "nearest". `antialias` widens the filter when shrinking, as image libraries do.
+    method interpolate(
+        x: Tensor;
+        size: Option<Sizes>, scale_factor: Option<ScaleFactor>, mode: Option<InterpolateMode>,
+        align_corners: bool = false, antialias: bool = false
+    ) -> Tensor {
+        let (size, scale_factor) = (size.as_deref(), scale_factor.as_ref().map(|factors| &factors.0[..]));
+        let mode = mode.unwrap_or(InterpolateMode::Nearest);
+        resample::interpolate(&x, &InterpolateOptions { size, scale_factor, mode, align_corners, antialias })
+    }
+
+    /// Samples `[batch, channels, height, width]` at the points of `grid`, `[batch, rows, columns, 2]`, each being x
+    /// and y from -1 to 1. A volume takes x, y and z. `mode` defaults to "bilinear" and `paddingMode` to "zeros".
+    method grid_sample(
+        x: Tensor, grid: Tensor;
+        mode: Option<GridSampleMode>, padding_mode: Option<GridPaddingMode>, align_corners: bool = false
+    ) -> Tensor {
+        let (mode, padding) = (mode.unwrap_or(GridSampleMode::Bilinear), padding_mode.unwrap_or(GridPaddingMode::Zeros));
+        grid_sample(&x, &grid, GridSampleOptions { mode, padding, align_corners })
+    }
+}

@@ -1,0 +1,197 @@
+//! Resizing, with PyTorch's sampling positions and filters.
+
+use super::adaptive_average_pool;
+use super::kernel::Kernel;
+use super::passes::resample;
+use super::windows::Windows;
+use crate::error::{List, Result, ensure, fail};
+use crate::ops::conv::setting;
+use crate::tensor::{Buffer, DType, Shape, Tensor, checked_numel, convert};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum InterpolateMode {
+    Nearest,
+    NearestExact,
+    Area,
+    Linear,
+    Bilinear,
+    Trilinear,
+    Bicubic,
+}
+
+use InterpolateMode::*;
+
+/// Each list has one value for all spatial dims or one for each.
+#[derive(Clone, Copy)]
+pub struct InterpolateOptions<'a> {
+    pub size: Option<&'a [usize]>,
+    pub scale_factor: Option<&'a [f64]>,
+    pub mode: InterpolateMode,
+    pub align_corners: bool,
+    pub antialias: bool,
+}
+
+pub fn interpolate(x: &Tensor, options: &InterpolateOptions) -> Result<Tensor> {
+    let InterpolateOptions {
+        mode,
+        align_corners,
+        antialias,
+        ..
+    } = *options;
+    let inputs = x.shape().get(2..).unwrap_or_default();
+    let rank = inputs.len();
+    let (smooth, ranks) = match mode {
+        Nearest | NearestExact | Area => (false, 1..=3),
+        Linear => (true, 1..=1),
+        Bilinear | Bicubic => (true, 2..=2),
+        Trilinear => (true, 3..=3),
+    };
+    ensure!(
+        ranks.contains(&rank) && !inputs.contains(&0),
+        Shape,
+        "input {} does not fit the mode; expected [batch, channels] followed by sizes above 0: one for linear, \
+         two for bilinear and bicubic, three for trilinear, and one to three for the others",
+        List(x.shape())
+    );
+    ensure!(
+        smooth || !(align_corners || antialias),
+        Value,
+        "alignCorners and antialias need the mode linear, bilinear, trilinear or bicubic"
+    );
+    let mut shape = Shape::from_slice(&x.shape()[..2]);
+    // Inputs for each output.
+    let mut steps = [0.0; 3];
+    for (dim, (&inputs, step)) in inputs.iter().zip(&mut steps).enumerate() {
+        let outputs;
+        match (options.size, options.scale_factor) {
+            (Some(size), None) => {
+                outputs = setting("size", size, 1, dim, rank)? as usize;
+                *step = inputs as f64 / outputs as f64;
+            }
+            (None, Some(factors)) if factors.len() == 1 || factors.len() == rank => {
+                let factor = *factors.get(dim).unwrap_or(&factors[0]);
+                (outputs, *step) = ((inputs as f64 * factor) as usize, factor.recip());
+            }
+            _ => fail!(
+                Value,
+                "give either size or scaleFactor, as one number or {rank}"
+            ),
+        }
+        ensure!(
+            outputs > 0,
+            Value,
+            "scaleFactor leaves nothing of the size {inputs}; use a larger one"
+        );
+        if align_corners {
+            *step = if outputs > 1 {
+                (inputs - 1) as f64 / (outputs - 1) as f64
+            } else {
+                0.0
+            };
+        }
+        shape.push(outputs);
+    }
+    let dtype = match mode {
+        Nearest | NearestExact => x.dtype(),
+        Bilinear | Bicubic if x.dtype() == DType::U8 => DType::U8,
+        _ => x.dtype().or_float(),
+    };
+    if checked_numel(&shape)? == 0 {
+        return Tensor::zeros(dtype, &shape);
+    }
+    if mode == Area {
+        return adaptive_average_pool(x, rank, &shape[2..]);
+    }
+    let summed = dtype.or_float().compute();
+    let mut dims = Vec::new();
+    for ((&inputs, &outputs), step) in inputs.iter().zip(&shape[2..]).zip(steps) {
+        // A size that stays is left alone, whatever the factor; but plain bicubic samples it anew.
+        let kept = inputs == outputs && (step == 1.0 || (smooth && (antialias || mode != Bicubic)));
+        dims.push(if smooth && !kept {
+            filtered(inputs, outputs, step, options, summed)?
+        } else {
+            let shift = if mode == NearestExact { 0.5 } else { 0.0 };
+            Windows::listed(inputs, outputs, false, &mut |output| {
+                // In float32, which decides the positions that fall just at a boundary.
+                let nearest = if kept {
+                    output
+                } else {
+                    ((output as f32 + shift) * step as f32) as usize
+                };
+                nearest.min(inputs - 1)..nearest.min(inputs - 1) + 1
+            })?
+        });
+    }
+    // The largest of one value is that value.
+    let kernel = if smooth {
+        Kernel::weighted_sum(summed)
+    } else {
+        Kernel::largest(dtype.compute())
+    };
+    resample(x, &dims, kernel, dtype)
+}
+
+/// Keys' cubic, whose slope at a distance of 1 is `a`.
+fn cubic(distance: f64, a: f64) -> f64 {
+    match distance {
+        ..1.0 => ((a + 2.0) * distance - (a + 3.0)) * distance * distance + 1.0,
+        ..2.0 => (((distance - 5.0) * distance + 8.0) * distance - 4.0) * a,
+        _ => 0.0,
+    }
+}
+
+fn filtered(
+    inputs: usize,
+    outputs: usize,
+    step: f64,
+    options: &InterpolateOptions,
+    dtype: DType,
+) -> Result<Windows> {
+    let (is_cubic, antialias) = (options.mode == Bicubic, options.antialias);
+    // Antialiasing widens the filter to the step, and cuts it off at the edges rather than repeating them.
+    let stretch = if antialias { step.max(1.0) } else { 1.0 };
+    let radius = stretch * if is_cubic { 2.0 } else { 1.0 };
+    let taps = ((2.0 * radius).ceil() as usize)
+        .saturating_add(1)
+        .min(inputs);
+    let mut weights = Buffer::<f64>::zeroed(outputs.saturating_mul(taps))?;
+    let last = (inputs - 1) as f64;
+    let mut windows = Windows::listed(inputs, outputs, false, &mut |output| {
+        let mut center = match options.align_corners && !antialias {
+            true => step * output as f64,
+            false => step * (output as f64 + 0.5) - 0.5,
+        };
+        if !is_cubic && !antialias {
+            center = center.max(0.0);
+        }
+        let (mut place, mut end) = ((center - radius).floor() + 1.0, (center + radius).floor());
+        if antialias {
+            (place, end) = (place.max(0.0), end.min(last));
+        }
+        let input_at = |place: f64| (place as usize).min(inputs - 1);
+        let range = input_at(place)..input_at(end) + 1;
+        let (weights, mut total) = (&mut weights[output * taps..][..range.len()], 0.0);
+        while place <= end {
+            let distance = (place - center).abs() / stretch;
+            let weight = match is_cubic {
+                true => cubic(distance, if antialias { -0.5 } else { -0.75 }),
+                false => (1.0 - distance).max(0.0),
+            };
+            weights[input_at(place) - range.start] += weight;
+            (total, place) = (total + weight, place + 1.0);
+        }
+        if antialias && total != 0.0 {
+            weights.iter_mut().for_each(|weight| *weight /= total);
+        }
+        range
+    })?;
+    let mut converted = Buffer::uninit_elements(weights.len(), dtype.width())?;
+    convert(
+        DType::F64,
+        bytemuck::cast_slice(&weights),
+        dtype,
+        &mut converted,
+    );
+    (windows.weights, windows.taps) = (Some(converted), taps);
+    Ok(windows)
+}

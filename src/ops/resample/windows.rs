@@ -1,0 +1,160 @@
+//! Which inputs each output along one dim is made of.
+
+use crate::error::Result;
+use crate::tensor::Buffer;
+use std::ops::Range;
+
+/// `count` inputs from `start`. Their weighted sum is divided by `divisor`.
+#[derive(Clone, Copy)]
+pub struct Window {
+    pub start: usize,
+    pub count: usize,
+    pub divisor: usize,
+}
+
+/// A pool's windows, which are evenly spaced.
+#[derive(Clone, Copy)]
+pub struct Sliding {
+    pub kernel: usize,
+    pub stride: usize,
+    pub padding: usize,
+    pub counts_padding: bool,
+}
+
+enum Placement {
+    Sliding(Sliding),
+    /// Start, count and divisor.
+    Listed(Buffer<[usize; 3]>),
+}
+
+pub struct Windows {
+    pub inputs: usize,
+    pub outputs: usize,
+    /// From one input of a window to the next.
+    pub dilation: usize,
+    /// `taps` for each output, in the dtype that is summed. Without them every weight is 1.
+    pub weights: Option<Buffer>,
+    pub taps: usize,
+    placement: Placement,
+}
+
+impl Windows {
+    /// The padded input fits an `isize`.
+    pub fn sliding(inputs: usize, outputs: usize, dilation: usize, sliding: Sliding) -> Self {
+        Self {
+            inputs,
+            outputs,
+            dilation,
+            weights: None,
+            taps: sliding.kernel,
+            placement: Placement::Sliding(sliding),
+        }
+    }
+
+    /// Each output is made of a range of the inputs, and divided by their number for a `mean`.
+    pub fn listed(
+        inputs: usize,
+        outputs: usize,
+        mean: bool,
+        range_of: &mut dyn FnMut(usize) -> Range<usize>,
+    ) -> Result<Self> {
+        let mut list = Buffer::uninit(outputs)?;
+        let mut taps = 0;
+        for (output, window) in list.iter_mut().enumerate() {
+            let range = range_of(output);
+            assert!(range.start <= range.end && range.end <= inputs);
+            *window = [range.start, range.len(), if mean { range.len() } else { 1 }];
+            taps = taps.max(range.len());
+        }
+        Ok(Self {
+            inputs,
+            outputs,
+            dilation: 1,
+            weights: None,
+            taps,
+            placement: Placement::Listed(list),
+        })
+    }
+
+    /// It lies within the inputs.
+    #[inline(always)]
+    pub fn get(&self, output: usize) -> Window {
+        let [start, count, divisor] = match &self.placement {
+            Placement::Listed(list) => list[output],
+            Placement::Sliding(sliding) => {
+                let start = (output * sliding.stride).wrapping_sub(sliding.padding);
+                if start
+                    < self
+                        .inputs
+                        .saturating_sub((sliding.kernel - 1) * self.dilation)
+                {
+                    [start, sliding.kernel, sliding.kernel]
+                } else {
+                    self.clipped(sliding, output)
+                }
+            }
+        };
+        Window {
+            start,
+            count,
+            divisor,
+        }
+    }
+
+    #[inline(never)]
+    fn clipped(&self, sliding: &Sliding, output: usize) -> [usize; 3] {
+        let first = output * sliding.stride;
+        let taps_before = |end: usize| {
+            end.saturating_sub(first)
+                .div_ceil(self.dilation)
+                .min(sliding.kernel)
+        };
+        let skipped = taps_before(sliding.padding);
+        let count = taps_before(sliding.padding + self.inputs) - skipped;
+        let start = (first + skipped * self.dilation).saturating_sub(sliding.padding);
+        let padded = taps_before(2 * sliding.padding + self.inputs);
+        [
+            start.min(self.inputs),
+            count,
+            if sliding.counts_padding {
+                padded
+            } else {
+                count
+            },
+        ]
+    }
+
+    /// For a stride of 1 or 2: that, and the outputs whose windows meet no padding.
+    pub fn interior(&self) -> Option<(usize, Range<usize>)> {
+        let Placement::Sliding(Sliding {
+            kernel,
+            stride: stride @ 1..=2,
+            padding,
+            ..
+        }) = self.placement
+        else {
+            return None;
+        };
+        let starts = (self.inputs + padding).saturating_sub((kernel - 1) * self.dilation);
+        let end = starts.div_ceil(stride).min(self.outputs);
+        Some((stride, padding.div_ceil(stride).min(end)..end))
+    }
+
+    /// The inputs that some outputs, at least one, are made of.
+    pub fn span(&self, outputs: Range<usize>) -> Range<usize> {
+        let (mut start, mut end) = (self.inputs, 0);
+        for window in outputs.map(|output| self.get(output)) {
+            if window.count > 0 {
+                start = start.min(window.start);
+                end = end.max(window.start + (window.count - 1) * self.dilation + 1);
+            }
+        }
+        start.min(end)..end
+    }
+
+    /// Whether each output is the input at its place.
+    pub fn change_nothing(&self) -> bool {
+        let unchanged = |output| self.get(output).start == output;
+        (self.inputs, self.taps) == (self.outputs, 1) && (0..self.outputs).all(unchanged)
+    }
+}
