@@ -29,12 +29,7 @@ impl<T: Lane> Input<T> {
     /// Where the elements from `position` on lie. That is readable up to the next multiple of [`GROUP`] elements.
     #[inline(always)]
     pub fn at(&self, position: usize) -> *const T {
-        self.at_byte(position * size_of::<T>())
-    }
-
-    #[inline(always)]
-    fn at_byte(&self, byte: usize) -> *const T {
-        self.start.wrapping_add(byte & self.advance).cast()
+        self.start.cast::<T>().wrapping_add(position & self.advance)
     }
 }
 
@@ -108,20 +103,26 @@ impl Batch<'_> {
         } else {
             a
         };
-        let mut at = 0;
-        while at < len {
+        let (mut output, end) = (output, output.wrapping_add(len));
+        let (mut a_at, mut b_at, mut c_at) = (a.start, b.start, c.start);
+        while output != end {
             // SAFETY: `input` checked that `len` is whole groups, and that each input has or repeats them.
             unsafe {
                 store_at::<T>(
-                    output.add(at).cast(),
+                    output.cast(),
                     f(
-                        load_at(a.at_byte(at)),
-                        load_at(b.at_byte(at)),
-                        load_at(c.at_byte(at)),
+                        load_at::<T>(a_at.cast()),
+                        load_at::<T>(b_at.cast()),
+                        load_at::<T>(c_at.cast()),
                     ),
-                )
-            };
-            at += 16;
+                );
+                output = output.add(16);
+                (a_at, b_at, c_at) = (
+                    a_at.add(16 & a.advance),
+                    b_at.add(16 & b.advance),
+                    c_at.add(16 & c.advance),
+                );
+            }
         }
     }
 

@@ -34,7 +34,7 @@ pub fn reserve<T>(items: &mut Vec<T>, additional: usize) -> Result<()> {
         .map_err(|_| out_of_memory(additional as u64 * size_of::<T>() as u64))
 }
 
-/// A fixed-length slice of `T` on the heap, aligned to 16 bytes, or to a cache line when large.
+/// A fixed-length slice of `T` on the heap, aligned to at least 16 bytes.
 pub struct Buffer<T: Pod = u8> {
     block: NonNull<u8>,
     start: NonNull<T>,
@@ -45,9 +45,15 @@ pub struct Buffer<T: Pod = u8> {
 unsafe impl<T: Pod> Send for Buffer<T> {}
 unsafe impl<T: Pod> Sync for Buffer<T> {}
 
-/// Aligning by hand is faster than asking the allocator to.
+/// The alignment of a buffer, which is made by hand because that is faster than asking the allocator.
 fn padding(bytes: usize) -> usize {
-    if bytes < 1024 { 16 } else { 64 }
+    match bytes {
+        ..1024 => 16,
+        1024..65536 => 64,
+        // A load waits for a recent store whose address has the same low 12 bits. Neighbouring buffers would lie just
+        // a little apart in those bits, which halves the speed of a loop from one into the other.
+        _ => 4096,
+    }
 }
 
 impl Buffer {

@@ -79,12 +79,7 @@ pub fn pow(a: &Tensor, b: &Operand) -> Result<Tensor> {
         f64::NAN
     };
     if exponent == 2.0 {
-        return apply(
-            &[&pair.a, &pair.a],
-            dtype,
-            1,
-            ring_kernel!(dtype, |a, b| a * b),
-        );
+        return super::square(&pair.a.cast(dtype)?);
     }
     if !dtype.is_float() {
         ensure!(

@@ -120,9 +120,11 @@ pub fn sign(x: &Tensor) -> Result<Tensor> {
 
 /// The square of a bool is int64, as in PyTorch.
 pub fn square(x: &Tensor) -> Result<Tensor> {
-    if x.dtype() == DType::Bool {
-        x.cast(DType::I64)
-    } else {
-        super::mul(x, &x.clone().into())
+    match x.dtype() {
+        DType::Bool => x.cast(DType::I64),
+        dtype if dtype.is_float() => {
+            apply_floats(&[x], dtype, 1, float_kernels!(unary, T => |x| x * x))
+        }
+        _ => super::mul(x, &x.clone().into()),
     }
 }
