@@ -8,7 +8,7 @@ import { serve } from "./lib/server.mjs";
 const USUAL_PORT = 8080;
 
 function serveDemos(port) {
-  const folders = { "/www/": join(root, "www"), "/pkg/": join(root, "pkg") };
+  const folders = Object.fromEntries(["www", "examples", "pkg"].map((name) => [`/${name}/`, join(root, name)]));
   const toDemo = (_, response) => response.writeHead(302, { location: "/www/" }).end();
   return serve(folders, { port, isolated: true, routes: { "/": toDemo, "/www": toDemo } });
 }
