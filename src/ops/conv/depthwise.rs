@@ -65,10 +65,10 @@ pub(super) fn run(convolution: &Convolution, out: &mut [f32]) -> Result<()> {
     let windows = planes.div_ceil(4) * row_pieces * col_pieces;
     let step = windows.div_ceil(tasks_for(2 * geometry.work()));
 
-    let sweep_row = match (wide.kernel, wide.dilation, wide.stride) {
-        (3, 1, 1) => sweep_row::<3, 1>,
-        (3, 1, 2) => sweep_row::<3, 2>,
-        _ => sweep_row::<1, 0>,
+    let sweep_window = match (wide.kernel, wide.dilation, wide.stride) {
+        (3, 1, 1) => sweep_window::<3, 1>,
+        (3, 1, 2) => sweep_window::<3, 2>,
+        _ => sweep_window::<1, 0>,
     };
     let out = Disjoint::new(out);
     try_tasks(windows.div_ceil(step), &|task| {
@@ -102,8 +102,11 @@ pub(super) fn run(convolution: &Convolution, out: &mut [f32]) -> Result<()> {
                 taps: &taps,
                 start,
                 stride: wide.stride,
+                line_step: high.stride * pitch,
+                rows: rows.len(),
                 cols: cols.len(),
                 targets,
+                target_step: wide.output,
             };
             // SAFETY: the window covers these rows and at least four columns, and no other task has these outputs.
             unsafe {
@@ -114,13 +117,7 @@ pub(super) fn run(convolution: &Convolution, out: &mut [f32]) -> Result<()> {
                     pitch,
                     window,
                 );
-                for row in 0..rows.len() {
-                    sweep_row(
-                        &sweep,
-                        window.as_ptr().add(row * high.stride * pitch),
-                        row * wide.output,
-                    );
-                }
+                sweep_window(&sweep, window.as_ptr());
             }
         }
         Ok(())
@@ -130,19 +127,22 @@ pub(super) fn run(convolution: &Convolution, out: &mut [f32]) -> Result<()> {
 struct Sweep<'a> {
     taps: &'a [Tap],
     start: Pixel,
+    /// Pixels of the window from one output to the next, and from one row of outputs to the next.
     stride: usize,
+    line_step: usize,
+    rows: usize,
     cols: usize,
     targets: [*mut f32; 4],
+    target_step: usize,
 }
 
-/// Computes one row of outputs from the window's pixels at `line`, and writes it from element `at` of the targets.
+/// Computes a window's outputs and writes them to the targets.
 ///
 /// `TAPS` neighbouring taps share their loads, which needs a known `STRIDE`; 0 stands for any.
 #[inline(never)]
-unsafe fn sweep_row<const TAPS: usize, const STRIDE: usize>(
+unsafe fn sweep_window<const TAPS: usize, const STRIDE: usize>(
     sweep: &Sweep,
-    line: *const Pixel,
-    at: usize,
+    mut line: *const Pixel,
 ) {
     let Sweep {
         taps,
@@ -154,8 +154,8 @@ unsafe fn sweep_row<const TAPS: usize, const STRIDE: usize>(
         if STRIDE == 0 { sweep.stride } else { STRIDE },
         cols.saturating_sub(4),
     );
-    let mut next = 0;
-    while next < cols {
+    let (mut next, mut at, end) = (0, 0, sweep.rows * sweep.target_step);
+    while at < end {
         // The last four overlap the ones before.
         let col = next.min(last);
         let mut sums = seq!(_ in 0..4 { [#(load(&sweep.start),)*] });
@@ -176,5 +176,12 @@ unsafe fn sweep_row<const TAPS: usize, const STRIDE: usize>(
             store_pixels(targets, at + col, sums, cols);
         }
         next += 4;
+        if next >= cols {
+            (next, at, line) = (
+                0,
+                at + sweep.target_step,
+                line.wrapping_add(sweep.line_step),
+            );
+        }
     }
 }
