@@ -80,7 +80,8 @@ for (const [dtype, format] of Object.entries(FORMATS)) {
 
   test(`${dtype} functions of two arguments are within ${BOUND} ULP`, (t) => {
     const y = sample(x.length, SPREADS.length);
-    for (const op of ["pow", "atan2", "hypot"]) check(t, op, dtype, [x, y], (a, b) => (op === "pow" && a === 1 ? 1 : Math[op](a, b)));
+    for (const op of ["pow", "atan2", "hypot"])
+      check(t, op, dtype, [x, y], (a, b) => (op === "pow" && a === 1 ? 1 : Math[op](a, b)));
     // Exponents that carry each base over the whole range of results, where an error in the logarithm counts most.
     const bases = x.map((value) => Math.abs(value) || 2).map((base) => (base === 1 ? 2 : base));
     const exponents = bases.map((base) => (signed(random()) * format.most) / Math.log2(base));
@@ -97,7 +98,10 @@ for (const [dtype, format] of Object.entries(FORMATS)) {
   test(`${dtype} fmod is exact`, () => {
     const y = sample(x.length, SPREADS.length);
     const actual = scope(() => tensor(x).fmod(tensor(y)).data());
-    assert.equal(actual.findIndex((value, at) => !Object.is(value, x[at] % y[at])), -1);
+    assert.equal(
+      actual.findIndex((value, at) => !Object.is(value, x[at] % y[at])),
+      -1,
+    );
   });
 
   test(`${dtype} powers and logarithms that can be exact are`, () => {
@@ -106,8 +110,15 @@ for (const [dtype, format] of Object.entries(FORMATS)) {
       while (powers.at(-1) * base < 2 ** format.bits) powers.push(powers.at(-1) * base);
       const exponents = [...powers.keys()];
       const of = (values) => tensor(values, { dtype });
-      assert.deepEqual(scope(() => of([base]).pow(of(exponents)).toArray()), powers);
-      if (base === 2 || base === 10) assert.deepEqual(scope(() => of(powers)[`log${base}`]().toArray()), exponents);
+      assert.deepEqual(
+        scope(() => of([base]).pow(of(exponents)).toArray()),
+        powers,
+      );
+      if (base === 2 || base === 10)
+        assert.deepEqual(
+          scope(() => of(powers)[`log${base}`]().toArray()),
+          exponents,
+        );
     }
   });
 }
