@@ -387,7 +387,9 @@ fn divide(geometry: &Geometry, start: usize, values: &[f32], divisors: &[f32], b
                     let divisors = four!(|i| unsafe { load_at(each.add(i * apart)) });
                     store(
                         codes,
-                        round(four!(|i| (values[i] / divisors[i]).pmax(least).pmin(most))),
+                        round(four!(|i| (values[i] / divisors[i])
+                            .quick_max(least)
+                            .quick_min(most))),
                     );
                 }
             }};

@@ -174,7 +174,7 @@ fn sum_columns<const BITS: u32>(bytes: &[u8], step: usize, scales: &[f32], out: 
         seq!(K in 0..8 {
             let field: u32 = K;
             let code = (words[(field * BITS / 32) as usize] << (32 - BITS - field * BITS % 32)) >> (32 - BITS);
-            sums[K] += code.to_float::<F32>() * scale;
+            sums[K] = code.to_float::<F32>().mul_add(scale, sums[K]);
         });
         at = at.wrapping_add(step);
     }
