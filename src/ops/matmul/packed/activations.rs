@@ -6,6 +6,7 @@ use crate::parallel;
 use crate::simd::*;
 use crate::tensor::Buffer;
 use seq_macro::seq;
+use std::hint::black_box;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The most values under one scale.
@@ -81,7 +82,7 @@ impl Rounding {
     #[inline(never)]
     fn round_row(&self, x: &[f32], row: &mut [f32]) -> bool {
         let (span, span_words) = (self.span, self.span_bytes() / 4);
-        let rounder = std::hint::black_box(splat(ROUNDER));
+        let (rounder, zero) = (black_box(splat(ROUNDER)), black_box(splat(0i16)));
         let mut padded = std::mem::MaybeUninit::<[f32; MAX_SPAN]>::uninit();
         let mut largest = 0;
         for index in 0..self.spans {
@@ -93,8 +94,9 @@ impl Rounding {
             }
             let out = &mut row[index * span_words..][..span_words];
             // SAFETY: both slices hold a span.
-            largest = largest
-                .max(unsafe { self.round_span(values.as_ptr(), out.as_mut_ptr().cast(), rounder) });
+            largest = largest.max(unsafe {
+                self.round_span(values.as_ptr(), out.as_mut_ptr().cast(), rounder, zero)
+            });
         }
         // Scales relative to the row's largest leave room for the gain, whatever the row's magnitude.
         let largest = f32::from_bits(largest);
@@ -109,7 +111,7 @@ impl Rounding {
 
     /// Returns the bits of the largest magnitude, which as integers put NaN above infinity.
     #[inline(always)]
-    unsafe fn round_span(&self, values: *const f32, out: *mut u8, rounder: F32) -> u32 {
+    unsafe fn round_span(&self, values: *const f32, out: *mut u8, rounder: F32, zero: I16) -> u32 {
         unsafe {
             let end = values.add(self.span);
             let (mut at, mut magnitudes) = (values, splat(0i32));
@@ -127,10 +129,12 @@ impl Rounding {
                 seq!(I in 0..4 {
                     let code~I = (load_at(at.add(4 * I)) * inverse + rounder).bitcast::<I32>() - rounder.bitcast::<I32>();
                 });
-                let codes: I16 = code0
-                    .saturating_narrow(code1)
-                    .saturating_narrow(code2.saturating_narrow(code3))
-                    .bitcast();
+                // LLVM compiles a narrowing that feeds straight into another as clamps and shuffles.
+                let (low, high) = (
+                    code0.saturating_narrow(code1) ^ zero,
+                    code2.saturating_narrow(code3) ^ zero,
+                );
+                let codes: I16 = low.saturating_narrow(high).bitcast();
                 let (even, odd) = ((codes << 8) >> 8, codes >> 8);
                 sums += even + odd;
                 if self.lanes == Lanes::Wide {
@@ -146,9 +150,8 @@ impl Rounding {
             }
 
             // A word's halves are summed apart, as `Lanes::Pairs` does with the products.
-            sums += sums.rotate_elements_left::<4>();
-            sums += sums.rotate_elements_left::<2>();
-            let (low, high) = (i32::from(sums[0]), i32::from(sums[1]));
+            let sums: I32 = sums.bitcast();
+            let (low, high) = (((sums << 16) >> 16).reduce_sum(), (sums >> 16).reduce_sum());
             let start = if self.lanes == Lanes::Pairs {
                 ((-self.bias * low) & 0xffff) | ((-self.bias * high) << 16)
             } else {
