@@ -16,19 +16,36 @@ choices!(InterpolateMode {
 choices!(GridSampleMode { "bilinear" => Bilinear, "nearest" => Nearest, "bicubic" => Bicubic });
 choices!(GridPaddingMode { "zeros" => Zeros, "border" => Border, "reflection" => Reflection });
 
-struct ScaleFactor(Vec<f64>);
+/// A list that has only one value stands for itself, unlike a lone value.
+struct PerDim<T>(Vec<T>, bool);
+
+type OutputSize = PerDim<usize>;
+type ScaleFactor = PerDim<f64>;
 
 typescript!(
-    "/** One factor for all spatial dims, or one for each. */
+    "/** One size for all spatial dims, or one for each. */
+export type OutputSize = number | readonly number[];
+/** One factor for all spatial dims, or one for each. */
 export type ScaleFactor = number | readonly number[];"
 );
 
-impl Arg for ScaleFactor {
+impl<T: Arg> Arg for PerDim<T> {
     fn read(value: &Value) -> Result<Self> {
-        value
-            .number()
-            .map_or_else(|| Vec::read(value), |factor| Ok(vec![factor]))
-            .map(Self)
+        Ok(match value.number() {
+            Some(_) => Self(vec![T::read(value)?], true),
+            None => Self(Vec::read(value)?, false),
+        })
+    }
+}
+
+impl<T: Copy> PerDim<T> {
+    fn for_each_dim(self, x: &Tensor) -> Vec<T> {
+        let Self(values, lone) = self;
+        if lone {
+            values.repeat(x.rank().saturating_sub(2))
+        } else {
+            values
+        }
     }
 }
 
@@ -118,10 +135,11 @@ operators! {
     /// "nearest". `antialias` widens the filter when shrinking, as image libraries do.
     method interpolate(
         x: Tensor;
-        size: Option<Sizes>, scale_factor: Option<ScaleFactor>, mode: Option<InterpolateMode>,
+        size: Option<OutputSize>, scale_factor: Option<ScaleFactor>, mode: Option<InterpolateMode>,
         align_corners: bool = false, antialias: bool = false
     ) -> Tensor {
-        let (size, scale_factor) = (size.as_deref(), scale_factor.as_ref().map(|factors| &factors.0[..]));
+        let (size, factors) = (size.map(|size| size.for_each_dim(&x)), scale_factor.map(|factor| factor.for_each_dim(&x)));
+        let (size, scale_factor) = (size.as_deref(), factors.as_deref());
         let mode = mode.unwrap_or(InterpolateMode::Nearest);
         resample::interpolate(&x, &InterpolateOptions { size, scale_factor, mode, align_corners, antialias })
     }

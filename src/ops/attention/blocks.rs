@@ -3,7 +3,7 @@
 //! The rows of a key/value head are those of all its query heads, by position and then by head, so that they share
 //! each block of keys and values.
 
-use super::kernels::{self, Running};
+use super::kernels::{self, Rows, Running};
 use crate::error::Result;
 use crate::ops::matmul::kernels::{Block, HalfScale, Kernels, PANEL_BYTES};
 use crate::ops::matmul::product::{piece, tasks_for, try_tasks};
@@ -16,6 +16,8 @@ use std::ops::Range;
 
 /// The keys taken at once. Results depend on it.
 const KEY_BLOCK: usize = 128;
+/// The same for few rows, whose keys and values come from memory and should stay in the nearest cache.
+const FEW_ROWS_KEY_BLOCK: usize = 32;
 /// Between rows of scores and of transposed keys. A power of two would crowd a few cache sets.
 const PITCH: usize = KEY_BLOCK + 16;
 /// The rows whose scores exist at once: whole tiles of 5 or 6 rows.
@@ -51,6 +53,21 @@ impl<'a> Heads<'a> {
     fn at(&self, head: usize, row: usize) -> usize {
         self.offset
             .wrapping_add_signed(head as isize * self.head_stride + row as isize * self.row_stride)
+    }
+
+    /// Some rows of `size` elements, which are checked to exist.
+    #[inline(always)]
+    fn stored(&self, head: usize, rows: &Range<usize>, size: usize) -> Rows {
+        let (first, width) = (self.at(head, rows.start), self.dtype.width());
+        let end = first.max(self.at(head, rows.end - 1)) + size;
+        Rows {
+            first: self.bytes[..end * width]
+                .as_ptr()
+                .wrapping_add(first * width),
+            stride: self.row_stride.wrapping_mul(width as isize),
+            len: size * width,
+            count: rows.len(),
+        }
     }
 
     /// Some rows of `size` elements as `dtype`: where they lie, or copied to `room` at a pitch of `copied`.
@@ -286,23 +303,25 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
 
         let tiles = &Kernels::of(T::DTYPE).tiles;
         let all_keys = reach(places[count - 1]);
-        for block in 0..all_keys.div_ceil(KEY_BLOCK) {
-            let keys = piece(all_keys, KEY_BLOCK, block);
+        let key_block = if self.few_rows {
+            FEW_ROWS_KEY_BLOCK
+        } else {
+            KEY_BLOCK
+        };
+        for block in 0..all_keys.div_ceil(key_block) {
+            let keys = piece(all_keys, key_block, block);
             let (key_bytes, key_grid) = job.key.rows((head, &keys), size, T::DTYPE, None, room);
             if self.few_rows {
                 let (queries, scores) = (cast_slice(queries), cast_slice_mut(scores));
-                let first = key_bytes[key_grid.offset * width..].as_ptr().cast();
-                // SAFETY: `rows` checked the keys.
-                unsafe {
-                    kernels::few_scores(
-                        queries,
-                        count,
-                        size,
-                        (first, key_grid.row_stride, keys.len()),
-                        scores,
-                        PITCH,
-                    )
+                let values = job.value.stored(head, &keys, job.value_size);
+                let keys = Rows {
+                    first: key_bytes[key_grid.offset * width..].as_ptr(),
+                    stride: key_grid.row_stride.wrapping_mul(width as isize),
+                    len: size * width,
+                    count: keys.len(),
                 };
+                // SAFETY: `rows` checked the keys, and `stored` the values.
+                unsafe { kernels::few_scores(queries, count, keys, values, scores, PITCH) };
             } else if size > 0 {
                 let (from, to) = (key_grid.transposed(), Grid::dense(PITCH));
                 copy_grid(

@@ -98,9 +98,13 @@ impl<T: FloatLane> Running<T> {
         let (mut max, mut other, mut at) = (self.max, self.max, 0);
         while at < len {
             let (first, second) = pair(at);
-            (max, other, at) = (max.pmax(first), other.pmax(second), at + 2 * T::LANES);
+            (max, other, at) = (
+                max.quick_max(first),
+                other.quick_max(second),
+                at + 2 * T::LANES,
+            );
         }
-        let max = across::<T>(max.pmax(other), V::<T>::pmax);
+        let max = across::<T>(max.quick_max(other), V::<T>::quick_max);
         let mut total = self.total;
         if !earlier.is_empty() && max[0] != self.max[0] {
             let factor = math::exp_nonpositive::<T>(self.max - max);
@@ -131,30 +135,40 @@ impl<T: FloatLane> Running<T> {
     }
 }
 
-/// The first key, the elements from one to the next, and their number.
-pub type Keys = (*const f32, isize, usize);
+/// Rows where they lie: the first, and the bytes from one to the next and in each.
+#[derive(Clone, Copy)]
+pub struct Rows {
+    pub first: *const u8,
+    pub stride: isize,
+    pub len: usize,
+    pub count: usize,
+}
 
-/// The scores of a few dense `queries`, whose `size` is whole vectors, against keys read where they lie.
+/// The scores of a few dense `queries`, which are whole vectors, against keys read where they lie.
+///
+/// Each key's value is fetched on the way: memory then streams at an even pace, which the product with the values,
+/// going down their columns, cannot make it do.
 ///
 /// # Safety
-/// The keys must be readable.
+/// The keys and as many values must be readable.
 pub unsafe fn few_scores(
     queries: &[f32],
     rows: usize,
-    size: usize,
-    keys: Keys,
+    keys: Rows,
+    mut values: Rows,
     scores: &mut [f32],
     pitch: usize,
 ) {
-    assert!(keys.2.next_multiple_of(4) <= pitch);
+    assert!(keys.count.next_multiple_of(2) <= pitch);
+    let size = keys.len / 4;
     let mut done = 0;
     while done < rows {
         let taken = (rows - done).div_ceil((rows - done).div_ceil(4));
         let kernel = [dots::<1>, dots::<2>, dots::<3>, dots::<4>][taken - 1];
         let queries = queries[done * size..][..taken * size].as_ptr();
         let scores = scores[done * pitch..][..taken * pitch].as_mut_ptr();
-        unsafe { kernel(queries, size, &keys, scores, pitch) };
-        done += taken;
+        unsafe { kernel(queries, &keys, &values, scores, pitch) };
+        (done, values.len) = (done + taken, 0);
     }
 }
 
@@ -162,22 +176,41 @@ pub unsafe fn few_scores(
 #[inline(never)]
 unsafe fn dots<const ROWS: usize>(
     queries: *const f32,
-    size: usize,
-    &(keys, stride, count): &Keys,
+    keys: &Rows,
+    values: &Rows,
     scores: *mut f32,
     pitch: usize,
 ) {
-    let zero = splat(0f32);
+    let (zero, size, count) = (splat(0f32), keys.len / 4, keys.count);
     let mut first = 0;
     while first < count {
         // Past the end, the last key is read again.
-        let mut left = keys.wrapping_offset(first as isize * stride);
-        let gap = if first + 1 < count { stride } else { 0 };
+        let mut left = keys
+            .first
+            .wrapping_offset(first as isize * keys.stride)
+            .cast::<f32>();
+        let next = isize::from(first + 1 < count);
+        let gap = next * keys.stride;
+        let (value, mut at) = (
+            values.first.wrapping_offset(first as isize * values.stride),
+            0,
+        );
+        while at < values.len {
+            // WebAssembly has no prefetch, but a load from each cache line serves.
+            unsafe {
+                value.wrapping_add(at).read_volatile();
+                value
+                    .wrapping_offset(next * values.stride)
+                    .wrapping_add(at)
+                    .read_volatile();
+            }
+            at += 64;
+        }
         let mut sums = seq!(_ in 0..4 { [#((zero, zero),)*] });
         let (mut query, end) = (queries, queries.wrapping_add(size));
         unsafe {
             while query != end {
-                let (one, two) = (load_at(left), load_at(left.wrapping_offset(gap)));
+                let (one, two) = (load_at(left), load_at(left.wrapping_byte_offset(gap)));
                 seq!(ROW in 0..4 {
                     if const { ROWS > ROW } {
                         let part: F32 = load_at(query.wrapping_add(ROW * size));

@@ -5,7 +5,6 @@ use super::kernel::Kernel;
 use super::passes::resample;
 use super::windows::Windows;
 use crate::error::{List, Result, ensure, fail};
-use crate::ops::conv::setting;
 use crate::tensor::{Buffer, DType, Shape, Tensor, checked_numel, convert};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -21,7 +20,7 @@ pub enum InterpolateMode {
 
 use InterpolateMode::*;
 
-/// Each list has one value for all spatial dims or one for each.
+/// Each list has one value for each spatial dim.
 #[derive(Clone, Copy)]
 pub struct InterpolateOptions<'a> {
     pub size: Option<&'a [usize]>,
@@ -63,24 +62,23 @@ pub fn interpolate(x: &Tensor, options: &InterpolateOptions) -> Result<Tensor> {
     let mut steps = [0.0; 3];
     for (dim, (&inputs, step)) in inputs.iter().zip(&mut steps).enumerate() {
         let outputs;
-        match (options.size, options.scale_factor) {
-            (Some(size), None) => {
-                outputs = setting("size", size, 1, dim, rank)? as usize;
-                *step = inputs as f64 / outputs as f64;
+        (outputs, *step) = match (options.size, options.scale_factor) {
+            (Some(size), None) if size.len() == rank => {
+                (size[dim], inputs as f64 / size[dim] as f64)
             }
-            (None, Some(factors)) if factors.len() == 1 || factors.len() == rank => {
-                let factor = *factors.get(dim).unwrap_or(&factors[0]);
-                (outputs, *step) = ((inputs as f64 * factor) as usize, factor.recip());
-            }
+            (None, Some(factors)) if factors.len() == rank => (
+                (inputs as f64 * factors[dim]) as usize,
+                factors[dim].recip(),
+            ),
             _ => fail!(
                 Value,
-                "give either size or scaleFactor, as one number or {rank}"
+                "give either size or scaleFactor, as one number or a list of {rank}"
             ),
-        }
+        };
         ensure!(
             outputs > 0,
             Value,
-            "scaleFactor leaves nothing of the size {inputs}; use a larger one"
+            "the size {inputs} would become 0; use a larger size or scaleFactor"
         );
         if align_corners {
             *step = if outputs > 1 {
@@ -122,7 +120,7 @@ pub fn interpolate(x: &Tensor, options: &InterpolateOptions) -> Result<Tensor> {
             })?
         });
     }
-    // The largest of one value is that value.
+    // Nearest only copies, so any kernel of its dtype serves.
     let kernel = if smooth {
         Kernel::weighted_sum(summed)
     } else {

@@ -27,46 +27,104 @@ pub struct Lines<'a> {
     pub to_stride: usize,
 }
 
+/// The lines of one window, and the line that they make.
+struct Taps {
+    from: *const u8,
+    to: *mut u8,
+    count: usize,
+    stride: usize,
+    weights: *const u8,
+    weight_stride: usize,
+    /// For each lane, what a sum is multiplied by or the bits that order a maximum.
+    setting: u64,
+}
+
+type Combine = unsafe fn(&Lines, &Taps);
+
 #[derive(Clone, Copy)]
 pub struct Kernel {
     pub dtype: DType,
-    combine: unsafe fn(&Lines, u64),
-    flip: u64,
+    /// For windows of two lines, of three, and of any number.
+    combine: [Combine; 3],
+    /// Absent for a sum.
+    flip: Option<u64>,
+}
+
+/// Only float32 is common enough to pay for unrolled copies.
+const fn loops<F: Fold>() -> [Combine; 3] {
+    if const { matches!(F::Value::DTYPE, DType::F32) } {
+        [combine::<F, 2>, combine::<F, 3>, combine::<F, 0>]
+    } else {
+        [combine::<F, 0>; 3]
+    }
 }
 
 impl Kernel {
     /// `dtype` is float32 or float64.
     pub fn weighted_sum(dtype: DType) -> Self {
-        let combine = dispatch!(float, dtype, T => combine::<WeightedSum<T>>);
+        let combine = dispatch!(float, dtype, T => const { loops::<WeightedSum<T>>() });
         Self {
             dtype,
             combine,
-            flip: 0,
+            flip: None,
         }
     }
 
     /// `dtype` is not a half.
     pub fn largest(dtype: DType) -> Self {
-        let combine = dispatch_max!(dtype, T => combine::<Max<T>>);
+        let combine = dispatch_max!(dtype, T => const { loops::<Max<T>>() });
         Self {
             dtype,
             combine,
-            flip: order_flip(dtype, true),
+            flip: Some(order_flip(dtype, true)),
+        }
+    }
+
+    /// Eight bytes of lanes that hold `value`.
+    fn lanes_of(&self, value: f64) -> u64 {
+        match self.dtype {
+            DType::F64 => value.to_bits(),
+            _ => u64::from((value as f32).to_bits()) * 0x1_0000_0001,
         }
     }
 
     /// # Safety
     /// The windows' lines must be readable and the outputs' writable. A line has at least one element to keep.
+    #[inline(never)]
     pub unsafe fn run(&self, lines: &Lines) {
-        unsafe { (self.combine)(lines, self.flip) }
+        let (windows, line_stride, one) = (lines.windows, lines.line_stride, self.lanes_of(1.0));
+        let (weights, weight_stride) = match &windows.weights {
+            Some(weights) => (weights.as_ptr(), self.dtype.width()),
+            None => ((&raw const one).cast(), 0),
+        };
+        let (mut divisor, mut reciprocal) = (1, one);
+        for output in lines.outputs.clone() {
+            let window = windows.get(output);
+            if window.divisor != divisor {
+                (divisor, reciprocal) = (
+                    window.divisor,
+                    self.lanes_of((window.divisor as f64).recip()),
+                );
+            }
+            let taps = Taps {
+                from: lines
+                    .from
+                    .wrapping_add(window.start.wrapping_mul(line_stride)),
+                to: lines.to.wrapping_add(output.wrapping_mul(line_stride)),
+                count: window.count,
+                stride: windows.dilation.wrapping_mul(line_stride),
+                weights: weights.wrapping_add(output * weight_stride * windows.taps),
+                weight_stride,
+                setting: self.flip.unwrap_or(reciprocal),
+            };
+            unsafe { self.combine[window.count.wrapping_sub(2).min(2)](lines, &taps) };
+        }
     }
 }
 
-/// The setting is one vector for a whole window.
 trait Fold {
-    type Value: Lane;
+    type Value: Lane + Element;
     fn start() -> V<Self::Value>;
-    fn setting(divisor: usize, flip: u64) -> U8;
     fn step(
         so_far: V<Self::Value>,
         x: V<Self::Value>,
@@ -74,25 +132,15 @@ trait Fold {
         setting: U8,
     ) -> V<Self::Value>;
     fn finish(so_far: V<Self::Value>, setting: U8) -> V<Self::Value>;
-    fn unit_weight() -> Self::Value;
 }
 
 struct WeightedSum<T>(PhantomData<T>);
 
-impl<T: FloatLane> Fold for WeightedSum<T> {
+impl<T: FloatLane + Element> Fold for WeightedSum<T> {
     type Value = T;
     #[inline(always)]
     fn start() -> V<T> {
         splat(T::neg_zero())
-    }
-    #[inline(always)]
-    fn setting(divisor: usize, _: u64) -> U8 {
-        splat(
-            num_traits::cast::<_, T>(divisor)
-                .unwrap_or(T::one())
-                .recip(),
-        )
-        .to_bytes()
     }
     #[inline(always)]
     fn step(so_far: V<T>, x: V<T>, weight: V<T>, _: U8) -> V<T> {
@@ -101,9 +149,6 @@ impl<T: FloatLane> Fold for WeightedSum<T> {
     #[inline(always)]
     fn finish(so_far: V<T>, reciprocal: U8) -> V<T> {
         so_far * reciprocal.bitcast::<V<T>>()
-    }
-    fn unit_weight() -> T {
-        T::one()
     }
 }
 
@@ -117,10 +162,6 @@ where
         splat(Self::IDENTITY)
     }
     #[inline(always)]
-    fn setting(_: usize, flip: u64) -> U8 {
-        splat(flip).to_bytes()
-    }
-    #[inline(always)]
     fn step(so_far: V<T>, x: V<T>, _: V<T>, flip: U8) -> V<T> {
         Self::combine(so_far, Self::finish(x, flip))
     }
@@ -132,90 +173,92 @@ where
             flipped::<T>(so_far, flip)
         }
     }
-    fn unit_weight() -> T {
-        T::default()
-    }
 }
 
+/// `COUNT` is the number of taps, or 0 for any.
 #[inline(never)]
-unsafe fn combine<F: Fold>(job: &Lines, flip: u64) {
-    let Lines {
-        windows,
-        len,
-        halved,
-        line_stride,
-        ..
-    } = *job;
-    let (width, shift) = (size_of::<F::Value>(), usize::from(halved));
-    let (start, unit) = (F::start(), F::unit_weight());
-    let tap_stride = windows.dilation.wrapping_mul(line_stride);
-    let (weights, weight_stride) = match &windows.weights {
-        Some(weights) => (weights.as_ptr().cast::<F::Value>(), 1),
-        None => (&raw const unit, 0),
+unsafe fn combine<F: Fold, const COUNT: usize>(lines: &Lines, taps: &Taps) {
+    let Lines { len, halved, .. } = *lines;
+    let (mut from, mut to, stride) = (taps.from, taps.to, taps.stride);
+    let (start, setting) = (F::start(), splat(taps.setting).to_bytes());
+    // SAFETY: each tap has a weight.
+    let weight = |tap: usize| {
+        splat(unsafe {
+            *taps
+                .weights
+                .add(tap * taps.weight_stride)
+                .cast::<F::Value>()
+        })
     };
-    for output in job.outputs.clone() {
-        let window = windows.get(output);
-        let setting = F::setting(window.divisor, flip);
-        let weights = weights.wrapping_add(output * weight_stride * windows.taps);
-        let mut from = job
-            .from
-            .wrapping_add(window.start.wrapping_mul(line_stride));
-        let mut to = job.to.wrapping_add(output.wrapping_mul(line_stride));
-        macro_rules! folded {
-            ($count:literal, $at:expr, |$address:ident| $load:expr) => {{
-                let mut sums = seq!(_ in 0..$count { [#(start,)*] });
-                let (mut line, mut weight) = (from.wrapping_add($at), weights);
-                for _ in 0..window.count {
-                    let factor = splat(*weight);
-                    seq!(I in 0..$count {
+    let weights =
+        seq!(TAP in 0..3 { [#(if const { COUNT > TAP } { weight(TAP) } else { start },)*] });
+    macro_rules! folded {
+        ($vectors:literal, $line:expr, |$address:ident| $load:expr) => {{
+            let (mut sums, mut line) = (seq!(_ in 0..$vectors { [#(start,)*] }), $line);
+            macro_rules! tap {
+                ($weight:expr) => {
+                    let factor = $weight;
+                    seq!(I in 0..$vectors {
                         let $address = line.add(16 * I).cast::<F::Value>();
                         sums[I] = F::step(sums[I], $load, factor, setting);
                     });
-                    (line, weight) = (line.wrapping_add(tap_stride), weight.wrapping_add(weight_stride));
-                }
-                seq!(I in 0..$count { [#(F::finish(sums[I], setting),)*] })
-            }};
-        }
-        for _ in 0..job.repeats {
-            let mut at = 0;
-            // SAFETY: the caller vouches for the lines, and `at` stays inside them.
-            unsafe {
-                while at + 64 <= len {
-                    let [a, b, c, d] = folded!(4, at, |address| load_at(address));
-                    let put = |place: usize, vector| {
-                        store_at::<F::Value>(to.add(at >> shift).add(place).cast(), vector)
-                    };
-                    if halved {
-                        put(0, a.unzip_low(b));
-                        put(16, c.unzip_low(d));
-                    } else {
-                        seq!(I in 0..4 { put(16 * I, [a, b, c, d][I]); });
-                    }
-                    at += 64;
-                }
-                while at < len && len >= 16 {
-                    // The last vector overlaps the one before it.
-                    at = at.min(len - 16);
-                    let [a] = folded!(1, at, |address| load_at(address));
-                    if halved {
-                        to.add(at / 2)
-                            .cast::<u64>()
-                            .write_unaligned(a.unzip_low(a).bitcast::<U64>()[0]);
-                    } else {
-                        store_at::<F::Value>(to.add(at).cast(), a);
-                    }
-                    at += 16;
-                }
-                while at < len {
-                    let [a] = folded!(1, at, |address| splat(*address));
-                    *to.add(at >> shift).cast::<F::Value>() = a[0];
-                    at += width << shift;
-                }
+                    line = line.wrapping_add(stride);
+                };
             }
-            (from, to) = (
-                from.wrapping_add(job.from_stride),
-                to.wrapping_add(job.to_stride),
-            );
+            seq!(TAP in 0..3 { if const { COUNT > TAP } { tap!(weights[TAP]); } });
+            for number in 0..if COUNT == 0 { taps.count } else { 0 } {
+                tap!(weight(number));
+            }
+            seq!(I in 0..$vectors { [#(F::finish(sums[I], setting),)*] })
+        }};
+    }
+    let shift = usize::from(halved);
+    for _ in 0..lines.repeats {
+        let mut at = 0;
+        // SAFETY: the caller vouches for the lines, and `at` stays inside them.
+        unsafe {
+            while at + 64 <= len {
+                let [a, b, c, d] = folded!(4, from.wrapping_add(at), |address| load_at(address));
+                let target = to.wrapping_add(at >> shift);
+                if halved {
+                    store_at::<F::Value>(target.cast(), a.unzip_low(b));
+                    store_at::<F::Value>(target.add(16).cast(), c.unzip_low(d));
+                } else {
+                    seq!(I in 0..4 { store_at::<F::Value>(target.add(16 * I).cast(), [a, b, c, d][I]); });
+                }
+                at += 64;
+            }
+            while at < len && len >= 16 {
+                // The last vector overlaps the one before it.
+                at = at.min(len - 16);
+                let [a] = folded!(1, from.wrapping_add(at), |address| load_at(address));
+                if halved {
+                    to.add(at / 2)
+                        .cast::<u64>()
+                        .write_unaligned(a.unzip_low(a).bitcast::<U64>()[0]);
+                } else {
+                    store_at::<F::Value>(to.add(at).cast(), a);
+                }
+                at += 16;
+            }
+            while at < len {
+                let [a] = folded!(1, from.wrapping_add(at), |address| splat(*address));
+                *to.add(at >> shift).cast::<F::Value>() = a[0];
+                at += size_of::<F::Value>() << shift;
+            }
         }
+        (from, to) = (
+            from.wrapping_add(lines.from_stride),
+            to.wrapping_add(lines.to_stride),
+        );
+    }
+}
+
+/// Writes the element at the start of each of `windows`, which lie inside `row`.
+#[inline(never)]
+pub unsafe fn pick<T: Copy>(row: *const u8, windows: &[[usize; 3]], out: *mut u8) {
+    let (row, out) = (row.cast::<T>(), out.cast::<T>());
+    for (at, window) in windows.iter().enumerate() {
+        unsafe { *out.add(at) = *row.add(window[0]) };
     }
 }

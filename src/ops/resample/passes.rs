@@ -1,12 +1,13 @@
 //! Takes planes through one pass for each dim, a cacheful at a time.
 
-use super::kernel::{Kernel, Lines};
+use super::kernel::{Kernel, Lines, pick};
 use super::windows::Windows;
+use crate::dispatch;
 use crate::error::Result;
 use crate::ops::matmul::operand::Room;
 use crate::ops::matmul::product::{piece, tasks_for, try_tasks};
 use crate::parallel::{self, Disjoint};
-use crate::tensor::copy::{Grid, copy_grid, copy_grid_shared};
+use crate::tensor::copy::{Grid, copy_grid, copy_grid_shared, copy_run};
 use crate::tensor::{DType, Region, Shape, Tensor, checked_numel, convert};
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -16,9 +17,9 @@ const BUNDLE: usize = 1 << 13;
 /// Threads share each pass of a larger plane, as an image has few channels.
 const LARGE_PLANE: usize = 1 << 17;
 /// The bytes of a column in a strip of rows that is transposed.
-const STRIP_BYTES: usize = 64;
+const STRIP_BYTES: usize = 256;
 /// About the most columns of a strip that are transposed at once.
-const STRIP_COLS: usize = 256;
+const STRIP_COLS: usize = 64;
 
 /// Applies `dims` to the last dims of `x`, giving `dtype`. Its values pass through the kernel's dtype.
 pub fn resample(x: &Tensor, dims: &[Windows], kernel: Kernel, dtype: DType) -> Result<Tensor> {
@@ -153,7 +154,23 @@ fn pass(windows: &Windows, kernel: Kernel, inner: usize, from: &[u8], to: &mut [
         to_stride,
     };
     let cost = windows.taps.saturating_mul(inner);
-    if let (1, Some((stride, interior))) = (inner, windows.interior())
+    if let Some(picks) = windows.picks() {
+        let pick = dispatch!(bits, kernel.dtype, T => pick::<T>);
+        // SAFETY: the sizes were checked, and the ranges do not overlap.
+        parallel::ranges(picks.len(), inner * repeats, &|outputs| unsafe {
+            for repeat in 0..repeats {
+                let from = from.as_ptr().add(repeat * from_stride);
+                let to = to.as_ptr().add(repeat * to_stride + outputs.start * line);
+                if inner == 1 {
+                    pick(from, &picks[outputs.clone()], to);
+                    continue;
+                }
+                for (at, window) in picks[outputs.clone()].iter().enumerate() {
+                    copy_run(from.add(window[0] * line), to.add(at * line), line);
+                }
+            }
+        });
+    } else if let (1, Some((stride, interior))) = (inner, windows.interior())
         && interior.len() * stride * width >= 16
     {
         // The outputs of a row are the lanes. Halving reads one element past the last window.

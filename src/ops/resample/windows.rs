@@ -140,6 +140,14 @@ impl Windows {
         Some((stride, padding.div_ceil(stride).min(end)..end))
     }
 
+    /// The windows, if each output is a copy of one input.
+    pub fn picks(&self) -> Option<&[[usize; 3]]> {
+        match &self.placement {
+            Placement::Listed(list) if self.taps == 1 && self.weights.is_none() => Some(list),
+            _ => None,
+        }
+    }
+
     /// The inputs that some outputs, at least one, are made of.
     pub fn span(&self, outputs: Range<usize>) -> Range<usize> {
         let (mut start, mut end) = (self.inputs, 0);
@@ -155,6 +163,8 @@ impl Windows {
     /// Whether each output is the input at its place.
     pub fn change_nothing(&self) -> bool {
         let unchanged = |output| self.get(output).start == output;
-        (self.inputs, self.taps) == (self.outputs, 1) && (0..self.outputs).all(unchanged)
+        (self.inputs, self.taps) == (self.outputs, 1)
+            && self.weights.is_none()
+            && (0..self.outputs).all(unchanged)
     }
 }
