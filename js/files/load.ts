@@ -1,7 +1,7 @@
 import { init } from "../init.js";
 import { readOptions } from "../options.js";
-import { readShards, type Shards, shardsOf } from "./shards.js";
-import { locate, type Source } from "./source.js";
+import { MAX_SHARDS, readShards, type Shards, shardsOf } from "./shards.js";
+import { kindOf, locate, type Source } from "./source.js";
 import { directStore, type Store } from "./store.js";
 import { readJson } from "./text.js";
 import { Transfer, type TransferOptions } from "./transfer.js";
@@ -13,9 +13,12 @@ export interface LoadOptions extends TransferOptions {
 }
 
 async function filesOf(source: unknown, store: Store, transfer: Transfer): Promise<Shards> {
-  if (Array.isArray(source)) {
-    if (source.length === 0) throw transfer.error("value", "the list of sources is empty");
-    return { sources: [...source] };
+  if (kindOf(source) === "Array") {
+    const list = source as unknown[];
+    const sources = await transfer.input("cannot read the list of sources", () => list.slice(0, MAX_SHARDS + 1));
+    if (sources.length === 0) throw transfer.error("value", "the list of sources is empty");
+    if (sources.length > MAX_SHARDS) throw transfer.error("value", `the list is over the limit of ${MAX_SHARDS} sources`);
+    return { sources: [...sources] };
   }
   const url = locate(source, transfer);
   if (!url || !/^\/.*\.json$/i.test(url.pathname)) return { sources: [source] };

@@ -11,7 +11,7 @@ export interface Shards {
   names?: readonly string[];
 }
 
-const MAX_SHARDS = 10_000;
+export const MAX_SHARDS = 10_000;
 
 /** The shards that the parsed `model.safetensors.index.json` at `url` lists. */
 export function shardsOf(index: unknown, url: URL, transfer: Transfer): Shards {

@@ -28,7 +28,13 @@ export interface Input {
 export const CHUNK_BYTES = 1 << 20;
 
 /** The kind of a built-in object, also one from another realm. */
-export const kindOf = (value: unknown) => Object.prototype.toString.call(value).slice(8, -1);
+export function kindOf(value: unknown): string {
+  try {
+    return Object.prototype.toString.call(value).slice(8, -1);
+  } catch {
+    return "an unreadable object";
+  }
+}
 
 /** The URL of a source that has one; a path gives a `file:` URL. */
 export function locate(source: unknown, transfer: Transfer): URL | undefined {
@@ -92,7 +98,9 @@ function contentLength({ headers }: Response): number | undefined {
 export function responseInput(name: string, response: Response): Input {
   if (!response.ok) {
     void response.body?.cancel().catch(() => {});
-    throw new Error(`the server answered ${response.status} ${response.statusText}`.trimEnd());
+    // Hugging Face answers 401 for a model that does not exist, too.
+    const advice = response.status === 401 ? "; check the name, and that the file needs no login" : "";
+    throw new Error(`the server answered ${response.status} ${response.statusText}`.trimEnd() + advice);
   }
   if (response.bodyUsed) throw new Error("its body has been read already");
   if (!response.body) return bytesInput(name, new Uint8Array());
@@ -133,7 +141,7 @@ export function opening<T extends Input | string | undefined>(
 }
 
 /** Opens a URL. If it is `optional`, a file that does not exist gives `undefined`. */
-export function openUrl(url: URL, transfer: Transfer, optional = false): Promise<Input | undefined> {
+export function openUrl(url: URL, transfer: Transfer, optional = false, request?: RequestInit): Promise<Input | undefined> {
   const name = nameOf(url);
   return opening(name, transfer, async () => {
     if (url.protocol === "file:") {
@@ -143,7 +151,7 @@ export function openUrl(url: URL, transfer: Transfer, optional = false): Promise
     }
     // Development servers answer an unknown path with the app's page, unless the request does not accept HTML.
     const headers: HeadersInit = optional ? { accept: "application/json, text/plain, application/octet-stream" } : {};
-    const response = await fetch(url, { signal: transfer.signal, headers });
+    const response = await fetch(url, { ...request, signal: transfer.signal, headers });
     if (optional && response.status === 404) return void response.body?.cancel().catch(() => {});
     return responseInput(name, response);
   });

@@ -1,5 +1,6 @@
 import { type ErrorCode, TensorError } from "../errors.js";
 import { turnTaker } from "../turns.js";
+import { kindOf } from "./source.js";
 
 export interface Progress {
   /** Bytes read so far, over all files. It never goes back. */
@@ -40,7 +41,7 @@ export class Transfer {
     if (onProgress != null && typeof onProgress !== "function") {
       throw transfer.error("value", "onProgress must be a function");
     }
-    if (signal != null && typeof signal.throwIfAborted !== "function") {
+    if (signal != null && kindOf(signal) !== "AbortSignal") {
       throw transfer.error("value", "signal must be an AbortSignal, such as new AbortController().signal");
     }
     signal?.throwIfAborted();

@@ -78,8 +78,9 @@ export class CachedStore implements Store {
         if (!this.#transfer.blamesFile(error)) throw error;
       }
     }
-    const input = await openUrl(url, this.#transfer, optional);
     const cache = this.#cacheFor(url);
+    // The browser's own cache would keep a second copy, and might answer a retry with the same bad file.
+    const input = await openUrl(url, this.#transfer, optional, cache && { cache: "no-store" });
     if (!input) return void (cache && this.#absent.push(url));
     return consuming(input, async () => {
       const recording = new Recording(await cache?.draft(url, input.size).catch(ignore));

@@ -34,7 +34,7 @@ export interface ModelFiles {
 }
 
 const HUB = "https://huggingface.co";
-const HUB_ID = /^\w[\w.-]*(\/\w[\w.-]*)?$/;
+const HUB_ID = /^\w[\w.-]*\/\w[\w.-]*$/;
 const GGUF_NAME = /\.gguf$/i;
 
 /** The URL of the model's folder, ending in a slash, or `undefined` if the model is one file. */

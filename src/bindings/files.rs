@@ -8,7 +8,7 @@ use crate::formats::{
     DataReader, Entry, Header, HeaderReader, Kind, Stored, Value, gguf, safetensors,
 };
 use crate::quant::Format;
-use crate::tensor::{Tensor, out_of_memory, reserve};
+use crate::tensor::{Tensor, reserve};
 use js_sys::{Array, Function, JSON, JsString, Object, Uint8Array};
 use wasm_bindgen::prelude::*;
 
@@ -41,30 +41,21 @@ fn metadata_value(value: Value) -> Result<JsValue> {
     })
 }
 
-/// Strings cross into JavaScript as one, and are cut apart there: decoding each token of a vocabulary by itself is slow.
 fn metadata_list(list: gguf::List) -> Result<Array> {
+    // A vocabulary crosses into JavaScript as one string and is cut apart there, which is several times as fast.
     let mut joined = String::new();
-    for item in list.clone() {
-        let Value::Text(text) = item else { break };
-        joined
-            .try_reserve(text.len())
-            .map_err(|_| out_of_memory(text.len() as u64))?;
-        joined.push_str(&text);
-    }
-    let (joined, items, mut end) = (JsString::from(joined.as_str()), Array::new(), 0);
-    for item in list {
-        if let Value::Text(text) = item {
-            let start = end;
-            end += text
-                .chars()
-                .map(|character| character.len_utf16() as u32)
-                .sum::<u32>();
-            items.push(&joined.slice(start, end));
-        } else {
-            items.push(&metadata_value(item)?);
+    let joinable = list.clone().all(|item| match item {
+        Value::Text(text) if !text.as_bytes().contains(&0) && joined.try_reserve(text.len() + 1).is_ok() => {
+            joined.push_str(&text);
+            joined.push('\0');
+            true
         }
+        _ => false,
+    });
+    if joinable && joined.pop().is_some() {
+        return Ok(JsString::from(joined.as_str()).split("\0"));
     }
-    Ok(items)
+    list.map(metadata_value).collect()
 }
 
 /// `{ format, metadata: [key, value][], tensors: { name, dtype, shape }[] }`

@@ -178,6 +178,13 @@ export async function testFaults(connect) {
     await loads(single);
   });
 
+  test("a bad answer does not come back from the browser's own cache", async () => {
+    faults.set("/single/config.json", (to) => send(to, Buffer.from("<html>"), { "cache-control": "max-age=600" }));
+    await fails(single, "format", /HTML page/);
+    faults.clear();
+    await loads(single);
+  });
+
   test("damaged copies are replaced", async () => {
     await loads(single);
     await engine.damage();
