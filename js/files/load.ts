@@ -17,7 +17,8 @@ async function filesOf(source: unknown, store: Store, transfer: Transfer): Promi
     const list = source as unknown[];
     const sources = await transfer.input("cannot read the list of sources", () => list.slice(0, MAX_SHARDS + 1));
     if (sources.length === 0) throw transfer.error("value", "the list of sources is empty");
-    if (sources.length > MAX_SHARDS) throw transfer.error("value", `the list is over the limit of ${MAX_SHARDS} sources`);
+    if (sources.length > MAX_SHARDS)
+      throw transfer.error("value", `the list is over the limit of ${MAX_SHARDS} sources`);
     return { sources: [...sources] };
   }
   const url = locate(source, transfer);

@@ -141,7 +141,12 @@ export function opening<T extends Input | string | undefined>(
 }
 
 /** Opens a URL. If it is `optional`, a file that does not exist gives `undefined`. */
-export function openUrl(url: URL, transfer: Transfer, optional = false, request?: RequestInit): Promise<Input | undefined> {
+export function openUrl(
+  url: URL,
+  transfer: Transfer,
+  optional = false,
+  request?: RequestInit,
+): Promise<Input | undefined> {
   const name = nameOf(url);
   return opening(name, transfer, async () => {
     if (url.protocol === "file:") {

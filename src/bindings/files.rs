@@ -45,7 +45,9 @@ fn metadata_list(list: gguf::List) -> Result<Array> {
     // A vocabulary crosses into JavaScript as one string and is cut apart there, which is several times as fast.
     let mut joined = String::new();
     let joinable = list.clone().all(|item| match item {
-        Value::Text(text) if !text.as_bytes().contains(&0) && joined.try_reserve(text.len() + 1).is_ok() => {
+        Value::Text(text)
+            if !text.as_bytes().contains(&0) && joined.try_reserve(text.len() + 1).is_ok() =>
+        {
             joined.push_str(&text);
             joined.push('\0');
             true
