@@ -1,14 +1,14 @@
 // Every kind of source of loadWeights, shards, progress and cancellation. Servers are in support/faults.mjs.
 import assert from "node:assert/strict";
 import { File } from "node:buffer";
-import { mkdtempSync, openAsBlob, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, openAsBlob, readdirSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
 import { after, test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { runInNewContext } from "node:vm";
 import { loadWeights, memory } from "./support/library.mjs";
-import { floatFile, streamOf } from "./support/weight-files.mjs";
+import { floatFile, safetensors, streamOf } from "./support/weight-files.mjs";
 
 const folder = mkdtempSync(join(tmpdir(), "tensorlet-"));
 after(() => rmSync(folder, { recursive: true }));
@@ -148,4 +148,19 @@ test("a stream that never waits cannot starve a timer's abort, and is cancelled"
   const onProgress = ({ loaded }) => loaded === 1 && setTimeout(() => controller.abort());
   await assert.rejects(loadWeights(trickle, { signal: controller.signal, onProgress }), { name: "AbortError" });
   assert.ok(cancelled && position < large.length);
+});
+
+test("a tensor past 4 GiB of skipped data is read, and one that cannot fit is a memory error", async () => {
+  const size = 5 * 2 ** 30;
+  const header = safetensors({
+    huge: { dtype: "F32", shape: [size / 4], data_offsets: [0, size] },
+    last: { dtype: "U8", shape: [2], data_offsets: [size, size + 2] },
+  });
+  const chunks = [header, ...Array(size / 2 ** 20).fill(new Uint8Array(2 ** 20)), Uint8Array.of(7, 8)];
+  const convert = ({ name }) => (name === "huge" ? "skip" : undefined);
+  assert.deepEqual(await contents(ReadableStream.from(chunks), { convert }), { last: [7, 8] });
+
+  const sparse = write("sparse", header);
+  truncateSync(sparse, header.length + size + 2);
+  await assert.rejects(loadWeights(sparse), { code: "memory", message: /cannot allocate 5368709120 bytes/ });
 });
