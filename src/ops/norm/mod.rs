@@ -107,7 +107,8 @@ pub fn softmax(x: &Tensor, dim: isize, logarithm: bool) -> Result<Tensor> {
         computed,
         8,
         dispatch!(float, computed, T => &|batch: &mut Batch| {
-            batch.binary::<T>(#[inline(always)] |x, max| math::exp_nonpositive::<T>(x - max))
+            batch.binary::<T>(|x, max| x - max);
+        rows::exponentiate::<T>(cast_slice_mut(batch.output), 0.0);
         }),
     )?;
     let sums = reduce::sum(&exponentials, over, None)?;

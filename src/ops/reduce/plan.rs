@@ -73,6 +73,28 @@ fn take_nearest(axes: &mut Axes) -> Axis {
     nearest.map_or(Axis::UNIT, |place| axes.remove(place))
 }
 
+/// The merged loops of a reduction, from the longest stride to the shortest.
+fn axes(layout: &Layout, over: Over, ordered: bool) -> Axes {
+    let (mut results, mut positions) = (1, isize::from(ordered));
+    if layout.is_contiguous() && (0..layout.rank()).all(|dim| over.reduces(dim)) {
+        return Axes::from_slice(&[Axis {
+            size: layout.numel(),
+            strides: [1, 0, positions, 0],
+        }]);
+    }
+    let (mut output, mut position) = (layout.clone(), layout.clone());
+    for (dim, &size) in layout.shape.iter().enumerate().rev() {
+        if over.reduces(dim) {
+            (output.strides[dim], position.strides[dim]) = (0, positions);
+            positions *= size as isize;
+        } else {
+            (output.strides[dim], position.strides[dim]) = (results, 0);
+            results *= size as isize;
+        }
+    }
+    merged_axes(&[layout, &output, &position], &layout.dims_by_stride())
+}
+
 /// The loop over an axis in steps of `len`.
 fn steps(mut axis: Axis, len: usize) -> Axis {
     axis.strides
@@ -93,22 +115,9 @@ impl Plan {
         ordered: bool,
         stackable: bool,
     ) -> Self {
-        let (mut output, mut position) = (layout.clone(), layout.clone());
-        let (mut results, mut positions) = (1, isize::from(ordered));
-        for (dim, &size) in layout.shape.iter().enumerate().rev() {
-            if over.reduces(dim) {
-                (output.strides[dim], position.strides[dim]) = (0, positions);
-                positions *= size as isize;
-            } else {
-                (output.strides[dim], position.strides[dim]) = (results, 0);
-                results *= size as isize;
-            }
-        }
         let mut offsets = [layout.offset, 0, 0];
         let (mut tiles, mut blocks) = (Axes::new(), Axes::new());
-        for &(mut axis) in
-            merged_axes(&[layout, &output, &position], &layout.dims_by_stride()).iter()
-        {
+        for &(mut axis) in axes(layout, over, ordered).iter() {
             if axis.strides[INPUT] < 0 && axis.strides[POSITION] == 0 {
                 advance(&[axis], axis.size - 1, &mut offsets);
                 axis.strides

@@ -9,7 +9,8 @@ use super::totals::{divide, float_sum, summing};
 use super::{Extreme, Over, Reduction};
 use crate::dispatch;
 use crate::error::{Result, ensure};
-use crate::simd::math::{exp_nonpositive, log, pow};
+use crate::ops::norm::rows::exponentiate;
+use crate::simd::math::{log, pow};
 use crate::simd::*;
 use crate::tensor::{DType, Tensor};
 
@@ -132,7 +133,12 @@ pub fn log_sum_exp(x: &Tensor, over: Over) -> Result<Tensor> {
     let result = x.dtype().or_float();
     let dtype = result.compute();
     let peaks = seeking(dtype, Extreme::Largest).run(x, over)?;
-    let prepare = &|values: &mut [u8], peaks: &[u8]| dispatch!(float, dtype, T => each_pair::<T>(values, peaks, |value, peak| exp_nonpositive::<T>(value - peak)));
+    let prepare = &|values: &mut [u8], peaks: &[u8]| {
+        dispatch!(float, dtype, T => {
+            each_pair::<T>(values, peaks, |value, peak| value - peak);
+            exponentiate::<T>(bytemuck::cast_slice_mut(values), 0.0);
+        })
+    };
     let mut sums = Reduction {
         prepare: Some(prepare),
         centers: Some(&peaks),

@@ -90,6 +90,8 @@ fn by_digits<'a>(mut from: &'a mut [u64], mut to: &'a mut [u64]) -> &'a mut [u64
         let pair: U32 = load(pair).bitcast();
         (least, most, varying) = (least.min(pair), most.max(pair), varying | (pair ^ first));
     }
+    // Or else the compiler would keep the lanes apart within the loop.
+    let [least, most, varying] = std::hint::black_box([least, most, varying]);
     let least = least[1].min(least[3]);
     let end = 32 - (most[1].max(most[3]) - least).leading_zeros();
     let mut shift = (varying[1] | varying[3]).trailing_zeros();
