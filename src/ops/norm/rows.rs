@@ -107,14 +107,15 @@ unsafe fn single_exponentials(
     );
     let (high, low) = (constant!(f32, -LN_2_HIGH), constant!(f32, LN_2_HIGH - LN_2));
     unsafe {
-        // x = n ln 2 + r. At the floor, the bits of 2^n are those of 0.
+        // x = n ln 2 + r. At the floor, the bits of 2^n are those of 0. A NaN comes with a shift that is
+        // not finite, so a row that loses it here is all zeros, and dividing by their sum restores it.
         map_row(
             from,
             to,
             len,
             #[inline(always)]
             |x, at| {
-                let x = (x - shift).pmax(floor);
+                let x = (x - shift).quick_max(floor);
                 let biased = x.mul_add(log2_e, shifter);
                 store_at(powers.add(at), F32::from_bits(biased.to_bits() << 23));
                 let n = biased - shifter;
@@ -140,21 +141,6 @@ unsafe fn single_exponentials(
             },
         );
     }
-}
-
-/// Writes `(x - center) * scale + shift`.
-#[inline(never)]
-unsafe fn rescale<T: Real>(from: *const T, to: *mut T, len: usize, [center, scale, shift]: [T; 3]) {
-    let (center, scale, shift) = (splat(center), splat(scale), splat(shift));
-    unsafe {
-        map_row(
-            from,
-            to,
-            len,
-            #[inline(always)]
-            |x, _| (x - center) * scale + shift,
-        )
-    };
 }
 
 /// The elements in a batch of rows that stays in the nearest cache.
@@ -187,14 +173,11 @@ unsafe fn softmax_rows<T: Real>(from: *const T, to: *mut [T], len: usize, logari
             for (row, (&max, &sum)) in maxima.iter().zip(sums.iter()).enumerate() {
                 let (from, to) = (from.add(row * len), to.add(row * len));
                 if logarithm {
-                    rescale(
-                        from,
-                        to,
-                        len,
-                        [max, T::one(), -math::log::<T>(splat(sum))[0]],
-                    );
+                    let (max, logarithm) = (splat(max), math::log::<T>(splat(sum)));
+                    map_row(from, to, len, |x, _| x - max - logarithm);
                 } else {
-                    rescale(to, to, len, [T::zero(), sum.recip(), T::zero()]);
+                    let scale = splat(sum.recip());
+                    map_row(to, to, len, |x, _| x * scale);
                 }
             }
         }
@@ -223,7 +206,7 @@ pub fn sum<T: Real>(row: &[T]) -> T {
     Results::uninit().sums(row, row.len())[0]
 }
 
-/// Replaces each value, none of which is above `shift`, by `exp(value - shift)`.
+/// Replaces each value, none of which is above `shift`, by `exp(value - shift)`. A NaN may give 0.
 pub fn exponentiate<T: Real>(row: &mut [T], shift: T) {
     if !row.is_empty() {
         let at = row.as_mut_ptr();
