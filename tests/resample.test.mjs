@@ -76,9 +76,9 @@ const MODES = {
 };
 
 test("interpolate matches a plain loop", () => {
-  forEachShape(2, 2, (random, shape, sizes) => {
+  forEachShape(2, 3, (random, shape, sizes) => {
     for (const [kind, window] of Object.entries(MODES)) {
-      const size = sizes.map((length) => Math.ceil(length * random.pick([0.01, 0.3, 0.5, 1, 1.4])));
+      const size = sizes.map((length) => Math.ceil(length * random.pick([0.01, 0.3, 0.5, 1, 1.01, 1.4])));
       const taps = sizes.map((length, dim) => list(size[dim], (output) => window(output, length / size[dim], length)));
       const mode = kind === "linear" ? `${["", "bi", "tri"][sizes.length - 1]}linear` : kind;
       const dtype = random.pick(["float32", "float64", "float16"]);

@@ -3,9 +3,11 @@
 //! `blocks` walks the keys a block at a time with a running softmax, so only a strip of scores ever exists.
 
 mod blocks;
+mod heads;
 mod kernels;
 
-pub use blocks::{Attention, Heads};
+pub use blocks::Attention;
+pub use heads::Heads;
 
 use crate::dispatch;
 use crate::error::{List, Result, ensure};

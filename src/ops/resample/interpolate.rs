@@ -1,6 +1,7 @@
 //! Resizing, with PyTorch's sampling positions and filters.
 
 use super::adaptive_average_pool;
+use super::enlarge::Enlargement;
 use super::kernel::Kernel;
 use super::passes::resample;
 use super::windows::Windows;
@@ -190,6 +191,14 @@ fn filtered(
         dtype,
         &mut converted,
     );
-    (windows.weights, windows.taps) = (Some(converted), taps);
+    windows.taps = taps;
+    if dtype == DType::F32 && inputs >= 4 && outputs > inputs {
+        let (weights, taps) = (
+            bytemuck::cast_slice(&converted),
+            if is_cubic { 4 } else { 2 },
+        );
+        windows.enlargement = Some(Enlargement::new(&windows, weights, taps)?);
+    }
+    windows.weights = Some(converted);
     Ok(windows)
 }

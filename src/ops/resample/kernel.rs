@@ -125,6 +125,8 @@ impl Kernel {
 trait Fold {
     type Value: Lane + Element;
     fn start() -> V<Self::Value>;
+    /// A step from the start.
+    fn first(x: V<Self::Value>, weight: V<Self::Value>, setting: U8) -> V<Self::Value>;
     fn step(
         so_far: V<Self::Value>,
         x: V<Self::Value>,
@@ -141,6 +143,10 @@ impl<T: FloatLane + Element> Fold for WeightedSum<T> {
     #[inline(always)]
     fn start() -> V<T> {
         splat(T::neg_zero())
+    }
+    #[inline(always)]
+    fn first(x: V<T>, weight: V<T>, _: U8) -> V<T> {
+        x * weight
     }
     #[inline(always)]
     fn step(so_far: V<T>, x: V<T>, weight: V<T>, _: U8) -> V<T> {
@@ -160,6 +166,10 @@ where
     #[inline(always)]
     fn start() -> V<T> {
         splat(Self::IDENTITY)
+    }
+    #[inline(always)]
+    fn first(x: V<T>, _: V<T>, flip: U8) -> V<T> {
+        Self::finish(x, flip)
     }
     #[inline(always)]
     fn step(so_far: V<T>, x: V<T>, _: V<T>, flip: U8) -> V<T> {
@@ -196,18 +206,18 @@ unsafe fn combine<F: Fold, const COUNT: usize>(lines: &Lines, taps: &Taps) {
         ($vectors:literal, $line:expr, |$address:ident| $load:expr) => {{
             let (mut sums, mut line) = (seq!(_ in 0..$vectors { [#(start,)*] }), $line);
             macro_rules! tap {
-                ($weight:expr) => {
+                ($weight:expr, $first:expr) => {
                     let factor = $weight;
                     seq!(I in 0..$vectors {
                         let $address = line.add(16 * I).cast::<F::Value>();
-                        sums[I] = F::step(sums[I], $load, factor, setting);
+                        sums[I] = if $first { F::first($load, factor, setting) } else { F::step(sums[I], $load, factor, setting) };
                     });
                     line = line.wrapping_add(stride);
                 };
             }
-            seq!(TAP in 0..3 { if const { COUNT > TAP } { tap!(weights[TAP]); } });
+            seq!(TAP in 0..3 { if const { COUNT > TAP } { tap!(weights[TAP], matches!(TAP, 0)); } });
             for number in 0..if COUNT == 0 { taps.count } else { 0 } {
-                tap!(weight(number));
+                tap!(weight(number), false);
             }
             seq!(I in 0..$vectors { [#(F::finish(sums[I], setting),)*] })
         }};

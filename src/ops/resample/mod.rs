@@ -3,6 +3,7 @@
 //! `pool` and `interpolate` choose the `windows`, `passes` takes a few planes at a time through the dims, and `kernel`
 //! combines whole lines.
 
+mod enlarge;
 mod interpolate;
 mod kernel;
 mod passes;

@@ -48,7 +48,10 @@ pub fn resample(x: &Tensor, dims: &[Windows], kernel: Kernel, dtype: DType) -> R
     };
     let (input_plane, output_plane) = (x.numel() / planes, out.numel() / planes);
     let plane = input_plane.max(output_plane);
-    let strips = dims.last().is_some_and(|dim| dim.interior().is_none()) && dims.len() == 1;
+    let strips = dims
+        .last()
+        .is_some_and(|dim| !matches!(dim.interior(), Some((..=2, _))))
+        && dims.len() == 1;
     let bundle = (BUNDLE / plane).max(if strips {
         STRIP_BYTES / kernel.dtype.width()
     } else {
@@ -170,7 +173,35 @@ fn pass(windows: &Windows, kernel: Kernel, inner: usize, from: &[u8], to: &mut [
                 }
             }
         });
+    } else if let (1, Some(enlargement)) = (inner, &windows.enlargement) {
+        // SAFETY: the ranges do not overlap.
+        parallel::ranges(repeats, windows.outputs, &|rows| unsafe {
+            let to = to.slice(rows.start * to_stride, rows.len() * to_stride);
+            enlargement.apply(
+                bytemuck::cast_slice(&from[rows.start * from_stride..]),
+                bytemuck::cast_slice_mut(to),
+            );
+        });
     } else if let (1, Some((stride, interior))) = (inner, windows.interior())
+        && stride > 2
+        && repeats * width < 16
+    {
+        // Too few rows for lanes: the windows of a row are the repeats.
+        for row in 0..repeats {
+            let along = |outputs| lines(outputs, row..row + 1);
+            // SAFETY: the sizes were checked.
+            unsafe {
+                kernel.run(&along(0..interior.start));
+                kernel.run(&along(interior.end..windows.outputs));
+                kernel.run(&Lines {
+                    repeats: interior.len(),
+                    from_stride: stride.wrapping_mul(width),
+                    to_stride: width,
+                    ..along(interior.start..interior.end.min(interior.start + 1))
+                });
+            }
+        }
+    } else if let (1, Some((stride @ ..=2, interior))) = (inner, windows.interior())
         && interior.len() * stride * width >= 16
     {
         // The outputs of a row are the lanes. Halving reads one element past the last window.

@@ -1,5 +1,6 @@
 //! Which inputs each output along one dim is made of.
 
+use super::enlarge::Enlargement;
 use crate::error::Result;
 use crate::tensor::Buffer;
 use std::ops::Range;
@@ -35,6 +36,8 @@ pub struct Windows {
     /// `taps` for each output, in the dtype that is summed. Without them every weight is 1.
     pub weights: Option<Buffer>,
     pub taps: usize,
+    /// A faster way to the same sums, along the last dim.
+    pub enlargement: Option<Enlargement>,
     placement: Placement,
 }
 
@@ -46,6 +49,7 @@ impl Windows {
             outputs,
             dilation,
             weights: None,
+            enlargement: None,
             taps: sliding.kernel,
             placement: Placement::Sliding(sliding),
         }
@@ -71,6 +75,7 @@ impl Windows {
             outputs,
             dilation: 1,
             weights: None,
+            enlargement: None,
             taps,
             placement: Placement::Listed(list),
         })
@@ -124,11 +129,11 @@ impl Windows {
         ]
     }
 
-    /// For a stride of 1 or 2: that, and the outputs whose windows meet no padding.
+    /// For a pool: its stride, and the outputs whose windows meet no padding.
     pub fn interior(&self) -> Option<(usize, Range<usize>)> {
         let Placement::Sliding(Sliding {
             kernel,
-            stride: stride @ 1..=2,
+            stride,
             padding,
             ..
         }) = self.placement
