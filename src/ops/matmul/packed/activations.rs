@@ -1,6 +1,6 @@
 //! Rounds the float operand to 8 bits, with a scale for each span of a row.
 
-use super::dots::Lanes;
+use super::dots::{Lanes, Placement};
 use crate::error::Result;
 use crate::parallel;
 use crate::simd::*;
@@ -31,6 +31,7 @@ const ROUNDER: f32 = (3 << 22) as f32;
 #[derive(Clone, Copy)]
 pub struct Rounding {
     pub lanes: Lanes,
+    pub placement: Placement,
     pub span: usize,
     pub spans: usize,
     /// What was added to each code of the weight.
@@ -100,9 +101,10 @@ impl Rounding {
         }
         // Scales relative to the row's largest leave room for the gain, whatever the row's magnitude.
         let largest = f32::from_bits(largest);
+        let gain = self.gain / f32::from(self.placement.gain());
         for index in 0..self.spans {
             let head = &mut row[index * span_words..][..CODES / 4];
-            head[SCALE / 4] = head[SCALE / 4] / largest * self.gain;
+            head[SCALE / 4] = head[SCALE / 4] / largest * gain;
             head[SUM / 4] *= head[SCALE / 4];
         }
         row[row.len() - 1] = largest / 127.0;
@@ -122,6 +124,7 @@ impl Rounding {
             }
             let found = magnitudes.reduce_max() as u32;
             let largest = found.max(LEAST_MAGNITUDE.to_bits());
+            let multipliers = self.placement.multipliers();
             let inverse = splat(127.0 / f32::from_bits(largest));
 
             let (mut at, mut to, mut sums) = (values, out.add(CODES), splat(0i16));
@@ -138,6 +141,7 @@ impl Rounding {
                 let (even, odd) = ((codes << 8) >> 8, codes >> 8);
                 sums += even + odd;
                 if self.lanes == Lanes::Wide {
+                    let (even, odd) = (even * load(&multipliers[0]), odd * load(&multipliers[1]));
                     let (low, high) = even.bitcast::<U32>().interleave(odd.bitcast::<U32>());
                     store_at::<u32>(to.cast(), low);
                     store_at::<u32>(to.add(16).cast(), high);
@@ -152,17 +156,18 @@ impl Rounding {
             // A word's halves are summed apart, as `Lanes::Pairs` does with the products.
             let sums: I32 = sums.bitcast();
             let (low, high) = (((sums << 16) >> 16).reduce_sum(), (sums >> 16).reduce_sum());
+            let sum = (low + high) * i32::from(self.placement.gain());
             let start = if self.lanes == Lanes::Pairs {
                 ((-self.bias * low) & 0xffff) | ((-self.bias * high) << 16)
             } else {
-                -self.bias * (low + high)
+                -self.bias * sum
             };
             out.add(START).cast::<i32>().write(start);
             // A span of zeros gets no tiny scale, whose products would be subnormal and slow.
             out.add(SCALE)
                 .cast::<u32>()
                 .write(if found == 0 { 0 } else { largest });
-            out.add(SUM).cast::<f32>().write((low + high) as f32);
+            out.add(SUM).cast::<f32>().write(sum as f32);
             largest
         }
     }

@@ -1,6 +1,6 @@
 //! The three ways to multiply codes, one of which suits each engine and code width.
 
-use crate::quant::panels::form::{FORMS, code_mask};
+use crate::quant::panels::form::{FORMS, Form, LINE, Words, code_mask, step};
 use crate::simd::dot::{add_halves, dot_byte_pairs, dot_bytes, dot_halves};
 use crate::simd::*;
 use std::hint::black_box;
@@ -58,10 +58,51 @@ impl Lanes {
 /// What is added to twice an e2m1 value to make it a code that is not negative.
 pub const MINIFLOAT_BIAS: u8 = 12;
 
-/// Turns a step's raw bits into operands. Its vectors are hidden from the compiler, as V8 would rebuild a constant
-/// at each use.
+/// How wide codes are cut from their words. Below 8 bits they are masked where they lie, which saves the shifts, and
+/// the activations make up for it, so that every product comes out 256 times too large.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Placement {
+    /// At the bottom of their lanes, as are all codes that are not wide.
+    Bottom,
+    /// A step's odd codes stay in the upper byte.
+    Bytes,
+    /// Of the four codes in 16 bits, only the highest is moved down.
+    Nibbles,
+}
+
+impl Placement {
+    pub const fn of(form: Form, lanes: Lanes) -> Self {
+        match form.bits {
+            _ if form.minifloat || !matches!(lanes, Lanes::Wide) => Self::Bottom,
+            8 => Self::Bottom,
+            4 => Self::Nibbles,
+            _ => Self::Bytes,
+        }
+    }
+
+    /// What every product is multiplied by.
+    pub const fn gain(self) -> i16 {
+        if matches!(self, Self::Bottom) { 1 } else { 256 }
+    }
+
+    /// What the even and the odd activations of four steps are multiplied by.
+    pub fn multipliers(self) -> &'static [[i16; 8]; 2] {
+        match self {
+            Self::Bottom => &[[1; 8], [1; 8]],
+            Self::Bytes => &[[256; 8], [1; 8]],
+            Self::Nibbles => &[
+                [256, 256, 16, 16, 256, 256, 16, 16],
+                [1, 1, 256, 256, 1, 1, 256, 256],
+            ],
+        }
+    }
+}
+
+/// Reads a step's codes as operands. Its vectors are hidden from the compiler, as V8 would rebuild a constant at each
+/// use.
 pub struct Isolator<const FORM: usize, const LANES: u8> {
-    mask: U32,
+    /// Of the codes at the bottom of a lane, a byte up, and a nibble up.
+    masks: [U32; 3],
     /// For a minifloat: the mask of its bits, and the code of each value.
     lookup: Option<(U8, U8)>,
 }
@@ -73,6 +114,7 @@ impl<const FORM: usize, const LANES: u8> Isolator<FORM, LANES> {
     } else {
         FORMS[FORM].bits
     };
+    const PLACEMENT: Placement = Placement::of(FORMS[FORM], Lanes::of(LANES));
 
     #[inline(always)]
     pub fn load() -> Self {
@@ -81,6 +123,7 @@ impl<const FORM: usize, const LANES: u8> Isolator<FORM, LANES> {
         } else {
             0x0101_0101
         };
+        let mask = black_box(splat(ones * u32::from(code_mask(Self::BITS))));
         let lookup = if const { FORMS[FORM].minifloat } {
             const DOUBLED: [i8; 16] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
             Some((
@@ -91,22 +134,33 @@ impl<const FORM: usize, const LANES: u8> Isolator<FORM, LANES> {
             None
         };
         Self {
-            mask: black_box(splat(ones * u32::from(code_mask(Self::BITS)))),
+            masks: [mask, mask << 8, mask << 4],
             lookup,
         }
     }
 
-    /// One word of a step's codes, without the stray bits.
+    /// The words of four rows' codes in a step. Only wide lanes use the second.
+    ///
+    /// # Safety
+    /// As for [`step`].
     #[inline(always)]
-    pub fn word(&self, mut step: U32, word: u32) -> U32 {
-        if let Some((nibble, codes)) = self.lookup {
-            step = codes.swizzle_dyn(step.to_bytes() & nibble).bitcast();
+    pub unsafe fn read<const STEP: usize>(&self, words: *const u8) -> [U32; 2] {
+        let [bottom, byte_up, nibble_up] = self.masks;
+        if const { matches!(Self::PLACEMENT, Placement::Nibbles) && STEP % 2 == 1 } {
+            let both_steps = unsafe { U32::read(words.add(STEP / 2 * LINE)) };
+            return [
+                both_steps & nibble_up,
+                (both_steps.bitcast::<U16>() >> 12).bitcast(),
+            ];
         }
-        match (LANES, word, Self::BITS) {
-            (WIDE, 1, 8) => (step.bitcast::<U16>() >> 8).bitcast(),
-            (WIDE, ..) => (step >> (8 * word)) & self.mask,
-            (_, _, 8) => step,
-            _ => step & self.mask,
+        let mut bits = unsafe { step::<U32, FORM, STEP>(words) };
+        if let Some((nibble, codes)) = self.lookup {
+            bits = codes.swizzle_dyn(bits.to_bytes() & nibble).bitcast();
+        }
+        match (LANES, Self::BITS) {
+            (WIDE, 8) => [bits & bottom, (bits.bitcast::<U16>() >> 8).bitcast()],
+            (_, 8) => [bits, bits],
+            _ => [bits & bottom, bits & byte_up],
         }
     }
 }

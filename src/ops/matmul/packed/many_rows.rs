@@ -5,7 +5,7 @@ use super::activations::{CODES, SCALE, SUM};
 use super::dots::{Isolator, Lanes, broadcast};
 use super::one_row::start;
 use crate::quant::panels::Runs;
-use crate::quant::panels::form::{CHUNK, FORMS, HALF_BITS, LINE, ROWS, step};
+use crate::quant::panels::form::{CHUNK, FORMS, HALF_BITS, LINE, ROWS};
 use crate::simd::*;
 use seq_macro::seq;
 
@@ -26,12 +26,12 @@ pub unsafe fn unpack_codes<const FORM: usize, const LANES: u8>(
         for chunk in runs.chunks() {
             for quad in 0..4 {
                 let (from, to) = (panels.add(chunk + 16 * quad), lines.add(16 * quad));
-                seq!(STEP in 0..8 { let raw~STEP = step::<U32, FORM, STEP>(from); });
+                seq!(STEP in 0..8 { let words~STEP = isolator.read::<STEP>(from); });
                 seq!(STEP in 0..8 {
                     seq!(WORD in 0..2 {
                         if const { Lanes::of(LANES).words() > WORD } {
                             let line = to.add(STEP * lanes.words() * LINE).add(WORD * LINE);
-                            store_at::<u32>(line.cast(), isolator.word(raw~STEP, WORD));
+                            store_at::<u32>(line.cast(), words~STEP[WORD]);
                         }
                     });
                 });

@@ -18,7 +18,7 @@ use crate::simd::dot::{ByteDot, probe_byte_dot};
 use crate::simd::*;
 use crate::tensor::{Scratch, Tensor};
 use activations::{Activations, MAX_SPAN, Rounding};
-use dots::{BYTES, Lanes, MINIFLOAT_BIAS, PAIRS, WIDE};
+use dots::{BYTES, Lanes, MINIFLOAT_BIAS, PAIRS, Placement, WIDE};
 use many_rows::{
     FACTORS, Slab, TwoRows, UnpackCodes, UnpackFactors, two_rows, unpack_codes, unpack_factors,
 };
@@ -133,6 +133,7 @@ fn plan(arrangement: &Arrangement, lanes: Lanes) -> (Grouping, Rounding) {
     };
     let rounding = Rounding {
         lanes,
+        placement: Placement::of(form, lanes),
         span,
         spans: chunks * CHUNK / span,
         bias: bias.into(),

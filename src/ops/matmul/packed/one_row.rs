@@ -2,7 +2,7 @@
 
 use super::activations::{CODES, SCALE, START, SUM};
 use super::dots::{Isolator, Lanes, broadcast};
-use crate::quant::panels::form::{CHUNK, FORMS, HALF_BITS, Scaling, step};
+use crate::quant::panels::form::{CHUNK, FORMS, HALF_BITS, Scaling};
 use crate::simd::*;
 use seq_macro::seq;
 use std::hint::black_box;
@@ -114,8 +114,8 @@ impl<const FORM: usize, const LANES: u8> Kernel<FORM, LANES> {
                     if const { Lanes::of(LANES).words() > WORD } {
                         let activations = unsafe { broadcast(codes.add(4 * lanes.words() * usize::wrapping_sub(STEP, FROM)).add(4 * WORD)) };
                         seq!(QUAD in 0..4 {
-                            let raw = unsafe { step::<U32, FORM, STEP>(chunk.add(16 * QUAD)) };
-                            sums[QUAD] = lanes.add(sums[QUAD], activations, self.isolator.word(raw, WORD));
+                            let words = unsafe { self.isolator.read::<STEP>(chunk.add(16 * QUAD)) };
+                            sums[QUAD] = lanes.add(sums[QUAD], activations, words[WORD]);
                         });
                     }
                 });
