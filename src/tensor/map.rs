@@ -4,10 +4,13 @@ use super::batch::{Batch, Kernel, MAX_INPUTS};
 use super::cast::{GROUP, whole_groups};
 use super::copy::{Grid, copy_grid_shared, copy_run};
 use super::{
-    DType, Layout, Plan, Region, Scratch, Shape, Tensor, broadcast_shapes, checked_numel, convert,
+    BLOCK, DType, Layout, MAX_OPERANDS, Plan, Reader, Region, Scratch, Shape, Tensor,
+    broadcast_shapes, checked_numel, convert,
 };
 use crate::error::Result;
 use crate::parallel::{self, Disjoint};
+use crate::simd::*;
+use seq_macro::seq;
 use smallvec::SmallVec;
 use std::mem::MaybeUninit;
 
@@ -87,14 +90,83 @@ impl Map<'_> {
         let mut result = Tensor::uninit_with(self.result, layout.clone())?;
         if numel > 0 {
             let operands: SmallVec<[&Layout; 4]> = [&layout].into_iter().chain(&layouts).collect();
-            let plan = Plan::new(&operands);
+
             let output = Disjoint::new(result.bytes_mut());
             let output_len = numel * self.result.width();
-            plan.run(self.cost, &|tiles| {
-                self.run_tiles(kernel, &plan, tiles, &output, output_len)
-            });
+            if let Some(plan) = self.plan_in_place(&operands, numel) {
+                plan.run(self.cost, &|tiles| {
+                    tiles.for_each(|tile| self.run_rows(kernel, &plan.tile(tile), &output))
+                });
+            } else {
+                let plan = Plan::new(&operands);
+                plan.run(self.cost, &|tiles| {
+                    self.run_tiles(kernel, &plan, tiles, &output, output_len)
+                });
+            }
         }
         Ok(result)
+    }
+
+    /// A plan of large tiles, if their rows are long and each is a run, or one value, that the kernel can read as it is.
+    fn plan_in_place(&self, operands: &[&Layout], numel: usize) -> Option<Plan> {
+        let is_plain = |&(input, dtype): &(&Tensor, DType)| {
+            input.dtype() == dtype && input.encoded().is_none()
+        };
+        let may_pay =
+            numel > BLOCK && self.computed == self.result && self.inputs.iter().all(is_plain);
+        may_pay
+            .then(|| Plan::with_tile_size(operands, 16 * BLOCK))
+            .filter(|plan| {
+                let regions = plan.tile(0);
+                regions[0].cols >= 128
+                    && regions
+                        .iter()
+                        .all(|region| matches!(region.col_stride, 0 | 1))
+            })
+    }
+
+    fn run_rows(
+        &self,
+        kernel: Kernel,
+        [target, regions @ ..]: &[Region; MAX_OPERANDS],
+        output: &Disjoint<u8>,
+    ) {
+        let (mut stored, mut groups) = ([Run::UNUSED; MAX_INPUTS], [[0u64; GROUP]; MAX_INPUTS]);
+        for (run, (input, dtype)) in stored.iter_mut().zip(self.inputs) {
+            *run = Run {
+                bytes: input.storage_bytes().unwrap_or_default(),
+                width: dtype.width(),
+                step: dtype.width(),
+            };
+        }
+        let width = self.result.width();
+        for row in 0..target.rows as isize {
+            let start =
+                |region: &Region| region.offset.wrapping_add_signed(row * region.row_stride);
+            let mut inputs = stored;
+            for ((run, region), group) in inputs[..self.inputs.len()]
+                .iter_mut()
+                .zip(regions)
+                .zip(&mut groups)
+            {
+                run.bytes = &run.bytes[start(region) * run.width..];
+                if region.col_stride == 0 {
+                    *run = Run {
+                        bytes: repeated(&run.bytes[..run.width], group),
+                        step: 0,
+                        ..*run
+                    };
+                }
+            }
+            // SAFETY: tiles do not overlap.
+            call(
+                kernel,
+                &inputs,
+                0,
+                unsafe { output.slice(start(target) * width, target.cols * width) },
+                width,
+            );
+        }
     }
 
     fn run_tiles(
@@ -183,6 +255,19 @@ impl<'a> Run<'a> {
     }
 }
 
+/// One group of copies of `element`.
+fn repeated<'a>(element: &[u8], group: &'a mut [u64; GROUP]) -> &'a [u8] {
+    let copies = match *element {
+        [byte] => splat(byte),
+        [a, b] => splat(u16::from_le_bytes([a, b])).to_bytes(),
+        [a, b, c, d] => splat(u32::from_le_bytes([a, b, c, d])).to_bytes(),
+        _ => splat(bytemuck::pod_read_unaligned::<u64>(element)).to_bytes(),
+    };
+    let bytes = bytemuck::bytes_of_mut(group);
+    seq!(VECTOR in 0..8 { store(&mut bytes[16 * VECTOR..], copies); });
+    bytes
+}
+
 /// Fills `output`, with any number of elements of `width` bytes, from the inputs' elements from `start` on.
 ///
 /// The kernel gets a block at a time, which also lets the engine switch to optimized code within a first large call.
@@ -238,39 +323,4 @@ fn call_padded(
             output.len(),
         )
     };
-}
-
-/// Hands out regions of one tensor as dense runs of one dtype: in place if it can, else through scratch memory.
-pub struct Reader {
-    scratch: Scratch,
-    /// What the scratch holds, so that a scalar or a broadcast row is expanded once.
-    held: Region,
-}
-
-impl Reader {
-    #[inline(always)]
-    #[expect(
-        clippy::new_without_default,
-        reason = "16 KB of uninitialized stack is no default value"
-    )]
-    pub fn new() -> Self {
-        Self {
-            scratch: Scratch::uninit(),
-            held: Region::default(),
-        }
-    }
-
-    /// At most [`BLOCK`](super::BLOCK) elements. Every call must pass the same tensor and dtype.
-    pub fn read<'a>(&'a mut self, tensor: &'a Tensor, region: &Region, dtype: DType) -> &'a [u8] {
-        if let Some(bytes) = tensor.borrow_region(region, dtype) {
-            return bytes;
-        }
-        let bytes = self.scratch.take(region.len() * dtype.width());
-
-        if *region != self.held {
-            tensor.read_region(region, dtype, bytes);
-            self.held = *region;
-        }
-        bytes
-    }
 }

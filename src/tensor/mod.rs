@@ -9,6 +9,7 @@ mod handle;
 mod layout;
 mod map;
 mod plan;
+mod reader;
 mod scalar;
 mod storage;
 mod transfer;
@@ -22,7 +23,8 @@ pub use layout::{
     Layout, MAX_ELEMENTS, MAX_RANK, Shape, Strides, broadcast_shapes, checked_numel, resolve_dim,
     resolve_dims,
 };
-pub use map::{Map, Reader};
+pub use map::Map;
 pub use plan::{Axes, Axis, MAX_OPERANDS, Plan, Region, advance, merged_axes};
+pub use reader::Reader;
 pub use scalar::{Operand, Scalar, result_dtype};
 pub use storage::Encoding;

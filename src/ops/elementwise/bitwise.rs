@@ -123,10 +123,30 @@ fn shift_lanes<T: IntLane>(
                 in_range(counts).select(x * power.bitcast::<V<T>>(), zero)
             });
         }
-        // To the right, each bit of the counts takes a step.
+        // To the right, few lanes are quickest one by one; of many, each bit of the counts takes a step.
+        None if size_of::<T>() >= 4 => {
+            let len = batch.output.len() / size_of::<T>();
+            let (values, counts, output) = (batch.input::<T>(0, len), batch.input::<T>(1, len), batch.output.as_mut_ptr().cast::<T>());
+            let limit = <T as num_traits::NumCast>::from(top).unwrap_or_default();
+            for start in (0..len / 4).map(|quad| 4 * quad) {
+                let (values, counts) = (values.at(start), counts.at(start));
+                // SAFETY: all three runs have or repeat `len` elements, which are whole groups.
+                if arithmetic {
+                    seq!(LANE in 0..4 {
+                        unsafe { *output.add(start + LANE) = (*values.add(LANE)).signed_shr((*counts.add(LANE)).min(limit).to_u32().unwrap_or(0)) };
+                    });
+                } else {
+                    seq!(LANE in 0..4 {
+                        let (value, count) = unsafe { (*values.add(LANE), *counts.add(LANE)) };
+                        let shifted = value.unsigned_shr((count & limit).to_u32().unwrap_or(0));
+                        unsafe { *output.add(start + LANE) = if count > limit { T::zero() } else { shifted } };
+                    });
+                }
+            }
+        }
         None => batch.binary::<T>(|x, counts| {
             let mut value = in_range(counts).select(x ^ inversion(x), zero);
-            seq!(BIT in 0..6 {
+            seq!(BIT in 0..4 {
                 if const { 8 * size_of::<T>() > 1 << BIT } {
                     let moved = value >> (1u32 << BIT);
                     value = (counts & constant!(T, bits 1 << BIT)).simd_eq(zero).select(value, moved);

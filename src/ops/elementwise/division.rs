@@ -49,12 +49,13 @@ fn is_opposed<T: FloatLane>(left: V<T>, b: V<T>) -> Mask<T> {
 /// Python's rule, which agrees with the exact remainder where `floor(a / b)` would not.
 #[inline(always)]
 fn floor_quotient<T: FloatLane>(a: V<T>, b: V<T>) -> V<T> {
-    let (zero, one, left, plain) = (
-        splat(T::zero()),
-        constant!(T, 1.0),
-        math::fmod::<T>(a, b),
-        a / b,
-    );
+    let (zero, one) = (splat(T::zero()), constant!(T, 1.0));
+    if let Some((quotient, left)) = math::short_division::<T>(a.abs(), b.abs()) {
+        let sign: V<T> = SimdFloat::from_bits(a.to_bits() ^ b.to_bits());
+        let rounds_away = one.copysign(sign).simd_lt(zero) & left.simd_gt(zero);
+        return (quotient + only_where::<T>(rounds_away, one)).copysign(sign);
+    }
+    let (left, plain) = (math::fmod::<T>(a, b), a / b);
     let near = (a - left) / b - only_where::<T>(is_opposed::<T>(left, b), one);
     let whole =
         near.floor() + only_where::<T>((near - near.floor()).simd_gt(constant!(T, 0.5)), one);

@@ -10,7 +10,7 @@ mod trigonometric;
 pub use activation::{erf, gelu, gelu_tanh, log_sigmoid, sigmoid, silu, softplus};
 pub use exponential::{cosh, exp, exp_nonpositive, exp_normal, expm1, has_normal_exp, sinh, tanh};
 pub use logarithm::{acosh, asinh, atanh, is_positive_normal, log, log_normal, log1p, log2, log10};
-pub use power::{fmod, hypot, pow};
+pub use power::{fmod, hypot, pow, short_division};
 pub use trigonometric::{acos, asin, atan, atan2, cos, sin, sin_cos, tan};
 
 use super::*;
@@ -141,10 +141,15 @@ fn series<T: FloatLane, S: Series>(x: V<T>) -> V<T> {
     let square = x * x;
     let mut sum = x;
     seq!(FROM_TOP in 0..6 {{
-        const POWER: usize = 4 * (5 - FROM_TOP);
+        const POWER: usize = 20 - 4 * FROM_TOP;
         if const { terms::<T, S>().len() > POWER } {
-            let four_terms = join!(two_terms!(POWER), square, two_terms!(POWER + 2), POWER + 2);
-            sum = join!(four_terms, square * square, sum, POWER + 4);
+
+            sum = if const { terms::<T, S>().len() == POWER + 5 } {
+                // One term on top is not worth a fourth power.
+                sum.mul_add(square, two_terms!(POWER + 2)).mul_add(square, two_terms!(POWER))
+            } else {
+                join!(join!(two_terms!(POWER), square, two_terms!(POWER + 2), POWER + 2), square * square, sum, POWER + 4)
+            };
         }
     }});
     sum

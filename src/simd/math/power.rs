@@ -105,33 +105,35 @@ pub fn hypot<T: FloatLane>(a: V<T>, b: V<T>) -> V<T> {
         .select(infinity, x.mul_add(x, y * y).sqrt() * from_bits::<T>(unit))
 }
 
-/// The exact remainder of magnitudes, unless some quotient is too long for its products with `b`'s halves to be exact.
+/// The whole quotient and exact remainder of magnitudes, unless some quotient is too long for its products with `b`'s
+/// halves to be exact.
 #[inline(always)]
-fn short_remainder<T: FloatLane>(a: V<T>, b: V<T>) -> Option<V<T>> {
-    let quotient = (a / b).trunc();
-    let short = quotient.simd_lt(constant!(T, either::<T>(2048.0, (1 << 24) as f64)))
-        & (a + b).simd_lt(constant!(T, either::<T>(1e38, 1e308)));
+pub fn short_division<T: FloatLane>(a: V<T>, b: V<T>) -> Option<(V<T>, V<T>)> {
+    let (quotient, zero) = ((a / b).trunc(), splat(T::zero()));
     let b_high = from_bits::<T>(
         b.to_bits() & constant!(T, bits !0 << (mantissa_bits::<T>() / 2 + 1)).to_bits(),
     );
     let remainder = a - quotient * b_high - quotient * (b - b_high);
-    // The division may have rounded up to a whole number.
-    short
-        .all_true()
-        .then_some(remainder + only_where::<T>(remainder.simd_lt(splat(T::zero())), b))
+    // A remainder is negative if the division rounded up to a whole number, and NaN if anything was infinite.
+    let exact = quotient.simd_lt(constant!(T, either::<T>(2048.0, (1 << 24) as f64)))
+        & remainder.simd_ge(zero);
+    exact.all_true().then_some((quotient, remainder))
 }
 
 /// The C calling convention passes vectors in registers, which keeps the callers' fast paths out of memory.
 #[inline(never)]
 #[expect(improper_ctypes_definitions, reason = "only Rust calls it")]
 extern "C" fn long_remainder(a: F64, b: F64) -> F64 {
-    short_remainder::<f64>(a, b).unwrap_or_else(|| load(&[a[0] % b[0], a[1] % b[1]]))
+    short_division::<f64>(a, b).map_or_else(
+        || load(&[a[0] % b[0], a[1] % b[1]]),
+        |(_, remainder)| remainder,
+    )
 }
 
 #[inline(always)]
 pub fn fmod<T: FloatLane>(a: V<T>, b: V<T>) -> V<T> {
-    let remainder = match short_remainder::<T>(a.abs(), b.abs()) {
-        Some(remainder) => remainder,
+    let remainder = match short_division::<T>(a.abs(), b.abs()) {
+        Some((_, remainder)) => remainder,
         None => in_double::<T>(a.abs(), b.abs(), |a, b| long_remainder(a, b)),
     };
     with_sign_of::<T>(remainder, a)
