@@ -195,6 +195,11 @@ describe("scalars", () => {
     assertTensor(tensor(Uint32Array.of(1)).add(-0), "uint32", [1]);
   });
 
+  test("a half tensor meets a scalar in float32, as in PyTorch", () => {
+    assertTensor(tensor([2 ** -10], { dtype: "float16" }).mul(2 ** 17), "float16", [128]);
+    assertTensor(tensor([1024], { dtype: "float16" }).div(2 ** 17), "float16", [2 ** -7]);
+  });
+
   test("a whole number past int64 is fine for a float tensor", () => {
     assertTensor(tensor([2], { dtype: "float64" }).mul(1e300), "float64", [2e300]);
     assertTensor(tensor([2]).maskedFill(tensor([true]), -1e30), "float32", [Math.fround(-1e30)]);

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { FORMATS, quantized, SCALE_DTYPES } from "./oracle/packing.mjs";
 import { along, build, dimsOf, reduced, sum } from "./oracle/plain.mjs";
 import { assertHolds, property, randomView, refactored, scattered } from "./oracle/property.mjs";
 import { difference } from "./oracle/values.mjs";
+import { FORMATS, quantizeByLoops, SCALES } from "./quant/reference.mjs";
 import { fromPacked, memory } from "./support/library.mjs";
 
 /** A tensor quantized under a random scheme, and what plain loops make of the same values. */
@@ -12,7 +12,7 @@ function packed(round) {
   const shape = random.shape(count);
   const rectangle = shape.slice(random.int(0, shape.length - 1)).map(() => random.int(1, 5));
   const store = random.pick(["u32", "u32", dtype === "e2m1" ? "packedNative" : "native"]);
-  const scaleDtype = random.pick(Object.keys(SCALE_DTYPES));
+  const scaleDtype = random.pick(Object.keys(SCALES));
   const scheme = {
     block: random.pick([32, 32, 16, 128, 7, "tensor", rectangle]),
     scaleDtype,
@@ -23,7 +23,7 @@ function packed(round) {
   const source = build(shape, () => Math.fround((random.float() - 0.5) * 8 ** random.float()));
   const t = scattered(round, source, "float32");
   log("quantize", dtype, scheme);
-  return [t.quantize(dtype, scheme), quantized(source, dtype, scheme)];
+  return [t.quantize(dtype, scheme), { shape, ...quantizeByLoops(source.values, shape, dtype, scheme) }];
 }
 
 property("quantize gives the values and bytes that plain loops do", 240, (round) => {

@@ -45,7 +45,7 @@ function otherCalls({ tensor }) {
     ["toPacked", q],
     ["fromPacked", q.toPacked()],
     ["indexSelect", q, 0, [1, 0], { packed: true }],
-    ["saveSafetensors", { x }, { key: "text" }],
+    ["saveSafetensors", { x }, {}],
   ];
 }
 

@@ -69,7 +69,10 @@ const HUGE = [31, 32, 53, 63, 64, 1000].flatMap((bits) =>
   [-1, 0, 1].flatMap((step) => [2 ** bits + step, -(2 ** bits) - step]),
 );
 
-export const anyNumber = (random) => random.pick(random.pick([NUMBERS, HUGE]));
+// These fit alone, but their products do not.
+const LARGE = [255, 46341, 65535, 65536, -65536];
+
+export const anyNumber = (random) => random.pick(random.chance(0.1) ? LARGE : random.pick([NUMBERS, HUGE]));
 
 /** Values that some argument might accept. */
 export const ODD = {

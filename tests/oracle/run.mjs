@@ -13,6 +13,9 @@ const SCHEMES = [
   ["e2m1", { store: "packedNative", scaleDtype: "ue8m0" }],
   ["q2f", { block: 16, scaleDtype: "ue4m3", tensorScale: true }],
   ["e5m2"],
+  ["q8_0"],
+  ["q4_0"],
+  ["q5_1"],
 ];
 
 class Mismatch extends Error {}
@@ -156,8 +159,8 @@ function* replays(library, entry, number) {
 
   const candidates = inputs.flatMap((input, i) => (quantizable(input) ? [[i]] : []));
   if (candidates.length > 1) candidates.push(candidates.flat());
-  for (const [round, chosen] of candidates.entries()) {
-    const scheme = SCHEMES[(number + round) % SCHEMES.length];
+  for (const [round, chosen] of (isSmall ? candidates : [...candidates, ...candidates]).entries()) {
+    const scheme = SCHEMES[(number + 5 * round) % SCHEMES.length];
     const quantize = (t) => t.quantize(...scheme);
     const changed = (steps) => (input, i) => chain(plain(input), chosen.includes(i) ? steps : []);
     const [packed, unpacked] = [changed([quantize]), changed([quantize, (t) => t.dequantize()])];

@@ -58,6 +58,7 @@ test("start-up, scopes and loaders refuse hostile arguments", async () => {
     (value) => loadWeights(file, value),
     (value) => loadWeights(file, { signal: value }),
     (value) => typeof value !== "function" && loadWeights(file, { onProgress: value }),
+    (value) => saveSafetensors({}, { key: value }),
     (value) => saveSafetensors(new Map([[value, ones([1])]])),
   ]);
 });

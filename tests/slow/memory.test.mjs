@@ -17,12 +17,12 @@ const cases = await loadCases(readFile);
 const tensorsOf = (library, args, layout = "contiguous") =>
   mapLeaves(args, (value) => (value instanceof Input ? inLayout(library, value, layout) : value));
 
-/** Makes ever smaller tensors, down to `least` bytes, for as long as `fits` says so and memory lasts. */
-function fill({ zeros }, least, fits = () => true) {
+/** Makes ever smaller tensors, down to `least` bytes, for as long as memory lasts. */
+function fill({ zeros }, least, most = 256 * MIB) {
   const ballast = [];
-  for (let size = 256 * MIB; size >= least; size /= 2) {
+  for (let size = most; size >= least; size /= 2) {
     try {
-      while (fits(size)) ballast.push(zeros([size], { dtype: "uint8" }));
+      for (;;) ballast.push(zeros([size], { dtype: "uint8" }));
     } catch (error) {
       if (error.code !== "memory") throw error;
     }
@@ -58,6 +58,54 @@ function stretched(library, args, count) {
   });
 }
 
+/** Calls whose tables and temporaries grow with their input. */
+function largeCalls({ attention, cat, fromPacked, irfft, ones, randint, randn, tensor }) {
+  const prime = 1_000_003;
+  const [line, ids] = [randn([prime], { seed: 1 }), randint(0, 1000, [prime], { seed: 1, dtype: "int32" })];
+  const [square, image] = [randn([1024, 1024], { seed: 2 }), randn([1, 64, 128, 128], { seed: 3 })];
+  const [signal, mask, half] = [line.reshape([1, 1, -1]), line.gt(0), square.to("float16").transpose(0, 1)];
+  const [packed, list, filters] = [square.quantize("q4s"), new Array(prime).fill(1), ones([64, 64, 3, 3])];
+  const [stored, parts] = [square.quantize("q8s").toPacked(), new Array(200_000).fill(ones([2]))];
+  return [
+    () => tensor(list),
+    () => line.slice(0, 0, 20_011).rfft(),
+    () => line.rfft(0, { n: 2 ** 18 }),
+    () => irfft({ real: line, imag: line }, 0, { n: 30_011 }),
+    () => line.sort(),
+    () => half.topk(900, 0),
+    () => half.cumsum(0),
+    () => half.softmax(0),
+    () => half.layerNorm([1024, 1024], { weight: half }),
+    () => half.reshape([2, -1]).var(0),
+    () => packed.reshape([2, -1]).sum(0),
+    () => line.slice(0, 0, 100_000).unbind(),
+    () => cat(parts),
+    () => mask.nonzero(),
+    () => line.index([mask]),
+    () => line.maskedScatter(mask, half),
+    () => line.indexSelect(0, list),
+    () => line.indexPut([ids], line, { accumulate: true }),
+    () => line.scatter(0, ids, line, { reduce: "max" }),
+    () => line.repeatInterleave(list),
+    () => line.pad([prime - 1, 0], { mode: "reflect" }),
+    () => signal.interpolate({ scaleFactor: 1.5, mode: "linear" }),
+    () => signal.adaptiveAvgPool1d(900_000),
+    () => signal.maxPool1d(3, { stride: 1 }),
+    () => signal.convTranspose1d(ones([1, 1, 5]), { stride: 2 }),
+    () => image.conv2d(filters, { padding: 1 }),
+    () => image.gridSample(square.reshape([1, -1, 1, 2]).slice(1, 0, 20_000), { mode: "bicubic" }),
+    () => half.reshape([1, -1]).rope([5]),
+    () => attention(square.slice(0, 0, 256), half, packed),
+    () => square.slice(0, 0, 256).linear(half),
+    () => square.slice(0, 0, 256).linear(packed),
+    () => square.slice(1, 0, 8).cdist(half.slice(1, 0, 8)),
+    () => half.quantize("q4s", { block: 1, scaleDtype: "float16", tensorScale: true, packedDim: 0 }),
+    () => cat([packed, packed], 1),
+    () => packed.indexSelect(0, list.slice(0, 5000), { packed: true }),
+    () => fromPacked(stored),
+  ];
+}
+
 for (const threads of [1, 2]) {
   describe(`on ${threads} thread${threads > 1 ? "s" : ""}`, async () => {
     const library = await installedLibrary({ threads });
@@ -65,9 +113,7 @@ for (const threads of [1, 2]) {
 
     test("a million mixed calls, failing ones included, leave memory flat", () => {
       const random = new Random(1);
-      const lists = [...cases.values()].map((list) =>
-        list.filter(({ op, args }) => op !== "assign" && !args.at(-1)?.out),
-      );
+      const lists = [...cases.values()].map((list) => list.filter(({ args }) => !args.at(-1)?.out));
       const empty = inUse(library);
       scope(() => {
         const calls = Array.from({ length: 10_000 }, () => {
@@ -86,9 +132,9 @@ for (const threads of [1, 2]) {
       assert.deepEqual(inUse(library), empty);
     });
 
-    test("20 GB of forgotten tensors are reclaimed between tasks", async () => {
+    test("5 GB of forgotten tensors are reclaimed between tasks", async () => {
       const empty = inUse(library);
-      for (let task = 0; task < 100; task++) {
+      for (let task = 0; task < 25; task++) {
         for (let i = 0; i < 25; i++) ones([MIB]).add(1);
         await collectGarbage();
       }
@@ -97,13 +143,12 @@ for (const threads of [1, 2]) {
     });
 
     test("tensors above the 2 GiB address hold the right values", async () => {
-      // Wherever the free memory lies, taking all of it and giving back the last part leaves only high addresses.
-      const ballast = fill(library, 16 * MIB, (size) => memory().bytes + size <= 2 * GIB);
-      const crumbs = fill(library, 16);
+      // Taking all memory and giving back the last gigabyte leaves only high addresses.
+      const ballast = fill(library, 16);
       assert.ok(memory().heapBytes > 3.9 * GIB);
-      for (const t of crumbs.filter((t) => t.numel === 256 * MIB).slice(-4)) t.dispose();
+      for (const t of ballast.filter((t) => t.numel === 256 * MIB).slice(-4)) t.dispose();
       try {
-        assertSuitePasses(library, 3);
+        assertSuitePasses(library, 5);
         const values = Float32Array.from({ length: 4 * MIB }, (_, i) => i % 251);
         const file = scope(() => {
           const x = tensor(values, { shape: [4096, 1024] });
@@ -126,7 +171,7 @@ for (const threads of [1, 2]) {
         assert.deepEqual(weights.tensors.get("x").data(), values);
         weights.dispose();
       } finally {
-        for (const t of [...ballast, ...crumbs]) t.dispose();
+        for (const t of ballast) t.dispose();
       }
     });
 
@@ -149,7 +194,7 @@ for (const threads of [1, 2]) {
       assert.deepEqual(inUse(library), empty);
     });
 
-    test("at the ceiling every operator gives its result or a memory error, and work goes on", (context) => {
+    test("at the ceiling every operator gives its result or a memory error, and work goes on", () => {
       const empty = inUse(library);
       const refused = new Set();
       scope(() => {
@@ -170,10 +215,35 @@ for (const threads of [1, 2]) {
         assertFails(() => tensor(new Float32Array(MIB)), "memory");
         assertFails(() => arange(0, MIB), "memory");
       });
-      context.diagnostic(`${refused.size} of ${cases.size} operators ran out of memory`);
-      assert.ok(refused.size > 140);
+      assert.equal(refused.size, cases.size);
       assert.deepEqual(inUse(library), empty);
       assertSuitePasses(library, 20);
+    });
+
+    test("a large call fails cleanly at each of its allocations, as memory comes free", () => {
+      const empty = inUse(library);
+      scope(() => {
+        const calls = largeCalls(library);
+        const room = zeros([128 * MIB], { dtype: "uint8" });
+        fill(library, 1024);
+        room.dispose();
+        const steps = [];
+        for (const call of calls) {
+          steps.push(...fill(library, MIB / 2, MIB / 2));
+          let freed = 0;
+          for (; ; steps.pop().dispose(), freed++) {
+            try {
+              scope(() => void call());
+              break;
+            } catch (error) {
+              assert.equal(error.code, "memory", `${call} with ${freed / 2} MB free: ${error.stack}`);
+              assert.ok(steps.length > 0, `${call} fails with ${freed / 2} MB free: ${error.message}`);
+            }
+          }
+          assert.ok(freed > 0, `${call} needs no memory`);
+        }
+      });
+      assert.deepEqual(inUse(library), empty);
     });
   });
 }

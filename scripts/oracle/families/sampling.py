@@ -65,7 +65,7 @@ def record_interpolate(call):
     for options in (
         {},
         {"size": 2, "scale_factor": 2},
-        {"size": [2]},
+        {"size": [2, 2, 2]},
         {"size": 0},
         {"scale_factor": -1},
         {"size": 2, "mode": "trilinear"},
