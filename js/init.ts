@@ -1,3 +1,4 @@
+/// <reference lib="esnext.disposable" preserve="true" />
 import { connect } from "./call.js";
 import { TensorError } from "./errors.js";
 import * as glue from "./generated/glue.js";

@@ -1,3 +1,5 @@
+import { locate } from "./locate.js";
+
 /** What sets the four wasm builds apart. */
 export interface Build {
   relaxedSimd: boolean;
@@ -5,15 +7,17 @@ export interface Build {
 }
 
 /** Each URL is spelled out, because that is the form that bundlers follow. */
-export function urlOf({ relaxedSimd, sharedMemory }: Build): URL {
-  if (sharedMemory) {
-    return relaxedSimd
-      ? new URL("../tensorlet-relaxed-shared.wasm", import.meta.url)
-      : new URL("../tensorlet-shared.wasm", import.meta.url);
-  }
-  return relaxedSimd
-    ? new URL("../tensorlet-relaxed.wasm", import.meta.url)
-    : new URL("../tensorlet-plain.wasm", import.meta.url);
+const FILES = {
+  plain: () => new URL("../tensorlet-plain.wasm", import.meta.url),
+  relaxed: () => new URL("../tensorlet-relaxed.wasm", import.meta.url),
+  shared: () => new URL("../tensorlet-shared.wasm", import.meta.url),
+  "relaxed-shared": () => new URL("../tensorlet-relaxed-shared.wasm", import.meta.url),
+};
+
+export function urlOf({ relaxedSimd, sharedMemory }: Build): URL | string {
+  const [single, shared] = relaxedSimd ? (["relaxed", "relaxed-shared"] as const) : (["plain", "shared"] as const);
+  const name = sharedMemory ? shared : single;
+  return locate(`tensorlet-${name}.wasm`, FILES[name]);
 }
 
 /** Reads the list of features that the compiler left in the module. */

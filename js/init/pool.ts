@@ -1,4 +1,5 @@
 import { builtin } from "../platform.js";
+import { locate } from "./locate.js";
 
 /** What a worker needs to become one of the instance's threads. */
 export interface Invitation {
@@ -34,8 +35,9 @@ const workers: Worker[] = [];
 function spawn(invitation: Invitation, ready: () => void, failed: (error: Error) => void): void {
   const threads = builtin("node:worker_threads");
   if (threads) {
+    const script = locate("init/worker.js", () => new URL("./worker.js", import.meta.url));
     // Flags such as --input-type or --import are meant for the main script, and would break or slow this one.
-    const worker = new threads.Worker(new URL("./worker.js", import.meta.url), { execArgv: [] });
+    const worker = new threads.Worker(script, { execArgv: [] });
     worker.once("message", ready).on("error", failed).postMessage(invitation);
     worker.unref();
   } else {
