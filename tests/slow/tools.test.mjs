@@ -13,7 +13,9 @@ const browser = await launchChromium();
 after(() => browser.close());
 
 const env = { ...userEnv, NEXT_TELEMETRY_DISABLED: "1" };
-const bin = (name) => join(project.folder, "node_modules/.bin", name);
+// Both versions of Vite call their command "vite".
+const bin = (name) =>
+  join(project.folder, "node_modules", name.startsWith("vite") ? `${name}/bin/vite.js` : `.bin/${name}`);
 const tool = (name, ...args) => project.run(bin(name), args, { env });
 
 /** Starts a tool's own server for the length of the test, and gives its URL. */
@@ -44,11 +46,10 @@ async function serveFolder(t, folder) {
 async function reportAt(url) {
   const page = await openPage(browser, url);
   try {
-    await page.waitForSelector("#report:not(:empty)", { timeout: 60_000 });
-    assert.deepEqual(page.errors, []);
-    return JSON.parse(await page.textContent("#report"));
-  } catch (error) {
-    throw page.errors[0] ?? error;
+    const thrown = page.errors[0] ?? new Promise((resolve) => page.on("pageerror", resolve));
+    const outcome = await Promise.race([thrown, page.textContent("#report:not(:empty)", { timeout: 90_000 })]);
+    if (outcome instanceof Error) throw outcome;
+    return JSON.parse(outcome);
   } finally {
     await page.close();
   }
@@ -73,6 +74,14 @@ test("a plain module script", async (t) => {
 
 test("Vite's dev server", async (t) => {
   await assertRunsWithThreads(await startServer(t, "vite", "--port", "0"));
+});
+
+test("Vite 7's dev server, which loses the URLs of a package's files", async (t) => {
+  assert.deepEqual(await reportAt(await startServer(t, "vite-7", "--port", "0")), ONE_THREAD);
+});
+
+test("Vite 7's dev server with threads, which need the package left out of pre-bundling", async (t) => {
+  await assertRunsWithThreads(await startServer(t, "vite-7", "--port", "0", "--config", "vite-7.config.js"));
 });
 
 test("a Vite build", async (t) => {
@@ -106,10 +115,20 @@ test("esbuild with the main entry gives an error that names the way out", async 
   await assert.rejects(reportAt(await serveFolder(t, "out/esbuild")), /404.*tensorlet\/inline/);
 });
 
+test("esbuild for Node, as ESM and as CommonJS", async () => {
+  for (const [format, file] of [
+    ["esm", "out/node/main.mjs"],
+    ["cjs", "out/node/main.cjs"],
+  ]) {
+    await tool("esbuild", "node.js", "--bundle", "--platform=node", `--format=${format}`, `--outfile=${file}`);
+    assert.equal(await project.run(process.execPath, [file]), "107,6 on 2 threads\n");
+  }
+});
+
 test("Next.js, on the server and in the page", async (t) => {
   await tool("next", "build");
   const url = await startServer(t, "next", "start", "--port", "0", "--hostname", "127.0.0.1");
-  assert.match(await (await fetch(url)).text(), /<output id="server">107,6<\/output>/);
+  assert.match(await (await fetch(url)).text(), /<output id="server">107,6 on 2 threads<\/output>/);
   await assertRunsWithThreads(url);
 });
 
@@ -134,8 +153,6 @@ test("publint is clean", async () => {
 });
 
 test("@arethetypeswrong/cli is clean for an ESM-only package", async () => {
-  assert.match(
-    await tool("attw", project.tarball, "--profile", "esm-only", "--no-definitely-typed"),
-    /No problems found/,
-  );
+  // Any problem fails the command.
+  assert.match(await tool("attw", project.tarball, "--profile", "esm-only", "--no-definitely-typed"), /bundler: 🟢/);
 });

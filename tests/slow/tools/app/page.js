@@ -1,14 +1,12 @@
-import { init } from "tensorlet";
-import { maskedSums } from "../report.js";
+import { serverReport } from "../report.js";
 import Client from "./client.js";
 
 export const dynamic = "force-dynamic";
 
 export default async function Page() {
-  await init();
   return (
     <main>
-      <output id="server">{maskedSums().join()}</output>
+      <output id="server">{await serverReport()}</output>
       <Client />
     </main>
   );

@@ -1,0 +1,3 @@
+import { serverReport } from "./report.js";
+
+serverReport().then(console.log);
