@@ -26,7 +26,8 @@ export let transfer: (tensor: Tensor, to: Owner, from?: Owner) => void;
 
 const INTERNAL = Symbol();
 // Node 20 and Safari lack `using`, and compilers that lower it fall back to this registered symbol.
-const DISPOSE: typeof Symbol.dispose = Symbol.dispose ?? (Symbol.for("Symbol.dispose") as typeof Symbol.dispose);
+/** @internal */
+export const DISPOSE: typeof Symbol.dispose = Symbol.dispose ?? (Symbol.for("Symbol.dispose") as typeof Symbol.dispose);
 
 export interface Tensor extends Operators {
   /** `dispose`, for `using` declarations. */

@@ -8,6 +8,7 @@ pub mod bindings;
 pub mod error;
 pub mod formats;
 pub mod heap;
+pub mod models;
 pub mod ops;
 pub mod parallel;
 pub mod quant;

@@ -8,6 +8,7 @@ mod files;
 pub mod handles;
 pub mod host;
 mod macros;
+mod models;
 pub mod operators;
 mod output;
 mod threads;

@@ -1,0 +1,141 @@
+import { engine } from "../engine.js";
+import { TensorError } from "../errors.js";
+import type { Encoder } from "../generated/glue.js";
+import { cat, zeros } from "../generated/operators.js";
+import { host } from "../host.js";
+import { readOptions } from "../options.js";
+import { DISPOSE, type Tensor } from "../tensor.js";
+import { readBert } from "./bert-files.js";
+import { type Model, withModelFiles } from "./files.js";
+import {
+  checkQuantize,
+  disposedError,
+  type Find,
+  LOAD_OPTIONS,
+  type LoadOptions,
+  Network,
+  takeTurn,
+} from "./network.js";
+import { Queue } from "./queue.js";
+
+/** Texts go through the network together until they have this many tokens. More would only take more memory. */
+const BATCH_TOKENS = 256;
+
+interface Description {
+  encode(text: string): number[];
+  maxTokens: number;
+  size: number;
+}
+
+export interface Embedder {
+  /** `dispose`, for `using` declarations. */
+  [Symbol.dispose](): void;
+}
+
+/** Turns texts into vectors. Make one with `loadEmbedder`. */
+// biome-ignore lint/suspicious/noUnsafeDeclarationMerging: the method is installed below.
+export class Embedder {
+  readonly #network: Network<Encoder>;
+  readonly #description: Description;
+  readonly #queue = new Queue();
+
+  /** @internal */
+  constructor(network: Network<Encoder>, description: Description) {
+    this.#network = network;
+    this.#description = description;
+  }
+
+  /** The length of an embedding. */
+  get size(): number {
+    return this.#description.size;
+  }
+
+  /** The tokens of a text that count. The rest is cut off. */
+  get maxTokens(): number {
+    return this.#description.maxTokens;
+  }
+
+  /** Gives `[texts, size]`, pooled and normalized as the model's files say. Overlapping calls queue. */
+  async embed(texts: string | readonly string[], options?: { signal?: AbortSignal | undefined }): Promise<Tensor> {
+    const list = (Array.isArray(texts) ? [...texts] : [texts]).map((text) => checkText("embed", text));
+    const ticket = this.#queue.join("embed", readOptions("embed", options, ["signal"]).signal);
+    const call = <T>(action: (encoder: Encoder) => T) => {
+      ticket.check();
+      return this.#network.call("embed", action);
+    };
+    const parts: Tensor[] = [];
+    try {
+      await ticket.ready;
+      for (const batch of this.#batches(list)) {
+        call((encoder) => encoder.start([batch.flat(), batch.map((ids) => ids.length)]));
+        let part: Tensor | undefined;
+        while (!part) {
+          await takeTurn();
+          part = call((encoder) => encoder.step());
+        }
+        parts.push(part);
+      }
+      return call(() => (parts.length > 0 ? cat(parts) : zeros([0, this.size])));
+    } finally {
+      for (const part of parts) part.dispose();
+      ticket.leave();
+    }
+  }
+
+  *#batches(texts: string[]): Generator<number[][]> {
+    let [batch, tokens]: [number[][], number] = [[], 0];
+    for (const text of texts) {
+      const ids = this.#description.encode(text);
+      if (ids.length === 0)
+        throw new TensorError("value", "embed", `${host.describe(text)} has no tokens in this model`);
+      batch.push(ids);
+      tokens += ids.length;
+      if (tokens < BATCH_TOKENS) continue;
+      yield batch;
+      [batch, tokens] = [[], 0];
+    }
+    if (batch.length > 0) yield batch;
+  }
+
+  /** The last hidden state of one text's tokens, `[ids, size]`. */
+  forward(ids: readonly number[]): Tensor {
+    return this.#network.call("forward", (encoder) => encoder.forward([ids]));
+  }
+
+  /** The tokens that `embed` uses for a text. */
+  encode(text: string): number[] {
+    return this.#description.encode(checkText("encode", text));
+  }
+
+  /** Frees the weights. Calls that are under way fail, and a second call does nothing. */
+  dispose(): void {
+    this.#queue.cancelAll(() => disposedError("embed"));
+    this.#network.dispose();
+  }
+}
+
+Embedder.prototype[DISPOSE] = Embedder.prototype.dispose;
+
+function checkText(op: string, text: unknown): string {
+  if (typeof text !== "string")
+    throw new TensorError("value", op, `a text must be a string, not ${host.describe(text)}`);
+  return text;
+}
+
+/** Loads a sentence-transformers model of the BERT family, from a Hugging Face id or a folder laid out like one. */
+export async function loadEmbedder(model: Model, options?: LoadOptions): Promise<Embedder> {
+  const op = "loadEmbedder";
+  const given = readOptions(op, options, LOAD_OPTIONS);
+  return withModelFiles(op, model, given, async (files) => {
+    checkQuantize(op, given.quantize);
+    if (files.kind === "gguf") {
+      throw files.error(
+        "format",
+        "embedders from one GGUF file are not implemented; pass a Hugging Face id or a folder",
+      );
+    }
+    const { tensors, names, settings, ...description } = await readBert(files, given.quantize);
+    const create = (find: Find) => new (engine().Encoder)(settings, find);
+    return new Embedder(await Network.build(op, files, tensors, names, create), description);
+  });
+}

@@ -1,0 +1,178 @@
+import { engine } from "../engine.js";
+import { TensorError } from "../errors.js";
+import type { Decoder } from "../generated/glue.js";
+import { host } from "../host.js";
+import { readOptions } from "../options.js";
+import { DISPOSE, type Tensor } from "../tensor.js";
+import { type Model, withModelFiles } from "./files.js";
+import { type GenerateOptions, resolveOptions } from "./generate-options.js";
+import { type Description, readFolder, readGguf } from "./llama-files.js";
+import {
+  calling,
+  checkQuantize,
+  disposedError,
+  type Find,
+  LOAD_OPTIONS,
+  type LoadOptions,
+  Network,
+  takeTurn,
+} from "./network.js";
+import type { Message } from "./prompts.js";
+import { Queue } from "./queue.js";
+import { TextStream } from "./text-stream.js";
+
+export interface LanguageModelOptions extends LoadOptions {
+  /** The most tokens of a prompt and its reply. Default: the model's own limit, up to 4096. Memory is taken on demand. */
+  context?: number | undefined;
+}
+
+/** The new text, piece by piece. Nothing runs until it is iterated. */
+export interface Generation extends AsyncIterable<string> {
+  /** How many tokens have been generated, not counting the one that ends the reply. */
+  tokens: number;
+  /** "stop" after an ending token or a stop string, and "length" after `maxTokens`. */
+  finishReason?: "stop" | "length";
+}
+
+type Request = ReturnType<typeof resolveOptions> & { ids: number[] };
+
+export interface LanguageModel {
+  /** `dispose`, for `using` declarations. */
+  [Symbol.dispose](): void;
+}
+
+/** A language model and its context. Make one with `loadLanguageModel`. */
+// biome-ignore lint/suspicious/noUnsafeDeclarationMerging: the method is installed below.
+export class LanguageModel {
+  readonly #network: Network<Decoder>;
+  readonly #description: Description;
+  readonly #queue = new Queue();
+
+  /** @internal */
+  constructor(network: Network<Decoder>, description: Description) {
+    this.#network = network;
+    this.#description = description;
+  }
+
+  /** The most tokens that the context holds. */
+  get context(): number {
+    return this.#description.settings.context;
+  }
+
+  /**
+   * Continues a text, or answers a chat. Pass the whole conversation each time: the part that the context already
+   * holds is not computed again. Overlapping calls queue.
+   */
+  generate(prompt: string | readonly Message[], options?: GenerateOptions): Generation {
+    // The arguments are read now, as the caller may change them while it waits. Like any other failure, a mistake in
+    // them shows when the reply is read.
+    let request: Request | { error: unknown };
+    try {
+      const { prompts, defaults } = this.#description;
+      request = { ...resolveOptions(options, defaults), ids: prompts.encode("generate", prompt) };
+    } catch (error) {
+      request = { error };
+    }
+    const generation: Generation = { tokens: 0, [Symbol.asyncIterator]: () => pieces };
+    const pieces = this.#pieces(request, generation);
+    return generation;
+  }
+
+  async *#pieces(request: Request | { error: unknown }, generation: Generation): AsyncGenerator<string> {
+    if ("error" in request) throw request.error;
+    const { ids, maxTokens, stop, signal } = request;
+    if (ids.length === 0) throw new TensorError("value", "generate", "the prompt has no tokens; pass some text");
+    const { prompts, endings } = this.#description;
+    const stream = new TextStream(prompts.tokenizer, ids, stop);
+    const ticket = this.#queue.join("generate", signal);
+    const call = <T>(action: (decoder: Decoder) => T) => {
+      ticket.check();
+      return this.#network.call("generate", action);
+    };
+    let ended = false;
+    try {
+      await ticket.ready;
+      call((decoder) => decoder.start([ids], request));
+      while (!ended && !stream.stopped && generation.tokens < maxTokens) {
+        await takeTurn();
+        const token = call((decoder) => decoder.step());
+        if (token === undefined) continue;
+        ended = endings.includes(token);
+        if (ended) break;
+        generation.tokens++;
+        const text = stream.push(token);
+        if (text) yield text;
+      }
+      ticket.check();
+    } finally {
+      ticket.leave();
+    }
+    const rest = stream.finish();
+    generation.finishReason = ended || stream.stopped ? "stop" : "length";
+    if (rest) yield rest;
+  }
+
+  /** Appends `ids` to the context, and gives the logits of the last position, `[vocabulary]`. */
+  forward(ids: readonly number[]): Tensor {
+    if (this.#queue.isBusy) {
+      throw new TensorError(
+        "value",
+        "forward",
+        "generate() is using the context; finish it, break out of it, or reset()",
+      );
+    }
+    return this.#network.call("forward", (decoder) => decoder.forward([ids]));
+  }
+
+  /** Empties the context. Generations that are under way fail. */
+  reset(): void {
+    this.#queue.cancelAll(() => new TensorError("value", "generate", "reset() was called before the reply had ended"));
+    this.#network.call("reset", (decoder) => decoder.reset());
+  }
+
+  /** The tokens that `generate` starts from: a text's, or a chat's through the model's template. */
+  encode(prompt: string | readonly Message[]): number[] {
+    return this.#description.prompts.encode("encode", prompt);
+  }
+
+  /** The text of some tokens, special ones included. */
+  decode(ids: readonly number[]): string {
+    const { prompts, settings } = this.#description;
+    const list = calling("decode", () => host.items(ids));
+    if (!list) throw new TensorError("value", "decode", `ids must be a list of integers, not ${host.describe(ids)}`);
+    const numbers = list.map((item) => {
+      const id = (typeof item === "bigint" ? Number(item) : item) as number;
+      if (!Number.isInteger(id)) throw new TensorError("value", "decode", `${host.describe(id)} is not an integer`);
+      if (id >= 0 && id < settings.vocabulary) return id;
+      throw new TensorError(
+        "index",
+        "decode",
+        `token ${id} is outside the model's vocabulary of ${settings.vocabulary}`,
+      );
+    });
+    return prompts.tokenizer.decode(numbers);
+  }
+
+  /** Frees the weights and the context. Generations that are under way fail, and a second call does nothing. */
+  dispose(): void {
+    this.#queue.cancelAll(() => disposedError("generate"));
+    this.#network.dispose();
+  }
+}
+
+LanguageModel.prototype[DISPOSE] = LanguageModel.prototype.dispose;
+
+/** Loads a Llama, Mistral, Qwen2 or Qwen3 model, from a Hugging Face id, a folder laid out like one, or a GGUF file. */
+export async function loadLanguageModel(model: Model, options?: LanguageModelOptions): Promise<LanguageModel> {
+  const op = "loadLanguageModel";
+  const given = readOptions(op, options, [...LOAD_OPTIONS, "context"]);
+  if (given.context !== undefined && !(Number.isInteger(given.context) && given.context > 0)) {
+    throw new TensorError("value", op, `context must be a whole number above 0, not ${host.describe(given.context)}`);
+  }
+  return withModelFiles(op, model, given, async (files) => {
+    checkQuantize(op, given.quantize);
+    const { tensors, names, ...description } = await (files.kind === "gguf" ? readGguf : readFolder)(files, given);
+    const create = (find: Find) => new (engine().Decoder)(description.settings, find);
+    return new LanguageModel(await Network.build(op, files, tensors, names, create), description);
+  });
+}

@@ -1,0 +1,112 @@
+// What the models share: getting weights into a network in wasm, and calling it.
+import { TensorError } from "../errors.js";
+import type { Conversion, StoredTensor, Weights } from "../files/weights.js";
+import { zeros } from "../generated/operators.js";
+import { host } from "../host.js";
+import { scope } from "../scope.js";
+import type { Tensor } from "../tensor.js";
+import { turnTaker } from "../turns.js";
+import type { QuantizedDType } from "../types.js";
+import type { ModelFiles, ModelOptions } from "./files.js";
+
+export interface LoadOptions extends ModelOptions {
+  /** Quantizes the float matrices, in blocks, while they stream in. */
+  quantize?: QuantizedDType | undefined;
+}
+
+/** @internal */
+export const LOAD_OPTIONS = ["quantize", "onProgress", "signal", "cache", "revision"] as const;
+
+/** One clock for all calls, so that a run of short ones gives the event loop its turns too. @internal */
+export const takeTurn = turnTaker();
+
+/** Runs `action`, and blames its errors on `op`. @internal */
+export function calling<T>(op: string, action: () => T): T {
+  try {
+    return action();
+  } catch (cause) {
+    if (cause instanceof TensorError) throw new TensorError(cause.code, op, cause.message.slice(cause.op.length + 2));
+    throw new TensorError("internal", op, `${host.describe(cause)}; this is a bug in tensorlet`, { cause });
+  }
+}
+
+/** Refuses a dtype that `quantize` cannot make, before anything is downloaded. @internal */
+export function checkQuantize(op: string, dtype: QuantizedDType | undefined): void {
+  if (dtype !== undefined) calling(op, () => scope(() => void zeros([1, 32]).quantize(dtype)));
+}
+
+/** Whether a quantized dtype has fewer than 8 bits. @internal */
+export const isNarrow = (dtype: string): boolean => /^(q[2-6]|e2m1)/i.test(dtype);
+
+/** Quantizes a float matrix. One that is packed already stays as it is, as a second rounding only loses. @internal */
+export function quantized({ dtype: stored, shape }: StoredTensor, dtype?: QuantizedDType, block = 32): Conversion {
+  if (dtype === undefined || shape.length !== 2 || !stored.includes("float")) return undefined;
+  // The name of a GGUF dtype fixes its scheme.
+  if (dtype.includes("_")) return dtype;
+  return { dtype, block, scaleDtype: isNarrow(dtype) ? "float16" : "float32" };
+}
+
+/** For each role that src/models asks for, its tensors' name without ".weight" or ".bias". "#" is the layer. @internal */
+export type Names = Record<string, string>;
+
+/** `Find` of src/models/layers.rs. @internal */
+export type Find = (key: string, layer: number) => [name: string, tensor: Tensor | undefined];
+
+const TABLES = ["tokens", "positions", "tokenTypes"];
+
+/** A network in wasm memory. @internal */
+export class Network<Native extends { free(): void }> {
+  #native: Native | undefined;
+
+  private constructor(native: Native) {
+    this.#native = native;
+  }
+
+  static async build<Native extends { free(): void }>(
+    op: string,
+    files: ModelFiles,
+    tensors: Weights["tensors"],
+    names: Names,
+    create: (find: Find) => Native,
+  ): Promise<Network<Native>> {
+    const unused = new Set(tensors.keys());
+    const matrices: Tensor[] = [];
+    const find: Find = (key, layer) => {
+      const [role, part] = key.split(".");
+      const name = `${names[role]?.replace("#", `${layer}`)}.${part}`;
+      const tensor = tensors.get(name);
+      unused.delete(name);
+      if (tensor?.ndim === 2 && !TABLES.includes(role)) matrices.push(tensor);
+      return [name, tensor];
+    };
+    const native = calling(op, () => create(find));
+    try {
+      for (const name of unused) {
+        throw files.error("format", `the weights hold ${name}, which is no part of the architecture as implemented`);
+      }
+      // A weight's first product reorders it through a copy. Each copy fits the hole that the largest one leaves.
+      for (const matrix of matrices.sort((a, b) => b.nbytes - a.nbytes)) {
+        await files.takeTurn();
+        calling(op, () => scope(() => void zeros([1, matrix.shape[1]]).linear(matrix)));
+      }
+      return new Network(native);
+    } catch (error) {
+      native.free();
+      throw error;
+    }
+  }
+
+  call<T>(op: string, action: (native: Native) => T): T {
+    const native = this.#native;
+    if (!native) throw disposedError(op);
+    return calling(op, () => action(native));
+  }
+
+  dispose(): void {
+    this.#native?.free();
+    this.#native = undefined;
+  }
+}
+
+/** @internal */
+export const disposedError = (op: string) => new TensorError("disposed", op, "the model was disposed; load it again");
