@@ -25,26 +25,24 @@ function run(name: string, family: number, operator: number, list: unknown[]): u
   throw new TensorError(list[0] as ErrorCode, name, list[1] as string);
 }
 
-/** Replaces what follows the parameters in `list` with the value of each option. */
-function spreadOptions([name, kind, count, keys]: Signature, list: unknown[]): void {
-  const options = keys && list[count];
-  const taken = keys ? count + 1 : count;
-  for (let place = taken; place < list.length; place++) {
-    if (list[place] === undefined) continue;
-    const most = kind === "function" ? taken : taken - 1;
-    const message = `takes ${most} ${most === 1 ? "argument" : "arguments"} at most, so it cannot use`;
-    throw new TensorError("value", name, `${message} ${host.describe(list[place])}`);
-  }
-  while (list.length > count) list.pop();
-  if (keys && options !== undefined && options !== null) pushOptions(name, options, keys, list);
+function refuseExtra(name: string, most: number, extra: unknown): never {
+  const limit = `takes ${most} ${most === 1 ? "argument" : "arguments"} at most`;
+  throw new TensorError("value", name, `${limit}, so it cannot use ${host.describe(extra)}`);
 }
 
-function bind(signature: Signature, family: number, operator: number): Callable {
-  const [name, kind, count] = signature;
-  const isFunction = kind === "function";
+function bind([name, kind, count, keys]: Signature, family: number, operator: number): Callable {
+  const receivers = kind === "function" ? 0 : 1;
+  const positional = count - receivers;
+  const most = keys ? positional + 1 : positional;
+  const places = count + (keys?.length ?? 0);
   return function (...args) {
-    const list = isFunction ? args : [this, ...args];
-    if (list.length > count) spreadOptions(signature, list);
+    for (let i = most; i < args.length; i++) if (args[i] !== undefined) refuseExtra(name, most, args[i]);
+    const options = keys && args.length > positional ? (args[positional] ?? undefined) : undefined;
+    // Every parameter and option has its place, given or not, because reading an array appends to the list.
+    const list: unknown[] = new Array(options === undefined ? places : count);
+    if (receivers) list[0] = this;
+    for (let i = 0; i < positional && i < args.length; i++) list[receivers + i] = args[i];
+    if (keys && options !== undefined) pushOptions(name, options, keys, list);
     return run(name, family, operator, list);
   };
 }

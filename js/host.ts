@@ -32,6 +32,8 @@ function describe(value: unknown): string {
   if (typeof value !== "object" || value === null) return String(value);
   try {
     if (value instanceof Error) return String(value.message).slice(0, 200);
+    if (Object.getPrototypeOf(value) === Object.prototype)
+      return "an object (options come last: pass null to skip an argument)";
     return `a value of type ${Object.prototype.toString.call(value).slice(8, -1).slice(0, 40)}`;
   } catch {
     return "an object";
@@ -53,14 +55,22 @@ export const host = {
 
   numberAt: (list: unknown[], index: number): number => Number(list[index]),
 
-  items(value: unknown): unknown[] | undefined {
-    if (!Array.isArray(value) && !typedArrayName(value)) return undefined;
-    const list = value as ArrayLike<unknown>;
-    const length = list.length;
-    if (length > MAX_ITEMS) throw new RangeError(`it has ${length} entries, and the limit is ${MAX_ITEMS}`);
-    const items: unknown[] = [];
-    for (let i = 0; i < length; i++) items.push(list[i]);
-    return items;
+  /**
+   * Appends the entries of the array at `index` to `list`, and gives where they start. Gives -1 if it is no array, and
+   * -2 if reading it threw, leaving the exception at `index`.
+   */
+  appendItems(list: unknown[], index: number): number {
+    const [value, start] = [list[index] as ArrayLike<unknown>, list.length];
+    try {
+      if (!Array.isArray(value) && !typedArrayName(value)) return -1;
+      const length = value.length;
+      if (start + length > MAX_ITEMS) throw new RangeError(`it has ${length} entries, and a call takes ${MAX_ITEMS}`);
+      for (let i = 0; i < length; i++) list.push(value[i]);
+      return start;
+    } catch (thrown) {
+      list[index] = thrown;
+      return -2;
+    }
   },
 
   fields(value: unknown, keys: string): unknown[] | undefined {

@@ -30,9 +30,9 @@ impl<T: Arg> Arg for Vec<T> {
     fn read(value: &Value) -> Result<Self> {
         let list = value.items()?.ok_or_else(|| value.refuse("an array"))?;
         let mut items = Vec::new();
-        reserve(&mut items, list.length() as usize)?;
-        for index in 0..list.length() {
-            items.push(T::at(&list, index, value.name)?);
+        reserve(&mut items, list.len())?;
+        for item in list {
+            items.push(T::read(&item)?);
         }
         Ok(items)
     }
@@ -204,7 +204,7 @@ impl Deref for Sizes {
 }
 
 /// Bounds a list that is allocated without a check. `pad` needs two for each dim.
-const MAX_INTS: u32 = 256;
+const MAX_INTS: usize = 256;
 
 impl Arg for Ints {
     fn read(value: &Value) -> Result<Self> {
@@ -216,15 +216,15 @@ impl Arg for Ints {
         let list = value
             .items()?
             .ok_or_else(|| value.refuse("a whole number or an array of them"))?;
-        let len = list.length();
+        let len = list.len();
         ensure!(
             len <= MAX_INTS,
             Shape,
             "{} has {len} entries, more than any tensor has dims",
             value.name
         );
-        for index in 0..len {
-            ints.push(isize::at(&list, index, value.name)?);
+        for item in list {
+            ints.push(isize::read(&item)?);
         }
         Ok(Self(ints))
     }

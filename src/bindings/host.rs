@@ -19,8 +19,8 @@ extern "C" {
     #[wasm_bindgen(method)]
     pub fn describe(this: &Host, value: &JsValue) -> String;
 
-    #[wasm_bindgen(method, catch)]
-    pub fn items(this: &Host, value: &JsValue) -> Result<Option<Array>, JsValue>;
+    #[wasm_bindgen(method, js_name = appendItems)]
+    pub fn append_items(this: &Host, list: &Array, index: u32) -> i32;
 
     #[wasm_bindgen(method, catch)]
     pub fn fields(this: &Host, value: &JsValue, keys: &str) -> Result<Option<Array>, JsValue>;

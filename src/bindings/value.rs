@@ -28,6 +28,28 @@ pub struct Value<'a> {
     pub kind: Kind,
 }
 
+/// The entries of an array, which were copied to the end of its list.
+pub struct Items<'a> {
+    of: Value<'a>,
+    places: std::ops::Range<u32>,
+}
+
+impl<'a> Iterator for Items<'a> {
+    type Item = Value<'a>;
+
+    fn next(&mut self) -> Option<Value<'a>> {
+        self.places
+            .next()
+            .map(|place| Value::at(self.of.list, place, self.of.name))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.places.size_hint()
+    }
+}
+
+impl ExactSizeIterator for Items<'_> {}
+
 impl<'a> Value<'a> {
     #[inline(never)]
     pub fn at(list: &'a Array, index: u32, name: &'static str) -> Self {
@@ -62,10 +84,16 @@ impl<'a> Value<'a> {
     }
 
     /// A snapshot of an array or TypedArray.
-    pub fn items(&self) -> Result<Option<Array>> {
-        host()
-            .items(&self.js())
-            .map_err(|thrown| self.unreadable(&thrown))
+    #[inline(never)]
+    pub fn items(&self) -> Result<Option<Items<'a>>> {
+        match host().append_items(self.list, self.index) {
+            start @ 0.. => Ok(Some(Items {
+                of: *self,
+                places: start as u32..self.list.length(),
+            })),
+            -1 => Ok(None),
+            _ => Err(self.unreadable(&self.js())),
+        }
     }
 
     /// The properties of an object, in the order of `keys`, which are separated by spaces.

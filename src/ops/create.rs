@@ -49,12 +49,14 @@ pub(super) fn generate<T: Element>(
 /// `origin + stride * index` for each index from `first` on.
 fn ramp(values: &mut [f64], origin: f64, stride: f64, first: f64) {
     let (mut indices, two) = (load(&[first, first + 1.0]), constant!(f64, 2.0));
+    let last = first + values.len() as f64 - 1.0;
+    let (stride_lanes, origin_lanes) = (splat(stride), splat(origin));
     let (pairs, rest) = values.as_chunks_mut::<2>();
     for pair in pairs {
-        store(pair, indices * stride + origin);
+        store(pair, indices * stride_lanes + origin_lanes);
         indices += two;
     }
-    rest.fill(indices[0] * stride + origin);
+    rest.fill(last * stride + origin);
 }
 
 /// Refuses a whole number that an integer dtype cannot hold.

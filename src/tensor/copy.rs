@@ -1,6 +1,7 @@
 //! Copies a strided rectangle of elements. Every gather, scatter, broadcast and transpose ends here.
 
 use crate::simd::*;
+use seq_macro::seq;
 
 /// Where a rectangle lies in a slice, in elements.
 #[derive(Clone, Copy, Debug)]
@@ -211,17 +212,13 @@ unsafe fn copy_lanes<T: Lane>(
             match from.col_stride {
                 0 if vectors => {
                     let value = splat(*source);
-                    // Past a few cache lines, the engine's copy of what is already there is the faster fill.
-                    let seeded = if cols > 128 * lanes { 32 * lanes } else { cols };
-                    each_vector!(col < seeded => store_at(target.offset(col), value));
-                    let mut done = seeded;
-                    while done < cols {
-                        let len = done.min(cols - done).min(1024 * lanes);
-                        target
-                            .offset(done)
-                            .copy_from_nonoverlapping(target, len as usize);
-                        done += len;
+                    let mut filled = 0;
+                    while filled + 5 * lanes <= cols {
+                        let at = target.offset(filled);
+                        seq!(VECTOR in 0..4 { store_at(at.offset(VECTOR * lanes), value); });
+                        filled += 4 * lanes;
                     }
+                    each_vector!(col < cols - filled => store_at(target.offset(filled + col), value));
                 }
                 -1 if vectors => {
                     each_vector!(col < cols => store_at(target.offset(col), load_at(source.offset(1 - lanes - col)).reverse()));

@@ -6,14 +6,25 @@ use crate::error::{List, Result, ensure};
 use bytemuck::Pod;
 use std::any::Any;
 use std::cell::UnsafeCell;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// A value: cloning shares the storage, and writing needs [`Tensor::make_unique`] first.
 #[derive(Clone)]
-pub struct Tensor(Arc<View>);
+pub struct Tensor(ManuallyDrop<Arc<View>>);
 
-#[derive(Clone)]
+/// Tensors are dropped in so many places that one shared call is kilobytes smaller than inlined counting.
+impl Drop for Tensor {
+    #[inline(always)]
+    fn drop(&mut self) {
+        #[inline(never)]
+        fn release(_: Arc<View>) {}
+        // SAFETY: the field is not used again.
+        release(unsafe { ManuallyDrop::take(&mut self.0) });
+    }
+}
+
 struct View {
     storage: Arc<Storage>,
     layout: Layout,
@@ -43,11 +54,11 @@ impl Tensor {
             dtype,
             data: UnsafeCell::new(data),
         });
-        Self(Arc::new(View {
+        Self(ManuallyDrop::new(Arc::new(View {
             storage,
             layout,
             lineage: Lineage::fresh(),
-        }))
+        })))
     }
 
     /// Row-major, holding stale bytes: the caller writes every element.
@@ -136,6 +147,7 @@ impl Tensor {
         self.shape().len()
     }
 
+    #[inline(never)]
     pub fn numel(&self) -> usize {
         self.0.layout.numel()
     }
@@ -171,12 +183,13 @@ impl Tensor {
         self.view(self.layout().clone(), previous.0.lineage)
     }
 
+    #[inline(never)]
     fn view(&self, layout: Layout, lineage: Lineage) -> Self {
-        Self(Arc::new(View {
+        Self(ManuallyDrop::new(Arc::new(View {
             storage: self.0.storage.clone(),
             layout,
             lineage,
-        }))
+        })))
     }
 
     pub fn is_part(&self) -> bool {
@@ -221,12 +234,11 @@ impl Tensor {
 
     /// The elements, if they lie in row-major order and are not encoded.
     pub fn dense_bytes(&self) -> Option<&[u8]> {
-        let layout = self.layout();
-        let numel = layout.is_contiguous().then(|| layout.numel())?;
-        self.borrow_region(
-            &Region::line(if numel == 0 { 0 } else { layout.offset }, numel, 1),
-            self.dtype(),
-        )
+        let (layout, width) = (self.layout(), self.dtype().width());
+        let numel = layout.contiguous_len()?;
+        self.storage_bytes()?
+            .get(if numel == 0 { 0 } else { layout.offset * width }..)?
+            .get(..numel * width)
     }
 
     /// The bytes of a [dense](Tensor::dense) tensor.

@@ -83,20 +83,45 @@ pub fn broadcast_shapes(a: &[usize], b: &[usize]) -> Result<Shape> {
 }
 
 /// Strides count elements. They are negative after `flip` and zero after `expand`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Debug, PartialEq)]
 pub struct Layout {
     pub shape: Shape,
     pub strides: Strides,
     pub offset: usize,
 }
 
+/// `SmallVec`'s own `clone` goes item by item, which is a large part of a small call's time.
+impl Clone for Layout {
+    #[inline(never)]
+    fn clone(&self) -> Self {
+        if self.shape.spilled() || self.strides.spilled() {
+            return Self {
+                shape: self.shape.clone(),
+                strides: self.strides.clone(),
+                offset: self.offset,
+            };
+        }
+        // SAFETY: with nothing on the heap, the layout is plain numbers.
+        unsafe { std::ptr::read(self) }
+    }
+}
+
 impl Layout {
     /// Row-major from offset 0. `shape` must be within the limits of [`checked_numel`].
     pub fn contiguous(shape: &[usize]) -> Self {
-        let mut layout = Self {
-            shape: shape.iter().copied().collect(),
-            strides: smallvec::smallvec![0; shape.len()],
-            offset: 0,
+        let rank = shape.len();
+        let size = |dim: usize| shape.get(dim).copied().unwrap_or(0);
+        let mut layout = match rank {
+            ..=4 => Self {
+                shape: Shape::from_buf_and_len([size(0), size(1), size(2), size(3)], rank),
+                strides: Strides::from_buf_and_len([0; 4], rank),
+                offset: 0,
+            },
+            _ => Self {
+                shape: shape.into(),
+                strides: smallvec::smallvec![0; rank],
+                offset: 0,
+            },
         };
         let mut step = 1;
         for (stride, &size) in layout.strides.iter_mut().zip(shape).rev() {
@@ -111,6 +136,7 @@ impl Layout {
         self.shape.len()
     }
 
+    #[inline(never)]
     pub fn numel(&self) -> usize {
         self.shape.iter().product()
     }
@@ -123,13 +149,19 @@ impl Layout {
 
     /// Whether the elements lie in row-major order with no gaps.
     pub fn is_contiguous(&self) -> bool {
+        self.contiguous_len().is_some()
+    }
+
+    /// The number of elements, if they are contiguous.
+    #[inline(never)]
+    pub fn contiguous_len(&self) -> Option<usize> {
         let mut step = 1;
         let mut in_order = true;
         for (size, stride) in self.dims().rev() {
             in_order &= size == 1 || stride == step;
             step *= size as isize;
         }
-        in_order || step == 0
+        (in_order || step == 0).then_some(step as usize)
     }
 
     /// The dims from the longest stride to the shortest. Those whose stride says nothing keep their place.
@@ -166,6 +198,7 @@ impl Layout {
         layout
     }
 
+    #[inline(never)]
     pub fn permuted(&self, order: &[usize]) -> Self {
         let mut layout = self.clone();
         for (place, &dim) in order.iter().enumerate() {
@@ -174,6 +207,7 @@ impl Layout {
         layout
     }
 
+    #[inline(never)]
     pub fn transposed(&self, first: usize, second: usize) -> Self {
         let mut layout = self.clone();
         if first != second {
@@ -184,6 +218,7 @@ impl Layout {
     }
 
     /// `len` positions of `dim`, from `start` in steps of `step`, all of which must be in range.
+    #[inline(never)]
     pub fn sliced(&self, dim: usize, start: usize, len: usize, step: isize) -> Self {
         let mut layout = self.clone();
         layout.shape[dim] = len;
@@ -203,6 +238,7 @@ impl Layout {
     }
 
     /// Position `index` of `dim`, without that dim.
+    #[inline(never)]
     pub fn selected(&self, dim: usize, index: usize) -> Self {
         let mut layout = self.narrowed(dim, index, 1);
         layout.shape.remove(dim);
@@ -211,6 +247,7 @@ impl Layout {
     }
 
     /// With a new dim before `dim`.
+    #[inline(never)]
     pub fn inserted(&self, dim: usize, size: usize, stride: isize) -> Self {
         let mut layout = self.clone();
         layout.shape.insert(dim, size);

@@ -21,7 +21,7 @@ pub(super) fn scaling_pair(a: &Tensor, b: &Operand, dtype: DType) -> Result<Pair
     let is_single = !matches!(b, Operand::Tensor(b) if b.rank() > 0);
     let b = promoted(b, if is_single { dtype.compute() } else { dtype })?;
     Ok(Pair {
-        a: promoted(&a.clone().into(), dtype)?,
+        a: super::rounded_for(a.clone(), dtype)?,
         b,
         dtype,
     })

@@ -78,7 +78,10 @@ fn apply_floats(
 
 /// An operand whose values are those it has in `dtype`, which a kernel may then read as `dtype.compute()`.
 fn promoted(operand: &Operand, dtype: DType) -> Result<Tensor> {
-    let tensor = operand.to_tensor(dtype)?;
+    rounded_for(operand.to_tensor(dtype)?, dtype)
+}
+
+fn rounded_for(tensor: Tensor, dtype: DType) -> Result<Tensor> {
     if dtype.is_half() {
         tensor.cast(dtype)
     } else {
@@ -99,12 +102,16 @@ impl Pair {
     }
 
     fn dtype_of(a: &Tensor, b: &Operand) -> DType {
-        result_dtype(&[&a.clone().into(), b])
+        match b {
+            Operand::Tensor(b) if a.dtype() == b.dtype() => a.dtype(),
+            Operand::Scalar(_) if a.dtype().is_float() => a.dtype(),
+            _ => result_dtype(&[&a.clone().into(), b]),
+        }
     }
 
     fn with_dtype(a: &Tensor, b: &Operand, dtype: DType) -> Result<Self> {
         Ok(Self {
-            a: promoted(&a.clone().into(), dtype)?,
+            a: rounded_for(a.clone(), dtype)?,
             b: promoted(b, dtype)?,
             dtype,
         })

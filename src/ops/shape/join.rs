@@ -1,6 +1,6 @@
 //! Joining tensors.
 
-use crate::error::{List, Result, ensure, fail};
+use crate::error::{Code, List, Result, ensure, fail};
 use crate::ops::view;
 use crate::quant;
 use crate::tensor::{Layout, Shape, Tensor};
@@ -65,5 +65,14 @@ pub fn stack(mut tensors: Vec<Tensor>, dim: isize) -> Result<Tensor> {
     for x in &mut tensors {
         *x = view::unsqueeze(x, dim)?;
     }
-    cat(&tensors, dim)
+    // Packed parts stay packed where they can. Only `cat` promises that, so here a cut block is no error.
+    match cat(&tensors, dim) {
+        Err(error) if error.code() == Code::Packing => {
+            tensors
+                .iter_mut()
+                .try_for_each(|x| x.dense().map(|dense| *x = dense))?;
+            cat(&tensors, dim)
+        }
+        joined => joined,
+    }
 }
