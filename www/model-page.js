@@ -53,6 +53,9 @@ export function onSubmit(kind, action) {
   const form = $("#ask");
   const { go, stop, text } = form.elements;
   settings.addEventListener("submit", (event) => event.preventDefault());
+  settings.elements.name.addEventListener("input", () => {
+    if (settings.elements.file) settings.elements.file.value = "";
+  });
   stop.addEventListener("click", () => worker.postMessage({ task: "stop" }));
   form.addEventListener("submit", async (event) => {
     event.preventDefault();

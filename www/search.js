@@ -21,8 +21,6 @@ onSubmit("search", async (loadModel) => {
   if (passages.length === 0) throw new Error("Paste some text to search in.");
   await loadModel();
   setStatus("Searching…");
-  // Embedding cannot be stopped halfway.
-  $("#ask").elements.stop.disabled = true;
   const { indices, scores, fresh, milliseconds } = await ask("search", { passages, query });
   const hits = indices.map((index, rank) => {
     const score = element("b", { title: "Cosine similarity" }, scores[rank].toFixed(2));

@@ -12,8 +12,8 @@ function forgetIndex() {
 }
 
 /** One row of unit length for each text. */
-async function embed(texts) {
-  const vectors = await model.embed(texts);
+async function embed(texts, signal) {
+  const vectors = await model.embed(texts, { signal });
   const unit = vectors.normalize();
   vectors.dispose();
   return unit;
@@ -33,15 +33,15 @@ const TASKS = {
     });
   },
 
-  async search({ passages, query }) {
+  async search({ passages, query }, _, signal) {
     const start = performance.now();
     const key = passages.join("\n");
     const fresh = indexed?.key !== key;
     if (fresh) {
       forgetIndex();
-      indexed = { key, vectors: await embed(passages) };
+      indexed = { key, vectors: await embed(passages, signal) };
     }
-    const question = await embed([query]);
+    const question = await embed([query], signal);
     const hits = scope(() => {
       const { values, indices } = question.linear(indexed.vectors).flatten().topk(Math.min(5, passages.length));
       return { scores: values.toArray(), indices: indices.toArray() };
