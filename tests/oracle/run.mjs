@@ -34,7 +34,7 @@ function snapshot(tensor) {
 
 /** Calls a function of the library, or else a method of the first argument. */
 export const invoke = (library, op, args) =>
-  library[op] ? library[op](...args) : library.Tensor.prototype[op].call(...args);
+  Object.hasOwn(library, op) ? library[op](...args) : library.Tensor.prototype[op].call(...args);
 
 /** Calls the operator on the tensors that `make` gives for its inputs, and gives `{ result }` or `{ error }`. */
 function attempt(library, { op, args }, make) {

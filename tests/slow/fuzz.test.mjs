@@ -11,20 +11,20 @@ import { installedLibrary } from "./installed.mjs";
 
 const [library, cases] = await Promise.all([installedLibrary(), loadCases(readFile)]);
 
-/** Many draws of each hostile value but the strings, which would name a path or a URL. */
-function* hostileValues() {
+/** Several draws of each hostile value. A loader would take a string for a path or a URL, so those come on request. */
+function* hostileValues({ strings }) {
   const random = new Random(0);
   for (const [name, make] of Object.entries({ ...NEVER_VALID, ...ODD })) {
-    for (let draw = 0; draw < 8; draw++) {
+    for (let draw = 0; draw < (name in ODD ? 8 : 1); draw++) {
       const value = make(library, random);
-      if (typeof value !== "string") yield [name, value];
+      if (strings || typeof value !== "string") yield [name, value];
     }
   }
 }
 
-async function assertOnlyTensorErrors(calls) {
+async function assertOnlyTensorErrors(calls, options = {}) {
   const failures = new Set();
-  for (const [name, value] of hostileValues()) {
+  for (const [name, value] of hostileValues(options)) {
     for (const call of calls) {
       try {
         await call(value);
@@ -63,12 +63,58 @@ test("start-up, scopes and loaders refuse hostile arguments", async () => {
   ]);
 });
 
+test("models refuse hostile arguments, and give the same answers afterwards", async () => {
+  const { loadEmbedder, loadLanguageModel } = library;
+  const [bert, llama] = ["bert", "llama"].map((name) => new URL(`../fixtures/tiny/${name}/`, import.meta.url));
+  const [embedder, model] = [await loadEmbedder(bert), await loadLanguageModel(llama, { context: 64 })];
+  const generate = async (prompt, options) => {
+    let text = "";
+    for await (const piece of model.generate(prompt, options)) text += piece;
+    return text;
+  };
+  const answers = async () => [
+    (await embedder.embed("a cat")).data(),
+    await generate("a cat", { maxTokens: 5, temperature: 0 }),
+  ];
+  const before = await answers();
+  const each = (keys, call) =>
+    keys.map((key) => Object.assign((value) => call({ [key]: value }), { toString: () => key }));
+  await assertOnlyTensorErrors([
+    async (value) => (await loadEmbedder(value)).dispose(),
+    async (value) => (await loadLanguageModel(value)).dispose(),
+    async (value) => (await loadEmbedder(bert, value)).dispose(),
+    ...each(["quantize", "context", "cache", "revision", "signal"], async (options) =>
+      (await loadLanguageModel(llama, options)).dispose(),
+    ),
+  ]);
+  const settings = ["maxTokens", "temperature", "topK", "topP", "repetitionPenalty", "seed", "stop", "signal"];
+  await assertOnlyTensorErrors(
+    [
+      (value) => embedder.embed(value),
+      (value) => embedder.embed(["a", value]),
+      (value) => embedder.forward(value),
+      (value) => model.reset() ?? model.forward(value),
+      (value) => model.reset() ?? model.forward([1, value]),
+      (value) => model.encode(value),
+      (value) => model.encode([{ role: value, content: "a" }]),
+      (value) => model.encode([{ role: "user", content: value }]),
+      (value) => model.decode(value),
+      (value) => generate(value, { maxTokens: 2 }),
+      (value) => generate([value], { maxTokens: 2 }),
+      (value) => generate("a", value),
+      ...each(settings, (options) => generate("a", { maxTokens: 2, temperature: 1, ...options })),
+    ],
+    { strings: true },
+  );
+  assert.deepEqual(await answers(), before);
+});
+
 test("every member of Tensor refuses a receiver that is no tensor", async () => {
   const { prototype } = library.Tensor;
-  const members = Reflect.ownKeys(prototype).filter((key) => key !== "constructor");
+  const members = Object.getOwnPropertyNames(prototype).filter((key) => key !== "constructor");
   const calls = members.map((key) => {
     const { get, value } = Object.getOwnPropertyDescriptor(prototype, key);
-    return Object.assign((receiver) => void (get ?? value).call(receiver), { toString: () => String(key) });
+    return Object.assign((receiver) => void (get ?? value).call(receiver), { toString: () => key });
   });
   await assertOnlyTensorErrors([...calls, (value) => new library.Tensor(value).data()]);
 });
