@@ -2,11 +2,8 @@
 
 use super::*;
 
-const SIGN: u32 = 0x8000_0000;
-const EXPONENT: u32 = 0x7f80_0000;
-
-const fn two_to(power: i32) -> f32 {
-    f32::from_bits(((127 + power) as u32) << 23)
+const fn two_to(power: i64) -> f64 {
+    f64::from_bits(((1023 + power) as u64) << 52)
 }
 
 #[inline(always)]
@@ -17,43 +14,59 @@ pub fn widen_bf16(bits: U16) -> (F32, F32) {
 
 #[inline(always)]
 pub fn widen_f16(bits: U16) -> (F32, F32) {
-    #[inline(always)]
-    fn widen(top: F32) -> F32 {
-        let top = top.to_bits();
-        // The largest exponent lands on float32's largest, so infinities and NaN survive the scaling.
-        let normal = F32::from_bits(((top & !SIGN) >> 3) | 0x7000_0000) * two_to(-112);
-        // A subnormal was given a leading one that it lacks; only then is this the smaller of the two.
-        let subnormal = normal + normal - two_to(-14);
-        F32::from_bits(normal.quick_min(subnormal).to_bits() | (top & SIGN))
+    let sign = bits & constant!(u16, bits 0x8000);
+    // The largest exponent lands on float32's largest, so infinities and NaN survive the scaling.
+    let (low, high) = (bits << 13).interleave((bits ^ sign) >> 3 | constant!(u16, bits 0x7000));
+    let (scale, least_normal) = (constant!(f32, two_to(-112)), constant!(f32, two_to(-14)));
+    macro_rules! finish {
+        ($moved:expr, $sign:expr) => {{
+            let normal = $moved.bitcast::<F32>() * scale;
+            // A subnormal was given a leading one that it lacks; only then is the second the smaller.
+            F32::from_bits(normal.quick_min(normal + normal - least_normal).to_bits() | $sign.to_bits())
+        }};
     }
-    let (low, high) = widen_bf16(bits);
-    (widen(low), widen(high))
+    let signs = widen_bf16(sign);
+    (finish!(low, signs.0), finish!(high, signs.1))
 }
 
 #[inline(always)]
 pub fn narrow_bf16(low: F32, high: F32) -> U16 {
-    #[inline(always)]
-    fn round(x: F32) -> I32 {
-        let bits: I32 = x.bitcast();
-        x.simd_eq(x)
-            .select((bits + 0x7fff + ((bits >> 16) & 1)) >> 16, splat(0x7fc0i32))
+    let (one, half_less_one) = (constant!(i32, bits 1), constant!(i32, bits 0x7fff));
+    macro_rules! round {
+        ($x:expr) => {{
+            let bits: I32 = $x.bitcast();
+            // All ones is a NaN.
+            (bits + half_less_one + ((bits >> 16) & one)) >> 16 | $x.simd_ne($x).to_vector()
+        }};
     }
-    round(low).saturating_narrow(round(high)).bitcast()
+    round!(low).saturating_narrow(round!(high)).bitcast()
 }
 
 #[inline(always)]
 pub fn narrow_f16(low: F32, high: F32) -> U16 {
-    #[inline(always)]
-    fn round(x: F32) -> I32 {
-        let magnitude = x.abs().quick_min(splat(two_to(16)));
-        // Adding a power of two 2^13 times as large makes the hardware round to float16's precision.
-        let exponent = F32::from_bits(magnitude.to_bits() & EXPONENT).quick_max(splat(two_to(-14)));
-        let sum: I32 = (magnitude + exponent * two_to(13)).bitcast();
-        let bits = (sum >> 13) - ((127 - 14 + 13) << 10) + (sum & 0xfff);
-        let sign = (x.bitcast::<I32>() >> 16) & -0x8000;
-        x.simd_eq(x).select(bits | sign, splat(0x7e00i32))
+    let (overflow, least_normal) = (constant!(f32, two_to(16)), constant!(f32, two_to(-14)));
+    let (exponent_bits, spacing) = (constant!(u32, bits 0x7f80_0000), constant!(f32, two_to(13)));
+    let (mantissa_bits, bias) = (
+        constant!(i32, bits 0xfff),
+        constant!(i32, bits(127 - 14 + 13) << 10),
+    );
+    macro_rules! round {
+        ($x:expr) => {{
+            let magnitude = $x.abs().quick_min(overflow);
+            // Adding a power of two 2^13 times as large makes the hardware round to float16's precision.
+            let exponent = F32::from_bits(magnitude.to_bits() & exponent_bits).quick_max(least_normal);
+            let sum: I32 = exponent.mul_add(spacing, magnitude).bitcast();
+            // All ones is a NaN.
+            ((sum >> 13) - bias + (sum & mantissa_bits)) | $x.simd_ne($x).to_vector()
+        }};
     }
-    round(low).saturating_narrow(round(high)).bitcast()
+    // Saturation keeps the sign of any bit pattern.
+    let signs: U16 = low
+        .bitcast::<I32>()
+        .saturating_narrow(high.bitcast())
+        .bitcast();
+    round!(low).saturating_narrow(round!(high)).bitcast::<U16>()
+        | signs & constant!(u16, bits 0x8000)
 }
 
 #[cfg(test)]

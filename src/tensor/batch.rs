@@ -86,6 +86,16 @@ impl Batch<'_> {
         self.vectors::<T, 3>(f);
     }
 
+    /// [`Batch::ternary`] when the last two inputs are scalars, which then stay in registers.
+    #[inline(always)]
+    pub fn with_two_scalars<T: Lane>(&mut self, f: impl Fn(V<T>, V<T>, V<T>) -> V<T>) {
+        let (b, c) = (
+            load(self.inputs[1]).bitcast(),
+            load(self.inputs[2]).bitcast(),
+        );
+        self.vectors::<T, 1>(|a, _, _| f(a, b, c));
+    }
+
     #[inline(always)]
     fn vectors<T: Lane, const INPUTS: usize>(
         &mut self,

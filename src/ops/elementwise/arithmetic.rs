@@ -160,21 +160,19 @@ pub fn clamp(x: &Tensor, min: Option<&Operand>, max: Option<&Operand>) -> Result
     let dtype = result_dtype(&[&x, min, max]);
     let is_number =
         |bound: &Operand| matches!(bound, Operand::Scalar(scalar) if !scalar.to_f64().is_nan());
-    let kernel = if dtype.is_float() && is_number(min) && is_number(max) {
-        kernel!(float, dtype, ternary, T => |x, min, max| x.pmax(min).pmin(max))
-    } else if dtype.is_float() {
-        kernel!(float, dtype, ternary, T => |x, min, max| smaller(larger(x, min), max))
+    let (x, least, most) = (
+        promoted(&x, dtype)?,
+        promoted(min, dtype)?,
+        promoted(max, dtype)?,
+    );
+    if !is_number(min) || !is_number(max) {
+        let raised = apply(&[&x, &least], dtype, 1, bound_kernel(dtype, true))?;
+        return apply(&[&raised, &most], dtype, 1, bound_kernel(dtype, false));
+    }
+    let kernel = if dtype.is_float() {
+        kernel!(float, dtype, with_two_scalars, T => |x, least, most| x.pmax(least).pmin(most))
     } else {
-        kernel!(int, dtype, ternary, T => |x, min, max| x.max(min).min(max))
+        kernel!(int, dtype, with_two_scalars, T => |x, least, most| x.max(least).min(most))
     };
-    apply(
-        &[
-            &promoted(&x, dtype)?,
-            &promoted(min, dtype)?,
-            &promoted(max, dtype)?,
-        ],
-        dtype,
-        1,
-        kernel,
-    )
+    apply(&[&x, &least, &most], dtype, 1, kernel)
 }

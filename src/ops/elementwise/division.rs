@@ -81,8 +81,7 @@ fn divide_integers(pair: &Pair, division: Division) -> Result<Tensor> {
         cost: 4,
     }
     .run(&|batch| match read {
-        DType::I64 => divide_wide::<i64>(batch, division),
-        DType::U64 => divide_wide::<u64>(batch, division),
+        DType::I64 | DType::U64 => divide_wide(batch, division, read == DType::I64),
         _ => dispatch!(float, read, T => divide_in_floats::<T>(batch, division)),
     })?;
     let has_zero = result.numel() > 0 && b.dense_as(DType::Bool)?.bytes().contains(&0);
@@ -111,26 +110,26 @@ fn divide_in_floats<T: FloatLane>(batch: &mut Batch, division: Division) {
     });
 }
 
-fn divide_wide<T: IntLane + num_traits::WrappingNeg>(batch: &mut Batch, division: Division) {
-    let (zero, len) = (T::zero(), batch.output.len() / size_of::<T>());
-    let (a, b) = (batch.input::<T>(0, len), batch.input::<T>(1, len));
-    for (position, out) in bytemuck::cast_slice_mut(batch.output)
-        .iter_mut()
-        .enumerate()
-    {
-        // SAFETY: the inputs have or repeat `len` elements.
-        let (a, b) = unsafe { (*a.at(position), *b.at(position)) };
-        // The least integer over -1 wraps. Division by zero is refused afterwards.
-        let (quotient, left) = a
-            .checked_div(&b)
-            .map_or((a.wrapping_neg(), zero), |quotient| {
-                (quotient, a - quotient * b)
-            });
-        let opposed = left != zero && (left < zero) != (b < zero);
-        *out = match division {
-            Division::Floor => quotient - <T as From<bool>>::from(opposed),
-            Division::Remainder if opposed => left + b,
-            _ => left,
-        };
-    }
+/// Divides magnitudes and restores the signs with masks, because branches on random signs cost more than the division.
+fn divide_wide(batch: &mut Batch, division: Division, signed: bool) {
+    let signs = splat(-i64::from(signed));
+    let negated = |x: I64, mask: I64| (x ^ mask) - mask;
+    batch.binary::<i64>(|a, b| {
+        let (a_sign, b_sign) = (
+            a.simd_lt(0).to_vector() & signs,
+            b.simd_lt(0).to_vector() & signs,
+        );
+        let (top, bottom): (U64, U64) =
+            (negated(a, a_sign).bitcast(), negated(b, b_sign).bitcast());
+        // Division by zero is refused afterwards.
+        let whole = [top[0] / bottom[0].max(1), top[1] / bottom[1].max(1)];
+        let left: I64 =
+            load(&[top[0] - whole[0] * bottom[0], top[1] - whole[1] * bottom[1]]).bitcast();
+        let opposed = (a_sign ^ b_sign) & left.simd_ne(0).to_vector();
+        match division {
+            Division::Floor => negated(load(&whole).bitcast(), a_sign ^ b_sign) + opposed,
+            Division::Remainder => negated(left, a_sign) + (b & opposed),
+            Division::Fmod => negated(left, a_sign),
+        }
+    });
 }
