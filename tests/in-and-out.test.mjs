@@ -2,21 +2,11 @@ import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { runInNewContext } from "node:vm";
 import { assertFails, assertTensor } from "./oracle/expect.mjs";
-import { DTYPES, widthOf } from "./oracle/values.mjs";
+import { ARRAYS, DTYPES, widthOf } from "./oracle/values.mjs";
 import { fromBytes, ones, rand, randint, randn, TensorError, tensor, zeros } from "./support/library.mjs";
 
-const TYPED_ARRAYS = {
-  int8: Int8Array,
-  int16: Int16Array,
-  int32: Int32Array,
-  int64: BigInt64Array,
-  uint8: Uint8Array,
-  uint16: Uint16Array,
-  uint32: Uint32Array,
-  uint64: BigUint64Array,
-  float32: Float32Array,
-  float64: Float64Array,
-};
+/** The dtypes that have a TypedArray of their own. */
+const TYPED_ARRAYS = Object.fromEntries(Object.entries(ARRAYS).filter(([dtype]) => !/bool|float16/.test(dtype)));
 
 const typed = (Type, values) => Type.from(values, Type.name.startsWith("Big") ? BigInt : Number);
 

@@ -1,6 +1,7 @@
 // Raw bytes as JS values, and how far apart two values are. Nothing here calls the library.
 
-const ARRAYS = {
+/** How each dtype is stored. */
+export const ARRAYS = {
   bool: Uint8Array,
   int8: Int8Array,
   int16: Int16Array,
