@@ -171,7 +171,8 @@ export async function readBert(files: ModelFiles, quantize: QuantizedDType | und
     if (!isUsed(name)) return "skip";
     // The small tables are added to every token, and so would their rounding errors be.
     if (name.startsWith(EMBEDDINGS.positions) || name.startsWith(EMBEDDINGS.tokenTypes)) return undefined;
-    return quantized(tensor, quantize, quantize && isNarrow(quantize) ? 32 : 128);
+    // At 8 bits, longer blocks are faster, but blocks of 128 are too coarse for texts of a token or two.
+    return quantized(tensor, quantize, quantize && isNarrow(quantize) ? 32 : 64);
   });
   return {
     settings: { ...settings, ...modules },

@@ -5,6 +5,7 @@ import { cat, zeros } from "../generated/operators.js";
 import { host } from "../host.js";
 import { readOptions } from "../options.js";
 import { DISPOSE, type Tensor } from "../tensor.js";
+import { listOf } from "./arguments.js";
 import { readBert } from "./bert-files.js";
 import { type Model, withModelFiles } from "./files.js";
 import {
@@ -57,7 +58,9 @@ export class Embedder {
 
   /** Gives `[texts, size]`, pooled and normalized as the model's files say. Overlapping calls queue. */
   async embed(texts: string | readonly string[], options?: { signal?: AbortSignal | undefined }): Promise<Tensor> {
-    const list = (Array.isArray(texts) ? [...texts] : [texts]).map((text) => checkText("embed", text));
+    const list = listOf("embed", texts, "a string or a list of them", (text) =>
+      typeof text === "string" ? text : undefined,
+    );
     const ticket = this.#queue.join("embed", readOptions("embed", options, ["signal"]).signal);
     const call = <T>(action: (encoder: Encoder) => T) => {
       ticket.check();
@@ -104,7 +107,9 @@ export class Embedder {
 
   /** The tokens that `embed` uses for a text. */
   encode(text: string): number[] {
-    return this.#description.encode(checkText("encode", text));
+    if (typeof text !== "string")
+      throw new TensorError("value", "encode", `expected a string, not ${host.describe(text)}`);
+    return this.#description.encode(text);
   }
 
   /** Frees the weights. Calls that are under way fail, and a second call does nothing. */
@@ -115,12 +120,6 @@ export class Embedder {
 }
 
 Embedder.prototype[DISPOSE] = Embedder.prototype.dispose;
-
-function checkText(op: string, text: unknown): string {
-  if (typeof text !== "string")
-    throw new TensorError("value", op, `a text must be a string, not ${host.describe(text)}`);
-  return text;
-}
 
 /** Loads a sentence-transformers model of the BERT family, from a Hugging Face id or a folder laid out like one. */
 export async function loadEmbedder(model: Model, options?: LoadOptions): Promise<Embedder> {

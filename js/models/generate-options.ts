@@ -1,6 +1,7 @@
 import { TensorError } from "../errors.js";
 import { host } from "../host.js";
 import { readOptions } from "../options.js";
+import { listOf } from "./arguments.js";
 import type { Config } from "./config.js";
 
 /** What is not given comes from the model's generation config. */
@@ -103,8 +104,8 @@ export function resolveOptions(options: GenerateOptions | undefined, defaults: D
   }
   const { seed = Math.floor(Math.random() * 2 ** 53), stop = defaults.stop, signal } = given;
   if (!Number.isSafeInteger(seed)) refuse("seed", "a whole number", seed);
-  const stops = Array.isArray(stop) ? [...stop] : [stop];
-  for (const each of stops)
-    if (typeof each !== "string" || !each) refuse("each stop", "a string that is not empty", each);
-  return { ...numbers, topK: Math.min(numbers.topK, 2 ** 30), seed, stop: stops as string[], signal };
+  const stops = listOf("generate", stop, "stop to hold strings that are not empty", (each) =>
+    typeof each === "string" && each ? each : undefined,
+  );
+  return { ...numbers, topK: Math.min(numbers.topK, 2 ** 30), seed, stop: stops, signal };
 }

@@ -4,6 +4,7 @@ import type { Decoder } from "../generated/glue.js";
 import { host } from "../host.js";
 import { readOptions } from "../options.js";
 import { DISPOSE, type Tensor } from "../tensor.js";
+import { listOf } from "./arguments.js";
 import { type Model, withModelFiles } from "./files.js";
 import { type GenerateOptions, resolveOptions } from "./generate-options.js";
 import { type Description, readFolder, readGguf } from "./llama-files.js";
@@ -12,6 +13,7 @@ import {
   checkQuantize,
   disposedError,
   type Find,
+  join,
   LOAD_OPTIONS,
   type LoadOptions,
   Network,
@@ -138,18 +140,17 @@ export class LanguageModel {
   /** The text of some tokens, special ones included. */
   decode(ids: readonly number[]): string {
     const { prompts, settings } = this.#description;
-    const list = calling("decode", () => host.items(ids));
-    if (!list) throw new TensorError("value", "decode", `ids must be a list of integers, not ${host.describe(ids)}`);
-    const numbers = list.map((item) => {
-      const id = (typeof item === "bigint" ? Number(item) : item) as number;
-      if (!Number.isInteger(id)) throw new TensorError("value", "decode", `${host.describe(id)} is not an integer`);
-      if (id >= 0 && id < settings.vocabulary) return id;
+    const numbers = listOf("decode", ids, "a list of integers", (id) =>
+      typeof id === "bigint" || Number.isInteger(id) ? Number(id) : undefined,
+    );
+    const outside = numbers.find((id) => id < 0 || id >= settings.vocabulary);
+    if (outside !== undefined) {
       throw new TensorError(
         "index",
         "decode",
-        `token ${id} is outside the model's vocabulary of ${settings.vocabulary}`,
+        `token ${outside} is outside the model's vocabulary of ${settings.vocabulary}`,
       );
-    });
+    }
     return prompts.tokenizer.decode(numbers);
   }
 
@@ -162,6 +163,12 @@ export class LanguageModel {
 
 LanguageModel.prototype[DISPOSE] = LanguageModel.prototype.dispose;
 
+/** The layers that share an input. */
+const JOINTS = [
+  ["query", "key", "value"],
+  ["gate", "up"],
+];
+
 /** Loads a Llama, Mistral, Qwen2 or Qwen3 model, from a Hugging Face id, a folder laid out like one, or a GGUF file. */
 export async function loadLanguageModel(model: Model, options?: LanguageModelOptions): Promise<LanguageModel> {
   const op = "loadLanguageModel";
@@ -173,6 +180,15 @@ export async function loadLanguageModel(model: Model, options?: LanguageModelOpt
     checkQuantize(op, given.quantize);
     const { tensors, names, ...description } = await (files.kind === "gguf" ? readGguf : readFolder)(files, given);
     const create = (find: Find) => new (engine().Decoder)(description.settings, find);
-    return new LanguageModel(await Network.build(op, files, tensors, names, create), description);
+    const slices: Tensor[] = [];
+    try {
+      for (let layer = 0; layer < Math.min(description.settings.layers, tensors.size); layer++) {
+        await files.takeTurn();
+        for (const roles of JOINTS) slices.push(...calling(op, () => join(tensors, names, roles, layer)));
+      }
+      return new LanguageModel(await Network.build(op, files, tensors, names, create), description);
+    } finally {
+      for (const slice of slices) slice.dispose();
+    }
   });
 }

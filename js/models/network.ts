@@ -1,7 +1,7 @@
 // What the models share: getting weights into a network in wasm, and calling it.
 import { TensorError } from "../errors.js";
 import type { Conversion, StoredTensor, Weights } from "../files/weights.js";
-import { zeros } from "../generated/operators.js";
+import { cat, zeros } from "../generated/operators.js";
 import { host } from "../host.js";
 import { scope } from "../scope.js";
 import type { Tensor } from "../tensor.js";
@@ -52,6 +52,31 @@ export type Names = Record<string, string>;
 /** `Find` of src/models/layers.rs. @internal */
 export type Find = (key: string, layer: number) => [name: string, tensor: Tensor | undefined];
 
+const nameOf = (names: Names, role: string, layer: number, part = "weight") =>
+  `${names[role]?.replace("#", `${layer}`)}.${part}`;
+
+/**
+ * Replaces the leading matrices of `roles` that are alike by slices of one, which the network multiplies by in one go.
+ * Gives the slices, for the caller to dispose. It is done here, where each original can be freed at once.
+ * @internal
+ */
+export function join(tensors: Weights["tensors"], names: Names, roles: string[], layer: number): Tensor[] {
+  const keys = roles.map((role) => nameOf(names, role, layer));
+  const parts: Tensor[] = [];
+  for (const part of keys.map((key) => tensors.get(key))) {
+    const [first = part] = parts;
+    if (part?.ndim !== 2 || part.dtype !== first?.dtype || part.shape[1] !== first.shape[1]) break;
+    parts.push(part);
+  }
+  if (parts.length < 2) return [];
+  const slices = scope(() => cat(parts).split(parts.map((part) => part.shape[0])));
+  slices.forEach((slice, index) => {
+    parts[index].dispose();
+    tensors.set(keys[index], slice);
+  });
+  return slices;
+}
+
 const TABLES = ["tokens", "positions", "tokenTypes"];
 
 /** A network in wasm memory. @internal */
@@ -73,7 +98,7 @@ export class Network<Native extends { free(): void }> {
     const matrices: Tensor[] = [];
     const find: Find = (key, layer) => {
       const [role, part] = key.split(".");
-      const name = `${names[role]?.replace("#", `${layer}`)}.${part}`;
+      const name = nameOf(names, role, layer, part);
       const tensor = tensors.get(name);
       unused.delete(name);
       if (tensor?.ndim === 2 && !TABLES.includes(role)) matrices.push(tensor);

@@ -1,6 +1,7 @@
 import { Template } from "@huggingface/jinja";
 import { TensorError } from "../errors.js";
 import { host } from "../host.js";
+import { listOf } from "./arguments.js";
 import type { Tokenizer } from "./tokenizer.js";
 
 /** One turn of a chat. The role is usually "system", "user" or "assistant". */
@@ -9,8 +10,11 @@ export interface Message {
   content: string;
 }
 
-const isMessage = (message: Partial<Message> | null | undefined) =>
-  typeof message?.role === "string" && typeof message.content === "string";
+/** Other fields are kept, for templates that read them. */
+function copyMessage(item: unknown): Message | undefined {
+  const { role, content } = (item ?? {}) as Partial<Message>;
+  return typeof role === "string" && typeof content === "string" ? { ...(item as object), role, content } : undefined;
+}
 
 /** Turns a text or a chat into token ids. @internal */
 export class Prompts {
@@ -28,12 +32,10 @@ export class Prompts {
 
   encode(op: string, prompt: string | readonly Message[]): number[] {
     if (typeof prompt === "string") return this.tokenizer.encode(prompt);
-    if (!Array.isArray(prompt) || prompt.length === 0 || ![...prompt].every(isMessage)) {
-      const expected = "a string, or a list of at least one { role, content }, both strings";
-      throw new TensorError("value", op, `the prompt must be ${expected}; this is ${host.describe(prompt)}`);
-    }
+    const messages = listOf(op, prompt, "a string, or a list of { role, content } with strings in both", copyMessage);
+    if (messages.length === 0) throw new TensorError("value", op, "the chat is empty; pass at least one message");
     // The template writes the special tokens itself.
-    return this.tokenizer.encode(this.#render(op, prompt), false);
+    return this.tokenizer.encode(this.#render(op, messages), false);
   }
 
   #render(op: string, messages: readonly Message[]): string {

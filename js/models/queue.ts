@@ -1,4 +1,5 @@
 import { TensorError } from "../errors.js";
+import { kindOf } from "../files/source.js";
 
 /** One call's time in a queue. @internal */
 export interface Ticket {
@@ -23,7 +24,7 @@ export class Queue {
   }
 
   join(op: string, signal: AbortSignal | undefined): Ticket {
-    if (signal !== undefined && typeof signal.throwIfAborted !== "function") {
+    if (signal !== undefined && kindOf(signal) !== "AbortSignal") {
       throw new TensorError("value", op, "signal must be an AbortSignal, such as new AbortController().signal");
     }
     signal?.throwIfAborted();

@@ -8,6 +8,7 @@ interface Codec {
   decode(ids: number[]): string;
   id_to_token(id: number): string | undefined;
   get_added_tokens_decoder(): Map<number, { special: boolean }>;
+  model: { vocab: string[]; tokens_to_ids: Map<string, number> };
   post_processor: ((tokens: string[], pair: null, special: boolean) => { tokens: string[] }) | null;
 }
 
@@ -37,6 +38,12 @@ export class Tokenizer {
     }
     const added = [...this.#codec.get_added_tokens_decoder()];
     this.#special = new Set(added.filter(([, token]) => token.special).map(([id]) => id));
+  }
+
+  /** Adds to the vocabulary of a model that has no unknown token. */
+  define(token: string, id: number): void {
+    this.#codec.model.vocab[id] = token;
+    this.#codec.model.tokens_to_ids.set(token, id);
   }
 
   /** With `framed`, between the special tokens that the model expects around a text. */
@@ -108,25 +115,28 @@ export function ggufTokenizer(metadata: Config): Tokenizer {
   const { steps, normalizer = null, isLlama3 = false } = metadata.choice("tokenizer.ggml.pre", FAMILIES);
   const tokens = metadata.strings("tokenizer.ggml.tokens");
   const types = metadata.checked<number[]>("tokenizer.ggml.token_type", "a list", Array.isArray, []);
-  const vocab: Record<string, number> = Object.create(null);
   const added_tokens: object[] = [];
   tokens.forEach((content, id) => {
     const special = types[id] === TOKEN_TYPES.control || types[id] === TOKEN_TYPES.unknown;
     if (special || types[id] === TOKEN_TYPES.userDefined)
       added_tokens.push({ id, content, special, normalized: false });
-    else if (types[id] !== TOKEN_TYPES.unused) vocab[content] = id;
   });
   const frame = (end: string, fallback: boolean) =>
     metadata.flag(`tokenizer.ggml.add_${end}_token`, fallback)
       ? [{ SpecialToken: { id: tokens[metadata.integer(`tokenizer.ggml.${end}_token_id`, undefined, 0)] } }]
       : [];
   const single = [...frame("bos", isLlama3), { Sequence: { id: "A" } }, ...frame("eos", false)];
-  return new Tokenizer(metadata, {
+  const tokenizer = new Tokenizer(metadata, {
     added_tokens,
     normalizer,
     pre_tokenizer: { type: "Sequence", pretokenizers: steps },
-    model: { type: "BPE", vocab, merges: metadata.strings("tokenizer.ggml.merges"), ignore_merges: isLlama3 },
+    model: { type: "BPE", vocab: {}, merges: metadata.strings("tokenizer.ggml.merges"), ignore_merges: isLlama3 },
     post_processor: { type: "TemplateProcessing", single },
     decoder: { type: "ByteLevel" },
   });
+  // Going through one huge object, as in tokenizer.json, would take a quarter of a small model's load.
+  tokens.forEach((token, id) => {
+    if (types[id] !== TOKEN_TYPES.unused) tokenizer.define(token, id);
+  });
+  return tokenizer;
 }
