@@ -145,7 +145,7 @@ impl Geometry {
     }
 
     /// Fills `out`, a multiple of the step. Codes past the end of `bytes` are arbitrary.
-    fn unpack(&self, bytes: &[u8], out: &mut [u8]) {
+    pub(super) fn unpack(&self, bytes: &[u8], out: &mut [u8]) {
         if let Some(gguf) = self.scheme.format.gguf() {
             return gguf.unpack(bytes, out);
         }

@@ -28,13 +28,16 @@ pub(super) struct ScaleReader<'a> {
     /// The blocks whose factors are in `room`.
     held: Range<usize>,
     /// All the scales, if they need no decoding.
-    in_place: Option<&'a [f32]>,
+    pub in_place: Option<&'a [f32]>,
 }
 
 type ReadCodes<'a> = dyn Fn(usize, usize, &mut [i8]) + 'a;
 
 /// Decoding runs up to a vector or a block past the end.
 const ROOM: usize = MAX_SCALES + 64;
+
+/// Below this, rows that have a scale each are decoded many at a time.
+const SHORT_ROW: usize = 32;
 
 impl<'a> ScaleReader<'a> {
     #[inline]
@@ -86,6 +89,20 @@ impl<'a> ScaleReader<'a> {
         }
     }
 
+    /// Starts with the scales of at most [`MAX_SCALES`] blocks. Not for GGUF.
+    #[inline(never)]
+    pub fn scales(&mut self, first_scale: usize, scales: usize) -> &[f32] {
+        let piece = Piece {
+            at: 0,
+            len: 0,
+            first_scale,
+            scales,
+            block: 1,
+            phase: 0,
+        };
+        self.factors(&piece, 0).scales
+    }
+
     #[inline(never)]
     fn load(&mut self, piece: &Piece, elements_ahead: usize) {
         let Packed { geometry, bytes } = self.packed;
@@ -124,9 +141,64 @@ impl<'a> ScaleReader<'a> {
 impl Packed {
     /// Decodes the elements from `start` until `out` is full.
     pub fn decode(&self, start: usize, out: &mut [f32]) {
-        self.decode_with(start, out, &|start, len, codes| {
-            self.read_codes(start, &mut codes[..len])
-        });
+        let by_pieces = |start, out: &mut [f32]| {
+            self.decode_with(start, out, &|start, len, codes| {
+                self.read_codes(start, &mut codes[..len])
+            });
+        };
+        let row_len = self.geometry.row_len;
+        if row_len >= SHORT_ROW
+            || row_len == 16
+            || out.len() < 4 * SHORT_ROW
+            || !self.geometry.has_row_scales()
+        {
+            return by_pieces(start, out);
+        }
+        // Whole rows, with room after them for the rest of a vector.
+        let head = start.next_multiple_of(row_len) - start;
+        let rows = (out.len() - head - 3) / row_len;
+        by_pieces(start, &mut out[..head]);
+        self.decode_short_rows(start.div_ceil(row_len), rows, &mut out[head..]);
+        let done = head + rows * row_len;
+        by_pieces(start + done, &mut out[done..]);
+    }
+
+    /// Decodes rows together with their padding, which is dropped as each row gets its scale.
+    /// `out` has room for three more values.
+    fn decode_short_rows(&self, first: usize, rows: usize, out: &mut [f32]) {
+        let geometry = &self.geometry;
+        let (row_len, pitch) = (geometry.row_len, geometry.row_bytes * geometry.unit().0);
+        let (mut code_room, mut scale_room, mut value_room) =
+            (Scratch::uninit(), Scratch::uninit(), Scratch::uninit());
+        let mut reader = ScaleReader::new(self, &mut scale_room);
+        let most = (BLOCK / pitch).min(MAX_SCALES);
+        for row in (0..rows).step_by(most) {
+            let count = most.min(rows - row);
+            let codes = code_room.take((count * pitch).next_multiple_of(64));
+            geometry.unpack(&self.bytes[(first + row) * geometry.row_bytes..], codes);
+            let (values, float) = (
+                value_room.take(codes.len() + 4),
+                geometry.scheme.format.float(),
+            );
+            scale(
+                bytemuck::cast_slice(codes),
+                float,
+                Factors::ONES,
+                codes.len(),
+                values,
+            );
+            let out = &mut out[row * row_len..][..count * row_len + 3];
+            let (mut from, mut to) = (values.as_ptr(), out.as_mut_ptr());
+            for &scale in &reader.scales(first + row, count)[..count] {
+                let mut at = 0;
+                while at < row_len {
+                    // SAFETY: both have a vector's worth after each row. The next row overwrites what is too much.
+                    unsafe { store_at(to.add(at), load_at(from.add(at)) * scale) };
+                    at += 4;
+                }
+                (from, to) = (from.wrapping_add(pitch), to.wrapping_add(row_len));
+            }
+        }
     }
 
     /// Scales the codes that `read(start, len, room)` puts at the front of `room`, which is a vector longer.
@@ -162,13 +234,7 @@ impl Packed {
                     );
                 }
             } else {
-                let ones = Factors {
-                    scales: &[1.0],
-                    mins: None,
-                    group: BLOCK,
-                    phase: 0,
-                };
-                scale(codes, format.float(), ones, len, out);
+                scale(codes, format.float(), Factors::ONES, len, out);
                 let each: &mut [f32] = spread_room.take(len + 4);
                 for piece in self.geometry.pieces(start, len) {
                     let scales = &reader.factors(&piece, len).scales[..piece.scales];
@@ -194,6 +260,14 @@ impl Packed {
 }
 
 impl Factors<'_> {
+    /// Leaves up to a block of codes unscaled.
+    const ONES: Self = Self {
+        scales: &[1.0],
+        mins: None,
+        group: BLOCK,
+        phase: 0,
+    };
+
     /// Skips codes, at most to the end of their group.
     fn after(self, codes: usize) -> Self {
         let (groups, phase) = if self.phase + codes == self.group {

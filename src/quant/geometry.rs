@@ -213,6 +213,13 @@ impl Geometry {
         matches!(self.axes.as_slice(), [_] | [_, Axis { block: 1, .. }])
     }
 
+    /// Whether each row is one block, with the row's number. Not for GGUF.
+    pub(super) fn has_row_scales(&self) -> bool {
+        self.scale_count == self.rows
+            && self.block_len == self.row_len
+            && self.scheme.format.gguf().is_none()
+    }
+
     /// The first of [`Geometry::pieces`].
     #[inline(never)]
     pub(super) fn piece(&self, start: usize, len: usize) -> Piece {

@@ -9,12 +9,13 @@ use std::f64::consts::{LN_2, LOG2_E};
 pub trait Real: FloatLane + Element {}
 impl<T: FloatLane + Element> Real for T {}
 
-/// Writes `f` of each vector of a row, which also gets the vector's place. `from` and `to` may be the same.
+/// Writes `f` of each vector of a row, which also gets the vector's place in bytes. `from` and `to` may be the same.
+/// `UNROLLED` takes four vectors a turn.
 ///
 /// # Safety
 /// Both rows have `len` elements, as have the rows that `f` reads with [`read`].
 #[inline(always)]
-unsafe fn map_row<T: Real>(
+unsafe fn map_row<T: Real, const UNROLLED: bool>(
     from: *const T,
     to: *mut T,
     len: usize,
@@ -22,27 +23,35 @@ unsafe fn map_row<T: Real>(
 ) {
     unsafe {
         // The last vector overlaps the one before it, so it is read before that one is written.
-        let last = len.saturating_sub(T::LANES);
+        let last = len.saturating_sub(T::LANES) * size_of::<T>();
         let tail = f(read(from, last, len), last);
         let mut at = 0;
+        while const { UNROLLED && T::LANES == 4 } && at + 48 < last {
+            let (from, to) = (from.byte_add(at), to.byte_add(at));
+            seq!(I in 0..4 {
+                let step = size_of::<[U8; I]>();
+                store_at(to.byte_add(step), f(load_at(from.byte_add(step)), at + step));
+            });
+            at += 64;
+        }
         while at < last {
-            store_at(to.add(at), f(load_at(from.add(at)), at));
-            at += T::LANES;
+            store_at(to.byte_add(at), f(load_at(from.byte_add(at)), at));
+            at += 16;
         }
         if len < T::LANES {
             seq!(LANE in 0..3 { if const { T::LANES > LANE + 1 } && len > LANE { *to.add(LANE) = tail[LANE]; } });
         } else {
-            store_at(to.add(last), tail);
+            store_at(to.byte_add(last), tail);
         }
     }
 }
 
-/// The vector at `at` in a row, or all of a shorter row.
+/// The vector `at` bytes into a row, or all of a shorter row.
 #[inline(always)]
 unsafe fn read<T: Real>(row: *const T, at: usize, len: usize) -> V<T> {
     unsafe {
         if len >= T::LANES {
-            return load_at(row.add(at));
+            return load_at(row.byte_add(at));
         }
         let mut vector = splat(*row);
         seq!(LANE in 1..3 { if const { T::LANES > LANE + 1 } { vector[LANE] = *row.add((len - 1).min(LANE)); } });
@@ -51,10 +60,8 @@ unsafe fn read<T: Real>(row: *const T, at: usize, len: usize) -> V<T> {
 }
 
 /// Writes `exp(x - shift)`. No `x` is above its shift.
-///
-/// Both rows are also readable `ahead` elements on, and are fetched from there while the arithmetic runs.
 #[inline(never)]
-unsafe fn exponentials<T: Real>(from: *const T, to: *mut T, len: usize, shift: T, ahead: usize) {
+unsafe fn exponentials<T: Real>(from: *const T, to: *mut T, len: usize, shift: T) {
     if let Ok(shift) = bytemuck::try_cast(shift) {
         for start in (0..len).step_by(PIECE) {
             unsafe {
@@ -63,7 +70,6 @@ unsafe fn exponentials<T: Real>(from: *const T, to: *mut T, len: usize, shift: T
                     to.add(start).cast(),
                     PIECE.min(len - start),
                     shift,
-                    ahead,
                 )
             };
         }
@@ -72,7 +78,7 @@ unsafe fn exponentials<T: Real>(from: *const T, to: *mut T, len: usize, shift: T
 
     let shift = splat(shift);
     unsafe {
-        map_row(
+        map_row::<T, false>(
             from,
             to,
             len,
@@ -87,13 +93,7 @@ const PIECE: usize = 1024;
 /// [`math::exp_nonpositive`] for a row, within 4 ULPs. Two loops keep their constants in registers and their chains
 /// of dependent operations short enough to overlap, which is most of softmax's speed.
 #[inline(always)]
-unsafe fn single_exponentials(
-    from: *const f32,
-    to: *mut f32,
-    len: usize,
-    shift: f32,
-    ahead: usize,
-) {
+unsafe fn single_exponentials(from: *const f32, to: *mut f32, len: usize, shift: f32) {
     /// The leading bits of ln 2, whose product with an exponent is exact.
     const LN_2_HIGH: f64 = 355.0 / 512.0;
     /// A minimax fit of `(exp(r) - 1) / r` for `|r| <= ln 2 / 2`, from the highest power.
@@ -109,7 +109,7 @@ unsafe fn single_exponentials(
     unsafe {
         // x = n ln 2 + r. At the floor, the bits of 2^n are those of 0. A NaN comes with a shift that is
         // not finite, so a row that loses it here is all zeros, and dividing by their sum restores it.
-        map_row(
+        map_row::<f32, true>(
             from,
             to,
             len,
@@ -117,27 +117,25 @@ unsafe fn single_exponentials(
             |x, at| {
                 let x = (x - shift).quick_max(floor);
                 let biased = x.mul_add(log2_e, shifter);
-                store_at(powers.add(at), F32::from_bits(biased.to_bits() << 23));
+                store_at(powers.byte_add(at), F32::from_bits(biased.to_bits() << 23));
                 let n = biased - shifter;
                 n.mul_add(low, n.mul_add(high, x))
             },
         );
         seq!(I in 0..5 { let c~I = constant!(f32, SERIES[I]); });
         let one = constant!(f32, 1.0);
-        map_row(
+        map_row::<f32, true>(
             to,
             to,
             len,
             #[inline(always)]
             |r, at| {
-                from.add(ahead + at).read_volatile();
-                to.add(ahead + at).read_volatile();
                 let series = c0
                     .mul_add(r, c1)
                     .mul_add(r, c2)
                     .mul_add(r, c3)
                     .mul_add(r, c4);
-                series.mul_add(r, one) * load_at(powers.add(at))
+                series.mul_add(r, one) * load_at(powers.byte_add(at))
             },
         );
     }
@@ -162,22 +160,17 @@ unsafe fn softmax_rows<T: Real>(from: *const T, to: *mut [T], len: usize, logari
             let (from, to) = (from.add(start), to.add(start));
             let maxima = maxima.maxima(std::slice::from_raw_parts(from, count), len);
             for (row, &max) in maxima.iter().enumerate() {
-                let ahead = if start + count + (row + 1) * len <= total {
-                    count
-                } else {
-                    0
-                };
-                exponentials(from.add(row * len), to.add(row * len), len, max, ahead);
+                exponentials(from.add(row * len), to.add(row * len), len, max);
             }
             let sums = sums.sums(std::slice::from_raw_parts(to, count), len);
             for (row, (&max, &sum)) in maxima.iter().zip(sums.iter()).enumerate() {
                 let (from, to) = (from.add(row * len), to.add(row * len));
                 if logarithm {
                     let (max, logarithm) = (splat(max), math::log::<T>(splat(sum)));
-                    map_row(from, to, len, |x, _| x - max - logarithm);
+                    map_row::<T, false>(from, to, len, |x, _| x - max - logarithm);
                 } else {
                     let scale = splat(sum.recip());
-                    map_row(to, to, len, |x, _| x * scale);
+                    map_row::<T, true>(to, to, len, |x, _| x * scale);
                 }
             }
         }
@@ -211,29 +204,8 @@ pub fn exponentiate<T: Real>(row: &mut [T], shift: T) {
     if !row.is_empty() {
         let at = row.as_mut_ptr();
         // SAFETY: one row is both.
-        unsafe { exponentials(at, at, row.len(), shift, 0) };
+        unsafe { exponentials(at, at, row.len(), shift) };
     }
-}
-
-/// [`exponentiate`], giving the sum of the results.
-pub fn exp_shifted<T: Real>(row: &mut [T], shift: T) -> T {
-    exponentiate(row, shift);
-    if row.is_empty() { T::zero() } else { sum(row) }
-}
-
-pub fn layer_norm<T: Real>(
-    x: &[T],
-    len: usize,
-    weight: Option<&[T]>,
-    bias: Option<&[T]>,
-    eps: T,
-    out: &mut [T],
-) {
-    standardize(x, len, true, [weight, bias], eps, out);
-}
-
-pub fn rms_norm<T: Real>(x: &[T], len: usize, weight: Option<&[T]>, eps: T, out: &mut [T]) {
-    standardize(x, len, false, [weight, None], eps, out);
 }
 
 /// Divides rows by their root mean square, after taking off their mean if `centered`, and applies a weight and a bias.
@@ -271,7 +243,7 @@ pub fn standardize<T: Real>(
             let (mean, scale) = (splat(mean), splat((squares / count + eps).sqrt().recip()));
             // SAFETY: all four rows have `len` elements.
             unsafe {
-                map_row(
+                map_row::<T, false>(
                     x.as_ptr(),
                     out.as_mut_ptr(),
                     len,

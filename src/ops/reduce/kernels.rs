@@ -92,6 +92,19 @@ pub trait Step: Copy {
         identity: V<Value<Self>>,
     ) -> V<Value<Self>> {
         let combine = Self::Monoid::combine;
+        if Self::Monoid::ABSORBS {
+            let mut total = identity;
+            while at != end {
+                unsafe {
+                    let four = seq!(I in 0..4 { [#(self.terms(at.add(I * Self::ELEMENTS), center, 0),)*] });
+                    (total, at) = (
+                        Self::Monoid::absorb(total, four),
+                        at.add(4 * Self::ELEMENTS),
+                    );
+                }
+            }
+            return total;
+        }
         // Four subtotals, because the compiler turns a tree of integer additions into one slow chain.
         seq!(I in 0..4 { let mut subtotal~I = identity; });
         while at != end {
@@ -174,8 +187,7 @@ unsafe fn along<S: Step>(block: &Block) {
         let keep = byte_mask(16 - rest * share, 16);
         for row in 0..rows {
             let center = center(row);
-            let mut total =
-                step.some_terms(start.add(cols - per), center, keep, identity.to_bytes());
+            let mut total = identity;
             let (mut at, groups_end, end) = (
                 start,
                 start.add(cols - cols % group),
@@ -190,7 +202,9 @@ unsafe fn along<S: Step>(block: &Block) {
                 total = combine(total, step.terms(at, center, 0));
                 at = at.add(per);
             }
-            store_at(slot, total);
+            // Read last, as a jump to the row's end would outrun the prefetcher.
+            let tail = step.some_terms(start.add(cols - per), center, keep, identity.to_bytes());
+            store_at(slot, combine(total, tail));
             (start, slot) = (start.wrapping_byte_add(stride), slot.byte_add(16));
         }
         fold_lanes::<S::Monoid>(out, rows);
@@ -215,7 +229,7 @@ unsafe fn fold_lanes<M: Monoid>(vectors: *mut M::Value, mut count: usize) {
     }
 }
 
-/// One result for each column. Rows are streamed a few at a time, which prefetchers follow.
+/// One result for each column. Each quarter of the rows is one long stream, which prefetchers follow.
 #[inline(never)]
 unsafe fn across<S: Step>(block: &Block) {
     let (step, combine) = (S::new(block), S::Monoid::combine);
@@ -238,29 +252,27 @@ unsafe fn across<S: Step>(block: &Block) {
                 slot = slot.byte_add(16);
             }
         }
-        let mut row = 0;
+        let gap = rows / 4;
         macro_rules! accumulate {
-            ($count:literal, $($term:ident $below:literal)+ => $terms:expr) => {
-                while rows - row >= $count {
+            ($rows:expr, $count:literal, |$total:ident, $terms:pat_param| $combined:expr) => {
+                for row in $rows {
                     let (mut at, mut slot) = (block.data.add(row * stride).cast::<S::Input>(), out);
                     while slot != end {
-                        let total = load_at(slot);
+                        let $total = load_at(slot);
                         let center = block.centers.with_addr(slot.addr().wrapping_add(to_centers));
-                        let center = if S::CENTERED { load_at::<Value<S>>(center.cast()) } else { total };
-                        $(let $term = step.terms(at.byte_add($below * stride), center, rows_before + row + $below);)+
-                        store_at(slot, combine(total, $terms));
+                        let center = if S::CENTERED { load_at::<Value<S>>(center.cast()) } else { $total };
+                        let $terms = seq!(I in 0..$count { [#({
+                            let below = gap.wrapping_mul(I);
+                            step.terms(at.byte_add(below * stride), center, rows_before + row + below)
+                        },)*] });
+                        store_at(slot, $combined);
                         (at, slot) = (at.add(S::ELEMENTS), slot.byte_add(16));
                     }
-                    row += $count;
                 }
             };
         }
-        if const { S::LIGHT && size_of::<S::Input>() == size_of::<Value<S>>() } {
-            accumulate!(8, a 0 b 1 c 2 d 3 e 4 f 5 g 6 h 7 =>
-                combine(combine(combine(a, b), combine(c, d)), combine(combine(e, f), combine(g, h))));
-        }
-        accumulate!(4, a 0 b 1 c 2 d 3 => combine(combine(a, b), combine(c, d)));
-        accumulate!(1, a 0 => a);
+        accumulate!(0..gap, 4, |total, four| S::Monoid::absorb(total, four));
+        accumulate!(4 * gap..rows, 1, |total, [terms]| combine(total, terms));
     }
 }
 

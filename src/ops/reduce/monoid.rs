@@ -4,16 +4,32 @@ use crate::simd::*;
 use crate::tensor::{DType, Element};
 use std::marker::PhantomData;
 
+macro_rules! tree {
+    ($combine:path, $total:ident, $four:ident) => {{
+        let [a, b, c, d] = $four;
+        $combine($total, $combine($combine(a, b), $combine(c, d)))
+    }};
+}
+
 pub trait Monoid {
     type Value: Lane + Element;
     const IDENTITY: Self::Value;
 
     fn combine(a: V<Self::Value>, b: V<Self::Value>) -> V<Self::Value>;
+
+    /// Whether [`Monoid::absorb`] is quicker than its four steps.
+    const ABSORBS: bool = false;
+
+    /// Combines a total with four more vectors.
+    #[inline(always)]
+    fn absorb(total: V<Self::Value>, four: [V<Self::Value>; 4]) -> V<Self::Value> {
+        tree!(Self::combine, total, four)
+    }
 }
 
 pub struct Sum<T>(PhantomData<T>);
 pub struct Product<T>(PhantomData<T>);
-/// NaN is the largest, and of two zeros the first stays. Other orders come to this one by [`order_flip`].
+/// NaN is the largest, and `combine` keeps the first of two zeros. Other orders come to this one by [`order_flip`].
 pub struct Max<T>(PhantomData<T>);
 
 macro_rules! monoids {
@@ -35,10 +51,36 @@ monoids! {
     Product { i64 = 1, f32 = 1.0, f64 = 1.0 } |a, b| a * b;
     Max { i8 = i8::MIN, i16 = i16::MIN, i32 = i32::MIN } |a, b| a.max(b);
     Max { i64 = i64::MIN } |a, b| b.simd_gt(a).select(b, a);
-    // A lane of all ones is a NaN.
-    Max { f32 = f32::NEG_INFINITY, f64 = f64::NEG_INFINITY } |a, b|
-        (a.pmax(b).to_bytes() | b.simd_ne(b).to_vector().to_bytes()).bitcast();
 }
+
+macro_rules! float_maxima {
+    ($($type:ident),+) => {$(
+        impl Monoid for Max<$type> {
+            type Value = $type;
+            const IDENTITY: $type = $type::NEG_INFINITY;
+            const ABSORBS: bool = true;
+
+            #[inline(always)]
+            fn combine(a: V<$type>, b: V<$type>) -> V<$type> {
+                // A lane of all ones is a NaN.
+                (a.pmax(b).to_bytes() | b.simd_ne(b).to_vector().to_bytes()).bitcast()
+            }
+
+            /// A NaN shows in the sum, and additions run beside comparisons.
+            #[inline(always)]
+            fn absorb(total: V<$type>, four: [V<$type>; 4]) -> V<$type> {
+                let sum = tree!(Sum::<$type>::combine, total, four);
+                if sum.simd_ne(sum).any_true() {
+                    std::hint::cold_path();
+                    return tree!(Self::combine, total, four);
+                }
+                tree!(FloatVector::quick_max, total, four)
+            }
+        }
+    )+};
+}
+
+float_maxima!(f32, f64);
 
 /// Evaluates `$body` with `$T` naming the type whose [`Max`] serves `$dtype`.
 macro_rules! dispatch_max {

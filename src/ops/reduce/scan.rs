@@ -94,8 +94,31 @@ fn prefix<M: Monoid>(mut x: V<M::Value>, identity: V<M::Value>) -> V<M::Value> {
     x
 }
 
+/// Scans a row of float32 in float64, converting in registers.
+#[inline(never)]
+fn scan_singles<M: Monoid<Value = f64>>(row: &[f32], out: &mut [f32]) {
+    let identity = std::hint::black_box(splat(M::IDENTITY));
+    let mut carry = identity;
+    let ((fours, rest), (out_fours, out_rest)) = (row.as_chunks::<4>(), out.as_chunks_mut::<4>());
+    for (four, out) in fours.iter().zip(out_fours) {
+        let (low, high) = load(four).widen();
+        let low = M::combine(identity.zip_low(low), low);
+        let high = M::combine(M::combine(identity.zip_low(high), high), low.zip_high(low));
+        store(out, M::combine(low, carry).narrow(M::combine(high, carry)));
+        carry = M::combine(high.zip_high(high), carry);
+    }
+    for (&value, out) in rest.iter().zip(out_rest) {
+        carry = M::combine(splat(f64::from(value)), carry);
+        *out = carry.narrow(carry)[0];
+    }
+}
+
+type RowScan = fn(&[f32], &mut [f32]);
+
 struct Scan {
     kernel: unsafe fn(&Block),
+    /// The same scan for dense rows of float32.
+    of_singles: Option<RowScan>,
     flip: u64,
     /// Elements are cast to the first dtype, scanned in the second, and stored as the third.
     dtypes: [DType; 3],
@@ -112,6 +135,14 @@ impl Scan {
         let x = x.dense_as(cast)?;
         let len = x.shape().get(dim).copied().unwrap_or(1);
         let inner: usize = x.shape().iter().skip(dim + 1).product();
+        if let Some(scan) = self.of_singles.filter(|_| inner == 1) {
+            parallel::rows(result.values_mut(), len, 2 * len, &|first, out| {
+                let rows = x.values()[first * len..].chunks(len);
+                rows.zip(out.chunks_mut(len))
+                    .for_each(|(row, out)| scan(row, out));
+            });
+            return Ok(result);
+        }
         let outer = x.numel() / (len * inner);
         let strips = inner.div_ceil(STRIP);
         let strip = inner.div_ceil(strips);
@@ -189,22 +220,29 @@ fn extremes(stored: DType, which: Extreme) -> Scan {
     let computed = stored.compute();
     Scan {
         kernel: dispatch_max!(computed, T => scan_block::<Max<T>>),
+        of_singles: None,
         flip: order_flip(computed, which == Extreme::Largest),
         dtypes: [stored, computed, stored],
     }
 }
 
 /// Floats accumulate in float64 and integers in int64. In bool, a total is the extreme `of_bools`.
-fn totals<Float: Monoid, Int: Monoid>(x: &Tensor, dtype: Option<DType>, of_bools: Extreme) -> Scan {
+fn totals<Float: Monoid<Value = f64>, Int: Monoid>(
+    x: &Tensor,
+    dtype: Option<DType>,
+    of_bools: Extreme,
+) -> Scan {
     match dtype.unwrap_or(total_dtype(x.dtype())) {
         DType::Bool => extremes(DType::Bool, of_bools),
         dtype if dtype.is_float() => Scan {
             kernel: scan_block::<Float>,
+            of_singles: (dtype == DType::F32).then_some(scan_singles::<Float>),
             flip: 0,
             dtypes: [dtype, DType::F64, dtype],
         },
         dtype => Scan {
             kernel: scan_block::<Int>,
+            of_singles: None,
             flip: 0,
             dtypes: [integer_terms(x, dtype), DType::I64, dtype],
         },

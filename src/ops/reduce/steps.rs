@@ -244,22 +244,29 @@ step!(
 );
 
 impl HalfPairs {
+    /// Takes infinities and NaN for large numbers.
+    #[inline(always)]
+    fn add_finite(self, x: I16) -> F32 {
+        let [bits, _, shift] = self.0;
+        let float = |moved: I32| (moved.to_bytes() & bits).bitcast::<F32>();
+        float(x.pairwise_dot_product(shift.bitcast::<I16>())) + float(x.bitcast::<I32>() >> 3)
+    }
+
+    /// Makes NaN of the sums whose `exponents` are all ones.
+    #[inline(always)]
+    fn spoil(self, sums: F32, exponents: I16) -> F32 {
+        let exponent = self.0[1].bitcast::<I16>();
+        // Each odd value adds -0x7c00, which as a float32 is a NaN.
+        let odd = exponents.simd_eq(exponent).to_vector();
+        (sums.bitcast::<I32>() | odd.pairwise_dot_product(exponent)).bitcast()
+    }
+
     #[inline(always)]
     fn add_neighbours(self, halves: U8) -> F32 {
-        let [bits, exponent, shift] = self.0;
-        let (x, exponent, shift) = (
-            halves.bitcast::<I16>(),
-            exponent.bitcast::<I16>(),
-            shift.bitcast::<I16>(),
-        );
-        let float = |moved: I32| (moved.to_bytes() & bits).bitcast::<F32>();
-        let sum = float(x.pairwise_dot_product(shift)) + float(x.bitcast::<I32>() >> 3);
-        // Each odd value adds -0x7c00, which as a float32 is a NaN.
-        let odd = (x & exponent)
-            .simd_eq(exponent)
-            .to_vector()
-            .pairwise_dot_product(exponent);
-        (sum.bitcast::<I32>() | odd).bitcast()
+        self.spoil(
+            self.add_finite(halves.bitcast()),
+            (halves & self.0[1]).bitcast(),
+        )
     }
 }
 
@@ -276,6 +283,21 @@ impl Step for HalfPairs {
         |constants, at, _, _| Self(constants).add_neighbours(load_at(at.cast::<u8>()))
     );
     masks_elements!();
+
+    /// Only the largest exponent of a chain is looked at.
+    #[inline(always)]
+    unsafe fn chain(self, mut at: *const u16, end: *const u16, _: F32, zeros: F32) -> F32 {
+        let (mut sums, mut largest) = ([zeros, zeros], [zeros.bitcast::<I16>(), zeros.bitcast()]);
+        while at != end {
+            seq!(I in 0..4 {
+                let x = unsafe { load_at(at.add(8 * I).cast::<i16>()) };
+                sums[I % 2] += self.add_finite(x);
+                largest[I % 2] = largest[I % 2].max(x & self.0[1].bitcast::<I16>());
+            });
+            at = at.wrapping_add(Self::GROUP);
+        }
+        self.spoil(sums[0] + sums[1], largest[0].max(largest[1]))
+    }
 }
 
 step!(

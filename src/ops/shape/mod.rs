@@ -158,6 +158,8 @@ pub fn pixel_shuffle(x: &Tensor, factor: usize, inverse: bool) -> Result<Tensor>
     let cut: Shape = shape[..first].iter().copied().chain(cut).collect();
     let order: Shape = (0..first).chain(order.map(|dim| first + dim)).collect();
     shape[first..].copy_from_slice(&result);
+    // Packed values decode far quicker in their own order.
+    let x = &x.cast(x.dtype())?;
     // Cutting a dim in two never needs a copy.
     let from = x
         .layout()

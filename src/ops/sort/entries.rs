@@ -118,7 +118,7 @@ fn digit(key: u32, shift: u32) -> usize {
     (key.wrapping_shr(shift) as u8).into()
 }
 
-fn counts_to_places(places: &mut [u32; 256]) {
+pub fn counts_to_places(places: &mut [u32; 256]) {
     let mut before = splat(0u32);
     for vector in places.as_chunks_mut::<4>().0 {
         let counts = load(vector);

@@ -69,6 +69,14 @@ impl Order {
         Cut::default()
     }
 
+    /// The bits to flip in a single byte, or in the key of a two-byte element, to order it as an unsigned one.
+    pub fn narrow_flip(self) -> u32 {
+        match self.dtype.width() {
+            1 => self.dtype.int_range().0 as u32 ^ u32::from(self.descending).wrapping_neg(),
+            _ => u32::from(self.dtype.is_float()) << 15,
+        }
+    }
+
     #[inline(always)]
     fn wide_key(self, bits: u64) -> u64 {
         const SIGN: u64 = 1 << 63;

@@ -1,5 +1,6 @@
 //! `sort`, `argsort` and `topk`. All are stable.
 
+mod counting;
 mod entries;
 mod keys;
 
@@ -96,6 +97,7 @@ impl Rows<'_> {
         // Short rows get their keys many at a time.
         let batch = (BLOCK / len).clamp(1, count);
         let room = (2 * len).saturating_add(batch * len / 2 + 2);
+        let counts = width <= 2 && k == len && len >= counting::SHORTEST_ROW;
         let mut rooms = Buffer::<u64>::uninit(room.saturating_mul(tasks))?;
         let (rooms, values, indices) = (
             Disjoint::new(&mut rooms),
@@ -112,17 +114,33 @@ impl Rows<'_> {
             for first in (task * share..end).step_by(batch) {
                 let elements =
                     &self.elements[first * len * width..end.min(first + batch) * len * width];
-                let cut = order.keys(elements, keys);
+                let cut = if counts && width == 1 {
+                    Cut::default()
+                } else {
+                    order.keys(elements, keys)
+                };
                 for ((elements, keys), row) in elements
                     .chunks_exact(len * width)
                     .zip(keys.chunks_exact(len))
                     .zip(first..)
                 {
-                    let first = &self.sort_row(elements, keys, cut, entries, spare)[..k];
                     let indices = unsafe { indices.slice(row * k, k) };
-                    match &values {
+                    let values = values
+                        .as_ref()
+                        .map(|values| unsafe { values.slice(row * k * width, k * width) });
+                    if counts {
+                        let sort = if width == 1 {
+                            counting::sort::<1>
+                        } else {
+                            counting::sort::<2>
+                        };
+                        let values = values.unwrap_or(bytemuck::cast_slice_mut(entries));
+                        sort(elements, keys, order.narrow_flip(), spare, values, indices);
+                        continue;
+                    }
+                    let first = &self.sort_row(elements, keys, cut, entries, spare)[..k];
+                    match values {
                         Some(values) => {
-                            let values = unsafe { values.slice(row * k * width, k * width) };
                             dispatch!(bits, order.dtype, T => gather::<{ size_of::<T>() }>(elements, first, values, indices));
                         }
                         None => indices

@@ -1,7 +1,6 @@
 //! Sums down the columns of a few rows.
 
 use crate::quant::decode::ScaleReader;
-use crate::quant::geometry::Piece;
 use crate::quant::vectors::*;
 use crate::quant::{Kind, Packed};
 use crate::simd::*;
@@ -67,11 +66,13 @@ impl Packed {
         let values = room.take(out.len());
         out.fill(0.0);
         while rows > 0 {
-            let shares = |&row: &usize| {
-                geometry.scale_index(start + row * step) == geometry.scale_index(start)
-            };
+            let own = geometry.scale_index(start);
+            let shares = |&row: &usize| geometry.scale_index(start + row * step) == own;
             let count = 1 + (1..most.min(rows)).take_while(shares).count();
             self.decode_with(start, values, &|start, len, sums| {
+                if count > 1 && self.add_nibbles(start, step, count, len, sums).is_some() {
+                    return;
+                }
                 self.read_codes(start, &mut sums[..len]);
                 let mut room = Scratch::uninit();
                 let codes: &mut [i8] = room.take(len.next_multiple_of(16));
@@ -91,6 +92,49 @@ impl Packed {
             add(out, values);
             (start, rows) = (start.wrapping_add(count.wrapping_mul(step)), rows - count);
         }
+    }
+
+    /// Adds `len` 4-bit codes of up to [`BYTE_ROWS`] rows without unpacking them, if they line up in their bytes.
+    fn add_nibbles(
+        &self,
+        start: usize,
+        step: usize,
+        rows: usize,
+        len: usize,
+        sums: &mut [i8],
+    ) -> Option<()> {
+        let geometry = &self.geometry;
+        let (at, skip, rest) = geometry.locate(start);
+        if geometry.stored_bits() != 4
+            || skip != 0
+            || len > rest
+            || !step.is_multiple_of(geometry.row_len)
+        {
+            return None;
+        }
+        let (byte_step, vectors) = (geometry.locate(step).0, len.div_ceil(32));
+        let bytes = self.bytes[at..].get(..(rows - 1) * byte_step + 16 * vectors)?;
+        let (signs, nibble, excess) = (held(0x88u8), held(0xfu8), splat(8 * rows as u8));
+        for (index, sums) in sums.as_chunks_mut::<32>().0[..vectors]
+            .iter_mut()
+            .enumerate()
+        {
+            let (mut low, mut high) = (splat(0u8) - excess, splat(0u8) - excess);
+            let mut at = bytes.as_ptr().wrapping_add(16 * index);
+            for _ in 0..rows {
+                // SAFETY: `bytes` covers every row.
+                let codes = unsafe { load_at(at) } ^ signs;
+                (low, high) = (
+                    low + (codes & nibble),
+                    high + (shift_down(codes, 4) & nibble),
+                );
+                at = at.wrapping_add(byte_step);
+            }
+            let (first, second) = low.interleave(high);
+            store(sums, first.bitcast());
+            store(&mut sums[16..], second.bitcast());
+        }
+        Some(())
     }
 
     /// Sums in registers, for integer codes that share a scale 32 at a time. Gives how many columns it did, if any.
@@ -121,50 +165,64 @@ impl Packed {
         }
         let (mut scale_room, mut room) = (Scratch::uninit(), Scratch::uninit());
         let mut reader = ScaleReader::new(self, &mut room);
-        let scales: &mut [[f32; STACKED_ROWS]] = scale_room.take(BLOCK / 32);
-        for row in 0..rows {
-            let piece = Piece {
-                first_scale: geometry.scale_index(start + row * step),
-                ..first
-            };
-            for (column, &scale) in scales
-                .iter_mut()
-                .zip(&reader.factors(&piece, piece.len).scales[..first.scales])
-            {
-                column[row % STACKED_ROWS] = scale;
+        let (scales, pitch) = match reader.in_place.filter(|_| geometry.has_running_scales()) {
+            Some(all) => (
+                &all[first.first_scale..],
+                geometry
+                    .piece(start + step * usize::from(rows > 1), 1)
+                    .first_scale
+                    - first.first_scale,
+            ),
+            None => {
+                let scales = scale_room.take(rows * first.scales);
+                for (row, own) in scales.chunks_mut(first.scales).enumerate() {
+                    let index = geometry.scale_index(start + row * step);
+                    own.copy_from_slice(&reader.scales(index, own.len())[..own.len()]);
+                }
+                (&*scales, first.scales)
             }
-        }
+        };
         let kernel = match bits {
             8 => sum_columns::<8>,
             4 => sum_columns::<4>,
             _ => sum_columns::<2>,
         };
         let byte_step = geometry.locate(step).0;
+        let mut room = Scratch::uninit();
         let sums: &mut [[f32; 32]] = room.take(first.len.div_ceil(32));
         for (index, sums) in sums.iter_mut().enumerate() {
             let bytes = self.bytes[at + index * 4 * bits..]
                 .get(..(rows - 1) * byte_step + (4 * bits).max(16))?;
-            kernel(
-                bytes,
-                byte_step,
-                &scales[(first.phase + 32 * index) / first.block][..rows],
-                sums,
-            );
+            let block = (first.phase + 32 * index) / first.block;
+            kernel(rows, (bytes, byte_step), (&scales[block..], pitch), sums);
         }
         out[..first.len].copy_from_slice(&sums.as_flattened()[..first.len]);
         Some(first.len)
     }
 }
 
-/// For 32 columns of `BITS`-bit codes in rows `step` bytes apart, the sum of each code times its row's scale.
+/// For 32 columns of `BITS`-bit codes, the sum of each code times its row's scale. Both come with the step from row to row.
 #[inline(never)]
-fn sum_columns<const BITS: u32>(bytes: &[u8], step: usize, scales: &[f32], out: &mut [f32; 32]) {
-    assert!((scales.len() - 1) * step + (4 * BITS as usize).max(16) <= bytes.len());
+fn sum_columns<const BITS: u32>(
+    rows: usize,
+    (bytes, step): (&[u8], usize),
+    (scales, scale_step): (&[f32], usize),
+    out: &mut [f32; 32],
+) {
+    assert!(
+        (rows - 1) * step + (4 * BITS as usize).max(16) <= bytes.len()
+            && (rows - 1) * scale_step < scales.len()
+    );
     let zero = splat(0.0f32);
-    let (mut sums, mut at) = (seq!(_ in 0..8 { [#(zero,)*] }), bytes.as_ptr());
-    for &scale in scales {
+    let (mut sums, mut at, mut scale_at) = (
+        seq!(_ in 0..8 { [#(zero,)*] }),
+        bytes.as_ptr(),
+        scales.as_ptr(),
+    );
+    for _ in 0..rows {
         // SAFETY: the assertion covers every row.
         let load = |offset: usize| unsafe { load_at(at.add(offset)) }.bitcast::<I32>();
+        let scale = unsafe { *scale_at };
         // Each lane holds eight codes; at eight bits, four in each of two vectors.
         let words = match BITS {
             8 => [load(0), load(16)],
@@ -176,7 +234,7 @@ fn sum_columns<const BITS: u32>(bytes: &[u8], step: usize, scales: &[f32], out: 
             let code = (words[(field * BITS / 32) as usize] << (32 - BITS - field * BITS % 32)) >> (32 - BITS);
             sums[K] = code.to_float::<F32>().mul_add(scale, sums[K]);
         });
-        at = at.wrapping_add(step);
+        (at, scale_at) = (at.wrapping_add(step), scale_at.wrapping_add(scale_step));
     }
     // Each half is transposed, from a field a vector to a word a vector.
     let (apart, pitch) = if BITS == 8 { (16, 4) } else { (4, 8) };

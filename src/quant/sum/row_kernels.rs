@@ -17,8 +17,9 @@ pub struct Terms {
     signs: U8,
     excess: I32,
     factor: F32,
-    // V8 would rebuild constants in every turn of a loop.
-    nibble: U8,
+    /// The bits that count in the low and the high half of each byte.
+    halves: [U8; 2],
+    // V8 would rebuild a constant in every turn of a loop.
     ones: I16,
 }
 
@@ -45,15 +46,25 @@ impl Terms {
             signs: splat(signs),
             excess: splat(32 * i32::from(zero)),
             factor: splat(factor),
-            nibble: splat(0xfu8),
+            halves: [splat(0xfu8), splat(0xfu8)],
             ones: splat(1i16),
         }
+    }
+
+    /// Makes [`LOOKED_UP`] count only these bits.
+    pub fn keep(&mut self, bits: U8) {
+        self.halves = [self.halves[0] & bits, self.halves[1] & shift_down(bits, 4)];
     }
 
     /// The sum of the terms in each two bytes.
     #[inline(always)]
     fn pairs<const KIND: u8>(&self, bytes: U8) -> I16 {
-        let halves = |bytes: U8| (bytes & self.nibble, shift_down(bytes, 4) & self.nibble);
+        let halves = |bytes: U8| {
+            (
+                bytes & self.halves[0],
+                shift_down(bytes, 4) & self.halves[1],
+            )
+        };
         let terms: I8 = match KIND {
             BYTES => bytes.bitcast(),
             NIBBLES => (halves(bytes ^ self.signs).0 + halves(bytes ^ self.signs).1).bitcast(),

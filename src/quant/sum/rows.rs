@@ -12,6 +12,8 @@ use crate::tensor::Scratch;
 pub(super) enum Grouping {
     /// This many codes, which share a scale and divide every row.
     Even(usize),
+    /// A short row with a scale of its own, which padding makes a group of this many codes.
+    Padded(usize),
     /// A row, or [`SEGMENT`] codes of a longer one, in steps of this many bytes that share a scale.
     Ragged(usize),
 }
@@ -44,8 +46,11 @@ impl Grouping {
         let is_worthwhile = |&codes: &usize| {
             (ragged.is_none() && format.gguf().is_none()) || codes == shared.min(32)
         };
+        let is_padded =
+            bits < 8 && matches!(geometry.row_bytes, 4 | 8 | 16) && geometry.has_row_scales();
         even.filter(is_worthwhile)
             .map(Self::Even)
+            .or(is_padded.then(|| Self::Padded(8 * geometry.row_bytes / bits)))
             .or(ragged.map(Self::Ragged))
     }
 
@@ -53,7 +58,9 @@ impl Grouping {
     pub fn ratio(self, geometry: &Geometry) -> (usize, usize) {
         match self {
             Self::Even(codes) => (codes, 1),
-            Self::Ragged(_) => (geometry.row_len, geometry.row_len.div_ceil(SEGMENT)),
+            Self::Padded(_) | Self::Ragged(_) => {
+                (geometry.row_len, geometry.row_len.div_ceil(SEGMENT))
+            }
         }
     }
 }
@@ -64,6 +71,16 @@ impl Packed {
         let size = match grouping {
             Grouping::Even(codes) => {
                 self.group_sums(codes, first, out);
+                codes
+            }
+            Grouping::Padded(codes) => {
+                let mut room = Scratch::uninit();
+                let mut reader = ScaleReader::new(self, &mut room);
+                for (index, out) in out.chunks_mut(MAX_SCALES).enumerate() {
+                    let row = first + index * MAX_SCALES;
+                    self.code_sums(row * self.geometry.row_len, codes, out);
+                    multiply(out, reader.scales(row, out.len()));
+                }
                 codes
             }
             Grouping::Ragged(step) => {
@@ -141,11 +158,14 @@ impl Packed {
             }
         };
         let format = geometry.scheme.format;
-        let terms = Terms::of(format);
+        let (mut terms, is_padded) = (Terms::of(format), group > geometry.row_len);
+        if is_padded {
+            terms.keep(leading_bits(geometry.row_len * bits as usize, stride));
+        }
         let kernel = match (bits, group * bits as usize / 8) {
             (8, 32) => sum_groups::<32, BYTES>,
             (8, _) => sum_groups::<16, BYTES>,
-            (4, 16) if format.float().is_none() => sum_groups::<16, NIBBLES>,
+            (4, 16) if format.float().is_none() && !is_padded => sum_groups::<16, NIBBLES>,
             (_, 16) => sum_groups::<16, LOOKED_UP>,
             (_, 8) => sum_groups::<8, LOOKED_UP>,
             _ => sum_groups::<4, LOOKED_UP>,
@@ -181,11 +201,7 @@ impl Packed {
         );
         let (codes_a_step, terms) = (8 * step / bits, Terms::of(geometry.scheme.format));
         // These keep a step's own codes, and those of a row's last step: padding need not be zero.
-        let keep = |codes: usize| {
-            U8::from_fn(TOKEN, |byte| {
-                !(0xffu32 << (codes * bits).saturating_sub(8 * byte).min(8)) as u8
-            })
-        };
+        let keep = |codes: usize| leading_bits(codes * bits, 16);
         let (whole, end) = (keep(codes_a_step), keep((row_len - 1) % codes_a_step + 1));
         // Rows go together if their scales follow one another, or are one and the same.
         let (most_rows, scales_a_row) = match per_row {
@@ -244,6 +260,16 @@ impl Packed {
             (first, out) = (first + rows, &mut out[rows..]);
         }
     }
+}
+
+/// A mask of the first `bits` in every `period` bytes, which is a power of two.
+#[inline(never)]
+fn leading_bits(bits: usize, period: usize) -> U8 {
+    let mut mask = [0; 16];
+    for (place, byte) in mask.iter_mut().enumerate() {
+        *byte = !(0xffu32 << bits.saturating_sub(8 * (place & (period - 1))).min(8)) as u8;
+    }
+    load(&mask)
 }
 
 /// `bytes`, or a copy of them that is `len` long and ends in stale bytes.
