@@ -99,3 +99,10 @@ test("rope takes far positions, and positions for each item of a batch", () => {
     });
   }
 });
+
+test("attention with heads of size 0 averages the values that it may see", () => {
+  scope(() => {
+    const values = tensor([[2], [4], [9]]);
+    assert.deepEqual(attention(ones([2, 0]), ones([3, 0]), values, { causal: true }).toArray(), [[3], [5]]);
+  });
+});

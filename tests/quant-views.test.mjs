@@ -163,6 +163,27 @@ test("so do those of long rows and of many rows", () => {
   }
 });
 
+test("many short rows decode and sum like single ones, whatever their padding holds", () => {
+  for (const dtype of ["q2s", "q4f", "e2m1", "q8s", "e4m3"]) {
+    for (const len of [1, 3, 7, 13, 21, 31]) {
+      scope(() => {
+        const packed = wave([1100, len])
+          .quantize(dtype, { scaleDtype: len % 3 ? "float32" : "float16" })
+          .toPacked();
+        // Any bytes without bit 6 are finite codes.
+        packed.bytes.subarray(0, packed.bytes.length - 1100 * (len % 3 ? 4 : 2)).forEach((_, at, codes) => {
+          codes[at] = (Math.imul(at, 0x9e3779b1) >>> 24) & 0xbf;
+        });
+        const q = fromPacked(packed);
+        const plain = cat(q.split(4).map((rows) => rows.dequantize()));
+        assertSame(q.data(), plain.data(), label(q));
+        assertSame(q.flatten().slice(0, 5, -2).data(), plain.flatten().slice(0, 5, -2).data(), label(q));
+        for (const dims of [[], [0], [1]]) assertSums(q, plain, dims, label(q));
+      });
+    }
+  }
+});
+
 test("long sums stay accurate along both dims", () => {
   scope(() => {
     for (const [dtype, shape] of [

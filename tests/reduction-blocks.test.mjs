@@ -197,3 +197,38 @@ scoped("softmax and layerNorm cross every batch of rows", () => {
     }
   }
 });
+
+scoped("one- and two-byte elements sort stably on both sides of the counting sort's shortest row", () => {
+  const spans = { bool: [0, 2], uint8: [0, 256], int8: [-128, 256], uint16: [0, 65536], int16: [-32768, 65536] };
+  for (const [dtype, span] of Object.entries({ ...spans, float16: [-7e4, 14e4], bfloat16: [-300, 600] })) {
+    for (const shape of [47, 48, 1031].map((len) => [3, len])) {
+      const x = tensor(draw(3 * shape[1], ...span), { shape }).to(dtype);
+      const lines = linesOf(numbers(x), shape, 1);
+      for (const descending of [false, true]) {
+        const compare = (a, b) => (descending ? -1 : 1) * ((a > b) - (a < b));
+        const orders = lines.map((line) => Array.from(line.keys()).sort((i, j) => compare(line[i], line[j])));
+        const { values, indices } = x.sort(1, { descending });
+        assert.deepEqual([indices.toArray(), x.argsort(1, { descending }).toArray()], [orders, orders], dtype);
+        const sorted = orders.flatMap((order, row) => order.map((at) => lines[row][at]));
+        assert.deepEqual(Array.from(numbers(values)), sorted, dtype);
+      }
+    }
+  }
+});
+
+scoped("an odd float at any place of a long row or column reaches the result", () => {
+  const len = 75;
+  const diagonal = (value, dtype) =>
+    tensor(
+      new Float64Array(len * len).map((_, at) => (at % (len + 1) ? 1 : value)),
+      { shape: [len, len] },
+    ).to(dtype);
+  for (const dim of [0, 1]) {
+    for (const dtype of ["float32", "float64"]) {
+      const x = diagonal(NaN, dtype);
+      for (const got of [x.max(dim), x.min(dim)]) assert.deepEqual(got.toArray(), Array(len).fill(NaN), dtype);
+    }
+    for (const odd of [NaN, Infinity, -Infinity])
+      assert.deepEqual(diagonal(odd, "float16").sum(dim).toArray(), Array(len).fill(odd));
+  }
+});

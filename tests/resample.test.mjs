@@ -1,8 +1,9 @@
 // Pools, interpolation and grid sampling against plain loops, at sizes that reach each way along a dim.
+import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Random } from "./oracle/random.mjs";
 import { drawFloats, toleranceOf } from "./support/floats.mjs";
-import { scope } from "./support/library.mjs";
+import { scope, tensor } from "./support/library.mjs";
 import { assertValues, count } from "./support/whole-numbers.mjs";
 
 /** `taps[dim][output]` lists `[input, weight]`. Each result folds its whole window, not a dim at a time. */
@@ -110,4 +111,12 @@ test("gridSample matches a plain loop over many runs of points", () => {
       assertValues(x.tensor.gridSample(grid.tensor), expected, dtype, toleranceOf(dtype));
     });
   }
+});
+
+test("an empty dim takes padding of width 0 in every mode", () => {
+  scope(() => {
+    const x = tensor([], { shape: [2, 0, 3] });
+    for (const mode of ["constant", "replicate", "reflect", "circular"])
+      assert.deepEqual(x.pad([1, 1, 0, 0], { mode }).shape, [2, 0, 5]);
+  });
 });

@@ -80,6 +80,23 @@ where
         }};
     }
     let mut at = 0;
+    // A group of neighbours fills most of a vector, and the next one overwrites the last lane.
+    let turn = std::hint::black_box(load(&[4u8, 5, 6, 7, 8, 9, 10, 11, 0, 1, 2, 3, 0, 1, 2, 3]));
+    while T::LANES == 4 && line == 4 && at + 16 <= out.len() {
+        // SAFETY: the slices have one length, and a vector of it is left.
+        unsafe {
+            let (a, b) = (
+                load_at(a.as_ptr().add(at).cast::<T>()),
+                load_at(b.as_ptr().add(at).cast::<T>()),
+            );
+            let turned = a * b.swizzle_dyn(turn) - a.swizzle_dyn(turn) * b;
+            store_at(
+                out.as_mut_ptr().add(at).cast::<T>(),
+                turned.swizzle_dyn(turn),
+            );
+        }
+        at += 12;
+    }
     while at < out.len() {
         let end = at + line;
         // SAFETY: `at` stays in the first line of a group.

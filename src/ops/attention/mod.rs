@@ -117,6 +117,16 @@ pub fn attention(
         return Tensor::zeros(dtype, shape);
     }
 
+    if size == 0 {
+        // Every score is 0, as it is for vectors of one zero.
+        let zeros = |x: &Tensor| {
+            let mut shape = Shape::from_slice(x.shape());
+            shape[x.rank() - 1] = 1;
+            Tensor::zeros(dtype, &shape)
+        };
+        return attention(&zeros(query)?, &zeros(key)?, value, options);
+    }
+
     let computed = dtype.compute();
     let query = with_plain_rows(query, computed, &batch)?;
     let key = with_plain_rows(key, key.dtype(), &batch)?;

@@ -60,8 +60,10 @@ unsafe fn read<T: Real>(row: *const T, at: usize, len: usize) -> V<T> {
 }
 
 /// Writes `exp(x - shift)`. No `x` is above its shift.
+///
+/// `from` is also readable `ahead` elements on, and is fetched from there while the arithmetic runs.
 #[inline(never)]
-unsafe fn exponentials<T: Real>(from: *const T, to: *mut T, len: usize, shift: T) {
+unsafe fn exponentials<T: Real>(from: *const T, to: *mut T, len: usize, shift: T, ahead: usize) {
     if let Ok(shift) = bytemuck::try_cast(shift) {
         for start in (0..len).step_by(PIECE) {
             unsafe {
@@ -70,6 +72,7 @@ unsafe fn exponentials<T: Real>(from: *const T, to: *mut T, len: usize, shift: T
                     to.add(start).cast(),
                     PIECE.min(len - start),
                     shift,
+                    ahead,
                 )
             };
         }
@@ -93,7 +96,13 @@ const PIECE: usize = 1024;
 /// [`math::exp_nonpositive`] for a row, within 4 ULPs. Two loops keep their constants in registers and their chains
 /// of dependent operations short enough to overlap, which is most of softmax's speed.
 #[inline(always)]
-unsafe fn single_exponentials(from: *const f32, to: *mut f32, len: usize, shift: f32) {
+unsafe fn single_exponentials(
+    from: *const f32,
+    to: *mut f32,
+    len: usize,
+    shift: f32,
+    ahead: usize,
+) {
     /// The leading bits of ln 2, whose product with an exponent is exact.
     const LN_2_HIGH: f64 = 355.0 / 512.0;
     /// A minimax fit of `(exp(r) - 1) / r` for `|r| <= ln 2 / 2`, from the highest power.
@@ -130,6 +139,9 @@ unsafe fn single_exponentials(from: *const f32, to: *mut f32, len: usize, shift:
             len,
             #[inline(always)]
             |r, at| {
+                if at.is_multiple_of(64) {
+                    from.add(ahead).byte_add(at).read_volatile();
+                }
                 let series = c0
                     .mul_add(r, c1)
                     .mul_add(r, c2)
@@ -160,7 +172,12 @@ unsafe fn softmax_rows<T: Real>(from: *const T, to: *mut [T], len: usize, logari
             let (from, to) = (from.add(start), to.add(start));
             let maxima = maxima.maxima(std::slice::from_raw_parts(from, count), len);
             for (row, &max) in maxima.iter().enumerate() {
-                exponentials(from.add(row * len), to.add(row * len), len, max);
+                let ahead = if start + count + (row + 1) * len <= total {
+                    count
+                } else {
+                    0
+                };
+                exponentials(from.add(row * len), to.add(row * len), len, max, ahead);
             }
             let sums = sums.sums(std::slice::from_raw_parts(to, count), len);
             for (row, (&max, &sum)) in maxima.iter().zip(sums.iter()).enumerate() {
@@ -204,7 +221,7 @@ pub fn exponentiate<T: Real>(row: &mut [T], shift: T) {
     if !row.is_empty() {
         let at = row.as_mut_ptr();
         // SAFETY: one row is both.
-        unsafe { exponentials(at, at, row.len(), shift) };
+        unsafe { exponentials(at, at, row.len(), shift, 0) };
     }
 }
 

@@ -91,35 +91,23 @@ pub trait Step: Copy {
         center: V<Value<Self>>,
         identity: V<Value<Self>>,
     ) -> V<Value<Self>> {
-        let combine = Self::Monoid::combine;
-        if Self::Monoid::ABSORBS {
-            let mut total = identity;
-            while at != end {
-                unsafe {
-                    let four = seq!(I in 0..4 { [#(self.terms(at.add(I * Self::ELEMENTS), center, 0),)*] });
-                    (total, at) = (
-                        Self::Monoid::absorb(total, four),
-                        at.add(4 * Self::ELEMENTS),
-                    );
-                }
-            }
-            return total;
-        }
+        let (combine, nans) = (Self::Monoid::quick, Self::Monoid::nans);
         // Four subtotals, because the compiler turns a tree of integer additions into one slow chain.
-        seq!(I in 0..4 { let mut subtotal~I = identity; });
+        seq!(I in 0..4 { let (mut subtotal~I, mut nans~I) = (identity, splat(0u8)); });
         while at != end {
             unsafe {
                 seq!(I in 0..4 {
                     let mut terms = self.terms(at.add(I * Self::ELEMENTS), center, 0);
                     if Self::LIGHT {
-                        terms = combine(terms, self.terms(at.add((I + 4) * Self::ELEMENTS), center, 0));
+                        terms = Self::Monoid::combine(terms, self.terms(at.add((I + 4) * Self::ELEMENTS), center, 0));
                     }
-                    subtotal~I = combine(subtotal~I, terms);
+                    (subtotal~I, nans~I) = (combine(subtotal~I, terms), nans~I | nans(terms));
                 });
                 at = at.add(Self::GROUP);
             }
         }
-        combine(combine(subtotal0, subtotal1), combine(subtotal2, subtotal3))
+        let total = combine(combine(subtotal0, subtotal1), combine(subtotal2, subtotal3));
+        (total.to_bytes() | nans0 | nans1 | nans2 | nans3).bitcast()
     }
 
     /// [`Step::terms`] of the elements whose share of the vector `keep` is all ones.
@@ -271,7 +259,11 @@ unsafe fn across<S: Step>(block: &Block) {
                 }
             };
         }
-        accumulate!(0..gap, 4, |total, four| S::Monoid::absorb(total, four));
+        let (quick, nans) = (S::Monoid::quick, S::Monoid::nans);
+        accumulate!(0..gap, 4, |total, [a, b, c, d]| {
+            let total_nans = nans(total) | nans(a) | nans(b) | nans(c) | nans(d);
+            (quick(total, quick(quick(a, b), quick(c, d))).to_bytes() | total_nans).bitcast()
+        });
         accumulate!(4 * gap..rows, 1, |total, [terms]| combine(total, terms));
     }
 }

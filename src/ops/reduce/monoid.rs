@@ -4,26 +4,21 @@ use crate::simd::*;
 use crate::tensor::{DType, Element};
 use std::marker::PhantomData;
 
-macro_rules! tree {
-    ($combine:path, $total:ident, $four:ident) => {{
-        let [a, b, c, d] = $four;
-        $combine($total, $combine($combine(a, b), $combine(c, d)))
-    }};
-}
-
 pub trait Monoid {
     type Value: Lane + Element;
     const IDENTITY: Self::Value;
 
     fn combine(a: V<Self::Value>, b: V<Self::Value>) -> V<Self::Value>;
 
-    /// Whether [`Monoid::absorb`] is quicker than its four steps.
-    const ABSORBS: bool = false;
-
-    /// Combines a total with four more vectors.
+    /// A `combine` that may lose a NaN. A bitwise or with [`Monoid::nans`] of each operand restores it.
     #[inline(always)]
-    fn absorb(total: V<Self::Value>, four: [V<Self::Value>; 4]) -> V<Self::Value> {
-        tree!(Self::combine, total, four)
+    fn quick(a: V<Self::Value>, b: V<Self::Value>) -> V<Self::Value> {
+        Self::combine(a, b)
+    }
+
+    #[inline(always)]
+    fn nans(_: V<Self::Value>) -> U8 {
+        splat(0u8)
     }
 }
 
@@ -58,23 +53,21 @@ macro_rules! float_maxima {
         impl Monoid for Max<$type> {
             type Value = $type;
             const IDENTITY: $type = $type::NEG_INFINITY;
-            const ABSORBS: bool = true;
 
             #[inline(always)]
             fn combine(a: V<$type>, b: V<$type>) -> V<$type> {
-                // A lane of all ones is a NaN.
-                (a.pmax(b).to_bytes() | b.simd_ne(b).to_vector().to_bytes()).bitcast()
+                (a.pmax(b).to_bytes() | Self::nans(b)).bitcast()
             }
 
-            /// A NaN shows in the sum, and additions run beside comparisons.
             #[inline(always)]
-            fn absorb(total: V<$type>, four: [V<$type>; 4]) -> V<$type> {
-                let sum = tree!(Sum::<$type>::combine, total, four);
-                if sum.simd_ne(sum).any_true() {
-                    std::hint::cold_path();
-                    return tree!(Self::combine, total, four);
-                }
-                tree!(FloatVector::quick_max, total, four)
+            fn quick(a: V<$type>, b: V<$type>) -> V<$type> {
+                a.quick_max(b)
+            }
+
+            /// A lane of all ones is a NaN.
+            #[inline(always)]
+            fn nans(x: V<$type>) -> U8 {
+                x.simd_ne(x).to_vector().to_bytes()
             }
         }
     )+};

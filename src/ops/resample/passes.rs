@@ -55,7 +55,8 @@ pub fn resample(x: &Tensor, dims: &[Windows], kernel: Kernel, dtype: DType) -> R
     let bundle = (BUNDLE / plane).max(if strips {
         STRIP_BYTES / kernel.dtype.width()
     } else {
-        1
+        // A few planes share the set-up of each line.
+        (8 * BUNDLE / plane).clamp(1, 4)
     });
     let bundles = planes.div_ceil(bundle);
     let tasks = if plane > LARGE_PLANE {

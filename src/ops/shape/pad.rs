@@ -36,7 +36,7 @@ fn stretches(size: usize, before: i64, after: i64, mode: PadMode) -> [Stretch; 3
     let period = size + before.min(0) + after.min(0);
     let margin = |position: i64| match mode {
         PadMode::Constant => None,
-        PadMode::Replicate => Some((position.clamp(0, size - 1), 0)),
+        PadMode::Replicate => Some((position.max(0).min(size - 1), 0)),
         PadMode::Reflect => Some((
             if position < 0 {
                 -position
