@@ -36,7 +36,7 @@ export function contendersOf(row, { peers, threads: defaultThreads, limits }, re
   if (row.contenders) {
     for (const [name, source] of Object.entries(row.contenders)) {
       if (name === "tensorlet" || wanted(name))
-        list.push(contender(name === "tensorlet" ? "ours" : "peer", name, source));
+        list.push(contender(name === "tensorlet" ? "ours" : "peer", name, source, row, { cold: row.cold }));
     }
   } else {
     list.push(contender("ours", "tensorlet", moduleOf(row.cold ? "cold" : "tensorlet"), row, { cold: row.cold }));
