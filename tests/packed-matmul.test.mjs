@@ -245,3 +245,32 @@ test("NaN and infinities come out as they do for the dequantized weight", () => 
     assert.deepEqual([...result].map(Number.isNaN), [true, ...Array(15).fill(false)]);
   });
 });
+
+test("a tensor's scale over any scale dtype gives the product, and the same bytes afterwards", () => {
+  for (const scaleDtype of ["float32", "float16", "bfloat16", "ue8m0", "ue4m3"]) {
+    for (const dtype of ["q8s", "q4s", "q2s", "e2m1"]) {
+      scope(() => {
+        const w = weight(dtype, [40, 96], { tensorScale: true, scaleDtype });
+        const [bytes, values] = [w.bytes(), w.data()];
+        for (const rows of [1, 11]) {
+          const x = randn([rows, 96], { seed: 2 });
+          const error = check(x.linear(w), x, w, { name: `${dtype} over ${scaleDtype}` });
+          assert.ok(error > 1e-4, "the integer kernels ran");
+        }
+        assert.deepEqual([w.bytes(), w.data()], [bytes, values]);
+      });
+    }
+  }
+});
+
+test("huge weights do not overflow where their product with small activations is finite", () => {
+  for (const scaleDtype of ["float32", "bfloat16", "ue8m0"]) {
+    for (const size of [1e24, 1e36]) {
+      scope(() => {
+        const w = randn([40, 96], { seed: 1 }).mul(size).quantize("q8s", { scaleDtype });
+        const x = randn([3, 96], { seed: 2 }).mul(1e-10);
+        check(x.linear(w), x, w);
+      });
+    }
+  }
+});

@@ -1,10 +1,13 @@
 //! One row's part of a panel's headers: to and from the stored order, and as floats.
 
 use super::form::{CHUNK, Form, HALF_BITS, ROWS, Scaling};
-use super::{Arrangement, Panels};
+use super::{Arrangement, Panels, shrink};
 use crate::quant::{Geometry, Header, Packed, ScaleDtype};
 use half::f16;
 use std::ops::Range;
+
+/// The kernels multiply integer sums by scales before anything else. Below this, no total can overflow.
+const SCALE_LIMIT: f32 = (1u128 << 81) as f32;
 
 /// Where the stored order has a row's scales, when headers hold the very same bytes.
 struct Verbatim {
@@ -22,6 +25,7 @@ impl Verbatim {
                 offset: start(gguf.bytes) + gguf.scales.dmin.unwrap_or(0),
                 stride: gguf.bytes,
             }),
+            _ if shrink(scheme) != 1.0 => None,
             (None, Scaling::Half, _) | (None, _, ScaleDtype::F32) => {
                 let scale = geometry.scale_at(first_block);
                 Some(Self {
@@ -76,14 +80,14 @@ impl Form {
 }
 
 impl Arrangement {
-    /// Writes a row's part of a zeroed panel's headers. Returns whether its scales are finite, as the kernels assume.
+    /// Writes a row's part of a zeroed panel's headers. Returns whether its scales suit the kernels.
     pub(super) fn put_headers(&self, packed: &Packed, row: usize, panel: &mut [u8]) -> bool {
         let (form, lane, geometry) = (self.form(), row % ROWS, &packed.geometry);
         let (first, runs) = (
             geometry.scale_index(row * geometry.row_len),
             self.runs(0, 0..self.chunks),
         );
-        let mut finite = true;
+        let mut suitable = true;
         if let Some(verbatim) = Verbatim::of(geometry, form.scaling, first) {
             let ([low, high], stored) = (form.pairs(&verbatim, lane), &*packed.bytes);
             let mut skipped = 0;
@@ -92,21 +96,25 @@ impl Arrangement {
                 copy_pair(stored, skipped + high.0, panel, run.header + high.1);
                 if form.scaling == Scaling::Half {
                     const EXPONENT: u8 = 0x7c;
-                    finite &= stored[skipped + low.0 + 1] & EXPONENT != EXPONENT
+                    suitable &= stored[skipped + low.0 + 1] & EXPONENT != EXPONENT
                         && stored[skipped + high.0 + 1] & EXPONENT != EXPONENT;
+                } else {
+                    suitable &= stored[skipped + high.0 + 1] & 0x7f < SCALE_LIMIT.to_le_bytes()[3];
                 }
                 skipped += verbatim.stride;
             }
-            return finite;
+            return suitable;
         }
         for (block, run) in runs.enumerate() {
             let header = &mut panel[run.header..];
             let mut put = |offset, factor: f32| {
-                finite &= factor.is_finite();
+                suitable &= factor.abs() < SCALE_LIMIT;
                 header[form.factor_at(lane, offset)..][..4].copy_from_slice(&factor.to_le_bytes());
             };
             if form.scaling == Scaling::Single {
-                put(false, packed.scale(first + block));
+                let (scale, shrink) = (packed.scale(first + block), shrink(&geometry.scheme));
+                put(false, scale * shrink);
+                suitable &= scale * shrink / shrink == scale;
                 continue;
             }
             let Header {
@@ -127,7 +135,7 @@ impl Arrangement {
                 }
             }
         }
-        finite
+        suitable
     }
 }
 
@@ -154,7 +162,7 @@ impl Panels {
             let header = &panels[run.header..];
             let scale = form.factor(header, lane, false);
             if form.scaling == Scaling::Single {
-                packed.set_scale(first + block, scale);
+                packed.set_scale(first + block, scale / shrink(&geometry.scheme));
                 continue;
             }
             let mut restored = Header {

@@ -6,7 +6,7 @@ mod headers;
 mod read;
 mod reorder;
 
-use super::{Geometry, Kind, Packed, ScaleDtype, quantized_hooks};
+use super::{Geometry, Kind, Packed, ScaleDtype, Scheme, quantized_hooks};
 use crate::error::Result;
 use crate::simd::dot::{ByteDot, probe_byte_dot};
 use crate::tensor::{Buffer, Encoding, Tensor};
@@ -193,6 +193,17 @@ impl Iterator for Runs {
         (self.header, self.skipped, self.left) =
             (codes + chunks * self.chunk_bytes, 0, self.left - chunks);
         (chunks > 0).then_some(run)
+    }
+}
+
+/// What panels multiply block scales by, and divide the tensor's scale by. Under a tensor's scale, those of a block
+/// reach the top of their dtype's range, which for the wide dtypes leaves the kernels no room.
+fn shrink(scheme: &Scheme) -> f32 {
+    let is_narrow = matches!(scheme.scale_dtype, ScaleDtype::F16 | ScaleDtype::UE4M3);
+    if scheme.tensor_scale && !is_narrow {
+        1.0 / (1u128 << 64) as f32
+    } else {
+        1.0
     }
 }
 

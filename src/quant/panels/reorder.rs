@@ -1,7 +1,7 @@
 //! From the stored order to panels, and back to the very same bytes.
 
 use super::form::{CHUNK, LINE, ROWS, Term, terms};
-use super::{Arrangement, Panels};
+use super::{Arrangement, Panels, shrink};
 use crate::error::Result;
 use crate::parallel;
 use crate::quant::{Geometry, Packed, Store};
@@ -22,7 +22,8 @@ impl Panels {
         let arrangement = Arrangement::of(geometry)?;
         let panel_bytes = arrangement.panel_bytes;
         let mut bytes = Buffer::uninit(geometry.rows.div_ceil(ROWS) * panel_bytes).ok()?;
-        let finite = AtomicBool::new(true);
+        let tensor_scale = packed.tensor_scale() / shrink(&geometry.scheme);
+        let suitable = AtomicBool::new(tensor_scale.is_finite());
         parallel::rows(
             &mut bytes,
             panel_bytes,
@@ -35,7 +36,7 @@ impl Panels {
                     arrangement.put_codes(packed, first_row, rows, panel);
                     if !(0..rows).all(|row| arrangement.put_headers(packed, first_row + row, panel))
                     {
-                        finite.store(false, Relaxed);
+                        suitable.store(false, Relaxed);
                     }
                 }
             },
@@ -43,7 +44,7 @@ impl Panels {
         let panels = Self {
             geometry: geometry.clone(),
             arrangement,
-            tensor_scale: packed.tensor_scale(),
+            tensor_scale,
             bytes,
         };
         // Bits outside the codes are not kept: a row's padding, and the upper half of a minifloat's own byte.
@@ -51,7 +52,7 @@ impl Panels {
         let scheme = &geometry.scheme;
         let has_spare_bits = !geometry.row_len.is_multiple_of(scheme.packing_factor())
             || (arrangement.form().minifloat && scheme.store == Store::Native);
-        (finite.into_inner()
+        (suitable.into_inner()
             && (!has_spare_bits || *panels.restore(0..geometry.rows).ok()?.bytes == *packed.bytes))
             .then_some(panels)
     }
@@ -69,7 +70,7 @@ impl Panels {
             bytes: Buffer::uninit(byte_len)?,
         };
         packed.bytes[rows.start * row_bytes..rows.end * row_bytes].fill(0);
-        packed.set_tensor_scale(self.tensor_scale);
+        packed.set_tensor_scale(self.tensor_scale * shrink(&self.geometry.scheme));
         let mut room = Scratch::uninit();
         for row in rows {
             for column in (0..row_len).step_by(BLOCK) {
