@@ -11,7 +11,7 @@ import {
   sampleScheme,
   wave,
 } from "./quant/samples.mjs";
-import { cat, fromPacked, memory, scope, tensor } from "./support/library.mjs";
+import { cat, fromPacked, memory, randn, scope, tensor } from "./support/library.mjs";
 
 /** The name and arguments of a view that suits `shape`. */
 function sampleView({ below, pick }, shape) {
@@ -284,4 +284,24 @@ test("views copy nothing, and a clone lets go of the rest of its table", () => {
   });
   assert.deepEqual([row.dtype, memory().bytes - before], ["q4s", 40]);
   row.dispose();
+});
+
+test("views with short or spaced lines read the same elements as those of the dequantized tensor", () => {
+  const views = [
+    (t) => t.slice(1, 0, 2),
+    (t) => t.slice(1, 1, null, 2).flip([0]),
+    (t) => t.flip([0, 1]).slice(0, 0, null, 3),
+    (t) => t.transpose(0, 1).slice(0, 1),
+    (t) => t.select(1, 1).unsqueeze(1).expand([-1, 5]),
+    (t) => t.select(0, 2).flip([0]).expand([70, -1]),
+    (t) => t.flatten().unfold(0, 7, 3),
+    (t) => t.flatten().slice(0, 5, null, 65),
+  ];
+  for (const cols of [3, 20, 64, 65, 2100]) {
+    scope(() => {
+      const packed = randn([Math.ceil(9000 / cols), cols], { seed: cols }).quantize("q4s");
+      const plain = packed.dequantize();
+      for (const view of views) assert.deepEqual(view(packed).data(), view(plain).data(), `${cols} columns: ${view}`);
+    });
+  }
 });

@@ -175,8 +175,11 @@ impl Plan {
         let transposed = outer.iter().rposition(nearer);
         let mut row_axis = transposed.unwrap_or(outer.len().saturating_sub(1));
         // A tile costs about as much to start as 64 elements to copy.
+        // Long rows lose nothing by lying apart, so a large tile may as well be filled with them.
+        let is_long = transposed.is_none() && capacity > BLOCK && cols.size >= LONG_ROW / 2;
+        let least = if is_long { BLOCK } else { 64 };
         for (position, axis) in outer.iter().enumerate() {
-            if outer[row_axis].size * cols.size < 64 && axis.size > outer[row_axis].size {
+            if outer[row_axis].size * cols.size < least && axis.size > outer[row_axis].size {
                 row_axis = position;
             }
         }

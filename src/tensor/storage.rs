@@ -54,7 +54,7 @@ pub(super) struct Storage {
 unsafe impl Sync for Storage {}
 
 /// Decoding a whole span beats decoding single elements up to this stride.
-const MAX_DECODED_STRIDE: usize = 32;
+const MAX_DECODED_STRIDE: usize = 64;
 
 impl Storage {
     #[inline]
@@ -144,7 +144,6 @@ fn decode(encoding: &dyn Encoding, width: usize, region: &Region, out: &mut [u8]
     } else {
         (*region, target)
     };
-    let mut scratch = Scratch::uninit();
     let Region {
         rows,
         cols,
@@ -152,53 +151,62 @@ fn decode(encoding: &dyn Encoding, width: usize, region: &Region, out: &mut [u8]
         col_stride,
         ..
     } = region;
-    let line_start = |row: usize| region.offset.wrapping_add_signed(row as isize * row_stride);
-    if col_stride == 1 && target.col_stride == 1 {
+    let at = |row: usize, col: usize| {
+        region
+            .offset
+            .wrapping_add_signed(row as isize * row_stride + col as isize * col_stride)
+    };
+    // How many steps of `stride`, each `len` elements long, are decoded as one span.
+    let together = |stride: isize, len: usize| match stride.unsigned_abs() {
+        reach @ ..=MAX_DECODED_STRIDE => (BLOCK - len) / reach.max(1) + 1,
+        _ => 1,
+    };
+    let piece_cols = together(col_stride, 1).min(cols);
+    let piece_rows = if piece_cols == cols {
+        together(row_stride, (cols - 1) * col_stride.unsigned_abs() + 1).min(rows)
+    } else {
+        1
+    };
+    let mut scratch = Scratch::uninit();
+    if piece_rows == 1 && col_stride == 1 {
+        // Lines that run down the target are gathered first, so that one transpose places them all.
+        let in_place = target.col_stride == 1;
+        let gathered = scratch.take::<u8>(region.len() * width);
+        let (lines, pitch) = if in_place {
+            (&mut *out, target.row_stride as usize)
+        } else {
+            (&mut *gathered, cols)
+        };
         for row in 0..rows {
             encoding.read(
-                line_start(row),
-                &mut out[row * target.row_stride as usize * width..][..cols * width],
+                at(row, 0),
+                &mut lines[row * pitch * width..][..cols * width],
             );
+        }
+        if !in_place {
+            copy_grid(width, gathered, Grid::dense(cols), out, target, rows, cols);
         }
         return;
     }
-    let lines = scratch.take::<u8>(region.len() * width);
-    let mut span_scratch = Scratch::uninit();
-    let reach = col_stride.unsigned_abs();
-    let piece = if reach > MAX_DECODED_STRIDE {
-        1
-    } else {
-        BLOCK / reach.max(1)
-    };
-    for (row, line) in lines.chunks_exact_mut(cols * width).enumerate() {
-        if col_stride == 1 {
-            encoding.read(line_start(row), line);
-            continue;
-        }
-        for (number, part) in line.chunks_mut(piece * width).enumerate() {
-            let count = part.len() / width;
-            let first = line_start(row).wrapping_add_signed((number * piece) as isize * col_stride);
-            let back = if col_stride < 0 {
-                (count - 1) * reach
-            } else {
-                0
-            };
-            let span = span_scratch.take(((count - 1) * reach + 1) * width);
-            encoding.read(first - back, span);
-            copy_grid(
-                width,
-                span,
-                Grid {
-                    offset: back,
-                    row_stride: 0,
-                    col_stride,
-                },
-                part,
-                Grid::dense(count),
-                1,
-                count,
+    for row in (0..rows).step_by(piece_rows) {
+        for col in (0..cols).step_by(piece_cols) {
+            let (rows, cols) = (piece_rows.min(rows - row), piece_cols.min(cols - col));
+            let (down, across) = (
+                (rows - 1) as isize * row_stride,
+                (cols - 1) as isize * col_stride,
             );
+            let back = (down.min(0) + across.min(0)).unsigned_abs();
+            let span = scratch.take((down.unsigned_abs() + across.unsigned_abs() + 1) * width);
+            encoding.read(at(row, col) - back, span);
+            let from = Grid {
+                offset: back,
+                ..region.grid()
+            };
+            let to = Grid {
+                offset: row * target.row_stride as usize + col * target.col_stride as usize,
+                ..target
+            };
+            copy_grid(width, span, from, out, to, rows, cols);
         }
     }
-    copy_grid(width, lines, Grid::dense(cols), out, target, rows, cols);
 }
