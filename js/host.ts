@@ -1,7 +1,7 @@
 // The JavaScript half of src/bindings/host.rs.
 import { type ErrorCode, TensorError } from "./errors.js";
 import { flatten, nest } from "./nested.js";
-import { handleOf, wrap } from "./tensor.js";
+import { handleOf, type Tensor, wrap } from "./tensor.js";
 
 const ARRAYS = {
   bool: Uint8Array,
@@ -97,6 +97,12 @@ export const host = {
   },
 
   copyOut: (dtype: keyof typeof ARRAYS, bytes: Uint8Array): unknown => new ARRAYS[dtype](new Uint8Array(bytes).buffer),
+
+  wrapAll(handles: Int32Array): Tensor[] {
+    const tensors: Tensor[] = [];
+    for (let i = 0; i < handles.length; i++) tensors.push(wrap(handles[i]));
+    return tensors;
+  },
 
   error: (code: ErrorCode, op: string, message: string): TensorError => new TensorError(code, op, message),
 

@@ -1,7 +1,7 @@
 import { wasm } from "./engine.js";
 import { TensorError } from "./errors.js";
 import type { Operators } from "./generated/operators.js";
-import type { Nested } from "./types.js";
+import type { Nested, TypedArray } from "./types.js";
 
 /** The tensors that one scope is to free. Each knows its place, so that leaving the list takes constant time. @internal */
 export type Owner = Tensor[];
@@ -32,6 +32,11 @@ export const DISPOSE: typeof Symbol.dispose = Symbol.dispose ?? (Symbol.for("Sym
 export interface Tensor extends Operators {
   /** `dispose`, for `using` declarations. */
   [Symbol.dispose](): void;
+  /**
+   * A row-major copy as the dtype's TypedArray: bool as `Uint8Array`, half and quantized dtypes as `Float32Array`.
+   * `T` only tells TypeScript which one that is.
+   */
+  data<T extends TypedArray = TypedArray>(): T;
   /** The only element; for a bool tensor a boolean. An integer past 2^53 is a `value` error unless `bigint` is true. */
   item<T extends number | boolean = number>(options?: { bigint?: false }): T;
   item(options: { bigint: true }): bigint;
@@ -111,6 +116,17 @@ export class Tensor {
 Object.defineProperties(Tensor.prototype, {
   [DISPOSE]: { value: Tensor.prototype.dispose },
   [Symbol.toStringTag]: { value: "Tensor" },
+  // Otherwise `t.sum() > 0` would be false and `t * 2` NaN, without a word.
+  [Symbol.toPrimitive]: {
+    value(this: Tensor, hint: string) {
+      if (hint !== "number") return this.toString();
+      throw new TensorError(
+        "value",
+        "Tensor",
+        "a tensor is not a number; use item(), or methods such as gt() and mul()",
+      );
+    },
+  },
   [Symbol.for("nodejs.util.inspect.custom")]: {
     value(this: Tensor) {
       return handleOf(this) ? this.toString() : "tensor(disposed)";

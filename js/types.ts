@@ -17,6 +17,9 @@ export type QuantizedDType =
   | ("q8_0" | "q4_0" | "q4_1" | "q5_0" | "q5_1")
   | `q${2 | 3 | 4 | 5 | 6}_k`;
 
+/** What `dtype` reports. */
+export type TensorDType = PlainDType | QuantizedDType;
+
 /** Any dtype. */
 export type DTypeName = DType | QuantizedDType;
 

@@ -16,10 +16,17 @@ const RENAMED = {
   String: "string",
   Target: "Tensor",
   Buffer: "ArrayBufferLike | ArrayBufferView",
+  Uint8Array: "Uint8Array<ArrayBuffer>",
   "()": "void",
 };
+/** One tensor's `dtype` must do as another's, although only running the code tells whether it is quantized. */
+const RENAMED_ARGUMENTS = {
+  DType: "DType | TensorDType",
+  QuantizedDType: "QuantizedDType | TensorDType",
+  TypedArray: "AnyTypedArray",
+};
 /** Their overloads are written by hand in js/tensor.ts. */
-const OVERLOADED = ["item", "toArray"];
+const OVERLOADED = ["data", "item", "toArray"];
 
 function typeOf(rust, isArgument) {
   const [, wrapper, inner] = rust.match(/^(Option|Vec)<(.+)>$/) ?? [];
@@ -28,7 +35,7 @@ function typeOf(rust, isArgument) {
     const item = typeOf(inner, isArgument);
     return `${isArgument ? "readonly " : ""}${item.includes("|") ? `(${item})` : item}[]`;
   }
-  return rust === "TypedArray" && isArgument ? "AnyTypedArray" : (RENAMED[rust] ?? rust);
+  return (isArgument && RENAMED_ARGUMENTS[rust]) || (RENAMED[rust] ?? rust);
 }
 
 /** How a Rust default is written in JavaScript, where that is plain. */
@@ -65,13 +72,14 @@ function entryOf(family, text) {
   return { ...entry, signature: parameterList(entry) };
 }
 
-function parameterList({ params, options }) {
+/** `absent` is what else an optional key may hold. */
+function parameterList({ params, options }, absent = "") {
   const key = ({ name, type, optional }) => `${name}${optional ? "?" : ""}: ${type}`;
   const list = params.map((param) => ({ ...param, type: param.optional ? `${param.type} | null` : param.type }));
   if (options.length > 0) {
     list.push({
       name: "options",
-      type: `{ ${options.map(key).join("; ")} }`,
+      type: `{ ${options.map((o) => key(o) + (o.optional ? absent : "")).join("; ")} }`,
       optional: options.every((o) => o.optional),
     });
   }
@@ -99,14 +107,15 @@ const declarations = [...glue.matchAll(/\/\/tensorlet begin\n(.*?)\n\/\/tensorle
   .map(([, text]) => text)
   .sort();
 
+const declared = (entry) => parameterList(entry, " | null | undefined");
 const members = entries
   .filter(({ kind, name }) => kind !== "function" && !OVERLOADED.includes(name))
   .map(
-    (e) => `${docComment(e)}${e.kind === "getter" ? `readonly ${e.name}` : `${e.name}(${e.signature})`}: ${e.returns};`,
+    (e) => `${docComment(e)}${e.kind === "getter" ? `readonly ${e.name}` : `${e.name}(${declared(e)})`}: ${e.returns};`,
   );
 const functions = entries
   .filter(({ kind }) => kind === "function")
-  .map((e) => `${docComment(e)}export const ${e.name}: (${e.signature}) => ${e.returns} = operator("${e.name}");`);
+  .map((e) => `${docComment(e)}export const ${e.name}: (${declared(e)}) => ${e.returns} = operator("${e.name}");`);
 const body = [
   ...declarations,
   "/** The operators of a `Tensor`. */\nexport interface Operators {",

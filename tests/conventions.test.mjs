@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { assertFails, assertTensor } from "./oracle/expect.mjs";
 import { DTYPES } from "./oracle/values.mjs";
-import { arange, memory, ones, TensorError, tensor, zeros } from "./support/library.mjs";
+import { arange, cat, fromBytes, memory, ones, TensorError, tensor, zeros } from "./support/library.mjs";
 
 const matrix = (dtype = "float32") => tensor([1, 2, 3, 4, 5, 6], { shape: [2, 3], dtype });
 const MATRIX = [1, 2, 3, 4, 5, 6];
@@ -34,6 +34,24 @@ describe("arguments", () => {
     assert.throws(() => matrix().sum(0, true), TensorError);
     assert.throws(() => matrix().sum(0, { keepdim: "no" }), TensorError);
     assert.throws(() => zeros([2 ** 32 + 2]), TensorError);
+  });
+
+  test("a message says which argument is wrong, in the caller's terms", () => {
+    const gone = matrix();
+    gone.dispose();
+    assertFails(() => gone.sum(), "disposed", /this tensor was disposed/);
+    assertFails(() => cat([matrix(), gone]), "disposed", /an entry of tensors was disposed/);
+    assertFails(() => matrix().assign([0, 2], 1), "value", /an entry of ranges must be an array/);
+    assertFails(() => matrix().add([1, 2, 3]), "value", /tensor\(\) makes one/);
+    assertFails(() => fromBytes(new Uint8Array(5), { dtype: "float32" }), "shape", /5 bytes are no whole number/);
+    assert.doesNotMatch(assertFails(() => zeros([3e9]), "memory", /one dim/).message, /2147483647/);
+  });
+
+  test("a tensor becomes text, but never a number", () => {
+    const total = matrix().sum();
+    assertFails(() => total > 0, "value", /item\(\)/);
+    assertFails(() => total * 2, "value", /item\(\)/);
+    assert.equal(`${total}`, total.toString());
   });
 
   test("short dtype names work in any case, and dtype gives the long one", () => {

@@ -151,10 +151,7 @@ impl Arg for Scalar {
 
 impl Arg for Tensor {
     fn read(value: &Value) -> Result<Self> {
-        let Kind::Tensor(handle) = value.kind else {
-            return Err(value.refuse("a tensor"));
-        };
-        handles::get(handle)
+        handles::get(value.handle()?)
     }
 }
 
@@ -163,7 +160,7 @@ impl Arg for Operand {
         match value.kind {
             Kind::Tensor(handle) => handles::get(handle).map(Self::Tensor),
             Kind::Number | Kind::BigInt | Kind::Bool(_) => Scalar::read(value).map(Self::Scalar),
-            _ => Err(value.refuse("a tensor or a scalar")),
+            _ => Err(value.refuse("a scalar or a tensor (tensor() makes one)")),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The tensors that JavaScript holds. A JS `Tensor` is a positive number that indexes this table.
 
-use super::{Arg, Kind, Output, Value};
+use super::{Arg, Output, Value};
 use crate::error::{Result, ensure, error};
 use crate::heap;
 use crate::tensor::{DType, Tensor, bytes_in_use, out_of_memory, reserve};
@@ -116,9 +116,7 @@ impl Arg for Target {
 impl Target {
     fn handle(&self) -> Result<i32> {
         let value = Value::at(&self.list, 0, self.name);
-        let Kind::Tensor(handle) = value.kind else {
-            return Err(value.refuse("a tensor"));
-        };
+        let handle = value.handle()?;
         let tensor = get(handle)?;
         ensure!(
             !tensor.is_quantized(),
@@ -130,8 +128,7 @@ impl Target {
         ensure!(
             !tensor.is_part() || !TABLE.with_borrow(|table| table.slots.iter().any(is_base)),
             Value,
-            "{} is a slice of a live tensor, which a write would never reach; use assign() on that tensor, or clone() the slice",
-            self.name
+            "{value} is a slice of a live tensor, which a write would never reach; use assign() on that tensor, or clone() the slice"
         );
         Ok(handle)
     }

@@ -48,6 +48,9 @@ extern "C" {
     #[wasm_bindgen(method)]
     pub fn wrap(this: &Host, handle: i32) -> JsValue;
 
+    #[wasm_bindgen(method, js_name = wrapAll)]
+    pub fn wrap_all(this: &Host, handles: &[i32]) -> JsValue;
+
     #[wasm_bindgen(method)]
     pub fn error(this: &Host, code: &str, op: &str, message: &str) -> JsValue;
 }

@@ -63,7 +63,6 @@ macro_rules! describe {
 }
 
 /// Adds a TypeScript declaration to the package: `typescript!("/** Doc. */ export type Name = ...;")`.
-#[allow(unused_macros)]
 macro_rules! typescript {
     ($declaration:expr) => {
         const _: () = {
@@ -75,7 +74,6 @@ macro_rules! typescript {
 }
 
 /// Lets an enum be an argument that is one of some strings: `choices!(PadMode { "constant" => Constant, .. })`.
-#[allow(unused_macros)]
 macro_rules! choices {
     ($name:ident { $($text:literal => $variant:ident),+ $(,)? }) => {
         impl $crate::bindings::Arg for $name {
@@ -88,7 +86,6 @@ macro_rules! choices {
 }
 
 /// Declares an object of tensors that can be an argument or a result: `tensor_record!(Sorted { values, indices })`.
-#[allow(unused_macros)]
 macro_rules! tensor_record {
     ($name:ident { $first:ident $(, $field:ident)* }) => {
         pub struct $name {
@@ -119,5 +116,4 @@ macro_rules! tensor_record {
     };
 }
 
-#[allow(unused_imports)]
 pub(crate) use {argument, choices, describe, operators, tensor_record, typescript};

@@ -1,8 +1,8 @@
 //! Conversions of results.
 
-use super::handles;
+use super::{handles, host::host};
 use crate::error::Result;
-use crate::tensor::Tensor;
+use crate::tensor::{Buffer, Tensor};
 use js_sys::{Array, Object, Reflect};
 use wasm_bindgen::JsValue;
 
@@ -34,12 +34,12 @@ impl Output for Tensor {
 /// All or none: a failure leaves no handle behind.
 impl Output for Vec<Tensor> {
     fn into_js(self) -> Result<JsValue> {
+        let mut made = Buffer::uninit(self.len())?;
         handles::make_room(self.len())?;
-        Ok(self
-            .into_iter()
-            .map(handles::wrap)
-            .collect::<Array>()
-            .into())
+        for (handle, tensor) in made.iter_mut().zip(self) {
+            *handle = handles::insert(tensor);
+        }
+        Ok(host().wrap_all(&made))
     }
 }
 

@@ -3,6 +3,7 @@
 use super::host::host;
 use crate::error::{Error, Result, error};
 use js_sys::{Array, Uint8Array};
+use std::fmt;
 use wasm_bindgen::JsValue;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -25,6 +26,8 @@ pub struct Value<'a> {
     index: u32,
     /// What messages call it.
     pub name: &'static str,
+    /// It is one entry of the list that has this name.
+    is_entry: bool,
     pub kind: Kind,
 }
 
@@ -38,9 +41,10 @@ impl<'a> Iterator for Items<'a> {
     type Item = Value<'a>;
 
     fn next(&mut self) -> Option<Value<'a>> {
-        self.places
-            .next()
-            .map(|place| Value::at(self.of.list, place, self.of.name))
+        self.places.next().map(|place| Value {
+            is_entry: true,
+            ..Value::at(self.of.list, place, self.of.name)
+        })
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
@@ -69,12 +73,20 @@ impl<'a> Value<'a> {
             list,
             index,
             name,
+            is_entry: false,
             kind,
         }
     }
 
     pub fn js(&self) -> JsValue {
         self.list.get(self.index)
+    }
+
+    pub fn handle(&self) -> Result<i32> {
+        let Kind::Tensor(handle) = self.kind else {
+            return Err(self.refuse("a tensor (tensor() makes one)"));
+        };
+        Ok(handle)
     }
 
     /// A number, or the nearest number to a bigint.
@@ -123,25 +135,32 @@ impl<'a> Value<'a> {
         if self.kind == Kind::Disposed {
             return error!(
                 Disposed,
-                "{} was disposed, by dispose() or by the end of its scope; keep() a tensor that must outlive one",
-                self.name
+                "{self} was disposed, by dispose() or by the end of its scope; keep() a tensor that must outlive one"
             );
         }
         error!(
             Value,
-            "{} must be {expected}, not {}",
-            self.name,
+            "{self} must be {expected}, not {}",
             host().describe(&self.js())
         )
     }
 
     #[cold]
     pub fn unreadable(&self, thrown: &JsValue) -> Error {
-        error!(
-            Value,
-            "{} cannot be read: {}",
-            self.name,
-            host().describe(thrown)
-        )
+        error!(Value, "{self} cannot be read: {}", host().describe(thrown))
+    }
+}
+
+/// The subject of a message. The operator tables call a receiver `x`, a name that users never see.
+impl fmt::Display for Value<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if self.is_entry {
+            f.write_str("an entry of ")?;
+        }
+        f.write_str(if self.name == "x" {
+            "this tensor"
+        } else {
+            self.name
+        })
     }
 }

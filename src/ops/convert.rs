@@ -10,7 +10,13 @@ pub fn to(x: &Tensor, dtype: DType) -> Result<Tensor> {
 
 /// Reinterprets little-endian bytes. Any nonzero byte is a true bool.
 pub fn from_bytes(bytes: Buffer, dtype: DType, shape: Option<&[usize]>) -> Result<Tensor> {
-    let flat = [bytes.len() / dtype.width()];
+    let (len, width) = (bytes.len(), dtype.width());
+    ensure!(
+        shape.is_some() || len.is_multiple_of(width),
+        Shape,
+        "{len} bytes are no whole number of {dtype} values, which take {width} each"
+    );
+    let flat = [len / width];
     let stored = if dtype == DType::Bool {
         DType::U8
     } else {

@@ -23,11 +23,16 @@ pub fn checked_numel(shape: &[usize]) -> Result<usize> {
         .iter()
         .fold(1usize, |extent, &size| extent.saturating_mul(size.max(1)));
     if extent > MAX_ELEMENTS {
+        // A size past the limit may have saturated on its way here, so it is not shown.
+        let asker = if shape.iter().any(|&size| size > MAX_ELEMENTS) {
+            "one dim alone".into()
+        } else {
+            format!("shape {}", List(shape))
+        };
         fail!(
             Memory,
-            "shape {} asks for more than the {MAX_ELEMENTS} elements that a tensor can hold ({} bytes are in use); \
+            "{asker} asks for more than the {MAX_ELEMENTS} elements that a tensor can hold ({} bytes are in use); \
              split the work",
-            List(shape),
             super::bytes_in_use()
         );
     }

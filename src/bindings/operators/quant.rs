@@ -20,8 +20,8 @@ export type ScaleDtype = "float32" | "float16" | "bfloat16" | "ue8m0" | "ue4m3";
 /** The options of `quantize`, all resolved. */
 export interface QuantizationScheme { block: Block; scaleDtype: ScaleDtype; tensorScale: boolean; store: Store; packedDim: number; calibration: Calibration }
 /** What `toPacked` gives. It loads in every later version. */
-export interface PackedTensor { dtype: QuantizedDType; shape: number[]; scheme: QuantizationScheme; bytes: Uint8Array }
-export interface PackedSource { dtype: QuantizedDType; shape: readonly number[]; scheme?: Partial<QuantizationScheme> | null; bytes: ArrayBufferView | ArrayBufferLike }"#
+export interface PackedTensor { dtype: QuantizedDType; shape: number[]; scheme: QuantizationScheme; bytes: Uint8Array<ArrayBuffer> }
+export interface PackedSource { dtype: TensorDType; shape: readonly number[]; scheme?: Partial<QuantizationScheme> | null; bytes: ArrayBufferView | ArrayBufferLike }"#
 );
 
 const OPTIONS: &str = "block scaleDtype tensorScale store packedDim calibration";

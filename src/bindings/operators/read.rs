@@ -44,7 +44,7 @@ operators! {
     getter shape(x: Tensor) -> Vec<usize> { Ok(shape_of(&x)) }
 
     /// The dtype's long name.
-    getter dtype(x: Tensor) -> DTypeName { Ok(x.dtype_name()) }
+    getter dtype(x: Tensor) -> TensorDType { Ok(x.dtype_name()) }
 
     /// The number of dims.
     getter ndim(x: Tensor) -> usize { Ok(x.rank() as f64) }
