@@ -141,7 +141,7 @@ fn series<T: FloatLane, S: Series>(x: V<T>) -> V<T> {
     let square = x * x;
     let mut sum = x;
     seq!(FROM_TOP in 0..6 {{
-        const POWER: usize = 20 - 4 * FROM_TOP;
+        const POWER: usize = 4 * usize::wrapping_sub(5, FROM_TOP);
         if const { terms::<T, S>().len() > POWER } {
 
             sum = if const { terms::<T, S>().len() == POWER + 5 } {
