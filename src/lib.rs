@@ -8,7 +8,10 @@ pub mod bindings;
 pub mod error;
 pub mod formats;
 pub mod heap;
+// The fuzzed parsers need neither of these, and instrumenting their kernels takes many minutes.
+#[cfg(not(fuzzing))]
 pub mod models;
+#[cfg(not(fuzzing))]
 pub mod ops;
 pub mod parallel;
 pub mod quant;
