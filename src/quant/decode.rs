@@ -89,7 +89,7 @@ impl<'a> ScaleReader<'a> {
         }
     }
 
-    /// Starts with the scales of at most [`MAX_SCALES`] blocks. Not for GGUF.
+    /// Starts with the scales of at most [`MAX_SCALES`] blocks that have one each.
     #[inline(never)]
     pub fn scales(&mut self, first_scale: usize, scales: usize) -> &[f32] {
         let piece = Piece {

@@ -10,6 +10,7 @@ pub use repeat::{repeat, repeat_interleave};
 
 use super::view;
 use crate::error::{List, Result, ensure};
+use crate::tensor::copy::copy_run;
 use crate::tensor::{Layout, Shape, Tensor};
 
 /// The elements of `x`'s storage at `from`, in row-major order, as a new tensor of `shape`.
@@ -93,19 +94,28 @@ pub fn triangle(x: &Tensor, diagonal: isize, upper: bool) -> Result<Tensor> {
     let mut result = Tensor::uninit(x.dtype(), x.shape())?;
     crate::parallel::rows(result.bytes_mut(), cols * width, cols, &|first, lines| {
         let sources = x.bytes()[first * cols * width..].chunks_exact(cols * width);
-        for (row, (line, source)) in
-            (first..).zip(lines.chunks_exact_mut(cols * width).zip(sources))
-        {
-            let edge = ((row % rows) as i64 + diagonal as i64 + i64::from(!upper))
-                .clamp(0, cols as i64) as usize
+        // A fill is a call into the engine, so short lines share one.
+        let are_short = cols * width < 512;
+        if are_short {
+            lines.fill(0);
+        }
+        let mut row = first % rows.max(1);
+        for (line, source) in lines.chunks_exact_mut(cols * width).zip(sources) {
+            let edge = (row as i64 + diagonal as i64 + i64::from(!upper)).clamp(0, cols as i64)
+                as usize
                 * width;
+            row = if row + 1 == rows { 0 } else { row + 1 };
             let (kept, zeroed) = if upper {
                 (edge..line.len(), 0..edge)
             } else {
                 (0..edge, edge..line.len())
             };
-            line[kept.clone()].copy_from_slice(&source[kept]);
-            line[zeroed].fill(0);
+            let (from, to) = (&source[kept.clone()], &mut line[kept]);
+            // SAFETY: the two slices have one length.
+            unsafe { copy_run(from.as_ptr(), to.as_mut_ptr(), to.len()) };
+            if !are_short {
+                line[zeroed].fill(0);
+            }
         }
     });
     Ok(result)

@@ -40,11 +40,9 @@ impl Packed {
                 self.add_rows(start, step, rows, BYTE_ROWS, &mut out[..len]);
                 all_finite(&out[..len])
             } else {
-                is_integer
-                    && self
-                        .word_column_sums(start, step, rows, &mut out[..len])
-                        .map(|done| len = done)
-                        .is_some()
+                self.word_column_sums(start, step, rows, &mut out[..len])
+                    .map(|done| len = done)
+                    .is_some()
             };
             if !is_done {
                 self.add_rows(start, step, rows, 1, &mut out[..len]);
@@ -147,6 +145,14 @@ impl Packed {
     ) -> Option<usize> {
         let geometry = &self.geometry;
         let (line, bits) = (geometry.axes[0], geometry.stored_bits() as usize);
+        let format = geometry.scheme.format;
+        // Where the first of 32 codes lie in their unit, and the bytes from one 32 to the next.
+        let (plane, spacing) = match format.gguf() {
+            Some(gguf) => (gguf.sole_plane().filter(|_| !gguf.has_min)?, gguf.bytes),
+            None => format.float().is_none().then_some((0, 4 * bits))?,
+        };
+        // GGUF's halves of bytes have an excess, and hold codes that are sixteen apart.
+        let is_split = format.gguf().is_some() && bits == 4;
         let (at, _, rest) = geometry.locate(start);
         let first = geometry.piece(start, out.len().min(rest));
         // Every row must have the same place in its blocks and in its words.
@@ -191,29 +197,43 @@ impl Packed {
         let mut room = Scratch::uninit();
         let sums: &mut [[f32; 32]] = room.take(first.len.div_ceil(32));
         for (index, sums) in sums.iter_mut().enumerate() {
-            let bytes = self.bytes[at + index * 4 * bits..]
+            let bytes = self.bytes[at + plane + index * spacing..]
                 .get(..(rows - 1) * byte_step + (4 * bits).max(16))?;
             let block = (first.phase + 32 * index) / first.block;
-            kernel(rows, (bytes, byte_step), (&scales[block..], pitch), sums);
+            kernel(
+                rows,
+                (bytes, byte_step),
+                (&scales[block..], pitch),
+                if is_split { 0x88 } else { 0 },
+                sums,
+            );
+            if is_split {
+                for (place, sum) in (*sums).into_iter().enumerate() {
+                    sums[place / 2 + place % 2 * 16] = sum;
+                }
+            }
         }
         out[..first.len].copy_from_slice(&sums.as_flattened()[..first.len]);
         Some(first.len)
     }
 }
 
-/// For 32 columns of `BITS`-bit codes, the sum of each code times its row's scale. Both come with the step from row to row.
+/// For 32 columns of `BITS`-bit codes, the sum of each code times its row's scale.
+/// Both come with the step from row to row. `flip` makes a byte of 4-bit codes two's complement.
 #[inline(never)]
 fn sum_columns<const BITS: u32>(
     rows: usize,
     (bytes, step): (&[u8], usize),
     (scales, scale_step): (&[f32], usize),
+    flip: u8,
     out: &mut [f32; 32],
 ) {
     assert!(
         (rows - 1) * step + (4 * BITS as usize).max(16) <= bytes.len()
             && (rows - 1) * scale_step < scales.len()
     );
-    let zero = splat(0.0f32);
+    let (zero, flip) = (splat(0.0f32), splat(flip).bitcast::<I32>());
+    let halves: [I16; 2] = [held(1i32).bitcast(), held(1i32 << 16).bitcast()];
     let (mut sums, mut at, mut scale_at) = (
         seq!(_ in 0..8 { [#(zero,)*] }),
         bytes.as_ptr(),
@@ -226,12 +246,17 @@ fn sum_columns<const BITS: u32>(
         // Each lane holds eight codes; at eight bits, four in each of two vectors.
         let words = match BITS {
             8 => [load(0), load(16)],
-            4 => [load(0), load(0)],
+            4 => [load(0) ^ flip, load(0)],
             _ => [load(0).bitcast::<I16>().widen().0, load(0)],
         };
         seq!(K in 0..8 {
             let field: u32 = K;
-            let code = (words[(field * BITS / 32) as usize] << (32 - BITS - field * BITS % 32)) >> (32 - BITS);
+            let code = if BITS == 4 {
+                // Shifts are the scarcest operation, so two codes share theirs.
+                ((words[0].bitcast::<I16>() << (12 - field % 4 * 4)) >> 12).pairwise_dot_product(halves[field as usize / 4])
+            } else {
+                (words[(field * BITS / 32) as usize] << (32 - BITS - field * BITS % 32)) >> (32 - BITS)
+            };
             sums[K] = code.to_float::<F32>().mul_add(scale, sums[K]);
         });
         (at, scale_at) = (at.wrapping_add(step), scale_at.wrapping_add(scale_step));
