@@ -99,7 +99,7 @@ export function rowMeasurer(browser, options, settings) {
     if (ours?.answer && isPacked(row) && answering.length === 0) {
       const unpacked = {
         ...ours,
-        slot: 1,
+        slot: 2,
         name: "dequantized",
         answer: undefined,
         work: { ...row, dequantized: true },

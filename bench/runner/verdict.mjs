@@ -14,9 +14,8 @@ export function judge(row, { answers, contenders }, machine) {
   const withRole = (...roles) => contenders.filter(({ role }) => roles.includes(role));
   const [ours] = withRole("ours");
   const time = ours?.error ? undefined : ours?.time;
-  // A peer with another answer is no rival, unless nobody confirms ours either. An "against" does other work.
-  const isRival = ({ role, differs }) => role === "against" || !differs || answers === "differ";
-  const rival = fastest(withRole("peer", "against", "copy").filter(isRival));
+  // A peer with another answer is no rival, unless nobody confirms ours either.
+  const rival = fastest(withRole("peer", "against", "copy").filter(({ differs }) => !differs || answers === "differ"));
   const limit = fastest(withRole("limit"))?.time;
   const ratio = time && rival ? rival.time / time : undefined;
   const share = time && limit ? limit / time : undefined;

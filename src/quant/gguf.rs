@@ -271,15 +271,6 @@ impl Gguf {
     }
 
     /// A scale and a minimum for each group of one block: value = scale * code - min.
-    pub fn factors(&self, header: &Header, scales: &mut [f32], mins: &mut [f32]) {
-        let [all_scales, all_mins] = self
-            .sixteen_factors(header)
-            .map(|factors| bytemuck::cast::<_, [f32; 16]>(factors.map(F32::to_array)));
-        let groups = self.values / self.group;
-        scales[..groups].copy_from_slice(&all_scales[..groups]);
-        mins[..groups].copy_from_slice(&all_mins[..groups]);
-    }
-
     #[inline(always)]
     fn sixteen_factors(&self, header: &Header) -> [[F32; 4]; 2] {
         let both = halves::widen_f16(
@@ -299,7 +290,7 @@ impl Gguf {
         [four!(|i| scales[i] * d), four!(|i| mins[i] * dmin)]
     }
 
-    /// [`Gguf::factors`] for the whole blocks of `bytes`. Both outputs need room for sixteen more.
+    /// The scales and minima of the whole blocks of `bytes`. Both outputs need room for sixteen more.
     pub(super) fn all_factors(&self, bytes: &[u8], scales: &mut [f32], mins: &mut [f32]) {
         let blocks = bytes.chunks_exact(self.bytes);
         if self.scales.fields != Fields::None {

@@ -12,6 +12,6 @@ pub(crate) mod product;
 mod slices;
 mod tensors;
 
-pub use slices::{Matrix, gemm, gemm_parallel};
+pub use slices::{Matrix, gemm};
 pub(super) use tensors::product_dtype;
 pub use tensors::{linear, linear_into, matmul};

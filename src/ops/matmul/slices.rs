@@ -45,16 +45,6 @@ impl<'a, T: Element> Matrix<'a, T> {
     }
 
     #[inline]
-    pub fn transposed(self) -> Self {
-        Self {
-            rows: self.cols,
-            cols: self.rows,
-            grid: self.grid.transposed(),
-            ..self
-        }
-    }
-
-    #[inline]
     pub(crate) fn operand(self) -> Operand<'a> {
         Operand {
             source: Source::Plain(cast_slice(self.data)),
@@ -63,13 +53,15 @@ impl<'a, T: Element> Matrix<'a, T> {
     }
 }
 
+/// Writes `a . b` to `out`, or adds it, on the calling thread. `out_stride` elements lie between its rows' starts.
 #[inline]
-fn product<'a, T: Element>(
-    a: Matrix<'a, T>,
-    b: Matrix<'a, T>,
+pub fn gemm<T: Element>(
+    a: Matrix<T>,
+    b: Matrix<T>,
+    out: &mut [T],
     out_stride: usize,
     accumulate: bool,
-) -> Product<'a> {
+) -> Result<()> {
     const { assert!(matches!(T::DTYPE, DType::F32 | DType::F64)) };
     assert!(a.cols == b.rows);
     let start = if accumulate {
@@ -89,28 +81,5 @@ fn product<'a, T: Element>(
         batch: &[],
         out_stride,
     }
-}
-
-/// Writes `a . b` to `out`, or adds it, on the calling thread. `out_stride` elements lie between its rows' starts.
-#[inline]
-pub fn gemm<T: Element>(
-    a: Matrix<T>,
-    b: Matrix<T>,
-    out: &mut [T],
-    out_stride: usize,
-    accumulate: bool,
-) -> Result<()> {
-    product(a, b, out_stride, accumulate).run(cast_slice_mut(out), false)
-}
-
-/// [`gemm`] on all threads.
-#[inline]
-pub fn gemm_parallel<T: Element>(
-    a: Matrix<T>,
-    b: Matrix<T>,
-    out: &mut [T],
-    out_stride: usize,
-    accumulate: bool,
-) -> Result<()> {
-    product(a, b, out_stride, accumulate).run(cast_slice_mut(out), true)
+    .run(cast_slice_mut(out), false)
 }
