@@ -33,7 +33,6 @@ const embedderRow = (tokens, quantize) => ({
 const RIVALS = {
   wllama: {
     source: page("chat-wllama"),
-    rounds: 3,
     note: "wllama's npm build lacks ggml's own wasm dot kernels, which flatters tensorlet: native llama.cpp is the real rival.",
   },
   "llama.cpp": {
@@ -54,6 +53,8 @@ function chatRow(type, task, tokens, rival, target) {
     perSecond: { decode: 1, prefill: tokens }[task],
     cold: task === "start",
     patience: 120,
+    // One prefill takes wllama several seconds.
+    rounds: task === "prefill" && rival === "wllama" ? 2 : 5,
     contenders: { tensorlet: page("chat"), [rival]: source },
     setUp: async () => ({ "/smollm/": dirname(await chatGguf(type)) }),
     ...details,

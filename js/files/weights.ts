@@ -31,6 +31,14 @@ export type Conversion = undefined | "skip" | DTypeName | ({ dtype: DTypeName } 
 /** Called for each tensor of a file once its header has been read, before any of its data. */
 export type Convert = (tensor: StoredTensor, metadata: Metadata) => Conversion;
 
+/** A conversion whose tensor is lent to `arrived` as soon as it is whole, before the later ones take memory. @internal */
+export class Watched {
+  constructor(
+    readonly conversion: Conversion,
+    readonly arrived: (tensor: Tensor) => void,
+  ) {}
+}
+
 interface Header {
   format: Weights["format"];
   metadata: [string, MetadataValue][];
@@ -99,12 +107,23 @@ export async function readWeightsFile(
       header.metadata.map(([key]) => key),
     );
     const metadata = Object.fromEntries(header.metadata);
-    const choices = header.tensors.map((tensor) => choiceOf(convert?.(tensor, metadata)));
+    const wishes: unknown[] = header.tensors.map((tensor) => convert?.(tensor, metadata));
+    const choices = wishes.map((wish) => choiceOf(wish instanceof Watched ? wish.conversion : (wish as Conversion)));
     for (const choice of choices) step(() => reader.choose(choice));
+    const isKept = (_: unknown, index: number) => choices[index][0] !== "skip";
+    const watched = wishes.filter(isKept).flatMap((wish, index) => (wish instanceof Watched ? [{ wish, index }] : []));
 
-    for await (const chunk of chunks) step(() => reader.readData(chunk));
+    for await (const chunk of chunks) {
+      step(() => reader.readData(chunk));
+      const arrived: Tensor | undefined = watched.length > 0 ? step(() => reader.peek(watched[0].index)) : undefined;
+      try {
+        if (arrived) watched.shift()?.wish.arrived(arrived);
+      } finally {
+        arrived?.dispose();
+      }
+    }
     const tensors: Tensor[] = step(() => reader.finish());
-    const kept = names.filter((_, index) => choices[index][0] !== "skip");
+    const kept = names.filter(isKept);
     return weightsOf(new Map(kept.map((name, index) => [name, tensors[index]])), metadata, header.format);
   } finally {
     reader.free();

@@ -9,11 +9,9 @@ import { type Model, withModelFiles } from "./files.js";
 import { type GenerateOptions, resolveOptions } from "./generate-options.js";
 import { type Description, readFolder, readGguf } from "./llama-files.js";
 import {
-  calling,
   checkQuantize,
   disposedError,
   type Find,
-  join,
   LOAD_OPTIONS,
   type LoadOptions,
   Network,
@@ -163,12 +161,6 @@ export class LanguageModel {
 
 LanguageModel.prototype[DISPOSE] = LanguageModel.prototype.dispose;
 
-/** The layers that share an input. */
-const JOINTS = [
-  ["query", "key", "value"],
-  ["gate", "up"],
-];
-
 /** Loads a Llama, Mistral, Qwen2 or Qwen3 model, from a Hugging Face id, a folder laid out like one, or a GGUF file. */
 export async function loadLanguageModel(model: Model, options?: LanguageModelOptions): Promise<LanguageModel> {
   const op = "loadLanguageModel";
@@ -180,15 +172,6 @@ export async function loadLanguageModel(model: Model, options?: LanguageModelOpt
     checkQuantize(op, given.quantize);
     const { tensors, names, ...description } = await (files.kind === "gguf" ? readGguf : readFolder)(files, given);
     const create = (find: Find) => new (engine().Decoder)(description.settings, find);
-    const slices: Tensor[] = [];
-    try {
-      for (let layer = 0; layer < Math.min(description.settings.layers, tensors.size); layer++) {
-        await files.takeTurn();
-        for (const roles of JOINTS) slices.push(...calling(op, () => join(tensors, names, roles, layer)));
-      }
-      return new LanguageModel(await Network.build(op, files, tensors, names, create), description);
-    } finally {
-      for (const slice of slices) slice.dispose();
-    }
+    return new LanguageModel(await Network.build(op, files, tensors, names, create), description);
   });
 }

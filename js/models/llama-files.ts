@@ -1,10 +1,10 @@
 // Reads a Llama-like model from a Hugging Face folder or a GGUF file.
-import type { Conversion, StoredTensor, Weights } from "../files/weights.js";
+import { type Conversion, type StoredTensor, Watched, type Weights } from "../files/weights.js";
 import type { QuantizedDType } from "../types.js";
 import { Config } from "./config.js";
 import type { ModelFiles } from "./files.js";
 import { type Defaults, readDefaults } from "./generate-options.js";
-import { isNarrow, type Names, quantized } from "./network.js";
+import { isNarrow, type Names, quantized, reorder } from "./network.js";
 import { Prompts } from "./prompts.js";
 import { ggufTokenizer, Tokenizer } from "./tokenizer.js";
 
@@ -124,10 +124,15 @@ function folderPrompts(definition: Config, config: Config, templateFile: string 
   return new Prompts(new Tokenizer(definition), template, Object.fromEntries(variables));
 }
 
-/** The output layer decides between close logits, so it keeps 8 bits. */
-function conversion(tensor: StoredTensor, heads: string[], { quantize }: Wishes): Conversion {
-  const isHead = heads.some((head) => tensor.name === `${head}.weight`);
-  return quantized(tensor, isHead && quantize && isNarrow(quantize) ? "q8_0" : quantize);
+/**
+ * The output layer decides between close logits, so it keeps 8 bits. It is also by far the largest matrix and often the
+ * first, so it is reordered on arrival, while there is still room for a copy.
+ */
+function conversion(tensor: StoredTensor, head: string, { quantize }: Wishes): Conversion {
+  if (tensor.name !== `${head}.weight`) return quantized(tensor, quantize);
+  const stored = quantized(tensor, quantize && isNarrow(quantize) ? "q8_0" : quantize);
+  // Callers of `loadWeights` are not offered this kind.
+  return new Watched(stored, (weight) => reorder("loadLanguageModel", weight)) as unknown as Conversion;
 }
 
 /** @internal */
@@ -151,7 +156,7 @@ export async function readFolder(files: ModelFiles, wishes: Wishes): Promise<Loa
   if (tied) names.head = names.tokens;
   const isRedundant = (name: string) => name.endsWith("rotary_emb.inv_freq") || (tied && name === "lm_head.weight");
   const { tensors } = await files.weights((tensor) =>
-    isRedundant(tensor.name) ? "skip" : conversion(tensor, [names.head], wishes),
+    isRedundant(tensor.name) ? "skip" : conversion(tensor, names.head, wishes),
   );
   return { settings, prompts, defaults, endings, names, tensors };
 }
@@ -222,7 +227,7 @@ export async function readGguf(files: ModelFiles, wishes: Wishes): Promise<Loade
     // What is not implemented is refused from the header, before the download.
     describe(metadata);
     // Whether the table is the head too is not known yet.
-    return conversion(tensor, [names.head, names.tokens], wishes);
+    return conversion(tensor, tensor.name.startsWith(names.tokens) ? names.tokens : names.head, wishes);
   });
   if (!tensors.has(`${names.head}.weight`)) names.head = names.tokens;
   return { ...describe(metadata), names, tensors };

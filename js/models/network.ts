@@ -1,7 +1,7 @@
 // What the models share: getting weights into a network in wasm, and calling it.
 import { TensorError } from "../errors.js";
 import type { Conversion, StoredTensor, Weights } from "../files/weights.js";
-import { cat, zeros } from "../generated/operators.js";
+import { zeros } from "../generated/operators.js";
 import { host } from "../host.js";
 import { scope } from "../scope.js";
 import type { Tensor } from "../tensor.js";
@@ -52,29 +52,9 @@ export type Names = Record<string, string>;
 /** `Find` of src/models/layers.rs. @internal */
 export type Find = (key: string, layer: number) => [name: string, tensor: Tensor | undefined];
 
-const nameOf = (names: Names, role: string, layer: number, part = "weight") =>
-  `${names[role]?.replace("#", `${layer}`)}.${part}`;
-
-/**
- * Replaces the leading matrices of `roles` that are alike by slices of one, which the network multiplies by in one go.
- * Gives the slices, for the caller to dispose. It is done here, where each original can be freed at once.
- * @internal
- */
-export function join(tensors: Weights["tensors"], names: Names, roles: string[], layer: number): Tensor[] {
-  const keys = roles.map((role) => nameOf(names, role, layer));
-  const parts: Tensor[] = [];
-  for (const part of keys.map((key) => tensors.get(key))) {
-    const [first = part] = parts;
-    if (part?.ndim !== 2 || part.dtype !== first?.dtype || part.shape[1] !== first.shape[1]) break;
-    parts.push(part);
-  }
-  if (parts.length < 2) return [];
-  const slices = scope(() => cat(parts).split(parts.map((part) => part.shape[0])));
-  slices.forEach((slice, index) => {
-    parts[index].dispose();
-    tensors.set(keys[index], slice);
-  });
-  return slices;
+/** A weight's first product reorders it through a copy. This gets that done. @internal */
+export function reorder(op: string, weight: Tensor): void {
+  if (weight.ndim === 2) calling(op, () => scope(() => void zeros([1, weight.shape[1]]).linear(weight)));
 }
 
 const TABLES = ["tokens", "positions", "tokenTypes"];
@@ -98,7 +78,7 @@ export class Network<Native extends { free(): void }> {
     const matrices: Tensor[] = [];
     const find: Find = (key, layer) => {
       const [role, part] = key.split(".");
-      const name = nameOf(names, role, layer, part);
+      const name = `${names[role]?.replace("#", `${layer}`)}.${part}`;
       const tensor = tensors.get(name);
       unused.delete(name);
       if (tensor?.ndim === 2 && !TABLES.includes(role)) matrices.push(tensor);
@@ -109,10 +89,10 @@ export class Network<Native extends { free(): void }> {
       for (const name of unused) {
         throw files.error("format", `the weights hold ${name}, which is no part of the architecture as implemented`);
       }
-      // A weight's first product reorders it through a copy. Each copy fits the hole that the largest one leaves.
+      // Each copy fits the hole that the largest one leaves.
       for (const matrix of matrices.sort((a, b) => b.nbytes - a.nbytes)) {
         await files.takeTurn();
-        calling(op, () => scope(() => void zeros([1, matrix.shape[1]]).linear(matrix)));
+        reorder(op, matrix);
       }
       return new Network(native);
     } catch (error) {

@@ -174,6 +174,14 @@ impl WeightsReader {
             .map_err(thrown)
     }
 
+    /// Another handle to tensor number `index` of those that were not skipped, or `undefined` while it is not whole.
+    pub fn peek(&mut self, index: usize) -> Result<JsValue, JsValue> {
+        let tensor = self.data().map_err(thrown)?.finished().get(index).cloned();
+        tensor
+            .map_or(Ok(JsValue::UNDEFINED), Output::into_js)
+            .map_err(thrown)
+    }
+
     /// The tensors that were not skipped, in order.
     pub fn finish(&mut self) -> Result<JsValue, JsValue> {
         self.data().map_err(thrown)?;

@@ -238,6 +238,11 @@ impl DataReader {
         })
     }
 
+    /// The wanted tensors that are whole by now.
+    pub fn finished(&self) -> &[Tensor] {
+        &self.tensors
+    }
+
     /// The wanted tensors, once the file has ended.
     pub fn finish(self) -> Result<Vec<Tensor>> {
         check_size(self.kind, self.position, self.end)?;

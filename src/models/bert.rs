@@ -1,6 +1,6 @@
 //! The BERT encoder. The texts of a batch lie end to end, so there is no padding.
 
-use super::layers::{Find, Linear, Norm, Weights, add, embed, narrowed, rows_per_step};
+use super::layers::{Find, Linear, Norm, Weights, add, embed, rows_per_step};
 use crate::error::{Result, ensure};
 use crate::ops::attention::{Attention, Heads};
 use crate::tensor::{Buffer, DType, Tensor, reserve};
@@ -190,16 +190,14 @@ impl Bert {
     /// Everything after attention, for the whole rows that `elements` covers.
     fn feed_forward(&self, layer: &Layer, pass: &mut Pass, elements: Range<usize>) -> Result<()> {
         let size = self.settings.size;
-        let residual = narrowed(
-            &pass.hidden,
-            0,
-            elements.start / size,
-            elements.len() / size,
-        );
+        let rows = pass
+            .hidden
+            .layout()
+            .narrowed(0, elements.start / size, elements.len() / size);
         let attended = &pass.attended.values()[elements.clone()];
-        let hidden = layer.output.apply_onto(attended, &residual)?;
-        // The view would keep the hidden states from being written.
-        drop(residual);
+        let hidden = layer
+            .output
+            .apply_onto(attended, &pass.hidden.with_layout(rows))?;
         let hidden = layer.attention_norm.apply(&hidden)?;
         let inner = (self.settings.activation)(&layer.up.apply(hidden.values())?)?;
         let hidden = layer

@@ -49,13 +49,14 @@ impl Cache {
         Ok(())
     }
 
-    /// Stores one token's `[heads, size]`, from the start of `row`.
+    /// Stores `rows`, which are `[tokens, heads, size]`, from position `start` on.
     #[inline(never)]
-    pub fn write(&mut self, position: usize, row: &[f32]) {
+    pub fn write(&mut self, start: usize, rows: &[f32]) {
         let (stride, size) = (self.head_stride(), self.size);
-        for head in 0..self.heads {
-            self.values[head * stride + position * size..][..size]
-                .copy_from_slice(&row[head * size..][..size]);
+        for (position, row) in (start..).zip(rows.chunks_exact(self.heads * size)) {
+            for (head, values) in row.chunks_exact(size).enumerate() {
+                self.values[head * stride + position * size..][..size].copy_from_slice(values);
+            }
         }
     }
 

@@ -2,7 +2,7 @@
 
 use crate::error::{List, Result, ensure, error};
 use crate::ops::norm::rows::standardize;
-use crate::ops::{elementwise, index, matmul, shape};
+use crate::ops::{elementwise, index, matmul};
 use crate::parallel;
 use crate::tensor::{Buffer, DType, Operand, Tensor};
 
@@ -72,14 +72,6 @@ pub struct Linear {
 }
 
 impl Linear {
-    fn precedes(&self, next: &Self) -> bool {
-        let (first, second) = (self.weight.layout(), next.weight.layout());
-        self.weight.shares_storage_with(&next.weight)
-            && (&first.strides, first.offset + first.numel()) == (&second.strides, second.offset)
-            && first.is_contiguous()
-            && self.bias.is_some() == next.bias.is_some()
-    }
-
     pub fn apply_into(&self, x: &[f32], out: &mut [f32]) -> Result<()> {
         matmul::linear_into(x, &self.weight, self.bias.as_ref().map(Tensor::values), out)
     }
@@ -96,43 +88,6 @@ impl Linear {
     #[inline(never)]
     pub fn apply_onto(&self, x: &[f32], residual: &Tensor) -> Result<Tensor> {
         add(residual, self.apply(x)?)
-    }
-}
-
-/// Linear layers that share their input. Their outputs lie side by side in each row.
-pub struct Joint(Vec<Linear>);
-
-impl Joint {
-    /// Layers whose weights are consecutive rows of one matrix become one product.
-    #[inline(never)]
-    pub fn new(layers: Vec<Linear>) -> Result<Self> {
-        let mut products: Vec<Linear> = Vec::new();
-        for next in layers {
-            let Some(last) = products.last_mut().filter(|last| last.precedes(&next)) else {
-                products.push(next);
-                continue;
-            };
-            let mut layout = last.weight.layout().clone();
-            layout.shape[0] += next.weight.shape()[0];
-            last.weight = last.weight.with_layout(layout);
-            if let (Some(first), Some(second)) = (last.bias.take(), next.bias) {
-                last.bias = Some(shape::cat(&[first, second], 0)?);
-            }
-        }
-        Ok(Self(products))
-    }
-
-    #[inline(never)]
-    pub fn apply(&self, x: &[f32]) -> Result<Tensor> {
-        let mut outputs = Vec::new();
-        for product in &self.0 {
-            let output = product.apply(x)?;
-            if self.0.len() == 1 {
-                return Ok(output);
-            }
-            outputs.push(output);
-        }
-        shape::cat(&outputs, 1)
     }
 }
 
@@ -160,12 +115,6 @@ impl Norm {
 
 pub fn add(a: &Tensor, b: Tensor) -> Result<Tensor> {
     elementwise::add(a, &Operand::Tensor(b))
-}
-
-/// A view of `len` rows or columns.
-#[inline(never)]
-pub fn narrowed(x: &Tensor, dim: usize, start: usize, len: usize) -> Tensor {
-    x.with_layout(x.layout().narrowed(dim, start, len))
 }
 
 /// Some rows of a table, as float32.

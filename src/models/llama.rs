@@ -1,13 +1,13 @@
 //! The Llama architecture and its near kin, with the tokens of its context.
 
 use super::cache::Cache;
-use super::layers::{Find, Joint, Linear, Norm, Weights, embed, narrowed, rows_per_step};
+use super::layers::{Find, Linear, Norm, Weights, embed, rows_per_step};
 use crate::error::{Result, ensure};
 use crate::ops::attention::{Attention, Heads};
 use crate::ops::elementwise::{mul, silu};
 use crate::ops::rope::{self, Rotations};
 use crate::ops::view;
-use crate::tensor::{Buffer, Operand, Tensor, reserve};
+use crate::tensor::{Buffer, DType, Operand, Tensor, reserve};
 use std::f64::consts::TAU;
 
 /// No size is zero, `key_heads` divides `heads`, and `head_size` is even.
@@ -56,15 +56,59 @@ impl Rope {
     }
 }
 
+/// Makes the queries or the keys.
+struct Rotated {
+    linear: Linear,
+    norm: Option<Norm>,
+}
+
+impl Rotated {
+    #[inline(never)]
+    fn new(
+        weights: Weights,
+        [role, norm]: [&str; 2],
+        heads: usize,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let Settings {
+            size,
+            head_size,
+            eps,
+            ..
+        } = *settings;
+        let norm = settings
+            .head_norms
+            .then(|| weights.norm(norm, head_size, false, eps));
+        Ok(Self {
+            linear: weights.linear(role, heads.saturating_mul(head_size), size)?,
+            norm: norm.transpose()?,
+        })
+    }
+
+    /// The rows of `x` take the rotations from number `first` on.
+    #[inline(never)]
+    fn apply(&self, x: &[f32], rotations: &Rotations, first: usize) -> Result<Tensor> {
+        let mut heads = self.linear.apply(x)?;
+        if let Some(norm) = &self.norm {
+            heads = norm.apply(&heads)?;
+        }
+        let width = heads.shape()[1];
+        for (index, row) in (first..).zip(heads.values_mut().chunks_exact_mut(width)) {
+            rotations.apply(index, row);
+        }
+        Ok(heads)
+    }
+}
+
 struct Layer {
     attention_norm: Norm,
-    /// Queries, keys and values.
-    projections: Joint,
-    /// For the queries and the keys.
-    head_norms: Option<[Norm; 2]>,
+    query: Rotated,
+    key: Rotated,
+    value: Linear,
     output: Linear,
     inner_norm: Norm,
-    gate_and_up: Joint,
+    gate: Linear,
+    up: Linear,
     down: Linear,
     keys: Cache,
     values: Cache,
@@ -82,66 +126,22 @@ impl Layer {
             eps,
             ..
         } = *settings;
-        let (width, key_width) = (
-            heads.saturating_mul(head_size),
-            key_heads.saturating_mul(head_size),
-        );
-        let joint = |parts: &[(&str, usize)]| {
-            let layers = parts
-                .iter()
-                .map(|&(role, outputs)| weights.linear(role, outputs, size));
-            Joint::new(layers.collect::<Result<_>>()?)
-        };
-        let norm = |role, len| weights.norm(role, len, false, eps);
         Ok(Self {
-            attention_norm: norm("attentionNorm", size)?,
-            projections: joint(&[("query", width), ("key", key_width), ("value", key_width)])?,
-            head_norms: match settings.head_norms {
-                true => Some([norm("queryNorm", head_size)?, norm("keyNorm", head_size)?]),
-                false => None,
-            },
-            output: weights.linear("output", size, width)?,
-            inner_norm: norm("innerNorm", size)?,
-            gate_and_up: joint(&[("gate", inner_size), ("up", inner_size)])?,
+            attention_norm: weights.norm("attentionNorm", size, false, eps)?,
+            query: Rotated::new(weights, ["query", "queryNorm"], heads, settings)?,
+            key: Rotated::new(weights, ["key", "keyNorm"], key_heads, settings)?,
+            value: weights.linear("value", key_heads * head_size, size)?,
+            output: weights.linear("output", size, heads * head_size)?,
+            inner_norm: weights.norm("innerNorm", size, false, eps)?,
+            gate: weights.linear("gate", inner_size, size)?,
+            up: weights.linear("up", inner_size, size)?,
             down: weights.linear("down", size, inner_size)?,
             keys: Cache::new(key_heads, head_size, context)?,
             values: Cache::new(key_heads, head_size, context)?,
         })
     }
 
-    /// Caches the chunk's keys and values from position `start` on. Each row of the result begins with a token's queries.
-    fn project(&mut self, chunk: &Chunk, start: usize, settings: &Settings) -> Result<Tensor> {
-        let [width, key_width] =
-            [settings.heads, settings.key_heads].map(|heads| heads * settings.head_size);
-        let mut projected = self
-            .projections
-            .apply(self.attention_norm.apply(&chunk.hidden)?.values())?;
-        for (norm, (first, len)) in self
-            .head_norms
-            .iter()
-            .flatten()
-            .zip([(0, width), (width, key_width)])
-        {
-            let normed = norm.apply(&narrowed(&projected, 1, first, len).dense()?)?;
-            projected.paste(
-                &projected.layout().narrowed(1, first, len),
-                &normed,
-                normed.layout(),
-            );
-        }
-        for (index, row) in projected
-            .values_mut()
-            .chunks_exact_mut(width + 2 * key_width)
-            .enumerate()
-        {
-            chunk.rotations.apply(index, &mut row[..width + key_width]);
-            self.keys.write(start + index, &row[width..]);
-            self.values.write(start + index, &row[width + key_width..]);
-        }
-        Ok(projected)
-    }
-
-    /// The output for the last `queries` tokens of a chunk that begins at position `start`.
+    /// Caches the chunk's keys and values from position `start` on, and gives the output for its last `queries` tokens.
     fn apply(
         &mut self,
         chunk: &Chunk,
@@ -150,17 +150,25 @@ impl Layer {
         settings: &Settings,
     ) -> Result<Tensor> {
         let Settings {
-            inner_size,
+            size,
             heads,
             key_heads,
             head_size,
             ..
         } = *settings;
-        let projected = self.project(chunk, start, settings)?;
-        let (skipped, pitch) = (chunk.len - queries, projected.shape()[1]);
-        let mut attended = Buffer::uninit(queries * heads * head_size)?;
+        let normed = self.attention_norm.apply(&chunk.hidden)?;
+        let normed = normed.values();
+        self.keys
+            .write(start, self.key.apply(normed, &chunk.rotations, 0)?.values());
+        self.values.write(start, self.value.apply(normed)?.values());
+
+        let (skipped, width) = (chunk.len - queries, heads * head_size);
+        let query = self
+            .query
+            .apply(&normed[skipped * size..], &chunk.rotations, skipped)?;
+        let mut attended = Tensor::uninit(DType::F32, query.shape())?;
         Attention {
-            query: Heads::new::<f32>(&projected.values()[skipped * pitch..], head_size, pitch),
+            query: Heads::new::<f32>(query.values(), head_size, width),
             key: self.keys.heads(),
             value: self.values.heads(),
             query_heads: heads,
@@ -173,16 +181,15 @@ impl Layer {
             scale: None,
             softcap: None,
         }
-        .run(&mut attended, head_size, heads * head_size)?;
-        let hidden = self
-            .output
-            .apply_onto(&attended, &narrowed(&chunk.hidden, 0, skipped, queries))?;
+        .run(attended.values_mut(), head_size, width)?;
+        let residual = chunk
+            .hidden
+            .with_layout(chunk.hidden.layout().narrowed(0, skipped, queries));
+        let hidden = self.output.apply_onto(attended.values(), &residual)?;
 
-        let both = self
-            .gate_and_up
-            .apply(self.inner_norm.apply(&hidden)?.values())?;
-        let [gate, up] = [0, inner_size].map(|first| narrowed(&both, 1, first, inner_size));
-        let inner = mul(&silu(&gate)?, &Operand::Tensor(up))?.dense()?;
+        let normed = self.inner_norm.apply(&hidden)?;
+        let gate = silu(&self.gate.apply(normed.values())?)?;
+        let inner = mul(&gate, &Operand::Tensor(self.up.apply(normed.values())?))?;
         self.down.apply_onto(inner.values(), &hidden)
     }
 }
