@@ -5,6 +5,7 @@ import { mkdtempSync, openAsBlob, readdirSync, rmSync, truncateSync, writeFileSy
 import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
 import { after, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { runInNewContext } from "node:vm";
 import { loadWeights, memory } from "./support/library.mjs";
@@ -133,6 +134,8 @@ test("an abort at any point rejects with its reason, frees everything and closes
     /mine/,
   );
   assert.deepEqual([memory().tensors, memory().bytes], [before.tensors, before.bytes]);
+  // A load does not wait for its file to close.
+  for (let tries = 0; openFiles() > filesBefore && tries < 200; tries++) await sleep(10);
   assert.ok(openFiles() <= filesBefore);
 });
 

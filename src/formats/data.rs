@@ -14,7 +14,7 @@ const LEAST_TRUSTED_BYTES: u64 = 1 << 20;
 
 /// Where the slabs of a tensor that is being converted go.
 enum Sink {
-    Quantizer(RowQuantizer),
+    Quantizer(Box<RowQuantizer>),
     Plain { tensor: Tensor, filled: usize },
 }
 
@@ -23,7 +23,7 @@ impl Sink {
         let dtype = match target {
             Stored::Plain(dtype) => *dtype,
             Stored::Packed(scheme) => match RowQuantizer::new(scheme.clone(), shape)? {
-                Some(quantizer) => return Ok(Self::Quantizer(quantizer)),
+                Some(quantizer) => return Ok(Self::Quantizer(Box::new(quantizer))),
                 // Its blocks span rows, so the whole tensor must be there first.
                 None => source,
             },
