@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// The kind of a failure, which is `TensorError.code`.
+/// The kind of a failure, which is `TensorError.code`. Only JavaScript raises `load`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Code {
     Dtype,
@@ -13,7 +13,6 @@ pub enum Code {
     Memory,
     Disposed,
     Format,
-    Load,
     Context,
     Internal,
 }
@@ -29,7 +28,6 @@ impl Code {
             Self::Memory => "memory",
             Self::Disposed => "disposed",
             Self::Format => "format",
-            Self::Load => "load",
             Self::Context => "context",
             Self::Internal => "internal",
         }

@@ -27,10 +27,9 @@ pub struct Arrangement {
     pub bias: u8,
 }
 
-/// Consecutive chunks under one header. Positions are bytes from the start of the panels.
+/// Consecutive chunks under one header. `header` counts bytes from the start of the panels.
 pub struct Run {
     pub header: usize,
-    pub codes: usize,
     /// How many of the block's chunks come before the run.
     pub skipped: usize,
     pub chunks: usize,
@@ -186,7 +185,6 @@ impl Iterator for Runs {
         let codes = self.header + self.header_bytes + self.skipped * self.chunk_bytes;
         let run = Run {
             header: self.header,
-            codes,
             skipped: self.skipped,
             chunks,
         };
