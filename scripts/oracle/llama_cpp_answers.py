@@ -23,8 +23,8 @@ Years later, a student of climate science found the notebooks in the town librar
 computer, which took her most of a winter. When she drew the first chart, she saw that the storms had been arriving a \
 little earlier in each decade. "Nobody set out to measure this," she said. "They just did their job every day."
 
-To repeat her work, you need only a few lines of code. Read the file, group the rows by year, and take the mean of each \
-group. The hard part is not the arithmetic but the handwriting, because the number 7 often looks like a 1."""
+To repeat her work, you need only a few lines of code. Read the file, group the rows by year, and take the mean of \
+each group. The hard part is not the arithmetic but the handwriting, because the number 7 often looks like a 1."""
 
 
 def node(program):
@@ -45,7 +45,8 @@ def check_writer():
     for name, expected in tiny["decoders"].items():
         with tempfile.NamedTemporaryFile(suffix=".gguf", buffering=0) as file:
             call = f'convertToGguf("tests/fixtures/tiny/{name}", "{expected["family"]}")'
-            file.write(node(f'process.stdout.write(await (await import("./tests/support/convert-to-gguf.mjs")).{call})'))
+            writer = '(await import("./tests/support/convert-to-gguf.mjs"))'
+            file.write(node(f"process.stdout.write(await {writer}.{call})"))
             model = load(file.name)
             assert [model.tokenize(text.encode()) for text in tiny["texts"]] == expected["tokens"], name
             wanted = np.frombuffer(base64.b64decode(expected["logits"]["300"]), np.float32)
