@@ -245,3 +245,10 @@ describe("errors", () => {
     assert.throws(theCaller, ({ stack }) => stack.includes("theCaller"));
   });
 });
+
+test("gather and scatter take an empty index of any shape, as in PyTorch", () => {
+  const x = tensor([[1, 2]]);
+  const nowhere = tensor([], { dtype: "int64" });
+  assert.deepEqual(x.gather(1, nowhere).shape, [0]);
+  assert.deepEqual(x.scatter(1, nowhere, x).toArray(), [[1, 2]]);
+});

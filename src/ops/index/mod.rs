@@ -104,11 +104,14 @@ fn require_within(index: &[usize], shape: &[usize], free: Option<usize>, what: &
 fn along(layout: &Layout, dim: usize, index: &Tensor) -> Result<Selection> {
     let mut layout = at_least_1d(layout);
     let index = index.with_layout(at_least_1d(index.layout()));
-    let picks = offsets(&index, &layout, dim, Negatives::Refused)?;
-    require_within(index.shape(), &layout.shape, Some(dim), "the tensor")?;
-    layout.shape.copy_from_slice(index.shape());
-    layout.strides[dim] = 0;
-    let picks = add(&picks, &offset_grid(&layout)?)?;
+    let mut picks = offsets(&index, &layout, dim, Negatives::Refused)?;
+    // As in PyTorch, an empty index may have any shape.
+    if index.numel() > 0 {
+        require_within(index.shape(), &layout.shape, Some(dim), "the tensor")?;
+        layout.shape.copy_from_slice(index.shape());
+        layout.strides[dim] = 0;
+        picks = add(&picks, &offset_grid(&layout)?)?;
+    }
     Ok(Selection {
         rest: Layout {
             offset: layout.offset,
@@ -135,7 +138,10 @@ pub fn scatter(
 ) -> Result<Tensor> {
     let selection = along(&Layout::contiguous(x.shape()), x.dim(dim)?, index)?;
     let mut source = source.to_tensor(x.dtype())?;
-    if source.rank() > 0 {
+    if index.numel() == 0 {
+ return x.copy_as(x.dtype(), Layout::contiguous(x.shape()));
+ }
+ if source.rank() > 0 {
         require_within(selection.picks.shape(), source.shape(), None, "the source")?;
         source = source.with_layout(Layout {
             shape: selection.picks.shape().into(),
