@@ -1,7 +1,11 @@
 //! The allocator. It grows memory in large steps and holds a reserve, so that running out is an error and not a trap.
 
 #[cfg(target_arch = "wasm32")]
-pub use wasm::has_headroom;
+pub use wasm::{catch_up, has_headroom};
+
+/// Native threads all see the same memory.
+#[cfg(not(target_arch = "wasm32"))]
+pub fn catch_up() {}
 
 /// Whether the small allocations that cannot fail gracefully (a shape, a message) still have room.
 #[cfg(not(target_arch = "wasm32"))]
@@ -13,12 +17,27 @@ pub fn has_headroom() -> bool {
 mod wasm {
     use dlmalloc::Dlmalloc;
     use std::alloc::{GlobalAlloc, Layout};
+    use std::arch::wasm32::{memory_grow, memory_size};
     use std::cell::UnsafeCell;
     use std::ptr::null_mut;
-    use std::sync::atomic::{AtomicBool, Ordering};
+    use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
     const GROWTH_STEP: usize = 4 << 20;
     const RESERVE: usize = 1 << 20;
+
+    const THREADED: bool = cfg!(target_feature = "atomics");
+
+    /// The memory's size, as the last thread to use the allocator saw it.
+    static PAGES: AtomicUsize = AtomicUsize::new(0);
+
+    /// Lets this thread see memory that another has added. V8 tells the other threads of growth only at their next
+    /// interrupt check, and until then their copies, fills and atomics trap on the new addresses.
+    #[inline(always)]
+    pub fn catch_up() {
+        while THREADED && memory_size(0) < PAGES.load(Ordering::Acquire) {
+            memory_grow(0, 0);
+        }
+    }
 
     struct State {
         blocks: Dlmalloc,
@@ -49,12 +68,13 @@ mod wasm {
     impl Heap {
         #[inline(always)]
         fn with<R>(&self, action: impl FnOnce(&mut State) -> R) -> R {
-            const THREADED: bool = cfg!(target_feature = "atomics");
             // A browser's main thread may not wait, so the lock spins.
             while THREADED && self.locked.swap(true, Ordering::Acquire) {}
+            catch_up();
             // SAFETY: this thread holds the lock or is the only one, and `action` does not allocate.
             let result = action(unsafe { &mut *self.state.get() });
             if THREADED {
+                PAGES.store(memory_size(0), Ordering::Release);
                 self.locked.store(false, Ordering::Release);
             }
             result

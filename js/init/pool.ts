@@ -7,7 +7,7 @@ export interface Invitation {
   memory: WebAssembly.Memory;
 }
 
-/** As in src/parallel/pool.rs. */
+/** Each worker takes 2 MiB of the memory for its stack. */
 export const MAX_THREADS = 64;
 /** Past this, kernels are bound by memory, and phones' slow cores hold the fast ones back. */
 const MAX_AUTO_THREADS = 8;

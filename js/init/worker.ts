@@ -10,9 +10,10 @@ function join({ module, memory }: Invitation): void {
   (parent ?? self).postMessage("ready");
   try {
     takeTasks();
-  } finally {
+  } catch (error) {
     // Only a trap ends takeTasks. The thread that waits for this task must hear of it.
     abandonTask();
+    console.error("tensorlet: a worker thread failed", error);
   }
 }
 

@@ -3,17 +3,15 @@
 //! The caller never sleeps, since a browser's main thread may not. It waits for tasks and not for workers, so a worker
 //! that is slow to wake, or never comes, costs nothing.
 
+use crate::heap;
 use std::hint::spin_loop;
 use std::ptr::null_mut;
-use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
-use std::thread::{self, Thread};
+use std::sync::{Condvar, Mutex, TryLockError};
 
 type Job<'a> = &'a (dyn Fn(usize) + Sync);
 
-/// As in js/init/pool.ts.
-const MAX_THREADS: usize = 64;
 /// How long an idle worker looks for work before it sleeps: a few hundred microseconds, which bridges the gaps
 /// between a model's operators.
 const SPINS: u32 = 1 << 19;
@@ -29,11 +27,11 @@ pub struct Pool {
     job: AtomicPtr<Job<'static>>,
     busy: AtomicBool,
     failed: AtomicBool,
-    joined: AtomicUsize,
     jobs: AtomicUsize,
     worker_tasks: Line<AtomicUsize>,
     asleep: AtomicUsize,
-    workers: [OnceLock<Thread>; MAX_THREADS - 1],
+    falling_asleep: Mutex<()>,
+    alarm: Condvar,
 }
 
 #[derive(Clone, Copy)]
@@ -50,11 +48,11 @@ impl Pool {
             job: AtomicPtr::new(null_mut()),
             busy: AtomicBool::new(false),
             failed: AtomicBool::new(false),
-            joined: AtomicUsize::new(0),
             jobs: AtomicUsize::new(0),
             worker_tasks: Line(AtomicUsize::new(0)),
             asleep: AtomicUsize::new(0),
-            workers: [const { OnceLock::new() }; MAX_THREADS - 1],
+            falling_asleep: Mutex::new(()),
+            alarm: Condvar::new(),
         }
     }
 
@@ -70,18 +68,15 @@ impl Pool {
             .store(self.jobs.load(Relaxed).wrapping_add(1), Relaxed);
         self.job.store((&raw const job).cast_mut().cast(), Relaxed);
         self.unfinished.0.store(tasks, Relaxed);
-        self.open.0.store(u64::from(end) << 32, Release);
-        self.workers
-            .iter()
-            .map_while(OnceLock::get)
-            .take(tasks.saturating_sub(1))
-            .for_each(Thread::unpark);
+        self.open.0.store(u64::from(end) << 32, SeqCst);
+        self.wake(tasks.saturating_sub(1));
 
         // Taking from opposite ends gives a thread the same part of the data call after call, still in its cache.
         self.take_tasks(End::Front);
         while self.unfinished.0.load(Acquire) != 0 {
             spin_loop();
         }
+        heap::catch_up();
         self.busy.store(false, Release);
         assert!(
             !self.failed.swap(false, Relaxed),
@@ -89,16 +84,40 @@ impl Pool {
         );
     }
 
+    fn wake(&self, most: usize) {
+        let sleepers = self.asleep.load(SeqCst).min(most);
+        if sleepers == 0 {
+            return;
+        }
+        // A worker holds the lock from its last look for tasks until it waits, so none can miss this call.
+        while let Err(TryLockError::WouldBlock) = self.falling_asleep.try_lock() {
+            spin_loop();
+        }
+        (0..sleepers).for_each(|_| self.alarm.notify_one());
+    }
+
+    fn sleep(&self) {
+        let Ok(lock) = self.falling_asleep.lock() else {
+            return;
+        };
+        self.asleep.fetch_add(1, SeqCst);
+        if !self.has_open_tasks() {
+            drop(self.alarm.wait(lock));
+        }
+        self.asleep.fetch_sub(1, SeqCst);
+    }
+
+    #[inline(always)]
+    fn has_open_tasks(&self) -> bool {
+        let open = self.open.0.load(SeqCst);
+        open as u32 != (open >> 32) as u32
+    }
+
     /// Makes the calling thread a worker, for good.
     pub fn work(&self) -> ! {
-        if let Some(slot) = self.workers.get(self.joined.fetch_add(1, Relaxed)) {
-            slot.get_or_init(thread::current);
-        }
         loop {
             if !self.await_tasks() {
-                self.asleep.fetch_add(1, Relaxed);
-                thread::park();
-                self.asleep.fetch_sub(1, Relaxed);
+                self.sleep();
             }
         }
     }
@@ -117,10 +136,7 @@ impl Pool {
     /// Not inlined, because an engine only switches to a function's optimized code when it is called anew.
     #[inline(never)]
     fn await_tasks(&self) -> bool {
-        let found = (0..SPINS).any(|_| {
-            let open = self.open.0.load(Relaxed);
-            open as u32 != (open >> 32) as u32
-        });
+        let found = (0..SPINS).any(|_| self.has_open_tasks());
         self.worker_tasks
             .0
             .fetch_add(self.take_tasks(End::Back), Relaxed);
@@ -133,6 +149,7 @@ impl Pool {
         while let Some(task) = self.claim(from) {
             // SAFETY: `run` stored its job before it opened this task, and does not return until the task is finished.
             let job = unsafe { *self.job.load(Relaxed) };
+            heap::catch_up();
             job(task as usize);
             self.unfinished.0.fetch_sub(1, Release);
             taken += 1;
@@ -166,6 +183,7 @@ mod tests {
     use super::*;
     use std::panic::{AssertUnwindSafe, catch_unwind};
     use std::sync::Barrier;
+    use std::thread;
 
     fn pool_with(workers: usize) -> &'static Pool {
         let pool: &Pool = Box::leak(Box::new(Pool::new()));
