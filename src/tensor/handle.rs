@@ -200,10 +200,6 @@ impl Tensor {
         self.0.lineage.root == base.0.lineage.root && self.0.lineage.slices > base.0.lineage.slices
     }
 
-    pub fn shares_storage_with(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0.storage, &other.0.storage)
-    }
-
     pub fn encoded(&self) -> Option<&dyn Encoding> {
         match self.0.storage.data() {
             Data::Encoded(encoding) => Some(encoding.as_ref()),
