@@ -56,13 +56,7 @@ mod wasm {
     static HEAP: Heap = {
         let mut blocks = Dlmalloc::new();
         assert!(blocks.set_granularity(GROWTH_STEP));
-        Heap {
-            locked: AtomicBool::new(false),
-            state: UnsafeCell::new(State {
-                blocks,
-                reserve: null_mut(),
-            }),
-        }
+        Heap { locked: AtomicBool::new(false), state: UnsafeCell::new(State { blocks, reserve: null_mut() }) }
     };
 
     impl Heap {
@@ -91,11 +85,7 @@ mod wasm {
                     if !block.is_null() || state.reserve.is_null() || layout.size() > RESERVE / 4 {
                         return block;
                     }
-                    state.blocks.free(
-                        std::mem::replace(&mut state.reserve, null_mut()),
-                        RESERVE,
-                        1,
-                    );
+                    state.blocks.free(std::mem::replace(&mut state.reserve, null_mut()), RESERVE, 1);
                 }
             })
         }

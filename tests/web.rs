@@ -53,13 +53,8 @@ fn numeric_dtypes() -> impl Iterator<Item = DType> {
 #[wasm_bindgen_test]
 fn every_dtype_sums_along_each_dim() -> Result<()> {
     let (values, x) = sample()?;
-    let columns: Vec<f64> = (0..COLS)
-        .map(|col| values.iter().skip(col).step_by(COLS).sum::<i32>().into())
-        .collect();
-    let rows: Vec<f64> = values
-        .chunks(COLS)
-        .map(|row| row.iter().sum::<i32>().into())
-        .collect();
+    let columns: Vec<f64> = (0..COLS).map(|col| values.iter().skip(col).step_by(COLS).sum::<i32>().into()).collect();
+    let rows: Vec<f64> = values.chunks(COLS).map(|row| row.iter().sum::<i32>().into()).collect();
     for dtype in numeric_dtypes() {
         let x = x.cast(dtype)?;
         for (dim, expected) in [(0, &columns), (1, &rows)] {
@@ -74,34 +69,21 @@ fn every_dtype_sums_along_each_dim() -> Result<()> {
 fn every_dtype_is_masked_through_a_transpose() -> Result<()> {
     let (values, x) = sample()?;
     let transposed = (0..COLS).flat_map(|col| values.iter().skip(col).step_by(COLS));
-    let expected: Vec<f64> = transposed
-        .map(|&value| if value > 50 { 7 } else { value }.into())
-        .collect();
+    let expected: Vec<f64> = transposed.map(|&value| if value > 50 { 7 } else { value }.into()).collect();
     for dtype in numeric_dtypes() {
         let x = view::transpose(&x.cast(dtype)?, 0, 1)?;
         let large = elementwise::compare(&x, &50.0.into(), Comparison::Gt)?;
-        assert_eq!(
-            numbers(&mask::masked_fill(&x, &large, &7.0.into())?)?,
-            expected,
-            "{dtype}"
-        );
+        assert_eq!(numbers(&mask::masked_fill(&x, &large, &7.0.into())?)?, expected, "{dtype}");
     }
     Ok(())
 }
 
 #[wasm_bindgen_test]
 fn every_float16_survives_float32() -> Result<()> {
-    let halves: Vec<f16> = (0..=u16::MAX)
-        .map(f16::from_bits)
-        .filter(|half| !half.is_nan())
-        .collect();
+    let halves: Vec<f16> = (0..=u16::MAX).map(f16::from_bits).filter(|half| !half.is_nan()).collect();
     let singles = Tensor::from_slice(&halves, &[halves.len()])?.cast(DType::F32)?;
     assert!(
-        singles
-            .values::<f32>()
-            .iter()
-            .zip(&halves)
-            .all(|(single, half)| single.to_bits() == half.to_f32().to_bits())
+        singles.values::<f32>().iter().zip(&halves).all(|(single, half)| single.to_bits() == half.to_f32().to_bits())
     );
     assert!(singles.cast(DType::F16)?.bytes() == bytemuck::cast_slice::<_, u8>(&halves));
     Ok(())
@@ -112,10 +94,7 @@ fn a_packed_tensor_reshapes_exactly_and_refuses_a_misaligned_view() -> Result<()
     // Every block holds ±7, so its scale is 1 and the codes are the values.
     let values: Vec<f32> = (0..21 * 64).map(|index| (index % 15 - 7) as f32).collect();
     let format = Format::named("q4s").expect("a listed format");
-    let packed = quant::quantize(
-        &Tensor::from_slice(&values, &[21, 64])?,
-        Scheme::new(format),
-    )?;
+    let packed = quant::quantize(&Tensor::from_slice(&values, &[21, 64])?, Scheme::new(format))?;
     let reshaped = view::reshape(&packed, &[-1, 7])?;
     assert_eq!(reshaped.dtype_name(), "q4s");
     assert_eq!(reshaped.dense()?.values::<f32>(), values);
@@ -129,19 +108,10 @@ fn a_packed_tensor_reshapes_exactly_and_refuses_a_misaligned_view() -> Result<()
 fn arguments_are_not_coerced() {
     assert_eq!(read::<isize>(-3).ok(), Some(-3));
     assert_eq!(read::<DType>("BF16").ok(), Some(DType::BF16));
-    for wrong in [
-        JsValue::from(1.9),
-        "1".into(),
-        true.into(),
-        JsValue::NULL,
-        Array::of1(&1.into()).into(),
-    ] {
+    for wrong in [JsValue::from(1.9), "1".into(), true.into(), JsValue::NULL, Array::of1(&1.into()).into()] {
         assert_eq!(code(read::<isize>(wrong)), Some(Code::Value));
     }
-    assert_eq!(
-        code(read::<Tensor>(js_sys::Object::new())),
-        Some(Code::Value)
-    );
+    assert_eq!(code(read::<Tensor>(js_sys::Object::new())), Some(Code::Value));
     assert_eq!(code(read::<DType>("complex64")), Some(Code::Dtype));
 }
 
@@ -149,15 +119,9 @@ fn arguments_are_not_coerced() {
 fn typed_arrays_are_copied_and_checked_without_leaking() -> Result<()> {
     let before = bytes_in_use();
     let bytes = Uint8Array::from(&[9, 200, 100, 9][..]).subarray(1, 3);
-    assert_eq!(
-        read::<Data>(bytes)?.into_tensor(None)?.values::<u8>(),
-        [200, 100]
-    );
+    assert_eq!(read::<Data>(bytes)?.into_tensor(None)?.values::<u8>(), [200, 100]);
     let floats = Float32Array::from(&[1.0, 300.0][..]);
-    assert_eq!(
-        code(read::<Data>(floats)?.into_tensor(Some(DType::U8))),
-        Some(Code::Value)
-    );
+    assert_eq!(code(read::<Data>(floats)?.into_tensor(Some(DType::U8))), Some(Code::Value));
     assert_eq!(bytes_in_use(), before);
     Ok(())
 }

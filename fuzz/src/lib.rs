@@ -15,15 +15,8 @@ fn walk(value: Value) {
 
 fn start(header: Header, size_known: bool, convert: bool) -> Result<(DataReader, Vec<String>)> {
     let mut data = DataReader::new(&header, size_known);
-    header
-        .metadata
-        .into_iter()
-        .for_each(|(_, value)| walk(value));
-    let names = header
-        .entries
-        .iter()
-        .map(|entry| entry.name.clone())
-        .collect();
+    header.metadata.into_iter().for_each(|(_, value)| walk(value));
+    let names = header.entries.iter().map(|entry| entry.name.clone()).collect();
     for entry in header.entries {
         let decode = convert && matches!(entry.stored, Stored::Packed(_));
         data.want(entry, decode.then_some(Stored::Plain(DType::F32)))?;
@@ -34,9 +27,7 @@ fn start(header: Header, size_known: bool, convert: bool) -> Result<(DataReader,
 /// With a `chunk` size, reads the file as a stream of unknown length, and decodes it on the way.
 fn read(file: &[u8], chunk: Option<usize>) -> Result<Contents> {
     let size = chunk.is_none().then_some(file.len() as u64);
-    let mut reader = HeaderReader::new(size, |text| {
-        serde_json::from_str(text).map_err(|error| error.to_string())
-    });
+    let mut reader = HeaderReader::new(size, |text| serde_json::from_str(text).map_err(|error| error.to_string()));
     let mut chunks = file.chunks(chunk.unwrap_or(usize::MAX));
     let (mut data, names) = loop {
         let header = match chunks.next() {
@@ -60,8 +51,8 @@ fn read(file: &[u8], chunk: Option<usize>) -> Result<Contents> {
 
 /// Reads a file whole and in pieces. Both must give the same tensors or a `format` error, and free everything.
 pub fn check_file(file: &[u8]) -> Option<Contents> {
-    let [whole, streamed] = [None, Some(1 + file.len() % 97)]
-        .map(|chunk| read(file, chunk).map_err(|error| error.code()));
+    let [whole, streamed] =
+        [None, Some(1 + file.len() % 97)].map(|chunk| read(file, chunk).map_err(|error| error.code()));
     assert_eq!(whole, streamed);
     assert!(matches!(whole, Ok(_) | Err(Code::Format)));
     assert_eq!(bytes_in_use(), 0);

@@ -18,11 +18,7 @@ pub trait Arg: Sized {
 
 impl<T: Arg> Arg for Option<T> {
     fn read(value: &Value) -> Result<Self> {
-        if value.kind == Kind::Missing {
-            Ok(None)
-        } else {
-            T::read(value).map(Some)
-        }
+        if value.kind == Kind::Missing { Ok(None) } else { T::read(value).map(Some) }
     }
 }
 
@@ -57,9 +53,7 @@ impl Arg for f64 {
 impl Arg for i64 {
     fn read(value: &Value) -> Result<Self> {
         let whole = value.number().filter(|number| number.trunc() == *number);
-        whole
-            .map(|number| number as i64)
-            .ok_or_else(|| value.refuse("a whole number"))
+        whole.map(|number| number as i64).ok_or_else(|| value.refuse("a whole number"))
     }
 }
 
@@ -72,9 +66,7 @@ impl Arg for isize {
 
 impl Arg for usize {
     fn read(value: &Value) -> Result<Self> {
-        isize::read(value)?
-            .try_into()
-            .map_err(|_| value.refuse("zero or more"))
+        isize::read(value)?.try_into().map_err(|_| value.refuse("zero or more"))
     }
 }
 
@@ -85,11 +77,8 @@ impl Arg for String {
     fn read(value: &Value) -> Result<Self> {
         use wasm_bindgen::JsCast;
         let js = value.js();
-        let fits = value.kind == Kind::String
-            && js.unchecked_ref::<js_sys::JsString>().length() <= MAX_STRING;
-        fits.then(|| js.as_string())
-            .flatten()
-            .ok_or_else(|| value.refuse("a string"))
+        let fits = value.kind == Kind::String && js.unchecked_ref::<js_sys::JsString>().length() <= MAX_STRING;
+        fits.then(|| js.as_string()).flatten().ok_or_else(|| value.refuse("a string"))
     }
 }
 
@@ -98,9 +87,7 @@ pub struct DTypeName(pub String);
 
 impl Arg for DTypeName {
     fn read(value: &Value) -> Result<Self> {
-        String::read(value)
-            .map(Self)
-            .map_err(|refusal| error!(Dtype, "{refusal}"))
+        String::read(value).map(Self).map_err(|refusal| error!(Dtype, "{refusal}"))
     }
 }
 
@@ -128,9 +115,7 @@ impl Arg for Scalar {
         if let Kind::Bool(flag) = value.kind {
             return Ok(Self::Bool(flag));
         }
-        let number = value
-            .number()
-            .ok_or_else(|| value.refuse("a number, a bigint or a boolean"))?;
+        let number = value.number().ok_or_else(|| value.refuse("a number, a bigint or a boolean"))?;
         if value.kind == Kind::BigInt {
             let exact = if number < 0.0 {
                 i64::try_from(value.js()).map(i128::from)
@@ -138,11 +123,7 @@ impl Arg for Scalar {
                 u64::try_from(value.js()).map(i128::from)
             };
             // Just below int64 the nearest number is in range, so step past it.
-            let beyond = if number == i64::MIN as f64 {
-                number.next_down()
-            } else {
-                number
-            };
+            let beyond = if number == i64::MIN as f64 { number.next_down() } else { number };
             return Ok(exact.map_or(Self::Number(beyond), Self::BigInt));
         }
         Ok(Self::Number(number))
@@ -168,11 +149,7 @@ impl Arg for Operand {
 /// A copy of the bytes of a TypedArray, a DataView or an ArrayBuffer.
 impl Arg for Buffer {
     fn read(value: &Value) -> Result<Self> {
-        data::copy_in(
-            &value
-                .bytes()?
-                .ok_or_else(|| value.refuse("a TypedArray or an ArrayBuffer"))?,
-        )
+        data::copy_in(&value.bytes()?.ok_or_else(|| value.refuse("a TypedArray or an ArrayBuffer"))?)
     }
 }
 
@@ -210,16 +187,9 @@ impl Arg for Ints {
             ints.push(isize::read(value)?);
             return Ok(Self(ints));
         }
-        let list = value
-            .items()?
-            .ok_or_else(|| value.refuse("a whole number or an array of them"))?;
+        let list = value.items()?.ok_or_else(|| value.refuse("a whole number or an array of them"))?;
         let len = list.len();
-        ensure!(
-            len <= MAX_INTS,
-            Shape,
-            "{} has {len} entries, more than any tensor has dims",
-            value.name
-        );
+        ensure!(len <= MAX_INTS, Shape, "{} has {len} entries, more than any tensor has dims", value.name);
         for item in list {
             ints.push(isize::read(&item)?);
         }
@@ -252,7 +222,6 @@ impl Arg for Indices {
     fn read(value: &Value) -> Result<Self> {
         let data = data::Data::read(value)?;
         let plain_numbers = data.is_plain && data.default_dtype == DType::F32;
-        data.into_tensor(plain_numbers.then_some(DType::I64))
-            .map(Self)
+        data.into_tensor(plain_numbers.then_some(DType::I64)).map(Self)
     }
 }

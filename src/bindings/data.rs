@@ -16,9 +16,7 @@ pub fn copy_in(bytes: &Uint8Array) -> Result<Buffer> {
 
 /// A new TypedArray of `dtype` that holds a copy of `bytes`.
 pub fn copy_out(dtype: DType, bytes: &[u8]) -> Result<JsValue> {
-    host()
-        .copy_out(dtype.name(), bytes)
-        .map_err(|_| js_out_of_memory(bytes.len()))
+    host().copy_out(dtype.name(), bytes).map_err(|_| js_out_of_memory(bytes.len()))
 }
 
 /// A TypedArray that has not been copied yet.
@@ -29,11 +27,7 @@ pub struct TypedArray {
 
 impl TypedArray {
     fn of(value: &Value) -> Result<Option<Self>> {
-        let Some(dtype) = host()
-            .dtype_of(&value.js())
-            .as_deref()
-            .and_then(DType::parse)
-        else {
+        let Some(dtype) = host().dtype_of(&value.js()).as_deref().and_then(DType::parse) else {
             return Ok(None);
         };
         Ok(value.bytes()?.map(|bytes| Self { dtype, bytes }))
@@ -45,12 +39,7 @@ impl TypedArray {
 
     pub fn to_data(&self) -> Result<Data> {
         let values = Tensor::from_buffer(self.dtype, &[self.count()], copy_in(&self.bytes)?)?;
-        Ok(Data {
-            default_dtype: self.dtype,
-            is_plain: false,
-            is_bare: true,
-            source: Source::Values(values),
-        })
+        Ok(Data { default_dtype: self.dtype, is_plain: false, is_bare: true, source: Source::Values(values) })
     }
 }
 
@@ -81,54 +70,31 @@ impl Arg for Data {
         if let Some(data) = Self::read_values(value)? {
             return Ok(data);
         }
-        let refusal = || {
-            value.refuse("a TypedArray, nested arrays, a scalar, { data, shape, dtype } or { data, dims, type }")
-        };
-        let fields = value
-            .fields("data shape dtype dims type")?
-            .ok_or_else(refusal)?;
+        let refusal =
+            || value.refuse("a TypedArray, nested arrays, a scalar, { data, shape, dtype } or { data, dims, type }");
+        let fields = value.fields("data shape dtype dims type")?.ok_or_else(refusal)?;
         let mut data = Self::read_values(&Value::at(&fields, 0, "data"))?.ok_or_else(refusal)?;
         let foreign = Value::at(&fields, 3, "dims").kind != Kind::Missing;
-        let (first, [shape_name, dtype_name]) = if foreign {
-            (3, ["dims", "type"])
-        } else {
-            (1, ["shape", "dtype"])
-        };
+        let (first, [shape_name, dtype_name]) = if foreign { (3, ["dims", "type"]) } else { (1, ["shape", "dtype"]) };
         let shape = Option::<Sizes>::at(&fields, first, shape_name)?;
         let dtype = Option::<DType>::at(&fields, first + 1, dtype_name)?;
-        if let (true, Some(half), Source::Values(bits)) = (
-            foreign,
-            dtype.filter(|&dtype| data.is_ambiguous(dtype)),
-            &data.source,
-        ) {
-            let halves =
-                Tensor::from_buffer(half, bits.shape(), Buffer::from_slice(bits.bytes())?)?;
+        if let (true, Some(half), Source::Values(bits)) =
+            (foreign, dtype.filter(|&dtype| data.is_ambiguous(dtype)), &data.source)
+        {
+            let halves = Tensor::from_buffer(half, bits.shape(), Buffer::from_slice(bits.bytes())?)?;
             data = Self::of_tensor(halves);
         }
-        data.into_shaped(dtype, shape.as_deref())
-            .map(Self::of_tensor)
+        data.into_shaped(dtype, shape.as_deref()).map(Self::of_tensor)
     }
 }
 
 impl Data {
     fn of_tensor(values: Tensor) -> Self {
-        Self {
-            default_dtype: values.dtype(),
-            is_plain: false,
-            is_bare: false,
-            source: Source::Values(values),
-        }
+        Self { default_dtype: values.dtype(), is_plain: false, is_bare: false, source: Source::Values(values) }
     }
 
     fn read_values(value: &Value) -> Result<Option<Self>> {
-        let plain = |source, default_dtype| {
-            Some(Self {
-                source,
-                default_dtype,
-                is_plain: true,
-                is_bare: false,
-            })
-        };
+        let plain = |source, default_dtype| Some(Self { source, default_dtype, is_plain: true, is_bare: false });
         match value.kind {
             Kind::Tensor(_) | Kind::Disposed => {
                 return Ok(Some(Self::of_tensor(Tensor::read(value)?.detached())));
@@ -143,10 +109,7 @@ impl Data {
         if let Some(array) = TypedArray::of(value)? {
             return array.to_data().map(Some);
         }
-        let Some(flat) = host()
-            .flatten(&value.js())
-            .map_err(|thrown| value.unreadable(&thrown))?
-        else {
+        let Some(flat) = host().flatten(&value.js()).map_err(|thrown| value.unreadable(&thrown))? else {
             return Ok(None);
         };
         // The layout of `flat` is that of `flatten` in js/nested.ts.
@@ -165,9 +128,7 @@ impl Data {
             return Err(out_of_memory(8 * numel as u64));
         }
         let source = match values.bytes()? {
-            Some(bytes) => {
-                Source::Values(Tensor::from_buffer(DType::F64, &shape, copy_in(&bytes)?)?)
-            }
+            Some(bytes) => Source::Values(Tensor::from_buffer(DType::F64, &shape, copy_in(&bytes)?)?),
             None => Source::Mixed(values.js().into(), shape),
         };
         Ok(plain(source, DType::at(&flat, 2, "dtype")?))
@@ -190,9 +151,7 @@ impl Data {
             Source::Values(values) => convert::exactly(&values, target),
             Source::Mixed(list, shape) => {
                 let mut tensor = Tensor::uninit(target, &shape)?;
-                for (index, element) in
-                    (0..).zip(tensor.bytes_mut().chunks_exact_mut(target.width()))
-                {
+                for (index, element) in (0..).zip(tensor.bytes_mut().chunks_exact_mut(target.width())) {
                     Scalar::at(&list, index, "each value")?.write(target, element)?;
                 }
                 Ok(tensor)
@@ -227,11 +186,5 @@ pub fn to_nested(x: &Tensor, shape: &[usize], bigint: bool) -> Result<JsValue> {
     let flat = copy_out(values.dtype(), values.bytes())?;
     host()
         .nest(&flat, shape, x.dtype() == DType::Bool)
-        .map_err(|_| {
-            error!(
-                Memory,
-                "JavaScript cannot allocate arrays of shape {}; use data()",
-                List(shape)
-            )
-        })
+        .map_err(|_| error!(Memory, "JavaScript cannot allocate arrays of shape {}; use data()", List(shape)))
 }

@@ -4,9 +4,7 @@ use super::host::{host, js_out_of_memory};
 use super::operators::quant::QuantizeOptions;
 use super::{Arg, DTypeName, Output, exception, object};
 use crate::error::{Error, Result, ensure, error, fail};
-use crate::formats::{
-    DataReader, Entry, Header, HeaderReader, Kind, Stored, Value, gguf, safetensors,
-};
+use crate::formats::{DataReader, Entry, Header, HeaderReader, Kind, Stored, Value, gguf, safetensors};
 use crate::quant::Format;
 use crate::tensor::{Tensor, reserve};
 use js_sys::{Array, Function, JSON, JsString, Object, Uint8Array};
@@ -21,10 +19,7 @@ fn parse_json(text: &str) -> Result<safetensors::Json, String> {
 }
 
 fn numbers(values: &mut dyn Iterator<Item = u64>) -> JsValue {
-    values
-        .map(|value| JsValue::from(value as f64))
-        .collect::<Array>()
-        .into()
+    values.map(|value| JsValue::from(value as f64)).collect::<Array>().into()
 }
 
 fn metadata_value(value: Value) -> Result<JsValue> {
@@ -45,9 +40,7 @@ fn metadata_list(list: gguf::List) -> Result<Array> {
     // A vocabulary crosses into JavaScript as one string and is cut apart there, which is several times as fast.
     let mut joined = String::new();
     let joinable = list.clone().all(|item| match item {
-        Value::Text(text)
-            if !text.as_bytes().contains(&0) && joined.try_reserve(text.len() + 1).is_ok() =>
-        {
+        Value::Text(text) if !text.as_bytes().contains(&0) && joined.try_reserve(text.len() + 1).is_ok() => {
             joined.push_str(&text);
             joined.push('\0');
             true
@@ -64,46 +57,18 @@ fn metadata_list(list: gguf::List) -> Result<Array> {
 fn describe(header: &mut Header) -> Result<JsValue> {
     let metadata = Array::new();
     for (key, value) in header.metadata.drain(..) {
-        metadata.push(&Array::of2(
-            &JsValue::from_str(&key),
-            &metadata_value(value)?,
-        ));
+        metadata.push(&Array::of2(&JsValue::from_str(&key), &metadata_value(value)?));
     }
-    let tensors = header.entries.iter().map(
-        |Entry {
-             name,
-             stored,
-             shape,
-             ..
-         }| {
-            let shape = numbers(&mut shape.iter().map(|&size| size as u64));
-            object(
-                "name dtype shape",
-                &[name.into(), stored.name().into(), shape],
-            )
-        },
-    );
-    let format = if header.kind == Kind::Gguf {
-        "gguf"
-    } else {
-        "safetensors"
-    };
-    Ok(object(
-        "format metadata tensors",
-        &[
-            format.into(),
-            metadata.into(),
-            tensors.collect::<Array>().into(),
-        ],
-    ))
+    let tensors = header.entries.iter().map(|Entry { name, stored, shape, .. }| {
+        let shape = numbers(&mut shape.iter().map(|&size| size as u64));
+        object("name dtype shape", &[name.into(), stored.name().into(), shape])
+    });
+    let format = if header.kind == Kind::Gguf { "gguf" } else { "safetensors" };
+    Ok(object("format metadata tensors", &[format.into(), metadata.into(), tensors.collect::<Array>().into()]))
 }
 
 fn copier(chunk: &Uint8Array) -> impl Fn(usize, &mut [u8]) {
-    |offset, out| {
-        chunk
-            .subarray(offset as u32, (offset + out.len()) as u32)
-            .copy_to(out)
-    }
+    |offset, out| chunk.subarray(offset as u32, (offset + out.len()) as u32).copy_to(out)
 }
 
 /// The reader's errors are thrown without an operator's name, as several loaders use it.
@@ -126,12 +91,7 @@ impl WeightsReader {
     #[wasm_bindgen(constructor)]
     pub fn new(file_size: Option<f64>) -> Self {
         let header = HeaderReader::new(file_size.map(|size| size as u64), parse_json);
-        Self {
-            size_known: file_size.is_some(),
-            header: Some(header),
-            entries: Default::default(),
-            data: None,
-        }
+        Self { size_known: file_size.is_some(), header: Some(header), entries: Default::default(), data: None }
     }
 
     /// Without a `chunk`, the file has ended.
@@ -156,41 +116,29 @@ impl WeightsReader {
         let (Some(entry), Some(data)) = (self.entries.next(), &mut self.data) else {
             return Err(thrown(out_of_order()));
         };
-        let dtype =
-            Option::<DTypeName>::at(choice, 0, "the dtype that convert gives").map_err(thrown)?;
+        let dtype = Option::<DTypeName>::at(choice, 0, "the dtype that convert gives").map_err(thrown)?;
         if dtype.as_ref().is_some_and(|dtype| dtype.0 == "skip") {
             return Ok(());
         }
         let target = dtype.map(|dtype| target(&dtype, choice)).transpose();
-        target
-            .and_then(|target| data.want(entry, target))
-            .map_err(thrown)
+        target.and_then(|target| data.want(entry, target)).map_err(thrown)
     }
 
     #[wasm_bindgen(js_name = readData)]
     pub fn read_data(&mut self, chunk: &Uint8Array) -> Result<(), JsValue> {
-        self.data()
-            .and_then(|data| data.write(chunk.length() as usize, &copier(chunk)))
-            .map_err(thrown)
+        self.data().and_then(|data| data.write(chunk.length() as usize, &copier(chunk))).map_err(thrown)
     }
 
     /// Another handle to tensor number `index` of those that were not skipped, or `undefined` while it is not whole.
     pub fn peek(&mut self, index: usize) -> Result<JsValue, JsValue> {
         let tensor = self.data().map_err(thrown)?.finished().get(index).cloned();
-        tensor
-            .map_or(Ok(JsValue::UNDEFINED), Output::into_js)
-            .map_err(thrown)
+        tensor.map_or(Ok(JsValue::UNDEFINED), Output::into_js).map_err(thrown)
     }
 
     /// The tensors that were not skipped, in order.
     pub fn finish(&mut self) -> Result<JsValue, JsValue> {
         self.data().map_err(thrown)?;
-        self.data
-            .take()
-            .ok_or_else(out_of_order)
-            .and_then(DataReader::finish)
-            .and_then(Output::into_js)
-            .map_err(thrown)
+        self.data.take().ok_or_else(out_of_order).and_then(DataReader::finish).and_then(Output::into_js).map_err(thrown)
     }
 }
 
@@ -214,11 +162,7 @@ fn target(dtype: &DTypeName, choice: &Array) -> Result<Stored> {
     match (Format::named(&dtype.0), options) {
         (Some(format), options) => Ok(Stored::Packed(options.unwrap_or_default().resolve(format))),
         (None, None) => dtype.plain().map(Stored::Plain),
-        (None, Some(_)) => fail!(
-            Value,
-            "{} is not quantized, so convert can give no options with it",
-            dtype.plain()?
-        ),
+        (None, Some(_)) => fail!(Value, "{} is not quantized, so convert can give no options with it", dtype.plain()?),
     }
 }
 
@@ -250,30 +194,18 @@ fn save(names: &Array, list: &Array, metadata: JsValue, allocate: &Function) -> 
     let placed = safetensors::arrange(&tensors)?;
     let members = Array::of1(&Array::of2(&safetensors::METADATA_KEY.into(), &metadata));
     for (index, info) in &placed {
-        let [shape, offsets] =
-            [&info.shape, &info.data_offsets].map(|values| numbers(&mut values.iter().copied()));
-        let info = object(
-            "dtype shape data_offsets",
-            &[info.dtype.as_str().into(), shape, offsets],
-        );
+        let [shape, offsets] = [&info.shape, &info.data_offsets].map(|values| numbers(&mut values.iter().copied()));
+        let info = object("dtype shape data_offsets", &[info.dtype.as_str().into(), shape, offsets]);
         members.push(&Array::of2(&names.get(*index as u32), &info));
     }
     let json = Object::from_entries(&members).and_then(|header| JSON::stringify(&header));
-    let header = safetensors::frame(&String::from(
-        json.map_err(|_| error!(Value, "the metadata is too long"))?,
-    ))?;
+    let header = safetensors::frame(&String::from(json.map_err(|_| error!(Value, "the metadata is too long"))?))?;
 
     let size = header.len() as u64 + placed.last().map_or(0, |(_, info)| info.data_offsets[1]);
-    let size = u32::try_from(size).map_err(|_| {
-        error!(
-            Memory,
-            "the file would take {size} bytes, over the limit of 4 GiB; save shards"
-        )
-    })?;
-    let file: Uint8Array = allocate
-        .call1(&JsValue::NULL, &size.into())
-        .map_err(|_| js_out_of_memory(size as usize))?
-        .unchecked_into();
+    let size = u32::try_from(size)
+        .map_err(|_| error!(Memory, "the file would take {size} bytes, over the limit of 4 GiB; save shards"))?;
+    let file: Uint8Array =
+        allocate.call1(&JsValue::NULL, &size.into()).map_err(|_| js_out_of_memory(size as usize))?.unchecked_into();
     let mut end = 0;
     let mut append = |bytes: &[u8]| {
         let start = end;

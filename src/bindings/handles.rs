@@ -88,11 +88,7 @@ pub fn release(handle: i32) {
 /// Live tensors, the bytes of all buffers, and the size of wasm memory.
 pub fn usage() -> [f64; 3] {
     let heap_bytes = core::arch::wasm32::memory_size(0) as f64 * 65536.0;
-    [
-        TABLE.with_borrow(|table| table.live) as f64,
-        bytes_in_use() as f64,
-        heap_bytes,
-    ]
+    [TABLE.with_borrow(|table| table.live) as f64, bytes_in_use() as f64, heap_bytes]
 }
 
 /// A tensor that is to be written: `out`, or the receiver of `set` and `assign`.
@@ -105,10 +101,7 @@ pub struct Target {
 
 impl Arg for Target {
     fn read(value: &Value) -> Result<Self> {
-        let target = Self {
-            list: Array::of1(&value.js()),
-            name: value.name,
-        };
+        let target = Self { list: Array::of1(&value.js()), name: value.name };
         target.handle().map(|_| target)
     }
 }
@@ -150,11 +143,7 @@ impl Target {
         };
         out.modify(&mut |tensor| {
             let (wanted, found) = (result.dtype(), tensor.dtype());
-            ensure!(
-                wanted == found,
-                Dtype,
-                "the result is {wanted} but out is {found}; pass an out of {wanted}"
-            );
+            ensure!(wanted == found, Dtype, "the result is {wanted} but out is {found}; pass an out of {wanted}");
             *tensor = result.succeeding(tensor);
             Ok(())
         })?;

@@ -38,12 +38,7 @@ extern "C" {
     pub fn copy_out(this: &Host, dtype: &str, bytes: &[u8]) -> Result<JsValue, JsValue>;
 
     #[wasm_bindgen(method, catch)]
-    pub fn nest(
-        this: &Host,
-        values: &JsValue,
-        shape: &[usize],
-        booleans: bool,
-    ) -> Result<JsValue, JsValue>;
+    pub fn nest(this: &Host, values: &JsValue, shape: &[usize], booleans: bool) -> Result<JsValue, JsValue>;
 
     #[wasm_bindgen(method)]
     pub fn wrap(this: &Host, handle: i32) -> JsValue;
@@ -69,8 +64,5 @@ pub fn host() -> &'static Host {
 
 /// JavaScript could not allocate the copy that it was to be given.
 pub fn js_out_of_memory(bytes: usize) -> Error {
-    error!(
-        Memory,
-        "JavaScript cannot allocate {bytes} bytes for the result; read a slice at a time"
-    )
+    error!(Memory, "JavaScript cannot allocate {bytes} bytes for the result; read a slice at a time")
 }

@@ -67,8 +67,7 @@ macro_rules! typescript {
     ($declaration:expr) => {
         const _: () = {
             #[wasm_bindgen::prelude::wasm_bindgen(typescript_custom_section)]
-            const DECLARATION: &str =
-                concat!("//tensorlet begin\n", $declaration, "\n//tensorlet end");
+            const DECLARATION: &str = concat!("//tensorlet begin\n", $declaration, "\n//tensorlet end");
         };
     };
 }

@@ -35,13 +35,8 @@ pub fn connect(host: host::Host) {
 /// Returns a new tensor's handle; or 0, with another result in `list[0]`; or -1, with an error's code and message in `list`.
 #[wasm_bindgen]
 pub fn call(family: usize, operator: usize, list: &Array) -> i32 {
-    let entry = operators::FAMILIES
-        .get(family)
-        .and_then(|(_, entries)| entries.get(operator));
-    let outcome: Result<i32> = entry.map_or_else(
-        || Err(error!(Internal, "no such operator")),
-        |entry| entry(list),
-    );
+    let entry = operators::FAMILIES.get(family).and_then(|(_, entries)| entries.get(operator));
+    let outcome: Result<i32> = entry.map_or_else(|| Err(error!(Internal, "no such operator")), |entry| entry(list));
     outcome.unwrap_or_else(|error| {
         list.set(0, error.code().name().into());
         list.set(1, error.message().into());
@@ -52,10 +47,7 @@ pub fn call(family: usize, operator: usize, list: &Array) -> i32 {
 /// The names of the operator families, in the order that [`call`] numbers them.
 #[wasm_bindgen]
 pub fn families() -> Array {
-    operators::FAMILIES
-        .iter()
-        .map(|&(name, _)| JsValue::from(name))
-        .collect()
+    operators::FAMILIES.iter().map(|&(name, _)| JsValue::from(name)).collect()
 }
 
 /// The `TensorError` for an export other than [`call`] to throw.

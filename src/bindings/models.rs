@@ -29,21 +29,13 @@ impl Fields {
     fn of(object: &JsValue, keys: &'static str) -> Result<Self> {
         let list = Array::of1(object);
         let values = Value::at(&list, 0, "the settings").fields(keys)?;
-        Ok(Self {
-            values: values.unwrap_or_default(),
-            keys: keys.split(' '),
-            index: 0,
-        })
+        Ok(Self { values: values.unwrap_or_default(), keys: keys.split(' '), index: 0 })
     }
 
     #[inline(never)]
     fn value(&mut self) -> Value<'_> {
         self.index += 1;
-        Value::at(
-            &self.values,
-            self.index - 1,
-            self.keys.next().unwrap_or_default(),
-        )
+        Value::at(&self.values, self.index - 1, self.keys.next().unwrap_or_default())
     }
 
     #[inline(never)]
@@ -56,13 +48,8 @@ impl Fields {
 fn finder(find: &Function) -> impl Fn(&str, usize) -> Result<(String, Option<Tensor>)> {
     |role, layer| {
         let found = find.call2(&JsValue::NULL, &role.into(), &(layer as f64).into());
-        let found: Array = found
-            .map_err(|_| error!(Internal, "looking for {role} failed"))?
-            .unchecked_into();
-        Ok((
-            Arg::at(&found, 0, "a name")?,
-            Arg::at(&found, 1, "a weight")?,
-        ))
+        let found: Array = found.map_err(|_| error!(Internal, "looking for {role} failed"))?.unchecked_into();
+        Ok((Arg::at(&found, 0, "a name")?, Arg::at(&found, 1, "a weight")?))
     }
 }
 
@@ -86,7 +73,8 @@ pub struct Encoder {
 
 impl Encoder {
     fn build(settings: &JsValue, find: &Function) -> Result<Self> {
-        let keys = "vocabulary size innerSize layers heads positions tokenTypes eps padding activation pooling normalized";
+        let keys =
+            "vocabulary size innerSize layers heads positions tokenTypes eps padding activation pooling normalized";
         let mut fields = Fields::of(settings, keys)?;
         let settings = bert::Settings {
             vocabulary: fields.next()?,
@@ -98,15 +86,10 @@ impl Encoder {
             token_types: fields.next()?,
             eps: fields.next()?,
             padding: fields.next()?,
-            activation: [gelu, gelu_tanh, relu, silu][fields
-                .value()
-                .choice(&["gelu", "geluTanh", "relu", "silu"])?],
+            activation: [gelu, gelu_tanh, relu, silu][fields.value().choice(&["gelu", "geluTanh", "relu", "silu"])?],
         };
         Ok(Self {
-            pooling: Pooling {
-                modes: fields.next()?,
-                normalized: fields.next()?,
-            },
+            pooling: Pooling { modes: fields.next()?, normalized: fields.next()? },
             bert: Bert::new(settings, &finder(find))?,
             batch: None,
         })
@@ -148,11 +131,7 @@ impl Encoder {
     pub fn step(&mut self) -> Result<JsValue, JsValue> {
         if let Some(mut pass) = self.batch.take() {
             if self.bert.step(&mut pass).map_err(thrown)? {
-                return self
-                    .pooling
-                    .apply(&pass)
-                    .and_then(Output::into_js)
-                    .map_err(thrown);
+                return self.pooling.apply(&pass).and_then(Output::into_js).map_err(thrown);
             }
             self.batch = Some(pass);
         }
@@ -191,17 +170,11 @@ impl Decoder {
                 high: fields.next()?,
             },
         };
-        Ok(Self {
-            llama: Llama::new(settings, &finder(find))?,
-            sampler: None,
-        })
+        Ok(Self { llama: Llama::new(settings, &finder(find))?, sampler: None })
     }
 
     fn begin(&mut self, list: &Array, sampling: &JsValue) -> Result<()> {
-        let mut fields = Fields::of(
-            sampling,
-            "temperature topK topP minP repetitionPenalty seed",
-        )?;
+        let mut fields = Fields::of(sampling, "temperature topK topP minP repetitionPenalty seed")?;
         self.sampler = Some(Sampler {
             temperature: fields.next::<f64>()? as f32,
             top_k: fields.next()?,
@@ -210,8 +183,7 @@ impl Decoder {
             repetition_penalty: fields.next::<f64>()? as f32,
             random: fastrand::Rng::with_seed(fields.next::<i64>()? as u64),
         });
-        self.llama
-            .replace(&ids_in(list, self.llama.settings.vocabulary)?)
+        self.llama.replace(&ids_in(list, self.llama.settings.vocabulary)?)
     }
 
     fn next_token(&mut self) -> Result<Option<u32>> {
@@ -234,8 +206,7 @@ impl Decoder {
     /// Appends `[ids]` to the context, and gives the logits after them.
     pub fn forward(&mut self, list: &Array) -> Result<JsValue, JsValue> {
         let ids = ids_in(list, self.llama.settings.vocabulary);
-        ids.and_then(|ids| self.llama.forward(&ids)?.into_js())
-            .map_err(thrown)
+        ids.and_then(|ids| self.llama.forward(&ids)?.into_js()).map_err(thrown)
     }
 
     pub fn reset(&mut self) {

@@ -25,7 +25,5 @@ pub fn abandon_task() {
 /// The jobs shared so far, the tasks that workers took, and the workers now asleep.
 #[wasm_bindgen(js_name = poolActivity)]
 pub fn pool_activity() -> Vec<usize> {
-    parallel::pool()
-        .map_or([0; 3], |pool| pool.activity())
-        .to_vec()
+    parallel::pool().map_or([0; 3], |pool| pool.activity()).to_vec()
 }

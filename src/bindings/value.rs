@@ -41,10 +41,7 @@ impl<'a> Iterator for Items<'a> {
     type Item = Value<'a>;
 
     fn next(&mut self) -> Option<Value<'a>> {
-        self.places.next().map(|place| Value {
-            is_entry: true,
-            ..Value::at(self.of.list, place, self.of.name)
-        })
+        self.places.next().map(|place| Value { is_entry: true, ..Value::at(self.of.list, place, self.of.name) })
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
@@ -69,13 +66,7 @@ impl<'a> Value<'a> {
             -6 => Kind::String,
             _ => Kind::Other,
         };
-        Self {
-            list,
-            index,
-            name,
-            is_entry: false,
-            kind,
-        }
+        Self { list, index, name, is_entry: false, kind }
     }
 
     pub fn js(&self) -> JsValue {
@@ -91,18 +82,14 @@ impl<'a> Value<'a> {
 
     /// A number, or the nearest number to a bigint.
     pub fn number(&self) -> Option<f64> {
-        matches!(self.kind, Kind::Number | Kind::BigInt)
-            .then(|| host().number_at(self.list, self.index))
+        matches!(self.kind, Kind::Number | Kind::BigInt).then(|| host().number_at(self.list, self.index))
     }
 
     /// A snapshot of an array or TypedArray.
     #[inline(never)]
     pub fn items(&self) -> Result<Option<Items<'a>>> {
         match host().append_items(self.list, self.index) {
-            start @ 0.. => Ok(Some(Items {
-                of: *self,
-                places: start as u32..self.list.length(),
-            })),
+            start @ 0.. => Ok(Some(Items { of: *self, places: start as u32..self.list.length() })),
             -1 => Ok(None),
             _ => Err(self.unreadable(&self.js())),
         }
@@ -110,16 +97,12 @@ impl<'a> Value<'a> {
 
     /// The properties of an object, in the order of `keys`, which are separated by spaces.
     pub fn fields(&self, keys: &str) -> Result<Option<Array>> {
-        host()
-            .fields(&self.js(), keys)
-            .map_err(|thrown| self.unreadable(&thrown))
+        host().fields(&self.js(), keys).map_err(|thrown| self.unreadable(&thrown))
     }
 
     /// A view of the bytes of a TypedArray, DataView or ArrayBuffer. Copy from it before reading another argument.
     pub fn bytes(&self) -> Result<Option<Uint8Array>> {
-        host()
-            .bytes_of(&self.js())
-            .map_err(|thrown| self.unreadable(&thrown))
+        host().bytes_of(&self.js()).map_err(|thrown| self.unreadable(&thrown))
     }
 
     /// Which of `names` the value is.
@@ -138,11 +121,7 @@ impl<'a> Value<'a> {
                 "{self} was disposed, by dispose() or by the end of its scope; keep() a tensor that must outlive one"
             );
         }
-        error!(
-            Value,
-            "{self} must be {expected}, not {}",
-            host().describe(&self.js())
-        )
+        error!(Value, "{self} must be {expected}, not {}", host().describe(&self.js()))
     }
 
     #[cold]
@@ -157,10 +136,6 @@ impl fmt::Display for Value<'_> {
         if self.is_entry {
             f.write_str("an entry of ")?;
         }
-        f.write_str(if self.name == "x" {
-            "this tensor"
-        } else {
-            self.name
-        })
+        f.write_str(if self.name == "x" { "this tensor" } else { self.name })
     }
 }

@@ -28,24 +28,14 @@ impl Sink {
                 None => source,
             },
         };
-        Ok(Self::Plain {
-            tensor: Tensor::uninit(dtype, shape)?,
-            filled: 0,
-        })
+        Ok(Self::Plain { tensor: Tensor::uninit(dtype, shape)?, filled: 0 })
     }
 
     fn push(&mut self, rows: &Tensor) -> Result<()> {
         match self {
             Self::Quantizer(quantizer) => quantizer.push(rows),
             Self::Plain { tensor, filled } => {
-                tensor.paste(
-                    &Layout {
-                        offset: *filled,
-                        ..Layout::contiguous(rows.shape())
-                    },
-                    rows,
-                    rows.layout(),
-                );
+                tensor.paste(&Layout { offset: *filled, ..Layout::contiguous(rows.shape()) }, rows, rows.layout());
                 *filled += rows.numel();
                 Ok(())
             }
@@ -87,24 +77,13 @@ impl Incoming {
             return bytes;
         }
         // The first slab must earn the memory for the whole result.
-        let least = if self.done == 0 && bytes > trusted {
-            SLAB_BYTES.max(bytes / TRUST)
-        } else {
-            SLAB_BYTES
-        };
-        least
-            .next_multiple_of(self.row_bytes())
-            .min(bytes - self.done)
+        let least = if self.done == 0 && bytes > trusted { SLAB_BYTES.max(bytes / TRUST) } else { SLAB_BYTES };
+        least.next_multiple_of(self.row_bytes()).min(bytes - self.done)
     }
 
     /// Takes a slab of `len` bytes, and gives the tensor after the last one.
     fn take(&mut self, slab: Buffer, len: u64) -> Result<Option<Tensor>> {
-        let Entry {
-            stored,
-            shape,
-            bytes,
-            ..
-        } = &self.entry;
+        let Entry { stored, shape, bytes, .. } = &self.entry;
         self.done += len;
         let Some(target) = &self.target else {
             return stored.tensor(shape, slab).map(Some);
@@ -113,10 +92,7 @@ impl Incoming {
             return target.convert(&stored.tensor(shape, slab)?).map(Some);
         }
         let rows = stored.tensor(&[(len / self.row_bytes()) as usize, self.row_len()], slab)?;
-        let mut sink = self
-            .sink
-            .take()
-            .map_or_else(|| Sink::new(target, shape, rows.dtype()), Ok)?;
+        let mut sink = self.sink.take().map_or_else(|| Sink::new(target, shape, rows.dtype()), Ok)?;
         sink.push(&rows)?;
         if self.done == *bytes {
             return sink.finish(target).map(Some);
@@ -149,36 +125,14 @@ pub struct DataReader {
 impl DataReader {
     /// `size_known` says that the header has been checked against the file's size.
     pub fn new(header: &Header, size_known: bool) -> Self {
-        let &Header {
-            kind,
-            data_start,
-            end,
-            ..
-        } = header;
-        Self {
-            kind,
-            data_start,
-            end,
-            size_known,
-            position: 0,
-            wanted: Vec::new(),
-            tensors: Vec::new(),
-            slab: None,
-        }
+        let &Header { kind, data_start, end, .. } = header;
+        Self { kind, data_start, end, size_known, position: 0, wanted: Vec::new(), tensors: Vec::new(), slab: None }
     }
 
     /// Asks for one of the header's entries, as it is or converted to `target`. Call it in their order, before `write`.
     pub fn want(&mut self, entry: Entry, target: Option<Stored>) -> Result<()> {
         let target = target.filter(|target| *target != entry.stored);
-        push(
-            &mut self.wanted,
-            Incoming {
-                entry,
-                target,
-                sink: None,
-                done: 0,
-            },
-        )
+        push(&mut self.wanted, Incoming { entry, target, sink: None, done: 0 })
     }
 
     /// Takes the next `len` bytes of the file.
@@ -188,34 +142,19 @@ impl DataReader {
         if self.position > self.end {
             check_size(self.kind, self.position, self.end)?;
         }
-        let trusted = if self.size_known {
-            u64::MAX
-        } else {
-            LEAST_TRUSTED_BYTES.max(TRUST * self.position)
-        };
+        let trusted = if self.size_known { u64::MAX } else { LEAST_TRUSTED_BYTES.max(TRUST * self.position) };
 
         while let Some(incoming) = self.wanted.get_mut(self.tensors.len()) {
-            let slab_start = self
-                .data_start
-                .saturating_add(incoming.entry.offset)
-                .saturating_add(incoming.done);
+            let slab_start = self.data_start.saturating_add(incoming.entry.offset).saturating_add(incoming.done);
             let Some(arrived) = self.position.checked_sub(slab_start) else {
                 break;
             };
             let mut slab = match self.slab.take() {
                 Some(slab) => slab,
-                None => Slab {
-                    buffer: Buffer::uninit(0)?,
-                    filled: 0,
-                    len: incoming.slab_bytes(trusted),
-                },
+                None => Slab { buffer: Buffer::uninit(0)?, filled: 0, len: incoming.slab_bytes(trusted) },
             };
             let arrived = arrived.min(slab.len);
-            slab.make_room(
-                arrived,
-                slab.len + incoming.entry.stored.suffix().len() as u64,
-                trusted,
-            )?;
+            slab.make_room(arrived, slab.len + incoming.entry.stored.suffix().len() as u64, trusted)?;
             let offset = (slab_start + slab.filled as u64).saturating_sub(chunk_start) as usize;
             copy(offset, &mut slab.buffer[slab.filled..arrived as usize]);
             slab.filled = arrived as usize;
@@ -233,9 +172,7 @@ impl DataReader {
     }
 
     pub fn write_slice(&mut self, bytes: &[u8]) -> Result<()> {
-        self.write(bytes.len(), &|offset, out| {
-            out.copy_from_slice(&bytes[offset..][..out.len()])
-        })
+        self.write(bytes.len(), &|offset, out| out.copy_from_slice(&bytes[offset..][..out.len()]))
     }
 
     /// The wanted tensors that are whole by now.

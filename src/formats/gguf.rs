@@ -39,14 +39,8 @@ struct Cursor<'a> {
 impl<'a> Cursor<'a> {
     /// Stops unless `count` items of `size` bytes follow.
     fn expect(&self, count: u64, size: u8) -> Result<(), Stop> {
-        let end = count
-            .saturating_mul(size.into())
-            .saturating_add(self.position as u64);
-        if end <= self.bytes.len() as u64 {
-            Ok(())
-        } else {
-            Err(Stop::Needs(end))
-        }
+        let end = count.saturating_mul(size.into()).saturating_add(self.position as u64);
+        if end <= self.bytes.len() as u64 { Ok(()) } else { Err(Stop::Needs(end)) }
     }
 
     fn take(&mut self, len: u64) -> Result<&'a [u8], Stop> {
@@ -57,10 +51,7 @@ impl<'a> Cursor<'a> {
     }
 
     fn unsigned(&mut self, width: u8) -> Result<u64, Stop> {
-        Ok(self
-            .take(width.into())?
-            .iter()
-            .rfold(0, |high, &byte| high << 8 | u64::from(byte)))
+        Ok(self.take(width.into())?.iter().rfold(0, |high, &byte| high << 8 | u64::from(byte)))
     }
 
     fn string_bytes(&mut self) -> Result<&'a [u8], Stop> {
@@ -75,10 +66,7 @@ impl<'a> Cursor<'a> {
 
     fn value_type(&mut self) -> Result<u8, Stop> {
         let number = self.unsigned(4)?;
-        require!(
-            number < VALUE_BYTES.len() as u64,
-            "a GGUF metadata value has the unknown type {number}"
-        );
+        require!(number < VALUE_BYTES.len() as u64, "a GGUF metadata value has the unknown type {number}");
         Ok(number as u8)
     }
 
@@ -90,10 +78,7 @@ impl<'a> Cursor<'a> {
         }
         let width = VALUE_BYTES[usize::from(value_type)];
         let bits = self.unsigned(width)?;
-        require!(
-            value_type != BOOL || bits <= 1,
-            "a GGUF metadata bool is {bits}, not 0 or 1"
-        );
+        require!(value_type != BOOL || bits <= 1, "a GGUF metadata bool is {bits}, not 0 or 1");
         let unused = 64 - 8 * width;
         Ok(match value_type {
             BOOL => Value::Bool(bits == 1),
@@ -106,22 +91,11 @@ impl<'a> Cursor<'a> {
 
     /// Checks a list and steps over it.
     fn list(&mut self, depth: u8) -> Result<List<'a>, Stop> {
-        require!(
-            depth <= MAX_NESTING,
-            "GGUF metadata arrays are nested over the limit of {MAX_NESTING} deep"
-        );
+        require!(depth <= MAX_NESTING, "GGUF metadata arrays are nested over the limit of {MAX_NESTING} deep");
         let (value_type, len) = (self.value_type()?, self.unsigned(8)?);
-        require!(
-            len <= MAX_LIST_LEN,
-            "a GGUF metadata array has {len} items, over the limit of {MAX_LIST_LEN}"
-        );
+        require!(len <= MAX_LIST_LEN, "a GGUF metadata array has {len} items, over the limit of {MAX_LIST_LEN}");
         self.expect(len, VALUE_BYTES[usize::from(value_type)])?;
-        let list = List {
-            items: self.clone(),
-            value_type,
-            len: len as usize,
-            depth,
-        };
+        let list = List { items: self.clone(), value_type, len: len as usize, depth };
         for _ in 0..len {
             if value_type == STRING {
                 self.string_bytes()?;
@@ -135,21 +109,14 @@ impl<'a> Cursor<'a> {
     fn entry(&mut self, alignment: u64) -> Result<Entry, Stop> {
         let name = self.string()?;
         let rank = self.unsigned(4)?;
-        require!(
-            rank <= MAX_RANK as u64,
-            "tensor \"{name}\" has {rank} dims, over the limit of {MAX_RANK}"
-        );
+        require!(rank <= MAX_RANK as u64, "tensor \"{name}\" has {rank} dims, over the limit of {MAX_RANK}");
         let sizes = &mut [0; MAX_RANK][..rank as usize];
         // GGUF lists the innermost dim first.
         for size in sizes.iter_mut().rev() {
             *size = self.unsigned(8)?;
         }
         let (number, offset) = (self.unsigned(4)?, self.unsigned(8)?);
-        let type_name = TENSOR_TYPES
-            .split(' ')
-            .nth(number as usize)
-            .filter(|&name| name != "-")
-            .unwrap_or("unknown");
+        let type_name = TENSOR_TYPES.split(' ').nth(number as usize).filter(|&name| name != "-").unwrap_or("unknown");
         let stored = Stored::named(type_name).ok_or_else(|| {
             error!(
                 Format,
@@ -157,10 +124,7 @@ impl<'a> Cursor<'a> {
                  F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1 or Q2_K to Q6_K"
             )
         })?;
-        require!(
-            offset.is_multiple_of(alignment),
-            "tensor \"{name}\" is at {offset}, not aligned to {alignment}"
-        );
+        require!(offset.is_multiple_of(alignment), "tensor \"{name}\" is at {offset}, not aligned to {alignment}");
         Ok(Entry::new(name.into_owned(), stored, sizes, offset)?)
     }
 }
@@ -184,19 +148,10 @@ impl<'a> Iterator for List<'a> {
 }
 
 pub(super) fn parse(bytes: &[u8]) -> Result<Header<'_>, Stop> {
-    let mut cursor = Cursor {
-        bytes,
-        position: MAGIC.len(),
-    };
+    let mut cursor = Cursor { bytes, position: MAGIC.len() };
     let version = cursor.unsigned(4)? as u32;
-    require!(
-        !matches!(version.swap_bytes(), 2 | 3),
-        "this GGUF file is big-endian; use its little-endian form"
-    );
-    require!(
-        matches!(version, 2 | 3),
-        "GGUF version {version} is not supported, only 2 and 3"
-    );
+    require!(!matches!(version.swap_bytes(), 2 | 3), "this GGUF file is big-endian; use its little-endian form");
+    require!(matches!(version, 2 | 3), "GGUF version {version} is not supported, only 2 and 3");
     let (tensors, keys) = (cursor.unsigned(8)?, cursor.unsigned(8)?);
 
     // A key takes at least its length, a type and one byte.
@@ -207,15 +162,8 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Header<'_>, Stop> {
         let (key, value_type) = (cursor.string()?, cursor.value_type()?);
         let value = cursor.value(value_type, 0)?;
         if key == "general.alignment" {
-            alignment = if let Value::Unsigned(number @ ..=0xFFFF_FFFF) = value {
-                number
-            } else {
-                0
-            };
-            require!(
-                alignment > 0 && alignment.is_multiple_of(8),
-                "general.alignment must be a multiple of 8"
-            );
+            alignment = if let Value::Unsigned(number @ ..=0xFFFF_FFFF) = value { number } else { 0 };
+            require!(alignment > 0 && alignment.is_multiple_of(8), "general.alignment must be a multiple of 8");
         }
         push(&mut metadata, (key, value))?;
     }
@@ -227,11 +175,5 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Header<'_>, Stop> {
         push(&mut entries, cursor.entry(alignment)?)?;
     }
     let end = cursor.position as u64;
-    Ok(Header {
-        kind: Kind::Gguf,
-        metadata,
-        entries,
-        data_start: end.next_multiple_of(alignment),
-        end,
-    })
+    Ok(Header { kind: Kind::Gguf, metadata, entries, data_start: end.next_multiple_of(alignment), end })
 }

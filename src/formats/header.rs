@@ -45,40 +45,15 @@ pub struct Entry {
 
 impl Entry {
     pub(super) fn new(name: String, stored: Stored, sizes: &[u64], offset: u64) -> Result<Self> {
-        ensure!(
-            name.len() <= MAX_NAME_BYTES,
-            Format,
-            "a tensor's name is over the limit of {MAX_NAME_BYTES} bytes"
-        );
+        ensure!(name.len() <= MAX_NAME_BYTES, Format, "a tensor's name is over the limit of {MAX_NAME_BYTES} bytes");
         let rank = sizes.len();
-        ensure!(
-            rank <= MAX_RANK,
-            Format,
-            "tensor \"{name}\" has {rank} dims, over the limit of {MAX_RANK}"
-        );
-        let shape: Shape = sizes
-            .iter()
-            .map(|&size| usize::try_from(size).unwrap_or(usize::MAX))
-            .collect();
-        let numel = checked_numel(&shape).map_err(|_| {
-            error!(
-                Format,
-                "tensor \"{name}\" is over the limit of {MAX_ELEMENTS} elements"
-            )
-        })?;
+        ensure!(rank <= MAX_RANK, Format, "tensor \"{name}\" has {rank} dims, over the limit of {MAX_RANK}");
+        let shape: Shape = sizes.iter().map(|&size| usize::try_from(size).unwrap_or(usize::MAX)).collect();
+        let numel = checked_numel(&shape)
+            .map_err(|_| error!(Format, "tensor \"{name}\" is over the limit of {MAX_ELEMENTS} elements"))?;
         let (row, (values, bytes)) = (shape.last().copied().unwrap_or(1), stored.block());
-        ensure!(
-            row.is_multiple_of(values),
-            Format,
-            "tensor \"{name}\" has rows of {row}, but blocks of {values}"
-        );
-        Ok(Self {
-            name,
-            stored,
-            shape,
-            offset,
-            bytes: (numel / values) as u64 * bytes as u64,
-        })
+        ensure!(row.is_multiple_of(values), Format, "tensor \"{name}\" has rows of {row}, but blocks of {values}");
+        Ok(Self { name, stored, shape, offset, bytes: (numel / values) as u64 * bytes as u64 })
     }
 }
 
@@ -119,23 +94,9 @@ impl Header<'_> {
         // A heap sorts in a fraction of the code that `sort` takes.
         self.entries = BinaryHeap::from(self.entries).into_sorted_vec();
         let mut used = 0;
-        for Entry {
-            name,
-            offset,
-            bytes,
-            ..
-        } in &self.entries
-        {
-            ensure!(
-                *offset >= used,
-                Format,
-                "tensor \"{name}\" overlaps the one before it"
-            );
-            ensure!(
-                *offset == used || self.kind == Kind::Gguf,
-                Format,
-                "there is a gap before tensor \"{name}\""
-            );
+        for Entry { name, offset, bytes, .. } in &self.entries {
+            ensure!(*offset >= used, Format, "tensor \"{name}\" overlaps the one before it");
+            ensure!(*offset == used || self.kind == Kind::Gguf, Format, "there is a gap before tensor \"{name}\"");
             used = offset.saturating_add(*bytes);
             self.end = self.data_start.saturating_add(used);
         }
@@ -168,11 +129,7 @@ fn cut_short(size: u64, needed: u64) -> Error {
 
 /// Adds to a list whose length a file decides.
 pub(super) fn push<T>(items: &mut Vec<T>, item: T) -> Result<()> {
-    ensure!(
-        items.len() < MAX_ITEMS,
-        Format,
-        "the header is over the limit of {MAX_ITEMS} tensors or metadata keys"
-    );
+    ensure!(items.len() < MAX_ITEMS, Format, "the header is over the limit of {MAX_ITEMS} tensors or metadata keys");
     if !heap::has_headroom() {
         return Err(out_of_memory(size_of::<T>() as u64));
     }
@@ -198,43 +155,18 @@ impl From<Error> for Stop {
 fn foreign(start: &[u8]) -> Error {
     const KNOWN: [(&[u8], &str); 8] = [
         (b"<", "it is an HTML page, so check the URL"),
-        (
-            b"version https://git-lfs",
-            "it is a Git LFS pointer, so run `git lfs pull`",
-        ),
-        (
-            b"{",
-            "it is JSON; an index of shards is read from a URL or path that ends in .json",
-        ),
-        (
-            b"PK\x03\x04",
-            "it is a zip archive, such as a PyTorch checkpoint or .npz; save it as safetensors",
-        ),
+        (b"version https://git-lfs", "it is a Git LFS pointer, so run `git lfs pull`"),
+        (b"{", "it is JSON; an index of shards is read from a URL or path that ends in .json"),
+        (b"PK\x03\x04", "it is a zip archive, such as a PyTorch checkpoint or .npz; save it as safetensors"),
         (b"\x80\x02", "it is a Python pickle; save it as safetensors"),
         (b"\x93NUMPY", "it is a NumPy array; save it as safetensors"),
-        (
-            b"\x1f\x8b",
-            "it is compressed with gzip, so unpack it first",
-        ),
+        (b"\x1f\x8b", "it is compressed with gzip, so unpack it first"),
         (b"\x89HDF", "it is an HDF5 file; save it as safetensors"),
     ];
-    let text = start
-        .strip_prefix("\u{feff}".as_bytes())
-        .unwrap_or(start)
-        .trim_ascii_start();
-    let known = KNOWN
-        .iter()
-        .find(|(signature, _)| text.starts_with(signature));
-    let otherwise = if start.is_empty() {
-        "it is empty"
-    } else {
-        "it does not start like either"
-    };
-    error!(
-        Format,
-        "this is not a safetensors or GGUF file: {}",
-        known.map_or(otherwise, |(_, what)| what)
-    )
+    let text = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start();
+    let known = KNOWN.iter().find(|(signature, _)| text.starts_with(signature));
+    let otherwise = if start.is_empty() { "it is empty" } else { "it does not start like either" };
+    error!(Format, "this is not a safetensors or GGUF file: {}", known.map_or(otherwise, |(_, what)| what))
 }
 
 /// Gathers the start of a file until it holds the whole header.
@@ -249,12 +181,7 @@ pub struct HeaderReader {
 impl HeaderReader {
     /// With a `file_size`, a header that claims more is refused at once.
     pub fn new(file_size: Option<u64>, parse_json: safetensors::ParseJson) -> Self {
-        Self {
-            bytes: Vec::new(),
-            wanted: SNIFFED_BYTES,
-            file_size,
-            parse_json,
-        }
+        Self { bytes: Vec::new(), wanted: SNIFFED_BYTES, file_size, parse_json }
     }
 
     /// Takes the next `len` bytes of the file, and gives the header once it is whole.
@@ -272,11 +199,7 @@ impl HeaderReader {
             Err(Stop::Needs(needed)) => {
                 check_needed(needed, self.file_size)?;
                 // A GGUF header does not give its length. Trying again at twice the bytes keeps the work linear.
-                let retry = if self.bytes.starts_with(gguf::MAGIC) {
-                    2 * self.bytes.len()
-                } else {
-                    0
-                };
+                let retry = if self.bytes.starts_with(gguf::MAGIC) { 2 * self.bytes.len() } else { 0 };
                 self.wanted = retry.max(needed as usize);
                 Ok(None)
             }
@@ -302,19 +225,11 @@ fn check_needed(needed: u64, file_size: Option<u64>) -> Result<()> {
     if let Some(size) = file_size.filter(|&size| size < needed) {
         return Err(cut_short(size, needed));
     }
-    ensure!(
-        needed <= MAX_HEADER_BYTES,
-        Format,
-        "the header takes {needed} bytes or more, over the limit of 100 MB"
-    );
+    ensure!(needed <= MAX_HEADER_BYTES, Format, "the header takes {needed} bytes or more, over the limit of 100 MB");
     Ok(())
 }
 
-fn parse(
-    bytes: &[u8],
-    file_size: Option<u64>,
-    parse_json: safetensors::ParseJson,
-) -> Result<Header<'_>, Stop> {
+fn parse(bytes: &[u8], file_size: Option<u64>, parse_json: safetensors::ParseJson) -> Result<Header<'_>, Stop> {
     let allowed = &bytes[..bytes.len().min(MAX_HEADER_BYTES as usize)];
     let header = if bytes.starts_with(gguf::MAGIC) {
         gguf::parse(allowed)?

@@ -47,9 +47,7 @@ impl<'de> Visitor<'de> for Members {
             if self.are_texts {
                 push(&mut json.texts, (key, members.next_value()?)).map_err(de::Error::custom)?;
             } else if key == METADATA_KEY {
-                json.texts = members
-                    .next_value::<Option<Texts>>()?
-                    .map_or_else(Vec::new, |texts| texts.0);
+                json.texts = members.next_value::<Option<Texts>>()?.map_or_else(Vec::new, |texts| texts.0);
             } else {
                 push(&mut json.tensors, (key, members.next_value()?)).map_err(de::Error::custom)?;
             }
@@ -68,65 +66,29 @@ struct Texts(Vec<(String, String)>);
 
 impl<'de> Deserialize<'de> for Texts {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer
-            .deserialize_map(Members { are_texts: true })
-            .map(|json| Self(json.texts))
+        deserializer.deserialize_map(Members { are_texts: true }).map(|json| Self(json.texts))
     }
 }
 
 /// Whether a file starts with a length and a brace. Like the reference library, this lets spaces precede the brace.
 pub(super) fn starts(bytes: &[u8]) -> bool {
-    matches!(
-        bytes,
-        [
-            _,
-            _,
-            _,
-            _,
-            _,
-            _,
-            0,
-            0,
-            b'{' | b' ' | b'\t' | b'\n' | b'\r',
-            ..
-        ]
-    )
+    matches!(bytes, [_, _, _, _, _, _, 0, 0, b'{' | b' ' | b'\t' | b'\n' | b'\r', ..])
 }
 
 /// The format's name for a dtype.
 fn dtype_name(dtype: DType) -> &'static str {
-    [
-        "BOOL", "U8", "U16", "U32", "U64", "I8", "I16", "I32", "I64", "F16", "BF16", "F32", "F64",
-    ][dtype as usize]
+    ["BOOL", "U8", "U16", "U32", "U64", "I8", "I16", "I32", "I64", "F16", "BF16", "F32", "F64"][dtype as usize]
 }
 
-fn entry(
-    name: String,
-    Info {
-        dtype,
-        shape,
-        data_offsets,
-    }: Info,
-) -> Result<Entry> {
+fn entry(name: String, Info { dtype, shape, data_offsets }: Info) -> Result<Entry> {
     let stored = match dtype.as_str() {
         "F8_E4M3" => Stored::unscaled("e4m3"),
         "F8_E5M2" => Stored::unscaled("e5m2"),
-        other => DType::parse(other)
-            .filter(|&plain| dtype_name(plain) == other)
-            .map(Stored::Plain),
+        other => DType::parse(other).filter(|&plain| dtype_name(plain) == other).map(Stored::Plain),
     };
-    let stored = stored.ok_or_else(|| {
-        error!(
-            Format,
-            "tensor \"{name}\" has the dtype {dtype}, which is not supported"
-        )
-    })?;
-    let entry = Entry::new(
-        name,
-        stored,
-        &shape,
-        data_offsets.first().copied().unwrap_or(0),
-    )?;
+    let stored =
+        stored.ok_or_else(|| error!(Format, "tensor \"{name}\" has the dtype {dtype}, which is not supported"))?;
+    let entry = Entry::new(name, stored, &shape, data_offsets.first().copied().unwrap_or(0))?;
     ensure!(
         matches!(data_offsets[..], [start, end] if end.checked_sub(start) == Some(entry.bytes)),
         Format,
@@ -140,18 +102,11 @@ fn entry(
 }
 
 pub(super) fn parse(bytes: &[u8], parse_json: ParseJson) -> Result<Header<'_>, Stop> {
-    let length = bytes
-        .first_chunk()
-        .map_or(0, |length| u64::from_le_bytes(*length));
+    let length = bytes.first_chunk().map_or(0, |length| u64::from_le_bytes(*length));
     let data_start = length.saturating_add(LENGTH_BYTES as u64);
-    let text = usize::try_from(data_start)
-        .ok()
-        .and_then(|end| bytes.get(LENGTH_BYTES..end));
-    let text = str::from_utf8(text.ok_or(Stop::Needs(data_start))?)
-        .map_err(|_| "it is not UTF-8".to_owned());
-    let json = text
-        .and_then(parse_json)
-        .map_err(|why| error!(Format, "the safetensors header is damaged: {why}"))?;
+    let text = usize::try_from(data_start).ok().and_then(|end| bytes.get(LENGTH_BYTES..end));
+    let text = str::from_utf8(text.ok_or(Stop::Needs(data_start))?).map_err(|_| "it is not UTF-8".to_owned());
+    let json = text.and_then(parse_json).map_err(|why| error!(Format, "the safetensors header is damaged: {why}"))?;
     let (mut metadata, mut entries) = (Vec::new(), Vec::new());
     for (key, text) in json.texts {
         push(&mut metadata, (key.into(), Value::Text(text.into())))?;
@@ -159,37 +114,20 @@ pub(super) fn parse(bytes: &[u8], parse_json: ParseJson) -> Result<Header<'_>, S
     for (name, info) in json.tensors {
         push(&mut entries, entry(name, info)?)?;
     }
-    Ok(Header {
-        kind: Kind::Safetensors,
-        metadata,
-        entries,
-        data_start,
-        end: data_start,
-    })
+    Ok(Header { kind: Kind::Safetensors, metadata, entries, data_start, end: data_start })
 }
 
 /// Where each of `tensors` goes in a new file, with its index. The widest come first, so that all are aligned.
 pub fn arrange(tensors: &[Tensor]) -> Result<Vec<(usize, Info)>> {
     let (mut placed, mut end) = (Vec::new(), 0);
     for width in [8, 4, 2, 1] {
-        for (index, tensor) in tensors
-            .iter()
-            .enumerate()
-            .filter(|(_, tensor)| tensor.dtype().width() == width)
-        {
+        for (index, tensor) in tensors.iter().enumerate().filter(|(_, tensor)| tensor.dtype().width() == width) {
             let start = end;
             end += tensor.numel() as u64 * width as u64;
             let shape = tensor.shape().iter().map(|&size| size as u64).collect();
             push(
                 &mut placed,
-                (
-                    index,
-                    Info {
-                        dtype: dtype_name(tensor.dtype()).into(),
-                        shape,
-                        data_offsets: vec![start, end],
-                    },
-                ),
+                (index, Info { dtype: dtype_name(tensor.dtype()).into(), shape, data_offsets: vec![start, end] }),
             )?;
         }
     }
@@ -199,11 +137,7 @@ pub fn arrange(tensors: &[Tensor]) -> Result<Vec<(usize, Info)>> {
 /// All that precedes the data: the length of `json`, `json`, and spaces up to a multiple of eight bytes.
 pub fn frame(json: &str) -> Result<Vec<u8>> {
     let length = json.len().next_multiple_of(8);
-    ensure!(
-        length as u64 + 8 <= MAX_HEADER_BYTES,
-        Value,
-        "the names and the metadata are over the limit of 100 MB"
-    );
+    ensure!(length as u64 + 8 <= MAX_HEADER_BYTES, Value, "the names and the metadata are over the limit of 100 MB");
     let mut bytes = Vec::new();
     reserve(&mut bytes, LENGTH_BYTES + length)?;
     bytes.extend_from_slice(&(length as u64).to_le_bytes());

@@ -13,18 +13,12 @@ pub enum Stored {
 impl Stored {
     /// A plain dtype or a GGUF format.
     pub(super) fn named(name: &str) -> Option<Self> {
-        DType::parse(name)
-            .map(Self::Plain)
-            .or_else(|| Format::named(name).map(Scheme::new).map(Self::Packed))
+        DType::parse(name).map(Self::Plain).or_else(|| Format::named(name).map(Scheme::new).map(Self::Packed))
     }
 
     /// Bare 8-bit floats, which are a quantized tensor whose one scale is 1.
     pub(super) fn unscaled(format: &str) -> Option<Self> {
-        Some(Self::Packed(Scheme {
-            block: None,
-            store: Store::Native,
-            ..Scheme::new(Format::named(format)?)
-        }))
+        Some(Self::Packed(Scheme { block: None, store: Store::Native, ..Scheme::new(Format::named(format)?) }))
     }
 
     pub fn name(&self) -> &'static str {
@@ -38,10 +32,7 @@ impl Stored {
     pub(super) fn block(&self) -> (usize, usize) {
         match self {
             Self::Plain(dtype) => (1, dtype.width()),
-            Self::Packed(scheme) => scheme
-                .format
-                .gguf()
-                .map_or((1, 1), |gguf| (gguf.values, gguf.bytes)),
+            Self::Packed(scheme) => scheme.format.gguf().map_or((1, 1), |gguf| (gguf.values, gguf.bytes)),
         }
     }
 
@@ -58,9 +49,7 @@ impl Stored {
         match self {
             Self::Plain(dtype) => {
                 if *dtype == DType::Bool {
-                    bytes
-                        .iter_mut()
-                        .for_each(|byte| *byte = u8::from(*byte != 0));
+                    bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
                 }
                 Tensor::from_buffer(*dtype, shape, bytes)
             }

@@ -56,13 +56,7 @@ pub struct Pass {
 
 impl Bert {
     pub fn new(settings: Settings, find: Find) -> Result<Self> {
-        let Settings {
-            size,
-            inner_size,
-            token_types,
-            eps,
-            ..
-        } = settings;
+        let Settings { size, inner_size, token_types, eps, .. } = settings;
         let mut layers = Vec::new();
         for layer in 0..settings.layers {
             let weights = Weights { find, layer };
@@ -78,8 +72,7 @@ impl Bert {
             });
         }
         let weights = Weights { find, layer: 0 };
-        let token_type = (token_types > 0)
-            .then(|| embed(&weights.weight("tokenTypes", &[token_types, size])?, &[0]));
+        let token_type = (token_types > 0).then(|| embed(&weights.weight("tokenTypes", &[token_types, size])?, &[0]));
         Ok(Self {
             settings,
             table: weights.weight("tokens", &[settings.vocabulary, size])?,
@@ -97,11 +90,7 @@ impl Bert {
         let mut positions = Buffer::from_slice(ids)?;
         let mut slots = positions.iter_mut();
         for &len in lengths {
-            ensure!(
-                len <= most,
-                Context,
-                "{len} tokens do not fit the model's {most} positions; pass fewer"
-            );
+            ensure!(len <= most, Context, "{len} tokens do not fit the model's {most} positions; pass fewer");
             let text = slots.by_ref().take(len as usize);
             for (slot, position) in text.filter(|id| Some(**id) != padding).zip(first..) {
                 *slot = position;
@@ -117,25 +106,15 @@ impl Bert {
         if let Some(token_type) = &self.token_type {
             embedded = add(&embedded, token_type.clone())?;
         }
-        let hidden = self
-            .norm
-            .apply(&add(&embedded, embed(&self.positions, &positions)?)?)?;
+        let hidden = self.norm.apply(&add(&embedded, embed(&self.positions, &positions)?)?)?;
         let room = || Tensor::uninit(DType::F32, embedded.shape());
-        Ok(Pass {
-            lengths,
-            hidden,
-            projected: [room()?, room()?, room()?],
-            attended: room()?,
-            steps: 0,
-        })
+        Ok(Pass { lengths, hidden, projected: [room()?, room()?, room()?], attended: room()?, steps: 0 })
     }
 
     /// Does a part of a layer, and says whether the pass is finished. A layer's steps are the projections of each
     /// chunk of rows, attention, and the rest for each chunk.
     pub fn step(&self, pass: &mut Pass) -> Result<bool> {
-        let Settings {
-            size, inner_size, ..
-        } = self.settings;
+        let Settings { size, inner_size, .. } = self.settings;
         let tokens = pass.hidden.shape()[0];
         let chunks = tokens.div_ceil(rows_per_step(size.saturating_mul(size + 2 * inner_size)));
         let chunk = |index: usize| {
@@ -146,10 +125,7 @@ impl Bert {
         let (layer, step) = (&self.layers[pass.steps / steps], pass.steps % steps);
         if step < chunks {
             for (linear, out) in layer.projections.iter().zip(&mut pass.projected) {
-                linear.apply_into(
-                    &pass.hidden.values()[chunk(step)],
-                    &mut out.values_mut()[chunk(step)],
-                )?;
+                linear.apply_into(&pass.hidden.values()[chunk(step)], &mut out.values_mut()[chunk(step)])?;
             }
         } else if step == chunks {
             self.attend(pass)?;
@@ -164,9 +140,7 @@ impl Bert {
         let Settings { size, heads, .. } = self.settings;
         let (head_size, mut start) = (size / heads, 0);
         for &len in pass.lengths.iter() {
-            let text = |index: usize| {
-                Heads::new::<f32>(&pass.projected[index].values()[start..], head_size, size)
-            };
+            let text = |index: usize| Heads::new::<f32>(&pass.projected[index].values()[start..], head_size, size);
             Attention {
                 query: text(0),
                 key: text(1),
@@ -190,19 +164,12 @@ impl Bert {
     /// Everything after attention, for the whole rows that `elements` covers.
     fn feed_forward(&self, layer: &Layer, pass: &mut Pass, elements: Range<usize>) -> Result<()> {
         let size = self.settings.size;
-        let rows = pass
-            .hidden
-            .layout()
-            .narrowed(0, elements.start / size, elements.len() / size);
+        let rows = pass.hidden.layout().narrowed(0, elements.start / size, elements.len() / size);
         let attended = &pass.attended.values()[elements.clone()];
-        let hidden = layer
-            .output
-            .apply_onto(attended, &pass.hidden.with_layout(rows))?;
+        let hidden = layer.output.apply_onto(attended, &pass.hidden.with_layout(rows))?;
         let hidden = layer.attention_norm.apply(&hidden)?;
         let inner = (self.settings.activation)(&layer.up.apply(hidden.values())?)?;
-        let hidden = layer
-            .inner_norm
-            .apply(&layer.down.apply_onto(inner.values(), &hidden)?)?;
+        let hidden = layer.inner_norm.apply(&layer.down.apply_onto(inner.values(), &hidden)?)?;
         pass.hidden.values_mut::<f32>()[elements].copy_from_slice(hidden.values());
         Ok(())
     }

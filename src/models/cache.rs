@@ -18,12 +18,7 @@ pub struct Cache {
 
 impl Cache {
     pub fn new(heads: usize, size: usize, limit: usize) -> Result<Self> {
-        Ok(Self {
-            values: Buffer::uninit(0)?,
-            heads,
-            size,
-            limit,
-        })
+        Ok(Self { values: Buffer::uninit(0)?, heads, size, limit })
     }
 
     fn head_stride(&self) -> usize {
@@ -42,8 +37,7 @@ impl Cache {
         let mut grown = Buffer::uninit(stride.saturating_mul(self.heads))?;
         let len = kept * self.size;
         for head in 0..self.heads {
-            grown[head * stride..][..len]
-                .copy_from_slice(&self.values[head * self.head_stride()..][..len]);
+            grown[head * stride..][..len].copy_from_slice(&self.values[head * self.head_stride()..][..len]);
         }
         self.values = grown;
         Ok(())

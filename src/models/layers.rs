@@ -48,10 +48,7 @@ impl Weights<'_> {
 
     #[inline(never)]
     pub fn linear(&self, role: &str, outputs: usize, inputs: usize) -> Result<Linear> {
-        Ok(Linear {
-            weight: self.weight(role, &[outputs, inputs])?,
-            bias: self.vector(role, "bias", outputs)?,
-        })
+        Ok(Linear { weight: self.weight(role, &[outputs, inputs])?, bias: self.vector(role, "bias", outputs)? })
     }
 
     /// A layer norm if `centred`, or else an RMS norm.
@@ -136,17 +133,9 @@ pub fn token_ids(ids: &Tensor, vocabulary: usize) -> Result<Buffer<u32>> {
         "ids must be a flat list of at least one token, not of shape {}",
         List(ids.shape())
     );
-    ensure!(
-        ids.dtype().is_int(),
-        Dtype,
-        "ids must be integers, not {}",
-        ids.dtype_name()
-    );
+    ensure!(ids.dtype().is_int(), Dtype, "ids must be integers, not {}", ids.dtype_name());
     let mut checked = Buffer::uninit(ids.numel())?;
-    for (slot, &id) in checked
-        .iter_mut()
-        .zip(ids.dense_as(DType::I64)?.values::<i64>())
-    {
+    for (slot, &id) in checked.iter_mut().zip(ids.dense_as(DType::I64)?.values::<i64>()) {
         ensure!(
             (0..vocabulary as i64).contains(&id),
             Index,

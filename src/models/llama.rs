@@ -64,25 +64,10 @@ struct Rotated {
 
 impl Rotated {
     #[inline(never)]
-    fn new(
-        weights: Weights,
-        [role, norm]: [&str; 2],
-        heads: usize,
-        settings: &Settings,
-    ) -> Result<Self> {
-        let Settings {
-            size,
-            head_size,
-            eps,
-            ..
-        } = *settings;
-        let norm = settings
-            .head_norms
-            .then(|| weights.norm(norm, head_size, false, eps));
-        Ok(Self {
-            linear: weights.linear(role, heads.saturating_mul(head_size), size)?,
-            norm: norm.transpose()?,
-        })
+    fn new(weights: Weights, [role, norm]: [&str; 2], heads: usize, settings: &Settings) -> Result<Self> {
+        let Settings { size, head_size, eps, .. } = *settings;
+        let norm = settings.head_norms.then(|| weights.norm(norm, head_size, false, eps));
+        Ok(Self { linear: weights.linear(role, heads.saturating_mul(head_size), size)?, norm: norm.transpose()? })
     }
 
     /// The rows of `x` take the rotations from number `first` on.
@@ -116,16 +101,7 @@ struct Layer {
 
 impl Layer {
     fn new(weights: Weights, settings: &Settings) -> Result<Self> {
-        let Settings {
-            size,
-            inner_size,
-            heads,
-            key_heads,
-            head_size,
-            context,
-            eps,
-            ..
-        } = *settings;
+        let Settings { size, inner_size, heads, key_heads, head_size, context, eps, .. } = *settings;
         Ok(Self {
             attention_norm: weights.norm("attentionNorm", size, false, eps)?,
             query: Rotated::new(weights, ["query", "queryNorm"], heads, settings)?,
@@ -142,30 +118,15 @@ impl Layer {
     }
 
     /// Caches the chunk's keys and values from position `start` on, and gives the output for its last `queries` tokens.
-    fn apply(
-        &mut self,
-        chunk: &Chunk,
-        start: usize,
-        queries: usize,
-        settings: &Settings,
-    ) -> Result<Tensor> {
-        let Settings {
-            size,
-            heads,
-            key_heads,
-            head_size,
-            ..
-        } = *settings;
+    fn apply(&mut self, chunk: &Chunk, start: usize, queries: usize, settings: &Settings) -> Result<Tensor> {
+        let Settings { size, heads, key_heads, head_size, .. } = *settings;
         let normed = self.attention_norm.apply(&chunk.hidden)?;
         let normed = normed.values();
-        self.keys
-            .write(start, self.key.apply(normed, &chunk.rotations, 0)?.values());
+        self.keys.write(start, self.key.apply(normed, &chunk.rotations, 0)?.values());
         self.values.write(start, self.value.apply(normed)?.values());
 
         let (skipped, width) = (chunk.len - queries, heads * head_size);
-        let query = self
-            .query
-            .apply(&normed[skipped * size..], &chunk.rotations, skipped)?;
+        let query = self.query.apply(&normed[skipped * size..], &chunk.rotations, skipped)?;
         let mut attended = Tensor::uninit(DType::F32, query.shape())?;
         Attention {
             query: Heads::new::<f32>(query.values(), head_size, width),
@@ -182,9 +143,7 @@ impl Layer {
             softcap: None,
         }
         .run(attended.values_mut(), head_size, width)?;
-        let residual = chunk
-            .hidden
-            .with_layout(chunk.hidden.layout().narrowed(0, skipped, queries));
+        let residual = chunk.hidden.with_layout(chunk.hidden.layout().narrowed(0, skipped, queries));
         let hidden = self.output.apply_onto(attended.values(), &residual)?;
 
         let normed = self.inner_norm.apply(&hidden)?;
@@ -217,13 +176,7 @@ pub struct Llama {
 
 impl Llama {
     pub fn new(settings: Settings, find: Find) -> Result<Self> {
-        let Settings {
-            vocabulary,
-            size,
-            head_size,
-            eps,
-            ..
-        } = settings;
+        let Settings { vocabulary, size, head_size, eps, .. } = settings;
         let mut layers = Vec::new();
         for layer in 0..settings.layers {
             reserve(&mut layers, 1)?;
@@ -277,12 +230,7 @@ impl Llama {
         self.check_room(ids.len())?;
         // The last token is always run, for its logits.
         let reusable = &ids[..ids.len().saturating_sub(1)];
-        let shared = self
-            .tokens
-            .iter()
-            .zip(reusable)
-            .take_while(|(old, new)| old == new)
-            .count();
+        let shared = self.tokens.iter().zip(reusable).take_while(|(old, new)| old == new).count();
         self.truncate(shared);
         self.push(&ids[shared..])
     }
@@ -290,17 +238,10 @@ impl Llama {
     fn next_chunk(&self) -> Result<Chunk> {
         let waiting = &self.tokens[self.cached..];
         ensure!(!waiting.is_empty(), Internal, "no token is waiting");
-        let Settings {
-            size,
-            inner_size,
-            rope,
-            ..
-        } = self.settings;
+        let Settings { size, inner_size, rope, .. } = self.settings;
         let most = rows_per_step(size.saturating_mul(3 * (size + inner_size)));
         let len = waiting.len().div_ceil(waiting.len().div_ceil(most));
-        let positions: Vec<f64> = (self.cached..self.cached + len)
-            .map(|position| position as f64)
-            .collect();
+        let positions: Vec<f64> = (self.cached..self.cached + len).map(|position| position as f64).collect();
         Ok(Chunk {
             len,
             hidden: embed(&self.table, &waiting[..len])?,

@@ -19,23 +19,9 @@ pub enum Mode {
 }
 
 impl Mode {
-    pub const ALL: [Self; 6] = [
-        Self::First,
-        Self::Max,
-        Self::Mean,
-        Self::RootMean,
-        Self::WeightedMean,
-        Self::Last,
-    ];
+    pub const ALL: [Self; 6] = [Self::First, Self::Max, Self::Mean, Self::RootMean, Self::WeightedMean, Self::Last];
     /// The names that sentence-transformers gives [`Mode::ALL`].
-    pub const NAMES: [&str; 6] = [
-        "cls",
-        "max",
-        "mean",
-        "mean_sqrt_len_tokens",
-        "weightedmean",
-        "lasttoken",
-    ];
+    pub const NAMES: [&str; 6] = ["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"];
 
     fn apply(self, states: &[f32], out: &mut [f32]) -> Result<()> {
         let (size, len) = (out.len(), states.len() / out.len());
@@ -61,13 +47,7 @@ impl Mode {
                         _ => 2.0 * (position + 1) as f32 / (count * (count + 1.0)),
                     };
                 }
-                gemm(
-                    Matrix::new(&shares, 1, len),
-                    Matrix::new(states, len, size),
-                    out,
-                    size,
-                    false,
-                )?;
+                gemm(Matrix::new(&shares, 1, len), Matrix::new(states, len, size), out, size, false)?;
             }
         }
         Ok(())
@@ -84,14 +64,8 @@ impl Pooling {
     /// One row for each text of a finished pass.
     pub fn apply(&self, pass: &Pass) -> Result<Tensor> {
         let size = pass.hidden.shape()[1];
-        let mut pooled = Tensor::uninit(
-            DType::F32,
-            &[pass.lengths.len(), size.saturating_mul(self.modes.len())],
-        )?;
-        let (mut rest, mut parts) = (
-            pass.hidden.values::<f32>(),
-            pooled.values_mut().chunks_exact_mut(size),
-        );
+        let mut pooled = Tensor::uninit(DType::F32, &[pass.lengths.len(), size.saturating_mul(self.modes.len())])?;
+        let (mut rest, mut parts) = (pass.hidden.values::<f32>(), pooled.values_mut().chunks_exact_mut(size));
         for &len in pass.lengths.iter() {
             let states;
             (states, rest) = rest.split_at(len as usize * size);
@@ -99,10 +73,6 @@ impl Pooling {
                 mode.apply(states, out)?;
             }
         }
-        if self.normalized {
-            normalize(&pooled, -1, 2.0, 1e-12)
-        } else {
-            Ok(pooled)
-        }
+        if self.normalized { normalize(&pooled, -1, 2.0, 1e-12) } else { Ok(pooled) }
     }
 }

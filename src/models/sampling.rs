@@ -28,11 +28,7 @@ impl Sampler {
             self.penalize(logits.values_mut(), context)?;
         }
         let vocabulary = logits.numel();
-        let kept = if self.temperature == 0.0 {
-            1
-        } else {
-            self.top_k
-        };
+        let kept = if self.temperature == 0.0 { 1 } else { self.top_k };
         if (1..vocabulary).contains(&kept) {
             let [mut likeliest, ids] = top_k(&logits, kept, 0, true)?;
             self.soften(&mut likeliest)?;
@@ -46,10 +42,7 @@ impl Sampler {
         let mut ranked = FIRST_RANKED.min(vocabulary);
         loop {
             let [likeliest, ids] = top_k(&logits, ranked, 0, true)?;
-            if let Some(len) = self
-                .cut(likeliest.values())
-                .or((ranked == vocabulary).then_some(ranked))
-            {
+            if let Some(len) = self.cut(likeliest.values()).or((ranked == vocabulary).then_some(ranked)) {
                 return Ok(ids.values::<i64>()[self.draw(&likeliest.values()[..len])] as u32);
             }
             ranked = vocabulary.min(ranked * 16);
@@ -63,11 +56,7 @@ impl Sampler {
             if std::mem::replace(&mut seen[id as usize], 1) == 0 {
                 let logit = &mut logits[id as usize];
                 let penalty = self.repetition_penalty;
-                *logit = if *logit <= 0.0 {
-                    *logit * penalty
-                } else {
-                    *logit / penalty
-                };
+                *logit = if *logit <= 0.0 { *logit * penalty } else { *logit / penalty };
                 *logit = logit.clamp(f32::MIN, f32::MAX);
             }
         }
@@ -80,11 +69,7 @@ impl Sampler {
         logits.make_unique()?;
         let logits = logits.values_mut::<f32>();
         let most = rows::max(logits);
-        ensure!(
-            most.is_finite(),
-            Value,
-            "the model's logits are not finite; its weights may be damaged"
-        );
+        ensure!(most.is_finite(), Value, "the model's logits are not finite; its weights may be damaged");
         let sharpness = 1.0 / self.temperature.max(1e-30);
         for logit in logits.iter_mut() {
             *logit = (*logit - most) * sharpness;
@@ -114,8 +99,6 @@ impl Sampler {
             left < 0.0
         });
         // Rounding may leave a sliver past the end.
-        drawn
-            .or_else(|| weights.iter().rposition(|&weight| weight > 0.0))
-            .unwrap_or(0)
+        drawn.or_else(|| weights.iter().rposition(|&weight| weight > 0.0)).unwrap_or(0)
     }
 }

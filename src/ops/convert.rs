@@ -17,11 +17,7 @@ pub fn from_bytes(bytes: Buffer, dtype: DType, shape: Option<&[usize]>) -> Resul
         "{len} bytes are no whole number of {dtype} values, which take {width} each"
     );
     let flat = [len / width];
-    let stored = if dtype == DType::Bool {
-        DType::U8
-    } else {
-        dtype
-    };
+    let stored = if dtype == DType::Bool { DType::U8 } else { dtype };
     Tensor::from_buffer(stored, shape.unwrap_or(&flat), bytes)?.cast(dtype)
 }
 
@@ -42,41 +38,25 @@ pub fn to_safe_numbers(x: &Tensor) -> Result<Tensor> {
     let x = x.dense()?;
     check_range(&x, (1 - LIMIT) as f64, LIMIT as f64, &|value| {
         let safe = value.to_int().is_some_and(|int| int.abs() <= LIMIT.into());
-        ensure!(
-            safe,
-            Value,
-            "{value} is past 2^53, where numbers lose digits; pass {{ bigint: true }} or use data()"
-        );
+        ensure!(safe, Value, "{value} is past 2^53, where numbers lose digits; pass {{ bigint: true }} or use data()");
         Ok(())
     })?;
     x.dense_as(DType::F64)
 }
 
 /// Asks `judge` about each exact value of a dense `x` that, as a float64, is not a whole number in `least..end`.
-fn check_range(
-    x: &Tensor,
-    least: f64,
-    end: f64,
-    judge: &dyn Fn(Scalar) -> Result<()>,
-) -> Result<()> {
+fn check_range(x: &Tensor, least: f64, end: f64, judge: &dyn Fn(Scalar) -> Result<()>) -> Result<()> {
     let width = x.dtype().width();
     let mut scratch = Scratch::uninit();
     for block in x.bytes().chunks(BLOCK * width) {
         let count = block.len() / width;
         let values = scratch.take::<f64>(count.next_multiple_of(2));
-        tensor::convert(
-            x.dtype(),
-            block,
-            DType::F64,
-            bytemuck::cast_slice_mut(&mut values[..count]),
-        );
+        tensor::convert(x.dtype(), block, DType::F64, bytemuck::cast_slice_mut(&mut values[..count]));
         values[count..].fill(0.0);
         for (pair, elements) in values.chunks_exact(2).zip(block.chunks(2 * width)) {
             let pair = load(pair);
             if (pair.simd_ge(least) & pair.simd_lt(end) & pair.simd_eq(pair.trunc())).any_false() {
-                elements
-                    .chunks(width)
-                    .try_for_each(|element| judge(Scalar::of_element(x.dtype(), element)))?;
+                elements.chunks(width).try_for_each(|element| judge(Scalar::of_element(x.dtype(), element)))?;
             }
         }
     }

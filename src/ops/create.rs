@@ -7,22 +7,14 @@ use crate::tensor::{self, BLOCK, DType, Element, Layout, Scalar, Scratch, Tensor
 pub fn full(shape: &[usize], value: Scalar, dtype: DType) -> Result<Tensor> {
     let value = value.to_tensor(dtype)?;
     let mut tensor = Tensor::uninit(dtype, shape)?;
-    tensor.paste(
-        &Layout::contiguous(shape),
-        &value,
-        &value.layout().broadcast_to(shape)?,
-    );
+    tensor.paste(&Layout::contiguous(shape), &value, &value.layout().broadcast_to(shape)?);
     Ok(tensor)
 }
 
 pub fn eye(n: usize, dtype: DType) -> Result<Tensor> {
     let one = Scalar::Bool(true).to_tensor(dtype)?;
     let mut tensor = Tensor::zeros(dtype, &[n, n])?;
-    tensor.paste(
-        &one.layout().inserted(0, n, n as isize + 1),
-        &one,
-        &one.layout().inserted(0, n, 0),
-    );
+    tensor.paste(&one.layout().inserted(0, n, n as isize + 1), &one, &one.layout().inserted(0, n, 0));
     Ok(tensor)
 }
 
@@ -34,11 +26,7 @@ pub(super) fn generate<T: Element>(
 ) -> Result<Tensor> {
     let mut tensor = Tensor::uninit(dtype, shape)?;
     let mut scratch = Scratch::uninit();
-    for (number, block) in tensor
-        .bytes_mut()
-        .chunks_mut(BLOCK * dtype.width())
-        .enumerate()
-    {
+    for (number, block) in tensor.bytes_mut().chunks_mut(BLOCK * dtype.width()).enumerate() {
         let values = scratch.take(block.len() / dtype.width());
         fill(number * BLOCK, values);
         tensor::convert(T::DTYPE, bytemuck::cast_slice(values), dtype, block);
@@ -62,21 +50,11 @@ fn ramp(values: &mut [f64], origin: f64, stride: f64, first: f64) {
 /// Refuses a whole number that an integer dtype cannot hold.
 pub(super) fn require_fit(value: i128, dtype: DType) -> Result<()> {
     let exact = (i64::MIN.into()..=u64::MAX.into()).contains(&value);
-    if exact {
-        Scalar::BigInt(value)
-    } else {
-        Scalar::Number(value as f64)
-    }
-    .to_tensor(dtype)
-    .map(drop)
+    if exact { Scalar::BigInt(value) } else { Scalar::Number(value as f64) }.to_tensor(dtype).map(drop)
 }
 
 fn require_number_dtype(dtype: DType) -> Result<()> {
-    ensure!(
-        dtype != DType::Bool,
-        Dtype,
-        "bool has no steps; use an integer or float dtype"
-    );
+    ensure!(dtype != DType::Bool, Dtype, "bool has no steps; use an integer or float dtype");
     Ok(())
 }
 
@@ -99,10 +77,7 @@ pub fn arange(start: Scalar, end: Scalar, step: Scalar, dtype: DType) -> Result<
         });
     }
     let (Some(first), Some(stride)) = (start.to_int(), step.to_int()) else {
-        fail!(
-            Value,
-            "{dtype} cannot hold steps of {step} from {start}; use a float dtype"
-        );
+        fail!(Value, "{dtype} cannot hold steps of {step} from {start}; use a float dtype");
     };
     let mut count = tensor::checked_numel(&[count])?;
     // Past 2^53 the float quotient can be one off.
@@ -115,12 +90,8 @@ pub fn arange(start: Scalar, end: Scalar, step: Scalar, dtype: DType) -> Result<
         require_fit(first + stride * (count - 1) as i128, dtype)?;
     }
     generate::<i64>(&[count], dtype, &mut |at, values| {
-        let value_at =
-            |index: i64| (first as i64).wrapping_add((stride as i64).wrapping_mul(index));
-        values
-            .iter_mut()
-            .zip(at as i64..)
-            .for_each(|(value, index)| *value = value_at(index));
+        let value_at = |index: i64| (first as i64).wrapping_add((stride as i64).wrapping_mul(index));
+        values.iter_mut().zip(at as i64..).for_each(|(value, index)| *value = value_at(index));
     })
 }
 
@@ -136,18 +107,11 @@ pub fn linspace(start: Scalar, end: Scalar, steps: usize, dtype: DType) -> Resul
         // Each half counts from its own end.
         let (early, late) = values.split_at_mut((steps / 2).saturating_sub(at).min(values.len()));
         ramp(early, first, stride, at as f64);
-        ramp(
-            late,
-            last,
-            stride,
-            (at + early.len() + 1) as f64 - steps as f64,
-        );
+        ramp(late, last, stride, (at + early.len() + 1) as f64 - steps as f64);
     })?;
     let mut elements = tensor.bytes_mut().chunks_exact_mut(dtype.width());
     for (element, value) in [(elements.next(), start), (elements.next_back(), end)] {
-        element
-            .map(|element| value.write(dtype, element))
-            .transpose()?;
+        element.map(|element| value.write(dtype, element)).transpose()?;
     }
     Ok(tensor)
 }

@@ -20,9 +20,7 @@ pub fn cross(a: &Tensor, b: &Tensor, dim: Option<isize>) -> Result<Tensor> {
         Some(dim) => Some(a.dim(dim)?),
         None => a.shape().iter().position(|&size| size == 3),
     };
-    let fits = |&dim: &usize| {
-        a.rank() == b.rank() && a.shape().get(dim) == Some(&3) && b.shape()[dim] == 3
-    };
+    let fits = |&dim: &usize| a.rank() == b.rank() && a.shape().get(dim) == Some(&3) && b.shape()[dim] == 3;
     let Some(dim) = dim.filter(fits) else {
         fail!(
             Shape,
@@ -33,10 +31,7 @@ pub fn cross(a: &Tensor, b: &Tensor, dim: Option<isize>) -> Result<Tensor> {
     };
     let (shape, computed) = (broadcast_shapes(a.shape(), b.shape())?, sum_dtype(dtype));
     let mut out = Tensor::uninit(computed, &shape)?;
-    let spread = |x: &Tensor| {
-        x.with_layout(x.layout().broadcast_to(&shape)?)
-            .dense_as(computed)
-    };
+    let spread = |x: &Tensor| x.with_layout(x.layout().broadcast_to(&shape)?).dense_as(computed);
     let (a, b) = (spread(a)?, spread(b)?);
     let kernel = match computed {
         DType::F32 => cross_lines::<f32>,
@@ -44,18 +39,10 @@ pub fn cross(a: &Tensor, b: &Tensor, dim: Option<isize>) -> Result<Tensor> {
         DType::I64 | DType::U64 => cross_lines::<i64>,
         _ => cross_lines::<i32>,
     };
-    let line = shape[dim + 1..]
-        .iter()
-        .product::<usize>()
-        .wrapping_mul(computed.width());
+    let line = shape[dim + 1..].iter().product::<usize>().wrapping_mul(computed.width());
     let (a, b, group) = (a.bytes(), b.bytes(), line.wrapping_mul(3));
     parallel::rows(out.bytes_mut(), group, line, &|first, out| {
-        kernel(
-            &a[first * group..][..out.len()],
-            &b[first * group..][..out.len()],
-            line,
-            out,
-        )
+        kernel(&a[first * group..][..out.len()], &b[first * group..][..out.len()], line, out)
     });
     out.cast(dtype)
 }
@@ -85,15 +72,9 @@ where
     while T::LANES == 4 && line == 4 && at + 16 <= out.len() {
         // SAFETY: the slices have one length, and a vector of it is left.
         unsafe {
-            let (a, b) = (
-                load_at(a.as_ptr().add(at).cast::<T>()),
-                load_at(b.as_ptr().add(at).cast::<T>()),
-            );
+            let (a, b) = (load_at(a.as_ptr().add(at).cast::<T>()), load_at(b.as_ptr().add(at).cast::<T>()));
             let turned = a * b.swizzle_dyn(turn) - a.swizzle_dyn(turn) * b;
-            store_at(
-                out.as_mut_ptr().add(at).cast::<T>(),
-                turned.swizzle_dyn(turn),
-            );
+            store_at(out.as_mut_ptr().add(at).cast::<T>(), turned.swizzle_dyn(turn));
         }
         at += 12;
     }
@@ -152,14 +133,8 @@ pub fn cdist(a: &Tensor, b: &Tensor, p: f64) -> Result<Tensor> {
         let mut packed = Buffer::<[u8; 32]>::zeroed(size)?;
         for unit in piece(units, share, task) {
             let item = unit / panels / row_blocks;
-            let (these, those) = (
-                piece(rows, row_step, unit / panels % row_blocks),
-                piece(cols, panel, unit % panels),
-            );
-            let from = Grid {
-                offset: (b_items.offset_of(item) * cols + those.start) * size,
-                ..Grid::dense(size)
-            };
+            let (these, those) = (piece(rows, row_step, unit / panels % row_blocks), piece(cols, panel, unit % panels));
+            let from = Grid { offset: (b_items.offset_of(item) * cols + those.start) * size, ..Grid::dense(size) };
             copy_grid(
                 width,
                 b.bytes(),
@@ -170,9 +145,7 @@ pub fn cdist(a: &Tensor, b: &Tensor, p: f64) -> Result<Tensor> {
                 those.len(),
             );
             let a = &a.bytes()[(a_items.offset_of(item) * rows + these.start) * size * width..];
-            let out = target
-                .as_ptr()
-                .wrapping_add(((item * rows + these.start) * cols + those.start) * width);
+            let out = target.as_ptr().wrapping_add(((item * rows + these.start) * cols + those.start) * width);
             // SAFETY: each unit has its own rectangle of the output.
             unsafe { kernel(a, these.len(), &packed, p, (out, cols, those.len())) };
         }
@@ -213,10 +186,7 @@ unsafe fn distances<T: FloatLane, const NORM: u8>(
     Max<T>: Monoid<Value = T>,
 {
     let (a, size) = (&cast_slice::<u8, T>(a)[..rows * panel.len()], panel.len());
-    let (zero, exponent) = (
-        splat(T::zero()),
-        splat(num_traits::cast::<_, T>(p).unwrap_or(T::one())),
-    );
+    let (zero, exponent) = (splat(T::zero()), splat(num_traits::cast::<_, T>(p).unwrap_or(T::one())));
     for first in (0..rows).step_by(4) {
         // Past the end, the last point is taken again.
         let points = seq!(I in 0..4 { [#(a.as_ptr().wrapping_add(usize::min(first + I, rows - 1) * size),)*] });
@@ -238,8 +208,7 @@ unsafe fn distances<T: FloatLane, const NORM: u8>(
             });
         }
         for (row, sums) in (first..rows).zip(&sums) {
-            let out =
-                unsafe { std::slice::from_raw_parts_mut(out.cast::<T>().add(row * pitch), cols) };
+            let out = unsafe { std::slice::from_raw_parts_mut(out.cast::<T>().add(row * pitch), cols) };
             for (out, &sum) in out.chunks_mut(T::LANES).zip(sums) {
                 store_part(
                     out,

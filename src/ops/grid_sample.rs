@@ -36,11 +36,7 @@ const MAX_TAPS: usize = 16;
 
 pub fn grid_sample(x: &Tensor, grid: &Tensor, options: GridSampleOptions) -> Result<Tensor> {
     let rank = x.rank().saturating_sub(2);
-    let most = if options.mode == GridSampleMode::Bicubic {
-        2
-    } else {
-        3
-    };
+    let most = if options.mode == GridSampleMode::Bicubic { 2 } else { 3 };
     ensure!(
         (2..=most).contains(&rank)
             && grid.rank() == x.rank()
@@ -75,59 +71,36 @@ struct Tap<T: FloatLane> {
     offsets: [u32; 4],
 }
 
-fn sample<T: FloatLane + Element>(
-    x: &[T],
-    shape: &[usize],
-    grid: &[T],
-    options: GridSampleOptions,
-    out: &mut [T],
-) {
+fn sample<T: FloatLane + Element>(x: &[T], shape: &[usize], grid: &[T], options: GridSampleOptions, out: &mut [T]) {
     let (images, channels, sizes) = (shape[0], shape[1], &shape[2..]);
     let (rank, plane) = (sizes.len(), x.len() / images / channels);
     let points = out.len() / images / channels;
     let runs = points.div_ceil(RUN * T::LANES);
     let out = Disjoint::new(out);
-    parallel::ranges(
-        images * runs,
-        channels.saturating_add(4).saturating_mul(RUN * 16),
-        &|share| {
-            let one = splat(T::one());
-            let whole = Tap::<T> {
-                weight: one,
-                inside: one.simd_eq(one),
-                offsets: [0; 4],
-            };
-            let mut table = [[whole; MAX_TAPS]; RUN];
-            for run in share {
-                let (image, first) = (run / runs, run % runs * RUN * T::LANES);
-                let count = (points - first).min(RUN * T::LANES);
-                let grid = &grid[(image * points + first) * rank..][..count * rank];
-                let mut taps = 1;
-                for (vector, table) in table[..count.div_ceil(T::LANES)].iter_mut().enumerate() {
-                    (table[0], taps) = (whole, 1);
-                    let mut stride = 1;
-                    for (axis, &size) in sizes.iter().rev().enumerate() {
-                        let coordinate = |lane: usize| {
-                            grid[(vector * T::LANES + lane).min(count - 1) * rank + axis]
-                        };
-                        taps = split(table, taps, gathered(coordinate), size, stride, options);
-                        stride *= size;
-                    }
-                }
-                for channel in image * channels..(image + 1) * channels {
-                    // SAFETY: runs do not overlap, and `split` keeps offsets inside a plane.
-                    unsafe {
-                        blend(
-                            &x[channel * plane..],
-                            &table,
-                            taps,
-                            out.slice(channel * points + first, count),
-                        )
-                    };
+    parallel::ranges(images * runs, channels.saturating_add(4).saturating_mul(RUN * 16), &|share| {
+        let one = splat(T::one());
+        let whole = Tap::<T> { weight: one, inside: one.simd_eq(one), offsets: [0; 4] };
+        let mut table = [[whole; MAX_TAPS]; RUN];
+        for run in share {
+            let (image, first) = (run / runs, run % runs * RUN * T::LANES);
+            let count = (points - first).min(RUN * T::LANES);
+            let grid = &grid[(image * points + first) * rank..][..count * rank];
+            let mut taps = 1;
+            for (vector, table) in table[..count.div_ceil(T::LANES)].iter_mut().enumerate() {
+                (table[0], taps) = (whole, 1);
+                let mut stride = 1;
+                for (axis, &size) in sizes.iter().rev().enumerate() {
+                    let coordinate = |lane: usize| grid[(vector * T::LANES + lane).min(count - 1) * rank + axis];
+                    taps = split(table, taps, gathered(coordinate), size, stride, options);
+                    stride *= size;
                 }
             }
-        },
-    );
+            for channel in image * channels..(image + 1) * channels {
+                // SAFETY: runs do not overlap, and `split` keeps offsets inside a plane.
+                unsafe { blend(&x[channel * plane..], &table, taps, out.slice(channel * points + first, count)) };
+            }
+        }
+    });
 }
 
 #[inline(always)]
@@ -165,11 +138,7 @@ fn split<T: FloatLane>(
     let size = splat(num_traits::cast::<_, T>(size).unwrap_or(T::one()));
     let last = size - one;
     // Where -1 lies, and how far it is from there to 1.
-    let (low, span) = if options.align_corners {
-        (zero, last)
-    } else {
-        (-half, size)
-    };
+    let (low, span) = if options.align_corners { (zero, last) } else { (-half, size) };
     // NaN becomes 0.
     let clamped = |place: V<T>| zero.pmax(place).pmin(last);
     let padded = |place: V<T>| match options.padding {
@@ -191,11 +160,7 @@ fn split<T: FloatLane>(
         GridSampleMode::Bicubic => {
             let near = |t: V<T>| (constant!(T, 1.25) * t - constant!(T, 2.25)) * t * t + one;
             let far = constant!(T, -0.75) * before * after;
-            (
-                place.floor() - one,
-                4,
-                [far * after, near(before), near(after), far * before],
-            )
+            (place.floor() - one, 4, [far * after, near(before), near(after), far * before])
         }
     };
     // From the last neighbour back, so that the first taps are overwritten last.
@@ -208,10 +173,7 @@ fn split<T: FloatLane>(
         for tap in 0..taps {
             let earlier = table[tap];
             let next = &mut table[neighbour * taps + tap];
-            (next.weight, next.inside) = (
-                earlier.weight * weight,
-                earlier.inside & kept.simd_eq(place),
-            );
+            (next.weight, next.inside) = (earlier.weight * weight, earlier.inside & kept.simd_eq(place));
             store(&mut next.offsets, load(&earlier.offsets) + offsets);
         }
     }
@@ -221,12 +183,7 @@ fn split<T: FloatLane>(
 /// # Safety
 /// The offsets lie in `plane`.
 #[inline(never)]
-unsafe fn blend<T: FloatLane>(
-    plane: &[T],
-    table: &[[Tap<T>; MAX_TAPS]; RUN],
-    taps: usize,
-    out: &mut [T],
-) {
+unsafe fn blend<T: FloatLane>(plane: &[T], table: &[[Tap<T>; MAX_TAPS]; RUN], taps: usize, out: &mut [T]) {
     let mut at = 0;
     for table in &table[..out.len().div_ceil(T::LANES)] {
         let mut sum = splat(T::zero());

@@ -39,29 +39,18 @@ pub fn choose(mask: &Tensor, a: &Operand, b: &Operand) -> Result<Tensor> {
 fn blend(mask: &Tensor, if_true: &Tensor, if_false: &Tensor, dtype: DType) -> Result<Tensor> {
     require_mask(mask)?;
     let inputs = &[(if_false, dtype), (if_true, dtype), (mask, DType::Bool)];
-    Map {
-        inputs,
-        computed: dtype,
-        result: dtype,
-        cost: 1,
-    }
-    .run(dispatch!(bits, dtype, T => &blend_lanes::<T>))
+    Map { inputs, computed: dtype, result: dtype, cost: 1 }.run(dispatch!(bits, dtype, T => &blend_lanes::<T>))
 }
 
 fn blend_lanes<T: Lane>(batch: &mut Batch) {
     let len = batch.output.len() / size_of::<T>();
-    let (if_false, if_true, mask) = (
-        batch.input::<T>(0, len),
-        batch.input::<T>(1, len),
-        batch.input::<u8>(2, len),
-    );
+    let (if_false, if_true, mask) = (batch.input::<T>(0, len), batch.input::<T>(1, len), batch.input::<u8>(2, len));
     let output = batch.output.as_mut_ptr().cast::<T>();
     for start in (0..len / GROUP).map(|group| group * GROUP) {
         // SAFETY: all four runs have `len` elements.
         unsafe {
             let bytes = splat(0u8) - load_at(mask.at(start));
-            let (if_false, if_true, output) =
-                (if_false.at(start), if_true.at(start), output.add(start));
+            let (if_false, if_true, output) = (if_false.at(start), if_true.at(start), output.add(start));
             seq!(PART in 0..8 {
                 if const { size_of::<T>() > PART } {
                     let part: usize = PART;

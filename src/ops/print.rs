@@ -17,13 +17,7 @@ pub fn to_string(x: &Tensor) -> String {
     } else {
         write_dim(&mut text, x, 0, x.layout().offset);
     }
-    write!(
-        text,
-        ", shape={}, dtype={})",
-        List(x.shape()),
-        x.dtype_name()
-    )
-    .ok();
+    write!(text, ", shape={}, dtype={})", List(x.shape()), x.dtype_name()).ok();
     text
 }
 
@@ -35,11 +29,7 @@ fn write_dim(text: &mut String, x: &Tensor, dim: usize, offset: usize) {
     let mut index = 0;
     while index < size {
         if index > 0 {
-            let indent = if dim + 1 == x.rank() {
-                1
-            } else {
-                "tensor([".len() + dim
-            };
+            let indent = if dim + 1 == x.rank() { 1 } else { "tensor([".len() + dim };
             *text += if indent == 1 { "," } else { ",\n" };
             (0..indent).for_each(|_| text.push(' '));
         }
@@ -48,12 +38,7 @@ fn write_dim(text: &mut String, x: &Tensor, dim: usize, offset: usize) {
             *text += "...";
             index = if skips_middle { size - EDGE } else { size };
         } else {
-            write_dim(
-                text,
-                x,
-                dim + 1,
-                offset.wrapping_add_signed(index as isize * stride),
-            );
+            write_dim(text, x, dim + 1, offset.wrapping_add_signed(index as isize * stride));
             index += 1;
         }
     }

@@ -12,10 +12,7 @@ fn precision(dtype: DType) -> Result<u32> {
         DType::F16 => half::f16::MANTISSA_DIGITS,
         DType::F32 => f32::MANTISSA_DIGITS,
         DType::F64 => f64::MANTISSA_DIGITS,
-        _ => fail!(
-            Dtype,
-            "{dtype} is not one of float16, bfloat16, float32 and float64; use randint() for integers"
-        ),
+        _ => fail!(Dtype, "{dtype} is not one of float16, bfloat16, float32 and float64; use randint() for integers"),
     })
 }
 
@@ -27,9 +24,7 @@ fn unit(rng: &mut Rng, bits: u32) -> f64 {
 /// Drawn at the dtype's precision, so that none rounds up to 1.
 pub fn uniform(shape: &[usize], dtype: DType, seed: u64) -> Result<Tensor> {
     let (bits, mut rng) = (precision(dtype)?, Rng::with_seed(seed));
-    generate::<f64>(shape, dtype, &mut |_, values| {
-        values.fill_with(|| unit(&mut rng, bits))
-    })
+    generate::<f64>(shape, dtype, &mut |_, values| values.fill_with(|| unit(&mut rng, bits)))
 }
 
 /// Marsaglia's polar method.
@@ -39,44 +34,25 @@ pub fn normal(shape: &[usize], dtype: DType, seed: u64) -> Result<Tensor> {
     generate::<f64>(shape, dtype, &mut |_, values| {
         for pair in values.chunks_mut(2) {
             let (point, square) = loop {
-                let point = [
-                    2.0 * unit(&mut rng, 53) - 1.0,
-                    2.0 * unit(&mut rng, 53) - 1.0,
-                ];
+                let point = [2.0 * unit(&mut rng, 53) - 1.0, 2.0 * unit(&mut rng, 53) - 1.0];
                 let square = point[0] * point[0] + point[1] * point[1];
                 if square > 0.0 && square < 1.0 {
                     break (point, square);
                 }
             };
             let scale = (-2.0 * libm::log(square) / square).sqrt();
-            pair.iter_mut()
-                .zip(point)
-                .for_each(|(value, coordinate)| *value = coordinate * scale);
+            pair.iter_mut().zip(point).for_each(|(value, coordinate)| *value = coordinate * scale);
         }
     })
 }
 
-pub fn integers(
-    low: Scalar,
-    high: Scalar,
-    shape: &[usize],
-    dtype: DType,
-    seed: u64,
-) -> Result<Tensor> {
+pub fn integers(low: Scalar, high: Scalar, shape: &[usize], dtype: DType, seed: u64) -> Result<Tensor> {
     // The end of uint64's range is itself one past it.
-    let end = if high == Scalar::Number(u64::MAX as f64) {
-        Some(1 << 64)
-    } else {
-        high.to_int()
-    };
+    let end = if high == Scalar::Number(u64::MAX as f64) { Some(1 << 64) } else { high.to_int() };
     let (Some(first), Some(end)) = (low.to_int(), end) else {
         fail!(Value, "low and high must be whole, not {low} and {high}")
     };
-    ensure!(
-        first < end,
-        Value,
-        "low must be less than high, but they are {low} and {high}"
-    );
+    ensure!(first < end, Value, "low must be less than high, but they are {low} and {high}");
     let (least, most) = match precision(dtype) {
         Ok(bits) => (-1 << bits, 1 << bits),
         Err(_) => (dtype.int_range().0.into(), dtype.int_range().1.into()),

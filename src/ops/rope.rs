@@ -44,19 +44,12 @@ impl<T: FloatLane> Rotations<T> {
                 *angle = num_traits::cast::<_, T>(rest).unwrap_or(T::nan());
             }
         }
-        for (cosines, sines) in cosines
-            .chunks_exact_mut(T::LANES)
-            .zip(sines.chunks_exact_mut(T::LANES))
-        {
+        for (cosines, sines) in cosines.chunks_exact_mut(T::LANES).zip(sines.chunks_exact_mut(T::LANES)) {
             let (sine, cosine) = math::sin_cos::<T>(load(cosines));
             store(cosines, cosine);
             store(sines, sine);
         }
-        Ok(Self {
-            table,
-            pairs,
-            interleaved,
-        })
+        Ok(Self { table, pairs, interleaved })
     }
 
     /// Turns any number of dense `rows`, such as a token's heads, by position number `index` of the table.
@@ -78,16 +71,12 @@ impl<T: FloatLane> Rotations<T> {
         let mut pair = 0;
         unsafe {
             while pair + T::LANES <= pairs {
-                let (cosine, sine) = (
-                    load_at(cosines.as_ptr().add(pair)),
-                    load_at(sines.as_ptr().add(pair)),
-                );
+                let (cosine, sine) = (load_at(cosines.as_ptr().add(pair)), load_at(sines.as_ptr().add(pair)));
                 let turned = |(x, y): (V<T>, V<T>)| (x * cosine - y * sine, y * cosine + x * sine);
                 let (first, second, (x, y));
                 if self.interleaved {
                     (first, second) = (2 * pair, 2 * pair + T::LANES);
-                    let apart =
-                        turned(load_at(from.add(first)).deinterleave(load_at(from.add(second))));
+                    let apart = turned(load_at(from.add(first)).deinterleave(load_at(from.add(second))));
                     (x, y) = apart.0.interleave(apart.1);
                 } else {
                     (first, second) = (pair, pair + pairs);
@@ -98,11 +87,7 @@ impl<T: FloatLane> Rotations<T> {
                 pair += T::LANES;
             }
             for pair in pair..pairs {
-                let (first, second) = if self.interleaved {
-                    (2 * pair, 2 * pair + 1)
-                } else {
-                    (pair, pair + pairs)
-                };
+                let (first, second) = if self.interleaved { (2 * pair, 2 * pair + 1) } else { (pair, pair + pairs) };
                 let (x, y) = (*from.add(first), *from.add(second));
                 *to.add(first) = x * cosines[pair] - y * sines[pair];
                 *to.add(second) = y * cosines[pair] + x * sines[pair];
@@ -118,11 +103,7 @@ pub fn rope(x: &Tensor, positions: &Tensor, theta: f64, interleaved: bool) -> Re
         "positions must be integers, not {}; convert with to(\"int32\")",
         positions.dtype_name()
     );
-    ensure!(
-        theta > 0.0 && theta.is_finite(),
-        Value,
-        "theta must be finite and above 0"
-    );
+    ensure!(theta > 0.0 && theta.is_finite(), Value, "theta must be finite and above 0");
     let (&size, rows) = x.shape().split_last().unwrap_or((&1, &[]));
     // Any other rank could be meant for the batch and land on the heads.
     let fits = size.is_multiple_of(2)
@@ -141,10 +122,7 @@ pub fn rope(x: &Tensor, positions: &Tensor, theta: f64, interleaved: bool) -> Re
     let dtype = x.dtype().or_float();
     let mut out = Tensor::uninit(dtype.compute(), x.shape())?;
     if out.numel() > 0 {
-        let (x, positions) = (
-            x.dense_as(dtype.compute())?,
-            positions.dense_as(DType::F64)?,
-        );
+        let (x, positions) = (x.dense_as(dtype.compute())?, positions.dense_as(DType::F64)?);
         let frequencies = frequencies(size, theta)?;
         let axes = merged_axes(&[&places], &(0..rows.len()).collect::<Shape>());
         let length = rows.last().map_or(1, |&length| length);

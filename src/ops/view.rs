@@ -2,9 +2,7 @@
 
 use crate::error::{List, Result, ensure, fail};
 use crate::heap;
-use crate::tensor::{
-    Layout, Shape, Tensor, checked_numel, out_of_memory, reserve, resolve_dim, resolve_dims,
-};
+use crate::tensor::{Layout, Shape, Tensor, checked_numel, out_of_memory, reserve, resolve_dim, resolve_dims};
 
 /// A view whose layout may have more dims or elements than its base's.
 fn grown(x: &Tensor, layout: Layout) -> Result<Tensor> {
@@ -14,11 +12,7 @@ fn grown(x: &Tensor, layout: Layout) -> Result<Tensor> {
 
 /// Resolves a dim that must really exist, which rules out a 0-d tensor.
 pub fn existing_dim(dim: isize, rank: usize) -> Result<usize> {
-    ensure!(
-        rank > 0,
-        Index,
-        "a 0-d tensor has no dim {dim}; unsqueeze() it first"
-    );
+    ensure!(rank > 0, Index, "a 0-d tensor has no dim {dim}; unsqueeze() it first");
     resolve_dim(dim, rank)
 }
 
@@ -26,27 +20,17 @@ pub fn existing_dim(dim: isize, rank: usize) -> Result<usize> {
 fn copied_to(x: &Tensor, shape: &[usize]) -> Result<Tensor> {
     match x.encoded() {
         Some(encoding) => encoding.repack(x, shape),
-        None => Ok(x
-            .copy_as(x.dtype(), Layout::contiguous(x.shape()))?
-            .with_layout(Layout::contiguous(shape))),
+        None => Ok(x.copy_as(x.dtype(), Layout::contiguous(x.shape()))?.with_layout(Layout::contiguous(shape))),
     }
 }
 
 pub fn copy(x: &Tensor) -> Result<Tensor> {
     // Quantized storage is never written, so sharing it is as good as a copy.
-    if x.is_quantized() && !x.is_part() {
-        Ok(x.detached())
-    } else {
-        copied_to(x, x.shape())
-    }
+    if x.is_quantized() && !x.is_part() { Ok(x.detached()) } else { copied_to(x, x.shape()) }
 }
 
 pub fn contiguous(x: &Tensor) -> Result<Tensor> {
-    if x.layout().is_contiguous() {
-        Ok(x.detached())
-    } else {
-        copied_to(x, x.shape())
-    }
+    if x.layout().is_contiguous() { Ok(x.detached()) } else { copied_to(x, x.shape()) }
 }
 
 /// Fills in the one size that may be -1.
@@ -54,11 +38,8 @@ fn infer_shape(x: &Tensor, wanted: &[isize]) -> Result<Shape> {
     let mut shape: Shape = wanted.iter().map(|size| size.unsigned_abs()).collect();
     let mut open = wanted.iter().enumerate().filter(|(_, size)| **size < 0);
     if let Some((dim, &size)) = open.next() {
-        let known = shape
-            .iter()
-            .fold(1usize, |product, &size| product.saturating_mul(size));
-        let sound =
-            size == -1 && open.next().is_none() && known > 0 && x.numel().is_multiple_of(known);
+        let known = shape.iter().fold(1usize, |product, &size| product.saturating_mul(size));
+        let sound = size == -1 && open.next().is_none() && known > 0 && x.numel().is_multiple_of(known);
         ensure!(
             sound,
             Shape,
@@ -73,9 +54,7 @@ fn infer_shape(x: &Tensor, wanted: &[isize]) -> Result<Shape> {
 }
 
 fn require_same_count(x: &Tensor, shape: &[usize]) -> Result<()> {
-    let count = shape
-        .iter()
-        .fold(1usize, |product, &size| product.saturating_mul(size));
+    let count = shape.iter().fold(1usize, |product, &size| product.saturating_mul(size));
     ensure!(
         count == x.numel(),
         Shape,
@@ -93,9 +72,7 @@ pub fn reshape(x: &Tensor, shape: &[isize]) -> Result<Tensor> {
 
 pub fn reshape_to(x: &Tensor, shape: &[usize]) -> Result<Tensor> {
     require_same_count(x, shape)?;
-    x.layout()
-        .reshaped(shape)
-        .map_or_else(|| copied_to(x, shape), |layout| Ok(x.with_layout(layout)))
+    x.layout().reshaped(shape).map_or_else(|| copied_to(x, shape), |layout| Ok(x.with_layout(layout)))
 }
 
 pub fn view(x: &Tensor, shape: &[isize]) -> Result<Tensor> {
@@ -117,12 +94,7 @@ pub fn view(x: &Tensor, shape: &[isize]) -> Result<Tensor> {
 
 pub fn flatten(x: &Tensor, start: isize, end: isize) -> Result<Tensor> {
     let (first, last) = (x.dim(start)?, x.dim(end)?);
-    ensure!(
-        first <= last,
-        Value,
-        "startDim {start} comes after endDim {end} in shape {}",
-        List(x.shape())
-    );
+    ensure!(first <= last, Value, "startDim {start} comes after endDim {end} in shape {}", List(x.shape()));
     let mut shape = Shape::from_slice(x.shape());
     let merged = shape.drain(first..x.rank().min(last + 1)).product();
     shape.insert(first, merged);
@@ -141,10 +113,7 @@ pub fn squeeze(x: &Tensor, dims: Option<&[isize]>) -> Result<Tensor> {
 }
 
 pub fn unsqueeze(x: &Tensor, dim: isize) -> Result<Tensor> {
-    grown(
-        x,
-        x.layout().inserted(resolve_dim(dim, x.rank() + 1)?, 1, 1),
-    )
+    grown(x, x.layout().inserted(resolve_dim(dim, x.rank() + 1)?, 1, 1))
 }
 
 pub fn transpose(x: &Tensor, first: isize, second: isize) -> Result<Tensor> {
@@ -152,22 +121,14 @@ pub fn transpose(x: &Tensor, first: isize, second: isize) -> Result<Tensor> {
 }
 
 pub fn permute(x: &Tensor, dims: &[isize]) -> Result<Tensor> {
-    ensure!(
-        dims.len() == x.rank(),
-        Shape,
-        "{} does not list each dim of shape {} once",
-        List(dims),
-        List(x.shape())
-    );
+    ensure!(dims.len() == x.rank(), Shape, "{} does not list each dim of shape {} once", List(dims), List(x.shape()));
     Ok(x.with_layout(x.layout().permuted(&resolve_dims(dims, x.rank())?)))
 }
 
 pub fn expand(x: &Tensor, wanted: &[isize]) -> Result<Tensor> {
     let mut shape = Shape::new();
     for (place, &size) in wanted.iter().enumerate() {
-        let own = (place + x.rank())
-            .checked_sub(wanted.len())
-            .filter(|_| size == -1);
+        let own = (place + x.rank()).checked_sub(wanted.len()).filter(|_| size == -1);
         ensure!(
             size >= 0 || own.is_some(),
             Shape,
@@ -191,22 +152,10 @@ pub struct Span {
 pub fn slice(layout: &Layout, dim: isize, span: Span) -> Result<Layout> {
     let dim = existing_dim(dim, layout.rank())?;
     let (size, step) = (layout.shape[dim] as isize, span.step.unwrap_or(1));
-    ensure!(
-        step > 0,
-        Value,
-        "step must be positive, not {step}; use flip() to reverse a dim"
-    );
+    ensure!(step > 0, Value, "step must be positive, not {step}; use flip() to reverse a dim");
     let place = |bound: isize| if bound < 0 { bound + size } else { bound }.clamp(0, size) as usize;
-    let (start, end) = (
-        place(span.start.unwrap_or(0)),
-        place(span.end.unwrap_or(size)),
-    );
-    Ok(layout.sliced(
-        dim,
-        start,
-        end.saturating_sub(start).div_ceil(step as usize),
-        step,
-    ))
+    let (start, end) = (place(span.start.unwrap_or(0)), place(span.end.unwrap_or(size)));
+    Ok(layout.sliced(dim, start, end.saturating_sub(start).div_ceil(step as usize), step))
 }
 
 pub fn select(x: &Tensor, dim: isize, index: isize) -> Result<Tensor> {
@@ -235,17 +184,11 @@ pub fn unfold(x: &Tensor, dim: isize, size: usize, step: usize) -> Result<Tensor
     let dim = x.dim(dim)?;
     let (len, stride) = x.layout().dims().nth(dim).unwrap_or((1, 1));
     ensure!(step > 0, Value, "step must be positive, not 0");
-    ensure!(
-        size <= len,
-        Shape,
-        "a window of {size} does not fit dim {dim} of shape {}",
-        List(x.shape())
-    );
+    ensure!(size <= len, Shape, "a window of {size} does not fit dim {dim} of shape {}", List(x.shape()));
     let starts = if x.rank() == 0 {
         x.layout().clone()
     } else {
-        x.layout()
-            .sliced(dim, 0, (len - size) / step + 1, step as isize)
+        x.layout().sliced(dim, 0, (len - size) / step + 1, step as isize)
     };
     let layout = starts.inserted(x.rank(), size, stride);
     checked_numel(&layout.shape)?;
@@ -254,29 +197,18 @@ pub fn unfold(x: &Tensor, dim: isize, size: usize, step: usize) -> Result<Tensor
 
 pub fn diagonal(x: &Tensor, offset: isize, dim1: isize, dim2: isize) -> Result<Tensor> {
     let dims = resolve_dims(&[dim1, dim2], x.rank())?;
-    let (rows, cols) = if offset < 0 {
-        (dims[1], dims[0])
-    } else {
-        (dims[0], dims[1])
-    };
+    let (rows, cols) = if offset < 0 { (dims[1], dims[0]) } else { (dims[0], dims[1]) };
     let len = x.shape()[rows].min(x.shape()[cols].saturating_sub(offset.unsigned_abs()));
     let stride = x.layout().strides[rows].wrapping_add(x.layout().strides[cols]);
-    let corner = x
-        .layout()
-        .narrowed(cols, offset.unsigned_abs(), len)
-        .selected(rows.max(cols), 0)
-        .selected(rows.min(cols), 0);
+    let corner =
+        x.layout().narrowed(cols, offset.unsigned_abs(), len).selected(rows.max(cols), 0).selected(rows.min(cols), 0);
     Ok(x.part(corner.inserted(corner.rank(), len, stride)))
 }
 
 /// Each piece is a JS object too, and an engine that runs out of room for those crashes.
 const MAX_PIECES: usize = 1 << 22;
 
-fn pieces(
-    x: &Tensor,
-    count: usize,
-    layout_of: &mut dyn FnMut(usize) -> Layout,
-) -> Result<Vec<Tensor>> {
+fn pieces(x: &Tensor, count: usize, layout_of: &mut dyn FnMut(usize) -> Layout) -> Result<Vec<Tensor>> {
     ensure!(
         count <= MAX_PIECES,
         Memory,
@@ -296,15 +228,9 @@ fn pieces(
 pub fn split(x: &Tensor, size: usize, dim: isize) -> Result<Vec<Tensor>> {
     let dim = existing_dim(dim, x.rank())?;
     let len = x.shape()[dim];
-    ensure!(
-        size > 0 || len == 0,
-        Value,
-        "pieces of size 0 cannot cover dim {dim} of shape {}",
-        List(x.shape())
-    );
+    ensure!(size > 0 || len == 0, Value, "pieces of size 0 cannot cover dim {dim} of shape {}", List(x.shape()));
     pieces(x, len.div_ceil(size.max(1)).max(1), &mut |piece| {
-        x.layout()
-            .narrowed(dim, piece * size, size.min(len - piece * size))
+        x.layout().narrowed(dim, piece * size, size.min(len - piece * size))
     })
 }
 
@@ -325,11 +251,7 @@ pub fn split_into(x: &Tensor, sizes: &[usize], dim: isize) -> Result<Vec<Tensor>
 }
 
 pub fn chunk(x: &Tensor, count: usize, dim: isize) -> Result<Vec<Tensor>> {
-    ensure!(
-        count > 0,
-        Value,
-        "the number of chunks must be positive, not 0"
-    );
+    ensure!(count > 0, Value, "the number of chunks must be positive, not 0");
     match x.shape()[existing_dim(dim, x.rank())?] {
         0 => pieces(x, count, &mut |_| x.layout().clone()),
         len => split(x, len.div_ceil(count), dim),
@@ -338,7 +260,5 @@ pub fn chunk(x: &Tensor, count: usize, dim: isize) -> Result<Vec<Tensor>> {
 
 pub fn unbind(x: &Tensor, dim: isize) -> Result<Vec<Tensor>> {
     let dim = existing_dim(dim, x.rank())?;
-    pieces(x, x.shape()[dim], &mut |index| {
-        x.layout().selected(dim, index)
-    })
+    pieces(x, x.shape()[dim], &mut |index| x.layout().selected(dim, index))
 }

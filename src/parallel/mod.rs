@@ -41,36 +41,23 @@ pub fn run(tasks: usize, job: &(dyn Fn(usize) + Sync)) {
 
 /// Covers `0..count` with ranges: one on one thread or when `count` items of `cost` each are little work.
 pub fn ranges(count: usize, cost: usize, job: &(dyn Fn(Range<usize>) + Sync)) {
-    let tasks = (count.saturating_mul(cost) / TASK_COST)
-        .min(threads() * 4)
-        .min(count);
+    let tasks = (count.saturating_mul(cost) / TASK_COST).min(threads() * 4).min(count);
     if threads() == 1 || tasks < 2 {
         return job(0..count);
     }
     let step = count.div_ceil(tasks);
-    run(count.div_ceil(step), &|task| {
-        job(task * step..count.min((task + 1) * step))
-    });
+    run(count.div_ceil(step), &|task| job(task * step..count.min((task + 1) * step)));
 }
 
 /// Like [`ranges`] over the rows of `out`, each `row_len` long. `job` gets its first row's number and its rows.
 #[inline]
-pub fn rows<T: Send>(
-    out: &mut [T],
-    row_len: usize,
-    cost: usize,
-    job: &(dyn Fn(usize, &mut [T]) + Sync),
-) {
+pub fn rows<T: Send>(out: &mut [T], row_len: usize, cost: usize, job: &(dyn Fn(usize, &mut [T]) + Sync)) {
     let Some(count) = out.len().checked_div(row_len) else {
         return;
     };
     let out = Disjoint::new(out);
     // SAFETY: the ranges do not overlap.
-    ranges(count, cost, &|rows| {
-        job(rows.start, unsafe {
-            out.slice(rows.start * row_len, rows.len() * row_len)
-        })
-    });
+    ranges(count, cost, &|rows| job(rows.start, unsafe { out.slice(rows.start * row_len, rows.len() * row_len) }));
 }
 
 /// A slice of which several tasks write different parts.
@@ -85,11 +72,7 @@ unsafe impl<T: Send> Sync for Disjoint<'_, T> {}
 
 impl<'a, T> Disjoint<'a, T> {
     pub fn new(slice: &'a mut [T]) -> Self {
-        Self {
-            start: slice.as_mut_ptr(),
-            len: slice.len(),
-            borrow: PhantomData,
-        }
+        Self { start: slice.as_mut_ptr(), len: slice.len(), borrow: PhantomData }
     }
 
     pub fn as_ptr(&self) -> *mut T {

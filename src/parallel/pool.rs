@@ -64,8 +64,7 @@ impl Pool {
         if self.busy.swap(true, Acquire) {
             return (0..tasks).for_each(job);
         }
-        self.jobs
-            .store(self.jobs.load(Relaxed).wrapping_add(1), Relaxed);
+        self.jobs.store(self.jobs.load(Relaxed).wrapping_add(1), Relaxed);
         self.job.store((&raw const job).cast_mut().cast(), Relaxed);
         self.unfinished.0.store(tasks, Relaxed);
         self.open.0.store(u64::from(end) << 32, SeqCst);
@@ -78,10 +77,7 @@ impl Pool {
         }
         heap::catch_up();
         self.busy.store(false, Release);
-        assert!(
-            !self.failed.swap(false, Relaxed),
-            "a task failed on a worker thread"
-        );
+        assert!(!self.failed.swap(false, Relaxed), "a task failed on a worker thread");
     }
 
     fn wake(&self, most: usize) {
@@ -137,9 +133,7 @@ impl Pool {
     #[inline(never)]
     fn await_tasks(&self) -> bool {
         let found = (0..SPINS).any(|_| self.has_open_tasks());
-        self.worker_tasks
-            .0
-            .fetch_add(self.take_tasks(End::Back), Relaxed);
+        self.worker_tasks.0.fetch_add(self.take_tasks(End::Back), Relaxed);
         found
     }
 
@@ -166,11 +160,7 @@ impl Pool {
                 End::Front => (start, open + 1),
                 End::Back => (end - 1, open - (1 << 32)),
             };
-            match self
-                .open
-                .0
-                .compare_exchange_weak(open, rest, AcqRel, Relaxed)
-            {
+            match self.open.0.compare_exchange_weak(open, rest, AcqRel, Relaxed) {
                 Ok(_) => return Some(task),
                 Err(current) => open = current,
             }
@@ -188,9 +178,7 @@ mod tests {
     fn pool_with(workers: usize) -> &'static Pool {
         let pool: &Pool = Box::leak(Box::new(Pool::new()));
         for _ in 0..workers {
-            thread::spawn(|| {
-                catch_unwind(AssertUnwindSafe(|| pool.work())).map_err(|_| pool.abandon_task())
-            });
+            thread::spawn(|| catch_unwind(AssertUnwindSafe(|| pool.work())).map_err(|_| pool.abandon_task()));
         }
         pool
     }

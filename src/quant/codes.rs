@@ -9,22 +9,13 @@ impl Geometry {
     /// The bits that one code takes. Not for GGUF.
     #[inline]
     pub(super) fn stored_bits(&self) -> u32 {
-        if self.scheme.store == Store::Native {
-            8
-        } else {
-            self.scheme.format.bits
-        }
+        if self.scheme.store == Store::Native { 8 } else { self.scheme.format.bits }
     }
 
     /// The codes and the bytes of the smallest unit that can be unpacked by itself. The first is a power of two.
     #[inline]
     pub(super) fn unit(&self) -> (usize, usize) {
-        self.scheme
-            .format
-            .gguf()
-            .map_or((8 >> self.stored_bits().ilog2(), 1), |gguf| {
-                (gguf.values, gguf.bytes)
-            })
+        self.scheme.format.gguf().map_or((8 >> self.stored_bits().ilog2(), 1), |gguf| (gguf.values, gguf.bytes))
     }
 
     /// For element `start`: the offset of its unit, its place in that unit, and how many codes follow with no padding.
@@ -32,22 +23,13 @@ impl Geometry {
     pub(super) fn locate(&self, start: usize) -> (usize, usize, usize) {
         let (codes, bytes) = self.unit();
         let shift = codes.trailing_zeros();
-        let padded =
-            self.row_len & (codes - 1) != 0 || (self.row_len >> shift) * bytes != self.row_bytes;
+        let padded = self.row_len & (codes - 1) != 0 || (self.row_len >> shift) * bytes != self.row_bytes;
         let (row, column, rest) = if padded {
-            (
-                start / self.row_len,
-                start % self.row_len,
-                self.row_len - start % self.row_len,
-            )
+            (start / self.row_len, start % self.row_len, self.row_len - start % self.row_len)
         } else {
             (0, start, usize::MAX)
         };
-        (
-            row * self.row_bytes + (column >> shift) * bytes,
-            column & (codes - 1),
-            rest,
-        )
+        (row * self.row_bytes + (column >> shift) * bytes, column & (codes - 1), rest)
     }
 
     pub(super) fn read_codes(&self, bytes: &[u8], mut start: usize, out: &mut [i8]) {
@@ -86,15 +68,10 @@ impl Geometry {
         if codes.is_empty() {
             return;
         }
-        let ((unit, unit_bytes), step, bits) =
-            (self.unit(), self.step(), self.stored_bits() as usize);
+        let ((unit, unit_bytes), step, bits) = (self.unit(), self.step(), self.stored_bits() as usize);
         let (is_gguf, shift) = (self.scheme.format.gguf().is_some(), unit.trailing_zeros());
         let (mut at, mut skip, mut rest) = self.locate(start);
-        let mut next_row = if rest == usize::MAX {
-            0
-        } else {
-            (start / self.row_len + 1) * self.row_bytes
-        };
+        let mut next_row = if rest == usize::MAX { 0 } else { (start / self.row_len + 1) * self.row_bytes };
         let mut room = Scratch::uninit();
         while !codes.is_empty() {
             let mut len = codes.len().min(rest);
@@ -125,23 +102,13 @@ impl Geometry {
     /// The codes that the kernels take at a time: a GGUF block, or a vector of bytes.
     #[inline]
     fn step(&self) -> usize {
-        self.unit().0
-            * if self.scheme.format.gguf().is_some() {
-                1
-            } else {
-                16
-            }
+        self.unit().0 * if self.scheme.format.gguf().is_some() { 1 } else { 16 }
     }
 
     /// The bits of a code that are stored. Burn sign-extends integer codes only.
     #[inline]
     fn code_mask(&self) -> u8 {
-        u8::MAX
-            >> (8 - self
-                .scheme
-                .format
-                .float()
-                .map_or(self.stored_bits(), |float| float.bits))
+        u8::MAX >> (8 - self.scheme.format.float().map_or(self.stored_bits(), |float| float.bits))
     }
 
     /// Fills `out`, a multiple of the step. Codes past the end of `bytes` are arbitrary.
@@ -150,8 +117,7 @@ impl Geometry {
             return gguf.unpack(bytes, out);
         }
         let (vectors, rest) = bytes.as_chunks::<16>();
-        let (within, past) =
-            out.split_at_mut(out.len().min(vectors.len().saturating_mul(self.step())));
+        let (within, past) = out.split_at_mut(out.len().min(vectors.len().saturating_mul(self.step())));
         self.unpack_vectors(vectors, within);
         if !past.is_empty() {
             let mut padded = [0; 16];
@@ -201,17 +167,15 @@ impl Geometry {
         #[inline(always)]
         fn join(first: U8, second: U8, bits: u32) -> U8 {
             let mask = splat((1u8 << bits) - 1);
-            let joined = |fields: U8| {
-                (fields & mask).bitcast::<U16>() | ((fields & mask).bitcast::<U16>() >> (8 - bits))
-            };
+            let joined =
+                |fields: U8| (fields & mask).bitcast::<U16>() | ((fields & mask).bitcast::<U16>() >> (8 - bits));
             joined(first).narrow(joined(second))
         }
         let out = bytes.as_chunks_mut::<16>().0.iter_mut();
         match self.stored_bits() {
             8 => {
                 let mask = splat(self.code_mask());
-                out.zip(codes.as_chunks::<16>().0)
-                    .for_each(|(out, codes)| store(out, load(codes) & mask));
+                out.zip(codes.as_chunks::<16>().0).for_each(|(out, codes)| store(out, load(codes) & mask));
             }
             4 => out
                 .zip(codes.as_chunks::<32>().0)

@@ -44,15 +44,9 @@ impl<'a> ScaleReader<'a> {
     pub fn new(packed: &'a Packed, room: &'a mut Scratch) -> Self {
         let scheme = &packed.geometry.scheme;
         let is_plain = scheme.scale_dtype == ScaleDtype::F32 && !scheme.tensor_scale;
-        let in_place = is_plain
-            .then(|| bytemuck::try_cast_slice(&packed.bytes[packed.geometry.scale_at(0)..]).ok())
-            .flatten();
-        Self {
-            packed,
-            room: room.take(2 * ROOM),
-            held: 0..0,
-            in_place,
-        }
+        let in_place =
+            is_plain.then(|| bytemuck::try_cast_slice(&packed.bytes[packed.geometry.scale_at(0)..]).ok()).flatten();
+        Self { packed, room: room.take(2 * ROOM), held: 0..0, in_place }
     }
 
     /// For a piece of at most [`MAX_SCALES`] groups, in a run of `len` elements.
@@ -60,75 +54,41 @@ impl<'a> ScaleReader<'a> {
     pub fn factors(&mut self, piece: &Piece, len: usize) -> Factors<'_> {
         let (group, phase) = (piece.block, piece.phase);
         if let Some(scales) = self.in_place {
-            return Factors {
-                scales: &scales[piece.first_scale..],
-                mins: None,
-                group,
-                phase,
-            };
+            return Factors { scales: &scales[piece.first_scale..], mins: None, group, phase };
         }
         if piece.first_scale < self.held.start || piece.first_scale + piece.scales > self.held.end {
             self.load(piece, len - piece.at - piece.len);
         }
         let block = piece.first_scale - self.held.start;
         let Some(gguf) = self.packed.geometry.scheme.format.gguf() else {
-            return Factors {
-                scales: &self.room[block..],
-                mins: None,
-                group,
-                phase,
-            };
+            return Factors { scales: &self.room[block..], mins: None, group, phase };
         };
         let skipped = (block * gguf.values + phase) >> gguf.group.trailing_zeros();
         let mins = gguf.has_min.then_some(&self.room[ROOM + skipped..]);
-        Factors {
-            scales: &self.room[skipped..],
-            mins,
-            group: gguf.group,
-            phase: phase & (gguf.group - 1),
-        }
+        Factors { scales: &self.room[skipped..], mins, group: gguf.group, phase: phase & (gguf.group - 1) }
     }
 
     /// Starts with the scales of at most [`MAX_SCALES`] blocks that have one each.
     #[inline(never)]
     pub fn scales(&mut self, first_scale: usize, scales: usize) -> &[f32] {
-        let piece = Piece {
-            at: 0,
-            len: 0,
-            first_scale,
-            scales,
-            block: 1,
-            phase: 0,
-        };
+        let piece = Piece { at: 0, len: 0, first_scale, scales, block: 1, phase: 0 };
         self.factors(&piece, 0).scales
     }
 
     #[inline(never)]
     fn load(&mut self, piece: &Piece, elements_ahead: usize) {
         let Packed { geometry, bytes } = self.packed;
-        let (gguf, line, first) = (
-            geometry.scheme.format.gguf(),
-            geometry.axes[0],
-            piece.first_scale,
-        );
+        let (gguf, line, first) = (geometry.scheme.format.gguf(), geometry.axes[0], piece.first_scale);
         let mut count = piece.scales;
         if elements_ahead >= line.size && geometry.has_running_scales() {
-            let most = if gguf.is_some() {
-                MAX_SCALES / 16
-            } else {
-                MAX_SCALES
-            };
+            let most = if gguf.is_some() { MAX_SCALES / 16 } else { MAX_SCALES };
             let ahead = (elements_ahead / line.size).min(most) * line.blocks.min(most);
             count = count.max(most.min(count + ahead).min(geometry.scale_count - first));
         }
         self.held = first..first + count;
         let (scales, mins) = self.room.split_at_mut(ROOM);
         match gguf {
-            Some(gguf) => gguf.all_factors(
-                &bytes[first * gguf.bytes..][..count * gguf.bytes],
-                scales,
-                mins,
-            ),
+            Some(gguf) => gguf.all_factors(&bytes[first * gguf.bytes..][..count * gguf.bytes], scales, mins),
             None => geometry.scheme.scale_dtype.decode_all(
                 &bytes[geometry.scale_at(first)..],
                 self.packed.tensor_scale(),
@@ -142,16 +102,10 @@ impl Packed {
     /// Decodes the elements from `start` until `out` is full.
     pub fn decode(&self, start: usize, out: &mut [f32]) {
         let by_pieces = |start, out: &mut [f32]| {
-            self.decode_with(start, out, &|start, len, codes| {
-                self.read_codes(start, &mut codes[..len])
-            });
+            self.decode_with(start, out, &|start, len, codes| self.read_codes(start, &mut codes[..len]));
         };
         let row_len = self.geometry.row_len;
-        if row_len >= SHORT_ROW
-            || row_len == 16
-            || out.len() < 4 * SHORT_ROW
-            || !self.geometry.has_row_scales()
-        {
+        if row_len >= SHORT_ROW || row_len == 16 || out.len() < 4 * SHORT_ROW || !self.geometry.has_row_scales() {
             return by_pieces(start, out);
         }
         // Whole rows, with room after them for the rest of a vector.
@@ -168,25 +122,15 @@ impl Packed {
     fn decode_short_rows(&self, first: usize, rows: usize, out: &mut [f32]) {
         let geometry = &self.geometry;
         let (row_len, pitch) = (geometry.row_len, geometry.row_bytes * geometry.unit().0);
-        let (mut code_room, mut scale_room, mut value_room) =
-            (Scratch::uninit(), Scratch::uninit(), Scratch::uninit());
+        let (mut code_room, mut scale_room, mut value_room) = (Scratch::uninit(), Scratch::uninit(), Scratch::uninit());
         let mut reader = ScaleReader::new(self, &mut scale_room);
         let most = (BLOCK / pitch).min(MAX_SCALES);
         for row in (0..rows).step_by(most) {
             let count = most.min(rows - row);
             let codes = code_room.take((count * pitch).next_multiple_of(64));
             geometry.unpack(&self.bytes[(first + row) * geometry.row_bytes..], codes);
-            let (values, float) = (
-                value_room.take(codes.len() + 4),
-                geometry.scheme.format.float(),
-            );
-            scale(
-                bytemuck::cast_slice(codes),
-                float,
-                Factors::ONES,
-                codes.len(),
-                values,
-            );
+            let (values, float) = (value_room.take(codes.len() + 4), geometry.scheme.format.float());
+            scale(bytemuck::cast_slice(codes), float, Factors::ONES, codes.len(), values);
             let out = &mut out[row * row_len..][..count * row_len + 3];
             let (mut from, mut to) = (values.as_ptr(), out.as_mut_ptr());
             for &scale in &reader.scales(first + row, count)[..count] {
@@ -204,9 +148,8 @@ impl Packed {
     /// Scales the codes that `read(start, len, room)` puts at the front of `room`, which is a vector longer.
     pub(super) fn decode_with(&self, mut start: usize, out: &mut [f32], read: &ReadCodes) {
         let (format, line) = (self.geometry.scheme.format, self.geometry.axes[0]);
-        let shares_scales = format.gguf().is_some()
-            || line.block.is_multiple_of(16)
-            || (line.blocks == 1 && line.size >= 16);
+        let shares_scales =
+            format.gguf().is_some() || line.block.is_multiple_of(16) || (line.blocks == 1 && line.size >= 16);
         let (mut code_room, mut scale_room, mut spread_room) =
             (Scratch::uninit(), Scratch::uninit(), Scratch::uninit());
         let mut reader = ScaleReader::new(self, &mut scale_room);
@@ -225,13 +168,7 @@ impl Packed {
                         scale(&codes[at..], format.float(), factors, head, &mut out[at..]);
                         (at, factors) = (at + head, factors.after(head));
                     }
-                    scale(
-                        &codes[at..],
-                        format.float(),
-                        factors,
-                        end - at,
-                        &mut out[at..],
-                    );
+                    scale(&codes[at..], format.float(), factors, end - at, &mut out[at..]);
                 }
             } else {
                 scale(codes, format.float(), Factors::ONES, len, out);
@@ -241,13 +178,7 @@ impl Packed {
                     if line.block == 1 {
                         multiply(&mut out[piece.at..][..piece.len], scales);
                     } else {
-                        spread(
-                            scales,
-                            piece.block,
-                            piece.phase,
-                            piece.len,
-                            &mut each[piece.at..],
-                        );
+                        spread(scales, piece.block, piece.phase, piece.len, &mut each[piece.at..]);
                     }
                 }
                 if line.block > 1 {
@@ -261,38 +192,18 @@ impl Packed {
 
 impl Factors<'_> {
     /// Leaves up to a block of codes unscaled.
-    const ONES: Self = Self {
-        scales: &[1.0],
-        mins: None,
-        group: BLOCK,
-        phase: 0,
-    };
+    const ONES: Self = Self { scales: &[1.0], mins: None, group: BLOCK, phase: 0 };
 
     /// Skips codes, at most to the end of their group.
     fn after(self, codes: usize) -> Self {
-        let (groups, phase) = if self.phase + codes == self.group {
-            (1, 0)
-        } else {
-            (0, self.phase + codes)
-        };
-        Self {
-            scales: &self.scales[groups..],
-            mins: self.mins.map(|mins| &mins[groups..]),
-            phase,
-            ..self
-        }
+        let (groups, phase) = if self.phase + codes == self.group { (1, 0) } else { (0, self.phase + codes) };
+        Self { scales: &self.scales[groups..], mins: self.mins.map(|mins| &mins[groups..]), phase, ..self }
     }
 }
 
 /// Writes `len` values, sixteen of which always share a scale. It may overwrite the rest of `out`.
 #[inline(never)]
-pub(super) fn scale(
-    codes: &[i8],
-    float: Option<&Minifloat>,
-    factors: Factors,
-    len: usize,
-    out: &mut [f32],
-) {
+pub(super) fn scale(codes: &[i8], float: Option<&Minifloat>, factors: Factors, len: usize, out: &mut [f32]) {
     let codes = &codes.as_chunks::<16>().0[..len.div_ceil(16)];
     let (whole, rest) = out.as_chunks_mut::<16>();
     let mut last = [0.0; 16];
@@ -306,8 +217,7 @@ pub(super) fn scale(
             ($decode:expr, |$value:ident| $shifted:expr) => {{
                 let decode = $decode;
                 for (codes, out) in codes.iter().zip(targets.iter_mut()) {
-                    let (values, scale) =
-                        (decode(load(codes).bitcast()), splat(factors.scales[group]));
+                    let (values, scale) = (decode(load(codes).bitcast()), splat(factors.scales[group]));
                     store_sixteen(
                         out,
                         four!(|i| {
@@ -329,10 +239,7 @@ pub(super) fn scale(
             }
             _ => each_sixteen!(integers_to_floats, |value| value),
         }
-        (codes, targets) = (
-            &codes[codes.len().saturating_sub(1)..],
-            std::slice::from_mut(&mut last),
-        );
+        (codes, targets) = (&codes[codes.len().saturating_sub(1)..], std::slice::from_mut(&mut last));
     }
     if is_short {
         rest.copy_from_slice(&last[..rest.len()]);

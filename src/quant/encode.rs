@@ -36,12 +36,7 @@ pub fn quantize(tensor: &Tensor, scheme: Scheme) -> Result<Tensor> {
 fn blank(scheme: Scheme, shape: &[usize]) -> Result<Packed> {
     let format = scheme.format;
     let is_writable = format.gguf().is_none_or(|gguf| gguf.values == gguf.group);
-    ensure!(
-        is_writable,
-        Dtype,
-        "{} can be read but not written; use q8_0, q5_0, q5_1, q4_0 or q4_1",
-        format.name
-    );
+    ensure!(is_writable, Dtype, "{} can be read but not written; use q8_0, q5_0, q5_1, q4_0 or q4_1", format.name);
     Packed::zeroed(Geometry::new(scheme, shape)?)
 }
 
@@ -55,25 +50,15 @@ impl RowQuantizer {
     /// `None` for a scheme in which one row's bytes depend on other rows.
     pub fn new(scheme: Scheme, shape: &[usize]) -> Result<Option<Self>> {
         let geometry = Geometry::new(scheme.clone(), shape)?;
-        if !geometry.has_independent_rows()
-            || !geometry.layout().is_contiguous()
-            || *geometry.shape != *shape
-        {
+        if !geometry.has_independent_rows() || !geometry.layout().is_contiguous() || *geometry.shape != *shape {
             return Ok(None);
         }
-        Ok(Some(Self {
-            packed: blank(scheme, shape)?,
-            rows_done: 0,
-        }))
+        Ok(Some(Self { packed: blank(scheme, shape)?, rows_done: 0 }))
     }
 
     /// Takes the next whole rows, in any dtype and under any shape.
     pub fn push(&mut self, rows: &Tensor) -> Result<()> {
-        let Geometry {
-            rows: total,
-            row_len,
-            ..
-        } = self.packed.geometry;
+        let Geometry { rows: total, row_len, .. } = self.packed.geometry;
         let count = rows.numel() / row_len.max(1);
         let fits = count * row_len == rows.numel() && count <= total - self.rows_done;
         ensure!(
@@ -83,46 +68,28 @@ impl RowQuantizer {
             List(rows.shape()),
             List(&self.packed.geometry.shape)
         );
-        self.packed.encode(
-            self.rows_done * row_len,
-            rows.dense_as(DType::F32)?.values(),
-        )?;
+        self.packed.encode(self.rows_done * row_len, rows.dense_as(DType::F32)?.values())?;
         self.rows_done += count;
         Ok(())
     }
 
     pub fn finish(self) -> Result<Tensor> {
         let total = self.packed.geometry.rows;
-        ensure!(
-            self.rows_done == total,
-            Shape,
-            "only {} of {total} rows arrived",
-            self.rows_done
-        );
+        ensure!(self.rows_done == total, Shape, "only {} of {total} rows arrived", self.rows_done);
         self.packed.into_tensor()
     }
 }
 
 impl Geometry {
     pub(super) fn has_independent_rows(&self) -> bool {
-        !self.scheme.tensor_scale
-            && self.scale_count == self.rows * self.row_len.div_ceil(self.block_len)
+        !self.scheme.tensor_scale && self.scale_count == self.rows * self.row_len.div_ceil(self.block_len)
     }
 
     /// A number of elements whose every multiple starts a unit of codes and shares no scale with what is before it.
     fn band(&self) -> usize {
-        let (outer, inner) = (
-            self.axes[self.axes.len() - 1],
-            &self.axes[..self.axes.len() - 1],
-        );
-        let band = inner
-            .iter()
-            .fold(outer.block, |band, axis| band * axis.size);
-        if self.rows == 1 {
-            band.saturating_mul(16)
-        } else {
-            band.max(self.row_len)
-        }
+        let (outer, inner) = (self.axes[self.axes.len() - 1], &self.axes[..self.axes.len() - 1]);
+        let band = inner.iter().fold(outer.block, |band, axis| band * axis.size);
+        if self.rows == 1 { band.saturating_mul(16) } else { band.max(self.row_len) }
     }
 }
 
@@ -133,25 +100,13 @@ impl Packed {
         let gguf = scheme.format.gguf();
         let (end, numel) = (start + values.len(), geometry.numel());
         let scale_index = |element| {
-            if element == numel {
-                geometry.scale_count
-            } else {
-                geometry.scale_index(element)
-            }
+            if element == numel { geometry.scale_count } else { geometry.scale_index(element) }
         };
         let code_at = |element| {
-            if element == numel {
-                geometry.scale_at(0)
-            } else {
-                geometry.locate(element).0
-            }
+            if element == numel { geometry.scale_at(0) } else { geometry.locate(element).0 }
         };
         let first_scale = if start == 0 { 0 } else { scale_index(start) };
-        let mut scales = Buffer::<f32>::zeroed(if gguf.is_some() {
-            0
-        } else {
-            scale_index(end) - first_scale
-        })?;
+        let mut scales = Buffer::<f32>::zeroed(if gguf.is_some() { 0 } else { scale_index(end) - first_scale })?;
         let mut tensor_scale = 1.0;
         if scheme.calibration == Calibration::AbsMean {
             measure_means(geometry, start, values, &mut scales)?;
@@ -163,10 +118,8 @@ impl Packed {
         let run = |scales: &mut [f32], measures: bool, tensor_scale: Option<f32>| {
             let scales = Disjoint::new(scales);
             parallel::run(values.len().div_ceil(task), &|index| {
-                let Range {
-                    start: from,
-                    end: to,
-                } = start + index * task..end.min((start + index * task).saturating_add(task));
+                let Range { start: from, end: to } =
+                    start + index * task..end.min((start + index * task).saturating_add(task));
                 let values = &values[from - start..to - start];
                 // SAFETY: tasks start at bands, so they share no bytes of codes and no scales.
                 let codes = unsafe { bytes.slice(code_at(from), code_at(to) - code_at(from)) };
@@ -199,12 +152,7 @@ impl Packed {
         }
         run(&mut scales, !scheme.tensor_scale, Some(tensor_scale));
         if values.is_empty() && gguf.is_none() {
-            choose_scales(
-                scheme,
-                tensor_scale,
-                &mut scales,
-                &mut self.bytes[geometry.scale_at(first_scale)..],
-            );
+            choose_scales(scheme, tensor_scale, &mut scales, &mut self.bytes[geometry.scale_at(first_scale)..]);
         }
         if is_bad.into_inner() {
             let name = scheme.format.name;
@@ -232,16 +180,12 @@ fn measure_peaks(geometry: &Geometry, start: usize, values: &[f32], found: &mut 
         let found = &mut found[piece.first_scale - first..][..piece.scales];
         let mut line = &values[piece.at..][..piece.len];
         if piece.block == 1 {
-            combine(found, line, |peak, value| {
-                larger(peak.bitcast(), value).bitcast()
-            });
+            combine(found, line, |peak, value| larger(peak.bitcast(), value).bitcast());
             continue;
         }
         let finish = |most: I32, peak: &mut f32| {
             let pairs = larger(most.max(most.rotate_elements_left::<2>()), splat(*peak));
-            *peak = pairs
-                .max(pairs.rotate_elements_left::<1>())
-                .bitcast::<F32>()[0];
+            *peak = pairs.max(pairs.rotate_elements_left::<1>()).bitcast::<F32>()[0];
         };
         if piece.block == 32 && piece.len.is_multiple_of(32) {
             let blocks: &[[[f32; 16]; 2]] = bytemuck::cast_slice(line);
@@ -254,47 +198,29 @@ fn measure_peaks(geometry: &Geometry, start: usize, values: &[f32], found: &mut 
             let block;
             (block, line) = line.split_at(piece.block.min(line.len()));
             let (sixteens, mut rest) = block.as_chunks();
-            let mut most = sixteens.iter().fold(splat(0i32), |most, values| {
-                most.max(peaks(values, magnitude))
-            });
+            let mut most = sixteens.iter().fold(splat(0i32), |most, values| most.max(peaks(values, magnitude)));
             while let Some((four, others)) = rest.split_first_chunk::<4>() {
                 (most, rest) = (larger(most, load(four)), others);
             }
-            finish(
-                rest.iter()
-                    .fold(most, |most, &value| larger(most, splat(value))),
-                peak,
-            );
+            finish(rest.iter().fold(most, |most, &value| larger(most, splat(value))), peak);
         }
     }
 }
 
 /// The mean magnitude of each block, summed in float64.
-fn measure_means(
-    geometry: &Geometry,
-    start: usize,
-    values: &[f32],
-    means: &mut [f32],
-) -> Result<()> {
+fn measure_means(geometry: &Geometry, start: usize, values: &[f32], means: &mut [f32]) -> Result<()> {
     let mut totals = Buffer::<[f64; 2]>::zeroed(means.len())?;
-    let first = if values.is_empty() {
-        0
-    } else {
-        geometry.scale_index(start)
-    };
+    let first = if values.is_empty() { 0 } else { geometry.scale_index(start) };
     for piece in geometry.pieces(start, values.len()) {
-        for ([total, count], block) in totals[piece.first_scale - first..]
-            .iter_mut()
-            .zip(values[piece.at..][..piece.len].chunks(piece.block))
+        for ([total, count], block) in
+            totals[piece.first_scale - first..].iter_mut().zip(values[piece.at..][..piece.len].chunks(piece.block))
         {
             let (fours, rest) = block.as_chunks::<4>();
             let sums = fours.iter().fold(splat(0.0f64), |sums, four| {
                 let (low, high) = load(four).abs().widen();
                 sums + (low + high)
             });
-            *total += rest
-                .iter()
-                .fold(sums.reduce_sum(), |sum, value| sum + f64::from(value.abs()));
+            *total += rest.iter().fold(sums.reduce_sum(), |sum, value| sum + f64::from(value.abs()));
             *count += block.len() as f64;
         }
     }
@@ -314,11 +240,7 @@ fn choose_tensor_scale(scheme: &Scheme, alphas: &[f32]) -> f32 {
     let scale = (peak(alphas) / half_range(scheme.format) / scheme.scale_dtype.max()).min(f32::MAX);
     // Over scales with float32's range it would be subnormal, and too coarse, for all ordinary input.
     let is_narrow = matches!(scheme.scale_dtype, ScaleDtype::F16 | ScaleDtype::UE4M3);
-    if is_narrow && scale > 0.0 {
-        scale
-    } else {
-        scale.max(f32::MIN_POSITIVE)
-    }
+    if is_narrow && scale > 0.0 { scale } else { scale.max(f32::MIN_POSITIVE) }
 }
 
 /// Stores the scale for each of `alphas`, and replaces it by the number that its block is divided by.
@@ -328,11 +250,7 @@ fn choose_scales(scheme: &Scheme, tensor_scale: f32, alphas: &mut [f32], stored:
     scheme.scale_dtype.round_up(alphas);
     scheme.scale_dtype.store(alphas, stored);
     // The product underflows only for a block of zeros. Dividing by a subnormal is slow, too.
-    update(alphas, |scale| {
-        (scale * tensor_scale)
-            .simd_eq(splat(0.0f32))
-            .select(splat(1.0f32), scale * tensor_scale)
-    });
+    update(alphas, |scale| (scale * tensor_scale).simd_eq(splat(0.0f32)).select(splat(1.0f32), scale * tensor_scale));
 }
 
 #[inline(never)]
@@ -342,26 +260,16 @@ fn divide(geometry: &Geometry, start: usize, values: &[f32], divisors: &[f32], b
     // Where sixteen values always share a divisor, one vector of it serves all four of theirs.
     let is_shared = (geometry.axes[0].block | geometry.axes[0].size).is_multiple_of(16);
     let (thinning, apart) = if is_shared { (2, 0) } else { (0, 4) };
-    let (mut divisor_room, mut code_room, mut padding_room) =
-        (Scratch::uninit(), Scratch::uninit(), Scratch::uninit());
+    let (mut divisor_room, mut code_room, mut padding_room) = (Scratch::uninit(), Scratch::uninit(), Scratch::uninit());
     for (index, mut values) in values.chunks(BLOCK).enumerate() {
         let (len, padded) = (values.len(), values.len().next_multiple_of(16));
         let each: &mut [f32] = divisor_room.take(padded + 16);
         for piece in geometry.pieces(start + index * BLOCK, len) {
-            let (divisors, each) = (
-                &divisors[piece.first_scale - first..],
-                &mut each[piece.at >> thinning..],
-            );
+            let (divisors, each) = (&divisors[piece.first_scale - first..], &mut each[piece.at >> thinning..]);
             if piece.block == 1 {
                 each[..piece.len].copy_from_slice(&divisors[..piece.len]);
             } else {
-                spread(
-                    divisors,
-                    piece.block >> thinning,
-                    piece.phase >> thinning,
-                    piece.len >> thinning,
-                    each,
-                );
+                spread(divisors, piece.block >> thinning, piece.phase >> thinning, piece.len >> thinning, each);
             }
         }
         if padded > len {
@@ -373,34 +281,21 @@ fn divide(geometry: &Geometry, start: usize, values: &[f32], divisors: &[f32], b
         macro_rules! round_with {
             ($round:expr) => {{
                 let round = $round;
-                let sixteens = codes
-                    .as_chunks_mut::<16>()
-                    .0
-                    .iter_mut()
-                    .zip(values.as_chunks().0);
+                let sixteens = codes.as_chunks_mut::<16>().0.iter_mut().zip(values.as_chunks().0);
                 for (index, (codes, values)) in sixteens.enumerate() {
-                    let (values, each) = (
-                        load_sixteen(values),
-                        each[index * (16 >> thinning)..][..16].as_ptr(),
-                    );
+                    let (values, each) = (load_sixteen(values), each[index * (16 >> thinning)..][..16].as_ptr());
                     // SAFETY: the four vectors lie within the sixteen divisors.
                     let divisors = four!(|i| unsafe { load_at(each.add(i * apart)) });
-                    store(
-                        codes,
-                        round(four!(|i| (values[i] / divisors[i])
-                            .quick_max(least)
-                            .quick_min(most))),
-                    );
+                    store(codes, round(four!(|i| (values[i] / divisors[i]).quick_max(least).quick_min(most))));
                 }
             }};
         }
         let rounder = held(ROUNDER);
         match format.float() {
             Some(float) => round_with!(float.encoder()),
-            None => round_with!(|values: [F32; 4]| narrow_to_bytes(four!(|i| (values[i]
-                + rounder)
-                .bitcast::<I32>()
-                - rounder.bitcast::<I32>()))),
+            None => round_with!(|values: [F32; 4]| narrow_to_bytes(four!(
+                |i| (values[i] + rounder).bitcast::<I32>() - rounder.bitcast::<I32>()
+            ))),
         }
         geometry.write_codes(bytes, index * BLOCK, &codes[..len]);
     }

@@ -19,37 +19,18 @@ pub enum Kind {
 }
 
 const fn integer(name: &'static str, bits: u32, min: i8, max: i8) -> Format {
-    Format {
-        name,
-        bits,
-        kind: Kind::Integer { min, max },
-    }
+    Format { name, bits, kind: Kind::Integer { min, max } }
 }
 
 const fn float(name: &'static str, float: &'static Minifloat) -> Format {
-    Format {
-        name,
-        bits: float.bits,
-        kind: Kind::Float(float),
-    }
+    Format { name, bits: float.bits, kind: Kind::Float(float) }
 }
 
 /// `values in bytes`, the code that means zero, the planes of low and high bits as (offset, bits, span), the scales.
 macro_rules! gguf {
     ($name:literal, $values:literal in $bytes:literal, $zero:literal, $low:expr, $high:expr, $scales:expr) => {{
-        const BLOCK: Gguf = Gguf::new(
-            $values,
-            $bytes,
-            $zero,
-            Plane::new($low),
-            Plane::new($high),
-            $scales,
-        );
-        Format {
-            name: $name,
-            bits: $low.1 + $high.1,
-            kind: Kind::Gguf(&BLOCK),
-        }
+        const BLOCK: Gguf = Gguf::new($values, $bytes, $zero, Plane::new($low), Plane::new($high), $scales);
+        Format { name: $name, bits: $low.1 + $high.1, kind: Kind::Gguf(&BLOCK) }
     }};
 }
 
@@ -85,27 +66,17 @@ pub static FORMATS: [Format; 19] = [
 impl Format {
     /// In any letter case.
     pub fn named(name: &str) -> Option<&'static Self> {
-        FORMATS
-            .iter()
-            .find(|format| format.name.eq_ignore_ascii_case(name))
+        FORMATS.iter().find(|format| format.name.eq_ignore_ascii_case(name))
     }
 
     #[inline]
     pub fn gguf(&self) -> Option<&'static Gguf> {
-        if let Kind::Gguf(gguf) = self.kind {
-            Some(gguf)
-        } else {
-            None
-        }
+        if let Kind::Gguf(gguf) = self.kind { Some(gguf) } else { None }
     }
 
     #[inline]
     pub fn float(&self) -> Option<&'static Minifloat> {
-        if let Kind::Float(float) = self.kind {
-            Some(float)
-        } else {
-            None
-        }
+        if let Kind::Float(float) = self.kind { Some(float) } else { None }
     }
 
     /// The least and the greatest code.
@@ -114,10 +85,7 @@ impl Format {
             Kind::Integer { min, max } => (min.into(), max.into()),
             Kind::Float(float) => (-float.max, float.max),
             Kind::Gguf(_) if self.bits == 8 => (-127.0, 127.0),
-            Kind::Gguf(gguf) => (
-                f32::from(-gguf.zero),
-                ((1 << self.bits) - 1 - i32::from(gguf.zero)) as f32,
-            ),
+            Kind::Gguf(gguf) => (f32::from(-gguf.zero), ((1 << self.bits) - 1 - i32::from(gguf.zero)) as f32),
         }
     }
 }

@@ -51,11 +51,7 @@ impl Geometry {
         let numel = checked_numel(shape)?;
         let (format, rank) = (scheme.format, shape.len().max(1));
         let packed_dim = resolve_dim(scheme.packed_dim, rank)?;
-        scheme.packed_dim = if packed_dim == rank - 1 {
-            -1
-        } else {
-            packed_dim as isize
-        };
+        scheme.packed_dim = if packed_dim == rank - 1 { -1 } else { packed_dim as isize };
         let block = scheme.block.as_deref().unwrap_or(&[1]);
         ensure!(
             !block.is_empty() && !block.contains(&0),
@@ -63,13 +59,7 @@ impl Geometry {
             "block {} is empty; give sizes of at least 1",
             List(block)
         );
-        ensure!(
-            block.len() <= rank,
-            Shape,
-            "block {} has more dims than shape {}",
-            List(block),
-            List(shape)
-        );
+        ensure!(block.len() <= rank, Shape, "block {} has more dims than shape {}", List(block), List(shape));
         ensure!(
             format.gguf().is_none() || scheme == Scheme::new(format),
             Packing,
@@ -88,85 +78,42 @@ impl Geometry {
             shape.swap(packed_dim, rank - 1);
             extents.swap(packed_dim, rank - 1);
         }
-        let mut axes = SmallVec::<[Axis; 4]>::from_elem(
-            Axis {
-                size: 1,
-                block: 1,
-                blocks: 1,
-            },
-            1,
-        );
+        let mut axes = SmallVec::<[Axis; 4]>::from_elem(Axis { size: 1, block: 1, blocks: 1 }, 1);
         for (depth, (&size, &extent)) in shape.iter().zip(&extents).rev().enumerate() {
             let block = extent.min(size).max(1);
             let (blocks, last) = (size.div_ceil(block), axes.len() - 1);
             let inner: &mut Axis = &mut axes[last];
             // A GGUF block is as long as its format says, however short the row.
             let whole = inner.size.is_multiple_of(inner.block)
-                && format
-                    .gguf()
-                    .is_none_or(|gguf| depth == 0 || inner.block == gguf.values);
+                && format.gguf().is_none_or(|gguf| depth == 0 || inner.block == gguf.values);
             if size == 1 || (inner.blocks == 1 && whole) {
-                *inner = Axis {
-                    size: inner.size * size,
-                    block: inner.block * block,
-                    blocks: inner.blocks * blocks,
-                };
+                *inner = Axis { size: inner.size * size, block: inner.block * block, blocks: inner.blocks * blocks };
             } else if block == 1 && whole {
-                *inner = Axis {
-                    size: inner.size * size,
-                    block: inner.block,
-                    blocks: inner.blocks * size,
-                };
+                *inner = Axis { size: inner.size * size, block: inner.block, blocks: inner.blocks * size };
             } else {
-                axes.push(Axis {
-                    size,
-                    block,
-                    blocks,
-                });
+                axes.push(Axis { size, block, blocks });
             }
         }
 
         let row_len = shape.last().map_or(1, |&size| size);
         let rows = numel.checked_div(row_len).unwrap_or(0);
-        let block_len = extents
-            .last()
-            .map_or(1, |&extent| extent.min(row_len).max(1));
-        let scale_count = if scheme.block.is_none() {
-            1
-        } else {
-            axes.iter().map(|axis| axis.blocks).product()
-        };
+        let block_len = extents.last().map_or(1, |&extent| extent.min(row_len).max(1));
+        let scale_count = if scheme.block.is_none() { 1 } else { axes.iter().map(|axis| axis.blocks).product() };
         let (unit_bytes, scale_width) = match (format.gguf(), scheme.store) {
             (Some(gguf), _) => (gguf.bytes, 0),
-            (_, store) => (
-                if store == Store::U32 { 4 } else { 1 },
-                scheme.scale_dtype.width(),
-            ),
+            (_, store) => (if store == Store::U32 { 4 } else { 1 }, scheme.scale_dtype.width()),
         };
         let row_bytes = row_len.div_ceil(scheme.packing_factor()) as u64 * unit_bytes as u64;
-        let bytes = rows as u64 * row_bytes
-            + scale_count as u64 * scale_width as u64
-            + 4 * u64::from(scheme.tensor_scale);
+        let bytes =
+            rows as u64 * row_bytes + scale_count as u64 * scale_width as u64 + 4 * u64::from(scheme.tensor_scale);
         let byte_len = i32::try_from(bytes).map_err(|_| out_of_memory(bytes))? as usize;
-        Ok(Self {
-            scheme,
-            shape,
-            rows,
-            row_len,
-            block_len,
-            scale_count,
-            byte_len,
-            row_bytes: row_bytes as usize,
-            axes,
-        })
+        Ok(Self { scheme, shape, rows, row_len, block_len, scale_count, byte_len, row_bytes: row_bytes as usize, axes })
     }
 
     /// Swaps the packed dim with the last: from the order that users see to the stored order, or back.
     pub fn swapped(&self, layout: &Layout) -> Layout {
         match usize::try_from(self.scheme.packed_dim) {
-            Ok(dim) if self.scheme.store != Store::Native => {
-                layout.transposed(dim, layout.rank() - 1)
-            }
+            Ok(dim) if self.scheme.store != Store::Native => layout.transposed(dim, layout.rank() - 1),
             _ => layout.clone(),
         }
     }
@@ -201,10 +148,7 @@ impl Geometry {
     pub(super) fn is_whole(&self, view: &Layout) -> bool {
         let whole = self.layout();
         whole.shape == view.shape
-            && view
-                .dims()
-                .zip(&whole.strides)
-                .all(|((size, stride), &own)| size == 1 || stride == own)
+            && view.dims().zip(&whole.strides).all(|((size, stride), &own)| size == 1 || stride == own)
     }
 
     /// Whether the scales of one piece are followed by those of the next.
@@ -215,34 +159,18 @@ impl Geometry {
 
     /// Whether each row is one block, with the row's number. Not for GGUF.
     pub(super) fn has_row_scales(&self) -> bool {
-        self.scale_count == self.rows
-            && self.block_len == self.row_len
-            && self.scheme.format.gguf().is_none()
+        self.scale_count == self.rows && self.block_len == self.row_len && self.scheme.format.gguf().is_none()
     }
 
     /// The first of [`Geometry::pieces`].
     #[inline(never)]
     pub(super) fn piece(&self, start: usize, len: usize) -> Piece {
-        let Axis {
-            size,
-            block,
-            blocks,
-        } = self.axes[0];
+        let Axis { size, block, blocks } = self.axes[0];
         let (line, column) = (start / size, start % size);
         let (len, phase) = (len.min(size - column), column % block);
-        let first_scale = if self.has_running_scales() {
-            line * blocks + column / block
-        } else {
-            self.scale_index(start)
-        };
-        Piece {
-            at: 0,
-            len,
-            first_scale,
-            scales: (phase + len).div_ceil(block),
-            block,
-            phase,
-        }
+        let first_scale =
+            if self.has_running_scales() { line * blocks + column / block } else { self.scale_index(start) };
+        Piece { at: 0, len, first_scale, scales: (phase + len).div_ceil(block), block, phase }
     }
 
     /// Cuts `len` elements from `start` wherever the spacing of their scales breaks.
@@ -257,19 +185,9 @@ impl Geometry {
                     return None;
                 } else if at > 0 && is_running && len - at >= size {
                     // Short rows would spend most of their time dividing.
-                    Piece {
-                        at,
-                        len: size,
-                        first_scale,
-                        scales: blocks,
-                        block: self.axes[0].block,
-                        phase: 0,
-                    }
+                    Piece { at, len: size, first_scale, scales: blocks, block: self.axes[0].block, phase: 0 }
                 } else {
-                    Piece {
-                        at,
-                        ..self.piece(start + at, len - at)
-                    }
+                    Piece { at, ..self.piece(start + at, len - at) }
                 };
                 (at, first_scale) = (at + piece.len, piece.first_scale + piece.scales);
                 Some(piece)

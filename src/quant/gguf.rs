@@ -24,11 +24,7 @@ impl Plane {
             places[index] = (byte as u8, (code / span % fields) as u8 * bits as u8);
             index += 1;
         }
-        Self {
-            bits,
-            is_bitmask: span == 1,
-            places,
-        }
+        Self { bits, is_bitmask: span == 1, places }
     }
 }
 
@@ -79,29 +75,9 @@ pub struct Header {
 const BYTES: u32 = 0x0101_0101;
 
 impl Gguf {
-    pub(super) const fn new(
-        values: usize,
-        bytes: usize,
-        zero: i8,
-        low: Plane,
-        high: Plane,
-        scales: Scales,
-    ) -> Self {
-        let group = if matches!(scales.fields, Fields::None | Fields::SixBitPairs) {
-            32
-        } else {
-            16
-        };
-        Self {
-            values,
-            bytes,
-            group,
-            zero,
-            has_min: scales.dmin.is_some(),
-            low,
-            high,
-            scales,
-        }
+    pub(super) const fn new(values: usize, bytes: usize, zero: i8, low: Plane, high: Plane, scales: Scales) -> Self {
+        let group = if matches!(scales.fields, Fields::None | Fields::SixBitPairs) { 32 } else { 16 };
+        Self { values, bytes, group, zero, has_min: scales.dmin.is_some(), low, high, scales }
     }
 
     /// Where the codes of a block start, if they lie in one plane that one scale serves.
@@ -119,10 +95,8 @@ impl Gguf {
         let bit_of_lane = std::hint::black_box(splat(0x8040_2010_0804_0201u64)).bitcast::<U8>();
         let blocks = (out.len() / self.values).min(bytes.len() / self.bytes);
         for index in 0..self.values / 16 {
-            let ((low_at, low_shift), (high_at, high_shift)) =
-                (low.places[index & 15], high.places[index & 15]);
-            let (mut block, mut codes) =
-                (bytes.as_ptr(), out.as_mut_ptr().wrapping_add(16 * index));
+            let ((low_at, low_shift), (high_at, high_shift)) = (low.places[index & 15], high.places[index & 15]);
+            let (mut block, mut codes) = (bytes.as_ptr(), out.as_mut_ptr().wrapping_add(16 * index));
             macro_rules! each_block {
                 (|$bytes:ident| $high_bits:expr) => {
                     for _ in 0..blocks {
@@ -145,9 +119,7 @@ impl Gguf {
                     .bitcast::<U8>()
                     & high_mask);
             } else {
-                each_block!(
-                    |bytes| shift_up(shift_down(bytes, high_shift.into()), low.bits) & high_mask
-                );
+                each_block!(|bytes| shift_up(shift_down(bytes, high_shift.into()), low.bits) & high_mask);
             }
         }
     }
@@ -161,13 +133,10 @@ impl Gguf {
                 let (at, shift) = plane.places[index & 15];
                 let (mut from, mut to) = (16 * index, usize::from(at));
                 while from < codes.len() {
-                    let (field, place) = (
-                        shift_down(load(&codes[from..]) + zero, below) & mask,
-                        &mut bytes[to..][..16],
-                    );
+                    let (field, place) =
+                        (shift_down(load(&codes[from..]) + zero, below) & mask, &mut bytes[to..][..16]);
                     if plane.is_bitmask {
-                        [place[0], place[1]] =
-                            (field.simd_eq(mask).to_bitmask() as u16).to_le_bytes();
+                        [place[0], place[1]] = (field.simd_eq(mask).to_bitmask() as u16).to_le_bytes();
                     } else {
                         let merged = load(place) | shift_up(field, shift.into());
                         store(place, merged);
@@ -195,72 +164,42 @@ impl Gguf {
         let words = |at: usize| load(&block[at..]).bitcast::<U32>().to_array();
         let (scales, mins): ([u32; 4], [u32; 4]) = match self.scales.fields {
             Fields::None => Default::default(),
-            Fields::Nibbles => (
-                four!(|i| words(0)[i] & (15 * BYTES)),
-                four!(|i| (words(0)[i] >> 4) & (15 * BYTES)),
-            ),
+            Fields::Nibbles => (four!(|i| words(0)[i] & (15 * BYTES)), four!(|i| (words(0)[i] >> 4) & (15 * BYTES))),
             Fields::SixBits => {
                 let [_, first, second, high] = words(92);
                 let low = [first, second, first >> 4, second >> 4];
-                let stored =
-                    four!(|i| (low[i] & (15 * BYTES)) | (((high >> (2 * i)) & (3 * BYTES)) << 4));
-                (
-                    bytemuck::cast((load(&stored).bitcast::<U8>() - 32).to_array()),
-                    [0; 4],
-                )
+                let stored = four!(|i| (low[i] & (15 * BYTES)) | (((high >> (2 * i)) & (3 * BYTES)) << 4));
+                (bytemuck::cast((load(&stored).bitcast::<U8>() - 32).to_array()), [0; 4])
             }
             Fields::SixBitPairs => {
                 let [_, scales, mins, both] = words(0);
                 let eight = |first: u32, low: u32| {
-                    [
-                        first & (63 * BYTES),
-                        (low & (15 * BYTES)) | ((first >> 2) & (48 * BYTES)),
-                        0,
-                        0,
-                    ]
+                    [first & (63 * BYTES), (low & (15 * BYTES)) | ((first >> 2) & (48 * BYTES)), 0, 0]
                 };
                 (eight(scales, both), eight(mins, both >> 4))
             }
             Fields::Bytes => (words(192), [0; 4]),
         };
         let dmin = self.scales.dmin.map_or(f16::ZERO, half);
-        Header {
-            d: half(self.scales.d),
-            dmin,
-            scales: bytemuck::cast(scales),
-            mins: bytemuck::cast(mins),
-        }
+        Header { d: half(self.scales.d), dmin, scales: bytemuck::cast(scales), mins: bytemuck::cast(mins) }
     }
 
     pub(super) fn set_header(&self, header: &Header, block: &mut [u8]) {
-        let mut put = |at: usize, words: &[u32]| {
-            block[at..][..4 * words.len()].copy_from_slice(bytemuck::cast_slice(words))
-        };
-        let (scales, mins): ([u32; 4], [u32; 4]) =
-            (bytemuck::cast(header.scales), bytemuck::cast(header.mins));
+        let mut put =
+            |at: usize, words: &[u32]| block[at..][..4 * words.len()].copy_from_slice(bytemuck::cast_slice(words));
+        let (scales, mins): ([u32; 4], [u32; 4]) = (bytemuck::cast(header.scales), bytemuck::cast(header.mins));
         let nibbles = |low: u32, high: u32| (low & (15 * BYTES)) | ((high & (15 * BYTES)) << 4);
         match self.scales.fields {
             Fields::None => {}
             Fields::Nibbles => put(0, &four!(|i| nibbles(scales[i], mins[i]))),
             Fields::SixBits => {
-                let high = (0..4).fold(0, |high, i| {
-                    high | ((((scales[i] >> 4) ^ (2 * BYTES)) & (3 * BYTES)) << (2 * i))
-                });
-                put(
-                    96,
-                    &[
-                        nibbles(scales[0], scales[2]),
-                        nibbles(scales[1], scales[3]),
-                        high,
-                    ],
-                );
+                let high =
+                    (0..4).fold(0, |high, i| high | ((((scales[i] >> 4) ^ (2 * BYTES)) & (3 * BYTES)) << (2 * i)));
+                put(96, &[nibbles(scales[0], scales[2]), nibbles(scales[1], scales[3]), high]);
             }
             Fields::SixBitPairs => {
                 let first = |words: [u32; 4]| words[0] | ((words[1] & (48 * BYTES)) << 2);
-                put(
-                    4,
-                    &[first(scales), first(mins), nibbles(scales[1], mins[1])],
-                );
+                put(4, &[first(scales), first(mins), nibbles(scales[1], mins[1])]);
             }
             Fields::Bytes => put(192, &scales),
         }
@@ -274,8 +213,7 @@ impl Gguf {
     #[inline(always)]
     fn sixteen_factors(&self, header: &Header) -> [[F32; 4]; 2] {
         let both = halves::widen_f16(
-            splat(u32::from(header.d.to_bits()) | (u32::from(header.dmin.to_bits()) << 16))
-                .bitcast(),
+            splat(u32::from(header.d.to_bits()) | (u32::from(header.dmin.to_bits()) << 16)).bitcast(),
         )
         .0;
         let (d, dmin) = (splat(both[0]), splat(both[1]));
@@ -283,10 +221,8 @@ impl Gguf {
             let min = if self.has_min { -dmin } else { dmin };
             return [four!(|_i| d), four!(|_i| min)];
         }
-        let (scales, mins) = (
-            integers_to_floats(load(&header.scales).bitcast()),
-            integers_to_floats(load(&header.mins)),
-        );
+        let (scales, mins) =
+            (integers_to_floats(load(&header.scales).bitcast()), integers_to_floats(load(&header.mins)));
         [four!(|i| scales[i] * d), four!(|i| mins[i] * dmin)]
     }
 
@@ -297,37 +233,22 @@ impl Gguf {
             let groups = self.values / self.group;
             for (index, block) in blocks.enumerate() {
                 let [block_scales, block_mins] = self.sixteen_factors(&self.header(block));
-                four!(|i| store(
-                    &mut scales[index * groups..][..16][4 * i..],
-                    block_scales[i]
-                ));
+                four!(|i| store(&mut scales[index * groups..][..16][4 * i..], block_scales[i]));
                 four!(|i| store(&mut mins[index * groups..][..16][4 * i..], block_mins[i]));
             }
             return;
         }
         let count = blocks.len();
-        for (at, sign, out) in [
-            (Some(self.scales.d), 1.0, scales),
-            (self.scales.dmin, -1.0, mins),
-        ] {
+        for (at, sign, out) in [(Some(self.scales.d), 1.0, scales), (self.scales.dmin, -1.0, mins)] {
             let Some(at) = at else { continue };
-            for (index, out) in out.as_chunks_mut::<8>().0[..count.div_ceil(8)]
-                .iter_mut()
-                .enumerate()
-            {
+            for (index, out) in out.as_chunks_mut::<8>().0[..count.div_ceil(8)].iter_mut().enumerate() {
                 let (first, last) = (8 * index * self.bytes + at, (count - 1) * self.bytes + at);
                 // SAFETY: no offset is past that of the last block's half.
                 let half = |block: usize| unsafe {
-                    bytes
-                        .as_ptr()
-                        .add(last.min(first + block * self.bytes))
-                        .cast::<u16>()
-                        .read_unaligned()
+                    bytes.as_ptr().add(last.min(first + block * self.bytes)).cast::<u16>().read_unaligned()
                 };
-                let (low, high) = halves::widen_f16(U16::load_array(
-                    TOKEN,
-                    seq_macro::seq!(I in 0..8 { [#(half(I),)*] }),
-                ));
+                let (low, high) =
+                    halves::widen_f16(U16::load_array(TOKEN, seq_macro::seq!(I in 0..8 { [#(half(I),)*] })));
                 store(out, low * sign);
                 store(&mut out[4..], high * sign);
             }

@@ -11,12 +11,7 @@ const BATCH: usize = 64;
 type Block = [[f32; 16]; 2];
 
 /// Encodes whole rows, or whole blocks of the only row. False if a value or a scale is not finite.
-pub(super) fn encode_gguf(
-    geometry: &Geometry,
-    gguf: &Gguf,
-    mut values: &[f32],
-    bytes: &mut [u8],
-) -> bool {
+pub(super) fn encode_gguf(geometry: &Geometry, gguf: &Gguf, mut values: &[f32], bytes: &mut [u8]) -> bool {
     let mut room = Scratch::uninit();
     let (mut column, mut is_finite) = (0, true);
     for bytes in bytes.chunks_mut(BATCH * gguf.bytes) {
@@ -34,13 +29,8 @@ pub(super) fn encode_gguf(
             }
             padded
         };
-        is_finite &= all_finite(blocks)
-            && encode_batch(
-                geometry.scheme.format,
-                gguf,
-                bytemuck::cast_slice(blocks),
-                bytes,
-            );
+        is_finite &=
+            all_finite(blocks) && encode_batch(geometry.scheme.format, gguf, bytemuck::cast_slice(blocks), bytes);
     }
     is_finite
 }
@@ -71,11 +61,7 @@ fn encode_batch(format: &Format, gguf: &Gguf, blocks: &[Block], bytes: &mut [u8]
         // The sum's sign is that of the larger magnitude. Choosing by a branch would be mispredicted half the time.
         let mut largest = splat(most).pmax(splat(-least))[0].copysign(most + least);
         if most == -least {
-            largest = block
-                .as_flattened()
-                .iter()
-                .find(|value| value.abs() == most)
-                .map_or(most, |&first| first);
+            largest = block.as_flattened().iter().find(|value| value.abs() == most).map_or(most, |&first| first);
         }
         (*scale, *min) = match (gguf.has_min, format.bits) {
             (true, _) => ((most - least) / most_code, least),
@@ -85,31 +71,16 @@ fn encode_batch(format: &Format, gguf: &Gguf, blocks: &[Block], bytes: &mut [u8]
     }
 
     // 8-bit codes round half away from zero, and the others half up.
-    let (bias, bias_sign) = if format.bits == 8 {
-        (0.5f32.next_down(), -0.0f32)
-    } else {
-        (zero + 0.5, 0.0)
-    };
+    let (bias, bias_sign) = if format.bits == 8 { (0.5f32.next_down(), -0.0f32) } else { (zero + 0.5, 0.0) };
     let (bias, bias_sign) = (splat(bias).to_bits(), splat(bias_sign).to_bits());
-    let (least_code, most_code) = (
-        splat((least_code - zero) as i8),
-        splat((most_code - zero) as i8),
-    );
+    let (least_code, most_code) = (splat((least_code - zero) as i8), splat((most_code - zero) as i8));
     let (rounder, code_of_zero) = (held(ROUNDER), splat(ROUNDER + zero).bitcast::<I32>());
     let mut room = Scratch::uninit();
     let codes: &mut [[i8; 16]] = room.take(2 * count);
     for (index, (codes, values)) in codes.iter_mut().zip(blocks.as_flattened()).enumerate() {
-        let (scale, min, values) = (
-            scales[index / 2],
-            splat(mins[index / 2]),
-            load_sixteen(values),
-        );
+        let (scale, min, values) = (scales[index / 2], splat(mins[index / 2]), load_sixteen(values));
         // A scale whose inverse overflows is zero as float16, so any finite codes will do.
-        let inverse = splat(if scale.abs() < f32::MIN_POSITIVE {
-            0.0
-        } else {
-            1.0 / scale
-        });
+        let inverse = splat(if scale.abs() < f32::MIN_POSITIVE { 0.0 } else { 1.0 / scale });
         let whole = four!(|i| {
             let scaled = (values[i] - min) * inverse;
             let whole = (scaled + F32::from_bits(bias | (scaled.to_bits() & bias_sign))).trunc();
@@ -120,12 +91,7 @@ fn encode_batch(format: &Format, gguf: &Gguf, blocks: &[Block], bytes: &mut [u8]
     gguf.pack(bytemuck::cast_slice(codes), bytes);
 
     let mut halves = [[0u16; BATCH]; 2];
-    convert(
-        DType::F32,
-        bytemuck::bytes_of(&factors),
-        DType::F16,
-        bytemuck::bytes_of_mut(&mut halves),
-    );
+    convert(DType::F32, bytemuck::bytes_of(&factors), DType::F16, bytemuck::bytes_of_mut(&mut halves));
     gguf.set_halves(&halves[0][..count], &halves[1][..count], bytes);
     half::f16::from_f32_const(peak(factors.as_flattened())).is_finite()
 }

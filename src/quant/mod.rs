@@ -39,10 +39,7 @@ pub struct Packed {
 
 impl Packed {
     pub fn zeroed(geometry: Geometry) -> Result<Self> {
-        Ok(Self {
-            bytes: Buffer::zeroed(geometry.byte_len)?,
-            geometry,
-        })
+        Ok(Self { bytes: Buffer::zeroed(geometry.byte_len)?, geometry })
     }
 
     /// The tensor of the shape that the geometry was made for.
@@ -64,18 +61,12 @@ impl Packed {
 
     /// The stored scale of block `index`, without the tensor scale. Not for GGUF.
     pub fn scale(&self, index: usize) -> f32 {
-        self.geometry
-            .scheme
-            .scale_dtype
-            .decode(&self.bytes[self.geometry.scale_at(index)..])[0][0]
+        self.geometry.scheme.scale_dtype.decode(&self.bytes[self.geometry.scale_at(index)..])[0][0]
     }
 
     /// The inverse of [`Packed::scale`].
     pub fn set_scale(&mut self, index: usize, scale: f32) {
-        self.geometry
-            .scheme
-            .scale_dtype
-            .store(&[scale], &mut self.bytes[self.geometry.scale_at(index)..]);
+        self.geometry.scheme.scale_dtype.store(&[scale], &mut self.bytes[self.geometry.scale_at(index)..]);
     }
 
     /// 1 where the scheme has none.
@@ -87,11 +78,7 @@ impl Packed {
     }
 
     pub fn set_tensor_scale(&mut self, scale: f32) {
-        if let Some(bytes) = self
-            .bytes
-            .last_chunk_mut()
-            .filter(|_| self.geometry.scheme.tensor_scale)
-        {
+        if let Some(bytes) = self.bytes.last_chunk_mut().filter(|_| self.geometry.scheme.tensor_scale) {
             *bytes = scale.to_le_bytes();
         }
     }
@@ -102,9 +89,7 @@ impl Packed {
             .scheme
             .format
             .gguf()
-            .map_or_else(Header::default, |gguf| {
-                gguf.header(&self.bytes[index * gguf.bytes..])
-            })
+            .map_or_else(Header::default, |gguf| gguf.header(&self.bytes[index * gguf.bytes..]))
     }
 
     pub fn set_header(&mut self, index: usize, header: &Header) {
@@ -165,20 +150,9 @@ pub fn from_packed(scheme: Scheme, shape: &[usize], bytes: Buffer) -> Result<Ten
     if geometry.scheme.store == Store::Native && format.bits < 8 {
         // A minifloat's byte may or may not repeat its sign bit.
         let half = 1 << (format.bits - 1);
-        let valid = -half..if matches!(format.kind, Kind::Float(_)) {
-            2 * half
-        } else {
-            half
-        };
-        let fits = bytes[..geometry.scale_at(0)]
-            .iter()
-            .all(|&code| valid.contains(&(code as i8)));
-        ensure!(
-            fits,
-            Packing,
-            "a byte is not a code of {}; the \"native\" store holds one code a byte",
-            format.name
-        );
+        let valid = -half..if matches!(format.kind, Kind::Float(_)) { 2 * half } else { half };
+        let fits = bytes[..geometry.scale_at(0)].iter().all(|&code| valid.contains(&(code as i8)));
+        ensure!(fits, Packing, "a byte is not a code of {}; the \"native\" store holds one code a byte", format.name);
     }
     Packed { geometry, bytes }.into_tensor()
 }
@@ -213,14 +187,6 @@ impl Encoding for Computed {
 }
 
 /// A short-lived tensor over `source`'s [`Packed`] storage, so that the general loops can walk its codes or sums.
-fn computed(
-    source: &Tensor,
-    dtype: DType,
-    layout: Layout,
-    compute: Box<Compute>,
-) -> Result<Tensor> {
-    Ok(
-        Tensor::from_encoding(dtype, &[], Box::new(Computed(source.clone(), compute)))?
-            .with_layout(layout),
-    )
+fn computed(source: &Tensor, dtype: DType, layout: Layout, compute: Box<Compute>) -> Result<Tensor> {
+    Ok(Tensor::from_encoding(dtype, &[], Box::new(Computed(source.clone(), compute)))?.with_layout(layout))
 }

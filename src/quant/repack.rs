@@ -28,24 +28,14 @@ pub fn cat(tensors: &[&Tensor], dim: usize) -> Result<Option<Tensor>> {
         return Ok(None);
     };
     let shared = comparable(first);
-    if shared.is_none()
-        || parts
-            .iter()
-            .any(|part: &&&Tensor| comparable(part) != shared)
-    {
+    if shared.is_none() || parts.iter().any(|part: &&&Tensor| comparable(part) != shared) {
         return Ok(None);
     }
     let mut shape = Shape::from_slice(first.shape());
-    let sizes = tensors
-        .iter()
-        .filter(|tensor| tensor.rank() == first.rank())
-        .map(|tensor| tensor.shape()[dim]);
+    let sizes = tensors.iter().filter(|tensor| tensor.rank() == first.rank()).map(|tensor| tensor.shape()[dim]);
     shape[dim] = sizes.fold(0, usize::saturating_add);
     let mut target = Packed::zeroed(Geometry::new(exact_scheme(first)?, &shape)?)?;
-    let (layout, block) = (
-        target.geometry.layout(),
-        target.geometry.scheme.extents(shape.len())[dim],
-    );
+    let (layout, block) = (target.geometry.layout(), target.geometry.scheme.extents(shape.len())[dim]);
     let (mut start, mut tensor_wide) = (0usize, None);
     for part in parts {
         exact_scheme(part)?;
@@ -54,14 +44,8 @@ pub fn cat(tensors: &[&Tensor], dim: usize) -> Result<Option<Tensor>> {
             Packing,
             "a tensor would start at {start} along dim {dim}, inside a block of {block}; join along another dim, or dequantize() first"
         );
-        target.paste(
-            &layout.narrowed(dim, start, part.shape()[dim]),
-            &in_stored_order(part)?,
-        )?;
-        let scales = (
-            target.tensor_scale().to_bits(),
-            (block == usize::MAX).then(|| target.scale(0).to_bits()),
-        );
+        target.paste(&layout.narrowed(dim, start, part.shape()[dim]), &in_stored_order(part)?)?;
+        let scales = (target.tensor_scale().to_bits(), (block == usize::MAX).then(|| target.scale(0).to_bits()));
         ensure!(
             *tensor_wide.get_or_insert(scales) == scales,
             Packing,
@@ -80,25 +64,15 @@ pub fn index_select(tensor: &Tensor, dim: usize, positions: &[usize]) -> Result<
         "packed: true needs a quantized tensor, not {}; leave it out",
         tensor.dtype_name()
     );
-    ensure!(
-        tensor.rank() > 0,
-        Packing,
-        "a 0-d tensor has no dim to select packed values from; use reshape([1])"
-    );
+    ensure!(tensor.rank() > 0, Packing, "a 0-d tensor has no dim to select packed values from; use reshape([1])");
     let mut shape = Shape::from_slice(tensor.shape());
     let size = std::mem::replace(&mut shape[dim], positions.len());
     let mut target = Packed::zeroed(Geometry::new(exact_scheme(tensor)?, &shape)?)?;
-    let block = if target.geometry.scheme.block.is_none() {
-        1
-    } else {
-        target.geometry.scheme.extents(shape.len())[dim]
-    };
+    let block =
+        if target.geometry.scheme.block.is_none() { 1 } else { target.geometry.scheme.extents(shape.len())[dim] };
     for run in positions.chunks(block) {
-        let is_block = run[0].is_multiple_of(block)
-            && run
-                .iter()
-                .copied()
-                .eq(run[0]..size.min(run[0].saturating_add(block)));
+        let is_block =
+            run[0].is_multiple_of(block) && run.iter().copied().eq(run[0]..size.min(run[0].saturating_add(block)));
         ensure!(
             is_block,
             Packing,
@@ -108,19 +82,9 @@ pub fn index_select(tensor: &Tensor, dim: usize, positions: &[usize]) -> Result<
     }
     let source = in_stored_order(tensor)?;
     let Geometry { scheme, .. } = &target.geometry;
-    if block == 1
-        && dim + 1 < shape.len()
-        && scheme.packed_dim == dim as isize
-        && scheme.store != Store::Native
-    {
+    if block == 1 && dim + 1 < shape.len() && scheme.packed_dim == dim as isize && scheme.store != Store::Native {
         // Single codes are slow to pick out of their words, so this goes by way of whole rows.
-        let rows = packed_copy(
-            &source,
-            Scheme {
-                packed_dim: -1,
-                ..scheme.clone()
-            },
-        )?;
+        let rows = packed_copy(&source, Scheme { packed_dim: -1, ..scheme.clone() })?;
         return packed_copy(&index_select(&rows, dim, positions)?, scheme.clone());
     }
     let (layout, source_layout) = (target.geometry.layout(), source.layout());
@@ -159,18 +123,10 @@ impl Packed {
 
 impl<'a> Paster<'a> {
     fn new(target: &'a mut Packed, tensor: &'a Tensor, to: &Layout, from: &Layout) -> Result<Self> {
-        let source: &Packed = tensor
-            .encoding()
-            .ok_or_else(|| error!(Internal, "the storage is not packed"))?;
+        let source: &Packed = tensor.encoding().ok_or_else(|| error!(Internal, "the storage is not packed"))?;
         target.set_tensor_scale(source.tensor_scale());
         let (to, from) = (target.geometry.swapped(to), target.geometry.swapped(from));
-        let mut paster = Self {
-            target,
-            tensor,
-            source,
-            to,
-            from,
-        };
+        let mut paster = Self { target, tensor, source, to, from };
         if source.geometry.scheme.block.is_none() {
             paster.copy_scales(0, 0, 1);
         }
@@ -180,11 +136,8 @@ impl<'a> Paster<'a> {
     /// Pastes `len` positions of `dim`, which is counted as users do.
     fn paste_run(&mut self, dim: usize, to: usize, from: usize, len: usize) -> Result<()> {
         let (last, scheme) = (self.to.rank() - 1, &self.target.geometry.scheme);
-        let packed_dim = if scheme.packed_dim < 0 || scheme.store == Store::Native {
-            last
-        } else {
-            scheme.packed_dim as usize
-        };
+        let packed_dim =
+            if scheme.packed_dim < 0 || scheme.store == Store::Native { last } else { scheme.packed_dim as usize };
         let dim = if dim == packed_dim {
             last
         } else if dim == last {
@@ -194,10 +147,7 @@ impl<'a> Paster<'a> {
         };
         let offsets = (self.to.offset, self.from.offset);
         self.to.offset += to * self.to.strides[dim] as usize;
-        self.from.offset = self
-            .from
-            .offset
-            .wrapping_add_signed(from as isize * self.from.strides[dim]);
+        self.from.offset = self.from.offset.wrapping_add_signed(from as isize * self.from.strides[dim]);
         (self.to.shape[dim], self.from.shape[dim]) = (len, len);
         self.paste()?;
         (self.to.offset, self.from.offset) = offsets;
@@ -206,35 +156,24 @@ impl<'a> Paster<'a> {
 
     fn copy_scales(&mut self, to: usize, from: usize, count: usize) {
         let place = self.target.scale_bytes(to, count);
-        self.target.bytes[place]
-            .copy_from_slice(&self.source.bytes[self.source.scale_bytes(from, count)]);
+        self.target.bytes[place].copy_from_slice(&self.source.bytes[self.source.scale_bytes(from, count)]);
     }
 
     fn paste(&mut self) -> Result<()> {
-        let (len, step) = self
-            .from
-            .dims()
-            .last()
-            .filter(|&(len, _)| len != 1)
-            .unwrap_or((1, 1));
+        let (len, step) = self.from.dims().last().filter(|&(len, _)| len != 1).unwrap_or((1, 1));
         let (source, numel) = (self.source, self.to.numel());
         if numel == 0 || self.paste_whole_rows(numel) {
             return Ok(());
         }
         // Codes that are not adjacent are first put in order by the general copy, a byte each.
-        let read = |packed: &Packed, start, out: &mut [u8]| {
-            packed.read_codes(start, bytemuck::cast_slice_mut(out))
-        };
+        let read = |packed: &Packed, start, out: &mut [u8]| packed.read_codes(start, bytemuck::cast_slice_mut(out));
         let gathered = (step != 1)
             .then(|| computed(self.tensor, DType::I8, self.from.clone(), Box::new(read))?.dense())
             .transpose()?;
         let (block_len, mut scales_done) = (self.target.geometry.block_len, 0);
         for first in (0..numel).step_by(len.max(1)) {
             let (to, from) = (self.to.offset_of(first), self.from.offset_of(first));
-            let (index, count) = (
-                self.target.geometry.scale_index(to),
-                len.div_ceil(block_len),
-            );
+            let (index, count) = (self.target.geometry.scale_index(to), len.div_ceil(block_len));
             let is_gguf = source.geometry.scheme.format.gguf().is_some();
             if index < scales_done {
                 // An earlier row had the same blocks.
@@ -259,27 +198,16 @@ impl<'a> Paster<'a> {
     /// Copies rows that follow one another on both sides, as when a table grows. False if they do not.
     fn paste_whole_rows(&mut self, numel: usize) -> bool {
         let (target, source) = (&self.target.geometry, &self.source.geometry);
-        let Geometry {
-            row_len,
-            row_bytes,
-            block_len,
-            ..
-        } = *target;
+        let Geometry { row_len, row_bytes, block_len, .. } = *target;
         let is_alike = (source.row_len, source.block_len) == (row_len, block_len)
             && source.has_independent_rows()
             && target.has_independent_rows();
-        let is_whole = [numel, self.to.offset, self.from.offset]
-            .iter()
-            .all(|count| count.is_multiple_of(row_len));
+        let is_whole = [numel, self.to.offset, self.from.offset].iter().all(|count| count.is_multiple_of(row_len));
         if !(is_alike && is_whole && self.to.is_contiguous() && self.from.is_contiguous()) {
             return false;
         }
-        let (to, from, rows, blocks) = (
-            self.to.offset / row_len,
-            self.from.offset / row_len,
-            numel / row_len,
-            row_len.div_ceil(block_len),
-        );
+        let (to, from, rows, blocks) =
+            (self.to.offset / row_len, self.from.offset / row_len, numel / row_len, row_len.div_ceil(block_len));
         if target.scheme.format.gguf().is_none() {
             self.target.bytes[to * row_bytes..][..rows * row_bytes]
                 .copy_from_slice(&self.source.bytes[from * row_bytes..][..rows * row_bytes]);
@@ -289,18 +217,11 @@ impl<'a> Paster<'a> {
     }
 
     fn copy_codes(&mut self, to: usize, from: usize, len: usize) {
-        let ((to_byte, to_skip, _), (from_byte, from_skip, rest)) = (
-            self.target.geometry.locate(to),
-            self.source.geometry.locate(from),
-        );
+        let ((to_byte, to_skip, _), (from_byte, from_skip, rest)) =
+            (self.target.geometry.locate(to), self.source.geometry.locate(from));
         let unit = self.source.geometry.unit().0;
-        let bytes = if to_skip == 0 && from_skip == 0 {
-            len.min(rest) / unit
-        } else {
-            0
-        };
-        self.target.bytes[to_byte..][..bytes]
-            .copy_from_slice(&self.source.bytes[from_byte..][..bytes]);
+        let bytes = if to_skip == 0 && from_skip == 0 { len.min(rest) / unit } else { 0 };
+        self.target.bytes[to_byte..][..bytes].copy_from_slice(&self.source.bytes[from_byte..][..bytes]);
         let mut room = Scratch::uninit();
         for done in (bytes * unit..len).step_by(BLOCK) {
             let codes = room.take(BLOCK.min(len - done));

@@ -25,11 +25,7 @@ impl Scheme {
         Self {
             format,
             block: Some(Shape::from_slice(&[gguf.map_or(32, |gguf| gguf.values)])),
-            scale_dtype: if gguf.is_some() {
-                ScaleDtype::F16
-            } else {
-                ScaleDtype::F32
-            },
+            scale_dtype: if gguf.is_some() { ScaleDtype::F16 } else { ScaleDtype::F32 },
             tensor_scale: false,
             store: Store::U32,
             packed_dim: -1,
@@ -40,11 +36,7 @@ impl Scheme {
     /// The block's extent along each of `rank` dims.
     pub fn extents(&self, rank: usize) -> Shape {
         let mut extents = Shape::from_elem(if self.block.is_some() { 1 } else { usize::MAX }, rank);
-        for (extent, &size) in extents
-            .iter_mut()
-            .rev()
-            .zip(self.block.iter().flatten().rev())
-        {
+        for (extent, &size) in extents.iter_mut().rev().zip(self.block.iter().flatten().rev()) {
             *extent = size;
         }
         extents
@@ -109,17 +101,10 @@ impl ScaleDtype {
         let (_, mantissa, bias, max) = self.parameters();
         let dropped = (1u32 << (23 - mantissa)) - 1;
         // The dtypes with float32's exponents also have its subnormals, which the bits alone round.
-        let (least_normal, step) = if bias == 127 {
-            (0.0, 1.0)
-        } else {
-            (two_to(1 - bias), two_to(1 - bias - mantissa as i32))
-        };
+        let (least_normal, step) =
+            if bias == 127 { (0.0, 1.0) } else { (two_to(1 - bias), two_to(1 - bias - mantissa as i32)) };
         // ue8m0 has no zero, and ends at 2^-127.
-        let least = if self == Self::UE8M0 {
-            f32::MIN_POSITIVE / 2.0
-        } else {
-            0.0
-        };
+        let least = if self == Self::UE8M0 { f32::MIN_POSITIVE / 2.0 } else { 0.0 };
         for scale in scales {
             let raw = if *scale == 0.0 {
                 f32::MIN_POSITIVE
@@ -147,8 +132,7 @@ impl ScaleDtype {
             Self::BF16 => DType::BF16,
             Self::UE8M0 | Self::UE4M3 => {
                 for (byte, &scale) in bytes.iter_mut().zip(scales) {
-                    let (bits, sign) =
-                        (scale.abs().to_bits(), (scale.to_bits() >> 24) as u8 & 0x80);
+                    let (bits, sign) = (scale.abs().to_bits(), (scale.to_bits() >> 24) as u8 & 0x80);
                     *byte = match self {
                         Self::UE8M0 => (bits >> 23) as u8,
                         _ if scale.abs() < two_to(-6) => (scale.abs() * two_to(9)) as u8 | sign,
@@ -158,12 +142,7 @@ impl ScaleDtype {
                 return;
             }
         };
-        convert(
-            DType::F32,
-            bytemuck::cast_slice(scales),
-            dtype,
-            &mut bytes[..scales.len() * self.width()],
-        );
+        convert(DType::F32, bytemuck::cast_slice(scales), dtype, &mut bytes[..scales.len() * self.width()]);
     }
 
     /// The sixteen scales at the start of `bytes`, which may end sooner.
@@ -189,24 +168,15 @@ impl ScaleDtype {
             let halves = |(a, b), (c, d)| [a, b, c, d];
             let scales = match self {
                 Self::F32 => four!(|i| vectors[i].bitcast()),
-                Self::F16 => halves(
-                    halves::widen_f16(vectors[0].bitcast()),
-                    halves::widen_f16(vectors[1].bitcast()),
-                ),
-                Self::BF16 => halves(
-                    halves::widen_bf16(vectors[0].bitcast()),
-                    halves::widen_bf16(vectors[1].bitcast()),
-                ),
+                Self::F16 => halves(halves::widen_f16(vectors[0].bitcast()), halves::widen_f16(vectors[1].bitcast())),
+                Self::BF16 => {
+                    halves(halves::widen_bf16(vectors[0].bitcast()), halves::widen_bf16(vectors[1].bitcast()))
+                }
                 Self::UE4M3 => E4M3.decoder()(vectors[0]),
                 Self::UE8M0 => {
                     // The mantissa's top bit turns 0 into 2^-127, and infinity into NaN.
-                    let at_an_end = (vectors[0] + 1)
-                        .simd_le(splat(1u8))
-                        .select(splat(0x40u8), splat(0u8));
-                    bytes_to_floats(
-                        (shift_up(vectors[0], 7) & 0x80) | at_an_end,
-                        shift_down(vectors[0], 1) & 0x7f,
-                    )
+                    let at_an_end = (vectors[0] + 1).simd_le(splat(1u8)).select(splat(0x40u8), splat(0u8));
+                    bytes_to_floats((shift_up(vectors[0], 7) & 0x80) | at_an_end, shift_down(vectors[0], 1) & 0x7f)
                 }
             };
             store_sixteen(out, four!(|i| scales[i] * factor));

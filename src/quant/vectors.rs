@@ -31,18 +31,14 @@ pub fn integers_to_floats(codes: U8) -> [F32; 4] {
 #[inline(always)]
 pub fn bytes_to_floats(low: U8, high: U8) -> [F32; 4] {
     let (first, second) = low.interleave(high);
-    let ((a, b), (c, d)) = (
-        halves::widen_bf16(first.bitcast()),
-        halves::widen_bf16(second.bitcast()),
-    );
+    let ((a, b), (c, d)) = (halves::widen_bf16(first.bitcast()), halves::widen_bf16(second.bitcast()));
     [a, b, c, d]
 }
 
 /// Sixteen integers in -128..=127 as bytes.
 #[inline(always)]
 pub fn narrow_to_bytes([a, b, c, d]: [I32; 4]) -> I8 {
-    a.saturating_narrow(b)
-        .saturating_narrow(c.saturating_narrow(d))
+    a.saturating_narrow(b).saturating_narrow(c.saturating_narrow(d))
 }
 
 /// Adding this rounds a small float to a whole number, ties to even, and leaves it in the low bits.
@@ -117,8 +113,7 @@ pub fn update(values: &mut [f32], f: impl Fn(F32) -> F32) {
         let result = f(load(values));
         store(values, result);
     }
-    rest.iter_mut()
-        .for_each(|value| *value = f(splat(*value))[0]);
+    rest.iter_mut().for_each(|value| *value = f(splat(*value))[0]);
 }
 
 /// The largest magnitude, or NaN if there is one.
@@ -126,9 +121,7 @@ pub fn update(values: &mut [f32], f: impl Fn(F32) -> F32) {
 pub fn peak(values: &[f32]) -> f32 {
     let magnitude = held(i32::MAX);
     let (whole, rest) = values.as_chunks::<16>();
-    let most = whole.iter().fold(splat(0i32), |most, values| {
-        most.max(peaks(values, magnitude))
-    });
+    let most = whole.iter().fold(splat(0i32), |most, values| most.max(peaks(values, magnitude)));
     let bits = rest.iter().map(|value| value.abs().to_bits());
     f32::from_bits(bits.fold(most.reduce_max() as u32, u32::max))
 }

@@ -10,12 +10,8 @@ impl Geometry {
     fn extents_in(&self, view: &Layout) -> Option<Shape> {
         let mut extents = Shape::from_elem(1, view.rank());
         let order = view.dims_by_stride();
-        let (mut axis_stride, mut unplaced) = (
-            1,
-            view.dims()
-                .filter(|&(size, stride)| size > 1 && stride != 0)
-                .count(),
-        );
+        let (mut axis_stride, mut unplaced) =
+            (1, view.dims().filter(|&(size, stride)| size > 1 && stride != 0).count());
         for axis in &self.axes {
             let start = (view.offset / axis_stride % axis.size) as i64;
             let (block, phase) = (axis.block as i64, start % axis.block as i64);
@@ -23,15 +19,10 @@ impl Geometry {
             let (mut reach, mut within, mut is_tiled) = ([0; 2], [0; 2], false);
             for &dim in order.iter().rev() {
                 let (size, stride) = (view.shape[dim], view.strides[dim]);
-                if size == 1
-                    || !(axis_stride..axis_stride * axis.size).contains(&stride.unsigned_abs())
-                {
+                if size == 1 || !(axis_stride..axis_stride * axis.size).contains(&stride.unsigned_abs()) {
                     continue;
                 }
-                let (step, forward) = (
-                    (stride.unsigned_abs() / axis_stride) as i64,
-                    usize::from(stride > 0),
-                );
+                let (step, forward) = ((stride.unsigned_abs() / axis_stride) as i64, usize::from(stride > 0));
                 unplaced -= usize::from(stride.unsigned_abs().is_multiple_of(axis_stride));
                 reach[forward] += step * (size as i64 - 1);
                 if step % block == 0 && axis.blocks > 1 {
@@ -63,9 +54,7 @@ impl Geometry {
             return Some(scheme);
         }
         let rank = view.rank();
-        let along_rows = view
-            .dims()
-            .position(|(size, stride)| size > 1 && stride.unsigned_abs() == 1);
+        let along_rows = view.dims().position(|(size, stride)| size > 1 && stride.unsigned_abs() == 1);
         scheme.packed_dim = match along_rows {
             Some(dim)
                 if dim + 1 < rank
@@ -78,17 +67,11 @@ impl Geometry {
         };
         if let Some(gguf) = scheme.format.gguf() {
             // Its blocks are copied whole, so each row of the view has to start one.
-            let starts_block =
-                |element: usize| (element % self.row_len).is_multiple_of(gguf.values);
+            let starts_block = |element: usize| (element % self.row_len).is_multiple_of(gguf.values);
             let is_whole = self.row_len.is_multiple_of(gguf.values);
             let (len, step) = view.dims().last().unwrap_or((1, 1));
             let rows_start_blocks = view.dims().rev().skip(1).all(|(size, stride)| {
-                size == 1
-                    || stride.unsigned_abs().is_multiple_of(if is_whole {
-                        gguf.values
-                    } else {
-                        self.row_len
-                    })
+                size == 1 || stride.unsigned_abs().is_multiple_of(if is_whole { gguf.values } else { self.row_len })
             });
             let is_exact = view.numel() == 0
                 || (starts_block(view.offset)
@@ -100,11 +83,7 @@ impl Geometry {
         let Some(block) = &scheme.block else {
             return Some(scheme);
         };
-        let extents = if view.numel() == 0 {
-            scheme.extents(rank)
-        } else {
-            self.extents_in(view)?
-        };
+        let extents = if view.numel() == 0 { scheme.extents(rank) } else { self.extents_in(view)? };
         let stays = scheme
             .extents(rank)
             .iter()
@@ -112,16 +91,8 @@ impl Geometry {
             .zip(&view.shape)
             .all(|((&old, &new), &size)| old.min(size) == new.min(size));
         if !stays || block.len() > rank.max(1) {
-            let leading_ones = extents
-                .iter()
-                .take(rank.saturating_sub(1))
-                .take_while(|&&extent| extent == 1)
-                .count();
-            scheme.block = Some(Shape::from_slice(if rank == 0 {
-                &[1]
-            } else {
-                &extents[leading_ones..]
-            }));
+            let leading_ones = extents.iter().take(rank.saturating_sub(1)).take_while(|&&extent| extent == 1).count();
+            scheme.block = Some(Shape::from_slice(if rank == 0 { &[1] } else { &extents[leading_ones..] }));
         }
         Some(scheme)
     }
@@ -141,20 +112,9 @@ impl Encoding for Reindexed {
             (dims.next().unwrap_or((1, 1)), dims.next().unwrap_or((1, 0)));
         while !out.is_empty() {
             let cols = (width - start % width).min(out.len() / 4);
-            let rows = if cols == width {
-                (height - start / width % height).min(out.len() / 4 / width)
-            } else {
-                1
-            };
-            let region = Region {
-                offset: layout.offset_of(start),
-                rows,
-                cols,
-                row_stride,
-                col_stride,
-            };
-            self.view
-                .read_region(&region, DType::F32, &mut out[..4 * region.len()]);
+            let rows = if cols == width { (height - start / width % height).min(out.len() / 4 / width) } else { 1 };
+            let region = Region { offset: layout.offset_of(start), rows, cols, row_stride, col_stride };
+            self.view.read_region(&region, DType::F32, &mut out[..4 * region.len()]);
             (start, out) = (start + region.len(), &mut out[4 * region.len()..]);
         }
     }
@@ -177,28 +137,20 @@ pub(super) fn exact_scheme(view: &Tensor) -> Result<Scheme> {
 /// The scheme of a quantized tensor: of its own packed form, or else of the storage that it looks into.
 pub fn scheme(view: &Tensor) -> Option<Scheme> {
     match geometry(view) {
-        Some(geometry) => geometry
-            .scheme_of(view.layout())
-            .or_else(|| Some(geometry.scheme.clone())),
-        None => view
-            .encoding::<Reindexed>()
-            .map(|reindexed| reindexed.scheme.clone()),
+        Some(geometry) => geometry.scheme_of(view.layout()).or_else(|| Some(geometry.scheme.clone())),
+        None => view.encoding::<Reindexed>().map(|reindexed| reindexed.scheme.clone()),
     }
 }
 
 /// The size of the view's packed form, or else its share of the storage.
 pub fn nbytes(view: &Tensor) -> usize {
-    let Some(stored) = geometry(
-        view.encoding::<Reindexed>()
-            .map_or(view, |reindexed| &reindexed.view),
-    ) else {
+    let Some(stored) = geometry(view.encoding::<Reindexed>().map_or(view, |reindexed| &reindexed.view)) else {
         return 0;
     };
     let own = geometry(view)
         .and_then(|_| stored.scheme_of(view.layout()))
         .and_then(|scheme| Geometry::new(scheme, view.shape()).ok());
-    let share =
-        || (stored.byte_len as f64 * view.numel() as f64 / stored.numel() as f64).ceil() as usize;
+    let share = || (stored.byte_len as f64 * view.numel() as f64 / stored.numel() as f64).ceil() as usize;
     own.map_or_else(share, |own| own.byte_len)
 }
 
@@ -209,9 +161,7 @@ pub fn to_bytes(view: &Tensor) -> Result<Tensor> {
     if geometry(view).is_some_and(|geometry| !geometry.is_whole(view.layout())) {
         source = packed_copy(&source, scheme)?;
     }
-    let bytes = source
-        .encoding::<Packed>()
-        .map_or(&[][..], |packed| &packed.bytes);
+    let bytes = source.encoding::<Packed>().map_or(&[][..], |packed| &packed.bytes);
     Tensor::from_slice(bytes, &[bytes.len()])
 }
 
@@ -229,30 +179,19 @@ pub fn check_view(view: &Tensor, shape: &[usize]) -> Result<()> {
         )
     };
     let moves = || cannot("the codes lie in another order");
-    let (stored, layout) = geometry(view)
-        .zip(view.layout().reshaped(shape))
-        .ok_or_else(moves)?;
+    let (stored, layout) = geometry(view).zip(view.layout().reshaped(shape)).ok_or_else(moves)?;
     if view.numel() == 0 {
         return Ok(());
     }
     let in_stored_order = |layout: &Layout| {
-        let dim = stored
-            .scheme_of(layout)
-            .and_then(|scheme| usize::try_from(scheme.packed_dim).ok());
+        let dim = stored.scheme_of(layout).and_then(|scheme| usize::try_from(scheme.packed_dim).ok());
         dim.filter(|_| stored.scheme.store != Store::Native)
-            .map_or(layout.clone(), |dim| {
-                layout.transposed(dim, layout.rank() - 1)
-            })
+            .map_or(layout.clone(), |dim| layout.transposed(dim, layout.rank() - 1))
     };
     let (old, new) = (in_stored_order(view.layout()), in_stored_order(&layout));
-    let (old_len, new_len) = (
-        old.shape.last().map_or(1, |&len| len),
-        new.shape.last().map_or(1, |&len| len),
-    );
+    let (old_len, new_len) = (old.shape.last().map_or(1, |&len| len), new.shape.last().map_or(1, |&len| len));
     let factor = stored.scheme.packing_factor();
-    if new_len != stored.row_len
-        && (new_len != old_len || old.is_contiguous() && old.numel() > stored.row_len)
-    {
+    if new_len != stored.row_len && (new_len != old_len || old.is_contiguous() && old.numel() > stored.row_len) {
         for len in [new_len, stored.row_len] {
             ensure!(
                 len.is_multiple_of(factor),
@@ -261,14 +200,8 @@ pub fn check_view(view: &Tensor, shape: &[usize]) -> Result<()> {
             );
         }
     }
-    stored
-        .scheme_of(&layout)
-        .ok_or_else(|| cannot("it cuts across blocks"))?;
-    if old.is_contiguous() && !new.is_contiguous() {
-        Err(moves())
-    } else {
-        Ok(())
-    }
+    stored.scheme_of(&layout).ok_or_else(|| cannot("it cuts across blocks"))?;
+    if old.is_contiguous() && !new.is_contiguous() { Err(moves()) } else { Ok(()) }
 }
 
 /// The elements of `view` in row-major order under `shape`, still packed.
@@ -278,21 +211,12 @@ pub fn repack(view: &Tensor, shape: &[usize]) -> Result<Tensor> {
         (Some(stored), _) if view.shape() == shape && stored.is_whole(view.layout()) => {
             return Ok(view.detached());
         }
-        (_, Ok(scheme)) => packed_copy(
-            &in_stored_order(view)?,
-            Scheme {
-                packed_dim: -1,
-                ..scheme
-            },
-        )?,
+        (_, Ok(scheme)) => packed_copy(&in_stored_order(view)?, Scheme { packed_dim: -1, ..scheme })?,
         (_, Err(_)) if view.shape() == shape => return Ok(view.detached()),
         (Some(stored), Err(_)) => Tensor::from_encoding(
             DType::F32,
             shape,
-            Box::new(Reindexed {
-                view: view.clone(),
-                scheme: stored.scheme.clone(),
-            }),
+            Box::new(Reindexed { view: view.clone(), scheme: stored.scheme.clone() }),
         )?,
         (None, Err(error)) => return Err(error),
     };

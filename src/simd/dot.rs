@@ -31,16 +31,11 @@ pub fn probe_byte_dot() -> ByteDot {
             return ByteDot::Missing;
         }
         // Four times 127 and -127, against four times 0xff and 0x80: the extremes under either reading.
-        let operands = [
-            [0x7f7f_7f7fu32, 0x8181_8181, 0x7f7f_7f7f, 0x8181_8181],
-            [!0, !0, 0x8080_8080, 0x8080_8080],
-        ];
+        let operands = [[0x7f7f_7f7fu32, 0x8181_8181, 0x7f7f_7f7f, 0x8181_8181], [!0, !0, 0x8080_8080, 0x8080_8080]];
         let [first, second] = std::hint::black_box(&operands);
         let sums = dot_bytes(load(first).bitcast(), load(second).bitcast(), splat(0i32));
-        let reads = |ones: i32, top: i32| {
-            sums.simd_eq(load(&[508 * ones, -508 * ones, 508 * top, -508 * top]))
-                .all_true()
-        };
+        let reads =
+            |ones: i32, top: i32| sums.simd_eq(load(&[508 * ones, -508 * ones, 508 * top, -508 * top])).all_true();
         if reads(255, 128) {
             ByteDot::Unsigned
         } else if reads(-1, -128) {
@@ -55,8 +50,7 @@ pub fn probe_byte_dot() -> ByteDot {
 #[inline(always)]
 pub fn dot_bytes(signed: I8, small: U8, sums: I32) -> I32 {
     #[cfg(target_feature = "relaxed-simd")]
-    return wasm::i32x4_relaxed_dot_i8x16_i7x16_add(signed.into(), small.into(), sums.into())
-        .simd_into(TOKEN);
+    return wasm::i32x4_relaxed_dot_i8x16_i7x16_add(signed.into(), small.into(), sums.into()).simd_into(TOKEN);
     #[cfg(not(target_feature = "relaxed-simd"))]
     return I32::from_fn(TOKEN, |lane| {
         let pair = |index| emulated::pair(signed, small, 2 * lane + index);
@@ -80,8 +74,7 @@ pub fn dot_halves(a: I16, b: I16) -> I32 {
     return wasm::i32x4_dot_i16x8(a.into(), b.into()).simd_into(TOKEN);
     #[cfg(not(target_arch = "wasm32"))]
     return I32::from_fn(TOKEN, |lane| {
-        let product =
-            |index: usize| i32::from(a[2 * lane + index]) * i32::from(b[2 * lane + index]);
+        let product = |index: usize| i32::from(a[2 * lane + index]) * i32::from(b[2 * lane + index]);
         product(0).wrapping_add(product(1))
     });
 }
@@ -107,19 +100,9 @@ pub mod emulated {
     pub(super) fn pair(signed: I8, small: U8, pair: usize) -> i32 {
         let engine = ENGINE.get();
         let read = |byte: u8| {
-            if engine == ByteDot::Signed {
-                i32::from(byte as i8)
-            } else {
-                i32::from(byte)
-            }
+            if engine == ByteDot::Signed { i32::from(byte as i8) } else { i32::from(byte) }
         };
-        let sum = (2 * pair..2 * pair + 2)
-            .map(|byte| i32::from(signed[byte]) * read(small[byte]))
-            .sum::<i32>();
-        if engine == ByteDot::Saturating {
-            sum.clamp(i16::MIN.into(), i16::MAX.into())
-        } else {
-            sum
-        }
+        let sum = (2 * pair..2 * pair + 2).map(|byte| i32::from(signed[byte]) * read(small[byte])).sum::<i32>();
+        if engine == ByteDot::Saturating { sum.clamp(i16::MIN.into(), i16::MAX.into()) } else { sum }
     }
 }

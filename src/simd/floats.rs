@@ -19,21 +19,13 @@ pub trait FloatVector: SimdFloat<Token> {
     /// `if other < self { other } else { self }` in every engine, so a NaN in `self` stays.
     #[inline(always)]
     fn pmin(self, other: Self) -> Self {
-        if RELAXED {
-            other.simd_lt(self).select(other, self)
-        } else {
-            self.quick_min(other)
-        }
+        if RELAXED { other.simd_lt(self).select(other, self) } else { self.quick_min(other) }
     }
 
     /// `if self < other { other } else { self }` in every engine, so a NaN in `self` stays.
     #[inline(always)]
     fn pmax(self, other: Self) -> Self {
-        if RELAXED {
-            self.simd_lt(other).select(other, self)
-        } else {
-            self.quick_max(other)
-        }
+        if RELAXED { self.simd_lt(other).select(other, self) } else { self.quick_max(other) }
     }
 }
 

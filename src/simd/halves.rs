@@ -46,10 +46,7 @@ pub fn narrow_bf16(low: F32, high: F32) -> U16 {
 pub fn narrow_f16(low: F32, high: F32) -> U16 {
     let (overflow, least_normal) = (constant!(f32, two_to(16)), constant!(f32, two_to(-14)));
     let (exponent_bits, spacing) = (constant!(u32, bits 0x7f80_0000), constant!(f32, two_to(13)));
-    let (mantissa_bits, bias) = (
-        constant!(i32, bits 0xfff),
-        constant!(i32, bits(127 - 14 + 13) << 10),
-    );
+    let (mantissa_bits, bias) = (constant!(i32, bits 0xfff), constant!(i32, bits(127 - 14 + 13) << 10));
     macro_rules! round {
         ($x:expr) => {{
             let magnitude = $x.abs().quick_min(overflow);
@@ -61,12 +58,8 @@ pub fn narrow_f16(low: F32, high: F32) -> U16 {
         }};
     }
     // Saturation keeps the sign of any bit pattern.
-    let signs: U16 = low
-        .bitcast::<I32>()
-        .saturating_narrow(high.bitcast())
-        .bitcast();
-    round!(low).saturating_narrow(round!(high)).bitcast::<U16>()
-        | signs & constant!(u16, bits 0x8000)
+    let signs: U16 = low.bitcast::<I32>().saturating_narrow(high.bitcast()).bitcast();
+    round!(low).saturating_narrow(round!(high)).bitcast::<U16>() | signs & constant!(u16, bits 0x8000)
 }
 
 #[cfg(test)]
@@ -81,39 +74,18 @@ mod tests {
     #[test]
     fn every_half_widens_as_the_half_crate_does() {
         for bits in 0..=u16::MAX {
-            assert!(
-                same(widen_f16(splat(bits)).0[0], f16::from_bits(bits).to_f32()),
-                "{bits:x}"
-            );
-            assert!(
-                same(widen_bf16(splat(bits)).1[3], bf16::from_bits(bits).to_f32()),
-                "{bits:x}"
-            );
+            assert!(same(widen_f16(splat(bits)).0[0], f16::from_bits(bits).to_f32()), "{bits:x}");
+            assert!(same(widen_bf16(splat(bits)).1[3], bf16::from_bits(bits).to_f32()), "{bits:x}");
         }
     }
 
     #[test]
     fn floats_around_every_tie_round_as_the_half_crate_does() {
-        for bits in (0..=u32::MAX)
-            .step_by(1 << 12)
-            .flat_map(|tie| [tie.wrapping_sub(1), tie, tie + 1])
-        {
+        for bits in (0..=u32::MAX).step_by(1 << 12).flat_map(|tie| [tie.wrapping_sub(1), tie, tie + 1]) {
             let value = f32::from_bits(bits);
             let x = splat(value);
-            assert!(
-                same(
-                    f16::from_bits(narrow_f16(x, x)[0]).to_f32(),
-                    f16::from_f32(value).to_f32()
-                ),
-                "{bits:x}"
-            );
-            assert!(
-                same(
-                    bf16::from_bits(narrow_bf16(x, x)[7]).to_f32(),
-                    bf16::from_f32(value).to_f32()
-                ),
-                "{bits:x}"
-            );
+            assert!(same(f16::from_bits(narrow_f16(x, x)[0]).to_f32(), f16::from_f32(value).to_f32()), "{bits:x}");
+            assert!(same(bf16::from_bits(narrow_bf16(x, x)[7]).to_f32(), bf16::from_f32(value).to_f32()), "{bits:x}");
         }
     }
 }

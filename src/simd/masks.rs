@@ -8,21 +8,13 @@ pub fn spread_mask<T: Lane>(bytes: U8, part: usize) -> Mask<T> {
     #[inline(always)]
     fn double<L: SimdBase<Token, ByteVector = U8>>(mask: U8, high: usize) -> U8 {
         let lanes: L = mask.bitcast();
-        if high & 1 == 0 {
-            lanes.zip_low(lanes)
-        } else {
-            lanes.zip_high(lanes)
-        }
-        .to_bytes()
+        if high & 1 == 0 { lanes.zip_low(lanes) } else { lanes.zip_high(lanes) }.to_bytes()
     }
     let spread = match size_of::<T>() {
         1 => bytes,
         2 => double::<U8>(bytes, part),
         4 => double::<U16>(double::<U8>(bytes, part >> 1), part),
-        _ => double::<U32>(
-            double::<U16>(double::<U8>(bytes, part >> 2), part >> 1),
-            part,
-        ),
+        _ => double::<U32>(double::<U16>(double::<U8>(bytes, part >> 2), part >> 1), part),
     };
     Mask::<T>::from_vector(spread.bitcast())
 }
@@ -33,9 +25,7 @@ pub fn pack_masks<T: Lane>(mask_of: impl Fn(usize) -> Mask<T>) -> U8 {
     #[inline(always)]
     fn pack(low: U8, high: U8) -> U8 {
         // All ones stays all ones at any lane width, so one narrowing serves every step.
-        low.bitcast::<I16>()
-            .saturating_narrow(high.bitcast())
-            .bitcast()
+        low.bitcast::<I16>().saturating_narrow(high.bitcast()).bitcast()
     }
     macro_rules! packed {
         ($part:literal) => { mask_of($part).to_vector().to_bytes() };

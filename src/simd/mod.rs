@@ -35,12 +35,7 @@ pub const TOKEN: Token = Token::new();
 
 /// A number type that fills a vector.
 pub trait Lane: SimdElement + Pod + Send + Sync {
-    type Vector: SimdBase<
-            Token,
-            Element = Self,
-            ByteVector = U8,
-            Mask: SimdMask<Token, Ints: SimdBase<Token, ByteVector = U8>>,
-        >;
+    type Vector: SimdBase<Token, Element = Self, ByteVector = U8, Mask: SimdMask<Token, Ints: SimdBase<Token, ByteVector = U8>>>;
     const LANES: usize = 16 / size_of::<Self>();
 }
 
@@ -49,14 +44,8 @@ pub type V<T> = <T as Lane>::Vector;
 /// The result of comparing two vectors of `T`.
 pub type Mask<T> = <V<T> as SimdBase<Token>>::Mask;
 
-pub trait IntLane:
-    Lane<Vector: SimdInt<Token>> + fearless_simd::SimdIntElement + num_traits::PrimInt
-{
-}
-impl<T: Lane<Vector: SimdInt<Token>> + fearless_simd::SimdIntElement + num_traits::PrimInt> IntLane
-    for T
-{
-}
+pub trait IntLane: Lane<Vector: SimdInt<Token>> + fearless_simd::SimdIntElement + num_traits::PrimInt {}
+impl<T: Lane<Vector: SimdInt<Token>> + fearless_simd::SimdIntElement + num_traits::PrimInt> IntLane for T {}
 
 macro_rules! vectors {
     ($($alias:ident = $vector:ident of $lane:ty;)*) => {$(
@@ -108,7 +97,5 @@ pub unsafe fn load_at<T: Lane>(address: *const T) -> V<T> {
 /// 16 bytes at `address` must be writable. They need no alignment.
 #[inline(always)]
 pub unsafe fn store_at<T: Lane>(address: *mut T, vector: V<T>) {
-    vector
-        .to_bytes()
-        .store_slice(unsafe { std::slice::from_raw_parts_mut(address.cast(), 16) });
+    vector.to_bytes().store_slice(unsafe { std::slice::from_raw_parts_mut(address.cast(), 16) });
 }

@@ -46,11 +46,7 @@ impl Batch<'_> {
     pub fn input<T: Lane>(&self, place: usize, count: usize) -> Input<T> {
         let bytes = self.inputs[place];
         let advance = advance_of(bytes.len(), count * size_of::<T>(), GROUP * size_of::<T>());
-        Input {
-            start: bytes.as_ptr(),
-            advance,
-            lane: std::marker::PhantomData,
-        }
+        Input { start: bytes.as_ptr(), advance, lane: std::marker::PhantomData }
     }
 
     #[inline(always)]
@@ -89,30 +85,16 @@ impl Batch<'_> {
     /// [`Batch::ternary`] when the last two inputs are scalars, which then stay in registers.
     #[inline(always)]
     pub fn with_two_scalars<T: Lane>(&mut self, f: impl Fn(V<T>, V<T>, V<T>) -> V<T>) {
-        let (b, c) = (
-            load(self.inputs[1]).bitcast(),
-            load(self.inputs[2]).bitcast(),
-        );
+        let (b, c) = (load(self.inputs[1]).bitcast(), load(self.inputs[2]).bitcast());
         self.vectors::<T, 1>(|a, _, _| f(a, b, c));
     }
 
     #[inline(always)]
-    fn vectors<T: Lane, const INPUTS: usize>(
-        &mut self,
-        mut f: impl FnMut(V<T>, V<T>, V<T>) -> V<T>,
-    ) {
+    fn vectors<T: Lane, const INPUTS: usize>(&mut self, mut f: impl FnMut(V<T>, V<T>, V<T>) -> V<T>) {
         let (output, len) = (self.output.as_mut_ptr(), self.output.len());
         let a = self.input::<T>(0, len / size_of::<T>());
-        let b = if INPUTS > 1 {
-            self.input(1, len / size_of::<T>())
-        } else {
-            a
-        };
-        let c = if INPUTS > 2 {
-            self.input(2, len / size_of::<T>())
-        } else {
-            a
-        };
+        let b = if INPUTS > 1 { self.input(1, len / size_of::<T>()) } else { a };
+        let c = if INPUTS > 2 { self.input(2, len / size_of::<T>()) } else { a };
         let (mut output, end) = (output, output.wrapping_add(len));
         let (mut a_at, mut b_at, mut c_at) = (a.start, b.start, c.start);
         while output != end {
@@ -120,18 +102,10 @@ impl Batch<'_> {
             unsafe {
                 store_at::<T>(
                     output.cast(),
-                    f(
-                        load_at::<T>(a_at.cast()),
-                        load_at::<T>(b_at.cast()),
-                        load_at::<T>(c_at.cast()),
-                    ),
+                    f(load_at::<T>(a_at.cast()), load_at::<T>(b_at.cast()), load_at::<T>(c_at.cast())),
                 );
                 output = output.add(16);
-                (a_at, b_at, c_at) = (
-                    a_at.add(16 & a.advance),
-                    b_at.add(16 & b.advance),
-                    c_at.add(16 & c.advance),
-                );
+                (a_at, b_at, c_at) = (a_at.add(16 & a.advance), b_at.add(16 & b.advance), c_at.add(16 & c.advance));
             }
         }
     }
@@ -139,15 +113,8 @@ impl Batch<'_> {
     /// Writes bools from the first two inputs. With one input, `f` gets it twice.
     #[inline(always)]
     pub fn predicate<T: Lane>(&mut self, negate: bool, f: impl Fn(V<T>, V<T>) -> Mask<T>) {
-        let (output, len, negate) = (
-            self.output.as_mut_ptr(),
-            self.output.len(),
-            splat(u8::from(negate)),
-        );
-        let (a, b) = (
-            self.input::<T>(0, len),
-            self.input::<T>(usize::from(!self.inputs[1].is_empty()), len),
-        );
+        let (output, len, negate) = (self.output.as_mut_ptr(), self.output.len(), splat(u8::from(negate)));
+        let (a, b) = (self.input::<T>(0, len), self.input::<T>(usize::from(!self.inputs[1].is_empty()), len));
         let mut at = 0;
         while at < len {
             let (a, b) = (a.at(at), b.at(at));
@@ -155,12 +122,7 @@ impl Batch<'_> {
             unsafe {
                 let mask = pack_masks::<T>(
                     #[inline(always)]
-                    |part| {
-                        f(
-                            load_at(a.add(part * T::LANES)),
-                            load_at(b.add(part * T::LANES)),
-                        )
-                    },
+                    |part| f(load_at(a.add(part * T::LANES)), load_at(b.add(part * T::LANES))),
                 );
                 store_at(output.add(at), (splat(0u8) - mask) ^ negate);
             }

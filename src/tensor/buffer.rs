@@ -29,9 +29,7 @@ pub fn out_of_memory(bytes: u64) -> Error {
 
 /// Makes room in a vector whose length depends on input.
 pub fn reserve<T>(items: &mut Vec<T>, additional: usize) -> Result<()> {
-    items
-        .try_reserve(additional)
-        .map_err(|_| out_of_memory(additional as u64 * size_of::<T>() as u64))
+    items.try_reserve(additional).map_err(|_| out_of_memory(additional as u64 * size_of::<T>() as u64))
 }
 
 /// A fixed-length slice of `T` on the heap, aligned to at least 16 bytes.
@@ -62,32 +60,21 @@ impl Buffer {
     pub fn uninit_elements(len: usize, width: usize) -> Result<Self> {
         let wanted = len as u64 * width as u64;
         let bytes = usize::try_from(wanted).unwrap_or(usize::MAX);
-        let layout = Layout::array::<u8>(bytes.saturating_add(padding(bytes)))
-            .ok()
-            .filter(|_| heap::has_headroom());
+        let layout = Layout::array::<u8>(bytes.saturating_add(padding(bytes))).ok().filter(|_| heap::has_headroom());
         // SAFETY: the padding makes the size nonzero.
         let block = layout.and_then(|layout| NonNull::new(unsafe { alloc::alloc(layout) }));
         let block = block.ok_or_else(|| out_of_memory(wanted))?;
         BYTES_IN_USE.fetch_add(bytes, Relaxed);
         // SAFETY: the step is less than the padding.
         let start = unsafe { block.add(block.addr().get().wrapping_neg() & (padding(bytes) - 1)) };
-        Ok(Buffer {
-            block,
-            start,
-            len: bytes,
-        })
+        Ok(Buffer { block, start, len: bytes })
     }
 }
 
 #[inline(never)]
 unsafe fn release(block: NonNull<u8>, bytes: usize) {
     BYTES_IN_USE.fetch_sub(bytes, Relaxed);
-    unsafe {
-        alloc::dealloc(
-            block.as_ptr(),
-            Layout::from_size_align_unchecked(bytes + padding(bytes), 1),
-        )
-    };
+    unsafe { alloc::dealloc(block.as_ptr(), Layout::from_size_align_unchecked(bytes + padding(bytes), 1)) };
 }
 
 impl<T: Pod> Buffer<T> {
@@ -116,11 +103,7 @@ impl<T: Pod> Buffer<T> {
         let bytes = self.len * size_of::<T>();
         assert!(bytes.is_multiple_of(size_of::<U>()));
         let this = std::mem::ManuallyDrop::new(self);
-        Buffer {
-            block: this.block,
-            start: this.start.cast(),
-            len: bytes / size_of::<U>(),
-        }
+        Buffer { block: this.block, start: this.start.cast(), len: bytes / size_of::<U>() }
     }
 }
 

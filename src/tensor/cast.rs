@@ -23,23 +23,11 @@ pub fn convert(from: DType, source: &[u8], to: DType, target: &mut [u8]) {
         let (mut input, mut output) = ([0u64; GROUP], [0u64; GROUP]);
         // SAFETY: under one group of any dtype fits the arrays.
         unsafe { copy_run(source.as_ptr(), input.as_mut_ptr().cast(), source.len()) };
-        convert_groups(
-            from,
-            bytemuck::bytes_of(&input),
-            to,
-            bytemuck::bytes_of_mut(&mut output),
-            GROUP,
-        );
+        convert_groups(from, bytemuck::bytes_of(&input), to, bytemuck::bytes_of_mut(&mut output), GROUP);
         return unsafe { copy_run(output.as_ptr().cast(), target.as_mut_ptr(), target.len()) };
     }
     for (start, len) in whole_groups(count) {
-        convert_groups(
-            from,
-            &source[start * from.width()..],
-            to,
-            &mut target[start * to.width()..],
-            len,
-        );
+        convert_groups(from, &source[start * from.width()..], to, &mut target[start * to.width()..], len);
     }
 }
 
@@ -96,10 +84,9 @@ fn next_step(from: DType, to: DType) -> Option<(Step, DType)> {
         (D::F64, D::I64) => (f64_to_int64::<i64>, to),
         (D::F64, D::U64) => (f64_to_int64::<u64>, to),
         (D::F64, _) => (f64_to_int32, D::I32),
-        (D::Bool | D::U8, D::F16 | D::BF16 | D::F32) => (
-            |s, t, _| bytes_to_f32(s, t, |x: U8| cast_pair(x.widen())),
-            D::F32,
-        ),
+        (D::Bool | D::U8, D::F16 | D::BF16 | D::F32) => {
+            (|s, t, _| bytes_to_f32(s, t, |x: U8| cast_pair(x.widen())), D::F32)
+        }
         (D::I8, D::F16 | D::BF16 | D::F32) => (|s, t, _| bytes_to_f32(s, t, I8::widen), D::F32),
         (D::I32, D::F64) => (|s, t, _| int32_to_f64(s, t, 1 << 31), to),
         (D::U32, D::F64) => (|s, t, _| int32_to_f64(s, t, 0), to),
@@ -170,9 +157,7 @@ fn widening<A: Vector, B: Vector>(source: &[u8], target: &mut [u8], f: impl Fn(A
 
 #[inline(always)]
 fn narrowing<A: Vector, B: Vector>(source: &[u8], target: &mut [u8], f: impl Fn(A, A) -> B) {
-    strips::<2, 1>(source, target, |low, high| {
-        [f(low.bitcast(), high.bitcast()).to_bytes()]
-    });
+    strips::<2, 1>(source, target, |low, high| [f(low.bitcast(), high.bitcast()).to_bytes()]);
 }
 
 #[inline(always)]
@@ -194,16 +179,10 @@ fn bytes_to_f32<A: Vector>(source: &[u8], target: &mut [u8], widen: impl Fn(A) -
 #[inline(never)]
 fn nonzero<T: IntLane>(source: &[u8], target: &mut [u8], significant: T) {
     let (significant, one) = (splat(significant), std::hint::black_box(splat(1u8)));
-    for (group, bools) in source
-        .chunks_exact(GROUP * size_of::<T>())
-        .zip(target.chunks_exact_mut(GROUP))
-    {
+    for (group, bools) in source.chunks_exact(GROUP * size_of::<T>()).zip(target.chunks_exact_mut(GROUP)) {
         let zeros = pack_masks::<T>(
             #[inline(always)]
-            |part| {
-                (load(&group[16 * part..]).bitcast::<V<T>>() & significant)
-                    .simd_eq(splat(T::zero()))
-            },
+            |part| (load(&group[16 * part..]).bitcast::<V<T>>() & significant).simd_eq(splat(T::zero())),
         );
         store(bools, zeros + one);
     }
@@ -212,9 +191,7 @@ fn nonzero<T: IntLane>(source: &[u8], target: &mut [u8], significant: T) {
 fn f32_to_small_int(source: &[u8], target: &mut [u8], to: DType) {
     let (least, most) = to.int_range();
     let (least, most) = (splat(least as f32), splat(most as f32));
-    lanewise(source, target, |x: F32| {
-        x.pmax(least).pmin(most).to_int_precise::<I32>()
-    });
+    lanewise(source, target, |x: F32| x.pmax(least).pmin(most).to_int_precise::<I32>());
 }
 
 const INTEGER_SHIFTER: f64 = math::shifter::<f64>();
@@ -223,30 +200,17 @@ fn f64_to_int32(source: &[u8], target: &mut [u8], to: DType) {
     let (least, most) = to.int_range();
     let (least, most) = (splat(least as f64), splat(most as f64));
     let whole = |x: F64| -> U32 {
-        x.simd_eq(x)
-            .select(
-                x.pmax(least).pmin(most).trunc() + INTEGER_SHIFTER,
-                splat(0.0),
-            )
-            .bitcast()
+        x.simd_eq(x).select(x.pmax(least).pmin(most).trunc() + INTEGER_SHIFTER, splat(0.0)).bitcast()
     };
-    narrowing(source, target, |low, high| {
-        whole(low).unzip_low(whole(high))
-    });
+    narrowing(source, target, |low, high| whole(low).unzip_low(whole(high)));
 }
 
 fn f64_to_int64<T: Lane>(source: &[u8], target: &mut [u8], to: DType)
 where
     f64: AsPrimitive<T>,
 {
-    let (least, most) = (
-        splat(if to == DType::U64 { 0.0 } else { -1e15f64 }),
-        constant!(f64, 1e15),
-    );
-    let (shifter, all_small) = (
-        constant!(f64, INTEGER_SHIFTER),
-        std::cell::Cell::new(most.simd_eq(most)),
-    );
+    let (least, most) = (splat(if to == DType::U64 { 0.0 } else { -1e15f64 }), constant!(f64, 1e15));
+    let (shifter, all_small) = (constant!(f64, INTEGER_SHIFTER), std::cell::Cell::new(most.simd_eq(most)));
     lanewise(source, target, |x: F64| {
         all_small.set(all_small.get() & x.simd_ge(least) & x.simd_lt(most));
         (x.trunc() + shifter).to_bits() - shifter.to_bits()
@@ -269,12 +233,7 @@ fn int32_to_f64(source: &[u8], target: &mut [u8], bias: u32) {
 
 /// Wasm has no vector conversion to or from 64-bit integers.
 fn one_by_one<A: Lane + AsPrimitive<B>, B: Lane>(source: &[u8], target: &mut [u8], _: DType) {
-    for (value, result) in source
-        .chunks_exact(size_of::<A>())
-        .zip(target.chunks_exact_mut(size_of::<B>()))
-    {
-        result.copy_from_slice(bytemuck::bytes_of(
-            &bytemuck::pod_read_unaligned::<A>(value).as_(),
-        ));
+    for (value, result) in source.chunks_exact(size_of::<A>()).zip(target.chunks_exact_mut(size_of::<B>())) {
+        result.copy_from_slice(bytemuck::bytes_of(&bytemuck::pod_read_unaligned::<A>(value).as_()));
     }
 }

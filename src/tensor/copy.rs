@@ -14,42 +14,23 @@ pub struct Grid {
 impl Grid {
     /// Rows of `cols` elements, one after the other from the start.
     pub fn dense(cols: usize) -> Self {
-        Self {
-            offset: 0,
-            row_stride: cols as isize,
-            col_stride: 1,
-        }
+        Self { offset: 0, row_stride: cols as isize, col_stride: 1 }
     }
 
     pub fn transposed(self) -> Self {
-        Self {
-            row_stride: self.col_stride,
-            col_stride: self.row_stride,
-            ..self
-        }
+        Self { row_stride: self.col_stride, col_stride: self.row_stride, ..self }
     }
 
     fn assert_within(self, rows: usize, cols: usize, len: usize) {
         let down = (rows - 1) as i64 * self.row_stride as i64;
         let across = (cols - 1) as i64 * self.col_stride as i64;
         let offset = self.offset as i64;
-        assert!(
-            offset + down.min(0) + across.min(0) >= 0
-                && offset + down.max(0) + across.max(0) < len as i64
-        );
+        assert!(offset + down.min(0) + across.min(0) >= 0 && offset + down.max(0) + across.max(0) < len as i64);
     }
 }
 
 /// Copies `rows` x `cols` elements of `width` bytes.
-pub fn copy_grid(
-    width: usize,
-    source: &[u8],
-    from: Grid,
-    target: &mut [u8],
-    to: Grid,
-    rows: usize,
-    cols: usize,
-) {
+pub fn copy_grid(width: usize, source: &[u8], from: Grid, target: &mut [u8], to: Grid, rows: usize, cols: usize) {
     // SAFETY: `target` is a slice that only this call uses.
     unsafe { copy_grid_shared(width, source, from, target, to, rows, cols) }
 }
@@ -79,29 +60,16 @@ pub unsafe fn copy_grid_shared(
         let target = target.cast::<u8>().add(to.offset << shift);
         let lanes = 16 >> shift;
         let writes_down = to.col_stride != 1 && to.row_stride == 1 && rows > 1;
-        let (from, to, rows, cols) = if writes_down
-            || (cols < lanes.min(rows) && (from.col_stride, to.col_stride) != (1, 1))
-            || cols == 1
-        {
-            (from.transposed(), to.transposed(), cols, rows)
-        } else {
-            (from, to, rows, cols)
-        };
+        let (from, to, rows, cols) =
+            if writes_down || (cols < lanes.min(rows) && (from.col_stride, to.col_stride) != (1, 1)) || cols == 1 {
+                (from.transposed(), to.transposed(), cols, rows)
+            } else {
+                (from, to, rows, cols)
+            };
         if (from.col_stride, to.col_stride) == (1, 1) {
             let gapless = (from.row_stride, to.row_stride) == (cols as isize, cols as isize);
-            let (rows, bytes) = if gapless {
-                (1, (rows * cols) << shift)
-            } else {
-                (rows, cols << shift)
-            };
-            return copy_rows(
-                source,
-                from.row_stride << shift,
-                target,
-                to.row_stride << shift,
-                rows,
-                bytes,
-            );
+            let (rows, bytes) = if gapless { (1, (rows * cols) << shift) } else { (rows, cols << shift) };
+            return copy_rows(source, from.row_stride << shift, target, to.row_stride << shift, rows, bytes);
         }
         match width {
             1 => copy_lanes::<u8>(source, from, target, to, rows, cols),
@@ -126,13 +94,8 @@ pub unsafe fn copy_run(source: *const u8, target: *mut u8, bytes: usize) {
     unsafe fn ends<T>(source: *const u8, target: *mut u8, bytes: usize) {
         let last = bytes - size_of::<T>();
         unsafe {
-            target
-                .cast::<T>()
-                .write_unaligned(source.cast::<T>().read_unaligned());
-            target
-                .add(last)
-                .cast::<T>()
-                .write_unaligned(source.add(last).cast::<T>().read_unaligned());
+            target.cast::<T>().write_unaligned(source.cast::<T>().read_unaligned());
+            target.add(last).cast::<T>().write_unaligned(source.add(last).cast::<T>().read_unaligned());
         }
     }
     unsafe {
@@ -156,28 +119,14 @@ pub unsafe fn copy_run(source: *const u8, target: *mut u8, bytes: usize) {
 }
 
 #[inline(never)]
-unsafe fn copy_rows(
-    source: *const u8,
-    from: isize,
-    target: *mut u8,
-    to: isize,
-    rows: usize,
-    bytes: usize,
-) {
+unsafe fn copy_rows(source: *const u8, from: isize, target: *mut u8, to: isize, rows: usize, bytes: usize) {
     for row in 0..rows as isize {
         unsafe { copy_run(source.offset(row * from), target.offset(row * to), bytes) };
     }
 }
 
 #[inline(never)]
-unsafe fn copy_lanes<T: Lane>(
-    source: *const T,
-    from: Grid,
-    target: *mut T,
-    to: Grid,
-    rows: usize,
-    cols: usize,
-) {
+unsafe fn copy_lanes<T: Lane>(source: *const T, from: Grid, target: *mut T, to: Grid, rows: usize, cols: usize) {
     let (rows, cols, lanes) = (rows as isize, cols as isize, T::LANES as isize);
     let vectors = to.col_stride == 1 && cols >= lanes;
     // The last vector of a line overlaps the one before it, so no scalar tail is left.
@@ -185,11 +134,7 @@ unsafe fn copy_lanes<T: Lane>(
         ($at:ident < $len:expr => $body:expr) => {{
             let mut next = 0;
             while next < $len {
-                let $at = if next < $len - lanes {
-                    next
-                } else {
-                    $len - lanes
-                };
+                let $at = if next < $len - lanes { next } else { $len - lanes };
                 $body;
                 next += lanes;
             }
@@ -205,10 +150,7 @@ unsafe fn copy_lanes<T: Lane>(
             )));
         }
         for row in 0..rows {
-            let (source, target) = (
-                source.offset(row * from.row_stride),
-                target.offset(row * to.row_stride),
-            );
+            let (source, target) = (source.offset(row * from.row_stride), target.offset(row * to.row_stride));
             match from.col_stride {
                 0 if vectors => {
                     let value = splat(*source);
@@ -233,10 +175,7 @@ unsafe fn copy_lanes<T: Lane>(
                     let (mut source, mut target) = (source, target);
                     for _ in 0..cols {
                         *target = *source;
-                        (source, target) = (
-                            source.wrapping_offset(step),
-                            target.wrapping_offset(to.col_stride),
-                        );
+                        (source, target) = (source.wrapping_offset(step), target.wrapping_offset(to.col_stride));
                     }
                 }
             }

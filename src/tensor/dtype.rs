@@ -40,19 +40,13 @@ static FACTS: [(&str, &str, u8); 13] = [
 ];
 
 impl DType {
-    pub const ALL: [Self; 13] = [
-        Bool, U8, U16, U32, U64, I8, I16, I32, I64, F16, BF16, F32, F64,
-    ];
+    pub const ALL: [Self; 13] = [Bool, U8, U16, U32, U64, I8, I16, I32, I64, F16, BF16, F32, F64];
 
     /// Reads a long or short name in any letter case.
     pub fn parse(name: &str) -> Option<Self> {
-        let spelled = |(long, short, _): &(&str, &str, u8)| {
-            name.eq_ignore_ascii_case(long) || name.eq_ignore_ascii_case(short)
-        };
-        FACTS
-            .iter()
-            .position(spelled)
-            .map(|position| Self::ALL[position])
+        let spelled =
+            |(long, short, _): &(&str, &str, u8)| name.eq_ignore_ascii_case(long) || name.eq_ignore_ascii_case(short);
+        FACTS.iter().position(spelled).map(|position| Self::ALL[position])
     }
 
     pub fn name(self) -> &'static str {
@@ -155,16 +149,7 @@ macro_rules! elements {
     )*};
 }
 
-elements!(
-    u8 = U8,
-    u16 = U16,
-    u32 = U32,
-    u64 = U64,
-    i8 = I8,
-    i16 = I16,
-    i32 = I32,
-    i64 = I64
-);
+elements!(u8 = U8, u16 = U16, u32 = U32, u64 = U64, i8 = I8, i16 = I16, i32 = I32, i64 = I64);
 elements!(half::f16 = F16, half::bf16 = BF16, f32 = F32, f64 = F64);
 
 /// Evaluates `$body` with `$T` naming the Rust type for `$dtype`: `dispatch!(lane, dtype, T => kernel::<T>)`.

@@ -41,24 +41,14 @@ struct Lineage {
 impl Lineage {
     fn fresh() -> Self {
         static ROOTS: AtomicU64 = AtomicU64::new(0);
-        Self {
-            root: ROOTS.fetch_add(1, Relaxed),
-            slices: 0,
-        }
+        Self { root: ROOTS.fetch_add(1, Relaxed), slices: 0 }
     }
 }
 
 impl Tensor {
     fn new(dtype: DType, data: Data, layout: Layout) -> Self {
-        let storage = Arc::new(Storage {
-            dtype,
-            data: UnsafeCell::new(data),
-        });
-        Self(ManuallyDrop::new(Arc::new(View {
-            storage,
-            layout,
-            lineage: Lineage::fresh(),
-        })))
+        let storage = Arc::new(Storage { dtype, data: UnsafeCell::new(data) });
+        Self(ManuallyDrop::new(Arc::new(View { storage, layout, lineage: Lineage::fresh() })))
     }
 
     /// Row-major, holding stale bytes: the caller writes every element.
@@ -88,33 +78,17 @@ impl Tensor {
             List(shape),
             bytes.len()
         );
-        Ok(Self::new(
-            dtype,
-            Data::Plain(bytes),
-            Layout::contiguous(shape),
-        ))
+        Ok(Self::new(dtype, Data::Plain(bytes), Layout::contiguous(shape)))
     }
 
     pub fn from_slice<T: Element>(values: &[T], shape: &[usize]) -> Result<Self> {
-        Self::from_buffer(
-            T::DTYPE,
-            shape,
-            Buffer::from_slice(bytemuck::cast_slice(values))?,
-        )
+        Self::from_buffer(T::DTYPE, shape, Buffer::from_slice(bytemuck::cast_slice(values))?)
     }
 
     /// Row-major over an encoding that decodes to `dtype`.
-    pub fn from_encoding(
-        dtype: DType,
-        shape: &[usize],
-        encoding: Box<dyn Encoding>,
-    ) -> Result<Self> {
+    pub fn from_encoding(dtype: DType, shape: &[usize], encoding: Box<dyn Encoding>) -> Result<Self> {
         checked_numel(shape)?;
-        Ok(Self::new(
-            dtype,
-            Data::Encoded(encoding),
-            Layout::contiguous(shape),
-        ))
+        Ok(Self::new(dtype, Data::Encoded(encoding), Layout::contiguous(shape)))
     }
 
     /// The dtype of the elements as they are read: float32 for a quantized tensor.
@@ -125,9 +99,7 @@ impl Tensor {
 
     /// The dtype as users see it.
     pub fn dtype_name(&self) -> &'static str {
-        self.encoded()
-            .and_then(Encoding::quantized_dtype)
-            .unwrap_or(self.dtype().name())
+        self.encoded().and_then(Encoding::quantized_dtype).unwrap_or(self.dtype().name())
     }
 
     pub fn is_quantized(&self) -> bool {
@@ -164,13 +136,7 @@ impl Tensor {
 
     /// [`Tensor::with_layout`] for a view that users think of as a part of this tensor.
     pub fn part(&self, layout: Layout) -> Self {
-        self.view(
-            layout,
-            Lineage {
-                slices: self.0.lineage.slices.saturating_add(1),
-                ..self.0.lineage
-            },
-        )
+        self.view(layout, Lineage { slices: self.0.lineage.slices.saturating_add(1), ..self.0.lineage })
     }
 
     /// The same elements as a tensor in its own right, for an operator that had nothing to copy.
@@ -185,11 +151,7 @@ impl Tensor {
 
     #[inline(never)]
     fn view(&self, layout: Layout, lineage: Lineage) -> Self {
-        Self(ManuallyDrop::new(Arc::new(View {
-            storage: self.0.storage.clone(),
-            layout,
-            lineage,
-        })))
+        Self(ManuallyDrop::new(Arc::new(View { storage: self.0.storage.clone(), layout, lineage })))
     }
 
     pub fn is_part(&self) -> bool {
@@ -232,9 +194,7 @@ impl Tensor {
     pub fn dense_bytes(&self) -> Option<&[u8]> {
         let (layout, width) = (self.layout(), self.dtype().width());
         let numel = layout.contiguous_len()?;
-        self.storage_bytes()?
-            .get(if numel == 0 { 0 } else { layout.offset * width }..)?
-            .get(..numel * width)
+        self.storage_bytes()?.get(if numel == 0 { 0 } else { layout.offset * width }..)?.get(..numel * width)
     }
 
     /// The bytes of a [dense](Tensor::dense) tensor.
@@ -264,10 +224,7 @@ impl Tensor {
     }
 
     fn unique_buffer(&mut self) -> Option<&mut [u8]> {
-        match Arc::get_mut(&mut Arc::get_mut(&mut self.0)?.storage)?
-            .data
-            .get_mut()
-        {
+        match Arc::get_mut(&mut Arc::get_mut(&mut self.0)?.storage)?.data.get_mut() {
             Data::Plain(bytes) => Some(bytes),
             Data::Encoded(_) => None,
         }
@@ -275,30 +232,21 @@ impl Tensor {
 
     /// Whether this is the only reference to plain storage that holds just its elements, in row-major order.
     pub fn is_unique(&mut self) -> bool {
-        let (bytes, in_order) = (
-            self.numel() as u64 * self.dtype().width() as u64,
-            self.layout().is_contiguous(),
-        );
-        in_order
-            && self
-                .unique_buffer()
-                .is_some_and(|buffer| buffer.len() as u64 == bytes)
+        let (bytes, in_order) = (self.numel() as u64 * self.dtype().width() as u64, self.layout().is_contiguous());
+        in_order && self.unique_buffer().is_some_and(|buffer| buffer.len() as u64 == bytes)
     }
 
     /// Copy on write: afterwards the tensor is dense and writing to it changes no other.
     pub fn make_unique(&mut self) -> Result<()> {
         if !self.is_unique() {
-            *self = self
-                .copy_as(self.dtype(), Layout::contiguous(self.shape()))?
-                .succeeding(self);
+            *self = self.copy_as(self.dtype(), Layout::contiguous(self.shape()))?.succeeding(self);
         }
         Ok(())
     }
 
     /// The storage of a tensor that is new or [unique](Tensor::make_unique).
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        self.unique_buffer()
-            .expect("the tensor is new or was made unique")
+        self.unique_buffer().expect("the tensor is new or was made unique")
     }
 
     /// [`Tensor::bytes_mut`] as elements.

@@ -12,16 +12,9 @@ pub const MAX_ELEMENTS: usize = i32::MAX as usize - 1;
 
 /// The number of elements in `shape`, or an error past the limits.
 pub fn checked_numel(shape: &[usize]) -> Result<usize> {
-    ensure!(
-        shape.len() <= MAX_RANK,
-        Shape,
-        "a tensor has at most {MAX_RANK} dims, not {}",
-        shape.len()
-    );
+    ensure!(shape.len() <= MAX_RANK, Shape, "a tensor has at most {MAX_RANK} dims, not {}", shape.len());
     // Zeros are left out so that the strides of an empty tensor cannot overflow either.
-    let extent = shape
-        .iter()
-        .fold(1usize, |extent, &size| extent.saturating_mul(size.max(1)));
+    let extent = shape.iter().fold(1usize, |extent, &size| extent.saturating_mul(size.max(1)));
     if extent > MAX_ELEMENTS {
         // A size past the limit may have saturated on its way here, so it is not shown.
         let asker = if shape.iter().any(|&size| size > MAX_ELEMENTS) {
@@ -42,13 +35,7 @@ pub fn checked_numel(shape: &[usize]) -> Result<usize> {
 /// Resolves a dim that may count from the end. A 0-d tensor takes 0 and -1.
 pub fn resolve_dim(dim: isize, rank: usize) -> Result<usize> {
     let span = rank.max(1) as isize;
-    ensure!(
-        -span <= dim && dim < span,
-        Index,
-        "dim {dim} is out of range; expected {} to {}",
-        -span,
-        span - 1
-    );
+    ensure!(-span <= dim && dim < span, Index, "dim {dim} is out of range; expected {} to {}", -span, span - 1);
     Ok(if dim < 0 { dim + span } else { dim } as usize)
 }
 
@@ -57,12 +44,7 @@ pub fn resolve_dims(dims: &[isize], rank: usize) -> Result<Shape> {
     let mut resolved = Shape::new();
     for &dim in dims {
         let dim = resolve_dim(dim, rank)?;
-        ensure!(
-            !resolved.contains(&dim),
-            Value,
-            "dim {dim} appears twice in {}; list each once",
-            List(dims)
-        );
+        ensure!(!resolved.contains(&dim), Value, "dim {dim} appears twice in {}; list each once", List(dims));
         resolved.push(dim);
     }
     Ok(resolved)
@@ -100,11 +82,7 @@ impl Clone for Layout {
     #[inline(never)]
     fn clone(&self) -> Self {
         if self.shape.spilled() || self.strides.spilled() {
-            return Self {
-                shape: self.shape.clone(),
-                strides: self.strides.clone(),
-                offset: self.offset,
-            };
+            return Self { shape: self.shape.clone(), strides: self.strides.clone(), offset: self.offset };
         }
         // SAFETY: with nothing on the heap, the layout is plain numbers.
         unsafe { std::ptr::read(self) }
@@ -122,11 +100,7 @@ impl Layout {
                 strides: Strides::from_buf_and_len([0; 4], rank),
                 offset: 0,
             },
-            _ => Self {
-                shape: shape.into(),
-                strides: smallvec::smallvec![0; rank],
-                offset: 0,
-            },
+            _ => Self { shape: shape.into(), strides: smallvec::smallvec![0; rank], offset: 0 },
         };
         let mut step = 1;
         for (stride, &size) in layout.strides.iter_mut().zip(shape).rev() {
@@ -173,11 +147,7 @@ impl Layout {
     pub fn dims_by_stride(&self) -> Shape {
         let mut order: Shape = (0..self.rank()).collect();
         let reach = |dim: usize| {
-            if self.shape[dim] == 1 {
-                0
-            } else {
-                self.strides[dim].unsigned_abs()
-            }
+            if self.shape[dim] == 1 { 0 } else { self.strides[dim].unsigned_abs() }
         };
         for first in 0..order.len() {
             for second in first + 1..order.len() {
@@ -191,10 +161,7 @@ impl Layout {
 
     /// A gapless layout of this shape whose dims lie in memory in the same order as this one's.
     pub fn compacted(&self) -> Self {
-        let mut layout = Self {
-            offset: 0,
-            ..self.clone()
-        };
+        let mut layout = Self { offset: 0, ..self.clone() };
         let mut step = 1;
         for &dim in self.dims_by_stride().iter().rev() {
             layout.strides[dim] = step;
@@ -228,9 +195,7 @@ impl Layout {
         let mut layout = self.clone();
         layout.shape[dim] = len;
         if len > 0 {
-            layout.offset = self
-                .offset
-                .wrapping_add_signed(self.strides[dim].wrapping_mul(start as isize));
+            layout.offset = self.offset.wrapping_add_signed(self.strides[dim].wrapping_mul(start as isize));
         }
         if len > 1 {
             layout.strides[dim] = self.strides[dim].wrapping_mul(step);
@@ -263,9 +228,7 @@ impl Layout {
     pub fn broadcast_to(&self, shape: &[usize]) -> Result<Self> {
         let mut strides: Strides = smallvec::smallvec![0; shape.len()];
         let mut fits = self.rank() <= shape.len();
-        for ((stride, &wanted), (size, own)) in
-            strides.iter_mut().zip(shape).rev().zip(self.dims().rev())
-        {
+        for ((stride, &wanted), (size, own)) in strides.iter_mut().zip(shape).rev().zip(self.dims().rev()) {
             fits &= size == wanted || size == 1;
             *stride = if size == wanted { own } else { 0 };
         }
@@ -276,19 +239,12 @@ impl Layout {
             List(&self.shape),
             List(shape)
         );
-        Ok(Self {
-            shape: Shape::from_slice(shape),
-            strides,
-            offset: self.offset,
-        })
+        Ok(Self { shape: Shape::from_slice(shape), strides, offset: self.offset })
     }
 
     /// The same elements in the same order under `shape`, if strides can say so. The counts must agree.
     pub fn reshaped(&self, shape: &[usize]) -> Option<Self> {
-        let mut layout = Self {
-            offset: self.offset,
-            ..Self::contiguous(shape)
-        };
+        let mut layout = Self { offset: self.offset, ..Self::contiguous(shape) };
         if self.is_contiguous() {
             return Some(layout);
         }

@@ -4,8 +4,8 @@ use super::batch::{Batch, Kernel, MAX_INPUTS};
 use super::cast::{GROUP, whole_groups};
 use super::copy::{Grid, copy_grid_shared, copy_run};
 use super::{
-    BLOCK, DType, Layout, MAX_OPERANDS, Plan, Reader, Region, Scratch, Shape, Tensor,
-    broadcast_shapes, checked_numel, convert,
+    BLOCK, DType, Layout, MAX_OPERANDS, Plan, Reader, Region, Scratch, Shape, Tensor, broadcast_shapes, checked_numel,
+    convert,
 };
 use crate::error::Result;
 use crate::parallel::{self, Disjoint};
@@ -42,20 +42,13 @@ impl Map<'_> {
         for ((run, scalar), &(input, dtype)) in runs.iter_mut().zip(&mut scalars).zip(self.inputs) {
             let width = dtype.width();
             *run = match input.dense_bytes() {
-                Some(bytes) if input.dtype() == dtype && input.shape().iter().eq(shape) => Run {
-                    bytes,
-                    width,
-                    step: width,
-                },
+                Some(bytes) if input.dtype() == dtype && input.shape().iter().eq(shape) => {
+                    Run { bytes, width, step: width }
+                }
                 _ if input.rank() == 0 => {
-                    let bytes =
-                        &mut bytemuck::bytes_of_mut(scalar.write([0; GROUP]))[..GROUP * width];
+                    let bytes = &mut bytemuck::bytes_of_mut(scalar.write([0; GROUP]))[..GROUP * width];
                     input.read_region(&Region::line(input.layout().offset, GROUP, 0), dtype, bytes);
-                    Run {
-                        bytes,
-                        width,
-                        step: 0,
-                    }
+                    Run { bytes, width, step: 0 }
                 }
                 _ => return self.run_tiled(kernel),
             };
@@ -79,14 +72,8 @@ impl Map<'_> {
         for (input, _) in self.inputs {
             layouts.push(input.layout().broadcast_to(&shape)?);
         }
-        let leader = self
-            .inputs
-            .iter()
-            .position(|(input, _)| input.numel() == numel);
-        let layout = leader.map_or_else(
-            || Layout::contiguous(&shape),
-            |leader| layouts[leader].compacted(),
-        );
+        let leader = self.inputs.iter().position(|(input, _)| input.numel() == numel);
+        let layout = leader.map_or_else(|| Layout::contiguous(&shape), |leader| layouts[leader].compacted());
         let mut result = Tensor::uninit_with(self.result, layout.clone())?;
         if numel > 0 {
             let operands: SmallVec<[&Layout; 4]> = [&layout].into_iter().chain(&layouts).collect();
@@ -94,14 +81,10 @@ impl Map<'_> {
             let output = Disjoint::new(result.bytes_mut());
             let output_len = numel * self.result.width();
             if let Some(plan) = self.plan_in_place(&operands, numel) {
-                plan.run(self.cost, &|tiles| {
-                    tiles.for_each(|tile| self.run_rows(kernel, &plan.tile(tile), &output))
-                });
+                plan.run(self.cost, &|tiles| tiles.for_each(|tile| self.run_rows(kernel, &plan.tile(tile), &output)));
             } else {
                 let plan = Plan::new(&operands);
-                plan.run(self.cost, &|tiles| {
-                    self.run_tiles(kernel, &plan, tiles, &output, output_len)
-                });
+                plan.run(self.cost, &|tiles| self.run_tiles(kernel, &plan, tiles, &output, output_len));
             }
         }
         Ok(result)
@@ -109,63 +92,31 @@ impl Map<'_> {
 
     /// A plan of large tiles, if their rows are long and each is a run, or one value, that the kernel can read as it is.
     fn plan_in_place(&self, operands: &[&Layout], numel: usize) -> Option<Plan> {
-        let is_plain = |&(input, dtype): &(&Tensor, DType)| {
-            input.dtype() == dtype && input.encoded().is_none()
-        };
-        let may_pay =
-            numel > BLOCK && self.computed == self.result && self.inputs.iter().all(is_plain);
-        may_pay
-            .then(|| Plan::with_tile_size(operands, 16 * BLOCK))
-            .filter(|plan| {
-                let regions = plan.tile(0);
-                regions[0].cols >= 128
-                    && regions
-                        .iter()
-                        .all(|region| matches!(region.col_stride, 0 | 1))
-            })
+        let is_plain = |&(input, dtype): &(&Tensor, DType)| input.dtype() == dtype && input.encoded().is_none();
+        let may_pay = numel > BLOCK && self.computed == self.result && self.inputs.iter().all(is_plain);
+        may_pay.then(|| Plan::with_tile_size(operands, 16 * BLOCK)).filter(|plan| {
+            let regions = plan.tile(0);
+            regions[0].cols >= 128 && regions.iter().all(|region| matches!(region.col_stride, 0 | 1))
+        })
     }
 
-    fn run_rows(
-        &self,
-        kernel: Kernel,
-        [target, regions @ ..]: &[Region; MAX_OPERANDS],
-        output: &Disjoint<u8>,
-    ) {
+    fn run_rows(&self, kernel: Kernel, [target, regions @ ..]: &[Region; MAX_OPERANDS], output: &Disjoint<u8>) {
         let (mut stored, mut groups) = ([Run::UNUSED; MAX_INPUTS], [[0u64; GROUP]; MAX_INPUTS]);
         for (run, (input, dtype)) in stored.iter_mut().zip(self.inputs) {
-            *run = Run {
-                bytes: input.storage_bytes().unwrap_or_default(),
-                width: dtype.width(),
-                step: dtype.width(),
-            };
+            *run = Run { bytes: input.storage_bytes().unwrap_or_default(), width: dtype.width(), step: dtype.width() };
         }
         let width = self.result.width();
         for row in 0..target.rows as isize {
-            let start =
-                |region: &Region| region.offset.wrapping_add_signed(row * region.row_stride);
+            let start = |region: &Region| region.offset.wrapping_add_signed(row * region.row_stride);
             let mut inputs = stored;
-            for ((run, region), group) in inputs[..self.inputs.len()]
-                .iter_mut()
-                .zip(regions)
-                .zip(&mut groups)
-            {
+            for ((run, region), group) in inputs[..self.inputs.len()].iter_mut().zip(regions).zip(&mut groups) {
                 run.bytes = &run.bytes[start(region) * run.width..];
                 if region.col_stride == 0 {
-                    *run = Run {
-                        bytes: repeated(&run.bytes[..run.width], group),
-                        step: 0,
-                        ..*run
-                    };
+                    *run = Run { bytes: repeated(&run.bytes[..run.width], group), step: 0, ..*run };
                 }
             }
             // SAFETY: tiles do not overlap.
-            call(
-                kernel,
-                &inputs,
-                0,
-                unsafe { output.slice(start(target) * width, target.cols * width) },
-                width,
-            );
+            call(kernel, &inputs, 0, unsafe { output.slice(start(target) * width, target.cols * width) }, width);
         }
     }
 
@@ -183,22 +134,12 @@ impl Map<'_> {
         for tile in tiles {
             let [target, regions @ ..] = &plan.tile(tile);
             let mut inputs = [Run::UNUSED; MAX_INPUTS];
-            for (operand, (reader, &(input, dtype))) in
-                readers.iter_mut().zip(self.inputs).enumerate()
-            {
+            for (operand, (reader, &(input, dtype))) in readers.iter_mut().zip(self.inputs).enumerate() {
                 let (region, width) = (&regions[operand], dtype.width());
-                let repeats =
-                    region.col_stride == 0 && (region.rows == 1 || region.row_stride == 0);
-                let region = if repeats {
-                    &Region::line(region.offset, GROUP, 0)
-                } else {
-                    region
-                };
-                inputs[operand] = Run {
-                    bytes: reader.read(input, region, dtype),
-                    width,
-                    step: if repeats { 0 } else { width },
-                };
+                let repeats = region.col_stride == 0 && (region.rows == 1 || region.row_stride == 0);
+                let region = if repeats { &Region::line(region.offset, GROUP, 0) } else { region };
+                inputs[operand] =
+                    Run { bytes: reader.read(input, region, dtype), width, step: if repeats { 0 } else { width } };
             }
             let len = target.len();
             // SAFETY: tiles do not overlap, here and below.
@@ -242,11 +183,7 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    const UNUSED: Self = Self {
-        bytes: &[],
-        width: 0,
-        step: 0,
-    };
+    const UNUSED: Self = Self { bytes: &[], width: 0, step: 0 };
 
     #[inline(always)]
     fn part(&self, start: usize, len: usize) -> &'a [u8] {
@@ -271,38 +208,19 @@ fn repeated<'a>(element: &[u8], group: &'a mut [u64; GROUP]) -> &'a [u8] {
 /// Fills `output`, with any number of elements of `width` bytes, from the inputs' elements from `start` on.
 ///
 /// The kernel gets a block at a time, which also lets the engine switch to optimized code within a first large call.
-fn call(
-    kernel: Kernel,
-    [a, b, c]: &[Run; MAX_INPUTS],
-    start: usize,
-    output: &mut [u8],
-    width: usize,
-) {
+fn call(kernel: Kernel, [a, b, c]: &[Run; MAX_INPUTS], start: usize, output: &mut [u8], width: usize) {
     let count = output.len() >> width.trailing_zeros();
     if count < GROUP {
         return call_padded(kernel, [a, b, c], start, output, width);
     }
     for (from, len) in whole_groups(count) {
-        let inputs = [
-            a.part(start + from, len),
-            b.part(start + from, len),
-            c.part(start + from, len),
-        ];
-        kernel(&mut Batch {
-            inputs,
-            output: &mut output[from * width..][..len * width],
-        });
+        let inputs = [a.part(start + from, len), b.part(start + from, len), c.part(start + from, len)];
+        kernel(&mut Batch { inputs, output: &mut output[from * width..][..len * width] });
     }
 }
 
 #[inline(never)]
-fn call_padded(
-    kernel: Kernel,
-    runs: [&Run; MAX_INPUTS],
-    start: usize,
-    output: &mut [u8],
-    width: usize,
-) {
+fn call_padded(kernel: Kernel, runs: [&Run; MAX_INPUTS], start: usize, output: &mut [u8], width: usize) {
     let mut padded = [[0u64; GROUP]; MAX_INPUTS + 1];
     let [padded_output, padded_inputs @ ..] = &mut padded;
     let mut inputs: [&[u8]; MAX_INPUTS] = [&[]; MAX_INPUTS];
@@ -312,15 +230,6 @@ fn call_padded(
         unsafe { copy_run(part.as_ptr(), padded.as_mut_ptr().cast(), part.len()) };
         *input = &bytemuck::bytes_of(padded)[..GROUP * run.width];
     }
-    kernel(&mut Batch {
-        inputs,
-        output: &mut bytemuck::bytes_of_mut(padded_output)[..GROUP * width],
-    });
-    unsafe {
-        copy_run(
-            padded_output.as_ptr().cast(),
-            output.as_mut_ptr(),
-            output.len(),
-        )
-    };
+    kernel(&mut Batch { inputs, output: &mut bytemuck::bytes_of_mut(padded_output)[..GROUP * width] });
+    unsafe { copy_run(padded_output.as_ptr().cast(), output.as_mut_ptr(), output.len()) };
 }

@@ -20,8 +20,7 @@ pub use cast::{GROUP, convert};
 pub use dtype::{DType, Element};
 pub use handle::Tensor;
 pub use layout::{
-    Layout, MAX_ELEMENTS, MAX_RANK, Shape, Strides, broadcast_shapes, checked_numel, resolve_dim,
-    resolve_dims,
+    Layout, MAX_ELEMENTS, MAX_RANK, Shape, Strides, broadcast_shapes, checked_numel, resolve_dim, resolve_dims,
 };
 pub use map::Map;
 pub use plan::{Axes, Axis, MAX_OPERANDS, Plan, Region, advance, merged_axes};

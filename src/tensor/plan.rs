@@ -20,13 +20,7 @@ pub struct Region {
 impl Region {
     /// One row of `len` elements.
     pub fn line(offset: usize, len: usize, stride: isize) -> Self {
-        Self {
-            offset,
-            rows: 1,
-            cols: len,
-            row_stride: 0,
-            col_stride: stride,
-        }
+        Self { offset, rows: 1, cols: len, row_stride: 0, col_stride: stride }
     }
 
     pub fn len(&self) -> usize {
@@ -39,26 +33,15 @@ impl Region {
 
     /// Whether its elements, row after row, are one run of the storage.
     pub fn is_dense(&self) -> bool {
-        (self.col_stride == 1 || self.cols == 1)
-            && (self.rows == 1 || self.row_stride == self.cols as isize)
+        (self.col_stride == 1 || self.cols == 1) && (self.rows == 1 || self.row_stride == self.cols as isize)
     }
 
     pub fn grid(&self) -> Grid {
-        Grid {
-            offset: self.offset,
-            row_stride: self.row_stride,
-            col_stride: self.col_stride,
-        }
+        Grid { offset: self.offset, row_stride: self.row_stride, col_stride: self.col_stride }
     }
 
     pub fn transposed(&self) -> Self {
-        Self {
-            rows: self.cols,
-            cols: self.rows,
-            row_stride: self.col_stride,
-            col_stride: self.row_stride,
-            ..*self
-        }
+        Self { rows: self.cols, cols: self.rows, row_stride: self.col_stride, col_stride: self.row_stride, ..*self }
     }
 
     pub(super) fn halves(&self, by_rows: bool) -> (Self, Self) {
@@ -68,17 +51,8 @@ impl Region {
         }
         // A power of two keeps the pieces whole vectors.
         let rows = self.rows.next_power_of_two() / 2;
-        let offset = self
-            .offset
-            .wrapping_add_signed(rows as isize * self.row_stride);
-        (
-            Self { rows, ..*self },
-            Self {
-                offset,
-                rows: self.rows - rows,
-                ..*self
-            },
-        )
+        let offset = self.offset.wrapping_add_signed(rows as isize * self.row_stride);
+        (Self { rows, ..*self }, Self { offset, rows: self.rows - rows, ..*self })
     }
 }
 
@@ -90,10 +64,7 @@ pub struct Axis {
 }
 
 impl Axis {
-    pub const UNIT: Self = Self {
-        size: 1,
-        strides: [0; MAX_OPERANDS],
-    };
+    pub const UNIT: Self = Self { size: 1, strides: [0; MAX_OPERANDS] };
 }
 
 pub type Axes = SmallVec<[Axis; 4]>;
@@ -103,10 +74,7 @@ pub type Axes = SmallVec<[Axis; 4]>;
 pub fn merged_axes(layouts: &[&Layout], dims: &[usize]) -> Axes {
     let mut axes = Axes::new();
     for &dim in dims {
-        let mut axis = Axis {
-            size: layouts[0].shape[dim],
-            ..Axis::UNIT
-        };
+        let mut axis = Axis { size: layouts[0].shape[dim], ..Axis::UNIT };
         for (stride, layout) in axis.strides.iter_mut().zip(layouts) {
             *stride = layout.strides[dim];
         }
@@ -119,12 +87,7 @@ pub fn merged_axes(layouts: &[&Layout], dims: &[usize]) -> Axes {
         };
         match axes.last_mut() {
             _ if axis.size == 1 => {}
-            Some(outer) if continues(outer) => {
-                *outer = Axis {
-                    size: outer.size * axis.size,
-                    ..axis
-                }
-            }
+            Some(outer) if continues(outer) => *outer = Axis { size: outer.size * axis.size, ..axis },
             _ => axes.push(axis),
         }
     }
@@ -183,47 +146,19 @@ impl Plan {
                 row_axis = position;
             }
         }
-        let rows = if outer.is_empty() {
-            Axis::UNIT
-        } else {
-            outer.remove(row_axis)
-        };
-        let widest = if transposed.is_some() {
-            TRANSPOSED_COLS.max(capacity / rows.size)
-        } else {
-            capacity
-        };
+        let rows = if outer.is_empty() { Axis::UNIT } else { outer.remove(row_axis) };
+        let widest = if transposed.is_some() { TRANSPOSED_COLS.max(capacity / rows.size) } else { capacity };
         let tile_cols = cols.size.min(widest);
         let one_row = transposed.is_none() && tile_cols >= LONG_ROW && capacity <= BLOCK;
-        let tile_rows = if one_row {
-            1
-        } else {
-            rows.size.min(capacity / tile_cols)
-        };
+        let tile_rows = if one_row { 1 } else { rows.size.min(capacity / tile_cols) };
         for (axis, tile) in [(&rows, tile_rows), (&cols, tile_cols)] {
-            let mut step = Axis {
-                size: axis.size.div_ceil(tile),
-                ..*axis
-            };
-            step.strides
-                .iter_mut()
-                .for_each(|stride| *stride = stride.wrapping_mul(tile as isize));
+            let mut step = Axis { size: axis.size.div_ceil(tile), ..*axis };
+            step.strides.iter_mut().for_each(|stride| *stride = stride.wrapping_mul(tile as isize));
             outer.push(step);
         }
         let mut offsets = [0; MAX_OPERANDS];
-        offsets
-            .iter_mut()
-            .zip(layouts)
-            .for_each(|(offset, layout)| *offset = layout.offset);
-        Self {
-            outer,
-            rows,
-            cols,
-            tile_rows,
-            tile_cols,
-            offsets,
-            operands: layouts.len(),
-        }
+        offsets.iter_mut().zip(layouts).for_each(|(offset, layout)| *offset = layout.offset);
+        Self { outer, rows, cols, tile_rows, tile_cols, offsets, operands: layouts.len() }
     }
 
     pub fn tiles(&self) -> usize {
@@ -235,12 +170,8 @@ impl Plan {
         let [.., down, across] = &self.outer[..] else {
             return Default::default();
         };
-        let rows = self
-            .tile_rows
-            .min(self.rows.size - index / across.size % down.size * self.tile_rows);
-        let cols = self
-            .tile_cols
-            .min(self.cols.size - index % across.size * self.tile_cols);
+        let rows = self.tile_rows.min(self.rows.size - index / across.size % down.size * self.tile_rows);
+        let cols = self.tile_cols.min(self.cols.size - index % across.size * self.tile_cols);
         let mut offsets = self.offsets;
         advance(&self.outer, index, &mut offsets[..self.operands]);
         let region = |operand: usize| Region {

@@ -11,15 +11,9 @@ pub struct Reader {
 
 impl Reader {
     #[inline(always)]
-    #[expect(
-        clippy::new_without_default,
-        reason = "16 KB of uninitialized stack is no default value"
-    )]
+    #[expect(clippy::new_without_default, reason = "16 KB of uninitialized stack is no default value")]
     pub fn new() -> Self {
-        Self {
-            scratch: Scratch::uninit(),
-            held: Region::default(),
-        }
+        Self { scratch: Scratch::uninit(), held: Region::default() }
     }
 
     /// At most [`BLOCK`](super::BLOCK) elements. Every call must pass the same tensor and dtype.

@@ -29,9 +29,7 @@ impl Scalar {
             Self::Bool(value) => Some(value.into()),
             Self::BigInt(value) => Some(value),
             Self::Number(value) if value.fract() != 0.0 => None,
-            Self::Number(value) if value < 0.0 => {
-                (value >= i64::MIN as f64).then_some((value as i64).into())
-            }
+            Self::Number(value) if value < 0.0 => (value >= i64::MIN as f64).then_some((value as i64).into()),
             Self::Number(value) => (value < u64::MAX as f64).then_some((value as u64).into()),
         }
     }
@@ -47,11 +45,7 @@ impl Scalar {
 
     /// What a tensor made of it defaults to: bool, float32, or int64 for a bigint.
     pub fn default_dtype(self) -> DType {
-        if matches!(self, Self::Number(_)) {
-            DType::F32
-        } else {
-            self.weak_dtype()
-        }
+        if matches!(self, Self::Number(_)) { DType::F32 } else { self.weak_dtype() }
     }
 
     /// Writes one element. Floats round and nonzero is true; an integer dtype must hold the value exactly.
@@ -74,16 +68,7 @@ impl Scalar {
     /// Reads one element exactly.
     pub fn of_element(dtype: DType, element: &[u8]) -> Self {
         let mut wide = [0; 8];
-        convert(
-            dtype,
-            element,
-            if dtype.is_float() {
-                DType::F64
-            } else {
-                DType::I64
-            },
-            &mut wide,
-        );
+        convert(dtype, element, if dtype.is_float() { DType::F64 } else { DType::I64 }, &mut wide);
         match dtype {
             DType::Bool => Self::Bool(wide[0] != 0),
             DType::U64 => Self::BigInt(u64::from_le_bytes(wide).into()),
@@ -151,15 +136,7 @@ pub fn result_dtype(operands: &[&Operand]) -> DType {
         tiers[tier] = Some(tiers[tier].map_or(dtype, |other| other.promote(dtype)));
     }
     let strongest = |strong: DType, weak: DType| {
-        if weak.category() > strong.category() {
-            weak
-        } else {
-            strong
-        }
+        if weak.category() > strong.category() { weak } else { strong }
     };
-    tiers
-        .into_iter()
-        .flatten()
-        .reduce(strongest)
-        .unwrap_or(DType::F32)
+    tiers.into_iter().flatten().reduce(strongest).unwrap_or(DType::F32)
 }

@@ -67,9 +67,9 @@ impl Storage {
     #[inline]
     pub fn borrow(&self, region: &Region, dtype: DType) -> Option<&[u8]> {
         match self.data() {
-            Data::Plain(bytes) if self.dtype == dtype && region.is_dense() => bytes
-                .get(region.offset * dtype.width()..)?
-                .get(..region.len() * dtype.width()),
+            Data::Plain(bytes) if self.dtype == dtype && region.is_dense() => {
+                bytes.get(region.offset * dtype.width()..)?.get(..region.len() * dtype.width())
+            }
             _ => None,
         }
     }
@@ -79,47 +79,27 @@ impl Storage {
         let width = self.dtype.width();
         let (rows, cols) = (region.rows, region.cols);
         let gapless = pitch == cols || rows == 1;
-        let target = Grid {
-            offset: 0,
-            row_stride: pitch as isize,
-            col_stride: 1,
-        };
+        let target = Grid { offset: 0, row_stride: pitch as isize, col_stride: 1 };
         let same_dtype = dtype == self.dtype;
         match self.data() {
             _ if region.is_empty() => {}
-            Data::Plain(bytes) if same_dtype => {
-                copy_grid(width, bytes, region.grid(), out, target, rows, cols)
-            }
-            data if gapless
-                && region.is_dense()
-                && (same_dtype || matches!(data, Data::Plain(_))) =>
-            {
+            Data::Plain(bytes) if same_dtype => copy_grid(width, bytes, region.grid(), out, target, rows, cols),
+            data if gapless && region.is_dense() && (same_dtype || matches!(data, Data::Plain(_))) => {
                 let out = &mut out[..region.len() * dtype.width()];
                 match data {
-                    Data::Plain(bytes) => {
-                        convert(self.dtype, &bytes[region.offset * width..], dtype, out)
-                    }
+                    Data::Plain(bytes) => convert(self.dtype, &bytes[region.offset * width..], dtype, out),
                     Data::Encoded(encoding) => encoding.read(region.offset, out),
                 }
             }
             _ if region.len() > BLOCK || !(gapless || same_dtype) => {
-                let by_rows = rows > 1
-                    && (cols <= 64
-                        || region.col_stride == 1
-                        || rows >= cols
-                        || region.len() <= BLOCK);
+                let by_rows =
+                    rows > 1 && (cols <= 64 || region.col_stride == 1 || rows >= cols || region.len() <= BLOCK);
                 let (first, second) = region.halves(by_rows);
-                let skipped = if by_rows {
-                    first.rows * pitch
-                } else {
-                    first.cols
-                };
+                let skipped = if by_rows { first.rows * pitch } else { first.cols };
                 self.read(&first, dtype, out, pitch);
                 self.read(&second, dtype, &mut out[skipped * dtype.width()..], pitch);
             }
-            Data::Encoded(encoding) if same_dtype => {
-                decode(encoding.as_ref(), width, region, out, target)
-            }
+            Data::Encoded(encoding) if same_dtype => decode(encoding.as_ref(), width, region, out, target),
             _ => self.read_then_convert(region, dtype, &mut out[..region.len() * dtype.width()]),
         }
     }
@@ -137,24 +117,11 @@ impl Storage {
 #[inline(never)]
 fn decode(encoding: &dyn Encoding, width: usize, region: &Region, out: &mut [u8], target: Grid) {
     let down = region.rows > 1
-        && (region.cols == 1
-            || (1..region.col_stride.unsigned_abs()).contains(&region.row_stride.unsigned_abs()));
-    let (region, target) = if down {
-        (region.transposed(), target.transposed())
-    } else {
-        (*region, target)
-    };
-    let Region {
-        rows,
-        cols,
-        row_stride,
-        col_stride,
-        ..
-    } = region;
+        && (region.cols == 1 || (1..region.col_stride.unsigned_abs()).contains(&region.row_stride.unsigned_abs()));
+    let (region, target) = if down { (region.transposed(), target.transposed()) } else { (*region, target) };
+    let Region { rows, cols, row_stride, col_stride, .. } = region;
     let at = |row: usize, col: usize| {
-        region
-            .offset
-            .wrapping_add_signed(row as isize * row_stride + col as isize * col_stride)
+        region.offset.wrapping_add_signed(row as isize * row_stride + col as isize * col_stride)
     };
     // How many steps of `stride`, each `len` elements long, are decoded as one span.
     let together = |stride: isize, len: usize| match stride.unsigned_abs() {
@@ -162,26 +129,16 @@ fn decode(encoding: &dyn Encoding, width: usize, region: &Region, out: &mut [u8]
         _ => 1,
     };
     let piece_cols = together(col_stride, 1).min(cols);
-    let piece_rows = if piece_cols == cols {
-        together(row_stride, (cols - 1) * col_stride.unsigned_abs() + 1).min(rows)
-    } else {
-        1
-    };
+    let piece_rows =
+        if piece_cols == cols { together(row_stride, (cols - 1) * col_stride.unsigned_abs() + 1).min(rows) } else { 1 };
     let mut scratch = Scratch::uninit();
     if piece_rows == 1 && col_stride == 1 {
         // Lines that run down the target are gathered first, so that one transpose places them all.
         let in_place = target.col_stride == 1;
         let gathered = scratch.take::<u8>(region.len() * width);
-        let (lines, pitch) = if in_place {
-            (&mut *out, target.row_stride as usize)
-        } else {
-            (&mut *gathered, cols)
-        };
+        let (lines, pitch) = if in_place { (&mut *out, target.row_stride as usize) } else { (&mut *gathered, cols) };
         for row in 0..rows {
-            encoding.read(
-                at(row, 0),
-                &mut lines[row * pitch * width..][..cols * width],
-            );
+            encoding.read(at(row, 0), &mut lines[row * pitch * width..][..cols * width]);
         }
         if !in_place {
             copy_grid(width, gathered, Grid::dense(cols), out, target, rows, cols);
@@ -191,21 +148,12 @@ fn decode(encoding: &dyn Encoding, width: usize, region: &Region, out: &mut [u8]
     for row in (0..rows).step_by(piece_rows) {
         for col in (0..cols).step_by(piece_cols) {
             let (rows, cols) = (piece_rows.min(rows - row), piece_cols.min(cols - col));
-            let (down, across) = (
-                (rows - 1) as isize * row_stride,
-                (cols - 1) as isize * col_stride,
-            );
+            let (down, across) = ((rows - 1) as isize * row_stride, (cols - 1) as isize * col_stride);
             let back = (down.min(0) + across.min(0)).unsigned_abs();
             let span = scratch.take((down.unsigned_abs() + across.unsigned_abs() + 1) * width);
             encoding.read(at(row, col) - back, span);
-            let from = Grid {
-                offset: back,
-                ..region.grid()
-            };
-            let to = Grid {
-                offset: row * target.row_stride as usize + col * target.col_stride as usize,
-                ..target
-            };
+            let from = Grid { offset: back, ..region.grid() };
+            let to = Grid { offset: row * target.row_stride as usize + col * target.col_stride as usize, ..target };
             copy_grid(width, span, from, out, to, rows, cols);
         }
     }

@@ -48,18 +48,11 @@ impl Tensor {
         if to.is_contiguous() && from.is_contiguous() {
             let target = &mut self.bytes_mut()[to.offset * width..][..to.numel() * width];
             return parallel::rows(target, width, 1, &|start, part| {
-                source.read_region(
-                    &Region::line(from.offset + start, part.len() / width, 1),
-                    dtype,
-                    part,
-                );
+                source.read_region(&Region::line(from.offset + start, part.len() / width, 1), dtype, part);
             });
         }
         let stored = source.storage_bytes().filter(|_| source.dtype() == dtype);
-        let plan = Plan::with_tile_size(
-            &[to, from],
-            if stored.is_some() { DIRECT_TILE } else { BLOCK },
-        );
+        let plan = Plan::with_tile_size(&[to, from], if stored.is_some() { DIRECT_TILE } else { BLOCK });
         let target = self.bytes_mut();
         let target_len = target.len();
         let target = Disjoint::new(target);
@@ -71,33 +64,13 @@ impl Tensor {
                 // SAFETY: tiles do not overlap.
                 unsafe {
                     if let Some(stored) = stored {
-                        copy_grid_shared(
-                            width,
-                            stored,
-                            from.grid(),
-                            whole,
-                            to.grid(),
-                            to.rows,
-                            to.cols,
-                        );
+                        copy_grid_shared(width, stored, from.grid(), whole, to.grid(), to.rows, to.cols);
                     } else if to.is_dense() {
-                        source.read_region(
-                            from,
-                            dtype,
-                            target.slice(to.offset * width, to.len() * width),
-                        );
+                        source.read_region(from, dtype, target.slice(to.offset * width, to.len() * width));
                     } else {
                         let converted = scratch.take(to.len() * width);
                         source.read_region(from, dtype, converted);
-                        copy_grid_shared(
-                            width,
-                            converted,
-                            Grid::dense(to.cols),
-                            whole,
-                            to.grid(),
-                            to.rows,
-                            to.cols,
-                        );
+                        copy_grid_shared(width, converted, Grid::dense(to.cols), whole, to.grid(), to.rows, to.cols);
                     }
                 }
             }

@@ -4,10 +4,7 @@ use safetensors::{Dtype, SafeTensors};
 
 /// Where the reference library reads the file too, it must find the same tensors.
 fn check(file: &[u8]) {
-    let (Some(ours), Ok(theirs)) = (
-        tensorlet_fuzz::check_file(file),
-        SafeTensors::deserialize(file),
-    ) else {
+    let (Some(ours), Ok(theirs)) = (tensorlet_fuzz::check_file(file), SafeTensors::deserialize(file)) else {
         return;
     };
     // Repeated names are refused on the JavaScript side.
@@ -18,13 +15,7 @@ fn check(file: &[u8]) {
     for (name, shape, bytes) in ours {
         let tensor = theirs.tensor(&name).unwrap();
         assert_eq!(shape, tensor.shape());
-        assert!(
-            bytes == tensor.data()
-                || matches!(
-                    tensor.dtype(),
-                    Dtype::BOOL | Dtype::F8_E4M3 | Dtype::F8_E5M2
-                )
-        );
+        assert!(bytes == tensor.data() || matches!(tensor.dtype(), Dtype::BOOL | Dtype::F8_E4M3 | Dtype::F8_E5M2));
     }
 }
 

@@ -25,9 +25,7 @@ impl Arg for ConvPadding {
         if value.kind != Kind::String {
             return Sizes::read(value).map(Self::from);
         }
-        Ok(Self(
-            (value.choice(&["same", "valid"])? == 1).then(|| Sizes([0][..].into())),
-        ))
+        Ok(Self((value.choice(&["same", "valid"])? == 1).then(|| Sizes([0][..].into()))))
     }
 }
 
@@ -52,9 +50,7 @@ fn convolve(
         },
         dilation: dilation.as_deref().unwrap_or(&[1]),
         groups,
-        output_padding: output_padding
-            .as_ref()
-            .map(|sizes| sizes.as_deref().unwrap_or(&[0])),
+        output_padding: output_padding.as_ref().map(|sizes| sizes.as_deref().unwrap_or(&[0])),
     };
     conv(rank, &x, &weight, &options)
 }

@@ -10,9 +10,7 @@ struct Seed(u64);
 
 impl Arg for Seed {
     fn read(value: &Value) -> Result<Self> {
-        let whole = Scalar::read(value)?
-            .to_int()
-            .ok_or_else(|| value.refuse("a whole number of at most 64 bits"))?;
+        let whole = Scalar::read(value)?.to_int().ok_or_else(|| value.refuse("a whole number of at most 64 bits"))?;
         Ok(Self(whole as u64))
     }
 }
@@ -23,11 +21,9 @@ fn seed_or_random(seed: Option<Seed>) -> u64 {
 
 /// The dtype that `tensor()` would give these scalars together.
 fn default_dtype(scalars: &[Scalar]) -> DType {
-    scalars.iter().fold(DType::Bool, |dtype, scalar| {
-        match (dtype, scalar.default_dtype()) {
-            (DType::I64, _) | (_, DType::I64) => DType::I64,
-            (_, other) => dtype.promote(other),
-        }
+    scalars.iter().fold(DType::Bool, |dtype, scalar| match (dtype, scalar.default_dtype()) {
+        (DType::I64, _) | (_, DType::I64) => DType::I64,
+        (_, other) => dtype.promote(other),
     })
 }
 

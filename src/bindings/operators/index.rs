@@ -19,22 +19,13 @@ impl Arg for Span {
     fn read(value: &Value) -> Result<Self> {
         let bounds = Option::<Vec<Option<isize>>>::read(value)?.unwrap_or_default();
         let bound = |place: usize| bounds.get(place).copied().flatten();
-        let span = Self {
-            start: bound(0),
-            end: bound(1),
-            step: bound(2),
-        };
-        (bounds.len() <= 3)
-            .then_some(span)
-            .ok_or_else(|| value.refuse("[start, end, step] or null for each dim"))
+        let span = Self { start: bound(0), end: bound(1), step: bound(2) };
+        (bounds.len() <= 3).then_some(span).ok_or_else(|| value.refuse("[start, end, step] or null for each dim"))
     }
 }
 
 fn tensors(indices: Vec<Option<Indices>>) -> Vec<Option<Tensor>> {
-    indices
-        .into_iter()
-        .map(|index| index.map(|index| index.0))
-        .collect()
+    indices.into_iter().map(|index| index.map(|index| index.0)).collect()
 }
 
 operators! {

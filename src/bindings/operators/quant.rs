@@ -35,13 +35,8 @@ impl Arg for QuantizedDType {
     fn read(value: &Value) -> Result<Self> {
         let DTypeName(name) = Arg::read(value)?;
         let names = || FORMATS.each_ref().map(|format| format.name);
-        Format::named(&name).ok_or_else(|| {
-            error!(
-                Dtype,
-                "\"{name}\" is none of the quantized dtypes {}",
-                List(&names())
-            )
-        })
+        Format::named(&name)
+            .ok_or_else(|| error!(Dtype, "\"{name}\" is none of the quantized dtypes {}", List(&names())))
     }
 }
 
@@ -49,16 +44,9 @@ impl Arg for ScaleDtype {
     fn read(value: &Value) -> Result<Self> {
         let DTypeName(name) = Arg::read(value)?;
         let long = DType::parse(&name).map_or(name.as_str(), |dtype| dtype.name());
-        let position = SCALE_NAMES
-            .iter()
-            .position(|known| known.eq_ignore_ascii_case(long));
-        let position = position.ok_or_else(|| {
-            error!(
-                Dtype,
-                "\"{name}\" is none of the scale dtypes {}",
-                List(&SCALE_NAMES)
-            )
-        })?;
+        let position = SCALE_NAMES.iter().position(|known| known.eq_ignore_ascii_case(long));
+        let position =
+            position.ok_or_else(|| error!(Dtype, "\"{name}\" is none of the scale dtypes {}", List(&SCALE_NAMES)))?;
         Ok([Self::F32, Self::F16, Self::BF16, Self::UE8M0, Self::UE4M3][position])
     }
 }
@@ -90,9 +78,7 @@ pub struct QuantizeOptions(
 
 impl Arg for QuantizeOptions {
     fn read(value: &Value) -> Result<Self> {
-        let list = &value
-            .fields(OPTIONS)?
-            .ok_or_else(|| value.refuse("an object"))?;
+        let list = &value.fields(OPTIONS)?.ok_or_else(|| value.refuse("an object"))?;
         // A misspelt key would make the bytes mean other numbers.
         let keys = Reflect::own_keys(&value.js()).map_err(|thrown| value.unreadable(&thrown))?;
         for key in keys.iter().filter_map(|key| key.as_string()) {
@@ -134,29 +120,16 @@ struct PackedSource(Scheme, Sizes, Buffer);
 
 impl Arg for PackedSource {
     fn read(value: &Value) -> Result<Self> {
-        let list = &value
-            .fields(PACKED_KEYS)?
-            .ok_or_else(|| value.refuse("{ dtype, shape, scheme, bytes }"))?;
+        let list = &value.fields(PACKED_KEYS)?.ok_or_else(|| value.refuse("{ dtype, shape, scheme, bytes }"))?;
         let mut places = 0..;
-        let (format, shape) = (
-            argument!(list, places, dtype),
-            argument!(list, places, shape),
-        );
+        let (format, shape) = (argument!(list, places, dtype), argument!(list, places, shape));
         let options: QuantizeOptions = argument!(list, places, scheme, QuantizeOptions::default());
-        Ok(Self(
-            options.resolve(format),
-            shape,
-            argument!(list, places, bytes),
-        ))
+        Ok(Self(options.resolve(format), shape, argument!(list, places, bytes)))
     }
 }
 
 fn numbers(sizes: &[usize]) -> JsValue {
-    sizes
-        .iter()
-        .map(|&size| JsValue::from(size as f64))
-        .collect::<Array>()
-        .into()
+    sizes.iter().map(|&size| JsValue::from(size as f64)).collect::<Array>().into()
 }
 
 fn describe(scheme: Scheme) -> JsValue {
@@ -171,14 +144,7 @@ fn describe(scheme: Scheme) -> JsValue {
     let packed_dim = scheme.packed_dim as f64;
     object(
         OPTIONS,
-        &[
-            block,
-            scale_dtype.into(),
-            scheme.tensor_scale.into(),
-            store.into(),
-            packed_dim.into(),
-            calibration.into(),
-        ],
+        &[block, scale_dtype.into(), scheme.tensor_scale.into(), store.into(), packed_dim.into(), calibration.into()],
     )
 }
 

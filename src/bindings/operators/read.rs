@@ -8,11 +8,7 @@ use crate::tensor::{DType, Tensor};
 use wasm_bindgen::JsValue;
 
 fn shape_of(x: &Tensor) -> JsValue {
-    x.shape()
-        .iter()
-        .map(|&size| JsValue::from(size as f64))
-        .collect::<js_sys::Array>()
-        .into()
+    x.shape().iter().map(|&size| JsValue::from(size as f64)).collect::<js_sys::Array>().into()
 }
 
 fn data_of(x: &Tensor) -> Result<JsValue> {
@@ -22,19 +18,11 @@ fn data_of(x: &Tensor) -> Result<JsValue> {
 
 fn refill(tensor: &mut Tensor, data: &TypedArray) -> Result<()> {
     let (needed, given) = (tensor.numel(), data.count());
-    ensure!(
-        needed == given,
-        Shape,
-        "shape {} holds {needed} values, not {given}",
-        List(tensor.shape())
-    );
+    ensure!(needed == given, Shape, "shape {} holds {needed} values, not {given}", List(tensor.shape()));
     if data.dtype == tensor.dtype() && tensor.is_unique() {
         data.bytes.copy_to(tensor.bytes_mut());
     } else {
-        *tensor = data
-            .to_data()?
-            .into_shaped(Some(tensor.dtype()), Some(tensor.shape()))?
-            .succeeding(tensor);
+        *tensor = data.to_data()?.into_shaped(Some(tensor.dtype()), Some(tensor.shape()))?.succeeding(tensor);
     }
     Ok(())
 }

@@ -20,10 +20,7 @@ fn reduced(
     out: Option<Target>,
     reduction: &dyn Fn(Over) -> Result<Tensor>,
 ) -> Result<Delivered> {
-    Target::deliver(
-        out,
-        reduction(Over::new(x, &dim.unwrap_or_default(), keepdim)?)?,
-    )
+    Target::deliver(out, reduction(Over::new(x, &dim.unwrap_or_default(), keepdim)?)?)
 }
 
 fn total(

@@ -4,9 +4,7 @@ use crate::bindings::macros::{choices, operators, typescript};
 use crate::bindings::{Arg, Sizes, Value};
 use crate::error::Result;
 use crate::ops::grid_sample::{GridPaddingMode, GridSampleMode, GridSampleOptions, grid_sample};
-use crate::ops::resample::{
-    self, InterpolateMode, InterpolateOptions, Pool, PoolOptions, adaptive_average_pool,
-};
+use crate::ops::resample::{self, InterpolateMode, InterpolateOptions, Pool, PoolOptions, adaptive_average_pool};
 use crate::tensor::Tensor;
 
 choices!(InterpolateMode {
@@ -41,11 +39,7 @@ impl<T: Arg> Arg for PerDim<T> {
 impl<T: Copy> PerDim<T> {
     fn for_each_dim(self, x: &Tensor) -> Vec<T> {
         let Self(values, lone) = self;
-        if lone {
-            values.repeat(x.rank().saturating_sub(2))
-        } else {
-            values
-        }
+        if lone { values.repeat(x.rank().saturating_sub(2)) } else { values }
     }
 }
 

@@ -14,15 +14,9 @@ typescript!("export type Shifts = Ints;");
 
 impl Arg for Shifts {
     fn read(value: &Value) -> Result<Self> {
-        let shifts: Vec<i64> = if value.kind == Kind::Other {
-            Arg::read(value)?
-        } else {
-            vec![Arg::read(value)?]
-        };
+        let shifts: Vec<i64> = if value.kind == Kind::Other { Arg::read(value)? } else { vec![Arg::read(value)?] };
         let exact = shifts.iter().all(|shift| shift.unsigned_abs() < 1 << 53);
-        exact
-            .then_some(Self(shifts))
-            .ok_or_else(|| value.refuse("below 2^53"))
+        exact.then_some(Self(shifts)).ok_or_else(|| value.refuse("below 2^53"))
     }
 }
 

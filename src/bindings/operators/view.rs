@@ -13,11 +13,7 @@ enum SplitSizes {
 
 impl Arg for SplitSizes {
     fn read(value: &Value) -> Result<Self> {
-        if value.kind == Kind::Other {
-            Arg::read(value).map(Self::Listed)
-        } else {
-            Arg::read(value).map(Self::Each)
-        }
+        if value.kind == Kind::Other { Arg::read(value).map(Self::Listed) } else { Arg::read(value).map(Self::Each) }
     }
 }
 

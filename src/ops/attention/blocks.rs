@@ -91,26 +91,12 @@ impl Attention<'_> {
             while !share.is_empty() {
                 let (group, first) = (share.start / units, share.start % units);
                 let (item, head) = (group / self.key_heads, group % self.key_heads);
-                let taken = if few_rows {
-                    share.len().min(units - first)
-                } else {
-                    1
-                };
+                let taken = if few_rows { share.len().min(units - first) } else { 1 };
                 let mask_offset = mask.map_or(0, |mask| mask.1.offset);
-                let mut offsets = [
-                    self.query.offset,
-                    self.key.offset,
-                    self.value.offset,
-                    mask_offset,
-                ];
+                let mut offsets = [self.query.offset, self.key.offset, self.value.offset, mask_offset];
                 advance(batch, item, &mut offsets);
                 let job = &mut worker.job;
-                [
-                    job.query.offset,
-                    job.key.offset,
-                    job.value.offset,
-                    worker.mask_offset,
-                ] = offsets;
+                [job.query.offset, job.key.offset, job.value.offset, worker.mask_offset] = offsets;
                 let rows = first * unit..rows.min((first + taken) * unit);
                 let start = item * self.query_heads * out_strides[0];
                 worker.attend(head, rows, &out, start, out_strides);
@@ -142,15 +128,8 @@ struct Worker<'a, T: FloatLane> {
 }
 
 impl<'a, T: FloatLane + Element> Worker<'a, T> {
-    fn new(
-        job: &Attention<'a>,
-        mask: Option<Mask<'a>>,
-        few_rows: bool,
-        rows: usize,
-    ) -> Result<Self> {
-        let value_pitch = job
-            .value_size
-            .next_multiple_of(PANEL_BYTES / size_of::<T>());
+    fn new(job: &Attention<'a>, mask: Option<Mask<'a>>, few_rows: bool, rows: usize) -> Result<Self> {
+        let value_pitch = job.value_size.next_multiple_of(PANEL_BYTES / size_of::<T>());
         let parts = [
             (rows, job.size),
             (rows, value_pitch),
@@ -161,18 +140,8 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
             (job.keys.min(KEY_BLOCK), job.size.max(value_pitch)),
         ]
         .map(|(rows, cols)| rows.saturating_mul(cols).saturating_add(15) & !15);
-        let len = parts
-            .iter()
-            .fold(0usize, |sum, &len| sum.saturating_add(len));
-        Ok(Self {
-            job: *job,
-            mask,
-            mask_offset: 0,
-            few_rows,
-            value_pitch,
-            memory: Buffer::uninit(len)?,
-            parts,
-        })
+        let len = parts.iter().fold(0usize, |sum, &len| sum.saturating_add(len));
+        Ok(Self { job: *job, mask, mask_offset: 0, few_rows, value_pitch, memory: Buffer::uninit(len)?, parts })
     }
 
     /// Writes some rows of one key/value head.
@@ -188,9 +157,8 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
         let (job, value_pitch, width) = (&self.job, self.value_pitch, size_of::<T>());
         let (size, count) = (job.size, rows.len());
         let mut rest = &mut self.memory[..];
-        let [queries, sums, running, scores, mask_row, transposed, room] = self
-            .parts
-            .map(|len| rest.split_off_mut(..len).unwrap_or_default());
+        let [queries, sums, running, scores, mask_row, transposed, room] =
+            self.parts.map(|len| rest.split_off_mut(..len).unwrap_or_default());
         let (running, room) = (Running::start(running, count), cast_slice_mut(room));
         let number = |value: f64| num_traits::cast::<_, T>(value).unwrap_or(T::nan());
 
@@ -212,29 +180,17 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
             }
         }
         let visible = |position: usize| {
-            let hidden = if job.causal {
-                job.queries - 1 - position
-            } else {
-                0
-            };
+            let hidden = if job.causal { job.queries - 1 - position } else { 0 };
             job.keys.saturating_sub(hidden)
         };
         // Which few rows come together depends on the threads, so the keys that they meet must not.
         let reach = |place: Place| {
-            if self.few_rows {
-                job.keys
-            } else {
-                visible(place.position)
-            }
+            if self.few_rows { job.keys } else { visible(place.position) }
         };
 
         let tiles = &Kernels::of(T::DTYPE).tiles;
         let all_keys = reach(places[count - 1]);
-        let key_block = if self.few_rows {
-            FEW_ROWS_KEY_BLOCK
-        } else {
-            KEY_BLOCK
-        };
+        let key_block = if self.few_rows { FEW_ROWS_KEY_BLOCK } else { KEY_BLOCK };
         for block in 0..all_keys.div_ceil(key_block) {
             let keys = piece(all_keys, key_block, block);
             let (key_bytes, key_grid) = job.key.rows((head, &keys), size, T::DTYPE, None, room);
@@ -251,28 +207,15 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
                 unsafe { kernels::few_scores(queries, count, keys, values, scores, PITCH) };
             } else if size > 0 {
                 let (from, to) = (key_grid.transposed(), Grid::dense(PITCH));
-                copy_grid(
-                    width,
-                    key_bytes,
-                    from,
-                    cast_slice_mut(transposed),
-                    to,
-                    size,
-                    keys.len(),
-                );
+                copy_grid(width, key_bytes, from, cast_slice_mut(transposed), to, size, keys.len());
             }
-            let crowded = !self.few_rows
-                && (job.value.row_stride.unsigned_abs() * width).is_multiple_of(1024);
+            let crowded = !self.few_rows && (job.value.row_stride.unsigned_abs() * width).is_multiple_of(1024);
             let copied = (crowded || value_pitch != job.value_size).then_some(value_pitch);
-            let (value_bytes, value_grid) =
-                job.value
-                    .rows((head, &keys), job.value_size, T::DTYPE, copied, room);
+            let (value_bytes, value_grid) = job.value.rows((head, &keys), job.value_size, T::DTYPE, copied, room);
 
             for strip in 0..count.div_ceil(STRIP) {
                 let strip = piece(count, STRIP, strip);
-                let len = reach(places[strip.end - 1])
-                    .min(keys.end)
-                    .saturating_sub(keys.start);
+                let len = reach(places[strip.end - 1]).min(keys.end).saturating_sub(keys.start);
                 if len == 0 {
                     continue;
                 }
@@ -305,20 +248,14 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
                     if let Some(Mask(mask, layout)) = self.mask
                         && let [.., by_head, by_query, by_key] = layout.strides[..]
                     {
-                        let distance = head as isize * by_head
-                            + position as isize * by_query
-                            + keys.start as isize * by_key;
-                        let region = Region::line(
-                            self.mask_offset.wrapping_add_signed(distance),
-                            len,
-                            by_key,
-                        );
+                        let distance =
+                            head as isize * by_head + position as isize * by_query + keys.start as isize * by_key;
+                        let region = Region::line(self.mask_offset.wrapping_add_signed(distance), len, by_key);
                         mask.read_region(&region, T::DTYPE, cast_slice_mut(&mut mask_row[..len]));
                         kernels::mask(scores, mask_row, mask.dtype() == DType::Bool);
                     }
                     let seen = visible(position).saturating_sub(keys.start).min(len);
-                    let earlier =
-                        &mut sums[row * value_pitch..][..if block > 0 { value_pitch } else { 0 }];
+                    let earlier = &mut sums[row * value_pitch..][..if block > 0 { value_pitch } else { 0 }];
                     running[row].absorb(scores, seen, earlier);
                 }
                 product.a = scores.as_ptr().cast();
@@ -335,9 +272,7 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
         for (row, place) in places.iter().enumerate() {
             let start = out_start + place.head * head_stride + place.position * row_stride;
             // SAFETY: each row belongs to one task.
-            running[row].finish(&sums[row * value_pitch..], unsafe {
-                out.slice(start, job.value_size)
-            });
+            running[row].finish(&sums[row * value_pitch..], unsafe { out.slice(start, job.value_size) });
         }
     }
 }

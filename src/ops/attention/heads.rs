@@ -30,8 +30,7 @@ impl<'a> Heads<'a> {
 
     #[inline(always)]
     pub(super) fn at(&self, head: usize, row: usize) -> usize {
-        self.offset
-            .wrapping_add_signed(head as isize * self.head_stride + row as isize * self.row_stride)
+        self.offset.wrapping_add_signed(head as isize * self.head_stride + row as isize * self.row_stride)
     }
 
     /// Some rows of `size` elements, which are checked to exist.
@@ -40,9 +39,7 @@ impl<'a> Heads<'a> {
         let (first, width) = (self.at(head, rows.start), self.dtype.width());
         let end = first.max(self.at(head, rows.end - 1)) + size;
         Rows {
-            first: self.bytes[..end * width]
-                .as_ptr()
-                .wrapping_add(first * width),
+            first: self.bytes[..end * width].as_ptr().wrapping_add(first * width),
             stride: self.row_stride.wrapping_mul(width as isize),
             len: size * width,
             count: rows.len(),
@@ -62,11 +59,7 @@ impl<'a> Heads<'a> {
         let (offset, width) = (self.at(head, rows.start), self.dtype.width());
         let Some(pitch) = copied.or((dtype != self.dtype).then_some(size)) else {
             let end = offset.max(self.at(head, rows.end - 1)) + size;
-            let grid = Grid {
-                offset,
-                row_stride: self.row_stride,
-                col_stride: 1,
-            };
+            let grid = Grid { offset, row_stride: self.row_stride, col_stride: 1 };
             return (&self.bytes[..end * width], grid);
         };
         let gapless = pitch == size && self.row_stride == size as isize;

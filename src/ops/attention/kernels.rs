@@ -33,10 +33,7 @@ fn update<T: FloatLane>(row: &mut [T], mut f: impl FnMut(V<T>, usize) -> V<T>) {
 pub fn scale_into<T: FloatLane>(source: &[T], factor: T, out: &mut [T]) {
     let source = &source[..out.len()];
     // SAFETY: both rows have one length.
-    update(
-        out,
-        |_, at| unsafe { load_at(source.as_ptr().add(at)) } * splat(factor),
-    );
+    update(out, |_, at| unsafe { load_at(source.as_ptr().add(at)) } * splat(factor));
     for at in out.len() & !(T::LANES - 1)..out.len() {
         out[at] = source[at] * factor;
     }
@@ -54,11 +51,7 @@ pub fn mask<T: FloatLane>(scores: &mut [T], mask: &[T], is_bool: bool) {
     let (zero, hidden) = (splat(T::zero()), constant!(T, f64::NEG_INFINITY));
     update(scores, |score, at| {
         let mask = load(&mask[at..]);
-        if is_bool {
-            mask.simd_eq(zero).select(hidden, score)
-        } else {
-            score + mask
-        }
+        if is_bool { mask.simd_eq(zero).select(hidden, score) } else { score + mask }
     });
 }
 
@@ -93,16 +86,11 @@ impl<T: FloatLane> Running<T> {
         }
         let (start, len) = (scores.as_mut_ptr(), scores.len() & !(2 * T::LANES - 1));
         // SAFETY: pairs start below `len`.
-        let pair =
-            |at: usize| unsafe { (load_at(start.add(at)), load_at(start.add(at + T::LANES))) };
+        let pair = |at: usize| unsafe { (load_at(start.add(at)), load_at(start.add(at + T::LANES))) };
         let (mut max, mut other, mut at) = (self.max, self.max, 0);
         while at < len {
             let (first, second) = pair(at);
-            (max, other, at) = (
-                max.quick_max(first),
-                other.quick_max(second),
-                at + 2 * T::LANES,
-            );
+            (max, other, at) = (max.quick_max(first), other.quick_max(second), at + 2 * T::LANES);
         }
         let max = across::<T>(max.quick_max(other), V::<T>::quick_max);
         let mut total = self.total;
@@ -151,14 +139,7 @@ pub struct Rows {
 ///
 /// # Safety
 /// The keys and as many values must be readable.
-pub unsafe fn few_scores(
-    queries: &[f32],
-    rows: usize,
-    keys: Rows,
-    mut values: Rows,
-    scores: &mut [f32],
-    pitch: usize,
-) {
+pub unsafe fn few_scores(queries: &[f32], rows: usize, keys: Rows, mut values: Rows, scores: &mut [f32], pitch: usize) {
     assert!(keys.count.next_multiple_of(2) <= pitch);
     let size = keys.len / 4;
     let mut done = 0;
@@ -174,35 +155,20 @@ pub unsafe fn few_scores(
 
 /// Each key is loaded once for all `ROWS`. A score does not depend on the rows beside it.
 #[inline(never)]
-unsafe fn dots<const ROWS: usize>(
-    queries: *const f32,
-    keys: &Rows,
-    values: &Rows,
-    scores: *mut f32,
-    pitch: usize,
-) {
+unsafe fn dots<const ROWS: usize>(queries: *const f32, keys: &Rows, values: &Rows, scores: *mut f32, pitch: usize) {
     let (zero, size, count) = (splat(0f32), keys.len / 4, keys.count);
     let mut first = 0;
     while first < count {
         // Past the end, the last key is read again.
-        let mut left = keys
-            .first
-            .wrapping_offset(first as isize * keys.stride)
-            .cast::<f32>();
+        let mut left = keys.first.wrapping_offset(first as isize * keys.stride).cast::<f32>();
         let next = isize::from(first + 1 < count);
         let gap = next * keys.stride;
-        let (value, mut at) = (
-            values.first.wrapping_offset(first as isize * values.stride),
-            0,
-        );
+        let (value, mut at) = (values.first.wrapping_offset(first as isize * values.stride), 0);
         while at < values.len {
             // WebAssembly has no prefetch, but a load from each cache line serves.
             unsafe {
                 value.wrapping_add(at).read_volatile();
-                value
-                    .wrapping_offset(next * values.stride)
-                    .wrapping_add(at)
-                    .read_volatile();
+                value.wrapping_offset(next * values.stride).wrapping_add(at).read_volatile();
             }
             at += 64;
         }

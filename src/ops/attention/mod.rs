@@ -45,13 +45,8 @@ fn joined(batch: &[usize], last: [usize; 3]) -> Shape {
 /// A tensor with plain rows, in place if it has them, and its layout over the whole batch.
 #[inline(never)]
 fn with_plain_rows(x: &Tensor, dtype: DType, batch: &[usize]) -> Result<(Tensor, Layout)> {
-    let in_place =
-        x.storage_bytes().is_some() && x.dtype() == dtype && x.layout().strides.last() == Some(&1);
-    let x = if in_place {
-        x.clone()
-    } else {
-        x.dense_as(dtype)?
-    };
+    let in_place = x.storage_bytes().is_some() && x.dtype() == dtype && x.layout().strides.last() == Some(&1);
+    let x = if in_place { x.clone() } else { x.dense_as(dtype)? };
     let layout = x.layout().broadcast_to(&joined(batch, sizes(&x)))?;
     Ok((x, layout))
 }
@@ -67,12 +62,7 @@ fn heads((x, layout): &(Tensor, Layout)) -> Heads<'_> {
     }
 }
 
-pub fn attention(
-    query: &Tensor,
-    key: &Tensor,
-    value: &Tensor,
-    options: AttentionOptions,
-) -> Result<Tensor> {
+pub fn attention(query: &Tensor, key: &Tensor, value: &Tensor, options: AttentionOptions) -> Result<Tensor> {
     let [query_heads, queries, size] = sizes(query);
     let [key_heads, keys, key_size] = sizes(key);
     let [value_heads, values, value_size] = sizes(value);
@@ -88,10 +78,7 @@ pub fn attention(
         List(value.shape())
     );
     ensure!(
-        options.scale.is_none_or(f64::is_finite)
-            && options
-                .softcap
-                .is_none_or(|cap| cap > 0.0 && cap.is_finite()),
+        options.scale.is_none_or(f64::is_finite) && options.softcap.is_none_or(|cap| cap > 0.0 && cap.is_finite()),
         Value,
         "scale must be finite, and softcap finite and above 0"
     );

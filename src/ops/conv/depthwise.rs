@@ -19,8 +19,7 @@ pub(super) fn suits(geometry: &Geometry) -> bool {
     let compact = |dim: &Dim| dim.stride <= 8 && dim.reach(1) <= 2048;
     let small_kernel = compact(high) && compact(wide) && high.reach(1) * wide.reach(1) <= 4096;
     // A single channel would leave three lanes idle.
-    let channels =
-        geometry.inputs == 1 && geometry.outputs <= 4 && geometry.groups * geometry.outputs > 1;
+    let channels = geometry.inputs == 1 && geometry.outputs <= 4 && geometry.groups * geometry.outputs > 1;
     channels && deep.input == 1 && deep.is_pointwise() && small_kernel
 }
 
@@ -38,30 +37,18 @@ unsafe impl bytemuck::Pod for Tap {}
 
 pub(super) fn run(convolution: &Convolution, out: &mut [f32]) -> Result<()> {
     let geometry = &convolution.geometry;
-    let (input, weight) = (
-        convolution.input.values::<f32>(),
-        convolution.weight.values::<f32>(),
-    );
+    let (input, weight) = (convolution.input.values::<f32>(), convolution.weight.values::<f32>());
     let bias = convolution.bias.map(|bias| bias.values::<f32>());
     let [_, high, wide] = &geometry.dims;
-    let (input_plane, output_plane, tap_count) = (
-        geometry.input_plane(),
-        geometry.output_plane(),
-        geometry.taps(),
-    );
+    let (input_plane, output_plane, tap_count) = (geometry.input_plane(), geometry.output_plane(), geometry.taps());
     let channels = geometry.groups * geometry.outputs;
     let planes = geometry.images * channels;
 
     let most_cols = (WINDOW / high.reach(high.output.min(8)) / wide.stride).max(32);
     let col_step = wide.output.div_ceil(wide.output.div_ceil(most_cols)).max(4);
     let pitch = wide.reach(col_step);
-    let row_step = ((WINDOW / pitch).saturating_sub(high.reach(1)) / high.stride + 1)
-        .max(8)
-        .min(high.output);
-    let (col_pieces, row_pieces) = (
-        wide.output.div_ceil(col_step),
-        high.output.div_ceil(row_step),
-    );
+    let row_step = ((WINDOW / pitch).saturating_sub(high.reach(1)) / high.stride + 1).max(8).min(high.output);
+    let (col_pieces, row_pieces) = (wide.output.div_ceil(col_step), high.output.div_ceil(row_step));
     let windows = planes.div_ceil(4) * row_pieces * col_pieces;
     let step = windows.div_ceil(tasks_for(2 * geometry.work()));
 
@@ -75,8 +62,7 @@ pub(super) fn run(convolution: &Convolution, out: &mut [f32]) -> Result<()> {
         let mut window = Buffer::<Pixel>::uninit(high.reach(row_step) * pitch)?;
         let mut taps = Buffer::<Tap>::uninit(tap_count)?;
         for (number, tap) in taps.iter_mut().enumerate() {
-            tap.offset =
-                number / wide.kernel * high.dilation * pitch + number % wide.kernel * wide.dilation;
+            tap.offset = number / wide.kernel * high.dilation * pitch + number % wide.kernel * wide.dilation;
         }
         for number in piece(windows, step, task) {
             let (rows, cols) = (
@@ -84,14 +70,11 @@ pub(super) fn run(convolution: &Convolution, out: &mut [f32]) -> Result<()> {
                 piece(wide.output, col_step, number % col_pieces),
             );
             let four = four_channels(number / col_pieces / row_pieces * 4, planes);
-            let (mut sources, mut targets, mut start) =
-                ([input.as_ptr(); 4], [out.as_ptr(); 4], [0.0; 4]);
+            let (mut sources, mut targets, mut start) = ([input.as_ptr(); 4], [out.as_ptr(); 4], [0.0; 4]);
             for (lane, plane) in four.into_iter().enumerate() {
                 let channel = plane % channels;
                 sources[lane] = input[plane / geometry.outputs * input_plane..].as_ptr();
-                targets[lane] = out
-                    .as_ptr()
-                    .wrapping_add(plane * output_plane + rows.start * wide.output + cols.start);
+                targets[lane] = out.as_ptr().wrapping_add(plane * output_plane + rows.start * wide.output + cols.start);
                 start[lane] = bias.map_or(0.0, |bias| bias[channel]);
                 for (tap, &weight) in taps.iter_mut().zip(&weight[channel * tap_count..]) {
                     tap.weight[lane] = weight;
@@ -110,13 +93,7 @@ pub(super) fn run(convolution: &Convolution, out: &mut [f32]) -> Result<()> {
             };
             // SAFETY: the window covers these rows and at least four columns, and no other task has these outputs.
             unsafe {
-                load_window(
-                    sources,
-                    [high, wide],
-                    (rows.start, cols.start),
-                    pitch,
-                    window,
-                );
+                load_window(sources, [high, wide], (rows.start, cols.start), pitch, window);
                 sweep_window(&sweep, window.as_ptr());
             }
         }
@@ -140,20 +117,9 @@ struct Sweep<'a> {
 ///
 /// `TAPS` neighbouring taps share their loads, which needs a known `STRIDE`; 0 stands for any.
 #[inline(never)]
-unsafe fn sweep_window<const TAPS: usize, const STRIDE: usize>(
-    sweep: &Sweep,
-    mut line: *const Pixel,
-) {
-    let Sweep {
-        taps,
-        cols,
-        targets,
-        ..
-    } = *sweep;
-    let (stride, last) = (
-        if STRIDE == 0 { sweep.stride } else { STRIDE },
-        cols.saturating_sub(4),
-    );
+unsafe fn sweep_window<const TAPS: usize, const STRIDE: usize>(sweep: &Sweep, mut line: *const Pixel) {
+    let Sweep { taps, cols, targets, .. } = *sweep;
+    let (stride, last) = (if STRIDE == 0 { sweep.stride } else { STRIDE }, cols.saturating_sub(4));
     let (mut next, mut at, end) = (0, 0, sweep.rows * sweep.target_step);
     while at < end {
         // The last four overlap the ones before.
@@ -177,11 +143,7 @@ unsafe fn sweep_window<const TAPS: usize, const STRIDE: usize>(
         }
         next += 4;
         if next >= cols {
-            (next, at, line) = (
-                0,
-                at + sweep.target_step,
-                line.wrapping_add(sweep.line_step),
-            );
+            (next, at, line) = (0, at + sweep.target_step, line.wrapping_add(sweep.line_step));
         }
     }
 }

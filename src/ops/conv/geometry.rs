@@ -36,14 +36,7 @@ pub struct Dim {
 }
 
 impl Dim {
-    pub const UNIT: Self = Self {
-        input: 1,
-        output: 1,
-        kernel: 1,
-        stride: 1,
-        dilation: 1,
-        padding: 0,
-    };
+    pub const UNIT: Self = Self { input: 1, output: 1, kernel: 1, stride: 1, dilation: 1, padding: 0 };
 
     #[inline(always)]
     pub fn source(&self, output: usize, tap: usize) -> isize {
@@ -57,15 +50,13 @@ impl Dim {
 
     /// The outputs for which `tap` meets the input and not the padding.
     pub fn covered(&self, tap: usize) -> Range<usize> {
-        let outputs_before = |input: usize| {
-            ((input as i64 - self.source(0, tap) as i64).max(0) as usize).div_ceil(self.stride)
-        };
+        let outputs_before =
+            |input: usize| ((input as i64 - self.source(0, tap) as i64).max(0) as usize).div_ceil(self.stride);
         outputs_before(0)..outputs_before(self.input)
     }
 
     pub fn is_pointwise(&self) -> bool {
-        (self.kernel, self.padding, self.output) == (1, 0, self.input)
-            && (self.stride == 1 || self.input == 1)
+        (self.kernel, self.padding, self.output) == (1, 0, self.input) && (self.stride == 1 || self.input == 1)
     }
 }
 
@@ -82,19 +73,10 @@ pub struct Geometry {
 
 impl Geometry {
     /// Also gives the result's shape.
-    pub fn new(
-        rank: usize,
-        input: &[usize],
-        weight: &[usize],
-        options: &ConvOptions,
-    ) -> Result<(Self, Shape)> {
+    pub fn new(rank: usize, input: &[usize], weight: &[usize], options: &ConvOptions) -> Result<(Self, Shape)> {
         let (groups, transposed) = (options.groups, options.output_padding.is_some());
         let shapes = format_args!("input {} and weight {}", List(input), List(weight));
-        let layout = if transposed {
-            "inChannels, outChannels / groups"
-        } else {
-            "outChannels, inChannels / groups"
-        };
+        let layout = if transposed { "inChannels, outChannels / groups" } else { "outChannels, inChannels / groups" };
         ensure!(
             (input.len() == rank + 1 || input.len() == rank + 2) && weight.len() == rank + 2,
             Shape,
@@ -102,14 +84,10 @@ impl Geometry {
         );
         ensure!(groups > 0, Value, "groups must be at least 1");
         let channel_dim = input.len() - rank - 1;
-        let (inputs, outputs) = if transposed {
-            (weight[0] / groups, weight[1])
-        } else {
-            (weight[1], weight[0] / groups)
-        };
+        let (inputs, outputs) =
+            if transposed { (weight[0] / groups, weight[1]) } else { (weight[1], weight[0] / groups) };
         ensure!(
-            weight[0].is_multiple_of(groups)
-                && inputs.checked_mul(groups) == Some(input[channel_dim]),
+            weight[0].is_multiple_of(groups) && inputs.checked_mul(groups) == Some(input[channel_dim]),
             Shape,
             "{shapes} do not fit with groups {groups}; the weight is [{layout}, ...] and groups divides both channel counts"
         );
@@ -131,16 +109,7 @@ impl Geometry {
             *size = dim.output;
         }
         let images = if channel_dim == 1 { input[0] } else { 1 };
-        Ok((
-            Self {
-                images,
-                groups,
-                inputs,
-                outputs,
-                dims,
-            },
-            shape,
-        ))
+        Ok((Self { images, groups, inputs, outputs, dims }, shape))
     }
 
     /// The product of one size over the spatial dims.
@@ -162,19 +131,12 @@ impl Geometry {
 
     /// Multiply-adds, done directly.
     pub fn work(&self) -> u64 {
-        (self.images * self.groups * self.outputs * self.output_plane()) as u64
-            * (self.inputs * self.taps()) as u64
+        (self.images * self.groups * self.outputs * self.output_plane()) as u64 * (self.inputs * self.taps()) as u64
     }
 }
 
 /// The value for spatial dim `number` in a list of one or `rank`.
-pub fn setting(
-    name: &str,
-    values: &[usize],
-    least: usize,
-    number: usize,
-    rank: usize,
-) -> Result<i64> {
+pub fn setting(name: &str, values: &[usize], least: usize, number: usize, rank: usize) -> Result<i64> {
     ensure!(
         values.len() == 1 || values.len() == rank,
         Value,
@@ -199,23 +161,15 @@ fn spatial_dim(
     shapes: std::fmt::Arguments,
 ) -> Result<Dim> {
     let setting = |name, values, least| setting(name, values, least, number, rank);
-    let (stride, dilation) = (
-        setting("stride", options.stride, 1)?,
-        setting("dilation", options.dilation, 1)?,
-    );
-    ensure!(
-        input > 0 && kernel > 0,
-        Shape,
-        "{shapes} must have no spatial size of 0"
-    );
+    let (stride, dilation) = (setting("stride", options.stride, 1)?, setting("dilation", options.dilation, 1)?);
+    ensure!(input > 0 && kernel > 0, Shape, "{shapes} must have no spatial size of 0");
     let span = (kernel as i64 - 1) * dilation + 1;
     let both_paddings = match options.padding {
         Padding::Sizes(sizes) => 2 * setting("padding", sizes, 0)?,
         Padding::Same if stride == 1 => span - 1,
-        Padding::Same => fail!(
-            Value,
-            "padding \"same\" needs a stride of 1, not {stride}; give the padding as numbers"
-        ),
+        Padding::Same => {
+            fail!(Value, "padding \"same\" needs a stride of 1, not {stride}; give the padding as numbers")
+        }
     };
     let (padded, output) = if let Some(output_padding) = options.output_padding {
         let extra = setting("outputPadding", output_padding, 0)?;
@@ -237,22 +191,7 @@ fn spatial_dim(
         both_paddings / 2
     );
     // With room to spare, so that no position overflows 32 bits.
-    ensure!(
-        padded <= 1 << 30,
-        Value,
-        "{shapes} span {padded} values with this padding and stride; the limit is 2^30"
-    );
-    let (stride, dilation, padding) = (
-        stride as usize,
-        dilation as usize,
-        (both_paddings / 2) as isize,
-    );
-    Ok(Dim {
-        input,
-        output: output as usize,
-        kernel,
-        stride,
-        dilation,
-        padding,
-    })
+    ensure!(padded <= 1 << 30, Value, "{shapes} span {padded} values with this padding and stride; the limit is 2^30");
+    let (stride, dilation, padding) = (stride as usize, dilation as usize, (both_paddings / 2) as isize);
+    Ok(Dim { input, output: output as usize, kernel, stride, dilation, padding })
 }

@@ -10,8 +10,7 @@ pub type Pixel = [f32; 4];
 #[inline(always)]
 pub fn transpose4([a, b, c, d]: [F32; 4]) -> [F32; 4] {
     let ((ac_low, ac_high), (bd_low, bd_high)) = (a.interleave(c), b.interleave(d));
-    let ((first, second), (third, fourth)) =
-        (ac_low.interleave(bd_low), ac_high.interleave(bd_high));
+    let ((first, second), (third, fourth)) = (ac_low.interleave(bd_low), ac_high.interleave(bd_high));
     [first, second, third, fourth]
 }
 
@@ -70,15 +69,10 @@ pub unsafe fn load_window(
 ) {
     let (top, left) = (high.source(y, 0), wide.source(x, 0));
     let before = (-left).clamp(0, cols as isize) as usize;
-    let len =
-        ((wide.input as isize - left).clamp(0, cols as isize) as usize).saturating_sub(before);
+    let len = ((wide.input as isize - left).clamp(0, cols as isize) as usize).saturating_sub(before);
     // Hidden, or the loops that store it become calls of `memory.fill`, which cost more than a row of padding.
     let zero = std::hint::black_box(splat(0f32));
-    let (mut source_y, mut line, end) = (
-        top as usize,
-        window.as_mut_ptr(),
-        window.as_mut_ptr_range().end,
-    );
+    let (mut source_y, mut line, end) = (top as usize, window.as_mut_ptr(), window.as_mut_ptr_range().end);
     assert!(window.len().is_multiple_of(cols));
     // SAFETY: `line` is a whole row of the window, and `len` values from `start` lie in one row of each plane.
     unsafe {

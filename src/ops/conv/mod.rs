@@ -33,12 +33,7 @@ pub fn conv(rank: usize, input: &Tensor, weight: &Tensor, options: &ConvOptions)
     if out.numel() > 0 {
         let (input, weight) = (&input.dense_as(dtype)?, &weight.dense_as(dtype)?);
         let bias = options.bias.map(|bias| bias.dense_as(dtype)).transpose()?;
-        let convolution = Convolution {
-            geometry,
-            input,
-            weight,
-            bias: bias.as_ref(),
-        };
+        let convolution = Convolution { geometry, input, weight, bias: bias.as_ref() };
         if options.output_padding.is_some() {
             transposed::run(&convolution, &mut out)?;
         } else {

@@ -19,31 +19,12 @@ fn tap_step(dim: &Dim) -> usize {
 }
 
 pub(super) fn run(convolution: &Convolution, out: &mut Tensor) -> Result<()> {
-    let Convolution {
-        geometry,
-        weight,
-        bias,
-        ..
-    } = *convolution;
-    let Geometry {
-        images,
-        groups,
-        inputs,
-        outputs,
-        dims: [deep, high, wide],
-    } = geometry;
-    let whole_output = Layout::contiguous(&[
-        images,
-        groups * outputs,
-        deep.output,
-        high.output,
-        wide.output,
-    ]);
+    let Convolution { geometry, weight, bias, .. } = *convolution;
+    let Geometry { images, groups, inputs, outputs, dims: [deep, high, wide] } = geometry;
+    let whole_output = Layout::contiguous(&[images, groups * outputs, deep.output, high.output, wide.output]);
     let whole_kernel = Layout::contiguous(&[deep.kernel, high.kernel, wide.kernel]);
-    let stored = Layout {
-        offset: weight.layout().offset,
-        ..Layout::contiguous(&[groups, inputs, outputs, geometry.taps()])
-    };
+    let stored =
+        Layout { offset: weight.layout().offset, ..Layout::contiguous(&[groups, inputs, outputs, geometry.taps()]) };
     let weight = &weight.with_layout(stored.permuted(&[0, 2, 3, 1])).dense()?;
 
     let phases = geometry.dims.map(|dim| tap_step(&dim).min(dim.kernel));
@@ -63,13 +44,8 @@ pub(super) fn run(convolution: &Convolution, out: &mut Tensor) -> Result<()> {
     }
 
     'phases: for phase in 0..phases[0] * phases[1] * phases[2] {
-        let first_taps = [
-            phase / phases[2] / phases[1],
-            phase / phases[2] % phases[1],
-            phase % phases[2],
-        ];
-        let (mut part, mut kernel, mut target) =
-            (geometry, whole_kernel.clone(), whole_output.clone());
+        let first_taps = [phase / phases[2] / phases[1], phase / phases[2] % phases[1], phase % phases[2]];
+        let (mut part, mut kernel, mut target) = (geometry, whole_kernel.clone(), whole_output.clone());
         for (number, (dim, first_tap)) in part.dims.iter_mut().zip(first_taps).enumerate() {
             let (step, stride) = (tap_step(dim), dim.stride as isize);
             let taps = (dim.kernel - first_tap).div_ceil(step);
@@ -94,11 +70,7 @@ pub(super) fn run(convolution: &Convolution, out: &mut Tensor) -> Result<()> {
             };
         }
         let weight = &gather_filters(weight, &kernel)?;
-        let plain = Convolution {
-            geometry: part,
-            weight,
-            ..*convolution
-        };
+        let plain = Convolution { geometry: part, weight, ..*convolution };
         if target.shape == whole_output.shape {
             plain.run(out)?;
         } else {
@@ -113,31 +85,12 @@ pub(super) fn run(convolution: &Convolution, out: &mut Tensor) -> Result<()> {
 /// Makes `[outputs, inputs, taps..]` of some `taps` of a weight that is stored as `[outputs, all taps, inputs]`.
 /// A general copy would be slow on such short dims.
 fn gather_filters(weight: &Tensor, taps: &Layout) -> Result<Tensor> {
-    let (outputs, inputs, count) = (
-        weight.shape()[0] * weight.shape()[1],
-        weight.shape()[3],
-        taps.numel(),
-    );
+    let (outputs, inputs, count) = (weight.shape()[0] * weight.shape()[1], weight.shape()[3], taps.numel());
     let mut filters = Tensor::uninit(weight.dtype(), &[outputs, inputs, count])?;
     for tap in 0..count {
-        let from = Grid {
-            offset: taps.offset_of(tap) * inputs,
-            ..Grid::dense(weight.shape()[2] * inputs)
-        };
-        let to = Grid {
-            offset: tap,
-            row_stride: (inputs * count) as isize,
-            col_stride: count as isize,
-        };
-        copy_grid(
-            weight.dtype().width(),
-            weight.bytes(),
-            from,
-            filters.bytes_mut(),
-            to,
-            outputs,
-            inputs,
-        );
+        let from = Grid { offset: taps.offset_of(tap) * inputs, ..Grid::dense(weight.shape()[2] * inputs) };
+        let to = Grid { offset: tap, row_stride: (inputs * count) as isize, col_stride: count as isize };
+        copy_grid(weight.dtype().width(), weight.bytes(), from, filters.bytes_mut(), to, outputs, inputs);
     }
     Ok(filters)
 }

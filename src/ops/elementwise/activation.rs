@@ -21,18 +21,10 @@ fn ramp<T: FloatLane>(x: V<T>) -> V<T> {
 
 pub fn relu(x: &Tensor) -> Result<Tensor> {
     match x.dtype() {
-        dtype if dtype.is_float() => apply_floats(
-            &[x],
-            dtype,
-            1,
-            float_kernels!(unary, T => |x| x.pmax(splat::<T>(0.0))),
-        ),
-        dtype if dtype.is_signed_int() => apply(
-            &[x],
-            dtype,
-            1,
-            kernel!(signed, dtype, unary, T => |x| x.max(0)),
-        ),
+        dtype if dtype.is_float() => {
+            apply_floats(&[x], dtype, 1, float_kernels!(unary, T => |x| x.pmax(splat::<T>(0.0))))
+        }
+        dtype if dtype.is_signed_int() => apply(&[x], dtype, 1, kernel!(signed, dtype, unary, T => |x| x.max(0))),
         _ => unchanged(x),
     }
 }
@@ -40,18 +32,11 @@ pub fn relu(x: &Tensor) -> Result<Tensor> {
 /// `x` and a parameter that keeps the precision of the arithmetic.
 fn with_parameter(x: &Tensor, parameter: f64) -> Result<Pair> {
     let dtype = x.dtype().or_float();
-    Ok(Pair {
-        a: x.clone(),
-        b: Scalar::Number(parameter).to_tensor(dtype.compute())?,
-        dtype,
-    })
+    Ok(Pair { a: x.clone(), b: Scalar::Number(parameter).to_tensor(dtype.compute())?, dtype })
 }
 
 fn leak(pair: &Pair) -> Result<Tensor> {
-    pair.apply_floats(
-        1,
-        float_kernels!(binary, T => |x, slope| x.simd_gt(0.0).select(x, x * slope)),
-    )
+    pair.apply_floats(1, float_kernels!(binary, T => |x, slope| x.simd_gt(0.0).select(x, x * slope)))
 }
 
 pub fn leaky_relu(x: &Tensor, slope: f64) -> Result<Tensor> {
@@ -69,37 +54,25 @@ pub fn prelu(x: &Tensor, weight: &Tensor) -> Result<Tensor> {
         List(weight.shape()),
         List(x.shape())
     );
-    let mut slopes = Layout {
-        offset: weight.layout().offset,
-        ..Layout::contiguous(&[])
-    };
+    let mut slopes = Layout { offset: weight.layout().offset, ..Layout::contiguous(&[]) };
     if weight.numel() != 1 {
-        slopes = (2..x.rank()).fold(weight.layout().clone(), |layout, _| {
-            layout.inserted(1, 1, 0)
-        });
+        slopes = (2..x.rank()).fold(weight.layout().clone(), |layout, _| layout.inserted(1, 1, 0));
     }
-    leak(&Pair {
-        a: x.clone(),
-        b: weight.with_layout(slopes),
-        dtype: x.dtype().promote(weight.dtype()).or_float(),
-    })
+    leak(&Pair { a: x.clone(), b: weight.with_layout(slopes), dtype: x.dtype().promote(weight.dtype()).or_float() })
 }
 
 pub fn elu(x: &Tensor, alpha: f64) -> Result<Tensor> {
-    with_parameter(x, alpha)?.apply_floats(HEAVY, float_kernels!(binary, T => |x, alpha| x.simd_gt(0.0).select(x, alpha * math::expm1::<T>(x))))
+    with_parameter(x, alpha)?.apply_floats(
+        HEAVY,
+        float_kernels!(binary, T => |x, alpha| x.simd_gt(0.0).select(x, alpha * math::expm1::<T>(x))),
+    )
 }
 
 pub fn glu(x: &Tensor, dim: isize) -> Result<Tensor> {
     let dim = view::existing_dim(dim, x.rank())?;
     let half = x.shape()[dim] / 2;
-    ensure!(
-        x.shape()[dim] == 2 * half,
-        Shape,
-        "dim {dim} of shape {} is odd, so it cannot be halved",
-        List(x.shape())
-    );
-    let [values, gates] =
-        [0, half].map(|start| x.with_layout(x.layout().narrowed(dim, start, half)));
+    ensure!(x.shape()[dim] == 2 * half, Shape, "dim {dim} of shape {} is odd, so it cannot be halved", List(x.shape()));
+    let [values, gates] = [0, half].map(|start| x.with_layout(x.layout().narrowed(dim, start, half)));
     apply_floats(
         &[&values, &gates],
         x.dtype().or_float(),

@@ -9,22 +9,14 @@ use crate::tensor::{Batch, DType, Kernel, Operand, Scalar, Tensor, result_dtype}
 /// JavaScript cannot write `2.0`, so a number makes a narrow integer tensor float32 rather than wrap.
 fn widened_dtype(a: &Tensor, b: &Operand) -> DType {
     let is_narrow = a.dtype().width() <= 2 && !a.dtype().is_float();
-    if is_narrow && matches!(b, Operand::Scalar(Scalar::Number(_))) {
-        DType::F32
-    } else {
-        Pair::dtype_of(a, b)
-    }
+    if is_narrow && matches!(b, Operand::Scalar(Scalar::Number(_))) { DType::F32 } else { Pair::dtype_of(a, b) }
 }
 
 /// As in PyTorch, a single factor or divisor of a half tensor is not rounded to the half dtype first.
 pub(super) fn scaling_pair(a: &Tensor, b: &Operand, dtype: DType) -> Result<Pair> {
     let is_single = !matches!(b, Operand::Tensor(b) if b.rank() > 0);
     let b = promoted(b, if is_single { dtype.compute() } else { dtype })?;
-    Ok(Pair {
-        a: super::rounded_for(a.clone(), dtype)?,
-        b,
-        dtype,
-    })
+    Ok(Pair { a: super::rounded_for(a.clone(), dtype)?, b, dtype })
 }
 
 /// Wrapping arithmetic is the same for both signs.
@@ -36,11 +28,7 @@ macro_rules! ring_kernel {
 
 pub fn add(a: &Tensor, b: &Operand) -> Result<Tensor> {
     let pair = Pair::with_dtype(a, b, widened_dtype(a, b))?;
-    pair.apply(if pair.dtype == DType::Bool {
-        &super::or_kernel
-    } else {
-        ring_kernel!(pair.dtype, |a, b| a + b)
-    })
+    pair.apply(if pair.dtype == DType::Bool { &super::or_kernel } else { ring_kernel!(pair.dtype, |a, b| a + b) })
 }
 
 pub fn sub(a: &Tensor, b: &Operand) -> Result<Tensor> {
@@ -55,8 +43,7 @@ pub fn mul(a: &Tensor, b: &Operand) -> Result<Tensor> {
 }
 
 pub fn div(a: &Tensor, b: &Operand) -> Result<Tensor> {
-    scaling_pair(a, b, Pair::dtype_of(a, b).or_float())?
-        .apply_floats(2, float_kernels!(binary, T => |a, b| a / b))
+    scaling_pair(a, b, Pair::dtype_of(a, b).or_float())?.apply_floats(2, float_kernels!(binary, T => |a, b| a / b))
 }
 
 pub fn atan2(a: &Tensor, b: &Operand) -> Result<Tensor> {
@@ -73,23 +60,14 @@ pub fn pow(a: &Tensor, b: &Operand) -> Result<Tensor> {
     let pair = Pair::with_dtype(a, b, widened_dtype(a, b))?;
     let dtype = pair.dtype;
     require_numbers(dtype)?;
-    let exponent = if let Operand::Scalar(scalar) = b {
-        scalar.to_f64()
-    } else {
-        f64::NAN
-    };
+    let exponent = if let Operand::Scalar(scalar) = b { scalar.to_f64() } else { f64::NAN };
     if exponent == 2.0 {
         return super::square(&pair.a.cast(dtype)?);
     }
     if !dtype.is_float() {
-        ensure!(
-            exponent >= 0.0 || exponent.is_nan(),
-            Value,
-            "{dtype} has no negative powers; use a float dtype"
-        );
+        ensure!(exponent >= 0.0 || exponent.is_nan(), Value, "{dtype} has no negative powers; use a float dtype");
         let signed = dtype.is_signed_int();
-        return pair
-            .apply(&|batch| dispatch!(signed, dtype, T => integer_power::<T>(batch, signed)));
+        return pair.apply(&|batch| dispatch!(signed, dtype, T => integer_power::<T>(batch, signed)));
     }
     // The exponents that PyTorch, too, treats specially.
     let shortcut: Kernel = match exponent {
@@ -158,13 +136,8 @@ pub fn clamp(x: &Tensor, min: Option<&Operand>, max: Option<&Operand>) -> Result
     };
     let x = x.clone().into();
     let dtype = result_dtype(&[&x, min, max]);
-    let is_number =
-        |bound: &Operand| matches!(bound, Operand::Scalar(scalar) if !scalar.to_f64().is_nan());
-    let (x, least, most) = (
-        promoted(&x, dtype)?,
-        promoted(min, dtype)?,
-        promoted(max, dtype)?,
-    );
+    let is_number = |bound: &Operand| matches!(bound, Operand::Scalar(scalar) if !scalar.to_f64().is_nan());
+    let (x, least, most) = (promoted(&x, dtype)?, promoted(min, dtype)?, promoted(max, dtype)?);
     if !is_number(min) || !is_number(max) {
         let raised = apply(&[&x, &least], dtype, 1, bound_kernel(dtype, true))?;
         return apply(&[&raised, &most], dtype, 1, bound_kernel(dtype, false));

@@ -80,31 +80,13 @@ pub fn shift(a: &Tensor, b: &Operand, left: bool) -> Result<Tensor> {
     let dtype = pair.dtype;
     require_bits(dtype)?;
     require_numbers(dtype)?;
-    let count = if let Operand::Scalar(count) = b {
-        *count
-    } else {
-        Scalar::Number(-1.0)
-    }
-    .to_f64();
-    let uniform = (0.0..8.0 * dtype.width() as f64)
-        .contains(&count)
-        .then_some(count as u32);
-    let shift = Shift {
-        left,
-        arithmetic: !left && dtype.is_signed_int(),
-        uniform,
-    };
+    let count = if let Operand::Scalar(count) = b { *count } else { Scalar::Number(-1.0) }.to_f64();
+    let uniform = (0.0..8.0 * dtype.width() as f64).contains(&count).then_some(count as u32);
+    let shift = Shift { left, arithmetic: !left && dtype.is_signed_int(), uniform };
     pair.apply(&|batch| dispatch!(bits, dtype, T => shift_lanes::<T>(batch, shift)))
 }
 
-fn shift_lanes<T: IntLane>(
-    batch: &mut Batch,
-    Shift {
-        left,
-        arithmetic,
-        uniform,
-    }: Shift,
-) {
+fn shift_lanes<T: IntLane>(batch: &mut Batch, Shift { left, arithmetic, uniform }: Shift) {
     let (zero, top) = (splat(T::zero()), 8 * size_of::<T>() as u32 - 1);
     let signs = splat(<T as From<bool>>::from(arithmetic));
     // An arithmetic shift is a logical one with negative values inverted before and after.
@@ -126,7 +108,8 @@ fn shift_lanes<T: IntLane>(
         // To the right, few lanes are quickest one by one; of many, each bit of the counts takes a step.
         None if size_of::<T>() >= 4 => {
             let len = batch.output.len() / size_of::<T>();
-            let (values, counts, output) = (batch.input::<T>(0, len), batch.input::<T>(1, len), batch.output.as_mut_ptr().cast::<T>());
+            let (values, counts, output) =
+                (batch.input::<T>(0, len), batch.input::<T>(1, len), batch.output.as_mut_ptr().cast::<T>());
             let limit = <T as num_traits::NumCast>::from(top).unwrap_or_default();
             for start in (0..len / 4).map(|quad| 4 * quad) {
                 let (values, counts) = (values.at(start), counts.at(start));

@@ -22,25 +22,12 @@ use Comparison::*;
 impl Comparison {
     /// The answer when the left side is known to be the smaller, or else the larger.
     fn when_unequal(self, left_is_smaller: bool) -> Scalar {
-        Scalar::Bool(
-            self == Ne
-                || if left_is_smaller {
-                    matches!(self, Lt | Le)
-                } else {
-                    matches!(self, Gt | Ge)
-                },
-        )
+        Scalar::Bool(self == Ne || if left_is_smaller { matches!(self, Lt | Le) } else { matches!(self, Gt | Ge) })
     }
 }
 
 fn test(inputs: &[(&Tensor, DType)], kernel: fn(&mut Batch, bool), negate: bool) -> Result<Tensor> {
-    Map {
-        inputs,
-        computed: DType::Bool,
-        result: DType::Bool,
-        cost: 1,
-    }
-    .run(&|batch| kernel(batch, negate))
+    Map { inputs, computed: DType::Bool, result: DType::Bool, cost: 1 }.run(&|batch| kernel(batch, negate))
 }
 
 macro_rules! predicate {
@@ -52,47 +39,23 @@ macro_rules! predicate {
 /// Six comparisons from three kernels, by swapping the sides and negating.
 fn compare_as(a: &Tensor, b: &Tensor, dtype: DType, comparison: Comparison) -> Result<Tensor> {
     let (kernel, swap, negate) = match (comparison, dtype.is_float()) {
-        (Eq | Ne, true) => (
-            predicate!(float, dtype, T => |a, b| a.simd_eq(b)),
-            false,
-            comparison == Ne,
-        ),
-        (Eq | Ne, false) => (
-            predicate!(bits, dtype, T => |a, b| a.simd_eq(b)),
-            false,
-            comparison == Ne,
-        ),
-        (Le | Ge, true) => (
-            predicate!(float, dtype, T => |a, b| a.simd_le(b)),
-            comparison == Ge,
-            false,
-        ),
+        (Eq | Ne, true) => (predicate!(float, dtype, T => |a, b| a.simd_eq(b)), false, comparison == Ne),
+        (Eq | Ne, false) => (predicate!(bits, dtype, T => |a, b| a.simd_eq(b)), false, comparison == Ne),
+        (Le | Ge, true) => (predicate!(float, dtype, T => |a, b| a.simd_le(b)), comparison == Ge, false),
         (_, is_float) => {
             let negate = !is_float && matches!(comparison, Le | Ge);
-            (
-                predicate!(lane, dtype, T => |a, b| a.simd_lt(b)),
-                matches!(comparison, Gt | Le),
-                negate,
-            )
+            (predicate!(lane, dtype, T => |a, b| a.simd_lt(b)), matches!(comparison, Gt | Le), negate)
         }
     };
     let (a, b) = if swap { (b, a) } else { (a, b) };
-    test(
-        &[(a, dtype.compute()), (b, dtype.compute())],
-        kernel,
-        negate,
-    )
+    test(&[(a, dtype.compute()), (b, dtype.compute())], kernel, negate)
 }
 
 /// Floats are promoted first; integers compare exactly with each other and with any scalar.
 pub fn compare(a: &Tensor, b: &Operand, comparison: Comparison) -> Result<Tensor> {
     match b {
-        Operand::Scalar(scalar) if !a.dtype().is_float() => {
-            compare_with_scalar(a, *scalar, comparison)
-        }
-        Operand::Tensor(b) if !a.dtype().is_float() && !b.dtype().is_float() => {
-            compare_integers(a, b, comparison)
-        }
+        Operand::Scalar(scalar) if !a.dtype().is_float() => compare_with_scalar(a, *scalar, comparison),
+        Operand::Tensor(b) if !a.dtype().is_float() && !b.dtype().is_float() => compare_integers(a, b, comparison),
         _ => Pair::new(a, b).and_then(|pair| compare_as(&pair.a, &pair.b, pair.dtype, comparison)),
     }
 }
@@ -105,17 +68,10 @@ fn compare_with_scalar(a: &Tensor, scalar: Scalar, comparison: Comparison) -> Re
         Lt | Ge => Scalar::Number(value.ceil()),
         Le | Gt => Scalar::Number(value.floor()),
     };
-    if whole
-        .to_int()
-        .is_some_and(|whole| (least.into()..=most.into()).contains(&whole))
-    {
+    if whole.to_int().is_some_and(|whole| (least.into()..=most.into()).contains(&whole)) {
         return compare_as(a, &whole.to_tensor(a.dtype())?, a.dtype(), comparison);
     }
-    let answer = if value.is_nan() {
-        Scalar::Bool(comparison == Ne)
-    } else {
-        comparison.when_unequal(value > 0.0)
-    };
+    let answer = if value.is_nan() { Scalar::Bool(comparison == Ne) } else { comparison.when_unequal(value > 0.0) };
     create::full(a.shape(), answer, DType::Bool)
 }
 
@@ -126,14 +82,9 @@ fn compare_integers(a: &Tensor, b: &Tensor, comparison: Comparison) -> Result<Te
     }
     // No dtype holds both uint64 and negative values, but a negative value is the smaller whatever the other is.
     let left_is_signed = a.dtype().is_signed_int();
-    let negative =
-        compare_with_scalar(if left_is_signed { a } else { b }, Scalar::Number(0.0), Lt)?;
+    let negative = compare_with_scalar(if left_is_signed { a } else { b }, Scalar::Number(0.0), Lt)?;
     let unsigned = compare_as(a, b, DType::U64, comparison)?;
-    mask::choose(
-        &negative,
-        &Operand::Scalar(comparison.when_unequal(left_is_signed)),
-        &unsigned.into(),
-    )
+    mask::choose(&negative, &Operand::Scalar(comparison.when_unequal(left_is_signed)), &unsigned.into())
 }
 
 #[derive(Clone, Copy, PartialEq)]

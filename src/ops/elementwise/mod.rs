@@ -52,28 +52,12 @@ use {float_kernels, kernel};
 fn apply(operands: &[&Tensor], dtype: DType, cost: usize, kernel: Kernel) -> Result<Tensor> {
     let computed = dtype.compute();
     let input = |place: usize| (operands[place.min(operands.len() - 1)], computed);
-    Map {
-        inputs: &[input(0), input(1), input(2)][..operands.len()],
-        computed,
-        result: dtype,
-        cost,
-    }
-    .run(kernel)
+    Map { inputs: &[input(0), input(1), input(2)][..operands.len()], computed, result: dtype, cost }.run(kernel)
 }
 
 #[inline(never)]
-fn apply_floats(
-    operands: &[&Tensor],
-    dtype: DType,
-    cost: usize,
-    kernels: FloatKernels,
-) -> Result<Tensor> {
-    apply(
-        operands,
-        dtype,
-        cost,
-        &kernels[usize::from(dtype == DType::F64)],
-    )
+fn apply_floats(operands: &[&Tensor], dtype: DType, cost: usize, kernels: FloatKernels) -> Result<Tensor> {
+    apply(operands, dtype, cost, &kernels[usize::from(dtype == DType::F64)])
 }
 
 /// An operand whose values are those it has in `dtype`, which a kernel may then read as `dtype.compute()`.
@@ -82,11 +66,7 @@ fn promoted(operand: &Operand, dtype: DType) -> Result<Tensor> {
 }
 
 fn rounded_for(tensor: Tensor, dtype: DType) -> Result<Tensor> {
-    if dtype.is_half() {
-        tensor.cast(dtype)
-    } else {
-        Ok(tensor)
-    }
+    if dtype.is_half() { tensor.cast(dtype) } else { Ok(tensor) }
 }
 
 /// Two operands and the dtype that they promote to.
@@ -110,11 +90,7 @@ impl Pair {
     }
 
     fn with_dtype(a: &Tensor, b: &Operand, dtype: DType) -> Result<Self> {
-        Ok(Self {
-            a: rounded_for(a.clone(), dtype)?,
-            b: promoted(b, dtype)?,
-            dtype,
-        })
+        Ok(Self { a: rounded_for(a.clone(), dtype)?, b: promoted(b, dtype)?, dtype })
     }
 
     fn apply(&self, kernel: Kernel) -> Result<Tensor> {

@@ -19,12 +19,14 @@ macro_rules! float_functions {
 pub(super) use float_functions;
 
 pub fn exp(x: &Tensor) -> Result<Tensor> {
-    let kernels = float_kernels!(unary_with_shortcut, T => math::has_normal_exp::<T>(), math::exp_normal::<T>(), math::exp::<T>);
+    let kernels =
+        float_kernels!(unary_with_shortcut, T => math::has_normal_exp::<T>(), math::exp_normal::<T>(), math::exp::<T>);
     apply_floats(&[x], x.dtype().or_float(), HEAVY, kernels)
 }
 
 pub fn log(x: &Tensor) -> Result<Tensor> {
-    let kernels = float_kernels!(unary_with_shortcut, T => math::is_positive_normal::<T>, math::log_normal::<T>, math::log::<T>);
+    let kernels =
+        float_kernels!(unary_with_shortcut, T => math::is_positive_normal::<T>, math::log_normal::<T>, math::log::<T>);
     apply_floats(&[x], x.dtype().or_float(), HEAVY, kernels)
 }
 
@@ -49,25 +51,14 @@ macro_rules! roundings {
     )+};
 }
 
-roundings!(
-    floor = floor,
-    ceil = ceil,
-    round = round_ties_even,
-    trunc = trunc
-);
+roundings!(floor = floor, ceil = ceil, round = round_ties_even, trunc = trunc);
 
 /// Keeps or flips the sign bit of floats of any width, with no conversion.
 fn change_float_sign(x: &Tensor, clear: bool) -> Result<Tensor> {
     let (dtype, width) = (x.dtype(), x.dtype().width());
     let sign = U8::from_fn(TOKEN, |byte| if (byte + 1) % width == 0 { 0x80 } else { 0 });
     let set = if clear { sign } else { splat(0u8) };
-    Map {
-        inputs: &[(x, dtype)],
-        computed: dtype,
-        result: dtype,
-        cost: 1,
-    }
-    .run(&|batch| {
+    Map { inputs: &[(x, dtype)], computed: dtype, result: dtype, cost: 1 }.run(&|batch| {
         let (set, sign) = (set, sign);
         batch.unary::<u8>(|x| (x | set) ^ sign);
     })
@@ -76,12 +67,7 @@ fn change_float_sign(x: &Tensor, clear: bool) -> Result<Tensor> {
 pub fn abs(x: &Tensor) -> Result<Tensor> {
     match x.dtype() {
         dtype if dtype.is_float() => change_float_sign(x, true),
-        dtype if dtype.is_signed_int() => apply(
-            &[x],
-            dtype,
-            1,
-            kernel!(signed, dtype, unary, T => |x| x.abs()),
-        ),
+        dtype if dtype.is_signed_int() => apply(&[x], dtype, 1, kernel!(signed, dtype, unary, T => |x| x.abs())),
         _ => unchanged(x),
     }
 }
@@ -122,9 +108,7 @@ pub fn sign(x: &Tensor) -> Result<Tensor> {
 pub fn square(x: &Tensor) -> Result<Tensor> {
     match x.dtype() {
         DType::Bool => x.cast(DType::I64),
-        dtype if dtype.is_float() => {
-            apply_floats(&[x], dtype, 1, float_kernels!(unary, T => |x| x * x))
-        }
+        dtype if dtype.is_float() => apply_floats(&[x], dtype, 1, float_kernels!(unary, T => |x| x * x)),
         _ => super::mul(x, &x.clone().into()),
     }
 }

@@ -8,9 +8,7 @@ use crate::error::{List, Result, ensure};
 use crate::ops::matmul::product::{piece, tasks_for, try_tasks};
 use crate::parallel::Disjoint;
 use crate::tensor::copy::{Grid, copy_grid_shared};
-use crate::tensor::{
-    Axis, Buffer, Layout, Region, Shape, Tensor, advance, checked_numel, merged_axes,
-};
+use crate::tensor::{Axis, Buffer, Layout, Region, Shape, Tensor, advance, checked_numel, merged_axes};
 use plan::{POINT_BYTES, Plan, plan};
 
 /// The real and imaginary parts of the first `len / 2 + 1` bins. The signal is cut or padded with zeros to `len`.
@@ -35,11 +33,7 @@ pub fn irfft(real: &Tensor, imag: &Tensor, dim: isize, len: Option<usize>) -> Re
 }
 
 fn dim_and_size(x: &Tensor, dim: isize) -> Result<(usize, usize)> {
-    ensure!(
-        x.rank() > 0,
-        Shape,
-        "shape [] has no dim to transform; use unsqueeze(0)"
-    );
+    ensure!(x.rank() > 0, Shape, "shape [] has no dim to transform; use unsqueeze(0)");
     let dim = x.dim(dim)?;
     Ok((dim, x.shape()[dim]))
 }
@@ -47,30 +41,14 @@ fn dim_and_size(x: &Tensor, dim: isize) -> Result<(usize, usize)> {
 /// From a signal to the two parts of its spectrum, or back.
 fn transform(inputs: &[&Tensor], dim: usize, len: usize) -> Result<Vec<Tensor>> {
     let (first, last, inverse) = (inputs[0], inputs[inputs.len() - 1], inputs.len() == 2);
-    ensure!(
-        len > 0,
-        Value,
-        "the signal's length is 0 for shape {}; give an n of 1 or more",
-        List(first.shape())
-    );
+    ensure!(len > 0, Value, "the signal's length is 0 for shape {}; give an n of 1 or more", List(first.shape()));
     let dtype = first.dtype().promote(last.dtype()).or_float();
     let (computed, width) = (dtype.compute(), dtype.compute().width());
     let lanes = 16 / width;
     // The number of values on each side, and the elements between two of them in a task's memory.
-    let signal = (
-        len,
-        if len.is_multiple_of(2) {
-            lanes
-        } else {
-            2 * lanes
-        },
-    );
+    let signal = (len, if len.is_multiple_of(2) { lanes } else { 2 * lanes });
     let spectrum = (len / 2 + 1, 2 * lanes);
-    let ((wanted, in_pitch), (given, out_pitch)) = if inverse {
-        (spectrum, signal)
-    } else {
-        (signal, spectrum)
-    };
+    let ((wanted, in_pitch), (given, out_pitch)) = if inverse { (spectrum, signal) } else { (signal, spectrum) };
     let mut shape = Shape::from_slice(first.shape());
     let present = std::mem::replace(&mut shape[dim], given).min(wanted);
     let numel = checked_numel(&shape)?;
@@ -79,11 +57,7 @@ fn transform(inputs: &[&Tensor], dim: usize, len: usize) -> Result<Vec<Tensor>> 
         outputs.push(Tensor::uninit(computed, &shape)?);
     }
     if numel > 0 {
-        let plan = plan(
-            len,
-            lanes,
-            dispatch!(float, computed, T => Plan::<T>::create),
-        )?;
+        let plan = plan(len, lanes, dispatch!(float, computed, T => Plan::<T>::create))?;
         let layout = Layout::contiguous(&shape);
         let others: Shape = (0..shape.len()).filter(|&other| other != dim).collect();
         let mut axes = merged_axes(&[first.layout(), last.layout(), &layout], &others);
@@ -94,10 +68,7 @@ fn transform(inputs: &[&Tensor], dim: usize, len: usize) -> Result<Vec<Tensor>> 
         let groups = across.size.div_ceil(lanes);
         let units = numel / given / across.size * groups;
         let share = units.div_ceil(tasks_for(units as u64 * len as u64 * 64));
-        let targets: Vec<_> = outputs
-            .iter_mut()
-            .map(|out| Disjoint::new(out.bytes_mut()))
-            .collect();
+        let targets: Vec<_> = outputs.iter_mut().map(|out| Disjoint::new(out.bytes_mut())).collect();
         try_tasks(units.div_ceil(share), &|task| {
             let mut memory = Buffer::<[u8; POINT_BYTES]>::uninit(plan.points())?;
             for unit in piece(units, share, task) {
@@ -121,28 +92,12 @@ fn transform(inputs: &[&Tensor], dim: usize, len: usize) -> Result<Vec<Tensor>> 
                 }
                 plan.run(&mut memory, inverse);
                 for (part, target) in targets.iter().enumerate() {
-                    let from = Grid {
-                        offset: part * lanes,
-                        ..Grid::dense(out_pitch)
-                    };
-                    let to = Grid {
-                        offset: offsets[2],
-                        row_stride: layout.strides[dim],
-                        col_stride: across.strides[2],
-                    };
+                    let from = Grid { offset: part * lanes, ..Grid::dense(out_pitch) };
+                    let to =
+                        Grid { offset: offsets[2], row_stride: layout.strides[dim], col_stride: across.strides[2] };
                     let target = std::ptr::slice_from_raw_parts_mut(target.as_ptr(), numel * width);
                     // SAFETY: each signal belongs to one unit.
-                    unsafe {
-                        copy_grid_shared(
-                            width,
-                            memory.as_flattened(),
-                            from,
-                            target,
-                            to,
-                            given,
-                            signals.len(),
-                        )
-                    };
+                    unsafe { copy_grid_shared(width, memory.as_flattened(), from, target, to, given, signals.len()) };
                 }
             }
             Ok(())

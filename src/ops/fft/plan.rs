@@ -5,9 +5,7 @@ use crate::error::Result;
 use crate::simd::*;
 use crate::tensor::Buffer;
 use num_traits::{FromPrimitive, One, Zero};
-use rustfft::algorithm::butterflies::{
-    Butterfly1, Butterfly2, Butterfly3, Butterfly4, Butterfly5, Butterfly8,
-};
+use rustfft::algorithm::butterflies::{Butterfly1, Butterfly2, Butterfly3, Butterfly4, Butterfly5, Butterfly8};
 use rustfft::algorithm::{BluesteinsAlgorithm, MixedRadixSmall, Radix4};
 use rustfft::num_complex::Complex;
 use rustfft::{Fft, FftDirection::Forward};
@@ -44,25 +42,13 @@ fn complex_transform<T: FloatLane>(len: usize) -> Transform<T> {
         8 => Arc::new(Butterfly8::new(Forward)),
         _ if len.is_multiple_of(4) => {
             let layers = (len.trailing_zeros() - if len.is_power_of_two() { 2 } else { 0 }) / 2;
-            Arc::new(Radix4::new_with_base(
-                layers,
-                complex_transform(len >> (2 * layers)),
-            ))
+            Arc::new(Radix4::new_with_base(layers, complex_transform(len >> (2 * layers))))
         }
         _ if rough_part(len) == 1 => {
-            let factor = [5, 3]
-                .into_iter()
-                .find(|&factor| len.is_multiple_of(factor))
-                .unwrap_or(2);
-            Arc::new(MixedRadixSmall::new(
-                complex_transform(factor),
-                complex_transform(len / factor),
-            ))
+            let factor = [5, 3].into_iter().find(|&factor| len.is_multiple_of(factor)).unwrap_or(2);
+            Arc::new(MixedRadixSmall::new(complex_transform(factor), complex_transform(len / factor)))
         }
-        _ => Arc::new(BluesteinsAlgorithm::new(
-            len,
-            complex_transform((2 * len - 1).next_power_of_two()),
-        )),
+        _ => Arc::new(BluesteinsAlgorithm::new(len, complex_transform((2 * len - 1).next_power_of_two()))),
     }
 }
 
@@ -92,11 +78,7 @@ thread_local! {
 }
 
 /// `make` is [`Plan::create`] for a type of so many `lanes`.
-pub fn plan(
-    len: usize,
-    lanes: usize,
-    make: fn(usize) -> Arc<dyn RealTransform>,
-) -> Result<Arc<dyn RealTransform>> {
+pub fn plan(len: usize, lanes: usize, make: fn(usize) -> Arc<dyn RealTransform>) -> Result<Arc<dyn RealTransform>> {
     KEPT.with_borrow_mut(|kept| {
         if let Some(found) = kept.iter().find(|plan| (plan.0, plan.1) == (len, lanes)) {
             return Ok(found.3.clone());
@@ -104,20 +86,12 @@ pub fn plan(
         // rustfft aborts when memory runs out, so first see that there is room for the most that it takes.
         let complex = if len.is_multiple_of(2) { len / 2 } else { len };
         let fours = complex.trailing_zeros() & !1;
-        let convolved = if rough_part(complex) > 1 {
-            complex >> fours
-        } else {
-            0
-        };
-        let points = complex
-            .saturating_mul(4)
-            .saturating_add(convolved.saturating_mul(20));
+        let convolved = if rough_part(complex) > 1 { complex >> fours } else { 0 };
+        let points = complex.saturating_mul(4).saturating_add(convolved.saturating_mul(20));
         let bytes = Buffer::uninit_elements(points.saturating_add(1024), POINT_BYTES)?.len() / 2;
         let plan = make(len);
         if bytes <= KEPT_BYTES {
-            while kept.len() >= KEPT_PLANS
-                || kept.iter().map(|plan| plan.2).sum::<usize>() + bytes > KEPT_BYTES
-            {
+            while kept.len() >= KEPT_PLANS || kept.iter().map(|plan| plan.2).sum::<usize>() + bytes > KEPT_BYTES {
                 kept.pop();
             }
             kept.insert(0, (len, lanes, bytes, plan.clone()));
@@ -131,15 +105,12 @@ impl<T: FloatLane> Plan<T> {
         let even = len.is_multiple_of(2);
         let twiddle = |bin: usize| {
             let angle = std::f64::consts::TAU * bin as f64 / len as f64;
-            [-angle.sin(), -angle.cos()]
-                .map(|part| num_traits::cast::<_, T>(part).unwrap_or(T::zero()))
+            [-angle.sin(), -angle.cos()].map(|part| num_traits::cast::<_, T>(part).unwrap_or(T::zero()))
         };
         Arc::new(Self {
             len,
             transform: complex_transform(if even { len / 2 } else { len }),
-            twiddles: (0..if even { len / 4 + 1 } else { 0 })
-                .map(twiddle)
-                .collect(),
+            twiddles: (0..if even { len / 4 + 1 } else { 0 }).map(twiddle).collect(),
         })
     }
 
@@ -150,10 +121,7 @@ impl<T: FloatLane> Plan<T> {
         for (low, &[re, im]) in self.twiddles.iter().enumerate() {
             let high = points.len() - 1 - low;
             let (a, b) = (points[low], points[high].conj());
-            let (sum, turned) = (
-                a + b,
-                (a - b) * Complex::new(Lanes(splat(re)), Lanes(splat(im))),
-            );
+            let (sum, turned) = (a + b, (a - b) * Complex::new(Lanes(splat(re)), Lanes(splat(im))));
             points[high] = (sum - turned).conj() * scale;
             points[low] = (sum + turned) * scale;
         }
@@ -170,10 +138,8 @@ impl<T: FloatLane> RealTransform for Plan<T> {
         let memory = unsafe { memory.align_to_mut::<Point<T>>() }.1;
         let (len, count, even) = (self.len, self.transform.len(), self.len.is_multiple_of(2));
         let (points, scratch) = memory.split_at_mut(count + 1);
-        let reciprocal =
-            |value: usize| Lanes::one() / Lanes::from_usize(value).unwrap_or(Lanes::one());
-        let conjugate =
-            |points: &mut [Point<T>]| points.iter_mut().for_each(|point| point.im = -point.im);
+        let reciprocal = |value: usize| Lanes::one() / Lanes::from_usize(value).unwrap_or(Lanes::one());
+        let conjugate = |points: &mut [Point<T>]| points.iter_mut().for_each(|point| point.im = -point.im);
         // The inverse is the forward transform between two conjugations.
         if inverse {
             conjugate(&mut points[..=len / 2]);
@@ -188,8 +154,7 @@ impl<T: FloatLane> RealTransform for Plan<T> {
                 }
             }
         }
-        self.transform
-            .process_with_scratch(&mut points[..count], scratch);
+        self.transform.process_with_scratch(&mut points[..count], scratch);
         if inverse {
             return conjugate(points);
         }

@@ -12,9 +12,7 @@ fn select(layout: &Layout, indices: &[Option<Tensor>]) -> Result<Selection> {
     // `dim` counts the dims of `layout`, and `kept` those before it that stay.
     let (mut dim, mut kept, mut place) = (0, 0, 0);
     for index in indices {
-        let is_mask = index
-            .as_ref()
-            .is_some_and(|index| index.dtype() == DType::Bool);
+        let is_mask = index.as_ref().is_some_and(|index| index.dtype() == DType::Bool);
         let used = index.as_ref().filter(|_| is_mask).map_or(1, Tensor::rank);
         ensure!(
             dim + used <= layout.rank(),
@@ -29,11 +27,7 @@ fn select(layout: &Layout, indices: &[Option<Tensor>]) -> Result<Selection> {
                 offsets(index, layout, dim, Negatives::CountFromEnd)?
             };
             // The picked dims stay where they were if they are neighbours, and go first if not.
-            place = if picks.is_none() || place == kept {
-                kept
-            } else {
-                0
-            };
+            place = if picks.is_none() || place == kept { kept } else { 0 };
             picks = Some(picks.map_or(Ok(own.clone()), |picks| add(&picks, &own))?);
             (0..used).for_each(|_| rest = rest.selected(kept, 0));
         } else {
@@ -41,21 +35,13 @@ fn select(layout: &Layout, indices: &[Option<Tensor>]) -> Result<Selection> {
         }
         dim += used;
     }
-    Ok(Selection {
-        rest,
-        place,
-        picks: picks.map_or_else(|| Tensor::zeros(DType::I32, &[]), Ok)?,
-    })
+    Ok(Selection { rest, place, picks: picks.map_or_else(|| Tensor::zeros(DType::I32, &[]), Ok)? })
 }
 
 /// The offsets of the true elements of a mask over the dims from `first` on.
 fn mask_offsets(mask: &Tensor, layout: &Layout, first: usize) -> Result<Tensor> {
     let dims = first..first + mask.rank();
-    let covered = Layout {
-        shape: layout.shape[dims.clone()].into(),
-        strides: layout.strides[dims].into(),
-        offset: 0,
-    };
+    let covered = Layout { shape: layout.shape[dims.clone()].into(), strides: layout.strides[dims].into(), offset: 0 };
     ensure!(
         mask.shape() == &covered.shape[..],
         Shape,
@@ -64,19 +50,10 @@ fn mask_offsets(mask: &Tensor, layout: &Layout, first: usize) -> Result<Tensor> 
         List(&layout.shape)
     );
     let mut picks = true_positions(mask)?;
-    match covered
-        .reshaped(&[covered.numel()])
-        .map(|flat| flat.strides[0] as i32)
-    {
+    match covered.reshaped(&[covered.numel()]).map(|flat| flat.strides[0] as i32) {
         Some(1) => {}
-        Some(stride) => picks
-            .values_mut::<i32>()
-            .iter_mut()
-            .for_each(|pick| *pick *= stride),
-        None => picks
-            .values_mut::<i32>()
-            .iter_mut()
-            .for_each(|pick| *pick = covered.offset_of(*pick as usize) as i32),
+        Some(stride) => picks.values_mut::<i32>().iter_mut().for_each(|pick| *pick *= stride),
+        None => picks.values_mut::<i32>().iter_mut().for_each(|pick| *pick = covered.offset_of(*pick as usize) as i32),
     }
     Ok(picks)
 }
@@ -85,12 +62,7 @@ pub fn index(x: &Tensor, indices: &[Option<Tensor>]) -> Result<Tensor> {
     select(x.layout(), indices)?.take(x)
 }
 
-pub fn index_put(
-    x: &Tensor,
-    indices: &[Option<Tensor>],
-    values: &Operand,
-    accumulate: bool,
-) -> Result<Tensor> {
+pub fn index_put(x: &Tensor, indices: &[Option<Tensor>], values: &Operand, accumulate: bool) -> Result<Tensor> {
     select(&Layout::contiguous(x.shape()), indices)?.put(
         x,
         &values.to_tensor(x.dtype())?,

@@ -4,9 +4,7 @@ use super::Selection;
 use crate::error::{List, Result, ensure};
 use crate::ops::{mask::require_mask, view};
 use crate::simd::*;
-use crate::tensor::{
-    BLOCK, DType, GROUP, Layout, Scratch, Tensor, broadcast_shapes, checked_numel,
-};
+use crate::tensor::{BLOCK, DType, GROUP, Layout, Scratch, Tensor, broadcast_shapes, checked_numel};
 use seq_macro::seq;
 
 fn count_true(mask: &[u8]) -> usize {
@@ -14,14 +12,8 @@ fn count_true(mask: &[u8]) -> usize {
     // A byte lane can count to 255.
     for block in mask.chunks(255 * GROUP) {
         let groups = block.chunks_exact(GROUP);
-        count += groups
-            .remainder()
-            .iter()
-            .map(|&flag| usize::from(flag))
-            .sum::<usize>();
-        let (low, high) = groups
-            .fold(splat(0u8), |sums, group| sums + load(group))
-            .widen();
+        count += groups.remainder().iter().map(|&flag| usize::from(flag)).sum::<usize>();
+        let (low, high) = groups.fold(splat(0u8), |sums, group| sums + load(group)).widen();
         count += usize::from((low + high).reduce_sum());
     }
     count
@@ -38,12 +30,8 @@ impl Compressor {
     fn new(width: usize) -> Self {
         let mut swizzles = [[0; 16]; 16];
         for (pattern, swizzle) in swizzles.iter_mut().enumerate() {
-            let kept =
-                (0..16u8).filter(|&byte| pattern >> (byte >> width.trailing_zeros()) & 1 == 1);
-            swizzle
-                .iter_mut()
-                .zip(kept)
-                .for_each(|(place, byte)| *place = byte);
+            let kept = (0..16u8).filter(|&byte| pattern >> (byte >> width.trailing_zeros()) & 1 == 1);
+            swizzle.iter_mut().zip(kept).for_each(|(place, byte)| *place = byte);
         }
         Self { swizzles, width }
     }
@@ -60,22 +48,12 @@ impl Compressor {
             let bits = load(&mask[done..]).simd_ne(0).to_bitmask() as usize;
             if bits != 0 {
                 // SAFETY: the loop's condition leaves room on both sides.
-                written += unsafe {
-                    self.group(
-                        bits,
-                        source.as_ptr().add(done * width),
-                        out.as_mut_ptr().add(written),
-                    )
-                };
+                written +=
+                    unsafe { self.group(bits, source.as_ptr().add(done * width), out.as_mut_ptr().add(written)) };
             }
             done += GROUP;
         }
-        for (_, element) in mask
-            .iter()
-            .zip(source.chunks_exact(width))
-            .skip(done)
-            .filter(|(flag, _)| **flag != 0)
-        {
+        for (_, element) in mask.iter().zip(source.chunks_exact(width)).skip(done).filter(|(flag, _)| **flag != 0) {
             out[written..][..width].copy_from_slice(element);
             written += width;
         }
@@ -91,8 +69,7 @@ impl Compressor {
                 unsafe {
                     store_at(
                         out.add(written),
-                        load_at(source.add($first * width))
-                            .swizzle_dyn(load(&self.swizzles[pattern])),
+                        load_at(source.add($first * width)).swizzle_dyn(load(&self.swizzles[pattern])),
                     )
                 };
                 written += pattern.count_ones() as usize * width;
@@ -111,8 +88,7 @@ impl Compressor {
 pub(super) fn true_positions(mask: &Tensor) -> Result<Tensor> {
     let mask = mask.dense_as(DType::Bool)?;
     let mut positions = Tensor::uninit(DType::I32, &[count_true(mask.bytes())])?;
-    let (compressor, mut out, mut scratch) =
-        (Compressor::new(4), positions.bytes_mut(), Scratch::uninit());
+    let (compressor, mut out, mut scratch) = (Compressor::new(4), positions.bytes_mut(), Scratch::uninit());
     let mut next: I32 = load(&[0, 1, 2, 3]);
     for block in mask.bytes().chunks(BLOCK) {
         let counted = scratch.take::<i32>(BLOCK + GROUP);
@@ -130,10 +106,7 @@ fn with_mask(x: &Tensor, mask: &Tensor) -> Result<[Tensor; 2]> {
     require_mask(mask)?;
     let shape = broadcast_shapes(x.shape(), mask.shape())?;
     checked_numel(&shape)?;
-    Ok([
-        x.with_layout(x.layout().broadcast_to(&shape)?),
-        mask.with_layout(mask.layout().broadcast_to(&shape)?),
-    ])
+    Ok([x.with_layout(x.layout().broadcast_to(&shape)?), mask.with_layout(mask.layout().broadcast_to(&shape)?)])
 }
 
 pub fn masked_select(x: &Tensor, mask: &Tensor) -> Result<Tensor> {
@@ -156,28 +129,18 @@ pub fn masked_scatter(x: &Tensor, mask: &Tensor, source: &Tensor) -> Result<Tens
     );
     let source = view::reshape_to(&source.dense()?, &[source.numel()])?;
     let source = source.with_layout(source.layout().narrowed(0, 0, needed));
-    Selection {
-        rest: Layout::contiguous(&[]),
-        place: 0,
-        picks,
-    }
-    .put(&x, &source, None)
+    Selection { rest: Layout::contiguous(&[]), place: 0, picks }.put(&x, &source, None)
 }
 
 pub fn nonzero(x: &Tensor) -> Result<Tensor> {
     let positions = true_positions(x)?;
     let shape = [positions.numel(), x.rank()];
     let Some((&width, leading)) = x.shape().split_last().filter(|_| x.rank() > 1) else {
-        return positions
-            .with_layout(Layout::contiguous(&shape))
-            .dense_as(DType::I64);
+        return positions.with_layout(Layout::contiguous(&shape)).dense_as(DType::I64);
     };
     let mut result = Tensor::uninit(DType::I64, &shape)?;
     let (mut row, mut row_start, mut row_end) = ([0i64; crate::tensor::MAX_RANK], 0, 0);
-    for (coordinates, &position) in result
-        .values_mut::<i64>()
-        .chunks_exact_mut(x.rank())
-        .zip(positions.values::<u32>())
+    for (coordinates, &position) in result.values_mut::<i64>().chunks_exact_mut(x.rank()).zip(positions.values::<u32>())
     {
         let position = position as usize;
         if position >= row_end {

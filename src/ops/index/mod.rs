@@ -20,22 +20,13 @@ use selection::Selection;
 
 /// Lets a 0-d tensor be indexed along dim 0.
 fn at_least_1d(layout: &Layout) -> Layout {
-    if layout.rank() == 0 {
-        layout.inserted(0, 1, 1)
-    } else {
-        layout.clone()
-    }
+    if layout.rank() == 0 { layout.inserted(0, 1, 1) } else { layout.clone() }
 }
 
 fn take_along(x: &Tensor, dim: usize, index: &Tensor) -> Result<Tensor> {
     let layout = at_least_1d(x.layout());
     let picks = offsets(index, &layout, dim, Negatives::Refused)?;
-    Selection {
-        rest: layout.selected(dim, 0),
-        place: dim,
-        picks,
-    }
-    .take(x)
+    Selection { rest: layout.selected(dim, 0), place: dim, picks }.take(x)
 }
 
 /// The index of `indexSelect`, with one dim.
@@ -51,45 +42,24 @@ fn index_list(index: &Tensor) -> Result<Tensor> {
 
 pub fn index_select(x: &Tensor, dim: isize, index: &Tensor) -> Result<Tensor> {
     let taken = take_along(x, x.dim(dim)?, &index_list(index)?)?;
-    if x.rank() == 0 {
-        view::reshape_to(&taken, &[])
-    } else {
-        Ok(taken)
-    }
+    if x.rank() == 0 { view::reshape_to(&taken, &[]) } else { Ok(taken) }
 }
 
 pub fn index_select_packed(x: &Tensor, dim: isize, index: &Tensor) -> Result<Tensor> {
-    ensure!(
-        x.is_quantized(),
-        Dtype,
-        "a {} tensor is not packed; quantize() it, or leave out the option",
-        x.dtype()
-    );
+    ensure!(x.is_quantized(), Dtype, "a {} tensor is not packed; quantize() it, or leave out the option", x.dtype());
     let dim = view::existing_dim(dim, x.rank())?;
     let positions = positions(&index_list(index)?, x.shape(), dim, Negatives::Refused)?;
-    quant::index_select(
-        x,
-        dim,
-        positions
-            .dense_as(DType::int(size_of::<usize>(), true))?
-            .values(),
-    )
+    quant::index_select(x, dim, positions.dense_as(DType::int(size_of::<usize>(), true))?.values())
 }
 
 pub fn embedding(table: &Tensor, ids: &Tensor) -> Result<Tensor> {
-    ensure!(
-        table.rank() == 2,
-        Shape,
-        "the table has shape {}, not [rows, size]",
-        List(table.shape())
-    );
+    ensure!(table.rank() == 2, Shape, "the table has shape {}, not [rows, size]", List(table.shape()));
     take_along(table, 0, ids)
 }
 
 /// Refuses an index that has other dims than `shape`, or reaches past it along any but `free`.
 fn require_within(index: &[usize], shape: &[usize], free: Option<usize>, what: &str) -> Result<()> {
-    let fits = index.len() == shape.len()
-        && (0..index.len()).all(|dim| Some(dim) == free || index[dim] <= shape[dim]);
+    let fits = index.len() == shape.len() && (0..index.len()).all(|dim| Some(dim) == free || index[dim] <= shape[dim]);
     ensure!(
         fits,
         Shape,
@@ -112,41 +82,22 @@ fn along(layout: &Layout, dim: usize, index: &Tensor) -> Result<Selection> {
         layout.strides[dim] = 0;
         picks = add(&picks, &offset_grid(&layout)?)?;
     }
-    Ok(Selection {
-        rest: Layout {
-            offset: layout.offset,
-            ..Layout::contiguous(&[])
-        },
-        place: 0,
-        picks,
-    })
+    Ok(Selection { rest: Layout { offset: layout.offset, ..Layout::contiguous(&[]) }, place: 0, picks })
 }
 
 pub fn gather(x: &Tensor, dim: isize, index: &Tensor) -> Result<Tensor> {
-    view::reshape_to(
-        &along(x.layout(), x.dim(dim)?, index)?.take(x)?,
-        index.shape(),
-    )
+    view::reshape_to(&along(x.layout(), x.dim(dim)?, index)?.take(x)?, index.shape())
 }
 
-pub fn scatter(
-    x: &Tensor,
-    dim: isize,
-    index: &Tensor,
-    source: &Operand,
-    reduce: Option<Reduce>,
-) -> Result<Tensor> {
+pub fn scatter(x: &Tensor, dim: isize, index: &Tensor, source: &Operand, reduce: Option<Reduce>) -> Result<Tensor> {
     let selection = along(&Layout::contiguous(x.shape()), x.dim(dim)?, index)?;
     let mut source = source.to_tensor(x.dtype())?;
     if index.numel() == 0 {
- return x.copy_as(x.dtype(), Layout::contiguous(x.shape()));
- }
- if source.rank() > 0 {
+        return x.copy_as(x.dtype(), Layout::contiguous(x.shape()));
+    }
+    if source.rank() > 0 {
         require_within(selection.picks.shape(), source.shape(), None, "the source")?;
-        source = source.with_layout(Layout {
-            shape: selection.picks.shape().into(),
-            ..source.layout().clone()
-        });
+        source = source.with_layout(Layout { shape: selection.picks.shape().into(), ..source.layout().clone() });
     }
     selection.put(x, &source, reduce)
 }

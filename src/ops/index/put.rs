@@ -28,39 +28,21 @@ impl Selection {
     /// place, the later wins.
     pub fn put(&self, x: &Tensor, values: &Tensor, reduce: Option<Reduce>) -> Result<Tensor> {
         let dtype = x.dtype();
-        let work = if reduce.is_some() {
-            dtype.compute()
-        } else {
-            dtype
-        };
+        let work = if reduce.is_some() { dtype.compute() } else { dtype };
         let values = values.cast(dtype)?;
-        let values = values
-            .with_layout(spread(values.layout(), &self.shape()?)?)
-            .dense_as(work)?;
+        let values = values.with_layout(spread(values.layout(), &self.shape()?)?).dense_as(work)?;
         let mut result = x.copy_as(work, Layout::contiguous(x.shape()))?;
         if values.numel() > 0 {
             let runs = self.runs()?;
             let picks = runs.picks.values::<i32>();
-            for (line, values) in values
-                .bytes()
-                .chunks(picks.len() * runs.run * work.width())
-                .enumerate()
-            {
-                let (places, target) = (
-                    Places {
-                        base: runs.outer.offset_of(line),
-                        picks,
-                        run: runs.run,
-                    },
-                    result.bytes_mut(),
-                );
+            for (line, values) in values.bytes().chunks(picks.len() * runs.run * work.width()).enumerate() {
+                let (places, target) =
+                    (Places { base: runs.outer.offset_of(line), picks, run: runs.run }, result.bytes_mut());
                 match (reduce, work) {
                     (None, _) => {
                         dispatch!(bits, work, T => overwrite::<T>(target, &places, values))
                     }
-                    (Some(Reduce::Sum), DType::Bool) => {
-                        combine::<u8>(target, &places, values, Reduce::Max)
-                    }
+                    (Some(Reduce::Sum), DType::Bool) => combine::<u8>(target, &places, values, Reduce::Max),
                     (Some(reduce), _) => {
                         dispatch!(lane, work, T => combine::<T>(target, &places, values, reduce))
                     }
@@ -73,33 +55,20 @@ impl Selection {
 
 #[inline(never)]
 fn overwrite<T: Lane>(target: &mut [u8], places: &Places, values: &[u8]) {
-    let (target, values): (&mut [T], &[T]) = (
-        bytemuck::cast_slice_mut(target),
-        bytemuck::cast_slice(values),
-    );
+    let (target, values): (&mut [T], &[T]) = (bytemuck::cast_slice_mut(target), bytemuck::cast_slice(values));
     if places.run == 1 {
         for (&pick, &value) in places.picks.iter().zip(values) {
             target[places.base.wrapping_add_signed(pick as isize)] = value;
         }
     } else {
-        overwrite_runs(
-            bytemuck::cast_slice_mut(target),
-            places,
-            bytemuck::cast_slice(values),
-            size_of::<T>(),
-        );
+        overwrite_runs(bytemuck::cast_slice_mut(target), places, bytemuck::cast_slice(values), size_of::<T>());
     }
 }
 
 #[inline(never)]
 fn overwrite_runs(target: &mut [u8], places: &Places, values: &[u8], width: usize) {
-    for (&pick, run) in places
-        .picks
-        .iter()
-        .zip(values.chunks_exact(places.run * width))
-    {
-        let place =
-            &mut target[places.base.wrapping_add_signed(pick as isize) * width..][..run.len()];
+    for (&pick, run) in places.picks.iter().zip(values.chunks_exact(places.run * width)) {
+        let place = &mut target[places.base.wrapping_add_signed(pick as isize) * width..][..run.len()];
         // SAFETY: the two slices have one length.
         unsafe { copy_run(run.as_ptr(), place.as_mut_ptr(), run.len()) };
     }
@@ -116,10 +85,7 @@ fn combine<T: Lane>(target: &mut [u8], places: &Places, values: &[u8], reduce: R
             Reduce::Max => (new.simd_gt(old) | new.simd_ne(new)).select(new, old),
         }
     }
-    let (target, values): (&mut [T], &[T]) = (
-        bytemuck::cast_slice_mut(target),
-        bytemuck::cast_slice(values),
-    );
+    let (target, values): (&mut [T], &[T]) = (bytemuck::cast_slice_mut(target), bytemuck::cast_slice(values));
     for (&pick, run) in places.picks.iter().zip(values.chunks_exact(places.run)) {
         let place = &mut target[places.base.wrapping_add_signed(pick as isize)..][..run.len()];
         let mut done = 0;
@@ -127,10 +93,7 @@ fn combine<T: Lane>(target: &mut [u8], places: &Places, values: &[u8], reduce: R
             // SAFETY: both slices have a whole vector left.
             unsafe {
                 let at = place.as_mut_ptr().add(done);
-                store_at(
-                    at,
-                    apply(load_at(at), load_at(run.as_ptr().add(done)), reduce),
-                );
+                store_at(at, apply(load_at(at), load_at(run.as_ptr().add(done)), reduce));
             }
             done += T::LANES;
         }

@@ -27,11 +27,7 @@ const SHORT_LINE: usize = 32;
 const MAX_DECODED_SPAN: usize = 1 << 20;
 
 fn some_dims(layout: &Layout, dims: std::ops::Range<usize>) -> Layout {
-    Layout {
-        shape: layout.shape[dims.clone()].into(),
-        strides: layout.strides[dims].into(),
-        offset: layout.offset,
-    }
+    Layout { shape: layout.shape[dims.clone()].into(), strides: layout.strides[dims].into(), offset: layout.offset }
 }
 
 impl Selection {
@@ -44,17 +40,13 @@ impl Selection {
     /// The selection must not be empty.
     pub fn runs(&self) -> Result<Runs> {
         let rank = self.rest.rank();
-        let first_in_run = (self.place..rank)
-            .find(|&dim| some_dims(&self.rest, dim..rank).is_contiguous())
-            .unwrap_or(rank);
+        let first_in_run =
+            (self.place..rank).find(|&dim| some_dims(&self.rest, dim..rank).is_contiguous()).unwrap_or(rank);
         let run = some_dims(&self.rest, first_in_run..rank).numel();
         let mut outer = some_dims(&self.rest, 0..self.place);
         let mut picks = self.picks.clone();
         if first_in_run > self.place {
-            picks = pairs(
-                &picks,
-                &full_grid(&some_dims(&self.rest, self.place..first_in_run))?,
-            )?;
+            picks = pairs(&picks, &full_grid(&some_dims(&self.rest, self.place..first_in_run))?)?;
         }
         if outer.rank() > 0 && picks.numel() * run < SHORT_LINE {
             picks = pairs(&full_grid(&outer)?, &picks)?;
@@ -74,72 +66,40 @@ impl Selection {
         let run_bytes = runs.run * width;
         let stored = x.storage_bytes();
         if stored.is_none() && runs.run < 8 {
-            let (least, most) = picks
-                .iter()
-                .fold((i32::MAX, i32::MIN), |(least, most), &pick| {
-                    (least.min(pick), most.max(pick))
-                });
+            let (least, most) =
+                picks.iter().fold((i32::MAX, i32::MIN), |(least, most), &pick| (least.min(pick), most.max(pick)));
             let span = most.abs_diff(least) as usize + runs.run;
             if span <= MAX_DECODED_SPAN && span / 32 <= picks.len() {
                 let mut decoded = Buffer::uninit_elements(span, width)?;
-                for (line, out) in result
-                    .bytes_mut()
-                    .chunks_mut(picks.len() * run_bytes)
-                    .enumerate()
-                {
-                    let start = runs
-                        .outer
-                        .offset_of(line)
-                        .wrapping_add_signed(least as isize);
+                for (line, out) in result.bytes_mut().chunks_mut(picks.len() * run_bytes).enumerate() {
+                    let start = runs.outer.offset_of(line).wrapping_add_signed(least as isize);
                     x.read_region(&Region::line(start, span, 1), dtype, &mut decoded);
                     copy_runs(&decoded, (least as usize).wrapping_neg(), picks, width, out);
                 }
                 return Ok(result);
             }
         }
-        parallel::rows(
-            result.bytes_mut(),
-            run_bytes,
-            runs.run + 2,
-            &|mut item, mut out| {
-                while !out.is_empty() {
-                    let (base, picks) = (
-                        runs.outer.offset_of(item / picks.len()),
-                        &picks[item % picks.len()..],
-                    );
-                    let picks = &picks[..picks.len().min(out.len() / run_bytes)];
-                    let (line, rest) = out.split_at_mut(picks.len() * run_bytes);
-                    match stored {
-                        Some(stored) => copy_runs(stored, base, picks, width, line),
-                        None => {
-                            picks
-                                .iter()
-                                .zip(line.chunks_mut(run_bytes))
-                                .for_each(|(&pick, out)| {
-                                    x.read_region(
-                                        &Region::line(
-                                            base.wrapping_add_signed(pick as isize),
-                                            runs.run,
-                                            1,
-                                        ),
-                                        dtype,
-                                        out,
-                                    );
-                                })
-                        }
-                    }
-                    (item, out) = (item + picks.len(), rest);
+        parallel::rows(result.bytes_mut(), run_bytes, runs.run + 2, &|mut item, mut out| {
+            while !out.is_empty() {
+                let (base, picks) = (runs.outer.offset_of(item / picks.len()), &picks[item % picks.len()..]);
+                let picks = &picks[..picks.len().min(out.len() / run_bytes)];
+                let (line, rest) = out.split_at_mut(picks.len() * run_bytes);
+                match stored {
+                    Some(stored) => copy_runs(stored, base, picks, width, line),
+                    None => picks.iter().zip(line.chunks_mut(run_bytes)).for_each(|(&pick, out)| {
+                        x.read_region(&Region::line(base.wrapping_add_signed(pick as isize), runs.run, 1), dtype, out);
+                    }),
                 }
-            },
-        );
+                (item, out) = (item + picks.len(), rest);
+            }
+        });
         Ok(result)
     }
 }
 
 fn full_grid(layout: &Layout) -> Result<Tensor> {
     let grid = offset_grid(layout)?;
-    grid.with_layout(grid.layout().broadcast_to(&layout.shape)?)
-        .dense_as(DType::I32)
+    grid.with_layout(grid.layout().broadcast_to(&layout.shape)?).dense_as(DType::I32)
 }
 
 /// Each of `slow` plus each of `fast`.

@@ -20,10 +20,7 @@ const DOT_DEPTH_STEP: usize = 1024;
 /// Runs `$body` for `$range` cut into steps. `step_by` costs more than a small product.
 macro_rules! in_steps {
     ($part:ident in $range:expr, $step:expr => $body:block) => {{
-        let Range {
-            start: mut next,
-            end,
-        } = $range;
+        let Range { start: mut next, end } = $range;
         while next < end {
             let $part = next..end.min(next + $step);
             next = $part.end;
@@ -35,8 +32,7 @@ macro_rules! in_steps {
 impl Task<'_> {
     #[inline(always)]
     fn out_at(&self, row: usize, col: usize) -> *mut u8 {
-        self.out
-            .wrapping_add((row * self.product.out_stride + col) * self.product.dtype.width())
+        self.out.wrapping_add((row * self.product.out_stride + col) * self.product.dtype.width())
     }
 
     #[inline(never)]
@@ -45,17 +41,7 @@ impl Task<'_> {
         let len = ((rows.len() - 1) * stride + cols.len()) * width;
         let target = std::ptr::slice_from_raw_parts_mut(self.out_at(rows.start, cols.start), len);
         let from = corner(grid, rows.start, cols.start);
-        unsafe {
-            copy_grid_shared(
-                width,
-                bytes,
-                from,
-                target,
-                Grid::dense(stride),
-                rows.len(),
-                cols.len(),
-            )
-        };
+        unsafe { copy_grid_shared(width, bytes, from, target, Grid::dense(stride), rows.len(), cols.len()) };
     }
 
     /// Readies a block of the output for the steps `depth`, and says whether their sums are to be added to it.
@@ -63,9 +49,7 @@ impl Task<'_> {
     unsafe fn begin(&self, rows: &Range<usize>, cols: &Range<usize>, depth: &Range<usize>) -> bool {
         match self.product.start {
             Start::Zero => return depth.start > 0,
-            Start::Bias(bytes, grid) if depth.start == 0 => unsafe {
-                self.fill(bytes, grid, rows, cols)
-            },
+            Start::Bias(bytes, grid) if depth.start == 0 => unsafe { self.fill(bytes, grid, rows, cols) },
             _ => {}
         }
         true
@@ -73,19 +57,10 @@ impl Task<'_> {
 
     /// Writes what the products are added to.
     pub unsafe fn start_output(&self) {
-        let everywhere = Grid {
-            offset: 0,
-            row_stride: 0,
-            col_stride: 0,
-        };
+        let everywhere = Grid { offset: 0, row_stride: 0, col_stride: 0 };
         unsafe {
             if !self.begin(&self.rows, &self.cols, &(0..0)) {
-                self.fill(
-                    bytemuck::bytes_of(&0u64),
-                    everywhere,
-                    &self.rows,
-                    &self.cols,
-                );
+                self.fill(bytemuck::bytes_of(&0u64), everywhere, &self.rows, &self.cols);
             }
         }
     }
@@ -112,40 +87,20 @@ impl Task<'_> {
     /// The columns from the end of `cols` to the end of a panel.
     #[inline(always)]
     fn spare(&self, cols: &Range<usize>) -> usize {
-        cols.len().wrapping_neg()
-            & if self.product.dtype.width() == 4 {
-                7
-            } else {
-                3
-            }
+        cols.len().wrapping_neg() & if self.product.dtype.width() == 4 { 7 } else { 3 }
     }
 
     /// Computes `count` steps of `axis` if each is one block that is read in place, as in a batch of small matrices.
     #[inline(never)]
     pub unsafe fn repeat_in_place(&self, blocking: &Blocking, axis: &Axis, count: usize) -> bool {
-        let Product {
-            dtype,
-            a,
-            mut b,
-            depth,
-            start,
-            ..
-        } = self.product;
+        let Product { dtype, a, mut b, depth, start, .. } = self.product;
         let (width, all_depth, spare) = (dtype.width(), 0..depth, self.spare(&self.cols));
-        let first = (
-            a.in_place(width, &self.rows, &all_depth, 0),
-            b.in_place(width, &all_depth, &self.cols, spare),
-        );
+        let first = (a.in_place(width, &self.rows, &all_depth, 0), b.in_place(width, &all_depth, &self.cols, spare));
         let ((Some(a_rows), Some(b_rows)), Start::Zero) = (first, start) else {
             return false;
         };
-        b.grid.offset = b
-            .grid
-            .offset
-            .wrapping_add_signed((count - 1) as isize * axis.strides[1]);
-        let one_block = blocking.b_in_place
-            && depth <= blocking.depth_step
-            && self.cols.len() <= blocking.col_step;
+        b.grid.offset = b.grid.offset.wrapping_add_signed((count - 1) as isize * axis.strides[1]);
+        let one_block = blocking.b_in_place && depth <= blocking.depth_step && self.cols.len() <= blocking.col_step;
         if !one_block || b.in_place(width, &all_depth, &self.cols, spare).is_none() {
             return false;
         }
@@ -154,18 +109,9 @@ impl Task<'_> {
         block.c = self.out_at(self.rows.start, self.cols.start);
         let step = |operand: usize| axis.strides[operand] * width as isize;
         for _ in 0..count {
-            unsafe {
-                if blocking.tiny {
-                    (self.kernels.tiny)(&block)
-                } else {
-                    self.kernels.tiles.multiply(&block)
-                }
-            }
-            (block.a, block.b, block.c) = (
-                block.a.wrapping_offset(step(0)),
-                block.b.wrapping_offset(step(1)),
-                block.c.wrapping_offset(step(2)),
-            );
+            unsafe { if blocking.tiny { (self.kernels.tiny)(&block) } else { self.kernels.tiles.multiply(&block) } }
+            (block.a, block.b, block.c) =
+                (block.a.wrapping_offset(step(0)), block.b.wrapping_offset(step(1)), block.c.wrapping_offset(step(2)));
         }
         true
     }
@@ -221,9 +167,7 @@ impl Task<'_> {
     /// Each pass takes rows of `b` from far apart, so that the next pass reads on where it stopped.
     #[inline(never)]
     pub unsafe fn by_streams(&mut self) -> Result<()> {
-        let Product {
-            dtype, a, b, depth, ..
-        } = self.product;
+        let Product { dtype, a, b, depth, .. } = self.product;
         unsafe { self.start_output() };
         in_steps!(cols in self.cols.clone(), STREAM_STEP => {
             in_steps!(depth in 0..depth, STREAM_STEP => {
@@ -248,22 +192,10 @@ impl Task<'_> {
     #[inline(never)]
     pub unsafe fn by_dots(&mut self) -> Result<()> {
         let dtype = self.product.dtype;
-        let rows = (
-            self.product.a,
-            self.rows.clone(),
-            self.product.out_stride * dtype.width(),
-        );
-        let cols = (
-            self.product.b.transposed(),
-            self.cols.clone(),
-            dtype.width(),
-        );
+        let rows = (self.product.a, self.rows.clone(), self.product.out_stride * dtype.width());
+        let cols = (self.product.b.transposed(), self.cols.clone(), dtype.width());
         let ((few, vectors, vector_step), (many, lines, line_step)) =
-            if rows.1.len() <= cols.1.len() {
-                (rows, cols)
-            } else {
-                (cols, rows)
-            };
+            if rows.1.len() <= cols.1.len() { (rows, cols) } else { (cols, rows) };
         in_steps!(depth in 0..self.product.depth, DOT_DEPTH_STEP => {
             let accumulate = unsafe { self.begin(&self.rows, &self.cols, &depth) };
             let (first_vector, vector_stride) = few.rows(dtype, &vectors, &depth, &mut self.a_room)?;

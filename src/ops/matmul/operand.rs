@@ -25,10 +25,7 @@ pub enum Source<'a> {
 
 impl<'a> Source<'a> {
     pub fn of(tensor: &'a Tensor, dtype: DType) -> Self {
-        tensor
-            .storage_bytes()
-            .filter(|_| tensor.dtype() == dtype)
-            .map_or(Self::Converted(tensor), Self::Plain)
+        tensor.storage_bytes().filter(|_| tensor.dtype() == dtype).map_or(Self::Converted(tensor), Self::Plain)
     }
 }
 
@@ -59,9 +56,7 @@ pub type Rows = (*const u8, isize);
 #[inline(always)]
 pub fn corner(grid: Grid, row: usize, col: usize) -> Grid {
     Grid {
-        offset: grid
-            .offset
-            .wrapping_add_signed(row as isize * grid.row_stride + col as isize * grid.col_stride),
+        offset: grid.offset.wrapping_add_signed(row as isize * grid.row_stride + col as isize * grid.col_stride),
         ..grid
     }
 }
@@ -84,10 +79,7 @@ pub unsafe fn fetch(mut row: *const u8, stride: isize, rows: usize, bytes: usize
 
 impl Operand<'_> {
     pub fn transposed(self) -> Self {
-        Self {
-            grid: self.grid.transposed(),
-            ..self
-        }
+        Self { grid: self.grid.transposed(), ..self }
     }
 
     /// Whether the kernels can read its rows where they lie.
@@ -98,36 +90,19 @@ impl Operand<'_> {
 
     /// The block where it lies, if it has plain rows that are all followed by `spare` more elements.
     #[inline(always)]
-    pub fn in_place(
-        &self,
-        width: usize,
-        rows: &Range<usize>,
-        cols: &Range<usize>,
-        spare: usize,
-    ) -> Option<Rows> {
+    pub fn in_place(&self, width: usize, rows: &Range<usize>, cols: &Range<usize>, spare: usize) -> Option<Rows> {
         let (Source::Plain(bytes), 1) = (self.source, self.grid.col_stride) else {
             return None;
         };
-        let (first, last) = (
-            corner(self.grid, rows.start, cols.start).offset,
-            corner(self.grid, rows.end - 1, cols.start).offset,
-        );
+        let (first, last) =
+            (corner(self.grid, rows.start, cols.start).offset, corner(self.grid, rows.end - 1, cols.start).offset);
         let fits = (first.max(last) + cols.len() + spare) * width <= bytes.len();
-        fits.then_some((
-            bytes.as_ptr().wrapping_add(first * width),
-            self.grid.row_stride.wrapping_mul(width as isize),
-        ))
+        fits.then_some((bytes.as_ptr().wrapping_add(first * width), self.grid.row_stride.wrapping_mul(width as isize)))
     }
 
     /// The block where it lies, or else gathered.
     #[inline(always)]
-    pub fn rows(
-        &self,
-        dtype: DType,
-        rows: &Range<usize>,
-        cols: &Range<usize>,
-        room: &mut Room,
-    ) -> Result<Rows> {
+    pub fn rows(&self, dtype: DType, rows: &Range<usize>, cols: &Range<usize>, room: &mut Room) -> Result<Rows> {
         match self.in_place(dtype.width(), rows, cols, 0) {
             Some(block) => Ok(block),
             None => self.gather(dtype, rows, cols, room),
@@ -136,13 +111,7 @@ impl Operand<'_> {
 
     /// Copies the block to `room` as `dtype`, each row padded with zeros to whole panels.
     #[inline(never)]
-    pub fn gather(
-        &self,
-        dtype: DType,
-        rows: &Range<usize>,
-        cols: &Range<usize>,
-        room: &mut Room,
-    ) -> Result<Rows> {
+    pub fn gather(&self, dtype: DType, rows: &Range<usize>, cols: &Range<usize>, room: &mut Room) -> Result<Rows> {
         let (width, height, len) = (dtype.width(), rows.len(), cols.len());
         // An odd number of cache lines spreads the rows over all of the cache's sets.
         let stride = (len * width).next_multiple_of(64) | 64;
@@ -169,40 +138,20 @@ impl Operand<'_> {
                 let mut col = 0;
                 while col < len {
                     let (from, out) = (corner(from, 0, col), &mut out[col * width..]);
-                    copy_grid(
-                        width,
-                        bytes,
-                        from,
-                        out,
-                        Grid::dense(pitch),
-                        height,
-                        strip.min(len - col),
-                    );
+                    copy_grid(width, bytes, from, out, Grid::dense(pitch), height, strip.min(len - col));
                     col += strip;
                 }
             }
             Source::Converted(tensor) => {
-                let Grid {
-                    offset,
-                    row_stride,
-                    col_stride,
-                } = from;
+                let Grid { offset, row_stride, col_stride } = from;
                 tensor.read_region_pitched(
-                    &Region {
-                        offset,
-                        rows: height,
-                        cols: len,
-                        row_stride,
-                        col_stride,
-                    },
+                    &Region { offset, rows: height, cols: len, row_stride, col_stride },
                     dtype,
                     out,
                     pitch,
                 );
             }
-            Source::Generated(generate) => {
-                generate(self.grid.offset, rows.clone(), cols.clone(), out, pitch)
-            }
+            Source::Generated(generate) => generate(self.grid.offset, rows.clone(), cols.clone(), out, pitch),
             Source::Panels(_) => unreachable!(),
         }
         Ok((out.as_ptr(), stride as isize))

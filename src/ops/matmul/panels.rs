@@ -1,8 +1,6 @@
 //! The order in which `linear` keeps a weight: panels of rows, interleaved so that each lane is one output.
 
-use super::kernels::{
-    BFLOAT16_TILES, Block, FLOAT16_TILES, HalfScale, PANEL_BYTES, TINY_COLS, Tiles, sum_dtype,
-};
+use super::kernels::{BFLOAT16_TILES, Block, FLOAT16_TILES, HalfScale, PANEL_BYTES, TINY_COLS, Tiles, sum_dtype};
 use super::operand::{Room, corner};
 use super::product::{DEPTH_STEP, piece};
 use crate::error::Result;
@@ -45,10 +43,8 @@ impl Panels {
         let (dtype, layout) = (weight.dtype(), weight.layout());
         let stored = plain.len() / dtype.width();
         // A slice qualifies if it is a good part of its storage, as in a fused projection.
-        let worthwhile =
-            rows > TINY_COLS && depth > 1 && stored / 4 <= rows * depth && layout.is_contiguous();
-        let aligned =
-            || stored.is_multiple_of(depth) && layout.offset.is_multiple_of(depth * lanes(dtype));
+        let worthwhile = rows > TINY_COLS && depth > 1 && stored / 4 <= rows * depth && layout.is_contiguous();
+        let aligned = || stored.is_multiple_of(depth) && layout.offset.is_multiple_of(depth * lanes(dtype));
         if worthwhile
             && aligned()
             && let Some(panels) = Self::new(plain, dtype, depth)
@@ -58,19 +54,12 @@ impl Panels {
     }
 
     fn new(plain: &[u8], dtype: DType, depth: usize) -> Option<Self> {
-        let lift = if dtype == DType::F16 {
-            room_to_lift(cast_slice(plain))?
-        } else {
-            0
-        };
+        let lift = if dtype == DType::F16 { room_to_lift(cast_slice(plain))? } else { 0 };
         let (width, lanes) = (dtype.width(), lanes(dtype));
         let rows = plain.len() / width / depth;
         let padded_rows = rows.next_multiple_of(lanes);
         let mut bytes = Buffer::uninit_elements(padded_rows, depth * width).ok()?;
-        for (number, slab) in bytes
-            .chunks_mut(padded_rows * depth.min(DEPTH_STEP) * width)
-            .enumerate()
-        {
+        for (number, slab) in bytes.chunks_mut(padded_rows * depth.min(DEPTH_STEP) * width).enumerate() {
             let cols = piece(depth, DEPTH_STEP, number);
             let panel_bytes = cols.len() * lanes * width;
             parallel::rows(slab, panel_bytes, cols.len() * lanes, &|first, panels| {
@@ -80,39 +69,19 @@ impl Panels {
                         panel.fill(0);
                     }
                     let from = corner(Grid::dense(depth), number * lanes, cols.start).transposed();
-                    copy_grid(
-                        width,
-                        plain,
-                        from,
-                        panel,
-                        Grid::dense(lanes),
-                        cols.len(),
-                        present,
-                    );
+                    copy_grid(width, plain, from, panel, Grid::dense(lanes), cols.len(), present);
                     scale_halves(panel, lift as i32);
                 }
             });
         }
-        Some(Self {
-            bytes,
-            dtype,
-            rows: padded_rows,
-            depth,
-            lift,
-        })
+        Some(Self { bytes, dtype, rows: padded_rows, depth, lift })
     }
 
     /// Where an element is stored, and the columns that its slab has from there on.
     fn locate(&self, row: usize, col: usize) -> (usize, usize) {
-        let (slab, lane) = (
-            piece(self.depth, DEPTH_STEP, col / DEPTH_STEP),
-            row % lanes(self.dtype),
-        );
+        let (slab, lane) = (piece(self.depth, DEPTH_STEP, col / DEPTH_STEP), row % lanes(self.dtype));
         let panel = slab.start * self.rows + (row - lane) * slab.len();
-        (
-            panel + (col - slab.start) * lanes(self.dtype) + lane,
-            slab.end - col,
-        )
+        (panel + (col - slab.start) * lanes(self.dtype) + lane, slab.end - col)
     }
 
     /// Whether the panels serve as the right operand at `grid`, in a product of `depth` that is summed in `dtype`.
@@ -124,9 +93,7 @@ impl Panels {
 
     /// Whether moving by so many elements leads from the start of one panel to the start of another.
     pub fn is_panel_step(&self, elements: isize) -> bool {
-        elements
-            .unsigned_abs()
-            .is_multiple_of(self.depth * lanes(self.dtype))
+        elements.unsigned_abs().is_multiple_of(self.depth * lanes(self.dtype))
     }
 
     /// Whether a few rows of `dtype` need no converted copy of a block.
@@ -169,8 +136,7 @@ impl Panels {
                 convert(self.dtype, stored, dtype, panel);
             }
         }
-        (block.b, block.b_stride, block.panel_stride) =
-            (widened.as_ptr(), PANEL_BYTES as isize, widened_stride);
+        (block.b, block.b_stride, block.panel_stride) = (widened.as_ptr(), PANEL_BYTES as isize, widened_stride);
         Ok(None)
     }
 }
@@ -183,19 +149,11 @@ impl Encoding for Panels {
         while !rest.is_empty() {
             let wanted = rest.len() / width;
             // Whole rows of one panel are read together, which makes the copy a transpose in registers.
-            let rows = if col == 0 {
-                (wanted / depth).clamp(1, lanes - row % lanes)
-            } else {
-                1
-            };
+            let rows = if col == 0 { (wanted / depth).clamp(1, lanes - row % lanes) } else { 1 };
             let (cols, mut done) = (wanted.min(depth - col), 0);
             while done < cols {
                 let (offset, len) = self.locate(row, col + done);
-                let from = Grid {
-                    offset,
-                    row_stride: 1,
-                    col_stride: lanes as isize,
-                };
+                let from = Grid { offset, row_stride: 1, col_stride: lanes as isize };
                 copy_grid(
                     width,
                     &self.bytes,
@@ -218,15 +176,8 @@ impl Encoding for Panels {
 fn room_to_lift(halves: &[u16]) -> Option<u32> {
     const EXPONENT: u16 = 0x7c00;
     let (vectors, tail) = halves.as_chunks::<8>();
-    let largest = vectors.iter().fold(splat(0u16), |largest, vector| {
-        largest.max(load(vector) & EXPONENT)
-    });
-    let exponent = largest
-        .as_slice()
-        .iter()
-        .chain(tail)
-        .fold(0, |largest, bits| (bits & EXPONENT).max(largest))
-        >> 10;
+    let largest = vectors.iter().fold(splat(0u16), |largest, vector| largest.max(load(vector) & EXPONENT));
+    let exponent = largest.as_slice().iter().chain(tail).fold(0, |largest, bits| (bits & EXPONENT).max(largest)) >> 10;
     30u32.checked_sub(exponent.into()).map(|room| room.min(10))
 }
 
@@ -240,18 +191,8 @@ fn scale_halves(halves: &mut [u8], power: i32) {
     for chunk in halves.chunks_mut(2 * BLOCK) {
         let floats = scratch.take::<f32>(BLOCK);
         let len = chunk.len() / 2;
-        convert(
-            DType::F16,
-            chunk,
-            DType::F32,
-            cast_slice_mut(&mut floats[..len]),
-        );
-        for vector in floats
-            .as_chunks_mut::<4>()
-            .0
-            .iter_mut()
-            .take(len.div_ceil(4))
-        {
+        convert(DType::F16, chunk, DType::F32, cast_slice_mut(&mut floats[..len]));
+        for vector in floats.as_chunks_mut::<4>().0.iter_mut().take(len.div_ceil(4)) {
             let scaled = load(vector) * factor;
             store(vector, scaled);
         }

@@ -73,11 +73,7 @@ pub(super) struct Task<'a> {
 /// How many tasks so many multiply-adds are worth.
 pub fn tasks_for(work: u64) -> usize {
     let threads = parallel::threads();
-    if threads == 1 {
-        1
-    } else {
-        (work / TASK_WORK).clamp(1, 4 * threads as u64) as usize
-    }
+    if threads == 1 { 1 } else { (work / TASK_WORK).clamp(1, 4 * threads as u64) as usize }
 }
 
 /// [`parallel::run`] for tasks that allocate.
@@ -104,43 +100,24 @@ pub fn piece(len: usize, step: usize, number: usize) -> Range<usize> {
 
 impl Product<'_> {
     fn method(&self) -> Method {
-        let Self {
-            rows,
-            cols,
-            depth,
-            b,
-            ..
-        } = *self;
+        let Self { rows, cols, depth, b, .. } = *self;
         let width = self.dtype.width();
         let depth_step = DEPTH_STEP;
         // A block of `b` is about 256 KB, which stays in the L2 cache.
         let col_step = ((256 << 10) / width / depth.clamp(128, depth_step)) & !31;
         let fetch_ahead = depth >= 256 && rows.saturating_mul(depth) > 1 << 18;
-        let blocked = Blocking {
-            depth_step,
-            col_step,
-            b_in_place: false,
-            tiny: false,
-            fetch_ahead,
-        };
+        let blocked = Blocking { depth_step, col_step, b_in_place: false, tiny: false, fetch_ahead };
         match b.source {
             // With one tile of rows nothing is read twice, and long streams are the fastest.
             Source::Panels(panels) if rows <= 3 && panels.is_read_in_place(self.dtype) => {
-                return Method::Tiles(Blocking {
-                    col_step: cols,
-                    ..blocked
-                });
+                return Method::Tiles(Blocking { col_step: cols, ..blocked });
             }
             Source::Panels(_) | Source::Generated(_) => return Method::Tiles(blocked),
             _ => {}
         }
         if cols <= TINY_COLS {
             return if depth <= 16 {
-                Method::Tiles(Blocking {
-                    b_in_place: true,
-                    tiny: true,
-                    ..blocked
-                })
+                Method::Tiles(Blocking { b_in_place: true, tiny: true, ..blocked })
             } else {
                 Method::Dots
             };
@@ -154,23 +131,14 @@ impl Product<'_> {
             };
         }
         let row_bytes = b.grid.row_stride.unsigned_abs().saturating_mul(width);
-        if row_bytes <= if rows <= 32 { 1024 } else { 256 }
-            || row_bytes.saturating_mul(depth) <= 32 << 10
-        {
-            Method::Tiles(Blocking {
-                b_in_place: true,
-                ..blocked
-            })
+        if row_bytes <= if rows <= 32 { 1024 } else { 256 } || row_bytes.saturating_mul(depth) <= 32 << 10 {
+            Method::Tiles(Blocking { b_in_place: true, ..blocked })
         } else if rows <= 12 {
             // Too few rows to pay for a copy.
             Method::Streams
         } else if rows <= 48 {
             // The copy still costs, less so if it stays in the L1 cache.
-            Method::Tiles(Blocking {
-                depth_step: 32,
-                col_step: 256,
-                ..blocked
-            })
+            Method::Tiles(Blocking { depth_step: 32, col_step: 256, ..blocked })
         } else {
             Method::Tiles(blocked)
         }
@@ -178,11 +146,7 @@ impl Product<'_> {
 
     /// The rows and columns of each task, when one product is cut into about `pieces`.
     fn piece_size(&self, pieces: usize) -> (usize, usize) {
-        let cols = self
-            .cols
-            .div_ceil(pieces)
-            .next_multiple_of(32)
-            .max(if self.rows > 16 { 64 } else { 32 });
+        let cols = self.cols.div_ceil(pieces).next_multiple_of(32).max(if self.rows > 16 { 64 } else { 32 });
         let mut row_pieces = pieces / self.cols.div_ceil(cols);
         if !self.b.has_plain_rows() {
             // Each piece of rows gathers `b` anew.
@@ -194,62 +158,41 @@ impl Product<'_> {
     /// Writes the products to `out`, on the calling thread alone unless `threaded`.
     pub fn run(&self, out: &mut [u8], threaded: bool) -> Result<()> {
         let count: usize = self.batch.iter().map(|axis| axis.size).product();
-        let Self {
-            rows,
-            cols,
-            depth,
-            out_stride,
-            ..
-        } = *self;
+        let Self { rows, cols, depth, out_stride, .. } = *self;
         if count == 0 || rows == 0 || cols == 0 {
             return Ok(());
         }
-        let last = self
-            .batch
-            .iter()
-            .map(|axis| (axis.size - 1) * axis.strides[2] as usize)
-            .sum::<usize>();
+        let last = self.batch.iter().map(|axis| (axis.size - 1) * axis.strides[2] as usize).sum::<usize>();
         assert!((last + (rows - 1) * out_stride + cols) * self.dtype.width() <= out.len());
 
         // Reading `b` costs about as much as two more rows.
         let work = count as u64 * (rows as u64 + 2) * cols.max(8) as u64 * (depth as u64 + 4);
         let tasks = if threaded { tasks_for(work) } else { 1 };
-        let (row_step, col_step) = if tasks > count {
-            self.piece_size(tasks.div_ceil(count))
-        } else {
-            (rows, cols)
-        };
+        let (row_step, col_step) = if tasks > count { self.piece_size(tasks.div_ceil(count)) } else { (rows, cols) };
         let (row_pieces, col_pieces) = (rows.div_ceil(row_step), cols.div_ceil(col_step));
         let batch_step = (count / tasks).max(1);
         let method = self.method();
         let out = parallel::Disjoint::new(out);
-        try_tasks(
-            count.div_ceil(batch_step) * row_pieces * col_pieces,
-            &|number| {
-                let mut task = Task {
-                    product: *self,
-                    kernels: Kernels::of(self.dtype),
-                    out: out.as_ptr(),
-                    rows: piece(rows, row_step, number / col_pieces % row_pieces),
-                    cols: piece(cols, col_step, number % col_pieces),
-                    a_room: Room::default(),
-                    b_room: Room::default(),
-                };
-                let steps = piece(count, batch_step, number / col_pieces / row_pieces);
-                // SAFETY: `out` holds every product, and no two tasks have the same rows, columns and step.
-                unsafe { self.run_steps(&mut task, method, steps) }
-            },
-        )
+        try_tasks(count.div_ceil(batch_step) * row_pieces * col_pieces, &|number| {
+            let mut task = Task {
+                product: *self,
+                kernels: Kernels::of(self.dtype),
+                out: out.as_ptr(),
+                rows: piece(rows, row_step, number / col_pieces % row_pieces),
+                cols: piece(cols, col_step, number % col_pieces),
+                a_room: Room::default(),
+                b_room: Room::default(),
+            };
+            let steps = piece(count, batch_step, number / col_pieces / row_pieces);
+            // SAFETY: `out` holds every product, and no two tasks have the same rows, columns and step.
+            unsafe { self.run_steps(&mut task, method, steps) }
+        })
     }
 
     unsafe fn run_steps(&self, task: &mut Task, method: Method, steps: Range<usize>) -> Result<()> {
         let (out, width) = (task.out, self.dtype.width());
         let inner = self.batch.last().unwrap_or(&Axis::UNIT);
-        let bias_offset = if let Start::Bias(_, grid) = self.start {
-            grid.offset
-        } else {
-            0
-        };
+        let bias_offset = if let Start::Bias(_, grid) = self.start { grid.offset } else { 0 };
         let mut step = steps.start;
         while step < steps.end {
             let mut offsets = [self.a.grid.offset, self.b.grid.offset, 0, bias_offset];
@@ -257,9 +200,7 @@ impl Product<'_> {
             let run = (inner.size - step % inner.size).min(steps.end - step);
             let mut position = 0;
             while position < run as isize {
-                let offset = |operand: usize| {
-                    offsets[operand].wrapping_add_signed(position * inner.strides[operand])
-                };
+                let offset = |operand: usize| offsets[operand].wrapping_add_signed(position * inner.strides[operand]);
                 (task.product.a.grid.offset, task.product.b.grid.offset) = (offset(0), offset(1));
                 task.out = out.wrapping_add(offset(2) * width);
                 if let Start::Bias(_, grid) = &mut task.product.start {
@@ -274,9 +215,7 @@ impl Product<'_> {
                         Method::Dots => task.by_dots()?,
                         Method::Streams => task.by_streams()?,
                         Method::Tiles(blocking)
-                            if position == 1
-                                && repeats > 1
-                                && task.repeat_in_place(blocking, inner, repeats) =>
+                            if position == 1 && repeats > 1 && task.repeat_in_place(blocking, inner, repeats) =>
                         {
                             position = repeats as isize
                         }

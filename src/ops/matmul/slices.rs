@@ -25,61 +25,28 @@ impl<'a, T: Element> Matrix<'a, T> {
 
     /// Strides count elements.
     #[inline]
-    pub fn strided(
-        data: &'a [T],
-        rows: usize,
-        cols: usize,
-        row_stride: usize,
-        col_stride: usize,
-    ) -> Self {
+    pub fn strided(data: &'a [T], rows: usize, cols: usize, row_stride: usize, col_stride: usize) -> Self {
         Self {
             data,
             rows,
             cols,
-            grid: Grid {
-                offset: 0,
-                row_stride: row_stride as isize,
-                col_stride: col_stride as isize,
-            },
+            grid: Grid { offset: 0, row_stride: row_stride as isize, col_stride: col_stride as isize },
         }
     }
 
     #[inline]
     pub(crate) fn operand(self) -> Operand<'a> {
-        Operand {
-            source: Source::Plain(cast_slice(self.data)),
-            grid: self.grid,
-        }
+        Operand { source: Source::Plain(cast_slice(self.data)), grid: self.grid }
     }
 }
 
 /// Writes `a . b` to `out`, or adds it, on the calling thread. `out_stride` elements lie between its rows' starts.
 #[inline]
-pub fn gemm<T: Element>(
-    a: Matrix<T>,
-    b: Matrix<T>,
-    out: &mut [T],
-    out_stride: usize,
-    accumulate: bool,
-) -> Result<()> {
+pub fn gemm<T: Element>(a: Matrix<T>, b: Matrix<T>, out: &mut [T], out_stride: usize, accumulate: bool) -> Result<()> {
     const { assert!(matches!(T::DTYPE, DType::F32 | DType::F64)) };
     assert!(a.cols == b.rows);
-    let start = if accumulate {
-        Start::Output
-    } else {
-        Start::Zero
-    };
+    let start = if accumulate { Start::Output } else { Start::Zero };
     let (rows, cols, depth) = (a.rows, b.cols, a.cols);
-    Product {
-        dtype: T::DTYPE,
-        rows,
-        cols,
-        depth,
-        a: a.operand(),
-        b: b.operand(),
-        start,
-        batch: &[],
-        out_stride,
-    }
-    .run(cast_slice_mut(out), false)
+    Product { dtype: T::DTYPE, rows, cols, depth, a: a.operand(), b: b.operand(), start, batch: &[], out_stride }
+        .run(cast_slice_mut(out), false)
 }

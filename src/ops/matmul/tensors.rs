@@ -12,10 +12,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 /// The dtype that the operands of a product promote to.
 pub fn product_dtype(a: &Tensor, b: &Tensor, bias: Option<&Tensor>) -> Result<DType> {
-    let dtype = a
-        .dtype()
-        .promote(b.dtype())
-        .promote(bias.unwrap_or(a).dtype());
+    let dtype = a.dtype().promote(b.dtype()).promote(bias.unwrap_or(a).dtype());
     ensure!(
         dtype != DType::Bool,
         Dtype,
@@ -31,10 +28,7 @@ pub fn matmul(a: &Tensor, b: &Tensor) -> Result<Tensor> {
         Shape,
         "needs at least 1 dim on each side, not shapes {left} and {right}; use mul() for a scalar"
     );
-    let (depth, other_depth) = (
-        a.shape()[a.rank() - 1],
-        b.shape()[b.rank().saturating_sub(2)],
-    );
+    let (depth, other_depth) = (a.shape()[a.rank() - 1], b.shape()[b.rank().saturating_sub(2)]);
     ensure!(
         depth == other_depth,
         Shape,
@@ -56,94 +50,43 @@ pub fn linear(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<
         // SAFETY: operators run one at a time, and this one has borrowed nothing yet.
         unsafe { Panels::install(weight) };
     }
-    multiply(
-        input,
-        weight,
-        &weight.layout().transposed(0, weight.rank() - 1),
-        bias,
-    )
+    multiply(input, weight, &weight.layout().transposed(0, weight.rank() - 1), bias)
 }
 
 /// [`linear`] on slices: `input` is `[rows, depth]`, `weight` `[cols, depth]` and `out` `[rows, cols]`.
 ///
 /// The weight's storage may be replaced, so the caller must hold no other slice of it.
-pub fn linear_into(
-    input: &[f32],
-    weight: &Tensor,
-    bias: Option<&[f32]>,
-    out: &mut [f32],
-) -> Result<()> {
+pub fn linear_into(input: &[f32], weight: &Tensor, bias: Option<&[f32]>, out: &mut [f32]) -> Result<()> {
     let (cols, depth) = (weight.shape()[0], weight.shape()[1]);
     if out.is_empty() || (weight.is_quantized() && packed::multiply(input, weight, bias, out)?) {
         return Ok(());
     }
     let stored = weight.storage_bytes().unwrap_or_default().as_ptr_range();
-    if !stored.contains(&input.as_ptr().cast())
-        && !bias.is_some_and(|bias| stored.contains(&bias.as_ptr().cast()))
-    {
+    if !stored.contains(&input.as_ptr().cast()) && !bias.is_some_and(|bias| stored.contains(&bias.as_ptr().cast())) {
         // SAFETY: neither argument lies in the storage, and the caller holds nothing else of it.
         unsafe { Panels::install(weight) };
     }
     let (dtype, rows) = (DType::F32, out.len() / cols);
     let a = Matrix::new(input, rows, depth).operand();
-    let b = right_operand(
-        weight,
-        grid(weight.layout()).transposed(),
-        depth,
-        dtype,
-        &[],
-    );
-    let start = bias.map_or(Start::Zero, |bias| {
-        Start::Bias(cast_slice(bias), Grid::dense(0))
-    });
-    Product {
-        dtype,
-        rows,
-        cols,
-        depth,
-        a,
-        b,
-        start,
-        batch: &[],
-        out_stride: cols,
-    }
-    .run(cast_slice_mut(out), true)
+    let b = right_operand(weight, grid(weight.layout()).transposed(), depth, dtype, &[]);
+    let start = bias.map_or(Start::Zero, |bias| Start::Bias(cast_slice(bias), Grid::dense(0)));
+    Product { dtype, rows, cols, depth, a, b, start, batch: &[], out_stride: cols }.run(cast_slice_mut(out), true)
 }
 
 /// The last two dims. Along a dim of size 1, any stride is as good as the 1 that the kernels like.
 fn grid(layout: &Layout) -> Grid {
     let stride = |dim: usize| {
-        if layout.shape[dim] == 1 {
-            1
-        } else {
-            layout.strides[dim]
-        }
+        if layout.shape[dim] == 1 { 1 } else { layout.strides[dim] }
     };
-    Grid {
-        offset: layout.offset,
-        row_stride: stride(layout.rank() - 2),
-        col_stride: stride(layout.rank() - 1),
-    }
+    Grid { offset: layout.offset, row_stride: stride(layout.rank() - 2), col_stride: stride(layout.rank() - 1) }
 }
 
-fn right_operand<'a>(
-    tensor: &'a Tensor,
-    grid: Grid,
-    depth: usize,
-    dtype: DType,
-    batch: &[Axis],
-) -> Operand<'a> {
+fn right_operand<'a>(tensor: &'a Tensor, grid: Grid, depth: usize, dtype: DType, batch: &[Axis]) -> Operand<'a> {
     let serve = |panels: &&Panels| {
-        panels.serve(grid, depth, dtype)
-            && batch
-                .iter()
-                .all(|axis| panels.is_panel_step(axis.strides[1]))
+        panels.serve(grid, depth, dtype) && batch.iter().all(|axis| panels.is_panel_step(axis.strides[1]))
     };
     Operand {
-        source: tensor
-            .encoding::<Panels>()
-            .filter(serve)
-            .map_or(Source::of(tensor, dtype), Source::Panels),
+        source: tensor.encoding::<Panels>().filter(serve).map_or(Source::of(tensor, dtype), Source::Panels),
         grid,
     }
 }
@@ -152,29 +95,21 @@ fn right_operand<'a>(
 fn multiply(a: &Tensor, b: &Tensor, b_layout: &Layout, bias: Option<&Tensor>) -> Result<Tensor> {
     let result_dtype = product_dtype(a, b, bias)?;
     let dtype = sum_dtype(result_dtype);
-    let mut left = if a.rank() == 1 {
-        a.layout().inserted(0, 1, 0)
-    } else {
-        a.layout().clone()
-    };
-    let mut right = if b.rank() == 1 {
-        b_layout.inserted(1, 1, 0)
-    } else {
-        b_layout.clone()
-    };
+    let mut left = if a.rank() == 1 { a.layout().inserted(0, 1, 0) } else { a.layout().clone() };
+    let mut right = if b.rank() == 1 { b_layout.inserted(1, 1, 0) } else { b_layout.clone() };
     let (rows, cols) = (left.shape[left.rank() - 2], right.shape[right.rank() - 1]);
-    let mut shape = broadcast_shapes(&left.shape[..left.rank() - 2], &right.shape[..right.rank() - 2]).map_err(|_| {
-        let (left, right) = (List(a.shape()), List(b.shape()));
-        error!(Shape, "the batch dims of {left} and {right} do not broadcast; all but the last two must match or be 1")
-    })?;
+    let mut shape =
+        broadcast_shapes(&left.shape[..left.rank() - 2], &right.shape[..right.rank() - 2]).map_err(|_| {
+            let (left, right) = (List(a.shape()), List(b.shape()));
+            error!(
+                Shape,
+                "the batch dims of {left} and {right} do not broadcast; all but the last two must match or be 1"
+            )
+        })?;
     let batch_rank = shape.len();
     for layout in [&mut left, &mut right] {
         if batch_rank > 0 {
-            let whole: Shape = shape
-                .iter()
-                .chain(&layout.shape[layout.rank() - 2..])
-                .copied()
-                .collect();
+            let whole: Shape = shape.iter().chain(&layout.shape[layout.rank() - 2..]).copied().collect();
             *layout = layout.broadcast_to(&whole)?;
         }
     }
@@ -194,51 +129,27 @@ fn multiply(a: &Tensor, b: &Tensor, b_layout: &Layout, bias: Option<&Tensor>) ->
     // Packed codes, panels and a matrix that runs down its columns all serve best on the right: (a b)' = b' a'.
     let thin = cols <= TINY_COLS
         && rows > 16
-        && (a.encoding::<Panels>().is_some()
-            || grid(&left).col_stride != 1 && grid(&left).row_stride == 1);
+        && (a.encoding::<Panels>().is_some() || grid(&left).col_stride != 1 && grid(&left).row_stride == 1);
     if out.numel() == 0 {
     } else if bias.is_none() && !b.is_quantized() && (a.is_quantized() || thin) {
         let flip = |layout: &Layout| layout.transposed(batch_rank, batch_rank + 1);
         shape.swap(batch_rank, batch_rank + 1);
         let flipped = Layout::contiguous(&shape);
         multiply_into(b, &flip(&right), a, &flip(&left), None, &flipped, &mut out)?;
-        out = out
-            .with_layout(flip(&flipped))
-            .dense()?
-            .with_layout(Layout::contiguous(&result_shape));
+        out = out.with_layout(flip(&flipped)).dense()?.with_layout(Layout::contiguous(&result_shape));
     } else {
-        multiply_into(
-            a,
-            &left,
-            b,
-            &right,
-            bias.as_ref(),
-            &Layout::contiguous(&shape),
-            &mut out,
-        )?;
+        multiply_into(a, &left, b, &right, bias.as_ref(), &Layout::contiguous(&shape), &mut out)?;
     }
     out.cast(result_dtype)
 }
 
 /// The bias in `dtype`, broadcast to the result and viewed in the `shape` that keeps both matrix dims.
-fn spread_bias(
-    bias: &Tensor,
-    dtype: DType,
-    result_shape: &[usize],
-    shape: &[usize],
-) -> Result<Tensor> {
+fn spread_bias(bias: &Tensor, dtype: DType, result_shape: &[usize], shape: &[usize]) -> Result<Tensor> {
     let dense = bias.dense_as(dtype)?;
-    let layout = dense
-        .layout()
-        .broadcast_to(result_shape)
-        .ok()
-        .and_then(|layout| layout.reshaped(shape));
+    let layout = dense.layout().broadcast_to(result_shape).ok().and_then(|layout| layout.reshaped(shape));
     let (bias, result) = (List(bias.shape()), List(result_shape));
     Ok(dense.with_layout(layout.ok_or_else(|| {
-        error!(
-            Shape,
-            "bias {bias} does not broadcast to the result {result}; expected [outFeatures]"
-        )
+        error!(Shape, "bias {bias} does not broadcast to the result {result}; expected [outFeatures]")
     })?))
 }
 
@@ -253,46 +164,30 @@ fn multiply_into(
     out: &mut Tensor,
 ) -> Result<()> {
     let (dtype, batch_rank) = (out.dtype(), target.rank() - 2);
-    let (mut rows, cols, depth) = (
-        target.shape[batch_rank],
-        target.shape[batch_rank + 1],
-        left.shape[batch_rank + 1],
-    );
+    let (mut rows, cols, depth) = (target.shape[batch_rank], target.shape[batch_rank + 1], left.shape[batch_rank + 1]);
     let bias_layout = bias.map_or(target, Tensor::layout);
     let (mut a_grid, mut bias_grid) = (grid(left), grid(bias_layout));
     let batch_dims: Shape = (0..batch_rank).collect();
     let mut batch = merged_axes(&[left, right, target, bias_layout], &batch_dims);
     // Matrices that share their right operand and follow each other evenly are one taller matrix.
-    if let Some(&Axis {
-        size,
-        strides: [a_step, 0, _, bias_step],
-    }) = batch.last()
-    {
+    if let Some(&Axis { size, strides: [a_step, 0, _, bias_step] }) = batch.last() {
         if rows == 1 {
             (a_grid.row_stride, bias_grid.row_stride) = (a_step, bias_step);
         }
         if (a_step, bias_step)
-            == (
-                a_grid.row_stride.wrapping_mul(rows as isize),
-                bias_grid.row_stride.wrapping_mul(rows as isize),
-            )
+            == (a_grid.row_stride.wrapping_mul(rows as isize), bias_grid.row_stride.wrapping_mul(rows as isize))
         {
             rows *= size;
             batch.pop();
         }
     }
-    let start = bias
-        .and_then(Tensor::storage_bytes)
-        .map_or(Start::Zero, |bytes| Start::Bias(bytes, bias_grid));
+    let start = bias.and_then(Tensor::storage_bytes).map_or(Start::Zero, |bytes| Start::Bias(bytes, bias_grid));
     let product = Product {
         dtype,
         rows,
         cols,
         depth,
-        a: Operand {
-            source: Source::of(a, dtype),
-            grid: a_grid,
-        },
+        a: Operand { source: Source::of(a, dtype), grid: a_grid },
         b: right_operand(b, grid(right), depth, dtype, &batch),
         start,
         batch: &batch,
@@ -310,21 +205,8 @@ fn multiply_into(
 }
 
 /// Runs the product on the integer kernels, if they take the weight and the bias.
-fn multiply_packed(
-    product: &Product,
-    input: &Tensor,
-    weight: &Tensor,
-    out: &mut [f32],
-) -> Result<bool> {
-    let Product {
-        rows,
-        cols,
-        depth,
-        a,
-        b,
-        batch,
-        ..
-    } = *product;
+fn multiply_packed(product: &Product, input: &Tensor, weight: &Tensor, out: &mut [f32]) -> Result<bool> {
+    let Product { rows, cols, depth, a, b, batch, .. } = *product;
     let bias = match product.start {
         Start::Bias(_, grid)
             if grid.col_stride != 1
@@ -337,26 +219,14 @@ fn multiply_packed(
         _ => None,
     };
     let view = |tensor: &Tensor, grid: Grid, offset: usize, rows: usize| {
-        let (shape, strides) = (
-            [rows, depth][..].into(),
-            [grid.row_stride, grid.col_stride][..].into(),
-        );
-        tensor.with_layout(Layout {
-            shape,
-            strides,
-            offset,
-        })
+        let (shape, strides) = ([rows, depth][..].into(), [grid.row_stride, grid.col_stride][..].into());
+        tensor.with_layout(Layout { shape, strides, offset })
     };
     for (step, out) in out.chunks_exact_mut(rows * cols).enumerate() {
         let mut offsets = [a.grid.offset, b.grid.offset];
         advance(batch, step, &mut offsets);
         let input = view(input, a.grid, offsets[0], rows).dense_as(DType::F32)?;
-        if !packed::multiply(
-            input.values(),
-            &view(weight, b.grid.transposed(), offsets[1], cols),
-            bias,
-            out,
-        )? {
+        if !packed::multiply(input.values(), &view(weight, b.grid.transposed(), offsets[1], cols), bias, out)? {
             return Ok(false);
         }
     }

@@ -21,64 +21,35 @@ fn computed_dtype(x: &Tensor) -> DType {
 }
 
 /// An element-wise step on `x` and one or two tensors that broadcast to it.
-fn map(
-    x: &Tensor,
-    others: &[&Tensor],
-    result: DType,
-    cost: usize,
-    kernel: Kernel,
-) -> Result<Tensor> {
+fn map(x: &Tensor, others: &[&Tensor], result: DType, cost: usize, kernel: Kernel) -> Result<Tensor> {
     let computed = computed_dtype(x);
-    let inputs = [
-        (x, computed),
-        (others[0], computed),
-        (others[others.len() - 1], computed),
-    ];
-    Map {
-        inputs: &inputs[..=others.len()],
-        computed,
-        result,
-        cost,
-    }
-    .run(kernel)
+    let inputs = [(x, computed), (others[0], computed), (others[others.len() - 1], computed)];
+    Map { inputs: &inputs[..=others.len()], computed, result, cost }.run(kernel)
 }
 
 /// Runs `kernel` from dense rows of `len` elements to others, both in the computed dtype.
-fn map_rows(
-    x: &Tensor,
-    len: usize,
-    cost: usize,
-    kernel: &(dyn Fn(&[u8], &mut [u8]) + Sync),
-) -> Result<Tensor> {
+fn map_rows(x: &Tensor, len: usize, cost: usize, kernel: &(dyn Fn(&[u8], &mut [u8]) + Sync)) -> Result<Tensor> {
     let (computed, result) = (computed_dtype(x), x.dtype().or_float());
     // Rows that fit the scratch memory are converted there.
     let staged = x.dtype() != computed && len <= BLOCK;
     let x = x.dense_as(if staged { x.dtype() } else { computed })?;
     let mut out = Tensor::uninit(if staged { result } else { computed }, x.shape())?;
     let (input, width) = (x.bytes(), out.dtype().width());
-    parallel::rows(
-        out.bytes_mut(),
-        len * width,
-        len.saturating_mul(cost),
-        &|first, out| {
-            let input = &input[first * len * x.dtype().width()..];
-            if !staged {
-                return kernel(&input[..out.len()], out);
-            }
-            let (mut before, mut after) = (Scratch::uninit(), Scratch::uninit());
-            let batch = BLOCK / len * len;
-            for (input, out) in input
-                .chunks(batch * x.dtype().width())
-                .zip(out.chunks_mut(batch * width))
-            {
-                let bytes = out.len() / width * computed.width();
-                let (before, after) = (before.take(bytes), after.take(bytes));
-                convert(x.dtype(), input, computed, before);
-                kernel(before, after);
-                convert(computed, after, result, out);
-            }
-        },
-    );
+    parallel::rows(out.bytes_mut(), len * width, len.saturating_mul(cost), &|first, out| {
+        let input = &input[first * len * x.dtype().width()..];
+        if !staged {
+            return kernel(&input[..out.len()], out);
+        }
+        let (mut before, mut after) = (Scratch::uninit(), Scratch::uninit());
+        let batch = BLOCK / len * len;
+        for (input, out) in input.chunks(batch * x.dtype().width()).zip(out.chunks_mut(batch * width)) {
+            let bytes = out.len() / width * computed.width();
+            let (before, after) = (before.take(bytes), after.take(bytes));
+            convert(x.dtype(), input, computed, before);
+            kernel(before, after);
+            convert(computed, after, result, out);
+        }
+    });
     out.cast(result)
 }
 
@@ -165,16 +136,9 @@ fn parameter(tensor: &Tensor, name: &str, shape: &[usize], dtype: DType) -> Resu
     tensor.dense_as(dtype)
 }
 
-fn parameters(
-    [weight, bias]: Affine,
-    shape: &[usize],
-    dtype: DType,
-) -> Result<[Option<Tensor>; 2]> {
-    let checked = |tensor: Option<&Tensor>, name| {
-        tensor
-            .map(|tensor| parameter(tensor, name, shape, dtype))
-            .transpose()
-    };
+fn parameters([weight, bias]: Affine, shape: &[usize], dtype: DType) -> Result<[Option<Tensor>; 2]> {
+    let checked =
+        |tensor: Option<&Tensor>, name| tensor.map(|tensor| parameter(tensor, name, shape, dtype)).transpose();
     Ok([checked(weight, "weight")?, checked(bias, "bias")?])
 }
 
@@ -183,12 +147,7 @@ pub fn layer_norm(x: &Tensor, shape: &[usize], affine: Affine, eps: f64) -> Resu
 }
 
 /// `eps` defaults to the gap after 1 in the result's dtype.
-pub fn rms_norm(
-    x: &Tensor,
-    shape: &[usize],
-    weight: Option<&Tensor>,
-    eps: Option<f64>,
-) -> Result<Tensor> {
+pub fn rms_norm(x: &Tensor, shape: &[usize], weight: Option<&Tensor>, eps: Option<f64>) -> Result<Tensor> {
     let gap = match x.dtype() {
         DType::F16 => half::f16::EPSILON.to_f64_const(),
         DType::BF16 => half::bf16::EPSILON.to_f64_const(),
@@ -198,13 +157,7 @@ pub fn rms_norm(
     standardize(x, shape, false, [weight, None], eps.unwrap_or(gap))
 }
 
-fn standardize(
-    x: &Tensor,
-    shape: &[usize],
-    centered: bool,
-    affine: Affine,
-    eps: f64,
-) -> Result<Tensor> {
+fn standardize(x: &Tensor, shape: &[usize], centered: bool, affine: Affine, eps: f64) -> Result<Tensor> {
     ensure!(
         !shape.is_empty() && x.shape().ends_with(shape),
         Shape,

@@ -67,13 +67,7 @@ unsafe fn exponentials<T: Real>(from: *const T, to: *mut T, len: usize, shift: T
     if let Ok(shift) = bytemuck::try_cast(shift) {
         for start in (0..len).step_by(PIECE) {
             unsafe {
-                single_exponentials(
-                    from.add(start).cast(),
-                    to.add(start).cast(),
-                    PIECE.min(len - start),
-                    shift,
-                    ahead,
-                )
+                single_exponentials(from.add(start).cast(), to.add(start).cast(), PIECE.min(len - start), shift, ahead)
             };
         }
         return;
@@ -96,13 +90,7 @@ const PIECE: usize = 1024;
 /// [`math::exp_nonpositive`] for a row, within 4 ULPs. Two loops keep their constants in registers and their chains
 /// of dependent operations short enough to overlap, which is most of softmax's speed.
 #[inline(always)]
-unsafe fn single_exponentials(
-    from: *const f32,
-    to: *mut f32,
-    len: usize,
-    shift: f32,
-    ahead: usize,
-) {
+unsafe fn single_exponentials(from: *const f32, to: *mut f32, len: usize, shift: f32, ahead: usize) {
     /// The leading bits of ln 2, whose product with an exponent is exact.
     const LN_2_HIGH: f64 = 355.0 / 512.0;
     /// A minimax fit of `(exp(r) - 1) / r` for `|r| <= ln 2 / 2`, from the highest power.
@@ -110,10 +98,7 @@ unsafe fn single_exponentials(
     let mut powers = Scratch::uninit();
     let powers = powers.take::<f32>(PIECE).as_mut_ptr();
     let (shift, floor) = (splat(shift), constant!(f32, -88.0));
-    let (log2_e, shifter) = (
-        constant!(f32, LOG2_E),
-        constant!(f32, math::shifter::<f32>() + 127.0),
-    );
+    let (log2_e, shifter) = (constant!(f32, LOG2_E), constant!(f32, math::shifter::<f32>() + 127.0));
     let (high, low) = (constant!(f32, -LN_2_HIGH), constant!(f32, LN_2_HIGH - LN_2));
     unsafe {
         // x = n ln 2 + r. At the floor, the bits of 2^n are those of 0. A NaN comes with a shift that is
@@ -142,11 +127,7 @@ unsafe fn single_exponentials(
                 if at.is_multiple_of(64) {
                     from.add(ahead).byte_add(at).read_volatile();
                 }
-                let series = c0
-                    .mul_add(r, c1)
-                    .mul_add(r, c2)
-                    .mul_add(r, c3)
-                    .mul_add(r, c4);
+                let series = c0.mul_add(r, c1).mul_add(r, c2).mul_add(r, c3).mul_add(r, c4);
                 series.mul_add(r, one) * load_at(powers.byte_add(at))
             },
         );
@@ -172,11 +153,7 @@ unsafe fn softmax_rows<T: Real>(from: *const T, to: *mut [T], len: usize, logari
             let (from, to) = (from.add(start), to.add(start));
             let maxima = maxima.maxima(std::slice::from_raw_parts(from, count), len);
             for (row, &max) in maxima.iter().enumerate() {
-                let ahead = if start + count + (row + 1) * len <= total {
-                    count
-                } else {
-                    0
-                };
+                let ahead = if start + count + (row + 1) * len <= total { count } else { 0 };
                 exponentials(from.add(row * len), to.add(row * len), len, max, ahead);
             }
             let sums = sums.sums(std::slice::from_raw_parts(to, count), len);
@@ -227,14 +204,7 @@ pub fn exponentiate<T: Real>(row: &mut [T], shift: T) {
 
 /// Divides rows by their root mean square, after taking off their mean if `centered`, and applies a weight and a bias.
 #[inline(never)]
-pub fn standardize<T: Real>(
-    x: &[T],
-    len: usize,
-    centered: bool,
-    affine: [Option<&[T]>; 2],
-    eps: T,
-    out: &mut [T],
-) {
+pub fn standardize<T: Real>(x: &[T], len: usize, centered: bool, affine: [Option<&[T]>; 2], eps: T, out: &mut [T]) {
     let Some(count) = num_traits::cast::<usize, T>(len).filter(|_| len > 0) else {
         return;
     };
@@ -249,14 +219,8 @@ pub fn standardize<T: Real>(
         } else {
             &zeros
         };
-        let statistics = means
-            .iter()
-            .zip(squares.squared_distances(x, len, means).iter());
-        for ((x, out), (&mean, &squares)) in x
-            .chunks_exact(len)
-            .zip(out.chunks_exact_mut(len))
-            .zip(statistics)
-        {
+        let statistics = means.iter().zip(squares.squared_distances(x, len, means).iter());
+        for ((x, out), (&mean, &squares)) in x.chunks_exact(len).zip(out.chunks_exact_mut(len)).zip(statistics) {
             let (mean, scale) = (splat(mean), splat((squares / count + eps).sqrt().recip()));
             // SAFETY: all four rows have `len` elements.
             unsafe {

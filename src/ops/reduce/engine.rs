@@ -22,11 +22,7 @@ pub struct Fold {
 
 impl Fold {
     pub const fn new<Along: Step, Across: Step, Merge: Step>() -> Self {
-        Self {
-            along: Kernel::along::<Along>(),
-            across: Kernel::across::<Across>(),
-            merge: Kernel::across::<Merge>(),
-        }
+        Self { along: Kernel::along::<Along>(), across: Kernel::across::<Across>(), merge: Kernel::across::<Merge>() }
     }
 }
 
@@ -73,16 +69,7 @@ const SUBTREES: usize = 16;
 
 impl Reduction<'_> {
     pub fn new(fold: Fold, reads: DType) -> Self {
-        Self {
-            fold,
-            cast: reads,
-            reads,
-            prepare: None,
-            centers: None,
-            flip: 0,
-            finds: false,
-            settled: None,
-        }
+        Self { fold, cast: reads, reads, prepare: None, centers: None, flip: 0, finds: false, settled: None }
     }
 
     /// A new dense tensor in the dtype that the fold merges in.
@@ -95,15 +82,7 @@ impl Reduction<'_> {
             let mut identity = [0; 16];
             self.merge(&mut identity, &[], 0, 1, 0);
             let count = output.len() / width;
-            copy_grid(
-                width,
-                &identity,
-                Region::line(0, count, 0).grid(),
-                output,
-                Grid::dense(count),
-                1,
-                count,
-            );
+            copy_grid(width, &identity, Region::line(0, count, 0).grid(), output, Grid::dense(count), 1, count);
             return Ok(result);
         }
         let as_stored = x.dtype() == self.cast && self.cast == self.reads && self.prepare.is_none();
@@ -115,26 +94,13 @@ impl Reduction<'_> {
         };
         let spreads_centers = self.prepare.is_some() && self.centers.is_some();
         let plan = &Plan::new(x.layout(), over, storage, self.finds, !spreads_centers);
-        let run = Run {
-            reduction: self,
-            x,
-            stored: stored.unwrap_or_default(),
-            plan,
-        };
+        let run = Run { reduction: self, x, stored: stored.unwrap_or_default(), plan };
         let (output_len, output) = (output.len(), Disjoint::new(output));
         let deliver = |tile: &Tile, results: &[u8]| {
             let whole = std::ptr::slice_from_raw_parts_mut(output.as_ptr(), output_len);
             // SAFETY: tiles do not overlap.
             unsafe {
-                copy_grid_shared(
-                    width,
-                    results,
-                    Grid::dense(tile.len),
-                    whole,
-                    plan.results(tile).grid(),
-                    1,
-                    tile.len,
-                )
+                copy_grid_shared(width, results, Grid::dense(tile.len), whole, plan.results(tile).grid(), 1, tile.len)
             };
         };
         let tiles = plan.tile_count();
@@ -161,23 +127,11 @@ impl Reduction<'_> {
     /// Combines `rows` rows of `len` results into `out`, which already holds `rows_before`.
     fn merge(&self, out: &mut [u8], results: &[u8], rows: usize, len: usize, rows_before: usize) {
         let stride = len * self.fold.merge.writes.width();
-        assert!(
-            out.len() >= stride.next_multiple_of(16)
-                && (rows == 0 || results.len() >= rows * stride + 16)
-        );
+        assert!(out.len() >= stride.next_multiple_of(16) && (rows == 0 || results.len() >= rows * stride + 16));
         let (data, out) = (results.as_ptr(), out.as_mut_ptr());
         // SAFETY: both lengths were just checked, and merging takes no centers.
         unsafe {
-            (self.fold.merge.run)(&Block {
-                data,
-                rows,
-                cols: len,
-                stride,
-                centers: data,
-                flip: 0,
-                rows_before,
-                out,
-            })
+            (self.fold.merge.run)(&Block { data, rows, cols: len, stride, centers: data, flip: 0, rows_before, out })
         };
     }
 }
@@ -196,11 +150,7 @@ impl Run<'_> {
             return self.fold_block(tile, span, out);
         };
         self.fold(tile, first, out);
-        if self
-            .reduction
-            .settled
-            .is_some_and(|settled| out[..tile.len].iter().all(|&result| result == settled))
-        {
+        if self.reduction.settled.is_some_and(|settled| out[..tile.len].iter().all(|&result| result == settled)) {
             return;
         }
         let mut rest = Results::new();
@@ -248,51 +198,24 @@ impl Run<'_> {
         let (region, kernel) = match (plan.along, plan.stacked_cols) {
             (true, _) => (across.transposed(), reduction.fold.along),
             (false, 0) => (across, reduction.fold.across),
-            (false, cols) => (
-                Region {
-                    rows: across.len() / cols,
-                    cols,
-                    ..across
-                },
-                reduction.fold.across,
-            ),
+            (false, cols) => (Region { rows: across.len() / cols, cols, ..across }, reduction.fold.across),
         };
-        let (mut centers, mut raw, mut converted) =
-            (Results::new(), Results::new(), Results::new());
+        let (mut centers, mut raw, mut converted) = (Results::new(), Results::new(), Results::new());
         if let Some(tensor) = reduction.centers {
             let line = Region::line(corner[OUTPUT], tile.len, plan.kept.strides[OUTPUT]);
-            tensor.read_region(
-                &Region {
-                    rows: joined,
-                    ..line
-                },
-                reduction.reads,
-                centers.bytes(),
-            );
+            tensor.read_region(&Region { rows: joined, ..line }, reduction.reads, centers.bytes());
         }
         let dtype = reduction.fold.merge.writes;
-        let merged = if joined == 1 {
-            &mut *out
-        } else {
-            converted.bytes()
-        };
+        let merged = if joined == 1 { &mut *out } else { converted.bytes() };
         if kernel.writes == dtype {
             self.call(kernel, &region, centers.bytes(), merged);
         } else {
             self.call(kernel, &region, centers.bytes(), raw.bytes());
-            convert(
-                kernel.writes,
-                raw.bytes(),
-                dtype,
-                &mut merged[..across.cols * dtype.width()],
-            );
+            convert(kernel.writes, raw.bytes(), dtype, &mut merged[..across.cols * dtype.width()]);
         }
         if reduction.finds {
             let limit = if plan.along { LONGEST_ROW } else { MOST_ROWS } as i32;
-            let (first, stride) = (
-                corner[POSITION] as i32,
-                plan.reduced.strides[POSITION] as i32,
-            );
+            let (first, stride) = (corner[POSITION] as i32, plan.reduced.strides[POSITION] as i32);
             let ranks: &mut [i32] = bytemuck::cast_slice_mut(&mut merged[..4 * (across.cols + 4)]);
             for row in 0..joined {
                 ranks_to_positions(
@@ -315,17 +238,10 @@ impl Run<'_> {
         let width = self.reduction.reads.width();
         let row_bytes = region.cols * width;
         let (stacked_cols, result_width) = (self.plan.stacked_cols, kernel.writes.width());
-        let height = if stacked_cols == 0 {
-            usize::MAX
-        } else {
-            self.plan.reduced.size
-        };
+        let height = if stacked_cols == 0 { usize::MAX } else { self.plan.reduced.size };
         let mut on_rows = |data: &[u8], first: usize, mut rows: usize, stride: usize| {
-            let (results_before, rows_before) = if along {
-                (first, 0)
-            } else {
-                (first / height * stacked_cols, first % height)
-            };
+            let (results_before, rows_before) =
+                if along { (first, 0) } else { (first / height * stacked_cols, first % height) };
             let mut block = Block {
                 data: data.as_ptr(),
                 rows,
@@ -350,41 +266,19 @@ impl Run<'_> {
         };
         let mut done = 0;
         if self.plan.in_place {
-            let (data, stride) = (
-                &self.stored[region.offset * width..],
-                region.row_stride as usize * width,
-            );
-            let overreads = if along {
-                row_bytes < 16
-            } else {
-                !row_bytes.is_multiple_of(16)
-            };
-            let spare = data
-                .len()
-                .checked_sub(row_bytes + if overreads { 16 } else { 0 });
-            done = spare.map_or(0, |spare| {
-                spare
-                    .checked_div(stride)
-                    .map_or(region.rows, |last| region.rows.min(last + 1))
-            });
+            let (data, stride) = (&self.stored[region.offset * width..], region.row_stride as usize * width);
+            let overreads = if along { row_bytes < 16 } else { !row_bytes.is_multiple_of(16) };
+            let spare = data.len().checked_sub(row_bytes + if overreads { 16 } else { 0 });
+            done = spare
+                .map_or(0, |spare| spare.checked_div(stride).map_or(region.rows, |last| region.rows.min(last + 1)));
             on_rows(data, 0, done, stride);
         }
         let mut stage = Stage::new();
         while done < region.rows {
             let rows = (STAGED / region.cols).min(region.rows - done);
-            let offset = region
-                .offset
-                .wrapping_add_signed(done as isize * region.row_stride);
+            let offset = region.offset.wrapping_add_signed(done as isize * region.row_stride);
             let centers = &centers[if along { done * width } else { 0 }..];
-            self.stage(
-                &Region {
-                    offset,
-                    rows,
-                    ..*region
-                },
-                centers,
-                stage.bytes(),
-            );
+            self.stage(&Region { offset, rows, ..*region }, centers, stage.bytes());
             on_rows(stage.bytes(), done, rows, row_bytes);
             done += rows;
         }
@@ -398,11 +292,7 @@ impl Run<'_> {
         if cast == reads || cast == self.x.dtype() {
             self.x.read_region(region, reads, &mut stage[..bytes]);
         } else {
-            self.x.read_region(
-                region,
-                cast,
-                &mut other.bytes()[..region.len() * cast.width()],
-            );
+            self.x.read_region(region, cast, &mut other.bytes()[..region.len() * cast.width()]);
             convert(cast, other.bytes(), reads, &mut stage[..bytes]);
         }
         let Some(prepare) = self.reduction.prepare else {
@@ -410,11 +300,7 @@ impl Run<'_> {
         };
         if self.reduction.centers.is_some() {
             let line = Region::line(0, 0, 1).grid();
-            let spread = if self.plan.along {
-                line.transposed()
-            } else {
-                line
-            };
+            let spread = if self.plan.along { line.transposed() } else { line };
             copy_grid(
                 reads.width(),
                 centers,
@@ -434,10 +320,7 @@ impl Run<'_> {
 /// was found in its block, or 0.
 fn ranks_to_positions(ranks: &mut [i32], len: usize, limit: i32, first: i32, stride: i32) {
     let after = load(&ranks[len..]);
-    let (last, stride) = (
-        splat(first.wrapping_add(limit.wrapping_mul(stride))),
-        splat(stride),
-    );
+    let (last, stride) = (splat(first.wrapping_add(limit.wrapping_mul(stride))), splat(stride));
     for vector in ranks[..len.next_multiple_of(4)].as_chunks_mut::<4>().0 {
         let rank = load(vector);
         // What was not found becomes the least integer, below the complement of any position.

@@ -27,19 +27,14 @@ pub(super) fn seeking<'a>(reads: DType, which: Extreme) -> Reduction<'a> {
         }
     };
     (fold.along.writes, fold.across.writes, fold.merge.writes) = (reads, reads, reads);
-    Reduction {
-        flip: order_flip(reads, which == Extreme::Largest),
-        ..Reduction::new(fold, reads)
-    }
+    Reduction { flip: order_flip(reads, which == Extreme::Largest), ..Reduction::new(fold, reads) }
 }
 
 pub(super) fn unflipped(reduction: &Reduction, x: &Tensor, over: Over) -> Result<Tensor> {
     let mut result = reduction.run(x, over)?;
     if reduction.flip != 0 {
         let flip = splat(reduction.flip).to_bytes();
-        update(result.bytes_mut(), &[], &|bytes, _| {
-            each_vector::<u8>(bytes, |vector| vector ^ flip)
-        });
+        update(result.bytes_mut(), &[], &|bytes, _| each_vector::<u8>(bytes, |vector| vector ^ flip));
     }
     Ok(result)
 }
@@ -64,9 +59,7 @@ pub fn extreme(x: &Tensor, over: Over, which: Extreme) -> Result<Tensor> {
     }
     let mut keys = search.run(x, over)?;
     let (nans, flip) = (splat(nan_count(dtype)), splat(search.flip).bitcast::<I16>());
-    update(keys.bytes_mut(), &[], &|keys, _| {
-        each_vector::<i16>(keys, |key| signed_order(key + nans) ^ flip)
-    });
+    update(keys.bytes_mut(), &[], &|keys, _| each_vector::<i16>(keys, |key| signed_order(key + nans) ^ flip));
     Ok(keys)
 }
 
@@ -79,12 +72,7 @@ pub fn position(x: &Tensor, over: Over, which: Extreme) -> Result<Tensor> {
         across: Kernel { writes: DType::int(size_of::<T>(), true), ..Kernel::across::<Found<T>>() },
         merge: Kernel::across::<Flipped<i32>>(),
     });
-    let search = Reduction {
-        centers: Some(&extremes),
-        finds: true,
-        flip: u64::MAX,
-        ..Reduction::new(fold, reads)
-    };
+    let search = Reduction { centers: Some(&extremes), finds: true, flip: u64::MAX, ..Reduction::new(fold, reads) };
     unflipped(&search, x, over)?.cast(DType::I64)
 }
 
@@ -100,9 +88,5 @@ pub(super) fn bools(x: &Tensor, over: Over, which: Extreme) -> Result<Tensor> {
 
 /// `any` and `all`. As in PyTorch, uint8 stays uint8.
 pub fn truth(x: &Tensor, over: Over, which: Extreme) -> Result<Tensor> {
-    bools(x, over, which)?.cast(if x.dtype() == DType::U8 {
-        DType::U8
-    } else {
-        DType::Bool
-    })
+    bools(x, over, which)?.cast(if x.dtype() == DType::U8 { DType::U8 } else { DType::Bool })
 }

@@ -15,11 +15,7 @@ pub fn update(values: &mut [u8], others: &[u8], change: Change) {
     // SAFETY: each rest is under 16 bytes.
     unsafe {
         copy_run(rest.as_ptr(), padded.as_mut_ptr(), rest.len());
-        copy_run(
-            other_rest.as_ptr(),
-            padded_others.as_mut_ptr(),
-            other_rest.len(),
-        );
+        copy_run(other_rest.as_ptr(), padded_others.as_mut_ptr(), other_rest.len());
         change(&mut padded, &padded_others);
         copy_run(padded.as_ptr(), rest.as_mut_ptr(), rest.len());
     }
@@ -34,14 +30,7 @@ pub fn each_vector<T: Lane>(values: &mut [u8], f: impl Fn(V<T>) -> V<T>) {
 
 #[inline(always)]
 pub fn each_pair<T: Lane>(values: &mut [u8], others: &[u8], f: impl Fn(V<T>, V<T>) -> V<T>) {
-    for (vector, other) in values
-        .as_chunks_mut::<16>()
-        .0
-        .iter_mut()
-        .zip(others.as_chunks::<16>().0)
-    {
-        *vector = f(load(vector).bitcast(), load(other).bitcast())
-            .to_bytes()
-            .to_array();
+    for (vector, other) in values.as_chunks_mut::<16>().0.iter_mut().zip(others.as_chunks::<16>().0) {
+        *vector = f(load(vector).bitcast(), load(other).bitcast()).to_bytes().to_array();
     }
 }

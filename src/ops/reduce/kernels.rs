@@ -40,17 +40,11 @@ pub struct Kernel {
 
 impl Kernel {
     pub const fn along<S: Step>() -> Self {
-        Self {
-            run: along::<S>,
-            writes: Value::<S>::DTYPE,
-        }
+        Self { run: along::<S>, writes: Value::<S>::DTYPE }
     }
 
     pub const fn across<S: Step>() -> Self {
-        Self {
-            run: across::<S>,
-            writes: Value::<S>::DTYPE,
-        }
+        Self { run: across::<S>, writes: Value::<S>::DTYPE }
     }
 }
 
@@ -72,12 +66,7 @@ pub trait Step: Copy {
 
     /// # Safety
     /// [`Step::ELEMENTS`] elements at `at` must be readable.
-    unsafe fn terms(
-        self,
-        at: *const Self::Input,
-        center: V<Value<Self>>,
-        row: usize,
-    ) -> V<Value<Self>>;
+    unsafe fn terms(self, at: *const Self::Input, center: V<Value<Self>>, row: usize) -> V<Value<Self>>;
 
     /// The combined terms of `at..end`, which is whole groups of steps.
     ///
@@ -130,9 +119,7 @@ pub trait Step: Copy {
 #[inline(never)]
 fn byte_mask(start: usize, end: usize) -> U8 {
     let places = load(&[0u8, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]);
-    (places.simd_ge(start as u8) & places.simd_lt(end as u8))
-        .to_vector()
-        .to_bytes()
+    (places.simd_ge(start as u8) & places.simd_lt(end as u8)).to_vector().to_bytes()
 }
 
 /// One result for each row.
@@ -140,33 +127,21 @@ fn byte_mask(start: usize, end: usize) -> U8 {
 unsafe fn along<S: Step>(block: &Block) {
     let (step, combine) = (S::new(block), S::Monoid::combine);
     let identity = std::hint::black_box(splat(S::Monoid::IDENTITY));
-    let &Block {
-        rows, cols, stride, ..
-    } = block;
+    let &Block { rows, cols, stride, .. } = block;
     let (per, share) = (S::ELEMENTS, 16 / S::ELEMENTS);
     let group = S::GROUP;
-    let (out, centers) = (
-        block.out.cast::<Value<S>>(),
-        block.centers.cast::<Value<S>>(),
-    );
+    let (out, centers) = (block.out.cast::<Value<S>>(), block.centers.cast::<Value<S>>());
     let rest = cols % per;
     // SAFETY: `Block` promises the rows and the room after them.
     unsafe {
         let center = |row: usize| {
-            if S::CENTERED {
-                splat(*centers.add(row))
-            } else {
-                identity
-            }
+            if S::CENTERED { splat(*centers.add(row)) } else { identity }
         };
         let (mut start, mut slot) = (block.data.cast::<S::Input>(), out);
         if cols <= per {
             let keep = byte_mask(0, cols * share);
             for row in 0..rows {
-                store_at(
-                    slot,
-                    step.some_terms(start, center(row), keep, identity.to_bytes()),
-                );
+                store_at(slot, step.some_terms(start, center(row), keep, identity.to_bytes()));
                 (start, slot) = (start.wrapping_byte_add(stride), slot.byte_add(16));
             }
             return fold_lanes::<S::Monoid>(out, rows);
@@ -176,11 +151,7 @@ unsafe fn along<S: Step>(block: &Block) {
         for row in 0..rows {
             let center = center(row);
             let mut total = identity;
-            let (mut at, groups_end, end) = (
-                start,
-                start.add(cols - cols % group),
-                start.add(cols - rest),
-            );
+            let (mut at, groups_end, end) = (start, start.add(cols - cols % group), start.add(cols - rest));
             while at != groups_end {
                 let chain_end = at.add(groups_end.offset_from_unsigned(at).min(CHAIN * group));
                 total = combine(total, step.chain(at, chain_end, center, identity));
@@ -221,13 +192,7 @@ unsafe fn fold_lanes<M: Monoid>(vectors: *mut M::Value, mut count: usize) {
 #[inline(never)]
 unsafe fn across<S: Step>(block: &Block) {
     let (step, combine) = (S::new(block), S::Monoid::combine);
-    let &Block {
-        rows,
-        cols,
-        stride,
-        rows_before,
-        ..
-    } = block;
+    let &Block { rows, cols, stride, rows_before, .. } = block;
     let out = block.out.cast::<Value<S>>();
     let to_centers = block.centers.addr().wrapping_sub(out.addr());
     // SAFETY: `Block` promises the rows and the room after them.
@@ -290,19 +255,14 @@ pub unsafe fn find_along<T: Lane>(block: &Block) {
                 };
             }
             let rank = block.out.cast::<i32>().add(row);
-            let ranked =
-                |first: usize| (LONGEST_ROW as i32 - first as i32) & -i32::from(first < cols);
+            let ranked = |first: usize| (LONGEST_ROW as i32 - first as i32) & -i32::from(first < cols);
             if cols <= lanes {
                 *rank = ranked((hits!(0).to_bitmask() as u32).trailing_zeros() as usize);
                 continue;
             }
             let mut col = 0;
             while col + 4 * lanes <= cols
-                && !(hits!(col)
-                    | hits!(col + lanes)
-                    | hits!(col + 2 * lanes)
-                    | hits!(col + 3 * lanes))
-                .any_true()
+                && !(hits!(col) | hits!(col + lanes) | hits!(col + 2 * lanes) | hits!(col + 3 * lanes)).any_true()
             {
                 col += 4 * lanes;
             }

@@ -34,19 +34,14 @@ impl Over {
     pub fn new(x: &Tensor, dims: &[isize], keepdim: bool) -> Result<Self> {
         let dims = match dims {
             [] => u64::MAX,
-            _ => resolve_dims(dims, x.rank())?
-                .iter()
-                .fold(0, |bits, dim| bits | 1 << dim),
+            _ => resolve_dims(dims, x.rank())?.iter().fold(0, |bits, dim| bits | 1 << dim),
         };
         Ok(Self { dims, keepdim })
     }
 
     /// `first` and every later dim.
     pub fn dims_from(first: usize) -> Self {
-        Self {
-            dims: u64::MAX << first,
-            keepdim: false,
-        }
+        Self { dims: u64::MAX << first, keepdim: false }
     }
 
     fn reduces(self, dim: usize) -> bool {
@@ -56,9 +51,7 @@ impl Over {
     /// How many elements go into each result.
     pub fn count(self, x: &Tensor) -> usize {
         let sizes = x.shape().iter().enumerate();
-        sizes
-            .map(|(dim, &size)| if self.reduces(dim) { size } else { 1 })
-            .product()
+        sizes.map(|(dim, &size)| if self.reduces(dim) { size } else { 1 }).product()
     }
 
     fn result_shape(self, x: &Tensor) -> Shape {

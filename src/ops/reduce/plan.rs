@@ -77,10 +77,7 @@ fn take_nearest(axes: &mut Axes) -> Axis {
 fn axes(layout: &Layout, over: Over, ordered: bool) -> Axes {
     let (mut results, mut positions) = (1, isize::from(ordered));
     if layout.is_contiguous() && (0..layout.rank()).all(|dim| over.reduces(dim)) {
-        return Axes::from_slice(&[Axis {
-            size: layout.numel(),
-            strides: [1, 0, positions, 0],
-        }]);
+        return Axes::from_slice(&[Axis { size: layout.numel(), strides: [1, 0, positions, 0] }]);
     }
     let (mut output, mut position) = (layout.clone(), layout.clone());
     for (dim, &size) in layout.shape.iter().enumerate().rev() {
@@ -97,55 +94,30 @@ fn axes(layout: &Layout, over: Over, ordered: bool) -> Axes {
 
 /// The loop over an axis in steps of `len`.
 fn steps(mut axis: Axis, len: usize) -> Axis {
-    axis.strides
-        .iter_mut()
-        .for_each(|stride| *stride = stride.wrapping_mul(len as isize));
-    Axis {
-        size: axis.size.div_ceil(len),
-        ..axis
-    }
+    axis.strides.iter_mut().for_each(|stride| *stride = stride.wrapping_mul(len as isize));
+    Axis { size: axis.size.div_ceil(len), ..axis }
 }
 
 impl Plan {
     /// `layout` is not empty. `ordered`: positions are wanted. `stackable`: the caller can take stacks.
-    pub fn new(
-        layout: &Layout,
-        over: Over,
-        storage: Storage,
-        ordered: bool,
-        stackable: bool,
-    ) -> Self {
+    pub fn new(layout: &Layout, over: Over, storage: Storage, ordered: bool, stackable: bool) -> Self {
         let mut offsets = [layout.offset, 0, 0];
         let (mut tiles, mut blocks) = (Axes::new(), Axes::new());
         for &(mut axis) in axes(layout, over, ordered).iter() {
             if axis.strides[INPUT] < 0 && axis.strides[POSITION] == 0 {
                 advance(&[axis], axis.size - 1, &mut offsets);
-                axis.strides
-                    .iter_mut()
-                    .for_each(|stride| *stride = -*stride);
+                axis.strides.iter_mut().for_each(|stride| *stride = -*stride);
             }
-            if axis.strides[OUTPUT] == 0 {
-                &mut blocks
-            } else {
-                &mut tiles
-            }
-            .push(axis);
+            if axis.strides[OUTPUT] == 0 { &mut blocks } else { &mut tiles }.push(axis);
         }
         let (mut kept, mut reduced) = (take_nearest(&mut tiles), take_nearest(&mut blocks));
-        let matrix = [
-            kept.size.wrapping_mul(reduced.size) as isize,
-            kept.size as isize,
-        ];
+        let matrix = [kept.size.wrapping_mul(reduced.size) as isize, kept.size as isize];
         let stacks = stackable
             && kept.size <= JOINED_ROW / 2
             && reduced.size <= MOST_ROWS
             && kept.strides[..POSITION] == [1, 1]
             && reduced.strides[INPUT] == kept.size as isize;
-        if let Some(stack) = tiles
-            .last()
-            .copied()
-            .filter(|stack| stacks && stack.strides[..POSITION] == matrix)
-        {
+        if let Some(stack) = tiles.last().copied().filter(|stack| stacks && stack.strides[..POSITION] == matrix) {
             let (cols, height) = (kept.size, stack.size.min(TILE / kept.size));
             tiles.pop();
             tiles.push(steps(stack, height));
@@ -167,11 +139,7 @@ impl Plan {
         for axis in tiles.iter_mut().chain(blocks.iter_mut()) {
             let gathers = storage != Storage::Encoded || reach(axis) < DECODED_STRIDE;
             let small = gathers && kept.size * reduced.size < SMALL_BLOCK;
-            let chosen = if axis.strides[OUTPUT] == 0 {
-                &mut reduced
-            } else {
-                &mut kept
-            };
+            let chosen = if axis.strides[OUTPUT] == 0 { &mut reduced } else { &mut kept };
             if small && axis.size > chosen.size {
                 std::mem::swap(axis, chosen);
             }
@@ -183,40 +151,15 @@ impl Plan {
             _ if kept.size.min(reduced.size) < 16 => reduced.size > kept.size,
             (reduced, kept) => reduced < kept,
         };
-        let (rows, cols) = if along {
-            (&kept, &reduced)
-        } else {
-            (&reduced, &kept)
-        };
-        let in_place =
-            storage == Storage::Readable && cols.strides[INPUT] == 1 && rows.strides[INPUT] >= 0;
-        let widest = if along {
-            (2 * LONGEST_ROW / reduced.size).clamp(1, TILE / 2)
-        } else {
-            TILE
-        };
+        let (rows, cols) = if along { (&kept, &reduced) } else { (&reduced, &kept) };
+        let in_place = storage == Storage::Readable && cols.strides[INPUT] == 1 && rows.strides[INPUT] >= 0;
+        let widest = if along { (2 * LONGEST_ROW / reduced.size).clamp(1, TILE / 2) } else { TILE };
         let tile_len = kept.size.min(widest);
-        let gapless =
-            reduced.strides[INPUT] == kept.strides[INPUT].wrapping_mul(kept.size as isize);
+        let gapless = reduced.strides[INPUT] == kept.strides[INPUT].wrapping_mul(kept.size as isize);
         let joinable = gapless && !along;
-        let most_joined = if joinable {
-            1 << (JOINED_ROW / kept.size).clamp(1, MOST_ROWS).ilog2()
-        } else {
-            1
-        };
+        let most_joined = if joinable { 1 << (JOINED_ROW / kept.size).clamp(1, MOST_ROWS).ilog2() } else { 1 };
         tiles.push(steps(kept, tile_len));
-        Self {
-            tiles,
-            blocks,
-            kept,
-            reduced,
-            along,
-            in_place,
-            stacked_cols: 0,
-            tile_len,
-            most_joined,
-            offsets,
-        }
+        Self { tiles, blocks, kept, reduced, along, in_place, stacked_cols: 0, tile_len, most_joined, offsets }
     }
 
     pub fn tile_count(&self) -> usize {
@@ -227,10 +170,7 @@ impl Plan {
         let mut offsets = self.offsets;
         advance(&self.tiles, index, &mut offsets);
         let done = self.tiles.last().map_or(0, |step| index % step.size) * self.tile_len;
-        Tile {
-            offsets,
-            len: self.tile_len.min(self.kept.size - done),
-        }
+        Tile { offsets, len: self.tile_len.min(self.kept.size - done) }
     }
 
     /// Where a tile's results go.
@@ -239,17 +179,12 @@ impl Plan {
     }
 
     pub fn root(&self) -> Span {
-        Span {
-            outer: 0..self.blocks.iter().map(|axis| axis.size).product(),
-            inner: 0..self.reduced.size,
-        }
+        Span { outer: 0..self.blocks.iter().map(|axis| axis.size).product(), inner: 0..self.reduced.size }
     }
 
     /// How many of a block's `rows` are read as one, so that narrow rows fill vectors.
     pub fn joined(&self, rows: usize) -> usize {
-        self.most_joined
-            .min(1 << rows.trailing_zeros())
-            .min((rows / 16).next_power_of_two())
+        self.most_joined.min(1 << rows.trailing_zeros()).min((rows / 16).next_power_of_two())
     }
 
     /// The two halves of a span, unless it is one block.

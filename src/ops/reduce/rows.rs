@@ -28,18 +28,11 @@ impl Results {
     /// The largest value of each row, or NaN.
     pub fn maxima<T: FloatLane + Element>(&mut self, values: &[T], len: usize) -> &mut [T] {
         let kernel = dispatch!(float, T::DTYPE, F => Kernel::along::<Flipped<F>>());
-        self.reduce(kernel, values, len, &[], |a, b| {
-            if a.is_nan() || a > b { a } else { b }
-        })
+        self.reduce(kernel, values, len, &[], |a, b| if a.is_nan() || a > b { a } else { b })
     }
 
     /// Each row's sum of squared distances from its center.
-    pub fn squared_distances<T: FloatLane + Element>(
-        &mut self,
-        values: &[T],
-        len: usize,
-        centers: &[T],
-    ) -> &mut [T] {
+    pub fn squared_distances<T: FloatLane + Element>(&mut self, values: &[T], len: usize, centers: &[T]) -> &mut [T] {
         assert!(centers.len() * len >= values.len());
         let kernel = dispatch!(float, T::DTYPE, F => Kernel::along::<Squared<F>>());
         self.reduce(kernel, values, len, centers, |a, b| a + b)
@@ -56,10 +49,7 @@ impl Results {
     ) -> &mut [T] {
         let rows = values.len() / len;
         assert!(rows <= BATCH);
-        let (out, spare) = self
-            .0
-            .take::<T>(2 * (BATCH + 1) * T::LANES)
-            .split_at_mut((BATCH + 1) * T::LANES);
+        let (out, spare) = self.0.take::<T>(2 * (BATCH + 1) * T::LANES).split_at_mut((BATCH + 1) * T::LANES);
         let mut data = values.as_ptr();
         if len < T::LANES {
             spare[..values.len()].copy_from_slice(values);
@@ -72,28 +62,17 @@ impl Results {
             let block = Block {
                 data: data.wrapping_add(start).cast(),
                 rows,
-                cols: if piece + 1 == pieces {
-                    len - start
-                } else {
-                    len / pieces
-                },
+                cols: if piece + 1 == pieces { len - start } else { len / pieces },
                 stride: len * size_of::<T>(),
                 centers: centers.as_ptr().cast(),
                 flip: 0,
                 rows_before: 0,
-                out: if start == 0 {
-                    out.as_mut_ptr()
-                } else {
-                    spare.as_mut_ptr()
-                }
-                .cast(),
+                out: if start == 0 { out.as_mut_ptr() } else { spare.as_mut_ptr() }.cast(),
             };
             // SAFETY: rows shorter than a vector were moved to where there is room after them.
             unsafe { (kernel.run)(&block) };
             if start > 0 {
-                out.iter_mut()
-                    .zip(&spare[..rows])
-                    .for_each(|(total, &part)| *total = merge(*total, part));
+                out.iter_mut().zip(&spare[..rows]).for_each(|(total, &part)| *total = merge(*total, part));
             }
         }
         &mut out[..rows]

@@ -29,41 +29,23 @@ struct Block {
 /// A vector that runs past its row writes where a later one will.
 #[inline(never)]
 unsafe fn scan_block<M: Monoid>(block: &Block) {
-    let (flip, identity) = (
-        splat(block.flip).to_bytes(),
-        std::hint::black_box(splat(M::IDENTITY)),
-    );
+    let (flip, identity) = (splat(block.flip).to_bytes(), std::hint::black_box(splat(M::IDENTITY)));
     let (&Block { rows, cols, .. }, lanes) = (block, M::Value::LANES);
-    let (mut source, mut target, carries) = (
-        block.source.cast::<M::Value>(),
-        block.target.cast::<M::Value>(),
-        block.carry.cast::<M::Value>(),
-    );
-    let last_lane = std::hint::black_box(U8::from_fn(TOKEN, |byte| {
-        (byte | (16 - size_of::<M::Value>())) as u8
-    }));
+    let (mut source, mut target, carries) =
+        (block.source.cast::<M::Value>(), block.target.cast::<M::Value>(), block.carry.cast::<M::Value>());
+    let last_lane = std::hint::black_box(U8::from_fn(TOKEN, |byte| (byte | (16 - size_of::<M::Value>())) as u8));
     // SAFETY: `Block` promises the elements and the room after them.
     unsafe {
         for _ in 0..block.batches {
             let mut col = cols.next_multiple_of(lanes);
             while col > 0 {
                 col -= lanes;
-                let mut carry = if block.is_first {
-                    identity
-                } else {
-                    load_at(carries.add(col))
-                };
+                let mut carry = if block.is_first { identity } else { load_at(carries.add(col)) };
                 let (mut at, end) = (col, rows * cols);
                 if cols == 1 {
                     while at < end {
-                        let run = prefix::<M>(
-                            flipped::<M::Value>(load_at(source.add(at)), flip),
-                            identity,
-                        );
-                        store_at(
-                            target.add(at),
-                            flipped::<M::Value>(M::combine(run, carry), flip),
-                        );
+                        let run = prefix::<M>(flipped::<M::Value>(load_at(source.add(at)), flip), identity);
+                        store_at(target.add(at), flipped::<M::Value>(M::combine(run, carry), flip));
                         carry = M::combine(run.swizzle_dyn(last_lane), carry);
                         at += lanes;
                     }
@@ -138,8 +120,7 @@ impl Scan {
         if let Some(scan) = self.of_singles.filter(|_| inner == 1) {
             parallel::rows(result.values_mut(), len, 2 * len, &|first, out| {
                 let rows = x.values()[first * len..].chunks(len);
-                rows.zip(out.chunks_mut(len))
-                    .for_each(|(row, out)| scan(row, out));
+                rows.zip(out.chunks_mut(len)).for_each(|(row, out)| scan(row, out));
             });
             return Ok(result);
         }
@@ -147,71 +128,49 @@ impl Scan {
         let strips = inner.div_ceil(STRIP);
         let strip = inner.div_ceil(strips);
         let most_rows = CAPACITY / strip;
-        let most_batches = if strips == 1 {
-            (most_rows / len).max(1)
-        } else {
-            1
-        };
+        let most_batches = if strips == 1 { (most_rows / len).max(1) } else { 1 };
         let (input, output) = (x.bytes(), Disjoint::new(result.bytes_mut()));
-        parallel::ranges(
-            outer.div_ceil(most_batches) * strips,
-            2 * most_batches * len * strip,
-            &|tasks| {
-                let (mut source, mut target, mut carry) =
-                    (Scratch::uninit(), Scratch::uninit(), Scratch::uninit());
-                let (source, target, carry) = (
-                    source.take::<u8>(8 * BLOCK),
-                    target.take::<u8>(8 * BLOCK),
-                    carry.take::<u8>(8 * BLOCK),
-                );
-                for task in tasks {
-                    let (batch, col) = (task / strips * most_batches, task % strips * strip);
-                    let (batches, cols) = (
-                        most_batches.min(outer - batch),
-                        strip.min(inner.saturating_sub(col)),
-                    );
-                    for row in (0..len).step_by(most_rows) {
-                        let rows = most_rows.min(len - row);
-                        let first = (batch * len + row) * inner + col;
-                        let (runs, run_len) = if strips == 1 {
-                            (1, batches * rows * cols)
-                        } else {
-                            (rows, cols)
-                        };
-                        let run_bytes = run_len * computed.width();
+        parallel::ranges(outer.div_ceil(most_batches) * strips, 2 * most_batches * len * strip, &|tasks| {
+            let (mut source, mut target, mut carry) = (Scratch::uninit(), Scratch::uninit(), Scratch::uninit());
+            let (source, target, carry) =
+                (source.take::<u8>(8 * BLOCK), target.take::<u8>(8 * BLOCK), carry.take::<u8>(8 * BLOCK));
+            for task in tasks {
+                let (batch, col) = (task / strips * most_batches, task % strips * strip);
+                let (batches, cols) = (most_batches.min(outer - batch), strip.min(inner.saturating_sub(col)));
+                for row in (0..len).step_by(most_rows) {
+                    let rows = most_rows.min(len - row);
+                    let first = (batch * len + row) * inner + col;
+                    let (runs, run_len) = if strips == 1 { (1, batches * rows * cols) } else { (rows, cols) };
+                    let run_bytes = run_len * computed.width();
+                    for run in 0..runs {
+                        convert(
+                            cast,
+                            &input[(first + run * inner) * cast.width()..],
+                            computed,
+                            &mut source[run * run_bytes..][..run_bytes],
+                        );
+                    }
+                    let block = Block {
+                        source: source.as_ptr(),
+                        target: target.as_mut_ptr(),
+                        carry: carry.as_mut_ptr(),
+                        is_first: row == 0,
+                        batches,
+                        rows,
+                        cols,
+                        flip: self.flip,
+                    };
+                    // SAFETY: a block fits its scratch, and tasks write different elements.
+                    unsafe {
+                        (self.kernel)(&block);
                         for run in 0..runs {
-                            convert(
-                                cast,
-                                &input[(first + run * inner) * cast.width()..],
-                                computed,
-                                &mut source[run * run_bytes..][..run_bytes],
-                            );
-                        }
-                        let block = Block {
-                            source: source.as_ptr(),
-                            target: target.as_mut_ptr(),
-                            carry: carry.as_mut_ptr(),
-                            is_first: row == 0,
-                            batches,
-                            rows,
-                            cols,
-                            flip: self.flip,
-                        };
-                        // SAFETY: a block fits its scratch, and tasks write different elements.
-                        unsafe {
-                            (self.kernel)(&block);
-                            for run in 0..runs {
-                                let out = output.slice(
-                                    (first + run * inner) * stored.width(),
-                                    run_len * stored.width(),
-                                );
-                                convert(computed, &target[run * run_bytes..], stored, out);
-                            }
+                            let out = output.slice((first + run * inner) * stored.width(), run_len * stored.width());
+                            convert(computed, &target[run * run_bytes..], stored, out);
                         }
                     }
                 }
-            },
-        );
+            }
+        });
         Ok(result)
     }
 }
@@ -227,11 +186,7 @@ fn extremes(stored: DType, which: Extreme) -> Scan {
 }
 
 /// Floats accumulate in float64 and integers in int64. In bool, a total is the extreme `of_bools`.
-fn totals<Float: Monoid<Value = f64>, Int: Monoid>(
-    x: &Tensor,
-    dtype: Option<DType>,
-    of_bools: Extreme,
-) -> Scan {
+fn totals<Float: Monoid<Value = f64>, Int: Monoid>(x: &Tensor, dtype: Option<DType>, of_bools: Extreme) -> Scan {
     match dtype.unwrap_or(total_dtype(x.dtype())) {
         DType::Bool => extremes(DType::Bool, of_bools),
         dtype if dtype.is_float() => Scan {

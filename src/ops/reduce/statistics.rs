@@ -17,11 +17,7 @@ use crate::tensor::{DType, Tensor};
 /// The sums of squared distances from `centers`, in their dtype.
 fn squared_distances(x: &Tensor, over: Over, centers: &Tensor) -> Result<Tensor> {
     let fold = dispatch!(float, centers.dtype(), T => const { &Fold::new::<Squared<T>, Squared<T>, Plain<Sum<T>>>() });
-    Reduction {
-        centers: Some(centers),
-        ..Reduction::new(*fold, centers.dtype())
-    }
-    .run(x, over)
+    Reduction { centers: Some(centers), ..Reduction::new(*fold, centers.dtype()) }.run(x, over)
 }
 
 fn take_roots(x: &mut Tensor) {
@@ -31,10 +27,7 @@ fn take_roots(x: &mut Tensor) {
 /// Whether float32 lost a variance: to overflow, or because it is tiny beside the rounding of its mean.
 fn is_imprecise(means: &[f32], squares: &[f32], count: usize) -> bool {
     let least_spread = count as f32 * 1e-7;
-    means
-        .iter()
-        .zip(squares)
-        .any(|(&mean, &square)| square < mean * mean * least_spread || square == f32::INFINITY)
+    means.iter().zip(squares).any(|(&mean, &square)| square < mean * mean * least_spread || square == f32::INFINITY)
 }
 
 /// The means and the sums of squared distances from them, in float32 or float64.
@@ -56,14 +49,7 @@ pub fn variance(x: &Tensor, over: Over, correction: f64, root: bool) -> Result<T
     let (result, count) = (x.dtype().or_float(), over.count(x));
     let [_, mut squares] = moments(x, over)?;
     let freedom = count as f64 - correction;
-    divide(
-        &mut squares,
-        if freedom < 0.0 || count == 0 {
-            0.0
-        } else {
-            freedom
-        },
-    );
+    divide(&mut squares, if freedom < 0.0 || count == 0 { 0.0 } else { freedom });
     if root {
         take_roots(&mut squares);
     }
@@ -78,15 +64,10 @@ pub fn norm(x: &Tensor, over: Over, p: f64) -> Result<Tensor> {
 
 /// [`norm`] before a half is rounded.
 pub fn computed_norm(x: &Tensor, over: Over, p: f64) -> Result<Tensor> {
-    ensure!(
-        !p.is_nan(),
-        Value,
-        "p is NaN; pass a number, such as 2 or Infinity"
-    );
+    ensure!(!p.is_nan(), Value, "p is NaN; pass a number, such as 2 or Infinity");
     let dtype = x.dtype().or_float().compute();
     if p == 2.0 {
-        let mut squares =
-            squared_distances(x, over, &Tensor::zeros(dtype, &over.result_shape(x))?)?;
+        let mut squares = squared_distances(x, over, &Tensor::zeros(dtype, &over.result_shape(x))?)?;
         take_roots(&mut squares);
         return Ok(squares);
     }
@@ -106,25 +87,10 @@ pub fn computed_norm(x: &Tensor, over: Over, p: f64) -> Result<Tensor> {
         require_elements(x, over)?;
     }
     if p.is_infinite() {
-        let which = if p > 0.0 {
-            Extreme::Largest
-        } else {
-            Extreme::Smallest
-        };
-        return unflipped(
-            &Reduction {
-                prepare: Some(prepare),
-                ..seeking(dtype, which)
-            },
-            x,
-            over,
-        );
+        let which = if p > 0.0 { Extreme::Largest } else { Extreme::Smallest };
+        return unflipped(&Reduction { prepare: Some(prepare), ..seeking(dtype, which) }, x, over);
     }
-    let mut sums = Reduction {
-        prepare: Some(prepare),
-        ..summing(dtype)
-    }
-    .run(x, over)?;
+    let mut sums = Reduction { prepare: Some(prepare), ..summing(dtype) }.run(x, over)?;
     update(sums.bytes_mut(), &[], &|values, _| raise(values, p.recip()));
     Ok(sums)
 }
@@ -139,12 +105,7 @@ pub fn log_sum_exp(x: &Tensor, over: Over) -> Result<Tensor> {
             exponentiate::<T>(bytemuck::cast_slice_mut(values), 0.0);
         })
     };
-    let mut sums = Reduction {
-        prepare: Some(prepare),
-        centers: Some(&peaks),
-        ..summing(dtype)
-    }
-    .run(x, over)?;
+    let mut sums = Reduction { prepare: Some(prepare), centers: Some(&peaks), ..summing(dtype) }.run(x, over)?;
     update(
         sums.bytes_mut(),
         peaks.bytes(),

@@ -31,12 +31,7 @@ macro_rules! reads {
         }
 
         #[inline(always)]
-        unsafe fn terms(
-            self,
-            $at: *const Self::Input,
-            $center: V<Value<Self>>,
-            $row: usize,
-        ) -> V<Value<Self>> {
+        unsafe fn terms(self, $at: *const Self::Input, $center: V<Value<Self>>, $row: usize) -> V<Value<Self>> {
             let $step = self.0;
             unsafe { $terms }
         }
@@ -47,13 +42,7 @@ macro_rules! reads {
 macro_rules! masks_elements {
     () => {
         #[inline(always)]
-        unsafe fn some_terms(
-            self,
-            at: *const Self::Input,
-            _: V<Value<Self>>,
-            keep: U8,
-            _: U8,
-        ) -> V<Value<Self>> {
+        unsafe fn some_terms(self, at: *const Self::Input, _: V<Value<Self>>, keep: U8, _: U8) -> V<Value<Self>> {
             self.add_neighbours(unsafe { load_at(at.cast::<u8>()) } & keep)
         }
     };
@@ -87,10 +76,10 @@ where
 {
     type Monoid = Max<T>;
     type Input = T;
-    reads!(
-        |block| Self([splat(block.flip).to_bytes()], PhantomData),
-        |[flip], at, _, _| flipped::<T>(load_at(at), flip)
-    );
+    reads!(|block| Self([splat(block.flip).to_bytes()], PhantomData), |[flip], at, _, _| flipped::<T>(
+        load_at(at),
+        flip
+    ));
 }
 
 step!(
@@ -144,11 +133,7 @@ step!(
 
 /// The bit patterns of one sign that are NaN in a half dtype.
 pub const fn nan_count(dtype: DType) -> i16 {
-    if matches!(dtype, DType::F16) {
-        0x3ff
-    } else {
-        0x7f
-    }
+    if matches!(dtype, DType::F16) { 0x3ff } else { 0x7f }
 }
 
 /// Reverses the order of the negative values, and is its own inverse.
@@ -162,15 +147,8 @@ impl<T: Element> Step for HalfKeys<T> {
     type Input = i16;
     // The subtraction wraps the negative NaNs round to the top.
     reads!(
-        |block| Self(
-            [
-                splat(block.flip).to_bytes(),
-                black_box(splat(nan_count(T::DTYPE))).to_bytes()
-            ],
-            PhantomData
-        ),
-        |[flip, nans], at, _, _| signed_order(flipped::<i16>(load_at(at), flip))
-            - nans.bitcast::<I16>()
+        |block| Self([splat(block.flip).to_bytes(), black_box(splat(nan_count(T::DTYPE))).to_bytes()], PhantomData),
+        |[flip, nans], at, _, _| signed_order(flipped::<i16>(load_at(at), flip)) - nans.bitcast::<I16>()
     );
 }
 
@@ -197,10 +175,8 @@ impl<T: Element> Step for ByteQuads<T> {
     type Input = u8;
     const ELEMENTS: usize = 16;
     const LIGHT: bool = true;
-    reads!(
-        |_| Self([constant(0x0001_0001)], PhantomData),
-        |constants, at, _, _| Self(constants, PhantomData).add_neighbours(load_at(at))
-    );
+    reads!(|_| Self([constant(0x0001_0001)], PhantomData), |constants, at, _, _| Self(constants, PhantomData)
+        .add_neighbours(load_at(at)));
     masks_elements!();
 }
 
@@ -212,8 +188,7 @@ step!(
 impl Step for Brain {
     type Monoid = Sum<f32>;
     type Input = u16;
-    reads!(|_| Self([]), |_, at, _, _| (u16::load_widened(at) << 16)
-        .bitcast());
+    reads!(|_| Self([]), |_, at, _, _| (u16::load_widened(at) << 16).bitcast());
 }
 
 /// What [`Half`] and [`HalfPairs`] divide by: they leave out the difference of the two formats' exponent biases.
@@ -229,13 +204,10 @@ step!(
 impl Step for Half {
     type Monoid = Sum<f32>;
     type Input = i16;
-    reads!(
-        |_| Self([constant(HALF_BITS), constant(0x0f80_0000)]),
-        |[bits, exponent], at, _, _| {
-            let (x, exponent) = (i16::load_widened(at) << 13, exponent.bitcast::<I32>());
-            ((x & bits.bitcast::<I32>()) | (x & exponent).simd_eq(exponent).to_vector()).bitcast()
-        }
-    );
+    reads!(|_| Self([constant(HALF_BITS), constant(0x0f80_0000)]), |[bits, exponent], at, _, _| {
+        let (x, exponent) = (i16::load_widened(at) << 13, exponent.bitcast::<I32>());
+        ((x & bits.bitcast::<I32>()) | (x & exponent).simd_eq(exponent).to_vector()).bitcast()
+    });
 }
 
 step!(
@@ -263,10 +235,7 @@ impl HalfPairs {
 
     #[inline(always)]
     fn add_neighbours(self, halves: U8) -> F32 {
-        self.spoil(
-            self.add_finite(halves.bitcast()),
-            (halves & self.0[1]).bitcast(),
-        )
+        self.spoil(self.add_finite(halves.bitcast()), (halves & self.0[1]).bitcast())
     }
 }
 
@@ -274,14 +243,10 @@ impl Step for HalfPairs {
     type Monoid = Sum<f32>;
     type Input = u16;
     const ELEMENTS: usize = 8;
-    reads!(
-        |_| Self([
-            constant(HALF_BITS),
-            constant(0x7c00_7c00),
-            constant(1 << 13)
-        ]),
-        |constants, at, _, _| Self(constants).add_neighbours(load_at(at.cast::<u8>()))
-    );
+    reads!(|_| Self([constant(HALF_BITS), constant(0x7c00_7c00), constant(1 << 13)]), |constants, at, _, _| Self(
+        constants
+    )
+    .add_neighbours(load_at(at.cast::<u8>())));
     masks_elements!();
 
     /// Only the largest exponent of a chain is looked at.

@@ -13,11 +13,7 @@ use crate::tensor::{DType, Tensor};
 
 /// The default dtype of a sum or a product.
 pub(super) fn total_dtype(dtype: DType) -> DType {
-    if dtype.is_float() || dtype == DType::U64 {
-        dtype
-    } else {
-        DType::I64
-    }
+    if dtype.is_float() || dtype == DType::U64 { dtype } else { DType::I64 }
 }
 
 const fn plain<M: Monoid>() -> Fold {
@@ -39,17 +35,7 @@ pub(super) fn summing<'a>(reads: DType) -> Reduction<'a> {
         DType::F16 | DType::F32 => const { &plain::<Sum<f32>>() },
         DType::F64 => const { &plain::<Sum<f64>>() },
     };
-    Reduction {
-        cast: reads,
-        ..Reduction::new(
-            *fold,
-            if reads == DType::F16 {
-                DType::F32
-            } else {
-                reads
-            },
-        )
-    }
+    Reduction { cast: reads, ..Reduction::new(*fold, if reads == DType::F16 { DType::F32 } else { reads }) }
 }
 
 /// The sum of the elements cast to the float `dtype`, over `divisor`, in the dtype that `dtype` computes in.
@@ -77,9 +63,7 @@ pub(super) fn float_sum(x: &Tensor, over: Over, dtype: DType, divisor: f64) -> R
         None
     };
     let x = packed.as_ref().unwrap_or(x);
-    let mut sums = summing(if exact { stored } else { dtype })
-        .run(x, over)?
-        .cast(dtype.compute())?;
+    let mut sums = summing(if exact { stored } else { dtype }).run(x, over)?.cast(dtype.compute())?;
     if divisor != 1.0 {
         divide(&mut sums, divisor);
     }
@@ -96,11 +80,7 @@ pub(super) fn divide(x: &mut Tensor, divisor: f64) {
 
 /// What an integer total in `dtype` reads. Wrapping the total is the same as wrapping each integer first.
 pub(super) fn integer_terms(x: &Tensor, dtype: DType) -> DType {
-    if x.dtype().is_float() {
-        dtype
-    } else {
-        x.dtype()
-    }
+    if x.dtype().is_float() { dtype } else { x.dtype() }
 }
 
 /// Elements are cast to `dtype` first.
@@ -128,24 +108,12 @@ pub fn product(x: &Tensor, over: Over, dtype: Option<DType>) -> Result<Tensor> {
     let dtype = dtype.unwrap_or(total_dtype(x.dtype()));
     let (fold, cast) = match dtype {
         DType::Bool => return extremes::bools(x, over, Extreme::Smallest),
-        _ if dtype.is_float() => (
-            dispatch!(float, dtype, T => const { plain::<Product<T>>() }),
-            dtype,
-        ),
+        _ if dtype.is_float() => (dispatch!(float, dtype, T => const { plain::<Product<T>>() }), dtype),
         _ if x.dtype() == DType::Bool => {
             return extremes::bools(x, over, Extreme::Smallest)?.cast(dtype);
         }
         _ => (const { plain::<Product<i64>>() }, integer_terms(x, dtype)),
     };
-    let reads = if cast == DType::U64 {
-        cast
-    } else {
-        fold.merge.writes
-    };
-    Reduction {
-        cast,
-        ..Reduction::new(fold, reads)
-    }
-    .run(x, over)?
-    .cast(dtype)
+    let reads = if cast == DType::U64 { cast } else { fold.merge.writes };
+    Reduction { cast, ..Reduction::new(fold, reads) }.run(x, over)?.cast(dtype)
 }

@@ -23,9 +23,7 @@ pub struct Enlargement {
 impl Enlargement {
     /// `windows` have float32 weights, at most `taps` (2 or 4) each, at least four inputs and more outputs.
     pub fn new(windows: &Windows, weights: &[u32], taps: usize) -> Result<Self> {
-        let Windows {
-            inputs, outputs, ..
-        } = *windows;
+        let Windows { inputs, outputs, .. } = *windows;
         let mut table = Buffer::<Tap>::uninit(outputs.div_ceil(4) * taps)?;
         for (number, [start, bytes, factors]) in table.iter_mut().enumerate() {
             let (first, tap) = ((number / taps * 4).min(outputs - 4), number % taps);
@@ -35,31 +33,19 @@ impl Enlargement {
                 let window = windows.get(first + lane);
                 (bytes[lane], factors[lane]) = if tap < window.count {
                     let place = (window.start + tap - base) as u32;
-                    (
-                        0x0302_0100 + 0x0404_0404 * place,
-                        weights[(first + lane) * windows.taps + tap],
-                    )
+                    (0x0302_0100 + 0x0404_0404 * place, weights[(first + lane) * windows.taps + tap])
                 } else {
                     // Out of range, which selects 0: an infinity times no weight would be NaN.
                     (0x8080_8080, 0)
                 };
             }
         }
-        Ok(Self {
-            table,
-            taps,
-            inputs,
-            outputs,
-        })
+        Ok(Self { table, taps, inputs, outputs })
     }
 
     /// Fills the rows of `to` from those at the start of `from`.
     pub fn apply(&self, from: &[f32], to: &mut [f32]) {
-        let rows = if self.taps == 2 {
-            Self::rows::<2>
-        } else {
-            Self::rows::<4>
-        };
+        let rows = if self.taps == 2 { Self::rows::<2> } else { Self::rows::<4> };
         for (block, to) in to.chunks_mut(self.outputs.saturating_mul(ROWS)).enumerate() {
             rows(self, &from[block * ROWS * self.inputs..], to);
         }

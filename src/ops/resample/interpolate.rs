@@ -32,12 +32,7 @@ pub struct InterpolateOptions<'a> {
 }
 
 pub fn interpolate(x: &Tensor, options: &InterpolateOptions) -> Result<Tensor> {
-    let InterpolateOptions {
-        mode,
-        align_corners,
-        antialias,
-        ..
-    } = *options;
+    let InterpolateOptions { mode, align_corners, antialias, .. } = *options;
     let inputs = x.shape().get(2..).unwrap_or_default();
     let rank = inputs.len();
     let (smooth, ranks) = match mode {
@@ -64,29 +59,15 @@ pub fn interpolate(x: &Tensor, options: &InterpolateOptions) -> Result<Tensor> {
     for (dim, (&inputs, step)) in inputs.iter().zip(&mut steps).enumerate() {
         let outputs;
         (outputs, *step) = match (options.size, options.scale_factor) {
-            (Some(size), None) if size.len() == rank => {
-                (size[dim], inputs as f64 / size[dim] as f64)
+            (Some(size), None) if size.len() == rank => (size[dim], inputs as f64 / size[dim] as f64),
+            (None, Some(factors)) if factors.len() == rank => {
+                ((inputs as f64 * factors[dim]) as usize, factors[dim].recip())
             }
-            (None, Some(factors)) if factors.len() == rank => (
-                (inputs as f64 * factors[dim]) as usize,
-                factors[dim].recip(),
-            ),
-            _ => fail!(
-                Value,
-                "give either size or scaleFactor, as one number or a list of {rank}"
-            ),
+            _ => fail!(Value, "give either size or scaleFactor, as one number or a list of {rank}"),
         };
-        ensure!(
-            outputs > 0,
-            Value,
-            "the size {inputs} would become 0; use a larger size or scaleFactor"
-        );
+        ensure!(outputs > 0, Value, "the size {inputs} would become 0; use a larger size or scaleFactor");
         if align_corners {
-            *step = if outputs > 1 {
-                (inputs - 1) as f64 / (outputs - 1) as f64
-            } else {
-                0.0
-            };
+            *step = if outputs > 1 { (inputs - 1) as f64 / (outputs - 1) as f64 } else { 0.0 };
         }
         shape.push(outputs);
     }
@@ -112,21 +93,13 @@ pub fn interpolate(x: &Tensor, options: &InterpolateOptions) -> Result<Tensor> {
             let shift = if mode == NearestExact { 0.5 } else { 0.0 };
             Windows::listed(inputs, outputs, false, &mut |output| {
                 // In float32, which decides the positions that fall just at a boundary.
-                let nearest = if kept {
-                    output
-                } else {
-                    ((output as f32 + shift) * step as f32) as usize
-                };
+                let nearest = if kept { output } else { ((output as f32 + shift) * step as f32) as usize };
                 nearest.min(inputs - 1)..nearest.min(inputs - 1) + 1
             })?
         });
     }
     // Nearest only copies, so any kernel of its dtype serves.
-    let kernel = if smooth {
-        Kernel::weighted_sum(summed)
-    } else {
-        Kernel::largest(dtype.compute())
-    };
+    let kernel = if smooth { Kernel::weighted_sum(summed) } else { Kernel::largest(dtype.compute()) };
     resample(x, &dims, kernel, dtype)
 }
 
@@ -139,20 +112,12 @@ fn cubic(distance: f64, a: f64) -> f64 {
     }
 }
 
-fn filtered(
-    inputs: usize,
-    outputs: usize,
-    step: f64,
-    options: &InterpolateOptions,
-    dtype: DType,
-) -> Result<Windows> {
+fn filtered(inputs: usize, outputs: usize, step: f64, options: &InterpolateOptions, dtype: DType) -> Result<Windows> {
     let (is_cubic, antialias) = (options.mode == Bicubic, options.antialias);
     // Antialiasing widens the filter to the step, and cuts it off at the edges rather than repeating them.
     let stretch = if antialias { step.max(1.0) } else { 1.0 };
     let radius = stretch * if is_cubic { 2.0 } else { 1.0 };
-    let taps = ((2.0 * radius).ceil() as usize)
-        .saturating_add(1)
-        .min(inputs);
+    let taps = ((2.0 * radius).ceil() as usize).saturating_add(1).min(inputs);
     let mut weights = Buffer::<f64>::zeroed(outputs.saturating_mul(taps))?;
     let last = (inputs - 1) as f64;
     let mut windows = Windows::listed(inputs, outputs, false, &mut |output| {
@@ -185,18 +150,10 @@ fn filtered(
         range
     })?;
     let mut converted = Buffer::uninit_elements(weights.len(), dtype.width())?;
-    convert(
-        DType::F64,
-        bytemuck::cast_slice(&weights),
-        dtype,
-        &mut converted,
-    );
+    convert(DType::F64, bytemuck::cast_slice(&weights), dtype, &mut converted);
     windows.taps = taps;
     if dtype == DType::F32 && inputs >= 4 && outputs > inputs {
-        let (weights, taps) = (
-            bytemuck::cast_slice(&converted),
-            if is_cubic { 4 } else { 2 },
-        );
+        let (weights, taps) = (bytemuck::cast_slice(&converted), if is_cubic { 4 } else { 2 });
         windows.enlargement = Some(Enlargement::new(&windows, weights, taps)?);
     }
     windows.weights = Some(converted);

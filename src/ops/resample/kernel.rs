@@ -63,21 +63,13 @@ impl Kernel {
     /// `dtype` is float32 or float64.
     pub fn weighted_sum(dtype: DType) -> Self {
         let combine = dispatch!(float, dtype, T => const { loops::<WeightedSum<T>>() });
-        Self {
-            dtype,
-            combine,
-            flip: None,
-        }
+        Self { dtype, combine, flip: None }
     }
 
     /// `dtype` is not a half.
     pub fn largest(dtype: DType) -> Self {
         let combine = dispatch_max!(dtype, T => const { loops::<Max<T>>() });
-        Self {
-            dtype,
-            combine,
-            flip: Some(order_flip(dtype, true)),
-        }
+        Self { dtype, combine, flip: Some(order_flip(dtype, true)) }
     }
 
     /// Eight bytes of lanes that hold `value`.
@@ -101,15 +93,10 @@ impl Kernel {
         for output in lines.outputs.clone() {
             let window = windows.get(output);
             if window.divisor != divisor {
-                (divisor, reciprocal) = (
-                    window.divisor,
-                    self.lanes_of((window.divisor as f64).recip()),
-                );
+                (divisor, reciprocal) = (window.divisor, self.lanes_of((window.divisor as f64).recip()));
             }
             let taps = Taps {
-                from: lines
-                    .from
-                    .wrapping_add(window.start.wrapping_mul(line_stride)),
+                from: lines.from.wrapping_add(window.start.wrapping_mul(line_stride)),
                 to: lines.to.wrapping_add(output.wrapping_mul(line_stride)),
                 count: window.count,
                 stride: windows.dilation.wrapping_mul(line_stride),
@@ -127,12 +114,7 @@ trait Fold {
     fn start() -> V<Self::Value>;
     /// A step from the start.
     fn first(x: V<Self::Value>, weight: V<Self::Value>, setting: U8) -> V<Self::Value>;
-    fn step(
-        so_far: V<Self::Value>,
-        x: V<Self::Value>,
-        weight: V<Self::Value>,
-        setting: U8,
-    ) -> V<Self::Value>;
+    fn step(so_far: V<Self::Value>, x: V<Self::Value>, weight: V<Self::Value>, setting: U8) -> V<Self::Value>;
     fn finish(so_far: V<Self::Value>, setting: U8) -> V<Self::Value>;
 }
 
@@ -177,11 +159,7 @@ where
     }
     #[inline(always)]
     fn finish(so_far: V<T>, flip: U8) -> V<T> {
-        if const { matches!(T::DTYPE, DType::F32 | DType::F64) } {
-            so_far
-        } else {
-            flipped::<T>(so_far, flip)
-        }
+        if const { matches!(T::DTYPE, DType::F32 | DType::F64) } { so_far } else { flipped::<T>(so_far, flip) }
     }
 }
 
@@ -192,16 +170,8 @@ unsafe fn combine<F: Fold, const COUNT: usize>(lines: &Lines, taps: &Taps) {
     let (mut from, mut to, stride) = (taps.from, taps.to, taps.stride);
     let (start, setting) = (F::start(), splat(taps.setting).to_bytes());
     // SAFETY: each tap has a weight.
-    let weight = |tap: usize| {
-        splat(unsafe {
-            *taps
-                .weights
-                .add(tap * taps.weight_stride)
-                .cast::<F::Value>()
-        })
-    };
-    let weights =
-        seq!(TAP in 0..3 { [#(if const { COUNT > TAP } { weight(TAP) } else { start },)*] });
+    let weight = |tap: usize| splat(unsafe { *taps.weights.add(tap * taps.weight_stride).cast::<F::Value>() });
+    let weights = seq!(TAP in 0..3 { [#(if const { COUNT > TAP } { weight(TAP) } else { start },)*] });
     macro_rules! folded {
         ($vectors:literal, $line:expr, |$address:ident| $load:expr) => {{
             let (mut sums, mut line) = (seq!(_ in 0..$vectors { [#(start,)*] }), $line);
@@ -243,9 +213,7 @@ unsafe fn combine<F: Fold, const COUNT: usize>(lines: &Lines, taps: &Taps) {
                 at = at.min(len - 16);
                 let [a] = folded!(1, from.wrapping_add(at), |address| load_at(address));
                 if halved {
-                    to.add(at / 2)
-                        .cast::<u64>()
-                        .write_unaligned(a.unzip_low(a).bitcast::<U64>()[0]);
+                    to.add(at / 2).cast::<u64>().write_unaligned(a.unzip_low(a).bitcast::<U64>()[0]);
                 } else {
                     store_at::<F::Value>(to.add(at).cast(), a);
                 }
@@ -257,10 +225,7 @@ unsafe fn combine<F: Fold, const COUNT: usize>(lines: &Lines, taps: &Taps) {
                 at += size_of::<F::Value>() << shift;
             }
         }
-        (from, to) = (
-            from.wrapping_add(lines.from_stride),
-            to.wrapping_add(lines.to_stride),
-        );
+        (from, to) = (from.wrapping_add(lines.from_stride), to.wrapping_add(lines.to_stride));
     }
 }
 

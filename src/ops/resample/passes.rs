@@ -41,17 +41,10 @@ pub fn resample(x: &Tensor, dims: &[Windows], kernel: Kernel, dtype: DType) -> R
             }
         }
     }
-    let x = if x.layout().is_contiguous() {
-        x.clone()
-    } else {
-        x.dense()?
-    };
+    let x = if x.layout().is_contiguous() { x.clone() } else { x.dense()? };
     let (input_plane, output_plane) = (x.numel() / planes, out.numel() / planes);
     let plane = input_plane.max(output_plane);
-    let strips = dims
-        .last()
-        .is_some_and(|dim| !matches!(dim.interior(), Some((..=2, _))))
-        && dims.len() == 1;
+    let strips = dims.last().is_some_and(|dim| !matches!(dim.interior(), Some((..=2, _)))) && dims.len() == 1;
     let bundle = (BUNDLE / plane).max(if strips {
         STRIP_BYTES / kernel.dtype.width()
     } else {
@@ -59,26 +52,17 @@ pub fn resample(x: &Tensor, dims: &[Windows], kernel: Kernel, dtype: DType) -> R
         (8 * BUNDLE / plane).clamp(1, 4)
     });
     let bundles = planes.div_ceil(bundle);
-    let tasks = if plane > LARGE_PLANE {
-        1
-    } else {
-        tasks_for(4 * (planes * plane) as u64)
-    };
+    let tasks = if plane > LARGE_PLANE { 1 } else { tasks_for(4 * (planes * plane) as u64) };
     let share = bundles.div_ceil(tasks);
     let (target, width) = (Disjoint::new(out.bytes_mut()), kernel.dtype.width());
     try_tasks(bundles.div_ceil(share), &|task| {
         let mut rooms = [Room::default(), Room::default()];
         for number in piece(bundles, share, task) {
             let planes = piece(planes, bundle, number);
-            let region = Region::line(
-                x.layout().offset + planes.start * input_plane,
-                planes.len() * input_plane,
-                1,
-            );
+            let region = Region::line(x.layout().offset + planes.start * input_plane, planes.len() * input_plane, 1);
             let plane_bytes = output_plane * dtype.width();
             // SAFETY: bundles do not overlap.
-            let target =
-                unsafe { target.slice(planes.start * plane_bytes, planes.len() * plane_bytes) };
+            let target = unsafe { target.slice(planes.start * plane_bytes, planes.len() * plane_bytes) };
             let mut sizes = Shape::from_slice(&[planes.len()]);
             sizes.extend_from_slice(&x.shape()[leading..]);
             let mut bytes = region.len().saturating_mul(width);
@@ -95,18 +79,8 @@ pub fn resample(x: &Tensor, dims: &[Windows], kernel: Kernel, dtype: DType) -> R
                 sizes[dim + 1] = dims[dim].outputs;
                 bytes = checked_numel(&sizes)?.saturating_mul(width);
                 let direct = step + 1 == order.len() && dtype == kernel.dtype;
-                let to = if direct {
-                    &mut *target
-                } else {
-                    next.take(bytes)?
-                };
-                pass(
-                    &dims[dim],
-                    kernel,
-                    sizes[dim + 2..].iter().product(),
-                    from,
-                    to,
-                )?;
+                let to = if direct { &mut *target } else { next.take(bytes)? };
+                pass(&dims[dim], kernel, sizes[dim + 2..].iter().product(), from, to)?;
                 rooms.swap(0, 1);
             }
             if let Some(unchanged) = borrowed {
@@ -132,8 +106,7 @@ fn round(values: &mut [f32]) {
         let rounded = load(vector).round_ties_even();
         store(vector, rounded);
     }
-    rest.iter_mut()
-        .for_each(|value| *value = value.round_ties_even());
+    rest.iter_mut().for_each(|value| *value = value.round_ties_even());
 }
 
 /// From `[repeats, inputs, inner]` to `[repeats, outputs, inner]`.
@@ -178,10 +151,7 @@ fn pass(windows: &Windows, kernel: Kernel, inner: usize, from: &[u8], to: &mut [
         // SAFETY: the ranges do not overlap.
         parallel::ranges(repeats, windows.outputs, &|rows| unsafe {
             let to = to.slice(rows.start * to_stride, rows.len() * to_stride);
-            enlargement.apply(
-                bytemuck::cast_slice(&from[rows.start * from_stride..]),
-                bytemuck::cast_slice_mut(to),
-            );
+            enlargement.apply(bytemuck::cast_slice(&from[rows.start * from_stride..]), bytemuck::cast_slice_mut(to));
         });
     } else if let (1, Some((stride, interior))) = (inner, windows.interior())
         && stride > 2
@@ -220,12 +190,7 @@ fn pass(windows: &Windows, kernel: Kernel, inner: usize, from: &[u8], to: &mut [
             while first < rows.end {
                 let (end, spared) = match first + 1 == repeats {
                     true => (repeats, stride - 1),
-                    false => (
-                        rows.end
-                            .min(repeats - 1)
-                            .min(first + 1 + BUNDLE / windows.inputs),
-                        0,
-                    ),
+                    false => (rows.end.min(repeats - 1).min(first + 1 + BUNDLE / windows.inputs), 0),
                 };
                 along_rows(first..end, interior.start..interior.end - spared);
                 first = end;
@@ -235,11 +200,9 @@ fn pass(windows: &Windows, kernel: Kernel, inner: usize, from: &[u8], to: &mut [
         return transposed_pass(&lines(0..0, 0..repeats), kernel, from, &to);
     } else {
         // SAFETY: the sizes were checked, and the ranges do not overlap.
-        parallel::ranges(
-            windows.outputs,
-            cost.saturating_mul(repeats),
-            &|outputs| unsafe { kernel.run(&lines(outputs, 0..repeats)) },
-        );
+        parallel::ranges(windows.outputs, cost.saturating_mul(repeats), &|outputs| unsafe {
+            kernel.run(&lines(outputs, 0..repeats))
+        });
     }
     Ok(())
 }
@@ -247,14 +210,10 @@ fn pass(windows: &Windows, kernel: Kernel, inner: usize, from: &[u8], to: &mut [
 /// Along the last dim, with the rows of a strip as the lanes.
 fn transposed_pass(whole: &Lines, kernel: Kernel, from: &[u8], to: &Disjoint<u8>) -> Result<()> {
     let (windows, rows, width) = (whole.windows, whole.repeats, kernel.dtype.width());
-    let Windows {
-        inputs, outputs, ..
-    } = *windows;
+    let Windows { inputs, outputs, .. } = *windows;
     let height = rows.min(STRIP_BYTES / width);
     let strips = rows.div_ceil(height);
-    let cols = (STRIP_COLS / inputs.div_ceil(outputs))
-        .next_multiple_of(16)
-        .clamp(1, outputs);
+    let cols = (STRIP_COLS / inputs.div_ceil(outputs)).next_multiple_of(16).clamp(1, outputs);
     let share = strips.div_ceil(tasks_for(8 * (rows * inputs.max(outputs)) as u64));
     let line = height * width;
     try_tasks(strips.div_ceil(share), &|task| {
@@ -266,22 +225,9 @@ fn transposed_pass(whole: &Lines, kernel: Kernel, from: &[u8], to: &Disjoint<u8>
             let (before, after) = (before.take(span.len() * line)?, after.take(cols * line)?);
             for strip in piece(strips, share, task) {
                 let strip = piece(rows, height, strip);
-                let grid = |len: usize, col: usize| {
-                    Grid {
-                        offset: strip.start * len + col,
-                        ..Grid::dense(len)
-                    }
-                    .transposed()
-                };
-                copy_grid(
-                    width,
-                    from,
-                    grid(inputs, span.start),
-                    before,
-                    Grid::dense(height),
-                    span.len(),
-                    strip.len(),
-                );
+                let grid =
+                    |len: usize, col: usize| Grid { offset: strip.start * len + col, ..Grid::dense(len) }.transposed();
+                copy_grid(width, from, grid(inputs, span.start), before, Grid::dense(height), span.len(), strip.len());
                 // SAFETY: the rooms hold the span and the part, and strips do not overlap.
                 unsafe {
                     kernel.run(&Lines {

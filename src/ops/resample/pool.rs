@@ -56,8 +56,7 @@ pub fn pool(x: &Tensor, rank: usize, kind: Pool, options: &PoolOptions) -> Resul
         let slack = padded - span + if options.ceil_mode { stride - 1 } else { 0 };
         let mut outputs = slack.div_euclid(stride) + 1;
         // A window may not start in the padding at the end.
-        outputs -=
-            i64::from(options.ceil_mode && (outputs - 1) * stride >= inputs as i64 + padding);
+        outputs -= i64::from(options.ceil_mode && (outputs - 1) * stride >= inputs as i64 + padding);
         ensure!(
             outputs > 0,
             Shape,
@@ -68,17 +67,9 @@ pub fn pool(x: &Tensor, rank: usize, kind: Pool, options: &PoolOptions) -> Resul
             kernel: kernel as usize,
             stride: stride as usize,
             padding: padding as usize,
-            counts_padding: kind
-                == Pool::Average {
-                    count_include_pad: true,
-                },
+            counts_padding: kind == Pool::Average { count_include_pad: true },
         };
-        dims.push(Windows::sliding(
-            inputs,
-            outputs as usize,
-            dilation as usize,
-            sliding,
-        ));
+        dims.push(Windows::sliding(inputs, outputs as usize, dilation as usize, sliding));
     }
     match kind {
         Pool::Max => resample(x, &dims, Kernel::largest(x.dtype().compute()), x.dtype()),
@@ -102,18 +93,12 @@ pub fn adaptive_average_pool(x: &Tensor, rank: usize, size: &[usize]) -> Result<
     for (&inputs, &outputs) in inputs.iter().zip(&shape[x.rank() - rank..]) {
         dims.push(if inputs.is_multiple_of(outputs) {
             let kernel = inputs / outputs;
-            let sliding = Sliding {
-                kernel,
-                stride: kernel,
-                padding: 0,
-                counts_padding: false,
-            };
+            let sliding = Sliding { kernel, stride: kernel, padding: 0, counts_padding: false };
             Windows::sliding(inputs, outputs, 1, sliding)
         } else {
             let scaled = |output: usize| output as u64 * inputs as u64;
             Windows::listed(inputs, outputs, true, &mut |output| {
-                (scaled(output) / outputs as u64) as usize
-                    ..scaled(output + 1).div_ceil(outputs as u64) as usize
+                (scaled(output) / outputs as u64) as usize..scaled(output + 1).div_ceil(outputs as u64) as usize
             })?
         });
     }

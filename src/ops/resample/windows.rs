@@ -88,56 +88,30 @@ impl Windows {
             Placement::Listed(list) => list[output],
             Placement::Sliding(sliding) => {
                 let start = (output * sliding.stride).wrapping_sub(sliding.padding);
-                if start
-                    < self
-                        .inputs
-                        .saturating_sub((sliding.kernel - 1) * self.dilation)
-                {
+                if start < self.inputs.saturating_sub((sliding.kernel - 1) * self.dilation) {
                     [start, sliding.kernel, sliding.kernel]
                 } else {
                     self.clipped(sliding, output)
                 }
             }
         };
-        Window {
-            start,
-            count,
-            divisor,
-        }
+        Window { start, count, divisor }
     }
 
     #[inline(never)]
     fn clipped(&self, sliding: &Sliding, output: usize) -> [usize; 3] {
         let first = output * sliding.stride;
-        let taps_before = |end: usize| {
-            end.saturating_sub(first)
-                .div_ceil(self.dilation)
-                .min(sliding.kernel)
-        };
+        let taps_before = |end: usize| end.saturating_sub(first).div_ceil(self.dilation).min(sliding.kernel);
         let skipped = taps_before(sliding.padding);
         let count = taps_before(sliding.padding + self.inputs) - skipped;
         let start = (first + skipped * self.dilation).saturating_sub(sliding.padding);
         let padded = taps_before(2 * sliding.padding + self.inputs);
-        [
-            start.min(self.inputs),
-            count,
-            if sliding.counts_padding {
-                padded
-            } else {
-                count
-            },
-        ]
+        [start.min(self.inputs), count, if sliding.counts_padding { padded } else { count }]
     }
 
     /// For a pool: its stride, and the outputs whose windows meet no padding.
     pub fn interior(&self) -> Option<(usize, Range<usize>)> {
-        let Placement::Sliding(Sliding {
-            kernel,
-            stride,
-            padding,
-            ..
-        }) = self.placement
-        else {
+        let Placement::Sliding(Sliding { kernel, stride, padding, .. }) = self.placement else {
             return None;
         };
         let starts = (self.inputs + padding).saturating_sub((kernel - 1) * self.dilation);
@@ -168,8 +142,6 @@ impl Windows {
     /// Whether each output is the input at its place.
     pub fn change_nothing(&self) -> bool {
         let unchanged = |output| self.get(output).start == output;
-        (self.inputs, self.taps) == (self.outputs, 1)
-            && self.weights.is_none()
-            && (0..self.outputs).all(unchanged)
+        (self.inputs, self.taps) == (self.outputs, 1) && self.weights.is_none() && (0..self.outputs).all(unchanged)
     }
 }

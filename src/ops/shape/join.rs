@@ -11,11 +11,7 @@ fn is_placeholder(x: &Tensor) -> bool {
 }
 
 pub fn cat(tensors: &[Tensor], dim: isize) -> Result<Tensor> {
-    let Some(dtype) = tensors
-        .iter()
-        .map(Tensor::dtype)
-        .reduce(|a, b| a.promote(b))
-    else {
+    let Some(dtype) = tensors.iter().map(Tensor::dtype).reduce(|a, b| a.promote(b)) else {
         fail!(Value, "there are no tensors to join; pass at least one");
     };
     let parts = || tensors.iter().filter(|x| !is_placeholder(x));
@@ -24,15 +20,8 @@ pub fn cat(tensors: &[Tensor], dim: isize) -> Result<Tensor> {
     let mut shape = Shape::from_slice(first.shape());
     shape[dim] = 0;
     for part in parts() {
-        let fits = part.rank() == first.rank()
-            && (0..part.rank()).all(|d| d == dim || part.shape()[d] == shape[d]);
-        ensure!(
-            fits,
-            Shape,
-            "shapes {} and {} may differ only in dim {dim}",
-            List(first.shape()),
-            List(part.shape())
-        );
+        let fits = part.rank() == first.rank() && (0..part.rank()).all(|d| d == dim || part.shape()[d] == shape[d]);
+        ensure!(fits, Shape, "shapes {} and {} may differ only in dim {dim}", List(first.shape()), List(part.shape()));
         shape[dim] = shape[dim].saturating_add(part.shape()[dim]);
     }
     if first.is_quantized()
@@ -43,11 +32,7 @@ pub fn cat(tensors: &[Tensor], dim: isize) -> Result<Tensor> {
     let mut result = Tensor::uninit(dtype, &shape)?;
     let (whole, mut start) = (Layout::contiguous(&shape), 0);
     for part in parts() {
-        result.paste(
-            &whole.narrowed(dim, start, part.shape()[dim]),
-            part,
-            part.layout(),
-        );
+        result.paste(&whole.narrowed(dim, start, part.shape()[dim]), part, part.layout());
         start += part.shape()[dim];
     }
     Ok(result)
@@ -68,9 +53,7 @@ pub fn stack(mut tensors: Vec<Tensor>, dim: isize) -> Result<Tensor> {
     // Packed parts stay packed where they can. Only `cat` promises that, so here a cut block is no error.
     match cat(&tensors, dim) {
         Err(error) if error.code() == Code::Packing => {
-            tensors
-                .iter_mut()
-                .try_for_each(|x| x.dense().map(|dense| *x = dense))?;
+            tensors.iter_mut().try_for_each(|x| x.dense().map(|dense| *x = dense))?;
             cat(&tensors, dim)
         }
         joined => joined,

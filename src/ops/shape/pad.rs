@@ -37,22 +37,8 @@ fn stretches(size: usize, before: i64, after: i64, mode: PadMode) -> [Stretch; 3
     let margin = |position: i64| match mode {
         PadMode::Constant => None,
         PadMode::Replicate => Some((position.max(0).min(size - 1), 0)),
-        PadMode::Reflect => Some((
-            if position < 0 {
-                -position
-            } else {
-                2 * (size - 1) - position
-            },
-            -1,
-        )),
-        PadMode::Circular => Some((
-            if position < 0 {
-                position + period
-            } else {
-                position - period
-            },
-            1,
-        )),
+        PadMode::Reflect => Some((if position < 0 { -position } else { 2 * (size - 1) - position }, -1)),
+        PadMode::Circular => Some((if position < 0 { position + period } else { position - period }, 1)),
     };
     [
         stretch(-before, 0, &margin),
@@ -72,11 +58,7 @@ pub fn pad(x: &Tensor, widths: &[isize], mode: PadMode, value: Option<Scalar>) -
         List(x.shape())
     );
     let is_default = value.is_none_or(|value| value.to_f64() == 0.0);
-    ensure!(
-        mode == PadMode::Constant || is_default,
-        Value,
-        "only the \"constant\" mode takes a value"
-    );
+    ensure!(mode == PadMode::Constant || is_default, Value, "only the \"constant\" mode takes a value");
     let mut shape = Shape::from_slice(x.shape());
     let mut dims = Vec::new();
     for (dim, pair) in (0..x.rank()).rev().zip(widths.chunks_exact(2)) {
@@ -88,13 +70,7 @@ pub fn pad(x: &Tensor, widths: &[isize], mode: PadMode, value: Option<Scalar>) -
             PadMode::Reflect => (size - 1).max(0),
             PadMode::Circular => left,
         };
-        ensure!(
-            left >= 0,
-            Shape,
-            "widths {} crop more than dim {dim} of shape {} has",
-            List(pair),
-            List(x.shape())
-        );
+        ensure!(left >= 0, Shape, "widths {} crop more than dim {dim} of shape {} has", List(pair), List(x.shape()));
         ensure!(
             before.max(after) <= widest,
             Shape,
@@ -108,14 +84,7 @@ pub fn pad(x: &Tensor, widths: &[isize], mode: PadMode, value: Option<Scalar>) -
     let fill = value.unwrap_or(Scalar::Bool(false)).to_tensor(x.dtype())?;
     let mut result = Tensor::uninit(x.dtype(), &shape)?;
     if result.numel() > 0 {
-        paste_padded(
-            &mut result,
-            &Layout::contiguous(&shape),
-            x,
-            x.layout(),
-            &fill,
-            &dims,
-        )?;
+        paste_padded(&mut result, &Layout::contiguous(&shape), x, x.layout(), &fill, &dims)?;
     }
     Ok(result)
 }
@@ -136,14 +105,9 @@ fn paste_padded(
     for stretch in stretches.iter().filter(|stretch| stretch.len > 0) {
         let to = to.narrowed(*dim, stretch.to, stretch.len);
         match stretch.from {
-            Some((start, step)) => paste_padded(
-                result,
-                &to,
-                x,
-                &from.sliced(*dim, start, stretch.len, step),
-                fill,
-                inner,
-            )?,
+            Some((start, step)) => {
+                paste_padded(result, &to, x, &from.sliced(*dim, start, stretch.len, step), fill, inner)?
+            }
             None => result.paste(&to, fill, &fill.layout().broadcast_to(&to.shape)?),
         }
     }

@@ -16,15 +16,9 @@ pub fn sort<const WIDTH: usize>(
     values: &mut [u8],
     indices: &mut [u64],
 ) {
-    let (elements, values) = (
-        elements.as_chunks::<WIDTH>().0,
-        values.as_chunks_mut::<WIDTH>().0,
-    );
+    let (elements, values) = (elements.as_chunks::<WIDTH>().0, values.as_chunks_mut::<WIDTH>().0);
     let len = elements.len();
-    assert!(
-        len <= spare.len().min(values.len()).min(indices.len())
-            && (WIDTH == 1 || len <= keys.len())
-    );
+    assert!(len <= spare.len().min(values.len()).min(indices.len()) && (WIDTH == 1 || len <= keys.len()));
     let mut places = [[0u32; 256]; WIDTH];
     let take = |places: &mut [u32; 256], digit: u32| {
         let place = &mut places[usize::from(digit as u8)];

@@ -152,32 +152,18 @@ fn distribute<const COUNT: bool>(
 
 /// The number of groups that [`candidates`] deals the keys into, if selecting `k` of `len` beats sorting them.
 pub fn groups_for(k: usize, len: usize) -> Option<usize> {
-    (k <= len / 4)
-        .then(|| (2 * k).next_multiple_of(16))
-        .filter(|&groups| groups <= len / 2)
+    (k <= len / 4).then(|| (2 * k).next_multiple_of(16)).filter(|&groups| groups <= len / 2)
 }
 
 /// Writes entries, in order of position, among which are the `k` smallest keys, and counts them.
 ///
 /// The `k`th smallest of the groups' minima bounds the answer, and few other keys lie below it.
 /// `exact`: equal keys are equal elements, so only the first `k` at the bound matter.
-pub fn candidates(
-    keys: &[u32],
-    k: usize,
-    groups: usize,
-    exact: bool,
-    entries: &mut [u64],
-    spare: &mut [u64],
-) -> usize {
+pub fn candidates(keys: &[u32], k: usize, groups: usize, exact: bool, entries: &mut [u64], spare: &mut [u64]) -> usize {
     let minima = &mut bytemuck::cast_slice_mut::<u64, u32>(spare)[..groups];
     minima.copy_from_slice(&keys[..groups]);
     for round in keys[groups..].chunks(groups) {
-        for (least, keys) in minima
-            .as_chunks_mut::<16>()
-            .0
-            .iter_mut()
-            .zip(round.as_chunks::<16>().0)
-        {
+        for (least, keys) in minima.as_chunks_mut::<16>().0.iter_mut().zip(round.as_chunks::<16>().0) {
             seq_macro::seq!(AT in 0..4 {
                 let smaller = load(&least[4 * AT..]).min(load(&keys[4 * AT..]));
                 store(&mut least[4 * AT..], smaller);

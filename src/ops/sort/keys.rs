@@ -26,17 +26,8 @@ impl Order {
             return self.cut_keys(bytemuck::cast_slice(elements), keys);
         }
         let is_float = self.dtype.is_float();
-        let bits = if is_float {
-            DType::int(self.dtype.width(), false)
-        } else {
-            self.dtype
-        };
-        convert(
-            bits,
-            elements,
-            DType::U32,
-            bytemuck::cast_slice_mut(&mut keys[..count]),
-        );
+        let bits = if is_float { DType::int(self.dtype.width(), false) } else { self.dtype };
+        convert(bits, elements, DType::U32, bytemuck::cast_slice_mut(&mut keys[..count]));
         let vectors = keys[..count.next_multiple_of(4)].as_chunks_mut::<4>().0;
         let flip = splat(if self.descending { u32::MAX } else { 0 });
         if is_float {
@@ -45,19 +36,13 @@ impl Order {
                 DType::BF16 => 0x7f80,
                 _ => 0x7f80_0000,
             };
-            let (infinity, unsigned) = (
-                splat::<i32>(infinity),
-                splat(i32::MAX >> (32 - 8 * self.dtype.width())),
-            );
+            let (infinity, unsigned) = (splat::<i32>(infinity), splat(i32::MAX >> (32 - 8 * self.dtype.width())));
             let (nan, flip) = (infinity + 1, flip ^ (1 << 31));
             for vector in vectors {
                 let x: I32 = load(vector).bitcast();
                 let magnitude = x & unsigned;
                 let negative = !(magnitude.simd_eq(x) | magnitude.simd_gt(infinity)).to_vector();
-                store(
-                    vector,
-                    ((magnitude.min(nan) ^ negative) - negative).bitcast::<U32>() ^ flip,
-                );
+                store(vector, ((magnitude.min(nan) ^ negative) - negative).bitcast::<U32>() ^ flip);
             }
         } else {
             let least = splat(self.dtype.int_range().0 as u32);

@@ -39,12 +39,7 @@ fn first_in_order(
     let (dim, last) = (x.dim(dim)?, x.rank().saturating_sub(1));
     let len = x.shape().get(dim).copied().unwrap_or(1);
     let k = k.unwrap_or(len);
-    ensure!(
-        k <= len,
-        Value,
-        "k is {k}, but dim {dim} of shape {} has only {len} elements",
-        List(x.shape())
-    );
+    ensure!(k <= len, Value, "k is {k}, but dim {dim} of shape {} has only {len} elements", List(x.shape()));
     let swapped = |x: &Tensor| x.with_layout(x.layout().transposed(dim, last)).dense();
     let rows = swapped(x)?;
     let mut shape = Shape::from_slice(rows.shape());
@@ -56,28 +51,10 @@ fn first_in_order(
     let mut values = Tensor::uninit(x.dtype(), if with_values { &shape } else { &[0] })?;
     let mut indices = Tensor::uninit(DType::I64, &shape)?;
     if indices.numel() > 0 {
-        let rows = Rows {
-            elements: rows.bytes(),
-            len,
-            k,
-            order: Order {
-                dtype: x.dtype(),
-                descending,
-            },
-        };
-        rows.sort(
-            with_values.then(|| values.bytes_mut()),
-            indices.values_mut(),
-        )?;
+        let rows = Rows { elements: rows.bytes(), len, k, order: Order { dtype: x.dtype(), descending } };
+        rows.sort(with_values.then(|| values.bytes_mut()), indices.values_mut())?;
     }
-    Ok([
-        if with_values {
-            swapped(&values)?
-        } else {
-            values
-        },
-        swapped(&indices)?,
-    ])
+    Ok([if with_values { swapped(&values)? } else { values }, swapped(&indices)?])
 }
 
 struct Rows<'a> {
@@ -91,19 +68,13 @@ impl Rows<'_> {
     fn sort(&self, values: Option<&mut [u8]>, indices: &mut [u64]) -> Result<()> {
         let &Self { len, k, order, .. } = self;
         let (count, width) = (indices.len() / k, order.dtype.width());
-        let tasks = parallel::threads()
-            .min(count)
-            .min((count * len).div_ceil(TASK_ELEMENTS));
+        let tasks = parallel::threads().min(count).min((count * len).div_ceil(TASK_ELEMENTS));
         // Short rows get their keys many at a time.
         let batch = (BLOCK / len).clamp(1, count);
         let room = (2 * len).saturating_add(batch * len / 2 + 2);
         let counts = width <= 2 && k == len && len >= counting::SHORTEST_ROW;
         let mut rooms = Buffer::<u64>::uninit(room.saturating_mul(tasks))?;
-        let (rooms, values, indices) = (
-            Disjoint::new(&mut rooms),
-            values.map(Disjoint::new),
-            Disjoint::new(indices),
-        );
+        let (rooms, values, indices) = (Disjoint::new(&mut rooms), values.map(Disjoint::new), Disjoint::new(indices));
         parallel::run(tasks, &|task| {
             // SAFETY: each task has its own room and rows, here and below.
             let (entries, room) = unsafe { rooms.slice(task * room, room) }.split_at_mut(len);
@@ -112,28 +83,15 @@ impl Rows<'_> {
             let share = count.div_ceil(tasks);
             let end = count.min((task + 1) * share);
             for first in (task * share..end).step_by(batch) {
-                let elements =
-                    &self.elements[first * len * width..end.min(first + batch) * len * width];
-                let cut = if counts && width == 1 {
-                    Cut::default()
-                } else {
-                    order.keys(elements, keys)
-                };
-                for ((elements, keys), row) in elements
-                    .chunks_exact(len * width)
-                    .zip(keys.chunks_exact(len))
-                    .zip(first..)
+                let elements = &self.elements[first * len * width..end.min(first + batch) * len * width];
+                let cut = if counts && width == 1 { Cut::default() } else { order.keys(elements, keys) };
+                for ((elements, keys), row) in
+                    elements.chunks_exact(len * width).zip(keys.chunks_exact(len)).zip(first..)
                 {
                     let indices = unsafe { indices.slice(row * k, k) };
-                    let values = values
-                        .as_ref()
-                        .map(|values| unsafe { values.slice(row * k * width, k * width) });
+                    let values = values.as_ref().map(|values| unsafe { values.slice(row * k * width, k * width) });
                     if counts {
-                        let sort = if width == 1 {
-                            counting::sort::<1>
-                        } else {
-                            counting::sort::<2>
-                        };
+                        let sort = if width == 1 { counting::sort::<1> } else { counting::sort::<2> };
                         let values = values.unwrap_or(bytemuck::cast_slice_mut(entries));
                         sort(elements, keys, order.narrow_flip(), spare, values, indices);
                         continue;
@@ -143,10 +101,9 @@ impl Rows<'_> {
                         Some(values) => {
                             dispatch!(bits, order.dtype, T => gather::<{ size_of::<T>() }>(elements, first, values, indices));
                         }
-                        None => indices
-                            .iter_mut()
-                            .zip(first)
-                            .for_each(|(index, &entry)| *index = position_of(entry) as u64),
+                        None => {
+                            indices.iter_mut().zip(first).for_each(|(index, &entry)| *index = position_of(entry) as u64)
+                        }
                     }
                 }
             }
@@ -176,15 +133,9 @@ impl Rows<'_> {
         }
         entries::sort(&mut entries[..count], spare);
         let elements: &[u64] = bytemuck::cast_slice(elements);
-        for ties in entries[..count]
-            .chunk_by_mut(|&a, &b| key_of(a) == key_of(b))
-            .filter(|ties| ties.len() > 1)
-        {
+        for ties in entries[..count].chunk_by_mut(|&a, &b| key_of(a) == key_of(b)).filter(|ties| ties.len() > 1) {
             for tie in ties.iter_mut() {
-                *tie = entry(
-                    self.order.tie_key(elements[position_of(*tie)], cut),
-                    position_of(*tie),
-                );
+                *tie = entry(self.order.tie_key(elements[position_of(*tie)], cut), position_of(*tie));
             }
             entries::sort(ties, spare);
         }
@@ -193,20 +144,9 @@ impl Rows<'_> {
 }
 
 #[inline(never)]
-fn gather<const WIDTH: usize>(
-    elements: &[u8],
-    entries: &[u64],
-    values: &mut [u8],
-    indices: &mut [u64],
-) {
+fn gather<const WIDTH: usize>(elements: &[u8], entries: &[u64], values: &mut [u8], indices: &mut [u64]) {
     let elements = elements.as_chunks::<WIDTH>().0;
-    for ((value, index), &entry) in values
-        .as_chunks_mut()
-        .0
-        .iter_mut()
-        .zip(indices)
-        .zip(entries)
-    {
+    for ((value, index), &entry) in values.as_chunks_mut().0.iter_mut().zip(indices).zip(entries) {
         (*value, *index) = (elements[position_of(entry)], position_of(entry) as u64);
     }
 }

@@ -43,13 +43,7 @@ pub struct Form {
 pub const FORMS: [Form; 15] = {
     use Scaling::*;
     const fn form(bits: usize, scaling: Scaling, offsets: bool, halved: bool) -> Form {
-        Form {
-            bits,
-            scaling,
-            offsets,
-            halved,
-            minifloat: false,
-        }
+        Form { bits, scaling, offsets, halved, minifloat: false }
     }
     [
         form(2, Single, false, false),
@@ -57,10 +51,7 @@ pub const FORMS: [Form; 15] = {
         form(2, Nested, true, true),
         form(3, Nested, false, true),
         form(4, Single, false, false),
-        Form {
-            minifloat: true,
-            ..form(4, Single, false, false)
-        },
+        Form { minifloat: true, ..form(4, Single, false, false) },
         form(4, Half, false, false),
         form(4, Half, true, false),
         form(4, Nested, true, false),
@@ -109,11 +100,7 @@ impl Form {
     /// The groups that have multipliers in a header.
     #[inline(always)]
     pub const fn nested_groups(self) -> usize {
-        if matches!(self.scaling, Scaling::Nested) {
-            NESTED_BLOCK / self.group()
-        } else {
-            0
-        }
+        if matches!(self.scaling, Scaling::Nested) { NESTED_BLOCK / self.group() } else { 0 }
     }
 
     /// Whether a nested scale and its offset are the low and high half of one byte.
@@ -126,9 +113,7 @@ impl Form {
     #[inline(always)]
     pub const fn factor_at(self, row: usize, offset: bool) -> usize {
         match self.scaling {
-            Scaling::Half => {
-                offset as usize * 2 * ROWS + row / 8 * 16 + row % 4 * 4 + row / 4 % 2 * 2
-            }
+            Scaling::Half => offset as usize * 2 * ROWS + row / 8 * 16 + row % 4 * 4 + row / 4 % 2 * 2,
             _ => offset as usize * LINE + row * 4,
         }
     }
@@ -137,11 +122,7 @@ impl Form {
     #[inline(always)]
     pub const fn multiplier_at(self, row: usize, group: usize, offset: bool) -> usize {
         let kinds = 1 + self.offsets as usize;
-        let vector = if self.shares_bytes() {
-            group
-        } else {
-            group * kinds + offset as usize
-        };
+        let vector = if self.shares_bytes() { group } else { group * kinds + offset as usize };
         kinds * LINE + vector * ROWS + row % 4 * 4 + row / 4
     }
 
@@ -156,11 +137,7 @@ impl Form {
 
     /// What the results of [`Form::factors`] must still be multiplied by.
     pub const fn gain(self) -> f32 {
-        if matches!(self.scaling, Scaling::Half) {
-            HALF_GAIN
-        } else {
-            1.0
-        }
+        if matches!(self.scaling, Scaling::Half) { HALF_GAIN } else { 1.0 }
     }
 
     /// The scales or offsets of rows `4 * quad..4 * quad + 4`. `half_bits` holds [`HALF_BITS`] in every lane.
@@ -168,14 +145,7 @@ impl Form {
     /// # Safety
     /// `header` must point to a header of this form that has `group`.
     #[inline(always)]
-    pub unsafe fn factors(
-        self,
-        header: *const u8,
-        group: usize,
-        quad: usize,
-        offset: bool,
-        half_bits: I32,
-    ) -> F32 {
+    pub unsafe fn factors(self, header: *const u8, group: usize, quad: usize, offset: bool, half_bits: I32) -> F32 {
         unsafe {
             if matches!(self.scaling, Scaling::Half) {
                 let pairs = load_at::<i32>(header.add(self.factor_at(quad / 2 * 8, offset)).cast());
@@ -188,8 +158,7 @@ impl Form {
             let bytes = load_at::<i32>(header.add(self.multiplier_at(0, group, offset)).cast());
             let above = 24 - 8 * quad as u32;
             let multipliers = if self.shares_bytes() {
-                ((bytes << (above + if offset { 0 } else { 4 })).cast_unsigned() >> 28)
-                    .cast_signed()
+                ((bytes << (above + if offset { 0 } else { 4 })).cast_unsigned() >> 28).cast_signed()
             } else {
                 (bytes << above) >> 24
             };
@@ -212,37 +181,17 @@ pub struct Term {
 /// term brings along belong to earlier steps, so the encoder knows them and cancels them beforehand.
 pub const fn terms(bits: usize, step: usize) -> [Term; 3] {
     const fn term(word: usize, shift: usize, owned: u8) -> Term {
-        Term {
-            word,
-            shift: shift as u32,
-            owned,
-        }
+        Term { word, shift: shift as u32, owned }
     }
     const NONE: Term = term(0, 0, 0);
     let (fit, triple) = (8 / bits, step / 4 * 3);
     match (bits, step) {
         (3, 6 | 7) => [term(step - 6, 6, 0b011), term(2, step - 2, 0b100), NONE],
-        (5, 5 | 6) => [
-            term(2 * step - 10, 5, 0b00111),
-            term(2 * step - 9, 2, 0b11000),
-            NONE,
-        ],
-        (5, 7) => [
-            term(4, 5, 0b00111),
-            term(1, 4, 0b01000),
-            term(3, 3, 0b10000),
-        ],
-        (6, 3 | 7) => [
-            term(triple, 6, 0b00_0011),
-            term(triple + 1, 4, 0b00_1100),
-            term(triple + 2, 2, 0b11_0000),
-        ],
+        (5, 5 | 6) => [term(2 * step - 10, 5, 0b00111), term(2 * step - 9, 2, 0b11000), NONE],
+        (5, 7) => [term(4, 5, 0b00111), term(1, 4, 0b01000), term(3, 3, 0b10000)],
+        (6, 3 | 7) => [term(triple, 6, 0b00_0011), term(triple + 1, 4, 0b00_1100), term(triple + 2, 2, 0b11_0000)],
         (6, _) => [term(triple + step % 4, 0, 0b11_1111), NONE, NONE],
-        _ => [
-            term(step / fit, step % fit * bits, code_mask(bits)),
-            NONE,
-            NONE,
-        ],
+        _ => [term(step / fit, step % fit * bits, code_mask(bits)), NONE, NONE],
     }
 }
 

@@ -28,11 +28,7 @@ impl Verbatim {
             _ if shrink(scheme) != 1.0 => None,
             (None, Scaling::Half, _) | (None, _, ScaleDtype::F32) => {
                 let scale = geometry.scale_at(first_block);
-                Some(Self {
-                    scale,
-                    offset: scale,
-                    stride: scheme.scale_dtype.width(),
-                })
+                Some(Self { scale, offset: scale, stride: scheme.scale_dtype.width() })
             }
             _ => None,
         }
@@ -60,11 +56,7 @@ impl Form {
     #[inline(always)]
     fn multiplier(self, header: &[u8], lane: usize, group: usize, offset: bool) -> i8 {
         let byte = header[self.multiplier_at(lane, group, offset)];
-        (if self.shares_bytes() {
-            (byte >> (4 * u8::from(offset))) & 15
-        } else {
-            byte
-        }) as i8
+        (if self.shares_bytes() { (byte >> (4 * u8::from(offset))) & 15 } else { byte }) as i8
     }
 
     /// The two pairs of bytes that a verbatim block has at most: where they are stored, and where in a header.
@@ -83,10 +75,7 @@ impl Arrangement {
     /// Writes a row's part of a zeroed panel's headers. Returns whether its scales suit the kernels.
     pub(super) fn put_headers(&self, packed: &Packed, row: usize, panel: &mut [u8]) -> bool {
         let (form, lane, geometry) = (self.form(), row % ROWS, &packed.geometry);
-        let (first, runs) = (
-            geometry.scale_index(row * geometry.row_len),
-            self.runs(0, 0..self.chunks),
-        );
+        let (first, runs) = (geometry.scale_index(row * geometry.row_len), self.runs(0, 0..self.chunks));
         let mut suitable = true;
         if let Some(verbatim) = Verbatim::of(geometry, form.scaling, first) {
             let ([low, high], stored) = (form.pairs(&verbatim, lane), &*packed.bytes);
@@ -117,12 +106,7 @@ impl Arrangement {
                 suitable &= scale * shrink / shrink == scale;
                 continue;
             }
-            let Header {
-                d,
-                dmin,
-                scales,
-                mins,
-            } = packed.header(first + block);
+            let Header { d, dmin, scales, mins } = packed.header(first + block);
             put(false, d.to_f32());
             if form.offsets {
                 put(true, -dmin.to_f32());
@@ -130,8 +114,7 @@ impl Arrangement {
             for group in 0..form.nested_groups() {
                 header[form.multiplier_at(lane, group, false)] = scales[group] as u8;
                 if form.offsets {
-                    header[form.multiplier_at(lane, group, true)] |=
-                        mins[group] << (4 * u8::from(form.shares_bytes()));
+                    header[form.multiplier_at(lane, group, true)] |= mins[group] << (4 * u8::from(form.shares_bytes()));
                 }
             }
         }
@@ -144,10 +127,8 @@ impl Panels {
     pub(super) fn restore_headers(&self, row: usize, packed: &mut Packed) {
         let (arrangement, geometry, panels) = (&self.arrangement, &self.geometry, self.bytes());
         let (form, lane) = (arrangement.form(), row % ROWS);
-        let (first, runs) = (
-            geometry.scale_index(row * geometry.row_len),
-            arrangement.runs(row / ROWS, 0..arrangement.chunks),
-        );
+        let (first, runs) =
+            (geometry.scale_index(row * geometry.row_len), arrangement.runs(row / ROWS, 0..arrangement.chunks));
         if let Some(verbatim) = Verbatim::of(geometry, form.scaling, first) {
             let ([low, high], stored) = (form.pairs(&verbatim, lane), &mut *packed.bytes);
             let mut skipped = 0;
@@ -165,10 +146,7 @@ impl Panels {
                 packed.set_scale(first + block, scale / shrink(&geometry.scheme));
                 continue;
             }
-            let mut restored = Header {
-                d: f16::from_f32(scale),
-                ..Header::default()
-            };
+            let mut restored = Header { d: f16::from_f32(scale), ..Header::default() };
             if form.offsets {
                 restored.dmin = f16::from_f32(-form.factor(header, lane, true));
             }
@@ -181,27 +159,16 @@ impl Panels {
     }
 
     /// A scale, or else a minimum, for each group in some chunks of a row.
-    pub(super) fn read_factors(
-        &self,
-        row: usize,
-        chunks: Range<usize>,
-        minimum: bool,
-        out: &mut [f32],
-    ) {
+    pub(super) fn read_factors(&self, row: usize, chunks: Range<usize>, minimum: bool, out: &mut [f32]) {
         let (form, lane) = (self.arrangement.form(), row % ROWS);
-        let (groups, outer) = (
-            CHUNK / form.group(),
-            if minimum { -1.0 } else { self.tensor_scale },
-        );
+        let (groups, outer) = (CHUNK / form.group(), if minimum { -1.0 } else { self.tensor_scale });
         let mut done = 0;
         for run in self.arrangement.runs(row / ROWS, chunks) {
             let header = &self.bytes()[run.header..];
             let factor = form.factor(header, lane, minimum) * outer;
             for group in run.skipped * groups..(run.skipped + run.chunks) * groups {
                 out[done] = match form.scaling {
-                    Scaling::Nested => {
-                        factor * f32::from(form.multiplier(header, lane, group, minimum))
-                    }
+                    Scaling::Nested => factor * f32::from(form.multiplier(header, lane, group, minimum)),
                     _ => factor,
                 };
                 done += 1;

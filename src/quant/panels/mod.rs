@@ -38,36 +38,15 @@ pub struct Run {
 impl Arrangement {
     /// `None` for 8-bit floats, for blocks that cut through a chunk, and for shapes that would be mostly padding.
     fn of(geometry: &Geometry) -> Option<Self> {
-        let Geometry {
-            rows,
-            row_len,
-            block_len,
-            ref scheme,
-            ..
-        } = *geometry;
+        let Geometry { rows, row_len, block_len, ref scheme, .. } = *geometry;
         let (bits, chunks) = (scheme.format.bits as usize, row_len.div_ceil(CHUNK));
-        let plain = Form {
-            bits,
-            scaling: Scaling::Single,
-            offsets: false,
-            halved: false,
-            minifloat: false,
-        };
+        let plain = Form { bits, scaling: Scaling::Single, offsets: false, halved: false, minifloat: false };
         let (form, chunks_per_block, bias) = match &scheme.format.kind {
             _ if row_len < CHUNK || rows < ROWS / 2 => return None,
             Kind::Gguf(gguf) => {
-                let scaling = if gguf.values == NESTED_BLOCK {
-                    Scaling::Nested
-                } else {
-                    Scaling::Half
-                };
+                let scaling = if gguf.values == NESTED_BLOCK { Scaling::Nested } else { Scaling::Half };
                 (
-                    Form {
-                        scaling,
-                        offsets: gguf.has_min,
-                        halved: gguf.group < CHUNK,
-                        ..plain
-                    },
+                    Form { scaling, offsets: gguf.has_min, halved: gguf.group < CHUNK, ..plain },
                     gguf.values / CHUNK,
                     gguf.zero as u8,
                 )
@@ -76,20 +55,9 @@ impl Arrangement {
             Kind::Integer { .. } => {
                 let half = block_len == CHUNK && scheme.scale_dtype == ScaleDtype::F16;
                 let scaling = if half { Scaling::Half } else { Scaling::Single };
-                (
-                    Form { scaling, ..plain },
-                    block_len.div_ceil(CHUNK),
-                    1 << (bits - 1),
-                )
+                (Form { scaling, ..plain }, block_len.div_ceil(CHUNK), 1 << (bits - 1))
             }
-            Kind::Float(_) => (
-                Form {
-                    minifloat: true,
-                    ..plain
-                },
-                block_len.div_ceil(CHUNK),
-                0,
-            ),
+            Kind::Float(_) => (Form { minifloat: true, ..plain }, block_len.div_ceil(CHUNK), 0),
         };
         let bias = match bits {
             8 if probe_byte_dot() == ByteDot::Signed => 0,
@@ -118,20 +86,9 @@ impl Arrangement {
     #[inline(always)]
     pub fn runs(&self, panel: usize, chunks: Range<usize>) -> Runs {
         let (header_bytes, chunk_bytes) = (self.form().header_bytes(), self.form().chunk_bytes());
-        let (block, skipped) = (
-            chunks.start / self.chunks_per_block,
-            chunks.start % self.chunks_per_block,
-        );
-        let header =
-            panel * self.panel_bytes + block * (header_bytes + self.chunks_per_block * chunk_bytes);
-        Runs {
-            header,
-            skipped,
-            left: chunks.len(),
-            per_block: self.chunks_per_block,
-            header_bytes,
-            chunk_bytes,
-        }
+        let (block, skipped) = (chunks.start / self.chunks_per_block, chunks.start % self.chunks_per_block);
+        let header = panel * self.panel_bytes + block * (header_bytes + self.chunks_per_block * chunk_bytes);
+        Runs { header, skipped, left: chunks.len(), per_block: self.chunks_per_block, header_bytes, chunk_bytes }
     }
 }
 
@@ -149,10 +106,7 @@ impl Runs {
     /// Where each chunk's codes lie.
     #[inline(always)]
     pub fn chunks(self) -> Chunks {
-        Chunks {
-            next: self.header + self.header_bytes + self.skipped * self.chunk_bytes,
-            runs: self,
-        }
+        Chunks { next: self.header + self.header_bytes + self.skipped * self.chunk_bytes, runs: self }
     }
 }
 
@@ -183,13 +137,8 @@ impl Iterator for Runs {
     fn next(&mut self) -> Option<Run> {
         let chunks = self.left.min(self.per_block - self.skipped);
         let codes = self.header + self.header_bytes + self.skipped * self.chunk_bytes;
-        let run = Run {
-            header: self.header,
-            skipped: self.skipped,
-            chunks,
-        };
-        (self.header, self.skipped, self.left) =
-            (codes + chunks * self.chunk_bytes, 0, self.left - chunks);
+        let run = Run { header: self.header, skipped: self.skipped, chunks };
+        (self.header, self.skipped, self.left) = (codes + chunks * self.chunk_bytes, 0, self.left - chunks);
         (chunks > 0).then_some(run)
     }
 }
@@ -198,11 +147,7 @@ impl Iterator for Runs {
 /// reach the top of their dtype's range, which for the wide dtypes leaves the kernels no room.
 fn shrink(scheme: &Scheme) -> f32 {
     let is_narrow = matches!(scheme.scale_dtype, ScaleDtype::F16 | ScaleDtype::UE4M3);
-    if scheme.tensor_scale && !is_narrow {
-        1.0 / (1u128 << 64) as f32
-    } else {
-        1.0
-    }
+    if scheme.tensor_scale && !is_narrow { 1.0 / (1u128 << 64) as f32 } else { 1.0 }
 }
 
 pub struct Panels {

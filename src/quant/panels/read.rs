@@ -16,11 +16,7 @@ impl Panels {
             let (row, column) = (start / row_len, start % row_len);
             let (chunk, skipped) = (column / CHUNK, column % CHUNK);
             // `scale` works in sixteens, so a start between two is a piece of its own.
-            let most = if skipped.is_multiple_of(16) {
-                BLOCK
-            } else {
-                16 - skipped % 16
-            };
+            let most = if skipped.is_multiple_of(16) { BLOCK } else { 16 - skipped % 16 };
             let len = most.min(out.len()).min(row_len - column);
             let chunks = (skipped + len).div_ceil(CHUNK);
             let codes = code_room.take((chunks + 1) * CHUNK);
@@ -36,13 +32,7 @@ impl Panels {
                 group,
                 phase: skipped % group,
             };
-            scale(
-                &codes[skipped..],
-                self.geometry.scheme.format.float(),
-                factors,
-                len,
-                out,
-            );
+            scale(&codes[skipped..], self.geometry.scheme.format.float(), factors, len, out);
             (start, out) = (start + len, &mut out[len..]);
         }
     }
@@ -51,21 +41,10 @@ impl Panels {
     pub(super) fn read_codes(&self, row: usize, first: usize, out: &mut [i8]) {
         assert!(row < self.geometry.rows && first + out.len() / CHUNK <= self.arrangement.chunks);
         let gather: unsafe fn(_, _, _) = with_form!(self.arrangement.form, FORM => gather::<FORM>);
-        let runs = self
-            .arrangement
-            .runs(row / ROWS, first..first + out.len() / CHUNK);
+        let runs = self.arrangement.runs(row / ROWS, first..first + out.len() / CHUNK);
         // SAFETY: the runs lie in the panels, and together they fill `out`.
-        unsafe {
-            gather(
-                self.bytes.as_ptr().add(4 * (row % ROWS)),
-                runs,
-                out.as_mut_ptr(),
-            )
-        };
-        let (mask, bias) = (
-            splat(code_mask(self.arrangement.form().bits) as i8),
-            splat(self.arrangement.bias as i8),
-        );
+        unsafe { gather(self.bytes.as_ptr().add(4 * (row % ROWS)), runs, out.as_mut_ptr()) };
+        let (mask, bias) = (splat(code_mask(self.arrangement.form().bits) as i8), splat(self.arrangement.bias as i8));
         for codes in out.as_chunks_mut::<16>().0 {
             let signed = (load(codes) & mask) - bias;
             store(codes, signed);

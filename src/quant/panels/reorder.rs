@@ -24,51 +24,31 @@ impl Panels {
         let mut bytes = Buffer::uninit(geometry.rows.div_ceil(ROWS) * panel_bytes).ok()?;
         let tensor_scale = packed.tensor_scale() / shrink(&geometry.scheme);
         let suitable = AtomicBool::new(tensor_scale.is_finite());
-        parallel::rows(
-            &mut bytes,
-            panel_bytes,
-            ROWS * geometry.row_len,
-            &|first, panels| {
-                for (index, panel) in panels.chunks_exact_mut(panel_bytes).enumerate() {
-                    let first_row = (first + index) * ROWS;
-                    let rows = ROWS.min(geometry.rows - first_row);
-                    panel.fill(0);
-                    arrangement.put_codes(packed, first_row, rows, panel);
-                    if !(0..rows).all(|row| arrangement.put_headers(packed, first_row + row, panel))
-                    {
-                        suitable.store(false, Relaxed);
-                    }
+        parallel::rows(&mut bytes, panel_bytes, ROWS * geometry.row_len, &|first, panels| {
+            for (index, panel) in panels.chunks_exact_mut(panel_bytes).enumerate() {
+                let first_row = (first + index) * ROWS;
+                let rows = ROWS.min(geometry.rows - first_row);
+                panel.fill(0);
+                arrangement.put_codes(packed, first_row, rows, panel);
+                if !(0..rows).all(|row| arrangement.put_headers(packed, first_row + row, panel)) {
+                    suitable.store(false, Relaxed);
                 }
-            },
-        );
-        let panels = Self {
-            geometry: geometry.clone(),
-            arrangement,
-            tensor_scale,
-            bytes,
-        };
+            }
+        });
+        let panels = Self { geometry: geometry.clone(), arrangement, tensor_scale, bytes };
         // Bits outside the codes are not kept: a row's padding, and the upper half of a minifloat's own byte.
         // Bytes from elsewhere may have others there than ours.
         let scheme = &geometry.scheme;
         let has_spare_bits = !geometry.row_len.is_multiple_of(scheme.packing_factor())
             || (arrangement.form().minifloat && scheme.store == Store::Native);
-        (suitable.into_inner()
-            && (!has_spare_bits || *panels.restore(0..geometry.rows).ok()?.bytes == *packed.bytes))
+        (suitable.into_inner() && (!has_spare_bits || *panels.restore(0..geometry.rows).ok()?.bytes == *packed.bytes))
             .then_some(panels)
     }
 
     /// A copy in the stored order, of which only `rows` hold their values.
     pub fn restore(&self, rows: Range<usize>) -> Result<Packed> {
-        let Geometry {
-            row_len,
-            row_bytes,
-            byte_len,
-            ..
-        } = self.geometry;
-        let mut packed = Packed {
-            geometry: self.geometry.clone(),
-            bytes: Buffer::uninit(byte_len)?,
-        };
+        let Geometry { row_len, row_bytes, byte_len, .. } = self.geometry;
+        let mut packed = Packed { geometry: self.geometry.clone(), bytes: Buffer::uninit(byte_len)? };
         packed.bytes[rows.start * row_bytes..rows.end * row_bytes].fill(0);
         packed.set_tensor_scale(self.tensor_scale * shrink(&self.geometry.scheme));
         let mut room = Scratch::uninit();
@@ -93,11 +73,7 @@ impl Panels {
         }
         // Even an empty view has the tensor-wide scales, which come with any row.
         let row_len = self.geometry.row_len;
-        let rows = if view.numel() == 0 {
-            0..1
-        } else {
-            first / row_len..last / row_len + 1
-        };
+        let rows = if view.numel() == 0 { 0..1 } else { first / row_len..last / row_len + 1 };
         Ok(self.restore(rows)?.into_tensor()?.with_layout(view.clone()))
     }
 }
@@ -120,10 +96,7 @@ impl Arrangement {
                 codes[known..len.next_multiple_of(CHUNK)].fill(0);
             }
             let mut codes = slab.as_ptr();
-            for chunk in self
-                .runs(0, column / CHUNK..(column + len).div_ceil(CHUNK))
-                .chunks()
-            {
+            for chunk in self.runs(0, column / CHUNK..(column + len).div_ceil(CHUNK)).chunks() {
                 let chunk = panel[chunk..][..form.chunk_bytes()].as_mut_ptr();
                 // SAFETY: the slab holds these codes of every row, and `terms` are those of the chunk.
                 unsafe { encode_chunk(codes, self.bias, &terms, chunk) };
@@ -149,10 +122,8 @@ unsafe fn encode_chunk(codes: *const i8, bias: u8, terms: &[[Term; 3]; 8], chunk
             );
         }
         for (step, terms) in terms.iter().enumerate() {
-            let used =
-                &terms[..1 + usize::from(terms[1].owned != 0) + usize::from(terms[2].owned != 0)];
-            let words =
-                |term: &Term, quad: usize| chunk.add(term.word * LINE).add(16 * quad).cast::<u32>();
+            let used = &terms[..1 + usize::from(terms[1].owned != 0) + usize::from(terms[2].owned != 0)];
+            let words = |term: &Term, quad: usize| chunk.add(term.word * LINE).add(16 * quad).cast::<u32>();
             seq!(QUAD in 0..4 {
                 let mut missing~QUAD: U32 = (load_at(steps.add(step * ROWS).add(4 * QUAD)).to_bytes() + bias).bitcast();
             });

@@ -15,13 +15,7 @@ const BYTE_ROWS: usize = 16;
 
 impl Packed {
     /// For each element from `start`, its sum with the next `rows - 1` that are `step` apart and within the storage.
-    pub(super) fn column_sums(
-        &self,
-        mut start: usize,
-        step: usize,
-        rows: usize,
-        mut out: &mut [f32],
-    ) {
+    pub(super) fn column_sums(&self, mut start: usize, step: usize, rows: usize, mut out: &mut [f32]) {
         let (geometry, numel) = (&self.geometry, self.geometry.numel());
         let format = geometry.scheme.format;
         let is_integer = matches!(format.kind, Kind::Integer { .. });
@@ -32,17 +26,13 @@ impl Packed {
             let piece = geometry.piece(start, len);
             let line = geometry.axes[0];
             let has_same_blocks = step.is_multiple_of(line.size) || geometry.scale_count == 1;
-            let shares_scales = has_same_blocks
-                && rows > 1
-                && geometry.scale_index(start + step) == piece.first_scale;
+            let shares_scales = has_same_blocks && rows > 1 && geometry.scale_index(start + step) == piece.first_scale;
             let is_done = if is_integer && shares_scales && format.bits <= 4 {
                 len = piece.len;
                 self.add_rows(start, step, rows, BYTE_ROWS, &mut out[..len]);
                 all_finite(&out[..len])
             } else {
-                self.word_column_sums(start, step, rows, &mut out[..len])
-                    .map(|done| len = done)
-                    .is_some()
+                self.word_column_sums(start, step, rows, &mut out[..len]).map(|done| len = done).is_some()
             };
             if !is_done {
                 self.add_rows(start, step, rows, 1, &mut out[..len]);
@@ -52,14 +42,7 @@ impl Packed {
     }
 
     /// Adds up decoded rows. The codes of up to `most` rows that share their scales are added first, and decoded once.
-    fn add_rows(
-        &self,
-        mut start: usize,
-        step: usize,
-        mut rows: usize,
-        most: usize,
-        out: &mut [f32],
-    ) {
+    fn add_rows(&self, mut start: usize, step: usize, mut rows: usize, most: usize, out: &mut [f32]) {
         let (mut room, geometry) = (Scratch::uninit(), &self.geometry);
         let values = room.take(out.len());
         out.fill(0.0);
@@ -76,12 +59,7 @@ impl Packed {
                 let codes: &mut [i8] = room.take(len.next_multiple_of(16));
                 for row in 1..count {
                     self.read_codes(start + row * step, &mut codes[..len]);
-                    for (sums, codes) in sums
-                        .as_chunks_mut::<16>()
-                        .0
-                        .iter_mut()
-                        .zip(codes.as_chunks::<16>().0)
-                    {
+                    for (sums, codes) in sums.as_chunks_mut::<16>().0.iter_mut().zip(codes.as_chunks::<16>().0) {
                         let sum = load(sums) + load(codes);
                         store(sums, sum);
                     }
@@ -93,39 +71,22 @@ impl Packed {
     }
 
     /// Adds `len` 4-bit codes of up to [`BYTE_ROWS`] rows without unpacking them, if they line up in their bytes.
-    fn add_nibbles(
-        &self,
-        start: usize,
-        step: usize,
-        rows: usize,
-        len: usize,
-        sums: &mut [i8],
-    ) -> Option<()> {
+    fn add_nibbles(&self, start: usize, step: usize, rows: usize, len: usize, sums: &mut [i8]) -> Option<()> {
         let geometry = &self.geometry;
         let (at, skip, rest) = geometry.locate(start);
-        if geometry.stored_bits() != 4
-            || skip != 0
-            || len > rest
-            || !step.is_multiple_of(geometry.row_len)
-        {
+        if geometry.stored_bits() != 4 || skip != 0 || len > rest || !step.is_multiple_of(geometry.row_len) {
             return None;
         }
         let (byte_step, vectors) = (geometry.locate(step).0, len.div_ceil(32));
         let bytes = self.bytes[at..].get(..(rows - 1) * byte_step + 16 * vectors)?;
         let (signs, nibble, excess) = (held(0x88u8), held(0xfu8), splat(8 * rows as u8));
-        for (index, sums) in sums.as_chunks_mut::<32>().0[..vectors]
-            .iter_mut()
-            .enumerate()
-        {
+        for (index, sums) in sums.as_chunks_mut::<32>().0[..vectors].iter_mut().enumerate() {
             let (mut low, mut high) = (splat(0u8) - excess, splat(0u8) - excess);
             let mut at = bytes.as_ptr().wrapping_add(16 * index);
             for _ in 0..rows {
                 // SAFETY: `bytes` covers every row.
                 let codes = unsafe { load_at(at) } ^ signs;
-                (low, high) = (
-                    low + (codes & nibble),
-                    high + (shift_down(codes, 4) & nibble),
-                );
+                (low, high) = (low + (codes & nibble), high + (shift_down(codes, 4) & nibble));
                 at = at.wrapping_add(byte_step);
             }
             let (first, second) = low.interleave(high);
@@ -136,13 +97,7 @@ impl Packed {
     }
 
     /// Sums in registers, for integer codes that share a scale 32 at a time. Gives how many columns it did, if any.
-    fn word_column_sums(
-        &self,
-        start: usize,
-        step: usize,
-        rows: usize,
-        out: &mut [f32],
-    ) -> Option<usize> {
+    fn word_column_sums(&self, start: usize, step: usize, rows: usize, out: &mut [f32]) -> Option<usize> {
         let geometry = &self.geometry;
         let (line, bits) = (geometry.axes[0], geometry.stored_bits() as usize);
         let format = geometry.scheme.format;
@@ -156,14 +111,10 @@ impl Packed {
         let (at, _, rest) = geometry.locate(start);
         let first = geometry.piece(start, out.len().min(rest));
         // Every row must have the same place in its blocks and in its words.
-        let period = if geometry.axes.len() == 1 && line.size.is_multiple_of(line.block) {
-            line.block
-        } else {
-            line.size
-        };
+        let period =
+            if geometry.axes.len() == 1 && line.size.is_multiple_of(line.block) { line.block } else { line.size };
         let has_same_blocks = step.is_multiple_of(period) || geometry.scale_count == 1;
-        let has_same_words =
-            step.is_multiple_of(geometry.row_len) || rest == usize::MAX && step.is_multiple_of(32);
+        let has_same_words = step.is_multiple_of(geometry.row_len) || rest == usize::MAX && step.is_multiple_of(32);
         let is_aligned = (start % geometry.row_len).is_multiple_of(32)
             && (first.scales == 1 || (line.block | first.phase).is_multiple_of(32));
         if !has_same_blocks || !has_same_words || !is_aligned || first.len < out.len().min(16) {
@@ -174,10 +125,7 @@ impl Packed {
         let (scales, pitch) = match reader.in_place.filter(|_| geometry.has_running_scales()) {
             Some(all) => (
                 &all[first.first_scale..],
-                geometry
-                    .piece(start + step * usize::from(rows > 1), 1)
-                    .first_scale
-                    - first.first_scale,
+                geometry.piece(start + step * usize::from(rows > 1), 1).first_scale - first.first_scale,
             ),
             None => {
                 let scales = scale_room.take(rows * first.scales);
@@ -197,16 +145,10 @@ impl Packed {
         let mut room = Scratch::uninit();
         let sums: &mut [[f32; 32]] = room.take(first.len.div_ceil(32));
         for (index, sums) in sums.iter_mut().enumerate() {
-            let bytes = self.bytes[at + plane + index * spacing..]
-                .get(..(rows - 1) * byte_step + (4 * bits).max(16))?;
+            let bytes =
+                self.bytes[at + plane + index * spacing..].get(..(rows - 1) * byte_step + (4 * bits).max(16))?;
             let block = (first.phase + 32 * index) / first.block;
-            kernel(
-                rows,
-                (bytes, byte_step),
-                (&scales[block..], pitch),
-                if is_split { 0x88 } else { 0 },
-                sums,
-            );
+            kernel(rows, (bytes, byte_step), (&scales[block..], pitch), if is_split { 0x88 } else { 0 }, sums);
             if is_split {
                 for (place, sum) in (*sums).into_iter().enumerate() {
                     sums[place / 2 + place % 2 * 16] = sum;
@@ -228,17 +170,10 @@ fn sum_columns<const BITS: u32>(
     flip: u8,
     out: &mut [f32; 32],
 ) {
-    assert!(
-        (rows - 1) * step + (4 * BITS as usize).max(16) <= bytes.len()
-            && (rows - 1) * scale_step < scales.len()
-    );
+    assert!((rows - 1) * step + (4 * BITS as usize).max(16) <= bytes.len() && (rows - 1) * scale_step < scales.len());
     let (zero, flip) = (splat(0.0f32), splat(flip).bitcast::<I32>());
     let halves: [I16; 2] = [held(1i32).bitcast(), held(1i32 << 16).bitcast()];
-    let (mut sums, mut at, mut scale_at) = (
-        seq!(_ in 0..8 { [#(zero,)*] }),
-        bytes.as_ptr(),
-        scales.as_ptr(),
-    );
+    let (mut sums, mut at, mut scale_at) = (seq!(_ in 0..8 { [#(zero,)*] }), bytes.as_ptr(), scales.as_ptr());
     for _ in 0..rows {
         // SAFETY: the assertion covers every row.
         let load = |offset: usize| unsafe { load_at(at.add(offset)) }.bitcast::<I32>();

@@ -27,18 +27,9 @@ impl Terms {
     pub fn of(format: &Format) -> Self {
         let (table, factor) = match format.float() {
             // Doubling makes e2m1's values whole.
-            Some(_) => (
-                [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12i8],
-                0.5f32,
-            ),
-            _ if format.bits == 4 => (
-                [0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1],
-                1.0,
-            ),
-            _ => (
-                [0, 1, -2, -1, 1, 2, -1, 0, -2, -1, -4, -3, -1, 0, -3, -2],
-                1.0,
-            ),
+            Some(_) => ([0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12i8], 0.5f32),
+            _ if format.bits == 4 => ([0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1], 1.0),
+            _ => ([0, 1, -2, -1, 1, 2, -1, 0, -2, -1, -4, -3, -1, 0, -3, -2], 1.0),
         };
         let (signs, zero) = format.gguf().map_or((0x88u8, 8), |gguf| (0, gguf.zero));
         Self {
@@ -59,12 +50,7 @@ impl Terms {
     /// The sum of the terms in each two bytes.
     #[inline(always)]
     fn pairs<const KIND: u8>(&self, bytes: U8) -> I16 {
-        let halves = |bytes: U8| {
-            (
-                bytes & self.halves[0],
-                shift_down(bytes, 4) & self.halves[1],
-            )
-        };
+        let halves = |bytes: U8| (bytes & self.halves[0], shift_down(bytes, 4) & self.halves[1]);
         let terms: I8 = match KIND {
             BYTES => bytes.bitcast(),
             NIBBLES => (halves(bytes ^ self.signs).0 + halves(bytes ^ self.signs).1).bitcast(),
@@ -107,11 +93,7 @@ pub fn sum_groups<const SIZE: usize, const KIND: u8>(
         };
         store(
             out,
-            if KIND == NIBBLES {
-                (sums - terms.excess).to_float()
-            } else {
-                sums.to_float::<F32>() * terms.factor
-            },
+            if KIND == NIBBLES { (sums - terms.excess).to_float() } else { sums.to_float::<F32>() * terms.factor },
         );
         at = at.wrapping_add(4 * stride);
     }
@@ -139,34 +121,17 @@ impl Walk {
 }
 
 #[inline(never)]
-pub fn sum_segments<const KIND: u8>(
-    bytes: &[u8],
-    &walk: &Walk,
-    &terms: &Terms,
-    scales: &[f32],
-    out: &mut [f32],
-) {
-    let blocks = 1 + walk
-        .steps
-        .saturating_sub(walk.first_steps)
-        .div_ceil(walk.steps_a_block);
-    assert!(
-        walk.reach(out.len()) <= bytes.len()
-            && (out.len() - 1) * walk.scales_a_row + blocks <= scales.len()
-    );
+pub fn sum_segments<const KIND: u8>(bytes: &[u8], &walk: &Walk, &terms: &Terms, scales: &[f32], out: &mut [f32]) {
+    let blocks = 1 + walk.steps.saturating_sub(walk.first_steps).div_ceil(walk.steps_a_block);
+    assert!(walk.reach(out.len()) <= bytes.len() && (out.len() - 1) * walk.scales_a_row + blocks <= scales.len());
     let (mut row, mut row_scales) = (bytes.as_ptr(), scales.as_ptr());
     for out in out {
-        let (mut at, mut scale, mut left, mut sums) =
-            (row, row_scales, walk.first_steps, splat(0.0f32));
+        let (mut at, mut scale, mut left, mut sums) = (row, row_scales, walk.first_steps, splat(0.0f32));
         macro_rules! scaled_sums {
             ($kept:expr) => {{
                 // SAFETY: the assertion covers every step and its scale.
                 let (bytes, scale) = unsafe { (load_at(at), *scale) };
-                terms
-                    .pairs::<KIND>(bytes & $kept)
-                    .pairwise_dot_product(terms.ones)
-                    .to_float::<F32>()
-                    * scale
+                terms.pairs::<KIND>(bytes & $kept).pairwise_dot_product(terms.ones).to_float::<F32>() * scale
             }};
         }
         for _ in 1..walk.steps {
@@ -177,9 +142,6 @@ pub fn sum_segments<const KIND: u8>(
             }
         }
         *out = ((sums + scaled_sums!(walk.last)) * terms.factor).reduce_sum();
-        (row, row_scales) = (
-            row.wrapping_add(walk.row_bytes),
-            row_scales.wrapping_add(walk.scales_a_row),
-        );
+        (row, row_scales) = (row.wrapping_add(walk.row_bytes), row_scales.wrapping_add(walk.scales_a_row));
     }
 }

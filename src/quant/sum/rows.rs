@@ -27,27 +27,13 @@ impl Grouping {
             return None;
         }
         let shared = format.gguf().map_or(geometry.block_len, |gguf| gguf.group);
-        let sizes = &[32, 16, 8][..if bits == 4 && format.gguf().is_none() {
-            3
-        } else {
-            2
-        }];
-        let even = sizes
-            .iter()
-            .find(|&&codes| (shared | geometry.row_len).is_multiple_of(codes))
-            .copied();
-        let fits =
-            |&bytes: &usize| shared == geometry.row_len || shared.is_multiple_of(8 * bytes / bits);
-        let ragged = [16, 8, 4]
-            .into_iter()
-            .find(fits)
-            .filter(|_| format.gguf().is_none() && geometry.row_len > 1);
+        let sizes = &[32, 16, 8][..if bits == 4 && format.gguf().is_none() { 3 } else { 2 }];
+        let even = sizes.iter().find(|&&codes| (shared | geometry.row_len).is_multiple_of(codes)).copied();
+        let fits = |&bytes: &usize| shared == geometry.row_len || shared.is_multiple_of(8 * bytes / bits);
+        let ragged = [16, 8, 4].into_iter().find(fits).filter(|_| format.gguf().is_none() && geometry.row_len > 1);
         // Even groups are the quicker way only if they are not much smaller than the blocks.
-        let is_worthwhile = |&codes: &usize| {
-            (ragged.is_none() && format.gguf().is_none()) || codes == shared.min(32)
-        };
-        let is_padded =
-            bits < 8 && matches!(geometry.row_bytes, 4 | 8 | 16) && geometry.has_row_scales();
+        let is_worthwhile = |&codes: &usize| (ragged.is_none() && format.gguf().is_none()) || codes == shared.min(32);
+        let is_padded = bits < 8 && matches!(geometry.row_bytes, 4 | 8 | 16) && geometry.has_row_scales();
         even.filter(is_worthwhile)
             .map(Self::Even)
             .or(is_padded.then(|| Self::Padded(8 * geometry.row_bytes / bits)))
@@ -58,9 +44,7 @@ impl Grouping {
     pub fn ratio(self, geometry: &Geometry) -> (usize, usize) {
         match self {
             Self::Even(codes) => (codes, 1),
-            Self::Padded(_) | Self::Ragged(_) => {
-                (geometry.row_len, geometry.row_len.div_ceil(SEGMENT))
-            }
+            Self::Padded(_) | Self::Ragged(_) => (geometry.row_len, geometry.row_len.div_ceil(SEGMENT)),
         }
     }
 }
@@ -105,27 +89,16 @@ impl Packed {
         let mut reader = ScaleReader::new(self, &mut room);
         let shift = group.trailing_zeros();
         for (index, out) in out.chunks_mut(MAX_SCALES / 2).enumerate() {
-            let (start, len) = (
-                (first + index * (MAX_SCALES / 2)) << shift,
-                out.len() << shift,
-            );
+            let (start, len) = ((first + index * (MAX_SCALES / 2)) << shift, out.len() << shift);
             self.code_sums(start, group, out);
             for piece in self.geometry.pieces(start, len) {
-                let (sums, factors) = (
-                    &mut out[piece.at >> shift..][..piece.len >> shift],
-                    reader.factors(&piece, len),
-                );
+                let (sums, factors) =
+                    (&mut out[piece.at >> shift..][..piece.len >> shift], reader.factors(&piece, len));
                 if factors.group == group {
                     multiply(sums, factors.scales);
                 } else {
                     let each = spread_room.take(sums.len() + 4);
-                    spread(
-                        factors.scales,
-                        factors.group >> shift,
-                        factors.phase >> shift,
-                        sums.len(),
-                        each,
-                    );
+                    spread(factors.scales, factors.group >> shift, factors.phase >> shift, sums.len(), each);
                     multiply(sums, each);
                 }
                 if let Some(mins) = factors.mins {
@@ -138,17 +111,9 @@ impl Packed {
     /// The sum of the codes in each group from element `start`.
     fn code_sums(&self, start: usize, group: usize, out: &mut [f32]) {
         let geometry = &self.geometry;
-        let (bytes, bits) = (
-            &self.bytes[geometry.locate(start).0..],
-            geometry.stored_bits(),
-        );
+        let (bytes, bits) = (&self.bytes[geometry.locate(start).0..], geometry.stored_bits());
         let mut room = Scratch::uninit();
-        let (bytes, bits, stride) = match geometry
-            .scheme
-            .format
-            .gguf()
-            .map(|gguf| (gguf, gguf.sole_plane()))
-        {
+        let (bytes, bits, stride) = match geometry.scheme.format.gguf().map(|gguf| (gguf, gguf.sole_plane())) {
             None => (bytes, bits, group * bits as usize / 8),
             Some((gguf, Some(at))) => (&bytes[at..], bits, gguf.bytes),
             Some(_) => {
@@ -176,29 +141,16 @@ impl Packed {
         kernel(bytes, stride, &terms, fours.as_chunks_mut().0);
         if !rest.is_empty() {
             let (mut sums, mut spare) = ([[0.0; 4]; 2], Scratch::uninit());
-            kernel(
-                at_least(&bytes[whole * stride..], 8 * stride, &mut spare),
-                stride,
-                &terms,
-                &mut sums,
-            );
+            kernel(at_least(&bytes[whole * stride..], 8 * stride, &mut spare), stride, &terms, &mut sums);
             rest.copy_from_slice(&sums.as_flattened()[..rest.len()]);
         }
     }
 
     fn segment_sums(&self, step: usize, mut first: usize, mut out: &mut [f32]) {
         let geometry = &self.geometry;
-        let Geometry {
-            row_len,
-            block_len,
-            row_bytes,
-            ..
-        } = *geometry;
-        let (bits, per_row, blocks) = (
-            geometry.stored_bits() as usize,
-            row_len.div_ceil(SEGMENT),
-            row_len.div_ceil(block_len),
-        );
+        let Geometry { row_len, block_len, row_bytes, .. } = *geometry;
+        let (bits, per_row, blocks) =
+            (geometry.stored_bits() as usize, row_len.div_ceil(SEGMENT), row_len.div_ceil(block_len));
         let (codes_a_step, terms) = (8 * step / bits, Terms::of(geometry.scheme.format));
         // These keep a step's own codes, and those of a row's last step: padding need not be zero.
         let keep = |codes: usize| leading_bits(codes * bits, 16);
@@ -214,49 +166,17 @@ impl Packed {
         let (mut room, mut spare) = (Scratch::uninit(), Scratch::uninit());
         let mut reader = ScaleReader::new(self, &mut room);
         while !out.is_empty() {
-            let (row, column, rows) = (
-                first / per_row,
-                first % per_row * SEGMENT,
-                most_rows.min(out.len()),
-            );
+            let (row, column, rows) = (first / per_row, first % per_row * SEGMENT, most_rows.min(out.len()));
             let len = SEGMENT.min(row_len - column);
             let mut piece = geometry.piece(row * row_len + column, len);
-            let (steps, steps_a_block) =
-                (len.div_ceil(codes_a_step), block_len.div_ceil(codes_a_step));
-            let first_steps = if piece.scales == 1 {
-                steps
-            } else {
-                steps_a_block - piece.phase / codes_a_step
-            };
+            let (steps, steps_a_block) = (len.div_ceil(codes_a_step), block_len.div_ceil(codes_a_step));
+            let first_steps = if piece.scales == 1 { steps } else { steps_a_block - piece.phase / codes_a_step };
             piece.scales += (rows - 1) * scales_a_row;
             let last = if column + len == row_len { end } else { whole };
-            let walk = Walk {
-                whole,
-                last,
-                step,
-                steps,
-                first_steps,
-                steps_a_block,
-                row_bytes,
-                scales_a_row,
-            };
-            let bytes = at_least(
-                &self.bytes[row * row_bytes + column * bits / 8..],
-                walk.reach(rows),
-                &mut spare,
-            );
-            let kernel = if bits == 8 {
-                sum_segments::<BYTES>
-            } else {
-                sum_segments::<LOOKED_UP>
-            };
-            kernel(
-                bytes,
-                &walk,
-                &terms,
-                reader.factors(&piece, len).scales,
-                &mut out[..rows],
-            );
+            let walk = Walk { whole, last, step, steps, first_steps, steps_a_block, row_bytes, scales_a_row };
+            let bytes = at_least(&self.bytes[row * row_bytes + column * bits / 8..], walk.reach(rows), &mut spare);
+            let kernel = if bits == 8 { sum_segments::<BYTES> } else { sum_segments::<LOOKED_UP> };
+            kernel(bytes, &walk, &terms, reader.factors(&piece, len).scales, &mut out[..rows]);
             (first, out) = (first + rows, &mut out[rows..]);
         }
     }

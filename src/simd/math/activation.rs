@@ -15,10 +15,7 @@ fn erfc<T: FloatLane>(a: V<T>, minus_square: V<T>) -> V<T> {
 pub fn erf<T: FloatLane>(x: V<T>) -> V<T> {
     let (a, square, one) = (x.abs(), x * x, constant!(T, 1.0));
     with_sign_of::<T>(
-        a.simd_lt(one).select(
-            a.mul_add(series::<T, tables::Erf>(square), a),
-            one - erfc::<T>(a, -square),
-        ),
+        a.simd_lt(one).select(a.mul_add(series::<T, tables::Erf>(square), a), one - erfc::<T>(a, -square)),
         x,
     )
 }
@@ -27,9 +24,7 @@ pub fn erf<T: FloatLane>(x: V<T>) -> V<T> {
 pub fn gelu<T: FloatLane>(x: V<T>) -> V<T> {
     let half = constant!(T, 0.5);
     let tail = erfc::<T>(x.abs() * constant!(T, FRAC_1_SQRT_2), -(x * half * x)) * half;
-    x * x
-        .simd_lt(splat(T::zero()))
-        .select(tail, constant!(T, 1.0) - tail)
+    x * x.simd_lt(splat(T::zero())).select(tail, constant!(T, 1.0) - tail)
 }
 
 #[inline(always)]
@@ -58,6 +53,5 @@ pub fn log_sigmoid<T: FloatLane>(x: V<T>) -> V<T> {
 /// Above 20 it is `x` itself, as in PyTorch.
 #[inline(always)]
 pub fn softplus<T: FloatLane>(x: V<T>) -> V<T> {
-    x.simd_gt(constant!(T, 20.0))
-        .select(x, log1p::<T>(exp::<T>(x)))
+    x.simd_gt(constant!(T, 20.0)).select(x, log1p::<T>(exp::<T>(x)))
 }

@@ -16,25 +16,14 @@ pub(super) struct Reduced<T: FloatLane> {
 /// Loads its constants once, for a loop to keep in registers.
 #[inline(always)]
 fn reducer<T: FloatLane>() -> impl Fn(V<T>) -> Reduced<T> {
-    let (shifter, log2_e) = (
-        constant!(T, shifter::<T>() + exponent_bias::<T>()),
-        constant!(T, LOG2_E),
-    );
-    let (minus_high, minus_low) = (
-        constant!(T, -ln2_high::<T>()),
-        constant!(T, -ln2_low::<T>()),
-    );
+    let (shifter, log2_e) = (constant!(T, shifter::<T>() + exponent_bias::<T>()), constant!(T, LOG2_E));
+    let (minus_high, minus_low) = (constant!(T, -ln2_high::<T>()), constant!(T, -ln2_low::<T>()));
     #[inline(always)]
     move |x| {
         let shifted = x.mul_add(log2_e, shifter);
         let n = shifted - shifter;
         let r_high = n.mul_add(minus_high, x);
-        Reduced {
-            shifted,
-            n,
-            r_high,
-            r: n.mul_add(minus_low, r_high),
-        }
+        Reduced { shifted, n, r_high, r: n.mul_add(minus_low, r_high) }
     }
 }
 
@@ -47,10 +36,7 @@ impl<T: FloatLane> Reduced<T> {
     /// Limits `x` to just past where the exponential, or half of it, becomes 0 or infinite.
     #[inline(always)]
     pub fn clamped(x: V<T>) -> Self {
-        Self::of(
-            x.pmax(constant!(T, either::<T>(-105.0, -747.0)))
-                .pmin(constant!(T, either::<T>(90.0, 711.0))),
-        )
+        Self::of(x.pmax(constant!(T, either::<T>(-105.0, -747.0))).pmin(constant!(T, either::<T>(90.0, 711.0))))
     }
 
     /// `exp(r) - 1`.
@@ -72,10 +58,7 @@ impl<T: FloatLane> Reduced<T> {
         let near = self
             .shifted
             .quick_max(constant!(T, shifter::<T>() + 32.0))
-            .quick_min(constant!(
-                T,
-                shifter::<T>() + 2.0 * exponent_bias::<T>() - 2.0
-            ));
+            .quick_min(constant!(T, shifter::<T>() + 2.0 * exponent_bias::<T>() - 2.0));
         let rest = self.shifted - near + constant!(T, shifter::<T>() + exponent_bias::<T>());
         value * Self::power(near) * Self::power(rest)
     }
@@ -110,18 +93,12 @@ pub fn exp_normal<T: FloatLane>() -> impl Fn(V<T>) -> V<T> {
 /// A faster `exp` for `x <= 0`, which gives 0 in place of results that are subnormal.
 #[inline(always)]
 pub fn exp_nonpositive<T: FloatLane>(x: V<T>) -> V<T> {
-    only_where::<T>(
-        !x.simd_lt(constant!(T, either::<T>(-87.3, -708.3))),
-        exp_normal::<T>()(x),
-    )
+    only_where::<T>(!x.simd_lt(constant!(T, either::<T>(-87.3, -708.3))), exp_normal::<T>()(x))
 }
 
 #[inline(always)]
 pub fn expm1<T: FloatLane>(x: V<T>) -> V<T> {
-    let reduced = Reduced::<T>::of(
-        x.pmax(constant!(T, -40.0))
-            .pmin(constant!(T, either::<T>(89.0, 710.0))),
-    );
+    let reduced = Reduced::<T>::of(x.pmax(constant!(T, -40.0)).pmin(constant!(T, either::<T>(89.0, 710.0))));
     // Half the power, as the whole may overflow where the result does not.
     let half_power = Reduced::<T>::power(reduced.shifted - constant!(T, 1.0));
     let half = half_power.mul_add(reduced.growth(), half_power - constant!(T, 0.5));
@@ -148,10 +125,7 @@ fn halves<T: FloatLane>(x: V<T>) -> (V<T>, V<T>) {
 #[inline(always)]
 pub fn sinh<T: FloatLane>(x: V<T>) -> V<T> {
     let (rising, falling) = halves::<T>(x);
-    x.abs().simd_lt(constant!(T, 1.0)).select(
-        odd_series::<T, tables::Sinh>(x),
-        with_sign_of::<T>(rising - falling, x),
-    )
+    x.abs().simd_lt(constant!(T, 1.0)).select(odd_series::<T, tables::Sinh>(x), with_sign_of::<T>(rising - falling, x))
 }
 
 #[inline(always)]

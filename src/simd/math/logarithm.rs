@@ -12,15 +12,9 @@ const fn least_normal<T>() -> f64 {
 pub(super) fn split_normal<T: FloatLane>(x: V<T>) -> (V<T>, V<T>) {
     let (one, least) = (constant!(T, 1.0), constant!(T, FRAC_1_SQRT_2).to_bits());
     let moved = x.to_bits() + (one.to_bits() - least);
-    let biased =
-        from_bits::<T>(moved >> mantissa_bits::<T>() | constant!(T, shifter::<T>()).to_bits());
-    let mantissa = from_bits::<T>(
-        (moved & constant!(T, bits(1 << mantissa_bits::<T>()) - 1).to_bits()) + least,
-    );
-    (
-        biased - constant!(T, shifter::<T>() + exponent_bias::<T>()),
-        mantissa - one,
-    )
+    let biased = from_bits::<T>(moved >> mantissa_bits::<T>() | constant!(T, shifter::<T>()).to_bits());
+    let mantissa = from_bits::<T>((moved & constant!(T, bits(1 << mantissa_bits::<T>()) - 1).to_bits()) + least);
+    (biased - constant!(T, shifter::<T>() + exponent_bias::<T>()), mantissa - one)
 }
 
 /// [`split_normal`] for subnormals too.
@@ -36,10 +30,7 @@ pub(super) fn split<T: FloatLane>(x: V<T>) -> (V<T>, V<T>) {
 pub(super) fn log_near_one<T: FloatLane>(f: V<T>) -> V<T> {
     let s = f / (f + constant!(T, 2.0));
     let square = s * s;
-    s.mul_add(
-        (square + square).mul_add(series::<T, tables::Atanh>(square), -f),
-        f,
-    )
+    s.mul_add((square + square).mul_add(series::<T, tables::Atanh>(square), -f), f)
 }
 
 #[inline(always)]
@@ -54,10 +45,9 @@ pub(super) fn or_special<T: FloatLane>(x: V<T>, result: V<T>) -> V<T> {
     if ordinary.all_true() {
         return result;
     }
-    let special = x.simd_eq(zero).select(
-        constant!(T, f64::NEG_INFINITY),
-        x + only_where::<T>(x.simd_lt(zero), constant!(T, f64::NAN)),
-    );
+    let special = x
+        .simd_eq(zero)
+        .select(constant!(T, f64::NEG_INFINITY), x + only_where::<T>(x.simd_lt(zero), constant!(T, f64::NAN)));
     ordinary.select(result, special)
 }
 
@@ -65,11 +55,7 @@ pub(super) fn or_special<T: FloatLane>(x: V<T>, result: V<T>) -> V<T> {
 #[inline(always)]
 fn log_plus<T: FloatLane>((exponent, f): (V<T>, V<T>), correction: Option<V<T>>) -> V<T> {
     let low = exponent * constant!(T, ln2_low::<T>());
-    let low = if let Some(correction) = correction {
-        low + correction
-    } else {
-        low
-    };
+    let low = if let Some(correction) = correction { low + correction } else { low };
     exponent.mul_add(constant!(T, ln2_high::<T>()), log_near_one::<T>(f) + low)
 }
 
@@ -93,10 +79,7 @@ pub fn log_normal<T: FloatLane>(x: V<T>) -> V<T> {
 #[inline(always)]
 pub fn log2<T: FloatLane>(x: V<T>) -> V<T> {
     let (exponent, f) = split::<T>(x);
-    or_special::<T>(
-        x,
-        log_near_one::<T>(f).mul_add(constant!(T, LOG2_E), exponent),
-    )
+    or_special::<T>(x, log_near_one::<T>(f).mul_add(constant!(T, LOG2_E), exponent))
 }
 
 #[inline(always)]
@@ -115,13 +98,7 @@ pub fn log1p<T: FloatLane>(x: V<T>) -> V<T> {
     let one = constant!(T, 1.0);
     let sum = x + one;
     // The correction is what rounding the sum lost.
-    with_sign_of::<T>(
-        or_special::<T>(
-            sum,
-            log_plus::<T>(split_normal::<T>(sum), Some((x - (sum - one)) / sum)),
-        ),
-        x,
-    )
+    with_sign_of::<T>(or_special::<T>(sum, log_plus::<T>(split_normal::<T>(sum), Some((x - (sum - one)) / sum))), x)
 }
 
 /// `log1p(near)`, or for an `a` so large that its square may overflow, `ln(2a)`.
@@ -134,27 +111,18 @@ fn log1p_or_doubled<T: FloatLane>(near: V<T>, a: V<T>) -> V<T> {
 #[inline(always)]
 pub fn asinh<T: FloatLane>(x: V<T>) -> V<T> {
     let (a, one) = (x.abs(), constant!(T, 1.0));
-    with_sign_of::<T>(
-        log1p_or_doubled::<T>(a + a * a / (one + a.mul_add(a, one).sqrt()), a),
-        x,
-    )
+    with_sign_of::<T>(log1p_or_doubled::<T>(a + a * a / (one + a.mul_add(a, one).sqrt()), a), x)
 }
 
 #[inline(always)]
 pub fn acosh<T: FloatLane>(x: V<T>) -> V<T> {
     let one = constant!(T, 1.0);
     let excess = x - one;
-    x.simd_lt(one).select(
-        constant!(T, f64::NAN),
-        log1p_or_doubled::<T>(excess + (excess * (x + one)).sqrt(), x),
-    )
+    x.simd_lt(one).select(constant!(T, f64::NAN), log1p_or_doubled::<T>(excess + (excess * (x + one)).sqrt(), x))
 }
 
 #[inline(always)]
 pub fn atanh<T: FloatLane>(x: V<T>) -> V<T> {
     let a = x.abs();
-    with_sign_of::<T>(
-        log1p::<T>((a + a) / (constant!(T, 1.0) - a)) * constant!(T, 0.5),
-        x,
-    )
+    with_sign_of::<T>(log1p::<T>((a + a) / (constant!(T, 1.0) - a)) * constant!(T, 0.5), x)
 }

@@ -47,10 +47,7 @@ const fn ln2_high<T>() -> f64 {
 }
 
 const fn ln2_low<T>() -> f64 {
-    either::<T>(
-        std::f64::consts::LN_2 - 0.693_359_375,
-        1.908_214_929_270_587_7e-10,
-    )
+    either::<T>(std::f64::consts::LN_2 - 0.693_359_375, 1.908_214_929_270_587_7e-10)
 }
 
 #[inline(always)]
@@ -98,21 +95,13 @@ trait Series {
 }
 
 const fn terms<T, S: Series>() -> &'static [f64] {
-    if is_double::<T>() {
-        S::DOUBLE
-    } else {
-        S::SINGLE
-    }
+    if is_double::<T>() { S::DOUBLE } else { S::SINGLE }
 }
 
 /// The coefficient of a power, which is 0 past the last.
 const fn coefficient<T, S: Series>(power: usize) -> f64 {
     let all = terms::<T, S>();
-    if power < all.len() {
-        all[all.len() - 1 - power]
-    } else {
-        0.0
-    }
+    if power < all.len() { all[all.len() - 1 - power] } else { 0.0 }
 }
 
 /// Evaluates four terms at a time side by side, because Horner's single chain leaves most of a core idle.
@@ -121,11 +110,7 @@ fn series<T: FloatLane, S: Series>(x: V<T>) -> V<T> {
     // The part for the powers from `$low` on, plus `$factor` times that from `$high` on, if there are any.
     macro_rules! join {
         ($low:expr, $factor:expr, $high:expr, $from:expr) => {
-            if const { terms::<T, S>().len() > $from } {
-                $high.mul_add($factor, $low)
-            } else {
-                $low
-            }
+            if const { terms::<T, S>().len() > $from } { $high.mul_add($factor, $low) } else { $low }
         };
     }
     macro_rules! two_terms {

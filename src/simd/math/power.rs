@@ -9,15 +9,8 @@ use std::f64::consts::LN_2;
 #[inline(always)]
 fn single_power(a: F64, y: F64) -> F64 {
     let (exponent, f) = split_normal::<f64>(a);
-    let power = y * or_special::<f64>(
-        a,
-        exponent.mul_add(constant!(f64, LN_2), log_near_one::<f64>(f)),
-    );
-    exp_normal::<f64>()(
-        power
-            .pmax(constant!(f64, -200.0))
-            .pmin(constant!(f64, 200.0)),
-    )
+    let power = y * or_special::<f64>(a, exponent.mul_add(constant!(f64, LN_2), log_near_one::<f64>(f)));
+    exp_normal::<f64>()(power.pmax(constant!(f64, -200.0)).pmin(constant!(f64, 200.0)))
 }
 
 /// A sum and what rounding it lost. `large` is zero or the larger in magnitude.
@@ -60,30 +53,17 @@ fn double_power(a: F64, y: F64) -> F64 {
         - reduced.n * constant!(f64, ln2_low::<f64>());
     let (r, r_lost) = exact_sum(reduced.r_high, low);
     let (linear, linear_lost) = exact_sum(constant!(f64, 1.0), r);
-    reduced.scale(
-        linear
-            + (r * r).mul_add(
-                series::<f64, tables::Exp>(r),
-                r_lost.mul_add(linear, linear_lost),
-            ),
-    )
+    reduced.scale(linear + (r * r).mul_add(series::<f64, tables::Exp>(r), r_lost.mul_add(linear, linear_lost)))
 }
 
 #[inline(always)]
 pub fn pow<T: FloatLane>(x: V<T>, y: V<T>) -> V<T> {
     let (a, zero, one) = (x.abs(), splat(T::zero()), constant!(T, 1.0));
-    let magnitude = if is_double::<T>() {
-        in_double::<T>(a, y, double_power)
-    } else {
-        in_double::<T>(a, y, single_power)
-    };
-    let (whole, half) = (y.trunc().simd_eq(y), y * constant!(T, 0.5));
     let magnitude =
-        (y.simd_eq(zero) | x.simd_eq(one) | a.simd_eq(one) & whole).select(one, magnitude);
-    let signed = with_sign_of::<T>(
-        magnitude,
-        only_where::<T>(whole & half.trunc().simd_ne(half), x),
-    );
+        if is_double::<T>() { in_double::<T>(a, y, double_power) } else { in_double::<T>(a, y, single_power) };
+    let (whole, half) = (y.trunc().simd_eq(y), y * constant!(T, 0.5));
+    let magnitude = (y.simd_eq(zero) | x.simd_eq(one) | a.simd_eq(one) & whole).select(one, magnitude);
+    let signed = with_sign_of::<T>(magnitude, only_where::<T>(whole & half.trunc().simd_ne(half), x));
     (is_ordinary::<T>(-x) & !whole).select(constant!(T, f64::NAN), signed)
 }
 
@@ -95,14 +75,10 @@ pub fn hypot<T: FloatLane>(a: V<T>, b: V<T>) -> V<T> {
         .quick_max(b)
         .quick_max(constant!(T, either::<T>(1e-30, 1e-290)))
         .quick_min(constant!(T, either::<T>(1e30, 1e290)));
-    let (unit, one) = (
-        larger.to_bits() & infinity.to_bits(),
-        constant!(T, 1.0).to_bits(),
-    );
+    let (unit, one) = (larger.to_bits() & infinity.to_bits(), constant!(T, 1.0).to_bits());
     let inverse = from_bits::<T>(one + one - unit);
     let (x, y) = (a * inverse, b * inverse);
-    (a.simd_eq(infinity) | b.simd_eq(infinity))
-        .select(infinity, x.mul_add(x, y * y).sqrt() * from_bits::<T>(unit))
+    (a.simd_eq(infinity) | b.simd_eq(infinity)).select(infinity, x.mul_add(x, y * y).sqrt() * from_bits::<T>(unit))
 }
 
 /// The whole quotient and exact remainder of magnitudes, unless some quotient is too long for its products with `b`'s
@@ -110,13 +86,10 @@ pub fn hypot<T: FloatLane>(a: V<T>, b: V<T>) -> V<T> {
 #[inline(always)]
 pub fn short_division<T: FloatLane>(a: V<T>, b: V<T>) -> Option<(V<T>, V<T>)> {
     let (quotient, zero) = ((a / b).trunc(), splat(T::zero()));
-    let b_high = from_bits::<T>(
-        b.to_bits() & constant!(T, bits !0 << (mantissa_bits::<T>() / 2 + 1)).to_bits(),
-    );
+    let b_high = from_bits::<T>(b.to_bits() & constant!(T, bits !0 << (mantissa_bits::<T>() / 2 + 1)).to_bits());
     let remainder = a - quotient * b_high - quotient * (b - b_high);
     // A remainder is negative if the division rounded up to a whole number, and NaN if anything was infinite.
-    let exact = quotient.simd_lt(constant!(T, either::<T>(2048.0, (1 << 24) as f64)))
-        & remainder.simd_ge(zero);
+    let exact = quotient.simd_lt(constant!(T, either::<T>(2048.0, (1 << 24) as f64))) & remainder.simd_ge(zero);
     exact.all_true().then_some((quotient, remainder))
 }
 
@@ -124,10 +97,7 @@ pub fn short_division<T: FloatLane>(a: V<T>, b: V<T>) -> Option<(V<T>, V<T>)> {
 #[inline(never)]
 #[expect(improper_ctypes_definitions, reason = "only Rust calls it")]
 extern "C" fn long_remainder(a: F64, b: F64) -> F64 {
-    short_division::<f64>(a, b).map_or_else(
-        || load(&[a[0] % b[0], a[1] % b[1]]),
-        |(_, remainder)| remainder,
-    )
+    short_division::<f64>(a, b).map_or_else(|| load(&[a[0] % b[0], a[1] % b[1]]), |(_, remainder)| remainder)
 }
 
 #[inline(always)]

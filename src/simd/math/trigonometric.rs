@@ -15,18 +15,9 @@ fn reduce_moderate<T>(x: F64) -> (F64, F64) {
     let n = shifted - shifter;
     let rough = n.mul_add(constant!(f64, -HALF_PI[0]), x);
     if is_double::<T>() {
-        (
-            shifted,
-            n.mul_add(
-                constant!(f64, -HALF_PI[2]),
-                n.mul_add(constant!(f64, -HALF_PI[1]), rough),
-            ),
-        )
+        (shifted, n.mul_add(constant!(f64, -HALF_PI[2]), n.mul_add(constant!(f64, -HALF_PI[1]), rough)))
     } else {
-        (
-            shifted,
-            n.mul_add(constant!(f64, -HALF_PI[1] - HALF_PI[2]), rough),
-        )
+        (shifted, n.mul_add(constant!(f64, -HALF_PI[1] - HALF_PI[2]), rough))
     }
 }
 
@@ -55,10 +46,7 @@ fn reduce_any(x: F64) -> (F64, F64) {
     let head = shortened::<33>(fraction);
     let r = head * HALF_PI[0] + (head * HALF_PI[1] + (fraction - head + lost) * FRAC_PI_2);
     let (near_quarters, near_r) = reduce_moderate::<f64>(x);
-    (
-        moderate.select(near_quarters, quarters + shifter::<f64>()),
-        moderate.select(near_r, r),
-    )
+    (moderate.select(near_quarters, quarters + shifter::<f64>()), moderate.select(near_r, r))
 }
 
 /// The quarter turns in `|x|` (in the low bits), and the sine and cosine of what is left.
@@ -67,21 +55,11 @@ fn quadrant<T: FloatLane>(x: V<T>) -> (Bits<T>, V<T>, V<T>) {
     let a = x.abs();
     let large = a.simd_ge(constant!(T, MODERATE));
     let (quarters, r): (V<T>, V<T>) = if is_double::<T>() {
-        let (quarters, r) = if large.any_true() {
-            reduce_any(a.bitcast())
-        } else {
-            reduce_moderate::<T>(a.bitcast())
-        };
+        let (quarters, r) = if large.any_true() { reduce_any(a.bitcast()) } else { reduce_moderate::<T>(a.bitcast()) };
         (quarters.bitcast(), r.bitcast())
     } else {
         let narrowed = |low: (F64, F64), high: (F64, F64)| -> (V<T>, V<T>) {
-            (
-                low.0
-                    .bitcast::<U32>()
-                    .unzip_low(high.0.bitcast::<U32>())
-                    .bitcast(),
-                low.1.narrow(high.1).bitcast(),
-            )
+            (low.0.bitcast::<U32>().unzip_low(high.0.bitcast::<U32>()).bitcast(), low.1.narrow(high.1).bitcast())
         };
         let (low, high) = a.bitcast::<F32>().widen();
         let (mut quarters, mut r) = narrowed(reduce_moderate::<T>(low), reduce_moderate::<T>(high));
@@ -93,10 +71,8 @@ fn quadrant<T: FloatLane>(x: V<T>) -> (Bits<T>, V<T>, V<T>) {
         (quarters, r)
     };
     let square = r * r;
-    let cosine = square.mul_add(
-        square.mul_add(series::<T, tables::Cos>(square), constant!(T, -0.5)),
-        constant!(T, 1.0),
-    );
+    let cosine =
+        square.mul_add(square.mul_add(series::<T, tables::Cos>(square), constant!(T, -0.5)), constant!(T, 1.0));
     (quarters.to_bits(), odd_series::<T, tables::Sin>(r), cosine)
 }
 
@@ -147,19 +123,13 @@ fn arc<T: FloatLane>(x: V<T>) -> (Mask<T>, V<T>) {
     let outer = a.simd_gt(half);
     let square = outer.select(half - a * half, a * a);
     let s = outer.select(square.sqrt(), a);
-    (
-        outer,
-        (s * square).mul_add(series::<T, tables::Asin>(square), s),
-    )
+    (outer, (s * square).mul_add(series::<T, tables::Asin>(square), s))
 }
 
 #[inline(always)]
 pub fn asin<T: FloatLane>(x: V<T>) -> V<T> {
     let (outer, angle) = arc::<T>(x);
-    with_sign_of::<T>(
-        outer.select(constant!(T, FRAC_PI_2) - (angle + angle), angle),
-        x,
-    )
+    with_sign_of::<T>(outer.select(constant!(T, FRAC_PI_2) - (angle + angle), angle), x)
 }
 
 #[inline(always)]
@@ -189,15 +159,7 @@ pub fn atan<T: FloatLane>(x: V<T>) -> V<T> {
 pub fn atan2<T: FloatLane>(y: V<T>, x: V<T>) -> V<T> {
     let (rise, run, zero, one) = (y.abs(), x.abs(), splat(T::zero()), constant!(T, 1.0));
     // Two zeros or two infinities have no quotient.
-    let ratio = rise.simd_eq(run).select(
-        only_where::<T>(run.simd_gt(zero), one),
-        rise.pmin(run) / run.pmax(rise),
-    );
+    let ratio = rise.simd_eq(run).select(only_where::<T>(run.simd_gt(zero), one), rise.pmin(run) / run.pmax(rise));
     let angle = first_quadrant::<T>(ratio, rise.simd_gt(run));
-    with_sign_of::<T>(
-        with_sign_of::<T>(one, x)
-            .simd_lt(zero)
-            .select(constant!(T, PI) - angle, angle),
-        y,
-    )
+    with_sign_of::<T>(with_sign_of::<T>(one, x).simd_lt(zero).select(constant!(T, PI) - angle, angle), y)
 }

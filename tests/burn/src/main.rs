@@ -74,7 +74,11 @@ fn main() {
                 let input = if abs_mean { 0 } else { turn / 3 % inputs.len() };
 
                 let mut scheme = QuantScheme::default().with_value(value).with_store(store);
-                scheme = if block.is_empty() { scheme.per_tensor(scale_dtype) } else { scheme.per_block(block, scale_dtype) };
+                scheme = if block.is_empty() {
+                    scheme.per_tensor(scale_dtype)
+                } else {
+                    scheme.per_block(block, scale_dtype)
+                };
                 if tensor_scale {
                     scheme = scheme.per_tensor(ScaleDtype::F32);
                 }
@@ -87,7 +91,8 @@ fn main() {
                     Flex::quantize_dynamic(x, &scheme)
                 };
                 let packed = try_read_sync(Flex::q_into_data(q.clone())).unwrap().unwrap();
-                let decoded = try_read_sync(Flex::float_into_data(Flex::dequantize(q, FloatDType::F32))).unwrap().unwrap();
+                let decoded =
+                    try_read_sync(Flex::float_into_data(Flex::dequantize(q, FloatDType::F32))).unwrap().unwrap();
 
                 let mut options = json!({ "scaleDtype": scale_name, "store": store_name, "packedDim": dim });
                 options["block"] = if block.is_empty() { json!("tensor") } else { json!(block) };

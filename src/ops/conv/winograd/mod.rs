@@ -37,44 +37,23 @@ pub(super) fn suits(geometry: &Geometry) -> bool {
 /// Returns false if it met an infinity or a NaN, which the transforms spread to outputs that should not have it.
 pub(super) fn run(convolution: &Convolution, out: &mut [f32]) -> Result<bool> {
     let geometry = &convolution.geometry;
-    let Geometry {
-        images,
-        groups,
-        outputs,
-        dims: [_, high, wide],
-        ..
-    } = *geometry;
+    let Geometry { images, groups, outputs, dims: [_, high, wide], .. } = *geometry;
     let tiles = images * high.output.div_ceil(4) * wide.output.div_ceil(4);
     let tasks = tasks_for(geometry.work() / 16);
     let threads = parallel::threads().min(tasks);
     // With several pieces of tiles, every thread gets as many. With one, the threads share the output channels.
-    let tile_pieces = if tiles > TILE_STEP {
-        tiles.div_ceil(TILE_STEP).next_multiple_of(threads)
-    } else {
-        1
-    };
+    let tile_pieces = if tiles > TILE_STEP { tiles.div_ceil(TILE_STEP).next_multiple_of(threads) } else { 1 };
     let tile_step = tiles.div_ceil(tile_pieces);
     let tile_pieces = tiles.div_ceil(tile_step);
-    let output_step = outputs
-        .div_ceil(threads.div_ceil(groups * tile_pieces))
-        .next_multiple_of(OUTPUT_STEP);
+    let output_step = outputs.div_ceil(threads.div_ceil(groups * tile_pieces)).next_multiple_of(OUTPUT_STEP);
     let output_pieces = outputs.div_ceil(output_step);
 
     let (out, finite) = (Disjoint::new(out), AtomicBool::new(true));
     try_tasks(groups * tile_pieces * output_pieces, &|task| {
         let tiles = piece(tiles, tile_step, task / output_pieces % tile_pieces);
-        let batch = Batch {
-            convolution,
-            group: task / output_pieces / tile_pieces,
-            tiles,
-        };
+        let batch = Batch { convolution, group: task / output_pieces / tile_pieces, tiles };
         // SAFETY: no other task has these tiles and channels.
-        if !unsafe {
-            batch.convolve(
-                piece(outputs, output_step, task % output_pieces),
-                out.as_ptr(),
-            )?
-        } {
+        if !unsafe { batch.convolve(piece(outputs, output_step, task % output_pieces), out.as_ptr())? } {
             finite.store(false, Relaxed);
         }
         Ok(())
@@ -109,13 +88,7 @@ fn point_stride(pixels: usize) -> usize {
 ///
 /// # Safety
 /// `weight` must hold those filters, and each point's part of `points` must have room for them.
-unsafe fn transform_filters(
-    weight: &[f32],
-    inputs: usize,
-    count: usize,
-    depth: usize,
-    points: &mut [Pixel],
-) {
+unsafe fn transform_filters(weight: &[f32], inputs: usize, count: usize, depth: usize, points: &mut [Pixel]) {
     unsafe {
         fetch(
             weight.as_ptr().cast(),
@@ -127,8 +100,8 @@ unsafe fn transform_filters(
     // A few inputs at a time, so that each cache line is filled before it leaves the L1 cache.
     for input in (0..depth).step_by(8) {
         for quad in 0..count.next_multiple_of(8) / 4 {
-            let filters = four_channels(4 * quad, count)
-                .map(|channel| weight[(channel * inputs + input) * 9..].as_ptr());
+            let filters =
+                four_channels(4 * quad, count).map(|channel| weight[(channel * inputs + input) * 9..].as_ptr());
             let to = Lines {
                 along: points.len() / POINTS,
                 across: QUADS,
@@ -141,24 +114,14 @@ unsafe fn transform_filters(
 
 impl Batch<'_> {
     fn each_strip(&self, visit: &mut dyn FnMut(&Strip)) {
-        let Geometry {
-            groups,
-            dims: [_, high, wide],
-            ..
-        } = self.convolution.geometry;
+        let Geometry { groups, dims: [_, high, wide], .. } = self.convolution.geometry;
         let (down, across) = (high.output.div_ceil(4), wide.output.div_ceil(4));
         let mut tile = self.tiles.start;
         while tile < self.tiles.end {
             let (row, col) = (tile / across, tile % across);
             let tiles = (across - col).min(self.tiles.end - tile);
             let image = row / down * groups + self.group;
-            visit(&Strip {
-                first_tile: tile - self.tiles.start,
-                tiles,
-                image,
-                y: row % down * 4,
-                x: col * 4,
-            });
+            visit(&Strip { first_tile: tile - self.tiles.start, tiles, image, y: row % down * 4, x: col * 4 });
             tile += tiles;
         }
     }
@@ -166,10 +129,7 @@ impl Batch<'_> {
     /// Writes `[point, tile, channel]`, with `quads` pixels to a tile.
     fn transform_input(&self, points: &mut [Pixel], quads: usize) -> Result<()> {
         let geometry = &self.convolution.geometry;
-        let (input, plane) = (
-            self.convolution.input.values::<f32>(),
-            geometry.input_plane(),
-        );
+        let (input, plane) = (self.convolution.input.values::<f32>(), geometry.input_plane());
         let [_, high, wide] = &geometry.dims;
         let stride = points.len() / POINTS;
         let mut window = Buffer::<Pixel>::uninit(6 * (4 * self.tiles.len() + 2))?;
@@ -178,36 +138,17 @@ impl Batch<'_> {
             let window = &mut window[..6 * cols];
             for quad in 0..geometry.inputs.div_ceil(4) {
                 let channels = four_channels(4 * quad, geometry.inputs);
-                let planes = channels.map(|channel| {
-                    input[(strip.image * geometry.inputs + channel) * plane..].as_ptr()
-                });
+                let planes =
+                    channels.map(|channel| input[(strip.image * geometry.inputs + channel) * plane..].as_ptr());
                 // SAFETY: the window has six rows of the strip, and `points` has every point of its tiles.
                 unsafe {
                     load_window(planes, [high, wide], (strip.y, strip.x), cols, window);
-                    let columns = Lines {
-                        start: window.as_mut_ptr(),
-                        along: cols,
-                        across: 1,
-                    };
+                    let columns = Lines { start: window.as_mut_ptr(), along: cols, across: 1 };
                     transforms::input(&columns, &columns, cols);
                     for tile in 0..strip.tiles {
-                        let start = points
-                            .as_mut_ptr()
-                            .add((strip.first_tile + tile) * quads + quad);
-                        let rows = Lines {
-                            start: columns.start.add(4 * tile),
-                            along: 1,
-                            across: cols,
-                        };
-                        transforms::input(
-                            &rows,
-                            &Lines {
-                                start,
-                                along: stride,
-                                across: 6 * stride,
-                            },
-                            6,
-                        );
+                        let start = points.as_mut_ptr().add((strip.first_tile + tile) * quads + quad);
+                        let rows = Lines { start: columns.start.add(4 * tile), along: 1, across: cols };
+                        transforms::input(&rows, &Lines { start, along: stride, across: 6 * stride }, 6);
                     }
                 }
             }
@@ -219,18 +160,12 @@ impl Batch<'_> {
     /// `out` is the whole output, and nothing else uses these tiles of these channels.
     unsafe fn convolve(&self, channels: Range<usize>, out: *mut f32) -> Result<bool> {
         const PIXEL: usize = size_of::<Pixel>();
-        let Geometry {
-            inputs, outputs, ..
-        } = self.convolution.geometry;
+        let Geometry { inputs, outputs, .. } = self.convolution.geometry;
         let weight = &self.convolution.weight.values::<f32>()[self.group * outputs * inputs * 9..];
         let (tiles, input_quads) = (self.tiles.len(), inputs.div_ceil(4));
         let input_stride = point_stride(tiles * input_quads);
-        let (filter_stride, sum_stride) = (
-            point_stride(inputs.min(INPUT_STEP) * QUADS),
-            point_stride(tiles * QUADS),
-        );
-        let mut room =
-            Buffer::<Pixel>::uninit(POINTS * (input_stride + filter_stride + sum_stride))?;
+        let (filter_stride, sum_stride) = (point_stride(inputs.min(INPUT_STEP) * QUADS), point_stride(tiles * QUADS));
+        let mut room = Buffer::<Pixel>::uninit(POINTS * (input_stride + filter_stride + sum_stride))?;
         let (points, rest) = room.split_at_mut(POINTS * input_stride);
         let (filters, sums) = rest.split_at_mut(POINTS * filter_stride);
         self.transform_input(points, input_quads)?;
@@ -243,19 +178,10 @@ impl Batch<'_> {
                 let depth = INPUT_STEP.min(inputs - first_input);
                 // SAFETY: the three buffers were sized for these loops.
                 unsafe {
-                    transform_filters(
-                        &weight[(first * inputs + first_input) * 9..],
-                        inputs,
-                        count,
-                        depth,
-                        filters,
-                    );
+                    transform_filters(&weight[(first * inputs + first_input) * 9..], inputs, count, depth, filters);
                     for point in 0..POINTS {
                         FLOAT32.tiles.multiply(&Block {
-                            a: points
-                                .as_ptr()
-                                .add(point * input_stride + first_input / 4)
-                                .cast(),
+                            a: points.as_ptr().add(point * input_stride + first_input / 4).cast(),
                             a_stride: (input_quads * PIXEL) as isize,
                             b: filters.as_ptr().add(point * filter_stride).cast(),
                             b_stride: (QUADS * PIXEL) as isize,
@@ -272,61 +198,32 @@ impl Batch<'_> {
                 }
             }
             for quad in 0..count.div_ceil(4) {
-                finite &= unsafe {
-                    self.transform_output(&sums[quad..], sum_stride, first + 4 * quad, out)
-                };
+                finite &= unsafe { self.transform_output(&sums[quad..], sum_stride, first + 4 * quad, out) };
             }
         }
         Ok(finite)
     }
 
     /// Writes four channels from `first_channel`, and says whether they are finite.
-    unsafe fn transform_output(
-        &self,
-        sums: &[Pixel],
-        stride: usize,
-        first_channel: usize,
-        out: *mut f32,
-    ) -> bool {
+    unsafe fn transform_output(&self, sums: &[Pixel], stride: usize, first_channel: usize, out: *mut f32) -> bool {
         let geometry = &self.convolution.geometry;
-        let (outputs, plane, [_, high, wide]) =
-            (geometry.outputs, geometry.output_plane(), &geometry.dims);
-        let bias = self
-            .convolution
-            .bias
-            .map(|bias| &bias.values::<f32>()[self.group * outputs..]);
-        let mut target = Target {
-            planes: [out; 4],
-            offset: 0,
-            row_stride: wide.output,
-            rows: 0,
-            cols: 0,
-            bias: [0.0; 4],
-        };
-        for (lane, channel) in four_channels(first_channel, outputs)
-            .into_iter()
-            .enumerate()
-        {
-            (target.planes[lane], target.bias[lane]) = (
-                out.wrapping_add(channel * plane),
-                bias.map_or(0.0, |bias| bias[channel]),
-            );
+        let (outputs, plane, [_, high, wide]) = (geometry.outputs, geometry.output_plane(), &geometry.dims);
+        let bias = self.convolution.bias.map(|bias| &bias.values::<f32>()[self.group * outputs..]);
+        let mut target =
+            Target { planes: [out; 4], offset: 0, row_stride: wide.output, rows: 0, cols: 0, bias: [0.0; 4] };
+        for (lane, channel) in four_channels(first_channel, outputs).into_iter().enumerate() {
+            (target.planes[lane], target.bias[lane]) =
+                (out.wrapping_add(channel * plane), bias.map_or(0.0, |bias| bias[channel]));
         }
         let mut finite = true;
         self.each_strip(&mut |strip| {
             target.rows = 4.min(high.output - strip.y);
             for tile in 0..strip.tiles {
                 let x = strip.x + 4 * tile;
-                (target.offset, target.cols) = (
-                    strip.image * outputs * plane + strip.y * wide.output + x,
-                    wide.output - x,
-                );
+                (target.offset, target.cols) =
+                    (strip.image * outputs * plane + strip.y * wide.output + x, wide.output - x);
                 finite &= unsafe {
-                    transforms::output(
-                        sums.as_ptr().add((strip.first_tile + tile) * QUADS),
-                        stride,
-                        &target,
-                    )
+                    transforms::output(sums.as_ptr().add((strip.first_tile + tile) * QUADS), stride, &target)
                 };
             }
         });

@@ -44,33 +44,22 @@ pub struct Lines {
 /// The input's transform along one direction. `from` and `to` may be the same.
 #[inline(never)]
 pub unsafe fn input(from: &Lines, to: &Lines, count: usize) {
-    let [a, b, minus_aa, minus_bb, minus_sum, product] =
-        constants!(A, B, -A * A, -B * B, -A * A - B * B, AT_ZERO);
+    let [a, b, minus_aa, minus_bb, minus_sum, product] = constants!(A, B, -A * A, -B * B, -A * A - B * B, AT_ZERO);
     let (mut from, mut to) = (*from, *to);
     for _ in 0..count {
         unsafe {
-            let d =
-                seq!(I in 0..6 { [#(read(from.start.add(usize::wrapping_mul(I, from.along))),)*] });
+            let d = seq!(I in 0..6 { [#(read(from.start.add(usize::wrapping_mul(I, from.along))),)*] });
             let at = |point: usize| to.start.add(point * to.along);
             write(at(0), d[0].mul_add(product, d[2].mul_add(minus_sum, d[4])));
             write(at(5), d[1].mul_add(product, d[3].mul_add(minus_sum, d[5])));
-            let (even, odd) = (
-                d[2].mul_add(minus_bb, d[4]),
-                d[1].mul_add(minus_bb, d[3]) * a,
-            );
+            let (even, odd) = (d[2].mul_add(minus_bb, d[4]), d[1].mul_add(minus_bb, d[3]) * a);
             write(at(1), even + odd);
             write(at(2), even - odd);
-            let (even, odd) = (
-                d[2].mul_add(minus_aa, d[4]),
-                d[1].mul_add(minus_aa, d[3]) * b,
-            );
+            let (even, odd) = (d[2].mul_add(minus_aa, d[4]), d[1].mul_add(minus_aa, d[3]) * b);
             write(at(3), even + odd);
             write(at(4), even - odd);
         }
-        (from.start, to.start) = (
-            from.start.wrapping_add(from.across),
-            to.start.wrapping_add(to.across),
-        );
+        (from.start, to.start) = (from.start.wrapping_add(from.across), to.start.wrapping_add(to.across));
     }
 }
 
@@ -78,23 +67,12 @@ pub unsafe fn input(from: &Lines, to: &Lines, count: usize) {
 #[inline(never)]
 pub unsafe fn weights(filters: [*const f32; 4], to: &Lines, count: usize) {
     let [a, b, aa, bb] = constants!(A, B, A * A, B * B);
-    let Lines {
-        mut start,
-        along,
-        across,
-    } = *to;
+    let Lines { mut start, along, across } = *to;
     macro_rules! evaluate {
         ($constant:expr, $linear:expr, $square:expr) => {{
             let (even_a, odd_a) = ($square.mul_add(aa, $constant), $linear * a);
             let (even_b, odd_b) = ($square.mul_add(bb, $constant), $linear * b);
-            [
-                $constant,
-                even_a + odd_a,
-                even_a - odd_a,
-                even_b + odd_b,
-                even_b - odd_b,
-                $square,
-            ]
+            [$constant, even_a + odd_a, even_a - odd_a, even_b + odd_b, even_b - odd_b, $square]
         }};
     }
     for filter in 0..count {
@@ -102,11 +80,7 @@ pub unsafe fn weights(filters: [*const f32; 4], to: &Lines, count: usize) {
             let [g0, g1, g2, g3] = load_pixels(filters, 9 * filter);
             let [g4, g5, g6, g7] = load_pixels(filters, 9 * filter + 4);
             let [.., g8] = load_pixels(filters, 9 * filter + 5);
-            let (left, middle, right) = (
-                evaluate!(g0, g3, g6),
-                evaluate!(g1, g4, g7),
-                evaluate!(g2, g5, g8),
-            );
+            let (left, middle, right) = (evaluate!(g0, g3, g6), evaluate!(g1, g4, g7), evaluate!(g2, g5, g8));
             let mut point = start;
             seq!(Y in 0..6 {
                 let row = evaluate!(left[Y], middle[Y], right[Y]);
@@ -164,12 +138,7 @@ pub unsafe fn output(points: *const Pixel, along: usize, target: &Target) -> boo
             total += row[0] + row[3];
             let bias = load(&target.bias);
             let row = seq!(X in 0..4 { [#(row[X] + bias,)*] });
-            store_pixels(
-                target.planes,
-                target.offset + y * target.row_stride,
-                row,
-                target.cols,
-            );
+            store_pixels(target.planes, target.offset + y * target.row_stride, row, target.cols);
         }
     }
     total.abs().simd_lt(splat(f32::MAX / 4.0)).all_true()

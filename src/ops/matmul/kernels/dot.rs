@@ -25,14 +25,7 @@ fn add_pairs<T: Number>(a: V<T>, b: V<T>) -> V<T> {
 
 #[inline(never)]
 pub unsafe fn dots<T: Number>(job: &Dots) {
-    let Dots {
-        line_stride,
-        count,
-        depth,
-        out_stride,
-        accumulate,
-        ..
-    } = *job;
+    let Dots { line_stride, count, depth, out_stride, accumulate, .. } = *job;
     let vector = job.vector.cast::<T>();
     let whole = depth & !(2 * T::LANES - 1);
     let zero = splat(T::default());
@@ -47,10 +40,7 @@ pub unsafe fn dots<T: Number>(job: &Dots) {
         // SAFETY: the caller vouches for the job's pointers.
         unsafe {
             while at < whole {
-                let (low, high) = (
-                    load_at(vector.add(at)),
-                    load_at(vector.add(at).add(T::LANES)),
-                );
+                let (low, high) = (load_at(vector.add(at)), load_at(vector.add(at).add(T::LANES)));
                 seq!(I in 0..4 {
                     let line = lines[I].add(at);
                     sums[I][0] = T::mul_add(low, load_at(line), sums[I][0]);
@@ -59,15 +49,8 @@ pub unsafe fn dots<T: Number>(job: &Dots) {
                 at += 2 * T::LANES;
             }
             let sums = seq!(I in 0..4 { [#(T::add_lanes(sums[I][0], sums[I][1]),)*] });
-            let (front, back) = (
-                add_pairs::<T>(sums[0], sums[1]),
-                add_pairs::<T>(sums[2], sums[3]),
-            );
-            let totals = if T::LANES == 4 {
-                [add_pairs::<T>(front, back), zero]
-            } else {
-                [front, back]
-            };
+            let (front, back) = (add_pairs::<T>(sums[0], sums[1]), add_pairs::<T>(sums[2], sums[3]));
+            let totals = if T::LANES == 4 { [add_pairs::<T>(front, back), zero] } else { [front, back] };
             for (number, &line) in lines.iter().enumerate().take(count - first) {
                 let mut total = *totals.as_ptr().cast::<T>().add(number);
                 for at in whole..depth {

@@ -98,12 +98,7 @@ static FLOAT64: Kernels = Kernels {
 static INT32: Kernels = Kernels {
     tiles: Tiles {
         width: 4,
-        narrow: &[
-            tile::<i32, 1, 1>,
-            tile::<i32, 2, 1>,
-            tile::<i32, 3, 1>,
-            tile::<i32, 4, 1>,
-        ],
+        narrow: &[tile::<i32, 1, 1>, tile::<i32, 2, 1>, tile::<i32, 3, 1>, tile::<i32, 4, 1>],
         wide: &[(tile::<i32, 1, 4>, 4)],
     },
     dots: dot::dots::<i32>,
@@ -112,11 +107,7 @@ static INT32: Kernels = Kernels {
 };
 
 static INT64: Kernels = Kernels {
-    tiles: Tiles {
-        width: 8,
-        narrow: &[int64_tile],
-        wide: &[],
-    },
+    tiles: Tiles { width: 8, narrow: &[int64_tile], wide: &[] },
     dots: dot::dots::<i64>,
     stream: stream::stream::<i64>,
     tiny: tiny::tiny::<i64>,
@@ -125,12 +116,7 @@ static INT64: Kernels = Kernels {
 /// float32 times panels of bfloat16.
 pub static BFLOAT16_TILES: Tiles = Tiles {
     width: 4,
-    narrow: &[
-        tile::<Bfloat16, 1, 1>,
-        tile::<Bfloat16, 2, 1>,
-        tile::<Bfloat16, 3, 1>,
-        tile::<Bfloat16, 4, 1>,
-    ],
+    narrow: &[tile::<Bfloat16, 1, 1>, tile::<Bfloat16, 2, 1>, tile::<Bfloat16, 3, 1>, tile::<Bfloat16, 4, 1>],
     wide: &[(tile::<Bfloat16, 1, 4>, 4), (tile::<Bfloat16, 2, 2>, 2)],
 };
 

@@ -11,54 +11,30 @@ pub const STREAMS: usize = 4;
 pub unsafe fn stream<T: Number>(block: &Block, a_gap: usize) {
     let (mut a, mut c, mut rows) = (block.a, block.c, block.rows);
     while rows > 0 {
-        let (pass, done): (unsafe fn(&Block, *const T, usize, *mut T), _) =
-            match (rows, block.depth) {
-                (_, 1) => (pass::<T, 1, 1>, 1),
-                (1, _) => (pass::<T, 1, STREAMS>, 1),
-                _ => (pass::<T, 2, STREAMS>, 2),
-            };
+        let (pass, done): (unsafe fn(&Block, *const T, usize, *mut T), _) = match (rows, block.depth) {
+            (_, 1) => (pass::<T, 1, 1>, 1),
+            (1, _) => (pass::<T, 1, STREAMS>, 1),
+            _ => (pass::<T, 2, STREAMS>, 2),
+        };
         unsafe { pass(block, a.cast(), a_gap, c.cast()) };
-        (a, c) = (
-            a.wrapping_offset(done as isize * block.a_stride),
-            c.wrapping_add(done * block.c_stride),
-        );
+        (a, c) = (a.wrapping_offset(done as isize * block.a_stride), c.wrapping_add(done * block.c_stride));
         rows -= done;
     }
 }
 
 /// The factors from `a` stay in registers, and the sums in the cache.
 #[inline(never)]
-unsafe fn pass<T: Number, const ROWS: usize, const DEPTH: usize>(
-    block: &Block,
-    a: *const T,
-    a_gap: usize,
-    c: *mut T,
-) {
-    let Block {
-        a_stride,
-        b_stride,
-        c_stride,
-        cols,
-        ..
-    } = *block;
-    let factor = |row: usize, step: usize| {
-        a.wrapping_byte_offset(row as isize * a_stride)
-            .wrapping_add(step * a_gap)
-    };
-    let line = |step: usize| {
-        block
-            .b
-            .wrapping_offset(step as isize * b_stride)
-            .cast::<T>()
-    };
+unsafe fn pass<T: Number, const ROWS: usize, const DEPTH: usize>(block: &Block, a: *const T, a_gap: usize, c: *mut T) {
+    let Block { a_stride, b_stride, c_stride, cols, .. } = *block;
+    let factor = |row: usize, step: usize| a.wrapping_byte_offset(row as isize * a_stride).wrapping_add(step * a_gap);
+    let line = |step: usize| block.b.wrapping_offset(step as isize * b_stride).cast::<T>();
     let sums = |row: usize| c.wrapping_byte_add(row * c_stride);
     let whole = cols & !(T::LANES - 1);
     // SAFETY: the caller vouches for the block. Rows and steps past the last repeat it, and are not used.
     unsafe {
         let lines = seq!(STEP in 0..4 { [#(line(usize::min(STEP, DEPTH - 1)),)*] });
         let upper = seq!(STEP in 0..4 { [#(splat(*factor(0, usize::min(STEP, DEPTH - 1))),)*] });
-        let lower =
-            seq!(STEP in 0..4 { [#(splat(*factor(ROWS - 1, usize::min(STEP, DEPTH - 1))),)*] });
+        let lower = seq!(STEP in 0..4 { [#(splat(*factor(ROWS - 1, usize::min(STEP, DEPTH - 1))),)*] });
         let targets = [c, sums(ROWS - 1)];
         let mut col = 0;
         while col < whole {
@@ -81,8 +57,7 @@ unsafe fn pass<T: Number, const ROWS: usize, const DEPTH: usize>(
         for col in whole..cols {
             for at in 0..ROWS * DEPTH {
                 let (row, step) = (at / DEPTH, at % DEPTH);
-                *sums(row).add(col) =
-                    (*sums(row).add(col)).plus((*factor(row, step)).times(*line(step).add(col)));
+                *sums(row).add(col) = (*sums(row).add(col)).plus((*factor(row, step)).times(*line(step).add(col)));
             }
         }
     }

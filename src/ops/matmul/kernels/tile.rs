@@ -42,10 +42,7 @@ pub struct HalfScale {
 impl HalfScale {
     /// For values that are stored times `2^lift`.
     pub fn new(lift: u32) -> Self {
-        Self {
-            mask: 0x8fff_e000_u32 as i32,
-            factor: f32::from_bits((127 + 112 - lift) << 23),
-        }
+        Self { mask: 0x8fff_e000_u32 as i32, factor: f32::from_bits((127 + 112 - lift) << 23) }
     }
 
     #[inline(always)]
@@ -95,10 +92,7 @@ impl Stored for Float16 {
 pub type Tile = unsafe fn(&Block, *const u8, *const u8, *mut u8, usize);
 
 #[inline(never)]
-#[allow(
-    unconditional_panic,
-    reason = "the panels past the fourth are in branches that are never taken"
-)]
+#[allow(unconditional_panic, reason = "the panels past the fourth are in branches that are never taken")]
 pub unsafe fn tile<S: Stored, const ROWS: usize, const PANELS: usize>(
     block: &Block,
     a: *const u8,
@@ -106,25 +100,12 @@ pub unsafe fn tile<S: Stored, const ROWS: usize, const PANELS: usize>(
     mut c: *mut u8,
     count: usize,
 ) {
-    let Block {
-        a_stride,
-        b_stride,
-        panel_stride,
-        c_stride,
-        depth,
-        accumulate,
-        half,
-        ..
-    } = *block;
+    let Block { a_stride, b_stride, panel_stride, c_stride, depth, accumulate, half, .. } = *block;
     let width = size_of::<S::Sum>();
     let zero = splat(S::Sum::default());
     let end = a.wrapping_add(depth * width);
     // Panels that are stored whole are taken from far apart, so that each is followed by the next in one long stream.
-    let (gap, advance) = if PANELS > 1 && panel_stride > PANEL_BYTES {
-        (count, 1)
-    } else {
-        (1, PANELS)
-    };
+    let (gap, advance) = if PANELS > 1 && panel_stride > PANEL_BYTES { (count, 1) } else { (1, PANELS) };
     macro_rules! each {
         ($I:ident < $limit:ident $body:block) => {
             seq!(N in 0..6 { if const { $limit > N } { let $I: usize = N; $body } })
@@ -132,8 +113,7 @@ pub unsafe fn tile<S: Stored, const ROWS: usize, const PANELS: usize>(
     }
     for _ in 0..count {
         // Spelled out, because a repeat expression leaves loops behind that fill unused memory.
-        let mut sums =
-            seq!(_ in 0..6 { [#([[zero, zero], [zero, zero], [zero, zero], [zero, zero]],)*] });
+        let mut sums = seq!(_ in 0..6 { [#([[zero, zero], [zero, zero], [zero, zero], [zero, zero]],)*] });
         let (mut left, mut right) = (a, b);
         // SAFETY: the caller vouches for the block.
         unsafe {
@@ -164,23 +144,14 @@ pub unsafe fn tile<S: Stored, const ROWS: usize, const PANELS: usize>(
                 store_at::<S::Sum>(target.add(16).cast(), sums[row][panel][1]);
             }); });
         }
-        (b, c) = (
-            b.wrapping_add(advance * panel_stride),
-            c.wrapping_add(advance * PANEL_BYTES),
-        );
+        (b, c) = (b.wrapping_add(advance * panel_stride), c.wrapping_add(advance * PANEL_BYTES));
     }
 }
 
 /// One row and one panel of 64-bit integers, which vectors multiply more slowly than scalars do.
 #[inline(never)]
 pub unsafe fn int64_tile(block: &Block, a: *const u8, mut b: *const u8, c: *mut u8, count: usize) {
-    let Block {
-        b_stride,
-        panel_stride,
-        depth,
-        accumulate,
-        ..
-    } = *block;
+    let Block { b_stride, panel_stride, depth, accumulate, .. } = *block;
     let (a, c) = (a.cast::<i64>(), c.cast::<i64>());
     for panel in 0..count {
         let mut right = b.cast::<i64>();
@@ -221,17 +192,11 @@ impl Tiles {
         let (mut a, mut c, mut left) = (block.a, block.c, block.rows);
         while left > 0 {
             // The last tiles share their rows evenly, as a tile of one or two rows is slower.
-            let rows = if left <= most || left > 4 * most {
-                left.min(most)
-            } else {
-                left.div_ceil(left.div_ceil(most))
-            };
+            let rows =
+                if left <= most || left > 4 * most { left.min(most) } else { left.div_ceil(left.div_ceil(most)) };
             let narrow = self.narrow[rows - 1];
             let panel = |number: usize| {
-                (
-                    block.b.wrapping_add(number * block.panel_stride),
-                    c.wrapping_add(number * PANEL_BYTES),
-                )
+                (block.b.wrapping_add(number * block.panel_stride), c.wrapping_add(number * PANEL_BYTES))
             };
             let mut done = 0;
             unsafe {
@@ -245,23 +210,10 @@ impl Tiles {
                 }
                 if ragged > 0 {
                     let (b, c) = panel(panels);
-                    last_columns(
-                        narrow,
-                        &Block {
-                            a,
-                            b,
-                            c,
-                            rows,
-                            ..*block
-                        },
-                        ragged,
-                    );
+                    last_columns(narrow, &Block { a, b, c, rows, ..*block }, ragged);
                 }
             }
-            (a, c) = (
-                a.wrapping_offset(rows as isize * block.a_stride),
-                c.wrapping_add(rows * block.c_stride),
-            );
+            (a, c) = (a.wrapping_offset(rows as isize * block.a_stride), c.wrapping_add(rows * block.c_stride));
             left -= rows;
         }
     }
@@ -279,22 +231,9 @@ unsafe fn last_columns(tile: Tile, block: &Block, bytes: usize) {
             store_at(line.add(16), splat(0u8));
             copy_run(block.c.add(row * block.c_stride), line, bytes);
         }
-        tile(
-            &Block {
-                c_stride: PANEL_BYTES,
-                ..*block
-            },
-            block.a,
-            block.b,
-            room,
-            1,
-        );
+        tile(&Block { c_stride: PANEL_BYTES, ..*block }, block.a, block.b, room, 1);
         for row in 0..block.rows {
-            copy_run(
-                room.add(row * PANEL_BYTES),
-                block.c.add(row * block.c_stride),
-                bytes,
-            );
+            copy_run(room.add(row * PANEL_BYTES), block.c.add(row * block.c_stride), bytes);
         }
     }
 }

@@ -5,19 +5,7 @@ use crate::simd::*;
 
 #[inline(never)]
 pub unsafe fn tiny<T: Number>(block: &Block) {
-    let Block {
-        mut a,
-        a_stride,
-        b,
-        b_stride,
-        mut c,
-        c_stride,
-        rows,
-        cols,
-        depth,
-        accumulate,
-        ..
-    } = *block;
+    let Block { mut a, a_stride, b, b_stride, mut c, c_stride, rows, cols, depth, accumulate, .. } = *block;
     let two_vectors = T::LANES < TINY_COLS;
     // A whole store may spill into the next rows if those are written afterwards.
     let spills = !accumulate && c_stride == cols * size_of::<T>();
@@ -47,18 +35,10 @@ pub unsafe fn tiny<T: Number>(block: &Block) {
                 let sums = [low, high];
                 for col in 0..cols {
                     let sum = *sums.as_ptr().cast::<T>().add(col);
-                    *out.add(col) = if accumulate {
-                        sum.plus(*out.add(col))
-                    } else {
-                        sum
-                    };
+                    *out.add(col) = if accumulate { sum.plus(*out.add(col)) } else { sum };
                 }
             }
         }
-        (a, c, room) = (
-            a.wrapping_offset(a_stride),
-            c.wrapping_add(c_stride),
-            room - cols,
-        );
+        (a, c, room) = (a.wrapping_offset(a_stride), c.wrapping_add(c_stride), room - cols);
     }
 }

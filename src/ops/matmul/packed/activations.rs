@@ -95,9 +95,7 @@ impl Rounding {
             }
             let out = &mut row[index * span_words..][..span_words];
             // SAFETY: both slices hold a span.
-            largest = largest.max(unsafe {
-                self.round_span(values.as_ptr(), out.as_mut_ptr().cast(), rounder, zero)
-            });
+            largest = largest.max(unsafe { self.round_span(values.as_ptr(), out.as_mut_ptr().cast(), rounder, zero) });
         }
         // Scales relative to the row's largest leave room for the gain, whatever the row's magnitude.
         let largest = f32::from_bits(largest);
@@ -133,10 +131,7 @@ impl Rounding {
                     let code~I = (load_at(at.add(4 * I)) * inverse + rounder).bitcast::<I32>() - rounder.bitcast::<I32>();
                 });
                 // LLVM compiles a narrowing that feeds straight into another as clamps and shuffles.
-                let (low, high) = (
-                    code0.saturating_narrow(code1) ^ zero,
-                    code2.saturating_narrow(code3) ^ zero,
-                );
+                let (low, high) = (code0.saturating_narrow(code1) ^ zero, code2.saturating_narrow(code3) ^ zero);
                 let codes: I16 = low.saturating_narrow(high).bitcast();
                 let (even, odd) = ((codes << 8) >> 8, codes >> 8);
                 sums += even + odd;
@@ -164,9 +159,7 @@ impl Rounding {
             };
             out.add(START).cast::<i32>().write(start);
             // A span of zeros gets no tiny scale, whose products would be subnormal and slow.
-            out.add(SCALE)
-                .cast::<u32>()
-                .write(if found == 0 { 0 } else { largest });
+            out.add(SCALE).cast::<u32>().write(if found == 0 { 0 } else { largest });
             out.add(SUM).cast::<f32>().write(sum as f32);
             largest
         }

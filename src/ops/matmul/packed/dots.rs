@@ -37,21 +37,14 @@ impl Lanes {
     pub fn add(self, sums: I32, activations: U32, codes: U32) -> I32 {
         match self {
             Self::Bytes => dot_bytes(activations.bitcast(), codes.bitcast(), sums),
-            Self::Pairs => (sums.bitcast::<I16>()
-                + dot_byte_pairs(activations.bitcast(), codes.bitcast()))
-            .bitcast(),
+            Self::Pairs => (sums.bitcast::<I16>() + dot_byte_pairs(activations.bitcast(), codes.bitcast())).bitcast(),
             Self::Wide => sums + dot_halves(activations.bitcast(), codes.bitcast()),
         }
     }
 
     #[inline(always)]
     pub fn total(self, sums: I32) -> F32 {
-        if matches!(self, Self::Pairs) {
-            add_halves(sums.bitcast())
-        } else {
-            sums
-        }
-        .to_float()
+        if matches!(self, Self::Pairs) { add_halves(sums.bitcast()) } else { sums }.to_float()
     }
 }
 
@@ -90,10 +83,7 @@ impl Placement {
         match self {
             Self::Bottom => &[[1; 8], [1; 8]],
             Self::Bytes => &[[256; 8], [1; 8]],
-            Self::Nibbles => &[
-                [256, 256, 16, 16, 256, 256, 16, 16],
-                [1, 1, 256, 256, 1, 1, 256, 256],
-            ],
+            Self::Nibbles => &[[256, 256, 16, 16, 256, 256, 16, 16], [1, 1, 256, 256, 1, 1, 256, 256]],
         }
     }
 }
@@ -109,34 +99,20 @@ pub struct Isolator<const FORM: usize, const LANES: u8> {
 
 impl<const FORM: usize, const LANES: u8> Isolator<FORM, LANES> {
     /// A byte that has been looked up has no stray bits.
-    const BITS: usize = if FORMS[FORM].minifloat {
-        8
-    } else {
-        FORMS[FORM].bits
-    };
+    const BITS: usize = if FORMS[FORM].minifloat { 8 } else { FORMS[FORM].bits };
     const PLACEMENT: Placement = Placement::of(FORMS[FORM], Lanes::of(LANES));
 
     #[inline(always)]
     pub fn load() -> Self {
-        let ones = if LANES == WIDE {
-            0x0001_0001
-        } else {
-            0x0101_0101
-        };
+        let ones = if LANES == WIDE { 0x0001_0001 } else { 0x0101_0101 };
         let mask = black_box(splat(ones * u32::from(code_mask(Self::BITS))));
         let lookup = if const { FORMS[FORM].minifloat } {
             const DOUBLED: [i8; 16] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
-            Some((
-                black_box(splat(15u8)),
-                black_box(load(&DOUBLED).to_bytes() + MINIFLOAT_BIAS),
-            ))
+            Some((black_box(splat(15u8)), black_box(load(&DOUBLED).to_bytes() + MINIFLOAT_BIAS)))
         } else {
             None
         };
-        Self {
-            masks: [mask, mask << 8, mask << 4],
-            lookup,
-        }
+        Self { masks: [mask, mask << 8, mask << 4], lookup }
     }
 
     /// The words of four rows' codes in a step. Only wide lanes use the second.
@@ -148,10 +124,7 @@ impl<const FORM: usize, const LANES: u8> Isolator<FORM, LANES> {
         let [bottom, byte_up, nibble_up] = self.masks;
         if const { matches!(Self::PLACEMENT, Placement::Nibbles) && STEP % 2 == 1 } {
             let both_steps = unsafe { U32::read(words.add(STEP / 2 * LINE)) };
-            return [
-                both_steps & nibble_up,
-                (both_steps.bitcast::<U16>() >> 12).bitcast(),
-            ];
+            return [both_steps & nibble_up, (both_steps.bitcast::<U16>() >> 12).bitcast()];
         }
         let mut bits = unsafe { step::<U32, FORM, STEP>(words) };
         if let Some((nibble, codes)) = self.lookup {

@@ -15,11 +15,7 @@ pub type UnpackCodes = unsafe fn(*const u8, Runs, *mut u8);
 /// # Safety
 /// The runs must lie in panels of this form, and there must be room for their lines.
 #[inline(never)]
-pub unsafe fn unpack_codes<const FORM: usize, const LANES: u8>(
-    panels: *const u8,
-    runs: Runs,
-    mut lines: *mut u8,
-) {
+pub unsafe fn unpack_codes<const FORM: usize, const LANES: u8>(panels: *const u8, runs: Runs, mut lines: *mut u8) {
     let lanes = const { Lanes::of(LANES) };
     let isolator = Isolator::<FORM, LANES>::load();
     unsafe {
@@ -56,10 +52,7 @@ pub unsafe fn unpack_factors<const FORM: usize>(
     chunks_per_span: usize,
     mut out: *mut f32,
 ) {
-    let (form, half_bits) = (
-        const { FORMS[FORM] },
-        std::hint::black_box(splat(HALF_BITS)),
-    );
+    let (form, half_bits) = (const { FORMS[FORM] }, std::hint::black_box(splat(HALF_BITS)));
     let groups = CHUNK / form.group();
     for run in runs {
         let mut group = run.skipped * groups;
@@ -100,12 +93,7 @@ pub unsafe fn two_rows<const LANES: u8, const OFFSETS: bool>(
     totals: *mut f32,
 ) {
     let lanes = const { Lanes::of(LANES) };
-    let Slab {
-        mut lines,
-        mut factors,
-        spans,
-        span_bytes,
-    } = *slab;
+    let Slab { mut lines, mut factors, spans, span_bytes } = *slab;
     unsafe {
         for _ in 0..spans {
             let end = lines.add(span_bytes);

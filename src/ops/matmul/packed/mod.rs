@@ -19,9 +19,7 @@ use crate::simd::*;
 use crate::tensor::{Scratch, Tensor};
 use activations::{Activations, MAX_SPAN, Rounding};
 use dots::{BYTES, Lanes, MINIFLOAT_BIAS, PAIRS, Placement, WIDE};
-use many_rows::{
-    FACTORS, Slab, TwoRows, UnpackCodes, UnpackFactors, two_rows, unpack_codes, unpack_factors,
-};
+use many_rows::{FACTORS, Slab, TwoRows, UnpackCodes, UnpackFactors, two_rows, unpack_codes, unpack_factors};
 use one_row::{Grouping, OneRow, one_row};
 use seq_macro::seq;
 use std::ops::Range;
@@ -45,9 +43,7 @@ pub fn multiply(x: &[f32], weight: &Tensor, bias: Option<&[f32]>, out: &mut [f32
     };
     let (arrangement, depth) = (&panels.arrangement, panels.geometry.row_len);
     let rows = x.len() / depth;
-    assert!(
-        out.len() == rows * outputs.len() && bias.is_none_or(|bias| bias.len() == outputs.len())
-    );
+    assert!(out.len() == rows * outputs.len() && bias.is_none_or(|bias| bias.len() == outputs.len()));
 
     let kernels = with_form!(arrangement.form, FORM => Kernels::choose::<FORM>());
     let (grouping, rounding) = plan(arrangement, kernels.lanes);
@@ -56,64 +52,38 @@ pub fn multiply(x: &[f32], weight: &Tensor, bias: Option<&[f32]>, out: &mut [f32
     };
 
     let (first_panel, batches) = (outputs.start / ROWS, rows.div_ceil(BATCH));
-    let (panel_count, batch_rows) = (
-        outputs.end.div_ceil(ROWS) - first_panel,
-        rows.div_ceil(batches).next_multiple_of(2),
-    );
-    let product = Product {
-        panels,
-        kernels,
-        grouping,
-        rounding,
-        activations,
-        outputs,
-        bias,
-        out: Disjoint::new(out),
-    };
+    let (panel_count, batch_rows) =
+        (outputs.end.div_ceil(ROWS) - first_panel, rows.div_ceil(batches).next_multiple_of(2));
+    let product = Product { panels, kernels, grouping, rounding, activations, outputs, bias, out: Disjoint::new(out) };
     // Sixteen products take about as long as one cheap operation on four floats.
-    parallel::ranges(
-        batches * panel_count,
-        (ROWS / 4 * depth).saturating_mul(rows.min(BATCH) + 1),
-        &|tiles| {
-            for tile in tiles {
-                let (first_row, panel) = (
-                    tile / panel_count * batch_rows,
-                    first_panel + tile % panel_count,
-                );
-                let batch = first_row..rows.min(first_row + batch_rows);
-                if batch.len() <= product.kernels.few_rows {
-                    product.row_by_row(batch, panel);
-                } else {
-                    product.slab_by_slab(batch, panel);
-                }
+    parallel::ranges(batches * panel_count, (ROWS / 4 * depth).saturating_mul(rows.min(BATCH) + 1), &|tiles| {
+        for tile in tiles {
+            let (first_row, panel) = (tile / panel_count * batch_rows, first_panel + tile % panel_count);
+            let batch = first_row..rows.min(first_row + batch_rows);
+            if batch.len() <= product.kernels.few_rows {
+                product.row_by_row(batch, panel);
+            } else {
+                product.slab_by_slab(batch, panel);
             }
-        },
-    );
+        }
+    });
     Ok(true)
 }
 
 /// The rows of quantized storage that a matrix is, if it is consecutive whole ones.
 fn stored_rows(weight: &Tensor) -> Option<Range<usize>> {
     let (row_len, layout) = (crate::quant::geometry(weight)?.row_len, weight.layout());
-    let (&[rows, depth], &[row_stride, 1]) = (layout.shape.as_slice(), layout.strides.as_slice())
-    else {
+    let (&[rows, depth], &[row_stride, 1]) = (layout.shape.as_slice(), layout.strides.as_slice()) else {
         return None;
     };
     let first = layout.offset.checked_div(row_len)?;
-    (depth == row_len
-        && first * row_len == layout.offset
-        && (rows == 1 || row_stride == row_len as isize))
+    (depth == row_len && first * row_len == layout.offset && (rows == 1 || row_stride == row_len as isize))
         .then_some(first..first + rows)
 }
 
 /// Makes spans as long as they may be while all are alike and none crosses a block.
 fn plan(arrangement: &Arrangement, lanes: Lanes) -> (Grouping, Rounding) {
-    let Arrangement {
-        chunks,
-        chunks_per_block,
-        bias,
-        ..
-    } = *arrangement;
+    let Arrangement { chunks, chunks_per_block, bias, .. } = *arrangement;
     let form = arrangement.form();
     let most = match form.scaling {
         // 16 bits hold 16 products of up to 12 x 127, or 32 of up to 8 x 127, and each half of a lane gets half a span's.
@@ -122,15 +92,10 @@ fn plan(arrangement: &Arrangement, lanes: Lanes) -> (Grouping, Rounding) {
         Scaling::Single => MAX_SPAN / CHUNK,
         _ => 1,
     };
-    let fits =
-        |&count: &usize| chunks.is_multiple_of(count) && chunks_per_block.is_multiple_of(count);
+    let fits = |&count: &usize| chunks.is_multiple_of(count) && chunks_per_block.is_multiple_of(count);
     let chunks_per_span = (2..=most).rev().find(fits).unwrap_or(1);
     let span = chunks_per_span * form.group();
-    let (bias, gain) = if form.minifloat {
-        (MINIFLOAT_BIAS, 0.5)
-    } else {
-        (bias, form.gain())
-    };
+    let (bias, gain) = if form.minifloat { (MINIFLOAT_BIAS, 0.5) } else { (bias, form.gain()) };
     let rounding = Rounding {
         lanes,
         placement: Placement::of(form, lanes),
@@ -139,13 +104,7 @@ fn plan(arrangement: &Arrangement, lanes: Lanes) -> (Grouping, Rounding) {
         bias: bias.into(),
         gain,
     };
-    (
-        Grouping {
-            chunks_per_span,
-            spans_per_block: chunks_per_block / chunks_per_span,
-        },
-        rounding,
-    )
+    (Grouping { chunks_per_span, spans_per_block: chunks_per_block / chunks_per_span }, rounding)
 }
 
 struct Kernels {
@@ -166,9 +125,7 @@ impl Kernels {
             ByteDot::Missing => Self::new::<FORM, WIDE>(),
             ByteDot::Saturating if const { FORMS[FORM].bits == 8 } => Self::new::<FORM, WIDE>(),
             // Five bits that are not centred on zero would overflow 16-bit sums.
-            ByteDot::Saturating
-                if const { FORMS[FORM].bits != 8 && !(FORMS[FORM].bits == 5 && FORMS[FORM].offsets) } =>
-            {
+            ByteDot::Saturating if const { FORMS[FORM].bits != 8 && !(FORMS[FORM].bits == 5 && FORMS[FORM].offsets) } => {
                 Self::new::<FORM, PAIRS>()
             }
             _ => Self::new::<FORM, BYTES>(),
@@ -182,11 +139,7 @@ impl Kernels {
             one_row: one_row::<FORM, LANES>,
             unpack_codes: unpack_codes::<FORM, LANES>,
             unpack_factors: unpack_factors::<FORM>,
-            two_rows: if const { FORMS[FORM].offsets } {
-                two_rows::<LANES, true>
-            } else {
-                two_rows::<LANES, false>
-            },
+            two_rows: if const { FORMS[FORM].offsets } { two_rows::<LANES, true> } else { two_rows::<LANES, false> },
             few_rows: match const { FORMS[FORM].bits } {
                 8 => 7,
                 2 | 4 => 5,
@@ -218,13 +171,7 @@ impl Product<'_> {
             // SAFETY: the activations were rounded for these panels and kernels, and the kernel fills the room.
             let totals = unsafe {
                 let end = spans.add(self.rounding.spans * self.rounding.span_bytes());
-                (self.kernels.one_row)(
-                    weights,
-                    spans,
-                    end,
-                    &self.grouping,
-                    room.as_mut_ptr().cast(),
-                );
+                (self.kernels.one_row)(weights, spans, end, &self.grouping, room.as_mut_ptr().cast());
                 room.assume_init_mut()
             };
             self.write(row, panel, totals);
@@ -240,40 +187,24 @@ impl Product<'_> {
         let unpacked_chunk = CHUNK / 4 * lanes.words() * LINE;
         let slab_chunks = SLAB_BYTES / unpacked_chunk / chunks_per_span * chunks_per_span;
         let lines = line_room.take::<u8>(SLAB_BYTES).as_mut_ptr();
-        let factors = factor_room
-            .take::<f32>(slab_chunks * 2 * FACTORS)
-            .as_mut_ptr();
+        let factors = factor_room.take::<f32>(slab_chunks * 2 * FACTORS).as_mut_ptr();
         let totals = total_room.take::<[f32; ROWS]>(rows.len().next_multiple_of(2));
         bytemuck::fill_zeroes(totals);
 
-        let (weights, span_bytes) = (
-            self.panels.bytes().as_ptr(),
-            span / 4 * lanes.words() * LINE,
-        );
+        let (weights, span_bytes) = (self.panels.bytes().as_ptr(), span / 4 * lanes.words() * LINE);
         let mut done = 0;
         for first in (0..arrangement.chunks).step_by(slab_chunks) {
             let chunks = slab_chunks.min(arrangement.chunks - first);
             let runs = arrangement.runs(panel, first..first + chunks);
-            let slab = Slab {
-                lines,
-                factors,
-                spans: chunks * CHUNK / span,
-                span_bytes,
-            };
+            let slab = Slab { lines, factors, spans: chunks * CHUNK / span, span_bytes };
             // SAFETY: the runs lie in the panels, a slab fits its room, and the activations were rounded for both.
             unsafe {
                 (self.kernels.unpack_codes)(weights, runs.clone(), lines);
                 (self.kernels.unpack_factors)(weights, runs, chunks_per_span, factors);
                 for (pair, totals) in totals.as_chunks_mut::<2>().0.iter_mut().enumerate() {
                     // An odd last row is paired with itself.
-                    let (upper, lower) = (
-                        rows.start + 2 * pair,
-                        (rows.start + 2 * pair + 1).min(rows.end - 1),
-                    );
-                    let (upper, lower) = (
-                        self.activations.row(upper).add(done),
-                        self.activations.row(lower).add(done),
-                    );
+                    let (upper, lower) = (rows.start + 2 * pair, (rows.start + 2 * pair + 1).min(rows.end - 1));
+                    let (upper, lower) = (self.activations.row(upper).add(done), self.activations.row(lower).add(done));
                     (self.kernels.two_rows)(&slab, upper, lower, totals.as_mut_ptr().cast());
                 }
             }
@@ -288,10 +219,7 @@ impl Product<'_> {
     #[inline(always)]
     fn write(&self, row: usize, panel: usize, totals: &mut [f32; ROWS]) {
         let factor = self.activations.factor(row) * self.panels.tensor_scale;
-        let (first, end) = (
-            self.outputs.start.max(panel * ROWS),
-            self.outputs.end.min((panel + 1) * ROWS),
-        );
+        let (first, end) = (self.outputs.start.max(panel * ROWS), self.outputs.end.min((panel + 1) * ROWS));
         let (column, len) = (first - self.outputs.start, end - first);
         // SAFETY: only this task has this row and panel, and the bias is as long as a row.
         unsafe {
@@ -305,8 +233,7 @@ impl Product<'_> {
             } else {
                 for index in 0..len {
                     let value = totals[first % ROWS + index] * factor;
-                    out.add(index)
-                        .write(self.bias.map_or(value, |bias| value + bias[column + index]));
+                    out.add(index).write(self.bias.map_or(value, |bias| value + bias[column + index]));
                 }
             }
         }

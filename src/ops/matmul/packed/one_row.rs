@@ -53,18 +53,12 @@ pub unsafe fn one_row<const FORM: usize, const LANES: u8>(
                 (span, group) = (codes.add(CHUNK / 2 * lanes.words()), group + 1);
                 sums = start(span);
                 kernel.steps::<4, 8>(&mut sums, panel, span.add(CODES));
-                (panel, codes) = (
-                    panel.add(form.chunk_bytes()),
-                    span.add(CODES + CHUNK / 2 * lanes.words()),
-                );
+                (panel, codes) = (panel.add(form.chunk_bytes()), span.add(CODES + CHUNK / 2 * lanes.words()));
             } else {
                 let mut left = chunks_per_span;
                 loop {
                     kernel.steps::<0, 8>(&mut sums, panel, codes);
-                    (panel, codes) = (
-                        panel.add(form.chunk_bytes()),
-                        codes.add(CHUNK * lanes.words()),
-                    );
+                    (panel, codes) = (panel.add(form.chunk_bytes()), codes.add(CHUNK * lanes.words()));
                     left -= 1;
                     if left == 0 {
                         break;

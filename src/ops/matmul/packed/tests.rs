@@ -7,39 +7,23 @@ use crate::tensor::{Shape, Tensor};
 use fastrand::Rng;
 use half::f16;
 
-const ENGINES: [ByteDot; 4] = [
-    ByteDot::Missing,
-    ByteDot::Signed,
-    ByteDot::Unsigned,
-    ByteDot::Saturating,
-];
+const ENGINES: [ByteDot; 4] = [ByteDot::Missing, ByteDot::Signed, ByteDot::Unsigned, ByteDot::Saturating];
 
 /// Each scheme that has kernels of its own, with a row length that suits it.
 fn schemes() -> Vec<(Scheme, usize)> {
     let mut schemes = Vec::new();
     for format in FORMATS.iter() {
         let default = Scheme::new(format);
-        let block = |len: usize| Scheme {
-            block: Some(Shape::from_slice(&[len])),
-            ..default.clone()
-        };
+        let block = |len: usize| Scheme { block: Some(Shape::from_slice(&[len])), ..default.clone() };
         match format.kind {
             Kind::Gguf(_) => schemes.push((default, 1280)),
             Kind::Integer { .. } if format.name.ends_with('f') => schemes.extend([
                 (block(32), 77),
                 (block(128), 448),
                 (block(1280), 1280),
-                (
-                    Scheme {
-                        scale_dtype: ScaleDtype::F16,
-                        ..default.clone()
-                    },
-                    96,
-                ),
+                (Scheme { scale_dtype: ScaleDtype::F16, ..default.clone() }, 96),
             ]),
-            Kind::Float(_) if format.bits == 4 => {
-                schemes.extend([(block(32), 77), (block(256), 512)])
-            }
+            Kind::Float(_) if format.bits == 4 => schemes.extend([(block(32), 77), (block(256), 512)]),
             _ => {}
         }
     }
@@ -49,24 +33,14 @@ fn schemes() -> Vec<(Scheme, usize)> {
 /// The first rows hold only the least code and only the greatest, which is where sums would overflow.
 fn weight(scheme: &Scheme, rows: usize, depth: usize, rng: &mut Rng) -> Tensor {
     let format = scheme.format;
-    let least = format.gguf().map_or(-1 << (format.bits - 1), |gguf| {
-        if format.bits == 8 {
-            -128
-        } else {
-            -i32::from(gguf.zero)
-        }
-    });
+    let least = format
+        .gguf()
+        .map_or(-1 << (format.bits - 1), |gguf| if format.bits == 8 { -128 } else { -i32::from(gguf.zero) });
     let greatest = least + (1 << format.bits) - 1;
     // The code of e2m1's least value has every bit set.
     let extremes = [if format.float().is_some() { -1 } else { least }, greatest];
-    let mut packed =
-        Packed::zeroed(Geometry::new(scheme.clone(), &[rows, depth]).unwrap()).unwrap();
-    let code = |index| {
-        extremes
-            .get(index / depth)
-            .copied()
-            .unwrap_or_else(|| rng.i32(least..=greatest)) as i8
-    };
+    let mut packed = Packed::zeroed(Geometry::new(scheme.clone(), &[rows, depth]).unwrap()).unwrap();
+    let code = |index| extremes.get(index / depth).copied().unwrap_or_else(|| rng.i32(least..=greatest)) as i8;
     packed.write_codes(0, &(0..rows * depth).map(code).collect::<Vec<_>>());
     for block in 0..packed.geometry.scale_count {
         // Either sign, and subnormal as well.
@@ -75,19 +49,8 @@ fn weight(scheme: &Scheme, rows: usize, depth: usize, rng: &mut Rng) -> Tensor {
         if format.gguf().is_none() {
             packed.set_scale(block, d.to_f32().abs());
         } else {
-            let (scales, mins) = (
-                std::array::from_fn(|_| rng.i8(0..16)),
-                std::array::from_fn(|_| rng.u8(..16)),
-            );
-            packed.set_header(
-                block,
-                &Header {
-                    d,
-                    dmin,
-                    scales,
-                    mins,
-                },
-            );
+            let (scales, mins) = (std::array::from_fn(|_| rng.i8(0..16)), std::array::from_fn(|_| rng.u8(..16)));
+            packed.set_header(block, &Header { d, dmin, scales, mins });
         }
     }
     packed.into_tensor().unwrap()
@@ -120,10 +83,7 @@ fn activations_that_round_exactly_give_the_dequantized_product_on_every_engine()
             let name = format!("{} of {depth} on {engine:?}", scheme.format.name);
             let (rows, outputs) = (7, 30);
             let weight = weight(&scheme, outputs, depth, &mut rng);
-            let (values, bytes) = (
-                decoded(&weight),
-                crate::quant::to_bytes(&weight).unwrap().dense().unwrap(),
-            );
+            let (values, bytes) = (decoded(&weight), crate::quant::to_bytes(&weight).unwrap().dense().unwrap());
             let activation = |index: usize| match (index / depth, index % depth % 16) {
                 (0, _) | (2.., 0) => 127.0,
                 (1, _) => -127.0,
@@ -136,29 +96,14 @@ fn activations_that_round_exactly_give_the_dequantized_product_on_every_engine()
             for (x, results) in x.chunks(depth).zip(together.chunks(outputs)) {
                 assert_eq!(product(x, &weight), results, "{name}");
                 for (values, &result) in values.chunks(depth).zip(results) {
-                    let terms = || {
-                        x.iter()
-                            .zip(values)
-                            .map(|(&x, &value)| f64::from(x) * f64::from(value))
-                    };
+                    let terms = || x.iter().zip(values).map(|(&x, &value)| f64::from(x) * f64::from(value));
                     let error = (f64::from(result) - terms().sum::<f64>()).abs();
-                    assert!(
-                        error <= 2e-6 * terms().map(f64::abs).sum::<f64>(),
-                        "{name}: {result} is off by {error}"
-                    );
+                    assert!(error <= 2e-6 * terms().map(f64::abs).sum::<f64>(), "{name}: {result} is off by {error}");
                 }
             }
             let bits = |values: &[f32]| bytemuck::cast_slice::<_, u32>(values).to_vec();
             assert!(bits(&decoded(&weight)) == bits(&values), "{name}");
-            assert!(
-                crate::quant::to_bytes(&weight)
-                    .unwrap()
-                    .dense()
-                    .unwrap()
-                    .bytes()
-                    == bytes.bytes(),
-                "{name}"
-            );
+            assert!(crate::quant::to_bytes(&weight).unwrap().dense().unwrap().bytes() == bytes.bytes(), "{name}");
         }
     }
 }
