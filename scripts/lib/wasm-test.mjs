@@ -13,7 +13,7 @@ export async function testInBrowser() {
     JSON.stringify({ "goog:chromeOptions": { binary: findChromium(), args: CHROMIUM_FLAGS } }),
   );
   const browser = ["--headless", "--chrome", "--chromedriver", findChromedriver()];
-  await run("wasm-pack", ["--quiet", "test", "--mode", "no-install", ...browser, ".", "--locked", "--test", "web"], {
+  await run("wasm-pack", ["test", "--mode", "no-install", ...browser, ".", "--locked", "--test", "web"], {
     env: { WASM_BINDGEN_TEST_WEBDRIVER_JSON: capabilities, WASM_BINDGEN_TEST_TIMEOUT: "120", RUSTFLAGS: undefined },
   });
 }
