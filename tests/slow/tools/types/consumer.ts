@@ -13,7 +13,7 @@ export const packed: Tensor = x.to("float32").quantize("q4s", { block: 32 });
 export const table: Tensor | undefined = (await loadWeights("model.safetensors")).tensors.get("table");
 export const like: Tensor = tensor([1], { dtype: x.dtype }).quantize(packed.dtype, packed.scheme);
 export const floats: Float32Array = packed.data();
-export const doubled: number = packed.data<Float32Array>()[0] * 2;
+export const first: number | undefined = packed.data<Float32Array>()[0];
 export const stored = new Blob([x.bytes(), packed.toPacked().bytes]);
 export const normalized: Tensor = x.layerNorm([3], { weight: table, bias: null });
 export const codeOf = (error: unknown): string | undefined => (error instanceof TensorError ? error.code : undefined);
