@@ -52,7 +52,7 @@ async function rust() {
 export async function cargoInstall(folder, program, args) {
   const home = join(cache, folder);
   if (!existsSync(join(home, "bin", program))) {
-    // Level 1 installs much sooner, and the tool still takes about a second.
+    // These tools run for a second or two in a build, so optimizing them fully is not worth the wait.
     await run("cargo", ["install", "--locked", "--root", home, ...args], {
       env: { CARGO_PROFILE_RELEASE_OPT_LEVEL: "1" },
     });

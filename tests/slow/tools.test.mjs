@@ -154,5 +154,8 @@ test("publint is clean", async () => {
 
 test("@arethetypeswrong/cli is clean for an ESM-only package", async () => {
   // Any problem fails the command.
-  assert.match(await tool("attw", project.tarball, "--profile", "esm-only", "--no-definitely-typed"), /bundler: 🟢/);
+  assert.match(
+    await tool("attw", project.tarball, "--profile", "esm-only", "--no-definitely-typed"),
+    /"tensorlet\/models".*🟢/s,
+  );
 });
