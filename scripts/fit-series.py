@@ -13,7 +13,7 @@ def odd_tail(function):
 
 
 def scaled_erfc(u):
-    t = (u + 1) / 2
+    t = u + 0.5
     a = 2 / t - 2
     return mp.erfc(a) * mp.exp(a * a) / t
 
@@ -38,7 +38,7 @@ SERIES = {
     "Asin": ("asin(s) = s + s^3 P(s^2)", odd_tail(mp.asin), (0, 0.25), 5, 13),
     "Atan": ("atan(s) = s + s^3 P(s^2)", odd_tail(mp.atan), (0, 1), 9, 21),
     "Erf": ("erf(s) = s + s P(s^2)", lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1, (0, 1), 7, 12),
-    "Erfc": ("erfc(a) = exp(-a^2) t P(2t - 1), t = 2 / (2 + a)", scaled_erfc, (-0.87, 1), 10, 24),
+    "Erfc": ("erfc(a) = exp(-a^2) t P(t - 1/2), t = 2 / (2 + a)", scaled_erfc, (-0.435, 0.5), 9, 24),
 }
 
 lines = ["//! Written by scripts/fit-series.py. Coefficients run from the highest power down.", "", "use super::Series;"]

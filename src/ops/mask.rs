@@ -43,22 +43,36 @@ fn blend(mask: &Tensor, if_true: &Tensor, if_false: &Tensor, dtype: DType) -> Re
 }
 
 fn blend_lanes<T: Lane>(batch: &mut Batch) {
+    let if_true = batch.input::<T>(1, batch.output.len() / size_of::<T>());
+    // SAFETY: the input has or repeats every group that `blend_groups` asks for.
+    if if_true.repeats() {
+        let value = unsafe { load_at(if_true.at(0)) };
+        blend_groups::<T>(batch, |_, _| value);
+    } else {
+        blend_groups::<T>(batch, |start, at| unsafe { load_at(if_true.at(start).add(at)) });
+    }
+}
+
+/// `if_true` gives the vector at an offset within the group that begins at a position.
+#[inline(always)]
+fn blend_groups<T: Lane>(batch: &mut Batch, if_true: impl Fn(usize, usize) -> V<T>) {
     let len = batch.output.len() / size_of::<T>();
-    let (if_false, if_true, mask) = (batch.input::<T>(0, len), batch.input::<T>(1, len), batch.input::<u8>(2, len));
-    let output = batch.output.as_mut_ptr().cast::<T>();
-    for start in (0..len / GROUP).map(|group| group * GROUP) {
-        // SAFETY: all four runs have `len` elements.
+    let (if_false, mask) = (batch.input::<T>(0, len), batch.input::<u8>(2, len));
+    let (output, zero) = (batch.output.as_mut_ptr().cast::<T>(), constant!(u8, bits 0));
+    let mut start = 0;
+    while start < len {
+        // SAFETY: `input` checked that `len` is whole groups, and that each input has or repeats them.
         unsafe {
-            let bytes = splat(0u8) - load_at(mask.at(start));
-            let (if_false, if_true, output) = (if_false.at(start), if_true.at(start), output.add(start));
+            let bytes = zero - load_at(mask.at(start));
+            let (if_false, output) = (if_false.at(start), output.add(start));
             seq!(PART in 0..8 {
                 if const { size_of::<T>() > PART } {
-                    let part: usize = PART;
-                    let at = part * T::LANES;
-                    let chosen = spread_mask::<T>(bytes, part).select(load_at(if_true.add(at)), load_at(if_false.add(at)));
+                    let at = PART * T::LANES;
+                    let chosen = spread_mask::<T>(bytes, PART).select(if_true(start, at), load_at(if_false.add(at)));
                     store_at(output.add(at), chosen);
                 }
             });
         }
+        start += GROUP;
     }
 }

@@ -26,6 +26,12 @@ pub struct Input<T> {
 }
 
 impl<T: Lane> Input<T> {
+    /// Whether it is known to be one value throughout.
+    #[inline(always)]
+    pub fn repeats(&self) -> bool {
+        self.advance == 0
+    }
+
     /// Where the elements from `position` on lie. That is readable up to the next multiple of [`GROUP`] elements.
     #[inline(always)]
     pub fn at(&self, position: usize) -> *const T {

@@ -1,30 +1,27 @@
 //! The error function and the smooth activations.
 
 use super::*;
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
+use std::f64::consts::{FRAC_2_SQRT_PI, SQRT_2};
 
-/// `erfc(a)` for `a >= 0`, given `-a^2`.
+/// `erfc(a)` for `a >= 0`, given `2 / (2 + a)` and `-a^2`.
 #[inline(always)]
-fn erfc<T: FloatLane>(a: V<T>, minus_square: V<T>) -> V<T> {
-    let two = constant!(T, 2.0);
-    let t = two / (a + two);
-    exp_nonpositive::<T>(minus_square) * (t * series::<T, tables::Erfc>(t + t - constant!(T, 1.0)))
+fn erfc<T: FloatLane>(t: V<T>, minus_square: V<T>) -> V<T> {
+    exp_nonpositive::<T>(minus_square) * (t * series::<T, tables::Erfc>(t - constant!(T, 0.5)))
 }
 
 #[inline(always)]
 pub fn erf<T: FloatLane>(x: V<T>) -> V<T> {
-    let (a, square, one) = (x.abs(), x * x, constant!(T, 1.0));
-    with_sign_of::<T>(
-        a.simd_lt(one).select(a.mul_add(series::<T, tables::Erf>(square), a), one - erfc::<T>(a, -square)),
-        x,
-    )
+    let (a, square, one, two) = (x.abs(), x * x, constant!(T, 1.0), constant!(T, 2.0));
+    let near = a.mul_add(series::<T, tables::Erf>(square), a);
+    with_sign_of::<T>(a.simd_lt(one).select(near, one - erfc::<T>(two / (a + two), -square)), x)
 }
 
+/// `x / 2` times `erfc(-x / √2)`.
 #[inline(always)]
 pub fn gelu<T: FloatLane>(x: V<T>) -> V<T> {
-    let half = constant!(T, 0.5);
-    let tail = erfc::<T>(x.abs() * constant!(T, FRAC_1_SQRT_2), -(x * half * x)) * half;
-    x * x.simd_lt(splat(T::zero())).select(tail, constant!(T, 1.0) - tail)
+    let (minus_half_x, scaled_two) = (x * constant!(T, -0.5), constant!(T, 2.0 * SQRT_2));
+    let tail = erfc::<T>(scaled_two / (x.abs() + scaled_two), minus_half_x * x);
+    minus_half_x * x.simd_lt(splat(T::zero())).select(-tail, tail - constant!(T, 2.0))
 }
 
 #[inline(always)]
