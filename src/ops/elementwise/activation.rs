@@ -7,8 +7,9 @@ use crate::ops::view;
 use crate::simd::*;
 use crate::tensor::{Layout, Scalar, Tensor};
 
-float_functions!(sigmoid silu log_sigmoid softplus gelu gelu_tanh);
+float_functions!(sigmoid silu log_sigmoid softplus gelu_tanh);
 float_functions! {
+    gelu(HEAVY, T => math::gelu::<T>());
     hardsigmoid(2, T => ramp::<T>);
     hardswish(2, T => |x| x * ramp::<T>(x));
 }

@@ -3,25 +3,32 @@
 use super::*;
 use std::f64::consts::{FRAC_2_SQRT_PI, SQRT_2};
 
-/// `erfc(a)` for `a >= 0`, given `2 / (2 + a)` and `-a^2`.
+/// `erfc(a) exp(a^2)` for `a >= 0`, given `2 / (2 + a)`.
 #[inline(always)]
-fn erfc<T: FloatLane>(t: V<T>, minus_square: V<T>) -> V<T> {
-    exp_nonpositive::<T>(minus_square) * (t * series::<T, tables::Erfc>(t - constant!(T, 0.5)))
+fn scaled_erfc<T: FloatLane>(t: V<T>, half: V<T>) -> V<T> {
+    t * series::<T, tables::Erfc>(t - half)
 }
 
 #[inline(always)]
 pub fn erf<T: FloatLane>(x: V<T>) -> V<T> {
     let (a, square, one, two) = (x.abs(), x * x, constant!(T, 1.0), constant!(T, 2.0));
     let near = a.mul_add(series::<T, tables::Erf>(square), a);
-    with_sign_of::<T>(a.simd_lt(one).select(near, one - erfc::<T>(two / (a + two), -square)), x)
+    let tail = exp_nonpositive::<T>(-square) * scaled_erfc::<T>(two / (a + two), constant!(T, 0.5));
+    with_sign_of::<T>(a.simd_lt(one).select(near, one - tail), x)
 }
 
-/// `x / 2` times `erfc(-x / √2)`.
+/// `x / 2` times `erfc(-x / √2)`. The loop is bound by its loads, so this keeps some constants for it.
 #[inline(always)]
-pub fn gelu<T: FloatLane>(x: V<T>) -> V<T> {
-    let (minus_half_x, scaled_two) = (x * constant!(T, -0.5), constant!(T, 2.0 * SQRT_2));
-    let tail = erfc::<T>(scaled_two / (x.abs() + scaled_two), minus_half_x * x);
-    minus_half_x * x.simd_lt(splat(T::zero())).select(-tail, tail - constant!(T, 2.0))
+pub fn gelu<T: FloatLane>() -> impl Fn(V<T>) -> V<T> {
+    let (half, scaled_two, exp) = (constant!(T, 0.5), constant!(T, 2.0 * SQRT_2), exp_normal::<T>());
+    #[inline(always)]
+    move |x| {
+        let (half_x, zero) = (x * half, splat(T::zero()));
+        let power = (zero - x) * half_x;
+        let tail = exp(power) * scaled_erfc::<T>(scaled_two / (x.abs() + scaled_two), half);
+        let tail = only_where::<T>(power.simd_gt(constant!(T, either::<T>(-87.3, -708.3))), tail);
+        half_x * x.simd_lt(zero).select(tail, constant!(T, 2.0) - tail)
+    }
 }
 
 #[inline(always)]
