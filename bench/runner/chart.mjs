@@ -1,7 +1,7 @@
 // A bar chart of speed against the fastest peer, on a logarithmic axis, as SVG.
 import { rounded, titleOf } from "./report.mjs";
 
-const [WIDTH, LEFT, RIGHT, TOP, ROW] = [820, 250, 170, 58, 24];
+const [WIDTH, LEFT, RIGHT, TOP, ROW] = [940, 390, 170, 76, 24];
 const TICKS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000];
 const STYLE = `text{font:13px system-ui,sans-serif;fill:#1f2328}.quiet{fill:#59636e}.page{fill:#fff}.grid{stroke:#d1d9e0}
 .mark{stroke:#1f2328;stroke-width:2}.met{fill:#2f7ed8}.missed{fill:#d9822b}
@@ -23,7 +23,7 @@ export function chart(rows) {
     const y = TOP + i * ROW;
     const end = Math.max(x(ratio), x(1), x(target ?? 1));
     return [
-      `<text x="${LEFT - 10}" y="${y + 16}" text-anchor="end">${escaped(name)}</text>`,
+      `<text x="${LEFT - 10}" y="${y + 16}" text-anchor="end">${escaped(name.replace(/, against [^,]+/, ""))}</text>`,
       `<rect class="${verdict === "missed" ? "missed" : "met"}" x="${x(Math.min(ratio, 1))}" y="${y + 5}" width="${Math.abs(x(ratio) - x(1))}" height="14"/>`,
       target ? `<path class="mark" d="M${x(target)} ${y + 2}v20"/>` : "",
       `<text x="${end + 7}" y="${y + 16}">${rounded(ratio)}x <tspan class="quiet">${escaped(titleOf(rival.name))}</tspan></text>`,
@@ -35,6 +35,7 @@ export function chart(rows) {
 <rect class="page" width="100%" height="100%"/>
 <text x="16" y="24" style="font-weight:600;font-size:15px">Speed against the fastest peer</text>
 <text class="quiet" x="16" y="43">Longer is faster. A tick marks the target; an orange bar misses it.</text>
+<text class="quiet" x="16" y="61">wllama's npm build lacks ggml's own wasm dot kernels, which flatters tensorlet: native llama.cpp is the real rival.</text>
 ${[...grid, ...bars].join("\n")}
 </svg>
 `;
