@@ -1,6 +1,8 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { cpus } from "node:os";
+import { costRows } from "./rows/costs.mjs";
 import { familyRows } from "./rows/families.mjs";
+import { growthRows } from "./rows/growth.mjs";
 import { modelRows } from "./rows/models.mjs";
 import { sweepRows } from "./rows/sweep.mjs";
 import { targetRows } from "./rows/targets.mjs";
@@ -10,12 +12,12 @@ import { markdown } from "./runner/report.mjs";
 import { BENCH, readJson, setUpPackage, setUpPeers } from "./runner/set-up.mjs";
 import { judge } from "./runner/verdict.mjs";
 
+const SWEEPS = { sweep: sweepRows, costs: costRows, growth: growthRows };
+
 const titleOf = (row) => `${row.group}/${row.name}`;
 
 function* chosenRows({ sweep, patterns, everyDtype }) {
-  const rows = sweep
-    ? sweepRows(sweep.seed, sweep.mostValues)
-    : [...targetRows, ...familyRows(everyDtype), ...modelRows];
+  const rows = sweep ? SWEEPS[sweep.mode](sweep) : [...targetRows, ...familyRows(everyDtype), ...modelRows];
   for (const row of rows)
     if (patterns.length === 0 || patterns.some((pattern) => pattern.test(titleOf(row)))) yield row;
 }

@@ -4,7 +4,8 @@
 //   call()      does the work once and frees the result; `isAsync` says that it must be awaited
 //   answer()    does it once and gives the result's values, if there are any to compare
 //   release()   frees the inputs
-//   scale       what to multiply a call's time by, for a loop that stands for more work than it does
+//   sizes       `read` and `written`, in bytes, once `answer` has run
+//   scale        what to multiply a call's time by, for a loop that stands for more work than it does
 //   measure()   in place of `call`, for work that times itself: gives microseconds
 
 const SAMPLES = 1024;
@@ -41,7 +42,7 @@ globalThis.bench = {
   async prepare(work) {
     prepared = await library.prepare(work);
     const values = await prepared.answer?.();
-    return { answer: values && digest(values), bytes: prepared.bytes };
+    return { answer: values && !work.brief ? digest(values) : undefined, ...prepared.sizes };
   },
 
   /** Microseconds a call, over a batch of at least `milliseconds`: long against the timer's 0.1 ms steps. */
@@ -59,6 +60,8 @@ globalThis.bench = {
     }
     return (elapsed * 1000 * scale) / calls;
   },
+
+  heapFor: (work) => library.heapFor(work),
 
   async release() {
     await prepared?.release?.();

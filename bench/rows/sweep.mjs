@@ -2,11 +2,10 @@
 import { OPERATORS } from "../operators/index.mjs";
 import { DTYPES } from "../operators/operands.mjs";
 import { seeded } from "../page/values.mjs";
-import { work } from "./row.mjs";
+import { drawnRow, LAYOUTS } from "./row.mjs";
 import { PACKED_FORMATS } from "./targets.mjs";
 
 const FEWEST_VALUES = 16;
-const LAYOUTS = [undefined, undefined, undefined, "transposed", "sliced", "strided", "expanded"];
 
 function drawShape(random, mostValues) {
   // The largest sizes take the longest by far, so they are drawn less often.
@@ -26,20 +25,16 @@ function drawRow(name, random, mostValues) {
   const dim = pick(operator.dims === "anyOrAll" ? [...dims, undefined] : dims);
   const other =
     operator.broadcasts && dtype !== "bool" ? pick([undefined, undefined, "scalar", "row", "column"]) : undefined;
-  const layout = operator.plainOnly ? undefined : pick(LAYOUTS);
+  const layout = operator.plainOnly ? undefined : pick([undefined, undefined, undefined, ...LAYOUTS]);
   const format = !operator.plainOnly && dtype === "float32" && random() < 0.25 ? pick(PACKED_FORMATS) : undefined;
-  const first = { ...(layout && { layout }), ...(format && { quantize: { dtype: format } }) };
-  const drawn = work(name, { shape, dim, dtype, other }, layout || format ? first : undefined);
-  const [input = { shape }] = Object.values(drawn.inputs);
-  const words = [name, format ?? dtype, input.shape.join("x"), input.layout, other && `with a ${other}`];
-  if (operator.dims) words.push(dim === undefined ? "all dims" : `dim ${dim}`);
-  return { group: "sweep", name: words.filter(Boolean).join(" "), ...drawn, target: 0.95, effort: 0.6, orCopy: true };
+  const row = drawnRow(name, { shape, dim, dtype, other, layout, format });
+  return { group: "sweep", ...row, target: 0.95, effort: 0.6, orCopy: true };
 }
 
 /** Passes beyond this would only be reached by a filter that matches nothing. */
 const MOST_PASSES = 2000;
 
-export function* sweepRows(seed, mostValues) {
+export function* sweepRows({ seed, mostValues }) {
   const random = seeded(seed);
   for (let pass = 0; pass < MOST_PASSES; pass++) {
     const order = Object.keys(OPERATORS)

@@ -146,7 +146,7 @@ const shapes = [
 ].map((row) => ({ ...row, target: 1 }));
 
 export const PACKED_FORMATS = ["q8s", "q8f", "q4s", "q4f", "q2s", "q2f", "e4m3", "e5m2", "e2m1"];
-const GGUF_FORMATS = ["q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "q2_k", "q3_k", "q4_k", "q5_k", "q6_k"];
+export const GGUF_FORMATS = ["q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "q2_k", "q3_k", "q4_k", "q5_k", "q6_k"];
 
 const formats = [1, 32].flatMap((rows) => [
   ...["float32", "float16", "bfloat16"].map((dtype) => ({

@@ -74,7 +74,7 @@ export async function openBrowser(options, folders) {
     version: await browser.version(),
     /** Pages of the same module and thread count are told apart by `slot`. A failure to load is remembered. */
     page(url, settings, { slot = 0, isIsolated = settings.threads > 1 } = {}) {
-      const key = [url, settings.threads, slot].join();
+      const key = [url, settings.threads, slot, isIsolated].join();
       if (!pages.has(key)) pages.set(key, newPage(key, url, settings, isIsolated));
       return pages.get(key);
     },

@@ -16,12 +16,12 @@ const firstLine = (error) =>
     .slice(0, 200);
 
 export function rowMeasurer(browser, options, settings) {
-  const pageOf = ({ source, threads, slot, cold }) =>
-    // An isolated page has a finer timer, which a single call needs.
+  const pageOf = ({ source, threads, slot, cold, work }) =>
+    // An isolated page has a finer timer, which a single call or a short batch needs.
     browser.page(
       source,
       { ...settings, threads, ...(cold && { wasm: options.facts.wasm }) },
-      { slot, ...(cold && { isIsolated: true }) },
+      { slot, ...((cold || work.brief) && { isIsolated: true }) },
     );
 
   /** Asks a contender's page. A failure ends that contender's part in the row, and nothing more. */
@@ -70,7 +70,7 @@ export function rowMeasurer(browser, options, settings) {
   }
 
   /** Turns spread noise evenly. A contender goes on while it still gets faster, as it does while the engine optimizes it. */
-  async function timeInTurns(contenders, { effort = 1, rounds }) {
+  async function timeInTurns(contenders, { brief, effort = brief ? 0.1 : 1, rounds }) {
     let running = contenders;
     for (let round = 1; round <= (rounds ?? MOST_ROUNDS); round++) {
       for (const contender of running.filter(({ error }) => !error)) {
@@ -130,13 +130,13 @@ export function rowMeasurer(browser, options, settings) {
     const ours = contenders.find(({ role }) => role === "ours");
     const peers = contenders.filter(({ role }) => role === "peer");
     const answers = await compareAnswers(row, ours, peers);
-    if (row.orCopy && ours?.bytes && peers.every(({ error }) => error)) {
+    if (row.orCopy && ours?.read + ours?.written > 0 && peers.every(({ error }) => error)) {
       const copy = {
         role: "copy",
         name: "copy",
         source: moduleOf("limits"),
         threads: 1,
-        work: { loop: "copy", bytes: ours.bytes },
+        work: { loop: "copy", bytes: Math.max(ours.read, ours.written) },
       };
       await prepare(copy);
       contenders.push(copy);
@@ -144,9 +144,11 @@ export function rowMeasurer(browser, options, settings) {
     await browser.settleAfterNewPages();
     if (!ours?.error) await timeInTurns(contenders, row);
     await Promise.all(contenders.filter(isInPage).map((contender) => ask({ ...contender }, "release")));
+    if (row.mostMemory)
+      await Promise.all(contenders.map(async (each) => Object.assign(each, await ask(each, "heapFor", each.work))));
     return {
       answers,
-      contenders: contenders.map(({ role, name, time, error, differs }) => ({ role, name, time, error, differs })),
+      contenders: contenders.map(({ source, work, answer, ...measured }) => measured),
     };
   };
 }

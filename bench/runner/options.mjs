@@ -20,15 +20,18 @@ A PATTERN is a regular expression on "group/row name"; a row runs if any matches
   --effort N          time N times as long, for steadier figures
   --budget SECONDS    start no row after this (default: none; 60 for a sweep)
   --sweep             draw dtypes, layouts, dims and shapes from a seed; worst rows first
-  --seed N            of the sweep (default 1)
-  --most-values N     the sweep's largest input (default 16000000)
-  --worst N           rows to print in each of the sweep's tables (default 40)
+  --costs             each dtype, format and layout of each operator against contiguous float32, for each byte
+  --growth            each operator's time and memory against those for a tenth of the data
+  --seed N            of these three (default 1)
+  --most-values N     the largest input (default: 16000000 for --sweep, 4000000 for --growth)
+  --worst N           rows to print in each of their tables (default 40)
   --json FILE         also write the run as JSON
   --verbose           say why a peer could not run a row
   --set-up            only install the peers
   --publish FILE      write a run's JSON into docs/benchmarks.md and its chart; may be repeated`;
 
-const FLAGS = ["help", "list", "peers-only", "no-limits", "every-dtype", "no-vnni", "sweep", "verbose", "set-up"];
+const SWEEPS = ["sweep", "costs", "growth"];
+const FLAGS = [...SWEEPS, "help", "list", "peers-only", "no-limits", "every-dtype", "no-vnni", "verbose", "set-up"];
 const VALUES = [
   "peers",
   "build",
@@ -72,6 +75,8 @@ export function readOptions() {
   const build = among("build", values.build, ["plain", "relaxed"]);
   const browser = among("browser", values.browser, ["chromium", "firefox"]) ?? "chromium";
   if (values["no-vnni"] && browser !== "chromium") throw new Error("--no-vnni works in Chromium only");
+  const [mode, otherMode] = SWEEPS.filter((name) => values[name]);
+  if (otherMode) throw new Error(`--${mode} and --${otherMode} are separate runs`);
   const words = tokens
     .filter(({ kind, name }) => kind !== "option-terminator" && name !== "json" && name !== "pkg")
     .map(({ rawName, value }) => (rawName ? [rawName, value].filter(Boolean).join(" ") : `'${value}'`));
@@ -96,7 +101,7 @@ export function readOptions() {
     budget: number("budget", values.sweep ? 60 : Infinity),
     // Some peers need many seconds for a large view, which would use up a sweep's budget.
     peerPatience: values.sweep ? 2 : 20,
-    sweep: values.sweep && { seed: number("seed", 1), mostValues: number("most-values", 16e6) },
+    sweep: mode && { mode, seed: number("seed", 1), mostValues: number("most-values", values.growth ? 4e6 : 16e6) },
     worst: number("worst", 40),
     json: values.json && path(values.json),
     verbose: values.verbose,

@@ -6,25 +6,34 @@ export const titleOf = (name) => PEERS[name]?.title ?? name;
 const times = (ratio) => ratio && `${rounded(ratio)}x`;
 const shown = (row, time) => time && (row.perSecond ? `${rounded((row.perSecond * 1e6) / time)}/s` : rounded(time));
 
+const BAD = ["missed", "differs", "failed"];
+
 function peerCell(row, name) {
   const peer = row.peers[name];
   if (peer?.error) return "n/a";
   return peer?.time && `${shown(row, peer.time)}${peer.differs ? " ≠" : ""}`;
 }
 
-function table(rows) {
+const megabytes = (bytes) => rounded(bytes / 1e6);
+
+/** With `asCost`, a ratio is shown the other way up: our time over the rival's. */
+function table(rows, asCost) {
+  const turned = (ratio) => ratio && times(asCost ? 1 / ratio : ratio);
   const peers = [...new Set([...Object.keys(PEERS), ...rows.flatMap((row) => Object.keys(row.peers))])];
   const columns = [
     ["work", (row) => row.name],
     ["tensorlet", (row) => shown(row, row.time)],
     ...peers.map((name) => [titleOf(name), (row) => peerCell(row, name)]),
     ["against", (row) => row.rival && row.rival.role !== "peer" && `${row.rival.name} ${shown(row, row.rival.time)}`],
-    ["ratio", (row) => times(row.ratio)],
-    ["target", (row) => (row.within ? `${rounded(row.within)} µs` : times(row.target))],
+    [asCost ? "cost" : "ratio", (row) => turned(row.ratio)],
+    [asCost ? "most" : "target", (row) => (row.within ? `${rounded(row.within)} µs` : turned(row.target))],
+    ["data, MB", (row) => row.memory && megabytes(row.bytes)],
+    ["heap, MB", (row) => row.memory && `${megabytes(row.memory.ours)} against ${megabytes(row.memory.rival)}`],
+    ["reason", (row) => row.reason],
     ["limit", (row) => shown(row, row.limit)],
     ["of limit", (row) => row.share && `${Math.round(row.share * 100)}%`],
     ["answers", (row) => row.answers !== "unchecked" && row.answers],
-    ["result", (row) => (!row.verdict || row.verdict.startsWith("met") ? row.verdict : `**${row.verdict}**`)],
+    ["result", (row) => (BAD.includes(row.verdict) ? `**${row.verdict}**` : row.verdict)],
   ].filter(([, cell]) => rows.some(cell));
   const lines = [
     columns.map(([title]) => title),
@@ -43,7 +52,7 @@ function geometricMean(rows, role, rival) {
 }
 
 export function summary({ rows }) {
-  const counts = ["met", "missed", "differs", "failed"].map(
+  const counts = ["met", ...(rows.some((row) => row.reason) ? ["explained"] : []), ...BAD].map(
     (word) => `${rows.filter((row) => row.verdict?.startsWith(word)).length} ${word}`,
   );
   return `${rows.length} rows: ${counts.join(", ")}.${geometricMean(rows, "peer", "the fastest peer")}${geometricMean(rows, "copy", "a copy")}`;
@@ -64,16 +73,18 @@ export function conditions({ machine, versions, sweep }) {
 
 /** A table for each group; for a sweep, one for each kind of rival with the `worst` rows first. */
 export function tables({ rows, sweep }, worst = Infinity) {
+  const asCost = sweep && sweep.mode !== "sweep";
   const groupOf = (row) => {
     if (!sweep) return row.group;
-    if (["failed", "differs"].includes(row.verdict)) return "sweep: failed or different";
+    if (["failed", "differs"].includes(row.verdict)) return `${row.group}: failed or different`;
+    if (asCost) return row.reason ? `${row.group}: explained` : row.group;
     return row.rival?.role === "copy" ? "sweep: against a copy of the same bytes" : "sweep: against the fastest peer";
   };
   const ordered = sweep ? [...rows].sort((a, b) => (a.ratio ?? 0) - (b.ratio ?? 0)) : rows;
   return [...new Set(ordered.map(groupOf))]
     .map(
       (group) =>
-        `### ${group}\n\n${table(ordered.filter((row) => groupOf(row) === group).slice(0, sweep ? worst : Infinity))}`,
+        `### ${group}\n\n${table(ordered.filter((row) => groupOf(row) === group).slice(0, sweep ? worst : Infinity), asCost)}`,
     )
     .join("\n\n");
 }

@@ -1,4 +1,5 @@
 const SHARE_OF_LIMIT_THAT_MEETS = 0.85;
+
 const TARGET_WITHOUT_INT8_DOT = 0.6;
 
 function targetOf(row, { relaxedSimd, int8Dot }) {
@@ -17,7 +18,9 @@ export function judge(row, { answers, contenders }, machine) {
   // A peer with another answer is no rival, unless nobody confirms ours either.
   const rival = fastest(withRole("peer", "against", "copy").filter(({ differs }) => !differs || answers === "differ"));
   const limit = fastest(withRole("limit"))?.time;
-  const ratio = time && rival ? rival.time / time : undefined;
+  const cost = (each) => each.time / (row.perByte ? each.read + each.written : 1);
+  const ratio = time && rival ? cost(rival) / cost(ours) : undefined;
+  const memory = ours?.heap === undefined ? undefined : { ours: ours.heap, rival: rival?.heap };
   const share = time && limit ? limit / time : undefined;
   const target = rival?.role === "copy" ? undefined : targetOf(row, machine);
 
@@ -26,7 +29,9 @@ export function judge(row, { answers, contenders }, machine) {
     if (answers === "differ") return "differs";
     if (time && row.within) return time <= row.within ? "met" : "missed";
     if (!target || !ratio) return undefined;
+    if (memory?.ours > row.mostMemory * memory?.rival) return "missed";
     if (ratio >= target) return "met";
+    if (time <= row.reason?.most * rival.time) return "explained";
     return !row.against && share >= SHARE_OF_LIMIT_THAT_MEETS ? "met at the limit" : "missed";
   }
 
@@ -49,6 +54,9 @@ export function judge(row, { answers, contenders }, machine) {
     within,
     limit,
     share,
+    memory,
+    bytes: ours && ours.read + ours.written,
+    reason: verdict() === "explained" ? row.reason.name : undefined,
     answers,
     verdict: verdict(),
     perSecond,

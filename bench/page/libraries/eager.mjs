@@ -21,7 +21,7 @@ export function eagerCall(operator, operands, read) {
     answer() {
       const result = operator(context);
       const [first] = parts(result);
-      const values = first?.dispose ? read(first) : ArrayBuffer.isView(first) ? first : scalar(first);
+      const values = first?.dispose ? read(first, parts(result)) : ArrayBuffer.isView(first) ? first : scalar(first);
       free(result);
       return values;
     },

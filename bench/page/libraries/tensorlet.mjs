@@ -4,8 +4,11 @@ import { hostInputs, seeded, sliceOf } from "../values.mjs";
 import { disposeAll, eagerCall } from "./eager.mjs";
 
 let tl;
+let settings;
 
-export async function load({ entry, threads, relaxedSimd, wasm }) {
+export async function load(given) {
+  settings = given;
+  const { entry, threads, relaxedSimd, wasm } = settings;
   tl = await import(entry);
   const started = await tl.init({ threads, ...(wasm ? { wasm } : relaxedSimd !== undefined && { relaxedSimd }) });
   if (started.threads !== threads)
@@ -51,15 +54,20 @@ export function prepare({ operator, inputs, params, dequantized }) {
     hostInputs(inputs, "int64").map((input) => [input.name, input.host ? input.data : resident(input)]),
   );
   const tensors = Object.values(operands).filter((operand) => operand.dispose);
-  const { call, answer } = eagerCall(OPERATORS[operator].tensorlet, { tl, ...params, ...operands }, (result) => {
-    prepared.bytes = Math.max(prepared.bytes, result.nbytes);
+  const sizes = { read: tensors.reduce((total, tensor) => total + tensor.nbytes, 0), written: 0 };
+  const read = (result, parts) => {
+    sizes.written = parts.reduce((total, part) => total + part.nbytes, 0);
     return result.data();
-  });
-  const prepared = {
-    call,
-    answer,
-    bytes: tensors.reduce((total, tensor) => total + tensor.nbytes, 0),
-    release: () => disposeAll(tensors),
   };
-  return prepared;
+  const calls = eagerCall(OPERATORS[operator].tensorlet, { tl, ...params, ...operands }, read);
+  return { ...calls, sizes, release: () => disposeAll(tensors) };
+}
+
+export async function heapFor(work) {
+  const worker = new Worker(new URL("./heap.mjs", import.meta.url), { type: "module" });
+  worker.postMessage({ settings, work });
+  const { data } = await new Promise((resolve) => worker.addEventListener("message", resolve));
+  worker.terminate();
+  if (data.error) throw new Error(data.error);
+  return { heap: data.bytes };
 }

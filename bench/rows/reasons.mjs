@@ -1,0 +1,2 @@
+export const reasonForCost = () => undefined;
+export const reasonForGrowth = () => undefined;
