@@ -20,90 +20,185 @@ mod wasm {
     use std::arch::wasm32::{memory_grow, memory_size};
     use std::cell::UnsafeCell;
     use std::ptr::null_mut;
-    use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+    use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
 
     const GROWTH_STEP: usize = 4 << 20;
     const RESERVE: usize = 1 << 20;
 
+    /// Small blocks come in multiples of this size, aligned to half of it.
+    const GRAIN: usize = 16;
+    const SMALL: usize = 512;
+    /// The most spare blocks of one size.
+    const SPARES: u8 = 16;
+    /// From this size on, a request could be kept from a gap by a spare block in the middle of it.
+    const LARGE: usize = 1 << 16;
+
     const THREADED: bool = cfg!(target_feature = "atomics");
 
-    /// The memory's size, as the last thread to use the allocator saw it.
-    static PAGES: AtomicUsize = AtomicUsize::new(0);
+    /// The memory's size, as the last thread to grow it saw it. Every task reads it, so it has cache lines to itself.
+    #[repr(align(128))]
+    struct Pages(AtomicUsize);
+    static PAGES: Pages = Pages(AtomicUsize::new(0));
 
     /// Lets this thread see memory that another has added. V8 tells the other threads of growth only at their next
     /// interrupt check, and until then their copies, fills and atomics trap on the new addresses.
     #[inline(always)]
     pub fn catch_up() {
-        while THREADED && memory_size(0) < PAGES.load(Ordering::Acquire) {
+        while THREADED && memory_size(0) < PAGES.0.load(Ordering::Acquire) {
             memory_grow(0, 0);
         }
     }
 
-    struct State {
-        blocks: Dlmalloc,
-        reserve: *mut u8,
+    /// Small blocks that the main thread has freed, to take again without a lock. A tensor needs three.
+    struct Spares {
+        /// For each size, a list that is linked through its blocks' first words.
+        first: [*mut u8; SMALL / GRAIN + 1],
+        counts: [u8; SMALL / GRAIN + 1],
+    }
+
+    impl Spares {
+        #[inline(always)]
+        fn take(&mut self, grains: usize) -> Option<*mut u8> {
+            self.counts[grains] = self.counts[grains].checked_sub(1)?;
+            let block = self.first[grains];
+            // SAFETY: `keep` wrote the link.
+            self.first[grains] = unsafe { block.cast::<*mut u8>().read() };
+            Some(block)
+        }
+
+        /// # Safety
+        /// The block must be free, and of this many grains.
+        #[inline(always)]
+        unsafe fn keep(&mut self, block: *mut u8, grains: usize) {
+            unsafe { block.cast::<*mut u8>().write(self.first[grains]) };
+            self.first[grains] = block;
+            self.counts[grains] += 1;
+        }
     }
 
     struct Heap {
         locked: AtomicBool,
-        state: UnsafeCell<State>,
+        blocks: UnsafeCell<Dlmalloc>,
+        /// Changed only under the lock.
+        reserve: AtomicPtr<u8>,
+        spares: UnsafeCell<Spares>,
     }
 
-    // SAFETY: `with` is the only way to the state.
+    // SAFETY: `with_blocks` and `spares` are the only ways to the cells.
     unsafe impl Sync for Heap {}
 
     #[global_allocator]
     static HEAP: Heap = {
         let mut blocks = Dlmalloc::new();
         assert!(blocks.set_granularity(GROWTH_STEP));
-        Heap { locked: AtomicBool::new(false), state: UnsafeCell::new(State { blocks, reserve: null_mut() }) }
+        Heap {
+            locked: AtomicBool::new(false),
+            blocks: UnsafeCell::new(blocks),
+            reserve: AtomicPtr::new(null_mut()),
+            spares: UnsafeCell::new(Spares { first: [null_mut(); _], counts: [0; _] }),
+        }
     };
+
+    /// The size of a small block in grains.
+    #[inline(always)]
+    fn grains(layout: Layout) -> Option<usize> {
+        (layout.size() <= SMALL && layout.align() <= GRAIN / 2).then(|| (layout.size() + GRAIN - 1) / GRAIN)
+    }
 
     impl Heap {
         #[inline(always)]
-        fn with<R>(&self, action: impl FnOnce(&mut State) -> R) -> R {
+        fn with_blocks<R>(&self, action: impl FnOnce(&mut Dlmalloc) -> R) -> R {
             // A browser's main thread may not wait, so the lock spins.
             while THREADED && self.locked.swap(true, Ordering::Acquire) {}
             catch_up();
             // SAFETY: this thread holds the lock or is the only one, and `action` does not allocate.
-            let result = action(unsafe { &mut *self.state.get() });
+            let result = action(unsafe { &mut *self.blocks.get() });
             if THREADED {
-                PAGES.store(memory_size(0), Ordering::Release);
+                if memory_size(0) > PAGES.0.load(Ordering::Relaxed) {
+                    PAGES.0.store(memory_size(0), Ordering::Release);
+                }
                 self.locked.store(false, Ordering::Release);
             }
             result
         }
-    }
 
-    // SAFETY: every block comes from dlmalloc and returns to it with its own layout.
-    unsafe impl GlobalAlloc for Heap {
+        /// Null on a worker. The linker puts the main thread's stack below the statics, and workers' lie above them.
+        #[inline(always)]
+        fn spares(&self) -> *mut Spares {
+            let local = std::mem::MaybeUninit::<u8>::uninit();
+            if THREADED && local.as_ptr().addr() > self.spares.get().addr() { null_mut() } else { self.spares.get() }
+        }
+
         #[inline(never)]
-        unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-            self.with(|state| unsafe {
+        fn carve(&self, size: usize, align: usize) -> *mut u8 {
+            // SAFETY: only this thread has the spares, and they and the reserve came from `blocks`.
+            self.with_blocks(|blocks| unsafe {
+                if let Some(spares) = self.spares().as_mut().filter(|_| size >= LARGE) {
+                    for grains in 1..=SMALL / GRAIN {
+                        while let Some(block) = spares.take(grains) {
+                            blocks.c_free(block);
+                        }
+                    }
+                }
                 loop {
-                    let block = state.blocks.malloc(layout.size(), layout.align());
-                    if !block.is_null() || state.reserve.is_null() || layout.size() > RESERVE / 4 {
+                    let block = blocks.malloc(size, align);
+                    if !block.is_null() || !self.has_reserve() || size > RESERVE / 4 {
                         return block;
                     }
-                    state.blocks.free(std::mem::replace(&mut state.reserve, null_mut()), RESERVE, 1);
+                    blocks.c_free(self.reserve.swap(null_mut(), Ordering::Relaxed));
                 }
             })
         }
 
+        /// # Safety
+        /// The block must have come from `carve`, and be out of use.
         #[inline(never)]
-        unsafe fn dealloc(&self, block: *mut u8, _: Layout) {
-            self.with(|state| unsafe { state.blocks.c_free(block) });
+        unsafe fn release(&self, block: *mut u8) {
+            self.with_blocks(|blocks| unsafe { blocks.c_free(block) });
+        }
+
+        #[inline(always)]
+        fn has_reserve(&self) -> bool {
+            !self.reserve.load(Ordering::Relaxed).is_null()
+        }
+
+        #[cold]
+        fn renew_reserve(&self) -> bool {
+            self.with_blocks(|blocks| {
+                if !self.has_reserve() {
+                    // SAFETY: a plain allocation.
+                    self.reserve.store(unsafe { blocks.malloc(RESERVE, 1) }, Ordering::Relaxed);
+                }
+                self.has_reserve()
+            })
+        }
+    }
+
+    // SAFETY: every block comes from dlmalloc, and a small one has the full size of its kind on any thread.
+    unsafe impl GlobalAlloc for Heap {
+        #[inline(never)]
+        unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+            let Some(grains) = grains(layout) else {
+                return self.carve(layout.size(), layout.align());
+            };
+            let spare = unsafe { self.spares().as_mut() }.and_then(|spares| spares.take(grains));
+            spare.unwrap_or_else(|| self.carve(grains * GRAIN, GRAIN / 2))
+        }
+
+        #[inline(never)]
+        unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+            unsafe {
+                match (grains(layout), self.spares().as_mut()) {
+                    (Some(grains), Some(spares)) if spares.counts[grains] < SPARES => spares.keep(block, grains),
+                    _ => self.release(block),
+                }
+            }
         }
     }
 
     /// Whether the small allocations that cannot fail gracefully (a shape, a message) still have room.
+    #[inline(always)]
     pub fn has_headroom() -> bool {
-        HEAP.with(|state| {
-            if state.reserve.is_null() {
-                // SAFETY: a plain allocation, which `alloc` frees with the same layout.
-                state.reserve = unsafe { state.blocks.malloc(RESERVE, 1) };
-            }
-            !state.reserve.is_null()
-        })
+        HEAP.has_reserve() || HEAP.renew_reserve()
     }
 }

@@ -1,9 +1,11 @@
 //! The BERT encoder. The texts of a batch lie end to end, so there is no padding.
 
-use super::layers::{Find, Linear, Norm, Weights, add, embed, rows_per_step};
+use super::in_place::{ADD, Step};
+use super::layers::{Find, Linear, Norm, Weights, by_rows, embed, room, row_tasks, rows_per_step};
 use crate::error::{Result, ensure};
 use crate::ops::attention::{Attention, Heads};
-use crate::tensor::{Buffer, DType, Tensor, reserve};
+use crate::ops::matmul::product::piece;
+use crate::tensor::{Buffer, Tensor, reserve};
 use std::ops::Range;
 
 /// No size is zero, and `heads` divides `size`.
@@ -20,7 +22,7 @@ pub struct Settings {
     pub eps: f64,
     /// RoBERTa gives this token its id as its position, and counts the others from the next one.
     pub padding: Option<usize>,
-    pub activation: fn(&Tensor) -> Result<Tensor>,
+    pub activation: Step,
 }
 
 struct Layer {
@@ -31,6 +33,26 @@ struct Layer {
     up: Linear,
     down: Linear,
     inner_norm: Norm,
+}
+
+impl Layer {
+    fn linears(&self) -> [&Linear; 6] {
+        let [query, key, value] = &self.projections;
+        [query, key, value, &self.output, &self.up, &self.down]
+    }
+
+    /// Everything after attention. `sum` and `inner` are room to work in.
+    fn finish(&self, activation: Step, attended: &[f32], [hidden, sum, inner]: [&mut [f32]; 3]) -> Result<()> {
+        self.output.apply(attended, sum)?;
+        ADD.apply(sum, Some(hidden));
+        self.attention_norm.apply(sum, hidden);
+        self.up.apply(hidden, inner)?;
+        activation.apply(inner, None);
+        self.down.apply(inner, sum)?;
+        ADD.apply(sum, Some(hidden));
+        self.inner_norm.apply(sum, hidden);
+        Ok(())
+    }
 }
 
 pub struct Bert {
@@ -49,8 +71,11 @@ pub struct Pass {
     pub lengths: Buffer<u32>,
     /// `[tokens, size]`
     pub hidden: Tensor,
-    projected: [Tensor; 3],
-    attended: Tensor,
+    projected: [Buffer<f32>; 3],
+    attended: Buffer<f32>,
+    /// Room for one chunk.
+    inner: Buffer<f32>,
+    chunk_rows: usize,
     steps: usize,
 }
 
@@ -102,45 +127,47 @@ impl Bert {
     /// `lengths`, none of them zero, add up to the number of `ids`.
     pub fn start(&self, ids: &[u32], lengths: Buffer<u32>) -> Result<Pass> {
         let positions = self.position_ids(ids, &lengths)?;
+        let (Settings { size, inner_size, .. }, tokens) = (self.settings, ids.len());
         let mut embedded = embed(&self.table, ids)?;
+        let embedded = embedded.values_mut();
         if let Some(token_type) = &self.token_type {
-            embedded = add(&embedded, token_type.clone())?;
+            embedded.chunks_exact_mut(size).for_each(|row| ADD.apply(row, Some(token_type.values())));
         }
-        let hidden = self.norm.apply(&add(&embedded, embed(&self.positions, &positions)?)?)?;
-        let room = || Tensor::uninit(DType::F32, embedded.shape());
-        Ok(Pass { lengths, hidden, projected: [room()?, room()?, room()?], attended: room()?, steps: 0 })
+        let mut hidden = embed(&self.positions, &positions)?;
+        ADD.apply(embedded, Some(hidden.values()));
+        self.norm.apply(embedded, hidden.values_mut());
+        let chunk_rows = tokens.div_ceil(tokens.div_ceil(rows_per_step(size.saturating_mul(size + 2 * inner_size))));
+        Ok(Pass {
+            lengths,
+            hidden,
+            projected: [room(tokens, size)?, room(tokens, size)?, room(tokens, size)?],
+            attended: room(tokens, size)?,
+            inner: room(chunk_rows, inner_size)?,
+            chunk_rows,
+            steps: 0,
+        })
     }
 
-    /// Does a part of a layer, and says whether the pass is finished. A layer's steps are the projections of each
-    /// chunk of rows, attention, and the rest for each chunk.
+    /// Does a part of a layer, and says whether the pass is finished. A step takes one chunk of rows from one layer's
+    /// attention to the next's, or is an attention.
     pub fn step(&self, pass: &mut Pass) -> Result<bool> {
-        let Settings { size, inner_size, .. } = self.settings;
         let tokens = pass.hidden.shape()[0];
-        let chunks = tokens.div_ceil(rows_per_step(size.saturating_mul(size + 2 * inner_size)));
-        let chunk = |index: usize| {
-            let len = tokens.div_ceil(chunks);
-            tokens.min(index * len) * size..tokens.min((index + 1) * len) * size
-        };
-        let steps = 2 * chunks + 1;
-        let (layer, step) = (&self.layers[pass.steps / steps], pass.steps % steps);
+        let chunks = tokens.div_ceil(pass.chunk_rows);
+        let (layer, step) = (pass.steps / (chunks + 1), pass.steps % (chunks + 1));
         if step < chunks {
-            for (linear, out) in layer.projections.iter().zip(&mut pass.projected) {
-                linear.apply_into(&pass.hidden.values()[chunk(step)], &mut out.values_mut()[chunk(step)])?;
-            }
-        } else if step == chunks {
-            self.attend(pass)?;
+            self.advance(pass, layer, piece(tokens, pass.chunk_rows, step))?;
         } else {
-            self.feed_forward(layer, pass, chunk(step - chunks - 1))?;
+            self.attend(pass)?;
         }
         pass.steps += 1;
-        Ok(pass.steps == steps * self.layers.len())
+        Ok(layer == self.layers.len() && step + 1 == chunks)
     }
 
     fn attend(&self, pass: &mut Pass) -> Result<()> {
         let Settings { size, heads, .. } = self.settings;
         let (head_size, mut start) = (size / heads, 0);
         for &len in pass.lengths.iter() {
-            let text = |index: usize| Heads::new::<f32>(&pass.projected[index].values()[start..], head_size, size);
+            let text = |index: usize| Heads::new::<f32>(&pass.projected[index][start..], head_size, size);
             Attention {
                 query: text(0),
                 key: text(1),
@@ -155,22 +182,29 @@ impl Bert {
                 scale: None,
                 softcap: None,
             }
-            .run(&mut pass.attended.values_mut()[start..], head_size, size)?;
+            .run(&mut pass.attended[start..], head_size, size)?;
             start += len as usize * size;
         }
         Ok(())
     }
 
-    /// Everything after attention, for the whole rows that `elements` covers.
-    fn feed_forward(&self, layer: &Layer, pass: &mut Pass, elements: Range<usize>) -> Result<()> {
-        let size = self.settings.size;
-        let rows = pass.hidden.layout().narrowed(0, elements.start / size, elements.len() / size);
-        let attended = &pass.attended.values()[elements.clone()];
-        let hidden = layer.output.apply_onto(attended, &pass.hidden.with_layout(rows))?;
-        let hidden = layer.attention_norm.apply(&hidden)?;
-        let inner = (self.settings.activation)(&layer.up.apply(hidden.values())?)?;
-        let hidden = layer.inner_norm.apply(&layer.down.apply_onto(inner.values(), &hidden)?)?;
-        pass.hidden.values_mut::<f32>()[elements].copy_from_slice(hidden.values());
-        Ok(())
+    /// Finishes the layer before number `next`, if there is one, and makes the queries, keys and values of that.
+    fn advance(&self, pass: &mut Pass, next: usize, rows: Range<usize>) -> Result<()> {
+        let Settings { size, inner_size, activation, .. } = self.settings;
+        let layers = [self.layers.get(next.wrapping_sub(1)), self.layers.get(next)];
+        let tasks = layers.iter().flatten().map(|layer| row_tasks(rows.len(), &layer.linears())).min().unwrap_or(1);
+        let elements = rows.start * size..rows.end * size;
+        let [query, key, value] = pass.projected.each_mut().map(|all| &mut all[elements.clone()]);
+        let (attended, hidden) = (&pass.attended[elements.clone()], &mut pass.hidden.values_mut()[elements]);
+        let matrices = [hidden, query, key, value, &mut pass.inner[..rows.len() * inner_size]];
+        by_rows(rows.len(), tasks, matrices, |first, [hidden, query, key, value, inner]| {
+            if let Some(layer) = layers[0] {
+                // The old queries have served.
+                layer.finish(activation, &attended[first * size..][..hidden.len()], [hidden, query, inner])?;
+            }
+            layers[1].map_or(Ok(()), |Layer { projections: [queries, keys, values], .. }| {
+                Linear::apply_each(hidden, [(queries, query), (keys, key), (values, value)])
+            })
+        })
     }
 }

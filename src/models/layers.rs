@@ -1,10 +1,13 @@
 //! The layers that all architectures share, and how they get their weights.
 
 use crate::error::{List, Result, ensure, error};
+use crate::ops::matmul::packed::{self, Target};
+use crate::ops::matmul::product::{piece, try_tasks};
 use crate::ops::norm::rows::standardize;
-use crate::ops::{elementwise, index, matmul};
-use crate::parallel;
-use crate::tensor::{Buffer, DType, Operand, Tensor};
+use crate::ops::{index, matmul};
+use crate::parallel::{self, Disjoint};
+use crate::quant;
+use crate::tensor::{Buffer, DType, Tensor};
 
 /// Given a role such as "query.bias" and a layer, gives the name that the file would use, and the tensor if it is there.
 pub type Find<'a> = &'a dyn Fn(&str, usize) -> Result<(String, Option<Tensor>)>;
@@ -69,23 +72,71 @@ pub struct Linear {
 }
 
 impl Linear {
-    pub fn apply_into(&self, x: &[f32], out: &mut [f32]) -> Result<()> {
-        matmul::linear_into(x, &self.weight, self.bias.as_ref().map(Tensor::values), out)
+    fn target<'a>(&'a self, out: &'a mut [f32]) -> Target<'a> {
+        Target { weight: &self.weight, bias: self.bias.as_ref().map(Tensor::values), out }
     }
 
-    #[inline(never)]
-    pub fn apply(&self, x: &[f32]) -> Result<Tensor> {
-        let shape = self.weight.shape();
-        let mut out = Tensor::uninit(DType::F32, &[x.len() / shape[1], shape[0]])?;
-        self.apply_into(x, out.values_mut())?;
-        Ok(out)
+    pub fn apply(&self, x: &[f32], out: &mut [f32]) -> Result<()> {
+        apply_all(x, &mut [self.target(out)])
     }
 
-    /// `residual + apply(x)`
-    #[inline(never)]
-    pub fn apply_onto(&self, x: &[f32], residual: &Tensor) -> Result<Tensor> {
-        add(residual, self.apply(x)?)
+    /// Applies several layers to one input.
+    #[inline(always)]
+    pub fn apply_each<const N: usize>(x: &[f32], layers: [(&Self, &mut [f32]); N]) -> Result<()> {
+        apply_all(x, &mut layers.map(|(layer, out)| layer.target(out)))
     }
+
+    /// The fewest rows that are worth a thread's reading of the whole weight. `None` until the weight is reordered, as
+    /// that must not happen while another thread reads it.
+    fn least_rows(&self) -> Option<usize> {
+        let packed = self.weight.encoding::<quant::panels::Panels>().map(|_| 4);
+        packed.or(self.weight.encoding::<matmul::panels::Panels>().map(|_| 24))
+    }
+}
+
+#[inline(never)]
+fn apply_all(x: &[f32], targets: &mut [Target]) -> Result<()> {
+    if targets.len() > 1 && packed::multiply_together(x, targets)? {
+        return Ok(());
+    }
+    targets.iter_mut().try_for_each(|target| matmul::linear_into(x, target.weight, target.bias, target.out))
+}
+
+/// Up to this many weights stay in the cache while every thread reads them all.
+const MOST_SHARED_WEIGHTS: usize = 1 << 23;
+/// Tasks of this many rows lose little to reading the weights anew, and let fast cores take over from slow ones.
+const AMPLE_ROWS: usize = 64;
+
+/// Into how many tasks to cut `rows` that go through these layers.
+///
+/// A thread that takes its own rows through all of them hands nothing to the others on the way. With one task, the
+/// threads share each layer's outputs instead, and meet after every layer.
+#[inline(never)]
+pub fn row_tasks(rows: usize, layers: &[&Linear]) -> usize {
+    let threads = parallel::threads();
+    let suits = |layer: &&Linear| layer.least_rows().is_some_and(|least| rows >= least * threads);
+    let weights = || layers.iter().fold(0usize, |sum, layer| sum.saturating_add(layer.weight.numel()));
+    if threads > 1 && layers.iter().all(suits) && weights() <= MOST_SHARED_WEIGHTS {
+        (rows / AMPLE_ROWS / threads).max(1) * threads
+    } else {
+        1
+    }
+}
+
+/// Calls `job` with the first row of each task, and with its rows of every matrix. Each has `rows` rows.
+#[inline(always)]
+pub fn by_rows<const N: usize>(
+    rows: usize,
+    tasks: usize,
+    matrices: [&mut [f32]; N],
+    job: impl Fn(usize, [&mut [f32]; N]) -> Result<()> + Sync,
+) -> Result<()> {
+    let (step, matrices) = (rows.div_ceil(tasks), matrices.map(|matrix| (matrix.len() / rows, Disjoint::new(matrix))));
+    try_tasks(rows.div_ceil(step), &|task| {
+        let own = piece(rows, step, task);
+        // SAFETY: no two tasks have the same rows.
+        job(own.start, matrices.each_ref().map(|(len, all)| unsafe { all.slice(own.start * len, own.len() * len) }))
+    })
 }
 
 pub struct Norm {
@@ -98,26 +149,28 @@ pub struct Norm {
 impl Norm {
     /// Normalizes each run of the weight's length, which may be a head and not a whole row.
     #[inline(never)]
-    pub fn apply(&self, x: &Tensor) -> Result<Tensor> {
-        let mut out = Tensor::uninit(DType::F32, x.shape())?;
-        let (x, len) = (x.values::<f32>(), self.weight.numel());
+    pub fn apply(&self, x: &[f32], out: &mut [f32]) {
+        let len = self.weight.numel();
         let affine = [Some(&self.weight), self.bias.as_ref()].map(|part| part.map(Tensor::values));
-        parallel::rows(out.values_mut(), len, 3 * len, &|first, out| {
+        parallel::rows(out, len, 3 * len, &|first, out| {
             let rows = &x[first * len..][..out.len()];
             standardize(rows, len, self.centred, affine, self.eps, out);
         });
-        Ok(out)
     }
 }
 
-pub fn add(a: &Tensor, b: Tensor) -> Result<Tensor> {
-    elementwise::add(a, &Operand::Tensor(b))
+/// Room for a matrix.
+#[inline(never)]
+pub fn room(rows: usize, len: usize) -> Result<Buffer<f32>> {
+    Buffer::uninit(rows.saturating_mul(len))
 }
 
-/// Some rows of a table, as float32.
+/// Some rows of a table, as float32 that may be written to.
 #[inline(never)]
 pub fn embed(table: &Tensor, ids: &[u32]) -> Result<Tensor> {
-    index::embedding(table, &Tensor::from_slice(ids, &[ids.len()])?)?.dense_as(DType::F32)
+    let mut rows = index::embedding(table, &Tensor::from_slice(ids, &[ids.len()])?)?.dense_as(DType::F32)?;
+    rows.make_unique()?;
+    Ok(rows)
 }
 
 /// How many tokens go through a layer of so many weights in one step: few enough to be quick and stay in the cache.

@@ -1,13 +1,12 @@
 //! The Llama architecture and its near kin, with the tokens of its context.
 
 use super::cache::Cache;
-use super::layers::{Find, Linear, Norm, Weights, embed, rows_per_step};
+use super::in_place::{ADD, GATE};
+use super::layers::{Find, Linear, Norm, Weights, by_rows, embed, room, row_tasks, rows_per_step};
 use crate::error::{Result, ensure};
 use crate::ops::attention::{Attention, Heads};
-use crate::ops::elementwise::{mul, silu};
 use crate::ops::rope::{self, Rotations};
-use crate::ops::view;
-use crate::tensor::{Buffer, DType, Operand, Tensor, reserve};
+use crate::tensor::{Buffer, DType, Tensor, reserve};
 use std::f64::consts::TAU;
 
 /// No size is zero, `key_heads` divides `heads`, and `head_size` is even.
@@ -70,18 +69,17 @@ impl Rotated {
         Ok(Self { linear: weights.linear(role, heads.saturating_mul(head_size), size)?, norm: norm.transpose()? })
     }
 
-    /// The rows of `x` take the rotations from number `first` on.
+    /// Finishes the linear layer's `heads`, whose rows of `width` take the rotations from number `first` on.
     #[inline(never)]
-    fn apply(&self, x: &[f32], rotations: &Rotations, first: usize) -> Result<Tensor> {
-        let mut heads = self.linear.apply(x)?;
+    fn turn(&self, heads: &mut [f32], width: usize, rotations: &Rotations, first: usize, room: &mut [f32]) {
         if let Some(norm) = &self.norm {
-            heads = norm.apply(&heads)?;
+            let raw = &mut room[..heads.len()];
+            raw.copy_from_slice(heads);
+            norm.apply(raw, heads);
         }
-        let width = heads.shape()[1];
-        for (index, row) in (first..).zip(heads.values_mut().chunks_exact_mut(width)) {
+        for (index, row) in (first..).zip(heads.chunks_exact_mut(width)) {
             rotations.apply(index, row);
         }
-        Ok(heads)
     }
 }
 
@@ -117,39 +115,55 @@ impl Layer {
         })
     }
 
-    /// Caches the chunk's keys and values from position `start` on, and gives the output for its last `queries` tokens.
-    fn apply(&mut self, chunk: &Chunk, start: usize, queries: usize, settings: &Settings) -> Result<Tensor> {
-        let Settings { size, heads, key_heads, head_size, .. } = *settings;
-        let normed = self.attention_norm.apply(&chunk.hidden)?;
-        let normed = normed.values();
-        self.keys.write(start, self.key.apply(normed, &chunk.rotations, 0)?.values());
-        self.values.write(start, self.value.apply(normed)?.values());
+    /// Caches the chunk's keys and values from position `start` on, and takes its last `queries` tokens through the layer.
+    fn apply(&mut self, chunk: &mut Chunk, start: usize, queries: usize, settings: &Settings) -> Result<()> {
+        let Settings { size, inner_size, heads, key_heads, head_size, .. } = *settings;
+        let Chunk { len, ref rotations, ref mut hidden, room: ref mut all, .. } = *chunk;
+        let [normed, query, key, value, attended, gate, up] = all.each_mut().map(|room| &mut **room);
+        let (hidden, width, skipped) = (hidden.values_mut::<f32>(), heads * head_size, len - queries);
+        let linears =
+            [&self.query.linear, &self.key.linear, &self.value, &self.output, &self.gate, &self.up, &self.down];
 
-        let (skipped, width) = (chunk.len - queries, heads * head_size);
-        let query = self.query.apply(&normed[skipped * size..], &chunk.rotations, skipped)?;
-        let mut attended = Tensor::uninit(DType::F32, query.shape())?;
+        let matrices = [&mut *normed, query, key, value, attended];
+        by_rows(len, row_tasks(len, &linears), matrices, |first, [normed, query, key, value, room]| {
+            self.attention_norm.apply(&hidden[first * size..], normed);
+            Linear::apply_each(normed, [(&self.query.linear, query), (&self.key.linear, key), (&self.value, value)])?;
+            self.query.turn(query, width, rotations, first, room);
+            self.key.turn(key, key_heads * head_size, rotations, first, room);
+            Ok(())
+        })?;
+        self.keys.write(start, key);
+        self.values.write(start, value);
+
+        let attended = &mut attended[..queries * width];
         Attention {
-            query: Heads::new::<f32>(query.values(), head_size, width),
+            query: Heads::new::<f32>(&query[skipped * width..], head_size, width),
             key: self.keys.heads(),
             value: self.values.heads(),
             query_heads: heads,
             key_heads,
             queries,
-            keys: start + chunk.len,
+            keys: start + len,
             size: head_size,
             value_size: head_size,
             causal: true,
             scale: None,
             softcap: None,
         }
-        .run(attended.values_mut(), head_size, width)?;
-        let residual = chunk.hidden.with_layout(chunk.hidden.layout().narrowed(0, skipped, queries));
-        let hidden = self.output.apply_onto(attended.values(), &residual)?;
+        .run(attended, head_size, width)?;
 
-        let normed = self.inner_norm.apply(&hidden)?;
-        let gate = silu(&self.gate.apply(normed.values())?)?;
-        let inner = mul(&gate, &Operand::Tensor(self.up.apply(normed.values())?))?;
-        self.down.apply_onto(inner.values(), &hidden)
+        let (gate, up) = (&mut gate[..queries * inner_size], &mut up[..queries * inner_size]);
+        let matrices = [&mut hidden[skipped * size..], &mut normed[..queries * size], attended, gate, up];
+        by_rows(queries, row_tasks(queries, &linears), matrices, |_, [hidden, room, attended, gate, up]| {
+            self.output.apply(attended, room)?;
+            ADD.apply(hidden, Some(room));
+            self.inner_norm.apply(hidden, room);
+            Linear::apply_each(room, [(&self.gate, gate), (&self.up, up)])?;
+            GATE.apply(gate, Some(up));
+            self.down.apply(gate, room)?;
+            ADD.apply(hidden, Some(room));
+            Ok(())
+        })
     }
 }
 
@@ -158,6 +172,8 @@ struct Chunk {
     len: usize,
     hidden: Tensor,
     rotations: Rotations,
+    /// For what a layer makes on the way: normalized rows, queries, keys, values, attended values, gates and their inputs.
+    room: [Buffer<f32>; 7],
     next_layer: usize,
 }
 
@@ -238,14 +254,24 @@ impl Llama {
     fn next_chunk(&self) -> Result<Chunk> {
         let waiting = &self.tokens[self.cached..];
         ensure!(!waiting.is_empty(), Internal, "no token is waiting");
-        let Settings { size, inner_size, rope, .. } = self.settings;
+        let Settings { size, inner_size, heads, key_heads, head_size, rope, .. } = self.settings;
         let most = rows_per_step(size.saturating_mul(3 * (size + inner_size)));
         let len = waiting.len().div_ceil(waiting.len().div_ceil(most));
         let positions: Vec<f64> = (self.cached..self.cached + len).map(|position| position as f64).collect();
+        let (room, width, key_width) = (|width| room(len, width), heads * head_size, key_heads * head_size);
         Ok(Chunk {
             len,
             hidden: embed(&self.table, &waiting[..len])?,
             rotations: Rotations::new(&positions, &self.frequencies, rope.interleaved)?,
+            room: [
+                room(size)?,
+                room(width)?,
+                room(key_width)?,
+                room(key_width)?,
+                room(width)?,
+                room(inner_size)?,
+                room(inner_size)?,
+            ],
             next_layer: 0,
         })
     }
@@ -263,7 +289,7 @@ impl Llama {
             cache.reserve(self.tokens.len(), self.cached)?;
         }
         let queries = if is_last { 1 } else { chunk.len };
-        chunk.hidden = layer.apply(&chunk, self.cached, queries, &self.settings)?;
+        layer.apply(&mut chunk, self.cached, queries, &self.settings)?;
         if !is_last {
             chunk.next_layer += 1;
             self.chunk = Some(chunk);
@@ -273,8 +299,11 @@ impl Llama {
         if self.cached < self.tokens.len() {
             return Ok(None);
         }
-        let logits = self.head.apply(self.norm.apply(&chunk.hidden)?.values())?;
-        view::reshape_to(&logits, &[self.settings.vocabulary]).map(Some)
+        let Settings { vocabulary, size, .. } = self.settings;
+        let (normed, mut logits) = (&mut chunk.room[0][..size], Tensor::uninit(DType::F32, &[vocabulary])?);
+        self.norm.apply(&chunk.hidden.values()[(chunk.len - 1) * size..], normed);
+        self.head.apply(normed, logits.values_mut())?;
+        Ok(Some(logits))
     }
 
     /// Appends `ids` and gives the logits after them. A failure leaves the context as it was.

@@ -1,9 +1,10 @@
-//! Forward passes, made of the operators that users call, and sampling.
+//! Forward passes, made of the kernels behind the operators, and sampling.
 //!
 //! A pass advances in short steps, so that JavaScript can give its event loop a turn between them.
 
 pub mod bert;
 mod cache;
+pub mod in_place;
 mod layers;
 pub mod llama;
 pub mod pooling;

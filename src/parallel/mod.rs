@@ -2,6 +2,7 @@
 
 mod pool;
 
+use pool::Apart;
 pub use pool::Pool;
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -10,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 /// The least work worth a task of its own, in units of one cheap operation on one element.
 const TASK_COST: usize = 1 << 16;
 
-static THREADS: AtomicUsize = AtomicUsize::new(1);
+static THREADS: Apart<AtomicUsize> = Apart(AtomicUsize::new(1));
 
 /// The pool, in the builds with shared memory. The others compile it away.
 #[inline(always)]
@@ -19,34 +20,37 @@ pub fn pool() -> Option<&'static Pool> {
     cfg!(target_feature = "atomics").then_some(&POOL)
 }
 
-/// How many threads take tasks, the caller included.
+/// How many threads would take tasks, the caller included: inside a job, one.
 #[inline(always)]
 pub fn threads() -> usize {
-    pool().map_or(1, |_| THREADS.load(Ordering::Relaxed))
+    let threads = pool().map_or(1, |_| THREADS.0.load(Ordering::Relaxed));
+    if pool().is_some_and(Pool::is_busy) { 1 } else { threads }
 }
 
 /// Called between operators, once the workers have started.
 pub fn set_threads(count: usize) {
-    THREADS.store(count.max(1), Ordering::Relaxed);
+    THREADS.0.store(count.max(1), Ordering::Relaxed);
 }
 
 /// Calls `job` for each of `0..tasks`, in any order and on any thread, and returns when all are done.
 /// Inside another job, the tasks all run on the calling thread. A job must not call JavaScript.
 pub fn run(tasks: usize, job: &(dyn Fn(usize) + Sync)) {
     match pool() {
-        Some(pool) if tasks > 1 && threads() > 1 => pool.run(tasks, job),
+        Some(pool) if tasks > 1 && threads() > 1 => pool.run(threads(), tasks, job),
         _ => (0..tasks).for_each(job),
     }
 }
 
 /// Covers `0..count` with ranges: one on one thread or when `count` items of `cost` each are little work.
 pub fn ranges(count: usize, cost: usize, job: &(dyn Fn(Range<usize>) + Sync)) {
-    let tasks = (count.saturating_mul(cost) / TASK_COST).min(threads() * 4).min(count);
-    if threads() == 1 || tasks < 2 {
+    let (worth, threads) = ((count.saturating_mul(cost) / TASK_COST).min(count), threads());
+    if threads == 1 || worth < 2 {
         return job(0..count);
     }
+    // Every thread gets as many.
+    let tasks = if worth < threads { worth } else { (worth / threads).min(4) * threads };
     let step = count.div_ceil(tasks);
-    run(count.div_ceil(step), &|task| job(task * step..count.min((task + 1) * step)));
+    run(count.div_ceil(step), &move |task| job(task * step..count.min((task + 1) * step)));
 }
 
 /// Like [`ranges`] over the rows of `out`, each `row_len` long. `job` gets its first row's number and its rows.

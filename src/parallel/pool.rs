@@ -1,37 +1,57 @@
-//! The worker pool: one job at a time, whose tasks the caller and the workers claim one by one.
+//! The worker pool: one job at a time, whose tasks are dealt out in a share for each thread.
+//!
+//! A thread works through its own share, and then helps with the others from their far ends. So it gets the same part
+//! of the data call after call, and touches another thread's cache line only as a job begins and ends. Between cores
+//! that have no cache in common, each such touch costs a third of a microsecond.
 //!
 //! The caller never sleeps, since a browser's main thread may not. It waits for tasks and not for workers, so a worker
 //! that is slow to wake, or never comes, costs nothing.
 
 use crate::heap;
+use std::cell::UnsafeCell;
 use std::hint::spin_loop;
-use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Condvar, Mutex, TryLockError};
 
 type Job<'a> = &'a (dyn Fn(usize) + Sync);
+
+/// As in js/init/pool.ts.
+const MAX_THREADS: usize = 64;
 
 /// How long an idle worker looks for work before it sleeps: a few hundred microseconds, which bridges the gaps
 /// between a model's operators.
 const SPINS: u32 = 1 << 19;
 
-/// A value on a cache line of its own, so that threads watching it are not disturbed by writes to its neighbours.
-#[repr(align(64))]
-struct Line<T>(T);
+/// A value on cache lines of its own, so that threads reading it are not disturbed by writes to its neighbours.
+/// Processors fetch lines in pairs.
+#[repr(align(128))]
+pub struct Apart<T>(pub T);
 
-pub struct Pool {
-    /// The tasks not yet claimed, as `end << 32 | start`.
-    open: Line<AtomicU64>,
-    unfinished: Line<AtomicUsize>,
-    job: AtomicPtr<Job<'static>>,
-    busy: AtomicBool,
-    failed: AtomicBool,
-    jobs: AtomicUsize,
-    worker_tasks: Line<AtomicUsize>,
-    asleep: AtomicUsize,
+/// What belongs to one thread. The caller has the first.
+struct Seat {
+    /// The tasks of its share that are not yet claimed, as `end << 32 | start`.
+    open: AtomicU64,
+    /// Written only while no task is open or running.
+    job: UnsafeCell<Option<Job<'static>>>,
+    /// How many tasks its worker has ever finished, from any share. The caller's counts those that were abandoned.
+    finished: AtomicUsize,
+    asleep: AtomicBool,
     falling_asleep: Mutex<()>,
     alarm: Condvar,
+}
+
+// SAFETY: `job` is read only by a thread that holds a task, which orders it after the write and before the next.
+unsafe impl Sync for Seat {}
+
+pub struct Pool {
+    seats: [Apart<Seat>; MAX_THREADS],
+    workers: Apart<AtomicUsize>,
+    busy: Apart<AtomicBool>,
+    failed: AtomicBool,
+    jobs: AtomicUsize,
+    /// How many tasks the caller has ever left to workers.
+    delegated: AtomicUsize,
 }
 
 #[derive(Clone, Copy)]
@@ -43,77 +63,65 @@ enum End {
 impl Pool {
     pub(super) const fn new() -> Self {
         Self {
-            open: Line(AtomicU64::new(0)),
-            unfinished: Line(AtomicUsize::new(0)),
-            job: AtomicPtr::new(null_mut()),
-            busy: AtomicBool::new(false),
+            seats: [const { Apart(Seat::new()) }; MAX_THREADS],
+            workers: Apart(AtomicUsize::new(0)),
+            busy: Apart(AtomicBool::new(false)),
             failed: AtomicBool::new(false),
             jobs: AtomicUsize::new(0),
-            worker_tasks: Line(AtomicUsize::new(0)),
-            asleep: AtomicUsize::new(0),
-            falling_asleep: Mutex::new(()),
-            alarm: Condvar::new(),
+            delegated: AtomicUsize::new(0),
         }
     }
 
-    /// Calls `job` for each of `0..tasks`. Inside another job, they all run on the calling thread.
-    pub fn run(&self, tasks: usize, job: Job) {
-        let Ok(end) = u32::try_from(tasks) else {
-            return (0..tasks).for_each(job);
-        };
-        if self.busy.swap(true, Acquire) {
+    /// Whether a job is running.
+    #[inline(always)]
+    pub fn is_busy(&self) -> bool {
+        self.busy.0.load(Relaxed)
+    }
+
+    /// Calls `job` for each of `0..tasks`, dealt to `threads`. Inside another job, they all run on the calling thread.
+    pub fn run(&self, threads: usize, tasks: usize, job: Job) {
+        let shares = threads.min(tasks).min(MAX_THREADS);
+        if shares < 2 || tasks > u32::MAX as usize || self.busy.0.swap(true, Acquire) {
             return (0..tasks).for_each(job);
         }
-        self.jobs.store(self.jobs.load(Relaxed).wrapping_add(1), Relaxed);
-        self.job.store((&raw const job).cast_mut().cast(), Relaxed);
-        self.unfinished.0.store(tasks, Relaxed);
-        self.open.0.store(u64::from(end) << 32, SeqCst);
-        self.wake(tasks.saturating_sub(1));
+        // The caller starts first, so its share is never the smaller.
+        let start = |share: usize| (share as u64 * tasks as u64).div_ceil(shares as u64);
+        for (share, Apart(seat)) in self.seats[..shares].iter().enumerate().rev() {
+            // SAFETY: the last job has ended, and this one outlives its tasks, which are awaited below.
+            unsafe { *seat.job.get() = Some(std::mem::transmute::<Job, Job<'static>>(job)) };
+            seat.open.store(start(share + 1) << 32 | start(share), SeqCst);
+            seat.wake();
+        }
+        self.jobs.fetch_add(1, Relaxed);
 
-        // Taking from opposite ends gives a thread the same part of the data call after call, still in its cache.
-        self.take_tasks(End::Front);
-        while self.unfinished.0.load(Acquire) != 0 {
+        let left = tasks - self.take_tasks(0, shares);
+        let delegated = self.delegated.fetch_add(left, Relaxed).wrapping_add(left);
+        while self.finished() != delegated {
             spin_loop();
         }
         heap::catch_up();
-        self.busy.store(false, Release);
+        self.busy.0.store(false, Release);
         assert!(!self.failed.swap(false, Relaxed), "a task failed on a worker thread");
     }
 
-    fn wake(&self, most: usize) {
-        let sleepers = self.asleep.load(SeqCst).min(most);
-        if sleepers == 0 {
-            return;
-        }
-        // A worker holds the lock from its last look for tasks until it waits, so none can miss this call.
-        while let Err(TryLockError::WouldBlock) = self.falling_asleep.try_lock() {
-            spin_loop();
-        }
-        (0..sleepers).for_each(|_| self.alarm.notify_one());
-    }
-
-    fn sleep(&self) {
-        let Ok(lock) = self.falling_asleep.lock() else {
-            return;
-        };
-        self.asleep.fetch_add(1, SeqCst);
-        if !self.has_open_tasks() {
-            drop(self.alarm.wait(lock));
-        }
-        self.asleep.fetch_sub(1, SeqCst);
-    }
-
     #[inline(always)]
-    fn has_open_tasks(&self) -> bool {
-        let open = self.open.0.load(SeqCst);
-        open as u32 != (open >> 32) as u32
+    fn occupied_seats(&self) -> &[Apart<Seat>] {
+        &self.seats[..(1 + self.workers.0.load(Relaxed)).min(MAX_THREADS)]
+    }
+
+    fn finished(&self) -> usize {
+        self.occupied_seats().iter().fold(0, |sum, seat| sum.wrapping_add(seat.0.finished.load(Acquire)))
     }
 
     /// Makes the calling thread a worker, for good.
     pub fn work(&self) -> ! {
+        let own = 1 + self.workers.0.fetch_add(1, Relaxed);
+        let seat = &self.seats[own].0;
         loop {
-            if !self.await_tasks() {
-                self.sleep();
+            if seat.await_tasks() {
+                self.take_tasks(own, self.occupied_seats().len());
+            } else {
+                seat.sleep();
             }
         }
     }
@@ -121,38 +129,63 @@ impl Pool {
     /// For a worker whose task trapped: lets `run` end, with a panic.
     pub fn abandon_task(&self) {
         self.failed.store(true, Relaxed);
-        self.unfinished.0.fetch_sub(1, Release);
+        self.seats[0].0.finished.fetch_add(1, Release);
     }
 
     /// How many jobs were shared, how many tasks workers took, and how many workers sleep now.
     pub fn activity(&self) -> [usize; 3] {
-        [&self.jobs, &self.worker_tasks.0, &self.asleep].map(|count| count.load(Relaxed))
+        let asleep = self.seats.iter().filter(|seat| seat.0.asleep.load(Relaxed)).count();
+        [self.jobs.load(Relaxed), self.finished(), asleep]
+    }
+
+    /// Runs what is open in the first `shares` seats, beginning with `own`, and says how many tasks that was.
+    #[inline(never)]
+    fn take_tasks(&self, own: usize, shares: usize) -> usize {
+        let mut taken = 0;
+        for share in (own..shares).chain(0..own) {
+            let seat = &self.seats[share].0;
+            while let Some(task) = seat.claim(if share == own { End::Front } else { End::Back }) {
+                heap::catch_up();
+                // SAFETY: `run` stored its job before it opened this task, and does not return until that is finished.
+                if let Some(job) = unsafe { *seat.job.get() } {
+                    job(task as usize);
+                }
+                if own > 0 {
+                    self.seats[own].0.finished.fetch_add(1, Release);
+                }
+                taken += 1;
+            }
+        }
+        taken
+    }
+}
+
+impl Seat {
+    const fn new() -> Self {
+        Self {
+            open: AtomicU64::new(0),
+            job: UnsafeCell::new(None),
+            finished: AtomicUsize::new(0),
+            asleep: AtomicBool::new(false),
+            falling_asleep: Mutex::new(()),
+            alarm: Condvar::new(),
+        }
+    }
+
+    #[inline(always)]
+    fn has_open_tasks(&self) -> bool {
+        let open = self.open.load(SeqCst);
+        open as u32 != (open >> 32) as u32
     }
 
     /// Not inlined, because an engine only switches to a function's optimized code when it is called anew.
     #[inline(never)]
     fn await_tasks(&self) -> bool {
-        let found = (0..SPINS).any(|_| self.has_open_tasks());
-        self.worker_tasks.0.fetch_add(self.take_tasks(End::Back), Relaxed);
-        found
-    }
-
-    #[inline(never)]
-    fn take_tasks(&self, from: End) -> usize {
-        let mut taken = 0;
-        while let Some(task) = self.claim(from) {
-            // SAFETY: `run` stored its job before it opened this task, and does not return until the task is finished.
-            let job = unsafe { *self.job.load(Relaxed) };
-            heap::catch_up();
-            job(task as usize);
-            self.unfinished.0.fetch_sub(1, Release);
-            taken += 1;
-        }
-        taken
+        (0..SPINS).any(|_| self.has_open_tasks())
     }
 
     fn claim(&self, from: End) -> Option<u32> {
-        let mut open = self.open.0.load(Relaxed);
+        let mut open = self.open.load(Relaxed);
         loop {
             let (start, end) = (open as u32, (open >> 32) as u32);
             let (task, rest) = match from {
@@ -160,11 +193,33 @@ impl Pool {
                 End::Front => (start, open + 1),
                 End::Back => (end - 1, open - (1 << 32)),
             };
-            match self.open.0.compare_exchange_weak(open, rest, AcqRel, Relaxed) {
+            match self.open.compare_exchange_weak(open, rest, AcqRel, Relaxed) {
                 Ok(_) => return Some(task),
                 Err(current) => open = current,
             }
         }
+    }
+
+    fn sleep(&self) {
+        let Ok(lock) = self.falling_asleep.lock() else {
+            return;
+        };
+        self.asleep.store(true, SeqCst);
+        if !self.has_open_tasks() {
+            drop(self.alarm.wait(lock));
+        }
+        self.asleep.store(false, SeqCst);
+    }
+
+    fn wake(&self) {
+        if !self.asleep.load(SeqCst) {
+            return;
+        }
+        // A worker holds the lock from its last look for tasks until it waits, so it cannot miss this call.
+        while let Err(TryLockError::WouldBlock) = self.falling_asleep.try_lock() {
+            spin_loop();
+        }
+        self.alarm.notify_one();
     }
 }
 
@@ -185,7 +240,7 @@ mod tests {
 
     fn assert_each_runs_once(pool: &Pool, tasks: usize) {
         let counts: Vec<_> = (0..tasks).map(|_| AtomicUsize::new(0)).collect();
-        pool.run(tasks, &|task| _ = counts[task].fetch_add(1, Relaxed));
+        pool.run(4, tasks, &|task| _ = counts[task].fetch_add(1, Relaxed));
         assert!(counts.iter().all(|count| count.load(Relaxed) == 1));
     }
 
@@ -204,10 +259,10 @@ mod tests {
             thread::sleep(std::time::Duration::from_millis(60));
             // No task passes the barrier until three threads hold one each.
             let barrier = Barrier::new(3);
-            pool.run(3, &|_| {
+            pool.run(3, 3, &|_| {
                 barrier.wait();
                 let outer = thread::current().id();
-                pool.run(5, &|_| assert_eq!(thread::current().id(), outer));
+                pool.run(3, 5, &|_| assert_eq!(thread::current().id(), outer));
             });
         }
     }
@@ -219,7 +274,7 @@ mod tests {
             barrier.wait();
             assert_eq!(task, 0);
         };
-        assert!(catch_unwind(AssertUnwindSafe(|| pool.run(2, &job))).is_err());
+        assert!(catch_unwind(AssertUnwindSafe(|| pool.run(2, 2, &job))).is_err());
         assert_each_runs_once(pool, 10);
     }
 }

@@ -6,8 +6,8 @@
 mod blocks;
 pub(super) mod kernels;
 pub(super) mod operand;
-mod packed;
-mod panels;
+pub(crate) mod packed;
+pub(crate) mod panels;
 pub(crate) mod product;
 mod slices;
 mod tensors;

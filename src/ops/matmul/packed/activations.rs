@@ -4,7 +4,7 @@ use super::dots::{Lanes, Placement};
 use crate::error::Result;
 use crate::parallel;
 use crate::simd::*;
-use crate::tensor::Buffer;
+use crate::tensor::{BLOCK, Buffer, Scratch};
 use seq_macro::seq;
 use std::hint::black_box;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -28,10 +28,12 @@ const LEAST_MAGNITUDE: f32 = 4e-37;
 const ROUNDER: f32 = (3 << 22) as f32;
 
 /// The rounding that suits one weight and one set of kernels.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Rounding {
     pub lanes: Lanes,
     pub placement: Placement,
+    /// The values in a row.
+    pub depth: usize,
     pub span: usize,
     pub spans: usize,
     /// What was added to each code of the weight.
@@ -39,18 +41,26 @@ pub struct Rounding {
     pub gain: f32,
 }
 
-pub struct Activations {
-    words: Buffer<f32>,
+#[derive(Clone, Copy)]
+pub struct Activations<'a> {
+    words: &'a [f32],
     row_words: usize,
 }
 
-impl Activations {
+impl<'a> Activations<'a> {
     /// `None` if a value is NaN or infinite, which 8 bits cannot hold.
-    pub fn round(x: &[f32], row_len: usize, rounding: &Rounding) -> Result<Option<Self>> {
-        let row_words = (rounding.spans * rounding.span_bytes() + TRAILER) / 4;
-        let mut words = Buffer::uninit((x.len() / row_len).saturating_mul(row_words))?;
+    /// A few rows stay on the `stack`, as threads take turns at the `heap`.
+    pub fn round(
+        x: &[f32],
+        rounding: &Rounding,
+        stack: &'a mut Scratch,
+        heap: &'a mut Option<Buffer<f32>>,
+    ) -> Result<Option<Self>> {
+        let (row_len, row_words) = (rounding.depth, (rounding.spans * rounding.span_bytes() + TRAILER) / 4);
+        let len = (x.len() / row_len).saturating_mul(row_words);
+        let words = if len <= 2 * BLOCK { stack.take(len) } else { &mut **heap.insert(Buffer::uninit(len)?) };
         let finite = AtomicBool::new(true);
-        parallel::rows(&mut words, row_words, 4 * row_len, &|first, rows| {
+        parallel::rows(words, row_words, 4 * row_len, &|first, rows| {
             for (index, row) in rows.chunks_exact_mut(row_words).enumerate() {
                 if !rounding.round_row(&x[(first + index) * row_len..][..row_len], row) {
                     finite.store(false, Relaxed);

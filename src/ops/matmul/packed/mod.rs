@@ -22,6 +22,7 @@ use dots::{BYTES, Lanes, MINIFLOAT_BIAS, PAIRS, Placement, WIDE};
 use many_rows::{FACTORS, Slab, TwoRows, UnpackCodes, UnpackFactors, two_rows, unpack_codes, unpack_factors};
 use one_row::{Grouping, OneRow, one_row};
 use seq_macro::seq;
+use smallvec::SmallVec;
 use std::ops::Range;
 
 /// The rows of activations that share one unpacking of the weight. They fit the L2 cache.
@@ -34,36 +35,49 @@ const SLAB_BYTES: usize = 16 * 1024;
 ///
 /// Nothing may be borrowed from the weight's storage during the call.
 pub fn multiply(x: &[f32], weight: &Tensor, bias: Option<&[f32]>, out: &mut [f32]) -> Result<bool> {
-    let Some(outputs) = stored_rows(weight).filter(|_| !out.is_empty()) else {
-        return Ok(false);
-    };
-    // SAFETY: operators run one at a time, and the caller holds nothing from this storage.
-    let Some(panels) = (unsafe { Panels::of(weight) }) else {
-        return Ok(false);
-    };
-    let (arrangement, depth) = (&panels.arrangement, panels.geometry.row_len);
-    let rows = x.len() / depth;
-    assert!(out.len() == rows * outputs.len() && bias.is_none_or(|bias| bias.len() == outputs.len()));
+    multiply_together(x, &mut [Target { weight, bias, out }])
+}
 
-    let kernels = with_form!(arrangement.form, FORM => Kernels::choose::<FORM>());
-    let (grouping, rounding) = plan(arrangement, kernels.lanes);
-    let Some(activations) = Activations::round(x, depth, &rounding)? else {
+/// The arguments of [`multiply`] but `x`.
+pub struct Target<'a> {
+    pub weight: &'a Tensor,
+    pub bias: Option<&'a [f32]>,
+    pub out: &'a mut [f32],
+}
+
+/// [`multiply`] for several weights, with one rounding of `x` and one job for the threads. It is also `false`, with
+/// nothing written, if the weights need different roundings.
+#[inline(never)]
+pub fn multiply_together(x: &[f32], targets: &mut [Target]) -> Result<bool> {
+    let mut products = SmallVec::<[Product; 3]>::new();
+    for target in targets {
+        match Product::new(x, target) {
+            Some(product) if products.iter().all(|other| other.rounding == product.rounding) => products.push(product),
+            _ => return Ok(false),
+        }
+    }
+    let (rounding, mut heap) = (&products[0].rounding, None);
+    let mut stack = Scratch::uninit();
+    let Some(activations) = Activations::round(x, rounding, &mut stack, &mut heap)? else {
         return Ok(false);
     };
 
-    let (first_panel, batches) = (outputs.start / ROWS, rows.div_ceil(BATCH));
-    let (panel_count, batch_rows) =
-        (outputs.end.div_ceil(ROWS) - first_panel, rows.div_ceil(batches).next_multiple_of(2));
-    let product = Product { panels, kernels, grouping, rounding, activations, outputs, bias, out: Disjoint::new(out) };
+    let rows = x.len() / rounding.depth;
+    let (batches, panels) = (rows.div_ceil(BATCH), products.iter().map(|product| product.wanted.len()).sum::<usize>());
+    let (batch_rows, products) = (rows.div_ceil(batches).next_multiple_of(2), products.as_slice());
     // Sixteen products take about as long as one cheap operation on four floats.
-    parallel::ranges(batches * panel_count, (ROWS / 4 * depth).saturating_mul(rows.min(BATCH) + 1), &|tiles| {
+    let cost = (ROWS / 4 * rounding.depth).saturating_mul(rows.min(BATCH) + 1);
+    parallel::ranges(batches * panels, cost, &move |tiles| {
         for tile in tiles {
-            let (first_row, panel) = (tile / panel_count * batch_rows, first_panel + tile % panel_count);
-            let batch = first_row..rows.min(first_row + batch_rows);
+            let (first_row, mut index, mut product) = (tile / panels * batch_rows, tile % panels, products);
+            while index >= product[0].wanted.len() {
+                (index, product) = (index - product[0].wanted.len(), &product[1..]);
+            }
+            let (product, batch) = (&product[0], first_row..rows.min(first_row + batch_rows));
             if batch.len() <= product.kernels.few_rows {
-                product.row_by_row(batch, panel);
+                product.row_by_row(&activations, batch, product.wanted.start + index);
             } else {
-                product.slab_by_slab(batch, panel);
+                product.slab_by_slab(&activations, batch, product.wanted.start + index);
             }
         }
     });
@@ -82,7 +96,7 @@ fn stored_rows(weight: &Tensor) -> Option<Range<usize>> {
 }
 
 /// Makes spans as long as they may be while all are alike and none crosses a block.
-fn plan(arrangement: &Arrangement, lanes: Lanes) -> (Grouping, Rounding) {
+fn plan(arrangement: &Arrangement, depth: usize, lanes: Lanes) -> (Grouping, Rounding) {
     let Arrangement { chunks, chunks_per_block, bias, .. } = *arrangement;
     let form = arrangement.form();
     let most = match form.scaling {
@@ -99,6 +113,7 @@ fn plan(arrangement: &Arrangement, lanes: Lanes) -> (Grouping, Rounding) {
     let rounding = Rounding {
         lanes,
         placement: Placement::of(form, lanes),
+        depth,
         span,
         spans: chunks * CHUNK / span,
         bias: bias.into(),
@@ -154,32 +169,45 @@ struct Product<'a> {
     kernels: Kernels,
     grouping: Grouping,
     rounding: Rounding,
-    activations: Activations,
-    /// The rows of the panels that are wanted.
+    /// The rows of the weight's storage that are wanted, and the panels that hold them.
     outputs: Range<usize>,
+    wanted: Range<usize>,
     bias: Option<&'a [f32]>,
     out: Disjoint<'a, f32>,
 }
 
-impl Product<'_> {
+impl<'a> Product<'a> {
+    #[inline(never)]
+    fn new(x: &[f32], Target { weight, bias, out }: &'a mut Target) -> Option<Self> {
+        let outputs = stored_rows(weight).filter(|_| !out.is_empty())?;
+        // SAFETY: operators run one at a time, and the caller holds nothing from this storage unless it is panels.
+        let panels = unsafe { Panels::of(weight) }?;
+        let depth = panels.geometry.row_len;
+        assert!(out.len() == x.len() / depth * outputs.len() && bias.is_none_or(|bias| bias.len() == outputs.len()));
+        let kernels = with_form!(panels.arrangement.form, FORM => Kernels::choose::<FORM>());
+        let (grouping, rounding) = plan(&panels.arrangement, depth, kernels.lanes);
+        let wanted = outputs.start / ROWS..outputs.end.div_ceil(ROWS);
+        Some(Self { panels, kernels, grouping, rounding, outputs, wanted, bias: *bias, out: Disjoint::new(out) })
+    }
+
     #[inline(always)]
-    fn row_by_row(&self, rows: Range<usize>, panel: usize) {
+    fn row_by_row(&self, activations: &Activations, rows: Range<usize>, panel: usize) {
         let weights = self.panels.bytes()[panel * self.panels.arrangement.panel_bytes..].as_ptr();
         let mut room = std::mem::MaybeUninit::<[f32; ROWS]>::uninit();
         for row in rows {
-            let spans = self.activations.row(row);
+            let spans = activations.row(row);
             // SAFETY: the activations were rounded for these panels and kernels, and the kernel fills the room.
             let totals = unsafe {
                 let end = spans.add(self.rounding.spans * self.rounding.span_bytes());
                 (self.kernels.one_row)(weights, spans, end, &self.grouping, room.as_mut_ptr().cast());
                 room.assume_init_mut()
             };
-            self.write(row, panel, totals);
+            self.write(activations, row, panel, totals);
         }
     }
 
     #[inline(never)]
-    fn slab_by_slab(&self, rows: Range<usize>, panel: usize) {
+    fn slab_by_slab(&self, activations: &Activations, rows: Range<usize>, panel: usize) {
         let (arrangement, Rounding { lanes, span, .. }) = (&self.panels.arrangement, self.rounding);
         let chunks_per_span = self.grouping.chunks_per_span;
         let (mut line_room, mut factor_room, mut total_room) =
@@ -204,21 +232,21 @@ impl Product<'_> {
                 for (pair, totals) in totals.as_chunks_mut::<2>().0.iter_mut().enumerate() {
                     // An odd last row is paired with itself.
                     let (upper, lower) = (rows.start + 2 * pair, (rows.start + 2 * pair + 1).min(rows.end - 1));
-                    let (upper, lower) = (self.activations.row(upper).add(done), self.activations.row(lower).add(done));
+                    let (upper, lower) = (activations.row(upper).add(done), activations.row(lower).add(done));
                     (self.kernels.two_rows)(&slab, upper, lower, totals.as_mut_ptr().cast());
                 }
             }
             done += slab.spans * self.rounding.span_bytes();
         }
         for (row, totals) in rows.zip(totals) {
-            self.write(row, panel, totals);
+            self.write(activations, row, panel, totals);
         }
     }
 
     /// Scales one row's totals for a panel, adds the bias and stores those that are wanted.
     #[inline(always)]
-    fn write(&self, row: usize, panel: usize, totals: &mut [f32; ROWS]) {
-        let factor = self.activations.factor(row) * self.panels.tensor_scale;
+    fn write(&self, activations: &Activations, row: usize, panel: usize, totals: &mut [f32; ROWS]) {
+        let factor = activations.factor(row) * self.panels.tensor_scale;
         let (first, end) = (self.outputs.start.max(panel * ROWS), self.outputs.end.min((panel + 1) * ROWS));
         let (column, len) = (first - self.outputs.start, end - first);
         // SAFETY: only this task has this row and panel, and the bias is as long as a row.
