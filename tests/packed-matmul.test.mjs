@@ -66,6 +66,7 @@ test("each format's error against the dequantized product is as documented", () 
   const cases = [
     ...INTEGER.map((dtype) => [dtype, undefined, ["q2_k", "q3_k", "q6_k"].includes(dtype) ? 0.0055 : 0.006]),
     ...["q8s", "q4s", "q2s"].flatMap((dtype) => [
+      [dtype, { block: 16 }, 0.0055],
       [dtype, { block: 128 }, 0.007],
       [dtype, { block: 1024 }, 0.008],
     ]),
@@ -117,6 +118,10 @@ const SCHEMES = [
   ["q4s", { packedDim: 0 }],
   ["e2m1", { scaleDtype: "ue8m0", store: "packedNative" }],
   ["e2m1", { block: 64, store: "native" }],
+  ["e2m1", { block: 16, scaleDtype: "ue4m3", tensorScale: true }],
+  ["q8s", { block: [2, 48] }],
+  ["q4f", { block: 16, scaleDtype: "float16" }],
+  ["q2s", { block: 16 }],
   ["q5_1", undefined],
 ];
 

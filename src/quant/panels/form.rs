@@ -19,7 +19,7 @@ pub const NESTED_BLOCK: usize = 256;
 /// What a block's header holds. Offsets, where a form has them, follow each kind of scale and are stored alike.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scaling {
-    /// A float32 a row, for any number of chunks.
+    /// A float32 a row, for any number of chunks; or two, for the halves of one.
     Single,
     /// A float16 a row, for one chunk.
     Half,
@@ -40,18 +40,21 @@ pub struct Form {
 }
 
 /// Every form that has kernels.
-pub const FORMS: [Form; 15] = {
+pub const FORMS: [Form; 19] = {
     use Scaling::*;
     const fn form(bits: usize, scaling: Scaling, offsets: bool, halved: bool) -> Form {
         Form { bits, scaling, offsets, halved, minifloat: false }
     }
     [
         form(2, Single, false, false),
+        form(2, Single, false, true),
         form(2, Half, false, false),
         form(2, Nested, true, true),
         form(3, Nested, false, true),
         form(4, Single, false, false),
         Form { minifloat: true, ..form(4, Single, false, false) },
+        form(4, Single, false, true),
+        Form { minifloat: true, ..form(4, Single, false, true) },
         form(4, Half, false, false),
         form(4, Half, true, false),
         form(4, Nested, true, false),
@@ -60,6 +63,7 @@ pub const FORMS: [Form; 15] = {
         form(5, Nested, true, false),
         form(6, Nested, false, true),
         form(8, Single, false, false),
+        form(8, Single, false, true),
         form(8, Half, false, false),
     ]
 };
@@ -67,7 +71,7 @@ pub const FORMS: [Form; 15] = {
 /// Evaluates `$body` with the constant `$name` set to the index `$form` of [`FORMS`].
 macro_rules! with_form {
     ($form:expr, $name:ident => $body:expr) => {
-        seq_macro::seq!(INDEX in 0..15 {
+        seq_macro::seq!(INDEX in 0..19 {
             match $form {
                 #(INDEX => {
                     const $name: usize = INDEX;
@@ -109,10 +113,17 @@ impl Form {
         self.halved && self.offsets
     }
 
-    /// Where a row's scale or offset lies in a header.
+    /// Whether a header has a float for each half of its chunk.
     #[inline(always)]
-    pub const fn factor_at(self, row: usize, offset: bool) -> usize {
+    pub const fn has_two_scales(self) -> bool {
+        self.halved && matches!(self.scaling, Scaling::Single)
+    }
+
+    /// Where the float for a row's scale or offset in `group` lies in a header.
+    #[inline(always)]
+    pub const fn factor_at(self, row: usize, group: usize, offset: bool) -> usize {
         match self.scaling {
+            _ if self.has_two_scales() => group * LINE + row * 4,
             Scaling::Half => offset as usize * 2 * ROWS + row / 8 * 16 + row % 4 * 4 + row / 4 % 2 * 2,
             _ => offset as usize * LINE + row * 4,
         }
@@ -129,7 +140,7 @@ impl Form {
     #[inline(always)]
     pub const fn header_bytes(self) -> usize {
         match self.scaling {
-            Scaling::Single => LINE,
+            Scaling::Single => LINE * (1 + self.halved as usize),
             Scaling::Half => 2 * ROWS * (1 + self.offsets as usize),
             Scaling::Nested => self.multiplier_at(0, self.nested_groups(), false),
         }
@@ -148,10 +159,10 @@ impl Form {
     pub unsafe fn factors(self, header: *const u8, group: usize, quad: usize, offset: bool, half_bits: I32) -> F32 {
         unsafe {
             if matches!(self.scaling, Scaling::Half) {
-                let pairs = load_at::<i32>(header.add(self.factor_at(quad / 2 * 8, offset)).cast());
+                let pairs = load_at::<i32>(header.add(self.factor_at(quad / 2 * 8, group, offset)).cast());
                 return (((pairs << (16 - quad as u32 % 2 * 16)) >> 3) & half_bits).bitcast();
             }
-            let whole = load_at::<f32>(header.add(self.factor_at(4 * quad, offset)).cast());
+            let whole = load_at::<f32>(header.add(self.factor_at(4 * quad, group, offset)).cast());
             if matches!(self.scaling, Scaling::Single) {
                 return whole;
             }

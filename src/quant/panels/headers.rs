@@ -17,15 +17,15 @@ struct Verbatim {
 }
 
 impl Verbatim {
-    fn of(geometry: &Geometry, scaling: Scaling, first_block: usize) -> Option<Self> {
+    fn of(geometry: &Geometry, form: Form, first_block: usize) -> Option<Self> {
         let (scheme, start) = (&geometry.scheme, |stride| first_block * stride);
-        match (scheme.format.gguf(), scaling, scheme.scale_dtype) {
+        match (scheme.format.gguf(), form.scaling, scheme.scale_dtype) {
             (Some(gguf), Scaling::Half, _) => Some(Self {
                 scale: start(gguf.bytes) + gguf.scales.d,
                 offset: start(gguf.bytes) + gguf.scales.dmin.unwrap_or(0),
                 stride: gguf.bytes,
             }),
-            _ if shrink(scheme) != 1.0 => None,
+            _ if shrink(scheme) != 1.0 || form.halved => None,
             (None, Scaling::Half, _) | (None, _, ScaleDtype::F32) => {
                 let scale = geometry.scale_at(first_block);
                 Some(Self { scale, offset: scale, stride: scheme.scale_dtype.width() })
@@ -44,8 +44,8 @@ fn copy_pair(from: &[u8], source: usize, to: &mut [u8], target: usize) {
 impl Form {
     /// A row's scale or offset, before any multiplier.
     #[inline(always)]
-    fn factor(self, header: &[u8], lane: usize, offset: bool) -> f32 {
-        let at = self.factor_at(lane, offset);
+    fn factor(self, header: &[u8], lane: usize, group: usize, offset: bool) -> f32 {
+        let at = self.factor_at(lane, group, offset);
         let top = |at: usize| i32::from_le_bytes([0, 0, header[at], header[at + 1]]);
         match self.scaling {
             Scaling::Half => f32::from_bits(((top(at) >> 3) & HALF_BITS) as u32) * self.gain(),
@@ -62,9 +62,9 @@ impl Form {
     /// The two pairs of bytes that a verbatim block has at most: where they are stored, and where in a header.
     #[inline(always)]
     fn pairs(self, verbatim: &Verbatim, lane: usize) -> [(usize, usize); 2] {
-        let scale = (verbatim.scale, self.factor_at(lane, false));
+        let scale = (verbatim.scale, self.factor_at(lane, 0, false));
         match self.scaling {
-            Scaling::Half if self.offsets => [scale, (verbatim.offset, self.factor_at(lane, true))],
+            Scaling::Half if self.offsets => [scale, (verbatim.offset, self.factor_at(lane, 0, true))],
             Scaling::Half => [scale, scale],
             _ => [scale, (scale.0 + 2, scale.1 + 2)],
         }
@@ -72,12 +72,20 @@ impl Form {
 }
 
 impl Arrangement {
+    /// For each group in a block with [`Scaling::Single`], which of its row's stored scales it has.
+    #[inline(always)]
+    fn stored_scales(&self, geometry: &Geometry, block: usize) -> impl Iterator<Item = (usize, usize)> {
+        let (start, block_len) = (block * self.chunks_per_block * CHUNK, geometry.block_len);
+        let groups = 1 + usize::from(self.form().halved && start + CHUNK / 2 < geometry.row_len);
+        (0..groups).map(move |group| (group, (start + group * CHUNK / 2) / block_len))
+    }
+
     /// Writes a row's part of a zeroed panel's headers. Returns whether its scales suit the kernels.
     pub(super) fn put_headers(&self, packed: &Packed, row: usize, panel: &mut [u8]) -> bool {
         let (form, lane, geometry) = (self.form(), row % ROWS, &packed.geometry);
         let (first, runs) = (geometry.scale_index(row * geometry.row_len), self.runs(0, 0..self.chunks));
         let mut suitable = true;
-        if let Some(verbatim) = Verbatim::of(geometry, form.scaling, first) {
+        if let Some(verbatim) = Verbatim::of(geometry, form, first) {
             let ([low, high], stored) = (form.pairs(&verbatim, lane), &*packed.bytes);
             let mut skipped = 0;
             for run in runs {
@@ -96,20 +104,22 @@ impl Arrangement {
         }
         for (block, run) in runs.enumerate() {
             let header = &mut panel[run.header..];
-            let mut put = |offset, factor: f32| {
+            let mut put = |group, offset, factor: f32| {
                 suitable &= factor.abs() < SCALE_LIMIT;
-                header[form.factor_at(lane, offset)..][..4].copy_from_slice(&factor.to_le_bytes());
+                header[form.factor_at(lane, group, offset)..][..4].copy_from_slice(&factor.to_le_bytes());
             };
             if form.scaling == Scaling::Single {
-                let (scale, shrink) = (packed.scale(first + block), shrink(&geometry.scheme));
-                put(false, scale * shrink);
-                suitable &= scale * shrink / shrink == scale;
+                let shrink = shrink(&geometry.scheme);
+                for (group, index) in self.stored_scales(geometry, block) {
+                    let scale = packed.scale(first + index);
+                    put(group, false, if scale * shrink / shrink == scale { scale * shrink } else { f32::NAN });
+                }
                 continue;
             }
             let Header { d, dmin, scales, mins } = packed.header(first + block);
-            put(false, d.to_f32());
+            put(0, false, d.to_f32());
             if form.offsets {
-                put(true, -dmin.to_f32());
+                put(0, true, -dmin.to_f32());
             }
             for group in 0..form.nested_groups() {
                 header[form.multiplier_at(lane, group, false)] = scales[group] as u8;
@@ -129,7 +139,7 @@ impl Panels {
         let (form, lane) = (arrangement.form(), row % ROWS);
         let (first, runs) =
             (geometry.scale_index(row * geometry.row_len), arrangement.runs(row / ROWS, 0..arrangement.chunks));
-        if let Some(verbatim) = Verbatim::of(geometry, form.scaling, first) {
+        if let Some(verbatim) = Verbatim::of(geometry, form, first) {
             let ([low, high], stored) = (form.pairs(&verbatim, lane), &mut *packed.bytes);
             let mut skipped = 0;
             for run in runs {
@@ -141,14 +151,15 @@ impl Panels {
         }
         for (block, run) in runs.enumerate() {
             let header = &panels[run.header..];
-            let scale = form.factor(header, lane, false);
             if form.scaling == Scaling::Single {
-                packed.set_scale(first + block, scale / shrink(&geometry.scheme));
+                for (group, index) in arrangement.stored_scales(geometry, block) {
+                    packed.set_scale(first + index, form.factor(header, lane, group, false) / shrink(&geometry.scheme));
+                }
                 continue;
             }
-            let mut restored = Header { d: f16::from_f32(scale), ..Header::default() };
+            let mut restored = Header { d: f16::from_f32(form.factor(header, lane, 0, false)), ..Header::default() };
             if form.offsets {
-                restored.dmin = f16::from_f32(-form.factor(header, lane, true));
+                restored.dmin = f16::from_f32(-form.factor(header, lane, 0, true));
             }
             for group in 0..form.nested_groups() {
                 restored.scales[group] = form.multiplier(header, lane, group, false);
@@ -165,10 +176,11 @@ impl Panels {
         let mut done = 0;
         for run in self.arrangement.runs(row / ROWS, chunks) {
             let header = &self.bytes()[run.header..];
-            let factor = form.factor(header, lane, minimum) * outer;
+            let factor = form.factor(header, lane, 0, minimum) * outer;
             for group in run.skipped * groups..(run.skipped + run.chunks) * groups {
                 out[done] = match form.scaling {
                     Scaling::Nested => factor * f32::from(form.multiplier(header, lane, group, minimum)),
+                    _ if group > 0 && form.halved => form.factor(header, lane, group, minimum) * outer,
                     _ => factor,
                 };
                 done += 1;

@@ -36,11 +36,13 @@ pub struct Run {
 }
 
 impl Arrangement {
-    /// `None` for 8-bit floats, for blocks that cut through a chunk, and for shapes that would be mostly padding.
+    /// `None` for 8-bit floats, for blocks that cut through half a chunk, and for shapes that would be mostly padding.
     fn of(geometry: &Geometry) -> Option<Self> {
         let Geometry { rows, row_len, block_len, ref scheme, .. } = *geometry;
         let (bits, chunks) = (scheme.format.bits as usize, row_len.div_ceil(CHUNK));
-        let plain = Form { bits, scaling: Scaling::Single, offsets: false, halved: false, minifloat: false };
+        let halved = block_len != row_len && !block_len.is_multiple_of(CHUNK);
+        let block_chunks = if halved { 1 } else { block_len.div_ceil(CHUNK) };
+        let plain = Form { bits, scaling: Scaling::Single, offsets: false, halved, minifloat: false };
         let (form, chunks_per_block, bias) = match &scheme.format.kind {
             _ if row_len < CHUNK || rows < ROWS / 2 => return None,
             Kind::Gguf(gguf) => {
@@ -51,13 +53,13 @@ impl Arrangement {
                     gguf.zero as u8,
                 )
             }
-            _ if block_len != row_len && !block_len.is_multiple_of(CHUNK) => return None,
+            _ if block_len != row_len && !block_len.is_multiple_of(CHUNK / 2) => return None,
             Kind::Integer { .. } => {
                 let half = block_len == CHUNK && scheme.scale_dtype == ScaleDtype::F16;
                 let scaling = if half { Scaling::Half } else { Scaling::Single };
-                (Form { scaling, ..plain }, block_len.div_ceil(CHUNK), 1 << (bits - 1))
+                (Form { scaling, ..plain }, block_chunks, 1 << (bits - 1))
             }
-            Kind::Float(_) => (Form { minifloat: true, ..plain }, block_len.div_ceil(CHUNK), 0),
+            Kind::Float(_) => (Form { minifloat: true, ..plain }, block_chunks, 0),
         };
         let bias = match bits {
             8 if probe_byte_dot() == ByteDot::Signed => 0,

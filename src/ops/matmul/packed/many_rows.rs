@@ -76,6 +76,8 @@ pub struct Slab {
     pub spans: usize,
     /// The bytes of one span's lines.
     pub span_bytes: usize,
+    /// The bytes between one span's lines and the next's.
+    pub gap: usize,
 }
 
 /// Takes a slab, the matching spans of two rows of activations, and the running totals of both.
@@ -93,7 +95,7 @@ pub unsafe fn two_rows<const LANES: u8, const OFFSETS: bool>(
     totals: *mut f32,
 ) {
     let lanes = const { Lanes::of(LANES) };
-    let Slab { mut lines, mut factors, spans, span_bytes } = *slab;
+    let Slab { mut lines, mut factors, spans, span_bytes, gap } = *slab;
     unsafe {
         for _ in 0..spans {
             let end = lines.add(span_bytes);
@@ -124,7 +126,7 @@ pub unsafe fn two_rows<const LANES: u8, const OFFSETS: bool>(
                     total.write_volatile(sum);
                 });
             });
-            (span0, span1, factors) = (codes0, codes1, factors.add(FACTORS));
+            (span0, span1, lines, factors) = (codes0, codes1, lines.wrapping_add(gap), factors.add(FACTORS));
         }
     }
 }

@@ -74,11 +74,12 @@ pub fn multiply_together(x: &[f32], targets: &mut [Target]) -> Result<bool> {
                 (index, product) = (index - product[0].wanted.len(), &product[1..]);
             }
             let (product, batch) = (&product[0], first_row..rows.min(first_row + batch_rows));
-            if batch.len() <= product.kernels.few_rows {
-                product.row_by_row(&activations, batch, product.wanted.start + index);
-            } else {
-                product.slab_by_slab(&activations, batch, product.wanted.start + index);
+            let (panel, mut paired) = (product.wanted.start + index, batch.start);
+            if batch.len() > product.few_rows {
+                paired += batch.len() & !1;
+                product.slab_by_slab(&activations, batch.start..paired, panel);
             }
+            product.row_by_row(&activations, paired..batch.end, panel);
         }
     });
     Ok(true)
@@ -101,7 +102,7 @@ fn plan(arrangement: &Arrangement, depth: usize, lanes: Lanes) -> (Grouping, Rou
     let form = arrangement.form();
     let most = match form.scaling {
         // 16 bits hold 16 products of up to 12 x 127, or 32 of up to 8 x 127, and each half of a lane gets half a span's.
-        Scaling::Single if lanes == Lanes::Pairs && form.minifloat => 1,
+        Scaling::Single if form.halved || (lanes == Lanes::Pairs && form.minifloat) => 1,
         Scaling::Single if lanes == Lanes::Pairs && form.bits == 4 => 2,
         Scaling::Single => MAX_SPAN / CHUNK,
         _ => 1,
@@ -128,8 +129,6 @@ struct Kernels {
     unpack_codes: UnpackCodes,
     unpack_factors: UnpackFactors,
     two_rows: TwoRows,
-    /// Up to this many rows, unpacking the weight once costs more than it saves.
-    few_rows: usize,
 }
 
 impl Kernels {
@@ -155,11 +154,6 @@ impl Kernels {
             unpack_codes: unpack_codes::<FORM, LANES>,
             unpack_factors: unpack_factors::<FORM>,
             two_rows: if const { FORMS[FORM].offsets } { two_rows::<LANES, true> } else { two_rows::<LANES, false> },
-            few_rows: match const { FORMS[FORM].bits } {
-                8 => 7,
-                2 | 4 => 5,
-                _ => 3,
-            },
         }
     }
 }
@@ -169,6 +163,10 @@ struct Product<'a> {
     kernels: Kernels,
     grouping: Grouping,
     rounding: Rounding,
+    /// The bytes between spans, if the kernel for many rows can read the codes where they lie.
+    gap: Option<usize>,
+    /// Up to this many rows, unpacking the weight once costs more than it saves.
+    few_rows: usize,
     /// The rows of the weight's storage that are wanted, and the panels that hold them.
     outputs: Range<usize>,
     wanted: Range<usize>,
@@ -187,7 +185,30 @@ impl<'a> Product<'a> {
         let kernels = with_form!(panels.arrangement.form, FORM => Kernels::choose::<FORM>());
         let (grouping, rounding) = plan(&panels.arrangement, depth, kernels.lanes);
         let wanted = outputs.start / ROWS..outputs.end.div_ceil(ROWS);
-        Some(Self { panels, kernels, grouping, rounding, outputs, wanted, bias: *bias, out: Disjoint::new(out) })
+        let (Arrangement { chunks, chunks_per_block, .. }, form) = (panels.arrangement, panels.arrangement.form());
+        let gap = match grouping.spans_per_block {
+            _ if form.bits != 8 || form.halved || kernels.lanes != Lanes::Bytes => None,
+            1 => Some(form.header_bytes()),
+            _ => (chunks_per_block >= chunks).then_some(0),
+        };
+        let few_rows = match form.bits {
+            _ if gap.is_some() => 1,
+            8 => 7,
+            2 | 4 => 5,
+            _ => 3,
+        };
+        Some(Self {
+            panels,
+            kernels,
+            grouping,
+            rounding,
+            gap,
+            few_rows,
+            outputs,
+            wanted,
+            bias: *bias,
+            out: Disjoint::new(out),
+        })
     }
 
     #[inline(always)]
@@ -206,6 +227,7 @@ impl<'a> Product<'a> {
         }
     }
 
+    /// Takes an even number of rows.
     #[inline(never)]
     fn slab_by_slab(&self, activations: &Activations, rows: Range<usize>, panel: usize) {
         let (arrangement, Rounding { lanes, span, .. }) = (&self.panels.arrangement, self.rounding);
@@ -216,7 +238,7 @@ impl<'a> Product<'a> {
         let slab_chunks = SLAB_BYTES / unpacked_chunk / chunks_per_span * chunks_per_span;
         let lines = line_room.take::<u8>(SLAB_BYTES).as_mut_ptr();
         let factors = factor_room.take::<f32>(slab_chunks * 2 * FACTORS).as_mut_ptr();
-        let totals = total_room.take::<[f32; ROWS]>(rows.len().next_multiple_of(2));
+        let totals = total_room.take::<[f32; ROWS]>(rows.len());
         bytemuck::fill_zeroes(totals);
 
         let (weights, span_bytes) = (self.panels.bytes().as_ptr(), span / 4 * lanes.words() * LINE);
@@ -224,16 +246,18 @@ impl<'a> Product<'a> {
         for first in (0..arrangement.chunks).step_by(slab_chunks) {
             let chunks = slab_chunks.min(arrangement.chunks - first);
             let runs = arrangement.runs(panel, first..first + chunks);
-            let slab = Slab { lines, factors, spans: chunks * CHUNK / span, span_bytes };
+            let mut slab = Slab { lines, factors, spans: chunks * CHUNK / span, span_bytes, gap: 0 };
             // SAFETY: the runs lie in the panels, a slab fits its room, and the activations were rounded for both.
             unsafe {
-                (self.kernels.unpack_codes)(weights, runs.clone(), lines);
+                match self.gap.zip(runs.clone().chunks().next()) {
+                    Some((gap, chunk)) => (slab.lines, slab.gap) = (weights.add(chunk), gap),
+                    None => (self.kernels.unpack_codes)(weights, runs.clone(), lines),
+                }
                 (self.kernels.unpack_factors)(weights, runs, chunks_per_span, factors);
                 for (pair, totals) in totals.as_chunks_mut::<2>().0.iter_mut().enumerate() {
-                    // An odd last row is paired with itself.
-                    let (upper, lower) = (rows.start + 2 * pair, (rows.start + 2 * pair + 1).min(rows.end - 1));
-                    let (upper, lower) = (activations.row(upper).add(done), activations.row(lower).add(done));
-                    (self.kernels.two_rows)(&slab, upper, lower, totals.as_mut_ptr().cast());
+                    let (upper, lower) =
+                        (activations.row(rows.start + 2 * pair), activations.row(rows.start + 2 * pair + 1));
+                    (self.kernels.two_rows)(&slab, upper.add(done), lower.add(done), totals.as_mut_ptr().cast());
                 }
             }
             done += slab.spans * self.rounding.span_bytes();

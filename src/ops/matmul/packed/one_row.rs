@@ -28,6 +28,7 @@ pub unsafe fn one_row<const FORM: usize, const LANES: u8>(
 ) {
     let (form, lanes) = const { (FORMS[FORM], Lanes::of(LANES)) };
     let (chunks_per_span, spans_per_block) = match form.scaling {
+        Scaling::Single if form.halved => (1, 2),
         Scaling::Single => (grouping.chunks_per_span, grouping.spans_per_block),
         Scaling::Half => (1, 1),
         Scaling::Nested => (1, form.nested_groups()),

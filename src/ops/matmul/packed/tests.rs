@@ -18,12 +18,15 @@ fn schemes() -> Vec<(Scheme, usize)> {
         match format.kind {
             Kind::Gguf(_) => schemes.push((default, 1280)),
             Kind::Integer { .. } if format.name.ends_with('f') => schemes.extend([
+                (block(16), 77),
+                (block(48), 240),
                 (block(32), 77),
+                (block(512), 1536),
                 (block(128), 448),
                 (block(1280), 1280),
                 (Scheme { scale_dtype: ScaleDtype::F16, ..default.clone() }, 96),
             ]),
-            Kind::Float(_) if format.bits == 4 => schemes.extend([(block(32), 77), (block(256), 512)]),
+            Kind::Float(_) if format.bits == 4 => schemes.extend([(block(16), 96), (block(32), 77), (block(256), 512)]),
             _ => {}
         }
     }
@@ -81,7 +84,7 @@ fn activations_that_round_exactly_give_the_dequantized_product_on_every_engine()
         ENGINE.set(engine);
         for (scheme, depth) in schemes() {
             let name = format!("{} of {depth} on {engine:?}", scheme.format.name);
-            let (rows, outputs) = (7, 30);
+            let (rows, outputs) = (9, 30);
             let weight = weight(&scheme, outputs, depth, &mut rng);
             let (values, bytes) = (decoded(&weight), crate::quant::to_bytes(&weight).unwrap().dense().unwrap());
             let activation = |index: usize| match (index / depth, index % depth % 16) {
