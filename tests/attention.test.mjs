@@ -4,6 +4,7 @@ import { test } from "node:test";
 import { Random } from "./oracle/random.mjs";
 import { drawFloats, toleranceOf } from "./support/floats.mjs";
 import { attention, memory, ones, scope, tensor, zeros } from "./support/library.mjs";
+import { LAYOUTS } from "./support/rearranged.mjs";
 import { assertValues } from "./support/whole-numbers.mjs";
 
 function reference(query, key, value, { causal, softcap, bias = () => 0 }) {
@@ -98,6 +99,19 @@ test("rope takes far positions, and positions for each item of a batch", () => {
       assert.throws(() => x.tensor.rope(places.squeeze(1)), { code: "shape" });
     });
   }
+});
+
+test("rope takes a view of halves in blocks", () => {
+  const [length, size] = [151, 12];
+  scope(() => {
+    const x = drawFloats(new Random(3), [5, length, size], "float16");
+    const expected = x.values.map((value, at) => {
+      const angle = (Math.floor(at / size) % length) * 10000 ** ((-2 * (at % (size / 2))) / size);
+      const partner = at % size < size / 2 ? -x.values[at + size / 2] : x.values[at - size / 2];
+      return value * Math.cos(angle) + partner * Math.sin(angle);
+    });
+    assertValues(LAYOUTS.columns(x.tensor).rope([...Array(length).keys()]), expected, "rope", toleranceOf("float16"));
+  });
 });
 
 test("attention with heads of size 0 averages the values that it may see", () => {

@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { ones, scope, tensor } from "./support/library.mjs";
+import { LAYOUTS } from "./support/rearranged.mjs";
 import { assertValues, count, drawWhole, wholeNumbers } from "./support/whole-numbers.mjs";
 
 const place = (index, shape) => shape.map((size, dim) => Math.floor(index / count(shape.slice(dim + 1))) % size);
@@ -68,7 +69,7 @@ function check(next, description) {
       drawWhole(next, [groups * outputs], dtype),
     ];
     if (spoil !== undefined) x.values[next(0, x.values.length - 1)] = spoil;
-    const input = tensor(x.values, { shape: x.shape }).to(dtype);
+    const input = LAYOUTS[description.layout ?? "rows"](tensor(x.values, { shape: x.shape }).to(dtype));
     const run = () =>
       input[`conv${transposed ? "Transpose" : ""}${size.length}d`](weight.tensor, { ...options, bias: bias.tensor });
     const [expected, label] = [
@@ -102,7 +103,7 @@ test("drawn sizes and options", () => {
       groups: next(1, 3),
       inputs: next(1, 3),
       outputs: next(1, 6),
-      dtype: ["float32", "float32", "float64", "int32", "int64"][next(0, 4)],
+      dtype: ["float32", "float32", "float64", "int16", "int32", "int64"][next(0, 5)],
       transposed: round % 3 === 0,
     });
   }
@@ -116,6 +117,35 @@ test("patches that cross the blocks", () => {
   check(next, { size: [23, 19], inputs: 530, outputs: 9, kernel: 1 });
   check(next, { size: [23, 19], inputs: 20, outputs: 35, kernel: 1, images: 2, groups: 2 });
   check(next, { size: [1, 1], inputs: 70, outputs: 35, kernel: 1, images: 3 });
+});
+
+test("transposed, in several blocks of pixels, channels and groups", () => {
+  const next = wholeNumbers(6);
+  for (const stride of [1, 2, 3]) {
+    check(next, { size: [35, 37], inputs: 3, outputs: 13, stride, padding: 1, images: 2, transposed: true });
+    check(next, { size: [21, 23], inputs: 1, outputs: 2, groups: 11, kernel: 4, stride, transposed: true });
+    check(next, { size: [2501], inputs: 2, outputs: 3, groups: 2, kernel: 7, stride, dilation: 2, transposed: true });
+  }
+});
+
+test("large views and halves, in bands", () => {
+  const next = wholeNumbers(7);
+  const half = { inputs: 3, outputs: 2, dtype: "float16" };
+  check(next, { ...half, size: [331, 67], groups: 2, images: 3, stride: 2, padding: 3, dilation: 2, layout: "sliced" });
+  check(next, { ...half, size: [9, 11], images: 1201, padding: 1 });
+  check(next, {
+    ...half,
+    size: [29, 8, 9],
+    inputs: 1,
+    outputs: 40,
+    kernel: 2,
+    stride: 2,
+    padding: 1,
+    transposed: true,
+  });
+  check(next, { ...half, size: [9001], outputs: 21, kernel: 2, stride: 3, padding: 4, transposed: true });
+  check(next, { size: [67], inputs: 1, outputs: 90, padding: 3001, layout: "stepped" });
+  check(next, { size: [83, 81], inputs: 1, outputs: 1, groups: 41, padding: 1, layout: "channelsLast" });
 });
 
 test("depthwise, in several windows", () => {
@@ -150,7 +180,7 @@ test("3 x 3 with many channels", () => {
   }
   check(next, { size: [7, 7], inputs: 131, outputs: 70, padding: 1 });
   check(next, { size: [33, 38], inputs: 17, outputs: 18, padding: 1, images: 2, groups: 2 });
-  check(next, { size: [9, 10], inputs: 16, outputs: 19, padding: 1, transposed: true });
+  check(next, { size: [19, 16], inputs: 16, outputs: 19, padding: 1, transposed: true });
   check(next, { size: [9, 10], inputs: 16, outputs: 19, kernel: 6, stride: 2, padding: 2, transposed: true });
 });
 

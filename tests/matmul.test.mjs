@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { fromBytes, memory, randn, scope, tensor } from "./support/library.mjs";
+import { LAYOUTS } from "./support/rearranged.mjs";
 import { assertValues, drawWhole, wholeNumbers } from "./support/whole-numbers.mjs";
 
 /** `a[m, k]` times `weight[n, k]` transposed. */
@@ -16,19 +17,6 @@ function reference(a, weight, m, k, n, bias) {
   }
   return out;
 }
-
-/** The same values in other places in memory. */
-const LAYOUTS = {
-  rows: (t) => t.contiguous(),
-  columns: (t) => t.transpose(-1, -2).contiguous().transpose(-1, -2),
-  flipped: (t) => t.flip([-2]).contiguous().flip([-2]),
-  stepped: (t) =>
-    t
-      .unsqueeze(-1)
-      .expand([...t.shape, 2])
-      .contiguous()
-      .select(-1, 1),
-};
 
 function checkProduct(next, [m, k, n], dtype, weightDtype = dtype) {
   scope(() => {
@@ -61,6 +49,8 @@ function checkProduct(next, [m, k, n], dtype, weightDtype = dtype) {
 const PAIRS = [
   ["float32"],
   ["float64"],
+  ["int16"],
+  ["int16", "int8"],
   ["int32"],
   ["int64"],
   ["float32", "float16"],
@@ -137,6 +127,36 @@ test("batches broadcast, fold and split", () => {
           assert.deepEqual(product.shape, [3, 7, m, n]);
           assertValues(product, expected, `${left} by ${right} of ${[m, k, n]}`);
         }
+      });
+    }
+  }
+});
+
+test("narrow results wrap or round once, in every block and step of a batch", () => {
+  const next = wholeNumbers(5);
+  for (const [dtype, Wrapped] of [["int8", Int8Array], ["uint8", Uint8Array], ["uint16", Uint16Array], ["float16"]]) {
+    for (const [steps, m, k, n] of [
+      [1, 3, 419, 32],
+      [1, 76, 1, 9],
+      [2, 497, 3, 531],
+      [1, 2, 5, 40001],
+      [1, 30011, 3, 3],
+      [1001, 9, 4, 11],
+    ]) {
+      scope(() => {
+        const scale = Wrapped ? 41 : 1;
+        const [a, b] = [drawWhole(next, [steps, m, k], "int32"), drawWhole(next, [steps, n, k], "int32")];
+        const [left, right] = [a, b].map((side) => side.tensor.mul(scale).to(dtype));
+        const expected = new (Wrapped ?? Float64Array)(steps * m * n);
+        for (let step = 0; step < steps; step++) {
+          const sums = reference(a.values.subarray(step * m * k), b.values.subarray(step * n * k), m, k, n);
+          expected.set(
+            sums.map((sum) => sum * scale * scale),
+            step * m * n,
+          );
+        }
+        for (const layout of [LAYOUTS.rows, LAYOUTS.columns])
+          assertValues(left.matmul(layout(right.transpose(1, 2))), expected, `${[steps, m, k, n]} of ${dtype}`);
       });
     }
   }

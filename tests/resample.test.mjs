@@ -4,6 +4,7 @@ import { test } from "node:test";
 import { Random } from "./oracle/random.mjs";
 import { drawFloats, toleranceOf } from "./support/floats.mjs";
 import { scope, tensor } from "./support/library.mjs";
+import { LAYOUTS } from "./support/rearranged.mjs";
 import { assertValues, count } from "./support/whole-numbers.mjs";
 
 /** `taps[dim][output]` lists `[input, weight]`. Each result folds its whole window, not a dim at a time. */
@@ -33,8 +34,11 @@ const SHAPES = [
   [2, 3, 37, 41],
   [1, 200, 7, 8],
   [1, 2, 70, 7],
+  [2, 9, 23, 23],
   [1, 2, 7, 8, 35],
 ];
+
+const rearranged = (random, x) => random.pick([LAYOUTS.rows, ...Object.values(LAYOUTS)])(x);
 
 function forEachShape(seed, rounds, check) {
   const random = new Random(seed);
@@ -43,7 +47,7 @@ function forEachShape(seed, rounds, check) {
 }
 
 test("pools match a plain loop", () => {
-  forEachShape(1, 8, (random, shape, sizes) => {
+  forEachShape(1, 14, (random, shape, sizes) => {
     const [isMax, kernel] = [random.chance(), sizes.map(() => random.int(1, 3))];
     const [stride, padding] = [sizes.map(() => random.int(1, 3)), kernel.map((taps) => random.int(0, taps >> 1))];
     const dilation = sizes.map(() => (isMax ? random.int(1, 2) : 1));
@@ -59,7 +63,7 @@ test("pools match a plain loop", () => {
     const name = `${isMax ? "max" : "avg"}Pool${sizes.length}d`;
     const options = { stride, padding, ...(isMax && { dilation }) };
     const label = JSON.stringify([name, shape, dtype, kernel, options]);
-    const result = x.tensor.to(dtype)[name](kernel, options);
+    const result = rearranged(random, x.tensor.to(dtype))[name](kernel, options);
     assertValues(result, (isMax ? largest : weightedSum)(x, taps), label, isMax ? 0 : toleranceOf(dtype));
   });
 });
@@ -85,7 +89,12 @@ test("interpolate matches a plain loop", () => {
       const dtype = random.pick(["float32", "float64", "float16"]);
       const x = drawFloats(random, shape, dtype);
       const label = JSON.stringify([shape, size, mode, dtype]);
-      assertValues(x.tensor.interpolate({ size, mode }), weightedSum(x, taps), label, toleranceOf(dtype));
+      assertValues(
+        rearranged(random, x.tensor).interpolate({ size, mode }),
+        weightedSum(x, taps),
+        label,
+        toleranceOf(dtype),
+      );
     }
   });
 });
@@ -111,6 +120,34 @@ test("gridSample matches a plain loop over many runs of points", () => {
       assertValues(x.tensor.gridSample(grid.tensor), expected, dtype, toleranceOf(dtype));
     });
   }
+});
+
+test("gridSample takes bundles of channels and blocks of points from any layout", () => {
+  const [random, channels, side, points] = [new Random(4), 261, 8, 1031];
+  scope(() => {
+    const x = drawFloats(random, [2, channels, side, side], "float16");
+    const pixels = list(2 * points, () => [random.int(0, side - 1), random.int(0, side - 1)]);
+    const centers = pixels.flat().map((pixel) => (2 * pixel + 1) / side - 1);
+    const grid = LAYOUTS.sliced(tensor(centers, { shape: [2, 1, points, 2] }));
+    const expected = list(2 * channels * points, (at) => {
+      const plane = Math.floor(at / points);
+      const [col, row] = pixels[Math.floor(plane / channels) * points + (at % points)];
+      return x.values[(plane * side + row) * side + col];
+    });
+    assertValues(LAYOUTS.columns(x.tensor).gridSample(grid), expected, "pixel centres");
+  });
+});
+
+test("pools and interpolate read expanded rows", () => {
+  scope(() => {
+    const row = drawFloats(new Random(5), [2, 3, 1, 22]);
+    const [x, pairs] = [row.tensor.expand([2, 3, 6, 22]), list(11, (at) => [[2 * at], [2 * at + 1]])];
+    const same = (outputs) => list(outputs, () => [[0, 1]]);
+    assertValues(x.maxPool2d(2), largest(row, [same(3), pairs]), "both dims");
+    assertValues(x.maxPool2d([1, 2]), largest(row, [same(6), pairs]), "the last dim");
+    const doubled = weightedSum(row, [same(12), list(44, (output) => MODES.linear(output, 0.5, 22))]);
+    assertValues(x.interpolate({ scaleFactor: 2, mode: "bilinear" }), doubled, "bilinear", 1e-6);
+  });
 });
 
 test("an empty dim takes padding of width 0 in every mode", () => {

@@ -1,12 +1,14 @@
 //! Samples images and volumes at the points of a grid.
 //!
-//! A run of points becomes a table of taps (an offset and a weight each), which then serves every channel.
+//! A run of points becomes a table of taps (an offset and a weight each), which then serves a bundle of channels.
 
 use crate::dispatch;
 use crate::error::{List, Result, ensure};
-use crate::parallel::{self, Disjoint};
+use crate::ops::matmul::product::{piece, tasks_for, try_ranges};
+use crate::ops::staging::{Flat, Output, Room};
 use crate::simd::{math, *};
-use crate::tensor::{DType, Element, Shape, Tensor};
+use crate::tensor::{DType, Region, Shape, Tensor};
+use bytemuck::{cast_slice, cast_slice_mut};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum GridSampleMode {
@@ -31,6 +33,11 @@ pub struct GridSampleOptions {
 
 /// The vectors of points in a run.
 const RUN: usize = 16;
+/// The points whose results are converted together.
+const BLOCK: usize = 1024;
+/// About the bytes of the channels in a bundle, which should stay in the cache, and the fewest that pay for a table.
+const BUNDLE_BYTES: usize = 2 << 20;
+const FEWEST_CHANNELS: usize = 4;
 /// Bicubic has 4 x 4.
 const MAX_TAPS: usize = 16;
 
@@ -54,12 +61,47 @@ pub fn grid_sample(x: &Tensor, grid: &Tensor, options: GridSampleOptions) -> Res
     // float32 cannot count the pixels of a longer side.
     let long = x.shape()[2..].iter().any(|&size| size > 1 << 24);
     let computed = if long { DType::F64 } else { dtype.compute() };
-    let mut out = Tensor::uninit(computed, &shape)?;
-    if out.numel() > 0 {
-        let (x, grid) = (x.dense_as(computed)?, grid.dense_as(computed)?);
-        dispatch!(float, computed, T => sample::<T>(x.values(), x.shape(), grid.values(), options, out.values_mut()));
+    let mut out = Tensor::uninit(dtype, &shape)?;
+    if out.numel() == 0 {
+        return Ok(out);
     }
-    out.cast(dtype)
+    let (images, channels, sizes) = (shape[0], shape[1], &x.shape()[2..]);
+    let (plane, points) = (x.numel() / images / channels, out.numel() / images / channels);
+    let bundle = (BUNDLE_BYTES / computed.width() / plane).clamp(FEWEST_CHANNELS, 256);
+    let (bundles, blocks) = (channels.div_ceil(bundle), points.div_ceil(BLOCK));
+    let kernel = dispatch!(float, computed, T => sample::<T>);
+    let (x, grid, output) = (Flat::new(x, computed), Flat::new(grid, computed), Output::new(&mut out));
+    // Threads share the bundles or, inside a task that runs alone, the points of each.
+    let work = |channels: usize| (channels as u64 + 4) * points as u64 * 16;
+    let tasks = if blocks < 8 { tasks_for(work(channels) * images as u64) } else { 1 };
+    try_ranges(images * bundles, tasks, &|share| {
+        let mut room = Room::default();
+        for number in share {
+            let (image, bundle) = (number / bundles, piece(channels, bundle, number % bundles));
+            let first = image * channels + bundle.start;
+            let planes = x.read(first * plane..(first + bundle.len()) * plane, &mut room)?;
+            try_ranges(blocks, tasks_for(work(bundle.len())), &|share| {
+                let (mut room, mut writer) = (Room::default(), output.writer(computed));
+                for block in share {
+                    let (block, before) = (piece(points, BLOCK, block), image * points);
+                    let grid = grid.read((before + block.start) * rank..(before + block.end) * rank, &mut room)?;
+                    let region = Region {
+                        offset: first * points + block.start,
+                        rows: bundle.len(),
+                        cols: block.len(),
+                        row_stride: points as isize,
+                        col_stride: 1,
+                    };
+                    // SAFETY: each block of each bundle belongs to one task.
+                    kernel(planes, sizes, grid, options, unsafe { writer.begin(region)? });
+                    writer.finish()?;
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
+    })?;
+    Ok(out)
 }
 
 /// One input for each of a vector of points.
@@ -71,36 +113,31 @@ struct Tap<T: FloatLane> {
     offsets: [u32; 4],
 }
 
-fn sample<T: FloatLane + Element>(x: &[T], shape: &[usize], grid: &[T], options: GridSampleOptions, out: &mut [T]) {
-    let (images, channels, sizes) = (shape[0], shape[1], &shape[2..]);
-    let (rank, plane) = (sizes.len(), x.len() / images / channels);
-    let points = out.len() / images / channels;
-    let runs = points.div_ceil(RUN * T::LANES);
-    let out = Disjoint::new(out);
-    parallel::ranges(images * runs, channels.saturating_add(4).saturating_mul(RUN * 16), &|share| {
-        let one = splat(T::one());
-        let whole = Tap::<T> { weight: one, inside: one.simd_eq(one), offsets: [0; 4] };
-        let mut table = [[whole; MAX_TAPS]; RUN];
-        for run in share {
-            let (image, first) = (run / runs, run % runs * RUN * T::LANES);
-            let count = (points - first).min(RUN * T::LANES);
-            let grid = &grid[(image * points + first) * rank..][..count * rank];
-            let mut taps = 1;
-            for (vector, table) in table[..count.div_ceil(T::LANES)].iter_mut().enumerate() {
-                (table[0], taps) = (whole, 1);
-                let mut stride = 1;
-                for (axis, &size) in sizes.iter().rev().enumerate() {
-                    let coordinate = |lane: usize| grid[(vector * T::LANES + lane).min(count - 1) * rank + axis];
-                    taps = split(table, taps, gathered(coordinate), size, stride, options);
-                    stride *= size;
-                }
-            }
-            for channel in image * channels..(image + 1) * channels {
-                // SAFETY: runs do not overlap, and `split` keeps offsets inside a plane.
-                unsafe { blend(&x[channel * plane..], &table, taps, out.slice(channel * points + first, count)) };
+/// From `[channels, ..sizes]` and `[points, rank]` to `[channels, points]`.
+fn sample<T: FloatLane>(planes: &[u8], sizes: &[usize], grid: &[u8], options: GridSampleOptions, out: &mut [u8]) {
+    let (planes, grid, out): (&[T], &[T], &mut [T]) = (cast_slice(planes), cast_slice(grid), cast_slice_mut(out));
+    let (rank, plane, one) = (sizes.len(), sizes.iter().product::<usize>(), splat(T::one()));
+    let points = grid.len() / rank;
+    let whole = Tap::<T> { weight: one, inside: one.simd_eq(one), offsets: [0; 4] };
+    let mut table = [[whole; MAX_TAPS]; RUN];
+    for run in 0..points.div_ceil(RUN * T::LANES) {
+        let run = piece(points, RUN * T::LANES, run);
+        let (grid, count, mut taps) = (&grid[run.start * rank..], run.len(), 1);
+        for (vector, table) in table[..count.div_ceil(T::LANES)].iter_mut().enumerate() {
+            (table[0], taps) = (whole, 1);
+            let mut stride = 1;
+            for (axis, &size) in sizes.iter().rev().enumerate() {
+                let coordinate = |lane: usize| grid[(vector * T::LANES + lane).min(count - 1) * rank + axis];
+                taps = split(table, taps, gathered(coordinate), size, stride, options);
+                stride *= size;
             }
         }
-    });
+        for channel in 0..planes.len() / plane {
+            let out = &mut out[channel * points..][run.clone()];
+            // SAFETY: `split` keeps offsets inside a plane.
+            unsafe { blend(&planes[channel * plane..], &table, taps, out) };
+        }
+    }
 }
 
 #[inline(always)]

@@ -2,9 +2,10 @@
 
 use crate::dispatch;
 use crate::error::{List, Result, ensure};
-use crate::parallel;
+use crate::ops::matmul::product::{piece, tasks_for, try_ranges};
+use crate::ops::staging::{Flat, Output, Room};
 use crate::simd::{math, *};
-use crate::tensor::{Buffer, DType, Layout, Shape, Tensor, advance, merged_axes};
+use crate::tensor::{BLOCK, Buffer, DType, Layout, Region, Shape, Tensor, advance, merged_axes};
 use std::f64::consts::TAU;
 
 /// The radians a position of each pair in a row of `size`: `theta^(-2 pair / size)`.
@@ -119,28 +120,49 @@ pub fn rope(x: &Tensor, positions: &Tensor, theta: f64, interleaved: bool) -> Re
             List(positions.shape())
         );
     };
-    let dtype = x.dtype().or_float();
-    let mut out = Tensor::uninit(dtype.compute(), x.shape())?;
-    if out.numel() > 0 {
-        let (x, positions) = (x.dense_as(dtype.compute())?, positions.dense_as(DType::F64)?);
-        let frequencies = frequencies(size, theta)?;
-        let axes = merged_axes(&[&places], &(0..rows.len()).collect::<Shape>());
-        let length = rows.last().map_or(1, |&length| length);
-        dispatch!(float, dtype, T => {
-            let (rotations, x) = (Rotations::<T>::new(positions.values(), &frequencies, interleaved)?, x.values::<T>());
-            parallel::rows(out.values_mut::<T>(), size, size, &|first, out| {
-                let (mut index, mut left) = ([0], 0);
-                for (row, out) in (first..).zip(out.chunks_exact_mut(size)) {
-                    if left == 0 {
-                        (index, left) = ([0], length - row % length);
-                        advance(&axes, row, &mut index);
-                    }
-                    // SAFETY: both rows are whole.
-                    unsafe { rotations.turn(index[0], x[row * size..][..size].as_ptr(), out.as_mut_ptr()) };
-                    (index[0], left) = (index[0] + 1, left - 1);
-                }
-            });
-        });
+    let mut out = Tensor::uninit(x.dtype().or_float(), x.shape())?;
+    if out.numel() == 0 {
+        return Ok(out);
     }
-    out.cast(dtype)
+    let (computed, count) = (out.dtype().compute(), out.numel() / size);
+    let (x, positions) = (Flat::new(x, computed), positions.dense_as(DType::F64)?);
+    let frequencies = frequencies(size, theta)?;
+    let axes = merged_axes(&[&places], &(0..rows.len()).collect::<Shape>());
+    let length = rows.last().map_or(1, |&length| length);
+    let step = (2 * BLOCK).div_ceil(size);
+    let blocks = count.div_ceil(step);
+    let tasks = tasks_for(2 * out.numel() as u64);
+    let output = Output::new(&mut out);
+    let run = |turn: &(dyn Fn(usize, &[u8], &mut [u8]) + Sync)| {
+        try_ranges(blocks, tasks, &|share| {
+            let (mut room, mut writer, row_bytes) = (Room::default(), output.writer(computed), size * computed.width());
+            for block in share {
+                let rows = piece(count, step, block);
+                let values = x.read(rows.start * size..rows.end * size, &mut room)?;
+                // SAFETY: blocks do not overlap.
+                let turned = unsafe { writer.begin(Region::line(rows.start * size, rows.len() * size, 1))? };
+                let mut row = rows.start;
+                while row < rows.end {
+                    let (mut index, end) = ([0], rows.end.min(row + length - row % length));
+                    advance(&axes, row, &mut index);
+                    let part = (row - rows.start) * row_bytes..(end - rows.start) * row_bytes;
+                    turn(index[0], &values[part.clone()], &mut turned[part]);
+                    row = end;
+                }
+                writer.finish()?;
+            }
+            Ok(())
+        })
+    };
+    dispatch!(float, computed, T => {
+        let rotations = Rotations::<T>::new(positions.values(), &frequencies, interleaved)?;
+        run(&|first, from, to| {
+            let (from, to): (&[T], &mut [T]) = (bytemuck::cast_slice(from), bytemuck::cast_slice_mut(to));
+            for row in 0..to.len() / size {
+                // SAFETY: both rows are whole.
+                unsafe { rotations.turn(first + row, from.as_ptr().add(row * size), to.as_mut_ptr().add(row * size)) };
+            }
+        })
+    })?;
+    Ok(out)
 }

@@ -1,17 +1,17 @@
 //! Cross products, distances and Fourier transforms.
 
 use crate::bindings::macros::{operators, tensor_record};
-use crate::ops::{fft, geometry};
+use crate::ops::{cross, distances, fft};
 use crate::tensor::Tensor;
 
 tensor_record!(Spectrum { real, imag });
 
 operators! {
     /// The cross product of the vectors along `dim`, by default the first of size 3. The other dims broadcast.
-    method cross(x: Tensor, other: Tensor, dim: Option<isize>) -> Tensor { geometry::cross(&x, &other, dim) }
+    method cross(x: Tensor, other: Tensor, dim: Option<isize>) -> Tensor { cross::cross(&x, &other, dim) }
 
     /// The `p`-norm distance from each point of `[..., points, size]` to each of `other`'s `[..., others, size]`.
-    method cdist(x: Tensor, other: Tensor; p: f64 = 2.0) -> Tensor { geometry::cdist(&x, &other, p) }
+    method cdist(x: Tensor, other: Tensor; p: f64 = 2.0) -> Tensor { distances::cdist(&x, &other, p) }
 
     /// The first `n / 2 + 1` bins (rounded down) of the Fourier transform along `dim`. The signal is first cut or
     /// padded with zeros to `n` values, which may be any number.

@@ -7,7 +7,7 @@ use super::heads::Heads;
 use super::kernels::{self, Rows, Running};
 use crate::error::Result;
 use crate::ops::matmul::kernels::{Block, HalfScale, Kernels, PANEL_BYTES};
-use crate::ops::matmul::product::{piece, tasks_for, try_tasks};
+use crate::ops::matmul::product::{piece, tasks_for, try_ranges};
 use crate::parallel::{self, Disjoint};
 use crate::simd::FloatLane;
 use crate::tensor::copy::{Grid, copy_grid};
@@ -83,11 +83,9 @@ impl Attention<'_> {
         let row_work = (self.keys as u64).saturating_mul((self.size + self.value_size + 16) as u64);
         let tasks = tasks_for(row_work.saturating_mul((groups * (rows + 2)) as u64));
         let most = parallel::threads() * if few_rows { 1 } else { 4 };
-        let step = (groups * units).div_ceil(tasks.min(most));
         let out = Disjoint::new(out);
-        try_tasks((groups * units).div_ceil(step), &|task| {
+        try_ranges(groups * units, tasks.min(most), &|mut share| {
             let mut worker = Worker::new(self, mask, few_rows, if few_rows { rows } else { unit })?;
-            let mut share = piece(groups * units, step, task);
             while !share.is_empty() {
                 let (group, first) = (share.start / units, share.start % units);
                 let (item, head) = (group / self.key_heads, group % self.key_heads);

@@ -5,7 +5,7 @@ use super::Convolution;
 use super::geometry::{Dim, Geometry};
 use super::lanes::{Pixel, four_channels, load_window, store_pixels};
 use crate::error::Result;
-use crate::ops::matmul::product::{piece, tasks_for, try_tasks};
+use crate::ops::matmul::product::{piece, tasks_for, try_ranges};
 use crate::parallel::Disjoint;
 use crate::simd::*;
 use crate::tensor::Buffer;
@@ -50,7 +50,6 @@ pub(super) fn run(convolution: &Convolution, out: &mut [f32]) -> Result<()> {
     let row_step = ((WINDOW / pitch).saturating_sub(high.reach(1)) / high.stride + 1).max(8).min(high.output);
     let (col_pieces, row_pieces) = (wide.output.div_ceil(col_step), high.output.div_ceil(row_step));
     let windows = planes.div_ceil(4) * row_pieces * col_pieces;
-    let step = windows.div_ceil(tasks_for(2 * geometry.work()));
 
     let sweep_window = match (wide.kernel, wide.dilation, wide.stride) {
         (3, 1, 1) => sweep_window::<3, 1>,
@@ -58,13 +57,13 @@ pub(super) fn run(convolution: &Convolution, out: &mut [f32]) -> Result<()> {
         _ => sweep_window::<1, 0>,
     };
     let out = Disjoint::new(out);
-    try_tasks(windows.div_ceil(step), &|task| {
+    try_ranges(windows, tasks_for(2 * geometry.work()), &|share| {
         let mut window = Buffer::<Pixel>::uninit(high.reach(row_step) * pitch)?;
         let mut taps = Buffer::<Tap>::uninit(tap_count)?;
         for (number, tap) in taps.iter_mut().enumerate() {
             tap.offset = number / wide.kernel * high.dilation * pitch + number % wide.kernel * wide.dilation;
         }
-        for number in piece(windows, step, task) {
+        for number in share {
             let (rows, cols) = (
                 piece(high.output, row_step, number / col_pieces % row_pieces),
                 piece(wide.output, col_step, number % col_pieces),

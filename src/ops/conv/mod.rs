@@ -1,5 +1,6 @@
 //! Convolutions over one to three spatial dims, and their transposes.
 
+mod bands;
 mod depthwise;
 mod geometry;
 mod lanes;
@@ -13,12 +14,14 @@ pub use geometry::{ConvOptions, Padding};
 use super::matmul::kernels::sum_dtype;
 use super::matmul::product_dtype;
 use crate::error::Result;
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, Tensor, checked_numel};
 use geometry::Geometry;
 
-/// A convolution whose operands are dense and in the dtype of the output.
+/// The weight and the bias are dense and in the dtype that is summed. So is the input, but for `bands`.
+#[derive(Clone, Copy)]
 struct Convolution<'a> {
     geometry: Geometry,
+    transposed: bool,
     input: &'a Tensor,
     weight: &'a Tensor,
     bias: Option<&'a Tensor>,
@@ -26,33 +29,41 @@ struct Convolution<'a> {
 
 /// A convolution over `rank` spatial dims, transposed if the options have an output padding.
 pub fn conv(rank: usize, input: &Tensor, weight: &Tensor, options: &ConvOptions) -> Result<Tensor> {
-    let (geometry, shape) = Geometry::new(rank, input.shape(), weight.shape(), options)?;
+    let (mut geometry, shape) = Geometry::new(rank, input.shape(), weight.shape(), options)?;
     let result_dtype = product_dtype(input, weight, options.bias)?;
-    let dtype = sum_dtype(result_dtype);
-    let mut out = Tensor::uninit(dtype, &shape)?;
-    if out.numel() > 0 {
-        let (input, weight) = (&input.dense_as(dtype)?, &weight.dense_as(dtype)?);
-        let bias = options.bias.map(|bias| bias.dense_as(dtype)).transpose()?;
-        let convolution = Convolution { geometry, input, weight, bias: bias.as_ref() };
-        if options.output_padding.is_some() {
-            transposed::run(&convolution, &mut out)?;
-        } else {
-            convolution.run(&mut out)?;
-        }
+    let (dtype, outputs) = (sum_dtype(result_dtype), checked_numel(&shape)?);
+    if outputs == 0 {
+        return Tensor::uninit(result_dtype, &shape);
     }
-    out.cast(result_dtype)
+    let (mut weight, mut transposed) = (weight.dense_as(dtype)?, options.output_padding.is_some());
+    if transposed
+        && dtype == DType::F32
+        && let Some(plain) = transposed::as_plain(&geometry, &weight)?
+    {
+        ((geometry, weight), transposed) = (plain, false);
+    }
+    let bias = options.bias.map(|bias| bias.dense_as(dtype)).transpose()?;
+    let convolution = Convolution { geometry, transposed, input, weight: &weight, bias: bias.as_ref() };
+    let in_place = (input.dtype(), result_dtype) == (dtype, dtype) && input.dense_bytes().is_some();
+    if in_place || input.numel() + outputs <= 2 * bands::BAND {
+        return Convolution { input: &input.dense_as(dtype)?, ..convolution }.run(&shape)?.cast(result_dtype);
+    }
+    let mut out = Tensor::uninit(result_dtype, &shape)?;
+    bands::run(&convolution, rank, &mut out)?;
+    Ok(out)
 }
 
 impl Convolution<'_> {
-    fn run(&self, out: &mut Tensor) -> Result<()> {
-        if out.dtype() == DType::F32 {
-            if depthwise::suits(&self.geometry) {
-                return depthwise::run(self, out.values_mut());
-            }
-            if winograd::suits(&self.geometry) && winograd::run(self, out.values_mut())? {
-                return Ok(());
-            }
+    fn run(&self, shape: &[usize]) -> Result<Tensor> {
+        let mut out = Tensor::uninit(self.weight.dtype(), shape)?;
+        let float32 = out.dtype() == DType::F32;
+        if self.transposed {
+            transposed::run(self, &mut out)?;
+        } else if float32 && depthwise::suits(&self.geometry) {
+            depthwise::run(self, out.values_mut())?;
+        } else if !(float32 && winograd::suits(&self.geometry) && winograd::run(self, out.values_mut())?) {
+            patches::run(self, &mut out)?;
         }
-        patches::run(self, out)
+        Ok(out)
     }
 }

@@ -10,13 +10,20 @@ use crate::tensor::{Axis, Tensor};
 use std::ops::Range;
 
 pub(super) fn run(convolution: &Convolution, out: &mut Tensor) -> Result<()> {
-    let Convolution { geometry, input, weight, bias } = convolution;
+    let Convolution { geometry, input, weight, bias, .. } = convolution;
     let Geometry { images, groups, inputs, outputs, dims } = *geometry;
     let (dtype, input) = (out.dtype(), input.bytes());
     let (plane, pixels, depth) = (geometry.input_plane(), geometry.output_plane(), inputs * geometry.taps());
     let width = dtype.width();
+    let padded =
+        dims.iter().any(|dim| dim.padding > 0 || dim.source(dim.output - 1, dim.kernel - 1) >= dim.input as isize);
     let generate = |offset: usize, rows: Range<usize>, cols: Range<usize>, out: &mut [u8], pitch: usize| {
-        write_patches(geometry, width, &input[offset * width..], rows, cols, out, pitch);
+        if padded {
+            out.fill(0);
+        }
+        each_rectangle(geometry, rows, cols, pitch, &mut |image, patch, rows, cols| {
+            copy_grid(width, &input[offset * width..], image, out, patch, rows, cols)
+        });
     };
     let patches = if dims.iter().all(Dim::is_pointwise) { Source::Plain(input) } else { Source::Generated(&generate) };
     let group = [outputs * depth, inputs * plane, outputs * pixels, outputs].map(|step| step as isize);
@@ -35,49 +42,50 @@ pub(super) fn run(convolution: &Convolution, out: &mut Tensor) -> Result<()> {
     .run(out.bytes_mut(), true)
 }
 
-/// Writes part of the matrix that has a row for each channel and tap, and a column for each output pixel.
+/// Takes a rectangle in the input's planes, the same among the patches, and its rows and columns.
+type Visitor<'a> = dyn FnMut(Grid, Grid, usize, usize) + 'a;
+
+/// Visits all but the padding in part of the matrix that has a row for each channel and tap, and a column for each
+/// output pixel. The part is stored with a `pitch`.
 ///
-/// One tap and one row of the output make a strided rectangle over the channels.
-fn write_patches(
+/// One tap and some lines of the output make a box over the channels, which is cut the way that gives fewer rectangles.
+pub(super) fn each_rectangle(
     geometry: &Geometry,
-    width: usize,
-    input: &[u8],
     rows: Range<usize>,
     pixels: Range<usize>,
-    out: &mut [u8],
     pitch: usize,
+    visit: &mut Visitor,
 ) {
     let [deep, high, wide] = &geometry.dims;
     let (taps, plane) = (geometry.taps(), geometry.input_plane());
-    if geometry
-        .dims
-        .iter()
-        .any(|dim| dim.source(0, 0) < 0 || dim.source(dim.output - 1, dim.kernel - 1) >= dim.input as isize)
-    {
-        out.fill(0);
-    }
     let (first_line, first_x) = (pixels.start / wide.output, pixels.start % wide.output);
     for row in rows.start..rows.end.min(rows.start + taps) {
         let (channel, tap, channels) = (row / taps, row % taps, (rows.end - row).div_ceil(taps));
         let (tap_z, tap_y, tap_x) =
             (tap / wide.kernel / high.kernel, tap / wide.kernel % high.kernel, tap % wide.kernel);
-        let covered = wide.covered(tap_x);
+        let (down, across) = (high.covered(tap_y), wide.covered(tap_x));
         let (mut z, mut y, mut x, mut column) = (first_line / high.output, first_line % high.output, first_x, 0);
         while column < pixels.len() {
             let len = (wide.output - x).min(pixels.len() - column);
-            let (start, end) = (covered.start.max(x), covered.end.min(x + len));
+            let lines = if len == wide.output { ((pixels.len() - column) / len).min(high.output - y) } else { 1 };
+            let (ys, xs) = (down.start.max(y)..down.end.min(y + lines), across.start.max(x)..across.end.min(x + len));
             // A position before the input wraps to one far past it.
-            let (source_z, source_y) = (deep.source(z, tap_z) as usize, high.source(y, tap_y) as usize);
-            if start < end && source_z < deep.input && source_y < high.input {
-                let offset = channel * plane
-                    + (source_z * high.input + source_y) * wide.input
-                    + wide.source(start, tap_x) as usize;
-                let from = Grid { offset, row_stride: plane as isize, col_stride: wide.stride as isize };
-                let offset = (row - rows.start) * pitch + column + start - x;
-                let to = Grid { offset, ..Grid::dense(taps.min(rows.len()) * pitch) };
-                copy_grid(width, input, from, out, to, channels, end - start);
+            let source_z = deep.source(z, tap_z) as usize;
+            if !xs.is_empty() && !ys.is_empty() && source_z < deep.input {
+                let source_line = source_z * high.input + high.source(ys.start, tap_y) as usize;
+                let mut image = channel * plane + source_line * wide.input + wide.source(xs.start, tap_x) as usize;
+                let mut patch = (row - rows.start) * pitch + column + (ys.start - y) * wide.output + xs.start - x;
+                // Their number, and their strides in the input and among the patches.
+                let by_channel = (channels, plane, taps.wrapping_mul(pitch));
+                let by_line = (ys.len(), high.stride.wrapping_mul(wide.input), wide.output);
+                let (outer, inner) = if channels < ys.len() { (by_channel, by_line) } else { (by_line, by_channel) };
+                for _ in 0..outer.0 {
+                    let from = Grid { offset: image, row_stride: inner.1 as isize, col_stride: wide.stride as isize };
+                    visit(from, Grid { offset: patch, ..Grid::dense(inner.2) }, inner.0, xs.len());
+                    (image, patch) = (image.wrapping_add(outer.1), patch.wrapping_add(outer.2));
+                }
             }
-            (x, y, column) = (0, y + 1, column + len);
+            (x, y, column) = (0, y + lines, column + lines * len);
             if y == high.output {
                 (y, z) = (0, z + 1);
             }

@@ -1,96 +1,122 @@
-//! A transposed convolution as several plain ones.
-//!
-//! The outputs that lie a stride apart are reached by the same taps, so each such phase is a convolution of stride 1
-//! with a part of the flipped kernel. No zeros are multiplied and nothing is scattered twice.
+//! A transposed convolution as a plain one run backwards: the weight as it lies times a block of the input gives
+//! patches, which are added to the output where a plain convolution would read them.
 
-use super::Convolution;
 use super::geometry::{Dim, Geometry};
+use super::patches::each_rectangle;
+use super::{Convolution, depthwise, winograd};
 use crate::error::Result;
+use crate::ops::matmul::kernels::{Number, dispatch_number};
+use crate::ops::matmul::operand::{Operand, Source};
+use crate::ops::matmul::product::{Product, Start, piece};
+use crate::parallel;
+use crate::simd::*;
 use crate::tensor::copy::{Grid, copy_grid};
-use crate::tensor::{Layout, Tensor};
+use crate::tensor::{Axis, Buffer, Layout, Tensor};
+use bytemuck::{cast_slice, cast_slice_mut};
 
-/// How far apart the taps of one phase are.
-fn tap_step(dim: &Dim) -> usize {
-    let (mut divisor, mut rest) = (dim.stride, dim.dilation);
-    while rest > 0 {
-        (divisor, rest) = (rest, divisor % rest);
+/// About the elements in a block of patches, which stays in the L2 cache, and the most pixels in one.
+const BLOCK: usize = 1 << 16;
+const BLOCK_PIXELS: usize = 1 << 10;
+
+/// With a stride of 1 it is a plain convolution with a flipped weight. Gives that geometry and weight if they have a
+/// faster method and enough pixels to pay for the copy.
+pub(super) fn as_plain(geometry: &Geometry, weight: &Tensor) -> Result<Option<(Geometry, Tensor)>> {
+    let (mut plain, taps) = (*geometry, geometry.taps());
+    for dim in &mut plain.dims {
+        dim.padding = dim.reach(1) as isize - 1 - dim.padding;
     }
-    dim.stride / divisor
+    let dense = plain.dims.iter().all(|dim| dim.stride == 1) && plain.output_plane() >= 256;
+    if !(dense && (winograd::suits(&plain) || depthwise::suits(&plain))) {
+        return Ok(None);
+    }
+    let stored = Layout::contiguous(&[plain.groups, plain.inputs, plain.outputs, taps]);
+    let flipped = Layout { offset: weight.layout().offset, ..stored }.transposed(1, 2).sliced(3, taps - 1, taps, -1);
+    Ok(Some((plain, weight.with_layout(flipped).dense()?)))
 }
 
 pub(super) fn run(convolution: &Convolution, out: &mut Tensor) -> Result<()> {
-    let Convolution { geometry, weight, bias, .. } = *convolution;
-    let Geometry { images, groups, inputs, outputs, dims: [deep, high, wide] } = geometry;
-    let whole_output = Layout::contiguous(&[images, groups * outputs, deep.output, high.output, wide.output]);
-    let whole_kernel = Layout::contiguous(&[deep.kernel, high.kernel, wide.kernel]);
-    let stored =
-        Layout { offset: weight.layout().offset, ..Layout::contiguous(&[groups, inputs, outputs, geometry.taps()]) };
-    let weight = &weight.with_layout(stored.permuted(&[0, 2, 3, 1])).dense()?;
-
-    let phases = geometry.dims.map(|dim| tap_step(&dim).min(dim.kernel));
-    if phases != geometry.dims.map(|dim| dim.stride) {
-        // No tap reaches some of the outputs.
+    let Convolution { geometry, input, weight, bias, .. } = *convolution;
+    let Geometry { images, groups, inputs, outputs, dims } = geometry;
+    let backwards = Geometry { dims: dims.map(|dim| Dim { input: dim.output, output: dim.input, ..dim }), ..geometry };
+    let (dtype, width) = (out.dtype(), out.dtype().width());
+    let (pixels, plane, taps) = (geometry.input_plane(), geometry.output_plane(), geometry.taps());
+    let pixel_step = pixels.div_ceil(pixels.div_ceil((BLOCK / taps).clamp(16, BLOCK_PIXELS))).next_multiple_of(8);
+    let pitch = pixel_step.min(pixels);
+    // A block is whole groups, or some channels of one.
+    let channels = (BLOCK / pitch / taps).max(1);
+    let (group_step, output_step) = ((channels / outputs).clamp(1, groups), channels.min(outputs));
+    let (group_pieces, output_pieces) = (groups.div_ceil(group_step), outputs.div_ceil(output_step));
+    let mut patches = Buffer::uninit_elements(group_step * output_step * taps, pitch * width)?;
+    let add = dispatch_number!(dtype, T => add_rectangle::<T>);
+    let mut rest = out.bytes_mut();
+    for number in 0..images * group_pieces * output_pieces {
+        let these = piece(groups, group_step, number / output_pieces % group_pieces);
+        let part = piece(outputs, output_step, number % output_pieces);
+        let (channels, rows) = (these.len() * part.len(), part.len() * taps);
+        let out = rest.split_off_mut(..channels * plane * width).unwrap_or_default();
+        let first_channel = these.start * outputs + part.start;
         match bias {
             Some(bias) => {
-                let spread = Layout {
-                    strides: [0, 1, 0, 0, 0][..].into(),
-                    offset: bias.layout().offset,
-                    ..whole_output.clone()
-                };
-                out.paste(&whole_output, bias, &spread);
+                let spread = Grid { offset: first_channel, row_stride: 1, col_stride: 0 };
+                copy_grid(width, bias.bytes(), spread, out, Grid::dense(plane), channels, plane);
             }
-            None => out.bytes_mut().fill(0),
+            None => out.fill(0),
         }
-    }
-
-    'phases: for phase in 0..phases[0] * phases[1] * phases[2] {
-        let first_taps = [phase / phases[2] / phases[1], phase / phases[2] % phases[1], phase % phases[2]];
-        let (mut part, mut kernel, mut target) = (geometry, whole_kernel.clone(), whole_output.clone());
-        for (number, (dim, first_tap)) in part.dims.iter_mut().zip(first_taps).enumerate() {
-            let (step, stride) = (tap_step(dim), dim.stride as isize);
-            let taps = (dim.kernel - first_tap).div_ceil(step);
-            let last_tap = first_tap + (taps - 1) * step;
-            // The output on which the last tap puts the first input.
-            let landing = dim.source(0, last_tap);
-            let first_output = landing.rem_euclid(stride) as usize;
-            if first_output >= dim.output {
-                continue 'phases;
+        let first_input = (number / output_pieces / group_pieces * groups + these.start) * inputs;
+        let filters =
+            Grid { offset: (these.start * inputs * outputs + part.start) * taps, ..Grid::dense(outputs * taps) };
+        let group = [inputs * outputs * taps, inputs * pixels, rows * pitch, 0].map(|step| step as isize);
+        for block in 0..pixels.div_ceil(pixel_step) {
+            let block = piece(pixels, pixel_step, block);
+            let planes = Grid { offset: first_input * pixels + block.start, ..Grid::dense(pixels) };
+            Product {
+                dtype,
+                rows,
+                cols: block.len(),
+                depth: inputs,
+                a: Operand { source: Source::Plain(weight.bytes()), grid: filters.transposed() },
+                b: Operand { source: Source::Plain(input.bytes()), grid: planes },
+                start: Start::Zero,
+                batch: &[Axis { size: these.len(), strides: group }],
+                out_stride: pitch,
             }
-            let output = (dim.output - first_output).div_ceil(dim.stride);
-            kernel = kernel.sliced(number, last_tap, taps, -(step as isize));
-            target = target.sliced(2 + number, first_output, output, stride);
-            let dilation = dim.dilation / (dim.stride / step);
-            *dim = Dim {
-                input: dim.input,
-                output,
-                kernel: taps,
-                stride: 1,
-                dilation,
-                padding: landing.div_euclid(stride),
-            };
-        }
-        let weight = &gather_filters(weight, &kernel)?;
-        let plain = Convolution { geometry: part, weight, ..*convolution };
-        if target.shape == whole_output.shape {
-            plain.run(out)?;
-        } else {
-            let mut result = Tensor::uninit(out.dtype(), &target.shape)?;
-            plain.run(&mut result)?;
-            out.paste(&target, &result, result.layout());
+            .run(&mut patches, true)?;
+            parallel::rows(out, plane * width, 4 * taps * pitch, &|first, out| {
+                let (patches, rows) = (&patches[first * taps * pitch * width..], out.len() / width / plane * taps);
+                each_rectangle(&backwards, 0..rows, block.clone(), pitch, &mut |image, patch, rows, cols| {
+                    add(patches, patch, out, image, rows, cols)
+                });
+            });
         }
     }
     Ok(())
 }
 
-/// Makes `[outputs, inputs, taps..]` of some `taps` of a weight that is stored as `[outputs, all taps, inputs]`.
-/// A general copy would be slow on such short dims.
-fn gather_filters(weight: &Tensor, taps: &Layout) -> Result<Tensor> {
-    let (outputs, inputs, count) = (weight.shape()[0] * weight.shape()[1], weight.shape()[3], taps.numel());
-    let mut filters = Tensor::uninit(weight.dtype(), &[outputs, inputs, count])?;
-    for tap in 0..count {
-        let from = Grid { offset: taps.offset_of(tap) * inputs, ..Grid::dense(weight.shape()[2] * inputs) };
-        let to = Grid { offset: tap, row_stride: (inputs * count) as isize, col_stride: count as isize };
-        copy_grid(weight.dtype().width(), weight.bytes(), from, filters.bytes_mut(), to, outputs, inputs);
+/// Adds a rectangle whose rows are dense in `source`. No stride is negative.
+#[inline(never)]
+fn add_rectangle<T: Number>(source: &[u8], from: Grid, target: &mut [u8], to: Grid, rows: usize, cols: usize) {
+    let (source, target, stride): (&[T], &mut [T], _) =
+        (cast_slice(source), cast_slice_mut(target), to.col_stride as usize);
+    for row in 0..rows {
+        let values = source[from.offset + row * from.row_stride as usize..][..cols].as_ptr();
+        let sums = target[to.offset + row * to.row_stride as usize..][..(cols - 1) * stride + 1].as_mut_ptr();
+        let mut col = 0;
+        // SAFETY: both rows were just checked. With a stride of 2, the last value is left out of the vectors.
+        unsafe {
+            let add = |at: usize, values: V<T>| store_at(sums.add(at), T::add_lanes(load_at(sums.add(at)), values));
+            while stride == 1 && col + T::LANES <= cols {
+                add(col, load_at(values.add(col)));
+                col += T::LANES;
+            }
+            while stride == 2 && col + T::LANES < cols {
+                let (low, high) = load_at(values.add(col)).interleave(splat(T::default()));
+                add(2 * col, low);
+                add(2 * col + T::LANES, high);
+                col += T::LANES;
+            }
+            for col in col..cols {
+                *sums.add(col * stride) = (*sums.add(col * stride)).plus(*values.add(col));
+            }
+        }
     }
-    Ok(filters)
 }

@@ -1,15 +1,24 @@
-//! Fourier transforms of real signals of any length. Neighbouring signals are transformed together, one in each lane.
+//! Fourier transforms of real signals of any length.
+//!
+//! Neighbouring signals are transformed together as `columns`, one in each lane. A `lone` or long one is spread over
+//! the lanes. `plan` chooses, and both ways end in the `complex` transforms of rustfft.
 
+mod columns;
+mod complex;
 mod lanes;
+mod lone;
 mod plan;
 
-use crate::dispatch;
 use crate::error::{List, Result, ensure};
-use crate::ops::matmul::product::{piece, tasks_for, try_tasks};
-use crate::parallel::Disjoint;
-use crate::tensor::copy::{Grid, copy_grid_shared};
-use crate::tensor::{Axis, Buffer, Layout, Region, Shape, Tensor, advance, checked_numel, merged_axes};
-use plan::{POINT_BYTES, Plan, plan};
+use crate::ops::matmul::product::{piece, tasks_for, try_ranges};
+use crate::ops::staging::{Output, Room};
+use crate::tensor::{Axis, Buffer, Layout, Region, Shape, Tensor, advance, merged_axes};
+use plan::{Method, Recipe};
+
+/// About the samples of short signals that are gathered at once.
+const BLOCK: usize = 1 << 12;
+/// Longer signals come a cache line of neighbours at a time, up to so many samples.
+const LARGEST_BLOCK: usize = 1 << 19;
 
 /// The real and imaginary parts of the first `len / 2 + 1` bins. The signal is cut or padded with zeros to `len`.
 pub fn rfft(x: &Tensor, dim: isize, len: Option<usize>) -> Result<(Tensor, Tensor)> {
@@ -44,67 +53,91 @@ fn transform(inputs: &[&Tensor], dim: usize, len: usize) -> Result<Vec<Tensor>> 
     ensure!(len > 0, Value, "the signal's length is 0 for shape {}; give an n of 1 or more", List(first.shape()));
     let dtype = first.dtype().promote(last.dtype()).or_float();
     let (computed, width) = (dtype.compute(), dtype.compute().width());
-    let lanes = 16 / width;
-    // The number of values on each side, and the elements between two of them in a task's memory.
-    let signal = (len, if len.is_multiple_of(2) { lanes } else { 2 * lanes });
-    let spectrum = (len / 2 + 1, 2 * lanes);
-    let ((wanted, in_pitch), (given, out_pitch)) = if inverse { (spectrum, signal) } else { (signal, spectrum) };
+    let (wanted, given) = if inverse { (len / 2 + 1, len) } else { (len, len / 2 + 1) };
     let mut shape = Shape::from_slice(first.shape());
     let present = std::mem::replace(&mut shape[dim], given).min(wanted);
-    let numel = checked_numel(&shape)?;
-    let mut outputs = Vec::new();
+    let mut results = Vec::new();
     for _ in inputs.len()..3 {
-        outputs.push(Tensor::uninit(computed, &shape)?);
+        results.push(Tensor::uninit(dtype, &shape)?);
     }
-    if numel > 0 {
-        let plan = plan(len, lanes, dispatch!(float, computed, T => Plan::<T>::create))?;
-        let layout = Layout::contiguous(&shape);
-        let others: Shape = (0..shape.len()).filter(|&other| other != dim).collect();
-        let mut axes = merged_axes(&[first.layout(), last.layout(), &layout], &others);
-        let across = match axes[..] {
-            [.., outer, inner] if inner.size < lanes.min(outer.size) => axes.remove(axes.len() - 2),
-            _ => axes.pop().unwrap_or(Axis::UNIT),
-        };
-        let groups = across.size.div_ceil(lanes);
-        let units = numel / given / across.size * groups;
-        let share = units.div_ceil(tasks_for(units as u64 * len as u64 * 64));
-        let targets: Vec<_> = outputs.iter_mut().map(|out| Disjoint::new(out.bytes_mut())).collect();
-        try_tasks(units.div_ceil(share), &|task| {
-            let mut memory = Buffer::<[u8; POINT_BYTES]>::uninit(plan.points())?;
-            for unit in piece(units, share, task) {
-                let signals = piece(across.size, lanes, unit % groups);
-                let mut offsets = [first.layout().offset, last.layout().offset, 0];
-                advance(&axes, unit / groups, &mut offsets);
-                advance(&[across], signals.start, &mut offsets);
-                let bytes = memory.as_flattened_mut();
-                if present < wanted || signals.len() < lanes || !(inverse || in_pitch == lanes) {
-                    bytes[..wanted * in_pitch * width].fill(0);
+    let signals = results[0].numel() / given;
+    if signals == 0 {
+        return Ok(results);
+    }
+    let layout = Layout::contiguous(&shape);
+    let others: Shape = (0..shape.len()).filter(|&other| other != dim).collect();
+    let mut axes = merged_axes(&[first.layout(), last.layout(), &layout], &others);
+    let across = match axes[..] {
+        [.., outer, inner] if inner.size < outer.size.min(16 / width) => axes.remove(axes.len() - 2),
+        _ => axes.pop().unwrap_or(Axis::UNIT),
+    };
+    let recipe = Recipe::new(len, across.size, computed, inverse);
+    let (plan, lone) = (recipe.plan()?, recipe.method != Method::Columns);
+    let strides = [first.layout().strides[dim], last.layout().strides[dim], layout.strides[dim]];
+    let tasks = tasks_for(signals as u64 * len as u64 * 16);
+    let neighbours = if strides == [1; 3] { 1 } else { (LARGEST_BLOCK / len).clamp(1, 64 / width) };
+    let step = (BLOCK / len).max(neighbours).min(signals.div_ceil(tasks));
+    let step = if lone { step } else { step.next_multiple_of(16 / width) };
+    let blocks = across.size.div_ceil(step);
+    let units = signals / across.size * blocks;
+    let outputs: Vec<_> = results.iter_mut().map(Output::new).collect();
+    try_ranges(units, tasks, &|share| {
+        let (mut scratch, mut rooms) = (Buffer::uninit(plan.scratch_bytes())?, [Room::default(), Room::default()]);
+        let mut writers = [outputs[0].writer(computed), outputs[outputs.len() - 1].writer(computed)];
+        for unit in share {
+            let block = piece(across.size, step, unit % blocks);
+            let mut offsets = [first.layout().offset, last.layout().offset, 0];
+            advance(&axes, unit / blocks, &mut offsets);
+            advance(&[across], block.start, &mut offsets);
+            // Lone signals are its rows, and the others its columns.
+            let region = |operand: usize, rows: usize| {
+                let (row_stride, col_stride) = (strides[operand], across.strides[operand]);
+                let region = Region { offset: offsets[operand], rows, cols: block.len(), row_stride, col_stride };
+                if lone { region.transposed() } else { region }
+            };
+            let (mut from, mut to) = ([std::ptr::null_mut(); 2], [std::ptr::null_mut(); 2]);
+            for (part, (input, room)) in inputs.iter().zip(&mut rooms).enumerate() {
+                let bytes = (block.len() * wanted).saturating_mul(width);
+                let room = room.take(bytes.saturating_add(16))?;
+                room[if present < wanted { 0 } else { bytes }..].fill(0);
+                let pitch = if lone { wanted } else { block.len() };
+                input.read_region_pitched(&region(part, present), computed, room, pitch);
+                from[part] = room.as_mut_ptr();
+            }
+            let writers = &mut writers[..outputs.len()];
+            let (runs, cols) = if lone { (block.len(), 1) } else { (1, block.len()) };
+            // SAFETY: each signal belongs to one unit, and the rooms were sized for the block.
+            unsafe {
+                for (start, writer) in to.iter_mut().zip(&mut *writers) {
+                    *start = writer.begin(region(2, given))?.as_mut_ptr();
                 }
-                for (part, input) in inputs.iter().enumerate() {
-                    let region = Region {
-                        offset: offsets[part],
-                        rows: present,
-                        cols: signals.len(),
-                        row_stride: input.layout().strides[dim],
-                        col_stride: across.strides[part],
-                    };
-                    input.read_region_pitched(&region, computed, &mut bytes[16 * part..], in_pitch);
-                }
-                plan.run(&mut memory, inverse);
-                for (part, target) in targets.iter().enumerate() {
-                    let from = Grid { offset: part * lanes, ..Grid::dense(out_pitch) };
-                    let to =
-                        Grid { offset: offsets[2], row_stride: layout.strides[dim], col_stride: across.strides[2] };
-                    let target = std::ptr::slice_from_raw_parts_mut(target.as_ptr(), numel * width);
-                    // SAFETY: each signal belongs to one unit.
-                    unsafe { copy_grid_shared(width, memory.as_flattened(), from, target, to, given, signals.len()) };
+                for _ in 0..runs {
+                    if inverse {
+                        clear_real_bins(from[1], len, cols * width);
+                    }
+                    plan.run(from, to, cols, &mut scratch);
+                    if !inverse {
+                        clear_real_bins(to[1], len, cols * width);
+                    }
+                    from = from.map(|start| start.wrapping_add(wanted * width));
+                    to = to.map(|start| start.wrapping_add(given * width));
                 }
             }
-            Ok(())
-        })?;
+            for writer in writers {
+                writer.finish()?;
+            }
+        }
+        Ok(())
+    })?;
+    Ok(results)
+}
+
+/// Zeroes the imaginary parts of the first bin and, for an even `len`, of the last.
+unsafe fn clear_real_bins(imag: *mut u8, len: usize, row_bytes: usize) {
+    unsafe {
+        imag.write_bytes(0, row_bytes);
+        if len.is_multiple_of(2) {
+            imag.add(len / 2 * row_bytes).write_bytes(0, row_bytes);
+        }
     }
-    for out in &mut outputs {
-        *out = out.cast(dtype)?;
-    }
-    Ok(outputs)
 }

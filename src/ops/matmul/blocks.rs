@@ -29,6 +29,8 @@ macro_rules! in_steps {
     }};
 }
 
+pub(super) use in_steps;
+
 impl Task<'_> {
     #[inline(always)]
     fn out_at(&self, row: usize, col: usize) -> *mut u8 {
@@ -87,7 +89,7 @@ impl Task<'_> {
     /// The columns from the end of `cols` to the end of a panel.
     #[inline(always)]
     fn spare(&self, cols: &Range<usize>) -> usize {
-        cols.len().wrapping_neg() & if self.product.dtype.width() == 4 { 7 } else { 3 }
+        cols.len().wrapping_neg() & (PANEL_BYTES - 1) >> self.product.dtype.width().trailing_zeros()
     }
 
     /// Computes `count` steps of `axis` if each is one block that is read in place, as in a batch of small matrices.

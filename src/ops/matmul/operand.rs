@@ -3,10 +3,14 @@
 use super::kernels::PANEL_BYTES;
 use super::panels::Panels;
 use crate::error::Result;
+use crate::ops::staging::Room;
 use crate::simd::*;
 use crate::tensor::copy::{Grid, copy_grid};
-use crate::tensor::{Buffer, DType, Region, Tensor};
+use crate::tensor::{DType, Region, Tensor};
 use std::ops::Range;
+
+/// A row of fewer bytes costs more to start converting than to convert.
+const SHORT_ROW: usize = 1024;
 
 /// Writes some rows and columns of the matrix at an offset, with a pitch in elements.
 pub type Generator<'a> = dyn Fn(usize, Range<usize>, Range<usize>, &mut [u8], usize) + Sync + 'a;
@@ -35,20 +39,6 @@ pub struct Operand<'a> {
     pub grid: Grid,
 }
 
-/// Scratch memory that is allocated when it is first needed.
-#[derive(Default)]
-pub struct Room(Option<Buffer>);
-
-impl Room {
-    pub fn take(&mut self, bytes: usize) -> Result<&mut [u8]> {
-        let buffer = match self.0.take().filter(|buffer| buffer.len() >= bytes) {
-            Some(buffer) => buffer,
-            None => Buffer::uninit(bytes)?,
-        };
-        Ok(&mut self.0.insert(buffer)[..bytes])
-    }
-}
-
 /// Rows whose elements follow each other, and the bytes from one row to the next.
 pub type Rows = (*const u8, isize);
 
@@ -75,6 +65,12 @@ pub unsafe fn fetch(mut row: *const u8, stride: isize, rows: usize, bytes: usize
         }
         row = row.wrapping_offset(stride);
     }
+}
+
+#[inline(always)]
+fn zero_panel(panel: &mut [u8]) {
+    store(panel, splat(0u8));
+    store(&mut panel[16..], splat(0u8));
 }
 
 impl Operand<'_> {
@@ -109,22 +105,31 @@ impl Operand<'_> {
         }
     }
 
-    /// Copies the block to `room` as `dtype`, each row padded with zeros to whole panels.
+    /// Copies the block to `room` as `dtype`, so that each row can be read in whole panels.
     #[inline(never)]
     pub fn gather(&self, dtype: DType, rows: &Range<usize>, cols: &Range<usize>, room: &mut Room) -> Result<Rows> {
         let (width, height, len) = (dtype.width(), rows.len(), cols.len());
+        let from = corner(self.grid, rows.start, cols.start);
+        let Grid { offset, row_stride, col_stride } = from;
+        let region = Region { offset, rows: height, cols: len, row_stride, col_stride };
+        if let Source::Converted(tensor) = self.source
+            && len * width < SHORT_ROW
+        {
+            // Rows with no gaps are converted as one run, and each pads the one before it.
+            let out = room.take(region.len() * width + PANEL_BYTES)?;
+            zero_panel(&mut out[region.len() * width..]);
+            tensor.read_region(&region, dtype, out);
+            return Ok((out.as_ptr(), (len * width) as isize));
+        }
         // An odd number of cache lines spreads the rows over all of the cache's sets.
         let stride = (len * width).next_multiple_of(64) | 64;
         let pitch = stride / width;
         let out = room.take(height * stride)?;
         if !(len * width).is_multiple_of(PANEL_BYTES) {
             for row in 0..height {
-                let last_panel = &mut out[row * stride + len * width / PANEL_BYTES * PANEL_BYTES..];
-                store(last_panel, splat(0u8));
-                store(&mut last_panel[16..], splat(0u8));
+                zero_panel(&mut out[row * stride + len * width / PANEL_BYTES * PANEL_BYTES..]);
             }
         }
-        let from = corner(self.grid, rows.start, cols.start);
         match self.source {
             Source::Plain(bytes) => {
                 // A transpose takes a few columns at a time, so that it follows them through memory.
@@ -142,15 +147,7 @@ impl Operand<'_> {
                     col += strip;
                 }
             }
-            Source::Converted(tensor) => {
-                let Grid { offset, row_stride, col_stride } = from;
-                tensor.read_region_pitched(
-                    &Region { offset, rows: height, cols: len, row_stride, col_stride },
-                    dtype,
-                    out,
-                    pitch,
-                );
-            }
+            Source::Converted(tensor) => tensor.read_region_pitched(&region, dtype, out, pitch),
             Source::Generated(generate) => generate(self.grid.offset, rows.clone(), cols.clone(), out, pitch),
             Source::Panels(_) => unreachable!(),
         }

@@ -1,9 +1,10 @@
 //! The order in which `linear` keeps a weight: panels of rows, interleaved so that each lane is one output.
 
 use super::kernels::{BFLOAT16_TILES, Block, FLOAT16_TILES, HalfScale, PANEL_BYTES, TINY_COLS, Tiles, sum_dtype};
-use super::operand::{Room, corner};
+use super::operand::corner;
 use super::product::{DEPTH_STEP, piece};
 use crate::error::Result;
+use crate::ops::staging::Room;
 use crate::parallel;
 use crate::simd::*;
 use crate::tensor::copy::{Grid, copy_grid};

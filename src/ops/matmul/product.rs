@@ -1,11 +1,13 @@
 //! A batch of matrix products: the choice of method, and the split into tasks.
 
+use super::blocks::in_steps;
 use super::kernels::{Kernels, TINY_COLS};
-use super::operand::{Operand, Room, Source};
+use super::operand::{Operand, Source};
 use crate::error::Result;
+use crate::ops::staging::{Output, Room};
 use crate::parallel;
 use crate::tensor::copy::Grid;
-use crate::tensor::{Axis, DType, advance};
+use crate::tensor::{Axis, DType, Region, Tensor, advance};
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -15,6 +17,10 @@ const TASK_WORK: u64 = 1 << 17;
 
 /// The depth that is summed in registers before it is added to the output. Results depend on it.
 pub(super) const DEPTH_STEP: usize = 512;
+
+/// About the sums that exist at a time when the result has a narrower dtype, and the least rows and columns of them.
+const NARROWED_BLOCK: usize = 1 << 16;
+const NARROWED_SIDE: usize = 480;
 
 /// What the products are added to.
 #[derive(Clone, Copy)]
@@ -93,6 +99,12 @@ pub fn try_tasks(tasks: usize, job: &(dyn Fn(usize) -> Result<()> + Sync)) -> Re
     failure.into_inner().map_or(Ok(()), Err)
 }
 
+/// Covers `0..count`, which is not empty, with at most `tasks` ranges.
+pub fn try_ranges(count: usize, tasks: usize, job: &(dyn Fn(Range<usize>) -> Result<()> + Sync)) -> Result<()> {
+    let share = count.div_ceil(tasks);
+    try_tasks(count.div_ceil(share), &|task| job(piece(count, share, task)))
+}
+
 /// Piece `number` of `0..len` cut into steps.
 pub fn piece(len: usize, step: usize, number: usize) -> Range<usize> {
     number * step..len.min((number + 1) * step)
@@ -157,14 +169,64 @@ impl Product<'_> {
 
     /// Writes the products to `out`, on the calling thread alone unless `threaded`.
     pub fn run(&self, out: &mut [u8], threaded: bool) -> Result<()> {
-        let count: usize = self.batch.iter().map(|axis| axis.size).product();
-        let Self { rows, cols, depth, out_stride, .. } = *self;
-        if count == 0 || rows == 0 || cols == 0 {
+        let Self { rows, cols, out_stride, .. } = *self;
+        if self.count() == 0 || rows == 0 || cols == 0 {
             return Ok(());
         }
         let last = self.batch.iter().map(|axis| (axis.size - 1) * axis.strides[2] as usize).sum::<usize>();
         assert!((last + (rows - 1) * out_stride + cols) * self.dtype.width() <= out.len());
+        let out = parallel::Disjoint::new(out);
+        // SAFETY: `out` holds every product, and no two tasks have the same rows, columns and step.
+        self.split(threaded, &|task, method, steps| unsafe { self.run_steps(task, out.as_ptr(), method, steps) })
+    }
 
+    /// Fills `out`, in which the products follow each other with no gaps, converting them to its dtype.
+    pub fn run_into(&self, out: &mut Tensor) -> Result<()> {
+        if out.dtype() == self.dtype {
+            return self.run(out.bytes_mut(), true);
+        }
+        assert!(self.out_stride == self.cols && self.count() * self.rows * self.cols == out.numel());
+        let (output, size) = (Output::new(out), self.rows * self.cols);
+        self.split(true, &|task, method, steps| {
+            let (mut writer, all_rows, all_cols) = (output.writer(self.dtype), task.rows.clone(), task.cols.clone());
+            let col_step = (NARROWED_BLOCK / all_rows.len()).max(NARROWED_SIDE) & !31;
+            let row_step = (NARROWED_BLOCK / all_cols.len()).max(NARROWED_SIDE);
+            let whole = all_rows.len() * all_cols.len() == size && self.cols <= col_step && self.rows <= row_step;
+            in_steps!(steps in steps, if whole { (NARROWED_BLOCK / size).max(1) } else { 1 } => {
+                in_steps!(rows in all_rows.clone(), row_step => { in_steps!(cols in all_cols.clone(), col_step => {
+                    let region = Region {
+                        offset: steps.start * size + rows.start * self.cols + cols.start,
+                        rows: steps.len() * rows.len(),
+                        cols: cols.len(),
+                        row_stride: self.cols as isize,
+                        col_stride: 1,
+                    };
+                    let before = steps.start * size + rows.start * cols.len() + cols.start;
+                    (task.product.out_stride, task.rows, task.cols) = (cols.len(), rows.clone(), cols);
+                    // SAFETY: the region is this task's, and its sums are placed where the block expects them.
+                    unsafe {
+                        let sums = writer.begin(region)?.as_mut_ptr();
+                        let origin = sums.wrapping_sub(before.wrapping_mul(self.dtype.width()));
+                        self.run_steps(task, origin, method, steps.clone())?;
+                    }
+                    writer.finish()?;
+                }) });
+            });
+            Ok(())
+        })
+    }
+
+    fn count(&self) -> usize {
+        self.batch.iter().map(|axis| axis.size).product()
+    }
+
+    /// Gives `job` each task and its steps of the batch. No size but the depth is zero.
+    fn split(
+        &self,
+        threaded: bool,
+        job: &(dyn Fn(&mut Task, Method, Range<usize>) -> Result<()> + Sync),
+    ) -> Result<()> {
+        let (count, Self { rows, cols, depth, .. }) = (self.count(), *self);
         // Reading `b` costs about as much as two more rows.
         let work = count as u64 * (rows as u64 + 2) * cols.max(8) as u64 * (depth as u64 + 4);
         let tasks = if threaded { tasks_for(work) } else { 1 };
@@ -172,25 +234,22 @@ impl Product<'_> {
         let (row_pieces, col_pieces) = (rows.div_ceil(row_step), cols.div_ceil(col_step));
         let batch_step = (count / tasks).max(1);
         let method = self.method();
-        let out = parallel::Disjoint::new(out);
         try_tasks(count.div_ceil(batch_step) * row_pieces * col_pieces, &|number| {
             let mut task = Task {
                 product: *self,
                 kernels: Kernels::of(self.dtype),
-                out: out.as_ptr(),
+                out: std::ptr::null_mut(),
                 rows: piece(rows, row_step, number / col_pieces % row_pieces),
                 cols: piece(cols, col_step, number % col_pieces),
                 a_room: Room::default(),
                 b_room: Room::default(),
             };
-            let steps = piece(count, batch_step, number / col_pieces / row_pieces);
-            // SAFETY: `out` holds every product, and no two tasks have the same rows, columns and step.
-            unsafe { self.run_steps(&mut task, method, steps) }
+            job(&mut task, method, piece(count, batch_step, number / col_pieces / row_pieces))
         })
     }
 
-    unsafe fn run_steps(&self, task: &mut Task, method: Method, steps: Range<usize>) -> Result<()> {
-        let (out, width) = (task.out, self.dtype.width());
+    unsafe fn run_steps(&self, task: &mut Task, out: *mut u8, method: Method, steps: Range<usize>) -> Result<()> {
+        let width = self.dtype.width();
         let inner = self.batch.last().unwrap_or(&Axis::UNIT);
         let bias_offset = if let Start::Bias(_, grid) = self.start { grid.offset } else { 0 };
         let mut step = steps.start;
@@ -202,7 +261,7 @@ impl Product<'_> {
             while position < run as isize {
                 let offset = |operand: usize| offsets[operand].wrapping_add_signed(position * inner.strides[operand]);
                 (task.product.a.grid.offset, task.product.b.grid.offset) = (offset(0), offset(1));
-                task.out = out.wrapping_add(offset(2) * width);
+                task.out = out.wrapping_add(offset(2).wrapping_mul(width));
                 if let Start::Bias(_, grid) = &mut task.product.start {
                     grid.offset = offset(3);
                 }

@@ -121,7 +121,7 @@ fn multiply(a: &Tensor, b: &Tensor, b_layout: &Layout, bias: Option<&Tensor>) ->
         }
     }
 
-    let mut out = Tensor::uninit(dtype, &result_shape)?;
+    let mut out = Tensor::uninit(result_dtype, &result_shape)?;
     let bias = match bias {
         Some(bias) => Some(spread_bias(bias, dtype, &result_shape, &shape)?),
         None => None,
@@ -140,7 +140,7 @@ fn multiply(a: &Tensor, b: &Tensor, b_layout: &Layout, bias: Option<&Tensor>) ->
     } else {
         multiply_into(a, &left, b, &right, bias.as_ref(), &Layout::contiguous(&shape), &mut out)?;
     }
-    out.cast(result_dtype)
+    Ok(out)
 }
 
 /// The bias in `dtype`, broadcast to the result and viewed in the `shape` that keeps both matrix dims.
@@ -163,7 +163,7 @@ fn multiply_into(
     target: &Layout,
     out: &mut Tensor,
 ) -> Result<()> {
-    let (dtype, batch_rank) = (out.dtype(), target.rank() - 2);
+    let (dtype, batch_rank) = (sum_dtype(out.dtype()), target.rank() - 2);
     let (mut rows, cols, depth) = (target.shape[batch_rank], target.shape[batch_rank + 1], left.shape[batch_rank + 1]);
     let bias_layout = bias.map_or(target, Tensor::layout);
     let (mut a_grid, mut bias_grid) = (grid(left), grid(bias_layout));
@@ -196,12 +196,12 @@ fn multiply_into(
     // Two quantized operands are both decoded a block at a time, as neither may be copied whole.
     if b.is_quantized()
         && !a.is_quantized()
-        && dtype == DType::F32
+        && out.dtype() == DType::F32
         && multiply_packed(&product, a, b, out.values_mut())?
     {
         return Ok(());
     }
-    product.run(out.bytes_mut(), true)
+    product.run_into(out)
 }
 
 /// Runs the product on the integer kernels, if they take the weight and the bias.

@@ -35,7 +35,7 @@ impl Enlargement {
                     let place = (window.start + tap - base) as u32;
                     (0x0302_0100 + 0x0404_0404 * place, weights[(first + lane) * windows.taps + tap])
                 } else {
-                    // Out of range, which selects 0: an infinity times no weight would be NaN.
+                    // The top bit selects 0 in every engine: an infinity times no weight would be NaN.
                     (0x8080_8080, 0)
                 };
             }
@@ -43,18 +43,18 @@ impl Enlargement {
         Ok(Self { table, taps, inputs, outputs })
     }
 
-    /// Fills the rows of `to` from those at the start of `from`.
-    pub fn apply(&self, from: &[f32], to: &mut [f32]) {
+    /// Fills the rows of `to` from those at the start of `from`, which start `pitch` apart.
+    pub fn apply(&self, from: &[f32], pitch: usize, to: &mut [f32]) {
         let rows = if self.taps == 2 { Self::rows::<2> } else { Self::rows::<4> };
         for (block, to) in to.chunks_mut(self.outputs.saturating_mul(ROWS)).enumerate() {
-            rows(self, &from[block * ROWS * self.inputs..], to);
+            rows(self, &from[block * ROWS * pitch..], pitch, to);
         }
     }
 
     #[inline(never)]
-    fn rows<const TAPS: usize>(&self, from: &[f32], to: &mut [f32]) {
-        let (inputs, outputs, rows) = (self.inputs, self.outputs, to.len() / self.outputs);
-        let from = from[..rows * inputs].as_ptr();
+    fn rows<const TAPS: usize>(&self, from: &[f32], pitch: usize, to: &mut [f32]) {
+        let (outputs, rows) = (self.outputs, to.len() / self.outputs);
+        let from = from[..(rows - 1) * pitch + self.inputs].as_ptr();
         for (group, taps) in self.table.as_chunks::<TAPS>().0.iter().enumerate() {
             let taps = seq!(TAP in 0..4 { [#({
                 let [start, bytes, weights] = &taps[TAP % TAPS];
@@ -65,7 +65,7 @@ impl Enlargement {
                 // SAFETY: both vectors lie inside their rows.
                 unsafe {
                     let shuffled = seq!(TAP in 0..4 {
-                        [#(load_at(row.wrapping_add(taps[TAP].0)).to_bytes().swizzle_dyn_precise(taps[TAP].1).bitcast::<F32>(),)*]
+                        [#(load_at(row.wrapping_add(taps[TAP].0)).to_bytes().swizzle_dyn(taps[TAP].1).bitcast::<F32>(),)*]
                     });
                     let mut sum = shuffled[0] * taps[0].2;
                     seq!(TAP in 1..4 {
@@ -75,7 +75,7 @@ impl Enlargement {
                     });
                     store_at(out, sum);
                 }
-                (row, out) = (row.wrapping_add(inputs), out.wrapping_add(outputs));
+                (row, out) = (row.wrapping_add(pitch), out.wrapping_add(outputs));
             }
         }
     }

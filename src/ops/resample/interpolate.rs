@@ -3,7 +3,7 @@
 use super::adaptive_average_pool;
 use super::enlarge::Enlargement;
 use super::kernel::Kernel;
-use super::passes::resample;
+use super::passes::{Dims, resample};
 use super::windows::Windows;
 use crate::error::{List, Result, ensure, fail};
 use crate::tensor::{Buffer, DType, Shape, Tensor, checked_numel, convert};
@@ -83,12 +83,16 @@ pub fn interpolate(x: &Tensor, options: &InterpolateOptions) -> Result<Tensor> {
         return adaptive_average_pool(x, rank, &shape[2..]);
     }
     let summed = dtype.or_float().compute();
-    let mut dims = Vec::new();
-    for ((&inputs, &outputs), step) in inputs.iter().zip(&shape[2..]).zip(steps) {
+    // From the last dim back. A dim that is like the one after it, as in a square, shares its windows.
+    let sizes = |dim: usize| (inputs[dim], shape[2 + dim], steps[dim]);
+    let is_own = |dim: usize| dim + 1 == rank || sizes(dim) != sizes(dim + 1);
+    let mut distinct = Vec::new();
+    for dim in (0..rank).rev().filter(|&dim| is_own(dim)) {
+        let (inputs, outputs, step) = sizes(dim);
         // A size that stays is left alone, whatever the factor; but plain bicubic samples it anew.
         let kept = inputs == outputs && (step == 1.0 || (smooth && (antialias || mode != Bicubic)));
-        dims.push(if smooth && !kept {
-            filtered(inputs, outputs, step, options, summed)?
+        distinct.push(if smooth && !kept {
+            filtered(sizes(dim), dim + 1 == rank, options, summed)?
         } else {
             let shift = if mode == NearestExact { 0.5 } else { 0.0 };
             Windows::listed(inputs, outputs, false, &mut |output| {
@@ -98,6 +102,7 @@ pub fn interpolate(x: &Tensor, options: &InterpolateOptions) -> Result<Tensor> {
             })?
         });
     }
+    let dims: Dims = (0..rank).map(|dim| &distinct[(dim..rank).filter(|&dim| is_own(dim)).count() - 1]).collect();
     // Nearest only copies, so any kernel of its dtype serves.
     let kernel = if smooth { Kernel::weighted_sum(summed) } else { Kernel::largest(dtype.compute()) };
     resample(x, &dims, kernel, dtype)
@@ -112,7 +117,12 @@ fn cubic(distance: f64, a: f64) -> f64 {
     }
 }
 
-fn filtered(inputs: usize, outputs: usize, step: f64, options: &InterpolateOptions, dtype: DType) -> Result<Windows> {
+fn filtered(
+    (inputs, outputs, step): (usize, usize, f64),
+    is_last: bool,
+    options: &InterpolateOptions,
+    dtype: DType,
+) -> Result<Windows> {
     let (is_cubic, antialias) = (options.mode == Bicubic, options.antialias);
     // Antialiasing widens the filter to the step, and cuts it off at the edges rather than repeating them.
     let stretch = if antialias { step.max(1.0) } else { 1.0 };
@@ -152,7 +162,7 @@ fn filtered(inputs: usize, outputs: usize, step: f64, options: &InterpolateOptio
     let mut converted = Buffer::uninit_elements(weights.len(), dtype.width())?;
     convert(DType::F64, bytemuck::cast_slice(&weights), dtype, &mut converted);
     windows.taps = taps;
-    if dtype == DType::F32 && inputs >= 4 && outputs > inputs {
+    if is_last && dtype == DType::F32 && inputs >= 4 && outputs > inputs {
         let (weights, taps) = (bytemuck::cast_slice(&converted), if is_cubic { 4 } else { 2 });
         windows.enlargement = Some(Enlargement::new(&windows, weights, taps)?);
     }

@@ -17,7 +17,8 @@ pub struct Lines<'a> {
     /// Where the lines of input 0 and of output 0 are, or would be.
     pub from: *const u8,
     pub to: *mut u8,
-    pub line_stride: usize,
+    pub from_line: usize,
+    pub to_line: usize,
     /// The bytes of each input line.
     pub len: usize,
     /// Only the even elements of a line are kept.
@@ -84,7 +85,7 @@ impl Kernel {
     /// The windows' lines must be readable and the outputs' writable. A line has at least one element to keep.
     #[inline(never)]
     pub unsafe fn run(&self, lines: &Lines) {
-        let (windows, line_stride, one) = (lines.windows, lines.line_stride, self.lanes_of(1.0));
+        let (&Lines { windows, from_line, to_line, .. }, one) = (lines, self.lanes_of(1.0));
         let (weights, weight_stride) = match &windows.weights {
             Some(weights) => (weights.as_ptr(), self.dtype.width()),
             None => ((&raw const one).cast(), 0),
@@ -96,10 +97,10 @@ impl Kernel {
                 (divisor, reciprocal) = (window.divisor, self.lanes_of((window.divisor as f64).recip()));
             }
             let taps = Taps {
-                from: lines.from.wrapping_add(window.start.wrapping_mul(line_stride)),
-                to: lines.to.wrapping_add(output.wrapping_mul(line_stride)),
+                from: lines.from.wrapping_add(window.start.wrapping_mul(from_line)),
+                to: lines.to.wrapping_add(output.wrapping_mul(to_line)),
                 count: window.count,
-                stride: windows.dilation.wrapping_mul(line_stride),
+                stride: windows.dilation.wrapping_mul(from_line),
                 weights: weights.wrapping_add(output * weight_stride * windows.taps),
                 weight_stride,
                 setting: self.flip.unwrap_or(reciprocal),

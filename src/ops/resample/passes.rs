@@ -4,11 +4,11 @@ use super::kernel::{Kernel, Lines, pick};
 use super::windows::Windows;
 use crate::dispatch;
 use crate::error::Result;
-use crate::ops::matmul::operand::Room;
-use crate::ops::matmul::product::{piece, tasks_for, try_tasks};
+use crate::ops::matmul::product::{piece, tasks_for, try_ranges};
+use crate::ops::staging::{Flat, Room};
 use crate::parallel::{self, Disjoint};
 use crate::tensor::copy::{Grid, copy_grid, copy_grid_shared, copy_run};
-use crate::tensor::{DType, Region, Shape, Tensor, checked_numel, convert};
+use crate::tensor::{DType, Shape, Tensor, checked_numel, convert};
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -21,8 +21,11 @@ const STRIP_BYTES: usize = 256;
 /// About the most columns of a strip that are transposed at once.
 const STRIP_COLS: usize = 64;
 
+/// The windows of each spatial dim.
+pub type Dims<'a> = SmallVec<[&'a Windows; 4]>;
+
 /// Applies `dims` to the last dims of `x`, giving `dtype`. Its values pass through the kernel's dtype.
-pub fn resample(x: &Tensor, dims: &[Windows], kernel: Kernel, dtype: DType) -> Result<Tensor> {
+pub fn resample(x: &Tensor, dims: &[&Windows], kernel: Kernel, dtype: DType) -> Result<Tensor> {
     let leading = x.rank() - dims.len();
     let mut shape = Shape::from_slice(&x.shape()[..leading]);
     let planes: usize = shape.iter().product();
@@ -41,61 +44,92 @@ pub fn resample(x: &Tensor, dims: &[Windows], kernel: Kernel, dtype: DType) -> R
             }
         }
     }
-    let x = if x.layout().is_contiguous() { x.clone() } else { x.dense()? };
+    let in_place = order.first().and_then(|&dim| Source::of(x, leading + dim, kernel.dtype));
+    let flat = in_place.is_none().then(|| Flat::new(x, kernel.dtype));
     let (input_plane, output_plane) = (x.numel() / planes, out.numel() / planes);
     let plane = input_plane.max(output_plane);
     let strips = dims.last().is_some_and(|dim| !matches!(dim.interior(), Some((..=2, _)))) && dims.len() == 1;
     let bundle = (BUNDLE / plane).max(if strips {
         STRIP_BYTES / kernel.dtype.width()
+    } else if x.layout().strides[leading - 1] == 1 && input_plane > 1 {
+        // Channels come last in memory, so a few are gathered in one transpose.
+        8
     } else {
         // A few planes share the set-up of each line.
         (8 * BUNDLE / plane).clamp(1, 4)
     });
     let bundles = planes.div_ceil(bundle);
     let tasks = if plane > LARGE_PLANE { 1 } else { tasks_for(4 * (planes * plane) as u64) };
-    let share = bundles.div_ceil(tasks);
     let (target, width) = (Disjoint::new(out.bytes_mut()), kernel.dtype.width());
-    try_tasks(bundles.div_ceil(share), &|task| {
-        let mut rooms = [Room::default(), Room::default()];
-        for number in piece(bundles, share, task) {
+    try_ranges(bundles, tasks, &|share| {
+        let ([gathered, current, next], mut sizes) =
+            (&mut <[Room; 3]>::default(), Shape::from_slice(&x.shape()[leading - 1..]));
+        for number in share {
             let planes = piece(planes, bundle, number);
-            let region = Region::line(x.layout().offset + planes.start * input_plane, planes.len() * input_plane, 1);
             let plane_bytes = output_plane * dtype.width();
             // SAFETY: bundles do not overlap.
             let target = unsafe { target.slice(planes.start * plane_bytes, planes.len() * plane_bytes) };
-            let mut sizes = Shape::from_slice(&[planes.len()]);
-            sizes.extend_from_slice(&x.shape()[leading..]);
-            let mut bytes = region.len().saturating_mul(width);
-            let mut borrowed = x.borrow_region(&region, kernel.dtype);
-            if borrowed.is_none() {
-                x.read_region(&region, kernel.dtype, rooms[0].take(bytes)?);
+            let mut values = match &flat {
+                Some(flat) => flat.read(planes.start * input_plane..planes.end * input_plane, gathered)?,
+                None => &[],
+            };
+            if order.is_empty() {
+                convert(kernel.dtype, values, dtype, target);
             }
+            sizes[0] = planes.len();
+            sizes[1..].copy_from_slice(&x.shape()[leading..]);
             for (step, &dim) in order.iter().enumerate() {
-                let [current, next] = &mut rooms;
-                let from = match borrowed.take() {
-                    Some(from) => from,
-                    None => current.take(bytes)?,
+                let inner: usize = sizes[dim + 2..].iter().product();
+                let from = match in_place.filter(|_| step == 0) {
+                    Some(whole) => whole.skip(planes.start * sizes[1..=dim].iter().product::<usize>()),
+                    None => Source { bytes: values, line: inner * width, repeat: dims[dim].inputs * inner * width },
                 };
                 sizes[dim + 1] = dims[dim].outputs;
-                bytes = checked_numel(&sizes)?.saturating_mul(width);
-                let direct = step + 1 == order.len() && dtype == kernel.dtype;
-                let to = if direct { &mut *target } else { next.take(bytes)? };
-                pass(&dims[dim], kernel, sizes[dim + 2..].iter().product(), from, to)?;
-                rooms.swap(0, 1);
-            }
-            if let Some(unchanged) = borrowed {
-                convert(kernel.dtype, unchanged, dtype, target);
-            } else if order.is_empty() || dtype != kernel.dtype {
-                let result = rooms[0].take(bytes)?;
-                if dtype == DType::U8 && kernel.dtype == DType::F32 {
-                    round(bytemuck::cast_slice_mut(result));
+                let (bytes, last) = (checked_numel(&sizes)?.saturating_mul(width), step + 1 == order.len());
+                let to = if last && dtype == kernel.dtype { &mut *target } else { next.take(bytes)? };
+                pass(dims[dim], kernel, inner, from, to)?;
+                if !last || dtype != kernel.dtype {
+                    std::mem::swap(current, next);
+                    let result = current.take(bytes)?;
+                    if last && dtype == DType::U8 {
+                        round(bytemuck::cast_slice_mut(result));
+                    }
+                    if last {
+                        convert(kernel.dtype, result, dtype, target);
+                    }
+                    values = result;
                 }
-                convert(kernel.dtype, result, dtype, target);
             }
         }
         Ok(())
     })?;
     Ok(out)
+}
+
+/// The input of a pass: `[repeats, inputs, inner]`, with dense lines. Strides count bytes.
+#[derive(Clone, Copy)]
+struct Source<'a> {
+    bytes: &'a [u8],
+    line: usize,
+    repeat: usize,
+}
+
+impl<'a> Source<'a> {
+    /// All of `x` where it lies, if a pass along `dim` can read that.
+    fn of(x: &'a Tensor, dim: usize, dtype: DType) -> Option<Self> {
+        let (bytes, width) = (x.storage_bytes().filter(|_| x.dtype() == dtype)?, dtype.width());
+        let (inputs, inner) = (x.shape()[dim], x.shape()[dim + 1..].iter().product());
+        let layout = x.layout().reshaped(&[x.numel() / inputs / inner, inputs, inner])?;
+        let [repeat, line, element] = layout.strides[..] else { return None };
+        // Along the last dim, a row may be read a little into the next.
+        let suits = if inner == 1 { line == 1 && repeat > 0 } else { element == 1 && line >= 0 && repeat >= 0 };
+        let (line, repeat) = ((line as usize).wrapping_mul(width), (repeat as usize).wrapping_mul(width));
+        suits.then(|| Self { bytes: &bytes[layout.offset * width..], line, repeat })
+    }
+
+    fn skip(self, repeats: usize) -> Self {
+        Self { bytes: &self.bytes[repeats * self.repeat..], ..self }
+    }
 }
 
 /// To nearest, as converting would truncate.
@@ -111,19 +145,20 @@ fn round(values: &mut [f32]) {
 
 /// From `[repeats, inputs, inner]` to `[repeats, outputs, inner]`.
 #[inline(never)]
-fn pass(windows: &Windows, kernel: Kernel, inner: usize, from: &[u8], to: &mut [u8]) -> Result<()> {
+fn pass(windows: &Windows, kernel: Kernel, inner: usize, source: Source, to: &mut [u8]) -> Result<()> {
     let width = kernel.dtype.width();
     let line = inner * width;
-    let (from_stride, to_stride) = (windows.inputs * line, windows.outputs * line);
+    let (from, from_stride, to_stride) = (source.bytes, source.repeat, windows.outputs * line);
     let repeats = to.len() / to_stride;
-    assert!(from.len() == repeats * from_stride);
+    assert!((repeats - 1) * from_stride + (windows.inputs - 1) * source.line + line <= from.len());
     let to = Disjoint::new(to);
     let lines = |outputs: Range<usize>, repeats: Range<usize>| Lines {
         windows,
         outputs,
         from: from[repeats.start * from_stride..].as_ptr(),
         to: to.as_ptr().wrapping_add(repeats.start * to_stride),
-        line_stride: line,
+        from_line: source.line,
+        to_line: line,
         len: line,
         halved: false,
         repeats: repeats.len(),
@@ -143,7 +178,7 @@ fn pass(windows: &Windows, kernel: Kernel, inner: usize, from: &[u8], to: &mut [
                     continue;
                 }
                 for (at, window) in picks[outputs.clone()].iter().enumerate() {
-                    copy_run(from.add(window[0] * line), to.add(at * line), line);
+                    copy_run(from.add(window[0] * source.line), to.add(at * line), line);
                 }
             }
         });
@@ -151,7 +186,11 @@ fn pass(windows: &Windows, kernel: Kernel, inner: usize, from: &[u8], to: &mut [
         // SAFETY: the ranges do not overlap.
         parallel::ranges(repeats, windows.outputs, &|rows| unsafe {
             let to = to.slice(rows.start * to_stride, rows.len() * to_stride);
-            enlargement.apply(bytemuck::cast_slice(&from[rows.start * from_stride..]), bytemuck::cast_slice_mut(to));
+            enlargement.apply(
+                bytemuck::cast_slice(source.skip(rows.start).bytes),
+                from_stride / width,
+                bytemuck::cast_slice_mut(to),
+            );
         });
     } else if let (1, Some((stride, interior))) = (inner, windows.interior())
         && stride > 2
@@ -214,20 +253,19 @@ fn transposed_pass(whole: &Lines, kernel: Kernel, from: &[u8], to: &Disjoint<u8>
     let height = rows.min(STRIP_BYTES / width);
     let strips = rows.div_ceil(height);
     let cols = (STRIP_COLS / inputs.div_ceil(outputs)).next_multiple_of(16).clamp(1, outputs);
-    let share = strips.div_ceil(tasks_for(8 * (rows * inputs.max(outputs)) as u64));
-    let line = height * width;
-    try_tasks(strips.div_ceil(share), &|task| {
+    let (line, pitch) = (height * width, whole.from_stride / width);
+    try_ranges(strips, tasks_for(8 * (rows * inputs.max(outputs)) as u64), &|share| {
         let (mut before, mut after) = (Room::default(), Room::default());
         let target = std::ptr::slice_from_raw_parts_mut(to.as_ptr(), rows * outputs * width);
         for part in 0..outputs.div_ceil(cols) {
             let part = piece(outputs, cols, part);
             let span = windows.span(part.clone());
             let (before, after) = (before.take(span.len() * line)?, after.take(cols * line)?);
-            for strip in piece(strips, share, task) {
+            for strip in share.clone() {
                 let strip = piece(rows, height, strip);
                 let grid =
                     |len: usize, col: usize| Grid { offset: strip.start * len + col, ..Grid::dense(len) }.transposed();
-                copy_grid(width, from, grid(inputs, span.start), before, Grid::dense(height), span.len(), strip.len());
+                copy_grid(width, from, grid(pitch, span.start), before, Grid::dense(height), span.len(), strip.len());
                 // SAFETY: the rooms hold the span and the part, and strips do not overlap.
                 unsafe {
                     kernel.run(&Lines {
@@ -235,7 +273,8 @@ fn transposed_pass(whole: &Lines, kernel: Kernel, from: &[u8], to: &Disjoint<u8>
                         outputs: part.clone(),
                         from: before.as_ptr().wrapping_sub(span.start * line),
                         to: after.as_mut_ptr().wrapping_sub(part.start * line),
-                        line_stride: line,
+                        from_line: line,
+                        to_line: line,
                         len: strip.len() * width,
                         halved: false,
                         repeats: 1,

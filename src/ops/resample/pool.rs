@@ -1,7 +1,7 @@
 //! Pools over one to three spatial dims.
 
 use super::kernel::Kernel;
-use super::passes::resample;
+use super::passes::{Dims, resample};
 use super::windows::{Sliding, Windows};
 use crate::error::{List, Result, ensure};
 use crate::ops::conv::setting;
@@ -35,7 +35,7 @@ fn spatial_sizes(x: &Tensor, rank: usize) -> Result<&[usize]> {
     Ok(sizes)
 }
 
-fn average(x: &Tensor, dims: &[Windows]) -> Result<Tensor> {
+fn average(x: &Tensor, dims: &[&Windows]) -> Result<Tensor> {
     let dtype = x.dtype().or_float();
     resample(x, dims, Kernel::weighted_sum(dtype.compute()), dtype)
 }
@@ -71,6 +71,7 @@ pub fn pool(x: &Tensor, rank: usize, kind: Pool, options: &PoolOptions) -> Resul
         };
         dims.push(Windows::sliding(inputs, outputs as usize, dilation as usize, sliding));
     }
+    let dims: Dims = dims.iter().collect();
     match kind {
         Pool::Max => resample(x, &dims, Kernel::largest(x.dtype().compute()), x.dtype()),
         Pool::Average { .. } => average(x, &dims),
@@ -102,5 +103,5 @@ pub fn adaptive_average_pool(x: &Tensor, rank: usize, size: &[usize]) -> Result<
             })?
         });
     }
-    average(x, &dims)
+    average(x, &dims.iter().collect::<Dims>())
 }

@@ -50,7 +50,11 @@ pub unsafe fn dots<T: Number>(job: &Dots) {
             }
             let sums = seq!(I in 0..4 { [#(T::add_lanes(sums[I][0], sums[I][1]),)*] });
             let (front, back) = (add_pairs::<T>(sums[0], sums[1]), add_pairs::<T>(sums[2], sums[3]));
-            let totals = if T::LANES == 4 { [add_pairs::<T>(front, back), zero] } else { [front, back] };
+            let totals = match T::LANES {
+                2 => [front, back],
+                4 => [add_pairs::<T>(front, back), zero],
+                _ => [add_pairs::<T>(add_pairs::<T>(front, back), zero), zero],
+            };
             for (number, &line) in lines.iter().enumerate().take(count - first) {
                 let mut total = *totals.as_ptr().cast::<T>().add(number);
                 for at in whole..depth {

@@ -50,7 +50,7 @@ macro_rules! numbers {
 }
 
 numbers!(f32, f64 => std::ops::Add::add, std::ops::Mul::mul, SimdFloat::mul_add);
-numbers!(i32, i64 => Self::wrapping_add, Self::wrapping_mul, |a: V<Self>, b: V<Self>, sum: V<Self>| a * b + sum);
+numbers!(i16, i32, i64 => Self::wrapping_add, Self::wrapping_mul, |a: V<Self>, b: V<Self>, sum: V<Self>| a * b + sum);
 
 /// The loops for one number type.
 pub struct Kernels {
@@ -95,16 +95,23 @@ static FLOAT64: Kernels = Kernels {
     tiny: tiny::tiny::<f64>,
 };
 
-static INT32: Kernels = Kernels {
-    tiles: Tiles {
-        width: 4,
-        narrow: &[tile::<i32, 1, 1>, tile::<i32, 2, 1>, tile::<i32, 3, 1>, tile::<i32, 4, 1>],
-        wide: &[(tile::<i32, 1, 4>, 4)],
-    },
-    dots: dot::dots::<i32>,
-    stream: stream::stream::<i32>,
-    tiny: tiny::tiny::<i32>,
-};
+macro_rules! integer_kernels {
+    ($T:ty) => {
+        Kernels {
+            tiles: Tiles {
+                width: size_of::<$T>(),
+                narrow: &[tile::<$T, 1, 1>, tile::<$T, 2, 1>, tile::<$T, 3, 1>, tile::<$T, 4, 1>],
+                wide: &[],
+            },
+            dots: dot::dots::<$T>,
+            stream: stream::stream::<$T>,
+            tiny: tiny::tiny::<$T>,
+        }
+    };
+}
+
+static INT16: Kernels = integer_kernels!(i16);
+static INT32: Kernels = integer_kernels!(i32);
 
 static INT64: Kernels = Kernels {
     tiles: Tiles { width: 8, narrow: &[int64_tile], wide: &[] },
@@ -130,17 +137,32 @@ pub static FLOAT16_TILES: Tiles = Tiles {
         #[cfg(target_feature = "relaxed-simd")]
         tile::<Float16, 4, 1>,
     ],
-    wide: &[(tile::<Float16, 1, 2>, 2)],
+    wide: &[(tile::<Float16, 1, 4>, 4)],
 };
 
-/// The dtype in which a product of `dtype` is summed.
+/// The dtype in which a product of `dtype` is summed. Integers wrap, so they need no more bits than they have.
 pub fn sum_dtype(dtype: DType) -> DType {
-    match dtype {
-        _ if dtype.width() >= 4 => dtype,
-        DType::F16 | DType::BF16 => DType::F32,
-        _ => DType::I32,
-    }
+    if dtype.width() == 1 { DType::I16 } else { dtype.compute() }
 }
+
+/// Evaluates `$body` with `$T` as the [`Number`] of a [`sum_dtype`].
+macro_rules! dispatch_number {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        match ($dtype.is_float(), $dtype.width()) {
+            (true, 4) => dispatch_number!(@ $T = f32, $body),
+            (true, _) => dispatch_number!(@ $T = f64, $body),
+            (_, 2) => dispatch_number!(@ $T = i16, $body),
+            (_, 4) => dispatch_number!(@ $T = i32, $body),
+            _ => dispatch_number!(@ $T = i64, $body),
+        }
+    };
+    (@ $T:ident = $type:ty, $body:expr) => {{
+        type $T = $type;
+        $body
+    }};
+}
+
+pub(crate) use dispatch_number;
 
 impl Kernels {
     /// `dtype` is a [`sum_dtype`].
@@ -149,7 +171,8 @@ impl Kernels {
             DType::F32 => &FLOAT32,
             DType::F64 => &FLOAT64,
             DType::I64 | DType::U64 => &INT64,
-            _ => &INT32,
+            DType::I32 | DType::U32 => &INT32,
+            _ => &INT16,
         }
     }
 }

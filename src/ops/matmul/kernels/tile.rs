@@ -35,21 +35,21 @@ pub struct Block {
 /// Widens finite float16 values. It is data because V8 rebuilds a vector constant at every turn of a loop.
 #[derive(Clone, Copy, Default)]
 pub struct HalfScale {
-    mask: i32,
+    mask: u16,
     factor: f32,
 }
 
 impl HalfScale {
     /// For values that are stored times `2^lift`.
     pub fn new(lift: u32) -> Self {
-        Self { mask: 0x8fff_e000_u32 as i32, factor: f32::from_bits((127 + 112 - lift) << 23) }
+        Self { mask: 0x8fff, factor: f32::from_bits((127 + 112 - lift) << 23) }
     }
 
     #[inline(always)]
     pub fn widen(self, bits: U16) -> [F32; 2] {
-        let (low, high) = widen_bf16(bits);
-        let (mask, factor) = (splat(self.mask), splat(self.factor));
-        seq!(I in 0..2 { [#((([low, high][I].bitcast::<I32>() >> 3) & mask).bitcast::<F32>() * factor,)*] })
+        let upper = (bits.bitcast::<I16>() >> 3).bitcast::<U16>() & splat(self.mask);
+        let ((low, high), factor) = ((bits << 13).interleave(upper), splat(self.factor));
+        [low.bitcast::<F32>() * factor, high.bitcast::<F32>() * factor]
     }
 }
 

@@ -26,7 +26,7 @@ pub unsafe fn tiny<T: Number>(block: &Block) {
                     break;
                 }
             }
-            if spills && room >= TINY_COLS {
+            if spills && room >= TINY_COLS.max(T::LANES) {
                 store_at(out, low);
                 if two_vectors {
                     store_at(out.add(T::LANES), high);

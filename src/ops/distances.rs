@@ -1,99 +1,15 @@
-//! Cross products and distances between points.
+//! Distances between points.
 
 use crate::dispatch;
-use crate::error::{List, Result, ensure, fail};
-use crate::ops::matmul::kernels::sum_dtype;
-use crate::ops::matmul::product::{piece, tasks_for, try_tasks};
-use crate::ops::matmul::product_dtype;
+use crate::error::{List, Result, ensure};
+use crate::ops::matmul::product::{piece, tasks_for, try_ranges};
 use crate::ops::reduce::monoid::{Max, Monoid};
-use crate::parallel::{self, Disjoint};
+use crate::parallel::Disjoint;
 use crate::simd::{math, *};
 use crate::tensor::copy::{Grid, copy_grid};
-use crate::tensor::{Buffer, DType, Layout, Tensor, broadcast_shapes};
+use crate::tensor::{Buffer, Layout, Tensor, broadcast_shapes};
 use bytemuck::{cast_slice, cast_slice_mut};
 use seq_macro::seq;
-
-/// Along `dim`, or else along the first dim of size 3.
-pub fn cross(a: &Tensor, b: &Tensor, dim: Option<isize>) -> Result<Tensor> {
-    let dtype = product_dtype(a, b, None)?;
-    let dim = match dim {
-        Some(dim) => Some(a.dim(dim)?),
-        None => a.shape().iter().position(|&size| size == 3),
-    };
-    let fits = |&dim: &usize| a.rank() == b.rank() && a.shape().get(dim) == Some(&3) && b.shape()[dim] == 3;
-    let Some(dim) = dim.filter(fits) else {
-        fail!(
-            Shape,
-            "shapes {} and {} do not fit; both need the same number of dims and size 3 along dim",
-            List(a.shape()),
-            List(b.shape())
-        );
-    };
-    let (shape, computed) = (broadcast_shapes(a.shape(), b.shape())?, sum_dtype(dtype));
-    let mut out = Tensor::uninit(computed, &shape)?;
-    let spread = |x: &Tensor| x.with_layout(x.layout().broadcast_to(&shape)?).dense_as(computed);
-    let (a, b) = (spread(a)?, spread(b)?);
-    let kernel = match computed {
-        DType::F32 => cross_lines::<f32>,
-        DType::F64 => cross_lines::<f64>,
-        DType::I64 | DType::U64 => cross_lines::<i64>,
-        _ => cross_lines::<i32>,
-    };
-    let line = shape[dim + 1..].iter().product::<usize>().wrapping_mul(computed.width());
-    let (a, b, group) = (a.bytes(), b.bytes(), line.wrapping_mul(3));
-    parallel::rows(out.bytes_mut(), group, line, &|first, out| {
-        kernel(&a[first * group..][..out.len()], &b[first * group..][..out.len()], line, out)
-    });
-    out.cast(dtype)
-}
-
-/// All three slices are groups of three lines of `line` bytes.
-fn cross_lines<T: Lane>(a: &[u8], b: &[u8], line: usize, out: &mut [u8])
-where
-    V<T>: std::ops::Mul<Output = V<T>> + std::ops::Sub<Output = V<T>>,
-{
-    macro_rules! cross_at {
-        ($at:expr, |$from:ident| $load:expr, |$to:ident, $value:ident| $store:expr) => {{
-            let [a, b] = seq!(SIDE in 0..2 { [#([
-                { let $from = [a, b][SIDE].as_ptr().add($at).cast::<T>(); $load },
-                { let $from = [a, b][SIDE].as_ptr().add($at + line).cast::<T>(); $load },
-                { let $from = [a, b][SIDE].as_ptr().add($at + 2 * line).cast::<T>(); $load },
-            ],)*] });
-            seq!(I in 0..3 {
-                let $value = a[(I + 1) % 3] * b[(I + 2) % 3] - a[(I + 2) % 3] * b[(I + 1) % 3];
-                let $to = out.as_mut_ptr().add($at + I * line).cast::<T>();
-                $store;
-            });
-        }};
-    }
-    let mut at = 0;
-    // A group of neighbours fills most of a vector, and the next one overwrites the last lane.
-    let turn = std::hint::black_box(load(&[4u8, 5, 6, 7, 8, 9, 10, 11, 0, 1, 2, 3, 0, 1, 2, 3]));
-    while T::LANES == 4 && line == 4 && at + 16 <= out.len() {
-        // SAFETY: the slices have one length, and a vector of it is left.
-        unsafe {
-            let (a, b) = (load_at(a.as_ptr().add(at).cast::<T>()), load_at(b.as_ptr().add(at).cast::<T>()));
-            let turned = a * b.swizzle_dyn(turn) - a.swizzle_dyn(turn) * b;
-            store_at(out.as_mut_ptr().add(at).cast::<T>(), turned.swizzle_dyn(turn));
-        }
-        at += 12;
-    }
-    while at < out.len() {
-        let end = at + line;
-        // SAFETY: `at` stays in the first line of a group.
-        unsafe {
-            while at + 16 <= end {
-                cross_at!(at, |from| load_at(from), |to, value| store_at(to, value));
-                at += 16;
-            }
-            while at < end {
-                cross_at!(at, |from| splat(*from), |to, value| *to = value[0]);
-                at += size_of::<T>();
-            }
-        }
-        at += 2 * line;
-    }
-}
 
 /// The `p`-norm of the difference between each row of `a` and each row of `b`.
 ///
@@ -127,11 +43,11 @@ pub fn cdist(a: &Tensor, b: &Tensor, p: f64) -> Result<Tensor> {
     let (panel, row_step) = (32 / width, rows.min(256));
     let (panels, row_blocks) = (cols.div_ceil(panel), rows.div_ceil(row_step));
     let units = a_items.numel() * row_blocks * panels;
-    let share = units.div_ceil(tasks_for(out.numel() as u64 * size as u64));
+    let tasks = tasks_for(out.numel() as u64 * size as u64);
     let target = Disjoint::new(out.bytes_mut());
-    try_tasks(units.div_ceil(share), &|task| {
+    try_ranges(units, tasks, &|share| {
         let mut packed = Buffer::<[u8; 32]>::zeroed(size)?;
-        for unit in piece(units, share, task) {
+        for unit in share {
             let item = unit / panels / row_blocks;
             let (these, those) = (piece(rows, row_step, unit / panels % row_blocks), piece(cols, panel, unit % panels));
             let from = Grid { offset: (b_items.offset_of(item) * cols + those.start) * size, ..Grid::dense(size) };

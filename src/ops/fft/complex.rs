@@ -1,0 +1,120 @@
+//! rustfft's complex transforms, with one signal in each lane, and tables of roots of unity.
+
+use super::lanes::Lanes;
+use crate::error::Result;
+use crate::simd::*;
+use crate::tensor::Buffer;
+use rustfft::algorithm::butterflies::{
+    Butterfly1, Butterfly2, Butterfly3, Butterfly4, Butterfly5, Butterfly7, Butterfly8,
+};
+use rustfft::algorithm::{BluesteinsAlgorithm, MixedRadixSmall, Radix4};
+use rustfft::num_complex::Complex;
+use rustfft::{Fft, FftDirection::Forward};
+use std::sync::Arc;
+
+pub type Point<T> = Complex<Lanes<T>>;
+pub type Transform<T> = Arc<dyn Fft<Lanes<T>>>;
+
+/// The bytes of a complex number in every lane.
+pub const POINT_BYTES: usize = 32;
+const BUTTERFLIES: [usize; 4] = [7, 5, 3, 2];
+
+#[inline(always)]
+pub fn point<T: FloatLane>(re: V<T>, im: V<T>) -> Point<T> {
+    Complex::new(Lanes(re), Lanes(im))
+}
+
+/// `bytes` start at a buffer's start.
+pub fn points<T: FloatLane>(bytes: &mut [u8]) -> &mut [Point<T>] {
+    // SAFETY: a buffer is aligned for vectors, and any bytes are valid ones.
+    unsafe { bytes.align_to_mut() }.1
+}
+
+/// Whether all the prime factors of `len` have butterflies.
+pub fn is_smooth(mut len: usize) -> bool {
+    for factor in BUTTERFLIES {
+        while len.is_multiple_of(factor) {
+            len /= factor;
+        }
+    }
+    len == 1
+}
+
+/// The next length that is quick to transform: a power of two, or three or five times one.
+pub fn quick_len(least: usize) -> usize {
+    let eighth = least.next_power_of_two() / 8;
+    [5 * eighth, 6 * eighth].into_iter().find(|&len| len >= least).unwrap_or(least.next_power_of_two())
+}
+
+/// About the bytes of the tables that [`transform`] makes.
+pub fn table_bytes(len: usize) -> usize {
+    len.saturating_mul(if is_smooth(len) { 2 * POINT_BYTES } else { 8 * POINT_BYTES })
+}
+
+pub fn transform<T: FloatLane>(len: usize) -> Result<Transform<T>> {
+    // rustfft aborts when memory runs out, so first see that there is room for the most that it takes.
+    Buffer::uninit_elements(table_bytes(len).saturating_add(1 << 14), 2)?;
+    Ok(compose(len))
+}
+
+/// rustfft's planner would bring all its algorithms, at ten times the size.
+fn compose<T: FloatLane>(len: usize) -> Transform<T> {
+    match len {
+        1 => Arc::new(Butterfly1::new(Forward)),
+        2 => Arc::new(Butterfly2::new(Forward)),
+        3 => Arc::new(Butterfly3::new(Forward)),
+        4 => Arc::new(Butterfly4::new(Forward)),
+        5 => Arc::new(Butterfly5::new(Forward)),
+        7 => Arc::new(Butterfly7::new(Forward)),
+        8 => Arc::new(Butterfly8::new(Forward)),
+        _ if len.is_multiple_of(4) => {
+            let layers = (len.trailing_zeros() - if len.is_power_of_two() { 2 } else { 0 }) / 2;
+            Arc::new(Radix4::new_with_base(layers, compose(len >> (2 * layers))))
+        }
+        _ if is_smooth(len) => {
+            let factor = BUTTERFLIES.into_iter().find(|&factor| len.is_multiple_of(factor)).unwrap_or(2);
+            Arc::new(MixedRadixSmall::new(compose(factor), compose(len / factor)))
+        }
+        _ => Arc::new(BluesteinsAlgorithm::new(len, compose(quick_len(2 * len - 1)))),
+    }
+}
+
+/// Complex numbers as their real parts and then their imaginary parts, each padded to whole vectors.
+pub struct Roots<T: FloatLane>(Buffer<T>);
+
+impl<T: FloatLane> Roots<T> {
+    /// Number `k` is `exp(-2 pi i power(k) / order)`.
+    #[inline(never)]
+    pub fn new(len: usize, order: u64, power: &dyn Fn(u64) -> u64) -> Result<Self> {
+        let len = len.next_multiple_of(4);
+        let mut table = Buffer::<T>::uninit(len.saturating_mul(2))?;
+        // A root is the product of a coarse and a fine one, which takes a tenth of the time of a sine and a cosine.
+        let bits = order.ilog2() / 2 + 1;
+        let mut steps = Buffer::<[[f64; 2]; 2]>::uninit(1 << bits)?;
+        for (number, [fine, coarse]) in steps.iter_mut().enumerate() {
+            for (root, power) in [(fine, number as u64), (coarse, (number as u64) << bits)] {
+                let angle = std::f64::consts::TAU * power as f64 / order as f64;
+                *root = [angle.cos(), -angle.sin()];
+            }
+        }
+        let (re, im) = table.split_at_mut(len);
+        for (number, parts) in re.iter_mut().zip(im).enumerate() {
+            let power = power(number as u64) % order;
+            let ([a, b], [c, d]) = (steps[power as usize & ((1 << bits) - 1)][0], steps[(power >> bits) as usize][1]);
+            let number = |part: f64| num_traits::cast::<_, T>(part).unwrap_or(T::zero());
+            (*parts.0, *parts.1) = (number(a * c - b * d), number(a * d + b * c));
+        }
+        Ok(Self(table))
+    }
+
+    #[inline(always)]
+    pub fn get(&self, at: usize) -> (T, T) {
+        (self.0[at], self.0[self.0.len() / 2 + at])
+    }
+
+    /// Vector number `at`.
+    #[inline(always)]
+    pub fn point(&self, at: usize) -> Point<T> {
+        point(load(&self.0[at * T::LANES..]), load(&self.0[self.0.len() / 2 + at * T::LANES..]))
+    }
+}
