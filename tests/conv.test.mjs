@@ -119,6 +119,16 @@ test("patches that cross the blocks", () => {
   check(next, { size: [1, 1], inputs: 70, outputs: 35, kernel: 1, images: 3 });
 });
 
+test("windows that are read at offsets, in several rows, columns, steps and channels", () => {
+  const next = wholeNumbers(8);
+  for (let outputs = 1; outputs <= 7; outputs++)
+    check(next, { size: [41, 150 + outputs], inputs: 2, outputs, groups: 2, stride: next(1, 3), padding: next(0, 3) });
+  check(next, { size: [13, 601], inputs: 1, outputs: 1, kernel: 5, dilation: 2, padding: 4, images: 2 });
+  check(next, { size: [21, 45], inputs: 117, outputs: 27, stride: 2, padding: 1 });
+  check(next, { size: [5, 9, 37], inputs: 3, outputs: 5, stride: [2, 1, 2], kernel: [2, 3, 4], padding: 1 });
+  check(next, { size: [5003], inputs: 3, outputs: 50, kernel: 10, stride: 5 });
+});
+
 test("transposed, in several blocks of pixels, channels and groups", () => {
   const next = wholeNumbers(6);
   for (const stride of [1, 2, 3]) {

@@ -47,10 +47,13 @@ function forEachShape(seed, rounds, check) {
 }
 
 test("pools match a plain loop", () => {
-  forEachShape(1, 14, (random, shape, sizes) => {
+  forEachShape(1, 20, (random, shape, sizes) => {
     const [isMax, kernel] = [random.chance(), sizes.map(() => random.int(1, 3))];
     const [stride, padding] = [sizes.map(() => random.int(1, 3)), kernel.map((taps) => random.int(0, taps >> 1))];
     const dilation = sizes.map(() => (isMax ? random.int(1, 2) : 1));
+    // Pairs along the last dim have a way of their own.
+    const last = sizes.length - 1;
+    if (random.int(0, 2) === 0) [kernel[last], stride[last], padding[last], dilation[last]] = [2, 2, 0, 1];
     const taps = sizes.map((size, dim) => {
       const outputs = Math.floor((size + 2 * padding[dim] - (kernel[dim] - 1) * dilation[dim] - 1) / stride[dim]) + 1;
       const window = (output) =>
@@ -96,6 +99,43 @@ test("interpolate matches a plain loop", () => {
         toleranceOf(dtype),
       );
     }
+  });
+});
+
+test("linear modes enlarge both last dims at once, and keep an infinity at the edge", () => {
+  const random = new Random(6);
+  for (const [shape, size] of [
+    [
+      [1, 3, 2, 4],
+      [3, 5],
+    ],
+    [
+      [2, 2, 19, 21],
+      [38, 42],
+    ],
+    [
+      [1, 2, 7, 9],
+      [61, 35],
+    ],
+    [
+      [1, 2, 3, 9, 6],
+      [5, 10, 13],
+    ],
+  ]) {
+    scope(() => {
+      const [x, mode] = [drawFloats(random, shape), size.length === 2 ? "bilinear" : "trilinear"];
+      const taps = size.map((outputs, dim) =>
+        list(outputs, (at) => MODES.linear(at, shape[dim + 2] / outputs, shape[dim + 2])),
+      );
+      // Antialiasing changes nothing in an enlargement, but has other windows at the edges.
+      assertValues(x.tensor.interpolate({ size, mode, antialias: true }), weightedSum(x, taps), `${shape}`, 1e-5);
+      for (const [name, layout] of Object.entries(LAYOUTS))
+        assertValues(layout(x.tensor).interpolate({ size, mode }), weightedSum(x, taps), `${shape} ${name}`, 1e-5);
+    });
+  }
+  scope(() => {
+    const corner = tensor([0, 0, 0, 0, 0, 0, 0, Infinity], { shape: [1, 1, 2, 4] });
+    assert.equal(corner.interpolate({ scaleFactor: 2, mode: "bilinear" }).data().at(-1), Infinity);
   });
 });
 

@@ -33,7 +33,7 @@ pub fn cross(a: &Tensor, b: &Tensor, dim: Option<isize>) -> Result<Tensor> {
     if out.numel() == 0 {
         return Ok(out);
     }
-    let (computed, kernel): (_, fn(&[Groups; 2], usize, &mut [u8])) = match dtype.width() {
+    let (computed, kernel): (_, Kernel) = match dtype.width() {
         1 => (dtype, cross_groups::<u8>),
         _ => (sum_dtype(dtype), dispatch_number!(sum_dtype(dtype), T => cross_groups::<T>)),
     };
@@ -67,6 +67,8 @@ pub fn cross(a: &Tensor, b: &Tensor, dim: Option<isize>) -> Result<Tensor> {
 /// Groups of three dense lines, and the bytes from one group to the next.
 type Groups<'a> = (&'a [u8], usize);
 
+type Kernel = fn(&[Groups; 2], usize, &mut [u8]);
+
 struct Operand<'a> {
     flat: Flat<'a>,
     width: usize,
@@ -91,6 +93,15 @@ impl<'a> Operand<'a> {
     #[inline(never)]
     fn read<'r>(&'r self, region: &Region, room: &'r mut Room) -> Result<Groups<'r>> {
         let (line, part) = (region.row_stride as usize, region.cols * self.width);
+        if let Some((bytes, 0)) = self.in_place
+            && bytes.len() < 16
+        {
+            // One group serves all, and must fill a vector.
+            let padded = room.take(16)?;
+            padded.fill(0);
+            padded[..bytes.len()].copy_from_slice(bytes);
+            return Ok((padded, 0));
+        }
         if let Some((bytes, stride)) = self.in_place {
             return Ok((&bytes[region.offset / 3 / line * stride..], stride));
         }
@@ -132,15 +143,20 @@ impl Determinant for u8 {
 fn cross_groups<T: Determinant>(&[(a, a_stride), (b, b_stride)]: &[Groups; 2], line: usize, out: &mut [u8]) {
     let mut left = out.len() / line / 3;
     assert!((left - 1) * a_stride + 3 * line <= a.len() && (left - 1) * b_stride + 3 * line <= b.len());
-    let (a_end, b_end) = (a.as_ptr_range().end, b.as_ptr_range().end);
+    let (a_len, b_len) = (a.len(), b.len());
     let (mut a, mut b, mut out) = (a.as_ptr().cast::<T>(), b.as_ptr().cast::<T>(), out.as_mut_ptr().cast::<T>());
     if T::LANES >= 4 && line == size_of::<T>() {
         // Groups of neighbours fill most of a vector, and the next ones overwrite the rest. Several are never apart.
         let together = T::LANES / 3;
         let next = |byte: usize| ((byte / line / 3 * 3 * line + (byte + line) % (3 * line)) % 16) as u8;
         let turn = std::hint::black_box(load(&seq!(BYTE in 0..16 { [#(next(BYTE),)*] })));
-        let fits = |start: *const T, end: *const u8| end.addr() - start.addr() >= 16;
-        while 3 * left >= T::LANES && fits(a, a_end) && fits(b, b_end) {
+        // How many groups start a whole vector before the end.
+        let reach = |len: usize, stride: usize| match len.checked_sub(16) {
+            Some(last) => last.checked_div(stride).map_or(left, |last| last + 1),
+            None => 0,
+        };
+        let groups = reach(a_len, a_stride).min(reach(b_len, b_stride)).min(reach(3 * line * left, 3 * line));
+        for _ in 0..groups.div_ceil(together) {
             // SAFETY: a vector is left in all three.
             unsafe {
                 let (a, b) = (load_at(a), load_at(b));

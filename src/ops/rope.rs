@@ -97,6 +97,9 @@ impl<T: FloatLane> Rotations<T> {
     }
 }
 
+/// Turns dense rows into others, by the positions from some index of the table on.
+type Turn<'a> = dyn Fn(usize, &[u8], &mut [u8]) + Sync + 'a;
+
 pub fn rope(x: &Tensor, positions: &Tensor, theta: f64, interleaved: bool) -> Result<Tensor> {
     ensure!(
         positions.dtype().is_int(),
@@ -133,7 +136,7 @@ pub fn rope(x: &Tensor, positions: &Tensor, theta: f64, interleaved: bool) -> Re
     let blocks = count.div_ceil(step);
     let tasks = tasks_for(2 * out.numel() as u64);
     let output = Output::new(&mut out);
-    let run = |turn: &(dyn Fn(usize, &[u8], &mut [u8]) + Sync)| {
+    let run = |turn: &Turn| {
         try_ranges(blocks, tasks, &|share| {
             let (mut room, mut writer, row_bytes) = (Room::default(), output.writer(computed), size * computed.width());
             for block in share {

@@ -6,7 +6,7 @@
 use super::heads::Heads;
 use super::kernels::{self, Rows, Running};
 use crate::error::Result;
-use crate::ops::matmul::kernels::{Block, HalfScale, Kernels, PANEL_BYTES};
+use crate::ops::matmul::kernels::{Block, Kernels, PANEL_BYTES};
 use crate::ops::matmul::product::{piece, tasks_for, try_ranges};
 use crate::parallel::{self, Disjoint};
 use crate::simd::FloatLane;
@@ -222,14 +222,13 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
                     a_stride: (size * width) as isize,
                     b: transposed.as_ptr().cast(),
                     b_stride: (PITCH * width) as isize,
-                    panel_stride: PANEL_BYTES,
                     c: scores.as_mut_ptr().cast(),
                     c_stride: PITCH * width,
                     rows: strip.len(),
                     cols: len.next_multiple_of(PANEL_BYTES / width),
                     depth: size,
                     accumulate: false,
-                    half: HalfScale::default(),
+                    ..Block::EMPTY
                 };
                 if size == 0 {
                     bytemuck::fill_zeroes(scores);

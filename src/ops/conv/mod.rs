@@ -5,6 +5,7 @@ mod depthwise;
 mod geometry;
 mod lanes;
 mod patches;
+mod shifted;
 mod transposed;
 mod winograd;
 
@@ -61,7 +62,10 @@ impl Convolution<'_> {
             transposed::run(self, &mut out)?;
         } else if float32 && depthwise::suits(&self.geometry) {
             depthwise::run(self, out.values_mut())?;
-        } else if !(float32 && winograd::suits(&self.geometry) && winograd::run(self, out.values_mut())?) {
+        } else if float32 && winograd::suits(&self.geometry) && winograd::run(self, out.values_mut())? {
+        } else if float32 && shifted::suits(&self.geometry) {
+            shifted::run(self, out.bytes_mut())?;
+        } else {
             patches::run(self, &mut out)?;
         }
         Ok(out)

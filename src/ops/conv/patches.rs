@@ -21,9 +21,7 @@ pub(super) fn run(convolution: &Convolution, out: &mut Tensor) -> Result<()> {
         if padded {
             out.fill(0);
         }
-        each_rectangle(geometry, rows, cols, pitch, &mut |image, patch, rows, cols| {
-            copy_grid(width, &input[offset * width..], image, out, patch, rows, cols)
-        });
+        write_patches(geometry, width, &input[offset * width..], rows, cols, out, pitch);
     };
     let patches = if dims.iter().all(Dim::is_pointwise) { Source::Plain(input) } else { Source::Generated(&generate) };
     let group = [outputs * depth, inputs * plane, outputs * pixels, outputs].map(|step| step as isize);
@@ -40,6 +38,21 @@ pub(super) fn run(convolution: &Convolution, out: &mut Tensor) -> Result<()> {
         out_stride: pixels,
     }
     .run(out.bytes_mut(), true)
+}
+
+/// Copies what [`each_rectangle`] visits.
+pub(super) fn write_patches(
+    geometry: &Geometry,
+    width: usize,
+    input: &[u8],
+    rows: Range<usize>,
+    pixels: Range<usize>,
+    out: &mut [u8],
+    pitch: usize,
+) {
+    each_rectangle(geometry, rows, pixels, pitch, &mut |image, patch, rows, cols| {
+        copy_grid(width, input, image, out, patch, rows, cols)
+    });
 }
 
 /// Takes a rectangle in the input's planes, the same among the patches, and its rows and columns.

@@ -3,7 +3,7 @@
 
 use super::geometry::{Dim, Geometry};
 use super::patches::each_rectangle;
-use super::{Convolution, depthwise, winograd};
+use super::{Convolution, depthwise, shifted, winograd};
 use crate::error::Result;
 use crate::ops::matmul::kernels::{Number, dispatch_number};
 use crate::ops::matmul::operand::{Operand, Source};
@@ -16,7 +16,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 /// About the elements in a block of patches, which stays in the L2 cache, and the most pixels in one.
 const BLOCK: usize = 1 << 16;
-const BLOCK_PIXELS: usize = 1 << 10;
+const BLOCK_PIXELS: usize = 512;
 
 /// With a stride of 1 it is a plain convolution with a flipped weight. Gives that geometry and weight if they have a
 /// faster method and enough pixels to pay for the copy.
@@ -26,7 +26,7 @@ pub(super) fn as_plain(geometry: &Geometry, weight: &Tensor) -> Result<Option<(G
         dim.padding = dim.reach(1) as isize - 1 - dim.padding;
     }
     let dense = plain.dims.iter().all(|dim| dim.stride == 1) && plain.output_plane() >= 256;
-    if !(dense && (winograd::suits(&plain) || depthwise::suits(&plain))) {
+    if !(dense && (winograd::suits(&plain) || depthwise::suits(&plain) || shifted::suits(&plain))) {
         return Ok(None);
     }
     let stored = Layout::contiguous(&[plain.groups, plain.inputs, plain.outputs, taps]);
@@ -95,28 +95,34 @@ pub(super) fn run(convolution: &Convolution, out: &mut Tensor) -> Result<()> {
 /// Adds a rectangle whose rows are dense in `source`. No stride is negative.
 #[inline(never)]
 fn add_rectangle<T: Number>(source: &[u8], from: Grid, target: &mut [u8], to: Grid, rows: usize, cols: usize) {
-    let (source, target, stride): (&[T], &mut [T], _) =
-        (cast_slice(source), cast_slice_mut(target), to.col_stride as usize);
-    for row in 0..rows {
-        let values = source[from.offset + row * from.row_stride as usize..][..cols].as_ptr();
-        let sums = target[to.offset + row * to.row_stride as usize..][..(cols - 1) * stride + 1].as_mut_ptr();
-        let mut col = 0;
-        // SAFETY: both rows were just checked. With a stride of 2, the last value is left out of the vectors.
+    let (source, target): (&[T], &mut [T]) = (cast_slice(source), cast_slice_mut(target));
+    let (from_row, to_row, stride) = (from.row_stride as usize, to.row_stride as usize, to.col_stride as usize);
+    let mut values = source[from.offset..][..(rows - 1) * from_row + cols].as_ptr();
+    let mut sums = target[to.offset..][..(rows - 1) * to_row + (cols - 1) * stride + 1].as_mut_ptr();
+    let whole = if stride <= 2 { cols & !(T::LANES - 1) } else { 0 };
+    let zero = std::hint::black_box(splat(T::default()));
+    for _ in 0..rows {
+        let (mut value, mut sum) = (values, sums);
+        // SAFETY: both rectangles were checked. The zeros that go between the values stay inside a row.
         unsafe {
-            let add = |at: usize, values: V<T>| store_at(sums.add(at), T::add_lanes(load_at(sums.add(at)), values));
-            while stride == 1 && col + T::LANES <= cols {
-                add(col, load_at(values.add(col)));
-                col += T::LANES;
+            while value < values.add(whole) {
+                let next = load_at(value);
+                if stride == 1 {
+                    store_at(sum, T::add_lanes(load_at(sum), next));
+                } else {
+                    // The last zero is left out, as it might land past the row. Both loads come first, as they overlap.
+                    let (low, high) = (sum, sum.add(T::LANES - 1));
+                    let (front, back) = (load_at(low), load_at(high));
+                    store_at(low, T::add_lanes(front, next.zip_low(zero)));
+                    store_at(high, T::add_lanes(back, zero.zip_high(next)));
+                }
+                (value, sum) = (value.add(T::LANES), sum.wrapping_add(stride * T::LANES));
             }
-            while stride == 2 && col + T::LANES < cols {
-                let (low, high) = load_at(values.add(col)).interleave(splat(T::default()));
-                add(2 * col, low);
-                add(2 * col + T::LANES, high);
-                col += T::LANES;
-            }
-            for col in col..cols {
-                *sums.add(col * stride) = (*sums.add(col * stride)).plus(*values.add(col));
+            while value < values.add(cols) {
+                *sum = (*sum).plus(*value);
+                (value, sum) = (value.add(1), sum.wrapping_add(stride));
             }
         }
+        (values, sums) = (values.wrapping_add(from_row), sums.wrapping_add(to_row));
     }
 }

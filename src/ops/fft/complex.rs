@@ -3,7 +3,7 @@
 use super::lanes::Lanes;
 use crate::error::Result;
 use crate::simd::*;
-use crate::tensor::Buffer;
+use crate::tensor::{Buffer, reserve};
 use rustfft::algorithm::butterflies::{
     Butterfly1, Butterfly2, Butterfly3, Butterfly4, Butterfly5, Butterfly7, Butterfly8,
 };
@@ -79,15 +79,23 @@ fn compose<T: FloatLane>(len: usize) -> Transform<T> {
     }
 }
 
+/// Memory for a plan. It is not a `Buffer`, as plans that are kept do not count among the bytes in use.
+pub fn table<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
+    let mut table = Vec::new();
+    reserve(&mut table, len)?;
+    table.resize(len, value);
+    Ok(table)
+}
+
 /// Complex numbers as their real parts and then their imaginary parts, each padded to whole vectors.
-pub struct Roots<T: FloatLane>(Buffer<T>);
+pub struct Roots<T: FloatLane>(Vec<T>);
 
 impl<T: FloatLane> Roots<T> {
     /// Number `k` is `exp(-2 pi i power(k) / order)`.
     #[inline(never)]
     pub fn new(len: usize, order: u64, power: &dyn Fn(u64) -> u64) -> Result<Self> {
         let len = len.next_multiple_of(4);
-        let mut table = Buffer::<T>::uninit(len.saturating_mul(2))?;
+        let mut table = table(len.saturating_mul(2), T::zero())?;
         // A root is the product of a coarse and a fine one, which takes a tenth of the time of a sine and a cosine.
         let bits = order.ilog2() / 2 + 1;
         let mut steps = Buffer::<[[f64; 2]; 2]>::uninit(1 << bits)?;

@@ -4,7 +4,7 @@
 //! and one more step across the lanes joins their spectra.
 
 use super::columns::Columns;
-use super::complex::{POINT_BYTES, Point, Roots, Transform, point, points, quick_len, transform};
+use super::complex::{POINT_BYTES, Point, Roots, Transform, point, points, quick_len, table, transform};
 use super::lanes::Lanes;
 use super::plan::{Parts, Plan};
 use crate::error::Result;
@@ -141,7 +141,7 @@ pub struct Chirped<T: FloatLane> {
     /// `exp(-pi i k^2 / len)`.
     chirp: Roots<T>,
     /// The spectrum of the conjugate chirp, as [`Across::join`] orders it, with all constant factors.
-    filter: Buffer,
+    filter: Vec<Point<T>>,
     transform: Transform<T>,
     across: Across<T>,
 }
@@ -150,23 +150,21 @@ impl<T: FloatLane> Chirped<T> {
     pub fn new(len: usize, inverse: bool) -> Result<Self> {
         let (inputs, outputs) = sides(len, inverse);
         let count = quick_len((inputs + outputs - 1).div_ceil(T::LANES));
-        let mut filter = Buffer::uninit_elements(count, POINT_BYTES)?;
+        let mut filter = table(count, point::<T>(splat(T::zero()), splat(T::zero())))?;
         let (transform, across) = (transform::<T>(count)?, Across::new(count, count)?);
         let chirp = Roots::<T>::new(len, 2 * len as u64, &|at| at * at)?;
         let size = count * T::LANES;
         // Each bin of an inverse stands for its mirror image too.
         let scale = if inverse { 2.0 / len as f64 } else { 1.0 } / size as f64;
         let scale = num_traits::cast::<_, T>(scale).unwrap_or(T::one());
-        filter.fill(0);
-        let parts: &mut [T] = bytemuck::cast_slice_mut(&mut filter);
         for at in (0..outputs).chain(size + 1 - inputs..size) {
             let (re, im) = chirp.get(if at < outputs { at } else { size - at });
-            let place = 2 * at - at % T::LANES;
-            (parts[place], parts[place + T::LANES]) = (re * scale, -im * scale);
+            let slot = &mut filter[at / T::LANES];
+            (slot.re.0[at % T::LANES], slot.im.0[at % T::LANES]) = (re * scale, -im * scale);
         }
         let mut scratch = Buffer::uninit_elements(transform.get_inplace_scratch_len(), POINT_BYTES)?;
-        transform.process_with_scratch(points(&mut filter), points(&mut scratch));
-        for (at, bins) in points::<T>(&mut filter).iter_mut().enumerate() {
+        transform.process_with_scratch(&mut filter, points(&mut scratch));
+        for (at, bins) in filter.iter_mut().enumerate() {
             *bins = across.join(at, *bins);
         }
         Ok(Self { len, inverse, chirp, filter, transform, across })
@@ -206,9 +204,8 @@ impl<T: FloatLane> Plan for Chirped<T> {
         }
         rest.fill(point(zero, zero));
         self.transform.process_with_scratch(points, scratch);
-        let filter: &[T] = bytemuck::cast_slice(&self.filter);
-        for (at, (bins, filter)) in points.iter_mut().zip(filter.chunks_exact(2 * T::LANES)).enumerate() {
-            let filtered = self.across.join(at, *bins) * point(load(filter), load(&filter[T::LANES..]));
+        for (at, (bins, &filter)) in points.iter_mut().zip(&self.filter).enumerate() {
+            let filtered = self.across.join(at, *bins) * filter;
             *bins = self.across.part(at, filtered.conj());
         }
         self.transform.process_with_scratch(points, scratch);

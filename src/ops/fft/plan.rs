@@ -47,15 +47,20 @@ pub struct Recipe {
     pub method: Method,
 }
 
+/// A plan, with its recipe and its bytes.
+type Kept = (Recipe, usize, Arc<dyn Plan>);
+
 thread_local! {
-    /// With their bytes, the latest first.
-    static KEPT: RefCell<Vec<(Recipe, usize, Arc<dyn Plan>)>> = const { RefCell::new(Vec::new()) };
+    /// The latest first.
+    static KEPT: RefCell<Vec<Kept>> = const { RefCell::new(Vec::new()) };
 }
 
 impl Recipe {
     /// For so many neighbouring `signals` of float32 or float64.
     pub fn new(len: usize, signals: usize, dtype: DType, inverse: bool) -> Self {
-        let (lanes, smooth, long) = (16 / dtype.width(), is_smooth(len), len > LONG);
+        let (lanes, smooth) = (16 / dtype.width(), is_smooth(len));
+        // Columns of an odd length have no imaginary parts to fill, which makes their convolution twice as long.
+        let long = len > if smooth || len.is_multiple_of(2) { LONG } else { LONG / 32 };
         let few = signals < lanes;
         let method = if len < SHORT || !(few || long) {
             Method::Columns

@@ -2,7 +2,7 @@
 //!
 //! Every method is `unsafe` for one reason: the task's `out` must hold its rows and columns, for it alone.
 
-use super::kernels::{Block, Dots, HalfScale, PANEL_BYTES, STREAMS};
+use super::kernels::{Block, Dots, PANEL_BYTES, STREAMS};
 use super::operand::{Operand, Source, corner, fetch};
 use super::product::{Blocking, Product, Start, Task};
 use crate::error::Result;
@@ -71,18 +71,12 @@ impl Task<'_> {
     #[inline(always)]
     fn block(&self, cols: usize, depth: usize) -> Block {
         Block {
-            a: std::ptr::null(),
-            a_stride: 0,
-            b: std::ptr::null(),
-            b_stride: 0,
-            panel_stride: PANEL_BYTES,
             c: self.out,
             c_stride: self.product.out_stride * self.product.dtype.width(),
             rows: self.rows.len(),
             cols,
             depth,
-            accumulate: false,
-            half: HalfScale::default(),
+            ..Block::EMPTY
         }
     }
 

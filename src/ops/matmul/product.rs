@@ -76,6 +76,9 @@ pub(super) struct Task<'a> {
     pub b_room: Room,
 }
 
+/// Runs a task for some steps of the batch.
+type Job<'a> = dyn Fn(&mut Task, Method, Range<usize>) -> Result<()> + Sync + 'a;
+
 /// How many tasks so many multiply-adds are worth.
 pub fn tasks_for(work: u64) -> usize {
     let threads = parallel::threads();
@@ -220,12 +223,8 @@ impl Product<'_> {
         self.batch.iter().map(|axis| axis.size).product()
     }
 
-    /// Gives `job` each task and its steps of the batch. No size but the depth is zero.
-    fn split(
-        &self,
-        threaded: bool,
-        job: &(dyn Fn(&mut Task, Method, Range<usize>) -> Result<()> + Sync),
-    ) -> Result<()> {
+    /// Cuts the work into tasks. No size but the depth is zero.
+    fn split(&self, threaded: bool, job: &Job) -> Result<()> {
         let (count, Self { rows, cols, depth, .. }) = (self.count(), *self);
         // Reading `b` costs about as much as two more rows.
         let work = count as u64 * (rows as u64 + 2) * cols.max(8) as u64 * (depth as u64 + 4);

@@ -1,16 +1,39 @@
 //! Enlarges float32 rows where they lie: a tap of four neighbouring outputs is a shuffle of one vector of inputs.
 
+use super::pass::Source;
 use super::windows::Windows;
 use crate::error::Result;
 use crate::simd::*;
 use crate::tensor::Buffer;
 use seq_macro::seq;
+use std::ops::Range;
 
 /// The rows that take a group of outputs in turn, while its taps are in registers.
 const ROWS: usize = 16;
 
 /// Where the vector of inputs starts, the bytes of it that each output takes, and the bits of their weights.
 type Tap = [[u32; 4]; 3];
+
+/// The same for output rows that blend two enlarged rows.
+const BLENDED_ROWS: usize = 32;
+
+/// One output row: the weights of the input rows above and below it.
+#[derive(Clone, Copy)]
+struct Blend {
+    weights: [f32; 2],
+    next: Next,
+}
+
+/// What the next output row blends.
+#[derive(Clone, Copy, PartialEq)]
+enum Next {
+    Same,
+    /// The row below, and the one after it.
+    Row,
+    /// The row below, which is the last.
+    Edge,
+    Stop,
+}
 
 pub struct Enlargement {
     /// `taps` for each four outputs. The last four overlap those before them.
@@ -51,32 +74,117 @@ impl Enlargement {
         }
     }
 
+    /// Whether [`Enlargement::both_ways`] takes these windows for the dim before its own.
+    pub fn follows(&self, down: &Windows) -> bool {
+        // Antialiasing gives the first row one weight.
+        self.taps == 2 && down.weights.is_some() && down.get(0).count == 2 && (2..down.outputs).contains(&down.inputs)
+    }
+
+    /// Writes the rows `outputs` of `planes` that also grow `down`. Each input row is enlarged in registers, where it
+    /// serves all the rows that blend it.
+    ///
+    /// # Safety
+    /// `from` and `to` have all the planes, and nothing else uses these rows of `to`.
+    pub unsafe fn both_ways(&self, down: &Windows, outputs: Range<usize>, planes: usize, from: Source, to: *mut f32) {
+        let weights: &[f32] = bytemuck::cast_slice(down.weights.as_deref().unwrap_or_default());
+        let mut blends = [Blend { weights: [0.0; 2], next: Next::Stop }; BLENDED_ROWS];
+        for first in outputs.clone().step_by(BLENDED_ROWS) {
+            let rows = first..outputs.end.min(first + BLENDED_ROWS);
+            for (row, blend) in rows.clone().zip(&mut blends) {
+                // Linear windows that grow move by at most one row, and have two weights but at the last row.
+                let next = match down.get((row + 1).min(rows.end - 1)) {
+                    _ if row + 1 == rows.end => Next::Stop,
+                    next if next.start == down.get(row).start => Next::Same,
+                    next if next.start + 1 < down.inputs => Next::Row,
+                    _ => Next::Edge,
+                };
+                *blend = Blend { weights: [weights[row * down.taps], weights[row * down.taps + 1]], next };
+            }
+            let window = down.get(first);
+            for plane in 0..planes {
+                let row = from.skip(plane).bytes[window.start * from.line..].as_ptr().cast();
+                let out = to.wrapping_add((plane * down.outputs + first) * self.outputs);
+                unsafe { self.blend_rows(blends.as_ptr(), window.start + 1 < down.inputs, row, from.line, out) };
+            }
+        }
+    }
+
+    /// Goes down the rows eight columns at a time. `pitch` counts bytes.
+    #[inline(never)]
+    unsafe fn blend_rows(&self, blends: *const Blend, has_below: bool, from: *const f32, pitch: usize, to: *mut f32) {
+        let (mut groups, outputs, zero) = (self.table.as_ptr().cast::<[Tap; 2]>(), self.outputs, splat(0f32));
+        let mut col = 0;
+        while col < outputs {
+            let (left, right) = (col.min(outputs - 4), (col + 4).min(outputs - 4));
+            // SAFETY: there is a group for each four outputs, and `blends` stops before it leaves the rows.
+            unsafe {
+                let taps = [in_registers(&*groups), in_registers(&*groups.add(usize::from(right > left)))];
+                let (mut row, mut blend, mut out) = (from, blends, (to.add(left), to.add(right)));
+                let mut lower = [enlarged::<2>(row, &taps[0]), enlarged::<2>(row, &taps[1])];
+                let mut next = if has_below { Next::Row } else { Next::Edge };
+                while next != Next::Stop {
+                    let upper = lower;
+                    row = row.wrapping_byte_add(pitch);
+                    lower = if next == Next::Row {
+                        [enlarged::<2>(row, &taps[0]), enlarged::<2>(row, &taps[1])]
+                    } else {
+                        [zero, zero]
+                    };
+                    loop {
+                        let (above, below) = (splat((*blend).weights[0]), splat((*blend).weights[1]));
+                        next = (*blend).next;
+                        store_at(out.0, lower[0].mul_add(below, upper[0] * above));
+                        store_at(out.1, lower[1].mul_add(below, upper[1] * above));
+                        (out, blend) = ((out.0.wrapping_add(outputs), out.1.wrapping_add(outputs)), blend.add(1));
+                        if next != Next::Same {
+                            break;
+                        }
+                    }
+                }
+            }
+            (col, groups) = (col + 8, groups.wrapping_add(2));
+        }
+    }
+
     #[inline(never)]
     fn rows<const TAPS: usize>(&self, from: &[f32], pitch: usize, to: &mut [f32]) {
         let (outputs, rows) = (self.outputs, to.len() / self.outputs);
         let from = from[..(rows - 1) * pitch + self.inputs].as_ptr();
         for (group, taps) in self.table.as_chunks::<TAPS>().0.iter().enumerate() {
-            let taps = seq!(TAP in 0..4 { [#({
-                let [start, bytes, weights] = &taps[TAP % TAPS];
-                (start[0] as usize, load(bytes).to_bytes(), load(weights).bitcast::<F32>())
-            },)*] });
+            let taps = in_registers(taps);
             let (mut row, mut out) = (from, to[(group * 4).min(outputs - 4)..].as_mut_ptr());
             for _ in 0..rows {
                 // SAFETY: both vectors lie inside their rows.
-                unsafe {
-                    let shuffled = seq!(TAP in 0..4 {
-                        [#(load_at(row.wrapping_add(taps[TAP].0)).to_bytes().swizzle_dyn(taps[TAP].1).bitcast::<F32>(),)*]
-                    });
-                    let mut sum = shuffled[0] * taps[0].2;
-                    seq!(TAP in 1..4 {
-                        if const { TAPS > TAP } {
-                            sum = shuffled[TAP].mul_add(taps[TAP].2, sum);
-                        }
-                    });
-                    store_at(out, sum);
-                }
+                unsafe { store_at(out, enlarged::<TAPS>(row, &taps)) };
                 (row, out) = (row.wrapping_add(pitch), out.wrapping_add(outputs));
             }
         }
     }
+}
+
+/// The taps of four outputs, repeated if there are only two.
+type Loaded = [(usize, U8, F32); 4];
+
+#[inline(always)]
+fn in_registers<const TAPS: usize>(taps: &[Tap; TAPS]) -> Loaded {
+    seq!(TAP in 0..4 { [#({
+        let [start, bytes, weights] = &taps[TAP % TAPS];
+        (start[0] as usize, load(bytes).to_bytes(), load(weights).bitcast::<F32>())
+    },)*] })
+}
+
+/// # Safety
+/// The row has all its inputs.
+#[inline(always)]
+unsafe fn enlarged<const TAPS: usize>(row: *const f32, taps: &Loaded) -> F32 {
+    let shuffled = seq!(TAP in 0..4 {
+        [#(unsafe { load_at(row.wrapping_add(taps[TAP].0)) }.to_bytes().swizzle_dyn(taps[TAP].1).bitcast::<F32>(),)*]
+    });
+    let mut sum = shuffled[0] * taps[0].2;
+    seq!(TAP in 1..4 {
+        if const { TAPS > TAP } {
+            sum = shuffled[TAP].mul_add(taps[TAP].2, sum);
+        }
+    });
+    sum
 }

@@ -3,7 +3,7 @@
 use super::adaptive_average_pool;
 use super::enlarge::Enlargement;
 use super::kernel::Kernel;
-use super::passes::{Dims, resample};
+use super::planes::{Dims, resample};
 use super::windows::Windows;
 use crate::error::{List, Result, ensure, fail};
 use crate::tensor::{Buffer, DType, Shape, Tensor, checked_numel, convert};

@@ -9,6 +9,15 @@ use seq_macro::seq;
 use std::marker::PhantomData;
 use std::ops::Range;
 
+/// What becomes of the elements of a combined line.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Keep {
+    All,
+    Even,
+    /// Each two are combined in turn, with no weights. The line has whole pairs and fills a vector.
+    Pairs,
+}
+
 /// Writes a line for each of `outputs`, `repeats` times over. Strides count bytes.
 #[derive(Clone)]
 pub struct Lines<'a> {
@@ -21,8 +30,7 @@ pub struct Lines<'a> {
     pub to_line: usize,
     /// The bytes of each input line.
     pub len: usize,
-    /// Only the even elements of a line are kept.
-    pub halved: bool,
+    pub keep: Keep,
     pub repeats: usize,
     pub from_stride: usize,
     pub to_stride: usize,
@@ -90,11 +98,12 @@ impl Kernel {
             Some(weights) => (weights.as_ptr(), self.dtype.width()),
             None => ((&raw const one).cast(), 0),
         };
-        let (mut divisor, mut reciprocal) = (1, one);
+        let (mut divisor, mut reciprocal, across) = (1, one, 1 + usize::from(lines.keep == Keep::Pairs));
         for output in lines.outputs.clone() {
             let window = windows.get(output);
-            if window.divisor != divisor {
-                (divisor, reciprocal) = (window.divisor, self.lanes_of((window.divisor as f64).recip()));
+            if window.divisor * across != divisor && self.flip.is_none() {
+                divisor = window.divisor * across;
+                reciprocal = self.lanes_of((divisor as f64).recip());
             }
             let taps = Taps {
                 from: lines.from.wrapping_add(window.start.wrapping_mul(from_line)),
@@ -116,6 +125,7 @@ trait Fold {
     /// A step from the start.
     fn first(x: V<Self::Value>, weight: V<Self::Value>, setting: U8) -> V<Self::Value>;
     fn step(so_far: V<Self::Value>, x: V<Self::Value>, weight: V<Self::Value>, setting: U8) -> V<Self::Value>;
+    fn join(a: V<Self::Value>, b: V<Self::Value>) -> V<Self::Value>;
     fn finish(so_far: V<Self::Value>, setting: U8) -> V<Self::Value>;
 }
 
@@ -134,6 +144,10 @@ impl<T: FloatLane + Element> Fold for WeightedSum<T> {
     #[inline(always)]
     fn step(so_far: V<T>, x: V<T>, weight: V<T>, _: U8) -> V<T> {
         x.mul_add(weight, so_far)
+    }
+    #[inline(always)]
+    fn join(a: V<T>, b: V<T>) -> V<T> {
+        a + b
     }
     #[inline(always)]
     fn finish(so_far: V<T>, reciprocal: U8) -> V<T> {
@@ -159,6 +173,10 @@ where
         Self::combine(so_far, Self::finish(x, flip))
     }
     #[inline(always)]
+    fn join(a: V<T>, b: V<T>) -> V<T> {
+        Self::combine(a, b)
+    }
+    #[inline(always)]
     fn finish(so_far: V<T>, flip: U8) -> V<T> {
         if const { matches!(T::DTYPE, DType::F32 | DType::F64) } { so_far } else { flipped::<T>(so_far, flip) }
     }
@@ -167,7 +185,7 @@ where
 /// `COUNT` is the number of taps, or 0 for any.
 #[inline(never)]
 unsafe fn combine<F: Fold, const COUNT: usize>(lines: &Lines, taps: &Taps) {
-    let Lines { len, halved, .. } = *lines;
+    let (len, halved, paired) = (lines.len, lines.keep != Keep::All, lines.keep == Keep::Pairs);
     let (mut from, mut to, stride) = (taps.from, taps.to, taps.stride);
     let (start, setting) = (F::start(), splat(taps.setting).to_bytes());
     // SAFETY: each tap has a weight.
@@ -190,7 +208,13 @@ unsafe fn combine<F: Fold, const COUNT: usize>(lines: &Lines, taps: &Taps) {
             for number in 0..if COUNT == 0 { taps.count } else { 0 } {
                 tap!(weight(number), false);
             }
-            seq!(I in 0..$vectors { [#(F::finish(sums[I], setting),)*] })
+            sums
+        }};
+    }
+    macro_rules! halve {
+        ($low:expr, $high:expr) => {{
+            let even = $low.unzip_low($high);
+            F::finish(if paired { F::join(even, $low.unzip_high($high)) } else { even }, setting)
         }};
     }
     let shift = usize::from(halved);
@@ -202,10 +226,10 @@ unsafe fn combine<F: Fold, const COUNT: usize>(lines: &Lines, taps: &Taps) {
                 let [a, b, c, d] = folded!(4, from.wrapping_add(at), |address| load_at(address));
                 let target = to.wrapping_add(at >> shift);
                 if halved {
-                    store_at::<F::Value>(target.cast(), a.unzip_low(b));
-                    store_at::<F::Value>(target.add(16).cast(), c.unzip_low(d));
+                    store_at::<F::Value>(target.cast(), halve!(a, b));
+                    store_at::<F::Value>(target.add(16).cast(), halve!(c, d));
                 } else {
-                    seq!(I in 0..4 { store_at::<F::Value>(target.add(16 * I).cast(), [a, b, c, d][I]); });
+                    seq!(I in 0..4 { store_at::<F::Value>(target.add(16 * I).cast(), F::finish([a, b, c, d][I], setting)); });
                 }
                 at += 64;
             }
@@ -214,15 +238,15 @@ unsafe fn combine<F: Fold, const COUNT: usize>(lines: &Lines, taps: &Taps) {
                 at = at.min(len - 16);
                 let [a] = folded!(1, from.wrapping_add(at), |address| load_at(address));
                 if halved {
-                    to.add(at / 2).cast::<u64>().write_unaligned(a.unzip_low(a).bitcast::<U64>()[0]);
+                    to.add(at / 2).cast::<u64>().write_unaligned(halve!(a, a).bitcast::<U64>()[0]);
                 } else {
-                    store_at::<F::Value>(to.add(at).cast(), a);
+                    store_at::<F::Value>(to.add(at).cast(), F::finish(a, setting));
                 }
                 at += 16;
             }
             while at < len {
                 let [a] = folded!(1, from.wrapping_add(at), |address| splat(*address));
-                *to.add(at >> shift).cast::<F::Value>() = a[0];
+                *to.add(at >> shift).cast::<F::Value>() = F::finish(a, setting)[0];
                 at += size_of::<F::Value>() << shift;
             }
         }

@@ -1,12 +1,13 @@
 //! Pools and interpolation. Both are separable: along each spatial dim in turn, an output combines a window of inputs.
 //!
-//! `pool` and `interpolate` choose the `windows`, `passes` takes a few planes at a time through the dims, and `kernel`
-//! combines whole lines.
+//! `pool` and `interpolate` choose the `windows`, `planes` takes a few at a time through a `pass` for each dim, and
+//! `kernel` combines whole lines.
 
 mod enlarge;
 mod interpolate;
 mod kernel;
-mod passes;
+mod pass;
+mod planes;
 mod pool;
 mod windows;
 

@@ -1,7 +1,7 @@
 //! Pools over one to three spatial dims.
 
 use super::kernel::Kernel;
-use super::passes::{Dims, resample};
+use super::planes::{Dims, resample};
 use super::windows::{Sliding, Windows};
 use crate::error::{List, Result, ensure};
 use crate::ops::conv::setting;

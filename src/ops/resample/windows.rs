@@ -119,12 +119,23 @@ impl Windows {
         Some((stride, padding.div_ceil(stride).min(end)..end))
     }
 
+    /// Whether output `i` is made of inputs `2 i` and `2 i + 1`.
+    pub fn are_pairs(&self) -> bool {
+        let pairs = matches!(self.placement, Placement::Sliding(Sliding { kernel: 2, stride: 2, padding: 0, .. }));
+        pairs && self.dilation == 1 && 2 * self.outputs <= self.inputs
+    }
+
+    /// The start, count and divisor of each window, unless they are a pool's.
+    pub fn list(&self) -> Option<&[[usize; 3]]> {
+        match &self.placement {
+            Placement::Listed(list) => Some(list),
+            Placement::Sliding(_) => None,
+        }
+    }
+
     /// The windows, if each output is a copy of one input.
     pub fn picks(&self) -> Option<&[[usize; 3]]> {
-        match &self.placement {
-            Placement::Listed(list) if self.taps == 1 && self.weights.is_none() => Some(list),
-            _ => None,
-        }
+        self.list().filter(|_| self.taps == 1 && self.weights.is_none())
     }
 
     /// The inputs that some outputs, at least one, are made of.

@@ -9,7 +9,7 @@ use super::Convolution;
 use super::geometry::{Dim, Geometry};
 use super::lanes::{Pixel, four_channels, load_window};
 use crate::error::Result;
-use crate::ops::matmul::kernels::{Block, FLOAT32, HalfScale, PANEL_BYTES};
+use crate::ops::matmul::kernels::{Block, FLOAT32};
 use crate::ops::matmul::operand::fetch;
 use crate::ops::matmul::product::{piece, tasks_for, try_tasks};
 use crate::parallel::{self, Disjoint};
@@ -185,14 +185,13 @@ impl Batch<'_> {
                             a_stride: (input_quads * PIXEL) as isize,
                             b: filters.as_ptr().add(point * filter_stride).cast(),
                             b_stride: (QUADS * PIXEL) as isize,
-                            panel_stride: PANEL_BYTES,
                             c: sums.as_mut_ptr().add(point * sum_stride).cast(),
                             c_stride: QUADS * PIXEL,
                             rows: tiles,
                             cols,
                             depth,
                             accumulate: first_input > 0,
-                            half: HalfScale::default(),
+                            ..Block::EMPTY
                         });
                     }
                 }

@@ -11,7 +11,7 @@ pub use tile::{Block, HalfScale, PANEL_BYTES, Tiles};
 
 use crate::simd::*;
 use crate::tensor::DType;
-use tile::{Bfloat16, Float16, int64_tile, tile};
+use tile::{Bfloat16, Float16, Listed, int64_tile, tile};
 
 /// A type that products are summed in. Integers wrap, so the signed kernels serve the unsigned types too.
 pub trait Number: Lane {
@@ -67,7 +67,7 @@ pub const TINY_COLS: usize = 4;
 macro_rules! float_tiles {
     ($T:ty) => {
         Tiles {
-            width: size_of::<$T>(),
+            width: size_of::<<$T as tile::Stored>::Sum>(),
             narrow: &[
                 tile::<$T, 1, 1>,
                 tile::<$T, 2, 1>,
@@ -119,6 +119,9 @@ static INT64: Kernels = Kernels {
     stream: stream::stream::<i64>,
     tiny: tiny::tiny::<i64>,
 };
+
+/// float32 times rows at listed offsets.
+pub static LISTED_TILES: Tiles = float_tiles!(Listed);
 
 /// float32 times panels of bfloat16.
 pub static BFLOAT16_TILES: Tiles = Tiles {

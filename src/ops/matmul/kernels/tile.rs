@@ -23,6 +23,8 @@ pub struct Block {
     pub b: *const u8,
     pub b_stride: isize,
     pub panel_stride: usize,
+    /// For [`Listed`] tiles, the bytes from `b` to each of its rows.
+    pub offsets: *const u32,
     pub c: *mut u8,
     pub c_stride: usize,
     pub rows: usize,
@@ -32,8 +34,27 @@ pub struct Block {
     pub half: HalfScale,
 }
 
+impl Block {
+    /// With panels that follow each other.
+    pub const EMPTY: Self = Self {
+        a: std::ptr::null(),
+        a_stride: 0,
+        b: std::ptr::null(),
+        b_stride: 0,
+        panel_stride: PANEL_BYTES,
+        offsets: std::ptr::null(),
+        c: std::ptr::null_mut(),
+        c_stride: 0,
+        rows: 0,
+        cols: 0,
+        depth: 0,
+        accumulate: false,
+        half: HalfScale { mask: 0, factor: 0.0 },
+    };
+}
+
 /// Widens finite float16 values. It is data because V8 rebuilds a vector constant at every turn of a loop.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct HalfScale {
     mask: u16,
     factor: f32,
@@ -56,6 +77,7 @@ impl HalfScale {
 /// How one step of a panel is stored.
 pub trait Stored {
     type Sum: Number;
+    const LISTED: bool = false;
     unsafe fn load(step: *const u8, half: HalfScale) -> [V<Self::Sum>; 2];
 }
 
@@ -64,6 +86,18 @@ impl<T: Number> Stored for T {
     #[inline(always)]
     unsafe fn load(step: *const u8, _: HalfScale) -> [V<T>; 2] {
         unsafe { [load_at::<T>(step.cast()), load_at::<T>(step.add(16).cast())] }
+    }
+}
+
+/// float32 rows that lie at the block's offsets.
+pub struct Listed;
+
+impl Stored for Listed {
+    type Sum = f32;
+    const LISTED: bool = true;
+    #[inline(always)]
+    unsafe fn load(step: *const u8, half: HalfScale) -> [F32; 2] {
+        unsafe { <f32 as Stored>::load(step, half) }
     }
 }
 
@@ -100,7 +134,8 @@ pub unsafe fn tile<S: Stored, const ROWS: usize, const PANELS: usize>(
     mut c: *mut u8,
     count: usize,
 ) {
-    let Block { a_stride, b_stride, panel_stride, c_stride, depth, accumulate, half, .. } = *block;
+    let Block { a_stride, b_stride, c_stride, depth, accumulate, half, .. } = *block;
+    let panel_stride = if S::LISTED { PANEL_BYTES } else { block.panel_stride };
     let width = size_of::<S::Sum>();
     let zero = splat(S::Sum::default());
     let end = a.wrapping_add(depth * width);
@@ -114,12 +149,15 @@ pub unsafe fn tile<S: Stored, const ROWS: usize, const PANELS: usize>(
     for _ in 0..count {
         // Spelled out, because a repeat expression leaves loops behind that fill unused memory.
         let mut sums = seq!(_ in 0..6 { [#([[zero, zero], [zero, zero], [zero, zero], [zero, zero]],)*] });
-        let (mut left, mut right) = (a, b);
+        let (mut left, mut right, mut offset) = (a, b, block.offsets);
         // SAFETY: the caller vouches for the block.
         unsafe {
             loop {
+                if S::LISTED {
+                    (right, offset) = (b.add(*offset as usize), offset.add(1));
+                }
                 each!(panel < PANELS {
-                    let [low, high] = S::load(right.wrapping_add(panel * gap * panel_stride), half);
+                    let [low, high] = S::load(right.add(panel * gap * panel_stride), half);
                     each!(row < ROWS {
                         let value = splat(*left.wrapping_offset(row as isize * a_stride).cast::<S::Sum>());
                         let sum = &mut sums[row][panel];

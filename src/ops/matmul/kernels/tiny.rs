@@ -2,14 +2,34 @@
 
 use super::{Block, Number, TINY_COLS};
 use crate::simd::*;
+use crate::tensor::{DType, Element};
+use seq_macro::seq;
 
 #[inline(never)]
-pub unsafe fn tiny<T: Number>(block: &Block) {
+pub unsafe fn tiny<T: Number + Element>(block: &Block) {
     let Block { mut a, a_stride, b, b_stride, mut c, c_stride, rows, cols, depth, accumulate, .. } = *block;
     let two_vectors = T::LANES < TINY_COLS;
     // A whole store may spill into the next rows if those are written afterwards.
     let spills = !accumulate && c_stride == cols * size_of::<T>();
     let mut room = rows * cols;
+    if const { matches!(T::DTYPE, DType::F32) } && spills && depth <= 4 {
+        // SAFETY: the caller vouches for the block. Steps past the last repeat it, and are not used.
+        unsafe {
+            let right = seq!(STEP in 0..4 {
+                [#(load_at(b.wrapping_offset(usize::min(STEP, depth - 1) as isize * b_stride).cast::<T>()),)*]
+            });
+            while room >= TINY_COLS {
+                let mut sum = splat(T::default());
+                seq!(STEP in 0..4 {
+                    if depth > STEP {
+                        sum = T::mul_add(splat(*a.cast::<T>().add(STEP)), right[STEP], sum);
+                    }
+                });
+                store_at(c.cast::<T>(), sum);
+                (a, c, room) = (a.wrapping_offset(a_stride), c.wrapping_add(c_stride), room - cols);
+            }
+        }
+    }
     while room > 0 {
         let (mut low, mut high) = (splat(T::default()), splat(T::default()));
         let (mut left, mut right, out) = (a.cast::<T>(), b.cast::<T>(), c.cast::<T>());

@@ -1,122 +1,34 @@
-//! Takes planes through one pass for each dim, a cacheful at a time.
+//! One pass along one dim: chooses which way the kernel's lines run.
 
-use super::kernel::{Kernel, Lines, pick};
+use super::kernel::{Keep, Kernel, Lines, pick};
 use super::windows::Windows;
 use crate::dispatch;
 use crate::error::Result;
 use crate::ops::matmul::product::{piece, tasks_for, try_ranges};
-use crate::ops::staging::{Flat, Room};
+use crate::ops::staging::Room;
 use crate::parallel::{self, Disjoint};
 use crate::tensor::copy::{Grid, copy_grid, copy_grid_shared, copy_run};
-use crate::tensor::{DType, Shape, Tensor, checked_numel, convert};
-use smallvec::SmallVec;
+use crate::tensor::{DType, Tensor};
 use std::ops::Range;
 
-/// The elements of the planes that go through the passes together.
-const BUNDLE: usize = 1 << 13;
-/// Threads share each pass of a larger plane, as an image has few channels.
-const LARGE_PLANE: usize = 1 << 17;
+/// About the elements of the rows whose edges and interiors are done together, while they are in the cache.
+const ROWS_TOGETHER: usize = 1 << 13;
 /// The bytes of a column in a strip of rows that is transposed.
-const STRIP_BYTES: usize = 256;
+pub const STRIP_BYTES: usize = 256;
 /// About the most columns of a strip that are transposed at once.
 const STRIP_COLS: usize = 64;
 
-/// The windows of each spatial dim.
-pub type Dims<'a> = SmallVec<[&'a Windows; 4]>;
-
-/// Applies `dims` to the last dims of `x`, giving `dtype`. Its values pass through the kernel's dtype.
-pub fn resample(x: &Tensor, dims: &[&Windows], kernel: Kernel, dtype: DType) -> Result<Tensor> {
-    let leading = x.rank() - dims.len();
-    let mut shape = Shape::from_slice(&x.shape()[..leading]);
-    let planes: usize = shape.iter().product();
-    shape.extend(dims.iter().map(|dim| dim.outputs));
-    let mut out = Tensor::uninit(dtype, &shape)?;
-    if out.numel() == 0 {
-        return Ok(out);
-    }
-    // The last dim is the slowest to work along, so it comes when the others are at their smallest.
-    let mut order = SmallVec::<[usize; 4]>::new();
-    for growing in [false, true] {
-        for step in 0..dims.len() {
-            let dim = if growing { dims.len() - 1 - step } else { step };
-            if (dims[dim].outputs > dims[dim].inputs) == growing && !dims[dim].change_nothing() {
-                order.push(dim);
-            }
-        }
-    }
-    let in_place = order.first().and_then(|&dim| Source::of(x, leading + dim, kernel.dtype));
-    let flat = in_place.is_none().then(|| Flat::new(x, kernel.dtype));
-    let (input_plane, output_plane) = (x.numel() / planes, out.numel() / planes);
-    let plane = input_plane.max(output_plane);
-    let strips = dims.last().is_some_and(|dim| !matches!(dim.interior(), Some((..=2, _)))) && dims.len() == 1;
-    let bundle = (BUNDLE / plane).max(if strips {
-        STRIP_BYTES / kernel.dtype.width()
-    } else if x.layout().strides[leading - 1] == 1 && input_plane > 1 {
-        // Channels come last in memory, so a few are gathered in one transpose.
-        8
-    } else {
-        // A few planes share the set-up of each line.
-        (8 * BUNDLE / plane).clamp(1, 4)
-    });
-    let bundles = planes.div_ceil(bundle);
-    let tasks = if plane > LARGE_PLANE { 1 } else { tasks_for(4 * (planes * plane) as u64) };
-    let (target, width) = (Disjoint::new(out.bytes_mut()), kernel.dtype.width());
-    try_ranges(bundles, tasks, &|share| {
-        let ([gathered, current, next], mut sizes) =
-            (&mut <[Room; 3]>::default(), Shape::from_slice(&x.shape()[leading - 1..]));
-        for number in share {
-            let planes = piece(planes, bundle, number);
-            let plane_bytes = output_plane * dtype.width();
-            // SAFETY: bundles do not overlap.
-            let target = unsafe { target.slice(planes.start * plane_bytes, planes.len() * plane_bytes) };
-            let mut values = match &flat {
-                Some(flat) => flat.read(planes.start * input_plane..planes.end * input_plane, gathered)?,
-                None => &[],
-            };
-            if order.is_empty() {
-                convert(kernel.dtype, values, dtype, target);
-            }
-            sizes[0] = planes.len();
-            sizes[1..].copy_from_slice(&x.shape()[leading..]);
-            for (step, &dim) in order.iter().enumerate() {
-                let inner: usize = sizes[dim + 2..].iter().product();
-                let from = match in_place.filter(|_| step == 0) {
-                    Some(whole) => whole.skip(planes.start * sizes[1..=dim].iter().product::<usize>()),
-                    None => Source { bytes: values, line: inner * width, repeat: dims[dim].inputs * inner * width },
-                };
-                sizes[dim + 1] = dims[dim].outputs;
-                let (bytes, last) = (checked_numel(&sizes)?.saturating_mul(width), step + 1 == order.len());
-                let to = if last && dtype == kernel.dtype { &mut *target } else { next.take(bytes)? };
-                pass(dims[dim], kernel, inner, from, to)?;
-                if !last || dtype != kernel.dtype {
-                    std::mem::swap(current, next);
-                    let result = current.take(bytes)?;
-                    if last && dtype == DType::U8 {
-                        round(bytemuck::cast_slice_mut(result));
-                    }
-                    if last {
-                        convert(kernel.dtype, result, dtype, target);
-                    }
-                    values = result;
-                }
-            }
-        }
-        Ok(())
-    })?;
-    Ok(out)
-}
-
 /// The input of a pass: `[repeats, inputs, inner]`, with dense lines. Strides count bytes.
 #[derive(Clone, Copy)]
-struct Source<'a> {
-    bytes: &'a [u8],
-    line: usize,
-    repeat: usize,
+pub struct Source<'a> {
+    pub bytes: &'a [u8],
+    pub line: usize,
+    pub repeat: usize,
 }
 
 impl<'a> Source<'a> {
     /// All of `x` where it lies, if a pass along `dim` can read that.
-    fn of(x: &'a Tensor, dim: usize, dtype: DType) -> Option<Self> {
+    pub fn of(x: &'a Tensor, dim: usize, dtype: DType) -> Option<Self> {
         let (bytes, width) = (x.storage_bytes().filter(|_| x.dtype() == dtype)?, dtype.width());
         let (inputs, inner) = (x.shape()[dim], x.shape()[dim + 1..].iter().product());
         let layout = x.layout().reshaped(&[x.numel() / inputs / inner, inputs, inner])?;
@@ -127,28 +39,25 @@ impl<'a> Source<'a> {
         suits.then(|| Self { bytes: &bytes[layout.offset * width..], line, repeat })
     }
 
-    fn skip(self, repeats: usize) -> Self {
+    pub fn skip(self, repeats: usize) -> Self {
         Self { bytes: &self.bytes[repeats * self.repeat..], ..self }
     }
 }
 
-/// To nearest, as converting would truncate.
-fn round(values: &mut [f32]) {
-    use crate::simd::*;
-    let (vectors, rest) = values.as_chunks_mut::<4>();
-    for vector in vectors {
-        let rounded = load(vector).round_ties_even();
-        store(vector, rounded);
-    }
-    rest.iter_mut().for_each(|value| *value = value.round_ties_even());
-}
-
-/// From `[repeats, inputs, inner]` to `[repeats, outputs, inner]`.
+/// From `[repeats, inputs, inner]` to `[repeats, outputs, inner]`, and `along` the last dim if it is pairs or an enlargement.
 #[inline(never)]
-fn pass(windows: &Windows, kernel: Kernel, inner: usize, source: Source, to: &mut [u8]) -> Result<()> {
+pub fn pass(
+    windows: &Windows,
+    kernel: Kernel,
+    inner: usize,
+    along: Option<&Windows>,
+    source: Source,
+    to: &mut [u8],
+) -> Result<()> {
     let width = kernel.dtype.width();
-    let line = inner * width;
-    let (from, from_stride, to_stride) = (source.bytes, source.repeat, windows.outputs * line);
+    let (line, to_line) = (inner * width, along.map_or(inner, |along| along.outputs) * width);
+    let keep = if along.is_some() { Keep::Pairs } else { Keep::All };
+    let (from, from_stride, to_stride) = (source.bytes, source.repeat, windows.outputs * to_line);
     let repeats = to.len() / to_stride;
     assert!((repeats - 1) * from_stride + (windows.inputs - 1) * source.line + line <= from.len());
     let to = Disjoint::new(to);
@@ -158,15 +67,20 @@ fn pass(windows: &Windows, kernel: Kernel, inner: usize, source: Source, to: &mu
         from: from[repeats.start * from_stride..].as_ptr(),
         to: to.as_ptr().wrapping_add(repeats.start * to_stride),
         from_line: source.line,
-        to_line: line,
-        len: line,
-        halved: false,
+        to_line,
+        len: if keep == Keep::Pairs { 2 * to_line } else { line },
+        keep,
         repeats: repeats.len(),
         from_stride,
         to_stride,
     };
     let cost = windows.taps.saturating_mul(inner);
-    if let Some(picks) = windows.picks() {
+    if let Some(enlargement) = along.and_then(|along| along.enlargement.as_ref()) {
+        // SAFETY: the ranges do not overlap.
+        parallel::ranges(windows.outputs, repeats * to_line / width, &|outputs| unsafe {
+            enlargement.both_ways(windows, outputs, repeats, source, to.as_ptr().cast())
+        });
+    } else if let Some(picks) = windows.picks() {
         let pick = dispatch!(bits, kernel.dtype, T => pick::<T>);
         // SAFETY: the sizes were checked, and the ranges do not overlap.
         parallel::ranges(picks.len(), inner * repeats, &|outputs| unsafe {
@@ -192,25 +106,25 @@ fn pass(windows: &Windows, kernel: Kernel, inner: usize, source: Source, to: &mu
                 bytemuck::cast_slice_mut(to),
             );
         });
-    } else if let (1, Some((stride, interior))) = (inner, windows.interior())
-        && stride > 2
-        && repeats * width < 16
+    } else if let Some((stride, interior)) = windows.interior()
+        && if inner == 1 { stride > 2 && repeats * width < 16 } else { interior.len() > repeats }
     {
-        // Too few rows for lanes: the windows of a row are the repeats.
-        for row in 0..repeats {
-            let along = |outputs| lines(outputs, row..row + 1);
-            // SAFETY: the sizes were checked.
-            unsafe {
-                kernel.run(&along(0..interior.start));
-                kernel.run(&along(interior.end..windows.outputs));
+        // Too few rows for lanes, or for the set-up of a window: the evenly spaced windows are the repeats.
+        // SAFETY: the sizes were checked, and the ranges do not overlap.
+        parallel::ranges(windows.outputs, cost.saturating_mul(repeats), &|outputs| unsafe {
+            let start = interior.start.clamp(outputs.start, outputs.end);
+            let end = interior.end.clamp(start, outputs.end);
+            kernel.run(&lines(outputs.start..start, 0..repeats));
+            kernel.run(&lines(end..outputs.end, 0..repeats));
+            for repeat in 0..repeats {
                 kernel.run(&Lines {
-                    repeats: interior.len(),
-                    from_stride: stride.wrapping_mul(width),
-                    to_stride: width,
-                    ..along(interior.start..interior.end.min(interior.start + 1))
+                    repeats: end - start,
+                    from_stride: stride.wrapping_mul(source.line),
+                    to_stride: to_line,
+                    ..lines(start..end.min(start + 1), repeat..repeat + 1)
                 });
             }
-        }
+        });
     } else if let (1, Some((stride @ ..=2, interior))) = (inner, windows.interior())
         && interior.len() * stride * width >= 16
     {
@@ -220,7 +134,7 @@ fn pass(windows: &Windows, kernel: Kernel, inner: usize, source: Source, to: &mu
             kernel.run(&lines(interior.end..windows.outputs, rows.clone()));
             kernel.run(&Lines {
                 len: interior.len() * stride * width,
-                halved: stride == 2,
+                keep: if stride == 2 { Keep::Even } else { Keep::All },
                 ..lines(interior.start..interior.start + 1, rows)
             });
         };
@@ -229,7 +143,7 @@ fn pass(windows: &Windows, kernel: Kernel, inner: usize, source: Source, to: &mu
             while first < rows.end {
                 let (end, spared) = match first + 1 == repeats {
                     true => (repeats, stride - 1),
-                    false => (rows.end.min(repeats - 1).min(first + 1 + BUNDLE / windows.inputs), 0),
+                    false => (rows.end.min(repeats - 1).min(first + 1 + ROWS_TOGETHER / windows.inputs), 0),
                 };
                 along_rows(first..end, interior.start..interior.end - spared);
                 first = end;
@@ -276,7 +190,7 @@ fn transposed_pass(whole: &Lines, kernel: Kernel, from: &[u8], to: &Disjoint<u8>
                         from_line: line,
                         to_line: line,
                         len: strip.len() * width,
-                        halved: false,
+                        keep: Keep::All,
                         repeats: 1,
                         from_stride: 0,
                         to_stride: 0,

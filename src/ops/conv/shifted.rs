@@ -1,0 +1,145 @@
+//! float32 convolutions as a matrix product whose patches are never made.
+//!
+//! A window of the input is copied once, with its padding, and split by position within the stride. Read as one long
+//! line, it holds each tap's row of the patches at some offset, which the tiles look up. The sums at the ends of the
+//! window's rows belong to no output and are dropped.
+
+use super::Convolution;
+use super::geometry::{Dim, Geometry};
+use super::patches::write_patches;
+use crate::error::Result;
+use crate::ops::matmul::kernels::{Block, LISTED_TILES};
+use crate::ops::matmul::product::{piece, tasks_for, try_ranges};
+use crate::parallel::{self, Disjoint};
+use crate::tensor::Buffer;
+use crate::tensor::copy::{Grid, copy_grid, copy_grid_shared};
+use bytemuck::{cast_slice, cast_slice_mut};
+
+/// About the values in a window, which stays in the L2 cache, and the fewest and most pixels in it.
+const WINDOW: usize = 1 << 16;
+const PIXELS: [usize; 2] = [128, 1024];
+/// The output channels whose sums exist at once, and the depth that is summed in registers.
+const OUTPUT_STEP: usize = 24;
+const DEPTH_STEP: usize = 1024;
+
+/// The positions within the stride that taps may have.
+fn phases(dim: &Dim) -> usize {
+    dim.stride.min(dim.kernel)
+}
+
+/// How much longer than its outputs a side of the window is.
+fn margin(dim: &Dim) -> usize {
+    (dim.reach(1) - 1) / dim.stride
+}
+
+pub(super) fn suits(geometry: &Geometry) -> bool {
+    let [_, high, wide] = &geometry.dims;
+    let dense = |dim: &Dim| dim.stride <= dim.kernel && margin(dim) <= 4 * dim.kernel.max(16) || dim.kernel == 1;
+    // With many outputs the patches cost little, and dropped sums much.
+    let dropped = if high.output > 1 { margin(wide).saturating_mul(geometry.outputs.max(8)) } else { 0 };
+    let shared = margin(high) + margin(wide) > 0 && (1..=1 << 16).contains(&(geometry.inputs * geometry.taps()));
+    dense(high) && dense(wide) && shared && dropped <= wide.output.saturating_mul(16)
+}
+
+pub(super) fn run(convolution: &Convolution, out: &mut [u8]) -> Result<()> {
+    let geometry = &convolution.geometry;
+    let Geometry { images, groups, inputs, outputs, dims: [deep, high, wide] } = *geometry;
+    let (depth, layers) = (inputs * geometry.taps(), inputs * deep.kernel * phases(&high) * phases(&wide));
+    let pixels = (WINDOW / layers).clamp(PIXELS[0], PIXELS[1]);
+    let evenly = |len: usize, most: usize| len.div_ceil(len.div_ceil(most));
+    let fewest_rows = high.output.min(2 * margin(&high)).max(1);
+    let col_step = evenly(wide.output, (pixels / fewest_rows).max(PIXELS[0]).max(8 * margin(&wide)));
+    let row_step = evenly(high.output, (pixels / col_step).max(fewest_rows));
+    let (pitch, height) = (col_step + margin(&wide), row_step + margin(&high));
+    // An odd number of cache lines spreads the layers over the cache's sets, and leaves room to read whole panels.
+    let layer = height.saturating_mul(pitch).saturating_add(24) & !15 | 16;
+
+    let mut offsets = Buffer::<u32>::uninit(depth)?;
+    let mut slots = offsets.iter_mut();
+    for plane in 0..inputs * deep.kernel {
+        for y in (0..high.kernel).map(|tap| tap * high.dilation) {
+            for (x, slot) in (0..wide.kernel).map(|tap| tap * wide.dilation).zip(&mut slots) {
+                let number = (plane * phases(&high) + y % high.stride) * phases(&wide) + x % wide.stride;
+                // It wraps only if the window is too large to be allocated.
+                *slot =
+                    (number.wrapping_mul(layer).wrapping_add(y / high.stride * pitch + x / wide.stride) << 2) as u32;
+            }
+        }
+    }
+
+    let (row_pieces, col_pieces) = (high.output.div_ceil(row_step), wide.output.div_ceil(col_step));
+    let windows = images * groups * deep.output * row_pieces * col_pieces;
+    let tasks = tasks_for(geometry.work());
+    // With few windows, the threads share the output channels.
+    let output_step = outputs.div_ceil((2 * parallel::threads() - 1).min(tasks).div_ceil(windows));
+    let output_pieces = outputs.div_ceil(output_step);
+    let (input, weight, plane) =
+        (convolution.input.bytes(), convolution.weight.values::<f32>(), geometry.output_plane());
+    let (out_len, out) = (out.len(), Disjoint::new(out));
+    try_ranges(windows * output_pieces, tasks, &|share| {
+        let mut room = Buffer::<f32>::uninit((layers + outputs.min(OUTPUT_STEP)).saturating_mul(layer))?;
+        let (window, sums) = room.split_at_mut(layers * layer);
+        for number in share {
+            let (channels, number) = (piece(outputs, output_step, number % output_pieces), number / output_pieces);
+            let (cols, number) = (piece(wide.output, col_step, number % col_pieces), number / col_pieces);
+            let (rows, number) = (piece(high.output, row_step, number % row_pieces), number / row_pieces);
+            // The group is counted through all images.
+            let (z, group) = (number % deep.output, number / deep.output);
+            let moved = |dim: Dim, first: usize, output: usize| Dim { padding: -dim.source(first, 0), output, ..dim };
+            let split = |dim: Dim| Dim { kernel: phases(&dim), dilation: 1, ..dim };
+            let dims =
+                [moved(deep, z, 1), split(moved(high, rows.start, height)), split(moved(wide, cols.start, pitch))];
+            let input = &input[group * inputs * geometry.input_plane() * 4..];
+            window.fill(0.0);
+            write_patches(
+                &Geometry { dims, ..*geometry },
+                4,
+                input,
+                0..layers,
+                0..height * pitch,
+                cast_slice_mut(window),
+                layer,
+            );
+
+            let len = ((rows.len() - 1) * pitch + cols.len()).next_multiple_of(8);
+            for first in channels.clone().step_by(OUTPUT_STEP) {
+                let (count, filter) = (OUTPUT_STEP.min(channels.end - first), group % groups * outputs + first);
+                if let Some(bias) = convolution.bias {
+                    let spread = Grid { offset: filter, row_stride: 1, col_stride: 0 };
+                    copy_grid(4, bias.bytes(), spread, cast_slice_mut(sums), Grid::dense(layer), count, len);
+                }
+                for (step, offsets) in offsets.chunks(evenly(depth, DEPTH_STEP)).enumerate() {
+                    let block = Block {
+                        a: weight[filter * depth + step * evenly(depth, DEPTH_STEP)..].as_ptr().cast(),
+                        a_stride: 4 * depth as isize,
+                        b: window.as_ptr().cast(),
+                        offsets: offsets.as_ptr(),
+                        c: sums.as_mut_ptr().cast(),
+                        c_stride: 4 * layer,
+                        rows: count,
+                        cols: len,
+                        depth: offsets.len(),
+                        accumulate: step > 0 || convolution.bias.is_some(),
+                        ..Block::EMPTY
+                    };
+                    // SAFETY: `len` values from each offset lie in one layer, and `sums` has a layer for each channel.
+                    unsafe { LISTED_TILES.multiply(&block) };
+                }
+                for channel in 0..count {
+                    let corner = (z * high.output + rows.start) * wide.output + cols.start;
+                    let to = Grid {
+                        offset: (group * outputs + first + channel) * plane + corner,
+                        ..Grid::dense(wide.output)
+                    };
+                    let (sums, out) = (
+                        cast_slice(&sums[channel * layer..]),
+                        std::ptr::slice_from_raw_parts_mut(out.as_ptr(), out_len),
+                    );
+                    // SAFETY: no other task has these channels of this window.
+                    unsafe { copy_grid_shared(4, sums, Grid::dense(pitch), out, to, rows.len(), cols.len()) };
+                }
+            }
+        }
+        Ok(())
+    })
+}
