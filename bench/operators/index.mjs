@@ -1,6 +1,7 @@
 import { activations, elementwise } from "./elementwise.mjs";
+import { inAndOut, properties } from "./in-and-out.mjs";
 import { layers, products } from "./layers.mjs";
-import { copies, inAndOut, indexing, views } from "./movement.mjs";
+import { copies, indexing, views } from "./movement.mjs";
 import { normalizations, reductions } from "./reductions.mjs";
 
 export const FAMILIES = {
@@ -10,6 +11,7 @@ export const FAMILIES = {
   copies,
   views,
   inAndOut,
+  properties,
   elementwise,
   activations,
   products,

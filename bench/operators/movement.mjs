@@ -1,4 +1,4 @@
-import { count, indices, one, withMore } from "./operands.mjs";
+import { anyDtype, count, indices, one, withMore } from "./operands.mjs";
 
 const mask = (shape) => ({ shape, dtype: "bool" });
 const masked = withMore(({ shape }) => ({ mask: mask(shape) }));
@@ -6,7 +6,7 @@ const two = withMore(({ shape }) => ({ y: { shape } }));
 const picked = withMore(({ shape, dim }) => ({ index: indices([shape[dim]], shape[dim]) }));
 const pickedRows = withMore(({ shape }) => ({ index: indices([shape[0]], shape[0]), y: { shape } }));
 const scattered = withMore(({ shape, dim }) => ({ index: indices(shape, shape[dim]), y: { shape } }));
-const anyDtype = (operands, calls) => ({ dtypes: "all", operands, ...calls });
+
 const pixels = ({ shape, dtype }) => {
   const side = 2 * Math.ceil(Math.sqrt(count(shape) / 64));
   return { inputs: { x: { shape: [1, 16, side, side], dtype } } };
@@ -230,40 +230,4 @@ export const views = {
     ({ x }) => x.unbind(),
     ({ np, x }) => np.unstack(x),
   ),
-};
-
-const created = (tensorlet, calls) => ({
-  dtypes: "float",
-  plainOnly: true,
-  tensorlet,
-  ...calls,
-  operands: ({ shape, dtype }) => ({ inputs: {}, params: { shape, dtype, length: count(shape), side: shape[0] } }),
-});
-
-export const inAndOut = {
-  tensor: anyDtype(({ shape, dtype }) => ({ inputs: { x: { shape, dtype, host: true } }, params: { shape, dtype } }), {
-    plainOnly: true,
-    tensorlet: ({ tl, x, shape, dtype }) => tl.tensor(x, { shape, dtype }),
-  }),
-  data: anyDtype(one(), { tensorlet: ({ x }) => x.data() }),
-  zeros: created(({ tl, shape, dtype }) => tl.zeros(shape, { dtype }), {
-    numpy: ({ np, shape, dtype }) => np.zeros(shape, dtype),
-  }),
-  full: created(({ tl, shape, dtype }) => tl.full(shape, 3, { dtype }), {
-    numpy: ({ np, shape, dtype }) => np.full(shape, 3, dtype),
-  }),
-  arange: created(({ tl, length, dtype }) => tl.arange(0, length, { dtype }), {
-    numpy: ({ np, length, dtype }) => np.arange(0, length, 1, dtype),
-  }),
-  linspace: created(({ tl, length, dtype }) => tl.linspace(0, 1, length, { dtype }), {
-    numpy: ({ np, length, dtype }) => np.linspace(0, 1, length, dtype),
-  }),
-  rand: created(({ tl, shape, dtype }) => tl.rand(shape, { dtype })),
-  randn: created(({ tl, shape, dtype }) => tl.randn(shape, { dtype })),
-  quantize: { dtypes: "float", operands: one(), tensorlet: ({ x }) => x.quantize("q4s") },
-  dequantize: {
-    dtypes: "float",
-    operands: ({ shape, dtype }) => ({ inputs: { x: { shape, dtype, quantize: { dtype: "q4s" } } } }),
-    tensorlet: ({ x }) => x.to("float32"),
-  },
 };

@@ -7,6 +7,7 @@ const FLOATS = ["float32", "float64", "float16", "bfloat16"];
 const INTEGERS = ["int32", "uint8", "int64", "int8", "int16", "uint16", "uint32", "uint64"];
 
 export const DTYPES = {
+  float32: ["float32"],
   float: FLOATS,
   integer: INTEGERS,
   number: [...FLOATS, ...INTEGERS],
@@ -31,6 +32,8 @@ export const withMore = (extra, values) => (choice) => {
   for (const [name, input] of Object.entries(more)) inputs[name] = { dtype: choice.dtype, ...input };
   return { inputs, params: { ...params, ...moreParams } };
 };
+
+export const anyDtype = (operands, calls) => ({ dtypes: "all", operands, ...calls });
 
 export const indices = (shape, below) => ({ shape, dtype: "index", values: [0, below] });
 

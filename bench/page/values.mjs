@@ -34,6 +34,8 @@ const INTEGER_RANGES = { any: [-100, 100], positive: [1, 5], nearOne: [1, 2], ze
 
 export const isHalf = (dtype) => dtype.endsWith("float16");
 
+export const isNarrowFloat = ({ dtype, quantize }) => Boolean(quantize) || isHalf(dtype);
+
 function sampler({ dtype, values = "any" }, random) {
   const range = (named) => (Array.isArray(values) ? values : named[values]);
   if (dtype.includes("float")) {

@@ -23,8 +23,8 @@ function variantsOf(name, operator) {
 
 export function* costRows({ seed }) {
   const random = seeded(seed);
-  // A view moves no bytes.
-  const { views, ...families } = FAMILIES;
+  // Views and properties move no bytes.
+  const { views, properties, ...families } = FAMILIES;
   for (const [name, operator] of Object.values(families).flatMap(Object.entries)) {
     const drawn = [200, 400].map((least) => least + Math.floor(least * random()));
     for (const dim of dimsOf(operator, 2)) {

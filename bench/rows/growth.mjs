@@ -27,6 +27,7 @@ export function* growthRows({ seed, mostValues }) {
           group: "growth",
           against: { label: "a tenth", ...tenth },
           target: 1 / MOST_TIME,
+          orAsCopies: 10,
           mostMemory: MOST_MEMORY,
           reason: reasonForGrowth(name, { dim, growing }),
           brief: true,

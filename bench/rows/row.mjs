@@ -8,6 +8,7 @@
 //   variants    { peer: [changes to the work, ...] }, of which the peer's fastest counts
 //   against     a rival in place of the peers: { label, library, threads, ...changes to the work }
 //   perByte     compare the times for each byte read and written
+//   orAsCopies  the rival has this many times less data; the target is eased by what that costs a bare copy beyond it
 //   mostMemory  the most wasm memory allowed, as a multiple of the rival's
 //   reason      why the row may miss its target, and by how much (see reasons.mjs)
 //   brief       time with a fine timer in short batches, and compare no answers

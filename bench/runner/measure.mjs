@@ -1,7 +1,8 @@
 // Measures one row: prepares every contender, compares the answers, and times them in turns.
+import { isNarrowFloat } from "../page/values.mjs";
 import { agree, toleranceOf } from "./agreement.mjs";
 import { TookTooLong } from "./browser.mjs";
-import { contendersOf, isPacked, moduleOf } from "./contenders.mjs";
+import { contendersOf, moduleOf } from "./contenders.mjs";
 
 const BATCH_MILLISECONDS = 8;
 const FEWEST_ROUNDS = 4;
@@ -96,18 +97,6 @@ export function rowMeasurer(browser, options, settings) {
   /** Marks the peers that answer differently, and says who confirms our answer. */
   async function compareAnswers(row, ours, peers) {
     const answering = peers.filter(({ answer }) => answer);
-    if (ours?.answer && isPacked(row) && answering.length === 0) {
-      const unpacked = {
-        ...ours,
-        slot: 2,
-        name: "dequantized",
-        answer: undefined,
-        work: { ...row, dequantized: true },
-      };
-      await prepare(unpacked);
-      await ask(unpacked, "release");
-      if (unpacked.answer) answering.push(unpacked);
-    }
     const reference = ours?.answer ? ours : answering.shift();
     for (const other of answering) other.differs = !agree(reference.answer, other.answer, toleranceOf(row));
     // Some of numpy-ts's operators ignore strides. Its users must copy a view first, so that is what is timed.
@@ -118,8 +107,23 @@ export function rowMeasurer(browser, options, settings) {
       await prepare(numpy);
       numpy.differs = !agree(reference.answer, numpy.answer, toleranceOf(row));
     }
-    if (answering.length === 0) return "unchecked";
-    return answering.some(({ differs }) => !differs) ? "agree" : "differ";
+    if (answering.some(({ differs }) => !differs)) return "agree";
+    // Few peers take packed inputs, and some round half floats at every step.
+    if (ours?.answer && Object.values(row.inputs ?? {}).some(isNarrowFloat)) {
+      const widened = { ...ours, slot: 2, answer: undefined, work: { ...row, widened: true } };
+      await prepare(widened);
+      await ask(widened, "release");
+      if (widened.answer) return agree(ours.answer, widened.answer, toleranceOf(row)) ? "agree" : "differ";
+    }
+    return answering.length === 0 ? "unchecked" : "differ";
+  }
+
+  /** A bare copy that reads or writes as much as `contender` does. */
+  async function copyLike({ read, written, slot, work: { brief } }, role) {
+    const work = { loop: "copy", bytes: Math.max(read, written), brief };
+    const copy = { role, name: "copy", source: moduleOf("limits"), threads: 1, slot, work };
+    await prepare(copy);
+    return copy;
   }
 
   return async function measure(row) {
@@ -130,22 +134,19 @@ export function rowMeasurer(browser, options, settings) {
     const ours = contenders.find(({ role }) => role === "ours");
     const peers = contenders.filter(({ role }) => role === "peer");
     const answers = await compareAnswers(row, ours, peers);
-    if (row.orCopy && ours?.read + ours?.written > 0 && peers.every(({ error }) => error)) {
-      const copy = {
-        role: "copy",
-        name: "copy",
-        source: moduleOf("limits"),
-        threads: 1,
-        work: { loop: "copy", bytes: Math.max(ours.read, ours.written) },
-      };
-      await prepare(copy);
-      contenders.push(copy);
-    }
+    const movesBytes = ours?.read + ours?.written > 0;
+    if (row.orCopy && movesBytes && peers.every(({ error }) => error)) contenders.push(await copyLike(ours, "copy"));
+    if (row.orAsCopies && movesBytes)
+      contenders.push(...(await Promise.all(contenders.map((each) => copyLike(each, "control")))));
     await browser.settleAfterNewPages();
     if (!ours?.error) await timeInTurns(contenders, row);
     await Promise.all(contenders.filter(isInPage).map((contender) => ask({ ...contender }, "release")));
     if (row.mostMemory)
-      await Promise.all(contenders.map(async (each) => Object.assign(each, await ask(each, "heapFor", each.work))));
+      await Promise.all(
+        contenders
+          .filter(({ role }) => role !== "control")
+          .map(async (each) => Object.assign(each, await ask(each, "heapFor", each.work))),
+      );
     return {
       answers,
       contenders: contenders.map(({ source, work, answer, ...measured }) => measured),

@@ -22,7 +22,10 @@ export function judge(row, { answers, contenders }, machine) {
   const ratio = time && rival ? cost(rival) / cost(ours) : undefined;
   const memory = ours?.heap === undefined ? undefined : { ours: ours.heap, rival: rival?.heap };
   const share = time && limit ? limit / time : undefined;
-  const target = rival?.role === "copy" ? undefined : targetOf(row, machine);
+  const [ourCopy, rivalCopy] = withRole("control");
+  // A copy of ten times the bytes takes over ten times as long once they outgrow a cache.
+  const cacheEffect = ourCopy ? Math.max(1, ourCopy.time / rivalCopy.time / row.orAsCopies) : 1;
+  const target = rival?.role === "copy" ? undefined : targetOf(row, machine) / cacheEffect || undefined;
 
   function verdict() {
     if (ours?.error) return "failed";

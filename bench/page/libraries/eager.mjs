@@ -3,7 +3,7 @@ export function disposeAll(tensors) {
 }
 
 /** Times a library that computes at once and whose results have `dispose()`: tensorlet and numpy-ts. */
-export function eagerCall(operator, operands, read) {
+export function eagerCall(operator, operands, read, onResult) {
   const temporaries = [];
   const temp = (tensor) => {
     temporaries.push(tensor);
@@ -21,7 +21,8 @@ export function eagerCall(operator, operands, read) {
     answer() {
       const result = operator(context);
       const [first] = parts(result);
-      const values = first?.dispose ? read(first, parts(result)) : ArrayBuffer.isView(first) ? first : scalar(first);
+      onResult?.(parts(result));
+      const values = first?.dispose ? read(first) : ArrayBuffer.isView(first) ? first : scalar(first);
       free(result);
       return values;
     },

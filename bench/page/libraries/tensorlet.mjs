@@ -1,6 +1,6 @@
 import { OPERATORS } from "../../operators/index.mjs";
 import { count } from "../../operators/operands.mjs";
-import { hostInputs, seeded, sliceOf } from "../values.mjs";
+import { hostInputs, isNarrowFloat, seeded, sliceOf } from "../values.mjs";
 import { disposeAll, eagerCall } from "./eager.mjs";
 
 let tl;
@@ -43,23 +43,31 @@ function viewed(tensor, input) {
   return input.layout ? tensor.slice(-1, ...sliceOf(input)) : tensor;
 }
 
-/** With `dequantized`, quantized inputs are unpacked first: the answer that the packed path must give. */
-export function prepare({ operator, inputs, params, dequantized }) {
+const bytesOf = (values) => values.reduce((total, value) => total + (value?.nbytes ?? value?.byteLength ?? 0), 0);
+
+/** With `widened`, quantized and half inputs become float32 first: the answer that they must come close to. */
+export function prepare({ operator, inputs, params, widened }) {
   const resident = (input) =>
     tl.scope(() => {
       const tensor = stored(input);
-      return viewed(dequantized && input.quantize ? tensor.dequantize() : tensor, input);
+      return viewed(widened && isNarrowFloat(input) ? tensor.to("float32") : tensor, input);
     });
   const operands = Object.fromEntries(
     hostInputs(inputs, "int64").map((input) => [input.name, input.host ? input.data : resident(input)]),
   );
+  // With a number, a narrow integer tensor would give float32, and the peers' results would be of another dtype.
+  if (params?.y !== undefined && inputs.x.dtype.includes("int")) operands.y = BigInt(params.y);
   const tensors = Object.values(operands).filter((operand) => operand.dispose);
-  const sizes = { read: tensors.reduce((total, tensor) => total + tensor.nbytes, 0), written: 0 };
-  const read = (result, parts) => {
-    sizes.written = parts.reduce((total, part) => total + part.nbytes, 0);
-    return result.data();
+  const sizes = { read: bytesOf(Object.values(operands)), written: 0 };
+  const noteWritten = (parts) => {
+    sizes.written = bytesOf(parts);
   };
-  const calls = eagerCall(OPERATORS[operator].tensorlet, { tl, ...params, ...operands }, read);
+  const calls = eagerCall(
+    OPERATORS[operator].tensorlet,
+    { tl, ...params, ...operands },
+    (result) => result.data(),
+    noteWritten,
+  );
   return { ...calls, sizes, release: () => disposeAll(tensors) };
 }
 
