@@ -4,25 +4,39 @@ import { type ErrorCode, TensorError } from "./errors.js";
 import { SIGNATURES } from "./generated/signatures.js";
 import { host } from "./host.js";
 import { pushOptions } from "./options.js";
-import { Tensor, wrap } from "./tensor.js";
+import { handleOf, Tensor, wrap } from "./tensor.js";
 
-/** Name, kind, the number of parameters (a receiver is one), and the option keys. @internal */
-export type Signature = [name: string, kind: "method" | "getter" | "function", count: number, keys?: string[]];
+/**
+ * Name, kind, the number of parameters (a receiver is one), the option keys, and the keys of a result that is an object
+ * of two tensors. @internal
+ */
+export type Signature = [name: string, kind: Kind, count: number, keys?: string[] | null, fields?: string[]];
 
+type Kind = "method" | "getter" | "function";
 type Callable = (this: unknown, ...args: unknown[]) => unknown;
 
 const functions = new Map<string, Callable>();
 
-function run(name: string, family: number, operator: number, list: unknown[]): unknown {
+const liveHandle = (value: unknown): number => (typeof value === "object" && value !== null && handleOf(value)) || 0;
+
+/** `call` in src/bindings/mod.rs describes the arguments and the answer. */
+function run(name: string, family: number, operator: number, list: unknown[], fields?: string[]): unknown {
+  let given = 0;
+  for (let i = 0; i < list.length; i++) if (list[i] !== undefined) given |= 1 << i;
+  const first = given & 1 && liveHandle(list[0]);
   let answer: number;
   try {
-    answer = wasm.call(family, operator, list);
+    answer = wasm.call(family, operator, list, given, first, first && given & 2 && liveHandle(list[1]));
   } catch (cause) {
     throw new TensorError("internal", name, `${host.describe(cause)}; this is a bug in tensorlet`, { cause });
   }
   if (answer > 0) return wrap(answer);
   if (answer === 0) return list[0];
-  throw new TensorError(list[0] as ErrorCode, name, list[1] as string);
+  if (answer === -1) throw new TensorError(list[0] as ErrorCode, name, list[1] as string);
+  if (fields) return { [fields[0]]: wrap(wasm.claim()), [fields[1]]: wrap(wasm.claim()) };
+  const tensors: Tensor[] = new Array(-2 - answer);
+  for (let i = 0; i < tensors.length; i++) tensors[i] = wrap(wasm.claim());
+  return tensors;
 }
 
 function refuseExtra(name: string, most: number, extra: unknown): never {
@@ -30,7 +44,7 @@ function refuseExtra(name: string, most: number, extra: unknown): never {
   throw new TensorError("value", name, `${limit}, so it cannot use ${host.describe(extra)}`);
 }
 
-function bind([name, kind, count, keys]: Signature, family: number, operator: number): Callable {
+function bind([name, kind, count, keys, fields]: Signature, family: number, operator: number): Callable {
   const receivers = kind === "function" ? 0 : 1;
   const positional = count - receivers;
   const most = keys ? positional + 1 : positional;
@@ -43,13 +57,14 @@ function bind([name, kind, count, keys]: Signature, family: number, operator: nu
     if (receivers) list[0] = this;
     for (let i = 0; i < positional && i < args.length; i++) list[receivers + i] = args[i];
     if (keys && options !== undefined) pushOptions(name, options, keys, list);
-    return run(name, family, operator, list);
+    return run(name, family, operator, list, fields);
   };
 }
 
 /** Starts using a wasm module that has just been instantiated. @internal */
 export function connect(loaded: Engine): void {
   loaded.connect(host);
+  host.dtypes = loaded.dtypes();
   setEngine(loaded);
   loaded.families().forEach((familyName: string, family: number) => {
     SIGNATURES[familyName].forEach((signature, operator) => {

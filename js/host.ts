@@ -1,7 +1,7 @@
 // The JavaScript half of src/bindings/host.rs.
 import { type ErrorCode, TensorError } from "./errors.js";
 import { flatten, nest } from "./nested.js";
-import { handleOf, type Tensor, wrap } from "./tensor.js";
+import { handleOf, wrap } from "./tensor.js";
 
 const ARRAYS = {
   bool: Uint8Array,
@@ -42,6 +42,9 @@ function describe(value: unknown): string {
 
 /** @internal */
 export const host = {
+  /** The usual names of the dtypes, which Rust gives at the start. */
+  dtypes: [] as unknown[],
+
   /** A tensor's handle (0 once disposed), or the negative number that src/bindings/value.rs gives the type. */
   kindAt(list: unknown[], index: number): number {
     const value = list[index];
@@ -54,6 +57,8 @@ export const host = {
   },
 
   numberAt: (list: unknown[], index: number): number => Number(list[index]),
+
+  dtypeAt: (list: unknown[], index: number): number => host.dtypes.indexOf(list[index]),
 
   /**
    * Appends the entries of the array at `index` to `list`, and gives where they start. Gives -1 if it is no array, and
@@ -96,13 +101,8 @@ export const host = {
     return bytes.length < 2 ** 32 ? bytes : bytes.subarray(0, 2 ** 32 - 8);
   },
 
-  copyOut: (dtype: keyof typeof ARRAYS, bytes: Uint8Array): unknown => new ARRAYS[dtype](new Uint8Array(bytes).buffer),
-
-  wrapAll(handles: Int32Array): Tensor[] {
-    const tensors: Tensor[] = [];
-    for (let i = 0; i < handles.length; i++) tensors.push(wrap(handles[i]));
-    return tensors;
-  },
+  copyOut: (dtype: number, bytes: Uint8Array): unknown =>
+    new ARRAYS[host.dtypes[dtype] as keyof typeof ARRAYS](new Uint8Array(bytes).buffer),
 
   error: (code: ErrorCode, op: string, message: string): TensorError => new TensorError(code, op, message),
 

@@ -48,6 +48,22 @@ for name, (meaning, function, interval, *counts) in SERIES.items():
     lines += [f"const SINGLE: &[f64] = &{[float(f'{float(c):.10e}') for c in single]};"]
     lines += [f"const DOUBLE: &[f64] = &{[float(c) for c in double]};", "}"]
 
+
+def minimax_exp_quotient(terms, reach):
+    """P in exp(r) = 1 + r P(r) with the least relative error, by Lawson's reweighted least squares."""
+    points = [reach * mp.cos(mp.pi * (i + 0.5) / 100) for i in range(100)]
+    rows = [[r ** (terms - k) / mp.exp(r) for k in range(terms)] for r in points]
+    wanted, weights = [-mp.expm1(-r) for r in points], [1] * len(points)
+    for _ in range(60):
+        left = mp.matrix([[mp.sqrt(w) * value for value in row] for w, row in zip(weights, rows)])
+        fit = mp.lu_solve(left, mp.matrix([mp.sqrt(w) * y for w, y in zip(weights, wanted)]))
+        weights = [w * abs(mp.fdot(row, fit) - y) for w, row, y in zip(weights, rows, wanted)]
+        weights = [w / max(weights) for w in weights]
+    return [float(f"{float(c):.10e}") for c in fit]
+
+
+lines += ["", "/// exp(r) = 1 + r P(r), for float32", f"pub const EXP_QUOTIENT: [f64; 5] = {minimax_exp_quotient(5, 0.3467)};"]
+
 mp.mp.prec = 1400
 chunks = [int(mp.floor(2 / mp.pi * 2 ** (26 * (i + 1)))) % 2**26 for i in range(47)]
 lines += ["", "/// The binary digits of 2/pi, 26 at a time.", f"pub static TWO_OVER_PI: [u32; 47] = {chunks};"]

@@ -137,10 +137,13 @@ ${body}
 `,
 );
 
-const signatureOf = ({ name, kind, params, options }) =>
-  [name, kind, params.length + (kind === "function" ? 0 : 1)].concat(
-    options.length > 0 ? [options.map((o) => o.name)] : [],
-  );
+function signatureOf({ name, kind, params, options, returns }) {
+  const record = declarations.find((text) => text.startsWith(`export interface ${returns} `));
+  const fields = record?.match(/\w+(?=: Tensor;)/g);
+  const keys = options.length > 0 ? options.map((option) => option.name) : null;
+  return [name, kind, params.length + (kind === "function" ? 0 : 1), ...(fields ? [keys, fields] : keys ? [keys] : [])];
+}
+
 const signatures = Object.fromEntries(families.map(([family, members]) => [family, members.map(signatureOf)]));
 writeFileSync(
   generated("signatures.ts"),

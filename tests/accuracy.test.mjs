@@ -104,6 +104,39 @@ for (const [dtype, format] of Object.entries(FORMATS)) {
     );
   });
 
+  // Short quotients have a kernel of their own, which one long quotient nearby would switch off.
+  test(`${dtype} short divisions are exact, on and beside whole quotients`, () => {
+    const round = (value) => x.constructor.of(value)[0];
+    for (const divisor of [0.1, -0.3, 3, -7, Math.PI, 1e-40].map(round)) {
+      for (const [most, step] of [
+        [40, 0.37],
+        [2000, 1],
+        [9e5, 1],
+        [9e5, 0.37],
+        [3e7, 1],
+      ]) {
+        const dividends = x.constructor.from({ length: 64 }, (_, i) => divisor * step * Math.round(most * Math.sin(i)));
+        for (const part of [
+          dividends,
+          ...Array.from(dividends.subarray(0, 12), (_, i) => dividends.subarray(i, i + 1)),
+        ]) {
+          const [fmod, remainder, floor] = scope(() =>
+            ["fmod", "remainder", "floorDivide"].map((op) => tensor(part)[op](divisor).toArray()),
+          );
+          for (const [i, dividend] of part.entries()) {
+            const left = dividend % divisor;
+            const isOpposed = left !== 0 && left < 0 !== divisor < 0;
+            const message = `${dividend} by ${divisor}`;
+            assert.equal(fmod[i], left, message);
+            assert.equal(remainder[i], isOpposed ? round(left + divisor) : left, message);
+            if (most < 1e6)
+              assert.equal(floor[i] + 0, Math.round((dividend - left) / divisor) - Number(isOpposed) + 0, message);
+          }
+        }
+      }
+    }
+  });
+
   test(`${dtype} powers and logarithms that can be exact are`, () => {
     for (let base = 2; base < 40; base++) {
       const powers = [1];

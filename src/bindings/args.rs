@@ -1,6 +1,6 @@
 //! Checked conversions of arguments. A type's name is also its name in TypeScript (js/types.ts).
 
-use super::{Kind, Value, data, handles};
+use super::{Arguments, Kind, Value, data, handles};
 use crate::error::{List, Result, ensure, error, fail};
 use crate::tensor::{Buffer, DType, Operand, Scalar, Shape, Strides, Tensor, reserve};
 use js_sys::Array;
@@ -10,9 +10,13 @@ pub trait Arg: Sized {
     fn read(value: &Value) -> Result<Self>;
 
     /// Reads element `index` of a list that the library made.
-    #[inline(never)]
     fn at(list: &Array, index: u32, name: &'static str) -> Result<Self> {
-        Self::read(&Value::at(list, index, name))
+        Self::among(&Arguments::of(list), index, name)
+    }
+
+    #[inline(never)]
+    fn among(arguments: &Arguments, index: u32, name: &'static str) -> Result<Self> {
+        Self::read(&arguments.value(index, name))
     }
 }
 
@@ -87,7 +91,8 @@ pub struct DTypeName(pub String);
 
 impl Arg for DTypeName {
     fn read(value: &Value) -> Result<Self> {
-        String::read(value).map(Self).map_err(|refusal| error!(Dtype, "{refusal}"))
+        let name = value.usual_dtype().map_or_else(|| String::read(value), |dtype| Ok(dtype.name().into()));
+        name.map(Self).map_err(|refusal| error!(Dtype, "{refusal}"))
     }
 }
 
@@ -106,7 +111,7 @@ impl DTypeName {
 
 impl Arg for DType {
     fn read(value: &Value) -> Result<Self> {
-        DTypeName::read(value)?.plain()
+        value.usual_dtype().map_or_else(|| DTypeName::read(value)?.plain(), Ok)
     }
 }
 

@@ -16,7 +16,7 @@ pub fn copy_in(bytes: &Uint8Array) -> Result<Buffer> {
 
 /// A new TypedArray of `dtype` that holds a copy of `bytes`.
 pub fn copy_out(dtype: DType, bytes: &[u8]) -> Result<JsValue> {
-    host().copy_out(dtype.name(), bytes).map_err(|_| js_out_of_memory(bytes.len()))
+    host().copy_out(dtype as u32, bytes).map_err(|_| js_out_of_memory(bytes.len()))
 }
 
 /// A TypedArray that has not been copied yet.

@@ -2,7 +2,7 @@
 
 use super::host::{host, js_out_of_memory};
 use super::operators::quant::QuantizeOptions;
-use super::{Arg, DTypeName, Output, exception, object};
+use super::{Arg, DTypeName, exception, handles, object};
 use crate::error::{Error, Result, ensure, error, fail};
 use crate::formats::{DataReader, Entry, Header, HeaderReader, Kind, Stored, Value, gguf, safetensors};
 use crate::quant::Format;
@@ -132,13 +132,18 @@ impl WeightsReader {
     /// Another handle to tensor number `index` of those that were not skipped, or `undefined` while it is not whole.
     pub fn peek(&mut self, index: usize) -> Result<JsValue, JsValue> {
         let tensor = self.data().map_err(thrown)?.finished().get(index).cloned();
-        tensor.map_or(Ok(JsValue::UNDEFINED), Output::into_js).map_err(thrown)
+        tensor.map_or(Ok(JsValue::UNDEFINED), handles::wrap).map_err(thrown)
     }
 
     /// The tensors that were not skipped, in order.
     pub fn finish(&mut self) -> Result<JsValue, JsValue> {
         self.data().map_err(thrown)?;
-        self.data.take().ok_or_else(out_of_order).and_then(DataReader::finish).and_then(Output::into_js).map_err(thrown)
+        self.data
+            .take()
+            .ok_or_else(out_of_order)
+            .and_then(DataReader::finish)
+            .and_then(handles::wrap_all)
+            .map_err(thrown)
     }
 }
 

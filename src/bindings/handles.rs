@@ -64,9 +64,16 @@ pub fn insert(tensor: Tensor) -> i32 {
     })
 }
 
-/// A new JS `Tensor` in the current scope. [`make_room`] comes first.
-pub fn wrap(tensor: Tensor) -> JsValue {
-    super::host::host().wrap(insert(tensor))
+/// A new JS `Tensor` in the current scope.
+pub fn wrap(tensor: Tensor) -> Result<JsValue> {
+    make_room(1)?;
+    Ok(super::host::host().wrap(insert(tensor)))
+}
+
+/// An array of new JS tensors: all or none.
+pub fn wrap_all(tensors: Vec<Tensor>) -> Result<JsValue> {
+    make_room(tensors.len())?;
+    Ok(tensors.into_iter().map(|tensor| super::host::host().wrap(insert(tensor))).collect::<Array>().into())
 }
 
 pub fn get(handle: i32) -> Result<Tensor> {
@@ -158,13 +165,6 @@ pub enum Delivered {
 }
 
 impl Output for Delivered {
-    fn into_js(self) -> Result<JsValue> {
-        match self {
-            Self::New(tensor) => tensor.into_js(),
-            Self::Out(target) => Ok(target.list.get(0)),
-        }
-    }
-
     fn send(self, list: &Array) -> Result<i32> {
         match self {
             Self::New(tensor) => tensor.send(list),

@@ -16,6 +16,9 @@ extern "C" {
     #[wasm_bindgen(method, js_name = numberAt)]
     pub fn number_at(this: &Host, list: &Array, index: u32) -> f64;
 
+    #[wasm_bindgen(method, js_name = dtypeAt)]
+    pub fn dtype_at(this: &Host, list: &Array, index: u32) -> i32;
+
     #[wasm_bindgen(method)]
     pub fn describe(this: &Host, value: &JsValue) -> String;
 
@@ -35,16 +38,13 @@ extern "C" {
     pub fn flatten(this: &Host, value: &JsValue) -> Result<Option<Array>, JsValue>;
 
     #[wasm_bindgen(method, catch, js_name = copyOut)]
-    pub fn copy_out(this: &Host, dtype: &str, bytes: &[u8]) -> Result<JsValue, JsValue>;
+    pub fn copy_out(this: &Host, dtype: u32, bytes: &[u8]) -> Result<JsValue, JsValue>;
 
     #[wasm_bindgen(method, catch)]
     pub fn nest(this: &Host, values: &JsValue, shape: &[usize], booleans: bool) -> Result<JsValue, JsValue>;
 
     #[wasm_bindgen(method)]
     pub fn wrap(this: &Host, handle: i32) -> JsValue;
-
-    #[wasm_bindgen(method, js_name = wrapAll)]
-    pub fn wrap_all(this: &Host, handles: &[i32]) -> JsValue;
 
     #[wasm_bindgen(method)]
     pub fn error(this: &Host, code: &str, op: &str, message: &str) -> JsValue;

@@ -28,7 +28,7 @@ macro_rules! operators {
                 $($(let $option: $option_type =
                     $crate::bindings::macros::argument!(list, places, $option $(, $option_default)?);)+)?
                 let result: $crate::error::Result<_> = $body;
-                $crate::bindings::Output::send(result?, list)
+                $crate::bindings::Output::send(result?, list.list)
             }
         ),+];
 
@@ -43,7 +43,7 @@ macro_rules! operators {
 
 macro_rules! argument {
     ($list:ident, $places:ident, $name:ident) => {
-        $crate::bindings::Arg::at($list, $places.next().unwrap_or(0), stringify!($name))?
+        $crate::bindings::Arg::among($list, $places.next().unwrap_or(0), stringify!($name))?
     };
     ($list:ident, $places:ident, $name:ident, $default:expr) => {
         match $crate::bindings::macros::argument!($list, $places, $name) {
@@ -84,33 +84,38 @@ macro_rules! choices {
     };
 }
 
-/// Declares an object of tensors that can be an argument or a result: `tensor_record!(Sorted { values, indices })`.
+/// Declares an object of two tensors that can be an argument or a result: `tensor_record!(Sorted { values, indices })`.
 macro_rules! tensor_record {
-    ($name:ident { $first:ident $(, $field:ident)* }) => {
+    ($name:ident { $first:ident, $second:ident }) => {
         pub struct $name {
             pub $first: $crate::tensor::Tensor,
-            $(pub $field: $crate::tensor::Tensor,)*
+            pub $second: $crate::tensor::Tensor,
         }
         const _: () = {
-            use $crate::bindings::{Arg, Output, Value, handles, macros::argument, object};
-            const KEYS: &str = concat!(stringify!($first) $(, " ", stringify!($field))*);
+            use $crate::bindings::{Arg, Arguments, Output, Value, macros::argument};
+            const KEYS: &str = concat!(stringify!($first), " ", stringify!($second));
             impl Arg for $name {
                 fn read(value: &Value) -> $crate::error::Result<Self> {
-                    let list = &value.fields(KEYS)?.ok_or_else(|| value.refuse(stringify!({ $first $(, $field)* })))?;
+                    let fields = value.fields(KEYS)?.ok_or_else(|| value.refuse(stringify!({ $first, $second })))?;
+                    let list = &Arguments::of(&fields);
                     let mut places = 0..;
-                    Ok(Self { $first: argument!(list, places, $first), $($field: argument!(list, places, $field),)* })
+                    Ok(Self { $first: argument!(list, places, $first), $second: argument!(list, places, $second) })
                 }
             }
             impl Output for $name {
-                fn into_js(self) -> $crate::error::Result<wasm_bindgen::JsValue> {
-                    let tensors = [self.$first $(, self.$field)*];
-                    handles::make_room(tensors.len())?;
-                    Ok(object(KEYS, &tensors.map(handles::wrap)))
+                fn send(self, list: &js_sys::Array) -> $crate::error::Result<i32> {
+                    vec![self.$first, self.$second].send(list)
                 }
             }
         };
         $crate::bindings::macros::typescript!(concat!(
-            "export interface ", stringify!($name), " { ", stringify!($first), ": Tensor;", $(" ", stringify!($field), ": Tensor;",)* " }"
+            "export interface ",
+            stringify!($name),
+            " { ",
+            stringify!($first),
+            ": Tensor; ",
+            stringify!($second),
+            ": Tensor; }"
         ));
     };
 }

@@ -17,7 +17,7 @@ mod value;
 pub use args::{Arg, DTypeName, Indices, Ints, Sizes};
 pub use handles::Target;
 pub use output::{Output, object};
-pub use value::{Kind, Value};
+pub use value::{Arguments, Kind, Value};
 
 use crate::error::{Error, Result, error};
 use js_sys::Array;
@@ -31,12 +31,16 @@ pub fn connect(host: host::Host) {
 }
 
 /// Runs operator number `operator` of the family numbered `family`. `list` holds the receiver, arguments and options.
+/// The other parameters are those of [`Arguments`].
 ///
-/// Returns a new tensor's handle; or 0, with another result in `list[0]`; or -1, with an error's code and message in `list`.
+/// Returns a new tensor's handle; or 0, with another result in `list[0]`; or -1, with an error's code and message in
+/// `list`; or -2 less the number of tensors to [claim](output::claim).
 #[wasm_bindgen]
-pub fn call(family: usize, operator: usize, list: &Array) -> i32 {
+pub fn call(family: usize, operator: usize, list: &Array, given: u32, first: i32, second: i32) -> i32 {
+    let arguments = Arguments { list, given, leading: [first, second] };
     let entry = operators::FAMILIES.get(family).and_then(|(_, entries)| entries.get(operator));
-    let outcome: Result<i32> = entry.map_or_else(|| Err(error!(Internal, "no such operator")), |entry| entry(list));
+    let outcome: Result<i32> =
+        entry.map_or_else(|| Err(error!(Internal, "no such operator")), |entry| entry(&arguments));
     outcome.unwrap_or_else(|error| {
         list.set(0, error.code().name().into());
         list.set(1, error.message().into());
@@ -48,6 +52,12 @@ pub fn call(family: usize, operator: usize, list: &Array) -> i32 {
 #[wasm_bindgen]
 pub fn families() -> Array {
     operators::FAMILIES.iter().map(|&(name, _)| JsValue::from(name)).collect()
+}
+
+/// The usual names of the plain dtypes, in the order of the numbers that stand for them in js/host.ts.
+#[wasm_bindgen]
+pub fn dtypes() -> Array {
+    crate::tensor::DType::ALL.iter().map(|dtype| JsValue::from(dtype.name())).collect()
 }
 
 /// The `TensorError` for an export other than [`call`] to throw.

@@ -1,6 +1,6 @@
 //! The networks behind js/models. That code checks a model's settings, so the lists here are in a fixed order.
 
-use super::{Arg, Indices, Output, Value, exception};
+use super::{Arg, Indices, Value, exception, handles};
 use crate::error::{Error, Result, error};
 use crate::models::bert::{self, Bert, Pass};
 use crate::models::in_place::{GELU, GELU_TANH, RELU, SILU};
@@ -116,7 +116,7 @@ impl Encoder {
     pub fn forward(&self, list: &Array) -> Result<JsValue, JsValue> {
         let hidden = self.pass(list).and_then(|mut pass| {
             while !self.bert.step(&mut pass)? {}
-            pass.hidden.into_js()
+            handles::wrap(pass.hidden)
         });
         hidden.map_err(thrown)
     }
@@ -131,7 +131,7 @@ impl Encoder {
     pub fn step(&mut self) -> Result<JsValue, JsValue> {
         if let Some(mut pass) = self.batch.take() {
             if self.bert.step(&mut pass).map_err(thrown)? {
-                return self.pooling.apply(&pass).and_then(Output::into_js).map_err(thrown);
+                return self.pooling.apply(&pass).and_then(handles::wrap).map_err(thrown);
             }
             self.batch = Some(pass);
         }
@@ -206,7 +206,7 @@ impl Decoder {
     /// Appends `[ids]` to the context, and gives the logits after them.
     pub fn forward(&mut self, list: &Array) -> Result<JsValue, JsValue> {
         let ids = ids_in(list, self.llama.settings.vocabulary);
-        ids.and_then(|ids| self.llama.forward(&ids)?.into_js()).map_err(thrown)
+        ids.and_then(|ids| handles::wrap(self.llama.forward(&ids)?)).map_err(thrown)
     }
 
     pub fn reset(&mut self) {

@@ -1,29 +1,18 @@
 //! Conversions of results.
 
-use super::{handles, host::host};
+use super::handles;
 use crate::error::Result;
-use crate::tensor::{Buffer, Tensor};
+use crate::tensor::Tensor;
 use js_sys::{Array, Object, Reflect};
-use wasm_bindgen::JsValue;
+use std::cell::RefCell;
+use wasm_bindgen::prelude::*;
 
-pub trait Output: Sized {
-    /// A tensor becomes a JS `Tensor` in the current scope.
-    fn into_js(self) -> Result<JsValue>;
-
+pub trait Output {
     /// Returns it as [`call`](super::call) describes.
-    #[inline(never)]
-    fn send(self, list: &Array) -> Result<i32> {
-        list.set(0, self.into_js()?);
-        Ok(0)
-    }
+    fn send(self, list: &Array) -> Result<i32>;
 }
 
 impl Output for Tensor {
-    fn into_js(self) -> Result<JsValue> {
-        handles::make_room(1)?;
-        Ok(handles::wrap(self))
-    }
-
     #[inline(never)]
     fn send(self, _: &Array) -> Result<i32> {
         handles::make_room(1)?;
@@ -31,35 +20,56 @@ impl Output for Tensor {
     }
 }
 
+thread_local! {
+    static UNCLAIMED: RefCell<Option<std::vec::IntoIter<Tensor>>> = const { RefCell::new(None) };
+}
+
 /// All or none: a failure leaves no handle behind.
 impl Output for Vec<Tensor> {
-    fn into_js(self) -> Result<JsValue> {
-        let mut made = Buffer::uninit(self.len())?;
-        handles::make_room(self.len())?;
-        for (handle, tensor) in made.iter_mut().zip(self) {
-            *handle = handles::insert(tensor);
-        }
-        Ok(host().wrap_all(&made))
+    #[inline(never)]
+    fn send(self, _: &Array) -> Result<i32> {
+        let count = self.len();
+        handles::make_room(count)?;
+        UNCLAIMED.set((count > 0).then(|| self.into_iter()));
+        Ok(-2 - count as i32)
+    }
+}
+
+/// The handle of the next of the tensors that a call has just returned.
+#[wasm_bindgen]
+pub fn claim() -> i32 {
+    UNCLAIMED.with_borrow_mut(|unclaimed| {
+        let tensor = unclaimed.as_mut().and_then(Iterator::next);
+        unclaimed.take_if(|rest| rest.len() == 0);
+        tensor.map_or(0, handles::insert)
+    })
+}
+
+impl Output for JsValue {
+    #[inline(never)]
+    fn send(self, list: &Array) -> Result<i32> {
+        list.set(0, self);
+        Ok(0)
     }
 }
 
 impl Output for () {
-    fn into_js(self) -> Result<JsValue> {
-        Ok(JsValue::UNDEFINED)
+    fn send(self, list: &Array) -> Result<i32> {
+        JsValue::UNDEFINED.send(list)
     }
 }
 
 macro_rules! plain_outputs {
     ($($type:ty),*) => {$(
         impl Output for $type {
-            fn into_js(self) -> Result<JsValue> {
-                Ok(self.into())
+            fn send(self, list: &Array) -> Result<i32> {
+                JsValue::from(self).send(list)
             }
         }
     )*};
 }
 
-plain_outputs!(JsValue, bool, f64, String, &str);
+plain_outputs!(bool, f64, String, &str);
 
 /// A plain object. `keys` are separated by spaces.
 pub fn object(keys: &str, values: &[JsValue]) -> JsValue {

@@ -2,6 +2,7 @@
 
 use super::host::host;
 use crate::error::{Error, Result, error};
+use crate::tensor::DType;
 use js_sys::{Array, Uint8Array};
 use std::fmt;
 use wasm_bindgen::JsValue;
@@ -17,6 +18,32 @@ pub enum Kind {
     BigInt,
     String,
     Other,
+}
+
+/// A list of arguments, with what JavaScript has said about them beforehand. Each question costs a call.
+pub struct Arguments<'a> {
+    pub list: &'a Array,
+    /// A bit for each place that may hold more than `undefined`.
+    pub given: u32,
+    /// The handles of the live tensors that the list starts with, and then zeros. Reading those runs no user code that
+    /// could dispose of the next.
+    pub leading: [i32; 2],
+}
+
+impl<'a> Arguments<'a> {
+    pub fn of(list: &'a Array) -> Self {
+        Self { list, given: u32::MAX, leading: [0; 2] }
+    }
+
+    #[inline(never)]
+    pub fn value(&self, index: u32, name: &'static str) -> Value<'a> {
+        let known = |kind| Value { list: self.list, index, name, is_entry: false, kind };
+        match self.leading.get(index as usize) {
+            Some(&handle @ 1..) => known(Kind::Tensor(handle)),
+            _ if self.given.wrapping_shr(index) & 1 == 0 => known(Kind::Missing),
+            _ => Value::at(self.list, index, name),
+        }
+    }
 }
 
 /// An element of an array that the library made, so reading it runs no user code and creates no wasm-side reference.
@@ -103,6 +130,11 @@ impl<'a> Value<'a> {
     /// A view of the bytes of a TypedArray, DataView or ArrayBuffer. Copy from it before reading another argument.
     pub fn bytes(&self) -> Result<Option<Uint8Array>> {
         host().bytes_of(&self.js()).map_err(|thrown| self.unreadable(&thrown))
+    }
+
+    /// The dtype, if the value is its usual name. That spares copying the text.
+    pub fn usual_dtype(&self) -> Option<DType> {
+        DType::ALL.get(host().dtype_at(self.list, self.index) as usize).copied()
     }
 
     /// Which of `names` the value is.

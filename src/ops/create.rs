@@ -1,13 +1,20 @@
 //! Tensors made from a rule.
 
 use crate::error::{Result, ensure, fail};
+use crate::parallel;
 use crate::simd::*;
-use crate::tensor::{self, BLOCK, DType, Element, Layout, Scalar, Scratch, Tensor};
+use crate::tensor::copy::{Grid, copy_grid};
+use crate::tensor::{self, BLOCK, DType, Element, Scalar, Scratch, Tensor};
+use seq_macro::seq;
 
 pub fn full(shape: &[usize], value: Scalar, dtype: DType) -> Result<Tensor> {
-    let value = value.to_tensor(dtype)?;
+    let (mut element, width) = ([0u64], dtype.width());
+    let element = &mut bytemuck::bytes_of_mut(&mut element)[..width];
+    value.write(dtype, element)?;
     let mut tensor = Tensor::uninit(dtype, shape)?;
-    tensor.paste(&Layout::contiguous(shape), &value, &value.layout().broadcast_to(shape)?);
+    parallel::rows(tensor.bytes_mut(), width, 1, &|_, part| {
+        copy_grid(width, element, Grid::REPEATED, part, Grid::dense(0), 1, part.len() / width);
+    });
     Ok(tensor)
 }
 
@@ -36,15 +43,17 @@ pub(super) fn generate<T: Element>(
 
 /// `origin + stride * index` for each index from `first` on.
 fn ramp(values: &mut [f64], origin: f64, stride: f64, first: f64) {
-    let (mut indices, two) = (load(&[first, first + 1.0]), constant!(f64, 2.0));
-    let last = first + values.len() as f64 - 1.0;
+    let (mut indices, eight) = (load(&[first, first + 1.0]), constant!(f64, 8.0));
     let (stride_lanes, origin_lanes) = (splat(stride), splat(origin));
-    let (pairs, rest) = values.as_chunks_mut::<2>();
-    for pair in pairs {
-        store(pair, indices * stride_lanes + origin_lanes);
-        indices += two;
+    let (octets, rest) = values.as_chunks_mut::<8>();
+    let rest_first = first + 8.0 * octets.len() as f64;
+    for octet in octets {
+        seq!(PAIR in 0..4 {
+            store(&mut octet[2 * PAIR..], (indices + constant!(f64, 2.0 * PAIR as f64)) * stride_lanes + origin_lanes);
+        });
+        indices += eight;
     }
-    rest.fill(last * stride + origin);
+    rest.iter_mut().zip(0u8..).for_each(|(value, index)| *value = (rest_first + f64::from(index)) * stride + origin);
 }
 
 /// Refuses a whole number that an integer dtype cannot hold.

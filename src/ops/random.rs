@@ -2,7 +2,7 @@
 
 use super::create::{generate, require_fit};
 use crate::error::{Result, ensure, fail};
-use crate::tensor::{DType, Scalar, Tensor};
+use crate::tensor::{DType, Scalar, Scratch, Tensor};
 use fastrand::Rng;
 
 /// The bits of precision in a float dtype.
@@ -17,8 +17,9 @@ fn precision(dtype: DType) -> Result<u32> {
 }
 
 /// A multiple of 2^-`bits` in [0, 1).
+#[inline(always)]
 fn unit(rng: &mut Rng, bits: u32) -> f64 {
-    (rng.u64(..) >> (64 - bits)) as i64 as f64 / (1i64 << bits) as f64
+    (rng.u64(..) >> (64 - bits)) as i64 as f64 * f64::from_bits(u64::from(1023 - bits) << 52)
 }
 
 /// Drawn at the dtype's precision, so that none rounds up to 1.
@@ -32,18 +33,25 @@ pub fn normal(shape: &[usize], dtype: DType, seed: u64) -> Result<Tensor> {
     precision(dtype)?;
     let mut rng = Rng::with_seed(seed);
     generate::<f64>(shape, dtype, &mut |_, values| {
-        for pair in values.chunks_mut(2) {
-            let (point, square) = loop {
-                let point = [2.0 * unit(&mut rng, 53) - 1.0, 2.0 * unit(&mut rng, 53) - 1.0];
-                let square = point[0] * point[0] + point[1] * point[1];
-                if square > 0.0 && square < 1.0 {
-                    break (point, square);
-                }
-            };
-            let scale = (-2.0 * libm::log(square) / square).sqrt();
-            pair.iter_mut().zip(point).for_each(|(value, coordinate)| *value = coordinate * scale);
+        // Points outside the circle are overwritten, because a branch on chance costs more than drawing them.
+        let (mut points, mut kept) = (Scratch::uninit(), 0);
+        let points = points.take::<[f64; 2]>(values.len().div_ceil(2));
+        while let Some(point) = points.get_mut(kept) {
+            *point = [2.0 * unit(&mut rng, 53) - 1.0, 2.0 * unit(&mut rng, 53) - 1.0];
+            let square = squared_length(*point);
+            kept += usize::from((square > 0.0) & (square < 1.0));
         }
+        for point in &mut *points {
+            let square = squared_length(*point);
+            let scale = (-2.0 * libm::log(square) / square).sqrt();
+            *point = [point[0] * scale, point[1] * scale];
+        }
+        values.copy_from_slice(&points.as_flattened()[..values.len()]);
     })
+}
+
+fn squared_length([x, y]: [f64; 2]) -> f64 {
+    x * x + y * y
 }
 
 pub fn integers(low: Scalar, high: Scalar, shape: &[usize], dtype: DType, seed: u64) -> Result<Tensor> {

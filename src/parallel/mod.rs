@@ -79,6 +79,10 @@ impl<'a, T> Disjoint<'a, T> {
         Self { start: slice.as_mut_ptr(), len: slice.len(), borrow: PhantomData }
     }
 
+    pub fn whole(&self) -> *mut [T] {
+        std::ptr::slice_from_raw_parts_mut(self.start, self.len)
+    }
+
     pub fn as_ptr(&self) -> *mut T {
         self.start
     }

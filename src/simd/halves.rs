@@ -17,12 +17,15 @@ pub fn widen_f16(bits: U16) -> (F32, F32) {
     let sign = bits & constant!(u16, bits 0x8000);
     // The largest exponent lands on float32's largest, so infinities and NaN survive the scaling.
     let (low, high) = (bits << 13).interleave((bits ^ sign) >> 3 | constant!(u16, bits 0x7000));
-    let (scale, least_normal) = (constant!(f32, two_to(-112)), constant!(f32, two_to(-14)));
+    let (scale, double_scale) = (constant!(f32, two_to(-112)), constant!(f32, two_to(-111)));
+    let leading_one = constant!(f32, -two_to(-14));
     macro_rules! finish {
         ($moved:expr, $sign:expr) => {{
-            let normal = $moved.bitcast::<F32>() * scale;
+            let moved: F32 = $moved.bitcast();
             // A subnormal was given a leading one that it lacks; only then is the second the smaller.
-            F32::from_bits(normal.quick_min(normal + normal - least_normal).to_bits() | $sign.to_bits())
+            F32::from_bits(
+                (moved * scale).quick_min(moved.mul_add(double_scale, leading_one)).to_bits() | $sign.to_bits(),
+            )
         }};
     }
     let signs = widen_bf16(sign);
@@ -44,22 +47,22 @@ pub fn narrow_bf16(low: F32, high: F32) -> U16 {
 
 #[inline(always)]
 pub fn narrow_f16(low: F32, high: F32) -> U16 {
-    let (overflow, least_normal) = (constant!(f32, two_to(16)), constant!(f32, two_to(-14)));
-    let (exponent_bits, spacing) = (constant!(u32, bits 0x7f80_0000), constant!(f32, two_to(13)));
-    let (mantissa_bits, bias) = (constant!(i32, bits 0xfff), constant!(i32, bits(127 - 14 + 13) << 10));
+    let (exponent_bits, least_normal) = (constant!(u32, bits 0x7f80_0000), constant!(f32, two_to(-14)));
+    let (spacing, bias) = (constant!(f32, two_to(13)), constant!(i32, bits(127 - 14 + 13) << 10));
     macro_rules! round {
         ($x:expr) => {{
-            let magnitude = $x.abs().quick_min(overflow);
             // Adding a power of two 2^13 times as large makes the hardware round to float16's precision.
-            let exponent = F32::from_bits(magnitude.to_bits() & exponent_bits).quick_max(least_normal);
-            let sum: I32 = exponent.mul_add(spacing, magnitude).bitcast();
-            // All ones is a NaN.
-            ((sum >> 13) - bias + (sum & mantissa_bits)) | $x.simd_ne($x).to_vector()
+            let exponent = F32::from_bits($x.to_bits() & exponent_bits).quick_max(least_normal);
+            let sum: I16 = exponent.mul_add(spacing, $x.abs()).bitcast();
+            // The sum's upper half holds the exponent 7 bits up, and its lower half the mantissa.
+            dot::dot_halves(sum, constant!(i32, bits 8 << 16 | 1).bitcast()) - bias
         }};
     }
-    // Saturation keeps the sign of any bit pattern.
-    let signs: U16 = low.bitcast::<I32>().saturating_narrow(high.bitcast()).bitcast();
-    round!(low).saturating_narrow(round!(high)).bitcast::<U16>() | signs & constant!(u16, bits 0x8000)
+    let magnitudes = round!(low).saturating_narrow(round!(high)).min(constant!(i16, bits 0x7c00));
+    // All ones is a NaN, and saturation keeps the sign of any bit pattern.
+    let nans = low.simd_ne(low).to_vector().saturating_narrow(high.simd_ne(high).to_vector());
+    let signs = low.bitcast::<I32>().saturating_narrow(high.bitcast());
+    (magnitudes | nans | signs & constant!(i16, bits 0x8000)).bitcast()
 }
 
 #[cfg(test)]

@@ -38,3 +38,9 @@ pub fn pack_masks<T: Lane>(mask_of: impl Fn(usize) -> Mask<T>) -> U8 {
         _ => packed!((((0)(1))((2)(3)))(((4)(5))((6)(7)))),
     }
 }
+
+/// The byte at each of `places`, or 0 for a place of all ones. Relaxed SIMD fixes that too, and is a step shorter.
+#[inline(always)]
+pub fn pick_bytes(bytes: U8, places: U8) -> U8 {
+    if cfg!(target_arch = "wasm32") { bytes.swizzle_dyn(places) } else { bytes.swizzle_dyn_precise(places) }
+}

@@ -1,20 +1,100 @@
-//! What an element-wise kernel is handed, and the vector loops that it runs over that.
+//! How an element-wise kernel is called, what it is handed, and the vector loops that it runs over that.
 
-use super::cast::GROUP;
+use super::BLOCK;
+use super::cast::{GROUP, whole_groups};
+use super::copy::copy_run;
 use crate::simd::*;
+use seq_macro::seq;
+use std::mem::MaybeUninit;
 
 pub(super) const MAX_INPUTS: usize = 3;
 
-/// Runs of equal length, a multiple of [`GROUP`] elements, in the dtypes that the kernel asked for. An input that is
-/// one value throughout may be just one group long; [`Batch::input`] hides that.
+/// Runs of equal length, a multiple of [`GROUP`] elements, in the dtypes that the kernel asked for.
 ///
 /// A kernel may see an element twice, and zeros as padding, so it must be a pure function that cannot trap.
 pub struct Batch<'a> {
-    pub(super) inputs: [&'a [u8]; MAX_INPUTS],
+    inputs: [Run; MAX_INPUTS],
+    count: usize,
     pub output: &'a mut [u8],
 }
 
 pub type Kernel<'a> = &'a (dyn Fn(&mut Batch) + Sync);
+
+/// Room for one group of any dtype.
+pub(super) type Group = MaybeUninit<[u64; GROUP]>;
+
+/// Where an input's elements, of `width` bytes each, lie.
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    pub start: *const u8,
+    pub width: usize,
+    /// All ones, or 0 for one [`Group`] of copies that serves every position.
+    advance: usize,
+}
+
+// SAFETY: a run is only read through.
+unsafe impl Sync for Run {}
+
+impl Run {
+    pub const UNUSED: Self = Self { start: std::ptr::null(), width: 0, advance: 0 };
+
+    #[inline(always)]
+    pub fn dense(start: *const u8, width: usize) -> Self {
+        Self { start, width, advance: usize::MAX }
+    }
+
+    /// Fills `group` with copies of `element`.
+    pub fn repeated(element: &[u8], group: &mut Group) -> Self {
+        let copies = match *element {
+            [byte] => splat(byte),
+            [a, b] => splat(u16::from_le_bytes([a, b])).to_bytes(),
+            [a, b, c, d] => splat(u32::from_le_bytes([a, b, c, d])).to_bytes(),
+            _ => splat(bytemuck::pod_read_unaligned::<u64>(element)).to_bytes(),
+        };
+        let start = group.as_mut_ptr().cast::<u8>();
+        // SAFETY: eight vectors fill the group.
+        seq!(VECTOR in 0..8 { unsafe { store_at(start.add(16 * VECTOR), copies) }; });
+        Self { start, width: element.len(), advance: 0 }
+    }
+
+    #[inline(always)]
+    fn skipping(&self, count: usize) -> Self {
+        Self { start: self.start.wrapping_add((count * self.width) & self.advance), ..*self }
+    }
+}
+
+/// Fills `output`, with any number of elements of `width` bytes, from the inputs' elements from `first` on.
+///
+/// The kernel gets a few blocks at a time, which lets the engine switch to optimized code within a first large call.
+///
+/// # Safety
+/// The runs must hold those elements.
+pub(super) unsafe fn call(kernel: Kernel, runs: &[Run; MAX_INPUTS], first: usize, output: &mut [u8], width: usize) {
+    let count = output.len() >> width.trailing_zeros();
+    if count < GROUP {
+        return unsafe { call_padded(kernel, runs, first, output, width) };
+    }
+    let [a, b, c] = runs;
+    for (from, count) in whole_groups(count, 4 * BLOCK) {
+        let inputs = [a.skipping(first + from), b.skipping(first + from), c.skipping(first + from)];
+        kernel(&mut Batch { inputs, count, output: &mut output[from * width..][..count * width] });
+    }
+}
+
+#[inline(never)]
+unsafe fn call_padded(kernel: Kernel, runs: &[Run; MAX_INPUTS], first: usize, output: &mut [u8], width: usize) {
+    let (mut inputs, mut padded) = (*runs, [Group::uninit(); MAX_INPUTS + 1]);
+    let [padded_output, padded_inputs @ ..] = &mut padded;
+    for (run, padded) in inputs.iter_mut().zip(padded_inputs).filter(|(run, _)| run.advance != 0) {
+        let padded = padded.write([0; GROUP]).as_mut_ptr().cast();
+        // SAFETY: under one group of any dtype fits the padded arrays, here and below.
+        unsafe { copy_run(run.skipping(first).start, padded, output.len() / width * run.width) };
+        run.start = padded;
+    }
+    let padded_output = &mut bytemuck::bytes_of_mut(padded_output.write([0; GROUP]))[..GROUP * width];
+    kernel(&mut Batch { inputs, count: GROUP, output: padded_output });
+    unsafe { copy_run(padded_output.as_ptr(), output.as_mut_ptr(), output.len()) };
+}
 
 /// One input of a batch.
 #[derive(Clone, Copy)]
@@ -39,25 +119,54 @@ impl<T: Lane> Input<T> {
     }
 }
 
-/// 0 for a repeated value, else all ones.
-#[inline(never)]
-fn advance_of(len: usize, needed: usize, group: usize) -> usize {
-    assert!(len >= group && needed.is_multiple_of(group));
-    if len < needed { 0 } else { usize::MAX }
+const fn vectors_in_step<T>(unrolled: bool) -> usize {
+    match (unrolled, size_of::<T>()) {
+        (false, _) => 1,
+        (true, width @ ..4) => width,
+        (true, _) => 4,
+    }
 }
 
 impl Batch<'_> {
     /// Input number `place`, of which `count` elements are to be read.
     #[inline(always)]
     pub fn input<T: Lane>(&self, place: usize, count: usize) -> Input<T> {
-        let bytes = self.inputs[place];
-        let advance = advance_of(bytes.len(), count * size_of::<T>(), GROUP * size_of::<T>());
-        Input { start: bytes.as_ptr(), advance, lane: std::marker::PhantomData }
+        let Run { start, width, advance } = self.inputs[place];
+        assert!(count * size_of::<T>() == self.count * width && size_of::<T>() <= width);
+        Input { start, advance, lane: std::marker::PhantomData }
     }
 
     #[inline(always)]
     pub fn unary<T: Lane>(&mut self, f: impl Fn(V<T>) -> V<T>) {
-        self.vectors::<T, 1>(|a, _, _| f(a));
+        self.vectors::<T, 1, false>(|a, _, _| f(a));
+    }
+
+    #[inline(always)]
+    pub fn binary<T: Lane>(&mut self, f: impl Fn(V<T>, V<T>) -> V<T>) {
+        self.vectors::<T, 2, false>(|a, b, _| f(a, b));
+    }
+
+    #[inline(always)]
+    pub fn ternary<T: Lane>(&mut self, f: impl Fn(V<T>, V<T>, V<T>) -> V<T>) {
+        self.vectors::<T, 3, false>(f);
+    }
+
+    /// [`Batch::unary`] unrolled, for a function of so few instructions that the loop's own would count.
+    #[inline(always)]
+    pub fn quick_unary<T: Lane>(&mut self, f: impl Fn(V<T>) -> V<T>) {
+        self.vectors::<T, 1, true>(
+            #[inline(always)]
+            |a, _, _| f(a),
+        );
+    }
+
+    /// [`Batch::binary`] unrolled, like [`Batch::quick_unary`].
+    #[inline(always)]
+    pub fn quick_binary<T: Lane>(&mut self, f: impl Fn(V<T>, V<T>) -> V<T>) {
+        self.vectors::<T, 2, true>(
+            #[inline(always)]
+            |a, b, _| f(a, b),
+        );
     }
 
     /// Runs `fast`, and only if some element was outside its `domain`, `general` over it. Both must agree there.
@@ -68,50 +177,75 @@ impl Batch<'_> {
         fast: impl Fn(V<T>) -> V<T>,
         general: impl Fn(V<T>) -> V<T>,
     ) {
-        let mut inside = Mask::<T>::splat(TOKEN, true);
-        self.vectors::<T, 1>(|a, _, _| {
-            inside &= domain(a);
-            fast(a)
+        self.with_shortcut::<T, 1>(|a, _| (fast(a), domain(a)), |a, _| general(a));
+    }
+
+    /// Like [`Batch::unary_with_shortcut`], where `fast` gives its answer and the lanes in which that is right.
+    #[inline(always)]
+    pub fn binary_with_shortcut<T: Lane>(
+        &mut self,
+        fast: impl Fn(V<T>, V<T>) -> (V<T>, Mask<T>),
+        general: impl Fn(V<T>, V<T>) -> V<T>,
+    ) {
+        self.with_shortcut::<T, 2>(fast, general);
+    }
+
+    #[inline(always)]
+    fn with_shortcut<T: Lane, const INPUTS: usize>(
+        &mut self,
+        fast: impl Fn(V<T>, V<T>) -> (V<T>, Mask<T>),
+        general: impl Fn(V<T>, V<T>) -> V<T>,
+    ) {
+        let mut all_right = Mask::<T>::splat(TOKEN, true);
+        self.vectors::<T, INPUTS, false>(|a, b, _| {
+            let (answer, is_right) = fast(a, b);
+            all_right &= is_right;
+            answer
         });
-        if inside.any_false() {
-            self.unary::<T>(general);
+        if all_right.any_false() {
+            self.vectors::<T, INPUTS, false>(|a, b, _| general(a, b));
         }
     }
 
-    #[inline(always)]
-    pub fn binary<T: Lane>(&mut self, f: impl Fn(V<T>, V<T>) -> V<T>) {
-        self.vectors::<T, 2>(|a, b, _| f(a, b));
-    }
-
-    #[inline(always)]
-    pub fn ternary<T: Lane>(&mut self, f: impl Fn(V<T>, V<T>, V<T>) -> V<T>) {
-        self.vectors::<T, 3>(f);
-    }
-
-    /// [`Batch::ternary`] when the last two inputs are scalars, which then stay in registers.
+    /// A quick function of three inputs, of which the last two are scalars and stay in registers.
     #[inline(always)]
     pub fn with_two_scalars<T: Lane>(&mut self, f: impl Fn(V<T>, V<T>, V<T>) -> V<T>) {
-        let (b, c) = (load(self.inputs[1]).bitcast(), load(self.inputs[2]).bitcast());
-        self.vectors::<T, 1>(|a, _, _| f(a, b, c));
+        let (b, c) = (self.input::<T>(1, self.count), self.input::<T>(2, self.count));
+        // SAFETY: an input has at least a group.
+        let (b, c) = unsafe { (load_at(b.at(0)), load_at(c.at(0))) };
+        self.vectors::<T, 1, true>(
+            #[inline(always)]
+            |a, _, _| f(a, b, c),
+        );
     }
 
+    /// An unrolled step takes up to four vectors, and never more than a group.
     #[inline(always)]
-    fn vectors<T: Lane, const INPUTS: usize>(&mut self, mut f: impl FnMut(V<T>, V<T>, V<T>) -> V<T>) {
+    fn vectors<T: Lane, const INPUTS: usize, const UNROLLED: bool>(
+        &mut self,
+        mut f: impl FnMut(V<T>, V<T>, V<T>) -> V<T>,
+    ) {
         let (output, len) = (self.output.as_mut_ptr(), self.output.len());
         let a = self.input::<T>(0, len / size_of::<T>());
         let b = if INPUTS > 1 { self.input(1, len / size_of::<T>()) } else { a };
         let c = if INPUTS > 2 { self.input(2, len / size_of::<T>()) } else { a };
         let (mut output, end) = (output, output.wrapping_add(len));
         let (mut a_at, mut b_at, mut c_at) = (a.start, b.start, c.start);
+        let step = 16 * const { vectors_in_step::<T>(UNROLLED) };
         while output != end {
             // SAFETY: `input` checked that `len` is whole groups, and that each input has or repeats them.
             unsafe {
-                store_at::<T>(
-                    output.cast(),
-                    f(load_at::<T>(a_at.cast()), load_at::<T>(b_at.cast()), load_at::<T>(c_at.cast())),
-                );
-                output = output.add(16);
-                (a_at, b_at, c_at) = (a_at.add(16 & a.advance), b_at.add(16 & b.advance), c_at.add(16 & c.advance));
+                seq!(VECTOR in 0..4 {
+                    if const { vectors_in_step::<T>(UNROLLED) > VECTOR } {
+                        let a = load_at::<T>(a_at.add(16 * VECTOR).cast());
+                        let b = load_at::<T>(b_at.add(16 * VECTOR).cast());
+                        let c = load_at::<T>(c_at.add(16 * VECTOR).cast());
+                        store_at::<T>(output.add(16 * VECTOR).cast(), f(a, b, c));
+                    }
+                });
+                output = output.add(step);
+                (a_at, b_at, c_at) =
+                    (a_at.add(step & a.advance), b_at.add(step & b.advance), c_at.add(step & c.advance));
             }
         }
     }
@@ -120,7 +254,7 @@ impl Batch<'_> {
     #[inline(always)]
     pub fn predicate<T: Lane>(&mut self, negate: bool, f: impl Fn(V<T>, V<T>) -> Mask<T>) {
         let (output, len, negate) = (self.output.as_mut_ptr(), self.output.len(), splat(u8::from(negate)));
-        let (a, b) = (self.input::<T>(0, len), self.input::<T>(usize::from(!self.inputs[1].is_empty()), len));
+        let (a, b) = (self.input::<T>(0, len), self.input::<T>(usize::from(self.inputs[1].width > 0), len));
         let mut at = 0;
         while at < len {
             let (a, b) = (a.at(at), b.at(at));

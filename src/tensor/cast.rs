@@ -14,7 +14,7 @@ pub const GROUP: usize = 16;
 
 /// Fills `target` from the start of `source`. Integers wrap; floats truncate and saturate, NaN giving 0.
 pub fn convert(from: DType, source: &[u8], to: DType, target: &mut [u8]) {
-    let count = target.len() / to.width();
+    let count = target.len() >> to.width().trailing_zeros();
     let source = &source[..count * from.width()];
     if next_step(from, to).is_none() {
         return target.copy_from_slice(source);
@@ -26,21 +26,28 @@ pub fn convert(from: DType, source: &[u8], to: DType, target: &mut [u8]) {
         convert_groups(from, bytemuck::bytes_of(&input), to, bytemuck::bytes_of_mut(&mut output), GROUP);
         return unsafe { copy_run(output.as_ptr().cast(), target.as_mut_ptr(), target.len()) };
     }
-    for (start, len) in whole_groups(count) {
+    for (start, len) in whole_groups(count, BLOCK) {
         convert_groups(from, &source[start * from.width()..], to, &mut target[start * to.width()..], len);
     }
 }
 
-/// The starts and lengths of runs of whole groups, at most a block each, that cover one group's worth of elements or
+/// The starts and lengths of runs of whole groups, at most `longest` each, that cover one group's worth of elements or
 /// more. The last run overlaps the one before it.
 #[inline(always)]
-pub(super) fn whole_groups(count: usize) -> impl Iterator<Item = (usize, usize)> {
+pub(super) fn whole_groups(count: usize, longest: usize) -> impl Iterator<Item = (usize, usize)> {
     let mut done = 0;
-    std::iter::from_fn(move || {
-        let start = done.min(count - GROUP);
-        let len = ((count - start) / GROUP * GROUP).min(BLOCK);
-        (std::mem::replace(&mut done, start + len) < count).then_some((start, len))
-    })
+    std::iter::from_fn(
+        #[inline(always)]
+        move || {
+            if done == count {
+                return None;
+            }
+            let start = if done + GROUP > count { count - GROUP } else { done };
+            let whole = (count - start) / GROUP * GROUP;
+            done = start + if whole < longest { whole } else { longest };
+            Some((start, done - start))
+        },
+    )
 }
 
 fn convert_groups(from: DType, source: &[u8], to: DType, target: &mut [u8], count: usize) {
@@ -131,7 +138,9 @@ fn strips<const READ: usize, const WRITTEN: usize>(
     each: impl Fn(U8, U8) -> [U8; WRITTEN],
 ) {
     let (mut source_at, mut target_at) = (source.as_ptr(), target.as_mut_ptr());
-    for _ in 0..(source.len() / (16 * READ)).min(target.len() / (16 * WRITTEN)) {
+    let steps = (source.len() / (16 * READ)).min(target.len() / (16 * WRITTEN));
+    let end = source_at.wrapping_add(16 * READ * steps);
+    while source_at != end {
         // SAFETY: the count keeps both pointers within their slices.
         unsafe {
             let results = each(load_at(source_at), load_at(source_at.add(16 * (READ - 1))));

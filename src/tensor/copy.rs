@@ -1,5 +1,9 @@
 //! Copies a strided rectangle of elements. Every gather, scatter, broadcast and transpose ends here.
 
+use super::shuffle::{MAX_SOURCES, Shuffle};
+use super::transpose::transpose_grid;
+use super::{Axis, DType};
+use crate::dispatch;
 use crate::simd::*;
 use seq_macro::seq;
 
@@ -12,16 +16,25 @@ pub struct Grid {
 }
 
 impl Grid {
+    /// The first element throughout.
+    pub const REPEATED: Self = Self { offset: 0, row_stride: 0, col_stride: 0 };
+
     /// Rows of `cols` elements, one after the other from the start.
     pub fn dense(cols: usize) -> Self {
         Self { offset: 0, row_stride: cols as isize, col_stride: 1 }
+    }
+
+    /// Where a row starts.
+    #[inline(always)]
+    pub fn row(self, row: usize) -> usize {
+        self.offset.wrapping_add_signed(row as isize * self.row_stride)
     }
 
     pub fn transposed(self) -> Self {
         Self { row_stride: self.col_stride, col_stride: self.row_stride, ..self }
     }
 
-    fn assert_within(self, rows: usize, cols: usize, len: usize) {
+    pub(super) fn assert_within(self, rows: usize, cols: usize, len: usize) {
         let down = (rows - 1) as i64 * self.row_stride as i64;
         let across = (cols - 1) as i64 * self.col_stride as i64;
         let offset = self.offset as i64;
@@ -48,34 +61,137 @@ pub unsafe fn copy_grid_shared(
     rows: usize,
     cols: usize,
 ) {
-    if rows == 0 || cols == 0 {
-        return;
+    if rows > 0 && cols > 0 {
+        let copier = Copier::new(width, from, to, rows, cols);
+        unsafe { copier.copy(source, from.offset, target, to.offset, &Axis::UNIT) };
     }
-    let shift = width.trailing_zeros();
-    from.assert_within(rows, cols, source.len() >> shift);
-    to.assert_within(rows, cols, target.len() >> shift);
-    // SAFETY: the corners of both rectangles were just checked.
-    unsafe {
-        let source = source.as_ptr().add(from.offset << shift);
-        let target = target.cast::<u8>().add(to.offset << shift);
-        let lanes = 16 >> shift;
+}
+
+/// The way to copy rectangles of one size and one pair of strides, none of them empty.
+pub(super) struct Copier {
+    width: usize,
+    from: Grid,
+    to: Grid,
+    rows: usize,
+    cols: usize,
+    method: Method,
+}
+
+enum Method {
+    /// Both sides' rows are runs.
+    Rows,
+    Transpose,
+    /// A few columns that are runs in the source become one run.
+    Interleave,
+    Shuffle(Shuffle),
+    OneByOne,
+}
+
+impl Copier {
+    pub fn new(width: usize, from: Grid, to: Grid, rows: usize, cols: usize) -> Self {
+        let lanes = 16 >> width.trailing_zeros();
+        let fills_one_run = (to.row_stride, to.col_stride) == (cols as isize, 1);
+        if (2..lanes.min(MAX_SOURCES + 1)).contains(&cols) && rows >= lanes && from.row_stride == 1 && fills_one_run {
+            return Self { width, from, to, rows, cols, method: Method::Interleave };
+        }
         let writes_down = to.col_stride != 1 && to.row_stride == 1 && rows > 1;
-        let (from, to, rows, cols) =
+        let (from, to, mut rows, mut cols) =
             if writes_down || (cols < lanes.min(rows) && (from.col_stride, to.col_stride) != (1, 1)) || cols == 1 {
                 (from.transposed(), to.transposed(), cols, rows)
             } else {
                 (from, to, rows, cols)
             };
-        if (from.col_stride, to.col_stride) == (1, 1) {
-            let gapless = (from.row_stride, to.row_stride) == (cols as isize, cols as isize);
-            let (rows, bytes) = if gapless { (1, (rows * cols) << shift) } else { (rows, cols << shift) };
-            return copy_rows(source, from.row_stride << shift, target, to.row_stride << shift, rows, bytes);
+        let continues = |grid: Grid| grid.row_stride == grid.col_stride.wrapping_mul(cols as isize);
+        if continues(from) && continues(to) {
+            (rows, cols) = (1, rows * cols);
         }
-        match width {
-            1 => copy_lanes::<u8>(source, from, target, to, rows, cols),
-            2 => copy_lanes::<u16>(source.cast(), from, target.cast(), to, rows, cols),
-            4 => copy_lanes::<u32>(source.cast(), from, target.cast(), to, rows, cols),
-            _ => copy_lanes::<u64>(source.cast(), from, target.cast(), to, rows, cols),
+        let method = match (from.col_stride, to.col_stride) {
+            (1, 1) => Method::Rows,
+            (step, 1) if cols >= lanes && step != 0 && from.row_stride == 1 && rows >= lanes => Method::Transpose,
+            (step, 1) if cols >= lanes => Shuffle::strided(width, step).map_or(Method::OneByOne, Method::Shuffle),
+            _ => Method::OneByOne,
+        };
+        Self { width, from, to, rows, cols, method }
+    }
+
+    /// Copies a rectangle for each step of `planes`, whose first stride is the target's and second the source's.
+    ///
+    /// # Safety
+    /// As [`copy_grid_shared`].
+    pub unsafe fn copy(&self, source: &[u8], from_offset: usize, target: *mut [u8], to_offset: usize, planes: &Axis) {
+        let Self { width, from, to, rows, cols, .. } = *self;
+        let (shift, [to_plane, from_plane, ..]) = (width.trailing_zeros(), planes.strides);
+        for plane in (0..planes.size as isize).step_by((planes.size - 1).max(1)) {
+            let moved = |grid: Grid, offset: usize, stride: isize| Grid {
+                offset: offset.wrapping_add_signed(plane * stride),
+                ..grid
+            };
+            moved(from, from_offset, from_plane).assert_within(rows, cols, source.len() >> shift);
+            moved(to, to_offset, to_plane).assert_within(rows, cols, target.len() >> shift);
+        }
+        // SAFETY: the corners of the first and last rectangles were just checked.
+        let (source, target) =
+            unsafe { (source.as_ptr().add(from_offset << shift), target.cast::<u8>().add(to_offset << shift)) };
+        let (from_row, to_row) = (from.row_stride << shift, to.row_stride << shift);
+        macro_rules! each_plane {
+            (|$source:ident, $target:ident| $body:expr) => {
+                for plane in 0..planes.size as isize {
+                    unsafe {
+                        let $source = source.offset((plane * from_plane) << shift);
+                        let $target = target.offset((plane * to_plane) << shift);
+                        $body;
+                    }
+                }
+            };
+        }
+        match &self.method {
+            Method::Rows => {
+                each_plane!(|source, target| copy_rows(source, from_row, target, to_row, rows, cols << shift))
+            }
+            Method::Transpose => {
+                each_plane!(|source, target| transpose_grid(
+                    width,
+                    source,
+                    from.col_stride,
+                    target,
+                    to.row_stride,
+                    rows,
+                    cols
+                ))
+            }
+            Method::Interleave => {
+                for vector in 0..cols {
+                    let shuffle = Shuffle::interleaved(width, cols, from.col_stride << shift, vector);
+                    each_plane!(|source, target| shuffle.run(
+                        source,
+                        1,
+                        target.add(16 * vector),
+                        cols as isize,
+                        rows << shift
+                    ));
+                }
+            }
+            Method::Shuffle(shuffle) => each_plane!(|source, target| for row in 0..rows as isize {
+                shuffle.run(
+                    source.offset(row * from_row),
+                    from.col_stride,
+                    target.offset(row * to_row),
+                    1,
+                    cols << shift,
+                );
+            }),
+            Method::OneByOne => {
+                let copy_line = dispatch!(bits, DType::int(width, false), T => copy_line::<T> as CopyLine);
+                each_plane!(|source, target| for row in 0..rows as isize {
+                    copy_line(
+                        source.offset(row * from_row),
+                        from.col_stride,
+                        target.offset(row * to_row),
+                        to.col_stride,
+                        cols,
+                    );
+                });
+            }
         }
     }
 }
@@ -119,66 +235,79 @@ pub unsafe fn copy_run(source: *const u8, target: *mut u8, bytes: usize) {
 }
 
 #[inline(never)]
-unsafe fn copy_rows(source: *const u8, from: isize, target: *mut u8, to: isize, rows: usize, bytes: usize) {
+pub(super) unsafe fn copy_rows(source: *const u8, from: isize, target: *mut u8, to: isize, rows: usize, bytes: usize) {
     for row in 0..rows as isize {
         unsafe { copy_run(source.offset(row * from), target.offset(row * to), bytes) };
     }
 }
 
-#[inline(never)]
-unsafe fn copy_lanes<T: Lane>(source: *const T, from: Grid, target: *mut T, to: Grid, rows: usize, cols: usize) {
-    let (rows, cols, lanes) = (rows as isize, cols as isize, T::LANES as isize);
-    let vectors = to.col_stride == 1 && cols >= lanes;
-    // The last vector of a line overlaps the one before it, so no scalar tail is left.
-    macro_rules! each_vector {
-        ($at:ident < $len:expr => $body:expr) => {{
-            let mut next = 0;
-            while next < $len {
-                let $at = if next < $len - lanes { next } else { $len - lanes };
-                $body;
-                next += lanes;
-            }
-        }};
-    }
+type CopyLine = unsafe fn(*const u8, isize, *mut u8, isize, usize);
+
+/// Copies `len` elements that lie `from` apart to places `to` apart.
+unsafe fn copy_line<T: Lane>(source: *const u8, from: isize, target: *mut u8, to: isize, len: usize) {
+    let (mut source, mut target, mut left) = (source.cast::<T>(), target.cast::<T>(), len);
     unsafe {
-        if vectors && from.row_stride == 1 && from.col_stride != 0 && rows >= lanes {
-            return each_vector!(row < rows => each_vector!(col < cols => transpose(
-                source.offset(row + col * from.col_stride),
-                from.col_stride,
-                target.offset(row * to.row_stride + col),
-                to.row_stride,
-            )));
-        }
-        for row in 0..rows {
-            let (source, target) = (source.offset(row * from.row_stride), target.offset(row * to.row_stride));
-            match from.col_stride {
-                0 if vectors => {
-                    let value = splat(*source);
-                    let mut filled = 0;
-                    while filled + 5 * lanes <= cols {
-                        let at = target.offset(filled);
-                        seq!(VECTOR in 0..4 { store_at(at.offset(VECTOR * lanes), value); });
-                        filled += 4 * lanes;
-                    }
-                    each_vector!(col < cols - filled => store_at(target.offset(filled + col), value));
-                }
-                -1 if vectors => {
-                    each_vector!(col < cols => store_at(target.offset(col), load_at(source.offset(1 - lanes - col)).reverse()));
-                }
-                2 if vectors => each_vector!(col < cols => {
-                    // The second load starts one early so that it ends on the last element that exists.
-                    let pair = source.offset(2 * col);
-                    let high = load_at(pair.offset(lanes - 1));
-                    store_at(target.offset(col), load_at(pair).unzip_low(high.slide::<1>(high)));
-                }),
-                step => {
-                    let (mut source, mut target) = (source, target);
-                    for _ in 0..cols {
-                        *target = *source;
-                        (source, target) = (source.wrapping_offset(step), target.wrapping_offset(to.col_stride));
-                    }
-                }
+        if (from, to) == (0, 1) && len >= T::LANES {
+            let (value, last) = (splat(*source), target.add(len - T::LANES));
+            for _ in 0..len / (8 * T::LANES) {
+                seq!(VECTOR in 0..8 { store_at(target.add(VECTOR * T::LANES), value); });
+                target = target.add(8 * T::LANES);
             }
+            while target < last {
+                store_at(target, value);
+                target = target.add(T::LANES);
+            }
+            return store_at(last, value);
+        }
+        macro_rules! one {
+            () => {
+                *target = *source;
+                (source, target) = (source.wrapping_offset(from), target.wrapping_offset(to));
+            };
+        }
+        while left >= 4 {
+            seq!(_ in 0..4 { one!(); });
+            left -= 4;
+        }
+        for _ in 0..left {
+            one!();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_path_agrees_with_a_plain_loop() {
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..6000 {
+            let width = 1 << random.usize(..4);
+            let [rows, cols] =
+                [(); 2].map(|()| [random.usize(1..6), random.usize(1..40), random.usize(60..150)][random.usize(..3)]);
+            let step = random.isize(-6..7);
+            let (row_stride, col_stride) =
+                [(1, step), (1, rows as isize + 1), (7 * cols as isize, step)][random.usize(..3)];
+            let reach = [(rows as isize - 1) * row_stride, (cols as isize - 1) * col_stride];
+            let from = Grid { offset: reach[1].min(0).unsigned_abs(), row_stride, col_stride };
+            let to = [Grid::dense(cols), Grid::dense(512), Grid::dense(rows).transposed()][random.usize(..3)];
+            let at = |grid: Grid, row: usize, col: usize| {
+                grid.offset.wrapping_add_signed(row as isize * grid.row_stride + col as isize * grid.col_stride)
+            };
+            // No longer than needed, and of u64 for the alignment.
+            let mut source = vec![0u64; (reach[0] + reach[1].abs() + 1) as usize];
+            source.fill_with(|| random.u64(..));
+            let source = &bytemuck::cast_slice(&source)[..source.len() * width];
+            let mut expected = vec![0u8; (at(to, rows - 1, cols - 1) + 1) * width];
+            for (row, col) in (0..rows).flat_map(|row| (0..cols).map(move |col| (row, col))) {
+                expected[at(to, row, col) * width..][..width]
+                    .copy_from_slice(&source[at(from, row, col) * width..][..width]);
+            }
+            let mut found = vec![0u64; expected.len().div_ceil(8)];
+            let found = &mut bytemuck::cast_slice_mut(&mut found)[..expected.len()];
+            copy_grid(width, source, from, found, to, rows, cols);
+            assert!(found == expected, "{rows} x {cols} of {width} bytes from {from:?} to {to:?}");
         }
     }
 }

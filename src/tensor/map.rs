@@ -1,18 +1,19 @@
 //! Runs an element-wise kernel over broadcast operands of any layout, dtype and storage.
 
-use super::batch::{Batch, Kernel, MAX_INPUTS};
-use super::cast::{GROUP, whole_groups};
-use super::copy::{Grid, copy_grid_shared, copy_run};
+use super::batch::{Group, Kernel, MAX_INPUTS, Run, call};
+
+use super::copy::{Grid, copy_grid_shared};
 use super::{
     BLOCK, DType, Layout, MAX_OPERANDS, Plan, Reader, Region, Scratch, Shape, Tensor, broadcast_shapes, checked_numel,
     convert,
 };
 use crate::error::Result;
 use crate::parallel::{self, Disjoint};
-use crate::simd::*;
+
 use seq_macro::seq;
 use smallvec::SmallVec;
-use std::mem::MaybeUninit;
+
+use std::ops::Range;
 
 /// An element-wise operation.
 pub struct Map<'a> {
@@ -29,40 +30,60 @@ pub struct Map<'a> {
 impl Map<'_> {
     /// As in PyTorch, the result's dims lie in memory in the order of the first full-sized input's.
     pub fn run(&self, kernel: Kernel) -> Result<Tensor> {
-        if self.computed != self.result {
-            return self.run_tiled(kernel);
-        }
         let mut shape = self.inputs[0].0.shape();
-        let mut runs = [Run::UNUSED; MAX_INPUTS];
-        let mut scalars = [MaybeUninit::<[u64; GROUP]>::uninit(); MAX_INPUTS];
         if shape.is_empty() {
             shape = self.inputs[self.inputs.len().min(2) - 1].0.shape();
         }
+        let mut runs = [Run::UNUSED; MAX_INPUTS];
+        let mut scalars = [Group::uninit(); MAX_INPUTS];
         // Dense operands of one shape, and scalars, need no plan.
         for ((run, scalar), &(input, dtype)) in runs.iter_mut().zip(&mut scalars).zip(self.inputs) {
-            let width = dtype.width();
             *run = match input.dense_bytes() {
-                Some(bytes) if input.dtype() == dtype && input.shape().iter().eq(shape) => {
-                    Run { bytes, width, step: width }
+                _ if input.dtype() != dtype || self.computed != self.result => {
+                    return self.run_converted(kernel, shape);
                 }
-                _ if input.rank() == 0 => {
-                    let bytes = &mut bytemuck::bytes_of_mut(scalar.write([0; GROUP]))[..GROUP * width];
-                    input.read_region(&Region::line(input.layout().offset, GROUP, 0), dtype, bytes);
-                    Run { bytes, width, step: 0 }
-                }
-                _ => return self.run_tiled(kernel),
+                Some(bytes) if input.shape().iter().eq(shape) => Run::dense(bytes.as_ptr(), dtype.width()),
+                Some(bytes) if input.rank() == 0 => Run::repeated(bytes, scalar),
+                _ => return self.run_converted(kernel, shape),
             };
         }
         let mut result = Tensor::uninit(self.result, shape)?;
         let width = self.result.width();
         parallel::rows(result.bytes_mut(), width, self.cost, &|start, output| {
-            call(kernel, &runs, start, output, width)
+            // SAFETY: each run has the result's shape or repeats.
+            unsafe { call(kernel, &runs, start, output, width) }
+        });
+        Ok(result)
+    }
+
+    /// Contiguous operands of one shape, and scalars, are converted or decoded a block at a time.
+    #[inline(never)]
+    fn run_converted(&self, kernel: Kernel, shape: &[usize]) -> Result<Tensor> {
+        let mut lines = [Region::line(0, 0, 1); MAX_OPERANDS];
+        for (line, (input, _)) in lines[1..].iter_mut().zip(self.inputs) {
+            if input.rank() > 0 && !(input.shape().iter().eq(shape) && input.layout().is_contiguous()) {
+                return self.run_planned(kernel);
+            }
+            *line = Region::line(input.layout().offset, 0, isize::from(input.rank() > 0));
+        }
+        let mut result = Tensor::uninit(self.result, shape)?;
+        let numel = result.numel();
+        let output = Disjoint::new(result.bytes_mut());
+        parallel::ranges(numel.div_ceil(BLOCK), self.cost * BLOCK, &|blocks| {
+            self.run_tiles(kernel, blocks, &output, &|block| {
+                let mut tile = lines;
+                for line in &mut tile {
+                    line.offset += block * BLOCK * line.col_stride as usize;
+                    line.cols = BLOCK.min(numel - block * BLOCK);
+                }
+                tile
+            });
         });
         Ok(result)
     }
 
     #[inline(never)]
-    fn run_tiled(&self, kernel: Kernel) -> Result<Tensor> {
+    fn run_planned(&self, kernel: Kernel) -> Result<Tensor> {
         let mut shape = Shape::new();
         for (input, _) in self.inputs {
             shape = broadcast_shapes(&shape, input.shape())?;
@@ -77,159 +98,104 @@ impl Map<'_> {
         let mut result = Tensor::uninit_with(self.result, layout.clone())?;
         if numel > 0 {
             let operands: SmallVec<[&Layout; 4]> = [&layout].into_iter().chain(&layouts).collect();
-
-            let output = Disjoint::new(result.bytes_mut());
-            let output_len = numel * self.result.width();
-            if let Some(plan) = self.plan_in_place(&operands, numel) {
-                plan.run(self.cost, &|tiles| tiles.for_each(|tile| self.run_rows(kernel, &plan.tile(tile), &output)));
-            } else {
-                let plan = Plan::new(&operands);
-                plan.run(self.cost, &|tiles| self.run_tiles(kernel, &plan, tiles, &output, output_len));
+            let mut plan = Plan::new(&operands);
+            if let Some(capacity) = self.larger_tiles(&plan) {
+                plan = Plan::with_tile_size(&operands, capacity);
             }
+            let output = Disjoint::new(result.bytes_mut());
+            plan.run(self.cost, &|tiles| self.run_tiles(kernel, tiles, &output, &|tile| plan.tile(tile)));
         }
         Ok(result)
     }
 
-    /// A plan of large tiles, if their rows are long and each is a run, or one value, that the kernel can read as it is.
-    fn plan_in_place(&self, operands: &[&Layout], numel: usize) -> Option<Plan> {
-        let is_plain = |&(input, dtype): &(&Tensor, DType)| input.dtype() == dtype && input.encoded().is_none();
-        let may_pay = numel > BLOCK && self.computed == self.result && self.inputs.iter().all(is_plain);
-        may_pay.then(|| Plan::with_tile_size(operands, 16 * BLOCK)).filter(|plan| {
-            let regions = plan.tile(0);
-            regions[0].cols >= 128 && regions.iter().all(|region| matches!(region.col_stride, 0 | 1))
-        })
+    /// Tiles that need no scratch memory can have any size, and those that are not converted can fill it.
+    fn larger_tiles(&self, plan: &Plan) -> Option<usize> {
+        if plan.tiles() == 1 || self.computed != self.result {
+            return None;
+        }
+        let [target, regions @ ..] = plan.tile(0);
+        let (mut in_place, mut widest) = (target.cols >= LONG_ROW, self.result.width());
+        for (&(input, dtype), region) in self.inputs.iter().zip(&regions) {
+            in_place &= stored_rows(input, dtype, region).is_some();
+            widest = widest.max(dtype.width());
+        }
+        Some(if in_place { 16 * BLOCK } else { size_of::<Scratch>() / widest })
     }
 
-    fn run_rows(&self, kernel: Kernel, [target, regions @ ..]: &[Region; MAX_OPERANDS], output: &Disjoint<u8>) {
-        let (mut stored, mut groups) = ([Run::UNUSED; MAX_INPUTS], [[0u64; GROUP]; MAX_INPUTS]);
-        for (run, (input, dtype)) in stored.iter_mut().zip(self.inputs) {
-            *run = Run { bytes: input.storage_bytes().unwrap_or_default(), width: dtype.width(), step: dtype.width() };
-        }
-        let width = self.result.width();
-        for row in 0..target.rows as isize {
-            let start = |region: &Region| region.offset.wrapping_add_signed(row * region.row_stride);
-            let mut inputs = stored;
-            for ((run, region), group) in inputs[..self.inputs.len()].iter_mut().zip(regions).zip(&mut groups) {
-                run.bytes = &run.bytes[start(region) * run.width..];
-                if region.col_stride == 0 {
-                    *run = Run { bytes: repeated(&run.bytes[..run.width], group), step: 0, ..*run };
-                }
-            }
-            // SAFETY: tiles do not overlap.
-            call(kernel, &inputs, 0, unsafe { output.slice(start(target) * width, target.cols * width) }, width);
-        }
-    }
-
+    /// Long rows go to the kernel one at a time and where they lie. Short ones are gathered into one run.
     fn run_tiles(
         &self,
         kernel: Kernel,
-        plan: &Plan,
-        tiles: std::ops::Range<usize>,
+        tiles: Range<usize>,
         output: &Disjoint<u8>,
-        output_len: usize,
+        tile_at: &dyn Fn(usize) -> [Region; MAX_OPERANDS],
     ) {
         let mut readers = [Reader::new(), Reader::new(), Reader::new()];
-        let (mut computed, mut converted) = (Scratch::uninit(), Scratch::uninit());
+        let (mut computed, mut gathered) = (Scratch::uninit(), Scratch::uninit());
+        let mut groups = [Group::uninit(); MAX_INPUTS];
         let width = self.result.width();
         for tile in tiles {
-            let [target, regions @ ..] = &plan.tile(tile);
-            let mut inputs = [Run::UNUSED; MAX_INPUTS];
+            let [target, regions @ ..] = &tile_at(tile);
+            let has_gaps = |region: &Region| !region.is_dense() && (region.row_stride, region.col_stride) != (0, 0);
+            let by_rows = target.rows > 1
+                && target.cols >= LONG_ROW
+                && (has_gaps(target) || regions.iter().any(|region| has_gaps(region) && has_plain_rows(region)));
+            let (rows, len) = if by_rows { (target.rows, target.cols) } else { (1, target.len()) };
+            let is_direct = by_rows || target.is_dense();
+            // Each input's elements, and how its rows lie among them.
+            let mut sources = [(&[][..], 0, Grid::REPEATED); MAX_INPUTS];
             for (operand, (reader, &(input, dtype))) in readers.iter_mut().zip(self.inputs).enumerate() {
-                let (region, width) = (&regions[operand], dtype.width());
+                let region = &regions[operand];
                 let repeats = region.col_stride == 0 && (region.rows == 1 || region.row_stride == 0);
-                let region = if repeats { &Region::line(region.offset, GROUP, 0) } else { region };
-                inputs[operand] =
-                    Run { bytes: reader.read(input, region, dtype), width, step: if repeats { 0 } else { width } };
-            }
-            let len = target.len();
-            // SAFETY: tiles do not overlap, here and below.
-            let finished = if target.is_dense() {
-                unsafe { output.slice(target.offset * width, len * width) }
-            } else {
-                converted.take(len * width)
-            };
-            if self.computed == self.result {
-                call(kernel, &inputs, 0, finished, width);
-            } else {
-                let computed = computed.take(len * self.computed.width());
-                call(kernel, &inputs, 0, computed, self.computed.width());
-                convert(self.computed, computed, self.result, finished);
-            }
-            if !target.is_dense() {
-                let whole = std::ptr::slice_from_raw_parts_mut(output.as_ptr(), output_len);
-                unsafe {
-                    copy_grid_shared(
-                        width,
-                        finished,
-                        Grid::dense(target.cols),
-                        whole,
-                        target.grid(),
-                        target.rows,
-                        target.cols,
-                    )
+                let (bytes, grid) = match stored_rows(input, dtype, region) {
+                    Some(bytes) if by_rows || repeats => (bytes, region.grid()),
+                    _ if repeats => (reader.read(input, &Region::line(region.offset, 1, 0), dtype), Grid::REPEATED),
+                    _ => (reader.read(input, region, dtype), Grid::dense(len)),
                 };
+                grid.assert_within(rows, len, bytes.len() >> dtype.width().trailing_zeros());
+                sources[operand] = (bytes, dtype.width(), grid);
+            }
+            let mut runs = [Run::UNUSED; MAX_INPUTS];
+            for row in 0..rows {
+                seq!(OPERAND in 0..3 {
+                                   let &(bytes, size, ref grid) = &sources[OPERAND];
+                let start = grid.row(row) * size;
+                                   if grid.col_stride != 0 {
+                                       runs[OPERAND] = Run::dense(bytes.as_ptr().wrapping_add(start), size);
+                                   } else if size > 0 && (row == 0 || grid.row_stride != 0) {
+                                       runs[OPERAND] = Run::repeated(&bytes[start..][..size], &mut groups[OPERAND]);
+                                   }
+                               });
+                // SAFETY: tiles do not overlap, and the inputs' rows were checked.
+                let finished = match is_direct {
+                    true => unsafe { output.slice(target.grid().row(row) * width, len * width) },
+                    false => gathered.take(len * width),
+                };
+                if self.computed == self.result {
+                    unsafe { call(kernel, &runs, 0, finished, width) };
+                } else {
+                    let computed = computed.take(len * self.computed.width());
+                    unsafe { call(kernel, &runs, 0, computed, self.computed.width()) };
+                    convert(self.computed, computed, self.result, finished);
+                }
+                if !is_direct {
+                    let (from, to) = (Grid::dense(target.cols), target.grid());
+                    unsafe { copy_grid_shared(width, finished, from, output.whole(), to, target.rows, target.cols) };
+                }
             }
         }
     }
 }
 
-/// An input's elements, of `width` bytes each.
-#[derive(Clone, Copy)]
-struct Run<'a> {
-    bytes: &'a [u8],
-    width: usize,
-    /// `width`, or 0 for a scalar, whose one group of copies serves every position.
-    step: usize,
+/// Rows at least this long are worth a call of the kernel each.
+const LONG_ROW: usize = 128;
+
+/// The input's storage, if a kernel can read the region's rows there.
+fn stored_rows<'a>(input: &'a Tensor, dtype: DType, region: &Region) -> Option<&'a [u8]> {
+    input.storage_bytes().filter(|_| input.dtype() == dtype && has_plain_rows(region))
 }
 
-impl<'a> Run<'a> {
-    const UNUSED: Self = Self { bytes: &[], width: 0, step: 0 };
-
-    #[inline(always)]
-    fn part(&self, start: usize, len: usize) -> &'a [u8] {
-        let len = if self.step == 0 { len.min(GROUP) } else { len };
-        &self.bytes[start * self.step..][..len * self.width]
-    }
-}
-
-/// One group of copies of `element`.
-fn repeated<'a>(element: &[u8], group: &'a mut [u64; GROUP]) -> &'a [u8] {
-    let copies = match *element {
-        [byte] => splat(byte),
-        [a, b] => splat(u16::from_le_bytes([a, b])).to_bytes(),
-        [a, b, c, d] => splat(u32::from_le_bytes([a, b, c, d])).to_bytes(),
-        _ => splat(bytemuck::pod_read_unaligned::<u64>(element)).to_bytes(),
-    };
-    let bytes = bytemuck::bytes_of_mut(group);
-    seq!(VECTOR in 0..8 { store(&mut bytes[16 * VECTOR..], copies); });
-    bytes
-}
-
-/// Fills `output`, with any number of elements of `width` bytes, from the inputs' elements from `start` on.
-///
-/// The kernel gets a block at a time, which also lets the engine switch to optimized code within a first large call.
-fn call(kernel: Kernel, [a, b, c]: &[Run; MAX_INPUTS], start: usize, output: &mut [u8], width: usize) {
-    let count = output.len() >> width.trailing_zeros();
-    if count < GROUP {
-        return call_padded(kernel, [a, b, c], start, output, width);
-    }
-    for (from, len) in whole_groups(count) {
-        let inputs = [a.part(start + from, len), b.part(start + from, len), c.part(start + from, len)];
-        kernel(&mut Batch { inputs, output: &mut output[from * width..][..len * width] });
-    }
-}
-
-#[inline(never)]
-fn call_padded(kernel: Kernel, runs: [&Run; MAX_INPUTS], start: usize, output: &mut [u8], width: usize) {
-    let mut padded = [[0u64; GROUP]; MAX_INPUTS + 1];
-    let [padded_output, padded_inputs @ ..] = &mut padded;
-    let mut inputs: [&[u8]; MAX_INPUTS] = [&[]; MAX_INPUTS];
-    for ((input, padded), run) in inputs.iter_mut().zip(padded_inputs).zip(runs) {
-        let part = run.part(start, output.len() / width);
-        // SAFETY: under one group of any dtype fits the padded arrays, here and below.
-        unsafe { copy_run(part.as_ptr(), padded.as_mut_ptr().cast(), part.len()) };
-        *input = &bytemuck::bytes_of(padded)[..GROUP * run.width];
-    }
-    kernel(&mut Batch { inputs, output: &mut bytemuck::bytes_of_mut(padded_output)[..GROUP * width] });
-    unsafe { copy_run(padded_output.as_ptr().cast(), output.as_mut_ptr(), output.len()) };
+/// Whether each row is a run or one value.
+fn has_plain_rows(region: &Region) -> bool {
+    matches!(region.col_stride, 0 | 1)
 }

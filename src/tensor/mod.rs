@@ -11,8 +11,10 @@ mod map;
 mod plan;
 mod reader;
 mod scalar;
+mod shuffle;
 mod storage;
 mod transfer;
+mod transpose;
 
 pub use batch::{Batch, Kernel};
 pub use buffer::{BLOCK, Buffer, Scratch, bytes_in_use, out_of_memory, reserve};

@@ -97,16 +97,17 @@ pub fn merged_axes(layouts: &[&Layout], dims: &[usize]) -> Axes {
 /// Moves `offsets` to step number `index` of the nested loops `axes`.
 pub fn advance(axes: &[Axis], mut index: usize, offsets: &mut [usize]) {
     for axis in axes.iter().rev() {
-        for (offset, stride) in offsets.iter_mut().zip(&axis.strides) {
-            *offset = offset.wrapping_add_signed((index % axis.size) as isize * stride);
-        }
+        let steps = (index % axis.size) as isize;
         index /= axis.size;
+        for (offset, stride) in offsets.iter_mut().zip(&axis.strides) {
+            *offset = offset.wrapping_add_signed(steps * stride);
+        }
     }
 }
 
 /// Rows at least this long are taken one at a time, so that operands need not be gathered to join them.
 const LONG_ROW: usize = 512;
-/// Columns in a tile that some operand has to be transposed for.
+/// Columns in a tile that some operand has to be transposed for. A large tile has twice as many.
 const TRANSPOSED_COLS: usize = 64;
 
 /// Tiles that cover a shape, in the memory order of the first layout.
@@ -140,14 +141,21 @@ impl Plan {
         // A tile costs about as much to start as 64 elements to copy.
         // Long rows lose nothing by lying apart, so a large tile may as well be filled with them.
         let is_long = transposed.is_none() && capacity > BLOCK && cols.size >= LONG_ROW / 2;
-        let least = if is_long { BLOCK } else { 64 };
+        let least = if is_long {
+            BLOCK
+        } else if capacity > BLOCK && cols.size >= 16 {
+            LONG_ROW
+        } else {
+            64
+        };
         for (position, axis) in outer.iter().enumerate() {
             if outer[row_axis].size * cols.size < least && axis.size > outer[row_axis].size {
                 row_axis = position;
             }
         }
         let rows = if outer.is_empty() { Axis::UNIT } else { outer.remove(row_axis) };
-        let widest = if transposed.is_some() { TRANSPOSED_COLS.max(capacity / rows.size) } else { capacity };
+        let squarish = TRANSPOSED_COLS << usize::from(capacity > BLOCK);
+        let widest = if transposed.is_some() { squarish.max(capacity / rows.size) } else { capacity };
         let tile_cols = cols.size.min(widest);
         let one_row = transposed.is_none() && tile_cols >= LONG_ROW && capacity <= BLOCK;
         let tile_rows = if one_row { 1 } else { rows.size.min(capacity / tile_cols) };
@@ -159,6 +167,18 @@ impl Plan {
         let mut offsets = [0; MAX_OPERANDS];
         offsets.iter_mut().zip(layouts).for_each(|(offset, layout)| *offset = layout.offset);
         Self { outer, rows, cols, tile_rows, tile_cols, offsets, operands: layouts.len() }
+    }
+
+    /// If each tile is a whole plane, takes a loop around the tiles out of the plan, for the caller to run more cheaply.
+    /// Up to `capacity` elements are left to each such stack.
+    pub fn stack(&mut self, capacity: usize) -> Axis {
+        let (loops, plane) = (self.outer.len() - 2, self.rows.size * self.cols.size);
+        let fitting = (0..loops).filter(|&axis| self.outer[axis].size * plane <= capacity);
+        let is_whole = (self.tile_rows, self.tile_cols) == (self.rows.size, self.cols.size);
+        match fitting.max_by_key(|&axis| self.outer[axis].size) {
+            Some(axis) if is_whole => self.outer.remove(axis),
+            _ => Axis::UNIT,
+        }
     }
 
     pub fn tiles(&self) -> usize {

@@ -13,10 +13,11 @@ impl Reader {
     #[inline(always)]
     #[expect(clippy::new_without_default, reason = "16 KB of uninitialized stack is no default value")]
     pub fn new() -> Self {
-        Self { scratch: Scratch::uninit(), held: Region::default() }
+        // With all zeros here, the compiler would clear the scratch too.
+        Self { scratch: Scratch::uninit(), held: Region::line(0, 0, 1) }
     }
 
-    /// At most [`BLOCK`](super::BLOCK) elements. Every call must pass the same tensor and dtype.
+    /// At most the bytes of a [`Scratch`]. Every call must pass the same tensor and dtype.
     pub fn read<'a>(&'a mut self, tensor: &'a Tensor, region: &Region, dtype: DType) -> &'a [u8] {
         if let Some(bytes) = tensor.borrow_region(region, dtype) {
             return bytes;

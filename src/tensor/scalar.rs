@@ -50,6 +50,10 @@ impl Scalar {
 
     /// Writes one element. Floats round and nonzero is true; an integer dtype must hold the value exactly.
     pub fn write(self, dtype: DType, element: &mut [u8]) -> Result<()> {
+        if dtype == DType::F32 {
+            element.copy_from_slice(&(self.to_f64() as f32).to_le_bytes());
+            return Ok(());
+        }
         if !dtype.is_int() {
             convert(DType::F64, &self.to_f64().to_le_bytes(), dtype, element);
             return Ok(());

@@ -1,7 +1,7 @@
 //! Copies whole tensors: making them dense, converting them, and writing one into part of another.
 
-use super::copy::{Grid, copy_grid_shared};
-use super::{BLOCK, DType, Layout, Plan, Region, Scratch, Tensor};
+use super::copy::{Copier, Grid, copy_grid_shared};
+use super::{Axis, BLOCK, DType, Layout, Plan, Region, Scratch, Tensor};
 use crate::error::Result;
 use crate::parallel::{self, Disjoint};
 
@@ -52,19 +52,24 @@ impl Tensor {
             });
         }
         let stored = source.storage_bytes().filter(|_| source.dtype() == dtype);
-        let plan = Plan::with_tile_size(&[to, from], if stored.is_some() { DIRECT_TILE } else { BLOCK });
-        let target = self.bytes_mut();
-        let target_len = target.len();
-        let target = Disjoint::new(target);
-        plan.run(1, &|tiles| {
+        let mut plan = Plan::with_tile_size(&[to, from], if stored.is_some() { DIRECT_TILE } else { BLOCK });
+        let planes = if stored.is_some() { plan.stack(16 * DIRECT_TILE) } else { Axis::UNIT };
+        let target = Disjoint::new(self.bytes_mut());
+        plan.run(planes.size, &|tiles| {
             let mut scratch = Scratch::uninit();
-            let whole = std::ptr::slice_from_raw_parts_mut(target.as_ptr(), target_len);
+            let whole = target.whole();
             for tile in tiles {
                 let [to, from, ..] = &plan.tile(tile);
                 // SAFETY: tiles do not overlap.
                 unsafe {
                     if let Some(stored) = stored {
-                        copy_grid_shared(width, stored, from.grid(), whole, to.grid(), to.rows, to.cols);
+                        Copier::new(width, from.grid(), to.grid(), to.rows, to.cols).copy(
+                            stored,
+                            from.offset,
+                            whole,
+                            to.offset,
+                            &planes,
+                        );
                     } else if to.is_dense() {
                         source.read_region(from, dtype, target.slice(to.offset * width, to.len() * width));
                     } else {

@@ -20,7 +20,7 @@ mod view;
 use crate::error::Result;
 
 /// Reads its arguments from the list, runs, and answers as [`call`](super::call) describes.
-pub type Entry = fn(&js_sys::Array) -> Result<i32>;
+pub type Entry = fn(&super::Arguments) -> Result<i32>;
 
 pub static FAMILIES: &[(&str, &[Entry])] = &[
     // One line for each, so that additions merge.

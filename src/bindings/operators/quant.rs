@@ -2,7 +2,7 @@
 
 use crate::bindings::data::copy_out;
 use crate::bindings::macros::{argument, choices, operators, typescript};
-use crate::bindings::{Arg, DTypeName, Kind, Sizes, Value, object};
+use crate::bindings::{Arg, Arguments, DTypeName, Kind, Sizes, Value, object};
 use crate::error::{List, Result, ensure, error};
 use crate::ops::convert;
 use crate::quant::{self, Calibration, FORMATS, Format, ScaleDtype, Scheme, Store};
@@ -89,7 +89,7 @@ impl Arg for QuantizeOptions {
                 value.name
             );
         }
-        let mut places = 0..;
+        let (list, mut places) = (&Arguments::of(list), 0..);
         Ok(Self(
             argument!(list, places, block),
             argument!(list, places, scaleDtype),
@@ -121,7 +121,7 @@ struct PackedSource(Scheme, Sizes, Buffer);
 impl Arg for PackedSource {
     fn read(value: &Value) -> Result<Self> {
         let list = &value.fields(PACKED_KEYS)?.ok_or_else(|| value.refuse("{ dtype, shape, scheme, bytes }"))?;
-        let mut places = 0..;
+        let (list, mut places) = (&Arguments::of(list), 0..);
         let (format, shape) = (argument!(list, places, dtype), argument!(list, places, shape));
         let options: QuantizeOptions = argument!(list, places, scheme, QuantizeOptions::default());
         Ok(Self(options.resolve(format), shape, argument!(list, places, bytes)))

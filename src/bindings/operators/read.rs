@@ -4,7 +4,7 @@ use crate::bindings::data::{TypedArray, copy_out, to_nested};
 use crate::bindings::{DTypeName, Target, handles, macros::operators, object};
 use crate::error::{List, Result, ensure};
 use crate::ops::{convert, print, view};
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, Region, Tensor};
 use wasm_bindgen::JsValue;
 
 fn shape_of(x: &Tensor) -> JsValue {
@@ -14,6 +14,14 @@ fn shape_of(x: &Tensor) -> JsValue {
 fn data_of(x: &Tensor) -> Result<JsValue> {
     let values = x.dense_as(x.dtype().compute())?;
     copy_out(values.dtype(), values.bytes())
+}
+
+/// A number needs no array on its way out.
+fn item_of(x: &Tensor, bigint: bool) -> Result<JsValue> {
+    let mut number = [0f64];
+    x.read_region(&Region::line(x.layout().offset, 1, 1), DType::F64, bytemuck::bytes_of_mut(&mut number));
+    let is_exact = x.dtype().is_int() && !bigint && number[0].abs() < (1u64 << 53) as f64;
+    if x.dtype().is_float() || is_exact { Ok(number[0].into()) } else { to_nested(x, &[], bigint) }
 }
 
 fn refill(tensor: &mut Tensor, data: &TypedArray) -> Result<()> {
@@ -58,7 +66,7 @@ operators! {
     /// The only element. An integer past 2^53 is a `value` error unless `bigint` is true, which gives integers as bigints.
     method item(x: Tensor; bigint: bool = false) -> Item {
         ensure!(x.numel() == 1, Shape, "shape {} holds {} values, not one; use toArray() or data()", List(x.shape()), x.numel());
-        to_nested(&x, &[], bigint)
+        item_of(&x, bigint)
     }
 
     /// The elements as nested arrays, under the rules of `item`.

@@ -22,10 +22,15 @@ fn ramp<T: FloatLane>(x: V<T>) -> V<T> {
 
 pub fn relu(x: &Tensor) -> Result<Tensor> {
     match x.dtype() {
-        dtype if dtype.is_float() => {
-            apply_floats(&[x], dtype, 1, float_kernels!(unary, T => |x| x.pmax(splat::<T>(0.0))))
+        dtype if dtype.is_float() => apply_floats(
+            &[x],
+            dtype,
+            1,
+            float_kernels!(quick_unary, T => |x| math::only_where::<T>(!x.simd_lt(0.0), x)),
+        ),
+        dtype if dtype.is_signed_int() => {
+            apply(&[x], dtype, 1, kernel!(signed, dtype, quick_unary, T => |x| larger::<T>(x, splat::<T>(0))))
         }
-        dtype if dtype.is_signed_int() => apply(&[x], dtype, 1, kernel!(signed, dtype, unary, T => |x| x.max(0))),
         _ => unchanged(x),
     }
 }

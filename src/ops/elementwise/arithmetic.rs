@@ -22,13 +22,17 @@ pub(super) fn scaling_pair(a: &Tensor, b: &Operand, dtype: DType) -> Result<Pair
 /// Wrapping arithmetic is the same for both signs.
 macro_rules! ring_kernel {
     ($dtype:expr, $function:expr) => {
-        if $dtype.is_float() { kernel!(float, $dtype, binary, T => $function) } else { kernel!(bits, $dtype, binary, T => $function) }
+        if $dtype.is_float() { kernel!(float, $dtype, quick_binary, T => $function) } else { kernel!(bits, $dtype, quick_binary, T => $function) }
     };
 }
 
 pub fn add(a: &Tensor, b: &Operand) -> Result<Tensor> {
     let pair = Pair::with_dtype(a, b, widened_dtype(a, b))?;
-    pair.apply(if pair.dtype == DType::Bool { &super::or_kernel } else { ring_kernel!(pair.dtype, |a, b| a + b) })
+    if pair.dtype == DType::Bool {
+        super::Gate::Or.apply(&pair)
+    } else {
+        pair.apply(ring_kernel!(pair.dtype, |a, b| a + b))
+    }
 }
 
 pub fn sub(a: &Tensor, b: &Operand) -> Result<Tensor> {
@@ -97,23 +101,11 @@ fn integer_power<T: IntLane>(batch: &mut Batch, signed: bool) {
     });
 }
 
-/// Either operand's NaN wins.
-#[inline(always)]
-fn larger<L: SimdBase<Token>>(a: L, b: L) -> L {
-    (a.simd_lt(b) | b.simd_ne(b)).select(b, a)
-}
-
-#[inline(always)]
-fn smaller<L: SimdBase<Token>>(a: L, b: L) -> L {
-    (b.simd_lt(a) | b.simd_ne(b)).select(b, a)
-}
-
 fn bound_kernel(dtype: DType, lower: bool) -> Kernel<'static> {
-    match (dtype.is_float(), lower) {
-        (true, true) => kernel!(float, dtype, binary, T => larger),
-        (true, false) => kernel!(float, dtype, binary, T => smaller),
-        (false, true) => kernel!(int, dtype, binary, T => |a, b| a.max(b)),
-        (false, false) => kernel!(int, dtype, binary, T => |a, b| a.min(b)),
+    if lower {
+        kernel!(lane, dtype, quick_binary, T => larger::<T>)
+    } else {
+        kernel!(lane, dtype, quick_binary, T => smaller::<T>)
     }
 }
 
@@ -145,7 +137,7 @@ pub fn clamp(x: &Tensor, min: Option<&Operand>, max: Option<&Operand>) -> Result
     let kernel = if dtype.is_float() {
         kernel!(float, dtype, with_two_scalars, T => |x, least, most| x.pmax(least).pmin(most))
     } else {
-        kernel!(int, dtype, with_two_scalars, T => |x, least, most| x.max(least).min(most))
+        kernel!(int, dtype, with_two_scalars, T => |x, least, most| smaller::<T>(larger::<T>(x, least), most))
     };
     apply(&[&x, &least, &most], dtype, 1, kernel)
 }

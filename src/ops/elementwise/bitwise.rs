@@ -1,10 +1,10 @@
 //! Bitwise and logical operators.
 
-use super::{Pair, apply, require_numbers};
+use super::{Pair, apply, bits_kernel, require_numbers};
 use crate::dispatch;
 use crate::error::{Result, ensure};
 use crate::simd::*;
-use crate::tensor::{Batch, DType, Kernel, Operand, Scalar, Tensor};
+use crate::tensor::{Batch, DType, Operand, Scalar, Tensor};
 use seq_macro::seq;
 
 #[derive(Clone, Copy)]
@@ -14,18 +14,14 @@ pub enum Gate {
     Xor,
 }
 
-pub(super) fn or_kernel(batch: &mut Batch) {
-    batch.binary::<u8>(|a, b| a | b);
-}
-
 impl Gate {
-    /// Bits know no lanes, so one kernel serves every dtype.
-    fn kernel(self) -> Kernel<'static> {
-        match self {
-            Self::And => &|batch| batch.binary::<u8>(|a, b| a & b),
-            Self::Or => &or_kernel,
-            Self::Xor => &|batch| batch.binary::<u8>(|a, b| a ^ b),
-        }
+    pub(super) fn apply(self, pair: &Pair) -> Result<Tensor> {
+        let width = pair.dtype.width();
+        pair.apply(&|batch| match self {
+            Self::And => bits_kernel!(batch, width, quick_binary, |a, b| a & b),
+            Self::Or => bits_kernel!(batch, width, quick_binary, |a, b| a | b),
+            Self::Xor => bits_kernel!(batch, width, quick_binary, |a, b| a ^ b),
+        })
     }
 }
 
@@ -41,18 +37,18 @@ fn require_bits(dtype: DType) -> Result<()> {
 pub fn bitwise(a: &Tensor, b: &Operand, gate: Gate) -> Result<Tensor> {
     let pair = Pair::new(a, b)?;
     require_bits(pair.dtype)?;
-    pair.apply(gate.kernel())
+    gate.apply(&pair)
 }
 
 pub fn logical(a: &Tensor, b: &Operand, gate: Gate) -> Result<Tensor> {
-    Pair::with_dtype(a, b, DType::Bool)?.apply(gate.kernel())
+    gate.apply(&Pair::with_dtype(a, b, DType::Bool)?)
 }
 
 fn flip_bits(x: &Tensor, dtype: DType) -> Result<Tensor> {
     let flipped = if dtype == DType::Bool { 1 } else { u8::MAX };
     apply(&[x], dtype, 1, &|batch| {
         let flipped = splat(flipped);
-        batch.unary::<u8>(|x| x ^ flipped);
+        bits_kernel!(batch, dtype.width(), quick_unary, |x| x ^ flipped);
     })
 }
 

@@ -44,7 +44,7 @@ fn compare_as(a: &Tensor, b: &Tensor, dtype: DType, comparison: Comparison) -> R
         (Le | Ge, true) => (predicate!(float, dtype, T => |a, b| a.simd_le(b)), comparison == Ge, false),
         (_, is_float) => {
             let negate = !is_float && matches!(comparison, Le | Ge);
-            (predicate!(lane, dtype, T => |a, b| a.simd_lt(b)), matches!(comparison, Gt | Le), negate)
+            (predicate!(lane, dtype, T => less::<T>), matches!(comparison, Gt | Le), negate)
         }
     };
     let (a, b) = if swap { (b, a) } else { (a, b) };

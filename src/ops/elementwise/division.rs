@@ -25,32 +25,69 @@ pub fn divide(a: &Tensor, b: &Operand, division: Division) -> Result<Tensor> {
         return divide_integers(&pair, division);
     }
     let kernels = match division {
-        Division::Floor => float_kernels!(binary, T => floor_quotient::<T>),
-        Division::Remainder => float_kernels!(binary, T => |a, b| {
-            let left = math::fmod::<T>(a, b);
-            is_opposed::<T>(left, b).select(left + b, left)
-        }),
-        Division::Fmod => float_kernels!(binary, T => math::fmod::<T>),
+        Division::Floor => float_kernels!(binary_with_shortcut, T => short_floor_quotient::<T>(), floor_quotient::<T>),
+        Division::Remainder => float_kernels!(binary_with_shortcut, T => short_remainder::<T>(), remainder::<T>),
+        Division::Fmod => float_kernels!(binary_with_shortcut, T => short_fmod::<T>(), math::fmod::<T>),
     };
     pair.apply_floats(HEAVY, kernels)
+}
+
+#[inline(always)]
+fn short_fmod<T: FloatLane>() -> impl Fn(V<T>, V<T>) -> (V<T>, Mask<T>) {
+    let divide = math::short_division::<T>();
+    #[inline(always)]
+    move |a, b| {
+        let divided = divide(a.abs(), b.abs());
+        (xor::<T>(divided.remainder, xor::<T>(a, a.abs())), divided.is_right)
+    }
+}
+
+#[inline(always)]
+fn short_remainder<T: FloatLane>() -> impl Fn(V<T>, V<T>) -> (V<T>, Mask<T>) {
+    let fmod = short_fmod::<T>();
+    #[inline(always)]
+    move |a, b| {
+        let (left, is_right) = fmod(a, b);
+        (with_sign_of_divisor::<T>(left, b), is_right)
+    }
+}
+
+#[inline(always)]
+fn short_floor_quotient<T: FloatLane>() -> impl Fn(V<T>, V<T>) -> (V<T>, Mask<T>) {
+    let divide = math::short_division::<T>();
+    #[inline(always)]
+    move |a, b| {
+        // Negating both leaves the quotient as it is.
+        let divided = divide(xor::<T>(a, xor::<T>(b, b.abs())), b.abs());
+        (divided.quotient, divided.is_right)
+    }
+}
+
+#[inline(always)]
+fn xor<T: FloatLane>(a: V<T>, b: V<T>) -> V<T> {
+    SimdFloat::from_bits(a.to_bits() ^ b.to_bits())
+}
+
+#[inline(always)]
+fn remainder<T: FloatLane>(a: V<T>, b: V<T>) -> V<T> {
+    with_sign_of_divisor::<T>(math::fmod::<T>(a, b), b)
+}
+
+#[inline(always)]
+fn with_sign_of_divisor<T: FloatLane>(left: V<T>, b: V<T>) -> V<T> {
+    is_opposed::<T>(left, b).select(left + b, left)
 }
 
 /// Whether a remainder is not zero and has the other sign than its divisor.
 #[inline(always)]
 fn is_opposed<T: FloatLane>(left: V<T>, b: V<T>) -> Mask<T> {
-    let zero = splat(T::zero());
-    left.simd_ne(zero) & (left.simd_lt(zero) ^ b.simd_lt(zero))
+    xor::<T>(left, xor::<T>(b, b.abs())).simd_lt(splat(T::zero()))
 }
 
 /// Python's rule, which agrees with the exact remainder where `floor(a / b)` would not.
 #[inline(always)]
 fn floor_quotient<T: FloatLane>(a: V<T>, b: V<T>) -> V<T> {
     let (zero, one) = (splat(T::zero()), constant!(T, 1.0));
-    if let Some((quotient, left)) = math::short_division::<T>(a.abs(), b.abs()) {
-        let sign: V<T> = SimdFloat::from_bits(a.to_bits() ^ b.to_bits());
-        let rounds_away = one.copysign(sign).simd_lt(zero) & left.simd_gt(zero);
-        return (quotient + only_where::<T>(rounds_away, one)).copysign(sign);
-    }
     let (left, plain) = (math::fmod::<T>(a, b), a / b);
     let near = (a - left) / b - only_where::<T>(is_opposed::<T>(left, b), one);
     let whole = near.floor() + only_where::<T>((near - near.floor()).simd_gt(constant!(T, 0.5)), one);

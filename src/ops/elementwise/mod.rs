@@ -46,7 +46,21 @@ macro_rules! kernel {
     };
 }
 
-use {float_kernels, kernel};
+/// Runs a function of bytes on elements of any `width`. Wide ones fill enough vectors for the unrolled loop.
+macro_rules! bits_kernel {
+    ($batch:ident, $width:expr, $arity:ident, |$($x:ident),+| $bytes:expr) => {
+        if $width >= 4 {
+            $batch.$arity::<u32>(|$($x),+| {
+                $(let $x = $x.to_bytes();)+
+                $bytes.bitcast()
+            })
+        } else {
+            $batch.$arity::<u8>(|$($x),+| $bytes)
+        }
+    };
+}
+
+use {bits_kernel, float_kernels, kernel};
 
 /// Runs `kernel` with all operands and the result in `dtype`, the halves passing through float32.
 fn apply(operands: &[&Tensor], dtype: DType, cost: usize, kernel: Kernel) -> Result<Tensor> {

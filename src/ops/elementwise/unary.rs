@@ -1,6 +1,6 @@
 //! Functions of one tensor.
 
-use super::{HEAVY, apply, apply_floats, float_kernels, kernel, require_numbers};
+use super::{HEAVY, apply, apply_floats, bits_kernel, float_kernels, kernel, require_numbers};
 use crate::error::Result;
 use crate::simd::*;
 use crate::tensor::{DType, Map, Tensor};
@@ -46,7 +46,7 @@ pub(super) fn unchanged(x: &Tensor) -> Result<Tensor> {
 macro_rules! roundings {
     ($($name:ident = $method:ident),+) => {$(
         pub fn $name(x: &Tensor) -> Result<Tensor> {
-            if x.dtype().is_float() { apply_floats(&[x], x.dtype(), 1, float_kernels!(unary, T => |x| x.$method())) } else { unchanged(x) }
+            if x.dtype().is_float() { apply_floats(&[x], x.dtype(), 1, float_kernels!(quick_unary, T => |x| x.$method())) } else { unchanged(x) }
         }
     )+};
 }
@@ -60,14 +60,14 @@ fn change_float_sign(x: &Tensor, clear: bool) -> Result<Tensor> {
     let set = if clear { sign } else { splat(0u8) };
     Map { inputs: &[(x, dtype)], computed: dtype, result: dtype, cost: 1 }.run(&|batch| {
         let (set, sign) = (set, sign);
-        batch.unary::<u8>(|x| (x | set) ^ sign);
+        bits_kernel!(batch, width, quick_unary, |x| (x | set) ^ sign);
     })
 }
 
 pub fn abs(x: &Tensor) -> Result<Tensor> {
     match x.dtype() {
         dtype if dtype.is_float() => change_float_sign(x, true),
-        dtype if dtype.is_signed_int() => apply(&[x], dtype, 1, kernel!(signed, dtype, unary, T => |x| x.abs())),
+        dtype if dtype.is_signed_int() => apply(&[x], dtype, 1, kernel!(signed, dtype, quick_unary, T => |x| x.abs())),
         _ => unchanged(x),
     }
 }
@@ -78,7 +78,7 @@ pub fn neg(x: &Tensor) -> Result<Tensor> {
     if dtype.is_float() {
         change_float_sign(x, false)
     } else {
-        apply(&[x], dtype, 1, kernel!(signed, dtype, unary, T => |x| -x))
+        apply(&[x], dtype, 1, kernel!(signed, dtype, quick_unary, T => |x| -x))
     }
 }
 
@@ -89,8 +89,9 @@ pub fn sign(x: &Tensor) -> Result<Tensor> {
             &[x],
             dtype,
             1,
-            float_kernels!(unary, T => {
+            float_kernels!(quick_unary, T => {
                 let one = constant!(T, 1.0);
+                #[inline(always)]
                 move |x| math::only_where::<T>(x.simd_gt(0.0), one) - math::only_where::<T>(x.simd_lt(0.0), one)
             }),
         ),
@@ -108,7 +109,7 @@ pub fn sign(x: &Tensor) -> Result<Tensor> {
 pub fn square(x: &Tensor) -> Result<Tensor> {
     match x.dtype() {
         DType::Bool => x.cast(DType::I64),
-        dtype if dtype.is_float() => apply_floats(&[x], dtype, 1, float_kernels!(unary, T => |x| x * x)),
+        dtype if dtype.is_float() => apply_floats(&[x], dtype, 1, float_kernels!(quick_unary, T => |x| x * x)),
         _ => super::mul(x, &x.clone().into()),
     }
 }

@@ -2,7 +2,7 @@
 
 use super::compress::true_positions;
 use super::positions::{Negatives, add, offsets};
-use super::{Reduce, Selection};
+use super::{Reduce, Selection, source_for};
 use crate::error::{List, Result, ensure};
 use crate::tensor::{DType, Layout, Operand, Tensor};
 
@@ -59,7 +59,9 @@ fn mask_offsets(mask: &Tensor, layout: &Layout, first: usize) -> Result<Tensor> 
 }
 
 pub fn index(x: &Tensor, indices: &[Option<Tensor>]) -> Result<Tensor> {
-    select(x.layout(), indices)?.take(x)
+    let selection = select(x.layout(), indices)?;
+    let source = source_for(x, selection.rest.numel().saturating_mul(selection.picks.numel()))?;
+    if source.layout() == x.layout() { selection } else { select(source.layout(), indices)? }.take(&source)
 }
 
 pub fn index_put(x: &Tensor, indices: &[Option<Tensor>], values: &Operand, accumulate: bool) -> Result<Tensor> {

@@ -15,7 +15,7 @@ use super::view::{self, Span};
 use crate::error::{List, Result, ensure};
 use crate::quant;
 use crate::tensor::{DType, Layout, Operand, Tensor};
-use positions::{add, offset_grid, offsets};
+use positions::{add_offsets, offsets};
 use selection::Selection;
 
 /// Lets a 0-d tensor be indexed along dim 0.
@@ -23,7 +23,20 @@ fn at_least_1d(layout: &Layout) -> Layout {
     if layout.rank() == 0 { layout.inserted(0, 1, 1) } else { layout.clone() }
 }
 
+/// What to pick about `wanted` elements from. If they are a good part of a tensor whose rows are scattered, gathering
+/// it whole by vectors is quicker than fetching them one by one.
+fn source_for(x: &Tensor, wanted: usize) -> Result<Tensor> {
+    let is_scattered = x.layout().dims().rfind(|&(size, _)| size > 1).is_some_and(|(_, stride)| stride != 1);
+    if is_scattered && wanted >= x.numel() / 4 { x.dense() } else { Ok(x.clone()) }
+}
+
+/// The elements that picking `count` positions of `dim` gives.
+fn picked(x: &Tensor, dim: usize, count: usize) -> usize {
+    (x.numel() / x.shape().get(dim).map_or(1, |&size| size.max(1))).saturating_mul(count)
+}
+
 fn take_along(x: &Tensor, dim: usize, index: &Tensor) -> Result<Tensor> {
+    let x = &source_for(x, picked(x, dim, index.numel()))?;
     let layout = at_least_1d(x.layout());
     let picks = offsets(index, &layout, dim, Negatives::Refused)?;
     Selection { rest: layout.selected(dim, 0), place: dim, picks }.take(x)
@@ -80,13 +93,15 @@ fn along(layout: &Layout, dim: usize, index: &Tensor) -> Result<Selection> {
         require_within(index.shape(), &layout.shape, Some(dim), "the tensor")?;
         layout.shape.copy_from_slice(index.shape());
         layout.strides[dim] = 0;
-        picks = add(&picks, &offset_grid(&layout)?)?;
+        add_offsets(picks.values_mut(), &layout);
     }
     Ok(Selection { rest: Layout { offset: layout.offset, ..Layout::contiguous(&[]) }, place: 0, picks })
 }
 
 pub fn gather(x: &Tensor, dim: isize, index: &Tensor) -> Result<Tensor> {
-    view::reshape_to(&along(x.layout(), x.dim(dim)?, index)?.take(x)?, index.shape())
+    let x = &source_for(x, index.numel())?;
+    let taken = along(x.layout(), x.dim(dim)?, index)?.take(x)?;
+    if index.rank() == 0 { view::reshape_to(&taken, &[]) } else { Ok(taken) }
 }
 
 pub fn scatter(x: &Tensor, dim: isize, index: &Tensor, source: &Operand, reduce: Option<Reduce>) -> Result<Tensor> {

@@ -2,7 +2,9 @@
 
 use crate::error::{List, Result, ensure, error};
 use crate::simd::*;
-use crate::tensor::{BLOCK, Batch, DType, Layout, Map, Scalar, Scratch, Tensor, convert};
+use crate::tensor::{
+    Axis, BLOCK, Batch, DType, Layout, Map, Scalar, Scratch, Shape, Tensor, advance, convert, merged_axes,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Negatives {
@@ -29,12 +31,15 @@ fn scaled(index: &Tensor, shape: &[usize], dim: usize, scale: i32, negatives: Ne
     let mut result = Tensor::uninit(DType::I32, index.shape())?;
     let mut scratch = Scratch::uninit();
     for (block, out) in index.bytes().chunks(BLOCK * dtype.width()).zip(result.values_mut::<i32>().chunks_mut(BLOCK)) {
-        // The padding repeats a position, so it is as valid as that one.
-        let wide = scratch.take::<i64>(out.len().next_multiple_of(4));
-        convert(dtype, block, DType::I64, bytemuck::cast_slice_mut(&mut wide[..out.len()]));
-        let first = wide[0];
-        wide[out.len()..].fill(first);
-        if !narrow_in_place(bytemuck::cast_slice_mut(wide), least, size, scale) {
+        let wide = match dtype.width() {
+            8 => block,
+            _ => {
+                let wide = scratch.take(8 * out.len());
+                convert(dtype, block, DType::I64, wide);
+                wide
+            }
+        };
+        if !narrow(bytemuck::cast_slice(wide), out, least, size, scale) {
             let outside =
                 |value: &Scalar| value.to_int().is_none_or(|value| !(least.into()..size.into()).contains(&value));
             let value = block.chunks(dtype.width()).map(|element| Scalar::of_element(dtype, element)).find(outside);
@@ -46,21 +51,34 @@ fn scaled(index: &Tensor, shape: &[usize], dim: usize, scale: i32, negatives: Ne
                 size - 1
             ));
         }
-        out.copy_from_slice(&bytemuck::cast_slice(wide)[..out.len()]);
     }
     Ok(result)
 }
 
-/// Rewrites int64 positions as scaled int32 ones at the front, and says whether all were in `least..size`.
+/// Writes int64 positions, given as pairs of words, as scaled int32 ones, and says whether all were in `least..size`.
 #[inline(never)]
-fn narrow_in_place(words: &mut [i32], least: i32, size: i32, scale: i32) -> bool {
+fn narrow(words: &[i32], out: &mut [i32], least: i32, size: i32, scale: i32) -> bool {
     let (least, size, scale) = (splat(least), splat(size), splat(scale));
     let mut valid = size.simd_eq(size);
-    for quad in 0..words.len() / 8 {
-        let (low, high) = load(&words[8 * quad..]).deinterleave(load(&words[8 * quad + 4..]));
-        let sign = low >> 31;
-        valid &= high.simd_eq(sign) & low.simd_ge(least) & low.simd_lt(size);
-        store(&mut words[4 * quad..], (low + (sign & size)) * scale);
+    macro_rules! narrowed {
+        ($octet:expr) => {{
+            let octet: &[i32; 8] = $octet;
+            let (low, high) = load(octet).deinterleave(load(&octet[4..]));
+            let sign = low >> 31;
+            valid &= high.simd_eq(sign) & low.simd_ge(least) & low.simd_lt(size);
+            (low + (sign & size)) * scale
+        }};
+    }
+    let ((octets, rest), (quads, out_rest)) = (words.as_chunks(), out.as_chunks_mut::<4>());
+    for (octet, quad) in octets.iter().zip(quads) {
+        store(quad, narrowed!(octet));
+    }
+    if !rest.is_empty() {
+        // The padding repeats a position, so it is as valid as that one.
+        store_part(
+            out_rest,
+            narrowed!(&std::array::from_fn(|word| rest[if word < rest.len() { word } else { word % 2 }])),
+        );
     }
     valid.all_true()
 }
@@ -71,13 +89,35 @@ pub(super) fn add(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     map.run(&|batch: &mut Batch| batch.binary::<i32>(|a, b| a + b))?.dense()
 }
 
-/// How far each element of `layout` lies from its first. A dim of stride 0 is left to be broadcast.
-pub(super) fn offset_grid(layout: &Layout) -> Result<Tensor> {
-    let mut grid = Tensor::zeros(DType::I32, &[])?;
-    for (size, stride) in layout.dims() {
-        let mut line = Tensor::uninit(DType::I32, &[if stride == 0 { size.min(1) } else { size }])?;
-        line.values_mut().iter_mut().zip(0i32..).for_each(|(offset, step)| *offset = step.wrapping_mul(stride as i32));
-        grid = add(&grid.with_layout(grid.layout().inserted(grid.rank(), 1, 1)), &line)?;
+/// Adds to each of `picks`, which are as many as the elements of `layout`, how far that element lies from the first.
+pub(super) fn add_offsets(picks: &mut [i32], layout: &Layout) {
+    let mut axes = merged_axes(&[layout], &(0..layout.rank()).collect::<Shape>());
+    let [cols, rows] = [axes.pop(), axes.pop()].map(|axis| axis.unwrap_or(Axis::UNIT));
+    let step = cols.strides[0] as i32;
+    let (first_four, four_steps) = (load(&[0, 1, 2, 3]) * step, splat(step.wrapping_mul(4)));
+    for (number, plane) in picks.chunks_exact_mut(rows.size * cols.size).enumerate() {
+        let mut start = [0];
+        advance(&axes, number, &mut start);
+        for line in plane.chunks_exact_mut(cols.size) {
+            let (quads, rest) = line.as_chunks_mut::<4>();
+            let mut offset = (start[0] as i32).wrapping_add(step.wrapping_mul(4 * quads.len() as i32));
+            let mut offsets = first_four + start[0] as i32;
+            for quad in quads {
+                let moved = load(quad) + offsets;
+                store(quad, moved);
+                offsets += four_steps;
+            }
+            for pick in rest {
+                (*pick, offset) = (*pick + offset, offset.wrapping_add(step));
+            }
+            start[0] = start[0].wrapping_add_signed(rows.strides[0]);
+        }
     }
+}
+
+/// How far each element of `layout`, which is not empty, lies from its first.
+pub(super) fn offset_grid(layout: &Layout) -> Result<Tensor> {
+    let mut grid = Tensor::zeros(DType::I32, &layout.shape)?;
+    add_offsets(grid.values_mut(), layout);
     Ok(grid)
 }

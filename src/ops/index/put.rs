@@ -77,12 +77,12 @@ fn overwrite_runs(target: &mut [u8], places: &Places, values: &[u8], width: usiz
 #[inline(never)]
 fn combine<T: Lane>(target: &mut [u8], places: &Places, values: &[u8], reduce: Reduce) {
     #[inline(always)]
-    fn apply<L: SimdBase<Token>>(old: L, new: L, reduce: Reduce) -> L {
+    fn apply<T: Lane>(old: V<T>, new: V<T>, reduce: Reduce) -> V<T> {
         match reduce {
             Reduce::Sum => old + new,
             Reduce::Prod => old * new,
-            Reduce::Min => (new.simd_lt(old) | new.simd_ne(new)).select(new, old),
-            Reduce::Max => (new.simd_gt(old) | new.simd_ne(new)).select(new, old),
+            Reduce::Min => smaller::<T>(old, new),
+            Reduce::Max => larger::<T>(old, new),
         }
     }
     let (target, values): (&mut [T], &[T]) = (bytemuck::cast_slice_mut(target), bytemuck::cast_slice(values));
@@ -93,12 +93,12 @@ fn combine<T: Lane>(target: &mut [u8], places: &Places, values: &[u8], reduce: R
             // SAFETY: both slices have a whole vector left.
             unsafe {
                 let at = place.as_mut_ptr().add(done);
-                store_at(at, apply(load_at(at), load_at(run.as_ptr().add(done)), reduce));
+                store_at(at, apply::<T>(load_at(at), load_at(run.as_ptr().add(done)), reduce));
             }
             done += T::LANES;
         }
         for (old, &new) in place.iter_mut().zip(run).skip(done) {
-            *old = apply(splat(*old), splat(new), reduce)[0];
+            *old = apply::<T>(splat(*old), splat(new), reduce)[0];
         }
     }
 }

@@ -4,7 +4,8 @@ use super::positions::{add, offset_grid};
 use crate::error::Result;
 use crate::parallel;
 use crate::tensor::copy::copy_run;
-use crate::tensor::{Buffer, DType, Layout, Region, Shape, Tensor, checked_numel};
+use crate::tensor::{Buffer, Layout, Region, Shape, Tensor, checked_numel};
+use seq_macro::seq;
 
 /// Every element of `rest`, moved by each of `picks`. The dims of `picks` go before dim `place` of `rest`.
 pub(super) struct Selection {
@@ -21,7 +22,7 @@ pub(super) struct Runs {
     pub run: usize,
 }
 
-/// Fewer elements than this for each outer position are not worth a loop of their own.
+/// Fewer elements than this for each outer position are not worth a loop of their own, if there are many.
 const SHORT_LINE: usize = 32;
 /// The longest stretch of an encoded tensor that is decoded in order to pick single elements from it.
 const MAX_DECODED_SPAN: usize = 1 << 20;
@@ -46,10 +47,10 @@ impl Selection {
         let mut outer = some_dims(&self.rest, 0..self.place);
         let mut picks = self.picks.clone();
         if first_in_run > self.place {
-            picks = pairs(&picks, &full_grid(&some_dims(&self.rest, self.place..first_in_run))?)?;
+            picks = pairs(&picks, &offset_grid(&some_dims(&self.rest, self.place..first_in_run))?)?;
         }
-        if outer.rank() > 0 && picks.numel() * run < SHORT_LINE {
-            picks = pairs(&full_grid(&outer)?, &picks)?;
+        if outer.numel() > SHORT_LINE && picks.numel() * run < SHORT_LINE {
+            picks = pairs(&offset_grid(&outer)?, &picks)?;
             outer = some_dims(&outer, 0..0);
         }
         Ok(Runs { outer, picks, run })
@@ -97,11 +98,6 @@ impl Selection {
     }
 }
 
-fn full_grid(layout: &Layout) -> Result<Tensor> {
-    let grid = offset_grid(layout)?;
-    grid.with_layout(grid.layout().broadcast_to(&layout.shape)?).dense_as(DType::I32)
-}
-
 /// Each of `slow` plus each of `fast`.
 fn pairs(slow: &Tensor, fast: &Tensor) -> Result<Tensor> {
     add(
@@ -114,25 +110,41 @@ fn pairs(slow: &Tensor, fast: &Tensor) -> Result<Tensor> {
 #[inline(never)]
 fn copy_runs(stored: &[u8], base: usize, picks: &[i32], width: usize, out: &mut [u8]) {
     #[inline(always)]
-    fn each(stored: &[u8], base: usize, picks: &[i32], width: usize, bytes: usize, out: &mut [u8]) {
+    fn each<const UNROLLED: bool>(
+        stored: &[u8],
+        base: usize,
+        picks: &[i32],
+        width: usize,
+        bytes: usize,
+        out: &mut [u8],
+    ) {
         assert!(bytes <= stored.len() && picks.len() * bytes <= out.len());
         let (last, mut target) = (stored.len() - bytes, out.as_mut_ptr());
-        for &pick in picks {
-            let start = base.wrapping_add_signed(pick as isize) * width;
-            assert!(start <= last);
-            // SAFETY: both ends were just checked.
-            unsafe {
-                copy_run(stored.as_ptr().add(start), target, bytes);
-                target = target.add(bytes);
-            }
+        macro_rules! copy {
+            ($pick:expr) => {
+                let start = base.wrapping_add_signed($pick as isize) * width;
+                assert!(start <= last);
+                // SAFETY: both ends were just checked.
+                unsafe {
+                    copy_run(stored.as_ptr().add(start), target, bytes);
+                    target = target.add(bytes);
+                }
+            };
+        }
+        let (quads, rest) = if UNROLLED { picks.as_chunks::<4>() } else { (&[][..], picks) };
+        for quad in quads {
+            seq!(PICK in 0..4 { copy!(quad[PICK]); });
+        }
+        for &pick in rest {
+            copy!(pick);
         }
     }
     // A constant length makes each copy one move.
     match out.len() / picks.len() {
-        1 => each(stored, base, picks, 1, 1, out),
-        2 => each(stored, base, picks, width, 2, out),
-        4 => each(stored, base, picks, width, 4, out),
-        8 => each(stored, base, picks, width, 8, out),
-        bytes => each(stored, base, picks, width, bytes, out),
+        1 => each::<true>(stored, base, picks, 1, 1, out),
+        2 => each::<true>(stored, base, picks, width, 2, out),
+        4 => each::<true>(stored, base, picks, width, 4, out),
+        8 => each::<true>(stored, base, picks, width, 8, out),
+        bytes => each::<false>(stored, base, picks, width, bytes, out),
     }
 }

@@ -1,5 +1,6 @@
 //! The error function and the smooth activations.
 
+use super::exponential::inner_exp;
 use super::*;
 use std::f64::consts::{FRAC_2_SQRT_PI, SQRT_2};
 
@@ -20,7 +21,7 @@ pub fn erf<T: FloatLane>(x: V<T>) -> V<T> {
 /// `x / 2` times `erfc(-x / √2)`. The loop is bound by its loads, so this keeps some constants for it.
 #[inline(always)]
 pub fn gelu<T: FloatLane>() -> impl Fn(V<T>) -> V<T> {
-    let (half, scaled_two, exp) = (constant!(T, 0.5), constant!(T, 2.0 * SQRT_2), exp_normal::<T>());
+    let (half, scaled_two, exp) = (constant!(T, 0.5), constant!(T, 2.0 * SQRT_2), inner_exp::<T>());
     #[inline(always)]
     move |x| {
         let (half_x, zero) = (x * half, splat(T::zero()));

@@ -67,7 +67,20 @@ impl<T: FloatLane> Reduced<T> {
 #[inline(always)]
 pub fn exp<T: FloatLane>(x: V<T>) -> V<T> {
     let reduced = Reduced::<T>::clamped(x);
-    reduced.scale(reduced.growth() + constant!(T, 1.0))
+    reduced.scale(exp_of_reduced::<T>()(reduced.r))
+}
+
+/// `exp(r)` for `|r| <= ln 2 / 2`. In float32 it has one term less than [`Reduced::growth`], as only the sum need be
+/// accurate, and so few constants that a loop keeps them in registers.
+#[inline(always)]
+pub fn exp_of_reduced<T: FloatLane>() -> impl Fn(V<T>) -> V<T> {
+    seq!(TERM in 0..5 { let c~TERM = constant!(T, tables::EXP_QUOTIENT[TERM]); });
+    let one = constant!(T, 1.0);
+    #[inline(always)]
+    move |r| match is_double::<T>() {
+        true => (r * r).mul_add(series::<T, tables::Exp>(r), r) + one,
+        false => c0.mul_add(r, c1).mul_add(r, c2).mul_add(r, c3).mul_add(r, c4).mul_add(r, one),
+    }
 }
 
 /// Where [`exp_normal`] applies.
@@ -81,6 +94,17 @@ pub fn has_normal_exp<T: FloatLane>() -> impl Fn(V<T>) -> Mask<T> {
 /// A faster [`exp`] with the same bits, where the result is well inside the normal numbers.
 #[inline(always)]
 pub fn exp_normal<T: FloatLane>() -> impl Fn(V<T>) -> V<T> {
+    let (reduce, exp) = (reducer::<T>(), exp_of_reduced::<T>());
+    #[inline(always)]
+    move |x| {
+        let reduced = reduce(x);
+        exp(reduced.r) * Reduced::<T>::power(reduced.shifted)
+    }
+}
+
+/// [`exp_normal`] with a shorter chain and fewer constants to hold, for use inside a longer function.
+#[inline(always)]
+pub(super) fn inner_exp<T: FloatLane>() -> impl Fn(V<T>) -> V<T> {
     let reduce = reducer::<T>();
     #[inline(always)]
     move |x| {
@@ -93,7 +117,7 @@ pub fn exp_normal<T: FloatLane>() -> impl Fn(V<T>) -> V<T> {
 /// A faster `exp` for `x <= 0`, which gives 0 in place of results that are subnormal.
 #[inline(always)]
 pub fn exp_nonpositive<T: FloatLane>(x: V<T>) -> V<T> {
-    only_where::<T>(!x.simd_lt(constant!(T, either::<T>(-87.3, -708.3))), exp_normal::<T>()(x))
+    only_where::<T>(!x.simd_lt(constant!(T, either::<T>(-87.3, -708.3))), inner_exp::<T>()(x))
 }
 
 #[inline(always)]

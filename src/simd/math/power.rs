@@ -1,6 +1,6 @@
 //! `pow`, `hypot` and `fmod`.
 
-use super::exponential::{Reduced, exp_normal};
+use super::exponential::{Reduced, inner_exp};
 use super::logarithm::{is_ordinary, log_near_one, or_special, split, split_normal};
 use super::*;
 use std::f64::consts::LN_2;
@@ -10,7 +10,7 @@ use std::f64::consts::LN_2;
 fn single_power(a: F64, y: F64) -> F64 {
     let (exponent, f) = split_normal::<f64>(a);
     let power = y * or_special::<f64>(a, exponent.mul_add(constant!(f64, LN_2), log_near_one::<f64>(f)));
-    exp_normal::<f64>()(power.pmax(constant!(f64, -200.0)).pmin(constant!(f64, 200.0)))
+    inner_exp::<f64>()(power.pmax(constant!(f64, -200.0)).pmin(constant!(f64, 200.0)))
 }
 
 /// A sum and what rounding it lost. `large` is zero or the larger in magnitude.
@@ -81,30 +81,58 @@ pub fn hypot<T: FloatLane>(a: V<T>, b: V<T>) -> V<T> {
     (a.simd_eq(infinity) | b.simd_eq(infinity)).select(infinity, x.mul_add(x, y * y).sqrt() * from_bits::<T>(unit))
 }
 
-/// The whole quotient and exact remainder of magnitudes, unless some quotient is too long for its products with `b`'s
-/// halves to be exact.
+pub struct ShortDivision<T: FloatLane> {
+    /// Rounded down.
+    pub quotient: V<T>,
+    pub remainder: V<T>,
+    /// The lanes in which the quotient is right. There the remainder is exact too, unless the dividend is negative.
+    pub is_right: Mask<T>,
+}
+
+/// Divides by what is not negative.
 #[inline(always)]
-pub fn short_division<T: FloatLane>(a: V<T>, b: V<T>) -> Option<(V<T>, V<T>)> {
-    let (quotient, zero) = ((a / b).trunc(), splat(T::zero()));
-    let b_high = from_bits::<T>(b.to_bits() & constant!(T, bits !0 << (mantissa_bits::<T>() / 2 + 1)).to_bits());
-    let remainder = a - quotient * b_high - quotient * (b - b_high);
-    // A remainder is negative if the division rounded up to a whole number, and NaN if anything was infinite.
-    let exact = quotient.simd_lt(constant!(T, either::<T>(2048.0, (1 << 24) as f64))) & remainder.simd_ge(zero);
-    exact.all_true().then_some((quotient, remainder))
+pub fn short_division<T: FloatLane>() -> impl Fn(V<T>, V<T>) -> ShortDivision<T> {
+    // A fused product is exact. Otherwise the quotient must be short enough for those with `b`'s halves to be.
+    let is_fused = is_fused::<T>();
+    let limit = if is_fused { constant!(T, either::<T>(1e6, 1e14)) } else { constant!(T, either::<T>(2048.0, 1e7)) };
+    #[inline(always)]
+    move |a, b| {
+        let quotient = (a / b).floor();
+        let remainder = if is_fused {
+            (-quotient).mul_add(b, a)
+        } else {
+            let b_high =
+                from_bits::<T>(b.to_bits() & constant!(T, bits !0 << (mantissa_bits::<T>() / 2 + 1)).to_bits());
+            a - quotient * b_high - quotient * (b - b_high)
+        };
+        // A remainder is negative if the division rounded up to a whole number, and NaN if anything was infinite.
+        let is_right = quotient.abs().simd_lt(limit) & remainder.simd_ge(splat(T::zero()));
+        ShortDivision { quotient, remainder, is_right }
+    }
+}
+
+/// Whether `mul_add` rounds once. An engine may choose, but must keep to its choice.
+#[inline(always)]
+fn is_fused<T: FloatLane>() -> bool {
+    const fn nudge<T>() -> f64 {
+        1.0 / (4u64 << (mantissa_bits::<T>() / 2)) as f64
+    }
+    cfg!(target_feature = "relaxed-simd") && {
+        let (above, below) = (constant!(T, 1.0 + nudge::<T>()), constant!(T, 1.0 - nudge::<T>()));
+        (-above).mul_add(below, constant!(T, 1.0)).simd_gt(splat(T::zero())).all_true()
+    }
 }
 
 /// The C calling convention passes vectors in registers, which keeps the callers' fast paths out of memory.
 #[inline(never)]
 #[expect(improper_ctypes_definitions, reason = "only Rust calls it")]
 extern "C" fn long_remainder(a: F64, b: F64) -> F64 {
-    short_division::<f64>(a, b).map_or_else(|| load(&[a[0] % b[0], a[1] % b[1]]), |(_, remainder)| remainder)
+    let ShortDivision { remainder, is_right, .. } = short_division::<f64>()(a, b);
+    if is_right.all_true() { remainder } else { load(&[a[0] % b[0], a[1] % b[1]]) }
 }
 
 #[inline(always)]
 pub fn fmod<T: FloatLane>(a: V<T>, b: V<T>) -> V<T> {
-    let remainder = match short_division::<T>(a.abs(), b.abs()) {
-        Some((_, remainder)) => remainder,
-        None => in_double::<T>(a.abs(), b.abs(), |a, b| long_remainder(a, b)),
-    };
+    let remainder = in_double::<T>(a.abs(), b.abs(), |a, b| long_remainder(a, b));
     with_sign_of::<T>(remainder, a)
 }
