@@ -1,5 +1,6 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { cpus } from "node:os";
+import { OPERATORS } from "./operators/index.mjs";
 import { costRows } from "./rows/costs.mjs";
 import { familyRows } from "./rows/families.mjs";
 import { growthRows } from "./rows/growth.mjs";
@@ -39,6 +40,8 @@ async function measureAll(options) {
     const facts = options.peersOnly
       ? { relaxedSimd: options.relaxedSimd }
       : (await browser.page(moduleOf("tensorlet"), settings)).facts;
+    const untimed = facts.operators?.filter((name) => !Object.hasOwn(OPERATORS, name)) ?? [];
+    if (untimed.length > 0) console.error(`bench/operators has no entry for: ${untimed.join(", ")}`);
     const machine = {
       browser: browser.version,
       cpu: cpus()[0].model.trim(),

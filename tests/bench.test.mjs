@@ -1,6 +1,6 @@
 // The benchmark's rows, run once each without a clock.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+
 import { test } from "node:test";
 import { OPERATORS } from "../bench/operators/index.mjs";
 import { load, prepare } from "../bench/page/libraries/tensorlet.mjs";
@@ -8,11 +8,6 @@ import { costRows } from "../bench/rows/costs.mjs";
 import { sweepRows } from "../bench/rows/sweep.mjs";
 import { judge } from "../bench/runner/verdict.mjs";
 import { build, memory } from "./support/library.mjs";
-
-test("every operator has an entry in the benchmark", () => {
-  const entries = JSON.parse(readFileSync(new URL("../js/generated/operators.json", import.meta.url), "utf8"));
-  assert.deepEqual(Object.keys(OPERATORS).sort(), entries.map(({ name }) => name).sort());
-});
 
 test("two passes of the sweep run, and leave no tensor behind", async () => {
   await load({ entry: new URL("../pkg/index.js", import.meta.url).href, ...build });

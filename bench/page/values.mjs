@@ -11,28 +11,17 @@ export function seeded(seed) {
   };
 }
 
-// Halves travel as float32 values that both half formats hold exactly.
-const ARRAYS = {
-  bool: Uint8Array,
-  int8: Int8Array,
-  int16: Int16Array,
-  int32: Int32Array,
-  int64: BigInt64Array,
-  uint8: Uint8Array,
-  uint16: Uint16Array,
-  uint32: Uint32Array,
-  uint64: BigUint64Array,
-  float16: Float32Array,
-  bfloat16: Float32Array,
-  float32: Float32Array,
-  float64: Float64Array,
-};
+const isHalf = (dtype) => dtype.endsWith("float16");
+
+/** Halves travel as float32 values that both half formats hold exactly. */
+function arrayOf(dtype) {
+  const name = { bool: "uint8", float16: "float32", bfloat16: "float32" }[dtype] ?? dtype;
+  return globalThis[`${name.endsWith("int64") ? "Big" : ""}${name[0].toUpperCase()}${name.slice(1)}Array`];
+}
 
 // The default float range is off centre, so that a long sum does not cancel to nothing.
 const FLOAT_RANGES = { any: [-1.97, 2], positive: [1, 4], fraction: [0.05, 0.95], nearOne: [0.9999, 1.0001] };
 const INTEGER_RANGES = { any: [-100, 100], positive: [1, 5], nearOne: [1, 2], zero: [0, 1] };
-
-export const isHalf = (dtype) => dtype.endsWith("float16");
 
 export const isNarrowFloat = ({ dtype, quantize }) => Boolean(quantize) || isHalf(dtype);
 
@@ -81,7 +70,7 @@ export function hostInputs(inputs, indexDtype) {
   return Object.entries(inputs).map(([name, input], position) => {
     const dtype = input.dtype === "index" ? indexDtype : input.dtype;
     const stored = storedShape(input);
-    const data = new ARRAYS[dtype](count(stored));
+    const data = new (arrayOf(dtype))(count(stored));
     const draw = sampler({ ...input, dtype }, seeded(position + 1));
     for (let i = 0; i < Math.min(data.length, PERIOD); i++) data[i] = draw();
     for (let i = PERIOD; i < data.length; i *= 2) data.copyWithin(i, 0, i);

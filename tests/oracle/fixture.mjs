@@ -1,7 +1,7 @@
 // Reads the files that scripts/oracle/generate.py writes.
 import { countOf, showValue, showValues, valuesOf, widthOf } from "./values.mjs";
 
-export const FIXTURES = new URL("../fixtures/operators/", import.meta.url);
+const FIXTURES = new URL("../fixtures/operators/", import.meta.url);
 
 export function fromBase64(text) {
   const characters = atob(text);

@@ -51,7 +51,7 @@ export function ulp(dtype, value) {
 }
 
 /** NaN and infinities must match. So must the sign of a zero, unless there is an `atol`. */
-export function isClose(dtype, got, want, { ulps = 0, atol }) {
+function isClose(dtype, got, want, { ulps = 0, atol }) {
   if (Object.is(got, want)) return true;
   if (!isFloat(dtype)) return Math.abs(Number(got - want)) <= (atol ?? 0);
   if (got === want) return atol !== undefined;

@@ -39,7 +39,7 @@ export const workloads = ({ attention }, random) => ({
 });
 
 /** Makes the same values in every engine and at every thread count, without using the pool. */
-export function randomTensors({ tensor }) {
+function randomTensors({ tensor }) {
   const values = new Float32Array(2 ** 22);
   for (let i = 0, state = 1; i < values.length; i++) {
     state = (Math.imul(state, 1664525) + 1013904223) | 0;

@@ -3,6 +3,9 @@ import { count } from "../../operators/operands.mjs";
 import { hostInputs, isNarrowFloat, seeded, sliceOf } from "../values.mjs";
 import { disposeAll, eagerCall } from "./eager.mjs";
 
+const NOT_OPERATORS =
+  "init initSync scope keep dispose constructor Tensor TensorError loadWeights saveSafetensors".split(" ");
+
 let tl;
 let settings;
 
@@ -16,7 +19,9 @@ export async function load(given) {
   if (relaxedSimd !== undefined && started.relaxedSimd !== relaxedSimd)
     throw new Error("the build asked for is not available");
   const fetched = performance.getEntriesByType("resource").find(({ name }) => name.endsWith(".wasm"));
-  return { ...started, wasm: fetched && new URL(fetched.name).pathname };
+  const names = [...Object.keys(tl), ...Object.getOwnPropertyNames(tl.Tensor.prototype)];
+  const operators = names.filter((name) => !NOT_OPERATORS.includes(name));
+  return { ...started, operators, wasm: fetched && new URL(fetched.name).pathname };
 }
 
 // Bytes in a block of 256 values, for the formats that are read but not written.
