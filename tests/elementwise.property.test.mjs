@@ -1,7 +1,9 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
 import { at, build, eachPlace, sum } from "./oracle/plain.mjs";
 import { assertHolds, operand, property } from "./oracle/property.mjs";
 import { DTYPES } from "./oracle/values.mjs";
-import { where } from "./support/library.mjs";
+import { scope, tensor, where } from "./support/library.mjs";
 
 const NUMERIC = DTYPES.filter((dtype) => dtype !== "bool");
 
@@ -48,6 +50,30 @@ property("functions of one tensor and casts follow any layout", 120, (round) => 
   log("to", dtype);
   assertHolds(magnitude.to(dtype), mapped(Math.abs));
   assertHolds(t.to("bool"), mapped(Boolean));
+});
+
+test("every count shifts as BigInt does", () => {
+  for (const [dtype, bits] of [8, 16, 32, 64].flatMap((bits) => [
+    [`int${bits}`, bits],
+    [`uint${bits}`, bits],
+  ])) {
+    const wrapped = (value) => BigInt[dtype[0] === "u" ? "asUintN" : "asIntN"](bits, value);
+    const counts = Array.from({ length: 700 }, (_, i) => wrapped(BigInt((i % 70) - 2)));
+    const values = counts.map((_, i) => wrapped(BigInt(i + 1) * 0x9e3779b97f4a7c15n));
+    const steps = counts.map((count) => (count < 0n || count > bits ? BigInt(bits) : count));
+    const shifted = (op) =>
+      scope(() => tensor(values, { dtype })[op](tensor(counts, { dtype })).toArray({ bigint: true }));
+    assert.deepEqual(
+      shifted("bitwiseLeftShift"),
+      values.map((value, i) => wrapped(value << steps[i])),
+      dtype,
+    );
+    assert.deepEqual(
+      shifted("bitwiseRightShift"),
+      values.map((value, i) => value >> steps[i]),
+      dtype,
+    );
+  }
 });
 
 property("masks broadcast over any layout", 120, (round) => {

@@ -1,7 +1,7 @@
 //! Copies a strided rectangle of elements. Every gather, scatter, broadcast and transpose ends here.
 
 use super::shuffle::{MAX_SOURCES, Shuffle};
-use super::transpose::transpose_grid;
+use super::transpose::{Lines, transpose_grid};
 use super::{Axis, DType};
 use crate::dispatch;
 use crate::simd::*;
@@ -107,7 +107,7 @@ impl Copier {
         }
         let method = match (from.col_stride, to.col_stride) {
             (1, 1) => Method::Rows,
-            (step, 1) if cols >= lanes && step != 0 && from.row_stride == 1 && rows >= lanes => Method::Transpose,
+            (step, 1) if cols >= lanes && step != 0 && from.row_stride.abs() == 1 && rows >= lanes => Method::Transpose,
             (step, 1) if cols >= lanes => Shuffle::strided(width, step).map_or(Method::OneByOne, Method::Shuffle),
             _ => Method::OneByOne,
         };
@@ -149,14 +149,14 @@ impl Copier {
                 each_plane!(|source, target| copy_rows(source, from_row, target, to_row, rows, cols << shift))
             }
             Method::Transpose => {
+                // A source that runs backwards is read from its end, into the target's last row first.
+                let last = if from.row_stride < 0 { rows as isize - 1 } else { 0 };
+                let lines = Lines { from: from.col_stride, to: to.row_stride * from.row_stride, rows, cols };
                 each_plane!(|source, target| transpose_grid(
                     width,
-                    source,
-                    from.col_stride,
-                    target,
-                    to.row_stride,
-                    rows,
-                    cols
+                    source.offset(last * from_row),
+                    target.offset(last * to_row),
+                    lines
                 ))
             }
             Method::Interleave => {
@@ -234,6 +234,14 @@ pub unsafe fn copy_run(source: *const u8, target: *mut u8, bytes: usize) {
     }
 }
 
+/// `copy_from_slice` for a run that may be short.
+#[inline(always)]
+pub fn copy_short(source: &[u8], target: &mut [u8]) {
+    assert!(source.len() == target.len());
+    // SAFETY: the two slices have one length.
+    unsafe { copy_run(source.as_ptr(), target.as_mut_ptr(), source.len()) };
+}
+
 #[inline(never)]
 pub(super) unsafe fn copy_rows(source: *const u8, from: isize, target: *mut u8, to: isize, rows: usize, bytes: usize) {
     for row in 0..rows as isize {
@@ -288,15 +296,15 @@ mod tests {
                 [(); 2].map(|()| [random.usize(1..6), random.usize(1..40), random.usize(60..150)][random.usize(..3)]);
             let step = random.isize(-6..7);
             let (row_stride, col_stride) =
-                [(1, step), (1, rows as isize + 1), (7 * cols as isize, step)][random.usize(..3)];
+                [(1, step), (1, rows as isize + 1), (-1, rows as isize), (7 * cols as isize, step)][random.usize(..4)];
             let reach = [(rows as isize - 1) * row_stride, (cols as isize - 1) * col_stride];
-            let from = Grid { offset: reach[1].min(0).unsigned_abs(), row_stride, col_stride };
+            let from = Grid { offset: (reach[0].min(0) + reach[1].min(0)).unsigned_abs(), row_stride, col_stride };
             let to = [Grid::dense(cols), Grid::dense(512), Grid::dense(rows).transposed()][random.usize(..3)];
             let at = |grid: Grid, row: usize, col: usize| {
                 grid.offset.wrapping_add_signed(row as isize * grid.row_stride + col as isize * grid.col_stride)
             };
             // No longer than needed, and of u64 for the alignment.
-            let mut source = vec![0u64; (reach[0] + reach[1].abs() + 1) as usize];
+            let mut source = vec![0u64; (reach[0].abs() + reach[1].abs() + 1) as usize];
             source.fill_with(|| random.u64(..));
             let source = &bytemuck::cast_slice(&source)[..source.len() * width];
             let mut expected = vec![0u8; (at(to, rows - 1, cols - 1) + 1) * width];

@@ -91,17 +91,25 @@ impl Storage {
                     Data::Encoded(encoding) => encoding.read(region.offset, out),
                 }
             }
-            _ if region.len() > BLOCK || !(gapless || same_dtype) => {
-                let by_rows =
-                    rows > 1 && (cols <= 64 || region.col_stride == 1 || rows >= cols || region.len() <= BLOCK);
+            _ if region.len() > BLOCK => {
+                let by_rows = rows > 1 && (cols <= 64 || region.col_stride == 1 || rows >= cols);
                 let (first, second) = region.halves(by_rows);
                 let skipped = if by_rows { first.rows * pitch } else { first.cols };
                 self.read(&first, dtype, out, pitch);
                 self.read(&second, dtype, &mut out[skipped * dtype.width()..], pitch);
             }
             Data::Encoded(encoding) if same_dtype => decode(encoding.as_ref(), width, region, out, target),
-            _ => self.read_then_convert(region, dtype, &mut out[..region.len() * dtype.width()]),
+            _ if gapless => self.read_then_convert(region, dtype, &mut out[..region.len() * dtype.width()]),
+            _ => self.read_then_spread(region, dtype, out, target),
         }
+    }
+
+    #[inline(never)]
+    fn read_then_spread(&self, region: &Region, dtype: DType, out: &mut [u8], target: Grid) {
+        let mut scratch = Scratch::uninit();
+        let converted = scratch.take(region.len() * dtype.width());
+        self.read(region, dtype, converted, region.cols);
+        copy_grid(dtype.width(), converted, Grid::dense(region.cols), out, target, region.rows, region.cols);
     }
 
     #[inline(never)]

@@ -10,21 +10,23 @@ const CONFLICTING_PITCH: isize = 512;
 /// The rows, and the bytes in each, of a piece that is transposed into scratch memory.
 const PIECE: (usize, usize) = (64, 256);
 
-/// Fills `rows` x `cols` elements, both at least a vector's, from `cols` lines. The pitches count elements.
+/// `cols` lines of the source become `rows` lines of the target. Both are at least a vector's elements.
+#[derive(Clone, Copy)]
+pub(super) struct Lines {
+    /// The elements from one line to the next.
+    pub from: isize,
+    pub to: isize,
+    pub rows: usize,
+    pub cols: usize,
+}
+
 #[inline(never)]
-pub(super) unsafe fn transpose_grid(
-    width: usize,
-    source: *const u8,
-    from: isize,
-    target: *mut u8,
-    to: isize,
-    rows: usize,
-    cols: usize,
-) {
-    let transpose = dispatch!(bits, DType::int(width, false), T => transpose_lanes::<T> as TransposeLanes);
+pub(super) unsafe fn transpose_grid(width: usize, source: *const u8, target: *mut u8, lines: Lines) {
+    let Lines { from, to, rows, cols } = lines;
+    let transpose = dispatch!(bits, DType::int(width, false), T => transpose_lanes::<T> as unsafe fn(_, _, _));
     let (size, piece_cols) = (width as isize, cols.min(PIECE.1 / width));
     if to * size % CONFLICTING_PITCH != 0 || rows * to.unsigned_abs() * width <= size_of::<Scratch>() {
-        return unsafe { transpose(source, from, target, to, rows, cols) };
+        return unsafe { transpose(source, target, lines) };
     }
     let mut scratch = Scratch::uninit();
     let (piece, piece_rows) = (scratch.take::<u8>(PIECE.0 * PIECE.1).as_mut_ptr(), rows.min(PIECE.0));
@@ -33,7 +35,7 @@ pub(super) unsafe fn transpose_grid(
             unsafe {
                 let (source, target) =
                     (source.offset((row + col * from) * size), target.offset((row * to + col) * size));
-                transpose(source, from, piece, piece_cols as isize, piece_rows, piece_cols);
+                transpose(source, piece, Lines { from, to: piece_cols as isize, rows: piece_rows, cols: piece_cols });
                 copy_rows(piece, piece_cols as isize * size, target, to * size, piece_rows, piece_cols * width);
             }
         }
@@ -54,17 +56,8 @@ fn overlapping_steps(len: usize, step: usize) -> impl Iterator<Item = isize> {
     )
 }
 
-type TransposeLanes = unsafe fn(*const u8, isize, *mut u8, isize, usize, usize);
-
 /// Walks along the source's lines, so that each is fetched once however they lie in the cache.
-unsafe fn transpose_lanes<T: Lane>(
-    source: *const u8,
-    from: isize,
-    target: *mut u8,
-    to: isize,
-    rows: usize,
-    cols: usize,
-) {
+unsafe fn transpose_lanes<T: Lane>(source: *const u8, target: *mut u8, Lines { from, to, rows, cols }: Lines) {
     for col in overlapping_steps(cols, T::LANES) {
         unsafe {
             let (source, target) = (source.cast::<T>().offset(col * from), target.cast::<T>().offset(col));

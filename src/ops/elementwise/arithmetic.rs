@@ -57,7 +57,7 @@ pub fn atan2(a: &Tensor, b: &Operand) -> Result<Tensor> {
 
 pub fn hypot(a: &Tensor, b: &Operand) -> Result<Tensor> {
     Pair::with_dtype(a, b, Pair::dtype_of(a, b).or_float())?
-        .apply_floats(HEAVY, float_kernels!(binary, T => math::hypot::<T>))
+        .apply_floats(HEAVY, float_kernels!(binary_with_shortcut, T => math::unscaled_hypot::<T>, math::hypot::<T>))
 }
 
 pub fn pow(a: &Tensor, b: &Operand) -> Result<Tensor> {

@@ -4,7 +4,7 @@ use super::arithmetic::scaling_pair;
 use super::{HEAVY, Pair, float_kernels};
 use crate::dispatch;
 use crate::error::{Result, ensure};
-use crate::simd::math::{only_where, shifter};
+use crate::simd::math::{ShortDivision, only_where, shifter};
 use crate::simd::*;
 use crate::tensor::{Batch, DType, Map, Operand, Tensor};
 
@@ -34,54 +34,41 @@ pub fn divide(a: &Tensor, b: &Operand, division: Division) -> Result<Tensor> {
 
 #[inline(always)]
 fn short_fmod<T: FloatLane>() -> impl Fn(V<T>, V<T>) -> (V<T>, Mask<T>) {
-    let divide = math::short_division::<T>();
+    let short = ShortDivision::<T>::new();
     #[inline(always)]
-    move |a, b| {
-        let divided = divide(a.abs(), b.abs());
-        (xor::<T>(divided.remainder, xor::<T>(a, a.abs())), divided.is_right)
-    }
+    move |a, b| short.fmod(a, b)
 }
 
 #[inline(always)]
 fn short_remainder<T: FloatLane>() -> impl Fn(V<T>, V<T>) -> (V<T>, Mask<T>) {
-    let fmod = short_fmod::<T>();
+    let short = ShortDivision::<T>::new();
     #[inline(always)]
     move |a, b| {
-        let (left, is_right) = fmod(a, b);
-        (with_sign_of_divisor::<T>(left, b), is_right)
+        let (left, is_right) = short.fmod(a, b);
+        (short.flipped(left, b).simd_lt(splat(T::zero())).select(left + b, left), is_right)
     }
 }
 
 #[inline(always)]
 fn short_floor_quotient<T: FloatLane>() -> impl Fn(V<T>, V<T>) -> (V<T>, Mask<T>) {
-    let divide = math::short_division::<T>();
+    let short = ShortDivision::<T>::new();
     #[inline(always)]
     move |a, b| {
-        // Negating both leaves the quotient as it is.
-        let divided = divide(xor::<T>(a, xor::<T>(b, b.abs())), b.abs());
+        let divided = short.divide(short.flipped(a, b), b);
         (divided.quotient, divided.is_right)
     }
 }
 
 #[inline(always)]
-fn xor<T: FloatLane>(a: V<T>, b: V<T>) -> V<T> {
-    SimdFloat::from_bits(a.to_bits() ^ b.to_bits())
-}
-
-#[inline(always)]
 fn remainder<T: FloatLane>(a: V<T>, b: V<T>) -> V<T> {
-    with_sign_of_divisor::<T>(math::fmod::<T>(a, b), b)
-}
-
-#[inline(always)]
-fn with_sign_of_divisor<T: FloatLane>(left: V<T>, b: V<T>) -> V<T> {
+    let left = math::fmod::<T>(a, b);
     is_opposed::<T>(left, b).select(left + b, left)
 }
 
 /// Whether a remainder is not zero and has the other sign than its divisor.
 #[inline(always)]
 fn is_opposed<T: FloatLane>(left: V<T>, b: V<T>) -> Mask<T> {
-    xor::<T>(left, xor::<T>(b, b.abs())).simd_lt(splat(T::zero()))
+    (left * constant!(T, 1.0).copysign(b)).simd_lt(splat(T::zero()))
 }
 
 /// Python's rule, which agrees with the exact remainder where `floor(a / b)` would not.

@@ -5,6 +5,7 @@ mod arithmetic;
 mod bitwise;
 mod compare;
 mod division;
+mod shift;
 mod unary;
 
 pub use activation::*;
@@ -12,6 +13,7 @@ pub use arithmetic::*;
 pub use bitwise::*;
 pub use compare::*;
 pub use division::*;
+pub use shift::*;
 pub use unary::*;
 
 use crate::error::{Result, ensure};

@@ -5,7 +5,7 @@ use super::spread;
 use crate::dispatch;
 use crate::error::Result;
 use crate::simd::*;
-use crate::tensor::copy::copy_run;
+use crate::tensor::copy::copy_short;
 use crate::tensor::{DType, Layout, Tensor};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -69,8 +69,7 @@ fn overwrite<T: Lane>(target: &mut [u8], places: &Places, values: &[u8]) {
 fn overwrite_runs(target: &mut [u8], places: &Places, values: &[u8], width: usize) {
     for (&pick, run) in places.picks.iter().zip(values.chunks_exact(places.run * width)) {
         let place = &mut target[places.base.wrapping_add_signed(pick as isize) * width..][..run.len()];
-        // SAFETY: the two slices have one length.
-        unsafe { copy_run(run.as_ptr(), place.as_mut_ptr(), run.len()) };
+        copy_short(run, place);
     }
 }
 

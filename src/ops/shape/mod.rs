@@ -10,7 +10,7 @@ pub use repeat::{repeat, repeat_interleave};
 
 use super::view;
 use crate::error::{List, Result, ensure};
-use crate::tensor::copy::copy_run;
+use crate::tensor::copy::copy_short;
 use crate::tensor::{Layout, Shape, Tensor};
 
 /// The elements of `x`'s storage at `from`, in row-major order, as a new tensor of `shape`.
@@ -74,9 +74,7 @@ pub fn triangle(x: &Tensor, diagonal: isize, upper: bool) -> Result<Tensor> {
             let edge = (row as i64 + diagonal as i64 + i64::from(!upper)).clamp(0, cols as i64) as usize * width;
             row = if row + 1 == rows { 0 } else { row + 1 };
             let (kept, zeroed) = if upper { (edge..line.len(), 0..edge) } else { (0..edge, edge..line.len()) };
-            let (from, to) = (&source[kept.clone()], &mut line[kept]);
-            // SAFETY: the two slices have one length.
-            unsafe { copy_run(from.as_ptr(), to.as_mut_ptr(), to.len()) };
+            copy_short(&source[kept.clone()], &mut line[kept]);
             if !are_short {
                 line[zeroed].fill(0);
             }

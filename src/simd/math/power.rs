@@ -1,4 +1,4 @@
-//! `pow`, `hypot` and `fmod`.
+//! `pow` and `hypot`.
 
 use super::exponential::{Reduced, inner_exp};
 use super::logarithm::{is_ordinary, log_near_one, or_special, split, split_normal};
@@ -67,8 +67,18 @@ pub fn pow<T: FloatLane>(x: V<T>, y: V<T>) -> V<T> {
     (is_ordinary::<T>(-x) & !whole).select(constant!(T, f64::NAN), signed)
 }
 
+/// [`hypot`], and the lanes in which it is right: where no square overflows, and none that counts underflows.
+#[inline(always)]
+pub fn unscaled_hypot<T: FloatLane>(a: V<T>, b: V<T>) -> (V<T>, Mask<T>) {
+    let (sum, zero) = (a.mul_add(a, b * b), splat(T::zero()));
+    let is_large = sum.simd_gt(constant!(T, either::<T>(1e-20, 1e-250))) | a.simd_eq(zero) & b.simd_eq(zero);
+    (sum.sqrt(), is_large & sum.simd_lt(constant!(T, f64::INFINITY)))
+}
+
 #[inline(always)]
 pub fn hypot<T: FloatLane>(a: V<T>, b: V<T>) -> V<T> {
+    // Where both are right they could differ in the last bit.
+    let (unscaled, is_right) = unscaled_hypot::<T>(a, b);
     let (a, b, infinity) = (a.abs(), b.abs(), constant!(T, f64::INFINITY));
     // Scaling by a power of two is exact and keeps the squares in range.
     let larger = a
@@ -78,61 +88,6 @@ pub fn hypot<T: FloatLane>(a: V<T>, b: V<T>) -> V<T> {
     let (unit, one) = (larger.to_bits() & infinity.to_bits(), constant!(T, 1.0).to_bits());
     let inverse = from_bits::<T>(one + one - unit);
     let (x, y) = (a * inverse, b * inverse);
-    (a.simd_eq(infinity) | b.simd_eq(infinity)).select(infinity, x.mul_add(x, y * y).sqrt() * from_bits::<T>(unit))
-}
-
-pub struct ShortDivision<T: FloatLane> {
-    /// Rounded down.
-    pub quotient: V<T>,
-    pub remainder: V<T>,
-    /// The lanes in which the quotient is right. There the remainder is exact too, unless the dividend is negative.
-    pub is_right: Mask<T>,
-}
-
-/// Divides by what is not negative.
-#[inline(always)]
-pub fn short_division<T: FloatLane>() -> impl Fn(V<T>, V<T>) -> ShortDivision<T> {
-    // A fused product is exact. Otherwise the quotient must be short enough for those with `b`'s halves to be.
-    let is_fused = is_fused::<T>();
-    let limit = if is_fused { constant!(T, either::<T>(1e6, 1e14)) } else { constant!(T, either::<T>(2048.0, 1e7)) };
-    #[inline(always)]
-    move |a, b| {
-        let quotient = (a / b).floor();
-        let remainder = if is_fused {
-            (-quotient).mul_add(b, a)
-        } else {
-            let b_high =
-                from_bits::<T>(b.to_bits() & constant!(T, bits !0 << (mantissa_bits::<T>() / 2 + 1)).to_bits());
-            a - quotient * b_high - quotient * (b - b_high)
-        };
-        // A remainder is negative if the division rounded up to a whole number, and NaN if anything was infinite.
-        let is_right = quotient.abs().simd_lt(limit) & remainder.simd_ge(splat(T::zero()));
-        ShortDivision { quotient, remainder, is_right }
-    }
-}
-
-/// Whether `mul_add` rounds once. An engine may choose, but must keep to its choice.
-#[inline(always)]
-fn is_fused<T: FloatLane>() -> bool {
-    const fn nudge<T>() -> f64 {
-        1.0 / (4u64 << (mantissa_bits::<T>() / 2)) as f64
-    }
-    cfg!(target_feature = "relaxed-simd") && {
-        let (above, below) = (constant!(T, 1.0 + nudge::<T>()), constant!(T, 1.0 - nudge::<T>()));
-        (-above).mul_add(below, constant!(T, 1.0)).simd_gt(splat(T::zero())).all_true()
-    }
-}
-
-/// The C calling convention passes vectors in registers, which keeps the callers' fast paths out of memory.
-#[inline(never)]
-#[expect(improper_ctypes_definitions, reason = "only Rust calls it")]
-extern "C" fn long_remainder(a: F64, b: F64) -> F64 {
-    let ShortDivision { remainder, is_right, .. } = short_division::<f64>()(a, b);
-    if is_right.all_true() { remainder } else { load(&[a[0] % b[0], a[1] % b[1]]) }
-}
-
-#[inline(always)]
-pub fn fmod<T: FloatLane>(a: V<T>, b: V<T>) -> V<T> {
-    let remainder = in_double::<T>(a.abs(), b.abs(), |a, b| long_remainder(a, b));
-    with_sign_of::<T>(remainder, a)
+    let finite = is_right.select(unscaled, x.mul_add(x, y * y).sqrt() * from_bits::<T>(unit));
+    (a.simd_eq(infinity) | b.simd_eq(infinity)).select(infinity, finite)
 }

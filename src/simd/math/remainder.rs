@@ -1,0 +1,86 @@
+//! Exact remainders.
+
+use super::*;
+
+/// Exact division to a whole number, where the quotient is short. It holds its constants for a loop.
+#[derive(Clone, Copy)]
+pub struct ShortDivision<T: FloatLane> {
+    is_fused: bool,
+    limit: V<T>,
+    sign: Bits<T>,
+}
+
+pub struct Divided<T: FloatLane> {
+    /// Rounded down.
+    pub quotient: V<T>,
+    pub remainder: V<T>,
+    /// The lanes in which the quotient is right. There the remainder is exact too, unless the dividend is negative.
+    pub is_right: Mask<T>,
+}
+
+impl<T: FloatLane> ShortDivision<T> {
+    #[inline(always)]
+    #[expect(clippy::new_without_default, reason = "it asks the engine")]
+    pub fn new() -> Self {
+        // A fused product is exact. Otherwise the quotient must be short enough for those with the divisor's halves to be.
+        let is_fused = is_fused::<T>();
+        let limit =
+            if is_fused { constant!(T, either::<T>(1e6, 1e14)) } else { constant!(T, either::<T>(2048.0, 1e7)) };
+        Self { is_fused, limit, sign: constant!(T, -0.0).to_bits() }
+    }
+
+    /// `x`, negated where `by` has its sign bit set.
+    #[inline(always)]
+    pub fn flipped(&self, x: V<T>, by: V<T>) -> V<T> {
+        from_bits::<T>(x.to_bits() ^ by.to_bits() & self.sign)
+    }
+
+    /// Divides `a` by the magnitude of `b`.
+    #[inline(always)]
+    pub fn divide(&self, a: V<T>, b: V<T>) -> Divided<T> {
+        let (minus_b, b) = (from_bits::<T>(b.to_bits() | self.sign), self.flipped(b, b));
+        let quotient = (a / b).floor();
+        let remainder = if self.is_fused {
+            quotient.mul_add(minus_b, a)
+        } else {
+            let b_high =
+                from_bits::<T>(b.to_bits() & constant!(T, bits !0 << (mantissa_bits::<T>() / 2 + 1)).to_bits());
+            a - quotient * b_high - quotient * (b - b_high)
+        };
+        // A remainder is negative if the division rounded up to a whole number, and NaN if anything was infinite.
+        let is_right = self.flipped(quotient, quotient).simd_lt(self.limit) & remainder.simd_ge(splat(T::zero()));
+        Divided { quotient, remainder, is_right }
+    }
+
+    /// `fmod`, and the lanes in which it is right.
+    #[inline(always)]
+    pub fn fmod(&self, a: V<T>, b: V<T>) -> (V<T>, Mask<T>) {
+        let divided = self.divide(self.flipped(a, a), b);
+        (self.flipped(divided.remainder, a), divided.is_right)
+    }
+}
+
+/// Whether `mul_add` rounds once. An engine may choose, but must keep to its choice.
+#[inline(always)]
+fn is_fused<T: FloatLane>() -> bool {
+    const fn nudge<T>() -> f64 {
+        1.0 / (4u64 << (mantissa_bits::<T>() / 2)) as f64
+    }
+    cfg!(target_feature = "relaxed-simd") && {
+        let (above, below) = (constant!(T, 1.0 + nudge::<T>()), constant!(T, 1.0 - nudge::<T>()));
+        above.mul_add(below, constant!(T, -1.0)).simd_lt(splat(T::zero())).all_true()
+    }
+}
+
+/// The C calling convention passes vectors in registers, which keeps the callers' fast paths out of memory.
+#[inline(never)]
+#[expect(improper_ctypes_definitions, reason = "only Rust calls it")]
+extern "C" fn long_remainder(a: F64, b: F64) -> F64 {
+    let (remainder, is_right) = ShortDivision::<f64>::new().fmod(a, b);
+    if is_right.all_true() { remainder } else { load(&[a[0] % b[0], a[1] % b[1]]) }
+}
+
+#[inline(always)]
+pub fn fmod<T: FloatLane>(a: V<T>, b: V<T>) -> V<T> {
+    in_double::<T>(a, b, |a, b| long_remainder(a, b))
+}
