@@ -4,6 +4,7 @@ use super::vectors::*;
 use super::{Geometry, Store};
 use crate::simd::*;
 use crate::tensor::Scratch;
+use crate::tensor::copy::copy_run;
 
 impl Geometry {
     /// The bits that one code takes. Not for GGUF.
@@ -68,7 +69,7 @@ impl Geometry {
         if codes.is_empty() {
             return;
         }
-        let ((unit, unit_bytes), step, bits) = (self.unit(), self.step(), self.stored_bits() as usize);
+        let ((unit, unit_bytes), step) = (self.unit(), self.step());
         let (is_gguf, shift) = (self.scheme.format.gguf().is_some(), unit.trailing_zeros());
         let (mut at, mut skip, mut rest) = self.locate(start);
         let mut next_row = if rest == usize::MAX { 0 } else { (start / self.row_len + 1) * self.row_bytes };
@@ -78,15 +79,21 @@ impl Geometry {
             if skip == 0 && len >= step {
                 len &= !(step - 1);
                 self.pack(&codes[..len], &mut bytes[at..]);
-            } else if is_gguf {
-                let block = room.take(unit);
-                block.fill(0);
-                block[..len].copy_from_slice(&codes[..len]);
-                self.pack(block, &mut bytes[at..]);
             } else {
+                // Zeros around the codes leave their neighbours' bits as they are.
                 len = len.min(step - skip);
-                for (place, code) in (skip..).zip(&codes[..len]) {
-                    bytes[at + (place >> shift)] |= (code & self.code_mask()) << (place * bits % 8);
+                let (padded, packed) = room.take::<u8>(step + 16).split_at_mut(step);
+                padded.as_chunks_mut::<16>().0.iter_mut().for_each(|vector| store(vector, held(0u8)));
+                // SAFETY: both slices hold `len` bytes.
+                unsafe { copy_run(codes.as_ptr(), padded[skip..].as_mut_ptr(), len) };
+                if is_gguf {
+                    self.pack(padded, &mut bytes[at..]);
+                } else {
+                    self.pack(padded, packed);
+                    match bytes[at..].first_chunk_mut::<16>() {
+                        Some(place) => *place = (load(place) | load(packed)).to_array(),
+                        None => bytes[at..].iter_mut().zip(packed).for_each(|(byte, bits)| *byte |= *bits),
+                    }
                 }
             }
             (at, skip, rest) = if len == rest {
@@ -101,7 +108,7 @@ impl Geometry {
 
     /// The codes that the kernels take at a time: a GGUF block, or a vector of bytes.
     #[inline]
-    fn step(&self) -> usize {
+    pub(super) fn step(&self) -> usize {
         self.unit().0 * if self.scheme.format.gguf().is_some() { 1 } else { 16 }
     }
 
@@ -114,7 +121,7 @@ impl Geometry {
     /// Fills `out`, a multiple of the step. Codes past the end of `bytes` are arbitrary.
     pub(super) fn unpack(&self, bytes: &[u8], out: &mut [u8]) {
         if let Some(gguf) = self.scheme.format.gguf() {
-            return gguf.unpack(bytes, out);
+            return (gguf.unpack)(bytes, out);
         }
         let (vectors, rest) = bytes.as_chunks::<16>();
         let (within, past) = out.split_at_mut(out.len().min(vectors.len().saturating_mul(self.step())));

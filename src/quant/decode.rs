@@ -1,14 +1,11 @@
 //! Turns runs of codes and their scales into float32 values.
 
+use super::cursor::Cursor;
 use super::geometry::Piece;
+use super::scales::{MAX_SCALES, ScaleReader};
 use super::vectors::*;
-use super::{Minifloat, Packed, ScaleDtype};
-use crate::simd::*;
+use super::{Minifloat, Packed};
 use crate::tensor::{BLOCK, Scratch};
-use std::ops::Range;
-
-/// The most scales that are decoded at once.
-pub(super) const MAX_SCALES: usize = 1024;
 
 /// What turns the codes of a run into values: value = scale * code - min.
 #[derive(Clone, Copy)]
@@ -20,228 +17,137 @@ pub(super) struct Factors<'a> {
     pub phase: usize,
 }
 
-/// Decodes the scales of one piece after another, several pieces' at a time.
-pub(super) struct ScaleReader<'a> {
-    packed: &'a Packed,
-    /// Room for scales, then as much for minima.
-    room: &'a mut [f32],
-    /// The blocks whose factors are in `room`.
-    held: Range<usize>,
-    /// All the scales, if they need no decoding.
-    pub in_place: Option<&'a [f32]>,
-}
+/// The most codes, padding included, that are unpacked at once.
+const UNPACKED: usize = 3 * BLOCK;
 
-type ReadCodes<'a> = dyn Fn(usize, usize, &mut [i8]) + 'a;
+/// A group that is longer than any row.
+const ENDLESS: usize = u32::MAX as usize;
 
-/// Decoding runs up to a vector or a block past the end.
-const ROOM: usize = MAX_SCALES + 64;
+/// The codes that must lie on each side of those that [`Packed::decode_codes`] is given.
+pub(super) const MARGIN: usize = 16;
 
-/// Below this, rows that have a scale each are decoded many at a time.
-const SHORT_ROW: usize = 32;
-
-impl<'a> ScaleReader<'a> {
-    #[inline]
-    pub fn new(packed: &'a Packed, room: &'a mut Scratch) -> Self {
-        let scheme = &packed.geometry.scheme;
-        let is_plain = scheme.scale_dtype == ScaleDtype::F32 && !scheme.tensor_scale;
-        let in_place =
-            is_plain.then(|| bytemuck::try_cast_slice(&packed.bytes[packed.geometry.scale_at(0)..]).ok()).flatten();
-        Self { packed, room: room.take(2 * ROOM), held: 0..0, in_place }
-    }
-
-    /// For a piece of at most [`MAX_SCALES`] groups, in a run of `len` elements.
-    #[inline(always)]
-    pub fn factors(&mut self, piece: &Piece, len: usize) -> Factors<'_> {
-        let (group, phase) = (piece.block, piece.phase);
-        if let Some(scales) = self.in_place {
-            return Factors { scales: &scales[piece.first_scale..], mins: None, group, phase };
-        }
-        if piece.first_scale < self.held.start || piece.first_scale + piece.scales > self.held.end {
-            self.load(piece, len - piece.at - piece.len);
-        }
-        let block = piece.first_scale - self.held.start;
-        let Some(gguf) = self.packed.geometry.scheme.format.gguf() else {
-            return Factors { scales: &self.room[block..], mins: None, group, phase };
-        };
-        let skipped = (block * gguf.values + phase) >> gguf.group.trailing_zeros();
-        let mins = gguf.has_min.then_some(&self.room[ROOM + skipped..]);
-        Factors { scales: &self.room[skipped..], mins, group: gguf.group, phase: phase & (gguf.group - 1) }
-    }
-
-    /// Starts with the scales of at most [`MAX_SCALES`] blocks that have one each.
-    #[inline(never)]
-    pub fn scales(&mut self, first_scale: usize, scales: usize) -> &[f32] {
-        let piece = Piece { at: 0, len: 0, first_scale, scales, block: 1, phase: 0 };
-        self.factors(&piece, 0).scales
-    }
-
-    #[inline(never)]
-    fn load(&mut self, piece: &Piece, elements_ahead: usize) {
-        let Packed { geometry, bytes } = self.packed;
-        let (gguf, line, first) = (geometry.scheme.format.gguf(), geometry.axes[0], piece.first_scale);
-        let mut count = piece.scales;
-        if elements_ahead >= line.size && geometry.has_running_scales() {
-            let most = if gguf.is_some() { MAX_SCALES / 16 } else { MAX_SCALES };
-            let ahead = (elements_ahead / line.size).min(most) * line.blocks.min(most);
-            count = count.max(most.min(count + ahead).min(geometry.scale_count - first));
-        }
-        self.held = first..first + count;
-        let (scales, mins) = self.room.split_at_mut(ROOM);
-        match gguf {
-            Some(gguf) => gguf.all_factors(&bytes[first * gguf.bytes..][..count * gguf.bytes], scales, mins),
-            None => geometry.scheme.scale_dtype.decode_all(
-                &bytes[geometry.scale_at(first)..],
-                self.packed.tensor_scale(),
-                &mut scales.as_chunks_mut().0[..count.div_ceil(16)],
-            ),
-        }
-    }
+/// A run of elements, as a part of some rows.
+#[derive(Clone, Copy)]
+struct Stretch {
+    row: usize,
+    /// In the first row, rounded down to a multiple of sixteen.
+    column: usize,
+    /// The rows after the first, and where the last one is cut off.
+    more_rows: usize,
+    end: usize,
 }
 
 impl Packed {
     /// Decodes the elements from `start` until `out` is full.
     pub fn decode(&self, start: usize, out: &mut [f32]) {
-        let by_pieces = |start, out: &mut [f32]| {
-            self.decode_with(start, out, &|start, len, codes| self.read_codes(start, &mut codes[..len]));
-        };
-        let row_len = self.geometry.row_len;
-        if row_len >= SHORT_ROW || row_len == 16 || out.len() < 4 * SHORT_ROW || !self.geometry.has_row_scales() {
-            return by_pieces(start, out);
-        }
-        // Whole rows, with room after them for the rest of a vector.
-        let head = start.next_multiple_of(row_len) - start;
-        let rows = (out.len() - head - 3) / row_len;
-        by_pieces(start, &mut out[..head]);
-        self.decode_short_rows(start.div_ceil(row_len), rows, &mut out[head..]);
-        let done = head + rows * row_len;
-        by_pieces(start + done, &mut out[done..]);
+        self.decode_codes(start, None, out);
     }
 
-    /// Decodes rows together with their padding, which is dropped as each row gets its scale.
-    /// `out` has room for three more values.
-    fn decode_short_rows(&self, first: usize, rows: usize, out: &mut [f32]) {
+    /// [`Packed::decode`], with other codes than the stored ones if they are `given`.
+    /// Many rows are unpacked at once together with their padding, which is dropped as the codes get their scales.
+    pub(super) fn decode_codes(&self, mut start: usize, mut given: Option<&[u8]>, mut out: &mut [f32]) {
         let geometry = &self.geometry;
-        let (row_len, pitch) = (geometry.row_len, geometry.row_bytes * geometry.unit().0);
-        let (mut code_room, mut scale_room, mut value_room) = (Scratch::uninit(), Scratch::uninit(), Scratch::uninit());
-        let mut reader = ScaleReader::new(self, &mut scale_room);
-        let most = (BLOCK / pitch).min(MAX_SCALES);
-        for row in (0..rows).step_by(most) {
-            let count = most.min(rows - row);
-            let codes = code_room.take((count * pitch).next_multiple_of(64));
-            geometry.unpack(&self.bytes[(first + row) * geometry.row_bytes..], codes);
-            let (values, float) = (value_room.take(codes.len() + 4), geometry.scheme.format.float());
-            scale(bytemuck::cast_slice(codes), float, Factors::ONES, codes.len(), values);
-            let out = &mut out[row * row_len..][..count * row_len + 3];
-            let (mut from, mut to) = (values.as_ptr(), out.as_mut_ptr());
-            for &scale in &reader.scales(first + row, count)[..count] {
-                let mut at = 0;
-                while at < row_len {
-                    // SAFETY: both have a vector's worth after each row. The next row overwrites what is too much.
-                    unsafe { store_at(to.add(at), load_at(from.add(at)) * scale) };
-                    at += 4;
-                }
-                (from, to) = (from.wrapping_add(pitch), to.wrapping_add(row_len));
-            }
-        }
-    }
-
-    /// Scales the codes that `read(start, len, room)` puts at the front of `room`, which is a vector longer.
-    pub(super) fn decode_with(&self, mut start: usize, out: &mut [f32], read: &ReadCodes) {
-        let (format, line) = (self.geometry.scheme.format, self.geometry.axes[0]);
-        let shares_scales =
-            format.gguf().is_some() || line.block.is_multiple_of(16) || (line.blocks == 1 && line.size >= 16);
+        let (row_len, (unit, unit_bytes)) = (geometry.row_len, geometry.unit());
+        let pitch = if given.is_some() { row_len } else { geometry.row_bytes / unit_bytes * unit };
         let (mut code_room, mut scale_room, mut spread_room) =
             (Scratch::uninit(), Scratch::uninit(), Scratch::uninit());
         let mut reader = ScaleReader::new(self, &mut scale_room);
-        for out in out.chunks_mut(if line.block < 4 { MAX_SCALES } else { BLOCK }) {
-            let len = out.len();
-            let codes: &mut [i8] = code_room.take(BLOCK + 16);
-            read(start, len, codes);
-            if shares_scales {
-                for piece in self.geometry.pieces(start, len) {
-                    let mut factors = reader.factors(&piece, len);
-                    let (mut at, end) = (piece.at, piece.at + piece.len);
-                    if factors.phase + piece.len <= factors.group {
-                        (factors.group, factors.phase) = (BLOCK, 0);
-                    } else if !factors.phase.is_multiple_of(16) {
-                        let head = piece.len.min(16 - factors.phase % 16);
-                        scale(&codes[at..], format.float(), factors, head, &mut out[at..]);
-                        (at, factors) = (at + head, factors.after(head));
-                    }
-                    scale(&codes[at..], format.float(), factors, end - at, &mut out[at..]);
-                }
-            } else {
-                scale(codes, format.float(), Factors::ONES, len, out);
-                let each: &mut [f32] = spread_room.take(len + 4);
-                for piece in self.geometry.pieces(start, len) {
-                    let scales = &reader.factors(&piece, len).scales[..piece.scales];
-                    if line.block == 1 {
-                        multiply(&mut out[piece.at..][..piece.len], scales);
-                    } else {
-                        spread(scales, piece.block, piece.phase, piece.len, &mut each[piece.at..]);
-                    }
-                }
-                if line.block > 1 {
-                    multiply(out, each);
-                }
+        while !out.is_empty() {
+            let (row, column) = (start / row_len, start % row_len);
+            let len = self.stretch_len(row, column, pitch).min(out.len());
+            let (last, skipped) = (column + len - 1, column % 16);
+            let stretch = Stretch { row, column: column - skipped, more_rows: last / row_len, end: last % row_len + 1 };
+            let codes = match given {
+                Some(codes) => &codes[MARGIN - skipped..len + 2 * MARGIN],
+                None => self.unpacked(stretch, pitch, &mut code_room),
+            };
+            let (factors, scale_steps) = self.factors(stretch, &mut reader, &mut spread_room);
+            let mut cursor = Cursor::new(codes, factors);
+            let is_even = factors.group == ENDLESS && scale_steps[1] == 0
+                || factors.group.checked_mul(scale_steps[1]) == Some(row_len);
+            if pitch != row_len || !is_even {
+                cursor.in_rows(row_len, [stretch.column, scale_steps[0]], [pitch, scale_steps[1]]);
             }
-            start += len;
+            // SAFETY: the codes and the scales of every row were just taken, with sixteen to spare.
+            unsafe { cursor.write(geometry.scheme.format.float(), skipped, &mut out[..len]) };
+            (start, given, out) = (start + len, given.map(|codes| &codes[len..]), &mut out[len..]);
         }
     }
-}
 
-impl Factors<'_> {
-    /// Leaves up to a block of codes unscaled.
-    const ONES: Self = Self { scales: &[1.0], mins: None, group: BLOCK, phase: 0 };
+    /// The most elements from a place whose codes and scales fit their rooms, and whose rows' scales are evenly spaced.
+    fn stretch_len(&self, row: usize, column: usize, pitch: usize) -> usize {
+        let geometry = &self.geometry;
+        let most = if geometry.shares_scales_by_sixteen() { UNPACKED } else { BLOCK };
+        let fitting = MAX_SCALES / geometry.row_blocks;
+        let rows =
+            if geometry.has_own_row_scales() || fitting == 0 { fitting } else { geometry.rows_with_same_scales(row) };
+        match rows.min(most / pitch) {
+            0 => most.min(geometry.row_len - column).min(geometry.block_len.saturating_mul(MAX_SCALES - 16)),
+            rows => rows * geometry.row_len - column,
+        }
+    }
 
-    /// Skips codes, at most to the end of their group.
-    fn after(self, codes: usize) -> Self {
-        let (groups, phase) = if self.phase + codes == self.group { (1, 0) } else { (0, self.phase + codes) };
-        Self { scales: &self.scales[groups..], mins: self.mins.map(|mins| &mins[groups..]), phase, ..self }
+    /// The codes from the start of a stretch, `pitch` a row, with sixteen to spare.
+    fn unpacked<'a>(&'a self, stretch: Stretch, pitch: usize, room: &'a mut Scratch) -> &'a [u8] {
+        let (geometry, (unit, unit_bytes), step) = (&self.geometry, self.geometry.unit(), self.geometry.step());
+        let first = stretch.column & !(unit - 1);
+        let bytes = &self.bytes[stretch.row * geometry.row_bytes + (first >> unit.ilog2()) * unit_bytes..];
+        let count = stretch.more_rows * pitch + stretch.end - first;
+        if unit == 1 && bytes.len() >= count + 16 {
+            return bytes;
+        }
+        let codes = room.take(count + step + 16);
+        geometry.unpack(bytes, &mut codes[..(count + step - 1) & !(step - 1)]);
+        &codes[stretch.column - first..]
+    }
+
+    /// The factors from the start of a stretch, with how many its row has before them and how many a row has.
+    /// Where sixteen codes do not share a scale each has its own, and there are sixteen to spare.
+    fn factors<'a>(
+        &self,
+        stretch: Stretch,
+        reader: &'a mut ScaleReader,
+        room: &'a mut Scratch,
+    ) -> (Factors<'a>, [usize; 2]) {
+        let (geometry, Stretch { row, column, more_rows, end }) = (&self.geometry, stretch);
+        let (row_len, blocks, gguf) = (geometry.row_len, geometry.row_blocks, geometry.scheme.format.gguf());
+        let block = gguf.map_or(geometry.block_len, |gguf| gguf.values);
+        let (row_scale, mut pitch) = if geometry.has_own_row_scales() {
+            (row * blocks, blocks)
+        } else {
+            (geometry.scale_index(row * row_len), 0)
+        };
+        let (first, last) = if more_rows == 0 { (column / block, (end - 1) / block) } else { (0, blocks - 1) };
+        let scales = more_rows * pitch + last + 1 - first;
+        let piece = Piece { at: 0, len: 0, first_scale: row_scale + first, scales, block, phase: 0 };
+        let Factors { scales: all, mins, mut group, .. } = reader.factors(&piece, 0);
+        let (before, phase) = (column / group, column % group);
+        let skipped = before - first * (block / group);
+        pitch *= block / group;
+        if geometry.shares_scales_by_sixteen() || (block == 1 && all.len() >= scales + 16) {
+            if blocks == 1 && gguf.is_none() && (block % 16 != 0 || pitch == 0) {
+                // Only the end of a row changes the scale.
+                group = ENDLESS;
+            }
+            let mins = mins.map(|mins| &mins[skipped..]);
+            return (Factors { scales: &all[skipped..], mins, group, phase }, [before, pitch]);
+        }
+        let each = room.take(more_rows * row_len + end - column + 16);
+        spread(&all[skipped..], block, phase, if more_rows == 0 { end } else { row_len } - column, each);
+        for row in 1..=more_rows {
+            let len = if row == more_rows { end } else { row_len };
+            spread(&all[row * pitch..], block, 0, len, &mut each[row * row_len - column..]);
+        }
+        (Factors { scales: each, mins: None, group: 1, phase: 0 }, [column, row_len])
     }
 }
 
-/// Writes `len` values, sixteen of which always share a scale. It may overwrite the rest of `out`.
+/// Writes `len` values, sixteen of which always share a scale.
 #[inline(never)]
 pub(super) fn scale(codes: &[i8], float: Option<&Minifloat>, factors: Factors, len: usize, out: &mut [f32]) {
-    let codes = &codes.as_chunks::<16>().0[..len.div_ceil(16)];
-    let (whole, rest) = out.as_chunks_mut::<16>();
-    let mut last = [0.0; 16];
-    let is_short = whole.len() < codes.len();
-    let per_group = factors.group / 16;
-    let (mut group, mut left) = (0, per_group - factors.phase / 16);
-    let (mut codes, mut targets) = (codes, whole);
-    // A second turn serves an end that has no room for sixteen.
-    for _ in 0..=usize::from(is_short) {
-        macro_rules! each_sixteen {
-            ($decode:expr, |$value:ident| $shifted:expr) => {{
-                let decode = $decode;
-                for (codes, out) in codes.iter().zip(targets.iter_mut()) {
-                    let (values, scale) = (decode(load(codes).bitcast()), splat(factors.scales[group]));
-                    store_sixteen(
-                        out,
-                        four!(|i| {
-                            let $value = values[i] * scale;
-                            $shifted
-                        }),
-                    );
-                    left -= 1;
-                    if left == 0 {
-                        (group, left) = (group + 1, per_group);
-                    }
-                }
-            }};
-        }
-        match (float, factors.mins) {
-            (Some(float), _) => each_sixteen!(float.decoder(), |value| value),
-            (_, Some(mins)) => {
-                each_sixteen!(integers_to_floats, |value| value - splat(mins[group]))
-            }
-            _ => each_sixteen!(integers_to_floats, |value| value),
-        }
-        (codes, targets) = (&codes[codes.len().saturating_sub(1)..], std::slice::from_mut(&mut last));
-    }
-    if is_short {
-        rest.copy_from_slice(&last[..rest.len()]);
-    }
+    let groups = factors.mins.map_or(factors.scales.len(), |mins| mins.len().min(factors.scales.len()));
+    assert!(len == 0 || (factors.phase + len) as u64 <= groups as u64 * factors.group as u64);
+    let codes = bytemuck::cast_slice(&codes[..len.next_multiple_of(16)]);
+    // SAFETY: both were just checked.
+    unsafe { Cursor::new(codes, factors).write(float, 0, &mut out[..len]) };
 }

@@ -82,7 +82,7 @@ impl RowQuantizer {
 
 impl Geometry {
     pub(super) fn has_independent_rows(&self) -> bool {
-        !self.scheme.tensor_scale && self.scale_count == self.rows * self.row_len.div_ceil(self.block_len)
+        !self.scheme.tensor_scale && self.has_own_row_scales()
     }
 
     /// A number of elements whose every multiple starts a unit of codes and shares no scale with what is before it.

@@ -1,6 +1,6 @@
 //! The format table: one row for each quantized dtype.
 
-use super::gguf::{Fields, Gguf, Plane, Scales};
+use super::gguf::{Codes, Fields, Gguf, Plane, Scales};
 use super::minifloat::{E2M1, E4M3, E5M2, Minifloat};
 
 pub struct Format {
@@ -29,7 +29,9 @@ const fn float(name: &'static str, float: &'static Minifloat) -> Format {
 /// `values in bytes`, the code that means zero, the planes of low and high bits as (offset, bits, span), the scales.
 macro_rules! gguf {
     ($name:literal, $values:literal in $bytes:literal, $zero:literal, $low:expr, $high:expr, $scales:expr) => {{
-        const BLOCK: Gguf = Gguf::new($values, $bytes, $zero, Plane::new($low), Plane::new($high), $scales);
+        const CODES: Codes =
+            Codes { values: $values, bytes: $bytes, zero: $zero, low: Plane::new($low), high: Plane::new($high) };
+        const BLOCK: Gguf = Gguf::new(CODES, $scales, |bytes, out| CODES.unpack(bytes, out));
         Format { name: $name, bits: $low.1 + $high.1, kind: Kind::Gguf(&BLOCK) }
     }};
 }

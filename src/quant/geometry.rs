@@ -28,6 +28,8 @@ pub struct Geometry {
     pub byte_len: usize,
     /// The bytes of a row's codes; for GGUF, with its scales.
     pub row_bytes: usize,
+    /// The blocks that a row passes through.
+    pub(super) row_blocks: usize,
     /// From the innermost out. Never empty.
     pub(super) axes: SmallVec<[Axis; 4]>,
 }
@@ -107,7 +109,8 @@ impl Geometry {
         let bytes =
             rows as u64 * row_bytes + scale_count as u64 * scale_width as u64 + 4 * u64::from(scheme.tensor_scale);
         let byte_len = i32::try_from(bytes).map_err(|_| out_of_memory(bytes))? as usize;
-        Ok(Self { scheme, shape, rows, row_len, block_len, scale_count, byte_len, row_bytes: row_bytes as usize, axes })
+        let (row_bytes, row_blocks) = (row_bytes as usize, row_len.div_ceil(block_len));
+        Ok(Self { scheme, shape, rows, row_len, block_len, scale_count, byte_len, row_bytes, row_blocks, axes })
     }
 
     /// Swaps the packed dim with the last: from the order that users see to the stored order, or back.
@@ -157,9 +160,30 @@ impl Geometry {
         matches!(self.axes.as_slice(), [_] | [_, Axis { block: 1, .. }])
     }
 
-    /// Whether each row is one block, with the row's number. Not for GGUF.
-    pub(super) fn has_row_scales(&self) -> bool {
-        self.scale_count == self.rows && self.block_len == self.row_len && self.scheme.format.gguf().is_none()
+    /// Whether no two rows share a scale.
+    #[inline]
+    pub(super) fn has_own_row_scales(&self) -> bool {
+        self.scale_count == self.rows * self.row_blocks
+    }
+
+    /// Whether the sixteen codes from any multiple of sixteen in a row have one scale.
+    #[inline]
+    pub(super) fn shares_scales_by_sixteen(&self) -> bool {
+        self.row_blocks == 1 || self.block_len.is_multiple_of(16)
+    }
+
+    /// How many rows from `row` on are known to have the same scales.
+    pub(super) fn rows_with_same_scales(&self, row: usize) -> usize {
+        // The rows are the innermost axis that reaches past one of them.
+        let mut step = 1;
+        for &Axis { size, block, .. } in &self.axes {
+            if size * step > self.row_len {
+                let (place, row_steps) = (row * self.row_len / step % size, self.row_len / step);
+                return ((block - place % block).min(size - place) / row_steps).max(1);
+            }
+            step *= size;
+        }
+        1
     }
 
     /// The first of [`Geometry::pieces`].

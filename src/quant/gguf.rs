@@ -2,7 +2,9 @@
 
 use super::vectors::*;
 use crate::simd::*;
+use crate::tensor::Scratch;
 use half::f16;
+use seq_macro::seq;
 
 /// Some bits of every code in a block.
 pub struct Plane {
@@ -25,6 +27,51 @@ impl Plane {
             index += 1;
         }
         Self { bits, is_bitmask: span == 1, places }
+    }
+}
+
+/// Where the codes of a block lie.
+pub(super) struct Codes {
+    pub values: usize,
+    pub bytes: usize,
+    pub zero: i8,
+    pub low: Plane,
+    pub high: Plane,
+}
+
+impl Codes {
+    /// Signed codes, for as many whole blocks as both slices have. Each format inlines it, to make the shifts constant.
+    #[inline(always)]
+    pub fn unpack(&self, bytes: &[u8], out: &mut [u8]) {
+        let (low, high) = (&self.low, &self.high);
+        let (low_mask, zero) = (held(u8::MAX >> (8 - low.bits)), held(self.zero as u8));
+        let high_mask = held((((1u32 << high.bits) - 1) << low.bits) as u8);
+        let spreading = std::hint::black_box(load(&[0, u64::MAX / 0xff])).to_bytes();
+        let bit_of_lane = held(0x8040_2010_0804_0201u64).to_bytes();
+        let (mut block, mut codes) = (bytes.as_ptr(), out.as_mut_ptr());
+        for _ in 0..(out.len() / self.values).min(bytes.len() / self.bytes) {
+            // SAFETY: the blocks fit both slices, and every plane is followed by sixteen bytes of its block.
+            let read = |at: u8| unsafe { load_at(block.add(at.into())) };
+            seq!(I in 0..16 {
+                let index: usize = I;
+                let ((low_at, low_shift), (high_at, high_shift)) = (low.places[index], high.places[index]);
+                if 16 * index < self.values {
+                    let mut bits = shift_down(read(low_at), low_shift.into());
+                    if low.bits < 8 {
+                        bits &= low_mask;
+                    }
+                    if high.is_bitmask {
+                        let own = read(high_at).swizzle_dyn(spreading) & bit_of_lane;
+                        bits |= own.simd_eq(bit_of_lane).to_vector().to_bytes() & high_mask;
+                    } else if high.bits > 0 {
+                        let (from, to) = (u32::from(high_shift), low.bits);
+                        bits |= shift_up(shift_down(read(high_at), from.saturating_sub(to)), to.saturating_sub(from)) & high_mask;
+                    }
+                    unsafe { store_at(codes.add(16 * index), if self.zero == 0 { bits } else { bits - zero }) };
+                }
+            });
+            (block, codes) = (block.wrapping_add(self.bytes), codes.wrapping_add(self.values));
+        }
     }
 }
 
@@ -60,9 +107,14 @@ pub struct Gguf {
     low: Plane,
     high: Plane,
     pub(super) scales: Scales,
+    /// [`Codes::unpack`] for this format.
+    pub(super) unpack: Unpack,
 }
 
-/// All of a block but its codes. `scales` and `mins` are for the `_k` formats; the others add `dmin` to each value.
+type Unpack = fn(&[u8], &mut [u8]);
+
+/// All of a block but its codes. `scales` and `mins` are for the `_k` formats, and arbitrary past the block's groups.
+/// The other formats add `dmin` to each value.
 #[derive(Clone, Copy, Default)]
 pub struct Header {
     pub d: f16,
@@ -75,9 +127,9 @@ pub struct Header {
 const BYTES: u32 = 0x0101_0101;
 
 impl Gguf {
-    pub(super) const fn new(values: usize, bytes: usize, zero: i8, low: Plane, high: Plane, scales: Scales) -> Self {
+    pub(super) const fn new(Codes { values, bytes, zero, low, high }: Codes, scales: Scales, unpack: Unpack) -> Self {
         let group = if matches!(scales.fields, Fields::None | Fields::SixBitPairs) { 32 } else { 16 };
-        Self { values, bytes, group, zero, has_min: scales.dmin.is_some(), low, high, scales }
+        Self { values, bytes, group, zero, has_min: scales.dmin.is_some(), low, high, scales, unpack }
     }
 
     /// Where the codes of a block start, if they lie in one plane that one scale serves.
@@ -85,46 +137,7 @@ impl Gguf {
         (self.values == self.group && self.high.bits == 0).then_some(self.low.places[0].0.into())
     }
 
-    /// Signed codes, for as many whole blocks as both slices have.
-    #[inline(never)]
-    pub(super) fn unpack(&self, bytes: &[u8], out: &mut [u8]) {
-        let (low, high) = (&self.low, &self.high);
-        let (low_mask, zero) = (splat(u8::MAX >> (8 - low.bits)), splat(self.zero as u8));
-        let high_mask = splat((((1u32 << high.bits) - 1) << low.bits) as u8);
-        let spreading = std::hint::black_box(U8::from_fn(TOKEN, |lane| lane as u8 / 8));
-        let bit_of_lane = std::hint::black_box(splat(0x8040_2010_0804_0201u64)).bitcast::<U8>();
-        let blocks = (out.len() / self.values).min(bytes.len() / self.bytes);
-        for index in 0..self.values / 16 {
-            let ((low_at, low_shift), (high_at, high_shift)) = (low.places[index & 15], high.places[index & 15]);
-            let (mut block, mut codes) = (bytes.as_ptr(), out.as_mut_ptr().wrapping_add(16 * index));
-            macro_rules! each_block {
-                (|$bytes:ident| $high_bits:expr) => {
-                    for _ in 0..blocks {
-                        // SAFETY: `blocks` fit both slices, and every plane is followed by sixteen bytes of its block.
-                        unsafe {
-                            let $bytes = load_at(block.add(high_at.into()));
-                            let low_bits = shift_down(load_at(block.add(low_at.into())), low_shift.into()) & low_mask;
-                            store_at(codes, (low_bits | $high_bits) - zero);
-                        }
-                        (block, codes) = (block.wrapping_add(self.bytes), codes.wrapping_add(self.values));
-                    }
-                };
-            }
-            if high.bits == 0 {
-                each_block!(|_unused| splat(0u8));
-            } else if high.is_bitmask {
-                each_block!(|bytes| (bytes.swizzle_dyn(spreading) & bit_of_lane)
-                    .simd_eq(bit_of_lane)
-                    .to_vector()
-                    .bitcast::<U8>()
-                    & high_mask);
-            } else {
-                each_block!(|bytes| shift_up(shift_down(bytes, high_shift.into()), low.bits) & high_mask);
-            }
-        }
-    }
-
-    /// The inverse of [`Gguf::unpack`], into planes that are still zero.
+    /// The inverse of [`Codes::unpack`], into planes that are still zero.
     pub(super) fn pack(&self, codes: &[u8], bytes: &mut [u8]) {
         let zero = splat(self.zero as u8);
         for (plane, below) in [(&self.low, 0), (&self.high, self.low.bits)] {
@@ -158,30 +171,33 @@ impl Gguf {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn header(&self, block: &[u8]) -> Header {
         let half = |at: usize| f16::from_le_bytes([block[at], block[at + 1]]);
-        let words = |at: usize| load(&block[at..]).bitcast::<U32>().to_array();
-        let (scales, mins): ([u32; 4], [u32; 4]) = match self.scales.fields {
-            Fields::None => Default::default(),
-            Fields::Nibbles => (four!(|i| words(0)[i] & (15 * BYTES)), four!(|i| (words(0)[i] >> 4) & (15 * BYTES))),
+        let sixteen = |at: usize| load(&block[at..]);
+        let (nibble, top_pair) = (constant!(u8, bits 15), constant!(u8, bits 48));
+        let (scales, mins) = match self.scales.fields {
+            Fields::None => (splat(0u8), splat(0u8)),
+            Fields::Nibbles => (sixteen(0) & nibble, shift_down(sixteen(0), 4) & nibble),
             Fields::SixBits => {
-                let [_, first, second, high] = words(92);
-                let low = [first, second, first >> 4, second >> 4];
-                let stored = four!(|i| (low[i] & (15 * BYTES)) | (((high >> (2 * i)) & (3 * BYTES)) << 4));
-                (bytemuck::cast((load(&stored).bitcast::<U8>() - 32).to_array()), [0; 4])
+                let high = u32::from_le_bytes(four!(|i| block[104 + i]));
+                let low = sixteen(88).bitcast::<U64>().zip_high(shift_down(sixteen(88), 4).bitcast::<U64>());
+                let high = load(&[high << 4, high << 2, high, high >> 2]).to_bytes();
+                (((low.to_bytes() & nibble) | (high & top_pair)) - constant!(u8, bits 32), splat(0u8))
             }
             Fields::SixBitPairs => {
-                let [_, scales, mins, both] = words(0);
-                let eight = |first: u32, low: u32| {
-                    [first & (63 * BYTES), (low & (15 * BYTES)) | ((first >> 2) & (48 * BYTES)), 0, 0]
-                };
-                (eight(scales, both), eight(mins, both >> 4))
+                // The first four scales and minima have a byte each, whose top bits complete the last four.
+                let (first, both) = (sixteen(4), splat(u32::from_le_bytes(four!(|i| block[12 + i]))));
+                let low = both.zip_low(both >> 4).to_bytes();
+                let last = (low & nibble) | (shift_down(first, 2) & top_pair);
+                let all = (first & (nibble | top_pair)).bitcast::<U32>().zip_low(last.bitcast::<U32>());
+                (all.to_bytes(), all.bitcast::<U64>().zip_high(all.bitcast::<U64>()).to_bytes())
             }
-            Fields::Bytes => (words(192), [0; 4]),
+            Fields::Bytes => (sixteen(192), splat(0u8)),
         };
+        let (scales, mins) = (scales.to_array(), mins.to_array());
         let dmin = self.scales.dmin.map_or(f16::ZERO, half);
-        Header { d: half(self.scales.d), dmin, scales: bytemuck::cast(scales), mins: bytemuck::cast(mins) }
+        Header { d: half(self.scales.d), dmin, scales: bytemuck::cast(scales), mins }
     }
 
     pub(super) fn set_header(&self, header: &Header, block: &mut [u8]) {
@@ -209,49 +225,50 @@ impl Gguf {
         }
     }
 
-    /// A scale and a minimum for each group of one block: value = scale * code - min.
-    #[inline(always)]
-    fn sixteen_factors(&self, header: &Header) -> [[F32; 4]; 2] {
-        let both = halves::widen_f16(
-            splat(u32::from(header.d.to_bits()) | (u32::from(header.dmin.to_bits()) << 16)).bitcast(),
-        )
-        .0;
-        let (d, dmin) = (splat(both[0]), splat(both[1]));
-        if self.scales.fields == Fields::None {
-            let min = if self.has_min { -dmin } else { dmin };
-            return [four!(|_i| d), four!(|_i| min)];
-        }
-        let (scales, mins) =
-            (integers_to_floats(load(&header.scales).bitcast()), integers_to_floats(load(&header.mins)));
-        [four!(|i| scales[i] * d), four!(|i| mins[i] * dmin)]
-    }
-
-    /// The scales and minima of the whole blocks of `bytes`. Both outputs need room for sixteen more.
+    /// The scales and minima of the whole blocks of `bytes`: value = scale * code - min.
+    /// Both outputs need room for sixteen more.
     pub(super) fn all_factors(&self, bytes: &[u8], scales: &mut [f32], mins: &mut [f32]) {
-        let blocks = bytes.chunks_exact(self.bytes);
-        if self.scales.fields != Fields::None {
-            let groups = self.values / self.group;
-            for (index, block) in blocks.enumerate() {
-                let [block_scales, block_mins] = self.sixteen_factors(&self.header(block));
-                four!(|i| store(&mut scales[index * groups..][..16][4 * i..], block_scales[i]));
-                four!(|i| store(&mut mins[index * groups..][..16][4 * i..], block_mins[i]));
+        let count = bytes.len() / self.bytes;
+        if self.scales.fields == Fields::None {
+            self.read_halves(bytes, self.scales.d, 1.0, &mut scales[..count.next_multiple_of(8)]);
+            if let Some(at) = self.scales.dmin {
+                self.read_halves(bytes, at, -1.0, &mut mins[..count.next_multiple_of(8)]);
             }
             return;
         }
-        let count = blocks.len();
-        for (at, sign, out) in [(Some(self.scales.d), 1.0, scales), (self.scales.dmin, -1.0, mins)] {
-            let Some(at) = at else { continue };
-            for (index, out) in out.as_chunks_mut::<8>().0[..count.div_ceil(8)].iter_mut().enumerate() {
-                let (first, last) = (8 * index * self.bytes + at, (count - 1) * self.bytes + at);
-                // SAFETY: no offset is past that of the last block's half.
-                let half = |block: usize| unsafe {
-                    bytes.as_ptr().add(last.min(first + block * self.bytes)).cast::<u16>().read_unaligned()
+        let (groups, mut room) = (self.values / self.group, Scratch::uninit());
+        let (ds, dmins) = room.take(2 * count.next_multiple_of(8)).split_at_mut(count.next_multiple_of(8));
+        self.read_halves(bytes, self.scales.d, 1.0, ds);
+        self.read_halves(bytes, self.scales.dmin.unwrap_or(0), 1.0, dmins);
+        for (index, block) in bytes.chunks_exact(self.bytes).enumerate() {
+            let header = self.header(block);
+            macro_rules! write {
+                ($out:ident, $integers:expr, $factor:expr) => {
+                    let (out, factor) = (&mut $out[index * groups..][..16], splat($factor));
+                    let floats = integers_to_floats(load(&$integers).to_bytes());
+                    four!(|i| store(&mut out[4 * i..], floats[i] * factor));
                 };
-                let (low, high) =
-                    halves::widen_f16(U16::load_array(TOKEN, seq_macro::seq!(I in 0..8 { [#(half(I),)*] })));
-                store(out, low * sign);
-                store(&mut out[4..], high * sign);
             }
+            write!(scales, header.scales, ds[index]);
+            if self.has_min {
+                write!(mins, header.mins, dmins[index]);
+            }
+        }
+    }
+
+    /// The float16 at `at` in each block, times `sign`. `out` is whole eights, and the last block fills it up.
+    #[inline(never)]
+    fn read_halves(&self, bytes: &[u8], at: usize, sign: f32, out: &mut [f32]) {
+        let (step, last, mut first) = (self.bytes, bytes[self.bytes..].len() + at, at);
+        for out in out.as_chunks_mut::<8>().0 {
+            // SAFETY: no offset is past that of the last block's half.
+            let half = |block: usize| unsafe {
+                bytes.as_ptr().add(last.min(first + block * step)).cast::<u16>().read_unaligned()
+            };
+            let (low, high) = halves::widen_f16(U16::load_array(TOKEN, seq!(I in 0..8 { [#(half(I),)*] })));
+            store(out, low * sign);
+            store(&mut out[4..], high * sign);
+            first += 8 * step;
         }
     }
 }

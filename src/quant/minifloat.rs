@@ -6,12 +6,15 @@ use crate::simd::*;
 pub struct Minifloat {
     pub bits: u32,
     pub max: f32,
-    mantissa: u32,
+    pub(super) mantissa: u32,
     bias: u32,
-    /// The magnitudes above this one are infinite or NaN.
-    last_finite: u8,
-    /// What the low and high bfloat16 bytes of each subnormal lack when it is read as a normal number.
-    subnormal_fix: [[u8; 16]; 2],
+    /// How many magnitudes are infinite or NaN. They are the last.
+    specials: u8,
+    /// The low and the high bfloat16 byte of each 4-bit code. At eight bits, what those of the specials and the
+    /// subnormals after them lack when they are read as normal numbers.
+    tables: [[u8; 16]; 2],
+    /// The high bfloat16 byte for the four bits above the exponent's lowest.
+    exponents: [u8; 16],
 }
 
 pub static E4M3: Minifloat = Minifloat::new(8, 3, 7, 0x7e);
@@ -24,37 +27,52 @@ pub const fn two_to(power: i32) -> f32 {
 
 impl Minifloat {
     const fn new(bits: u32, mantissa: u32, bias: u32, last_finite: u8) -> Self {
-        let rebias = (127 - bias) << 23;
-        let mut subnormal_fix = [[0; 16]; 2];
-        let mut code = 0;
-        while code < 1 << mantissa {
-            let right = (code as f32 * two_to(1 - (bias + mantissa) as i32)).to_le_bytes();
-            let as_normal = ((code << (23 - mantissa)) + rebias).to_le_bytes();
-            subnormal_fix[0][code as usize] = right[2] ^ as_normal[2];
-            subnormal_fix[1][code as usize] = right[3] ^ as_normal[3];
-            code += 1;
+        const fn as_normal(magnitude: u32, mantissa: u32, bias: u32) -> u32 {
+            (magnitude << (23 - mantissa)) + ((127 - bias) << 23)
         }
-        let max = f32::from_bits(((last_finite as u32) << (23 - mantissa)) + rebias);
-        Self { bits, max, mantissa, bias, last_finite, subnormal_fix }
+        let magnitudes = 1 << (bits - 1);
+        let specials = magnitudes - 1 - last_finite as u32;
+        let (mut tables, mut exponents, mut index) = ([[0; 16]; 2], [0; 16], 0);
+        while index < 16 {
+            let magnitude = (index + magnitudes - specials) % magnitudes;
+            let normal = as_normal(magnitude, mantissa, bias);
+            let right = if magnitude > last_finite as u32 {
+                if magnitude.trailing_zeros() >= mantissa { f32::INFINITY } else { f32::NAN }.to_bits()
+            } else if magnitude < 1 << mantissa {
+                (magnitude as f32 * two_to(1 - (bias + mantissa) as i32)).to_bits()
+            } else {
+                normal
+            };
+            let entry = right ^ if bits == 4 { index >> 3 << 31 } else { normal };
+            (tables[0][index as usize], tables[1][index as usize]) = ((entry >> 16) as u8, (entry >> 24) as u8);
+            let code = index << (mantissa + 1);
+            exponents[index as usize] = (as_normal(code & 0x7f, mantissa, bias) >> 24 | code & 0x80) as u8;
+            index += 1;
+        }
+        let max = f32::from_bits(as_normal(last_finite as u32, mantissa, bias));
+        Self { bits, max, mantissa, bias, specials: specials as u8, tables, exponents }
     }
 
     /// Builds the two bytes of each code's bfloat16. That works byte by byte because every bias is odd.
+    /// `MANTISSA` is this format's: a shift by a variable takes x64 three instructions.
     #[inline(always)]
-    pub(super) fn decoder(&self) -> impl Fn(U8) -> [F32; 4] {
-        let (bits, mantissa) = (self.bits, self.mantissa);
-        let magnitude_mask = splat(0x7fu8 >> (8 - bits));
-        let (low_mask, high_mask) = (splat(0xffu8 << (7 - mantissa)), splat(0x7fu8 >> (mantissa + 1)));
-        let (rebias, last_finite) = (splat((127 - self.bias as u8) / 2), splat(self.last_finite as i8));
-        let (low_fix, high_fix) = (load(&self.subnormal_fix[0]), load(&self.subnormal_fix[1]));
-        let top = held(0x80u8);
+    pub(super) fn decoder<const MANTISSA: u32>(&self) -> impl Fn(U8) -> [F32; 4] {
+        let this = std::hint::black_box(self);
+        let (low_table, high_table, exponents) = (load(&this.tables[0]), load(&this.tables[1]), load(&this.exponents));
+        let (specials, nibble, magnitude) = (splat(this.specials), held(0xfu8), held(0x7fu8));
+        let low_mask = held(0xffu8 << (7 - MANTISSA));
         #[inline(always)]
         move |codes| {
-            let magnitude = codes & magnitude_mask;
-            let special: U8 = magnitude.bitcast::<I8>().simd_gt(last_finite).to_vector().bitcast();
-            let low = (shift_up(magnitude, 7 - mantissa) & low_mask) ^ low_fix.swizzle_dyn_precise(magnitude);
-            let high =
-                ((shift_down(magnitude, mantissa + 1) & high_mask) + rebias) ^ high_fix.swizzle_dyn_precise(magnitude);
-            bytes_to_floats(low | (special & top), high | (special & !top) | (shift_up(codes, 8 - bits) & top))
+            if MANTISSA == 1 {
+                return bytes_to_floats(low_table.swizzle_dyn(codes & nibble), high_table.swizzle_dyn(codes & nibble));
+            }
+            let index = ((codes + specials) & magnitude).min(nibble);
+            let low = shift_up(codes, 7 - MANTISSA) & low_mask;
+            let mut high = exponents.swizzle_dyn(shift_down(codes, MANTISSA + 1) & nibble);
+            if MANTISSA == 2 {
+                high |= codes & !magnitude;
+            }
+            bytes_to_floats(low ^ low_table.swizzle_dyn(index), high ^ high_table.swizzle_dyn(index))
         }
     }
 

@@ -4,6 +4,7 @@
 //! packed along another dim is a transposed view of such storage.
 
 mod codes;
+mod cursor;
 mod decode;
 mod encode;
 mod format;
@@ -13,6 +14,7 @@ mod gguf_encode;
 mod minifloat;
 pub mod panels;
 mod repack;
+mod scales;
 mod scheme;
 mod sum;
 mod vectors;

@@ -3,6 +3,7 @@
 use super::views::exact_scheme;
 use super::{Geometry, Packed, Scheme, Store, computed, in_stored_order, scheme};
 use crate::error::{List, Result, ensure, error};
+use crate::tensor::copy::copy_run;
 use crate::tensor::{BLOCK, DType, Layout, Scratch, Shape, Tensor, reserve};
 
 /// A view's elements in storage of their own, under a scheme that is exact for it.
@@ -180,9 +181,16 @@ impl<'a> Paster<'a> {
             } else if is_gguf || step == 1 && source.geometry.axes[0].block == block_len {
                 self.copy_scales(index, source.geometry.scale_index(from), count);
             } else {
-                for block in 0..count {
-                    let element = from.wrapping_add_signed((block * block_len) as isize * step);
-                    self.copy_scales(index + block, source.geometry.scale_index(element), 1);
+                // The view's blocks are rectangles, so their scales are evenly spaced.
+                let first = source.geometry.scale_index(from);
+                let next = from.wrapping_add_signed(if count > 1 { block_len as isize * step } else { 0 });
+                let spacing = source.geometry.scale_index(next).wrapping_sub(first);
+                let width = source.geometry.scheme.scale_dtype.width();
+                let (mut at, place) = (source.geometry.scale_at(first), self.target.scale_bytes(index, count));
+                for scale in self.target.bytes[place].chunks_exact_mut(width) {
+                    // SAFETY: both slices are `width` long.
+                    unsafe { copy_run(source.bytes[at..][..width].as_ptr(), scale.as_mut_ptr(), width) };
+                    at = at.wrapping_add(spacing.wrapping_mul(width));
                 }
             }
             scales_done = scales_done.max(index + count);

@@ -172,7 +172,7 @@ impl ScaleDtype {
                 Self::BF16 => {
                     halves(halves::widen_bf16(vectors[0].bitcast()), halves::widen_bf16(vectors[1].bitcast()))
                 }
-                Self::UE4M3 => E4M3.decoder()(vectors[0]),
+                Self::UE4M3 => E4M3.decoder::<3>()(vectors[0]),
                 Self::UE8M0 => {
                     // The mantissa's top bit turns 0 into 2^-127, and infinity into NaN.
                     let at_an_end = (vectors[0] + 1).simd_le(splat(1u8)).select(splat(0x40u8), splat(0u8));

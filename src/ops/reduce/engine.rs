@@ -3,11 +3,11 @@
 use super::Over;
 use super::in_place::Change;
 use super::kernels::{Block, Kernel, LONGEST_ROW, MOST_ROWS, Step};
-use super::plan::{INPUT, OUTPUT, POSITION, Plan, STAGED, Span, Storage, TILE, Tile};
+use super::plan::{CENTER, INPUT, Needs, POSITION, Plan, STAGED, Span, Storage, TILE, Tile};
 use crate::error::Result;
 use crate::parallel::{self, Disjoint};
 use crate::simd::*;
-use crate::tensor::copy::{Grid, copy_grid, copy_grid_shared};
+use crate::tensor::copy::{Grid, copy_grid, copy_grid_shared, copy_run};
 use crate::tensor::{Buffer, DType, Region, Tensor, convert};
 use std::mem::MaybeUninit;
 
@@ -18,11 +18,18 @@ pub struct Fold {
     pub across: Kernel,
     /// Combines results across rows. The others' results are converted to its dtype, which is the reduction's.
     pub merge: Kernel,
+    /// The same along rows.
+    pub merge_along: Kernel,
 }
 
 impl Fold {
     pub const fn new<Along: Step, Across: Step, Merge: Step>() -> Self {
-        Self { along: Kernel::along::<Along>(), across: Kernel::across::<Across>(), merge: Kernel::across::<Merge>() }
+        Self {
+            along: Kernel::along::<Along>(),
+            across: Kernel::across::<Across>(),
+            merge: Kernel::across::<Merge>(),
+            merge_along: Kernel::along::<Merge>(),
+        }
     }
 }
 
@@ -74,54 +81,45 @@ impl Reduction<'_> {
 
     /// A new dense tensor in the dtype that the fold merges in.
     pub fn run(&self, x: &Tensor, over: Over) -> Result<Tensor> {
-        let dtype = self.fold.merge.writes;
-        let width = dtype.width();
-        let mut result = Tensor::uninit(dtype, &over.result_shape(x))?;
-        let output = result.bytes_mut();
-        if x.numel() == 0 {
+        let mut result = Tensor::uninit(self.fold.merge.writes, &over.result_shape(x))?;
+        self.run_into(x, over, result.bytes_mut())?;
+        Ok(result)
+    }
+
+    fn run_into(&self, x: &Tensor, over: Over, output: &mut [u8]) -> Result<()> {
+        let Fold { merge, merge_along, .. } = self.fold;
+        let width = merge.writes.width();
+        if x.shape().contains(&0) {
             let mut identity = [0; 16];
             self.merge(&mut identity, &[], 0, 1, 0);
             let count = output.len() / width;
             copy_grid(width, &identity, Region::line(0, count, 0).grid(), output, Grid::dense(count), 1, count);
-            return Ok(result);
+            return Ok(());
         }
         let as_stored = x.dtype() == self.cast && self.cast == self.reads && self.prepare.is_none();
-        let stored = x.storage_bytes().filter(|_| as_stored);
-        let storage = match (stored, x.encoded()) {
-            (Some(_), _) => Storage::Readable,
-            (None, None) => Storage::Plain,
-            (None, Some(_)) => Storage::Encoded,
+        let (storage, stored) = match x.storage_bytes() {
+            Some(bytes) if as_stored => (Storage::Readable, bytes),
+            Some(_) => (Storage::Plain, &[][..]),
+            None => (Storage::Encoded, &[][..]),
         };
         let spreads_centers = self.prepare.is_some() && self.centers.is_some();
-        let plan = &Plan::new(x.layout(), over, storage, self.finds, !spreads_centers);
-        let run = Run { reduction: self, x, stored: stored.unwrap_or_default(), plan };
-        let (output_len, output) = (output.len(), Disjoint::new(output));
-        let deliver = |tile: &Tile, results: &[u8]| {
-            let whole = std::ptr::slice_from_raw_parts_mut(output.as_ptr(), output_len);
-            // SAFETY: tiles do not overlap.
-            unsafe {
-                copy_grid_shared(width, results, Grid::dense(tile.len), whole, plan.results(tile).grid(), 1, tile.len)
-            };
-        };
-        let tiles = plan.tile_count();
-        let cost = x.numel() / tiles;
-        if parallel::threads() > 1 && tiles < 4 * parallel::threads() && cost >= SHARED_TILE {
-            let mut subtrees = Buffer::uninit(SUBTREES * size_of::<Results>())?;
-            for tile in (0..tiles).map(|index| plan.tile(index)) {
-                run.fold_shared(&tile, &mut subtrees);
-                deliver(&tile, &subtrees);
-            }
-            return Ok(result);
-        }
-        // An addition with no store is a fraction of the usual unit of cost.
-        parallel::ranges(tiles, cost / 2, &|tiles| {
+        let needs = Needs { storage, ordered: self.finds, stackable: !spreads_centers };
+        if let Some((plan, tile)) = &Plan::single(x.layout(), over, needs) {
             let mut results = Results::new();
-            for tile in tiles.map(|index| plan.tile(index)) {
-                run.fold(&tile, &plan.root(), results.bytes());
-                deliver(&tile, results.bytes());
-            }
-        });
-        Ok(result)
+            Run { reduction: self, x, stored, plan }.fold_block(tile, &plan.root(), results.bytes());
+            // SAFETY: both slices have this length.
+            unsafe { copy_run(results.bytes()[..output.len()].as_ptr(), output.as_mut_ptr(), output.len()) };
+            return Ok(());
+        }
+        let plan = &Plan::new(x.layout(), over, needs);
+        let run = Run { reduction: self, x, stored, plan };
+        if plan.parts == 1 {
+            return run.fold_tiles(output);
+        }
+        let mut parts = Tensor::uninit(merge.writes, &[plan.parts, output.len() / width])?;
+        run.fold_tiles(parts.bytes_mut())?;
+        let merging = Reduction::new(Fold { along: merge_along, across: merge, merge, merge_along }, merge.writes);
+        merging.run_into(&parts, Over { dims: 1, keepdim: false }, output)
     }
 
     /// Combines `rows` rows of `len` results into `out`, which already holds `rows_before`.
@@ -144,6 +142,56 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
+    #[inline(never)]
+    fn fold_tiles(&self, output: &mut [u8]) -> Result<()> {
+        let (plan, width) = (self.plan, self.reduction.fold.merge.writes.width());
+        let (output_len, output) = (output.len(), Disjoint::new(output));
+        let deliver = |tile: &Tile, results: &mut [u8]| {
+            if plan.repeats > 1 {
+                self.repeat(results, tile.len);
+            }
+            let (whole, place) = (std::ptr::slice_from_raw_parts_mut(output.as_ptr(), output_len), plan.results(tile));
+            let line = Region::line(0, tile.len, 1).grid();
+            // SAFETY: tiles do not overlap.
+            unsafe { copy_grid_shared(width, results, line, whole, place.grid(), place.rows, place.cols) };
+        };
+        let tiles = plan.tile_count();
+        let cost = plan.tile_elements();
+        if parallel::threads() > 1 && tiles < 4 * parallel::threads() && cost >= SHARED_TILE {
+            let mut subtrees = Buffer::uninit(SUBTREES * size_of::<Results>())?;
+            for tile in (0..tiles).map(|index| plan.tile(index)) {
+                self.fold_shared(&tile, &mut subtrees);
+                deliver(&tile, &mut subtrees);
+            }
+            return Ok(());
+        }
+        // An addition with no store is a fraction of the usual unit of cost.
+        parallel::ranges(tiles, cost / 2, &|tiles| {
+            let mut results = Results::new();
+            for tile in tiles.map(|index| plan.tile(index)) {
+                self.fold(&tile, &plan.root(), results.bytes());
+                deliver(&tile, results.bytes());
+            }
+        });
+        Ok(())
+    }
+
+    /// Combines `len` results with themselves as often as their elements repeat, by doubling.
+    #[inline(never)]
+    fn repeat(&self, results: &mut [u8], len: usize) {
+        let (repeats, bytes) = (self.plan.repeats, len * self.reduction.fold.merge.writes.width());
+        let (mut once, mut so_far) = (Results::new(), Results::new());
+        once.bytes()[..bytes].copy_from_slice(&results[..bytes]);
+        for bit in (0..repeats.ilog2()).rev() {
+            // SAFETY: both slices have this length.
+            unsafe { copy_run(results[..bytes].as_ptr(), so_far.bytes()[..bytes].as_mut_ptr(), bytes) };
+            self.reduction.merge(results, so_far.bytes(), 1, len, 1);
+            if repeats >> bit & 1 == 1 {
+                self.reduction.merge(results, once.bytes(), 1, len, 1);
+            }
+        }
+    }
+
     /// Reduces a span pairwise. `out` is as long as [`Results`].
     fn fold(&self, tile: &Tile, span: &Span, out: &mut [u8]) {
         let Some([first, second]) = &self.plan.split(span) else {
@@ -202,7 +250,7 @@ impl Run<'_> {
         };
         let (mut centers, mut raw, mut converted) = (Results::new(), Results::new(), Results::new());
         if let Some(tensor) = reduction.centers {
-            let line = Region::line(corner[OUTPUT], tile.len, plan.kept.strides[OUTPUT]);
+            let line = Region::line(corner[CENTER], tile.len, plan.kept.strides[CENTER]);
             tensor.read_region(&Region { rows: joined, ..line }, reduction.reads, centers.bytes());
         }
         let dtype = reduction.fold.merge.writes;

@@ -26,7 +26,7 @@ pub(super) fn seeking<'a>(reads: DType, which: Extreme) -> Reduction<'a> {
             dispatch_max!(reads, T => const { &Fold::new::<Flipped<T>, Flipped<T>, Flipped<T>>() })
         }
     };
-    (fold.along.writes, fold.across.writes, fold.merge.writes) = (reads, reads, reads);
+    (fold.along.writes, fold.across.writes, fold.merge.writes, fold.merge_along.writes) = (reads, reads, reads, reads);
     Reduction { flip: order_flip(reads, which == Extreme::Largest), ..Reduction::new(fold, reads) }
 }
 
@@ -71,6 +71,7 @@ pub fn position(x: &Tensor, over: Over, which: Extreme) -> Result<Tensor> {
         along: Kernel { run: find_along::<T>, writes: DType::I32 },
         across: Kernel { writes: DType::int(size_of::<T>(), true), ..Kernel::across::<Found<T>>() },
         merge: Kernel::across::<Flipped<i32>>(),
+        merge_along: Kernel::along::<Flipped<i32>>(),
     });
     let search = Reduction { centers: Some(&extremes), finds: true, flip: u64::MAX, ..Reduction::new(fold, reads) };
     unflipped(&search, x, over)?.cast(DType::I64)

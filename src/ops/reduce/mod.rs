@@ -6,6 +6,7 @@ mod in_place;
 mod kernels;
 pub(super) mod monoid;
 mod plan;
+mod products;
 pub mod rows;
 mod scan;
 mod statistics;

@@ -6,10 +6,12 @@ use super::kernels::{LONGEST_ROW, MOST_ROWS};
 use crate::tensor::{Axes, Axis, Layout, Region, advance, merged_axes};
 use std::ops::Range;
 
-/// The operands of a plan's axes: the elements, the results, and each element's position among those of its result.
+/// The operands of a plan's axes: the elements, the results, each element's position among those of its result, and
+/// the results' centers.
 pub const INPUT: usize = 0;
 pub const OUTPUT: usize = 1;
 pub const POSITION: usize = 2;
+pub const CENTER: usize = 3;
 
 /// The most results in a tile. Half as many along rows, where each takes a vector.
 pub const TILE: usize = 1024;
@@ -17,6 +19,8 @@ pub const TILE: usize = 1024;
 pub const STAGED: usize = 4096;
 /// A block costs about as much to start as this many elements to gather.
 const SMALL_BLOCK: usize = 128;
+/// Starting a block and merging its results no longer shows at this many elements.
+const LARGE_BLOCK: usize = 4096;
 /// Narrow rows are joined up to this length.
 const JOINED_ROW: usize = 256;
 
@@ -45,14 +49,20 @@ pub struct Plan {
     pub in_place: bool,
     /// If not 0, a block is a stack of whole gapless matrices, each reduced to one row of this many results.
     pub stacked_cols: usize,
+    /// A kept loop over the same elements again, whose results are only copied.
+    copies: Axis,
+    /// How often `expand` repeats the elements of each result. Only one repeat is read.
+    pub repeats: usize,
+    /// A reduced loop of this many steps is kept instead, so that many sets of results are left to merge.
+    pub parts: usize,
     tile_len: usize,
     most_joined: usize,
-    offsets: [usize; 3],
+    offsets: [usize; 4],
 }
 
 /// Some neighbouring results.
 pub struct Tile {
-    offsets: [usize; 3],
+    offsets: [usize; 4],
     pub len: usize,
 }
 
@@ -76,9 +86,6 @@ fn take_nearest(axes: &mut Axes) -> Axis {
 /// The merged loops of a reduction, from the longest stride to the shortest.
 fn axes(layout: &Layout, over: Over, ordered: bool) -> Axes {
     let (mut results, mut positions) = (1, isize::from(ordered));
-    if layout.is_contiguous() && (0..layout.rank()).all(|dim| over.reduces(dim)) {
-        return Axes::from_slice(&[Axis { size: layout.numel(), strides: [1, 0, positions, 0] }]);
-    }
     let (mut output, mut position) = (layout.clone(), layout.clone());
     for (dim, &size) in layout.shape.iter().enumerate().rev() {
         if over.reduces(dim) {
@@ -89,7 +96,7 @@ fn axes(layout: &Layout, over: Over, ordered: bool) -> Axes {
             results *= size as isize;
         }
     }
-    merged_axes(&[layout, &output, &position], &layout.dims_by_stride())
+    merged_axes(&[layout, &output, &position, &output], &layout.dims_by_stride())
 }
 
 /// The loop over an axis in steps of `len`.
@@ -98,72 +105,165 @@ fn steps(mut axis: Axis, len: usize) -> Axis {
     Axis { size: axis.size.div_ceil(len), ..axis }
 }
 
+/// What a plan depends on besides the layout.
+#[derive(Clone, Copy)]
+pub struct Needs {
+    pub storage: Storage,
+    /// Positions are wanted.
+    pub ordered: bool,
+    /// The caller can take stacks.
+    pub stackable: bool,
+}
+
 impl Plan {
-    /// `layout` is not empty. `ordered`: positions are wanted. `stackable`: the caller can take stacks.
-    pub fn new(layout: &Layout, over: Over, storage: Storage, ordered: bool, stackable: bool) -> Self {
-        let mut offsets = [layout.offset, 0, 0];
-        let (mut tiles, mut blocks) = (Axes::new(), Axes::new());
-        for &(mut axis) in axes(layout, over, ordered).iter() {
+    /// Blocks of all of two loops, with none around them.
+    fn of_block(offsets: [usize; 4], kept: Axis, reduced: Axis, storage: Storage) -> Self {
+        Self {
+            tiles: Axes::new(),
+            blocks: Axes::new(),
+            kept,
+            reduced,
+            along: false,
+            in_place: storage == Storage::Readable,
+            stacked_cols: 0,
+            copies: Axis::UNIT,
+            repeats: 1,
+            parts: 1,
+            tile_len: kept.size,
+            most_joined: 1,
+            offsets,
+        }
+    }
+
+    /// The plan for a contiguous layout that is a single block, which a small call has no time to find the long way.
+    #[inline(always)]
+    pub fn single(layout: &Layout, over: Over, needs: Needs) -> Option<(Self, Tile)> {
+        let (mut outer, mut len, mut inner) = (1, 1, 1);
+        for (dim, (size, stride)) in layout.dims().enumerate().rev().filter(|&(_, (size, _))| size > 1) {
+            if stride != (outer * len * inner) as isize || (over.reduces(dim) && outer > 1) {
+                return None;
+            }
+            *match (over.reduces(dim), len) {
+                (true, _) => &mut len,
+                (false, 1) => &mut inner,
+                (false, _) => &mut outer,
+            } *= size;
+        }
+        let (along, results) = (inner == 1, outer * inner);
+        let longest = if needs.storage == Storage::Readable { LONGEST_ROW } else { STAGED };
+        let fits = if along { results <= TILE / 2 } else { results <= TILE && len <= MOST_ROWS && needs.stackable };
+        let kept = Axis { size: results, strides: [if along { len as isize } else { 1 }, 1, 0, 1] };
+        let reduced = Axis { size: len, strides: [inner as isize, 0, 1, 0] };
+        let offsets = [layout.offset, 0, 0, 0];
+        (fits && results * len <= longest).then(|| {
+            let stacked_cols = if along { 0 } else { inner };
+            (
+                Self { along, stacked_cols, ..Self::of_block(offsets, kept, reduced, needs.storage) },
+                Tile { offsets, len: results },
+            )
+        })
+    }
+
+    /// `layout` is not empty.
+    #[inline(never)]
+    pub fn new(layout: &Layout, over: Over, needs: Needs) -> Self {
+        let mut plan = Self::of_block([layout.offset, 0, 0, 0], Axis::UNIT, Axis::UNIT, needs.storage);
+        let mut results = 1;
+        for &(mut axis) in axes(layout, over, needs.ordered).iter() {
             if axis.strides[INPUT] < 0 && axis.strides[POSITION] == 0 {
-                advance(&[axis], axis.size - 1, &mut offsets);
+                advance(&[axis], axis.size - 1, &mut plan.offsets);
                 axis.strides.iter_mut().for_each(|stride| *stride = -*stride);
             }
-            if axis.strides[OUTPUT] == 0 { &mut blocks } else { &mut tiles }.push(axis);
+            results *= if axis.strides[OUTPUT] == 0 { 1 } else { axis.size };
+            match axis.strides {
+                [0, 0, ..] => plan.repeats *= axis.size,
+                [_, 0, ..] => plan.blocks.push(axis),
+                [0, ..] if plan.copies.size == 1 => plan.copies = axis,
+                _ => plan.tiles.push(axis),
+            }
         }
-        let (mut kept, mut reduced) = (take_nearest(&mut tiles), take_nearest(&mut blocks));
+        (plan.kept, plan.reduced) = (take_nearest(&mut plan.tiles), take_nearest(&mut plan.blocks));
+        if !(needs.stackable && plan.stack()) {
+            if !needs.ordered {
+                plan.keep_parts(results);
+            }
+            plan.shape_blocks(needs.storage);
+        }
+        plan
+    }
+
+    /// Makes blocks of many small matrices, if that is what the elements are.
+    fn stack(&mut self) -> bool {
+        let Self { kept, reduced, .. } = *self;
         let matrix = [kept.size.wrapping_mul(reduced.size) as isize, kept.size as isize];
-        let stacks = stackable
-            && kept.size <= JOINED_ROW / 2
+        let stacks = kept.size <= JOINED_ROW / 2
             && reduced.size <= MOST_ROWS
             && kept.strides[..POSITION] == [1, 1]
             && reduced.strides[INPUT] == kept.size as isize;
-        if let Some(stack) = tiles.last().copied().filter(|stack| stacks && stack.strides[..POSITION] == matrix) {
-            let (cols, height) = (kept.size, stack.size.min(TILE / kept.size));
-            tiles.pop();
-            tiles.push(steps(stack, height));
-            kept.size *= stack.size;
-            let in_place = storage == Storage::Readable;
-            return Self {
-                tiles,
-                blocks,
-                kept,
-                reduced,
-                along: false,
-                in_place,
-                stacked_cols: cols,
-                tile_len: height * cols,
-                most_joined: 1,
-                offsets,
-            };
+        let Some(stack) = self.tiles.last_mut().filter(|stack| stacks && stack.strides[..POSITION] == matrix) else {
+            return false;
+        };
+        let height = stack.size.min(TILE / kept.size);
+        (self.kept.size, self.stacked_cols, self.tile_len) = (kept.size * stack.size, kept.size, height * kept.size);
+        *stack = steps(*stack, height);
+        true
+    }
+
+    /// Where too few results would leave each block a short row or two, two reduced loops make up the blocks.
+    fn keep_parts(&mut self, results: usize) {
+        let Some(longest) = (0..self.blocks.len()).max_by_key(|&place| self.blocks[place].size) else {
+            return;
+        };
+        let (row, rows) = (self.reduced.size, self.blocks[longest].size);
+        let is_short = reach(&self.reduced) < reach(&self.kept) && row >= 4 && row * self.kept.size < LARGE_BLOCK;
+        if !is_short || rows < 8.max(2 * self.kept.size) {
+            return;
         }
+        let mut part = self.blocks.remove(longest);
+        if row < rows.min(SMALL_BLOCK) {
+            std::mem::swap(&mut part, &mut self.reduced);
+        }
+        part.strides[OUTPUT] = results as isize;
+        self.parts = part.size;
+        self.tiles.push(std::mem::replace(&mut self.kept, part));
+    }
+
+    /// Chooses the blocks' loops, direction and size.
+    fn shape_blocks(&mut self, storage: Storage) {
+        let Self { tiles, blocks, kept, reduced, .. } = self;
         for axis in tiles.iter_mut().chain(blocks.iter_mut()) {
             let gathers = storage != Storage::Encoded || reach(axis) < DECODED_STRIDE;
             let small = gathers && kept.size * reduced.size < SMALL_BLOCK;
-            let chosen = if axis.strides[OUTPUT] == 0 { &mut reduced } else { &mut kept };
+            let chosen = if axis.strides[OUTPUT] == 0 { &mut *reduced } else { &mut *kept };
             if small && axis.size > chosen.size {
                 std::mem::swap(axis, chosen);
             }
         }
         // What must be gathered anyway is laid out with its longer side as rows.
-        let along = match (reach(&reduced), reach(&kept)) {
+        self.along = match (reach(reduced), reach(kept)) {
             (0, _) => true,
             (_, 0) => false,
             _ if kept.size.min(reduced.size) < 16 => reduced.size > kept.size,
             (reduced, kept) => reduced < kept,
         };
-        let (rows, cols) = if along { (&kept, &reduced) } else { (&reduced, &kept) };
-        let in_place = storage == Storage::Readable && cols.strides[INPUT] == 1 && rows.strides[INPUT] >= 0;
-        let widest = if along { (2 * LONGEST_ROW / reduced.size).clamp(1, TILE / 2) } else { TILE };
-        let tile_len = kept.size.min(widest);
+        let (rows, cols) = if self.along { (&kept, &reduced) } else { (&reduced, &kept) };
+        self.in_place &= cols.strides[INPUT] == 1 && rows.strides[INPUT] >= 0;
+        let widest = if self.along { (2 * LONGEST_ROW / reduced.size).clamp(1, TILE / 2) } else { TILE };
+        self.tile_len = kept.size.min(widest);
         let gapless = reduced.strides[INPUT] == kept.strides[INPUT].wrapping_mul(kept.size as isize);
-        let joinable = gapless && !along;
-        let most_joined = if joinable { 1 << (JOINED_ROW / kept.size).clamp(1, MOST_ROWS).ilog2() } else { 1 };
-        tiles.push(steps(kept, tile_len));
-        Self { tiles, blocks, kept, reduced, along, in_place, stacked_cols: 0, tile_len, most_joined, offsets }
+        if gapless && !self.along {
+            self.most_joined = 1 << (JOINED_ROW / kept.size).clamp(1, MOST_ROWS).ilog2();
+        }
+        tiles.push(steps(*kept, self.tile_len));
     }
 
     pub fn tile_count(&self) -> usize {
         self.tiles.iter().map(|axis| axis.size).product()
+    }
+
+    /// The most elements that are read for one tile.
+    pub fn tile_elements(&self) -> usize {
+        self.tile_len * self.root().outer.len() * self.reduced.size
     }
 
     pub fn tile(&self, index: usize) -> Tile {
@@ -173,9 +273,10 @@ impl Plan {
         Tile { offsets, len: self.tile_len.min(self.kept.size - done) }
     }
 
-    /// Where a tile's results go.
+    /// Where a tile's results go, a row for each copy.
     pub fn results(&self, tile: &Tile) -> Region {
-        Region::line(tile.offsets[OUTPUT], tile.len, self.kept.strides[OUTPUT])
+        let line = Region::line(tile.offsets[OUTPUT], tile.len, self.kept.strides[OUTPUT]);
+        Region { rows: self.copies.size, row_stride: self.copies.strides[OUTPUT], ..line }
     }
 
     pub fn root(&self) -> Span {
@@ -208,9 +309,11 @@ impl Plan {
     }
 
     /// The offsets of a block's first element.
-    pub fn corner(&self, tile: &Tile, block: &Span) -> [usize; 3] {
+    pub fn corner(&self, tile: &Tile, block: &Span) -> [usize; 4] {
         let mut offsets = tile.offsets;
-        advance(&self.blocks, block.outer.start, &mut offsets);
+        if block.outer.start > 0 {
+            advance(&self.blocks, block.outer.start, &mut offsets);
+        }
         for (offset, stride) in offsets.iter_mut().zip(&self.reduced.strides) {
             *offset = offset.wrapping_add_signed(block.inner.start as isize * stride);
         }

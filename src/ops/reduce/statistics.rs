@@ -26,8 +26,15 @@ fn take_roots(x: &mut Tensor) {
 
 /// Whether float32 lost a variance: to overflow, or because it is tiny beside the rounding of its mean.
 fn is_imprecise(means: &[f32], squares: &[f32], count: usize) -> bool {
-    let least_spread = count as f32 * 1e-7;
-    means.iter().zip(squares).any(|(&mean, &square)| square < mean * mean * least_spread || square == f32::INFINITY)
+    let least_spread = splat(count as f32 * 1e-7);
+    let is_lost = |mean: F32, square: F32| {
+        // No distance at all is exact, unless distances are too small to square.
+        let is_exact = square.simd_eq(0.0) & mean.abs().simd_gt(constant!(f32, 1e-11));
+        ((square.simd_lt(mean * mean * least_spread) & !is_exact) | square.simd_eq(f32::INFINITY)).any_true()
+    };
+    let ((means, last_means), (squares, last_squares)) = (means.as_chunks::<4>(), squares.as_chunks::<4>());
+    means.iter().zip(squares).any(|(means, squares)| is_lost(load(means), load(squares)))
+        || last_means.iter().zip(last_squares).any(|(&mean, &square)| is_lost(splat(mean), splat(square)))
 }
 
 /// The means and the sums of squared distances from them, in float32 or float64.

@@ -191,6 +191,27 @@ impl Step for Brain {
     reads!(|_| Self([]), |_, at, _, _| (u16::load_widened(at) << 16).bitcast());
 }
 
+step!(
+    /// Sums of two neighbours of [`Brain`].
+    BrainPairs, 1
+);
+
+impl BrainPairs {
+    #[inline(always)]
+    fn add_neighbours(self, halves: U8) -> F32 {
+        (halves.bitcast::<U32>() << 16).bitcast::<F32>() + (halves & self.0[0]).bitcast::<F32>()
+    }
+}
+
+impl Step for BrainPairs {
+    type Monoid = Sum<f32>;
+    type Input = u16;
+    const ELEMENTS: usize = 8;
+    reads!(|_| Self([constant(0xffff_0000)]), |constants, at, _, _| Self(constants)
+        .add_neighbours(load_at(at.cast::<u8>())));
+    masks_elements!();
+}
+
 /// What [`Half`] and [`HalfPairs`] divide by: they leave out the difference of the two formats' exponent biases.
 pub const HALF_SCALE: f64 = (1u128 << 112) as f64;
 /// The bits of a float16 that was sign-extended and moved to its place in a float32.

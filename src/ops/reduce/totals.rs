@@ -3,8 +3,8 @@
 use super::engine::Fold;
 use super::in_place::{each_vector, update};
 use super::monoid::{Monoid, Product, Sum};
-use super::steps::{Brain, ByteQuads, HALF_SCALE, Half, HalfPairs, Plain, Widened, Words};
-use super::{Extreme, Over, Reduction, extremes};
+use super::steps::{Brain, BrainPairs, ByteQuads, HALF_SCALE, Half, HalfPairs, Plain, Widened, Words};
+use super::{Extreme, Over, Reduction, extremes, products};
 use crate::dispatch;
 use crate::error::{Result, ensure};
 use crate::quant;
@@ -31,7 +31,7 @@ pub(super) fn summing<'a>(reads: DType) -> Reduction<'a> {
         DType::U32 => const { &Fold::new::<Words<u32>, Widened<u32>, Long>() },
         DType::I32 => const { &Fold::new::<Words<i32>, Widened<i32>, Long>() },
         DType::U64 | DType::I64 => const { &plain::<Sum<i64>>() },
-        DType::BF16 => const { &Fold::new::<Brain, Brain, Plain<Sum<f32>>>() },
+        DType::BF16 => const { &Fold::new::<BrainPairs, Brain, Plain<Sum<f32>>>() },
         DType::F16 | DType::F32 => const { &plain::<Sum<f32>>() },
         DType::F64 => const { &plain::<Sum<f64>>() },
     };
@@ -106,14 +106,13 @@ pub fn mean(x: &Tensor, over: Over, dtype: Option<DType>) -> Result<Tensor> {
 
 pub fn product(x: &Tensor, over: Over, dtype: Option<DType>) -> Result<Tensor> {
     let dtype = dtype.unwrap_or(total_dtype(x.dtype()));
-    let (fold, cast) = match dtype {
-        DType::Bool => return extremes::bools(x, over, Extreme::Smallest),
-        _ if dtype.is_float() => (dispatch!(float, dtype, T => const { plain::<Product<T>>() }), dtype),
-        _ if x.dtype() == DType::Bool => {
-            return extremes::bools(x, over, Extreme::Smallest)?.cast(dtype);
+    match dtype {
+        _ if dtype.is_float() => {
+            let fold = dispatch!(float, dtype, T => const { plain::<Product<T>>() });
+            Reduction { cast: dtype, ..Reduction::new(fold, dtype.compute()) }.run(x, over)
         }
-        _ => (const { plain::<Product<i64>>() }, integer_terms(x, dtype)),
-    };
-    let reads = if cast == DType::U64 { cast } else { fold.merge.writes };
-    Reduction { cast, ..Reduction::new(fold, reads) }.run(x, over)?.cast(dtype)
+        _ if dtype == DType::Bool || x.dtype() == DType::Bool => extremes::bools(x, over, Extreme::Smallest),
+        _ => Reduction::new(products::fold(integer_terms(x, dtype)), integer_terms(x, dtype)).run(x, over),
+    }?
+    .cast(dtype)
 }

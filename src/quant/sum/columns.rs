@@ -1,6 +1,7 @@
 //! Sums down the columns of a few rows.
 
-use crate::quant::decode::ScaleReader;
+use crate::quant::decode::MARGIN;
+use crate::quant::scales::ScaleReader;
 use crate::quant::vectors::*;
 use crate::quant::{Kind, Packed};
 use crate::simd::*;
@@ -43,30 +44,35 @@ impl Packed {
 
     /// Adds up decoded rows. The codes of up to `most` rows that share their scales are added first, and decoded once.
     fn add_rows(&self, mut start: usize, step: usize, mut rows: usize, most: usize, out: &mut [f32]) {
-        let (mut room, geometry) = (Scratch::uninit(), &self.geometry);
-        let values = room.take(out.len());
+        let (mut room, mut code_room, geometry, len) =
+            (Scratch::uninit(), Scratch::uninit(), &self.geometry, out.len());
+        let (values, codes) = (room.take(len), code_room.take::<i8>(MARGIN + len + 32));
         out.fill(0.0);
         while rows > 0 {
             let own = geometry.scale_index(start);
             let shares = |&row: &usize| geometry.scale_index(start + row * step) == own;
             let count = 1 + (1..most.min(rows)).take_while(shares).count();
-            self.decode_with(start, values, &|start, len, sums| {
-                if count > 1 && self.add_nibbles(start, step, count, len, sums).is_some() {
-                    return;
-                }
-                self.read_codes(start, &mut sums[..len]);
-                let mut room = Scratch::uninit();
-                let codes: &mut [i8] = room.take(len.next_multiple_of(16));
-                for row in 1..count {
-                    self.read_codes(start + row * step, &mut codes[..len]);
-                    for (sums, codes) in sums.as_chunks_mut::<16>().0.iter_mut().zip(codes.as_chunks::<16>().0) {
-                        let sum = load(sums) + load(codes);
-                        store(sums, sum);
-                    }
-                }
-            });
+            self.add_codes(start, step, count, len, &mut codes[MARGIN..]);
+            self.decode_codes(start, Some(bytemuck::cast_slice(codes)), values);
             add(out, values);
             (start, rows) = (start.wrapping_add(count.wrapping_mul(step)), rows - count);
+        }
+    }
+
+    /// Adds `len` codes of some rows. `sums` has room for 32 more.
+    fn add_codes(&self, start: usize, step: usize, rows: usize, len: usize, sums: &mut [i8]) {
+        if rows > 1 && self.add_nibbles(start, step, rows, len, sums).is_some() {
+            return;
+        }
+        self.read_codes(start, &mut sums[..len]);
+        let mut room = Scratch::uninit();
+        let codes: &mut [i8] = room.take(len.next_multiple_of(16));
+        for row in 1..rows {
+            self.read_codes(start + row * step, &mut codes[..len]);
+            for (sums, codes) in sums.as_chunks_mut::<16>().0.iter_mut().zip(codes.as_chunks::<16>().0) {
+                let sum = load(sums) + load(codes);
+                store(sums, sum);
+            }
         }
     }
 

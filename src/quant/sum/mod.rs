@@ -49,6 +49,11 @@ fn along_rows(tensor: &Tensor, packed: &Packed, mut layout: Layout, reduced: &[b
 
 /// Sums a few rows at a time, down the columns.
 fn across_rows(tensor: &Tensor, packed: &Packed, mut layout: Layout, reduced: &[bool]) -> Option<Tensor> {
+    // The other formats are as quick to decode.
+    let format = packed.geometry.scheme.format;
+    if format.float().is_some() || format.gguf().is_some_and(|gguf| gguf.has_min || gguf.sole_plane().is_none()) {
+        return None;
+    }
     let width = layout.dims().find(|&(size, stride)| stride == 1 && size >= 16)?.0;
     let dims = (0..layout.rank()).filter(|&dim| reduced[dim] && layout.strides[dim] >= width as isize);
     let dim = dims.max_by_key(|&dim| layout.shape[dim])?;

@@ -1,7 +1,7 @@
 //! Sums along rows: codes are added as integers, and each block's sum is scaled once.
 
 use super::row_kernels::*;
-use crate::quant::decode::{MAX_SCALES, ScaleReader};
+use crate::quant::scales::{MAX_SCALES, ScaleReader};
 use crate::quant::vectors::*;
 use crate::quant::{Geometry, Packed};
 use crate::simd::*;
@@ -33,7 +33,11 @@ impl Grouping {
         let ragged = [16, 8, 4].into_iter().find(fits).filter(|_| format.gguf().is_none() && geometry.row_len > 1);
         // Even groups are the quicker way only if they are not much smaller than the blocks.
         let is_worthwhile = |&codes: &usize| (ragged.is_none() && format.gguf().is_none()) || codes == shared.min(32);
-        let is_padded = bits < 8 && matches!(geometry.row_bytes, 4 | 8 | 16) && geometry.has_row_scales();
+        let is_padded = bits < 8
+            && format.gguf().is_none()
+            && matches!(geometry.row_bytes, 4 | 8 | 16)
+            && geometry.row_blocks == 1
+            && geometry.has_own_row_scales();
         even.filter(is_worthwhile)
             .map(Self::Even)
             .or(is_padded.then(|| Self::Padded(8 * geometry.row_bytes / bits)))
@@ -149,17 +153,14 @@ impl Packed {
     fn segment_sums(&self, step: usize, mut first: usize, mut out: &mut [f32]) {
         let geometry = &self.geometry;
         let Geometry { row_len, block_len, row_bytes, .. } = *geometry;
-        let (bits, per_row, blocks) =
-            (geometry.stored_bits() as usize, row_len.div_ceil(SEGMENT), row_len.div_ceil(block_len));
+        let (bits, per_row, blocks) = (geometry.stored_bits() as usize, row_len.div_ceil(SEGMENT), geometry.row_blocks);
         let (codes_a_step, terms) = (8 * step / bits, Terms::of(geometry.scheme.format));
         // These keep a step's own codes, and those of a row's last step: padding need not be zero.
         let keep = |codes: usize| leading_bits(codes * bits, 16);
         let (whole, end) = (keep(codes_a_step), keep((row_len - 1) % codes_a_step + 1));
         // Rows go together if their scales follow one another, or are one and the same.
         let (most_rows, scales_a_row) = match per_row {
-            1 if geometry.scale_count == geometry.rows * blocks => {
-                ((MAX_SCALES / blocks).min(8192 / row_bytes), blocks)
-            }
+            1 if geometry.has_own_row_scales() => ((MAX_SCALES / blocks).min(8192 / row_bytes), blocks),
             1 if geometry.scale_count == 1 => (8192 / row_bytes, 0),
             _ => (1, 0),
         };
