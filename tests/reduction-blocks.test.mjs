@@ -232,3 +232,101 @@ scoped("an odd float at any place of a long row or column reaches the result", (
       assert.deepEqual(diagonal(odd, "float16").sum(dim).toArray(), Array(len).fill(odd));
   }
 });
+
+scoped("many short rows sort stably, however close their keys are", () => {
+  for (const len of [1, 2, 3, 7, 16, 33, 86, 128, 129, 256, 257]) {
+    const shape = [len > 100 ? 11 : 19, len];
+    const count = shape[0] * len;
+    const outliers = (values, outlier) => values.map((value, at) => (at % len === 1 ? outlier : value));
+    const cases = [
+      [draw(count, -3, 7), ["int8", "float16", "float32", "int64"]],
+      [draw(count, -3e4, 6e4), ["int16", "bfloat16", "float64"]],
+      [draw(count, 0, 2 ** 32), ["uint32", "float32", "uint64"]],
+      // Beside an outlier, some keys or all of them agree in their leading bits.
+      [outliers(draw(count, 2 ** 30, 300 * len), -(2 ** 31)), ["int32", "float32", "int64"]],
+      [outliers(draw(count, 2 ** 40, 500), -(2 ** 62)), ["int64", "float64"]],
+      [outliers(draw(count, -2, 4), NaN).map((value, at) => (at % 3 ? value : value * 0)), ["float32", "float64"]],
+    ];
+    for (const [values, dtypes] of cases) {
+      for (const dtype of dtypes) {
+        const x = tensor(values, { shape }).to(dtype);
+        const lines = linesOf(numbers(x), shape, 1).map((line) => line.map((v) => (Number.isNaN(v) ? Infinity : v)));
+        const orders = (sign) =>
+          lines.map((line) => Array.from(line.keys()).sort((i, j) => sign * (line[i] - line[j]) || 0));
+        const { values: sorted, indices } = x.sort(1);
+        assert.deepEqual(indices.toArray(), orders(1), `${shape} ${dtype}`);
+        assert.deepEqual(numbers(sorted), numbers(x.gather(1, indices)), `${shape} ${dtype}`);
+        const k = Math.ceil(len / 5);
+        const first = orders(-1).map((order) => order.slice(0, k));
+        assert.deepEqual(x.topk(k).indices.toArray(), first, `${shape} ${dtype}`);
+      }
+    }
+  }
+});
+
+scoped("views that are taken in parts give what plain loops give", () => {
+  for (const shape of [
+    [3, 50021],
+    [45013, 3],
+    [421, 330],
+  ]) {
+    const values = draw(shape[0] * shape[1], -4, 9);
+    const dense = tensor(values, { shape }).to("float16");
+    const views = [dense.transpose(0, 1).contiguous().transpose(0, 1), dense.to("float32").flip([1]).contiguous().flip([1])];
+    for (const dim of [0, 1]) {
+      const lines = linesOf(values, shape, dim);
+      const expect = (ofLine) => {
+        const all = new Float64Array(values.length);
+        for (const [i, line] of lines.entries())
+          for (const [j, value] of ofLine(line).entries()) all[dim ? i * shape[1] + j : j * shape[1] + i] = value;
+        return all;
+      };
+      const running = expect((line, sum = 0) => line.map((value) => (sum += value)));
+      const order = expect((line) => Array.from(line.keys()).sort((i, j) => line[i] - line[j]));
+      const logarithms = expect((line, shift = Math.log(total(line.map(Math.exp)))) => line.map((v) => v - shift));
+      for (const x of views) {
+        const what = `${shape} ${x.dtype} over ${dim}`;
+        assertNear(numbers(x.cumsum(dim, { dtype: "float32" })), running, 0, `cumsum of ${what}`);
+        assertNear(numbers(x.argsort(dim)), order, 0, `argsort of ${what}`);
+        assertNear(numbers(x.logSoftmax(dim)), logarithms, x.dtype === "float16" ? 1e-3 : 1e-6, `softmax of ${what}`);
+      }
+    }
+  }
+});
+
+scoped("infinities of both signs are not taken for NaN", () => {
+  const x = tensor(draw(300, 0, 9).fill(Infinity, 40, 41).fill(-Infinity, 56, 57));
+  for (const t of [x, x.to("float32")]) assert.deepEqual([t.max().item(), t.min().item()], [Infinity, -Infinity]);
+});
+
+scoped("groupNorm and batchNorm agree with plain loops for planes of any size", () => {
+  for (const shape of [
+    [3, 6, 5],
+    [90, 6, 1],
+    [50, 6, 3],
+    [2, 6, 131],
+  ]) {
+    const [batch, channels, plane] = shape;
+    const values = draw(batch * channels * plane, -4, 9);
+    const [weight, bias, mean, variance] = [1, 2, 3, 4].map((least) => draw(channels, least, 5 + least));
+    const affine = { weight: tensor(weight), bias: tensor(bias).flip([0]).contiguous().flip([0]) };
+    const expect = (standard) =>
+      values.map((value, at) => {
+        const channel = Math.floor(at / plane) % channels;
+        return standard(value, at, channel) * weight[channel] + bias[channel];
+      });
+    const groups = linesOf(values, [2 * batch, 3 * plane], 1);
+    const grouped = expect((value, at) => {
+      const line = groups[Math.floor(at / (3 * plane))];
+      const center = total(line) / line.length;
+      return (value - center) / Math.sqrt(total(line.map((v) => (v - center) ** 2)) / line.length + 0.5);
+    });
+    const given = expect((value, _, channel) => (value - mean[channel]) / Math.sqrt(variance[channel] + 0.5));
+    for (const dtype of ["int8", "float32", "float64"]) {
+      const x = tensor(values, { shape }).to(dtype);
+      assertNear(numbers(x.groupNorm(2, { ...affine, eps: 0.5 })), grouped, 1e-5, `${shape} ${dtype}`);
+      const got = x.batchNorm(tensor(mean), tensor(variance), { ...affine, eps: 0.5 });
+      assertNear(numbers(got), given, 1e-5, `${shape} ${dtype}`);
+    }
+  }
+});

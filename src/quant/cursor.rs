@@ -22,6 +22,8 @@ pub struct Cursor {
     /// The scales that have been passed, and those that sixteen codes pass.
     passed: u64,
     step: u64,
+    /// The codes and the values from one sixteen to the next. They differ where each is a row.
+    strides: [usize; 2],
     /// The values in a row, and those that are left of the present one.
     row_len: usize,
     left: usize,
@@ -42,6 +44,7 @@ impl Cursor {
             // Counted back from the end of the group, as the step was rounded up.
             passed: if phase < 16 { 0 } else { SCALE.saturating_sub((group / 16 - phase / 16) as u64 * step) },
             step,
+            strides: [16; 2],
             row_len: 0,
             left: usize::MAX,
             row: (codes.as_ptr(), scales.as_ptr()),
@@ -52,6 +55,10 @@ impl Cursor {
     /// Makes it a place in one of many rows, with so many `codes` and `scales` before it.
     #[inline(always)]
     pub fn in_rows(&mut self, row_len: usize, [codes, scales]: [usize; 2], pitches: [usize; 2]) {
+        if row_len <= 16 && self.step <= SCALE && pitches[1] <= 1 {
+            (self.strides, self.step) = ([pitches[0], row_len], pitches[1] as u64 * SCALE);
+            return;
+        }
         self.row = (self.codes.wrapping_sub(codes), self.scales.wrapping_sub(scales));
         (self.row_len, self.left, self.pitches) = (row_len, row_len - codes, pitches);
     }
@@ -92,9 +99,9 @@ impl Cursor {
         let floats = float.decoder::<KIND>();
         let (mut codes, mut scales, mut passed, mut left) = (self.codes, self.scales, self.passed, self.left);
         let (step, to_min, mut at, mut room) = (self.step, self.to_min.unwrap_or(0), out.as_mut_ptr(), out.len());
+        let [code_stride, stride] = self.strides;
         while room >= 16 {
-            let len = left.min(room & !15);
-            let end = at.wrapping_add(len);
+            let (start, end) = (at, at.wrapping_add(left.min(room - 15)));
             loop {
                 unsafe {
                     let (bytes, scale) = (load_at(codes), scales.add((passed / SCALE) as usize));
@@ -109,12 +116,13 @@ impl Cursor {
                         four!(|i| store_at(at.add(4 * i), values[i] * load_at(scale.add(4 * i))));
                     }
                 }
-                (codes, at, passed) = (codes.wrapping_add(16), at.wrapping_add(16), passed + step);
+                (codes, at, passed) = (codes.wrapping_add(code_stride), at.wrapping_add(stride), passed + step);
                 if at >= end {
                     break;
                 }
             }
-            (at, room, left) = (end, room - len, left - len);
+            let len = left.min((at.addr() - start.addr()) / 4);
+            (at, room, left) = (start.wrapping_add(len), room - len, left - len);
             if left == 0 {
                 (codes, scales) = (self.row.0.wrapping_add(self.pitches[0]), self.row.1.wrapping_add(self.pitches[1]));
                 (self.row, left, passed) = ((codes, scales), self.row_len, 0);

@@ -168,9 +168,13 @@ impl<'a> Paster<'a> {
         }
         // Codes that are not adjacent are first put in order by the general copy, a byte each.
         let read = |packed: &Packed, start, out: &mut [u8]| packed.read_codes(start, bytemuck::cast_slice_mut(out));
-        let gathered = (step != 1)
-            .then(|| computed(self.tensor, DType::I8, self.from.clone(), Box::new(read))?.dense())
-            .transpose()?;
+        // They are unpacked in their own order, where runs are long.
+        let gather = || {
+            computed(self.tensor, DType::I8, self.from.clone(), Box::new(read))?
+                .copy_as(DType::I8, self.from.compacted())?
+                .dense()
+        };
+        let gathered = (step != 1).then(gather).transpose()?;
         let (block_len, mut scales_done) = (self.target.geometry.block_len, 0);
         for first in (0..numel).step_by(len.max(1)) {
             let (to, from) = (self.to.offset_of(first), self.from.offset_of(first));

@@ -1,10 +1,12 @@
 //! `groupNorm` and `batchNorm`: one scale and one shift for each channel of `[batch, channels, ...]`.
 
-use super::{Affine, computed_dtype, map, parameter, parameters};
+use super::{Affine, check_affine, check_parameter, computed_dtype, map, rows};
 use crate::dispatch;
 use crate::error::{List, Result, ensure};
 use crate::ops::reduce::{self, Over};
-use crate::tensor::{Batch, DType, Layout, Shape, Tensor};
+use crate::parallel;
+use crate::tensor::{BLOCK, Batch, Buffer, DType, Layout, Region, Shape, Tensor};
+use bytemuck::{cast_slice, cast_slice_mut};
 
 fn channels_of(x: &Tensor) -> Result<usize> {
     ensure!(x.rank() >= 2, Shape, "the input has shape {}, but must be [batch, channels, ...]", List(x.shape()));
@@ -25,53 +27,100 @@ pub fn group_norm(x: &Tensor, groups: usize, affine: Affine, eps: f64) -> Result
         "the {channels} channels of shape {} do not divide into {groups} groups",
         List(x.shape())
     );
-    let affine = parameters(affine, &[channels], DType::F64)?;
+    check_affine(affine, &[channels])?;
     if x.numel() == 0 {
         return Tensor::uninit(x.dtype().or_float(), x.shape());
     }
-    let (batch, group) = (x.shape()[0], channels / groups);
-    let len = x.numel() / (batch * groups);
-    let grouped = x.with_layout(split_channels(x.layout(), groups));
-    let [means, squares] = reduce::moments(&grouped, Over::dims_from(2))?;
-    let (means, squares) = (means.dense_as(DType::F64)?, squares.dense_as(DType::F64)?);
-    let (means, squares) = (means.values::<f64>(), squares.values::<f64>());
-    rescale(x, batch, affine, &|place| (means[place / group], squares[place / group] / len as f64 + eps))
+    let (grouped, over) = (x.with_layout(split_channels(x.layout(), groups)), Over::dims_from(2));
+    let [means, squares] = &reduce::moments(&grouped, over)?;
+    rescale(x, &Statistics { means, squares, count: over.count(&grouped), group: channels / groups, eps }, affine)
 }
 
-pub fn batch_norm(x: &Tensor, mean: &Tensor, variance: &Tensor, affine: Affine, eps: f64) -> Result<Tensor> {
+pub fn batch_norm(x: &Tensor, means: &Tensor, variances: &Tensor, affine: Affine, eps: f64) -> Result<Tensor> {
     let shape = &[channels_of(x)?];
-    let (means, variances) =
-        (parameter(mean, "mean", shape, DType::F64)?, parameter(variance, "variance", shape, DType::F64)?);
-    let (means, variances) = (means.values::<f64>(), variances.values::<f64>());
-    rescale(x, 1, parameters(affine, shape, DType::F64)?, &|channel| (means[channel], variances[channel] + eps))
+    check_parameter(Some(means), "mean", shape)?;
+    check_parameter(Some(variances), "variance", shape)?;
+    check_affine(affine, shape)?;
+    if x.numel() == 0 {
+        return Tensor::uninit(x.dtype().or_float(), x.shape());
+    }
+    rescale(x, &Statistics { means, squares: variances, count: 1, group: 1, eps }, affine)
 }
 
-/// `statistics` gives the mean and the variance at each place of `[batch, channels]`.
-fn rescale(
-    x: &Tensor,
-    batch: usize,
-    affine: [Option<Tensor>; 2],
-    statistics: &dyn Fn(usize) -> (f64, f64),
-) -> Result<Tensor> {
-    let (channels, computed) = (x.shape()[1], computed_dtype(x));
-    let mut shape: Shape = smallvec::smallvec![1; x.rank()];
-    (shape[0], shape[1]) = (batch, channels);
-    let (mut scales, mut shifts) = (Tensor::uninit(DType::F64, &shape)?, Tensor::uninit(DType::F64, &shape)?);
-    let [weight, bias] = [&affine[0], &affine[1]].map(|tensor| tensor.as_ref().map(Tensor::values::<f64>));
-    for (place, (scale, shift)) in scales.values_mut::<f64>().iter_mut().zip(shifts.values_mut::<f64>()).enumerate() {
-        let (mean, variance) = statistics(place);
-        *scale = weight.map_or(1.0, |weight| weight[place % channels]) / variance.sqrt();
-        if computed == DType::F32 {
-            // The shift must cancel the product as it will be rounded.
-            *scale = (*scale as f32).into();
+/// Of each `group` neighbouring channels: for every item of the batch, or once for all of them.
+struct Statistics<'a> {
+    means: &'a Tensor,
+    /// `count` times the variances.
+    squares: &'a Tensor,
+    count: usize,
+    group: usize,
+    eps: f64,
+}
+
+impl Statistics<'_> {
+    /// Writes a scale for each channel of each group, and then as many shifts.
+    fn factors<T: rows::Real>(&self, channels: usize, [weight, bias]: Affine, out: &mut [T]) -> Result<()> {
+        let groups = self.means.numel();
+        let mut room = Buffer::<f64>::uninit((groups + channels).saturating_mul(2))?;
+        let (statistics, affine) = room.split_at_mut(2 * groups);
+        let ((means, squares), (weights, biases)) = (statistics.split_at_mut(groups), affine.split_at_mut(channels));
+        read(Some(self.means), 0.0, means);
+        read(Some(self.squares), 0.0, squares);
+        read(weight, 1.0, weights);
+        read(bias, 0.0, biases);
+        let ((scales, shifts), share) = (out.split_at_mut(groups * self.group), (self.count as f64).recip());
+        let (mut place, mut channel) = (0, 0);
+        for (&mean, &square) in means.iter().zip(squares.iter()) {
+            let inverse = (square * share + self.eps).sqrt().recip();
+            for _ in 0..self.group {
+                // The shift must cancel the product as it will be rounded.
+                let scale: T = num_traits::cast(weights[channel] * inverse).unwrap_or(T::nan());
+                let shift = biases[channel] - mean * scale.to_f64().unwrap_or(f64::NAN);
+                (scales[place], shifts[place]) = (scale, num_traits::cast(shift).unwrap_or(T::nan()));
+                (place, channel) = (place + 1, if channel + 1 == channels { 0 } else { channel + 1 });
+            }
         }
-        *shift = bias.map_or(0.0, |bias| bias[place % channels]) - mean * *scale;
+        Ok(())
     }
-    let factors = [&scales.cast(computed)?, &shifts.cast(computed)?];
+}
+
+/// The elements of a tensor that is dense or has one dim, or else `missing`.
+#[inline(never)]
+fn read(tensor: Option<&Tensor>, missing: f64, out: &mut [f64]) {
+    let Some(tensor) = tensor else {
+        return out.fill(missing);
+    };
+    let Layout { offset, strides, .. } = tensor.layout();
+    let line = Region::line(*offset, out.len(), strides.last().map_or(1, |&stride| stride));
+    tensor.read_region(&line, DType::F64, cast_slice_mut(out));
+}
+
+fn rescale(x: &Tensor, statistics: &Statistics, affine: Affine) -> Result<Tensor> {
+    let (channels, computed, result) = (x.shape()[1], computed_dtype(x), x.dtype().or_float());
+    let places = statistics.means.numel() * statistics.group;
+    let mut factors = Buffer::uninit_elements(2 * places, computed.width())?;
+    dispatch!(float, computed, T => statistics.factors::<T>(channels, affine, cast_slice_mut(&mut factors)))?;
+    let plane = Over::dims_from(2).count(x);
+    if x.numel() <= BLOCK / 4 || (plane > 1 && x.dtype() == computed && x.dense_bytes().is_some()) {
+        let (x, mut out) = (x.dense_as(computed)?, Tensor::uninit(computed, x.shape())?);
+        let (input, bytes) = (x.bytes(), plane * computed.width());
+        parallel::rows(out.bytes_mut(), bytes, plane, &|first, out| {
+            dispatch!(float, computed, T => {
+                let (input, factors) = (cast_slice(&input[first * bytes..]), cast_slice(&factors).split_at(places));
+                rows::rescale::<T>(input, plane, factors, first % places, cast_slice_mut(out))
+            })
+        });
+        return out.cast(result);
+    }
+    let mut shape: Shape = smallvec::smallvec![1; x.rank()];
+    (shape[0], shape[1]) = (places / channels, channels);
+    let factors = Tensor::from_buffer(computed, &[2 * places], factors)?;
+    let [scales, shifts] =
+        &[0, places].map(|offset| factors.with_layout(Layout { offset, ..Layout::contiguous(&shape) }));
     map(
         x,
-        &factors,
-        x.dtype().or_float(),
+        &[scales, shifts],
+        result,
         1,
         dispatch!(float, computed, T => &|batch: &mut Batch| {
             batch.ternary::<T>(|x, scale, shift| x * scale + shift)

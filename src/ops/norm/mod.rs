@@ -5,7 +5,7 @@ pub mod rows;
 
 pub use channels::{batch_norm, group_norm};
 
-use super::reduce::{self, Extreme, Over};
+use super::reduce::{self, Extreme, Over, in_parts};
 use crate::dispatch;
 use crate::error::{List, Result, ensure};
 use crate::parallel;
@@ -27,13 +27,18 @@ fn map(x: &Tensor, others: &[&Tensor], result: DType, cost: usize, kernel: Kerne
     Map { inputs: &inputs[..=others.len()], computed, result, cost }.run(kernel)
 }
 
-/// Runs `kernel` from dense rows of `len` elements to others, both in the computed dtype.
-fn map_rows(x: &Tensor, len: usize, cost: usize, kernel: &(dyn Fn(&[u8], &mut [u8]) + Sync)) -> Result<Tensor> {
-    let (computed, result) = (computed_dtype(x), x.dtype().or_float());
+/// Runs `kernel` from dense rows, each the dims from `first` on, to others, both in the computed dtype.
+fn map_rows(x: &Tensor, first: usize, cost: usize, kernel: &(dyn Fn(&[u8], &mut [u8]) + Sync)) -> Result<Tensor> {
+    let (computed, result, row) = (computed_dtype(x), x.dtype().or_float(), Over::dims_from(first));
+    let len = row.count(x);
     // Rows that fit the scratch memory are converted there.
-    let staged = x.dtype() != computed && len <= BLOCK;
-    let x = x.dense_as(if staged { x.dtype() } else { computed })?;
-    let mut out = Tensor::uninit(if staged { result } else { computed }, x.shape())?;
+    let reads = if len <= BLOCK { x.dtype() } else { computed };
+    if x.dtype() != reads || x.dense_bytes().is_none() {
+        let map = |part: &Tensor| Ok([map_rows(&part.dense_as(reads)?, first, cost, kernel)?]);
+        return in_parts(x, row, parallel::threads(), [result], &map).map(|[out]| out);
+    }
+    let staged = reads != computed;
+    let mut out = Tensor::uninit(result, x.shape())?;
     let (input, width) = (x.bytes(), out.dtype().width());
     parallel::rows(out.bytes_mut(), len * width, len.saturating_mul(cost), &|first, out| {
         let input = &input[first * len * x.dtype().width()..];
@@ -50,27 +55,40 @@ fn map_rows(x: &Tensor, len: usize, cost: usize, kernel: &(dyn Fn(&[u8], &mut [u
             convert(computed, after, result, out);
         }
     });
-    out.cast(result)
+    Ok(out)
 }
 
-/// Rows shorter than this are better taken many at a time, as for a dim that is not the last.
+/// Rows shorter than this are better turned into columns.
 const SHORT_ROW: usize = 4;
 
 /// `softmax`, or with `logarithm` `logSoftmax`.
 pub fn softmax(x: &Tensor, dim: isize, logarithm: bool) -> Result<Tensor> {
-    let (over, place) = (Over::new(x, &[dim], true)?, x.dim(dim)?);
-    let (computed, result, len) = (computed_dtype(x), x.dtype().or_float(), over.count(x));
+    let dim = x.dim(dim)?;
+    let (computed, result, len) = (computed_dtype(x), x.dtype().or_float(), Over::dim(dim).count(x));
     if x.numel() == 0 {
         return Tensor::uninit(result, x.shape());
     }
-    if len >= SHORT_ROW && x.shape()[place + 1..].iter().all(|&size| size == 1) {
+    let is_last = x.shape().iter().skip(dim + 1).all(|&size| size == 1);
+    if is_last && (len >= SHORT_ROW || x.numel() <= BLOCK / 8) {
         return map_rows(
             x,
-            len,
+            dim,
             8,
             &|x, out| dispatch!(float, computed, T => rows::softmax_into::<T>(cast_slice(x), len, logarithm, cast_slice_mut(out))),
         );
     }
+    let of_part = |part: &Tensor| {
+        let place = if is_last { 0 } else { dim };
+        let swapped = |x: &Tensor| x.with_layout(x.layout().transposed(dim, place));
+        let columns = if is_last { swapped(part).dense_as(computed) } else { part.cast(computed) }?;
+        Ok([swapped(&softmax_across(&columns, Over::dim(place), logarithm)?)])
+    };
+    in_parts(x, Over::dim(dim), 1, [result], &of_part).map(|[out]| out)
+}
+
+/// Softmax in whole-tensor steps. `x` is float32 or float64.
+fn softmax_across(x: &Tensor, over: Over, logarithm: bool) -> Result<Tensor> {
+    let computed = x.dtype();
     let maxima = reduce::extreme(x, over, Extreme::Largest)?;
     let exponentials = map(
         x,
@@ -84,7 +102,7 @@ pub fn softmax(x: &Tensor, dim: isize, logarithm: bool) -> Result<Tensor> {
     )?;
     let sums = reduce::sum(&exponentials, over, None)?;
     if !logarithm {
-        return divided(&exponentials, &sums, 0.0, result);
+        return divided(&exponentials, &sums, 0.0, computed);
     }
     drop(exponentials);
     let logarithms = map(
@@ -97,7 +115,7 @@ pub fn softmax(x: &Tensor, dim: isize, logarithm: bool) -> Result<Tensor> {
     map(
         x,
         &[&maxima, &logarithms],
-        result,
+        computed,
         1,
         dispatch!(float, computed, T => &|batch: &mut Batch| {
             batch.ternary::<T>(|x, max, logarithm| x - max - logarithm)
@@ -124,22 +142,15 @@ pub fn normalize(x: &Tensor, dim: isize, p: f64, eps: f64) -> Result<Tensor> {
     divided(x, &reduce::computed_norm(x, over, p)?, eps, result)
 }
 
-/// A layer's parameter, dense in `dtype`.
-fn parameter(tensor: &Tensor, name: &str, shape: &[usize], dtype: DType) -> Result<Tensor> {
-    ensure!(
-        tensor.shape() == shape,
-        Shape,
-        "{name} has shape {}, but must have shape {}",
-        List(tensor.shape()),
-        List(shape)
-    );
-    tensor.dense_as(dtype)
+fn check_parameter(tensor: Option<&Tensor>, name: &str, shape: &[usize]) -> Result<()> {
+    let own = tensor.map_or(shape, Tensor::shape);
+    ensure!(own == shape, Shape, "{name} has shape {}, but must have shape {}", List(own), List(shape));
+    Ok(())
 }
 
-fn parameters([weight, bias]: Affine, shape: &[usize], dtype: DType) -> Result<[Option<Tensor>; 2]> {
-    let checked =
-        |tensor: Option<&Tensor>, name| tensor.map(|tensor| parameter(tensor, name, shape, dtype)).transpose();
-    Ok([checked(weight, "weight")?, checked(bias, "bias")?])
+fn check_affine([weight, bias]: Affine, shape: &[usize]) -> Result<()> {
+    check_parameter(weight, "weight", shape)?;
+    check_parameter(bias, "bias", shape)
 }
 
 pub fn layer_norm(x: &Tensor, shape: &[usize], affine: Affine, eps: f64) -> Result<Tensor> {
@@ -166,8 +177,10 @@ fn standardize(x: &Tensor, shape: &[usize], centered: bool, affine: Affine, eps:
         List(x.shape())
     );
     let (computed, len) = (computed_dtype(x), shape.iter().product());
-    let [weight, bias] = &parameters(affine, shape, computed)?;
-    map_rows(x, len, 3, &|x, out| {
+    check_affine(affine, shape)?;
+    let dense = |parameter: Option<&Tensor>| parameter.map(|tensor| tensor.dense_as(computed)).transpose();
+    let (weight, bias) = (dense(affine[0])?, dense(affine[1])?);
+    map_rows(x, x.rank() - shape.len(), 3, &|x, out| {
         dispatch!(float, computed, T => {
             let affine = [weight.as_ref().map(Tensor::values), bias.as_ref().map(Tensor::values)];
             rows::standardize::<T>(cast_slice(x), len, centered, affine, eps as T, cast_slice_mut(out))

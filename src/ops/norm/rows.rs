@@ -19,7 +19,7 @@ unsafe fn map_row<T: Real, const UNROLLED: bool>(
     from: *const T,
     to: *mut T,
     len: usize,
-    f: impl Fn(V<T>, usize) -> V<T>,
+    mut f: impl FnMut(V<T>, usize) -> V<T>,
 ) {
     unsafe {
         // The last vector overlaps the one before it, so it is read before that one is written.
@@ -59,18 +59,20 @@ unsafe fn read<T: Real>(row: *const T, at: usize, len: usize) -> V<T> {
     }
 }
 
-/// Writes `exp(x - shift)`. No `x` is above its shift.
+/// Writes `exp(x - shift)`, and gives their sum if there is a vector's worth. No `x` is above its shift.
 ///
 /// `from` is also readable `ahead` elements on, and is fetched from there while the arithmetic runs.
 #[inline(never)]
-unsafe fn exponentials<T: Real>(from: *const T, to: *mut T, len: usize, shift: T, ahead: usize) {
+unsafe fn exponentials<T: Real>(from: *const T, to: *mut T, len: usize, shift: T, ahead: usize) -> T {
     if let Ok(shift) = bytemuck::try_cast(shift) {
-        for start in (0..len).step_by(PIECE) {
-            unsafe {
-                single_exponentials(from.add(start).cast(), to.add(start).cast(), PIECE.min(len - start), shift, ahead)
-            };
+        let (mut start, mut sum) = (0, 0.0);
+        while start < len {
+            // The last piece is never shorter than a vector.
+            let piece = if len - start >= PIECE + 4 { PIECE } else { len - start };
+            sum += unsafe { single_exponentials(from.add(start).cast(), to.add(start).cast(), piece, shift, ahead) };
+            start += piece;
         }
-        return;
+        return bytemuck::cast(sum as f32);
     }
 
     let shift = splat(shift);
@@ -82,6 +84,7 @@ unsafe fn exponentials<T: Real>(from: *const T, to: *mut T, len: usize, shift: T
             #[inline(always)]
             |x, _| math::exp_nonpositive::<T>(x - shift),
         );
+        sum(std::slice::from_raw_parts(to, len))
     }
 }
 
@@ -90,13 +93,13 @@ const PIECE: usize = 1024;
 /// [`math::exp_nonpositive`] for a row, within 4 ULPs. Two loops keep their constants in registers and their chains
 /// of dependent operations short enough to overlap, which is most of softmax's speed.
 #[inline(always)]
-unsafe fn single_exponentials(from: *const f32, to: *mut f32, len: usize, shift: f32, ahead: usize) {
+unsafe fn single_exponentials(from: *const f32, to: *mut f32, len: usize, shift: f32, ahead: usize) -> f64 {
     /// The leading bits of ln 2, whose product with an exponent is exact.
     const LN_2_HIGH: f64 = 355.0 / 512.0;
     /// A minimax fit of `(exp(r) - 1) / r` for `|r| <= ln 2 / 2`, from the highest power.
     const SERIES: [f64; 5] = [0.008290306, 0.04189799, 0.16667637, 0.49999148, 0.9999997];
     let mut powers = Scratch::uninit();
-    let powers = powers.take::<f32>(PIECE).as_mut_ptr();
+    let powers = powers.take::<f32>(PIECE + 4).as_mut_ptr();
     let (shift, floor) = (splat(shift), constant!(f32, -88.0));
     let (log2_e, shifter) = (constant!(f32, LOG2_E), constant!(f32, math::shifter::<f32>() + 127.0));
     let (high, low) = (constant!(f32, -LN_2_HIGH), constant!(f32, LN_2_HIGH - LN_2));
@@ -118,6 +121,7 @@ unsafe fn single_exponentials(from: *const f32, to: *mut f32, len: usize, shift:
         );
         seq!(I in 0..5 { let c~I = constant!(f32, SERIES[I]); });
         let one = constant!(f32, 1.0);
+        seq!(I in 0..4 { let mut sum~I = splat(0.0f32); });
         map_row::<f32, true>(
             to,
             to,
@@ -128,11 +132,20 @@ unsafe fn single_exponentials(from: *const f32, to: *mut f32, len: usize, shift:
                     from.add(ahead).byte_add(at).read_volatile();
                 }
                 let series = c0.mul_add(r, c1).mul_add(r, c2).mul_add(r, c3).mul_add(r, c4);
-                series.mul_add(r, one) * load_at(powers.byte_add(at))
+                let exponential = series.mul_add(r, one) * load_at(powers.byte_add(at));
+                (sum0, sum1, sum2, sum3) = (sum1, sum2, sum3, sum0 + exponential);
+                exponential
             },
         );
+        // Where the last two vectors overlap, values were added twice.
+        let twice =
+            (len.saturating_sub(4)..len & !3).filter(|_| !len.is_multiple_of(4)).map(|at| f64::from(*to.add(at)));
+        f64::from(((sum0 + sum1) + (sum2 + sum3)).reduce_sum()) - twice.sum::<f64>()
     }
 }
+
+/// Shorter rows have their exponentials taken as one run.
+const LONG_ROW: usize = 128;
 
 /// The elements in a batch of rows that stays in the nearest cache.
 fn batch_len(len: usize) -> usize {
@@ -152,19 +165,28 @@ unsafe fn softmax_rows<T: Real>(from: *const T, to: *mut [T], len: usize, logari
         unsafe {
             let (from, to) = (from.add(start), to.add(start));
             let maxima = maxima.maxima(std::slice::from_raw_parts(from, count), len);
-            for (row, &max) in maxima.iter().enumerate() {
-                let ahead = if start + count + (row + 1) * len <= total { count } else { 0 };
-                exponentials(from.add(row * len), to.add(row * len), len, max, ahead);
+            let rows = || maxima.iter().enumerate().map(|(row, &max)| (from.add(row * len), to.add(row * len), max));
+            let sums = if len < LONG_ROW {
+                rows().for_each(|(from, to, max)| map_row::<T, false>(from, to, len, |x, _| x - splat(max)));
+                exponentials(to, to, count, T::zero(), 0);
+                sums.sums(std::slice::from_raw_parts(to, count), len)
+            } else {
+                let (sums, ahead) = (sums.room(maxima.len()), if start + 2 * count <= total { count } else { 0 });
+                rows()
+                    .zip(sums.iter_mut())
+                    .for_each(|((from, to, max), sum)| *sum = exponentials(from, to, len, max, ahead));
+                sums
+            };
+            for sums in sums.chunks_mut(T::LANES) {
+                let vector = read(sums.as_ptr(), 0, sums.len());
+                store_part(sums, if logarithm { math::log::<T>(vector) } else { splat(T::one()) / vector });
             }
-            let sums = sums.sums(std::slice::from_raw_parts(to, count), len);
-            for (row, (&max, &sum)) in maxima.iter().zip(sums.iter()).enumerate() {
-                let (from, to) = (from.add(row * len), to.add(row * len));
+            for ((from, to, max), &factor) in rows().zip(sums.iter()) {
+                let (max, factor) = (splat(max), splat(factor));
                 if logarithm {
-                    let (max, logarithm) = (splat(max), math::log::<T>(splat(sum)));
-                    map_row::<T, false>(from, to, len, |x, _| x - max - logarithm);
+                    map_row::<T, false>(from, to, len, |x, _| x - max - factor);
                 } else {
-                    let scale = splat(sum.recip());
-                    map_row::<T, true>(to, to, len, |x, _| x * scale);
+                    map_row::<T, true>(to, to, len, |x, _| x * factor);
                 }
             }
         }
@@ -242,5 +264,16 @@ pub fn standardize<T: Real>(x: &[T], len: usize, centered: bool, affine: [Option
                 );
             }
         }
+    }
+}
+
+/// Multiplies each row by a scale and adds a shift. They are taken in turn from `place` on, and start over at the end.
+#[inline(never)]
+pub fn rescale<T: Real>(x: &[T], len: usize, (scales, shifts): (&[T], &[T]), mut place: usize, out: &mut [T]) {
+    for (x, out) in x.chunks_exact(len).zip(out.chunks_exact_mut(len)) {
+        let (scale, shift) = (splat(scales[place]), splat(shifts[place]));
+        // SAFETY: both rows have `len` elements.
+        unsafe { map_row::<T, true>(x.as_ptr(), out.as_mut_ptr(), len, |x, _| x * scale + shift) };
+        place = if place + 1 == scales.len() { 0 } else { place + 1 };
     }
 }

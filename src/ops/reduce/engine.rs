@@ -119,7 +119,7 @@ impl Reduction<'_> {
         let mut parts = Tensor::uninit(merge.writes, &[plan.parts, output.len() / width])?;
         run.fold_tiles(parts.bytes_mut())?;
         let merging = Reduction::new(Fold { along: merge_along, across: merge, merge, merge_along }, merge.writes);
-        merging.run_into(&parts, Over { dims: 1, keepdim: false }, output)
+        merging.run_into(&parts, Over::dim(0), output)
     }
 
     /// Combines `rows` rows of `len` results into `out`, which already holds `rows_before`.

@@ -80,9 +80,9 @@ pub trait Step: Copy {
         center: V<Value<Self>>,
         identity: V<Value<Self>>,
     ) -> V<Value<Self>> {
-        let (combine, nans) = (Self::Monoid::quick, Self::Monoid::nans);
+        let (combine, watch, start) = (Self::Monoid::quick, Self::Monoid::watch, at);
         // Four subtotals, because the compiler turns a tree of integer additions into one slow chain.
-        seq!(I in 0..4 { let (mut subtotal~I, mut nans~I) = (identity, splat(0u8)); });
+        seq!(I in 0..4 { let (mut subtotal~I, mut watched~I) = (identity, splat(0u8).bitcast()); });
         while at != end {
             unsafe {
                 seq!(I in 0..4 {
@@ -90,13 +90,20 @@ pub trait Step: Copy {
                     if Self::LIGHT {
                         terms = Self::Monoid::combine(terms, self.terms(at.add((I + 4) * Self::ELEMENTS), center, 0));
                     }
-                    (subtotal~I, nans~I) = (combine(subtotal~I, terms), nans~I | nans(terms));
+                    (subtotal~I, watched~I) = (combine(subtotal~I, terms), watch(watched~I, terms));
                 });
                 at = at.add(Self::GROUP);
             }
         }
-        let total = combine(combine(subtotal0, subtotal1), combine(subtotal2, subtotal3));
-        (total.to_bytes() | nans0 | nans1 | nans2 | nans3).bitcast()
+        let mut total = combine(combine(subtotal0, subtotal1), combine(subtotal2, subtotal3));
+        if Self::Monoid::is_suspect(watch(watch(watched0, watched1), watch(watched2, watched3))) {
+            (total, at) = (identity, start);
+            while at != end {
+                total = Self::Monoid::combine(total, unsafe { self.terms(at, center, 0) });
+                at = at.wrapping_add(Self::ELEMENTS);
+            }
+        }
+        total
     }
 
     /// [`Step::terms`] of the elements whose share of the vector `keep` is all ones.

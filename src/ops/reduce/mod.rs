@@ -5,6 +5,7 @@ mod extremes;
 mod in_place;
 mod kernels;
 pub(super) mod monoid;
+mod parts;
 mod plan;
 mod products;
 pub mod rows;
@@ -14,6 +15,7 @@ mod steps;
 mod totals;
 
 pub use extremes::{Extreme, extreme, position, truth};
+pub use parts::in_parts;
 pub use scan::{running_extreme, running_product, running_sum};
 pub use statistics::{computed_norm, log_sum_exp, moments, norm, variance};
 pub use totals::{mean, product, sum};
@@ -33,11 +35,17 @@ pub struct Over {
 impl Over {
     /// An empty list means every dim.
     pub fn new(x: &Tensor, dims: &[isize], keepdim: bool) -> Result<Self> {
-        let dims = match dims {
+        let dims = match *dims {
             [] => u64::MAX,
+            [dim] => 1 << x.dim(dim)?,
             _ => resolve_dims(dims, x.rank())?.iter().fold(0, |bits, dim| bits | 1 << dim),
         };
         Ok(Self { dims, keepdim })
+    }
+
+    /// One dim, which the result keeps.
+    pub fn dim(dim: usize) -> Self {
+        Self { dims: 1 << dim, keepdim: true }
     }
 
     /// `first` and every later dim.

@@ -20,6 +20,17 @@ pub trait Monoid {
     fn nans(_: V<Self::Value>) -> U8 {
         splat(0u8)
     }
+
+    /// A cheaper way to notice a NaN: starting from zeros, this takes in every operand, and then the result is suspect.
+    #[inline(always)]
+    fn watch(watched: V<Self::Value>, _: V<Self::Value>) -> V<Self::Value> {
+        watched
+    }
+
+    #[inline(always)]
+    fn is_suspect(_: V<Self::Value>) -> bool {
+        false
+    }
 }
 
 pub struct Sum<T>(PhantomData<T>);
@@ -43,7 +54,7 @@ macro_rules! monoids {
 
 monoids! {
     Sum { i16 = 0, i32 = 0, i64 = 0, f32 = 0.0, f64 = 0.0 } |a, b| a + b;
-    Product { i64 = 1, f32 = 1.0, f64 = 1.0 } |a, b| a * b;
+    Product { f32 = 1.0, f64 = 1.0 } |a, b| a * b;
     Max { i8 = i8::MIN, i16 = i16::MIN, i32 = i32::MIN } |a, b| a.max(b);
     Max { i64 = i64::MIN } |a, b| b.simd_gt(a).select(b, a);
 }
@@ -68,6 +79,17 @@ macro_rules! float_maxima {
             #[inline(always)]
             fn nans(x: V<$type>) -> U8 {
                 x.simd_ne(x).to_vector().to_bytes()
+            }
+
+            #[inline(always)]
+            fn watch(sum: V<$type>, x: V<$type>) -> V<$type> {
+                sum + x
+            }
+
+            /// So are infinities of both signs.
+            #[inline(always)]
+            fn is_suspect(sum: V<$type>) -> bool {
+                sum.simd_ne(sum).any_true()
             }
         }
     )+};

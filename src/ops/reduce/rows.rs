@@ -19,6 +19,12 @@ impl Results {
         Self(Scratch::uninit())
     }
 
+    /// For results that the caller works out.
+    #[inline(always)]
+    pub fn room<T: Lane>(&mut self, rows: usize) -> &mut [T] {
+        self.0.take(rows)
+    }
+
     /// One sum for each row of `len` values.
     pub fn sums<T: FloatLane + Element>(&mut self, values: &[T], len: usize) -> &mut [T] {
         let kernel = dispatch!(float, T::DTYPE, F => Kernel::along::<Plain<Sum<F>>>());

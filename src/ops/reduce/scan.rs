@@ -1,12 +1,12 @@
 //! Running sums, products and extremes along one dim, a cache-sized block at a time.
 
-use super::Extreme;
 use super::monoid::{Max, Monoid, Product, Sum, dispatch_max, flipped, order_flip};
 use super::totals::{integer_terms, total_dtype};
+use super::{Extreme, Over, in_parts};
 use crate::error::Result;
 use crate::parallel::{self, Disjoint};
 use crate::simd::*;
-use crate::tensor::{BLOCK, DType, Scratch, Tensor, convert};
+use crate::tensor::{BLOCK, DType, Layout, Region, Scratch, Tensor, convert};
 
 /// The elements in a block: whole vectors, so that a line's carry is right, and some to spare in a [`Scratch`].
 const CAPACITY: usize = BLOCK - 16;
@@ -95,6 +95,28 @@ fn scan_singles<M: Monoid<Value = f64>>(row: &[f32], out: &mut [f32]) {
     }
 }
 
+/// [`scan_block`] for integer products, one element at a time, as [`products`](super::products) explains.
+#[inline(never)]
+unsafe fn scan_products(block: &Block) {
+    let &Block { rows, cols, .. } = block;
+    let (source, target, carries) = (block.source.cast::<i64>(), block.target.cast::<i64>(), block.carry.cast::<i64>());
+    // SAFETY: `Block` promises the elements.
+    unsafe {
+        for batch in 0..block.batches {
+            for col in 0..cols {
+                let mut carry = if block.is_first { 1 } else { *carries.add(col) };
+                let (mut at, end) = (batch * rows * cols + col, (batch + 1) * rows * cols);
+                while at < end {
+                    carry = carry.wrapping_mul(*source.add(at));
+                    *target.add(at) = carry;
+                    at += cols;
+                }
+                *carries.add(col) = carry;
+            }
+        }
+    }
+}
+
 type RowScan = fn(&[f32], &mut [f32]);
 
 struct Scan {
@@ -108,15 +130,27 @@ struct Scan {
 
 impl Scan {
     fn run(&self, x: &Tensor, dim: isize) -> Result<Tensor> {
-        let dim = x.dim(dim)?;
-        let [cast, computed, stored] = self.dtypes;
-        let mut result = Tensor::uninit(stored, x.shape())?;
+        let (dim, [cast, _, stored]) = (x.dim(dim)?, self.dtypes);
         if x.numel() == 0 {
-            return Ok(result);
+            return Tensor::uninit(stored, x.shape());
         }
-        let x = x.dense_as(cast)?;
-        let len = x.shape().get(dim).copied().unwrap_or(1);
-        let inner: usize = x.shape().iter().skip(dim + 1).product();
+        let (len, inner) = (x.shape().get(dim).copied().unwrap_or(1), x.shape().iter().skip(dim + 1).product());
+        // Down the columns of a matrix, blocks are read through its strides. All else is made dense in parts.
+        let is_readable = x.dense_bytes().is_some() || inner > 1 && len * inner == x.numel();
+        match x.layout().reshaped(&[x.numel() / inner, inner]) {
+            Some(matrix) if is_readable && x.dtype() == cast => self.run_rows(x, &matrix, len),
+            _ => {
+                let scan = |part: &Tensor| Ok([self.run(&part.dense_as(cast)?, dim as isize)?]);
+                in_parts(x, Over::dim(dim), parallel::threads(), [stored], &scan).map(|[result]| result)
+            }
+        }
+    }
+
+    /// Scans every `len` rows of `matrix`, which is a layout of `x`'s elements.
+    fn run_rows(&self, x: &Tensor, matrix: &Layout, len: usize) -> Result<Tensor> {
+        let [_, computed, stored] = self.dtypes;
+        let mut result = Tensor::uninit(stored, x.shape())?;
+        let (inner, row_stride, col_stride) = (matrix.shape[1], matrix.strides[0], matrix.strides[1]);
         if let Some(scan) = self.of_singles.filter(|_| inner == 1) {
             parallel::rows(result.values_mut(), len, 2 * len, &|first, out| {
                 let rows = x.values()[first * len..].chunks(len);
@@ -129,7 +163,7 @@ impl Scan {
         let strip = inner.div_ceil(strips);
         let most_rows = CAPACITY / strip;
         let most_batches = if strips == 1 { (most_rows / len).max(1) } else { 1 };
-        let (input, output) = (x.bytes(), Disjoint::new(result.bytes_mut()));
+        let output = Disjoint::new(result.bytes_mut());
         parallel::ranges(outer.div_ceil(most_batches) * strips, 2 * most_batches * len * strip, &|tasks| {
             let (mut source, mut target, mut carry) = (Scratch::uninit(), Scratch::uninit(), Scratch::uninit());
             let (source, target, carry) =
@@ -142,14 +176,10 @@ impl Scan {
                     let first = (batch * len + row) * inner + col;
                     let (runs, run_len) = if strips == 1 { (1, batches * rows * cols) } else { (rows, cols) };
                     let run_bytes = run_len * computed.width();
-                    for run in 0..runs {
-                        convert(
-                            cast,
-                            &input[(first + run * inner) * cast.width()..],
-                            computed,
-                            &mut source[run * run_bytes..][..run_bytes],
-                        );
-                    }
+                    let skipped = (batch * len + row) as isize * row_stride + col as isize * col_stride;
+                    let offset = matrix.offset.wrapping_add_signed(skipped);
+                    let region = Region { offset, rows: batches * rows, cols, row_stride, col_stride };
+                    x.read_region(&region, computed, &mut source[..runs * run_bytes]);
                     let block = Block {
                         source: source.as_ptr(),
                         target: target.as_mut_ptr(),
@@ -186,7 +216,12 @@ fn extremes(stored: DType, which: Extreme) -> Scan {
 }
 
 /// Floats accumulate in float64 and integers in int64. In bool, a total is the extreme `of_bools`.
-fn totals<Float: Monoid<Value = f64>, Int: Monoid>(x: &Tensor, dtype: Option<DType>, of_bools: Extreme) -> Scan {
+fn totals<Float: Monoid<Value = f64>>(
+    x: &Tensor,
+    dtype: Option<DType>,
+    of_integers: unsafe fn(&Block),
+    of_bools: Extreme,
+) -> Scan {
     match dtype.unwrap_or(total_dtype(x.dtype())) {
         DType::Bool => extremes(DType::Bool, of_bools),
         dtype if dtype.is_float() => Scan {
@@ -196,7 +231,7 @@ fn totals<Float: Monoid<Value = f64>, Int: Monoid>(x: &Tensor, dtype: Option<DTy
             dtypes: [dtype, DType::F64, dtype],
         },
         dtype => Scan {
-            kernel: scan_block::<Int>,
+            kernel: of_integers,
             of_singles: None,
             flip: 0,
             dtypes: [integer_terms(x, dtype), DType::I64, dtype],
@@ -205,11 +240,11 @@ fn totals<Float: Monoid<Value = f64>, Int: Monoid>(x: &Tensor, dtype: Option<DTy
 }
 
 pub fn running_sum(x: &Tensor, dim: isize, dtype: Option<DType>) -> Result<Tensor> {
-    totals::<Sum<f64>, Sum<i64>>(x, dtype, Extreme::Largest).run(x, dim)
+    totals::<Sum<f64>>(x, dtype, scan_block::<Sum<i64>>, Extreme::Largest).run(x, dim)
 }
 
 pub fn running_product(x: &Tensor, dim: isize, dtype: Option<DType>) -> Result<Tensor> {
-    totals::<Product<f64>, Product<i64>>(x, dtype, Extreme::Smallest).run(x, dim)
+    totals::<Product<f64>>(x, dtype, scan_products, Extreme::Smallest).run(x, dim)
 }
 
 pub fn running_extreme(x: &Tensor, dim: isize, which: Extreme) -> Result<Tensor> {

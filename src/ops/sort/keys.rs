@@ -62,33 +62,62 @@ impl Order {
         }
     }
 
+    /// The keys of 64-bit elements.
     #[inline(always)]
-    fn wide_key(self, bits: u64) -> u64 {
-        const SIGN: u64 = 1 << 63;
-        let key = match self.dtype {
-            DType::F64 if f64::from_bits(bits).is_nan() => f64::NAN.to_bits() ^ SIGN,
-            DType::F64 => {
-                let negative = (bits as i64 >> 63) as u64;
-                ((bits & !SIGN) ^ negative).wrapping_sub(negative) ^ SIGN
+    fn wide_keys(self) -> impl Fn(U64) -> U64 {
+        let sign = u64::from(self.dtype != DType::U64) << 63;
+        let (flip, nan) =
+            (splat(sign ^ u64::from(self.descending).wrapping_neg()), std::hint::black_box(splat(f64::NAN)));
+        #[inline(always)]
+        move |bits| {
+            if self.dtype != DType::F64 {
+                return bits ^ flip;
             }
-            DType::I64 => bits ^ SIGN,
-            _ => bits,
-        };
-        key ^ u64::from(self.descending).wrapping_neg()
+            let x: F64 = bits.bitcast();
+            let negative: U64 = x.simd_lt(0.0).to_vector().bitcast();
+            ((x.simd_eq(x).select(x.abs(), nan).bitcast::<U64>() ^ negative) - negative) ^ flip
+        }
     }
 
-    /// Keeps the top 32 bits of the range that the elements span.
+    #[inline(never)]
+    fn wide_key(self, bits: u64) -> u64 {
+        self.wide_keys()(splat(bits))[0]
+    }
+
+    /// Keeps the top 32 bits of a range that holds the elements.
+    #[inline(never)]
     fn cut_keys(self, elements: &[u64], keys: &mut [u32]) -> Cut {
-        let (mut least, mut most) = (u64::MAX, 0);
-        for &bits in elements {
-            let key = self.wide_key(bits);
-            (least, most) = (least.min(key), most.max(key));
+        let (keys_of, first) = (self.wide_keys(), self.wide_key(elements[0]) & !1);
+        let (whole, rest) = elements.as_chunks::<4>();
+        let mut last = [elements[0]; 4];
+        last.iter_mut().zip(rest).for_each(|(slot, &bits)| *slot = bits);
+        // Halves, whose distances cannot wrap. The highest bit that differs from its neighbour bounds a distance.
+        let (half, mut reach) = (splat(first >> 1), splat(0u64));
+        for fours in [whole, &[last]] {
+            for pair in fours.as_flattened().as_chunks::<2>().0 {
+                let distance = (keys_of(load(pair)) >> 1) - half;
+                reach |= distance ^ (distance + distance);
+            }
         }
-        let lost_bits = 32u32.saturating_sub(most.wrapping_sub(least).leading_zeros());
-        for (key, &bits) in keys.iter_mut().zip(elements) {
-            *key = ((self.wide_key(bits) - least) >> lost_bits) as u32;
+        let reach = std::hint::black_box(reach);
+        let bits = 64 - (reach[0] | reach[1] | 1).leading_zeros();
+        let least = first.saturating_sub(1u64.checked_shl(bits).unwrap_or(u64::MAX));
+        let (lost_bits, mut slots) = ((bits + 1).clamp(32, 64) - 32, keys.as_chunks_mut::<4>().0.iter_mut());
+        for fours in [whole, &[last][..rest.len().min(1)]] {
+            for (four, slot) in fours.iter().zip(&mut slots) {
+                let cut = |pair: &[u64]| ((keys_of(load(pair)) - least) >> lost_bits).bitcast::<U32>();
+                store(slot, cut(four).unzip_low(cut(&four[2..])));
+            }
         }
         Cut { least, lost_bits }
+    }
+
+    /// The key of a row's element, with no bits lost.
+    pub fn whole_key(self, elements: &[u8], keys: &[u32], position: usize) -> u64 {
+        match self.dtype.width() {
+            8 => self.wide_key(bytemuck::cast_slice(elements)[position]),
+            _ => keys[position].into(),
+        }
     }
 
     /// The key that orders 64-bit elements whose cut keys are equal.

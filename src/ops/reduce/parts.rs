@@ -1,0 +1,89 @@
+//! Runs an operator that needs copies of its input or results on one part at a time, so that the copies stay small.
+
+use super::Over;
+use crate::error::Result;
+use crate::tensor::{DType, Layout, Shape, Tensor};
+
+/// About the most elements in a part.
+const PART: usize = 1 << 17;
+/// A dim whose steps share cache lines is not cut finer than this.
+const LINE: usize = 16;
+
+/// Joins `operator`'s results for parts of `x` into dense tensors of `dtypes`. The dims of `whole` are not cut, and
+/// only their sizes may change. A part has at least `least` steps of the dim that is cut.
+pub fn in_parts<const N: usize>(
+    x: &Tensor,
+    whole: Over,
+    least: usize,
+    dtypes: [DType; N],
+    operator: &dyn Fn(&Tensor) -> Result<[Tensor; N]>,
+) -> Result<[Tensor; N]> {
+    let parts = Parts::new(x.layout(), whole, least);
+    let part = |index| operator(&if parts.count == 1 { x.clone() } else { x.with_layout(parts.of(x.layout(), index)) });
+    let mut joined = part(0)?;
+    for (joined, dtype) in joined.iter_mut().zip(dtypes) {
+        *joined = parts.start(joined, x, dtype)?;
+    }
+    for index in 1..parts.count {
+        joined.iter_mut().zip(&part(index)?).for_each(|(joined, result)| parts.paste(joined, index, result));
+    }
+    Ok(joined)
+}
+
+/// Single steps of the dims before `cut`, and `len` steps of it.
+struct Parts {
+    whole: Over,
+    cut: usize,
+    len: usize,
+    count: usize,
+}
+
+impl Parts {
+    fn new(layout: &Layout, whole: Over, least: usize) -> Self {
+        let mut parts = Self { whole, cut: 0, len: 1, count: 1 };
+        let mut elements = layout.numel();
+        for (dim, (size, stride)) in layout.dims().enumerate() {
+            if elements <= PART || whole.reduces(dim) || size == 1 {
+                continue;
+            }
+            elements /= size;
+            let shares_lines = stride.unsigned_abs() == 1 || dim + 1 == layout.rank();
+            let is_last = (dim + 1..layout.rank()).all(|later| whole.reduces(later) || layout.shape[later] == 1);
+            let len = (PART / elements).max(if is_last { least } else { 1 });
+            (parts.cut, parts.len) = (dim, if shares_lines { len.next_multiple_of(LINE) } else { len });
+            parts.count *= size.div_ceil(parts.len);
+            if parts.len > 1 {
+                break;
+            }
+        }
+        parts
+    }
+
+    #[inline(never)]
+    fn of(&self, layout: &Layout, mut index: usize) -> Layout {
+        let mut part = layout.clone();
+        for dim in (0..=self.cut).rev().filter(|&dim| !self.whole.reduces(dim)) {
+            let (size, len) = (layout.shape[dim], if dim == self.cut { self.len } else { 1 });
+            let start = index % size.div_ceil(len) * len;
+            (part, index) = (part.narrowed(dim, start, len.min(size - start)), index / size.div_ceil(len));
+        }
+        part
+    }
+
+    /// The result for all of `x`, holding that of the `first` part.
+    #[inline(never)]
+    fn start(&self, first: &Tensor, x: &Tensor, dtype: DType) -> Result<Tensor> {
+        if self.count == 1 {
+            return first.dense_as(dtype);
+        }
+        let size = |dim| if self.whole.reduces(dim) { first } else { x }.shape()[dim];
+        let mut joined = Tensor::uninit(dtype, &(0..x.rank()).map(size).collect::<Shape>())?;
+        self.paste(&mut joined, 0, first);
+        Ok(joined)
+    }
+
+    #[inline(never)]
+    fn paste(&self, joined: &mut Tensor, index: usize, result: &Tensor) {
+        joined.paste(&self.of(joined.layout(), index), result, result.layout());
+    }
+}
