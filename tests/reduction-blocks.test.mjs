@@ -272,7 +272,10 @@ scoped("views that are taken in parts give what plain loops give", () => {
   ]) {
     const values = draw(shape[0] * shape[1], -4, 9);
     const dense = tensor(values, { shape }).to("float16");
-    const views = [dense.transpose(0, 1).contiguous().transpose(0, 1), dense.to("float32").flip([1]).contiguous().flip([1])];
+    const views = [
+      dense.transpose(0, 1).contiguous().transpose(0, 1),
+      dense.to("float32").flip([1]).contiguous().flip([1]),
+    ];
     for (const dim of [0, 1]) {
       const lines = linesOf(values, shape, dim);
       const expect = (ofLine) => {

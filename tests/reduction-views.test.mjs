@@ -96,8 +96,14 @@ test("variances and logsumexp", () => {
 test("integer products wrap at 64 bits", () => {
   // Odd factors never wrap to zero.
   for (const [choices, dtypes] of [
-    [[1, 3, 129, 255], ["uint8", "uint16", "uint32"]],
-    [[-127, -1, 5, 99], ["int8", "int16", "int32", "int64"]],
+    [
+      [1, 3, 129, 255],
+      ["uint8", "uint16", "uint32"],
+    ],
+    [
+      [-127, -1, 5, 99],
+      ["int8", "int16", "int32", "int64"],
+    ],
   ]) {
     forEachCase(choices, dtypes, (x, dims, lines, what) => {
       const product = (line) => line.reduce((so, value) => BigInt.asIntN(64, so * BigInt(value)), 1n);

@@ -8,8 +8,8 @@ pub struct Minifloat {
     pub max: f32,
     pub(super) mantissa: u32,
     bias: u32,
-    /// How many magnitudes are infinite or NaN. They are the last.
-    specials: u8,
+    /// The magnitudes above this one are special: infinite or NaN.
+    pub(super) last_finite: u8,
     /// The low and the high bfloat16 byte of each 4-bit code. At eight bits, what those of the specials and the
     /// subnormals after them lack when they are read as normal numbers.
     tables: [[u8; 16]; 2],
@@ -50,7 +50,7 @@ impl Minifloat {
             index += 1;
         }
         let max = f32::from_bits(as_normal(last_finite as u32, mantissa, bias));
-        Self { bits, max, mantissa, bias, specials: specials as u8, tables, exponents }
+        Self { bits, max, mantissa, bias, last_finite, tables, exponents }
     }
 
     /// Builds the two bytes of each code's bfloat16. That works byte by byte because every bias is odd.
@@ -59,7 +59,7 @@ impl Minifloat {
     pub(super) fn decoder<const MANTISSA: u32>(&self) -> impl Fn(U8) -> [F32; 4] {
         let this = std::hint::black_box(self);
         let (low_table, high_table, exponents) = (load(&this.tables[0]), load(&this.tables[1]), load(&this.exponents));
-        let (specials, nibble, magnitude) = (splat(this.specials), held(0xfu8), held(0x7fu8));
+        let (specials, nibble, magnitude) = (splat(0x7f - this.last_finite), held(0xfu8), held(0x7fu8));
         let low_mask = held(0xffu8 << (7 - MANTISSA));
         #[inline(always)]
         move |codes| {

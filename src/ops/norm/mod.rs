@@ -77,18 +77,23 @@ pub fn softmax(x: &Tensor, dim: isize, logarithm: bool) -> Result<Tensor> {
             &|x, out| dispatch!(float, computed, T => rows::softmax_into::<T>(cast_slice(x), len, logarithm, cast_slice_mut(out))),
         );
     }
+    // Parts that are narrower than a block would be slow to read.
+    if !is_last && x.numel() / len <= BLOCK {
+        return softmax_across(x, Over::dim(dim), logarithm);
+    }
     let of_part = |part: &Tensor| {
-        let place = if is_last { 0 } else { dim };
-        let swapped = |x: &Tensor| x.with_layout(x.layout().transposed(dim, place));
-        let columns = if is_last { swapped(part).dense_as(computed) } else { part.cast(computed) }?;
-        Ok([swapped(&softmax_across(&columns, Over::dim(place), logarithm)?)])
+        if !is_last {
+            return Ok([softmax_across(part, Over::dim(dim), logarithm)?]);
+        }
+        let swapped = |x: &Tensor| x.with_layout(x.layout().transposed(dim, 0));
+        Ok([swapped(&softmax_across(&swapped(part).dense()?, Over::dim(0), logarithm)?)])
     };
-    in_parts(x, Over::dim(dim), 1, [result], &of_part).map(|[out]| out)
+    in_parts(x, Over::dim(dim), BLOCK, [result], &of_part).map(|[out]| out)
 }
 
-/// Softmax in whole-tensor steps. `x` is float32 or float64.
+/// Softmax in steps that each take the whole tensor.
 fn softmax_across(x: &Tensor, over: Over, logarithm: bool) -> Result<Tensor> {
-    let computed = x.dtype();
+    let (computed, result) = (computed_dtype(x), x.dtype().or_float());
     let maxima = reduce::extreme(x, over, Extreme::Largest)?;
     let exponentials = map(
         x,
@@ -102,7 +107,7 @@ fn softmax_across(x: &Tensor, over: Over, logarithm: bool) -> Result<Tensor> {
     )?;
     let sums = reduce::sum(&exponentials, over, None)?;
     if !logarithm {
-        return divided(&exponentials, &sums, 0.0, computed);
+        return divided(&exponentials, &sums, 0.0, result);
     }
     drop(exponentials);
     let logarithms = map(
@@ -115,7 +120,7 @@ fn softmax_across(x: &Tensor, over: Over, logarithm: bool) -> Result<Tensor> {
     map(
         x,
         &[&maxima, &logarithms],
-        computed,
+        result,
         1,
         dispatch!(float, computed, T => &|batch: &mut Batch| {
             batch.ternary::<T>(|x, max, logarithm| x - max - logarithm)

@@ -96,8 +96,6 @@ const PIECE: usize = 1024;
 unsafe fn single_exponentials(from: *const f32, to: *mut f32, len: usize, shift: f32, ahead: usize) -> f64 {
     /// The leading bits of ln 2, whose product with an exponent is exact.
     const LN_2_HIGH: f64 = 355.0 / 512.0;
-    /// A minimax fit of `(exp(r) - 1) / r` for `|r| <= ln 2 / 2`, from the highest power.
-    const SERIES: [f64; 5] = [0.008290306, 0.04189799, 0.16667637, 0.49999148, 0.9999997];
     let mut powers = Scratch::uninit();
     let powers = powers.take::<f32>(PIECE + 4).as_mut_ptr();
     let (shift, floor) = (splat(shift), constant!(f32, -88.0));
@@ -119,8 +117,7 @@ unsafe fn single_exponentials(from: *const f32, to: *mut f32, len: usize, shift:
                 n.mul_add(low, n.mul_add(high, x))
             },
         );
-        seq!(I in 0..5 { let c~I = constant!(f32, SERIES[I]); });
-        let one = constant!(f32, 1.0);
+        let exp = math::exp_of_reduced::<f32>();
         seq!(I in 0..4 { let mut sum~I = splat(0.0f32); });
         map_row::<f32, true>(
             to,
@@ -131,8 +128,7 @@ unsafe fn single_exponentials(from: *const f32, to: *mut f32, len: usize, shift:
                 if at.is_multiple_of(64) {
                     from.add(ahead).byte_add(at).read_volatile();
                 }
-                let series = c0.mul_add(r, c1).mul_add(r, c2).mul_add(r, c3).mul_add(r, c4);
-                let exponential = series.mul_add(r, one) * load_at(powers.byte_add(at));
+                let exponential = exp(r) * load_at(powers.byte_add(at));
                 (sum0, sum1, sum2, sum3) = (sum1, sum2, sum3, sum0 + exponential);
                 exponential
             },
@@ -145,7 +141,7 @@ unsafe fn single_exponentials(from: *const f32, to: *mut f32, len: usize, shift:
 }
 
 /// Shorter rows have their exponentials taken as one run.
-const LONG_ROW: usize = 128;
+const LONG_ROW: usize = 48;
 
 /// The elements in a batch of rows that stays in the nearest cache.
 fn batch_len(len: usize) -> usize {

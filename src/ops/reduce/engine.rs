@@ -145,12 +145,12 @@ impl Run<'_> {
     #[inline(never)]
     fn fold_tiles(&self, output: &mut [u8]) -> Result<()> {
         let (plan, width) = (self.plan, self.reduction.fold.merge.writes.width());
-        let (output_len, output) = (output.len(), Disjoint::new(output));
+        let output = Disjoint::new(output);
         let deliver = |tile: &Tile, results: &mut [u8]| {
             if plan.repeats > 1 {
                 self.repeat(results, tile.len);
             }
-            let (whole, place) = (std::ptr::slice_from_raw_parts_mut(output.as_ptr(), output_len), plan.results(tile));
+            let (whole, place) = (output.whole(), plan.results(tile));
             let line = Region::line(0, tile.len, 1).grid();
             // SAFETY: tiles do not overlap.
             unsafe { copy_grid_shared(width, results, line, whole, place.grid(), place.rows, place.cols) };

@@ -9,8 +9,6 @@ use seq_macro::seq;
 pub const LONGEST_ROW: usize = 1 << 15;
 /// The most rows that [`across`] accumulates. Bytes cannot overflow 16 bits within them.
 pub const MOST_ROWS: usize = 64;
-/// Groups of vectors that are added one after the other before a subtotal is taken.
-const CHAIN: usize = 32;
 
 /// Rows of elements, and where their results go.
 ///
@@ -61,6 +59,9 @@ pub trait Step: Copy {
     const LIGHT: bool = false;
     /// The elements in one turn of the loop along a row.
     const GROUP: usize = Self::ELEMENTS * if Self::LIGHT { 8 } else { 4 };
+
+    /// The groups that are added one after the other before a subtotal is taken. Rounding errors grow with it.
+    const CHAIN: usize = if size_of::<Value<Self>>() == 8 && size_of::<Self::Input>() == 8 { 16 } else { 32 };
 
     fn new(block: &Block) -> Self;
 
@@ -160,7 +161,7 @@ unsafe fn along<S: Step>(block: &Block) {
             let mut total = identity;
             let (mut at, groups_end, end) = (start, start.add(cols - cols % group), start.add(cols - rest));
             while at != groups_end {
-                let chain_end = at.add(groups_end.offset_from_unsigned(at).min(CHAIN * group));
+                let chain_end = at.add(groups_end.offset_from_unsigned(at).min(S::CHAIN * group));
                 total = combine(total, step.chain(at, chain_end, center, identity));
                 at = chain_end;
             }

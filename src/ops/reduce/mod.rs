@@ -10,6 +10,7 @@ mod plan;
 mod products;
 pub mod rows;
 mod scan;
+mod scan_kernels;
 mod statistics;
 mod steps;
 mod totals;

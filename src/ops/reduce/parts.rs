@@ -9,8 +9,8 @@ const PART: usize = 1 << 17;
 /// A dim whose steps share cache lines is not cut finer than this.
 const LINE: usize = 16;
 
-/// Joins `operator`'s results for parts of `x` into dense tensors of `dtypes`. The dims of `whole` are not cut, and
-/// only their sizes may change. A part has at least `least` steps of the dim that is cut.
+/// Joins `operator`'s results for parts of `x` into dense tensors of `dtypes`. The dims of `whole` are not cut, and only
+/// their sizes may change. A part has at least `least` lines, each of all those dims.
 pub fn in_parts<const N: usize>(
     x: &Tensor,
     whole: Over,
@@ -18,7 +18,7 @@ pub fn in_parts<const N: usize>(
     dtypes: [DType; N],
     operator: &dyn Fn(&Tensor) -> Result<[Tensor; N]>,
 ) -> Result<[Tensor; N]> {
-    let parts = Parts::new(x.layout(), whole, least);
+    let parts = Parts::new(x, whole, least);
     let part = |index| operator(&if parts.count == 1 { x.clone() } else { x.with_layout(parts.of(x.layout(), index)) });
     let mut joined = part(0)?;
     for (joined, dtype) in joined.iter_mut().zip(dtypes) {
@@ -39,7 +39,8 @@ struct Parts {
 }
 
 impl Parts {
-    fn new(layout: &Layout, whole: Over, least: usize) -> Self {
+    fn new(x: &Tensor, whole: Over, least: usize) -> Self {
+        let (layout, line) = (x.layout(), whole.count(x));
         let mut parts = Self { whole, cut: 0, len: 1, count: 1 };
         let mut elements = layout.numel();
         for (dim, (size, stride)) in layout.dims().enumerate() {
@@ -48,8 +49,7 @@ impl Parts {
             }
             elements /= size;
             let shares_lines = stride.unsigned_abs() == 1 || dim + 1 == layout.rank();
-            let is_last = (dim + 1..layout.rank()).all(|later| whole.reduces(later) || layout.shape[later] == 1);
-            let len = (PART / elements).max(if is_last { least } else { 1 });
+            let len = (PART / elements).max(least.div_ceil(elements / line));
             (parts.cut, parts.len) = (dim, if shares_lines { len.next_multiple_of(LINE) } else { len });
             parts.count *= size.div_ceil(parts.len);
             if parts.len > 1 {

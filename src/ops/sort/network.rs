@@ -15,7 +15,8 @@ type Words = [u32; ROWS];
 
 pub struct Sorted<'a> {
     words: &'a mut [Words],
-    position_bits: u32,
+    rows: usize,
+    position_mask: u32,
     /// One bit for each row in which two words have the same leading bits of keys that may differ.
     doubtful: u32,
 }
@@ -66,38 +67,66 @@ impl<'a> Sorted<'a> {
             }
         }
         let ties = |nearest: U32| (nearest & kept).simd_eq(0).to_bitmask() as u32;
-        Self { words, position_bits, doubtful: ties(nearest[0]) | ties(nearest[1]) << 4 }
+        let doubtful = (ties(nearest[0]) | ties(nearest[1]) << 4) & !(u32::MAX << rows);
+        Self { words, rows, position_mask: !(u32::MAX << position_bits), doubtful }
     }
 
-    /// Writes the first positions of a row, after settling its doubts by the whole `key` of each position.
-    /// False if that would take too long.
+    /// Orders the words that tie by the whole `key` of each element, of which the rows lie one after the other.
+    /// Gives a bit for each row in which that would take too long.
     #[inline(always)]
-    pub fn positions(&mut self, row: usize, key: &dyn Fn(usize) -> u64, out: &mut [u64]) -> bool {
-        if self.doubtful >> row & 1 == 1 && !self.settle(row, key) {
-            return false;
+    pub fn settle(&mut self, key: &dyn Fn(usize) -> u64) -> u32 {
+        let (mut doubtful, mut unsettled) = (self.doubtful, 0);
+        while doubtful != 0 {
+            let row = doubtful.trailing_zeros();
+            unsettled |= u32::from(!self.insertion_sort(row as usize, key)) << row;
+            doubtful &= doubtful - 1;
         }
-        let mask = !(u32::MAX << self.position_bits);
-        out.iter_mut().zip(self.words.iter()).for_each(|(out, words)| *out = (words[row % ROWS] & mask).into());
-        true
+        unsettled
     }
 
-    /// An insertion sort of the words that tie.
     #[inline(never)]
-    fn settle(&mut self, row: usize, key: &dyn Fn(usize) -> u64) -> bool {
-        let (mask, mut swaps) = (!(u32::MAX << self.position_bits), 0);
-        for last in 1..self.words.len() {
+    fn insertion_sort(&mut self, row: usize, key: &dyn Fn(usize) -> u64) -> bool {
+        let (mask, len, row, mut swaps) = (self.position_mask, self.words.len(), row % ROWS, 0);
+        let key = |word: u32| key(row * len + (word & mask) as usize);
+        for last in 1..len {
             for place in (0..last).rev() {
                 let (first, second) = (self.words[place][row], self.words[place + 1][row]);
-                if first ^ second > mask || key((first & mask) as usize) <= key((second & mask) as usize) {
+                if first ^ second > mask || key(first) <= key(second) {
                     break;
                 }
                 (self.words[place][row], self.words[place + 1][row], swaps) = (second, first, swaps + 1);
             }
-            if swaps > self.words.len() {
+            if swaps > len {
                 return false;
             }
         }
         true
+    }
+
+    /// Writes the first `k` positions of each row and, unless `values` is empty, their elements.
+    #[inline(never)]
+    pub fn write<const WIDTH: usize>(&self, k: usize, elements: &[u8], values: &mut [u8], indices: &mut [u64]) {
+        let (elements, values, len) =
+            (elements.as_chunks::<WIDTH>().0, values.as_chunks_mut::<WIDTH>().0, self.words.len());
+        let (mask, has_values) = (self.position_mask, !values.is_empty());
+        assert!(k <= len && self.rows * len <= elements.len() && self.rows * k <= indices.len());
+        assert!(!has_values || self.rows * k <= values.len());
+        let (mut elements, mut value, mut index) = (elements.as_ptr(), values.as_mut_ptr(), indices.as_mut_ptr());
+        for row in 0..self.rows {
+            let (mut word, end) = (self.words.as_flattened()[row..].as_ptr(), index.wrapping_add(k));
+            while index != end {
+                // SAFETY: the lengths were just checked, and every word holds a position in its row.
+                unsafe {
+                    let position = *word & mask;
+                    *index = position.into();
+                    if has_values {
+                        *value = *elements.add(position as usize);
+                    }
+                }
+                (word, value, index) = (word.wrapping_add(ROWS), value.wrapping_add(1), index.wrapping_add(1));
+            }
+            elements = elements.wrapping_add(len);
+        }
     }
 }
 

@@ -1,0 +1,148 @@
+//! The inner loops of scans.
+
+use super::monoid::{Monoid, flipped};
+use crate::simd::*;
+
+/// `[batches, rows, cols]` elements to scan down the rows. Rows that are shorter than a vector are dense, and have a
+/// vector to spare after them.
+pub struct Block {
+    pub source: *const u8,
+    pub target: *mut u8,
+    /// The elements from one row to the next, in the source and in the target.
+    pub pitches: [isize; 2],
+    /// The last row of the block above, in whole vectors. It receives this block's.
+    pub carry: *mut u8,
+    pub is_first: bool,
+    pub batches: usize,
+    pub rows: usize,
+    pub cols: usize,
+    pub flip: u64,
+}
+
+impl Block {
+    /// Calls `scan` with the number of every `lanes` columns, and their tops in the source and in the target.
+    /// The last columns overlap the ones before them.
+    #[inline(always)]
+    fn each_column<T>(&self, lanes: usize, mut scan: impl FnMut(usize, *const T, *mut T)) {
+        let (mut source, mut target) = (self.source.cast::<T>(), self.target.cast::<T>());
+        let (&Self { rows, cols, pitches, .. }, last) = (self, self.cols.saturating_sub(lanes));
+        for _ in 0..self.batches {
+            for column in 0..cols.div_ceil(lanes) {
+                let col = last.min(column * lanes);
+                scan(column, source.wrapping_add(col), target.wrapping_add(col));
+            }
+            source = source.wrapping_offset(pitches[0].wrapping_mul(rows as isize));
+            target = target.wrapping_offset(pitches[1].wrapping_mul(rows as isize));
+        }
+    }
+}
+
+/// A vector that runs past its row writes where a later one will.
+#[inline(never)]
+pub unsafe fn scan_block<M: Monoid>(block: &Block) {
+    let (flip, identity) = (splat(block.flip).to_bytes(), std::hint::black_box(splat(M::IDENTITY)));
+    let (&Block { rows, cols, pitches, is_first, .. }, lanes) = (block, M::Value::LANES);
+    let last_lane = std::hint::black_box(U8::from_fn(TOKEN, |byte| (byte | (16 - size_of::<M::Value>())) as u8));
+    // SAFETY: `Block` promises the elements and the room after them.
+    block.each_column::<M::Value>(
+        lanes,
+        #[inline(always)]
+        |column, mut source, mut target| unsafe {
+            let slot = block.carry.cast::<M::Value>().add(column * lanes);
+            let mut carry = if is_first { identity } else { load_at(slot) };
+            if cols == 1 {
+                for _ in 0..rows.div_ceil(lanes) {
+                    let run = prefix::<M>(flipped::<M::Value>(load_at(source), flip), identity);
+                    store_at(target, flipped::<M::Value>(M::combine(run, carry), flip));
+                    carry = M::combine(run.swizzle_dyn(last_lane), carry);
+                    (source, target) = (source.add(lanes), target.add(lanes));
+                }
+            } else {
+                for _ in 0..rows {
+                    carry = M::combine(flipped::<M::Value>(load_at(source), flip), carry);
+                    store_at(target, flipped::<M::Value>(carry, flip));
+                    (source, target) = (source.wrapping_offset(pitches[0]), target.wrapping_offset(pitches[1]));
+                }
+            }
+            store_at(slot, carry);
+        },
+    );
+}
+
+/// [`scan_block`] of float32 in float64, converting in registers.
+#[inline(never)]
+pub unsafe fn scan_single_columns<M: Monoid<Value = f64>>(block: &Block) {
+    let (&Block { rows, pitches, is_first, .. }, identity) = (block, std::hint::black_box(splat(M::IDENTITY)));
+    // SAFETY: `Block` promises the elements and the room after them.
+    block.each_column::<f32>(
+        4,
+        #[inline(always)]
+        |column, mut source, mut target| unsafe {
+            let slot = block.carry.cast::<f64>().add(4 * column);
+            let (mut first, mut second) =
+                if is_first { (identity, identity) } else { (load_at(slot), load_at(slot.add(2))) };
+            for _ in 0..rows {
+                let (low, high) = load_at(source).widen();
+                (first, second) = (M::combine(low, first), M::combine(high, second));
+                store_at(target, first.narrow(second));
+                (source, target) = (source.wrapping_offset(pitches[0]), target.wrapping_offset(pitches[1]));
+            }
+            store_at(slot, first);
+            store_at(slot.add(2), second);
+        },
+    );
+}
+
+/// The scan of one vector's lanes.
+#[inline(always)]
+fn prefix<M: Monoid>(mut x: V<M::Value>, identity: V<M::Value>) -> V<M::Value> {
+    macro_rules! steps {
+        ($($bytes:literal)+) => {$(
+            if const { size_of::<M::Value>() <= $bytes } {
+                x = M::combine(x, identity.to_bytes().slide::<{ 16 - $bytes }>(x.to_bytes()).bitcast());
+            }
+        )+};
+    }
+    steps!(1 2 4 8);
+    x
+}
+
+/// Scans a row of float32 in float64, converting in registers.
+#[inline(never)]
+pub fn scan_singles<M: Monoid<Value = f64>>(row: &[f32], out: &mut [f32]) {
+    let identity = std::hint::black_box(splat(M::IDENTITY));
+    let mut carry = identity;
+    let ((fours, rest), (out_fours, out_rest)) = (row.as_chunks::<4>(), out.as_chunks_mut::<4>());
+    for (four, out) in fours.iter().zip(out_fours) {
+        let (low, high) = load(four).widen();
+        let low = M::combine(identity.zip_low(low), low);
+        let high = M::combine(M::combine(identity.zip_low(high), high), low.zip_high(low));
+        store(out, M::combine(low, carry).narrow(M::combine(high, carry)));
+        carry = M::combine(high.zip_high(high), carry);
+    }
+    for (&value, out) in rest.iter().zip(out_rest) {
+        carry = M::combine(splat(f64::from(value)), carry);
+        *out = carry.narrow(carry)[0];
+    }
+}
+
+/// [`scan_block`] for integer products, one element at a time, as [`products`](super::products) explains.
+#[inline(never)]
+pub unsafe fn scan_products(block: &Block) {
+    let &Block { rows, pitches, is_first, .. } = block;
+    // SAFETY: `Block` promises the elements.
+    block.each_column::<i64>(
+        1,
+        #[inline(always)]
+        |column, mut source, mut target| unsafe {
+            let slot = block.carry.cast::<i64>().add(column);
+            let mut carry = if is_first { 1 } else { *slot };
+            for _ in 0..rows {
+                carry = carry.wrapping_mul(*source);
+                *target = carry;
+                (source, target) = (source.wrapping_offset(pitches[0]), target.wrapping_offset(pitches[1]));
+            }
+            *slot = carry;
+        },
+    );
+}
