@@ -102,7 +102,7 @@ mod wasm {
     /// The size of a small block in grains.
     #[inline(always)]
     fn grains(layout: Layout) -> Option<usize> {
-        (layout.size() <= SMALL && layout.align() <= GRAIN / 2).then(|| (layout.size() + GRAIN - 1) / GRAIN)
+        (layout.size() <= SMALL && layout.align() <= GRAIN / 2).then(|| layout.size().div_ceil(GRAIN))
     }
 
     impl Heap {

@@ -12,6 +12,7 @@ const K_TYPES = {
 };
 const WRITTEN = ["q8f", "q8s", "q4f", "q4s", "q2f", "q2s", "e2m1", "q8_0", "q4_0", "q4_1", "q5_0", "q5_1"];
 const INTEGER = [...WRITTEN, ...Object.keys(K_TYPES)];
+const REORDERED = [...INTEGER, "e4m3", "e5m2"];
 
 function weight(dtype, shape, options) {
   if (!K_TYPES[dtype]) return randn(shape, { seed: 1 }).quantize(dtype, options);
@@ -83,11 +84,11 @@ test("each format's error against the dequantized product is as documented", () 
 });
 
 test("rounding the activations is the only approximation, for any number of rows", () => {
-  for (const dtype of INTEGER) {
+  for (const dtype of REORDERED) {
     scope(() => {
       const w = weight(dtype, [43, 1280]);
       const [plain, bias] = [w.dequantize(), randn([43], { seed: 3 })];
-      for (const rows of [1, 2, 7]) {
+      for (const rows of [1, 2, 7, 9]) {
         const x = exactActivations(rows, 1280);
         check(x.linear(w, bias), x, plain, { bias, step: 0, name: dtype });
       }
@@ -122,6 +123,8 @@ const SCHEMES = [
   ["q8s", { block: [2, 48] }],
   ["q4f", { block: 16, scaleDtype: "float16" }],
   ["q2s", { block: 16 }],
+  ["e4m3", { block: "tensor" }],
+  ["e5m2", { block: 64, scaleDtype: "ue8m0" }],
   ["q5_1", undefined],
 ];
 
@@ -146,7 +149,7 @@ test("odd sizes and every kind of scheme", () => {
 });
 
 test("a row's result does not depend on the other rows", () => {
-  for (const dtype of INTEGER) {
+  for (const dtype of REORDERED) {
     scope(() => {
       const [x, w] = [randn([133, 512], { seed: 4 }), weight(dtype, [40, 512])];
       const together = x.linear(w);
@@ -158,7 +161,7 @@ test("a row's result does not depend on the other rows", () => {
 });
 
 test("a weight that has been multiplied is the same tensor, in about the same memory", () => {
-  for (const dtype of INTEGER) {
+  for (const dtype of REORDERED) {
     scope(() => {
       const w = weight(dtype, [160, 768]);
       const view = w.slice(0, 3, 150).slice(1, 5, 700, 3);
@@ -208,7 +211,7 @@ test("views of a weight, and a packed operand on either side", () => {
 });
 
 test("activations of any magnitude keep their precision", () => {
-  for (const dtype of ["q4s", "q4_1", "q8_0", "q4_k"]) {
+  for (const dtype of ["q4s", "q4_1", "q8_0", "q4_k", "e4m3", "e5m2"]) {
     scope(() => {
       const w = weight(dtype, [16, 256]);
       for (const size of [1e-33, 1e-9, 1e9, 1e33]) {
@@ -249,6 +252,33 @@ test("NaN and infinities come out as they do for the dequantized weight", () => 
     const result = randn([32], { seed: 9 }).linear(fromPacked(packed)).data();
     assert.deepEqual([...result].map(Number.isNaN), [true, ...Array(15).fill(false)]);
   });
+});
+
+test("8-bit floats that are subnormal, infinite or NaN keep their values", () => {
+  const [outputs, depth] = [16, 64];
+  for (const [dtype, special] of [
+    ["e4m3", 0x7f],
+    ["e5m2", 0x7c],
+    ["e5m2", 0xfe],
+  ]) {
+    scope(() => {
+      const x = exactActivations(1, depth);
+      const changed = (change) => {
+        const packed = weight(dtype, [outputs, depth]).toPacked();
+        change(packed.bytes);
+        return fromPacked(packed);
+      };
+      // The first row is a single subnormal, which the kernels take, and then all of them, which they leave.
+      for (const code of [0, 0x82]) {
+        const w = changed((bytes) => bytes.fill(code, 0, depth).fill(3, 0, 1));
+        check(x.linear(w), x, w, { step: 0 });
+      }
+      const w = changed((bytes) => bytes.fill(special, 0, 1));
+      const [first, ...others] = x.linear(w).data();
+      assert.equal(first, w.data()[0]);
+      assert.ok(others.every(Number.isFinite));
+    });
+  }
 });
 
 test("a tensor's scale over any scale dtype gives the product, and the same bytes afterwards", () => {

@@ -8,16 +8,7 @@ import { DISPOSE, type Tensor } from "../tensor.js";
 import { listOf } from "./arguments.js";
 import { readBert } from "./bert-files.js";
 import { type Model, withModelFiles } from "./files.js";
-import {
-  checkQuantize,
-  disposedError,
-  type Find,
-  LOAD_OPTIONS,
-  type LoadOptions,
-  Network,
-  takeTurn,
-} from "./network.js";
-import { Queue } from "./queue.js";
+import { checkQuantize, type Find, LOAD_OPTIONS, type LoadOptions, Network, takeTurn } from "./network.js";
 
 /** Texts go through the network together until they have this many tokens. More would only take more memory. */
 const BATCH_TOKENS = 256;
@@ -36,24 +27,21 @@ export interface Embedder {
 /** Turns texts into vectors. Make one with `loadEmbedder`. */
 // biome-ignore lint/suspicious/noUnsafeDeclarationMerging: the method is installed below.
 export class Embedder {
-  readonly #network: Network<Encoder>;
-  readonly #description: Description;
-  readonly #queue = new Queue();
+  readonly #network: Network<Encoder, Description>;
 
   /** @internal */
-  constructor(network: Network<Encoder>, description: Description) {
+  constructor(network: Network<Encoder, Description>) {
     this.#network = network;
-    this.#description = description;
   }
 
   /** The length of an embedding. */
   get size(): number {
-    return this.#description.size;
+    return this.#network.description.size;
   }
 
   /** The tokens of a text that count. The rest is cut off. */
   get maxTokens(): number {
-    return this.#description.maxTokens;
+    return this.#network.description.maxTokens;
   }
 
   /** Gives `[texts, size]`, pooled and normalized as the model's files say. Overlapping calls queue. */
@@ -61,24 +49,20 @@ export class Embedder {
     const list = listOf("embed", texts, "a string or a list of them", (text) =>
       typeof text === "string" ? text : undefined,
     );
-    const ticket = this.#queue.join("embed", readOptions("embed", options, ["signal"]).signal);
-    const call = <T>(action: (encoder: Encoder) => T) => {
-      ticket.check();
-      return this.#network.call("embed", action);
-    };
+    const ticket = this.#network.join("embed", readOptions("embed", options, ["signal"]).signal);
     const parts: Tensor[] = [];
     try {
       await ticket.ready;
       for (const batch of this.#batches(list)) {
-        call((encoder) => encoder.start([batch.flat(), batch.map((ids) => ids.length)]));
+        ticket.call((encoder) => encoder.start([batch.flat(), batch.map((ids) => ids.length)]));
         let part: Tensor | undefined;
         while (!part) {
           await takeTurn();
-          part = call((encoder) => encoder.step());
+          part = ticket.call((encoder) => encoder.step());
         }
         parts.push(part);
       }
-      return call(() => (parts.length > 0 ? cat(parts) : zeros([0, this.size])));
+      return ticket.call(() => (parts.length > 0 ? cat(parts) : zeros([0, this.size])));
     } finally {
       for (const part of parts) part.dispose();
       ticket.leave();
@@ -88,7 +72,7 @@ export class Embedder {
   *#batches(texts: string[]): Generator<number[][]> {
     let [batch, tokens]: [number[][], number] = [[], 0];
     for (const text of texts) {
-      const ids = this.#description.encode(text);
+      const ids = this.#network.description.encode(text);
       if (ids.length === 0)
         throw new TensorError("value", "embed", `${host.describe(text)} has no tokens in this model`);
       batch.push(ids);
@@ -109,13 +93,12 @@ export class Embedder {
   encode(text: string): number[] {
     if (typeof text !== "string")
       throw new TensorError("value", "encode", `expected a string, not ${host.describe(text)}`);
-    return this.#description.encode(text);
+    return this.#network.description.encode(text);
   }
 
   /** Frees the weights. Calls that are under way fail, and a second call does nothing. */
   dispose(): void {
-    this.#queue.cancelAll(() => disposedError("embed"));
-    this.#network.dispose();
+    this.#network.dispose("embed");
   }
 }
 
@@ -135,6 +118,6 @@ export async function loadEmbedder(model: Model, options?: LoadOptions): Promise
     }
     const { tensors, names, settings, ...description } = await readBert(files, given.quantize);
     const create = (find: Find) => new (engine().Encoder)(settings, find);
-    return new Embedder(await Network.build(op, files, tensors, names, create), description);
+    return new Embedder(await Network.build(op, files, tensors, names, description, create));
   });
 }

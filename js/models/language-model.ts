@@ -8,17 +8,8 @@ import { listOf } from "./arguments.js";
 import { type Model, withModelFiles } from "./files.js";
 import { type GenerateOptions, resolveOptions } from "./generate-options.js";
 import { type Description, readFolder, readGguf } from "./llama-files.js";
-import {
-  checkQuantize,
-  disposedError,
-  type Find,
-  LOAD_OPTIONS,
-  type LoadOptions,
-  Network,
-  takeTurn,
-} from "./network.js";
+import { checkQuantize, type Find, LOAD_OPTIONS, type LoadOptions, Network, takeTurn } from "./network.js";
 import type { Message } from "./prompts.js";
-import { Queue } from "./queue.js";
 import { TextStream } from "./text-stream.js";
 
 export interface LanguageModelOptions extends LoadOptions {
@@ -44,19 +35,16 @@ export interface LanguageModel {
 /** A language model and its context. Make one with `loadLanguageModel`. */
 // biome-ignore lint/suspicious/noUnsafeDeclarationMerging: the method is installed below.
 export class LanguageModel {
-  readonly #network: Network<Decoder>;
-  readonly #description: Description;
-  readonly #queue = new Queue();
+  readonly #network: Network<Decoder, Description>;
 
   /** @internal */
-  constructor(network: Network<Decoder>, description: Description) {
+  constructor(network: Network<Decoder, Description>) {
     this.#network = network;
-    this.#description = description;
   }
 
   /** The most tokens that the context holds. */
   get context(): number {
-    return this.#description.settings.context;
+    return this.#network.description.settings.context;
   }
 
   /**
@@ -68,7 +56,7 @@ export class LanguageModel {
     // them shows when the reply is read.
     let request: Request | { error: unknown };
     try {
-      const { prompts, defaults } = this.#description;
+      const { prompts, defaults } = this.#network.description;
       request = { ...resolveOptions(options, defaults), ids: prompts.encode("generate", prompt) };
     } catch (error) {
       request = { error };
@@ -82,20 +70,16 @@ export class LanguageModel {
     if ("error" in request) throw request.error;
     const { ids, maxTokens, stop, signal } = request;
     if (ids.length === 0) throw new TensorError("value", "generate", "the prompt has no tokens; pass some text");
-    const { prompts, endings } = this.#description;
+    const { prompts, endings } = this.#network.description;
     const stream = new TextStream(prompts.tokenizer, ids, stop);
-    const ticket = this.#queue.join("generate", signal);
-    const call = <T>(action: (decoder: Decoder) => T) => {
-      ticket.check();
-      return this.#network.call("generate", action);
-    };
+    const ticket = this.#network.join("generate", signal);
     let ended = false;
     try {
       await ticket.ready;
-      call((decoder) => decoder.start([ids], request));
+      ticket.call((decoder) => decoder.start([ids], request));
       while (!ended && !stream.stopped && generation.tokens < maxTokens) {
         await takeTurn();
-        const token = call((decoder) => decoder.step());
+        const token = ticket.call((decoder) => decoder.step());
         if (token === undefined) continue;
         ended = endings.includes(token);
         if (ended) break;
@@ -114,7 +98,7 @@ export class LanguageModel {
 
   /** Appends `ids` to the context, and gives the logits of the last position, `[vocabulary]`. */
   forward(ids: readonly number[]): Tensor {
-    if (this.#queue.isBusy) {
+    if (this.#network.queue.isBusy) {
       throw new TensorError(
         "value",
         "forward",
@@ -126,18 +110,20 @@ export class LanguageModel {
 
   /** Empties the context. Generations that are under way fail. */
   reset(): void {
-    this.#queue.cancelAll(() => new TensorError("value", "generate", "reset() was called before the reply had ended"));
+    this.#network.queue.cancelAll(
+      () => new TensorError("value", "generate", "reset() was called before the reply had ended"),
+    );
     this.#network.call("reset", (decoder) => decoder.reset());
   }
 
   /** The tokens that `generate` starts from: a text's, or a chat's through the model's template. */
   encode(prompt: string | readonly Message[]): number[] {
-    return this.#description.prompts.encode("encode", prompt);
+    return this.#network.description.prompts.encode("encode", prompt);
   }
 
   /** The text of some tokens, special ones included. */
   decode(ids: readonly number[]): string {
-    const { prompts, settings } = this.#description;
+    const { prompts, settings } = this.#network.description;
     const numbers = listOf("decode", ids, "a list of integers", (id) =>
       typeof id === "bigint" || Number.isInteger(id) ? Number(id) : undefined,
     );
@@ -154,8 +140,7 @@ export class LanguageModel {
 
   /** Frees the weights and the context. Generations that are under way fail, and a second call does nothing. */
   dispose(): void {
-    this.#queue.cancelAll(() => disposedError("generate"));
-    this.#network.dispose();
+    this.#network.dispose("generate");
   }
 }
 
@@ -172,6 +157,6 @@ export async function loadLanguageModel(model: Model, options?: LanguageModelOpt
     checkQuantize(op, given.quantize);
     const { tensors, names, ...description } = await (files.kind === "gguf" ? readGguf : readFolder)(files, given);
     const create = (find: Find) => new (engine().Decoder)(description.settings, find);
-    return new LanguageModel(await Network.build(op, files, tensors, names, create), description);
+    return new LanguageModel(await Network.build(op, files, tensors, names, description, create));
   });
 }

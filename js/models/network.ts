@@ -8,6 +8,7 @@ import type { Tensor } from "../tensor.js";
 import { turnTaker } from "../turns.js";
 import type { QuantizedDType } from "../types.js";
 import type { ModelFiles, ModelOptions } from "./files.js";
+import { Queue, type Ticket } from "./queue.js";
 
 export interface LoadOptions extends ModelOptions {
   /** Quantizes the float matrices, in blocks, while they stream in. */
@@ -59,21 +60,25 @@ export function reorder(op: string, weight: Tensor): void {
 
 const TABLES = ["tokens", "positions", "tokenTypes"];
 
-/** A network in wasm memory. @internal */
-export class Network<Native extends { free(): void }> {
+/** A network in wasm memory, what its files say about it, and the calls that wait for it. @internal */
+export class Network<Native extends { free(): void }, Description> {
+  readonly description: Description;
+  readonly queue = new Queue();
   #native: Native | undefined;
 
-  private constructor(native: Native) {
+  private constructor(native: Native, description: Description) {
     this.#native = native;
+    this.description = description;
   }
 
-  static async build<Native extends { free(): void }>(
+  static async build<Native extends { free(): void }, Description>(
     op: string,
     files: ModelFiles,
     tensors: Weights["tensors"],
     names: Names,
+    description: Description,
     create: (find: Find) => Native,
-  ): Promise<Network<Native>> {
+  ): Promise<Network<Native, Description>> {
     const unused = new Set(tensors.keys());
     const matrices: Tensor[] = [];
     const find: Find = (key, layer) => {
@@ -94,7 +99,7 @@ export class Network<Native extends { free(): void }> {
         await files.takeTurn();
         reorder(op, matrix);
       }
-      return new Network(native);
+      return new Network(native, description);
     } catch (error) {
       native.free();
       throw error;
@@ -107,11 +112,24 @@ export class Network<Native extends { free(): void }> {
     return calling(op, () => action(native));
   }
 
-  dispose(): void {
+  /** Joins the queue. The ticket's `call` fails once it is cancelled. */
+  join(op: string, signal: AbortSignal | undefined): Ticket & { call<T>(action: (native: Native) => T): T } {
+    const ticket = this.queue.join(op, signal);
+    return {
+      ...ticket,
+      call: (action) => {
+        ticket.check();
+        return this.call(op, action);
+      },
+    };
+  }
+
+  /** The calls in the queue fail, as `op`. */
+  dispose(op: string): void {
+    this.queue.cancelAll(() => disposedError(op));
     this.#native?.free();
     this.#native = undefined;
   }
 }
 
-/** @internal */
-export const disposedError = (op: string) => new TensorError("disposed", op, "the model was disposed; load it again");
+const disposedError = (op: string) => new TensorError("disposed", op, "the model was disposed; load it again");

@@ -19,6 +19,25 @@ async function runWorkloads(library, options) {
   return { hashes, unshared };
 }
 
+/** With this many tokens, some thread counts split a model by rows and others do not. */
+async function runModels({ init }, options) {
+  const { loadEmbedder, loadLanguageModel } = await import("tensorlet/models");
+  const { readJson, tinyModel } = await import("./tests/support/models.mjs");
+  const { poolActivity } = await import("./pkg/generated/glue-shared.js");
+  await init(options);
+  const { encoders, decoders } = readJson(tinyModel("expected.json"));
+  const results = [];
+  for (const quantize of [undefined, "q8s", "q4_0"]) {
+    const embedder = await loadEmbedder(tinyModel("bert"), { quantize });
+    const lm = await loadLanguageModel(tinyModel("qwen3"), { quantize });
+    const [jobs] = poolActivity();
+    results.push(embedder.forward(encoders.bert.ids), embedder.forward(encoders.bert.ids.slice(0, 13)));
+    results.push(...[101, 13, 1].map((count) => lm.forward(decoders.qwen3.ids.slice(0, count))));
+    if (options.threads === 2) assert.ok(poolActivity()[0] > jobs);
+  }
+  return results.map((result) => result.bytes().join());
+}
+
 for (const [relaxedSimd, node] of [
   [false, process.execPath],
   [true, await nodeWithRelaxedSimd()],
@@ -34,6 +53,12 @@ for (const [relaxedSimd, node] of [
         unshared: [],
       });
     }
+  });
+
+  test(`models give the same bits at any thread count (relaxed: ${relaxedSimd})`, { skip }, async () => {
+    const run = (threads) => inFreshProcess(runModels, { relaxedSimd, threads }, { node });
+    const expected = await run(1);
+    for (const threads of [2, 3, 7]) assert.deepEqual(await run(threads), expected, `${threads} threads`);
   });
 }
 

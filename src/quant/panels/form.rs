@@ -35,15 +35,26 @@ pub struct Form {
     pub offsets: bool,
     /// Whether each half of a chunk has a scale of its own.
     pub halved: bool,
-    /// Whether the codes are e2m1's, which the kernels look up as whole numbers of halves.
-    pub minifloat: bool,
+    pub codes: Codes,
+}
+
+/// What a code stands for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Codes {
+    Integer,
+    /// The kernels look it up as a whole number of halves.
+    E2m1,
+    /// An 8-bit float, which the kernels multiply as a float.
+    Float {
+        mantissa: u32,
+    },
 }
 
 /// Every form that has kernels.
-pub const FORMS: [Form; 19] = {
+pub const FORMS: [Form; 21] = {
     use Scaling::*;
     const fn form(bits: usize, scaling: Scaling, offsets: bool, halved: bool) -> Form {
-        Form { bits, scaling, offsets, halved, minifloat: false }
+        Form { bits, scaling, offsets, halved, codes: Codes::Integer }
     }
     [
         form(2, Single, false, false),
@@ -52,9 +63,9 @@ pub const FORMS: [Form; 19] = {
         form(2, Nested, true, true),
         form(3, Nested, false, true),
         form(4, Single, false, false),
-        Form { minifloat: true, ..form(4, Single, false, false) },
+        Form { codes: Codes::E2m1, ..form(4, Single, false, false) },
         form(4, Single, false, true),
-        Form { minifloat: true, ..form(4, Single, false, true) },
+        Form { codes: Codes::E2m1, ..form(4, Single, false, true) },
         form(4, Half, false, false),
         form(4, Half, true, false),
         form(4, Nested, true, false),
@@ -65,13 +76,15 @@ pub const FORMS: [Form; 19] = {
         form(8, Single, false, false),
         form(8, Single, false, true),
         form(8, Half, false, false),
+        Form { codes: Codes::Float { mantissa: 2 }, ..form(8, Single, false, false) },
+        Form { codes: Codes::Float { mantissa: 3 }, ..form(8, Single, false, false) },
     ]
 };
 
 /// Evaluates `$body` with the constant `$name` set to the index `$form` of [`FORMS`].
 macro_rules! with_form {
     ($form:expr, $name:ident => $body:expr) => {
-        seq_macro::seq!(INDEX in 0..19 {
+        seq_macro::seq!(INDEX in 0..21 {
             match $form {
                 #(INDEX => {
                     const $name: usize = INDEX;

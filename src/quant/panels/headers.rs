@@ -35,21 +35,29 @@ impl Verbatim {
     }
 }
 
-/// Copies two bytes. `copy_from_slice` would be a call.
-#[inline(always)]
-fn copy_pair(from: &[u8], source: usize, to: &mut [u8], target: usize) {
-    (to[target], to[target + 1]) = (from[source], from[source + 1]);
+/// Copies `count` pairs of bytes, the given steps apart. Returns the largest, as the magnitude of a float's top half.
+#[inline(never)]
+fn copy_pairs((from, from_step): (&[u8], usize), (to, to_step): (&mut [u8], usize), count: usize) -> u16 {
+    assert!((count - 1) * from_step + 2 <= from.len() && (count - 1) * to_step + 2 <= to.len());
+    let (mut from, mut to, mut largest) = (from.as_ptr(), to.as_mut_ptr(), 0);
+    for _ in 0..count {
+        // SAFETY: the last pairs lie within both slices.
+        let pair = unsafe { from.cast::<u16>().read_unaligned() };
+        unsafe { to.cast::<u16>().write_unaligned(pair) };
+        (from, to, largest) = (from.wrapping_add(from_step), to.wrapping_add(to_step), largest.max(pair & 0x7fff));
+    }
+    largest
 }
 
 impl Form {
     /// A row's scale or offset, before any multiplier.
     #[inline(always)]
     fn factor(self, header: &[u8], lane: usize, group: usize, offset: bool) -> f32 {
-        let at = self.factor_at(lane, group, offset);
-        let top = |at: usize| i32::from_le_bytes([0, 0, header[at], header[at + 1]]);
+        let bits =
+            header[self.factor_at(lane, group, offset)..].first_chunk().map_or(0, |&bytes| i32::from_le_bytes(bytes));
         match self.scaling {
-            Scaling::Half => f32::from_bits(((top(at) >> 3) & HALF_BITS) as u32) * self.gain(),
-            _ => f32::from_bits((top(at) as u32 >> 16) | top(at + 2) as u32),
+            Scaling::Half => f32::from_bits((((bits << 16) >> 3) & HALF_BITS) as u32) * self.gain(),
+            _ => f32::from_bits(bits as u32),
         }
     }
 
@@ -59,15 +67,19 @@ impl Form {
         (if self.shares_bytes() { (byte >> (4 * u8::from(offset))) & 15 } else { byte }) as i8
     }
 
-    /// The two pairs of bytes that a verbatim block has at most: where they are stored, and where in a header.
+    /// The pairs of bytes that a verbatim block has: where they are stored, where in a header, and the magnitude from
+    /// which on they do not suit the kernels.
     #[inline(always)]
-    fn pairs(self, verbatim: &Verbatim, lane: usize) -> [(usize, usize); 2] {
-        let scale = (verbatim.scale, self.factor_at(lane, 0, false));
-        match self.scaling {
-            Scaling::Half if self.offsets => [scale, (verbatim.offset, self.factor_at(lane, 0, true))],
-            Scaling::Half => [scale, scale],
-            _ => [scale, (scale.0 + 2, scale.1 + 2)],
-        }
+    fn pairs(self, verbatim: &Verbatim, lane: usize) -> impl Iterator<Item = (usize, usize, u16)> {
+        let (stored, at, infinite) = (verbatim.scale, self.factor_at(lane, 0, false), f16::INFINITY.to_bits());
+        let (pairs, count) = match self.scaling {
+            Scaling::Half => {
+                let offset = (verbatim.offset, self.factor_at(lane, 0, true), infinite);
+                ([(stored, at, infinite), offset], 1 + usize::from(self.offsets))
+            }
+            _ => ([(stored, at, u16::MAX), (stored + 2, at + 2, (SCALE_LIMIT.to_bits() >> 16) as u16)], 2),
+        };
+        pairs.into_iter().take(count)
     }
 }
 
@@ -83,27 +95,16 @@ impl Arrangement {
     /// Writes a row's part of a zeroed panel's headers. Returns whether its scales suit the kernels.
     pub(super) fn put_headers(&self, packed: &Packed, row: usize, panel: &mut [u8]) -> bool {
         let (form, lane, geometry) = (self.form(), row % ROWS, &packed.geometry);
-        let (first, runs) = (geometry.scale_index(row * geometry.row_len), self.runs(0, 0..self.chunks));
-        let mut suitable = true;
+        let first = geometry.scale_index(row * geometry.row_len);
         if let Some(verbatim) = Verbatim::of(geometry, form, first) {
-            let ([low, high], stored) = (form.pairs(&verbatim, lane), &*packed.bytes);
-            let mut skipped = 0;
-            for run in runs {
-                copy_pair(stored, skipped + low.0, panel, run.header + low.1);
-                copy_pair(stored, skipped + high.0, panel, run.header + high.1);
-                if form.scaling == Scaling::Half {
-                    const EXPONENT: u8 = 0x7c;
-                    suitable &= stored[skipped + low.0 + 1] & EXPONENT != EXPONENT
-                        && stored[skipped + high.0 + 1] & EXPONENT != EXPONENT;
-                } else {
-                    suitable &= stored[skipped + high.0 + 1] & 0x7f < SCALE_LIMIT.to_le_bytes()[3];
-                }
-                skipped += verbatim.stride;
-            }
-            return suitable;
+            return form.pairs(&verbatim, lane).all(|(stored, at, limit)| {
+                let stored = (&packed.bytes[stored..], verbatim.stride);
+                copy_pairs(stored, (&mut panel[at..], self.block_bytes()), self.blocks()) < limit
+            });
         }
-        for (block, run) in runs.enumerate() {
-            let header = &mut panel[run.header..];
+        let mut suitable = true;
+        for block in 0..self.blocks() {
+            let header = &mut panel[block * self.block_bytes()..];
             let mut put = |group, offset, factor: f32| {
                 suitable &= factor.abs() < SCALE_LIMIT;
                 header[form.factor_at(lane, group, offset)..][..4].copy_from_slice(&factor.to_le_bytes());
@@ -135,22 +136,18 @@ impl Arrangement {
 impl Panels {
     /// The inverse of [`Arrangement::put_headers`].
     pub(super) fn restore_headers(&self, row: usize, packed: &mut Packed) {
-        let (arrangement, geometry, panels) = (&self.arrangement, &self.geometry, self.bytes());
-        let (form, lane) = (arrangement.form(), row % ROWS);
-        let (first, runs) =
-            (geometry.scale_index(row * geometry.row_len), arrangement.runs(row / ROWS, 0..arrangement.chunks));
+        let (arrangement, geometry) = (&self.arrangement, &self.geometry);
+        let (form, lane, first) = (arrangement.form(), row % ROWS, geometry.scale_index(row * geometry.row_len));
+        let (panel, block_bytes) = (&self.bytes()[row / ROWS * arrangement.panel_bytes..], arrangement.block_bytes());
         if let Some(verbatim) = Verbatim::of(geometry, form, first) {
-            let ([low, high], stored) = (form.pairs(&verbatim, lane), &mut *packed.bytes);
-            let mut skipped = 0;
-            for run in runs {
-                copy_pair(panels, run.header + low.1, stored, skipped + low.0);
-                copy_pair(panels, run.header + high.1, stored, skipped + high.0);
-                skipped += verbatim.stride;
+            for (stored, at, _) in form.pairs(&verbatim, lane) {
+                let stored = (&mut packed.bytes[stored..], verbatim.stride);
+                copy_pairs((&panel[at..], block_bytes), stored, arrangement.blocks());
             }
             return;
         }
-        for (block, run) in runs.enumerate() {
-            let header = &panels[run.header..];
+        for block in 0..arrangement.blocks() {
+            let header = &panel[block * block_bytes..];
             if form.scaling == Scaling::Single {
                 for (group, index) in arrangement.stored_scales(geometry, block) {
                     packed.set_scale(first + index, form.factor(header, lane, group, false) / shrink(&geometry.scheme));
@@ -173,17 +170,13 @@ impl Panels {
     pub(super) fn read_factors(&self, row: usize, chunks: Range<usize>, minimum: bool, out: &mut [f32]) {
         let (form, lane) = (self.arrangement.form(), row % ROWS);
         let (groups, outer) = (CHUNK / form.group(), if minimum { -1.0 } else { self.tensor_scale });
-        let mut done = 0;
-        for run in self.arrangement.runs(row / ROWS, chunks) {
-            let header = &self.bytes()[run.header..];
-            let factor = form.factor(header, lane, 0, minimum) * outer;
-            for group in run.skipped * groups..(run.skipped + run.chunks) * groups {
-                out[done] = match form.scaling {
-                    Scaling::Nested => factor * f32::from(form.multiplier(header, lane, group, minimum)),
-                    _ if group > 0 && form.halved => form.factor(header, lane, group, minimum) * outer,
-                    _ => factor,
-                };
-                done += 1;
+        let (bytes, out) = (self.bytes(), &mut out[..chunks.len() * groups]);
+        let mut next = self.arrangement.stretch(row / ROWS, chunks).groups(groups, 1);
+        for out in out {
+            let (header, group) = next();
+            *out = form.factor(&bytes[header..], lane, group, minimum) * outer;
+            if form.scaling == Scaling::Nested {
+                *out *= f32::from(form.multiplier(&bytes[header..], lane, group, minimum));
             }
         }
     }

@@ -10,7 +10,7 @@ use super::{Geometry, Kind, Packed, ScaleDtype, Scheme, quantized_hooks};
 use crate::error::Result;
 use crate::simd::dot::{ByteDot, probe_byte_dot};
 use crate::tensor::{Buffer, Encoding, Tensor};
-use form::{CHUNK, FORMS, Form, NESTED_BLOCK, ROWS, Scaling};
+use form::{CHUNK, Codes, FORMS, Form, NESTED_BLOCK, ROWS, Scaling};
 use std::ops::Range;
 
 /// Where the chunks and headers of a weight lie.
@@ -27,22 +27,14 @@ pub struct Arrangement {
     pub bias: u8,
 }
 
-/// Consecutive chunks under one header. `header` counts bytes from the start of the panels.
-pub struct Run {
-    pub header: usize,
-    /// How many of the block's chunks come before the run.
-    pub skipped: usize,
-    pub chunks: usize,
-}
-
 impl Arrangement {
-    /// `None` for 8-bit floats, for blocks that cut through half a chunk, and for shapes that would be mostly padding.
+    /// `None` for blocks that no form has, and for shapes that would be mostly padding.
     fn of(geometry: &Geometry) -> Option<Self> {
         let Geometry { rows, row_len, block_len, ref scheme, .. } = *geometry;
         let (bits, chunks) = (scheme.format.bits as usize, row_len.div_ceil(CHUNK));
         let halved = block_len != row_len && !block_len.is_multiple_of(CHUNK);
         let block_chunks = if halved { 1 } else { block_len.div_ceil(CHUNK) };
-        let plain = Form { bits, scaling: Scaling::Single, offsets: false, halved, minifloat: false };
+        let plain = Form { bits, scaling: Scaling::Single, offsets: false, halved, codes: Codes::Integer };
         let (form, chunks_per_block, bias) = match &scheme.format.kind {
             _ if row_len < CHUNK || rows < ROWS / 2 => return None,
             Kind::Gguf(gguf) => {
@@ -59,10 +51,13 @@ impl Arrangement {
                 let scaling = if half { Scaling::Half } else { Scaling::Single };
                 (Form { scaling, ..plain }, block_chunks, 1 << (bits - 1))
             }
-            Kind::Float(_) => (Form { minifloat: true, ..plain }, block_chunks, 0),
+            Kind::Float(float) => {
+                let codes = if bits == 8 { Codes::Float { mantissa: float.mantissa } } else { Codes::E2m1 };
+                (Form { codes, ..plain }, block_chunks, 0)
+            }
         };
         let bias = match bits {
-            8 if probe_byte_dot() == ByteDot::Signed => 0,
+            8 if form.codes != Codes::Integer || probe_byte_dot() == ByteDot::Signed => 0,
             8 => 128,
             _ => bias,
         };
@@ -84,36 +79,73 @@ impl Arrangement {
         FORMS[self.form]
     }
 
-    /// Cuts some chunks of a panel where the header changes.
+    /// The blocks in a panel.
+    fn blocks(&self) -> usize {
+        self.chunks.div_ceil(self.chunks_per_block)
+    }
+
+    /// From one header to the next.
     #[inline(always)]
-    pub fn runs(&self, panel: usize, chunks: Range<usize>) -> Runs {
+    fn block_bytes(&self) -> usize {
+        self.form().header_bytes() + self.chunks_per_block * self.form().chunk_bytes()
+    }
+
+    /// Where some chunks of a panel lie.
+    #[inline(always)]
+    pub fn stretch(&self, panel: usize, chunks: Range<usize>) -> Stretch {
         let (header_bytes, chunk_bytes) = (self.form().header_bytes(), self.form().chunk_bytes());
         let (block, skipped) = (chunks.start / self.chunks_per_block, chunks.start % self.chunks_per_block);
-        let header = panel * self.panel_bytes + block * (header_bytes + self.chunks_per_block * chunk_bytes);
-        Runs { header, skipped, left: chunks.len(), per_block: self.chunks_per_block, header_bytes, chunk_bytes }
+        let header = panel * self.panel_bytes + block * self.block_bytes();
+        Stretch { header, skipped, len: chunks.len(), per_block: self.chunks_per_block, header_bytes, chunk_bytes }
     }
 }
 
-#[derive(Clone)]
-pub struct Runs {
+/// Consecutive chunks of a panel. Places count bytes from the start of the panels.
+#[derive(Clone, Copy)]
+pub struct Stretch {
+    /// That of the first chunk, and how many of its block's chunks come before that one.
     header: usize,
     skipped: usize,
-    left: usize,
+    len: usize,
     per_block: usize,
     header_bytes: usize,
     chunk_bytes: usize,
 }
 
-impl Runs {
+impl Stretch {
+    /// Where the first chunk's codes lie.
+    #[inline(always)]
+    pub fn start(&self) -> usize {
+        self.header + self.header_bytes + self.skipped * self.chunk_bytes
+    }
+
     /// Where each chunk's codes lie.
     #[inline(always)]
     pub fn chunks(self) -> Chunks {
-        Chunks { next: self.header + self.header_bytes + self.skipped * self.chunk_bytes, runs: self }
+        Chunks { next: self.start(), rest: self }
+    }
+
+    /// Each call gives a header's place and a group's number under it, and moves on by `step` groups. A chunk has
+    /// `per_chunk` of them.
+    #[inline(always)]
+    pub fn groups(self, per_chunk: usize, step: usize) -> impl FnMut() -> (usize, usize) {
+        let (per_block, block_bytes) =
+            (self.per_block * per_chunk, self.header_bytes + self.per_block * self.chunk_bytes);
+        let (mut header, mut group) = (self.header, self.skipped * per_chunk);
+        #[inline(always)]
+        move || {
+            let place = (header, group);
+            group += step;
+            if group == per_block {
+                (header, group) = (header + block_bytes, 0);
+            }
+            place
+        }
     }
 }
 
 pub struct Chunks {
-    runs: Runs,
+    rest: Stretch,
     next: usize,
 }
 
@@ -122,26 +154,13 @@ impl Iterator for Chunks {
 
     #[inline(always)]
     fn next(&mut self) -> Option<usize> {
-        let (runs, chunk) = (&mut self.runs, self.next);
-        runs.left = runs.left.checked_sub(1)?;
-        (runs.skipped, self.next) = (runs.skipped + 1, chunk + runs.chunk_bytes);
-        if runs.skipped == runs.per_block {
-            (runs.skipped, self.next) = (0, self.next + runs.header_bytes);
+        let (rest, chunk) = (&mut self.rest, self.next);
+        rest.len = rest.len.checked_sub(1)?;
+        (rest.skipped, self.next) = (rest.skipped + 1, chunk + rest.chunk_bytes);
+        if rest.skipped == rest.per_block {
+            (rest.skipped, self.next) = (0, self.next + rest.header_bytes);
         }
         Some(chunk)
-    }
-}
-
-impl Iterator for Runs {
-    type Item = Run;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Run> {
-        let chunks = self.left.min(self.per_block - self.skipped);
-        let codes = self.header + self.header_bytes + self.skipped * self.chunk_bytes;
-        let run = Run { header: self.header, skipped: self.skipped, chunks };
-        (self.header, self.skipped, self.left) = (codes + chunks * self.chunk_bytes, 0, self.left - chunks);
-        (chunks > 0).then_some(run)
     }
 }
 

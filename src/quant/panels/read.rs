@@ -1,7 +1,7 @@
 //! Decodes runs of elements from panels, to the same bits as from the stored order.
 
 use super::form::{CHUNK, ROWS, code_mask, step, with_form};
-use super::{Panels, Runs};
+use super::{Panels, Stretch};
 use crate::quant::decode::{Factors, scale};
 use crate::simd::*;
 use crate::tensor::{BLOCK, Scratch};
@@ -41,9 +41,9 @@ impl Panels {
     pub(super) fn read_codes(&self, row: usize, first: usize, out: &mut [i8]) {
         assert!(row < self.geometry.rows && first + out.len() / CHUNK <= self.arrangement.chunks);
         let gather: unsafe fn(_, _, _) = with_form!(self.arrangement.form, FORM => gather::<FORM>);
-        let runs = self.arrangement.runs(row / ROWS, first..first + out.len() / CHUNK);
-        // SAFETY: the runs lie in the panels, and together they fill `out`.
-        unsafe { gather(self.bytes.as_ptr().add(4 * (row % ROWS)), runs, out.as_mut_ptr()) };
+        let stretch = self.arrangement.stretch(row / ROWS, first..first + out.len() / CHUNK);
+        // SAFETY: the stretch lies in the panels, and fills `out`.
+        unsafe { gather(self.bytes.as_ptr().add(4 * (row % ROWS)), stretch, out.as_mut_ptr()) };
         let (mask, bias) = (splat(code_mask(self.arrangement.form().bits) as i8), splat(self.arrangement.bias as i8));
         for codes in out.as_chunks_mut::<16>().0 {
             let signed = (load(codes) & mask) - bias;
@@ -54,8 +54,8 @@ impl Panels {
 
 /// Copies one row's steps, stray bits and all. `lane` is where that row's words start in a line.
 #[inline(never)]
-unsafe fn gather<const FORM: usize>(lane: *const u8, runs: Runs, mut out: *mut i8) {
-    for chunk in runs.chunks() {
+unsafe fn gather<const FORM: usize>(lane: *const u8, stretch: Stretch, mut out: *mut i8) {
+    for chunk in stretch.chunks() {
         unsafe {
             seq!(STEP in 0..8 { let codes~STEP = step::<u32, FORM, STEP>(lane.add(chunk)); });
             seq!(STEP in 0..8 { out.add(4 * STEP).cast::<u32>().write_unaligned(codes~STEP); });

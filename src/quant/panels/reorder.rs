@@ -1,10 +1,10 @@
 //! From the stored order to panels, and back to the very same bytes.
 
-use super::form::{CHUNK, LINE, ROWS, Term, terms};
+use super::form::{CHUNK, Codes, LINE, ROWS, Term, terms};
 use super::{Arrangement, Panels, shrink};
 use crate::error::Result;
 use crate::parallel;
-use crate::quant::{Geometry, Packed, Store};
+use crate::quant::{Geometry, Minifloat, Packed, Store};
 use crate::simd::*;
 use crate::tensor::{BLOCK, Buffer, Layout, Scratch, Tensor};
 use seq_macro::seq;
@@ -20,6 +20,10 @@ impl Panels {
     pub(super) fn reorder(packed: &Packed) -> Option<Self> {
         let geometry = &packed.geometry;
         let arrangement = Arrangement::of(geometry)?;
+        let codes = &packed.bytes[..geometry.rows * geometry.row_bytes];
+        if geometry.scheme.format.float().is_some_and(|float| float.bits == 8 && !suit_kernels(codes, float)) {
+            return None;
+        }
         let panel_bytes = arrangement.panel_bytes;
         let mut bytes = Buffer::uninit(geometry.rows.div_ceil(ROWS) * panel_bytes).ok()?;
         let tensor_scale = packed.tensor_scale() / shrink(&geometry.scheme);
@@ -40,7 +44,7 @@ impl Panels {
         // Bytes from elsewhere may have others there than ours.
         let scheme = &geometry.scheme;
         let has_spare_bits = !geometry.row_len.is_multiple_of(scheme.packing_factor())
-            || (arrangement.form().minifloat && scheme.store == Store::Native);
+            || (arrangement.form().codes == Codes::E2m1 && scheme.store == Store::Native);
         (suitable.into_inner() && (!has_spare_bits || *panels.restore(0..geometry.rows).ok()?.bytes == *packed.bytes))
             .then_some(panels)
     }
@@ -78,6 +82,22 @@ impl Panels {
     }
 }
 
+/// The kernels take an 8-bit float's bits as a tiny float32. So they know no NaN or infinity, and a subnormal costs some
+/// processors a hundred times as much as another code.
+fn suit_kernels(codes: &[u8], float: &Minifloat) -> bool {
+    let (vectors, rest) = codes.as_chunks::<16>();
+    let mut last = [0; 16];
+    last[..rest.len()].copy_from_slice(rest);
+    let [mask, one, bound] = std::hint::black_box([0x7f, 1, (1 << float.mantissa) - 1].map(splat::<u8>));
+    let (mut largest, mut subnormals) = (splat(0u8), 0);
+    for vector in vectors.iter().chain([&last]) {
+        let magnitudes = load(vector) & mask;
+        largest = largest.max(magnitudes);
+        subnormals += (magnitudes - one).simd_lt(bound).to_bitmask().count_ones() as usize;
+    }
+    largest.simd_le(splat(float.last_finite)).all_true() && subnormals <= codes.len() / 256
+}
+
 impl Arrangement {
     /// Writes the codes of `rows` rows into a zeroed panel.
     fn put_codes(&self, packed: &Packed, first_row: usize, rows: usize, panel: &mut [u8]) {
@@ -96,7 +116,7 @@ impl Arrangement {
                 codes[known..len.next_multiple_of(CHUNK)].fill(0);
             }
             let mut codes = slab.as_ptr();
-            for chunk in self.runs(0, column / CHUNK..(column + len).div_ceil(CHUNK)).chunks() {
+            for chunk in self.stretch(0, column / CHUNK..(column + len).div_ceil(CHUNK)).chunks() {
                 let chunk = panel[chunk..][..form.chunk_bytes()].as_mut_ptr();
                 // SAFETY: the slab holds these codes of every row, and `terms` are those of the chunk.
                 unsafe { encode_chunk(codes, self.bias, &terms, chunk) };

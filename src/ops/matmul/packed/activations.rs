@@ -1,8 +1,9 @@
-//! Rounds the float operand to 8 bits, with a scale for each span of a row.
+//! Rounds the float operand to 8 bits, with a scale for each span of a row. For [`Lanes::Floats`] it is only rescaled.
 
 use super::dots::{Lanes, Placement};
 use crate::error::Result;
 use crate::parallel;
+use crate::quant::panels::form::LINE;
 use crate::simd::*;
 use crate::tensor::{BLOCK, Buffer, Scratch};
 use seq_macro::seq;
@@ -62,7 +63,8 @@ impl<'a> Activations<'a> {
         let finite = AtomicBool::new(true);
         parallel::rows(words, row_words, 4 * row_len, &|first, rows| {
             for (index, row) in rows.chunks_exact_mut(row_words).enumerate() {
-                if !rounding.round_row(&x[(first + index) * row_len..][..row_len], row) {
+                let prepare = if rounding.lanes == Lanes::Floats { Rounding::lift_row } else { Rounding::round_row };
+                if !prepare(rounding, &x[(first + index) * row_len..][..row_len], row) {
                     finite.store(false, Relaxed);
                 }
             }
@@ -76,6 +78,11 @@ impl<'a> Activations<'a> {
         self.words[row * self.row_words..].as_ptr().cast()
     }
 
+    #[inline(always)]
+    pub fn row_bytes(&self) -> usize {
+        4 * self.row_words
+    }
+
     /// What a row's results must be multiplied by.
     #[inline(always)]
     pub fn factor(&self, row: usize) -> f32 {
@@ -87,6 +94,39 @@ impl Rounding {
     #[inline(always)]
     pub fn span_bytes(&self) -> usize {
         CODES + self.span * self.lanes.words()
+    }
+
+    /// The bytes of the weight's codes for a span, once they are unpacked.
+    #[inline(always)]
+    pub fn line_bytes(&self) -> usize {
+        self.span / 4 * self.lanes.words() * LINE
+    }
+
+    /// Multiplies a row by the power of two that puts its largest value near the gain, which the weight's codes are
+    /// too small by. Returns whether every value was finite.
+    #[inline(never)]
+    fn lift_row(&self, x: &[f32], row: &mut [f32]) -> bool {
+        const EXPONENT: i32 = 0x7f80_0000;
+        let (span, span_words) = (self.span, self.span_bytes() / 4);
+        let (mask, mut exponents) = (black_box(splat(EXPONENT)), splat(f32::MIN_POSITIVE).bitcast::<I32>());
+        bytemuck::fill_zeroes(row);
+        for (values, out) in x.chunks(span).zip(row.chunks_exact_mut(span_words)) {
+            out[SCALE / 4] = 1.0;
+            out[CODES / 4..][..values.len()].copy_from_slice(values);
+            for values in out[CODES / 4..].as_chunks::<4>().0 {
+                exponents = exponents.max(load(values).bitcast::<I32>() & mask);
+            }
+        }
+        let factor = f32::from_bits(exponents.reduce_max() as u32);
+        let (inverse, gain) = (splat(1.0 / factor), splat(self.gain));
+        for out in row.chunks_exact_mut(span_words) {
+            for values in out[CODES / 4..].as_chunks_mut::<4>().0 {
+                let lifted = load(values) * inverse * gain;
+                store(values, lifted);
+            }
+        }
+        row[row.len() - 1] = factor;
+        factor.is_finite()
     }
 
     /// Whether every value was finite.

@@ -1,6 +1,6 @@
-//! The three ways to multiply codes, one of which suits each engine and code width.
+//! The four ways to multiply codes, one of which suits each engine and kind of code.
 
-use crate::quant::panels::form::{FORMS, Form, LINE, Words, code_mask, step};
+use crate::quant::panels::form::{Codes, FORMS, Form, LINE, Words, code_mask, step};
 use crate::simd::dot::{add_halves, dot_byte_pairs, dot_bytes, dot_halves};
 use crate::simd::*;
 use std::hint::black_box;
@@ -14,22 +14,29 @@ pub enum Lanes {
     Pairs,
     /// 16-bit codes, summed in 32 bits. It needs nothing relaxed.
     Wide,
+    /// Floats, for codes that are floats. The activations are not rounded.
+    Floats,
 }
 
 pub const BYTES: u8 = Lanes::Bytes as u8;
 pub const PAIRS: u8 = Lanes::Pairs as u8;
 pub const WIDE: u8 = Lanes::Wide as u8;
+pub const FLOATS: u8 = Lanes::Floats as u8;
 
 impl Lanes {
     /// The lanes that a kernel's constant parameter stands for.
     pub const fn of(parameter: u8) -> Self {
-        [Self::Bytes, Self::Pairs, Self::Wide][parameter as usize]
+        [Self::Bytes, Self::Pairs, Self::Wide, Self::Floats][parameter as usize]
     }
 
     /// The words that a step's four codes fill. Wide ones go even codes first, then odd ones.
     #[inline(always)]
     pub const fn words(self) -> usize {
-        if matches!(self, Self::Wide) { 2 } else { 1 }
+        match self {
+            Self::Bytes | Self::Pairs => 1,
+            Self::Wide => 2,
+            Self::Floats => 4,
+        }
     }
 
     /// Adds the products of one word of activations, the same in every lane, with one word of each of four rows.
@@ -39,12 +46,19 @@ impl Lanes {
             Self::Bytes => dot_bytes(activations.bitcast(), codes.bitcast(), sums),
             Self::Pairs => (sums.bitcast::<I16>() + dot_byte_pairs(activations.bitcast(), codes.bitcast())).bitcast(),
             Self::Wide => sums + dot_halves(activations.bitcast(), codes.bitcast()),
+            Self::Floats => {
+                activations.bitcast::<F32>().mul_add(codes.bitcast::<F32>(), sums.bitcast::<F32>()).bitcast()
+            }
         }
     }
 
     #[inline(always)]
     pub fn total(self, sums: I32) -> F32 {
-        if matches!(self, Self::Pairs) { add_halves(sums.bitcast()) } else { sums }.to_float()
+        match self {
+            Self::Floats => sums.bitcast(),
+            Self::Pairs => add_halves(sums.bitcast()).to_float(),
+            _ => sums.to_float(),
+        }
     }
 }
 
@@ -66,7 +80,7 @@ pub enum Placement {
 impl Placement {
     pub const fn of(form: Form, lanes: Lanes) -> Self {
         match form.bits {
-            _ if form.minifloat || !matches!(lanes, Lanes::Wide) => Self::Bottom,
+            _ if matches!(form.codes, Codes::E2m1) || !matches!(lanes, Lanes::Wide) => Self::Bottom,
             8 => Self::Bottom,
             4 => Self::Nibbles,
             _ => Self::Bytes,
@@ -99,14 +113,17 @@ pub struct Isolator<const FORM: usize, const LANES: u8> {
 
 impl<const FORM: usize, const LANES: u8> Isolator<FORM, LANES> {
     /// A byte that has been looked up has no stray bits.
-    const BITS: usize = if FORMS[FORM].minifloat { 8 } else { FORMS[FORM].bits };
+    const BITS: usize = if matches!(FORMS[FORM].codes, Codes::E2m1) { 8 } else { FORMS[FORM].bits };
     const PLACEMENT: Placement = Placement::of(FORMS[FORM], Lanes::of(LANES));
 
     #[inline(always)]
     pub fn load() -> Self {
         let ones = if LANES == WIDE { 0x0001_0001 } else { 0x0101_0101 };
-        let mask = black_box(splat(ones * u32::from(code_mask(Self::BITS))));
-        let lookup = if const { FORMS[FORM].minifloat } {
+        let mask = black_box(splat(match const { FORMS[FORM].codes } {
+            Codes::Float { mantissa } => 1 << 31 | 0x7f << (23 - mantissa),
+            _ => ones * u32::from(code_mask(Self::BITS)),
+        }));
+        let lookup = if const { matches!(FORMS[FORM].codes, Codes::E2m1) } {
             const DOUBLED: [i8; 16] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
             Some((black_box(splat(15u8)), black_box(load(&DOUBLED).to_bytes() + MINIFLOAT_BIAS)))
         } else {
@@ -115,12 +132,25 @@ impl<const FORM: usize, const LANES: u8> Isolator<FORM, LANES> {
         Self { masks: [mask, mask << 8, mask << 4], lookup }
     }
 
-    /// The words of four rows' codes in a step. Only wide lanes use the second.
+    /// The words of four rows' codes in a step. The lanes say how many of them count.
     ///
     /// # Safety
     /// As for [`step`].
     #[inline(always)]
-    pub unsafe fn read<const STEP: usize>(&self, words: *const u8) -> [U32; 2] {
+    pub unsafe fn read<const STEP: usize>(&self, words: *const u8) -> [U32; 4] {
+        if let Codes::Float { mantissa } = const { FORMS[FORM].codes } {
+            // The sign stays on top, and the exponent goes to the bottom of a float32's.
+            let (bytes, mask) = (unsafe { step::<U32, FORM, STEP>(words) }.bitcast::<I16>(), self.masks[0]);
+            let (even, odd): (U32, U32) =
+                (((bytes << 8) >> (mantissa + 1)).bitcast(), (bytes >> (mantissa + 1)).bitcast());
+            return [(even << 16) & mask, (odd << 16) & mask, even & mask, odd & mask];
+        }
+        let [first, second] = unsafe { self.integers::<STEP>(words) };
+        [first, second, first, second]
+    }
+
+    #[inline(always)]
+    unsafe fn integers<const STEP: usize>(&self, words: *const u8) -> [U32; 2] {
         let [bottom, byte_up, nibble_up] = self.masks;
         if const { matches!(Self::PLACEMENT, Placement::Nibbles) && STEP % 2 == 1 } {
             let both_steps = unsafe { U32::read(words.add(STEP / 2 * LINE)) };

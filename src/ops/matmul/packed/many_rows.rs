@@ -1,30 +1,38 @@
 //! Many rows of activations times a panel. A slab of the panel is unpacked into the L1 cache once, so that one
-//! kernel serves every format, two rows at a time.
+//! kernel serves every format, two rows at a time. The simplest codes need no unpacking.
 
 use super::activations::{CODES, SCALE, SUM};
-use super::dots::{Isolator, Lanes, broadcast};
+use super::dots::{FLOATS, Isolator, Lanes, broadcast};
 use super::one_row::start;
-use crate::quant::panels::Runs;
+use crate::quant::panels::Stretch;
 use crate::quant::panels::form::{CHUNK, FORMS, HALF_BITS, LINE, ROWS};
 use crate::simd::*;
 use seq_macro::seq;
 
 /// Takes the panels, some of their chunks, and room for a line for each word of each step.
-pub type UnpackCodes = unsafe fn(*const u8, Runs, *mut u8);
+pub type UnpackCodes = unsafe fn(*const u8, Stretch, *mut u8);
 
 /// # Safety
-/// The runs must lie in panels of this form, and there must be room for their lines.
+/// The stretch must lie in panels of this form, and there must be room for their lines.
 #[inline(never)]
-pub unsafe fn unpack_codes<const FORM: usize, const LANES: u8>(panels: *const u8, runs: Runs, mut lines: *mut u8) {
+pub unsafe fn unpack_codes<const FORM: usize, const LANES: u8>(
+    panels: *const u8,
+    stretch: Stretch,
+    mut lines: *mut u8,
+) {
     let lanes = const { Lanes::of(LANES) };
     let isolator = Isolator::<FORM, LANES>::load();
     unsafe {
-        for chunk in runs.chunks() {
+        for chunk in stretch.chunks() {
             for quad in 0..4 {
                 let (from, to) = (panels.add(chunk + 16 * quad), lines.add(16 * quad));
-                seq!(STEP in 0..8 { let words~STEP = isolator.read::<STEP>(from); });
+                seq!(STEP in 0..8 { let mut words~STEP = isolator.read::<STEP>(from); });
                 seq!(STEP in 0..8 {
-                    seq!(WORD in 0..2 {
+                    if LANES == FLOATS {
+                        // The registers cannot hold every step's floats.
+                        words~STEP = isolator.read::<STEP>(from);
+                    }
+                    seq!(WORD in 0..4 {
                         if const { Lanes::of(LANES).words() > WORD } {
                             let line = to.add(STEP * lanes.words() * LINE).add(WORD * LINE);
                             store_at::<u32>(line.cast(), words~STEP[WORD]);
@@ -40,36 +48,33 @@ pub unsafe fn unpack_codes<const FORM: usize, const LANES: u8>(panels: *const u8
 /// The room for a span's scales, followed by any offsets.
 pub const FACTORS: usize = 2 * ROWS;
 
-/// Takes the panels, some of their chunks, the chunks in a span, and room for each span's factors.
-pub type UnpackFactors = unsafe fn(*const u8, Runs, usize, *mut f32);
+/// Takes the panels, some of their chunks, the chunks in a span, and room for just the factors of their spans.
+pub type UnpackFactors = unsafe fn(*const u8, Stretch, usize, &mut [[f32; FACTORS]]);
 
 /// # Safety
-/// The runs must be whole spans in panels of this form, and there must be room for their factors.
+/// The stretch must lie in panels of this form, and be as many whole spans as `out` has room for.
 #[inline(never)]
 pub unsafe fn unpack_factors<const FORM: usize>(
     panels: *const u8,
-    runs: Runs,
+    stretch: Stretch,
     chunks_per_span: usize,
-    mut out: *mut f32,
+    out: &mut [[f32; FACTORS]],
 ) {
     let (form, half_bits) = (const { FORMS[FORM] }, std::hint::black_box(splat(HALF_BITS)));
-    let groups = CHUNK / form.group();
-    for run in runs {
-        let mut group = run.skipped * groups;
-        while group < (run.skipped + run.chunks) * groups {
-            unsafe {
-                let header = panels.add(run.header);
-                seq!(QUAD in 0..4 { store_at(out.add(4 * QUAD), form.factors(header, group, QUAD, false, half_bits)); });
-                if const { FORMS[FORM].offsets } {
-                    seq!(QUAD in 0..4 { store_at(out.add(ROWS).add(4 * QUAD), form.factors(header, group, QUAD, true, half_bits)); });
-                }
-                (group, out) = (group + chunks_per_span, out.add(FACTORS));
+    let mut next = stretch.groups(CHUNK / form.group(), chunks_per_span);
+    for out in out {
+        let ((header, group), out) = (next(), out.as_mut_ptr());
+        unsafe {
+            let header = panels.add(header);
+            seq!(QUAD in 0..4 { store_at(out.add(4 * QUAD), form.factors(header, group, QUAD, false, half_bits)); });
+            if const { FORMS[FORM].offsets } {
+                seq!(QUAD in 0..4 { store_at(out.add(ROWS).add(4 * QUAD), form.factors(header, group, QUAD, true, half_bits)); });
             }
         }
     }
 }
 
-/// Consecutive spans of a panel, unpacked.
+/// Consecutive spans of a panel, unpacked or where they lie.
 pub struct Slab {
     pub lines: *const u8,
     pub factors: *const f32,
@@ -83,12 +88,13 @@ pub struct Slab {
 /// Takes a slab, the matching spans of two rows of activations, and the running totals of both.
 pub type TwoRows = unsafe fn(&Slab, *const u8, *const u8, *mut f32);
 
-/// Eight integer sums fill half of x64's registers, so the float totals stay in memory.
+/// Eight integer sums fill half of x64's registers, so the float totals stay in memory. With `NIBBLES`, a line is two
+/// steps of 4-bit codes as a panel holds them.
 ///
 /// # Safety
 /// The activations must have been rounded for this slab and these lanes.
 #[inline(never)]
-pub unsafe fn two_rows<const LANES: u8, const OFFSETS: bool>(
+pub unsafe fn two_rows<const LANES: u8, const OFFSETS: bool, const NIBBLES: bool>(
     slab: &Slab,
     mut span0: *const u8,
     mut span1: *const u8,
@@ -96,18 +102,32 @@ pub unsafe fn two_rows<const LANES: u8, const OFFSETS: bool>(
 ) {
     let lanes = const { Lanes::of(LANES) };
     let Slab { mut lines, mut factors, spans, span_bytes, gap } = *slab;
+    let nibble: U32 = if NIBBLES { std::hint::black_box(splat(0x0f0f_0f0fu32)) } else { splat(0u32) };
     unsafe {
         for _ in 0..spans {
             let end = lines.add(span_bytes);
             seq!(ROW in 0..2 { let (mut sums~ROW, mut codes~ROW) = (start(span~ROW), span~ROW.add(CODES)); });
             loop {
-                seq!(ROW in 0..2 {
-                    let activations = broadcast(codes~ROW);
-                    seq!(QUAD in 0..4 {
-                        sums~ROW[QUAD] = lanes.add(sums~ROW[QUAD], activations, load_at::<u32>(lines.add(16 * QUAD).cast()));
+                if NIBBLES {
+                    seq!(ROW in 0..2 {
+                        let (first~ROW, second~ROW) = (broadcast(codes~ROW), broadcast(codes~ROW.add(4)));
+                        codes~ROW = codes~ROW.add(8);
                     });
-                    codes~ROW = codes~ROW.add(4);
-                });
+                    // Volatile, so that each vector is done with before the next takes a register.
+                    seq!(QUAD in 0..4 {
+                        let both = lines.add(16 * QUAD).cast::<U32>().read_volatile();
+                        seq!(ROW in 0..2 { sums~ROW[QUAD] = lanes.add(sums~ROW[QUAD], first~ROW, both & nibble); });
+                        seq!(ROW in 0..2 { sums~ROW[QUAD] = lanes.add(sums~ROW[QUAD], second~ROW, (both >> 4) & nibble); });
+                    });
+                } else {
+                    seq!(ROW in 0..2 {
+                        let activations = broadcast(codes~ROW);
+                        seq!(QUAD in 0..4 {
+                            sums~ROW[QUAD] = lanes.add(sums~ROW[QUAD], activations, load_at::<u32>(lines.add(16 * QUAD).cast()));
+                        });
+                        codes~ROW = codes~ROW.add(4);
+                    });
+                }
                 lines = lines.add(LINE);
                 if lines == end {
                     break;

@@ -1,28 +1,28 @@
-//! Float activations times packed weights, by integer dot products.
+//! Float activations times packed weights, mostly by integer dot products.
 //!
-//! The activations are rounded to 8 bits, and the weight is reordered once into [`Panels`]. Every kernel does the
+//! The activations are rounded to 8 bits unless the codes are 8-bit floats, and the weight is reordered once into [`Panels`]. Every kernel does the
 //! same arithmetic in the same order, so a row's result depends on neither the other rows nor the threads.
 
 mod activations;
 mod dots;
 mod many_rows;
 mod one_row;
+mod plan;
 #[cfg(all(test, not(target_arch = "wasm32")))]
 mod tests;
 
 use crate::error::Result;
 use crate::parallel::{self, Disjoint};
-use crate::quant::panels::form::{CHUNK, FORMS, LINE, ROWS, Scaling, with_form};
-use crate::quant::panels::{Arrangement, Panels};
-use crate::simd::dot::{ByteDot, probe_byte_dot};
+use crate::quant::panels::Panels;
+use crate::quant::panels::form::{CHUNK, ROWS};
 use crate::simd::*;
 use crate::tensor::{Scratch, Tensor};
-use activations::{Activations, MAX_SPAN, Rounding};
-use dots::{BYTES, Lanes, MINIFLOAT_BIAS, PAIRS, Placement, WIDE};
-use many_rows::{FACTORS, Slab, TwoRows, UnpackCodes, UnpackFactors, two_rows, unpack_codes, unpack_factors};
-use one_row::{Grouping, OneRow, one_row};
+use activations::{Activations, Rounding};
+use many_rows::{FACTORS, Slab};
+use plan::Plan;
 use seq_macro::seq;
 use smallvec::SmallVec;
+use std::hint::black_box;
 use std::ops::Range;
 
 /// The rows of activations that share one unpacking of the weight. They fit the L2 cache.
@@ -52,11 +52,13 @@ pub fn multiply_together(x: &[f32], targets: &mut [Target]) -> Result<bool> {
     let mut products = SmallVec::<[Product; 3]>::new();
     for target in targets {
         match Product::new(x, target) {
-            Some(product) if products.iter().all(|other| other.rounding == product.rounding) => products.push(product),
+            Some(product) if products.iter().all(|other| other.plan.rounding == product.plan.rounding) => {
+                products.push(product)
+            }
             _ => return Ok(false),
         }
     }
-    let (rounding, mut heap) = (&products[0].rounding, None);
+    let (rounding, mut heap) = (&products[0].plan.rounding, None);
     let mut stack = Scratch::uninit();
     let Some(activations) = Activations::round(x, rounding, &mut stack, &mut heap)? else {
         return Ok(false);
@@ -75,11 +77,13 @@ pub fn multiply_together(x: &[f32], targets: &mut [Target]) -> Result<bool> {
             }
             let (product, batch) = (&product[0], first_row..rows.min(first_row + batch_rows));
             let (panel, mut paired) = (product.wanted.start + index, batch.start);
-            if batch.len() > product.few_rows {
+            if batch.len() > product.plan.few_rows {
                 paired += batch.len() & !1;
                 product.slab_by_slab(&activations, batch.start..paired, panel);
             }
-            product.row_by_row(&activations, paired..batch.end, panel);
+            if paired < batch.end {
+                product.row_by_row(&activations, paired..batch.end, panel);
+            }
         }
     });
     Ok(true)
@@ -96,77 +100,9 @@ fn stored_rows(weight: &Tensor) -> Option<Range<usize>> {
         .then_some(first..first + rows)
 }
 
-/// Makes spans as long as they may be while all are alike and none crosses a block.
-fn plan(arrangement: &Arrangement, depth: usize, lanes: Lanes) -> (Grouping, Rounding) {
-    let Arrangement { chunks, chunks_per_block, bias, .. } = *arrangement;
-    let form = arrangement.form();
-    let most = match form.scaling {
-        // 16 bits hold 16 products of up to 12 x 127, or 32 of up to 8 x 127, and each half of a lane gets half a span's.
-        Scaling::Single if form.halved || (lanes == Lanes::Pairs && form.minifloat) => 1,
-        Scaling::Single if lanes == Lanes::Pairs && form.bits == 4 => 2,
-        Scaling::Single => MAX_SPAN / CHUNK,
-        _ => 1,
-    };
-    let fits = |&count: &usize| chunks.is_multiple_of(count) && chunks_per_block.is_multiple_of(count);
-    let chunks_per_span = (2..=most).rev().find(fits).unwrap_or(1);
-    let span = chunks_per_span * form.group();
-    let (bias, gain) = if form.minifloat { (MINIFLOAT_BIAS, 0.5) } else { (bias, form.gain()) };
-    let rounding = Rounding {
-        lanes,
-        placement: Placement::of(form, lanes),
-        depth,
-        span,
-        spans: chunks * CHUNK / span,
-        bias: bias.into(),
-        gain,
-    };
-    (Grouping { chunks_per_span, spans_per_block: chunks_per_block / chunks_per_span }, rounding)
-}
-
-struct Kernels {
-    lanes: Lanes,
-    one_row: OneRow,
-    unpack_codes: UnpackCodes,
-    unpack_factors: UnpackFactors,
-    two_rows: TwoRows,
-}
-
-impl Kernels {
-    /// The fastest kernels that are exact on this engine.
-    #[inline(always)]
-    fn choose<const FORM: usize>() -> Self {
-        match probe_byte_dot() {
-            ByteDot::Missing => Self::new::<FORM, WIDE>(),
-            ByteDot::Saturating if const { FORMS[FORM].bits == 8 } => Self::new::<FORM, WIDE>(),
-            // Five bits that are not centred on zero would overflow 16-bit sums.
-            ByteDot::Saturating if const { FORMS[FORM].bits != 8 && !(FORMS[FORM].bits == 5 && FORMS[FORM].offsets) } => {
-                Self::new::<FORM, PAIRS>()
-            }
-            _ => Self::new::<FORM, BYTES>(),
-        }
-    }
-
-    #[inline(always)]
-    fn new<const FORM: usize, const LANES: u8>() -> Self {
-        Self {
-            lanes: const { Lanes::of(LANES) },
-            one_row: one_row::<FORM, LANES>,
-            unpack_codes: unpack_codes::<FORM, LANES>,
-            unpack_factors: unpack_factors::<FORM>,
-            two_rows: if const { FORMS[FORM].offsets } { two_rows::<LANES, true> } else { two_rows::<LANES, false> },
-        }
-    }
-}
-
 struct Product<'a> {
     panels: &'a Panels,
-    kernels: Kernels,
-    grouping: Grouping,
-    rounding: Rounding,
-    /// The bytes between spans, if the kernel for many rows can read the codes where they lie.
-    gap: Option<usize>,
-    /// Up to this many rows, unpacking the weight once costs more than it saves.
-    few_rows: usize,
+    plan: Plan,
     /// The rows of the weight's storage that are wanted, and the panels that hold them.
     outputs: Range<usize>,
     wanted: Range<usize>,
@@ -180,112 +116,92 @@ impl<'a> Product<'a> {
         let outputs = stored_rows(weight).filter(|_| !out.is_empty())?;
         // SAFETY: operators run one at a time, and the caller holds nothing from this storage unless it is panels.
         let panels = unsafe { Panels::of(weight) }?;
-        let depth = panels.geometry.row_len;
-        assert!(out.len() == x.len() / depth * outputs.len() && bias.is_none_or(|bias| bias.len() == outputs.len()));
-        let kernels = with_form!(panels.arrangement.form, FORM => Kernels::choose::<FORM>());
-        let (grouping, rounding) = plan(&panels.arrangement, depth, kernels.lanes);
+        let rows = x.len() / panels.geometry.row_len;
+        assert!(
+            out.len() as u64 == rows as u64 * outputs.len() as u64
+                && bias.is_none_or(|bias| bias.len() == outputs.len())
+        );
         let wanted = outputs.start / ROWS..outputs.end.div_ceil(ROWS);
-        let (Arrangement { chunks, chunks_per_block, .. }, form) = (panels.arrangement, panels.arrangement.form());
-        let gap = match grouping.spans_per_block {
-            _ if form.bits != 8 || form.halved || kernels.lanes != Lanes::Bytes => None,
-            1 => Some(form.header_bytes()),
-            _ => (chunks_per_block >= chunks).then_some(0),
-        };
-        let few_rows = match form.bits {
-            _ if gap.is_some() => 1,
-            8 => 7,
-            2 | 4 => 5,
-            _ => 3,
-        };
-        Some(Self {
-            panels,
-            kernels,
-            grouping,
-            rounding,
-            gap,
-            few_rows,
-            outputs,
-            wanted,
-            bias: *bias,
-            out: Disjoint::new(out),
-        })
+        Some(Self { panels, plan: Plan::new(panels, rows), outputs, wanted, bias: *bias, out: Disjoint::new(out) })
     }
 
     #[inline(always)]
     fn row_by_row(&self, activations: &Activations, rows: Range<usize>, panel: usize) {
         let weights = self.panels.bytes()[panel * self.panels.arrangement.panel_bytes..].as_ptr();
-        let mut room = std::mem::MaybeUninit::<[f32; ROWS]>::uninit();
-        for row in rows {
+        let mut room = Scratch::uninit();
+        let totals = room.take::<[f32; ROWS]>(rows.len());
+        for (row, totals) in rows.clone().zip(&mut *totals) {
             let spans = activations.row(row);
-            // SAFETY: the activations were rounded for these panels and kernels, and the kernel fills the room.
-            let totals = unsafe {
-                let end = spans.add(self.rounding.spans * self.rounding.span_bytes());
-                (self.kernels.one_row)(weights, spans, end, &self.grouping, room.as_mut_ptr().cast());
-                room.assume_init_mut()
-            };
-            self.write(activations, row, panel, totals);
+            // SAFETY: the activations were rounded for these panels and kernels.
+            unsafe {
+                let end = spans.add(self.plan.rounding.spans * self.plan.rounding.span_bytes());
+                (self.plan.kernels.one_row)(weights, spans, end, &self.plan.grouping, totals.as_mut_ptr());
+            }
         }
+        self.write(activations, rows.start, panel, totals);
     }
 
     /// Takes an even number of rows.
     #[inline(never)]
     fn slab_by_slab(&self, activations: &Activations, rows: Range<usize>, panel: usize) {
-        let (arrangement, Rounding { lanes, span, .. }) = (&self.panels.arrangement, self.rounding);
-        let chunks_per_span = self.grouping.chunks_per_span;
+        let (arrangement, weights) = (&self.panels.arrangement, self.panels.bytes().as_ptr());
+        let Plan { ref kernels, rounding: Rounding { span, spans: all_spans, .. }, span_bytes, .. } = self.plan;
+        // That makes whole chunks, as a span is half a chunk or a multiple of one.
+        let slab_spans = SLAB_BYTES / self.plan.rounding.line_bytes();
         let (mut line_room, mut factor_room, mut total_room) =
             (Scratch::uninit(), Scratch::uninit(), Scratch::uninit());
-        let unpacked_chunk = CHUNK / 4 * lanes.words() * LINE;
-        let slab_chunks = SLAB_BYTES / unpacked_chunk / chunks_per_span * chunks_per_span;
         let lines = line_room.take::<u8>(SLAB_BYTES).as_mut_ptr();
-        let factors = factor_room.take::<f32>(slab_chunks * 2 * FACTORS).as_mut_ptr();
-        let totals = total_room.take::<[f32; ROWS]>(rows.len());
-        bytemuck::fill_zeroes(totals);
+        let (totals, zero) = (total_room.take::<[f32; ROWS]>(rows.len()), black_box(splat(0.0f32)));
+        for totals in &mut *totals {
+            // A fill would be a call out of wasm.
+            seq!(QUAD in 0..4 { store(&mut totals[4 * QUAD..], zero); });
+        }
 
-        let (weights, span_bytes) = (self.panels.bytes().as_ptr(), span / 4 * lanes.words() * LINE);
         let mut done = 0;
-        for first in (0..arrangement.chunks).step_by(slab_chunks) {
-            let chunks = slab_chunks.min(arrangement.chunks - first);
-            let runs = arrangement.runs(panel, first..first + chunks);
-            let mut slab = Slab { lines, factors, spans: chunks * CHUNK / span, span_bytes, gap: 0 };
-            // SAFETY: the runs lie in the panels, a slab fits its room, and the activations were rounded for both.
+        while done < all_spans {
+            let spans = slab_spans.min(all_spans - done);
+            let stretch = arrangement.stretch(panel, done * span / CHUNK..(done + spans) * span / CHUNK);
+            let factors = factor_room.take::<[f32; FACTORS]>(spans);
+            // SAFETY: the stretch lies in the panels, a slab fits its room, and the activations were rounded for both.
             unsafe {
-                match self.gap.zip(runs.clone().chunks().next()) {
-                    Some((gap, chunk)) => (slab.lines, slab.gap) = (weights.add(chunk), gap),
-                    None => (self.kernels.unpack_codes)(weights, runs.clone(), lines),
+                (kernels.unpack_factors)(weights, stretch, self.plan.grouping.chunks_per_span, factors);
+                let mut slab = Slab { lines, factors: factors.as_ptr().cast(), spans, span_bytes, gap: 0 };
+                match self.plan.gap {
+                    Some(gap) => (slab.lines, slab.gap) = (weights.add(stretch.start()), gap),
+                    None => (kernels.unpack_codes)(weights, stretch, lines),
                 }
-                (self.kernels.unpack_factors)(weights, runs, chunks_per_span, factors);
-                for (pair, totals) in totals.as_chunks_mut::<2>().0.iter_mut().enumerate() {
-                    let (upper, lower) =
-                        (activations.row(rows.start + 2 * pair), activations.row(rows.start + 2 * pair + 1));
-                    (self.kernels.two_rows)(&slab, upper.add(done), lower.add(done), totals.as_mut_ptr().cast());
+                let mut upper = activations.row(rows.start).add(done * self.plan.rounding.span_bytes());
+                for totals in totals.as_chunks_mut::<2>().0 {
+                    let lower = upper.add(activations.row_bytes());
+                    (kernels.two_rows)(&slab, upper, lower, totals.as_mut_ptr().cast());
+                    upper = lower.wrapping_add(activations.row_bytes());
                 }
             }
-            done += slab.spans * self.rounding.span_bytes();
+            done += spans;
         }
-        for (row, totals) in rows.zip(totals) {
-            self.write(activations, row, panel, totals);
-        }
+        self.write(activations, rows.start, panel, totals);
     }
 
-    /// Scales one row's totals for a panel, adds the bias and stores those that are wanted.
-    #[inline(always)]
-    fn write(&self, activations: &Activations, row: usize, panel: usize, totals: &mut [f32; ROWS]) {
-        let factor = activations.factor(row) * self.panels.tensor_scale;
+    /// Scales the totals of some rows for a panel, adds the bias and stores those that are wanted.
+    #[inline(never)]
+    fn write(&self, activations: &Activations, first_row: usize, panel: usize, totals: &[[f32; ROWS]]) {
         let (first, end) = (self.outputs.start.max(panel * ROWS), self.outputs.end.min((panel + 1) * ROWS));
-        let (column, len) = (first - self.outputs.start, end - first);
-        // SAFETY: only this task has this row and panel, and the bias is as long as a row.
-        unsafe {
-            let out = self.out.as_ptr().add(row * self.outputs.len() + column);
-            if len == ROWS {
-                seq!(QUAD in 0..4 { let mut values~QUAD = load_at(totals.as_ptr().add(4 * QUAD)) * factor; });
-                if let Some(bias) = self.bias {
-                    seq!(QUAD in 0..4 { values~QUAD += load_at(bias.as_ptr().add(column).add(4 * QUAD)); });
-                }
-                seq!(QUAD in 0..4 { store_at(out.add(4 * QUAD), values~QUAD); });
-            } else {
-                for index in 0..len {
-                    let value = totals[first % ROWS + index] * factor;
-                    out.add(index).write(self.bias.map_or(value, |bias| value + bias[column + index]));
+        let (column, len, width) = (first - self.outputs.start, end - first, self.outputs.len());
+        // Adding -0 changes nothing.
+        let bias = self.bias.map_or(&[-0.0; ROWS][..], |bias| &bias[column..]);
+        let tensor_scale = self.panels.tensor_scale;
+        for (row, totals) in (first_row..).zip(totals) {
+            let factor = activations.factor(row) * tensor_scale;
+            // SAFETY: only this task has this row and panel, and the bias is as long as a row.
+            unsafe {
+                let out = self.out.as_ptr().add(row * width + column);
+                if len == ROWS {
+                    seq!(QUAD in 0..4 {
+                        store_at(out.add(4 * QUAD), load(&totals[4 * QUAD..]) * factor + load_at(bias.as_ptr().add(4 * QUAD)));
+                    });
+                } else {
+                    (0..len)
+                        .for_each(|index| out.add(index).write(totals[first % ROWS + index] * factor + bias[index]));
                 }
             }
         }

@@ -1,7 +1,7 @@
 //! One row of activations times a panel, straight from the packed codes: the loop that a model's decoding lives in.
 
 use super::activations::{CODES, SCALE, START, SUM};
-use super::dots::{Isolator, Lanes, broadcast};
+use super::dots::{FLOATS, Isolator, Lanes, broadcast};
 use crate::quant::panels::form::{CHUNK, FORMS, HALF_BITS, Scaling};
 use crate::simd::*;
 use seq_macro::seq;
@@ -56,10 +56,16 @@ pub unsafe fn one_row<const FORM: usize, const LANES: u8>(
                 kernel.steps::<4, 8>(&mut sums, panel, span.add(CODES));
                 (panel, codes) = (panel.add(form.chunk_bytes()), span.add(CODES + CHUNK / 2 * lanes.words()));
             } else {
-                let mut left = chunks_per_span;
+                // One step of floats is work enough for a turn, and all that the registers hold.
+                let turns = if LANES == FLOATS { 8 } else { 1 };
+                let mut left = chunks_per_span * turns;
                 loop {
-                    kernel.steps::<0, 8>(&mut sums, panel, codes);
-                    (panel, codes) = (panel.add(form.chunk_bytes()), codes.add(CHUNK * lanes.words()));
+                    if LANES == FLOATS {
+                        kernel.steps::<0, 1>(&mut sums, panel, codes);
+                    } else {
+                        kernel.steps::<0, 8>(&mut sums, panel, codes);
+                    }
+                    (panel, codes) = (panel.add(form.chunk_bytes() / turns), codes.add(CHUNK * lanes.words() / turns));
                     left -= 1;
                     if left == 0 {
                         break;
@@ -105,9 +111,10 @@ impl<const FORM: usize, const LANES: u8> Kernel<FORM, LANES> {
                 if const { FROM != STEP && usize::is_multiple_of(STEP, 2) } && self.fence == STEP {
                     return;
                 }
-                seq!(WORD in 0..2 {
+                let codes = codes.wrapping_add(4 * lanes.words() * usize::wrapping_sub(STEP, FROM));
+                seq!(WORD in 0..4 {
                     if const { Lanes::of(LANES).words() > WORD } {
-                        let activations = unsafe { broadcast(codes.add(4 * lanes.words() * usize::wrapping_sub(STEP, FROM)).add(4 * WORD)) };
+                        let activations = unsafe { broadcast(codes.add(4 * WORD)) };
                         seq!(QUAD in 0..4 {
                             let words = unsafe { self.isolator.read::<STEP>(chunk.add(16 * QUAD)) };
                             sums[QUAD] = lanes.add(sums[QUAD], activations, words[WORD]);

@@ -27,6 +27,7 @@ fn schemes() -> Vec<(Scheme, usize)> {
                 (Scheme { scale_dtype: ScaleDtype::F16, ..default.clone() }, 96),
             ]),
             Kind::Float(_) if format.bits == 4 => schemes.extend([(block(16), 96), (block(32), 77), (block(256), 512)]),
+            Kind::Float(_) => schemes.extend([(block(32), 77), (block(320), 640)]),
             _ => {}
         }
     }
@@ -43,7 +44,14 @@ fn weight(scheme: &Scheme, rows: usize, depth: usize, rng: &mut Rng) -> Tensor {
     // The code of e2m1's least value has every bit set.
     let extremes = [if format.float().is_some() { -1 } else { least }, greatest];
     let mut packed = Packed::zeroed(Geometry::new(scheme.clone(), &[rows, depth]).unwrap()).unwrap();
-    let code = |index| extremes.get(index / depth).copied().unwrap_or_else(|| rng.i32(least..=greatest)) as i8;
+    let code = |index| match extremes.get(index / depth) {
+        // Normal 8-bit floats, and a few subnormals.
+        _ if format.float().is_some() && format.bits == 8 => {
+            (if index % 300 == 5 { 1 } else { rng.u8(8..0x7c) } | rng.u8(..2) << 7) as i8
+        }
+        Some(&extreme) => extreme as i8,
+        None => rng.i32(least..=greatest) as i8,
+    };
     packed.write_codes(0, &(0..rows * depth).map(code).collect::<Vec<_>>());
     for block in 0..packed.geometry.scale_count {
         // Either sign, and subnormal as well.
@@ -96,6 +104,8 @@ fn activations_that_round_exactly_give_the_dequantized_product_on_every_engine()
 
             let together = product(&x, &weight);
             assert!(weight.encoding::<Panels>().is_some(), "{name}");
+            // So many rows take other kernels.
+            assert_eq!(product(&x.repeat(4), &weight), together.repeat(4), "{name}");
             for (x, results) in x.chunks(depth).zip(together.chunks(outputs)) {
                 assert_eq!(product(x, &weight), results, "{name}");
                 for (values, &result) in values.chunks(depth).zip(results) {

@@ -1,0 +1,127 @@
+//! Chooses the kernels for a weight, an engine and a number of rows, and the rounding that they need.
+
+use super::activations::{MAX_SPAN, Rounding};
+use super::dots::{BYTES, FLOATS, Lanes, MINIFLOAT_BIAS, PAIRS, Placement, WIDE};
+use super::many_rows::{TwoRows, UnpackCodes, UnpackFactors, two_rows, unpack_codes, unpack_factors};
+use super::one_row::{Grouping, OneRow, one_row};
+use crate::quant::panels::form::{CHUNK, Codes, FORMS, Scaling, with_form};
+use crate::quant::panels::{Arrangement, Panels};
+use crate::simd::dot::{ByteDot, probe_byte_dot};
+
+/// Up to this many rows, splitting 4-bit codes anew for each pair of rows beats unpacking them once.
+const MOST_ROWS_FOR_NIBBLES: usize = 32;
+
+pub struct Plan {
+    pub kernels: Kernels,
+    pub grouping: Grouping,
+    pub rounding: Rounding,
+    /// The bytes of a span's codes as the kernel for two rows reads them.
+    pub span_bytes: usize,
+    /// The bytes between spans, if that kernel reads them where they lie.
+    pub gap: Option<usize>,
+    /// Up to this many rows are faster one by one.
+    pub few_rows: usize,
+}
+
+impl Plan {
+    #[inline(always)]
+    pub fn new(panels: &Panels, rows: usize) -> Self {
+        let (arrangement, form) = (&panels.arrangement, panels.arrangement.form());
+        let mut kernels = with_form!(arrangement.form, FORM => Kernels::choose::<FORM>());
+        let (grouping, rounding) = spans(arrangement, panels.geometry.row_len, kernels.lanes);
+
+        let nibbles = form.bits == 4 && form.codes == Codes::Integer && rows <= MOST_ROWS_FOR_NIBBLES;
+        let gap = match grouping.spans_per_block {
+            _ if kernels.lanes != Lanes::Bytes || !(nibbles || form.bits == 8) || form.halved => None,
+            1 => Some(form.header_bytes()),
+            _ => (arrangement.chunks_per_block >= arrangement.chunks).then_some(0),
+        };
+        let mut span_bytes = rounding.line_bytes();
+        if nibbles && gap.is_some() {
+            kernels.two_rows =
+                if form.offsets { two_rows::<BYTES, true, true> } else { two_rows::<BYTES, false, true> };
+            span_bytes /= 2;
+        }
+        let few_rows = match form.bits {
+            _ if gap.is_some() => 1,
+            8 => 7,
+            2 | 4 => 5,
+            _ => 3,
+        };
+        Self { kernels, grouping, rounding, span_bytes, gap, few_rows }
+    }
+}
+
+/// Makes spans as long as they may be while all are alike and none crosses a block.
+fn spans(arrangement: &Arrangement, depth: usize, lanes: Lanes) -> (Grouping, Rounding) {
+    let Arrangement { chunks, chunks_per_block, bias, .. } = *arrangement;
+    let form = arrangement.form();
+    let most = match form.scaling {
+        // 16 bits hold 16 products of up to 12 x 127, or 32 of up to 8 x 127, and each half of a lane gets half a span's.
+        Scaling::Single if form.halved || (lanes == Lanes::Pairs && form.codes == Codes::E2m1) => 1,
+        Scaling::Single if lanes == Lanes::Pairs && form.bits == 4 => 2,
+        Scaling::Single => MAX_SPAN / CHUNK,
+        _ => 1,
+    };
+    let fits = |&count: &usize| chunks.is_multiple_of(count) && chunks_per_block.is_multiple_of(count);
+    let chunks_per_span = (2..=most).rev().find(fits).unwrap_or(1);
+    let span = chunks_per_span * form.group();
+    let (bias, gain) = match form.codes {
+        Codes::Integer => (bias, form.gain()),
+        Codes::E2m1 => (MINIFLOAT_BIAS, 0.5),
+        // The ratio of float32's exponent bias to the code's.
+        Codes::Float { mantissa } => (0, f32::from_bits((255 - (64 >> mantissa)) << 23)),
+    };
+    let rounding = Rounding {
+        lanes,
+        placement: Placement::of(form, lanes),
+        depth,
+        span,
+        spans: chunks * CHUNK / span,
+        bias: bias.into(),
+        gain,
+    };
+    (Grouping { chunks_per_span, spans_per_block: chunks_per_block / chunks_per_span }, rounding)
+}
+
+pub struct Kernels {
+    lanes: Lanes,
+    pub one_row: OneRow,
+    pub unpack_codes: UnpackCodes,
+    pub unpack_factors: UnpackFactors,
+    pub two_rows: TwoRows,
+}
+
+impl Kernels {
+    /// The fastest kernels that are exact on this engine.
+    #[inline(always)]
+    fn choose<const FORM: usize>() -> Self {
+        if const { matches!(FORMS[FORM].codes, Codes::Float { .. }) } {
+            return Self::new::<FORM, FLOATS>();
+        }
+        match probe_byte_dot() {
+            ByteDot::Missing => Self::new::<FORM, WIDE>(),
+            ByteDot::Saturating if const { FORMS[FORM].bits == 8 } => Self::new::<FORM, WIDE>(),
+            // Five bits that are not centred on zero would overflow 16-bit sums.
+            ByteDot::Saturating if const { FORMS[FORM].bits != 8 && !(FORMS[FORM].bits == 5 && FORMS[FORM].offsets) } => {
+                Self::new::<FORM, PAIRS>()
+            }
+            _ => Self::new::<FORM, BYTES>(),
+        }
+    }
+
+    #[inline(always)]
+    fn new<const FORM: usize, const LANES: u8>() -> Self {
+        Self {
+            lanes: const { Lanes::of(LANES) },
+            one_row: one_row::<FORM, LANES>,
+            unpack_codes: unpack_codes::<FORM, LANES>,
+            unpack_factors: unpack_factors::<FORM>,
+            two_rows: if const { FORMS[FORM].offsets } {
+                two_rows::<LANES, true, false>
+            } else {
+                two_rows::<LANES, false, false>
+            },
+        }
+    }
+}
