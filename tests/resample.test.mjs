@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Random } from "./oracle/random.mjs";
 import { drawFloats, toleranceOf } from "./support/floats.mjs";
-import { scope, tensor } from "./support/library.mjs";
+import { fromBytes, scope, tensor } from "./support/library.mjs";
 import { LAYOUTS } from "./support/rearranged.mjs";
 import { assertValues, count } from "./support/whole-numbers.mjs";
 
@@ -69,6 +69,28 @@ test("pools match a plain loop", () => {
     const result = rearranged(random, x.tensor.to(dtype))[name](kernel, options);
     assertValues(result, (isMax ? largest : weightedSum)(x, taps), label, isMax ? 0 : toleranceOf(dtype));
   });
+});
+
+test("a maximum of halves orders both signs and keeps a NaN of either", () => {
+  for (const [dtype, infinity] of [
+    ["float16", 0x7c00],
+    ["bfloat16", 0x7f80],
+  ]) {
+    scope(() => {
+      const random = new Random(7);
+      const edges = [0, 1, infinity - 1, infinity, infinity + 1, 0x7fff].flatMap((bits) => [bits, bits | 0x8000]);
+      const bits = Uint16Array.from({ length: 4096 }, () =>
+        random.chance() ? random.pick(edges) : random.int(0, 0xffff),
+      );
+      const x = fromBytes(bits, { dtype, shape: [1, 1, 2, 2048] });
+      const pairs = (outputs) => list(outputs, (at) => [[2 * at], [2 * at + 1]]);
+      assertValues(
+        x.maxPool2d(2),
+        largest({ shape: x.shape, values: x.to("float64").data() }, [pairs(1), pairs(1024)]),
+        dtype,
+      );
+    });
+  }
 });
 
 const MODES = {

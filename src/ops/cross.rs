@@ -2,9 +2,9 @@
 
 use crate::error::{List, Result, fail};
 use crate::ops::matmul::kernels::{Number, dispatch_number, sum_dtype};
-use crate::ops::matmul::product::{piece, tasks_for, try_ranges};
 use crate::ops::matmul::product_dtype;
 use crate::ops::staging::{Flat, Output, Room};
+use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
 use crate::simd::*;
 use crate::tensor::{DType, Region, Tensor, broadcast_shapes};
 use seq_macro::seq;
@@ -44,7 +44,7 @@ pub fn cross(a: &Tensor, b: &Tensor, dim: Option<isize>) -> Result<Tensor> {
     let (a, b) = (spread(a)?, spread(b)?);
     let operands = [Operand::new(&a, computed, groups, line), Operand::new(&b, computed, groups, line)];
     let (group_step, parts) = ((BLOCK / line).max(1), line.div_ceil(BLOCK));
-    let blocks = groups.div_ceil(group_step) * parts;
+    let blocks = pieces(groups, group_step) * parts;
     let tasks = tasks_for(8 * out.numel() as u64);
     let output = Output::new(&mut out);
     try_ranges(blocks, tasks, &|share| {

@@ -2,8 +2,8 @@
 
 use crate::dispatch;
 use crate::error::{List, Result, ensure};
-use crate::ops::matmul::product::{piece, tasks_for, try_ranges};
 use crate::ops::reduce::monoid::{Max, Monoid};
+use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
 use crate::parallel::Disjoint;
 use crate::simd::{math, *};
 use crate::tensor::copy::{Grid, copy_grid};
@@ -34,14 +34,9 @@ pub fn cdist(a: &Tensor, b: &Tensor, p: f64) -> Result<Tensor> {
     let (a_items, b_items) = (Layout::contiguous(a_batch), Layout::contiguous(b_batch));
     let (a_items, b_items) = (a_items.broadcast_to(&batch)?, b_items.broadcast_to(&batch)?);
     let (a, b) = (a.dense_as(computed)?, b.dense_as(computed)?);
-    let kernel = dispatch!(float, computed, T => match p {
-        1.0 => distances::<T, ABSOLUTE>,
-        2.0 => distances::<T, SQUARE>,
-        f64::INFINITY => distances::<T, LARGEST>,
-        _ => distances::<T, POWER>,
-    });
+    let kernel = dispatch!(float, computed, T => distances::<T>);
     let (panel, row_step) = (32 / width, rows.min(256));
-    let (panels, row_blocks) = (cols.div_ceil(panel), rows.div_ceil(row_step));
+    let (panels, row_blocks) = (pieces(cols, panel), pieces(rows, row_step));
     let units = a_items.numel() * row_blocks * panels;
     let tasks = tasks_for(out.numel() as u64 * size as u64);
     let target = Disjoint::new(out.bytes_mut());
@@ -92,7 +87,7 @@ fn power<T: FloatLane>(x: V<T>, p: V<T>) -> V<T> {
 
 /// From `rows` points of `a` to the two vectors of points in `panel`. `out` is a corner, a pitch and its columns.
 #[inline(never)]
-unsafe fn distances<T: FloatLane, const NORM: u8>(
+unsafe fn distances<T: FloatLane>(
     a: &[u8],
     rows: usize,
     panel: &[[u8; 32]],
@@ -102,39 +97,59 @@ unsafe fn distances<T: FloatLane, const NORM: u8>(
     Max<T>: Monoid<Value = T>,
 {
     let (a, size) = (&cast_slice::<u8, T>(a)[..rows * panel.len()], panel.len());
-    let (zero, exponent) = (splat(T::zero()), splat(num_traits::cast::<_, T>(p).unwrap_or(T::one())));
-    for first in (0..rows).step_by(4) {
+    let exponent = splat(num_traits::cast::<_, T>(p).unwrap_or(T::one()));
+    let sums_of = match p {
+        1.0 => sums::<T, ABSOLUTE>,
+        2.0 => sums::<T, SQUARE>,
+        f64::INFINITY => sums::<T, LARGEST>,
+        _ => sums::<T, POWER>,
+    };
+    for first in 0..rows.div_ceil(4) {
         // Past the end, the last point is taken again.
-        let points = seq!(I in 0..4 { [#(a.as_ptr().wrapping_add(usize::min(first + I, rows - 1) * size),)*] });
-        let mut sums = seq!(_ in 0..4 { [#([zero, zero],)*] });
-        for (at, step) in panel.iter().enumerate() {
-            let step = step.as_ptr().cast::<T>();
-            let others = unsafe { [load_at(step), load_at(step.add(T::LANES))] };
-            seq!(I in 0..4 {
-                let value = splat(unsafe { *points[I].add(at) });
-                seq!(J in 0..2 {
-                    let (gap, sum) = (value - others[J], sums[I][J]);
-                    sums[I][J] = match NORM {
-                        ABSOLUTE => sum + gap.abs(),
-                        SQUARE => gap.mul_add(gap, sum),
-                        LARGEST => Max::<T>::combine(sum, gap.abs()),
-                        _ => sum + power::<T>(gap, exponent),
-                    };
-                });
-            });
-        }
-        for (row, sums) in (first..rows).zip(&sums) {
+        let points = seq!(I in 0..4 { [#(a.as_ptr().wrapping_add(usize::min(4 * first + I, rows - 1) * size),)*] });
+        // SAFETY: each point has `size` coordinates.
+        let sums = unsafe { sums_of(&points, panel, &exponent) };
+        for (row, sums) in (4 * first..rows).zip(&sums) {
             let out = unsafe { std::slice::from_raw_parts_mut(out.cast::<T>().add(row * pitch), cols) };
-            for (out, &sum) in out.chunks_mut(T::LANES).zip(sums) {
-                store_part(
-                    out,
-                    match NORM {
-                        SQUARE => sum.sqrt(),
-                        POWER if p != 0.0 => power::<T>(sum, splat(T::one()) / exponent),
-                        _ => sum,
-                    },
-                );
+            for (half, &sum) in sums.iter().enumerate() {
+                let root = match p {
+                    2.0 => sum.sqrt(),
+                    0.0 | 1.0 | f64::INFINITY => sum,
+                    _ => power::<T>(sum, splat(T::one()) / exponent),
+                };
+                store_part(&mut out[cols.min(half * T::LANES)..], root);
             }
         }
     }
+}
+
+/// The distances from four points to those of `panel`, before their roots are taken.
+#[inline(never)]
+unsafe fn sums<T: FloatLane, const NORM: u8>(
+    points: &[*const T; 4],
+    panel: &[[u8; 32]],
+    exponent: &V<T>,
+) -> [[V<T>; 2]; 4]
+where
+    Max<T>: Monoid<Value = T>,
+{
+    let (points, zero) = (*points, splat(T::zero()));
+    let mut sums = seq!(_ in 0..4 { [#([zero, zero],)*] });
+    for (at, step) in panel.iter().enumerate() {
+        let step = step.as_ptr().cast::<T>();
+        let others = unsafe { [load_at(step), load_at(step.add(T::LANES))] };
+        seq!(I in 0..4 {
+            let value = splat(unsafe { *points[I].add(at) });
+            seq!(J in 0..2 {
+                let (gap, sum) = (value - others[J], sums[I][J]);
+                sums[I][J] = match NORM {
+                    ABSOLUTE => sum + gap.abs(),
+                    SQUARE => gap.mul_add(gap, sum),
+                    LARGEST => Max::<T>::combine(sum, gap.abs()),
+                    _ => sum + power::<T>(gap, *exponent),
+                };
+            });
+        });
+    }
+    sums
 }

@@ -4,8 +4,8 @@
 
 use crate::dispatch;
 use crate::error::{List, Result, ensure};
-use crate::ops::matmul::product::{piece, tasks_for, try_ranges};
 use crate::ops::staging::{Flat, Output, Room};
+use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
 use crate::simd::{math, *};
 use crate::tensor::{DType, Region, Shape, Tensor};
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -68,7 +68,7 @@ pub fn grid_sample(x: &Tensor, grid: &Tensor, options: GridSampleOptions) -> Res
     let (images, channels, sizes) = (shape[0], shape[1], &x.shape()[2..]);
     let (plane, points) = (x.numel() / images / channels, out.numel() / images / channels);
     let bundle = (BUNDLE_BYTES / computed.width() / plane).clamp(FEWEST_CHANNELS, 256);
-    let (bundles, blocks) = (channels.div_ceil(bundle), points.div_ceil(BLOCK));
+    let (bundles, blocks) = (pieces(channels, bundle), points.div_ceil(BLOCK));
     let kernel = dispatch!(float, computed, T => sample::<T>);
     let (x, grid, output) = (Flat::new(x, computed), Flat::new(grid, computed), Output::new(&mut out));
     // Threads share the bundles or, inside a task that runs alone, the points of each.

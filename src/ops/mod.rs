@@ -21,4 +21,5 @@ pub mod rope;
 pub mod shape;
 pub mod sort;
 mod staging;
+pub(crate) mod tasks;
 pub mod view;

@@ -2,8 +2,8 @@
 
 use crate::dispatch;
 use crate::error::{List, Result, ensure};
-use crate::ops::matmul::product::{piece, tasks_for, try_ranges};
 use crate::ops::staging::{Flat, Output, Room};
+use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
 use crate::simd::{math, *};
 use crate::tensor::{BLOCK, Buffer, DType, Layout, Region, Shape, Tensor, advance, merged_axes};
 use std::f64::consts::TAU;
@@ -133,7 +133,7 @@ pub fn rope(x: &Tensor, positions: &Tensor, theta: f64, interleaved: bool) -> Re
     let axes = merged_axes(&[&places], &(0..rows.len()).collect::<Shape>());
     let length = rows.last().map_or(1, |&length| length);
     let step = (2 * BLOCK).div_ceil(size);
-    let blocks = count.div_ceil(step);
+    let blocks = pieces(count, step);
     let tasks = tasks_for(2 * out.numel() as u64);
     let output = Output::new(&mut out);
     let run = |turn: &Turn| {

@@ -12,6 +12,7 @@ pub struct Room(Option<Buffer>);
 
 impl Room {
     /// Holds what it held before, unless it had to grow.
+    #[inline(never)]
     pub fn take(&mut self, bytes: usize) -> Result<&mut [u8]> {
         let buffer = match self.0.take().filter(|buffer| buffer.len() >= bytes) {
             Some(buffer) => buffer,
@@ -31,6 +32,7 @@ pub struct Flat<'a> {
 }
 
 impl<'a> Flat<'a> {
+    #[inline(never)]
     pub fn new(tensor: &'a Tensor, dtype: DType) -> Self {
         let mut outer = merged_axes(&[tensor.layout()], &(0..tensor.rank()).collect::<Shape>());
         let cols = outer.pop().unwrap_or(Axis::UNIT);
@@ -83,14 +85,14 @@ impl<'a> Flat<'a> {
 /// A new tensor, of which tasks write different regions.
 pub struct Output<'a> {
     bytes: Disjoint<'a, u8>,
-    len: usize,
     dtype: DType,
 }
 
 impl<'a> Output<'a> {
+    #[inline(never)]
     pub fn new(tensor: &'a mut Tensor) -> Self {
         let (dtype, bytes) = (tensor.dtype(), tensor.bytes_mut());
-        Self { len: bytes.len(), bytes: Disjoint::new(bytes), dtype }
+        Self { bytes: Disjoint::new(bytes), dtype }
     }
 
     /// For one task, whose results have the dtype `computed`.
@@ -127,7 +129,7 @@ impl<'a> Writer<'a, '_> {
     }
 
     pub fn finish(&mut self) -> Result<()> {
-        let (region, Output { bytes, len, dtype }) = (self.region, self.output);
+        let (region, Output { bytes, dtype }) = (self.region, self.output);
         // SAFETY: `begin` was promised the region.
         let run = unsafe { self.run() };
         if run.is_some() && self.computed == *dtype {
@@ -144,7 +146,7 @@ impl<'a> Writer<'a, '_> {
             results = cast;
         }
         if scattered {
-            let (from, target) = (Grid::dense(region.cols), std::ptr::slice_from_raw_parts_mut(bytes.as_ptr(), *len));
+            let (from, target) = (Grid::dense(region.cols), bytes.whole());
             // SAFETY: as above.
             unsafe { copy_grid_shared(dtype.width(), results, from, target, region.grid(), region.rows, region.cols) };
         }

@@ -7,7 +7,7 @@ use super::heads::Heads;
 use super::kernels::{self, Rows, Running};
 use crate::error::Result;
 use crate::ops::matmul::kernels::{Block, Kernels, PANEL_BYTES};
-use crate::ops::matmul::product::{piece, tasks_for, try_ranges};
+use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
 use crate::parallel::{self, Disjoint};
 use crate::simd::FloatLane;
 use crate::tensor::copy::{Grid, copy_grid};
@@ -75,10 +75,10 @@ impl Attention<'_> {
         let unit = if few_rows {
             1
         } else {
-            let even = rows.div_ceil(rows.div_ceil(ROW_BLOCK));
+            let even = pieces(rows, rows.div_ceil(ROW_BLOCK));
             even.next_multiple_of(STRIP).min(rows)
         };
-        let units = rows.div_ceil(unit);
+        let units = pieces(rows, unit);
         let groups = batch.iter().map(|axis| axis.size).product::<usize>() * self.key_heads;
         let row_work = (self.keys as u64).saturating_mul((self.size + self.value_size + 16) as u64);
         let tasks = tasks_for(row_work.saturating_mul((groups * (rows + 2)) as u64));

@@ -4,7 +4,7 @@
 use super::Convolution;
 use super::geometry::Dim;
 use crate::error::Result;
-use crate::ops::matmul::product::piece;
+use crate::ops::tasks::{piece, pieces};
 use crate::tensor::{Layout, Tensor};
 use std::ops::Range;
 
@@ -24,7 +24,7 @@ pub(super) fn run(convolution: &Convolution, rank: usize, out: &mut Tensor) -> R
     let overlap = if transposed { dim.reach(1) } else { dim.reach(1) / dim.stride };
     let wanted = (BAND / slice).max(FEWEST_PIXELS / pixels).max(overlap.min(BAND) * 4).max(1).next_multiple_of(4);
     let (image_step, step) = ((wanted / dim.output).max(1), wanted.min(dim.output));
-    let bands = dim.output.div_ceil(step);
+    let bands = pieces(dim.output, step);
     for number in 0..geometry.images.div_ceil(image_step) * bands {
         let (images, outputs) =
             (piece(geometry.images, image_step, number / bands), piece(dim.output, step, number % bands));

@@ -5,7 +5,7 @@ use super::Convolution;
 use super::geometry::{Dim, Geometry};
 use super::lanes::{Pixel, four_channels, load_window, store_pixels};
 use crate::error::Result;
-use crate::ops::matmul::product::{piece, tasks_for, try_ranges};
+use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
 use crate::parallel::Disjoint;
 use crate::simd::*;
 use crate::tensor::Buffer;
@@ -45,10 +45,10 @@ pub(super) fn run(convolution: &Convolution, out: &mut [f32]) -> Result<()> {
     let planes = geometry.images * channels;
 
     let most_cols = (WINDOW / high.reach(high.output.min(8)) / wide.stride).max(32);
-    let col_step = wide.output.div_ceil(wide.output.div_ceil(most_cols)).max(4);
+    let col_step = pieces(wide.output, pieces(wide.output, most_cols)).max(4);
     let pitch = wide.reach(col_step);
     let row_step = ((WINDOW / pitch).saturating_sub(high.reach(1)) / high.stride + 1).max(8).min(high.output);
-    let (col_pieces, row_pieces) = (wide.output.div_ceil(col_step), high.output.div_ceil(row_step));
+    let (col_pieces, row_pieces) = (pieces(wide.output, col_step), pieces(high.output, row_step));
     let windows = planes.div_ceil(4) * row_pieces * col_pieces;
 
     let sweep_window = match (wide.kernel, wide.dilation, wide.stride) {

@@ -117,19 +117,23 @@ impl Geometry {
         size(&self.dims[0]) * size(&self.dims[1]) * size(&self.dims[2])
     }
 
+    #[inline(never)]
     pub fn input_plane(&self) -> usize {
         self.volume(|dim| dim.input)
     }
 
+    #[inline(never)]
     pub fn output_plane(&self) -> usize {
         self.volume(|dim| dim.output)
     }
 
+    #[inline(never)]
     pub fn taps(&self) -> usize {
         self.volume(|dim| dim.kernel)
     }
 
     /// Multiply-adds, done directly.
+    #[inline(never)]
     pub fn work(&self) -> u64 {
         (self.images * self.groups * self.outputs * self.output_plane()) as u64 * (self.inputs * self.taps()) as u64
     }

@@ -9,7 +9,7 @@ use super::geometry::{Dim, Geometry};
 use super::patches::write_patches;
 use crate::error::Result;
 use crate::ops::matmul::kernels::{Block, LISTED_TILES};
-use crate::ops::matmul::product::{piece, tasks_for, try_ranges};
+use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
 use crate::parallel::{self, Disjoint};
 use crate::tensor::Buffer;
 use crate::tensor::copy::{Grid, copy_grid, copy_grid_shared};
@@ -46,7 +46,7 @@ pub(super) fn run(convolution: &Convolution, out: &mut [u8]) -> Result<()> {
     let Geometry { images, groups, inputs, outputs, dims: [deep, high, wide] } = *geometry;
     let (depth, layers) = (inputs * geometry.taps(), inputs * deep.kernel * phases(&high) * phases(&wide));
     let pixels = (WINDOW / layers).clamp(PIXELS[0], PIXELS[1]);
-    let evenly = |len: usize, most: usize| len.div_ceil(len.div_ceil(most));
+    let evenly = |len: usize, most: usize| pieces(len, pieces(len, most));
     let fewest_rows = high.output.min(2 * margin(&high)).max(1);
     let col_step = evenly(wide.output, (pixels / fewest_rows).max(PIXELS[0]).max(8 * margin(&wide)));
     let row_step = evenly(high.output, (pixels / col_step).max(fewest_rows));
@@ -67,15 +67,15 @@ pub(super) fn run(convolution: &Convolution, out: &mut [u8]) -> Result<()> {
         }
     }
 
-    let (row_pieces, col_pieces) = (high.output.div_ceil(row_step), wide.output.div_ceil(col_step));
+    let (row_pieces, col_pieces) = (pieces(high.output, row_step), pieces(wide.output, col_step));
     let windows = images * groups * deep.output * row_pieces * col_pieces;
     let tasks = tasks_for(geometry.work());
     // With few windows, the threads share the output channels.
-    let output_step = outputs.div_ceil((2 * parallel::threads() - 1).min(tasks).div_ceil(windows));
-    let output_pieces = outputs.div_ceil(output_step);
+    let output_step = pieces(outputs, (2 * parallel::threads() - 1).min(tasks).div_ceil(windows));
+    let output_pieces = pieces(outputs, output_step);
     let (input, weight, plane) =
         (convolution.input.bytes(), convolution.weight.values::<f32>(), geometry.output_plane());
-    let (out_len, out) = (out.len(), Disjoint::new(out));
+    let out = Disjoint::new(out);
     try_ranges(windows * output_pieces, tasks, &|share| {
         let mut room = Buffer::<f32>::uninit((layers + outputs.min(OUTPUT_STEP)).saturating_mul(layer))?;
         let (window, sums) = room.split_at_mut(layers * layer);
@@ -131,10 +131,7 @@ pub(super) fn run(convolution: &Convolution, out: &mut [u8]) -> Result<()> {
                         offset: (group * outputs + first + channel) * plane + corner,
                         ..Grid::dense(wide.output)
                     };
-                    let (sums, out) = (
-                        cast_slice(&sums[channel * layer..]),
-                        std::ptr::slice_from_raw_parts_mut(out.as_ptr(), out_len),
-                    );
+                    let (sums, out) = (cast_slice(&sums[channel * layer..]), out.whole());
                     // SAFETY: no other task has these channels of this window.
                     unsafe { copy_grid_shared(4, sums, Grid::dense(pitch), out, to, rows.len(), cols.len()) };
                 }

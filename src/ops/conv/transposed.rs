@@ -7,7 +7,8 @@ use super::{Convolution, depthwise, shifted, winograd};
 use crate::error::Result;
 use crate::ops::matmul::kernels::{Number, dispatch_number};
 use crate::ops::matmul::operand::{Operand, Source};
-use crate::ops::matmul::product::{Product, Start, piece};
+use crate::ops::matmul::product::{Product, Start};
+use crate::ops::tasks::{piece, pieces};
 use crate::parallel;
 use crate::simd::*;
 use crate::tensor::copy::{Grid, copy_grid};
@@ -40,12 +41,12 @@ pub(super) fn run(convolution: &Convolution, out: &mut Tensor) -> Result<()> {
     let backwards = Geometry { dims: dims.map(|dim| Dim { input: dim.output, output: dim.input, ..dim }), ..geometry };
     let (dtype, width) = (out.dtype(), out.dtype().width());
     let (pixels, plane, taps) = (geometry.input_plane(), geometry.output_plane(), geometry.taps());
-    let pixel_step = pixels.div_ceil(pixels.div_ceil((BLOCK / taps).clamp(16, BLOCK_PIXELS))).next_multiple_of(8);
+    let pixel_step = pieces(pixels, pieces(pixels, (BLOCK / taps).clamp(16, BLOCK_PIXELS))).next_multiple_of(8);
     let pitch = pixel_step.min(pixels);
     // A block is whole groups, or some channels of one.
     let channels = (BLOCK / pitch / taps).max(1);
     let (group_step, output_step) = ((channels / outputs).clamp(1, groups), channels.min(outputs));
-    let (group_pieces, output_pieces) = (groups.div_ceil(group_step), outputs.div_ceil(output_step));
+    let (group_pieces, output_pieces) = (pieces(groups, group_step), pieces(outputs, output_step));
     let mut patches = Buffer::uninit_elements(group_step * output_step * taps, pitch * width)?;
     let add = dispatch_number!(dtype, T => add_rectangle::<T>);
     let mut rest = out.bytes_mut();

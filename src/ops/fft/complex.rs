@@ -1,5 +1,6 @@
 //! rustfft's complex transforms, with one signal in each lane, and tables of roots of unity.
 
+use super::in_place::in_place;
 use super::lanes::Lanes;
 use crate::error::Result;
 use crate::simd::*;
@@ -60,22 +61,22 @@ pub fn transform<T: FloatLane>(len: usize) -> Result<Transform<T>> {
 /// rustfft's planner would bring all its algorithms, at ten times the size.
 fn compose<T: FloatLane>(len: usize) -> Transform<T> {
     match len {
-        1 => Arc::new(Butterfly1::new(Forward)),
-        2 => Arc::new(Butterfly2::new(Forward)),
-        3 => Arc::new(Butterfly3::new(Forward)),
-        4 => Arc::new(Butterfly4::new(Forward)),
-        5 => Arc::new(Butterfly5::new(Forward)),
-        7 => Arc::new(Butterfly7::new(Forward)),
-        8 => Arc::new(Butterfly8::new(Forward)),
+        1 => in_place(Butterfly1::new(Forward)),
+        2 => in_place(Butterfly2::new(Forward)),
+        3 => in_place(Butterfly3::new(Forward)),
+        4 => in_place(Butterfly4::new(Forward)),
+        5 => in_place(Butterfly5::new(Forward)),
+        7 => in_place(Butterfly7::new(Forward)),
+        8 => in_place(Butterfly8::new(Forward)),
         _ if len.is_multiple_of(4) => {
             let layers = (len.trailing_zeros() - if len.is_power_of_two() { 2 } else { 0 }) / 2;
-            Arc::new(Radix4::new_with_base(layers, compose(len >> (2 * layers))))
+            in_place(Radix4::new_with_base(layers, compose(len >> (2 * layers))))
         }
         _ if is_smooth(len) => {
             let factor = BUTTERFLIES.into_iter().find(|&factor| len.is_multiple_of(factor)).unwrap_or(2);
-            Arc::new(MixedRadixSmall::new(compose(factor), compose(len / factor)))
+            in_place(MixedRadixSmall::new(compose(factor), compose(len / factor)))
         }
-        _ => Arc::new(BluesteinsAlgorithm::new(len, compose(quick_len(2 * len - 1)))),
+        _ => in_place(BluesteinsAlgorithm::new(len, compose(quick_len(2 * len - 1)))),
     }
 }
 

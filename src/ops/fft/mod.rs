@@ -5,13 +5,14 @@
 
 mod columns;
 mod complex;
+mod in_place;
 mod lanes;
 mod lone;
 mod plan;
 
 use crate::error::{List, Result, ensure};
-use crate::ops::matmul::product::{piece, tasks_for, try_ranges};
 use crate::ops::staging::{Output, Room};
+use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
 use crate::tensor::{Axis, Buffer, Layout, Region, Shape, Tensor, advance, merged_axes};
 use plan::{Method, Recipe};
 
@@ -76,9 +77,9 @@ fn transform(inputs: &[&Tensor], dim: usize, len: usize) -> Result<Vec<Tensor>> 
     let strides = [first.layout().strides[dim], last.layout().strides[dim], layout.strides[dim]];
     let tasks = tasks_for(signals as u64 * len as u64 * 16);
     let neighbours = if strides == [1; 3] { 1 } else { (LARGEST_BLOCK / len).clamp(1, 64 / width) };
-    let step = (BLOCK / len).max(neighbours).min(signals.div_ceil(tasks));
+    let step = (BLOCK / len).max(neighbours).min(pieces(signals, tasks));
     let step = if lone { step } else { step.next_multiple_of(16 / width) };
-    let blocks = across.size.div_ceil(step);
+    let blocks = pieces(across.size, step);
     let units = signals / across.size * blocks;
     let outputs: Vec<_> = results.iter_mut().map(Output::new).collect();
     try_ranges(units, tasks, &|share| {

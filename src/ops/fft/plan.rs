@@ -5,7 +5,6 @@ use super::complex::{is_smooth, table_bytes};
 use super::lone::{Chirped, Decimated};
 use crate::dispatch;
 use crate::error::Result;
-use crate::simd::FloatLane;
 use crate::tensor::DType;
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -35,6 +34,7 @@ pub trait Plan: Send + Sync {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Method {
     Columns,
+    /// For float32 only, like the next: with two lanes there is little to gain.
     Decimated,
     Chirped,
 }
@@ -58,13 +58,13 @@ thread_local! {
 impl Recipe {
     /// For so many neighbouring `signals` of float32 or float64.
     pub fn new(len: usize, signals: usize, dtype: DType, inverse: bool) -> Self {
-        let (lanes, smooth) = (16 / dtype.width(), is_smooth(len));
+        let smooth = is_smooth(len);
         // Columns of an odd length have no imaginary parts to fill, which makes their convolution twice as long.
         let long = len > if smooth || len.is_multiple_of(2) { LONG } else { LONG / 32 };
-        let few = signals < lanes;
-        let method = if len < SHORT || !(few || long) {
+        let few = signals < 4;
+        let method = if len < SHORT || dtype == DType::F64 || !(few || long) {
             Method::Columns
-        } else if len.is_multiple_of(lanes) && (smooth || !long) {
+        } else if len.is_multiple_of(4) && (smooth || !long) {
             Method::Decimated
         } else if !smooth || (few && long) {
             Method::Chirped
@@ -74,22 +74,22 @@ impl Recipe {
         Self { len, dtype, inverse, method }
     }
 
-    fn create<T: FloatLane>(self) -> Result<Arc<dyn Plan>> {
-        Ok(match self.method {
-            Method::Columns => Arc::new(Columns::<T>::new(self.len, self.inverse)?),
-            Method::Decimated => Arc::new(Decimated::<T>::new(self.len, self.inverse)?),
-            Method::Chirped => Arc::new(Chirped::<T>::new(self.len, self.inverse)?),
+    fn create(self) -> Result<Arc<dyn Plan>> {
+        let Self { len, dtype, inverse, method } = self;
+        Ok(match method {
+            Method::Columns => dispatch!(float, dtype, T => Arc::new(Columns::<T>::new(len, inverse)?)),
+            Method::Decimated => Arc::new(Decimated::new(len, inverse)?),
+            Method::Chirped => Arc::new(Chirped::new(len, inverse)?),
         })
     }
 
     /// About the bytes of the plan's tables.
     fn bytes(self) -> usize {
-        let Self { len, dtype, .. } = self;
         let columns = |len: usize| table_bytes(if len.is_multiple_of(2) { len / 2 } else { len });
         match self.method {
-            Method::Columns => columns(len),
-            Method::Decimated => columns(len / (16 / dtype.width())).saturating_add(len.saturating_mul(dtype.width())),
-            Method::Chirped => len.saturating_mul(16 * dtype.width()),
+            Method::Columns => columns(self.len),
+            Method::Decimated => columns(self.len / 4).saturating_add(self.len.saturating_mul(4)),
+            Method::Chirped => self.len.saturating_mul(64),
         }
     }
 
@@ -98,7 +98,7 @@ impl Recipe {
             if let Some(found) = kept.iter().find(|plan| plan.0 == self) {
                 return Ok(found.2.clone());
             }
-            let (plan, bytes) = (dispatch!(float, self.dtype, T => self.create::<T>())?, self.bytes());
+            let (plan, bytes) = (self.create()?, self.bytes());
             if bytes <= KEPT_BYTES {
                 while kept.len() >= KEPT_PLANS || kept.iter().map(|plan| plan.1).sum::<usize>() + bytes > KEPT_BYTES {
                     kept.pop();

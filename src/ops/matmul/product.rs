@@ -5,15 +5,12 @@ use super::kernels::{Kernels, TINY_COLS};
 use super::operand::{Operand, Source};
 use crate::error::Result;
 use crate::ops::staging::{Output, Room};
+pub use crate::ops::tasks::{piece, try_tasks};
+use crate::ops::tasks::{pieces, tasks_for};
 use crate::parallel;
 use crate::tensor::copy::Grid;
 use crate::tensor::{Axis, DType, Region, Tensor, advance};
 use std::ops::Range;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-/// The least multiply-adds worth a task of their own.
-const TASK_WORK: u64 = 1 << 17;
 
 /// The depth that is summed in registers before it is added to the output. Results depend on it.
 pub(super) const DEPTH_STEP: usize = 512;
@@ -79,40 +76,6 @@ pub(super) struct Task<'a> {
 /// Runs a task for some steps of the batch.
 type Job<'a> = dyn Fn(&mut Task, Method, Range<usize>) -> Result<()> + Sync + 'a;
 
-/// How many tasks so many multiply-adds are worth.
-pub fn tasks_for(work: u64) -> usize {
-    let threads = parallel::threads();
-    if threads == 1 { 1 } else { (work / TASK_WORK).clamp(1, 4 * threads as u64) as usize }
-}
-
-/// [`parallel::run`] for tasks that allocate.
-pub fn try_tasks(tasks: usize, job: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> {
-    if tasks == 1 {
-        return job(0);
-    }
-    let (failure, claimed) = (OnceLock::new(), AtomicBool::new(false));
-    parallel::run(tasks, &|task| {
-        // Only one task touches the cell, as a browser's main thread may not wait for it.
-        if let Err(error) = job(task)
-            && !claimed.swap(true, Relaxed)
-        {
-            drop(failure.set(error));
-        }
-    });
-    failure.into_inner().map_or(Ok(()), Err)
-}
-
-/// Covers `0..count`, which is not empty, with at most `tasks` ranges.
-pub fn try_ranges(count: usize, tasks: usize, job: &(dyn Fn(Range<usize>) -> Result<()> + Sync)) -> Result<()> {
-    let share = count.div_ceil(tasks);
-    try_tasks(count.div_ceil(share), &|task| job(piece(count, share, task)))
-}
-
-/// Piece `number` of `0..len` cut into steps.
-pub fn piece(len: usize, step: usize, number: usize) -> Range<usize> {
-    number * step..len.min((number + 1) * step)
-}
-
 impl Product<'_> {
     fn method(&self) -> Method {
         let Self { rows, cols, depth, b, .. } = *self;
@@ -159,15 +122,15 @@ impl Product<'_> {
         }
     }
 
-    /// The rows and columns of each task, when one product is cut into about `pieces`.
-    fn piece_size(&self, pieces: usize) -> (usize, usize) {
-        let cols = self.cols.div_ceil(pieces).next_multiple_of(32).max(if self.rows > 16 { 64 } else { 32 });
-        let mut row_pieces = pieces / self.cols.div_ceil(cols);
+    /// The rows and columns of each task, when one product is cut into about `wanted` pieces.
+    fn piece_size(&self, wanted: usize) -> (usize, usize) {
+        let cols = pieces(self.cols, wanted).next_multiple_of(32).max(if self.rows > 16 { 64 } else { 32 });
+        let mut row_pieces = wanted / pieces(self.cols, cols);
         if !self.b.has_plain_rows() {
             // Each piece of rows gathers `b` anew.
             row_pieces = row_pieces.min(parallel::threads());
         }
-        (self.rows.div_ceil(row_pieces.max(1)).max(30), cols)
+        (pieces(self.rows, row_pieces.max(1)).max(30), cols)
     }
 
     /// Writes the products to `out`, on the calling thread alone unless `threaded`.
@@ -229,11 +192,11 @@ impl Product<'_> {
         // Reading `b` costs about as much as two more rows.
         let work = count as u64 * (rows as u64 + 2) * cols.max(8) as u64 * (depth as u64 + 4);
         let tasks = if threaded { tasks_for(work) } else { 1 };
-        let (row_step, col_step) = if tasks > count { self.piece_size(tasks.div_ceil(count)) } else { (rows, cols) };
-        let (row_pieces, col_pieces) = (rows.div_ceil(row_step), cols.div_ceil(col_step));
+        let (row_step, col_step) = if tasks > count { self.piece_size(pieces(tasks, count)) } else { (rows, cols) };
+        let (row_pieces, col_pieces) = (pieces(rows, row_step), pieces(cols, col_step));
         let batch_step = (count / tasks).max(1);
         let method = self.method();
-        try_tasks(count.div_ceil(batch_step) * row_pieces * col_pieces, &|number| {
+        try_tasks(pieces(count, batch_step) * row_pieces * col_pieces, &|number| {
             let mut task = Task {
                 product: *self,
                 kernels: Kernels::of(self.dtype),

@@ -104,7 +104,7 @@ pub fn interpolate(x: &Tensor, options: &InterpolateOptions) -> Result<Tensor> {
     }
     let dims: Dims = (0..rank).map(|dim| &distinct[(dim..rank).filter(|&dim| is_own(dim)).count() - 1]).collect();
     // Nearest only copies, so any kernel of its dtype serves.
-    let kernel = if smooth { Kernel::weighted_sum(summed) } else { Kernel::largest(dtype.compute()) };
+    let kernel = if smooth { Kernel::weighted_sum(summed) } else { Kernel::largest(dtype) };
     resample(x, &dims, kernel, dtype)
 }
 

@@ -75,8 +75,15 @@ impl Kernel {
         Self { dtype, combine, flip: None }
     }
 
-    /// `dtype` is not a half.
     pub fn largest(dtype: DType) -> Self {
+        if dtype.is_half() {
+            let nans_of_a_sign = if dtype == DType::F16 { 0x3ff } else { 0x7f };
+            return Self {
+                dtype,
+                combine: const { loops::<HalfMax>() },
+                flip: Some(nans_of_a_sign * 0x1_0001_0001_0001),
+            };
+        }
         let combine = dispatch_max!(dtype, T => const { loops::<Max<T>>() });
         Self { dtype, combine, flip: Some(order_flip(dtype, true)) }
     }
@@ -179,6 +186,41 @@ where
     #[inline(always)]
     fn finish(so_far: V<T>, flip: U8) -> V<T> {
         if const { matches!(T::DTYPE, DType::F32 | DType::F64) } { so_far } else { flipped::<T>(so_far, flip) }
+    }
+}
+
+/// The maximum of halves, taken on integers that have their order. The setting turns the NaNs of negative sign from
+/// the least of those to the greatest.
+struct HalfMax;
+
+impl HalfMax {
+    #[inline(always)]
+    fn mirror_negatives(bits: I16) -> I16 {
+        bits ^ ((bits >> 15).bitcast::<U16>() >> 1).bitcast::<I16>()
+    }
+}
+
+impl Fold for HalfMax {
+    type Value = i16;
+    #[inline(always)]
+    fn start() -> I16 {
+        splat(i16::MIN)
+    }
+    #[inline(always)]
+    fn first(x: I16, _: I16, nans: U8) -> I16 {
+        Self::mirror_negatives(x) - nans.bitcast::<I16>()
+    }
+    #[inline(always)]
+    fn step(so_far: I16, x: I16, weight: I16, nans: U8) -> I16 {
+        so_far.max(Self::first(x, weight, nans))
+    }
+    #[inline(always)]
+    fn join(a: I16, b: I16) -> I16 {
+        a.max(b)
+    }
+    #[inline(always)]
+    fn finish(so_far: I16, nans: U8) -> I16 {
+        Self::mirror_negatives(so_far + nans.bitcast::<I16>())
     }
 }
 

@@ -4,8 +4,8 @@ use super::kernel::{Keep, Kernel, Lines, pick};
 use super::windows::Windows;
 use crate::dispatch;
 use crate::error::Result;
-use crate::ops::matmul::product::{piece, tasks_for, try_ranges};
 use crate::ops::staging::Room;
+use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
 use crate::parallel::{self, Disjoint};
 use crate::tensor::copy::{Grid, copy_grid, copy_grid_shared, copy_run};
 use crate::tensor::{DType, Tensor};
@@ -165,12 +165,12 @@ fn transposed_pass(whole: &Lines, kernel: Kernel, from: &[u8], to: &Disjoint<u8>
     let (windows, rows, width) = (whole.windows, whole.repeats, kernel.dtype.width());
     let Windows { inputs, outputs, .. } = *windows;
     let height = rows.min(STRIP_BYTES / width);
-    let strips = rows.div_ceil(height);
-    let cols = (STRIP_COLS / inputs.div_ceil(outputs)).next_multiple_of(16).clamp(1, outputs);
+    let strips = pieces(rows, height);
+    let cols = (STRIP_COLS / pieces(inputs, outputs)).next_multiple_of(16).clamp(1, outputs);
     let (line, pitch) = (height * width, whole.from_stride / width);
     try_ranges(strips, tasks_for(8 * (rows * inputs.max(outputs)) as u64), &|share| {
         let (mut before, mut after) = (Room::default(), Room::default());
-        let target = std::ptr::slice_from_raw_parts_mut(to.as_ptr(), rows * outputs * width);
+        let target = to.whole();
         for part in 0..outputs.div_ceil(cols) {
             let part = piece(outputs, cols, part);
             let span = windows.span(part.clone());

@@ -4,8 +4,8 @@ use super::kernel::Kernel;
 use super::pass::{STRIP_BYTES, Source, pass};
 use super::windows::Windows;
 use crate::error::Result;
-use crate::ops::matmul::product::{piece, tasks_for, try_ranges};
 use crate::ops::staging::{Flat, Room};
+use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
 use crate::parallel::Disjoint;
 use crate::tensor::{DType, Shape, Tensor, checked_numel, convert};
 use smallvec::SmallVec;
@@ -43,7 +43,7 @@ pub fn resample(x: &Tensor, dims: &[&Windows], kernel: Kernel, dtype: DType) -> 
         // A few planes share the set-up of each line.
         (8 * BUNDLE / plane).clamp(1, 4)
     });
-    let bundles = planes.div_ceil(bundle);
+    let bundles = pieces(planes, bundle);
     let tasks = if plane > LARGE_PLANE { 1 } else { tasks_for(4 * (planes * plane) as u64) };
     let (target, width) = (Disjoint::new(out.bytes_mut()), kernel.dtype.width());
     try_ranges(bundles, tasks, &|share| {

@@ -71,11 +71,20 @@ pub fn pool(x: &Tensor, rank: usize, kind: Pool, options: &PoolOptions) -> Resul
         };
         dims.push(Windows::sliding(inputs, outputs as usize, dilation as usize, sliding));
     }
-    let dims: Dims = dims.iter().collect();
-    match kind {
-        Pool::Max => resample(x, &dims, Kernel::largest(x.dtype().compute()), x.dtype()),
-        Pool::Average { .. } => average(x, &dims),
+    let run = |x: &Tensor, dims: &[&Windows]| match kind {
+        Pool::Max => resample(x, dims, Kernel::largest(x.dtype()), x.dtype()),
+        Pool::Average { .. } => average(x, dims),
+    };
+    let mut dims: Dims = dims.iter().collect();
+    if let ([.., high, wide], [.., 1, (2..)]) = (&mut dims[..], &x.layout().strides[..])
+        && 2 * high.outputs <= high.inputs
+    {
+        // Planes that lie transposed are pooled as they lie, which leaves fewer values to transpose.
+        let turned = |x: &Tensor| x.with_layout(x.layout().transposed(x.rank() - 2, x.rank() - 1));
+        std::mem::swap(high, wide);
+        return turned(&run(&turned(x), &dims)?).dense();
     }
+    run(x, &dims)
 }
 
 pub fn adaptive_average_pool(x: &Tensor, rank: usize, size: &[usize]) -> Result<Tensor> {

@@ -11,7 +11,7 @@ use super::lanes::{Pixel, four_channels, load_window};
 use crate::error::Result;
 use crate::ops::matmul::kernels::{Block, FLOAT32};
 use crate::ops::matmul::operand::fetch;
-use crate::ops::matmul::product::{piece, tasks_for, try_tasks};
+use crate::ops::tasks::{piece, pieces, tasks_for, try_tasks};
 use crate::parallel::{self, Disjoint};
 use crate::tensor::Buffer;
 use std::ops::Range;
@@ -43,10 +43,10 @@ pub(super) fn run(convolution: &Convolution, out: &mut [f32]) -> Result<bool> {
     let threads = parallel::threads().min(tasks);
     // With several pieces of tiles, every thread gets as many. With one, the threads share the output channels.
     let tile_pieces = if tiles > TILE_STEP { tiles.div_ceil(TILE_STEP).next_multiple_of(threads) } else { 1 };
-    let tile_step = tiles.div_ceil(tile_pieces);
-    let tile_pieces = tiles.div_ceil(tile_step);
-    let output_step = outputs.div_ceil(threads.div_ceil(groups * tile_pieces)).next_multiple_of(OUTPUT_STEP);
-    let output_pieces = outputs.div_ceil(output_step);
+    let tile_step = pieces(tiles, tile_pieces);
+    let tile_pieces = pieces(tiles, tile_step);
+    let output_step = pieces(outputs, pieces(threads, groups * tile_pieces)).next_multiple_of(OUTPUT_STEP);
+    let output_pieces = pieces(outputs, output_step);
 
     let (out, finite) = (Disjoint::new(out), AtomicBool::new(true));
     try_tasks(groups * tile_pieces * output_pieces, &|task| {

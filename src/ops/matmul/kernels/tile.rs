@@ -51,6 +51,11 @@ impl Block {
         accumulate: false,
         half: HalfScale { mask: 0, factor: 0.0 },
     };
+
+    /// Whether `b` is rows of sums, in which a panel may start at any column.
+    fn has_rows(&self) -> bool {
+        self.panel_stride == PANEL_BYTES && self.b_stride != PANEL_BYTES as isize / 2
+    }
 }
 
 /// Widens finite float16 values. It is data because V8 rebuilds a vector constant at every turn of a loop.
@@ -246,7 +251,10 @@ impl Tiles {
                     let (b, c) = panel(done);
                     narrow(block, a, b, c, panels - done);
                 }
-                if ragged > 0 {
+                if ragged > 0 && panels > 0 && !block.accumulate && block.has_rows() {
+                    // The last panel overlaps the one before it, whose sums it repeats.
+                    narrow(block, a, block.b.add(row_bytes - PANEL_BYTES), c.add(row_bytes - PANEL_BYTES), 1);
+                } else if ragged > 0 {
                     let (b, c) = panel(panels);
                     last_columns(narrow, &Block { a, b, c, rows, ..*block }, ragged);
                 }

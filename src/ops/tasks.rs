@@ -1,0 +1,52 @@
+//! Cuts work into pieces, and runs tasks that can fail.
+
+use crate::error::Result;
+use crate::parallel;
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// The least multiply-adds worth a task of their own.
+const TASK_WORK: u64 = 1 << 17;
+
+/// How many tasks so many multiply-adds are worth.
+pub fn tasks_for(work: u64) -> usize {
+    let threads = parallel::threads();
+    if threads == 1 { 1 } else { (work / TASK_WORK).clamp(1, 4 * threads as u64) as usize }
+}
+
+/// [`parallel::run`] for tasks that allocate.
+pub fn try_tasks(tasks: usize, job: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> {
+    if tasks == 1 {
+        return job(0);
+    }
+    let (failure, claimed) = (OnceLock::new(), AtomicBool::new(false));
+    parallel::run(tasks, &|task| {
+        // Only one task touches the cell, as a browser's main thread may not wait for it.
+        if let Err(error) = job(task)
+            && !claimed.swap(true, Relaxed)
+        {
+            drop(failure.set(error));
+        }
+    });
+    failure.into_inner().map_or(Ok(()), Err)
+}
+
+/// Covers `0..count`, which is not empty, with at most `tasks` ranges.
+#[inline(never)]
+pub fn try_ranges(count: usize, tasks: usize, job: &(dyn Fn(Range<usize>) -> Result<()> + Sync)) -> Result<()> {
+    let share = count.div_ceil(tasks);
+    try_tasks(count.div_ceil(share), &|task| job(piece(count, share, task)))
+}
+
+/// Piece `number` of `0..len` cut into steps.
+#[inline(never)]
+pub fn piece(len: usize, step: usize, number: usize) -> Range<usize> {
+    number * step..len.min((number + 1) * step)
+}
+
+/// How many pieces there are. Like [`piece`] it is used so often that a call is smaller.
+#[inline(never)]
+pub fn pieces(len: usize, step: usize) -> usize {
+    len.div_ceil(step)
+}
