@@ -19,7 +19,7 @@ export const workloads = ({ attention }, random) => ({
   interpolate: () => random(1, 1, 701, 709).interpolate({ size: [313, 811], mode: "bicubic", antialias: true }),
   gridSample: () => random(1, 5, 53, 59).gridSample(random(1, 211, 223, 2)),
   cdist: () => random(307, 37).cdist(random(211, 37)),
-  "float16 matmul": () => random(523, 67).to("float16").matmul(random(67, 541).to("float16")),
+  "float16 matmul": () => random(523, 67).to("float16").matmul(random(67, 542).to("float16")),
   "transposed convolution": () => random(1, 19, 43, 41).convTranspose2d(random(19, 23, 4, 4), { stride: 2 }),
   "single-channel convolution": () => random(1, 1, 401, 397).conv2d(random(1, 1, 5, 5), { padding: 2 }),
   cross: () => random(100003, 3).cross(random(100003, 3)),
