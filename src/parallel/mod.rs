@@ -1,7 +1,9 @@
 //! Splits work over threads. A task's result must not depend on how the work was split.
 
+mod counted;
 mod pool;
 
+pub use counted::{Counted, Counter};
 use pool::Apart;
 pub use pool::Pool;
 use std::marker::PhantomData;

@@ -2,18 +2,18 @@
 
 use crate::error::{Error, Result, error};
 use crate::heap;
+use crate::parallel::Counter;
 use bytemuck::Pod;
 use std::alloc::{self, Layout};
 use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-static BYTES_IN_USE: AtomicUsize = AtomicUsize::new(0);
+static BYTES_IN_USE: Counter = Counter::new(0);
 
 /// The bytes that all live buffers hold.
 pub fn bytes_in_use() -> usize {
-    BYTES_IN_USE.load(Relaxed)
+    BYTES_IN_USE.get() as usize
 }
 
 /// The `memory` error for a request of `bytes`.
@@ -64,7 +64,7 @@ impl Buffer {
         // SAFETY: the padding makes the size nonzero.
         let block = layout.and_then(|layout| NonNull::new(unsafe { alloc::alloc(layout) }));
         let block = block.ok_or_else(|| out_of_memory(wanted))?;
-        BYTES_IN_USE.fetch_add(bytes, Relaxed);
+        BYTES_IN_USE.add(bytes as i64);
         // SAFETY: the step is less than the padding.
         let start = unsafe { block.add(block.addr().get().wrapping_neg() & (padding(bytes) - 1)) };
         Ok(Buffer { block, start, len: bytes })
@@ -73,7 +73,7 @@ impl Buffer {
 
 #[inline(never)]
 unsafe fn release(block: NonNull<u8>, bytes: usize) {
-    BYTES_IN_USE.fetch_sub(bytes, Relaxed);
+    BYTES_IN_USE.add(-(bytes as i64));
     unsafe { alloc::dealloc(block.as_ptr(), Layout::from_size_align_unchecked(bytes + padding(bytes), 1)) };
 }
 

@@ -3,30 +3,17 @@
 use super::storage::{Data, Storage};
 use super::{Buffer, DType, Element, Encoding, Layout, Region, checked_numel, resolve_dim};
 use crate::error::{List, Result, ensure};
+use crate::parallel::{Counted, Counter};
 use bytemuck::Pod;
 use std::any::Any;
 use std::cell::UnsafeCell;
-use std::mem::ManuallyDrop;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// A value: cloning shares the storage, and writing needs [`Tensor::make_unique`] first.
 #[derive(Clone)]
-pub struct Tensor(ManuallyDrop<Arc<View>>);
-
-/// Tensors are dropped in so many places that one shared call is kilobytes smaller than inlined counting.
-impl Drop for Tensor {
-    #[inline(always)]
-    fn drop(&mut self) {
-        #[inline(never)]
-        fn release(_: Arc<View>) {}
-        // SAFETY: the field is not used again.
-        release(unsafe { ManuallyDrop::take(&mut self.0) });
-    }
-}
+pub struct Tensor(Counted<View>);
 
 struct View {
-    storage: Arc<Storage>,
+    storage: Counted<Storage>,
     layout: Layout,
     lineage: Lineage,
 }
@@ -40,15 +27,15 @@ struct Lineage {
 
 impl Lineage {
     fn fresh() -> Self {
-        static ROOTS: AtomicU64 = AtomicU64::new(0);
-        Self { root: ROOTS.fetch_add(1, Relaxed), slices: 0 }
+        static ROOTS: Counter = Counter::new(0);
+        Self { root: ROOTS.add(1), slices: 0 }
     }
 }
 
 impl Tensor {
     fn new(dtype: DType, data: Data, layout: Layout) -> Self {
-        let storage = Arc::new(Storage { dtype, data: UnsafeCell::new(data) });
-        Self(ManuallyDrop::new(Arc::new(View { storage, layout, lineage: Lineage::fresh() })))
+        let storage = Counted::new(Storage { dtype, data: UnsafeCell::new(data) });
+        Self(Counted::new(View { storage, layout, lineage: Lineage::fresh() }))
     }
 
     /// Row-major, holding stale bytes: the caller writes every element.
@@ -151,7 +138,7 @@ impl Tensor {
 
     #[inline(never)]
     fn view(&self, layout: Layout, lineage: Lineage) -> Self {
-        Self(ManuallyDrop::new(Arc::new(View { storage: self.0.storage.clone(), layout, lineage })))
+        Self(Counted::new(View { storage: self.0.storage.clone(), layout, lineage }))
     }
 
     pub fn is_part(&self) -> bool {
@@ -224,7 +211,7 @@ impl Tensor {
     }
 
     fn unique_buffer(&mut self) -> Option<&mut [u8]> {
-        match Arc::get_mut(&mut Arc::get_mut(&mut self.0)?.storage)?.data.get_mut() {
+        match self.0.get_mut()?.storage.get_mut()?.data.get_mut() {
             Data::Plain(bytes) => Some(bytes),
             Data::Encoded(_) => None,
         }
