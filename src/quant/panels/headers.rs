@@ -17,6 +17,7 @@ struct Verbatim {
 }
 
 impl Verbatim {
+    #[inline(never)]
     fn of(geometry: &Geometry, form: Form, first_block: usize) -> Option<Self> {
         let (scheme, start) = (&geometry.scheme, |stride| first_block * stride);
         match (scheme.format.gguf(), form.scaling, scheme.scale_dtype) {
@@ -69,7 +70,7 @@ impl Form {
 
     /// The pairs of bytes that a verbatim block has: where they are stored, where in a header, and the magnitude from
     /// which on they do not suit the kernels.
-    #[inline(always)]
+    #[inline(never)]
     fn pairs(self, verbatim: &Verbatim, lane: usize) -> impl Iterator<Item = (usize, usize, u16)> {
         let (stored, at, infinite) = (verbatim.scale, self.factor_at(lane, 0, false), f16::INFINITY.to_bits());
         let (pairs, count) = match self.scaling {
@@ -85,7 +86,6 @@ impl Form {
 
 impl Arrangement {
     /// For each group in a block with [`Scaling::Single`], which of its row's stored scales it has.
-    #[inline(always)]
     fn stored_scales(&self, geometry: &Geometry, block: usize) -> impl Iterator<Item = (usize, usize)> {
         let (start, block_len) = (block * self.chunks_per_block * CHUNK, geometry.block_len);
         let groups = 1 + usize::from(self.form().halved && start + CHUNK / 2 < geometry.row_len);
@@ -102,9 +102,9 @@ impl Arrangement {
                 copy_pairs(stored, (&mut panel[at..], self.block_bytes()), self.blocks()) < limit
             });
         }
-        let mut suitable = true;
+        let (mut suitable, block_bytes) = (true, self.block_bytes());
         for block in 0..self.blocks() {
-            let header = &mut panel[block * self.block_bytes()..];
+            let header = &mut panel[block * block_bytes..];
             let mut put = |group, offset, factor: f32| {
                 suitable &= factor.abs() < SCALE_LIMIT;
                 header[form.factor_at(lane, group, offset)..][..4].copy_from_slice(&factor.to_le_bytes());

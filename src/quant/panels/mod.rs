@@ -85,17 +85,17 @@ impl Arrangement {
     }
 
     /// From one header to the next.
-    #[inline(always)]
+    #[inline(never)]
     fn block_bytes(&self) -> usize {
         self.form().header_bytes() + self.chunks_per_block * self.form().chunk_bytes()
     }
 
     /// Where some chunks of a panel lie.
-    #[inline(always)]
+    #[inline(never)]
     pub fn stretch(&self, panel: usize, chunks: Range<usize>) -> Stretch {
         let (header_bytes, chunk_bytes) = (self.form().header_bytes(), self.form().chunk_bytes());
         let (block, skipped) = (chunks.start / self.chunks_per_block, chunks.start % self.chunks_per_block);
-        let header = panel * self.panel_bytes + block * self.block_bytes();
+        let header = panel * self.panel_bytes + block * (header_bytes + self.chunks_per_block * chunk_bytes);
         Stretch { header, skipped, len: chunks.len(), per_block: self.chunks_per_block, header_bytes, chunk_bytes }
     }
 }
@@ -104,7 +104,7 @@ impl Arrangement {
 #[derive(Clone, Copy)]
 pub struct Stretch {
     /// That of the first chunk, and how many of its block's chunks come before that one.
-    header: usize,
+    pub header: usize,
     skipped: usize,
     len: usize,
     per_block: usize,

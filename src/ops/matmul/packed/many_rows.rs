@@ -83,6 +83,8 @@ pub struct Slab {
     pub span_bytes: usize,
     /// The bytes between one span's lines and the next's.
     pub gap: usize,
+    /// The bytes from one span's factors to the next's.
+    pub factor_step: usize,
 }
 
 /// Takes a slab, the matching spans of two rows of activations, and the running totals of both.
@@ -101,7 +103,7 @@ pub unsafe fn two_rows<const LANES: u8, const OFFSETS: bool, const NIBBLES: bool
     totals: *mut f32,
 ) {
     let lanes = const { Lanes::of(LANES) };
-    let Slab { mut lines, mut factors, spans, span_bytes, gap } = *slab;
+    let Slab { mut lines, mut factors, spans, span_bytes, gap, factor_step } = *slab;
     let nibble: U32 = if NIBBLES { std::hint::black_box(splat(0x0f0f_0f0fu32)) } else { splat(0u32) };
     unsafe {
         for _ in 0..spans {
@@ -146,7 +148,8 @@ pub unsafe fn two_rows<const LANES: u8, const OFFSETS: bool, const NIBBLES: bool
                     total.write_volatile(sum);
                 });
             });
-            (span0, span1, lines, factors) = (codes0, codes1, lines.wrapping_add(gap), factors.add(FACTORS));
+            (span0, span1, lines, factors) =
+                (codes0, codes1, lines.wrapping_add(gap), factors.wrapping_byte_add(factor_step));
         }
     }
 }

@@ -14,7 +14,7 @@ mod tests;
 use crate::error::Result;
 use crate::parallel::{self, Disjoint};
 use crate::quant::panels::Panels;
-use crate::quant::panels::form::{CHUNK, ROWS};
+use crate::quant::panels::form::{CHUNK, ROWS, Scaling};
 use crate::simd::*;
 use crate::tensor::{Scratch, Tensor};
 use activations::{Activations, Rounding};
@@ -164,8 +164,16 @@ impl<'a> Product<'a> {
             let factors = factor_room.take::<[f32; FACTORS]>(spans);
             // SAFETY: the stretch lies in the panels, a slab fits its room, and the activations were rounded for both.
             unsafe {
-                (kernels.unpack_factors)(weights, stretch, self.plan.grouping.chunks_per_span, factors);
-                let mut slab = Slab { lines, factors: factors.as_ptr().cast(), spans, span_bytes, gap: 0 };
+                let factor_step = size_of::<[f32; FACTORS]>();
+                let mut slab = Slab { lines, factors: std::ptr::null(), spans, span_bytes, gap: 0, factor_step };
+                if let Some(gap) = self.plan.gap.filter(|_| arrangement.form().scaling == Scaling::Single) {
+                    // These headers are the factors, and are best read in their turn, as one stream with the codes.
+                    slab.factors = weights.add(stretch.header).cast();
+                    slab.factor_step = if gap == 0 { 0 } else { span_bytes + gap };
+                } else {
+                    (kernels.unpack_factors)(weights, stretch, self.plan.grouping.chunks_per_span, factors);
+                    slab.factors = factors.as_ptr().cast();
+                }
                 match self.plan.gap {
                     Some(gap) => (slab.lines, slab.gap) = (weights.add(stretch.start()), gap),
                     None => (kernels.unpack_codes)(weights, stretch, lines),

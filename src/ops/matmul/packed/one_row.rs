@@ -1,8 +1,8 @@
 //! One row of activations times a panel, straight from the packed codes: the loop that a model's decoding lives in.
 
 use super::activations::{CODES, SCALE, START, SUM};
-use super::dots::{FLOATS, Isolator, Lanes, broadcast};
-use crate::quant::panels::form::{CHUNK, FORMS, HALF_BITS, Scaling};
+use super::dots::{Isolator, Lanes, broadcast};
+use crate::quant::panels::form::{CHUNK, Codes, FORMS, Form, HALF_BITS, Scaling};
 use crate::simd::*;
 use seq_macro::seq;
 use std::hint::black_box;
@@ -48,7 +48,7 @@ pub unsafe fn one_row<const FORM: usize, const LANES: u8>(
                 panel = panel.add(form.header_bytes());
             }
             let (mut sums, mut codes) = (start(span), span.add(CODES));
-            if const { FORMS[FORM].halved } {
+            if const { FORMS[FORM].halved && steps_per_turn(FORMS[FORM]) == 8 } {
                 kernel.steps::<0, 4>(&mut sums, panel, codes);
                 kernel.finish(&sums, span, header, group);
                 (span, group) = (codes.add(CHUNK / 2 * lanes.words()), group + 1);
@@ -56,16 +56,11 @@ pub unsafe fn one_row<const FORM: usize, const LANES: u8>(
                 kernel.steps::<4, 8>(&mut sums, panel, span.add(CODES));
                 (panel, codes) = (panel.add(form.chunk_bytes()), span.add(CODES + CHUNK / 2 * lanes.words()));
             } else {
-                // One step of floats is work enough for a turn, and all that the registers hold.
-                let turns = if LANES == FLOATS { 8 } else { 1 };
-                let mut left = chunks_per_span * turns;
+                let steps = const { steps_per_turn(FORMS[FORM]) };
+                let mut left = chunks_per_span * (form.group() / 4 / steps);
                 loop {
-                    if LANES == FLOATS {
-                        kernel.steps::<0, 1>(&mut sums, panel, codes);
-                    } else {
-                        kernel.steps::<0, 8>(&mut sums, panel, codes);
-                    }
-                    (panel, codes) = (panel.add(form.chunk_bytes() / turns), codes.add(CHUNK * lanes.words() / turns));
+                    kernel.steps::<0, 8>(&mut sums, panel, codes);
+                    (panel, codes) = (panel.add(form.chunk_bytes() / 8 * steps), codes.add(4 * steps * lanes.words()));
                     left -= 1;
                     if left == 0 {
                         break;
@@ -76,6 +71,17 @@ pub unsafe fn one_row<const FORM: usize, const LANES: u8>(
             (span, group) = (codes, group + 1);
         }
         seq!(QUAD in 0..4 { store_at(out.add(4 * QUAD), kernel.totals[QUAD]); });
+    }
+}
+
+/// How many steps are spelled out, after which a chunk's pattern must repeat.
+const fn steps_per_turn(form: Form) -> usize {
+    match form.bits {
+        // More would not fit the registers.
+        _ if matches!(form.codes, Codes::Float { .. }) => 1,
+        8 => 2,
+        2 | 4 | 6 if form.halved => 4,
+        _ => 8,
     }
 }
 
@@ -97,7 +103,7 @@ struct Kernel<const FORM: usize, const LANES: u8> {
 }
 
 impl<const FORM: usize, const LANES: u8> Kernel<FORM, LANES> {
-    /// Adds the steps `FROM..TO` of a chunk.
+    /// Adds the steps `FROM..TO` of a turn.
     #[inline(always)]
     unsafe fn steps<const FROM: usize, const TO: usize>(
         &self,
@@ -107,7 +113,7 @@ impl<const FORM: usize, const LANES: u8> Kernel<FORM, LANES> {
     ) {
         let lanes = const { Lanes::of(LANES) };
         seq!(STEP in 0..8 {
-            if const { FROM < STEP + 1 && TO > STEP } {
+            if const { FROM < STEP + 1 && TO > STEP && steps_per_turn(FORMS[FORM]) > STEP } {
                 if const { FROM != STEP && usize::is_multiple_of(STEP, 2) } && self.fence == STEP {
                     return;
                 }

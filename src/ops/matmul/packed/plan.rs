@@ -9,7 +9,7 @@ use crate::quant::panels::{Arrangement, Panels};
 use crate::simd::dot::{ByteDot, probe_byte_dot};
 
 /// Up to this many rows, splitting 4-bit codes anew for each pair of rows beats unpacking them once.
-const MOST_ROWS_FOR_NIBBLES: usize = 32;
+const MOST_ROWS_FOR_NIBBLES: usize = 20;
 
 pub struct Plan {
     pub kernels: Kernels,
@@ -27,7 +27,8 @@ impl Plan {
     #[inline(always)]
     pub fn new(panels: &Panels, rows: usize) -> Self {
         let (arrangement, form) = (&panels.arrangement, panels.arrangement.form());
-        let mut kernels = with_form!(arrangement.form, FORM => Kernels::choose::<FORM>());
+        let engine = probe_byte_dot();
+        let mut kernels = *with_form!(arrangement.form, FORM => Kernels::choose::<FORM>(engine));
         let (grouping, rounding) = spans(arrangement, panels.geometry.row_len, kernels.lanes);
 
         let nibbles = form.bits == 4 && form.codes == Codes::Integer && rows <= MOST_ROWS_FOR_NIBBLES;
@@ -84,6 +85,7 @@ fn spans(arrangement: &Arrangement, depth: usize, lanes: Lanes) -> (Grouping, Ro
     (Grouping { chunks_per_span, spans_per_block: chunks_per_block / chunks_per_span }, rounding)
 }
 
+#[derive(Clone, Copy)]
 pub struct Kernels {
     lanes: Lanes,
     pub one_row: OneRow,
@@ -95,23 +97,22 @@ pub struct Kernels {
 impl Kernels {
     /// The fastest kernels that are exact on this engine.
     #[inline(always)]
-    fn choose<const FORM: usize>() -> Self {
+    fn choose<const FORM: usize>(engine: ByteDot) -> &'static Self {
         if const { matches!(FORMS[FORM].codes, Codes::Float { .. }) } {
-            return Self::new::<FORM, FLOATS>();
+            return &const { Self::new::<FORM, FLOATS>() };
         }
-        match probe_byte_dot() {
-            ByteDot::Missing => Self::new::<FORM, WIDE>(),
-            ByteDot::Saturating if const { FORMS[FORM].bits == 8 } => Self::new::<FORM, WIDE>(),
+        match engine {
+            ByteDot::Missing => &const { Self::new::<FORM, WIDE>() },
+            ByteDot::Saturating if const { FORMS[FORM].bits == 8 } => &const { Self::new::<FORM, WIDE>() },
             // Five bits that are not centred on zero would overflow 16-bit sums.
             ByteDot::Saturating if const { FORMS[FORM].bits != 8 && !(FORMS[FORM].bits == 5 && FORMS[FORM].offsets) } => {
-                Self::new::<FORM, PAIRS>()
+                &const { Self::new::<FORM, PAIRS>() }
             }
-            _ => Self::new::<FORM, BYTES>(),
+            _ => &const { Self::new::<FORM, BYTES>() },
         }
     }
 
-    #[inline(always)]
-    fn new<const FORM: usize, const LANES: u8>() -> Self {
+    const fn new<const FORM: usize, const LANES: u8>() -> Self {
         Self {
             lanes: const { Lanes::of(LANES) },
             one_row: one_row::<FORM, LANES>,
