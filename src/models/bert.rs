@@ -4,7 +4,7 @@ use super::in_place::{ADD, Step};
 use super::layers::{Find, Linear, Norm, Weights, by_rows, embed, room, row_tasks, rows_per_step};
 use crate::error::{Result, ensure};
 use crate::ops::attention::{Attention, Heads};
-use crate::ops::matmul::product::piece;
+use crate::ops::tasks::piece;
 use crate::tensor::{Buffer, Tensor, reserve};
 use std::ops::Range;
 

@@ -2,8 +2,8 @@
 
 use crate::error::{List, Result, ensure, error};
 use crate::ops::matmul::packed::{self, Target};
-use crate::ops::matmul::product::{piece, try_tasks};
 use crate::ops::norm::rows::standardize;
+use crate::ops::tasks::{piece, try_tasks};
 use crate::ops::{index, matmul};
 use crate::parallel::{self, Disjoint};
 use crate::quant;
