@@ -104,13 +104,19 @@ unsafe fn distances<T: FloatLane>(
         f64::INFINITY => sums::<T, LARGEST>,
         _ => sums::<T, POWER>,
     };
+    let mut sums = [[exponent; 2]; 4];
     for first in 0..rows.div_ceil(4) {
         // Past the end, the last point is taken again.
         let points = seq!(I in 0..4 { [#(a.as_ptr().wrapping_add(usize::min(4 * first + I, rows - 1) * size),)*] });
         // SAFETY: each point has `size` coordinates.
-        let sums = unsafe { sums_of(&points, panel, &exponent) };
+        unsafe { sums_of(&points, panel, &exponent, &mut sums) };
         for (row, sums) in (4 * first..rows).zip(&sums) {
             let out = unsafe { std::slice::from_raw_parts_mut(out.cast::<T>().add(row * pitch), cols) };
+            if p == 2.0 && cols == 2 * T::LANES {
+                store(out, sums[0].sqrt());
+                store(&mut out[T::LANES..], sums[1].sqrt());
+                continue;
+            }
             for (half, &sum) in sums.iter().enumerate() {
                 let root = match p {
                     2.0 => sum.sqrt(),
@@ -129,8 +135,8 @@ unsafe fn sums<T: FloatLane, const NORM: u8>(
     points: &[*const T; 4],
     panel: &[[u8; 32]],
     exponent: &V<T>,
-) -> [[V<T>; 2]; 4]
-where
+    out: &mut [[V<T>; 2]; 4],
+) where
     Max<T>: Monoid<Value = T>,
 {
     let (points, zero) = (*points, splat(T::zero()));
@@ -151,5 +157,5 @@ where
             });
         });
     }
-    sums
+    seq!(I in 0..4 { (out[I][0], out[I][1]) = (sums[I][0], sums[I][1]); });
 }

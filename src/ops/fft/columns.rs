@@ -18,10 +18,11 @@ pub struct Columns<T: FloatLane> {
     twiddles: Roots<T>,
 }
 
-/// One vector of neighbouring columns in a signal, or in both parts of a spectrum.
+/// A row of one vector of neighbouring columns, in a signal or in both parts of a spectrum.
 #[derive(Clone, Copy)]
 struct Strip<T> {
-    starts: [*mut T; 2],
+    real: *mut T,
+    imag: *mut T,
     pitch: usize,
     /// The columns from here to the end of a row.
     cols: usize,
@@ -29,26 +30,37 @@ struct Strip<T> {
 
 impl<T: FloatLane> Strip<T> {
     #[inline(always)]
-    unsafe fn get(self, part: usize, row: usize) -> V<T> {
-        unsafe { load_at(self.starts[part].add(row * self.pitch)) }
+    fn down(self, rows: isize) -> Self {
+        let step = rows * self.pitch as isize;
+        Self { real: self.real.wrapping_offset(step), imag: self.imag.wrapping_offset(step), ..self }
     }
 
     #[inline(always)]
-    unsafe fn set(self, part: usize, row: usize, values: V<T>) {
-        let start = self.starts[part].wrapping_add(row * self.pitch);
-        store_part(unsafe { std::slice::from_raw_parts_mut(start, self.cols) }, values);
+    unsafe fn bin(self) -> Point<T> {
+        unsafe { point(load_at(self.real), load_at(self.imag)) }
     }
 
+    /// Writes the real parts last.
     #[inline(always)]
-    unsafe fn bin(self, row: usize) -> Point<T> {
-        unsafe { point(self.get(0, row), self.get(1, row)) }
-    }
-
-    #[inline(always)]
-    unsafe fn set_bin(self, row: usize, bin: Point<T>) {
+    unsafe fn set(self, values: Point<T>) {
+        /// Volatile, or the loop becomes two calls of `memory.copy`.
+        #[inline(never)]
+        unsafe fn narrow(values: *const u8, first: *mut u8, second: *mut u8, bytes: usize) {
+            for at in 0..bytes / 4 {
+                unsafe {
+                    second.cast::<u32>().add(at).write_volatile(*values.cast::<u32>().add(4 + at));
+                    first.cast::<u32>().add(at).write_volatile(*values.cast::<u32>().add(at));
+                }
+            }
+        }
         unsafe {
-            self.set(0, row, bin.re.0);
-            self.set(1, row, bin.im.0);
+            if self.cols >= T::LANES {
+                store_at(self.imag, values.im.0);
+                store_at(self.real, values.re.0);
+            } else {
+                let copy = [values.re.0, values.im.0];
+                narrow(copy.as_ptr().cast(), self.real.cast(), self.imag.cast(), self.cols * size_of::<T>());
+            }
         }
     }
 }
@@ -73,28 +85,25 @@ impl<T: FloatLane> Columns<T> {
     /// A vector can be read in each row of the input.
     #[inline(never)]
     unsafe fn gather(&self, from: &Strip<T>, points: &mut [Point<T>], scale: T) {
-        let (from, count, scale) = (*from, points.len(), Lanes(splat(scale)));
+        let (mut from, count, scale) = (*from, points.len(), Lanes(splat(scale)));
+        let (even, points) = (count < self.len, points.as_mut_ptr());
         unsafe {
-            match (self.inverse, count < self.len) {
-                (false, even) => {
-                    for (at, slot) in points.iter_mut().enumerate() {
-                        *slot = match even {
-                            true => point(from.get(0, 2 * at), from.get(0, 2 * at + 1)),
-                            false => point(from.get(0, at), splat(T::zero())),
-                        };
-                    }
+            if !self.inverse {
+                for at in 0..count {
+                    let next = if even { load_at(from.down(1).real) } else { splat(T::zero()) };
+                    (*points.add(at), from) = (point(load_at(from.real), next), from.down(1 + isize::from(even)));
                 }
-                (true, even) => {
-                    for low in 0..count / 2 + 1 {
-                        let bin = from.bin(low).conj();
-                        let [bin, mirrored] = match even {
-                            true => self.untangle(low, [bin, from.bin(count - low).conj()], scale),
-                            false => [bin * scale, bin.conj() * scale],
-                        };
-                        points[if low == 0 { 0 } else { count - low }] = mirrored;
-                        points[low] = bin;
-                    }
-                }
+                return;
+            }
+            let mut high = from.down(count as isize);
+            for low in 0..count / 2 + 1 {
+                let bin = from.bin().conj();
+                let [bin, mirrored] = match even {
+                    true => self.untangle(low, [bin, high.bin().conj()], scale),
+                    false => [bin * scale, bin.conj() * scale],
+                };
+                *points.add(if low == 0 { 0 } else { count - low }) = mirrored;
+                (*points.add(low), from, high) = (bin, from.down(1), high.down(-1));
             }
         }
     }
@@ -103,26 +112,28 @@ impl<T: FloatLane> Columns<T> {
     /// The output has all its rows.
     #[inline(never)]
     unsafe fn scatter(&self, points: &[Point<T>], to: &Strip<T>) {
-        let (to, count, half) = (*to, points.len(), Lanes(constant!(T, 0.5)));
+        let (mut to, count, half) = (*to, points.len(), Lanes(constant!(T, 0.5)));
         let even = count < self.len;
         unsafe {
             if self.inverse {
-                for (at, sample) in points.iter().enumerate() {
-                    to.set(0, at << usize::from(even), sample.re.0);
-                    if even {
-                        to.set(0, 2 * at + 1, -sample.im.0);
-                    }
+                // A point is two rows of the signal, or one, which is written last.
+                to.imag = to.down(isize::from(even)).real;
+                for sample in points {
+                    to.set(sample.conj());
+                    to = to.down(1 + isize::from(even));
                 }
                 return;
             }
+            let (mut high, mut mirror, points) = (to.down(count as isize), points.as_ptr(), points.as_ptr());
             for low in 0..count / 2 + 1 {
-                let mut bin = points[low];
+                let mut bin = *points.add(low);
                 if even {
                     let mirrored;
-                    [bin, mirrored] = self.untangle(low, [bin, points[if low == 0 { 0 } else { count - low }]], half);
-                    to.set_bin(count - low, mirrored);
+                    [bin, mirrored] = self.untangle(low, [bin, *mirror], half);
+                    high.set(mirrored);
                 }
-                to.set_bin(low, bin);
+                to.set(bin);
+                (to, high, mirror) = (to.down(1), high.down(-1), points.add(count - 1 - low));
             }
         }
     }
@@ -143,10 +154,17 @@ impl<T: FloatLane> Plan for Columns<T> {
         let (points, scratch) = points::<T>(scratch).split_at_mut(together * count);
         let scale = num_traits::cast::<_, T>((self.len as f64).recip()).unwrap_or(T::one());
         let strip = |[first, second]: Parts, col: usize| Strip {
-            starts: [first.cast::<T>().wrapping_add(col), second.cast::<T>().wrapping_add(col)],
+            real: first.cast::<T>().wrapping_add(col),
+            imag: second.cast::<T>().wrapping_add(col),
             pitch: cols,
             cols: cols - col,
         };
+        if !self.inverse && count < self.len && cols == T::LANES {
+            // Each two rows are a point already.
+            let points = unsafe { std::slice::from_raw_parts_mut(from[0].cast(), count) };
+            self.transform.process_with_scratch(points, scratch);
+            return unsafe { self.scatter(points, &strip(to, 0)) };
+        }
         let mut first = 0;
         while first < cols {
             let strips = (cols - first).div_ceil(T::LANES).min(together);

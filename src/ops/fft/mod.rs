@@ -17,7 +17,7 @@ use crate::tensor::{Axis, Buffer, Layout, Region, Shape, Tensor, advance, merged
 use plan::{Method, Recipe};
 
 /// About the samples of short signals that are gathered at once.
-const BLOCK: usize = 1 << 12;
+const BLOCK: usize = 1 << 10;
 /// Longer signals come a cache line of neighbours at a time, up to so many samples.
 const LARGEST_BLOCK: usize = 1 << 19;
 

@@ -28,6 +28,7 @@ pub trait Plan: Send + Sync {
     ///
     /// # Safety
     /// Both sides have all their rows. The input may be overwritten, and is followed by a vector that can be read.
+    /// If it is whole vectors, it is aligned for them.
     unsafe fn run(&self, from: Parts, to: Parts, cols: usize, scratch: &mut [u8]);
 }
 
