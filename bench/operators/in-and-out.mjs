@@ -30,11 +30,11 @@ export const inAndOut = {
     { plainOnly: true, tensorlet: ({ x, y }) => void x.set(y) },
   ),
   bytes: anyDtype(one(), { tensorlet: ({ x }) => x.bytes() }),
-  fromBytes: anyDtype((choice) => ({ ...one()(choice), params: { dtype: choice.dtype } }), {
+  fromBytes: anyDtype(one(), {
     plainOnly: true,
     tensorlet: writtenOut(
-      (x) => x.bytes(),
-      ({ tl, written, dtype }) => tl.fromBytes(written, { dtype }),
+      (x) => [x.bytes(), x.dtype],
+      ({ tl, written: [bytes, dtype] }) => tl.fromBytes(bytes, { dtype }),
     ),
   }),
   toObject: anyDtype(one(), { tensorlet: ({ x }) => x.toObject().data }),

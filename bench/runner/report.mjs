@@ -14,6 +14,8 @@ function peerCell(row, name) {
   return peer?.time && `${shown(row, peer.time)}${peer.differs ? " ≠" : ""}`;
 }
 
+const grid = (titles, lines) =>
+  [titles, titles.map(() => "---"), ...lines].map((cells) => `| ${cells.join(" | ")} |`).join("\n");
 const megabytes = (bytes) => rounded(bytes / 1e6);
 
 /** With `asCost`, a ratio is shown the other way up: our time over the rival's. */
@@ -29,19 +31,38 @@ function table(rows, asCost) {
     [asCost ? "most" : "target", (row) => (row.within ? `${rounded(row.within)} µs` : turned(row.target))],
     ["data, MB", (row) => row.memory && megabytes(row.bytes)],
     ["heap, MB", (row) => row.memory && `${megabytes(row.memory.ours)} against ${megabytes(row.memory.rival)}`],
-    ["reason", (row) => row.reason],
+
     ["limit", (row) => shown(row, row.limit)],
     ["of limit", (row) => row.share && `${Math.round(row.share * 100)}%`],
     ["answers", (row) => row.answers !== "unchecked" && row.answers],
     ["result", (row) => (BAD.includes(row.verdict) ? `**${row.verdict}**` : row.verdict)],
   ].filter(([, cell]) => rows.some(cell));
-  const lines = [
-    columns.map(([title]) => title),
-    columns.map(() => "---"),
-    ...rows.map((row) => columns.map(([, cell]) => cell(row) || "")),
-  ];
   const notes = new Set(rows.map((row) => row.note).filter(Boolean));
-  return [lines.map((cells) => `| ${cells.join(" | ")} |`).join("\n"), ...notes].join("\n\n");
+  const cells = rows.map((row) => columns.map(([, cell]) => cell(row) || ""));
+  return [
+    grid(
+      columns.map(([title]) => title),
+      cells,
+    ),
+    ...notes,
+  ].join("\n\n");
+}
+
+/** The rows that miss their target for a stated reason, by reason. */
+function reasonTable(rows) {
+  const factor = (row) => row.time / row.rival.time;
+  const cells = [...new Set(rows.map(({ reason }) => reason.why))].map((why) => {
+    const alike = rows.filter(({ reason }) => reason.why === why).sort((a, b) => factor(b) - factor(a));
+    const [worst, median] = [alike[0], alike[alike.length >> 1]];
+    return [
+      why,
+      alike.length,
+      times(factor(median)),
+      `${times(factor(worst))} (${worst.name})`,
+      times(worst.reason.most),
+    ];
+  });
+  return grid(["reason", "rows", "median time", "worst time", "most"], cells);
 }
 
 function geometricMean(rows, role, rival) {
@@ -77,16 +98,19 @@ export function tables({ rows, sweep }, worst = Infinity) {
   const groupOf = (row) => {
     if (!sweep) return row.group;
     if (["failed", "differs"].includes(row.verdict)) return `${row.group}: failed or different`;
-    if (asCost) return row.reason ? `${row.group}: explained` : row.group;
+    if (asCost) return `${row.group}: the worst without a reason`;
     return row.rival?.role === "copy" ? "sweep: against a copy of the same bytes" : "sweep: against the fastest peer";
   };
-  const ordered = sweep ? [...rows].sort((a, b) => (a.ratio ?? 0) - (b.ratio ?? 0)) : rows;
-  return [...new Set(ordered.map(groupOf))]
-    .map(
-      (group) =>
-        `### ${group}\n\n${table(ordered.filter((row) => groupOf(row) === group).slice(0, sweep ? worst : Infinity), asCost)}`,
-    )
-    .join("\n\n");
+  const explained = rows.filter((row) => row.reason);
+  const others = rows.filter((row) => !row.reason);
+  const margin = (row) => (row.ratio ?? 0) / (asCost ? row.target : 1);
+  const ordered = sweep ? others.sort((a, b) => margin(a) - margin(b)) : others;
+  const parts = [...new Set(ordered.map(groupOf))].map((group) => {
+    const shownRows = ordered.filter((row) => groupOf(row) === group).slice(0, sweep ? worst : Infinity);
+    return `### ${group}\n\n${table(shownRows, asCost)}`;
+  });
+  if (explained.length > 0) parts.push(`### ${explained[0].group}: explained\n\n${reasonTable(explained)}`);
+  return parts.join("\n\n");
 }
 
 export function markdown(run, { worst, verbose }) {

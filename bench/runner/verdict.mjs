@@ -59,7 +59,7 @@ export function judge(row, { answers, contenders }, machine) {
     share,
     memory,
     bytes: ours && ours.read + ours.written,
-    reason: verdict() === "explained" ? row.reason.name : undefined,
+    reason: verdict() === "explained" ? row.reason : undefined,
     answers,
     verdict: verdict(),
     perSecond,

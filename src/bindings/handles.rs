@@ -1,6 +1,6 @@
 //! The tensors that JavaScript holds. A JS `Tensor` is a positive number that indexes this table.
 
-use super::{Arg, Output, Value};
+use super::{Arg, Either, Output, Value};
 use crate::error::{Result, ensure, error};
 use crate::heap;
 use crate::tensor::{DType, Tensor, bytes_in_use, out_of_memory, reserve};
@@ -146,7 +146,7 @@ impl Target {
     /// What an operator with an `out` option returns: `out` holding `result`, or without one, `result`.
     pub fn deliver(out: Option<Self>, result: Tensor) -> Result<Delivered> {
         let Some(out) = out else {
-            return Ok(Delivered::New(result));
+            return Ok(Either::First(result));
         };
         out.modify(&mut |tensor| {
             let (wanted, found) = (result.dtype(), tensor.dtype());
@@ -154,21 +154,15 @@ impl Target {
             *tensor = result.succeeding(tensor);
             Ok(())
         })?;
-        Ok(Delivered::Out(out))
+        Ok(Either::Second(out))
     }
 }
 
-/// A `Tensor` in TypeScript.
-pub enum Delivered {
-    New(Tensor),
-    Out(Target),
-}
-
-impl Output for Delivered {
+impl Output for Target {
     fn send(self, list: &Array) -> Result<i32> {
-        match self {
-            Self::New(tensor) => tensor.send(list),
-            Self::Out(target) => target.list.get(0).send(list),
-        }
+        self.list.get(0).send(list)
     }
 }
+
+/// A `Tensor` in TypeScript: a new one, or `out`.
+pub type Delivered = Either<Tensor, Target>;

@@ -16,7 +16,7 @@ mod value;
 
 pub use args::{Arg, DTypeName, Indices, Ints, Sizes};
 pub use handles::Target;
-pub use output::{Output, object};
+pub use output::{Either, Output, object};
 pub use value::{Arguments, Kind, Value};
 
 use crate::error::{Error, Result, error};
@@ -34,7 +34,7 @@ pub fn connect(host: host::Host) {
 /// The other parameters are those of [`Arguments`].
 ///
 /// Returns a new tensor's handle; or 0, with another result in `list[0]`; or -1, with an error's code and message in
-/// `list`; or -2 less the number of tensors to [claim](output::claim).
+/// `list`; or -2 for a [number](output::number); or -3 less the count of tensors to [claim](output::claim).
 #[wasm_bindgen]
 pub fn call(family: usize, operator: usize, list: &Array, given: u32, first: i32, second: i32) -> i32 {
     let arguments = Arguments { list, given, leading: [first, second] };

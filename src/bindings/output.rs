@@ -4,7 +4,7 @@ use super::handles;
 use crate::error::Result;
 use crate::tensor::Tensor;
 use js_sys::{Array, Object, Reflect};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use wasm_bindgen::prelude::*;
 
 pub trait Output {
@@ -22,6 +22,7 @@ impl Output for Tensor {
 
 thread_local! {
     static UNCLAIMED: RefCell<Option<std::vec::IntoIter<Tensor>>> = const { RefCell::new(None) };
+ static NUMBER: Cell<f64> = const { Cell::new(0.0) };
 }
 
 /// All or none: a failure leaves no handle behind.
@@ -31,7 +32,7 @@ impl Output for Vec<Tensor> {
         let count = self.len();
         handles::make_room(count)?;
         UNCLAIMED.set((count > 0).then(|| self.into_iter()));
-        Ok(-2 - count as i32)
+        Ok(-3 - count as i32)
     }
 }
 
@@ -43,6 +44,34 @@ pub fn claim() -> i32 {
         unclaimed.take_if(|rest| rest.len() == 0);
         tensor.map_or(0, handles::insert)
     })
+}
+
+impl Output for f64 {
+    fn send(self, _: &Array) -> Result<i32> {
+        NUMBER.set(self);
+        Ok(-2)
+    }
+}
+
+/// The number that a call has just returned. Fetching it is quicker than storing it in the list.
+#[wasm_bindgen]
+pub fn number() -> f64 {
+    NUMBER.get()
+}
+
+/// One of two kinds of result.
+pub enum Either<A, B> {
+    First(A),
+    Second(B),
+}
+
+impl<A: Output, B: Output> Output for Either<A, B> {
+    fn send(self, list: &Array) -> Result<i32> {
+        match self {
+            Self::First(first) => first.send(list),
+            Self::Second(second) => second.send(list),
+        }
+    }
 }
 
 impl Output for JsValue {
@@ -69,7 +98,7 @@ macro_rules! plain_outputs {
     )*};
 }
 
-plain_outputs!(bool, f64, String, &str);
+plain_outputs!(bool, String, &str);
 
 /// A plain object. `keys` are separated by spaces.
 pub fn object(keys: &str, values: &[JsValue]) -> JsValue {

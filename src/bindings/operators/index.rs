@@ -1,6 +1,5 @@
 //! Reading and writing by position.
 
-use crate::bindings::handles::Delivered;
 use crate::bindings::macros::{choices, operators, typescript};
 use crate::bindings::{Arg, Indices, Target, Value};
 use crate::error::Result;
@@ -57,6 +56,6 @@ operators! {
     /// Other tensors that share its storage do not change, and nothing does if the call fails.
     method assign(x: Target, ranges: Vec<Span>, values: Operand) -> Tensor {
         x.modify(&mut |tensor| index::assign(tensor, &ranges, &values))?;
-        Ok(Delivered::Out(x))
+        Ok(x)
     }
 }

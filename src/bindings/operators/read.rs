@@ -1,7 +1,7 @@
 //! Reading and refilling a tensor.
 
 use crate::bindings::data::{TypedArray, copy_out, to_nested};
-use crate::bindings::{DTypeName, Target, handles, macros::operators, object};
+use crate::bindings::{DTypeName, Either, Target, handles, macros::operators, object};
 use crate::error::{List, Result, ensure};
 use crate::ops::{convert, print, view};
 use crate::tensor::{DType, Region, Tensor};
@@ -17,11 +17,18 @@ fn data_of(x: &Tensor) -> Result<JsValue> {
 }
 
 /// A number needs no array on its way out.
-fn item_of(x: &Tensor, bigint: bool) -> Result<JsValue> {
+fn item_of(x: &Tensor, bigint: bool) -> Result<Either<f64, JsValue>> {
     let mut number = [0f64];
-    x.read_region(&Region::line(x.layout().offset, 1, 1), DType::F64, bytemuck::bytes_of_mut(&mut number));
+    match x.dense_bytes() {
+        Some(&[a, b, c, d]) if x.dtype() == DType::F32 => number[0] = f32::from_le_bytes([a, b, c, d]).into(),
+        _ => x.read_region(&Region::line(x.layout().offset, 1, 1), DType::F64, bytemuck::bytes_of_mut(&mut number)),
+    }
     let is_exact = x.dtype().is_int() && !bigint && number[0].abs() < (1u64 << 53) as f64;
-    if x.dtype().is_float() || is_exact { Ok(number[0].into()) } else { to_nested(x, &[], bigint) }
+    if x.dtype().is_float() || is_exact {
+        Ok(Either::First(number[0]))
+    } else {
+        to_nested(x, &[], bigint).map(Either::Second)
+    }
 }
 
 fn refill(tensor: &mut Tensor, data: &TypedArray) -> Result<()> {
@@ -83,7 +90,7 @@ operators! {
     /// Refills the tensor in row-major order from as many values, converted as by `tensor()`. Returns the tensor.
     method set(x: Target, data: TypedArray) -> Tensor {
         x.modify(&mut |tensor| refill(tensor, &data))?;
-        Ok(handles::Delivered::Out(x))
+        Ok(x)
     }
 
     /// Converts to `dtype`. Integers wrap; floats truncate and saturate, NaN giving 0; nonzero is `true`.
