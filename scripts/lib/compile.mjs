@@ -36,7 +36,14 @@ const BUILDS = join(cache, "builds");
 const BUILDS_KEPT = 24;
 
 // A kernel is a function of its own so that V8 swaps in its optimized code: nothing may be inlined for having one caller.
-const WASM_OPT = ["-O2", "--one-caller-inline-max-function-size=0", "--strip-debug", "--strip-producers"];
+// Sorting by name puts the copies of a generic function within gzip's window of each other.
+const WASM_OPT = [
+  "-O2",
+  "--one-caller-inline-max-function-size=0",
+  "--reorder-functions-by-name",
+  "--strip-debug",
+  "--strip-producers",
+];
 
 /** Panic messages name source files; this keeps the builder's folders out of them. */
 function anonymousPaths() {
