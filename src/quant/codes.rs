@@ -4,7 +4,7 @@ use super::vectors::*;
 use super::{Geometry, Store};
 use crate::simd::*;
 use crate::tensor::Scratch;
-use crate::tensor::copy::copy_run;
+use crate::tensor::copy::copy_short;
 
 impl Geometry {
     /// The bits that one code takes. Not for GGUF.
@@ -84,8 +84,7 @@ impl Geometry {
                 len = len.min(step - skip);
                 let (padded, packed) = room.take::<u8>(step + 16).split_at_mut(step);
                 padded.as_chunks_mut::<16>().0.iter_mut().for_each(|vector| store(vector, held(0u8)));
-                // SAFETY: both slices hold `len` bytes.
-                unsafe { copy_run(codes.as_ptr(), padded[skip..].as_mut_ptr(), len) };
+                copy_short(&codes[..len], &mut padded[skip..][..len]);
                 if is_gguf {
                     self.pack(padded, &mut bytes[at..]);
                 } else {

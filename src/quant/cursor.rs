@@ -5,7 +5,6 @@ use super::decode::Factors;
 use super::minifloat::{E2M1, E4M3, E5M2};
 use super::vectors::*;
 use crate::simd::*;
-use crate::tensor::copy::copy_run;
 
 /// What a kernel's codes are: one of these, or else a minifloat with that many mantissa bits.
 const INTEGERS: u32 = 0;
@@ -78,15 +77,12 @@ impl Cursor {
         };
         let mut sixteen = [0.0; 16];
         while !out.is_empty() {
-            // SAFETY: the copy is within both slices.
-            let done = unsafe {
-                if skipped == 0 && out.len() >= 16 {
-                    kernel(self, out)
-                } else {
-                    let len = (kernel(self, &mut sixteen) - skipped).min(out.len());
-                    copy_run(sixteen[skipped..].as_ptr().cast(), out.as_mut_ptr().cast(), 4 * len);
-                    len
-                }
+            let done = if skipped == 0 && out.len() >= 16 {
+                unsafe { kernel(self, out) }
+            } else {
+                let len = unsafe { kernel(self, &mut sixteen) };
+                out.iter_mut().zip(&sixteen[skipped..len]).for_each(|(out, &value)| *out = value);
+                out.len().min(len - skipped)
             };
             (skipped, out) = (0, &mut out[done..]);
         }

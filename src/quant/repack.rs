@@ -3,7 +3,6 @@
 use super::views::exact_scheme;
 use super::{Geometry, Packed, Scheme, Store, computed, in_stored_order, scheme};
 use crate::error::{List, Result, ensure, error};
-use crate::tensor::copy::copy_run;
 use crate::tensor::{BLOCK, DType, Layout, Scratch, Shape, Tensor, reserve};
 
 /// A view's elements in storage of their own, under a scheme that is exact for it.
@@ -192,8 +191,10 @@ impl<'a> Paster<'a> {
                 let width = source.geometry.scheme.scale_dtype.width();
                 let (mut at, place) = (source.geometry.scale_at(first), self.target.scale_bytes(index, count));
                 for scale in self.target.bytes[place].chunks_exact_mut(width) {
-                    // SAFETY: both slices are `width` long.
-                    unsafe { copy_run(source.bytes[at..][..width].as_ptr(), scale.as_mut_ptr(), width) };
+                    match (scale.first_chunk_mut::<4>(), source.bytes[at..].first_chunk()) {
+                        (Some(word), Some(own)) => *word = *own,
+                        _ => (scale[0], scale[width - 1]) = (source.bytes[at], source.bytes[at + width - 1]),
+                    }
                     at = at.wrapping_add(spacing.wrapping_mul(width));
                 }
             }

@@ -34,7 +34,7 @@ impl<'a> ScaleReader<'a> {
     }
 
     /// For a piece of at most [`MAX_SCALES`] groups, in a run of `len` elements.
-    #[inline(always)]
+    #[inline(never)]
     pub fn factors(&mut self, piece: &Piece, len: usize) -> Factors<'_> {
         let (group, phase) = (piece.block, piece.phase);
         if let Some(scales) = self.in_place {

@@ -89,7 +89,7 @@ pub fn add(values: &mut [f32], terms: &[f32]) {
 
 /// Writes `len` elements: each of `values` repeated `times`, but for the first `skipped` repeats.
 /// `out` needs room for three more, which are overwritten.
-#[inline(always)]
+#[inline(never)]
 pub fn spread(values: &[f32], times: usize, skipped: usize, len: usize, out: &mut [f32]) {
     let (mut at, mut end) = (0, times - skipped);
     for &value in values {

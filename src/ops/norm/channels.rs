@@ -59,7 +59,7 @@ struct Statistics<'a> {
 
 impl Statistics<'_> {
     /// Writes a scale for each channel of each group, and then as many shifts.
-    fn factors<T: rows::Real>(&self, channels: usize, [weight, bias]: Affine, out: &mut [T]) -> Result<()> {
+    fn factors(&self, channels: usize, [weight, bias]: Affine, dtype: DType, out: &mut [u8]) -> Result<()> {
         let groups = self.means.numel();
         let mut room = Buffer::<f64>::uninit((groups + channels).saturating_mul(2))?;
         let (statistics, affine) = room.split_at_mut(2 * groups);
@@ -68,15 +68,20 @@ impl Statistics<'_> {
         read(Some(self.squares), 0.0, squares);
         read(weight, 1.0, weights);
         read(bias, 0.0, biases);
-        let ((scales, shifts), share) = (out.split_at_mut(groups * self.group), (self.count as f64).recip());
+        let (places, share) = (groups * self.group, (self.count as f64).recip());
+        let mut write = |place: usize, factor: f64| match dtype {
+            DType::F32 => out.as_chunks_mut().0[place] = (factor as f32).to_le_bytes(),
+            _ => out.as_chunks_mut().0[place] = factor.to_le_bytes(),
+        };
         let (mut place, mut channel) = (0, 0);
         for (&mean, &square) in means.iter().zip(squares.iter()) {
             let inverse = (square * share + self.eps).sqrt().recip();
             for _ in 0..self.group {
                 // The shift must cancel the product as it will be rounded.
-                let scale: T = num_traits::cast(weights[channel] * inverse).unwrap_or(T::nan());
-                let shift = biases[channel] - mean * scale.to_f64().unwrap_or(f64::NAN);
-                (scales[place], shifts[place]) = (scale, num_traits::cast(shift).unwrap_or(T::nan()));
+                let exact = weights[channel] * inverse;
+                let scale = if dtype == DType::F32 { f64::from(exact as f32) } else { exact };
+                write(place, scale);
+                write(places + place, biases[channel] - mean * scale);
                 (place, channel) = (place + 1, if channel + 1 == channels { 0 } else { channel + 1 });
             }
         }
@@ -99,9 +104,9 @@ fn rescale(x: &Tensor, statistics: &Statistics, affine: Affine) -> Result<Tensor
     let (channels, computed, result) = (x.shape()[1], computed_dtype(x), x.dtype().or_float());
     let places = statistics.means.numel() * statistics.group;
     let mut factors = Buffer::uninit_elements(2 * places, computed.width())?;
-    dispatch!(float, computed, T => statistics.factors::<T>(channels, affine, cast_slice_mut(&mut factors)))?;
+    statistics.factors(channels, affine, computed, &mut factors)?;
     let plane = Over::dims_from(2).count(x);
-    if x.numel() <= BLOCK / 4 || (plane > 1 && x.dtype() == computed && x.dense_bytes().is_some()) {
+    if x.numel() <= BLOCK / 8 || (plane >= 4 && x.dtype() == computed && x.dense_bytes().is_some()) {
         let (x, mut out) = (x.dense_as(computed)?, Tensor::uninit(computed, x.shape())?);
         let (input, bytes) = (x.bytes(), plane * computed.width());
         parallel::rows(out.bytes_mut(), bytes, plane, &|first, out| {

@@ -5,11 +5,12 @@ pub mod rows;
 
 pub use channels::{batch_norm, group_norm};
 
+use super::reduce::in_place::{take_logarithms, update};
 use super::reduce::{self, Extreme, Over, in_parts};
 use crate::dispatch;
 use crate::error::{List, Result, ensure};
 use crate::parallel;
-use crate::simd::{math, *};
+use crate::simd::*;
 use crate::tensor::{BLOCK, Batch, DType, Kernel, Map, Scratch, Tensor, convert};
 use bytemuck::{cast_slice, cast_slice_mut};
 
@@ -102,24 +103,18 @@ fn softmax_across(x: &Tensor, over: Over, logarithm: bool) -> Result<Tensor> {
         8,
         dispatch!(float, computed, T => &|batch: &mut Batch| {
             batch.binary::<T>(|x, max| x - max);
-        rows::exponentiate::<T>(cast_slice_mut(batch.output), 0.0);
+            rows::exponentiate::<T>(cast_slice_mut(batch.output), 0.0);
         }),
     )?;
-    let sums = reduce::sum(&exponentials, over, None)?;
+    let mut sums = reduce::sum(&exponentials, over, None)?;
     if !logarithm {
         return divided(&exponentials, &sums, 0.0, result);
     }
     drop(exponentials);
-    let logarithms = map(
-        &sums,
-        &[&sums],
-        computed,
-        8,
-        dispatch!(float, computed, T => &|batch: &mut Batch| batch.unary::<T>(math::log::<T>)),
-    )?;
+    update(sums.bytes_mut(), &[], &|sums, _| take_logarithms(computed, sums));
     map(
         x,
-        &[&maxima, &logarithms],
+        &[&maxima, &sums],
         result,
         1,
         dispatch!(float, computed, T => &|batch: &mut Batch| {

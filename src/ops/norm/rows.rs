@@ -1,5 +1,6 @@
 //! Softmax and norms of dense rows, on one thread and with no heap. A slice holds any number of rows of `len`.
 
+use crate::ops::reduce::in_place::{each_vector, take_logarithms, update};
 use crate::ops::reduce::rows::{BATCH, Results};
 use crate::simd::{math, *};
 use crate::tensor::{BLOCK, Element, Scratch};
@@ -13,7 +14,7 @@ impl<T: FloatLane + Element> Real for T {}
 /// `UNROLLED` takes four vectors a turn.
 ///
 /// # Safety
-/// Both rows have `len` elements, as have the rows that `f` reads with [`read`].
+/// Both rows have `len` elements.
 #[inline(always)]
 unsafe fn map_row<T: Real, const UNROLLED: bool>(
     from: *const T,
@@ -24,7 +25,7 @@ unsafe fn map_row<T: Real, const UNROLLED: bool>(
     unsafe {
         // The last vector overlaps the one before it, so it is read before that one is written.
         let last = len.saturating_sub(T::LANES) * size_of::<T>();
-        let tail = f(read(from, last, len), last);
+        let tail = f(if len < T::LANES { read_short(from, len) } else { load_at(from.byte_add(last)) }, last);
         let mut at = 0;
         while const { UNROLLED && T::LANES == 4 } && at + 48 < last {
             let (from, to) = (from.byte_add(at), to.byte_add(at));
@@ -39,24 +40,24 @@ unsafe fn map_row<T: Real, const UNROLLED: bool>(
             at += 16;
         }
         if len < T::LANES {
-            seq!(LANE in 0..3 { if const { T::LANES > LANE + 1 } && len > LANE { *to.add(LANE) = tail[LANE]; } });
+            write_short(to, len, tail);
         } else {
             store_at(to.byte_add(last), tail);
         }
     }
 }
 
-/// The vector `at` bytes into a row, or all of a shorter row.
-#[inline(always)]
-unsafe fn read<T: Real>(row: *const T, at: usize, len: usize) -> V<T> {
-    unsafe {
-        if len >= T::LANES {
-            return load_at(row.byte_add(at));
-        }
-        let mut vector = splat(*row);
-        seq!(LANE in 1..3 { if const { T::LANES > LANE + 1 } { vector[LANE] = *row.add((len - 1).min(LANE)); } });
-        vector
-    }
+/// A row of one to three elements, as a vector.
+#[inline(never)]
+unsafe fn read_short<T: Real>(row: *const T, len: usize) -> V<T> {
+    let mut vector = splat(unsafe { *row });
+    seq!(LANE in 1..3 { if const { T::LANES > LANE + 1 } { vector[LANE] = unsafe { *row.add((len - 1).min(LANE)) }; } });
+    vector
+}
+
+#[inline(never)]
+unsafe fn write_short<T: Real>(row: *mut T, len: usize, vector: V<T>) {
+    seq!(LANE in 0..3 { if const { T::LANES > LANE + 1 } && len > LANE { unsafe { *row.add(LANE) = vector[LANE] }; } });
 }
 
 /// Writes `exp(x - shift)`, and gives their sum if there is a vector's worth. No `x` is above its shift.
@@ -173,10 +174,10 @@ unsafe fn softmax_rows<T: Real>(from: *const T, to: *mut [T], len: usize, logari
                     .for_each(|((from, to, max), sum)| *sum = exponentials(from, to, len, max, ahead));
                 sums
             };
-            for sums in sums.chunks_mut(T::LANES) {
-                let vector = read(sums.as_ptr(), 0, sums.len());
-                store_part(sums, if logarithm { math::log::<T>(vector) } else { splat(T::one()) / vector });
-            }
+            update(bytemuck::cast_slice_mut(sums), &[], &|sums, _| match logarithm {
+                true => take_logarithms(T::DTYPE, sums),
+                false => each_vector::<T>(sums, |sum| splat(T::one()) / sum),
+            });
             for ((from, to, max), &factor) in rows().zip(sums.iter()) {
                 let (max, factor) = (splat(max), splat(factor));
                 if logarithm {
@@ -227,6 +228,10 @@ pub fn standardize<T: Real>(x: &[T], len: usize, centered: bool, affine: [Option
         return;
     };
     let [weight, bias] = affine.map(|row| row.map(|row| row[..len].as_ptr()));
+    // SAFETY: the rows have `len` elements.
+    let short = [weight, bias].map(|row| row.filter(|_| len < T::LANES).map(|row| unsafe { read_short(row, len) }));
+    let weight = short[0].as_ref().map(|vector| vector.as_slice().as_ptr()).or(weight);
+    let bias = short[1].as_ref().map(|vector| vector.as_slice().as_ptr()).or(bias);
     let (mut sums, mut squares) = (Results::uninit(), Results::uninit());
     let zeros = [T::zero(); BATCH];
     for (x, out) in x.chunks(batch_len(len)).zip(out.chunks_mut(batch_len(len))) {
@@ -238,9 +243,12 @@ pub fn standardize<T: Real>(x: &[T], len: usize, centered: bool, affine: [Option
             &zeros
         };
         let statistics = means.iter().zip(squares.squared_distances(x, len, means).iter());
-        for ((x, out), (&mean, &squares)) in x.chunks_exact(len).zip(out.chunks_exact_mut(len)).zip(statistics) {
+        for (start, (&mean, &squares)) in (0..).step_by(len).zip(statistics) {
+            // A short row is taken as a whole vector while the next rows will overwrite what is too much.
+            let len = if start + T::LANES <= x.len().min(out.len()) { len.max(T::LANES) } else { len };
+            let (x, out) = (&x[start..][..len], &mut out[start..][..len]);
             let (mean, scale) = (splat(mean), splat((squares / count + eps).sqrt().recip()));
-            // SAFETY: all four rows have `len` elements.
+            // SAFETY: all four rows have `len` elements, and the weight and the bias at least a vector.
             unsafe {
                 map_row::<T, false>(
                     x.as_ptr(),
@@ -250,10 +258,10 @@ pub fn standardize<T: Real>(x: &[T], len: usize, centered: bool, affine: [Option
                     |x, at| {
                         let mut y = (x - mean) * scale;
                         if let Some(weight) = weight {
-                            y *= read(weight, at, len);
+                            y *= load_at::<T>(weight.byte_add(at));
                         }
                         if let Some(bias) = bias {
-                            y += read(bias, at, len);
+                            y += load_at::<T>(bias.byte_add(at));
                         }
                         y
                     },
@@ -269,7 +277,7 @@ pub fn rescale<T: Real>(x: &[T], len: usize, (scales, shifts): (&[T], &[T]), mut
     for (x, out) in x.chunks_exact(len).zip(out.chunks_exact_mut(len)) {
         let (scale, shift) = (splat(scales[place]), splat(shifts[place]));
         // SAFETY: both rows have `len` elements.
-        unsafe { map_row::<T, true>(x.as_ptr(), out.as_mut_ptr(), len, |x, _| x * scale + shift) };
+        unsafe { map_row::<T, false>(x.as_ptr(), out.as_mut_ptr(), len, |x, _| x * scale + shift) };
         place = if place + 1 == scales.len() { 0 } else { place + 1 };
     }
 }

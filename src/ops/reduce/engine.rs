@@ -1,13 +1,13 @@
 //! Runs a reduction's kernels over its plan, on any layout, dtype and storage.
 
 use super::Over;
-use super::in_place::Change;
+use super::in_place::{Change, copy_start};
 use super::kernels::{Block, Kernel, LONGEST_ROW, MOST_ROWS, Step};
 use super::plan::{CENTER, INPUT, Needs, POSITION, Plan, STAGED, Span, Storage, TILE, Tile};
 use crate::error::Result;
 use crate::parallel::{self, Disjoint};
 use crate::simd::*;
-use crate::tensor::copy::{Grid, copy_grid, copy_grid_shared, copy_run};
+use crate::tensor::copy::{Grid, copy_grid, copy_grid_shared};
 use crate::tensor::{Buffer, DType, Region, Tensor, convert};
 use std::mem::MaybeUninit;
 
@@ -107,8 +107,7 @@ impl Reduction<'_> {
         if let Some((plan, tile)) = &Plan::single(x.layout(), over, needs) {
             let mut results = Results::new();
             Run { reduction: self, x, stored, plan }.fold_block(tile, &plan.root(), results.bytes());
-            // SAFETY: both slices have this length.
-            unsafe { copy_run(results.bytes()[..output.len()].as_ptr(), output.as_mut_ptr(), output.len()) };
+            copy_start(results.bytes(), output);
             return Ok(());
         }
         let plan = &Plan::new(x.layout(), over, needs);
@@ -181,10 +180,9 @@ impl Run<'_> {
     fn repeat(&self, results: &mut [u8], len: usize) {
         let (repeats, bytes) = (self.plan.repeats, len * self.reduction.fold.merge.writes.width());
         let (mut once, mut so_far) = (Results::new(), Results::new());
-        once.bytes()[..bytes].copy_from_slice(&results[..bytes]);
+        copy_start(&results[..bytes], once.bytes());
         for bit in (0..repeats.ilog2()).rev() {
-            // SAFETY: both slices have this length.
-            unsafe { copy_run(results[..bytes].as_ptr(), so_far.bytes()[..bytes].as_mut_ptr(), bytes) };
+            copy_start(&results[..bytes], so_far.bytes());
             self.reduction.merge(results, so_far.bytes(), 1, len, 1);
             if repeats >> bit & 1 == 1 {
                 self.reduction.merge(results, once.bytes(), 1, len, 1);

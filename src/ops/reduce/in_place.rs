@@ -1,7 +1,9 @@
 //! The element-wise steps before and after a reduction.
 
+use crate::dispatch;
 use crate::simd::*;
-use crate::tensor::copy::copy_run;
+use crate::tensor::DType;
+use crate::tensor::copy::copy_short;
 
 /// Changes whole vectors of elements, given a second operand that is as long if it is used at all.
 pub type Change<'a> = &'a (dyn Fn(&mut [u8], &[u8]) + Sync);
@@ -12,13 +14,25 @@ pub fn update(values: &mut [u8], others: &[u8], change: Change) {
     let (whole_others, other_rest) = others.split_at(others.len() & !15);
     change(whole, whole_others);
     let (mut padded, mut padded_others) = ([0; 16], [0; 16]);
-    // SAFETY: each rest is under 16 bytes.
-    unsafe {
-        copy_run(rest.as_ptr(), padded.as_mut_ptr(), rest.len());
-        copy_run(other_rest.as_ptr(), padded_others.as_mut_ptr(), other_rest.len());
+    if !rest.is_empty() {
+        copy_start(rest, &mut padded);
+        copy_start(other_rest, &mut padded_others);
         change(&mut padded, &padded_others);
-        copy_run(padded.as_ptr(), rest.as_mut_ptr(), rest.len());
+        copy_start(&padded, rest);
     }
+}
+
+/// Copies as many bytes as both slices have, which may be few.
+#[inline(never)]
+pub fn copy_start(source: &[u8], target: &mut [u8]) {
+    let len = source.len().min(target.len());
+    copy_short(&source[..len], &mut target[..len]);
+}
+
+/// Replaces whole vectors of `dtype`, which is float32 or float64, by their logarithms.
+#[inline(never)]
+pub fn take_logarithms(dtype: DType, values: &mut [u8]) {
+    dispatch!(float, dtype, T => each_vector::<T>(values, math::log::<T>))
 }
 
 #[inline(always)]

@@ -2,7 +2,7 @@
 
 mod engine;
 mod extremes;
-mod in_place;
+pub(super) mod in_place;
 mod kernels;
 pub(super) mod monoid;
 mod parts;

@@ -13,12 +13,13 @@ const CAPACITY: usize = BLOCK - 16;
 /// The most columns in a block.
 const STRIP: usize = CAPACITY / 4;
 
+type Kernel = unsafe fn(&Block);
 type RowScan = fn(&[f32], &mut [f32]);
 
 struct Scan {
-    kernel: unsafe fn(&Block),
+    kernel: Kernel,
     /// The same scan for dense rows of float32, and for its columns.
-    of_singles: Option<(RowScan, unsafe fn(&Block))>,
+    of_singles: Option<(RowScan, Kernel)>,
     flip: u64,
     /// Elements are cast to the first dtype, scanned in the second, and stored as the third.
     dtypes: [DType; 3],
@@ -37,7 +38,9 @@ impl Scan {
             Some(matrix) if is_readable && x.dtype() == cast => self.run_rows(x, &matrix, len),
             _ => {
                 let scan = |part: &Tensor| Ok([self.run(&part.dense_as(cast)?, dim as isize)?]);
-                in_parts(x, Over::dim(dim), parallel::threads(), [stored], &scan).map(|[result]| result)
+                // A lone column rounds like a row, so where columns are cut must not depend on the threads.
+                let least = if inner == 1 { parallel::threads() } else { 16 };
+                in_parts(x, Over::dim(dim), least, [stored], &scan).map(|[result]| result)
             }
         }
     }
@@ -135,7 +138,7 @@ fn extremes(stored: DType, which: Extreme) -> Scan {
 fn totals<Float: Monoid<Value = f64>>(
     x: &Tensor,
     dtype: Option<DType>,
-    of_integers: unsafe fn(&Block),
+    of_integers: Kernel,
     of_bools: Extreme,
 ) -> Scan {
     match dtype.unwrap_or(total_dtype(x.dtype())) {

@@ -2,7 +2,7 @@
 
 use super::engine::Fold;
 use super::extremes::{require_elements, seeking, unflipped};
-use super::in_place::{each_pair, each_vector, update};
+use super::in_place::{each_pair, each_vector, take_logarithms, update};
 use super::monoid::Sum;
 use super::steps::{Plain, Squared};
 use super::totals::{divide, float_sum, summing};
@@ -10,7 +10,7 @@ use super::{Extreme, Over, Reduction};
 use crate::dispatch;
 use crate::error::{Result, ensure};
 use crate::ops::norm::rows::exponentiate;
-use crate::simd::math::{log, pow};
+use crate::simd::math::pow;
 use crate::simd::*;
 use crate::tensor::{DType, Tensor};
 
@@ -113,10 +113,9 @@ pub fn log_sum_exp(x: &Tensor, over: Over) -> Result<Tensor> {
         })
     };
     let mut sums = Reduction { prepare: Some(prepare), centers: Some(&peaks), ..summing(dtype) }.run(x, over)?;
-    update(
-        sums.bytes_mut(),
-        peaks.bytes(),
-        &|sums, peaks| dispatch!(float, dtype, T => each_pair::<T>(sums, peaks, |sum, peak| peak.is_finite().select(log::<T>(sum) + peak, peak))),
-    );
+    update(sums.bytes_mut(), peaks.bytes(), &|sums, peaks| {
+        take_logarithms(dtype, sums);
+        dispatch!(float, dtype, T => each_pair::<T>(sums, peaks, |sum, peak| peak.is_finite().select(sum + peak, peak)))
+    });
     sums.cast(result)
 }

@@ -5,6 +5,8 @@ use super::entries::{counts_to_places, entry, key_of, position_of};
 /// The shortest row that pays for the counters.
 pub const SHORTEST_ROW: usize = 48;
 
+const FETCHED_ROW: usize = 1 << 16;
+
 /// A sort of `WIDTH`-byte elements, whose order is that of the low `WIDTH` bytes of `keys ^ flip`.
 /// Single bytes are their own keys. `spare`, `values` and `indices` have room for the row.
 #[inline(never)]
@@ -19,6 +21,10 @@ pub fn sort<const WIDTH: usize>(
     let (elements, values) = (elements.as_chunks::<WIDTH>().0, values.as_chunks_mut::<WIDTH>().0);
     let len = elements.len();
     assert!(len <= spare.len().min(values.len()).min(indices.len()) && (WIDTH == 1 || len <= keys.len()));
+    // Results land in no order that a prefetcher could follow, so a row that fits the cache is fetched beforehand.
+    if len <= FETCHED_ROW {
+        indices.iter_mut().step_by(8).for_each(|index| *index = 0);
+    }
     let mut places = [[0u32; 256]; WIDTH];
     let take = |places: &mut [u32; 256], digit: u32| {
         let place = &mut places[usize::from(digit as u8)];

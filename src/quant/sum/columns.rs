@@ -1,9 +1,9 @@
-//! Sums down the columns of a few rows.
+//! Sums down the columns of a few rows of integer codes.
 
+use crate::quant::Packed;
 use crate::quant::decode::MARGIN;
 use crate::quant::scales::ScaleReader;
 use crate::quant::vectors::*;
-use crate::quant::{Kind, Packed};
 use crate::simd::*;
 use crate::tensor::{BLOCK, Scratch};
 use seq_macro::seq;
@@ -18,8 +18,6 @@ impl Packed {
     /// For each element from `start`, its sum with the next `rows - 1` that are `step` apart and within the storage.
     pub(super) fn column_sums(&self, mut start: usize, step: usize, rows: usize, mut out: &mut [f32]) {
         let (geometry, numel) = (&self.geometry, self.geometry.numel());
-        let format = geometry.scheme.format;
-        let is_integer = matches!(format.kind, Kind::Integer { .. });
         while !out.is_empty() {
             // Each turn takes columns that all have the same number of rows.
             let rows = rows.min((numel - start).div_ceil(step));
@@ -28,7 +26,7 @@ impl Packed {
             let line = geometry.axes[0];
             let has_same_blocks = step.is_multiple_of(line.size) || geometry.scale_count == 1;
             let shares_scales = has_same_blocks && rows > 1 && geometry.scale_index(start + step) == piece.first_scale;
-            let is_done = if is_integer && shares_scales && format.bits <= 4 {
+            let is_done = if shares_scales && geometry.stored_bits() == 4 && geometry.scheme.format.gguf().is_none() {
                 len = piece.len;
                 self.add_rows(start, step, rows, BYTE_ROWS, &mut out[..len]);
                 all_finite(&out[..len])
@@ -52,27 +50,11 @@ impl Packed {
             let own = geometry.scale_index(start);
             let shares = |&row: &usize| geometry.scale_index(start + row * step) == own;
             let count = 1 + (1..most.min(rows)).take_while(shares).count();
-            self.add_codes(start, step, count, len, &mut codes[MARGIN..]);
-            self.decode_codes(start, Some(bytemuck::cast_slice(codes)), values);
+            let added = (count > 1).then(|| self.add_nibbles(start, step, count, len, &mut codes[MARGIN..])).flatten();
+            let count = added.map_or(1, |()| count);
+            self.decode_codes(start, added.map(|()| bytemuck::cast_slice(codes)), values);
             add(out, values);
             (start, rows) = (start.wrapping_add(count.wrapping_mul(step)), rows - count);
-        }
-    }
-
-    /// Adds `len` codes of some rows. `sums` has room for 32 more.
-    fn add_codes(&self, start: usize, step: usize, rows: usize, len: usize, sums: &mut [i8]) {
-        if rows > 1 && self.add_nibbles(start, step, rows, len, sums).is_some() {
-            return;
-        }
-        self.read_codes(start, &mut sums[..len]);
-        let mut room = Scratch::uninit();
-        let codes: &mut [i8] = room.take(len.next_multiple_of(16));
-        for row in 1..rows {
-            self.read_codes(start + row * step, &mut codes[..len]);
-            for (sums, codes) in sums.as_chunks_mut::<16>().0.iter_mut().zip(codes.as_chunks::<16>().0) {
-                let sum = load(sums) + load(codes);
-                store(sums, sum);
-            }
         }
     }
 
@@ -109,8 +91,8 @@ impl Packed {
         let format = geometry.scheme.format;
         // Where the first of 32 codes lie in their unit, and the bytes from one 32 to the next.
         let (plane, spacing) = match format.gguf() {
-            Some(gguf) => (gguf.sole_plane().filter(|_| !gguf.has_min)?, gguf.bytes),
-            None => format.float().is_none().then_some((0, 4 * bits))?,
+            Some(gguf) => (gguf.sole_plane()?, gguf.bytes),
+            None => (0, 4 * bits),
         };
         // GGUF's halves of bytes have an excess, and hold codes that are sixteen apart.
         let is_split = format.gguf().is_some() && bits == 4;
