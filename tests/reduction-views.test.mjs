@@ -42,6 +42,8 @@ const VIEWS = {
   "an expanded last dim": (make) => make([1100, 2, 1]).expand([1100, 2, 7]),
   "two expanded dims": (make) => make([1, 50, 1]).expand([6, 50, 5]),
   "expanded and sliced": (make) => make([1, 30, 12]).slice(2, 0, 9).expand([3, 30, 9]),
+  "a small transposed matrix": (make) => make([9, 1, 7]).transpose(0, 2),
+  "a small strided line": (make) => make([1, 40, 1]).slice(1, 1, 40, 3),
   "one small block": (make) => make([5, 7, 3]),
 };
 const DIMS = [[0], [1], [2], [0, 1], [0, 2], [1, 2], [0, 1, 2]];
@@ -80,11 +82,12 @@ test("sums and extremes", () => {
   });
 });
 
-test("variances and logsumexp", () => {
+test("variances, norms and logsumexp", () => {
   forEachCase([-3, -1, 0, 0.1, 2, 4], ["float32", "float64"], (x, dims, lines, what) => {
     const variance = (line, mean = total(line) / line.length) => total(line.map((v) => (v - mean) ** 2)) / line.length;
     for (const [got, want] of [
       [x.var(dims, { correction: 0 }), variance],
+      [x.norm(dims).div(10), (line) => Math.sqrt(total(line.map((value) => value * value))) / 10],
       [x.logsumexp(dims), (line) => Math.log(total(line.map(Math.exp)))],
     ]) {
       const wrong = numbers(got).findIndex((value, at) => !(Math.abs(value - want(lines[at])) < 1e-5));
@@ -108,6 +111,24 @@ test("integer products wrap at 64 bits", () => {
     forEachCase(choices, dtypes, (x, dims, lines, what) => {
       const product = (line) => line.reduce((so, value) => BigInt.asIntN(64, so * BigInt(value)), 1n);
       assert.deepEqual(Array.from(x.prod(dims).data()), lines.map(product), what);
+    });
+  }
+});
+
+test("so do running products", () => {
+  for (const [name, view] of Object.entries(VIEWS)) {
+    scope(() => {
+      const x = view((shape) => draw(shape, [-127, -1, 5, 99], "int32"));
+      for (const dim of [0, 1, 2]) {
+        const running = (line, so = 1n) => line.map((value) => (so = BigInt.asIntN(64, so * BigInt(value))));
+        const got = x.cumprod(dim).unsqueeze(3).transpose(dim, 3).data();
+        const lines = linesOf(x, [dim]);
+        assert.deepEqual(
+          Array.from(got),
+          lines.flatMap((line) => running(line)),
+          `${name}, over ${dim}`,
+        );
+      }
     });
   }
 });

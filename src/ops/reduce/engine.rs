@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::parallel::{self, Disjoint};
 use crate::simd::*;
 use crate::tensor::copy::{Grid, copy_grid, copy_grid_shared};
-use crate::tensor::{Buffer, DType, Region, Tensor, convert};
+use crate::tensor::{Buffer, DType, Layout, Region, Tensor, convert};
 use std::mem::MaybeUninit;
 
 /// The kernels of one reduction for one dtype.
@@ -43,6 +43,8 @@ pub struct Reduction<'a> {
     pub prepare: Option<Change<'a>>,
     /// One value for each result, dense and in the dtype that the kernels read.
     pub centers: Option<&'a Tensor>,
+    /// The kernels take centers, which are all zero.
+    pub around_zero: bool,
     pub flip: u64,
     /// The kernels find elements, and the result is the complement of the first one's position.
     pub finds: bool,
@@ -76,7 +78,17 @@ const SUBTREES: usize = 16;
 
 impl Reduction<'_> {
     pub fn new(fold: Fold, reads: DType) -> Self {
-        Self { fold, cast: reads, reads, prepare: None, centers: None, flip: 0, finds: false, settled: None }
+        Self {
+            fold,
+            cast: reads,
+            reads,
+            prepare: None,
+            centers: None,
+            around_zero: false,
+            flip: 0,
+            finds: false,
+            settled: None,
+        }
     }
 
     /// A new dense tensor in the dtype that the fold merges in.
@@ -89,7 +101,8 @@ impl Reduction<'_> {
     fn run_into(&self, x: &Tensor, over: Over, output: &mut [u8]) -> Result<()> {
         let Fold { merge, merge_along, .. } = self.fold;
         let width = merge.writes.width();
-        if x.shape().contains(&0) {
+        let contiguous = x.layout().contiguous_len();
+        if contiguous == Some(0) {
             let mut identity = [0; 16];
             self.merge(&mut identity, &[], 0, 1, 0);
             let count = output.len() / width;
@@ -104,8 +117,16 @@ impl Reduction<'_> {
         };
         let spreads_centers = self.prepare.is_some() && self.centers.is_some();
         let needs = Needs { storage, ordered: self.finds, stackable: !spreads_centers };
-        if let Some((plan, tile)) = &Plan::single(x.layout(), over, needs) {
-            let mut results = Results::new();
+        let gathered =
+            if contiguous.is_none() && storage == Storage::Readable { small_region(x.layout()) } else { None };
+        let offset = contiguous.map(|_| x.layout().offset).or(gathered.map(|_| 0));
+        if let Some((plan, tile)) = &offset.and_then(|offset| Plan::single(x.shape(), offset, over, needs)) {
+            let (mut results, mut dense, mut stored) = (Results::new(), Room::<{ GATHERED * 8 }>::new(), stored);
+            if let Some(region) = &gathered {
+                // With the room's spare bytes after them, the kernels read every row there.
+                x.read_region(region, self.reads, &mut dense.bytes()[..region.len() * self.reads.width()]);
+                stored = dense.bytes();
+            }
             Run { reduction: self, x, stored, plan }.fold_block(tile, &plan.root(), results.bytes());
             copy_start(results.bytes(), output);
             return Ok(());
@@ -131,6 +152,22 @@ impl Reduction<'_> {
             (self.fold.merge.run)(&Block { data, rows, cols: len, stride, centers: data, flip: 0, rows_before, out })
         };
     }
+}
+
+/// Up to this many elements, a view is quicker to copy than to plan for.
+const GATHERED: usize = 256;
+
+/// The elements of a small layout with at most two dims that are not 1.
+fn small_region(layout: &Layout) -> Option<Region> {
+    let mut dims = layout.dims().rev().filter(|&(size, _)| size > 1);
+    let ((cols, col_stride), (rows, row_stride)) = (dims.next()?, dims.next().unwrap_or((1, 0)));
+    (rows * cols <= GATHERED && dims.next().is_none()).then_some(Region {
+        offset: layout.offset,
+        rows,
+        cols,
+        row_stride,
+        col_stride,
+    })
 }
 
 struct Run<'a> {
@@ -250,6 +287,8 @@ impl Run<'_> {
         if let Some(tensor) = reduction.centers {
             let line = Region::line(corner[CENTER], tile.len, plan.kept.strides[CENTER]);
             tensor.read_region(&Region { rows: joined, ..line }, reduction.reads, centers.bytes());
+        } else if reduction.around_zero {
+            centers.bytes()[..across.cols * reduction.reads.width()].fill(0);
         }
         let dtype = reduction.fold.merge.writes;
         let merged = if joined == 1 { &mut *out } else { converted.bytes() };

@@ -74,7 +74,7 @@ pub fn position(x: &Tensor, over: Over, which: Extreme) -> Result<Tensor> {
         merge_along: Kernel::along::<Flipped<i32>>(),
     });
     let search = Reduction { centers: Some(&extremes), finds: true, flip: u64::MAX, ..Reduction::new(fold, reads) };
-    unflipped(&search, x, over)?.cast(DType::I64)
+    unflipped(&search, x, over)?.dense_as(DType::I64)
 }
 
 /// Whether any element is nonzero (the largest), or all are (the smallest).

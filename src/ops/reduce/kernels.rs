@@ -232,12 +232,14 @@ unsafe fn across<S: Step>(block: &Block) {
                 }
             };
         }
-        let (quick, nans) = (S::Monoid::quick, S::Monoid::nans);
+        let (quick, watch, mut watched) = (S::Monoid::quick, S::Monoid::watch, splat(0u8).bitcast());
         accumulate!(0..gap, 4, |total, [a, b, c, d]| {
-            let total_nans = nans(total) | nans(a) | nans(b) | nans(c) | nans(d);
-            (quick(total, quick(quick(a, b), quick(c, d))).to_bytes() | total_nans).bitcast()
+            watched = watch(watched, watch(watch(a, b), watch(c, d)));
+            (quick(total, quick(quick(a, b), quick(c, d))).to_bytes() | S::Monoid::nans(total)).bitcast()
         });
-        accumulate!(4 * gap..rows, 1, |total, [terms]| combine(total, terms));
+        // Taking elements again changes no extreme.
+        let first = if S::Monoid::is_suspect(watched) { 0 } else { 4 * gap };
+        accumulate!(first..rows, 1, |total, [terms]| combine(total, terms));
     }
 }
 

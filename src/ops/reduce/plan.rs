@@ -135,12 +135,13 @@ impl Plan {
         }
     }
 
-    /// The plan for a contiguous layout that is a single block, which a small call has no time to find the long way.
+    /// The plan for row-major elements from `offset` that are a single block, which a small call has no time to find
+    /// the long way.
     #[inline(always)]
-    pub fn single(layout: &Layout, over: Over, needs: Needs) -> Option<(Self, Tile)> {
+    pub fn single(shape: &[usize], offset: usize, over: Over, needs: Needs) -> Option<(Self, Tile)> {
         let (mut outer, mut len, mut inner) = (1, 1, 1);
-        for (dim, (size, stride)) in layout.dims().enumerate().rev().filter(|&(_, (size, _))| size > 1) {
-            if stride != (outer * len * inner) as isize || (over.reduces(dim) && outer > 1) {
+        for (dim, &size) in shape.iter().enumerate().rev().filter(|&(_, &size)| size > 1) {
+            if over.reduces(dim) && outer > 1 {
                 return None;
             }
             *match (over.reduces(dim), len) {
@@ -154,7 +155,7 @@ impl Plan {
         let fits = if along { results <= TILE / 2 } else { results <= TILE && len <= MOST_ROWS && needs.stackable };
         let kept = Axis { size: results, strides: [if along { len as isize } else { 1 }, 1, 0, 1] };
         let reduced = Axis { size: len, strides: [inner as isize, 0, 1, 0] };
-        let offsets = [layout.offset, 0, 0, 0];
+        let offsets = [offset, 0, 0, 0];
         (fits && results * len <= longest).then(|| {
             let stacked_cols = if along { 0 } else { inner };
             (

@@ -14,7 +14,7 @@ const CAPACITY: usize = BLOCK - 16;
 const STRIP: usize = CAPACITY / 4;
 
 type Kernel = unsafe fn(&Block);
-type RowScan = fn(&[f32], &mut [f32]);
+type RowScan = fn(&[f32], usize, &mut [f32]);
 
 struct Scan {
     kernel: Kernel,
@@ -52,8 +52,7 @@ impl Scan {
         let (inner, row_stride, col_stride) = (matrix.shape[1], matrix.strides[0], matrix.strides[1]);
         if let Some((scan, _)) = self.of_singles.filter(|_| inner == 1) {
             parallel::rows(result.values_mut(), len, 2 * len, &|first, out| {
-                let rows = x.values()[first * len..].chunks(len);
-                rows.zip(out.chunks_mut(len)).for_each(|(row, out)| scan(row, out));
+                scan(&x.values()[first * len..], len, out);
             });
             return Ok(result);
         }

@@ -107,22 +107,29 @@ fn prefix<M: Monoid>(mut x: V<M::Value>, identity: V<M::Value>) -> V<M::Value> {
     x
 }
 
-/// Scans a row of float32 in float64, converting in registers.
+/// Scans rows of `len` float32 in float64, converting in registers.
 #[inline(never)]
-pub fn scan_singles<M: Monoid<Value = f64>>(row: &[f32], out: &mut [f32]) {
+pub fn scan_singles<M: Monoid<Value = f64>>(rows: &[f32], len: usize, out: &mut [f32]) {
     let identity = std::hint::black_box(splat(M::IDENTITY));
-    let mut carry = identity;
-    let ((fours, rest), (out_fours, out_rest)) = (row.as_chunks::<4>(), out.as_chunks_mut::<4>());
-    for (four, out) in fours.iter().zip(out_fours) {
-        let (low, high) = load(four).widen();
-        let low = M::combine(identity.zip_low(low), low);
-        let high = M::combine(M::combine(identity.zip_low(high), high), low.zip_high(low));
-        store(out, M::combine(low, carry).narrow(M::combine(high, carry)));
-        carry = M::combine(high.zip_high(high), carry);
-    }
-    for (&value, out) in rest.iter().zip(out_rest) {
-        carry = M::combine(splat(f64::from(value)), carry);
-        *out = carry.narrow(carry)[0];
+    let (mut source, mut target) = (rows[..out.len()].as_ptr(), out.as_mut_ptr());
+    // SAFETY: both slices hold these rows.
+    unsafe {
+        for _ in 0..out.len() / len {
+            let (mut carry, fours_end, end) = (identity, source.add(len & !3), source.add(len));
+            while source != fours_end {
+                let (low, high) = load_at(source).widen();
+                let low = M::combine(identity.zip_low(low), low);
+                let high = M::combine(M::combine(identity.zip_low(high), high), low.zip_high(low));
+                store_at(target, M::combine(low, carry).narrow(M::combine(high, carry)));
+                carry = M::combine(high.zip_high(high), carry);
+                (source, target) = (source.add(4), target.add(4));
+            }
+            while source != end {
+                carry = M::combine(splat(f64::from(*source)), carry);
+                *target = carry.narrow(carry)[0];
+                (source, target) = (source.add(1), target.add(1));
+            }
+        }
     }
 }
 
@@ -137,10 +144,17 @@ pub unsafe fn scan_products(block: &Block) {
         |column, mut source, mut target| unsafe {
             let slot = block.carry.cast::<i64>().add(column);
             let mut carry = if is_first { 1 } else { *slot };
-            for _ in 0..rows {
+            // Two rows a turn wait for only one multiplication of the turn before.
+            for _ in 0..rows / 2 {
+                let first = *source;
+                *target = carry.wrapping_mul(first);
+                carry = carry.wrapping_mul(std::hint::black_box(first.wrapping_mul(*source.offset(pitches[0]))));
+                *target.offset(pitches[1]) = carry;
+                (source, target) = (source.wrapping_offset(2 * pitches[0]), target.wrapping_offset(2 * pitches[1]));
+            }
+            if rows % 2 == 1 {
                 carry = carry.wrapping_mul(*source);
                 *target = carry;
-                (source, target) = (source.wrapping_offset(pitches[0]), target.wrapping_offset(pitches[1]));
             }
             *slot = carry;
         },

@@ -14,10 +14,10 @@ use crate::simd::math::pow;
 use crate::simd::*;
 use crate::tensor::{DType, Tensor};
 
-/// The sums of squared distances from `centers`, in their dtype.
-fn squared_distances(x: &Tensor, over: Over, centers: &Tensor) -> Result<Tensor> {
-    let fold = dispatch!(float, centers.dtype(), T => const { &Fold::new::<Squared<T>, Squared<T>, Plain<Sum<T>>>() });
-    Reduction { centers: Some(centers), ..Reduction::new(*fold, centers.dtype()) }.run(x, over)
+/// The sums of squared distances from `centers`, or else from zero, in the float `dtype`.
+fn squared_distances(x: &Tensor, over: Over, dtype: DType, centers: Option<&Tensor>) -> Result<Tensor> {
+    let fold = dispatch!(float, dtype, T => const { &Fold::new::<Squared<T>, Squared<T>, Plain<Sum<T>>>() });
+    Reduction { centers, around_zero: centers.is_none(), ..Reduction::new(*fold, dtype) }.run(x, over)
 }
 
 fn take_roots(x: &mut Tensor) {
@@ -43,7 +43,7 @@ pub fn moments(x: &Tensor, over: Over) -> Result<[Tensor; 2]> {
     let (mut dtype, count) = (x.dtype().or_float().compute(), over.count(x));
     loop {
         let means = float_sum(x, over, dtype, count as f64)?;
-        let squares = squared_distances(x, over, &means)?;
+        let squares = squared_distances(x, over, dtype, Some(&means))?;
         if dtype == DType::F64 || !is_imprecise(means.values(), squares.values(), count) {
             return Ok([means, squares]);
         }
@@ -74,7 +74,7 @@ pub fn computed_norm(x: &Tensor, over: Over, p: f64) -> Result<Tensor> {
     ensure!(!p.is_nan(), Value, "p is NaN; pass a number, such as 2 or Infinity");
     let dtype = x.dtype().or_float().compute();
     if p == 2.0 {
-        let mut squares = squared_distances(x, over, &Tensor::zeros(dtype, &over.result_shape(x))?)?;
+        let mut squares = squared_distances(x, over, dtype, None)?;
         take_roots(&mut squares);
         return Ok(squares);
     }
