@@ -111,22 +111,22 @@ test("drawn sizes and options", () => {
 
 test("patches that cross the blocks", () => {
   const next = wholeNumbers(2);
-  check(next, { size: [27, 29], inputs: 61, outputs: 7, stride: 2, padding: 1 });
+  check(next, { size: [27, 29], inputs: 61, outputs: 33, stride: 2, padding: 1 });
   check(next, { size: [45, 47], inputs: 2, outputs: 67, images: 2, padding: 1 });
-  check(next, { size: [1300], inputs: 2, outputs: 5, kernel: 600, padding: 11 });
+  check(next, { size: [1300], inputs: 2, outputs: 35, kernel: 600, padding: 11 });
   check(next, { size: [23, 19], inputs: 530, outputs: 9, kernel: 1 });
   check(next, { size: [23, 19], inputs: 20, outputs: 35, kernel: 1, images: 2, groups: 2 });
   check(next, { size: [1, 1], inputs: 70, outputs: 35, kernel: 1, images: 3 });
 });
 
-test("windows that are read at offsets, in several rows, columns, steps and channels", () => {
+test("windows that are read at offsets, in several rows, columns and channels", () => {
   const next = wholeNumbers(8);
   for (let outputs = 1; outputs <= 7; outputs++)
     check(next, { size: [41, 150 + outputs], inputs: 2, outputs, groups: 2, stride: next(1, 3), padding: next(0, 3) });
   check(next, { size: [13, 601], inputs: 1, outputs: 1, kernel: 5, dilation: 2, padding: 4, images: 2 });
   check(next, { size: [21, 45], inputs: 117, outputs: 27, stride: 2, padding: 1 });
   check(next, { size: [5, 9, 37], inputs: 3, outputs: 5, stride: [2, 1, 2], kernel: [2, 3, 4], padding: 1 });
-  check(next, { size: [5003], inputs: 3, outputs: 50, kernel: 10, stride: 5 });
+  check(next, { size: [5003], inputs: 3, outputs: 31, kernel: 10, stride: 5 });
 });
 
 test("transposed, in several blocks of pixels, channels and groups", () => {

@@ -10,7 +10,7 @@ use super::patches::write_patches;
 use crate::error::Result;
 use crate::ops::matmul::kernels::{Block, LISTED_TILES};
 use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
-use crate::parallel::{self, Disjoint};
+use crate::parallel::Disjoint;
 use crate::tensor::Buffer;
 use crate::tensor::copy::{Grid, copy_grid, copy_grid_shared};
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -18,9 +18,8 @@ use bytemuck::{cast_slice, cast_slice_mut};
 /// About the values in a window, which stays in the L2 cache, and the fewest and most pixels in it.
 const WINDOW: usize = 1 << 16;
 const PIXELS: [usize; 2] = [128, 1024];
-/// The output channels whose sums exist at once, and the depth that is summed in registers.
-const OUTPUT_STEP: usize = 24;
-const DEPTH_STEP: usize = 1024;
+/// With more output channels the patches cost less than the dropped sums.
+const MOST_OUTPUTS: usize = 32;
 
 /// The positions within the stride that taps may have.
 fn phases(dim: &Dim) -> usize {
@@ -35,10 +34,9 @@ fn margin(dim: &Dim) -> usize {
 pub(super) fn suits(geometry: &Geometry) -> bool {
     let [_, high, wide] = &geometry.dims;
     let dense = |dim: &Dim| dim.stride <= dim.kernel && margin(dim) <= 4 * dim.kernel.max(16) || dim.kernel == 1;
-    // With many outputs the patches cost little, and dropped sums much.
     let dropped = if high.output > 1 { margin(wide).saturating_mul(geometry.outputs.max(8)) } else { 0 };
-    let shared = margin(high) + margin(wide) > 0 && (1..=1 << 16).contains(&(geometry.inputs * geometry.taps()));
-    dense(high) && dense(wide) && shared && dropped <= wide.output.saturating_mul(16)
+    let shared = margin(high) + margin(wide) > 0 && (1..=1 << 13).contains(&(geometry.inputs * geometry.taps()));
+    dense(high) && dense(wide) && shared && geometry.outputs <= MOST_OUTPUTS && dropped <= wide.output.saturating_mul(16)
 }
 
 pub(super) fn run(convolution: &Convolution, out: &mut [u8]) -> Result<()> {
@@ -69,18 +67,13 @@ pub(super) fn run(convolution: &Convolution, out: &mut [u8]) -> Result<()> {
 
     let (row_pieces, col_pieces) = (pieces(high.output, row_step), pieces(wide.output, col_step));
     let windows = images * groups * deep.output * row_pieces * col_pieces;
-    let tasks = tasks_for(geometry.work());
-    // With few windows, the threads share the output channels.
-    let output_step = pieces(outputs, (2 * parallel::threads() - 1).min(tasks).div_ceil(windows));
-    let output_pieces = pieces(outputs, output_step);
     let (input, weight, plane) =
         (convolution.input.bytes(), convolution.weight.values::<f32>(), geometry.output_plane());
     let out = Disjoint::new(out);
-    try_ranges(windows * output_pieces, tasks, &|share| {
-        let mut room = Buffer::<f32>::uninit((layers + outputs.min(OUTPUT_STEP)).saturating_mul(layer))?;
+    try_ranges(windows, tasks_for(geometry.work()), &|share| {
+        let mut room = Buffer::<f32>::uninit((layers + outputs).saturating_mul(layer))?;
         let (window, sums) = room.split_at_mut(layers * layer);
         for number in share {
-            let (channels, number) = (piece(outputs, output_step, number % output_pieces), number / output_pieces);
             let (cols, number) = (piece(wide.output, col_step, number % col_pieces), number / col_pieces);
             let (rows, number) = (piece(high.output, row_step, number % row_pieces), number / row_pieces);
             // The group is counted through all images.
@@ -102,39 +95,32 @@ pub(super) fn run(convolution: &Convolution, out: &mut [u8]) -> Result<()> {
             );
 
             let len = ((rows.len() - 1) * pitch + cols.len()).next_multiple_of(8);
-            for first in channels.clone().step_by(OUTPUT_STEP) {
-                let (count, filter) = (OUTPUT_STEP.min(channels.end - first), group % groups * outputs + first);
-                if let Some(bias) = convolution.bias {
-                    let spread = Grid { offset: filter, row_stride: 1, col_stride: 0 };
-                    copy_grid(4, bias.bytes(), spread, cast_slice_mut(sums), Grid::dense(layer), count, len);
-                }
-                for (step, offsets) in offsets.chunks(evenly(depth, DEPTH_STEP)).enumerate() {
-                    let block = Block {
-                        a: weight[filter * depth + step * evenly(depth, DEPTH_STEP)..].as_ptr().cast(),
-                        a_stride: 4 * depth as isize,
-                        b: window.as_ptr().cast(),
-                        offsets: offsets.as_ptr(),
-                        c: sums.as_mut_ptr().cast(),
-                        c_stride: 4 * layer,
-                        rows: count,
-                        cols: len,
-                        depth: offsets.len(),
-                        accumulate: step > 0 || convolution.bias.is_some(),
-                        ..Block::EMPTY
-                    };
-                    // SAFETY: `len` values from each offset lie in one layer, and `sums` has a layer for each channel.
-                    unsafe { LISTED_TILES.multiply(&block) };
-                }
-                for channel in 0..count {
-                    let corner = (z * high.output + rows.start) * wide.output + cols.start;
-                    let to = Grid {
-                        offset: (group * outputs + first + channel) * plane + corner,
-                        ..Grid::dense(wide.output)
-                    };
-                    let (sums, out) = (cast_slice(&sums[channel * layer..]), out.whole());
-                    // SAFETY: no other task has these channels of this window.
-                    unsafe { copy_grid_shared(4, sums, Grid::dense(pitch), out, to, rows.len(), cols.len()) };
-                }
+            let filter = group % groups * outputs;
+            if let Some(bias) = convolution.bias {
+                let spread = Grid { offset: filter, row_stride: 1, col_stride: 0 };
+                copy_grid(4, bias.bytes(), spread, cast_slice_mut(sums), Grid::dense(layer), outputs, len);
+            }
+            let block = Block {
+                a: weight[filter * depth..].as_ptr().cast(),
+                a_stride: 4 * depth as isize,
+                b: window.as_ptr().cast(),
+                offsets: offsets.as_ptr(),
+                c: sums.as_mut_ptr().cast(),
+                c_stride: 4 * layer,
+                rows: outputs,
+                cols: len,
+                depth,
+                accumulate: convolution.bias.is_some(),
+                ..Block::EMPTY
+            };
+            // SAFETY: `len` values from each offset lie in one layer, and `sums` has a layer for each channel.
+            unsafe { LISTED_TILES.multiply(&block) };
+            let corner = (z * high.output + rows.start) * wide.output + cols.start;
+            for channel in 0..outputs {
+                let from = Grid { offset: channel * layer, ..Grid::dense(pitch) };
+                let to = Grid { offset: (group * outputs + channel) * plane + corner, ..Grid::dense(wide.output) };
+                // SAFETY: no other task has this window.
+                unsafe { copy_grid_shared(4, cast_slice(sums), from, out.whole(), to, rows.len(), cols.len()) };
             }
         }
         Ok(())

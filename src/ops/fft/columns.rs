@@ -43,23 +43,17 @@ impl<T: FloatLane> Strip<T> {
     /// Writes the real parts last.
     #[inline(always)]
     unsafe fn set(self, values: Point<T>) {
-        /// Volatile, or the loop becomes two calls of `memory.copy`.
-        #[inline(never)]
-        unsafe fn narrow(values: *const u8, first: *mut u8, second: *mut u8, bytes: usize) {
-            for at in 0..bytes / 4 {
-                unsafe {
-                    second.cast::<u32>().add(at).write_volatile(*values.cast::<u32>().add(4 + at));
-                    first.cast::<u32>().add(at).write_volatile(*values.cast::<u32>().add(at));
-                }
-            }
-        }
         unsafe {
             if self.cols >= T::LANES {
                 store_at(self.imag, values.im.0);
                 store_at(self.real, values.re.0);
             } else {
-                let copy = [values.re.0, values.im.0];
-                narrow(copy.as_ptr().cast(), self.real.cast(), self.imag.cast(), self.cols * size_of::<T>());
+                // Volatile, or this becomes calls of `memory.copy`.
+                let copy = std::hint::black_box([values.re.0, values.im.0]);
+                for lane in 0..self.cols {
+                    self.imag.add(lane).write_volatile(*copy.as_ptr().cast::<T>().add(T::LANES + lane));
+                    self.real.add(lane).write_volatile(*copy.as_ptr().cast::<T>().add(lane));
+                }
             }
         }
     }
