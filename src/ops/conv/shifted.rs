@@ -36,7 +36,11 @@ pub(super) fn suits(geometry: &Geometry) -> bool {
     let dense = |dim: &Dim| dim.stride <= dim.kernel && margin(dim) <= 4 * dim.kernel.max(16) || dim.kernel == 1;
     let dropped = if high.output > 1 { margin(wide).saturating_mul(geometry.outputs.max(8)) } else { 0 };
     let shared = margin(high) + margin(wide) > 0 && (1..=1 << 13).contains(&(geometry.inputs * geometry.taps()));
-    dense(high) && dense(wide) && shared && geometry.outputs <= MOST_OUTPUTS && dropped <= wide.output.saturating_mul(16)
+    dense(high)
+        && dense(wide)
+        && shared
+        && geometry.outputs <= MOST_OUTPUTS
+        && dropped <= wide.output.saturating_mul(16)
 }
 
 pub(super) fn run(convolution: &Convolution, out: &mut [u8]) -> Result<()> {

@@ -2,9 +2,10 @@
 
 use super::kernels::{BFLOAT16_TILES, Block, FLOAT16_TILES, HalfScale, PANEL_BYTES, TINY_COLS, Tiles, sum_dtype};
 use super::operand::corner;
-use super::product::{DEPTH_STEP, piece};
+use super::product::DEPTH_STEP;
 use crate::error::Result;
 use crate::ops::staging::Room;
+use crate::ops::tasks::piece;
 use crate::parallel;
 use crate::simd::*;
 use crate::tensor::copy::{Grid, copy_grid};

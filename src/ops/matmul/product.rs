@@ -5,8 +5,8 @@ use super::kernels::{Kernels, TINY_COLS};
 use super::operand::{Operand, Source};
 use crate::error::Result;
 use crate::ops::staging::{Output, Room};
-pub use crate::ops::tasks::{piece, try_tasks};
-use crate::ops::tasks::{pieces, tasks_for};
+
+use crate::ops::tasks::{piece, pieces, tasks_for, try_tasks};
 use crate::parallel;
 use crate::tensor::copy::Grid;
 use crate::tensor::{Axis, DType, Region, Tensor, advance};
