@@ -45,8 +45,9 @@ pub fn run(tasks: usize, job: &(dyn Fn(usize) + Sync)) {
 
 /// Covers `0..count` with ranges: one on one thread or when `count` items of `cost` each are little work.
 pub fn ranges(count: usize, cost: usize, job: &(dyn Fn(Range<usize>) + Sync)) {
-    let (worth, threads) = ((count.saturating_mul(cost) / TASK_COST).min(count), threads());
-    if threads == 1 || worth < 2 {
+    let worth = (count.saturating_mul(cost) / TASK_COST).min(count);
+    let threads = if worth < 2 { 1 } else { threads() };
+    if threads == 1 {
         return job(0..count);
     }
     // Every thread gets as many.
