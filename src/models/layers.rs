@@ -105,7 +105,7 @@ fn apply_all(x: &[f32], targets: &mut [Target]) -> Result<()> {
 /// Up to this many weights stay in the cache while every thread reads them all.
 const MOST_SHARED_WEIGHTS: usize = 1 << 23;
 /// Tasks of this many rows lose little to reading the weights anew, and let fast cores take over from slow ones.
-const AMPLE_ROWS: usize = 64;
+const AMPLE_ROWS: usize = 32;
 
 /// Into how many tasks to cut `rows` that go through these layers.
 ///

@@ -33,7 +33,7 @@ const SLAB_BYTES: usize = 16 * 1024;
 /// `out[m, n] = x[m, k] . weight[n, k] + bias[n]`, or `false` when the float kernels must do it: for a weight that
 /// is not whole rows of storage that fits [`Panels`], and for activations that hold NaN or an infinity.
 ///
-/// Nothing may be borrowed from the weight's storage during the call.
+/// Unless the weight is panels already, nothing may be borrowed from its storage during the call, on any thread.
 pub fn multiply(x: &[f32], weight: &Tensor, bias: Option<&[f32]>, out: &mut [f32]) -> Result<bool> {
     multiply_together(x, &mut [Target { weight, bias, out }])
 }
