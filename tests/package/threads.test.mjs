@@ -30,7 +30,7 @@ async function runModels({ init }, options) {
   for (const quantize of [undefined, "q8s", "q4_0"]) {
     const embedder = await loadEmbedder(tinyModel("bert"), { quantize });
     const lm = await loadLanguageModel(tinyModel("qwen3"), { quantize });
-    const [jobs] = poolActivity();
+    const jobs = options.threads > 1 && poolActivity()[0];
     results.push(embedder.forward(encoders.bert.ids), embedder.forward(encoders.bert.ids.slice(0, 13)));
     results.push(...[101, 13, 1].map((count) => lm.forward(decoders.qwen3.ids.slice(0, count))));
     if (options.threads === 2) assert.ok(poolActivity()[0] > jobs);
