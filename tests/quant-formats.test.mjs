@@ -61,6 +61,40 @@ test("any shape and scheme gives what plain loops give", () => {
   }
 });
 
+test("long runs decode from any start, whatever rows and blocks they cross", () => {
+  const cases = [
+    [
+      [3, 20011],
+      [1, 3, 48, 7008, "tensor", [2, 1], [2, 16]],
+    ],
+    [
+      [130, 150],
+      [1, 8, 32, 150, [32, 1], [7, 5], [64, 64]],
+    ],
+    [
+      [2, 700, 13],
+      [1, 16, "tensor", [1, 9, 13], [2, 1, 4]],
+    ],
+  ];
+  let turn = 0;
+  for (const [shape, blocks] of cases) {
+    const random = dice(shape[0]);
+    const data = Float32Array.from({ length: product(shape) }, () => (random.below(8192) - 4096) / 1024);
+    for (const block of blocks) {
+      const dtype = ["q8s", "q4f", "e4m3", "q2s", "e2m1"][turn++ % 5];
+      const options = { block, scaleDtype: turn % 3 ? "float32" : "float16", store: "u32", packedDim: -1 };
+      const { values } = quantizeByLoops(data, shape, dtype, options);
+      scope(() => {
+        const what = JSON.stringify([dtype, shape, options]);
+        const q = tensor(data, { shape }).quantize(dtype, options);
+        for (const start of [0, 5, 7001]) assertSame(q.flatten().slice(0, start).data(), values.slice(start), what);
+        const columns = tensor(Float32Array.from(values), { shape }).transpose(0, -1).data();
+        assertSame(q.transpose(0, -1).contiguous().data(), columns, what);
+      });
+    }
+  }
+});
+
 test("every minifloat code and every one-byte scale decodes", () => {
   scope(() => {
     const codes = Array.from({ length: 256 }, (_, code) => code);

@@ -297,6 +297,17 @@ scoped("views that are taken in parts give what plain loops give", () => {
   }
 });
 
+scoped("a NaN at any place of a long row is all of its softmax", () => {
+  const len = 301;
+  const values = new Float32Array(len * len).map((_, at) => (at % (len + 1) ? 1 : NaN));
+  assert.ok(
+    tensor(values, { shape: [len, len] })
+      .softmax(1)
+      .data()
+      .every(Number.isNaN),
+  );
+});
+
 scoped("infinities of both signs are not taken for NaN", () => {
   const x = tensor(draw(300, 0, 9).fill(Infinity, 40, 41).fill(-Infinity, 56, 57));
   for (const t of [x, x.to("float32")]) assert.deepEqual([t.max().item(), t.min().item()], [Infinity, -Infinity]);

@@ -88,10 +88,12 @@ pub trait Step: Copy {
             unsafe {
                 seq!(I in 0..4 {
                     let mut terms = self.terms(at.add(I * Self::ELEMENTS), center, 0);
+                    let mut seen = terms;
                     if Self::LIGHT {
-                        terms = Self::Monoid::combine(terms, self.terms(at.add((I + 4) * Self::ELEMENTS), center, 0));
+                        let more = self.terms(at.add((I + 4) * Self::ELEMENTS), center, 0);
+                        (terms, seen) = (combine(terms, more), watch(terms, more));
                     }
-                    (subtotal~I, watched~I) = (combine(subtotal~I, terms), watch(watched~I, terms));
+                    (subtotal~I, watched~I) = (combine(subtotal~I, terms), watch(watched~I, seen));
                 });
                 at = at.add(Self::GROUP);
             }

@@ -9,6 +9,7 @@ mod parts;
 mod plan;
 mod products;
 pub mod rows;
+mod run;
 mod scan;
 mod scan_kernels;
 mod statistics;

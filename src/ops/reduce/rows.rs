@@ -1,11 +1,11 @@
 //! Reductions of a few dense rows of floats, for kernels that work on slices. They use one thread and no heap.
 
 use super::kernels::{Block, Kernel, LONGEST_ROW};
-use super::monoid::Sum;
+use super::monoid::{Max, Sum};
 use super::steps::{Flipped, Plain, Squared};
 use crate::dispatch;
 use crate::simd::*;
-use crate::tensor::{Element, Scratch};
+use crate::tensor::{DType, Element, Scratch};
 
 /// The most rows in one call.
 pub const BATCH: usize = 64;
@@ -33,7 +33,11 @@ impl Results {
 
     /// The largest value of each row, or NaN.
     pub fn maxima<T: FloatLane + Element>(&mut self, values: &[T], len: usize) -> &mut [T] {
-        let kernel = dispatch!(float, T::DTYPE, F => Kernel::along::<Flipped<F>>());
+        // A step that flips nothing takes longer turns, which only long rows fill.
+        let kernel = match T::DTYPE {
+            DType::F32 if len >= 256 => Kernel::along::<Plain<Max<f32>>>(),
+            dtype => dispatch!(float, dtype, F => Kernel::along::<Flipped<F>>()),
+        };
         self.reduce(kernel, values, len, &[], |a, b| if a.is_nan() || a > b { a } else { b })
     }
 

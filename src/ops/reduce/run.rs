@@ -1,0 +1,281 @@
+//! Runs a reduction's kernels over its plan, on any layout, dtype and storage.
+
+use super::engine::Reduction;
+use super::in_place::copy_start;
+use super::kernels::{Block, Kernel, LONGEST_ROW, MOST_ROWS};
+use super::plan::{CENTER, INPUT, POSITION, Plan, STAGED, Span, TILE, Tile};
+use crate::error::Result;
+use crate::parallel::{self, Disjoint};
+use crate::simd::*;
+use crate::tensor::copy::{Grid, copy_grid, copy_grid_shared};
+use crate::tensor::{Buffer, Region, Tensor, convert};
+use std::mem::MaybeUninit;
+
+/// Stack room with two vectors to spare. It holds stale bytes.
+#[repr(align(16))]
+pub struct Room<const BYTES: usize>(MaybeUninit<([u8; BYTES], [u8; 32])>);
+
+pub type Results = Room<{ TILE * 8 }>;
+type Stage = Room<{ STAGED * 8 }>;
+
+impl<const BYTES: usize> Room<BYTES> {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self(MaybeUninit::uninit())
+    }
+
+    #[inline(always)]
+    pub fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: any bytes are valid.
+        unsafe { std::slice::from_raw_parts_mut(self.0.as_mut_ptr().cast(), BYTES + 32) }
+    }
+}
+
+/// One tile with at least this many elements is shared among threads, as this many subtrees.
+const SHARED_TILE: usize = 1 << 18;
+const SUBTREES: usize = 16;
+
+pub struct Run<'a> {
+    pub reduction: &'a Reduction<'a>,
+    pub x: &'a Tensor,
+    pub stored: &'a [u8],
+    pub plan: &'a Plan,
+}
+
+impl Run<'_> {
+    #[inline(never)]
+    pub fn fold_tiles(&self, output: &mut [u8]) -> Result<()> {
+        let (plan, width) = (self.plan, self.reduction.fold.merge.writes.width());
+        let output = Disjoint::new(output);
+        let deliver = |tile: &Tile, results: &mut [u8]| {
+            if plan.repeats > 1 {
+                self.repeat(results, tile.len);
+            }
+            let (whole, place) = (output.whole(), plan.results(tile));
+            let line = Region::line(0, tile.len, 1).grid();
+            // SAFETY: tiles do not overlap.
+            unsafe { copy_grid_shared(width, results, line, whole, place.grid(), place.rows, place.cols) };
+        };
+        let tiles = plan.tile_count();
+        let cost = plan.tile_elements();
+        if parallel::threads() > 1 && tiles < 4 * parallel::threads() && cost >= SHARED_TILE {
+            let mut subtrees = Buffer::uninit(SUBTREES * size_of::<Results>())?;
+            for tile in (0..tiles).map(|index| plan.tile(index)) {
+                self.fold_shared(&tile, &mut subtrees);
+                deliver(&tile, &mut subtrees);
+            }
+            return Ok(());
+        }
+        // An addition with no store is a fraction of the usual unit of cost.
+        parallel::ranges(tiles, cost / 2, &|tiles| {
+            let mut results = Results::new();
+            for tile in tiles.map(|index| plan.tile(index)) {
+                self.fold(&tile, &plan.root(), results.bytes());
+                deliver(&tile, results.bytes());
+            }
+        });
+        Ok(())
+    }
+
+    /// Combines `len` results with themselves as often as their elements repeat, by doubling.
+    #[inline(never)]
+    fn repeat(&self, results: &mut [u8], len: usize) {
+        let (repeats, bytes) = (self.plan.repeats, len * self.reduction.fold.merge.writes.width());
+        let (mut once, mut so_far) = (Results::new(), Results::new());
+        copy_start(&results[..bytes], once.bytes());
+        for bit in (0..repeats.ilog2()).rev() {
+            copy_start(&results[..bytes], so_far.bytes());
+            self.reduction.merge(results, so_far.bytes(), 1, len, 1);
+            if repeats >> bit & 1 == 1 {
+                self.reduction.merge(results, once.bytes(), 1, len, 1);
+            }
+        }
+    }
+
+    /// Reduces a span pairwise. `out` is as long as [`Results`].
+    fn fold(&self, tile: &Tile, span: &Span, out: &mut [u8]) {
+        let Some([first, second]) = &self.plan.split(span) else {
+            return self.fold_block(tile, span, out);
+        };
+        self.fold(tile, first, out);
+        if self.reduction.settled.is_some_and(|settled| out[..tile.len].iter().all(|&result| result == settled)) {
+            return;
+        }
+        let mut rest = Results::new();
+        self.fold(tile, second, rest.bytes());
+        self.reduction.merge(out, rest.bytes(), 1, tile.len, 1);
+    }
+
+    /// [`Run::fold`] of the root into the start of `subtrees`, with the top of the same tree spread over threads.
+    fn fold_shared(&self, tile: &Tile, subtrees: &mut [u8]) {
+        let size = size_of::<Results>();
+        let slots = Disjoint::new(subtrees);
+        parallel::run(SUBTREES, &|task| {
+            // SAFETY: each task has its own slot.
+            let out = unsafe { slots.slice(task * size, size) };
+            let mut span = self.plan.root();
+            for level in (0..SUBTREES.ilog2()).rev() {
+                match (self.plan.split(&span), task >> level & 1) {
+                    (Some(halves), side) => span = halves[side].clone(),
+                    (None, 0) => {}
+                    (None, _) => return self.reduction.merge(out, &[], 0, tile.len, 0),
+                }
+            }
+            self.fold(tile, &span, out);
+        });
+        for level in 0..SUBTREES.ilog2() {
+            for pair in subtrees.chunks_exact_mut((2 * size) << level) {
+                let (first, second) = pair.split_at_mut(size << level);
+                self.reduction.merge(first, second, 1, tile.len, 1);
+            }
+        }
+    }
+
+    #[inline(never)]
+    pub fn fold_block(&self, tile: &Tile, block: &Span, out: &mut [u8]) {
+        let (plan, reduction) = (self.plan, self.reduction);
+        let corner = plan.corner(tile, block);
+        let joined = plan.joined(block.inner.len());
+        let across = Region {
+            offset: corner[INPUT],
+            rows: block.inner.len() / joined,
+            cols: tile.len * joined,
+            row_stride: plan.reduced.strides[INPUT] * joined as isize,
+            col_stride: plan.kept.strides[INPUT],
+        };
+        let (region, kernel) = match (plan.along, plan.stacked_cols) {
+            (true, _) => (across.transposed(), reduction.fold.along),
+            (false, 0) => (across, reduction.fold.across),
+            (false, cols) => (Region { rows: across.len() / cols, cols, ..across }, reduction.fold.across),
+        };
+        let (mut centers, mut raw, mut converted) = (Results::new(), Results::new(), Results::new());
+        if let Some(tensor) = reduction.centers {
+            let line = Region::line(corner[CENTER], tile.len, plan.kept.strides[CENTER]);
+            tensor.read_region(&Region { rows: joined, ..line }, reduction.reads, centers.bytes());
+        } else if reduction.around_zero {
+            centers.bytes()[..across.cols * reduction.reads.width()].fill(0);
+        }
+        let dtype = reduction.fold.merge.writes;
+        let merged = if joined == 1 { &mut *out } else { converted.bytes() };
+        if kernel.writes == dtype {
+            self.call(kernel, &region, centers.bytes(), merged);
+        } else {
+            self.call(kernel, &region, centers.bytes(), raw.bytes());
+            convert(kernel.writes, raw.bytes(), dtype, &mut merged[..across.cols * dtype.width()]);
+        }
+        if reduction.finds {
+            let limit = if plan.along { LONGEST_ROW } else { MOST_ROWS } as i32;
+            let (first, stride) = (corner[POSITION] as i32, plan.reduced.strides[POSITION] as i32);
+            let ranks: &mut [i32] = bytemuck::cast_slice_mut(&mut merged[..4 * (across.cols + 4)]);
+            for row in 0..joined {
+                ranks_to_positions(
+                    &mut ranks[row * tile.len..],
+                    tile.len,
+                    limit,
+                    first + row as i32 * stride,
+                    stride.wrapping_mul(joined as i32),
+                );
+            }
+        }
+        if joined > 1 {
+            reduction.merge(out, converted.bytes(), joined, tile.len, 0);
+        }
+    }
+
+    /// Runs a kernel over a region: on the storage as far as it can, and on staged copies of the other rows.
+    fn call(&self, kernel: Kernel, region: &Region, centers: &[u8], out: &mut [u8]) {
+        let along = self.plan.along;
+        let width = self.reduction.reads.width();
+        let row_bytes = region.cols * width;
+        let (stacked_cols, result_width) = (self.plan.stacked_cols, kernel.writes.width());
+        let height = if stacked_cols == 0 { usize::MAX } else { self.plan.reduced.size };
+        let mut on_rows = |data: &[u8], first: usize, mut rows: usize, stride: usize| {
+            let (results_before, rows_before) =
+                if along { (first, 0) } else { (first / height * stacked_cols, first % height) };
+            let mut block = Block {
+                data: data.as_ptr(),
+                rows,
+                cols: region.cols,
+                stride,
+                centers: centers[results_before * width..].as_ptr(),
+                flip: self.reduction.flip,
+                rows_before,
+                out: out[results_before * result_width..].as_mut_ptr(),
+            };
+            // What a matrix of a stack writes past its results, the next one overwrites.
+            while rows > 0 {
+                block.rows = rows.min(height - block.rows_before);
+                // SAFETY: a tile's results fit their room, and the callers below leave room after the rows.
+                unsafe { (kernel.run)(&block) };
+                rows -= block.rows;
+                block.data = block.data.wrapping_add(block.rows.wrapping_mul(stride));
+                block.centers = block.centers.wrapping_add(stacked_cols * width);
+                block.out = block.out.wrapping_add(stacked_cols * result_width);
+                block.rows_before = 0;
+            }
+        };
+        let mut done = 0;
+        if self.plan.in_place {
+            let (data, stride) = (&self.stored[region.offset * width..], region.row_stride as usize * width);
+            let overreads = if along { row_bytes < 16 } else { !row_bytes.is_multiple_of(16) };
+            let spare = data.len().checked_sub(row_bytes + if overreads { 16 } else { 0 });
+            done = spare
+                .map_or(0, |spare| spare.checked_div(stride).map_or(region.rows, |last| region.rows.min(last + 1)));
+            on_rows(data, 0, done, stride);
+        }
+        let mut stage = Stage::new();
+        while done < region.rows {
+            let rows = (STAGED / region.cols).min(region.rows - done);
+            let offset = region.offset.wrapping_add_signed(done as isize * region.row_stride);
+            let centers = &centers[if along { done * width } else { 0 }..];
+            self.stage(&Region { offset, rows, ..*region }, centers, stage.bytes());
+            on_rows(stage.bytes(), done, rows, row_bytes);
+            done += rows;
+        }
+    }
+
+    #[inline(never)]
+    fn stage(&self, region: &Region, centers: &[u8], stage: &mut [u8]) {
+        let &Reduction { cast, reads, .. } = self.reduction;
+        let bytes = region.len() * reads.width();
+        let mut other = Stage::new();
+        if cast == reads || cast == self.x.dtype() {
+            self.x.read_region(region, reads, &mut stage[..bytes]);
+        } else {
+            self.x.read_region(region, cast, &mut other.bytes()[..region.len() * cast.width()]);
+            convert(cast, other.bytes(), reads, &mut stage[..bytes]);
+        }
+        let Some(prepare) = self.reduction.prepare else {
+            return;
+        };
+        if self.reduction.centers.is_some() {
+            let line = Region::line(0, 0, 1).grid();
+            let spread = if self.plan.along { line.transposed() } else { line };
+            copy_grid(
+                reads.width(),
+                centers,
+                spread,
+                other.bytes(),
+                Grid::dense(region.cols),
+                region.rows,
+                region.cols,
+            );
+        }
+        let whole_vectors = bytes.next_multiple_of(16);
+        prepare(&mut stage[..whole_vectors], &other.bytes()[..whole_vectors]);
+    }
+}
+
+/// Replaces `len` ranks, after which there is a vector to spare. A rank is `limit` less the step at which an element
+/// was found in its block, or 0.
+fn ranks_to_positions(ranks: &mut [i32], len: usize, limit: i32, first: i32, stride: i32) {
+    let after = load(&ranks[len..]);
+    let (last, stride) = (splat(first.wrapping_add(limit.wrapping_mul(stride))), splat(stride));
+    for vector in ranks[..len.next_multiple_of(4)].as_chunks_mut::<4>().0 {
+        let rank = load(vector);
+        // What was not found becomes the least integer, below the complement of any position.
+        let missing = rank.simd_eq(0).to_vector();
+        *vector = (!((last - rank * stride) | missing) | (missing << 31)).to_array();
+    }
+    store(&mut ranks[len..], after);
+}
