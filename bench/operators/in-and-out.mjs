@@ -55,7 +55,7 @@ export const inAndOut = {
   eye: created(({ tl, side, dtype }) => tl.eye(side, { dtype }), {
     numpy: ({ np, side, dtype }) => np.eye(side, side, 0, dtype),
   }),
-  randint: created(({ tl, shape, dtype }) => tl.randint(0, 100, shape, { dtype }), { dtypes: "integer" }),
+
   zeros: created(({ tl, shape, dtype }) => tl.zeros(shape, { dtype }), {
     numpy: ({ np, shape, dtype }) => np.zeros(shape, dtype),
   }),
@@ -68,8 +68,17 @@ export const inAndOut = {
   linspace: created(({ tl, length, dtype }) => tl.linspace(0, 1, length, { dtype }), {
     numpy: ({ np, length, dtype }) => np.linspace(0, 1, length, dtype),
   }),
-  rand: created(({ tl, shape, dtype }) => tl.rand(shape, { dtype })),
-  randn: created(({ tl, shape, dtype }) => tl.randn(shape, { dtype })),
+  // Random answers cannot be compared, so the peer gives none. It draws its own dtype.
+  rand: created(({ tl, shape, dtype }) => tl.rand(shape, { dtype }), {
+    numpy: ({ np, temp, shape }) => void temp(np.random.rand(...shape)),
+  }),
+  randn: created(({ tl, shape, dtype }) => tl.randn(shape, { dtype }), {
+    numpy: ({ np, temp, shape }) => void temp(np.random.randn(...shape)),
+  }),
+  randint: created(({ tl, shape, dtype }) => tl.randint(0, 100, shape, { dtype }), {
+    dtypes: "integer",
+    numpy: ({ np, temp, shape, dtype }) => void temp(np.random.randint(0, 100, shape, dtype)),
+  }),
   quantize: { dtypes: "float", operands: one(), tensorlet: ({ x }) => x.quantize("q4s") },
   dequantize: {
     dtypes: "float32",
