@@ -133,7 +133,7 @@ impl Operand<'_> {
         match self.source {
             Source::Plain(bytes) => {
                 // A transpose takes a few columns at a time, so that it follows them through memory.
-                let strip = if from.row_stride != 1 || from.col_stride == 1 {
+                let strip = if from.row_stride != 1 || matches!(from.col_stride, 0 | 1) {
                     len
                 } else if height > 64 {
                     8

@@ -114,7 +114,7 @@ static INT16: Kernels = integer_kernels!(i16);
 static INT32: Kernels = integer_kernels!(i32);
 
 static INT64: Kernels = Kernels {
-    tiles: Tiles { width: 8, narrow: &[int64_tile], wide: &[] },
+    tiles: Tiles { width: 8, narrow: &[int64_tile::<1>, int64_tile::<2>, int64_tile::<3>, int64_tile::<4>], wide: &[] },
     dots: dot::dots::<i64>,
     stream: stream::stream::<i64>,
     tiny: tiny::tiny::<i64>,

@@ -191,24 +191,31 @@ pub unsafe fn tile<S: Stored, const ROWS: usize, const PANELS: usize>(
     }
 }
 
-/// One row and one panel of 64-bit integers, which vectors multiply more slowly than scalars do.
+/// Rows of 64-bit integers, which vectors multiply more slowly than scalars do.
+pub unsafe fn int64_tile<const ROWS: usize>(block: &Block, a: *const u8, b: *const u8, c: *mut u8, count: usize) {
+    unsafe { int64_rows(block, ROWS, a, b, c, count) }
+}
+
+/// One row and one panel at a time.
 #[inline(never)]
-pub unsafe fn int64_tile(block: &Block, a: *const u8, mut b: *const u8, c: *mut u8, count: usize) {
-    let Block { b_stride, panel_stride, depth, accumulate, .. } = *block;
-    let (a, c) = (a.cast::<i64>(), c.cast::<i64>());
-    for panel in 0..count {
-        let mut right = b.cast::<i64>();
-        // SAFETY: the caller vouches for the block. Volatile loads keep the compiler from vectorizing.
-        unsafe {
-            let out = c.add(4 * panel);
-            let mut sums = seq!(I in 0..4 { [#(if accumulate { *out.add(I) } else { 0 },)*] });
-            for &value in std::slice::from_raw_parts(a, depth) {
-                seq!(I in 0..4 { sums[I] = sums[I].plus(value.times(right.add(I).read_volatile())); });
-                right = right.wrapping_byte_offset(b_stride);
+unsafe fn int64_rows(block: &Block, rows: usize, a: *const u8, mut b: *const u8, mut c: *mut u8, count: usize) {
+    let Block { a_stride, b_stride, panel_stride, c_stride, depth, accumulate, .. } = *block;
+    for _ in 0..count {
+        let (mut left, mut out) = (a.cast::<i64>(), c.cast::<i64>());
+        for _ in 0..rows {
+            let mut right = b.cast::<i64>();
+            // SAFETY: the caller vouches for the block. Volatile loads keep the compiler from vectorizing.
+            unsafe {
+                let mut sums = seq!(I in 0..4 { [#(if accumulate { *out.add(I) } else { 0 },)*] });
+                for &value in std::slice::from_raw_parts(left, depth) {
+                    seq!(I in 0..4 { sums[I] = sums[I].plus(value.times(right.add(I).read_volatile())); });
+                    right = right.wrapping_byte_offset(b_stride);
+                }
+                seq!(I in 0..4 { out.add(I).write_volatile(sums[I]); });
             }
-            seq!(I in 0..4 { out.add(I).write_volatile(sums[I]); });
+            (left, out) = (left.wrapping_byte_offset(a_stride), out.wrapping_byte_add(c_stride));
         }
-        b = b.wrapping_add(panel_stride);
+        (b, c) = (b.wrapping_add(panel_stride), c.wrapping_add(PANEL_BYTES));
     }
 }
 
