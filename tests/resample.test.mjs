@@ -128,6 +128,10 @@ test("linear modes enlarge both last dims at once, and keep an infinity at the e
   const random = new Random(6);
   for (const [shape, size] of [
     [
+      [1, 1, 25, 300],
+      [41, 1003],
+    ],
+    [
       [1, 3, 2, 4],
       [3, 5],
     ],

@@ -3,6 +3,7 @@
 use super::pass::Source;
 use super::windows::Windows;
 use crate::error::Result;
+use crate::ops::matmul::operand::fetch;
 use crate::simd::*;
 use crate::tensor::Buffer;
 use seq_macro::seq;
@@ -16,6 +17,9 @@ type Tap = [[u32; 4]; 3];
 
 /// The same for output rows that blend two enlarged rows.
 const BLENDED_ROWS: usize = 32;
+
+/// The rows of planes with so many outputs are fetched first, as the processor does not foresee a walk down columns.
+const FETCHED_PLANE: usize = 40_000;
 
 /// One output row: the weights of the input rows above and below it.
 #[derive(Clone, Copy)]
@@ -88,8 +92,11 @@ impl Enlargement {
     pub unsafe fn both_ways(&self, down: &Windows, outputs: Range<usize>, planes: usize, from: Source, to: *mut f32) {
         let weights: &[f32] = bytemuck::cast_slice(down.weights.as_deref().unwrap_or_default());
         let mut blends = [Blend { weights: [0.0; 2], next: Next::Stop }; BLENDED_ROWS];
-        for first in outputs.clone().step_by(BLENDED_ROWS) {
-            let rows = first..outputs.end.min(first + BLENDED_ROWS);
+        // Long rows may all fall into the same few sets of the cache.
+        let step =
+            if self.outputs >= 1000 || self.outputs.is_multiple_of(256) { BLENDED_ROWS / 2 } else { BLENDED_ROWS };
+        for first in outputs.clone().step_by(step) {
+            let rows = first..outputs.end.min(first + step);
             for (row, blend) in rows.clone().zip(&mut blends) {
                 // Linear windows that grow move by at most one row, and have two weights but at the last row.
                 let next = match down.get((row + 1).min(rows.end - 1)) {
@@ -102,9 +109,15 @@ impl Enlargement {
             }
             let window = down.get(first);
             for plane in 0..planes {
-                let row = from.skip(plane).bytes[window.start * from.line..].as_ptr().cast();
+                let row = from.skip(plane).bytes[window.start * from.line..].as_ptr();
                 let out = to.wrapping_add((plane * down.outputs + first) * self.outputs);
-                unsafe { self.blend_rows(blends.as_ptr(), window.start + 1 < down.inputs, row, from.line, out) };
+                unsafe {
+                    if down.outputs * self.outputs >= FETCHED_PLANE {
+                        fetch(row, from.line as isize, down.span(rows.clone()).len(), 4 * self.inputs);
+                        fetch(out.cast(), 0, 1, 4 * rows.len() * self.outputs);
+                    }
+                    self.blend_rows(blends.as_ptr(), window.start + 1 < down.inputs, row.cast(), from.line, out);
+                }
             }
         }
     }
