@@ -37,7 +37,7 @@ const RUN: usize = 16;
 const BLOCK: usize = 1024;
 /// About the bytes of the channels in a bundle, which should stay in the cache, and the fewest that pay for a table.
 const BUNDLE_BYTES: usize = 2 << 20;
-const FEWEST_CHANNELS: usize = 4;
+const FEWEST_CHANNELS: usize = 16;
 /// Bicubic has 4 x 4.
 const MAX_TAPS: usize = 16;
 
