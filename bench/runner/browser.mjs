@@ -83,8 +83,9 @@ export async function openBrowser(options, folders) {
       if (hasNewPage) await settle();
       hasNewPage = false;
     },
-    async close() {
-      await browser.close();
+    settle,
+ async close() {
+ await browser.close();
       await Promise.all([open.close(), isolated.close()]);
     },
   };

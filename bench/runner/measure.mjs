@@ -75,6 +75,8 @@ export function rowMeasurer(browser, options, settings) {
     let running = contenders;
     for (let round = 1; round <= (rounds ?? MOST_ROUNDS); round++) {
       for (const contender of running.filter(({ error }) => !error)) {
+        // A page compiles its hot code in the background, on a core that the next turn's threads need.
+        if (contender.threads > 1) await browser.settle();
         const time = await timeOnce(contender, BATCH_MILLISECONDS * effort * options.effort);
         if (time === undefined) continue;
         if (!(time > 0.97 * contender.time)) contender.improvedIn = round;
