@@ -98,24 +98,34 @@ impl Cursor {
         let [code_stride, stride] = self.strides;
         while room >= 16 {
             let (start, end) = (at, at.wrapping_add(left.min(room - 15)));
-            loop {
-                unsafe {
-                    let (bytes, scale) = (load_at(codes), scales.add((passed / SCALE) as usize));
-                    let values = if KIND == INTEGERS || KIND == WITH_MINIMA { integers(bytes) } else { floats(bytes) };
-                    if KIND == WITH_MINIMA {
-                        let (scale, min) = (splat(*scale), splat(*scale.wrapping_byte_add(to_min)));
-                        four!(|i| store_at(at.add(4 * i), values[i] * scale - min));
-                    } else if step <= SCALE {
-                        let scale = splat(*scale);
-                        four!(|i| store_at(at.add(4 * i), values[i] * scale));
-                    } else {
-                        four!(|i| store_at(at.add(4 * i), values[i] * load_at(scale.add(4 * i))));
+            macro_rules! sixteen {
+                ($shares_scale:expr) => {
+                    // SAFETY: the caller promises the codes and factors, and `end` leaves room for the values.
+                    unsafe {
+                        let (bytes, scale) = (load_at(codes), scales.add((passed / SCALE) as usize));
+                        let values =
+                            if KIND == INTEGERS || KIND == WITH_MINIMA { integers(bytes) } else { floats(bytes) };
+                        if KIND == WITH_MINIMA {
+                            let (scale, min) = (splat(*scale), splat(*scale.wrapping_byte_add(to_min)));
+                            four!(|i| store_at(at.add(4 * i), values[i] * scale - min));
+                        } else if $shares_scale {
+                            let scale = splat(*scale);
+                            four!(|i| store_at(at.add(4 * i), values[i] * scale));
+                        } else {
+                            four!(|i| store_at(at.add(4 * i), values[i] * load_at(scale.add(4 * i))));
+                        }
                     }
-                }
-                (codes, at, passed) = (codes.wrapping_add(code_stride), at.wrapping_add(stride), passed + step);
-                if at >= end {
-                    break;
-                }
+                    (codes, at, passed) = (codes.wrapping_add(code_stride), at.wrapping_add(stride), passed + step);
+                };
+            }
+            // Two a turn pay only where the loop around them is a large part.
+            let pairs_end = if KIND <= 1 && step <= SCALE { end.wrapping_sub(stride) } else { at };
+            while at < pairs_end {
+                sixteen!(true);
+                sixteen!(true);
+            }
+            while at < end {
+                sixteen!(step <= SCALE);
             }
             let len = left.min((at.addr() - start.addr()) / 4);
             (at, room, left) = (start.wrapping_add(len), room - len, left - len);

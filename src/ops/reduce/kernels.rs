@@ -279,13 +279,12 @@ pub unsafe fn find_along<T: Lane>(block: &Block) {
                 col += 4 * lanes;
             }
             // The next four vectors hold the first match or end the row. They are all read, to spare a branch.
-            let (mut found, mut next) = (0u64, col);
-            while next < cols.min(col + 4 * lanes) {
-                let at = next.min(last);
-                found |= hits!(at).to_bitmask() >> (next - at) << (next - col);
-                next += lanes;
-            }
-            *rank = ranked(col + found.trailing_zeros() as usize);
+            let (mut found, first) = (0u64, col.min(last));
+            seq!(I in 0..4 {
+                let at = last.min(col + I * lanes);
+                found |= hits!(at).to_bitmask() << (at - first);
+            });
+            *rank = ranked(first + found.trailing_zeros() as usize);
         }
     }
 }
