@@ -42,6 +42,9 @@ const VIEWS = {
   "an expanded last dim": (make) => make([1100, 2, 1]).expand([1100, 2, 7]),
   "two expanded dims": (make) => make([1, 50, 1]).expand([6, 50, 5]),
   "expanded and sliced": (make) => make([1, 30, 12]).slice(2, 0, 9).expand([3, 30, 9]),
+  "a stack of sliced matrices": (make) => make([150, 9, 7]).slice(2, 1, 6),
+  "a stack of strided matrices": (make) => make([61, 44, 6]).slice(2, 0, 6, 2).flip([0, 1]),
+  "a small permuted block": (make) => make([6, 5, 3]).transpose(0, 2),
   "a small transposed matrix": (make) => make([9, 1, 7]).transpose(0, 2),
   "a small strided line": (make) => make([1, 40, 1]).slice(1, 1, 40, 3),
   "one small block": (make) => make([5, 7, 3]),
@@ -94,6 +97,18 @@ test("variances, norms and logsumexp", () => {
       assert.equal(wrong, -1, what);
     }
   });
+});
+
+test("equal values have no variance at all", () => {
+  for (const value of [0.1, -1 / 3, 12345.678]) {
+    forEachCase([value], ["float16", "float32", "float64"], (x, dims, lines, what) => {
+      assert.deepEqual(
+        numbers(x.std(dims, { correction: 0 })),
+        lines.map(() => 0),
+        what,
+      );
+    });
+  }
 });
 
 test("integer products wrap at 64 bits", () => {

@@ -91,8 +91,11 @@ impl Reduction<'_> {
         };
         let spreads_centers = self.prepare.is_some() && self.centers.is_some();
         let needs = Needs { storage, ordered: self.finds, stackable: !spreads_centers };
-        let gathered =
-            if contiguous.is_none() && storage == Storage::Readable { small_region(x.layout()) } else { None };
+        let is_small = contiguous.is_none() && storage == Storage::Readable && x.numel() <= GATHERED;
+        let gathered = if is_small { as_region(x.layout()) } else { None };
+        if is_small && gathered.is_none() {
+            return self.run_into(&x.dense()?, over, output);
+        }
         let offset = contiguous.map(|_| x.layout().offset).or(gathered.map(|_| 0));
         if let Some((plan, tile)) = &offset.and_then(|offset| Plan::single(x.shape(), offset, over, needs)) {
             let (mut results, mut dense, mut stored) = (Results::new(), Room::<{ GATHERED * 8 }>::new(), stored);
@@ -131,15 +134,9 @@ impl Reduction<'_> {
 /// Up to this many elements, a view is quicker to copy than to plan for.
 const GATHERED: usize = 256;
 
-/// The elements of a small layout with at most two dims that are not 1.
-fn small_region(layout: &Layout) -> Option<Region> {
+/// The elements of a layout with at most two dims that are not 1.
+fn as_region(layout: &Layout) -> Option<Region> {
     let mut dims = layout.dims().rev().filter(|&(size, _)| size > 1);
     let ((cols, col_stride), (rows, row_stride)) = (dims.next()?, dims.next().unwrap_or((1, 0)));
-    (rows * cols <= GATHERED && dims.next().is_none()).then_some(Region {
-        offset: layout.offset,
-        rows,
-        cols,
-        row_stride,
-        col_stride,
-    })
+    dims.next().is_none().then_some(Region { offset: layout.offset, rows, cols, row_stride, col_stride })
 }

@@ -47,7 +47,7 @@ pub struct Plan {
     pub along: bool,
     /// Whether kernels read the storage itself.
     pub in_place: bool,
-    /// If not 0, a block is a stack of whole gapless matrices, each reduced to one row of this many results.
+    /// If not 0, a block is a stack of whole matrices with evenly spaced rows, each reduced to one row of this many results.
     pub stacked_cols: usize,
     /// A kept loop over the same elements again, whose results are only copied.
     copies: Axis,
@@ -196,17 +196,18 @@ impl Plan {
     /// Makes blocks of many small matrices, if that is what the elements are.
     fn stack(&mut self) -> bool {
         let Self { kept, reduced, .. } = *self;
-        let matrix = [kept.size.wrapping_mul(reduced.size) as isize, kept.size as isize];
+        let matrix = [reduced.strides[INPUT].wrapping_mul(reduced.size as isize), kept.size as isize];
         let stacks = kept.size <= JOINED_ROW / 2
             && reduced.size <= MOST_ROWS
-            && kept.strides[..POSITION] == [1, 1]
-            && reduced.strides[INPUT] == kept.size as isize;
+            && kept.strides[OUTPUT] == 1
+            && reach(&kept) < reach(&reduced);
         let Some(stack) = self.tiles.last_mut().filter(|stack| stacks && stack.strides[..POSITION] == matrix) else {
             return false;
         };
         let height = stack.size.min(TILE / kept.size);
         (self.kept.size, self.stacked_cols, self.tile_len) = (kept.size * stack.size, kept.size, height * kept.size);
         *stack = steps(*stack, height);
+        self.in_place &= kept.strides[INPUT] == 1 && reduced.strides[INPUT] >= 0;
         true
     }
 

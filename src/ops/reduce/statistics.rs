@@ -37,17 +37,40 @@ fn is_imprecise(means: &[f32], squares: &[f32], count: usize) -> bool {
         || last_means.iter().zip(last_squares).any(|(&mean, &square)| is_lost(splat(mean), splat(square)))
 }
 
+/// Whether a float64 variance is tiny beside the rounding of its mean.
+fn needs_correction(means: &[f64], squares: &[f64], count: usize) -> bool {
+    let least_spread = count as f64 * 1e-16;
+    means
+        .iter()
+        .zip(squares)
+        .any(|(&mean, &square)| square > 0.0 && square <= mean * mean * least_spread && mean.is_finite())
+}
+
+/// Adds to float64 means the mean distance from them, which makes that of equal values exact.
+fn correct(means: &mut Tensor, x: &Tensor, over: Over) -> Result<()> {
+    let prepare = &|values: &mut [u8], means: &[u8]| each_pair::<f64>(values, means, |value, mean| value - mean);
+    let mut errors = Reduction { prepare: Some(prepare), centers: Some(means), ..summing(DType::F64) }.run(x, over)?;
+    divide(&mut errors, over.count(x) as f64);
+    means.values_mut::<f64>().iter_mut().zip(errors.values::<f64>()).for_each(|(mean, error)| *mean += error);
+    Ok(())
+}
+
 /// The means and the sums of squared distances from them, in float32 or float64.
 /// Two passes, because a sum of squares cancels.
 pub fn moments(x: &Tensor, over: Over) -> Result<[Tensor; 2]> {
     let (mut dtype, count) = (x.dtype().or_float().compute(), over.count(x));
     loop {
-        let means = float_sum(x, over, dtype, count as f64)?;
-        let squares = squared_distances(x, over, dtype, Some(&means))?;
-        if dtype == DType::F64 || !is_imprecise(means.values(), squares.values(), count) {
-            return Ok([means, squares]);
+        let mut means = float_sum(x, over, dtype, count as f64)?;
+        let mut squares = squared_distances(x, over, dtype, Some(&means))?;
+        if dtype == DType::F32 && is_imprecise(means.values(), squares.values(), count) {
+            dtype = DType::F64;
+            continue;
         }
-        dtype = DType::F64;
+        if dtype == DType::F64 && needs_correction(means.values(), squares.values(), count) {
+            correct(&mut means, x, over)?;
+            squares = squared_distances(x, over, dtype, Some(&means))?;
+        }
+        return Ok([means, squares]);
     }
 }
 
