@@ -40,7 +40,7 @@ export function* costRows({ seed }) {
           against: { label: usual.dtype, ...base },
           perByte: true,
           target: 1 / MOST_COST,
-          reason: reasonForCost(name, { ...usual, ...variant }),
+          reason: reasonForCost({ name, ...usual, ...variant }),
           brief: true,
         };
       }

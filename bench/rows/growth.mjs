@@ -29,7 +29,7 @@ export function* growthRows({ seed, mostValues }) {
           target: 1 / MOST_TIME,
           orAsCopies: 10,
           mostMemory: MOST_MEMORY,
-          reason: reasonForGrowth(name, { dim, growing }),
+          reason: reasonForGrowth({ name, dim, layout }),
           brief: true,
         };
       }

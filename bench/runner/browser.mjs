@@ -84,8 +84,8 @@ export async function openBrowser(options, folders) {
       hasNewPage = false;
     },
     settle,
- async close() {
- await browser.close();
+    async close() {
+      await browser.close();
       await Promise.all([open.close(), isolated.close()]);
     },
   };

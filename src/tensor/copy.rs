@@ -181,17 +181,26 @@ impl Copier {
                 );
             }),
             Method::OneByOne => {
-                let copy_line = dispatch!(bits, DType::int(width, false), T => copy_line::<T> as CopyLine);
-                each_plane!(|source, target| for row in 0..rows as isize {
-                    copy_line(
-                        source.offset(row * from_row),
-                        from.col_stride,
-                        target.offset(row * to_row),
-                        to.col_stride,
-                        cols,
-                    );
-                });
+                let copy =
+                    dispatch!(bits, DType::int(width, false), T => Self::one_by_one::<T> as unsafe fn(&Self, _, _));
+                each_plane!(|source, target| copy(self, source, target));
             }
+        }
+    }
+
+    unsafe fn one_by_one<T: Lane>(&self, source: *const u8, target: *mut u8) {
+        let Self { from, to, rows, cols, .. } = *self;
+        let (mut source, mut target) = (source.cast::<T>(), target.cast::<T>());
+        let fills = (from.col_stride, to.col_stride) == (0, 1) && cols >= T::LANES;
+        for _ in 0..rows {
+            unsafe {
+                if fills {
+                    fill_line(*source, target, cols)
+                } else {
+                    copy_line(source, from.col_stride, target, to.col_stride, cols)
+                }
+            }
+            (source, target) = (source.wrapping_offset(from.row_stride), target.wrapping_offset(to.row_stride));
         }
     }
 }
@@ -249,37 +258,37 @@ pub(super) unsafe fn copy_rows(source: *const u8, from: isize, target: *mut u8, 
     }
 }
 
-type CopyLine = unsafe fn(*const u8, isize, *mut u8, isize, usize);
+/// Writes `len` copies, which are at least a vector's.
+#[inline(always)]
+unsafe fn fill_line<T: Lane>(value: T, mut target: *mut T, len: usize) {
+    unsafe {
+        let (value, last) = (splat(value), target.add(len - T::LANES));
+        for _ in 0..len / (8 * T::LANES) {
+            seq!(VECTOR in 0..8 { store_at(target.add(VECTOR * T::LANES), value); });
+            target = target.add(8 * T::LANES);
+        }
+        while target < last {
+            store_at(target, value);
+            target = target.add(T::LANES);
+        }
+        store_at(last, value);
+    }
+}
 
 /// Copies `len` elements that lie `from` apart to places `to` apart.
-unsafe fn copy_line<T: Lane>(source: *const u8, from: isize, target: *mut u8, to: isize, len: usize) {
-    let (mut source, mut target, mut left) = (source.cast::<T>(), target.cast::<T>(), len);
-    unsafe {
-        if (from, to) == (0, 1) && len >= T::LANES {
-            let (value, last) = (splat(*source), target.add(len - T::LANES));
-            for _ in 0..len / (8 * T::LANES) {
-                seq!(VECTOR in 0..8 { store_at(target.add(VECTOR * T::LANES), value); });
-                target = target.add(8 * T::LANES);
-            }
-            while target < last {
-                store_at(target, value);
-                target = target.add(T::LANES);
-            }
-            return store_at(last, value);
-        }
-        macro_rules! one {
-            () => {
-                *target = *source;
-                (source, target) = (source.wrapping_offset(from), target.wrapping_offset(to));
-            };
-        }
-        while left >= 4 {
-            seq!(_ in 0..4 { one!(); });
-            left -= 4;
-        }
-        for _ in 0..left {
-            one!();
-        }
+#[inline(always)]
+unsafe fn copy_line<T: Lane>(mut source: *const T, from: isize, mut target: *mut T, to: isize, len: usize) {
+    macro_rules! one {
+        () => {
+            unsafe { *target = *source };
+            (source, target) = (source.wrapping_offset(from), target.wrapping_offset(to));
+        };
+    }
+    for _ in 0..len / 4 {
+        seq!(_ in 0..4 { one!(); });
+    }
+    for _ in 0..len % 4 {
+        one!();
     }
 }
 

@@ -53,6 +53,8 @@ pub(super) struct Storage {
 // SAFETY: only `Tensor::replace_storage` writes through a shared reference, and its caller excludes readers.
 unsafe impl Sync for Storage {}
 
+/// Runs at least this long pay for a conversion each.
+const LONG_RUN: usize = 128;
 /// Decoding a whole span beats decoding single elements up to this stride.
 const MAX_DECODED_STRIDE: usize = 64;
 
@@ -89,6 +91,13 @@ impl Storage {
                 match data {
                     Data::Plain(bytes) => convert(self.dtype, &bytes[region.offset * width..], dtype, out),
                     Data::Encoded(encoding) => encoding.read(region.offset, out),
+                }
+            }
+            // Long runs are converted straight into their places.
+            _ if !gapless && !same_dtype && region.col_stride == 1 && cols >= LONG_RUN => {
+                for row in 0..rows {
+                    let line = Region::line(region.grid().row(row), cols, 1);
+                    self.read(&line, dtype, &mut out[row * pitch * dtype.width()..], cols);
                 }
             }
             _ if region.len() > BLOCK => {

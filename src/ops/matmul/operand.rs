@@ -147,13 +147,6 @@ impl Operand<'_> {
                     col += strip;
                 }
             }
-            // A long run is converted straight into its place.
-            Source::Converted(tensor) if col_stride == 1 => {
-                for row in 0..height {
-                    let line = Region::line(corner(from, row, 0).offset, len, 1);
-                    tensor.read_region(&line, dtype, &mut out[row * stride..]);
-                }
-            }
             Source::Converted(tensor) => tensor.read_region_pitched(&region, dtype, out, pitch),
             Source::Generated(generate) => generate(self.grid.offset, rows.clone(), cols.clone(), out, pitch),
             Source::Panels(_) => unreachable!(),
