@@ -22,7 +22,7 @@ impl Output for Tensor {
 
 thread_local! {
     static UNCLAIMED: RefCell<Option<std::vec::IntoIter<Tensor>>> = const { RefCell::new(None) };
- static NUMBER: Cell<f64> = const { Cell::new(0.0) };
+    static NUMBER: Cell<f64> = const { Cell::new(0.0) };
 }
 
 /// All or none: a failure leaves no handle behind.

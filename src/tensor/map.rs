@@ -158,14 +158,14 @@ impl Map<'_> {
             let mut runs = [Run::UNUSED; MAX_INPUTS];
             for row in 0..rows {
                 seq!(OPERAND in 0..3 {
-                                   let &(bytes, size, ref grid) = &sources[OPERAND];
-                let start = grid.row(row) * size;
-                                   if grid.col_stride != 0 {
-                                       runs[OPERAND] = Run::dense(bytes.as_ptr().wrapping_add(start), size);
-                                   } else if size > 0 && (row == 0 || grid.row_stride != 0) {
-                                       runs[OPERAND] = Run::repeated(&bytes[start..][..size], &mut groups[OPERAND]);
-                                   }
-                               });
+                    let &(bytes, size, ref grid) = &sources[OPERAND];
+                    let start = grid.row(row) * size;
+                    if grid.col_stride != 0 {
+                        runs[OPERAND] = Run::dense(bytes.as_ptr().wrapping_add(start), size);
+                    } else if size > 0 && (row == 0 || grid.row_stride != 0) {
+                        runs[OPERAND] = Run::repeated(&bytes[start..][..size], &mut groups[OPERAND]);
+                    }
+                });
                 // SAFETY: tiles do not overlap, and the inputs' rows were checked.
                 let finished = match is_direct {
                     true => unsafe { output.slice(target.grid().row(row) * width, len * width) },
