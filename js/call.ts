@@ -34,8 +34,9 @@ function run(name: string, family: number, operator: number, list: unknown[], fi
   if (answer === 0) return list[0];
   if (answer === -1) throw new TensorError(list[0] as ErrorCode, name, list[1] as string);
   if (answer === -2) return wasm.number();
+  if (answer > -5) return answer === -4;
   if (fields) return { [fields[0]]: wrap(wasm.claim()), [fields[1]]: wrap(wasm.claim()) };
-  const tensors: Tensor[] = new Array(-3 - answer);
+  const tensors: Tensor[] = new Array(-5 - answer);
   for (let i = 0; i < tensors.length; i++) tensors[i] = wrap(wasm.claim());
   return tensors;
 }

@@ -45,12 +45,15 @@ export const host = {
   /** The usual names of the dtypes, which Rust gives at the start. */
   dtypes: [] as unknown[],
 
-  /** A tensor's handle (0 once disposed), or the negative number that src/bindings/value.rs gives the type. */
+  /**
+   * A tensor's handle (0 once disposed), or the negative number that src/bindings/value.rs gives the type. A small whole
+   * number is given less 2^29, which spares the call that would fetch it.
+   */
   kindAt(list: unknown[], index: number): number {
     const value = list[index];
     if (value === undefined || value === null) return -1;
     if (typeof value === "object") return handleOf(value) ?? -7;
-    if (typeof value === "number") return -2;
+    if (typeof value === "number") return Object.is((value << 3) >> 3, value) ? value - 2 ** 29 : -2;
     if (typeof value === "boolean") return value ? -4 : -3;
     if (typeof value === "bigint") return -5;
     return typeof value === "string" ? -6 : -7;

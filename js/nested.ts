@@ -63,17 +63,23 @@ export function flatten(value: unknown): [number[], unknown, string] | undefined
   return [shape, fault ?? (items.some(isList) ? `an entry at depth ${shape.length} is an array` : items), "int64"];
 }
 
+function rowOf(values: ArrayLike<unknown>, start: number, size: number, booleans: boolean): unknown[] {
+  // Sized at once, as a growing array is copied again and again.
+  const row: unknown[] = new Array(size);
+  if (booleans) for (let i = 0; i < size; i++) row[i] = values[start + i] === 1;
+  else for (let i = 0; i < size; i++) row[i] = values[start + i];
+  return row;
+}
+
 /** Row-major `values` as nested arrays. @internal */
 export function nest(values: ArrayLike<unknown>, shape: ArrayLike<number>, booleans: boolean): unknown {
-  let next = 0;
+  let rows = 0;
   const build = (depth: number): unknown[] => {
-    const list: unknown[] = [];
     const size = shape[depth];
-    if (depth < shape.length - 1) for (let i = 0; i < size; i++) list.push(build(depth + 1));
-    else if (booleans) for (let i = 0; i < size; i++) list.push(values[next++] === 1);
-    else for (let i = 0; i < size; i++) list.push(values[next++]);
+    if (depth === shape.length - 1) return rowOf(values, size * rows++, size, booleans);
+    const list: unknown[] = new Array(size);
+    for (let i = 0; i < size; i++) list[i] = build(depth + 1);
     return list;
   };
-  if (shape.length > 0) return build(0);
-  return booleans ? values[0] === 1 : values[0];
+  return shape.length > 0 ? build(0) : rowOf(values, 0, 1, booleans)[0];
 }

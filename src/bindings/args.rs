@@ -64,6 +64,9 @@ impl Arg for i64 {
 /// Saturates at ±`i32::MAX`, which is past every size.
 impl Arg for isize {
     fn read(value: &Value) -> Result<Self> {
+        if let Kind::Number(Some(whole)) = value.kind {
+            return Ok(whole as isize);
+        }
         Ok(i64::read(value)?.clamp((-i32::MAX).into(), i32::MAX.into()) as isize)
     }
 }
@@ -145,7 +148,7 @@ impl Arg for Operand {
     fn read(value: &Value) -> Result<Self> {
         match value.kind {
             Kind::Tensor(handle) => handles::get(handle).map(Self::Tensor),
-            Kind::Number | Kind::BigInt | Kind::Bool(_) => Scalar::read(value).map(Self::Scalar),
+            Kind::Number(_) | Kind::BigInt | Kind::Bool(_) => Scalar::read(value).map(Self::Scalar),
             _ => Err(value.refuse("a scalar or a tensor (tensor() makes one)")),
         }
     }
@@ -188,7 +191,7 @@ const MAX_INTS: usize = 256;
 impl Arg for Ints {
     fn read(value: &Value) -> Result<Self> {
         let mut ints = Strides::new();
-        if matches!(value.kind, Kind::Number | Kind::BigInt) {
+        if matches!(value.kind, Kind::Number(_) | Kind::BigInt) {
             ints.push(isize::read(value)?);
             return Ok(Self(ints));
         }

@@ -99,7 +99,7 @@ impl Data {
             Kind::Tensor(_) | Kind::Disposed => {
                 return Ok(Some(Self::of_tensor(Tensor::read(value)?.detached())));
             }
-            Kind::Number | Kind::BigInt | Kind::Bool(_) => {
+            Kind::Number(_) | Kind::BigInt | Kind::Bool(_) => {
                 let source = Source::Mixed(Array::of1(&value.js()), Sizes::default());
                 return Ok(plain(source, Scalar::read(value)?.default_dtype()));
             }

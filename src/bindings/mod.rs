@@ -34,7 +34,8 @@ pub fn connect(host: host::Host) {
 /// The other parameters are those of [`Arguments`].
 ///
 /// Returns a new tensor's handle; or 0, with another result in `list[0]`; or -1, with an error's code and message in
-/// `list`; or -2 for a [number](output::number); or -3 less the count of tensors to [claim](output::claim).
+/// `list`; or -2 for a [number](output::number); or -3 for false and -4 for true; or -5 less the count of tensors to
+/// [claim](output::claim).
 #[wasm_bindgen]
 pub fn call(family: usize, operator: usize, list: &Array, given: u32, first: i32, second: i32) -> i32 {
     let arguments = Arguments { list, given, leading: [first, second] };

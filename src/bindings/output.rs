@@ -32,7 +32,7 @@ impl Output for Vec<Tensor> {
         let count = self.len();
         handles::make_room(count)?;
         UNCLAIMED.set((count > 0).then(|| self.into_iter()));
-        Ok(-3 - count as i32)
+        Ok(-5 - count as i32)
     }
 }
 
@@ -57,6 +57,12 @@ impl Output for f64 {
 #[wasm_bindgen]
 pub fn number() -> f64 {
     NUMBER.get()
+}
+
+impl Output for bool {
+    fn send(self, _: &Array) -> Result<i32> {
+        Ok(-3 - i32::from(self))
+    }
 }
 
 /// One of two kinds of result.
@@ -98,7 +104,7 @@ macro_rules! plain_outputs {
     )*};
 }
 
-plain_outputs!(bool, String, &str);
+plain_outputs!(String, &str);
 
 /// A plain object. `keys` are separated by spaces.
 pub fn object(keys: &str, values: &[JsValue]) -> JsValue {

@@ -13,7 +13,8 @@ pub enum Kind {
     Disposed,
     /// `undefined` or `null`.
     Missing,
-    Number,
+    /// With its value if that is whole and small, like most dims and sizes.
+    Number(Option<i32>),
     Bool(bool),
     BigInt,
     String,
@@ -86,12 +87,13 @@ impl<'a> Value<'a> {
             handle @ 1.. => Kind::Tensor(handle),
             0 => Kind::Disposed,
             -1 => Kind::Missing,
-            -2 => Kind::Number,
+            -2 => Kind::Number(None),
             -3 => Kind::Bool(false),
             -4 => Kind::Bool(true),
             -5 => Kind::BigInt,
             -6 => Kind::String,
-            _ => Kind::Other,
+            -7 => Kind::Other,
+            lowered => Kind::Number(Some(lowered + (1 << 29))),
         };
         Self { list, index, name, is_entry: false, kind }
     }
@@ -109,7 +111,11 @@ impl<'a> Value<'a> {
 
     /// A number, or the nearest number to a bigint.
     pub fn number(&self) -> Option<f64> {
-        matches!(self.kind, Kind::Number | Kind::BigInt).then(|| host().number_at(self.list, self.index))
+        match self.kind {
+            Kind::Number(Some(whole)) => Some(whole.into()),
+            Kind::Number(None) | Kind::BigInt => Some(host().number_at(self.list, self.index)),
+            _ => None,
+        }
     }
 
     /// A snapshot of an array or TypedArray.

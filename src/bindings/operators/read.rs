@@ -2,9 +2,11 @@
 
 use crate::bindings::data::{TypedArray, copy_out, to_nested};
 use crate::bindings::{DTypeName, Either, Target, handles, macros::operators, object};
+use crate::dispatch;
 use crate::error::{List, Result, ensure};
 use crate::ops::{convert, print, view};
 use crate::tensor::{DType, Region, Tensor};
+use num_traits::AsPrimitive;
 use wasm_bindgen::JsValue;
 
 fn shape_of(x: &Tensor) -> JsValue {
@@ -16,19 +18,20 @@ fn data_of(x: &Tensor) -> Result<JsValue> {
     copy_out(values.dtype(), values.bytes())
 }
 
-/// A number needs no array on its way out.
-fn item_of(x: &Tensor, bigint: bool) -> Result<Either<f64, JsValue>> {
-    let mut number = [0f64];
+/// A number or a boolean needs no array on its way out.
+fn item_of(x: &Tensor, bigint: bool) -> Result<Either<f64, Either<bool, JsValue>>> {
+    let (dtype, mut number) = (x.dtype(), 0f64);
     match x.dense_bytes() {
-        Some(&[a, b, c, d]) if x.dtype() == DType::F32 => number[0] = f32::from_le_bytes([a, b, c, d]).into(),
+        Some(bytes) if dtype == dtype.compute() => {
+            number = dispatch!(lane, dtype, T => bytemuck::pod_read_unaligned::<T>(bytes).as_());
+        }
         _ => x.read_region(&Region::line(x.layout().offset, 1, 1), DType::F64, bytemuck::bytes_of_mut(&mut number)),
     }
-    let is_exact = x.dtype().is_int() && !bigint && number[0].abs() < (1u64 << 53) as f64;
-    if x.dtype().is_float() || is_exact {
-        Ok(Either::First(number[0]))
-    } else {
-        to_nested(x, &[], bigint).map(Either::Second)
-    }
+    Ok(match dtype {
+        DType::Bool => Either::Second(Either::First(number != 0.0)),
+        _ if dtype.is_float() || !bigint && number.abs() < (1u64 << 53) as f64 => Either::First(number),
+        _ => Either::Second(Either::Second(to_nested(x, &[], bigint)?)),
+    })
 }
 
 fn refill(tensor: &mut Tensor, data: &TypedArray) -> Result<()> {
