@@ -29,7 +29,7 @@ export const inAndOut = {
     withMore(({ shape }) => ({ y: { shape, host: true } })),
     { plainOnly: true, tensorlet: ({ x, y }) => void x.set(y) },
   ),
-  bytes: anyDtype(one(), { tensorlet: ({ x }) => x.bytes() }),
+  bytes: anyDtype(one(), { givesStoredBytes: true, tensorlet: ({ x }) => x.bytes() }),
   fromBytes: anyDtype(one(), {
     plainOnly: true,
     tensorlet: writtenOut(

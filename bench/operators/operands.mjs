@@ -1,7 +1,8 @@
 // An operator's entry holds `dtypes` (a key of DTYPES), `operands` and one call for each library that has it.
 // `operands({ shape, dim, dtype })` gives `{ inputs, params }`; a call receives both by name, beside its library:
 //   tensorlet: { tl, temp }   numpy: { np, temp }   tfjs: { tf }   jax: { np, nn, lax }   ort: { node, int64, constant }
-// `temp` marks an intermediate result for disposal.
+// `temp` marks an intermediate result for disposal. `givesStoredBytes` says that a half or packed input's answer is not
+// that of its float32 values.
 
 const FLOATS = ["float32", "float64", "float16", "bfloat16"];
 const INTEGERS = ["int32", "uint8", "int64", "int8", "int16", "uint16", "uint32", "uint64"];

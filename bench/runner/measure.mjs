@@ -1,4 +1,5 @@
 // Measures one row: prepares every contender, compares the answers, and times them in turns.
+import { OPERATORS } from "../operators/index.mjs";
 import { isNarrowFloat } from "../page/values.mjs";
 import { agree, toleranceOf } from "./agreement.mjs";
 import { TookTooLong } from "./browser.mjs";
@@ -111,7 +112,8 @@ export function rowMeasurer(browser, options, settings) {
     }
     if (answering.some(({ differs }) => !differs)) return "agree";
     // Few peers take packed inputs, and some round half floats at every step.
-    if (ours?.answer && Object.values(row.inputs ?? {}).some(isNarrowFloat)) {
+    const widens = Object.values(row.inputs ?? {}).some(isNarrowFloat) && !OPERATORS[row.operator]?.givesStoredBytes;
+    if (ours?.answer && widens) {
       const widened = { ...ours, slot: 2, answer: undefined, work: { ...row, widened: true } };
       await prepare(widened);
       await ask(widened, "release");
