@@ -133,9 +133,25 @@ test("transposed, in several blocks of pixels, channels and groups", () => {
   const next = wholeNumbers(6);
   for (const stride of [1, 2, 3]) {
     check(next, { size: [35, 37], inputs: 3, outputs: 13, stride, padding: 1, images: 2, transposed: true });
-    check(next, { size: [21, 23], inputs: 1, outputs: 2, groups: 11, kernel: 4, stride, transposed: true });
+    check(next, { size: [21, 23], inputs: 2, outputs: 2, groups: 11, kernel: 4, stride, transposed: true });
     check(next, { size: [2501], inputs: 2, outputs: 3, groups: 2, kernel: 7, stride, dilation: 2, transposed: true });
   }
+});
+
+test("transposed and depthwise, in one window and in several", () => {
+  const next = wholeNumbers(9);
+  const depthwise = { inputs: 1, outputs: 1, groups: 5, transposed: true };
+  for (let round = 0; round < 300; round++) {
+    const rank = next(1, 2);
+    const draw = (low, high) => Array.from({ length: rank }, () => next(low, high));
+    const channels = { groups: next(2, 3), outputs: next(1, 4), images: next(1, 2) };
+    const options = { kernel: draw(1, 6), stride: draw(1, 5), padding: draw(0, 7), dilation: draw(1, 4) };
+    check(next, { ...depthwise, ...channels, ...options, size: draw(1, 11) });
+  }
+  check(next, { ...depthwise, size: [67, 203], kernel: 4, stride: 2, padding: 1 });
+  check(next, { ...depthwise, size: [3001], kernel: 12, stride: 2, padding: 5, spoil: Infinity });
+  check(next, { ...depthwise, size: [3, 35], groups: 2, kernel: 64, stride: 32, padding: 16 });
+  check(next, { ...depthwise, size: [167, 61], kernel: 5, stride: 3, padding: 4, layout: "stepped" });
 });
 
 test("large views and halves, in bands", () => {

@@ -5,6 +5,7 @@ mod depthwise;
 mod geometry;
 mod lanes;
 mod patches;
+mod phases;
 mod shifted;
 mod transposed;
 mod winograd;
@@ -58,10 +59,10 @@ impl Convolution<'_> {
     fn run(&self, shape: &[usize]) -> Result<Tensor> {
         let mut out = Tensor::uninit(self.weight.dtype(), shape)?;
         let float32 = out.dtype() == DType::F32;
-        if self.transposed {
-            transposed::run(self, &mut out)?;
-        } else if float32 && depthwise::suits(&self.geometry) {
+        if float32 && depthwise::suits(&self.geometry, self.transposed) {
             depthwise::run(self, out.values_mut())?;
+        } else if self.transposed {
+            transposed::run(self, &mut out)?;
         } else if float32 && winograd::suits(&self.geometry) && winograd::run(self, out.values_mut())? {
         } else if float32 && shifted::suits(&self.geometry) {
             shifted::run(self, out.bytes_mut())?;

@@ -27,7 +27,7 @@ pub(super) fn as_plain(geometry: &Geometry, weight: &Tensor) -> Result<Option<(G
         dim.padding = dim.reach(1) as isize - 1 - dim.padding;
     }
     let dense = plain.dims.iter().all(|dim| dim.stride == 1) && plain.output_plane() >= 256;
-    if !(dense && (winograd::suits(&plain) || depthwise::suits(&plain) || shifted::suits(&plain))) {
+    if !(dense && (winograd::suits(&plain) || depthwise::suits(&plain, false) || shifted::suits(&plain))) {
         return Ok(None);
     }
     let stored = Layout::contiguous(&[plain.groups, plain.inputs, plain.outputs, taps]);
