@@ -37,8 +37,9 @@ pub fn connect(host: host::Host) {
 /// `list`; or -2 for a [number](output::number); or -3 for false and -4 for true; or -5 less the count of tensors to
 /// [claim](output::claim).
 #[wasm_bindgen]
-pub fn call(family: usize, operator: usize, list: &Array, given: u32, first: i32, second: i32) -> i32 {
-    let arguments = Arguments { list, given, leading: [first, second] };
+pub fn call(family: usize, operator: usize, list: Array, given: u32, first: i32, second: i32) -> i32 {
+    // Owned, because wasm-bindgen forgets a borrowed object with `table.fill`, which V8 runs in C++.
+    let arguments = Arguments { list: &list, given, leading: [first, second] };
     let entry = operators::FAMILIES.get(family).and_then(|(_, entries)| entries.get(operator));
     let outcome: Result<i32> =
         entry.map_or_else(|| Err(error!(Internal, "no such operator")), |entry| entry(&arguments));
