@@ -119,6 +119,17 @@ impl<T: FloatLane> Columns<T> {
                 return;
             }
             let (mut high, mut mirror, points) = (to.down(count as isize), points.as_ptr(), points.as_ptr());
+            if even && to.cols >= T::LANES {
+                // The usual case, in a loop with no branches.
+                (to.cols, high.cols) = (T::LANES, T::LANES);
+                for low in 0..count / 2 + 1 {
+                    let [bin, mirrored] = self.untangle(low, [*points.add(low), *mirror], half);
+                    high.set(mirrored);
+                    to.set(bin);
+                    (to, high, mirror) = (to.down(1), high.down(-1), points.add(count - 1 - low));
+                }
+                return;
+            }
             for low in 0..count / 2 + 1 {
                 let mut bin = *points.add(low);
                 if even {

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::simd::*;
 use crate::tensor::{Buffer, reserve};
 use rustfft::algorithm::butterflies::{
-    Butterfly1, Butterfly2, Butterfly3, Butterfly4, Butterfly5, Butterfly7, Butterfly8,
+    Butterfly1, Butterfly2, Butterfly3, Butterfly4, Butterfly5, Butterfly7, Butterfly8, Butterfly16,
 };
 use rustfft::algorithm::{BluesteinsAlgorithm, MixedRadixSmall, Radix4};
 use rustfft::num_complex::Complex;
@@ -58,6 +58,11 @@ pub fn transform<T: FloatLane>(len: usize) -> Result<Transform<T>> {
     Ok(compose(len))
 }
 
+/// Only float32 is worth the code of the longest butterfly.
+const fn has_16<T: FloatLane>() -> bool {
+    size_of::<T>() == 4
+}
+
 /// rustfft's planner would bring all its algorithms, at ten times the size.
 fn compose<T: FloatLane>(len: usize) -> Transform<T> {
     match len {
@@ -68,8 +73,11 @@ fn compose<T: FloatLane>(len: usize) -> Transform<T> {
         5 => in_place(Butterfly5::new(Forward)),
         7 => in_place(Butterfly7::new(Forward)),
         8 => in_place(Butterfly8::new(Forward)),
+        16 if const { has_16::<T>() } => in_place(Butterfly16::new(Forward)),
         _ if len.is_multiple_of(4) => {
-            let layers = (len.trailing_zeros() - if len.is_power_of_two() { 2 } else { 0 }) / 2;
+            // The digit reversal costs much for each base transform, so those are as long as they can be.
+            let base_bits = if has_16::<T>() { 3 } else { 2 };
+            let layers = (len.trailing_zeros() - if len.is_power_of_two() { base_bits } else { 0 }) / 2;
             in_place(Radix4::new_with_base(layers, compose(len >> (2 * layers))))
         }
         _ if is_smooth(len) => {
