@@ -154,6 +154,12 @@ test("transposed and depthwise, in one window and in several", () => {
   check(next, { ...depthwise, size: [167, 61], kernel: 5, stride: 3, padding: 4, layout: "stepped" });
 });
 
+test("an infinite weight of a strided transposed convolution reaches only its own outputs", () => {
+  const weight = tensor([[[Infinity, 1]], [[1, 1]]]);
+  const [first] = ones([2, 2]).convTranspose1d(weight, { groups: 2, stride: 2, dilation: 4 }).toArray();
+  assert.deepEqual(first, [Infinity, 0, Infinity, 0, 1, 0, 1]);
+});
+
 test("large views and halves, in bands", () => {
   const next = wholeNumbers(7);
   const half = { inputs: 3, outputs: 2, dtype: "float16" };

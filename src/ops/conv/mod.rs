@@ -5,7 +5,6 @@ mod depthwise;
 mod geometry;
 mod lanes;
 mod patches;
-mod phases;
 mod shifted;
 mod transposed;
 mod winograd;
@@ -59,7 +58,9 @@ impl Convolution<'_> {
     fn run(&self, shape: &[usize]) -> Result<Tensor> {
         let mut out = Tensor::uninit(self.weight.dtype(), shape)?;
         let float32 = out.dtype() == DType::F32;
-        if float32 && depthwise::suits(&self.geometry, self.transposed) {
+        // The depthwise kernel pads with zeros, which a transposed convolution's weights never meet.
+        let may_pad = || !self.transposed || self.weight.values::<f32>().iter().all(|weight| weight.is_finite());
+        if float32 && depthwise::suits(&self.geometry, self.transposed) && may_pad() {
             depthwise::run(self, out.values_mut())?;
         } else if self.transposed {
             transposed::run(self, &mut out)?;

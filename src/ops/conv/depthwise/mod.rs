@@ -1,17 +1,18 @@
 //! Convolutions in which each output channel reads one input channel. Four channels go through at once, one in
 //! each lane, so any stride, dilation and width fills the vectors.
 
+mod phases;
+mod sweep;
+
 use super::Convolution;
 use super::geometry::{Dim, Geometry};
-use super::lanes::{Pixel, four_channels, load_window, store_pixels};
-use super::phases::{Phases, by_strides};
+use super::lanes::{Pixel, four_channels, load_window};
 use crate::error::Result;
 use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
 use crate::parallel::Disjoint;
-use crate::simd::*;
 use crate::tensor::Buffer;
-use seq_macro::seq;
-use std::ops::Range;
+use phases::{Phases, by_strides};
+use sweep::{Sweep, Tap, sweep_window};
 
 /// Pixels of input that a window should hold, to stay in the L1 cache.
 const WINDOW: usize = 1536;
@@ -25,30 +26,18 @@ pub(super) fn suits(geometry: &Geometry, transposed: bool) -> bool {
     channels && deep.input == 1 && deep.is_pointwise() && small_kernel
 }
 
-/// A weight of four channels, how many pixels into the window it applies, and its place in a filter.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Tap {
-    pub weight: Pixel,
-    pub offset: usize,
-    pub number: usize,
-}
-
-// SAFETY: plain numbers with no padding between them.
-unsafe impl bytemuck::Zeroable for Tap {}
-unsafe impl bytemuck::Pod for Tap {}
-
 pub(super) fn run(convolution: &Convolution, out: &mut [f32]) -> Result<()> {
     let geometry = &convolution.geometry;
     let (input, weight) = (convolution.input.values::<f32>(), convolution.weight.values::<f32>());
     let bias = convolution.bias.map(|bias| bias.values::<f32>());
-    let dims = [&geometry.dims[1], &geometry.dims[2]];
-    let [high, wide] = &dims.map(|dim| if convolution.transposed { by_strides(dim) } else { *dim });
+    // Windows are cut as for a plain convolution, whose dims differ from the given ones if it stands for a transposed one.
+    let given = [&geometry.dims[1], &geometry.dims[2]];
+    let [high, wide] = &given.map(|dim| if convolution.transposed { by_strides(dim) } else { *dim });
     let (input_plane, output_plane, tap_count) = (geometry.input_plane(), geometry.output_plane(), geometry.taps());
     let channels = geometry.groups * geometry.outputs;
     let planes = geometry.images * channels;
 
-    let most_cols = (WINDOW / high.reach(high.output.min(8)) / dims[1].stride).max(32);
+    let most_cols = (WINDOW / high.reach(high.output.min(8)) / given[1].stride).max(32);
     let col_step = pieces(wide.output, pieces(wide.output, most_cols)).max(4);
     let pitch = wide.reach(col_step);
     let row_step = ((WINDOW / pitch).saturating_sub(high.reach(1)) / high.stride + 1).max(8).min(high.output);
@@ -66,7 +55,7 @@ pub(super) fn run(convolution: &Convolution, out: &mut [f32]) -> Result<()> {
         let mut taps = Buffer::<Tap>::uninit(tap_count)?;
         let mut phases = None;
         if convolution.transposed {
-            phases = Some(Phases::new(dims, col_step, pitch, &mut taps)?);
+            phases = Some(Phases::new(given, col_step, pitch, &mut taps)?);
         } else {
             for (number, tap) in taps.iter_mut().enumerate() {
                 let offset = number / wide.kernel * high.dilation * pitch + number % wide.kernel * wide.dilation;
@@ -103,61 +92,4 @@ pub(super) fn run(convolution: &Convolution, out: &mut [f32]) -> Result<()> {
         }
         Ok(())
     })
-}
-
-pub struct Sweep<'a> {
-    pub taps: &'a [Tap],
-    pub start: Pixel,
-    /// Pixels of the window from one row of outputs to the next.
-    pub line_step: usize,
-    pub rows: Range<usize>,
-    pub cols: Range<usize>,
-    pub planes: [*mut f32; 4],
-}
-
-/// Computes a window's outputs and writes them to the planes.
-///
-/// `TAPS` neighbouring taps share their loads, which needs a known `STRIDE`; 0 stands for any.
-#[inline(never)]
-unsafe fn sweep_window<const TAPS: usize, const STRIDE: usize>(sweep: &Sweep, wide: &Dim, mut line: *const Pixel) {
-    let Sweep { taps, planes, .. } = *sweep;
-    let (cols, target_step) = (sweep.cols.len(), wide.output);
-    let (stride, last) = (if STRIDE == 0 { wide.stride } else { STRIDE }, cols.saturating_sub(4));
-    let (mut next, mut at, end) = (0, sweep.rows.start * target_step + sweep.cols.start, sweep.rows.end * target_step);
-    while at < end {
-        // The last four overlap the ones before.
-        let col = next.min(last);
-        unsafe {
-            let sums = four_sums::<TAPS>(taps, &sweep.start, line.add(col * stride), stride);
-            store_pixels(planes, at + col, sums, cols);
-        }
-        next += 4;
-        if next >= cols {
-            (next, at, line) = (0, at + target_step, line.wrapping_add(sweep.line_step));
-        }
-    }
-}
-
-/// Four outputs, whose first taps meet the pixels that are `stride` apart from `first` on.
-#[inline(always)]
-pub unsafe fn four_sums<const TAPS: usize>(
-    taps: &[Tap],
-    start: &Pixel,
-    first: *const Pixel,
-    stride: usize,
-) -> [F32; 4] {
-    let mut sums = seq!(_ in 0..4 { [#(load(start),)*] });
-    for taps in taps.as_chunks::<TAPS>().0 {
-        let pixels = first.wrapping_add(taps[0].offset);
-        seq!(TAP in 0..3 {
-            if let Some(tap) = taps.get(usize::min(TAP, TAPS)) {
-                let weight = load(&tap.weight);
-                seq!(I in 0..4 {
-                    let pixel = unsafe { load_at(pixels.add(usize::wrapping_mul(I, stride)).add(TAP).cast::<f32>()) };
-                    sums[I] = pixel.mul_add(weight, sums[I]);
-                });
-            }
-        });
-    }
-    sums
 }

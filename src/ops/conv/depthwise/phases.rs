@@ -1,10 +1,10 @@
 //! The depthwise kernel for a transposed convolution. The outputs at one position within the stride, a phase, are a
 //! plain convolution with some of the taps. A row's phases are interleaved while each pixel is still one vector.
 
-use super::depthwise::{Sweep, Tap, four_sums};
-use super::geometry::Dim;
-use super::lanes::{Pixel, store_pixels};
+use super::sweep::{Sweep, Tap, four_sums};
 use crate::error::Result;
+use crate::ops::conv::geometry::Dim;
+use crate::ops::conv::lanes::{Pixel, store_pixels};
 use crate::simd::*;
 use crate::tensor::Buffer;
 use seq_macro::seq;
