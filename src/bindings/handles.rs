@@ -1,9 +1,8 @@
 //! The tensors that JavaScript holds. A JS `Tensor` is a positive number that indexes this table.
 
-use super::{Arg, Either, Output, Value};
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, error};
 use crate::heap;
-use crate::tensor::{DType, Tensor, bytes_in_use, out_of_memory, reserve};
+use crate::tensor::{Tensor, bytes_in_use, out_of_memory, reserve};
 use js_sys::Array;
 use std::cell::RefCell;
 use wasm_bindgen::prelude::*;
@@ -80,6 +79,17 @@ pub fn get(handle: i32) -> Result<Tensor> {
     TABLE.with_borrow_mut(|table| table.tensor(handle).cloned())
 }
 
+/// `change` must not call into JavaScript.
+pub fn modify(handle: i32, change: &mut dyn FnMut(&mut Tensor) -> Result<()>) -> Result<()> {
+    TABLE.with_borrow_mut(|table| change(table.tensor(handle)?))
+}
+
+/// Whether JavaScript holds a tensor that `part` is a slice of.
+pub fn holds_base_of(part: &Tensor) -> bool {
+    let is_base = |slot: &Slot| matches!(slot, Slot::Live(base) if part.is_part_of(base));
+    part.is_part() && TABLE.with_borrow(|table| table.slots.iter().any(is_base))
+}
+
 #[wasm_bindgen]
 pub fn release(handle: i32) {
     TABLE.with_borrow_mut(|table| {
@@ -97,72 +107,3 @@ pub fn usage() -> [f64; 3] {
     let heap_bytes = core::arch::wasm32::memory_size(0) as f64 * 65536.0;
     [TABLE.with_borrow(|table| table.live) as f64, bytes_in_use() as f64, heap_bytes]
 }
-
-/// A tensor that is to be written: `out`, or the receiver of `set` and `assign`.
-///
-/// It is looked up at each use, since reading a later argument can run code that disposes it.
-pub struct Target {
-    list: Array,
-    name: &'static str,
-}
-
-impl Arg for Target {
-    fn read(value: &Value) -> Result<Self> {
-        let target = Self { list: Array::of1(&value.js()), name: value.name };
-        target.handle().map(|_| target)
-    }
-}
-
-impl Target {
-    fn handle(&self) -> Result<i32> {
-        let value = Value::at(&self.list, 0, self.name);
-        let handle = value.handle()?;
-        let tensor = get(handle)?;
-        ensure!(
-            !tensor.is_quantized(),
-            Dtype,
-            "a {} tensor cannot be written to; dequantize() it first",
-            tensor.dtype_name()
-        );
-        let is_base = |slot: &Slot| matches!(slot, Slot::Live(base) if tensor.is_part_of(base));
-        ensure!(
-            !tensor.is_part() || !TABLE.with_borrow(|table| table.slots.iter().any(is_base)),
-            Value,
-            "{value} is a slice of a live tensor, which a write would never reach; use assign() on that tensor, or clone() the slice"
-        );
-        Ok(handle)
-    }
-
-    pub fn dtype(&self) -> Result<DType> {
-        Ok(get(self.handle()?)?.dtype())
-    }
-
-    /// `change` must not call into user code, and must leave the tensor as it was if it fails.
-    pub fn modify(&self, change: &mut dyn FnMut(&mut Tensor) -> Result<()>) -> Result<()> {
-        let handle = self.handle()?;
-        TABLE.with_borrow_mut(|table| change(table.tensor(handle)?))
-    }
-
-    /// What an operator with an `out` option returns: `out` holding `result`, or without one, `result`.
-    pub fn deliver(out: Option<Self>, result: Tensor) -> Result<Delivered> {
-        let Some(out) = out else {
-            return Ok(Either::First(result));
-        };
-        out.modify(&mut |tensor| {
-            let (wanted, found) = (result.dtype(), tensor.dtype());
-            ensure!(wanted == found, Dtype, "the result is {wanted} but out is {found}; pass an out of {wanted}");
-            *tensor = result.succeeding(tensor);
-            Ok(())
-        })?;
-        Ok(Either::Second(out))
-    }
-}
-
-impl Output for Target {
-    fn send(self, list: &Array) -> Result<i32> {
-        self.list.get(0).send(list)
-    }
-}
-
-/// A `Tensor` in TypeScript: a new one, or `out`.
-pub type Delivered = Either<Tensor, Target>;

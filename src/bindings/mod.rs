@@ -11,12 +11,13 @@ mod macros;
 mod models;
 pub mod operators;
 mod output;
+mod target;
 mod threads;
 mod value;
 
 pub use args::{Arg, DTypeName, Indices, Ints, Sizes};
-pub use handles::Target;
 pub use output::{Either, Output, object};
+pub use target::{Delivered, Target};
 pub use value::{Arguments, Kind, Value};
 
 use crate::error::{Error, Result, error};

@@ -13,6 +13,7 @@ pub mod index;
 pub mod mask;
 pub mod matmul;
 pub mod norm;
+mod parts;
 pub mod print;
 pub mod random;
 pub mod reduce;

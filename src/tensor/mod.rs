@@ -5,7 +5,6 @@ mod buffer;
 mod cast;
 pub mod copy;
 mod dtype;
-mod handle;
 mod layout;
 mod map;
 mod plan;
@@ -15,12 +14,12 @@ mod shuffle;
 mod storage;
 mod transfer;
 mod transpose;
+mod view;
 
 pub use batch::{Batch, Kernel};
 pub use buffer::{BLOCK, Buffer, Scratch, bytes_in_use, out_of_memory, reserve};
 pub use cast::{GROUP, convert};
 pub use dtype::{DType, Element};
-pub use handle::Tensor;
 pub use layout::{
     Layout, MAX_ELEMENTS, MAX_RANK, Shape, Strides, broadcast_shapes, checked_numel, resolve_dim, resolve_dims,
 };
@@ -29,3 +28,4 @@ pub use plan::{Axes, Axis, MAX_OPERANDS, Plan, Region, advance, merged_axes};
 pub use reader::Reader;
 pub use scalar::{Operand, Scalar, result_dtype};
 pub use storage::Encoding;
+pub use view::Tensor;

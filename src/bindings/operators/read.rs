@@ -1,4 +1,4 @@
-//! Reading and refilling a tensor.
+//! Getting at what a tensor holds: its properties, and its values as JavaScript data or in another form.
 
 use crate::bindings::data::{TypedArray, copy_out, to_nested};
 use crate::bindings::{DTypeName, Either, Target, handles, macros::operators, object};

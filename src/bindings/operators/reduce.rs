@@ -1,7 +1,7 @@
 //! Reductions, scans and sorting.
 
 use crate::bindings::macros::{operators, tensor_record};
-use crate::bindings::{Ints, Target, handles::Delivered};
+use crate::bindings::{Delivered, Ints, Target};
 use crate::error::Result;
 use crate::ops::reduce::{self, Extreme::*, Over};
 use crate::ops::sort;

@@ -5,8 +5,9 @@ pub mod rows;
 
 pub use channels::{batch_norm, group_norm};
 
+use super::parts::in_parts;
 use super::reduce::in_place::{take_logarithms, update};
-use super::reduce::{self, Extreme, Over, in_parts};
+use super::reduce::{self, Extreme, Over};
 use crate::dispatch;
 use crate::error::{List, Result, ensure};
 use crate::parallel;

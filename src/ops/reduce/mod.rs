@@ -5,7 +5,6 @@ mod extremes;
 pub(super) mod in_place;
 mod kernels;
 pub(super) mod monoid;
-mod parts;
 mod plan;
 mod products;
 pub mod rows;
@@ -17,7 +16,6 @@ mod steps;
 mod totals;
 
 pub use extremes::{Extreme, extreme, position, truth};
-pub use parts::in_parts;
 pub use scan::{running_extreme, running_product, running_sum};
 pub use statistics::{computed_norm, log_sum_exp, moments, norm, variance};
 pub use totals::{mean, product, sum};
@@ -55,7 +53,7 @@ impl Over {
         Self { dims: u64::MAX << first, keepdim: false }
     }
 
-    fn reduces(self, dim: usize) -> bool {
+    pub fn reduces(self, dim: usize) -> bool {
         self.dims >> dim & 1 == 1
     }
 

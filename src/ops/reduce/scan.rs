@@ -3,8 +3,9 @@
 use super::monoid::{Max, Monoid, Product, Sum, dispatch_max, order_flip};
 use super::scan_kernels::{Block, scan_block, scan_products, scan_single_columns, scan_singles};
 use super::totals::{integer_terms, total_dtype};
-use super::{Extreme, Over, in_parts};
+use super::{Extreme, Over};
 use crate::error::Result;
+use crate::ops::parts::in_parts;
 use crate::parallel::{self, Disjoint};
 use crate::tensor::{BLOCK, DType, Layout, Region, Scratch, Tensor, convert};
 

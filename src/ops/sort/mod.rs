@@ -7,7 +7,8 @@ mod network;
 mod rows;
 
 use crate::error::{List, Result, ensure};
-use crate::ops::reduce::{Over, in_parts};
+use crate::ops::parts::in_parts;
+use crate::ops::reduce::Over;
 use crate::parallel;
 use crate::tensor::{DType, Shape, Tensor};
 use keys::Order;

@@ -1,6 +1,6 @@
 //! Runs an operator that needs copies of its input or results on one part at a time, so that the copies stay small.
 
-use super::Over;
+use super::reduce::Over;
 use crate::error::Result;
 use crate::tensor::{DType, Layout, Shape, Tensor};
 
