@@ -46,9 +46,14 @@ const COSTS = [
     applies: ({ name, dtype }) => (name === "prod" ? /int/ : /int64/).test(dtype) && ["prod", "matmul"].includes(name),
   },
   {
-    why: "Wasm has no vector division of integers: they go through floats, or at 64 bits one by one.",
-    most: 9,
+    why: "Wasm has no vector division of integers: they go through floats, and those of 32 bits or more through float64.",
+    most: 5,
     applies: ({ name, dtype }) => ["floorDivide", "remainder", "fmod"].includes(name) && dtype.includes("int"),
+  },
+  {
+    why: "Bytes are widened to be summed or multiplied, as wasm has no product of bytes and a sum needs wider lanes.",
+    most: 1.2,
+    applies: ({ name, dtype }) => /int8|bool/.test(dtype) && ["sum", "mean", "mul", "square"].includes(name),
   },
   {
     why: "Picking, ordering, drawing, checking and listing cost the same for each value, however few its bytes.",

@@ -1,4 +1,4 @@
-//! Float minima and maxima with a known behaviour for NaN.
+//! Float lanes: minima and maxima with a known behaviour for NaN, and integers as floats.
 
 use super::*;
 
@@ -49,4 +49,18 @@ impl FloatVector for F32 {
 impl FloatVector for F64 {
     choose!(quick_min, f64x2_pmin, simd_lt);
     choose!(quick_max, f64x2_pmax, simd_gt);
+}
+
+/// A conversion of 32-bit integers to float64, which holds its constants for a loop.
+#[inline(always)]
+pub fn words_as_floats(signed: bool) -> impl Fn(U32) -> (F64, F64) {
+    // The bias makes a signed value unsigned.
+    let (shifter, bias) = (math::shifter::<f64>(), u32::from(signed) << 31);
+    let high_bits = std::hint::black_box(splat((shifter.to_bits() >> 32) as u32));
+    let (shifted_zero, bias) = (splat(shifter + f64::from(bias)), splat(bias));
+    #[inline(always)]
+    move |x| {
+        let (low, high) = (x ^ bias).interleave(high_bits);
+        (low.bitcast::<F64>() - shifted_zero, high.bitcast::<F64>() - shifted_zero)
+    }
 }

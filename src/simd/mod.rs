@@ -17,7 +17,7 @@ mod widened;
 pub use constant::Splat;
 pub(crate) use constant::constant;
 pub use fearless_simd::prelude::*;
-pub use floats::{FloatLane, FloatVector};
+pub use floats::{FloatLane, FloatVector, words_as_floats};
 pub use masks::{pack_masks, pick_bytes, spread_mask};
 pub use order::{larger, less, smaller};
 pub use partial::store_part;

@@ -95,8 +95,8 @@ fn next_step(from: DType, to: DType) -> Option<(Step, DType)> {
             (|s, t, _| bytes_to_f32(s, t, |x: U8| cast_pair(x.widen())), D::F32)
         }
         (D::I8, D::F16 | D::BF16 | D::F32) => (|s, t, _| bytes_to_f32(s, t, I8::widen), D::F32),
-        (D::I32, D::F64) => (|s, t, _| int32_to_f64(s, t, 1 << 31), to),
-        (D::U32, D::F64) => (|s, t, _| int32_to_f64(s, t, 0), to),
+        (D::I32, D::F64) => (|s, t, _| int32_to_f64(s, t, true), to),
+        (D::U32, D::F64) => (|s, t, _| int32_to_f64(s, t, false), to),
         (D::I64, D::F64) => (one_by_one::<i64, f64>, to),
         (D::U64, D::F64) => (one_by_one::<u64, f64>, to),
         (D::I32, _) if to.is_float() => (|s, t, _| lanewise(s, t, I32::to_float::<F32>), D::F32),
@@ -229,15 +229,9 @@ where
     }
 }
 
-/// `bias` makes a signed value unsigned.
 #[inline(never)]
-fn int32_to_f64(source: &[u8], target: &mut [u8], bias: u32) {
-    let high_bits = std::hint::black_box(splat((INTEGER_SHIFTER.to_bits() >> 32) as u32));
-    let (shifted_zero, bias) = (splat(INTEGER_SHIFTER + f64::from(bias)), splat(bias));
-    widening(source, target, |x: U32| {
-        let (low, high): (F64, F64) = cast_pair((x ^ bias).interleave(high_bits));
-        (low - shifted_zero, high - shifted_zero)
-    });
+fn int32_to_f64(source: &[u8], target: &mut [u8], signed: bool) {
+    widening(source, target, words_as_floats(signed));
 }
 
 /// Wasm has no vector conversion to or from 64-bit integers.

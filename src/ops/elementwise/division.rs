@@ -1,12 +1,12 @@
 //! Division to a whole number, and its remainders.
 
 use super::arithmetic::scaling_pair;
+use super::integer_division::divide_integers;
 use super::{HEAVY, Pair, float_kernels};
-use crate::dispatch;
-use crate::error::{Result, ensure};
-use crate::simd::math::{ShortDivision, only_where, shifter};
+use crate::error::Result;
+use crate::simd::math::{ShortDivision, only_where};
 use crate::simd::*;
-use crate::tensor::{Batch, DType, Map, Operand, Tensor};
+use crate::tensor::{Operand, Tensor};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Division {
@@ -79,51 +79,4 @@ fn floor_quotient<T: FloatLane>(a: V<T>, b: V<T>) -> V<T> {
     let near = (a - left) / b - only_where::<T>(is_opposed::<T>(left, b), one);
     let whole = near.floor() + only_where::<T>((near - near.floor()).simd_gt(constant!(T, 0.5)), one);
     b.simd_eq(zero).select(plain, near.simd_eq(zero).select(zero.copysign(plain), whole))
-}
-
-fn divide_integers(pair: &Pair, division: Division) -> Result<Tensor> {
-    let dtype = pair.dtype;
-    let (a, b) = (pair.a.cast(dtype)?, pair.b.cast(dtype)?);
-    // Floats hold narrower integers and their quotients exactly, and wasm has no vector division of integers.
-    let (read, computed) = match dtype.width() {
-        8 => (dtype, dtype),
-        4 => (DType::F64, DType::I64),
-        _ => (DType::F32, DType::I32),
-    };
-    let result =
-        Map { inputs: &[(&a, read), (&b, read)], computed, result: dtype, cost: 4 }.run(&|batch| match read {
-            DType::I64 | DType::U64 => divide_wide(batch, division, read == DType::I64),
-            _ => dispatch!(float, read, T => divide_in_floats::<T>(batch, division)),
-        })?;
-    let has_zero = result.numel() > 0 && b.dense_as(DType::Bool)?.bytes().contains(&0);
-    ensure!(!has_zero, Value, "an integer ({dtype}) cannot be divided by zero; use div(), which gives floats");
-    Ok(result)
-}
-
-fn divide_in_floats<T: FloatLane>(batch: &mut Batch, division: Division) {
-    batch.binary::<T>(|a, b| {
-        let quotient = if division == Division::Fmod { (a / b).trunc() } else { (a / b).floor() };
-        let whole = if division == Division::Floor { quotient } else { a - quotient * b };
-        let shifter = constant!(T, shifter::<T>());
-        SimdFloat::from_bits((whole + shifter).to_bits() - shifter.to_bits())
-    });
-}
-
-/// Divides magnitudes and restores the signs with masks, because branches on random signs cost more than the division.
-fn divide_wide(batch: &mut Batch, division: Division, signed: bool) {
-    let signs = splat(-i64::from(signed));
-    let negated = |x: I64, mask: I64| (x ^ mask) - mask;
-    batch.binary::<i64>(|a, b| {
-        let (a_sign, b_sign) = (a.simd_lt(0).to_vector() & signs, b.simd_lt(0).to_vector() & signs);
-        let (top, bottom): (U64, U64) = (negated(a, a_sign).bitcast(), negated(b, b_sign).bitcast());
-        // Division by zero is refused afterwards.
-        let whole = [top[0] / bottom[0].max(1), top[1] / bottom[1].max(1)];
-        let left: I64 = load(&[top[0] - whole[0] * bottom[0], top[1] - whole[1] * bottom[1]]).bitcast();
-        let opposed = (a_sign ^ b_sign) & left.simd_ne(0).to_vector();
-        match division {
-            Division::Floor => negated(load(&whole).bitcast(), a_sign ^ b_sign) + opposed,
-            Division::Remainder => negated(left, a_sign) + (b & opposed),
-            Division::Fmod => negated(left, a_sign),
-        }
-    });
 }

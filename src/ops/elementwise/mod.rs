@@ -5,6 +5,7 @@ mod arithmetic;
 mod bitwise;
 mod compare;
 mod division;
+mod integer_division;
 mod shift;
 mod unary;
 
