@@ -101,7 +101,12 @@ pub fn sign(x: &Tensor) -> Result<Tensor> {
             1,
             kernel!(signed, dtype, unary, T => |x| x.simd_lt(0).to_vector() - x.simd_gt(0).to_vector()),
         ),
-        dtype => unchanged(&x.cast(DType::Bool)?.cast(dtype)?),
+        dtype => apply(
+            &[x],
+            dtype,
+            1,
+            kernel!(signed, dtype, unary, T => |x| x.simd_eq(splat::<T>(0)).to_vector() + splat::<T>(1)),
+        ),
     }
 }
 
