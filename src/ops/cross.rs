@@ -3,10 +3,10 @@
 use crate::error::{List, Result, fail};
 use crate::ops::matmul::kernels::{Number, dispatch_number, sum_dtype};
 use crate::ops::matmul::product_dtype;
-use crate::ops::staging::{Flat, Output, Room};
+use crate::ops::staging::{Flat, Output};
 use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
 use crate::simd::*;
-use crate::tensor::{DType, Region, Tensor, broadcast_shapes};
+use crate::tensor::{DType, Region, Room, Tensor, broadcast_shapes};
 use seq_macro::seq;
 
 /// The products in a block that is gathered or converted.

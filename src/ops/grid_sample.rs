@@ -4,10 +4,10 @@
 
 use crate::dispatch;
 use crate::error::{List, Result, ensure};
-use crate::ops::staging::{Flat, Output, Room};
+use crate::ops::staging::{Flat, Output};
 use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
 use crate::simd::{math, *};
-use crate::tensor::{DType, Region, Shape, Tensor};
+use crate::tensor::{DType, Region, Room, Shape, Tensor};
 use bytemuck::{cast_slice, cast_slice_mut};
 
 #[derive(Clone, Copy, PartialEq)]

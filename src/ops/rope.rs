@@ -2,10 +2,10 @@
 
 use crate::dispatch;
 use crate::error::{List, Result, ensure};
-use crate::ops::staging::{Flat, Output, Room};
+use crate::ops::staging::{Flat, Output};
 use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
 use crate::simd::{math, *};
-use crate::tensor::{BLOCK, Buffer, DType, Layout, Region, Shape, Tensor, advance, merged_axes};
+use crate::tensor::{BLOCK, Buffer, DType, Layout, Region, Room, Shape, Tensor, advance, merged_axes};
 use std::f64::consts::TAU;
 
 /// The radians a position of each pair in a row of `size`: `theta^(-2 pair / size)`.

@@ -3,24 +3,8 @@
 use crate::error::Result;
 use crate::parallel::{self, Disjoint};
 use crate::tensor::copy::{Grid, copy_grid_shared};
-use crate::tensor::{Axes, Axis, Buffer, DType, Region, Shape, Tensor, advance, convert, merged_axes};
+use crate::tensor::{Axes, Axis, DType, Region, Room, Shape, Tensor, advance, convert, merged_axes};
 use std::ops::Range;
-
-/// Scratch memory that is allocated when it is first needed.
-#[derive(Default)]
-pub struct Room(Option<Buffer>);
-
-impl Room {
-    /// Holds what it held before, unless it had to grow.
-    #[inline(never)]
-    pub fn take(&mut self, bytes: usize) -> Result<&mut [u8]> {
-        let buffer = match self.0.take().filter(|buffer| buffer.len() >= bytes) {
-            Some(buffer) => buffer,
-            None => Buffer::uninit(bytes)?,
-        };
-        Ok(&mut self.0.insert(buffer)[..bytes])
-    }
-}
 
 /// The elements of a tensor, which is not empty, in row-major order and in one dtype.
 pub struct Flat<'a> {

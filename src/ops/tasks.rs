@@ -3,8 +3,6 @@
 use crate::error::Result;
 use crate::parallel;
 use std::ops::Range;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The least multiply-adds worth a task of their own.
 const TASK_WORK: u64 = 1 << 17;
@@ -20,16 +18,9 @@ pub fn try_tasks(tasks: usize, job: &(dyn Fn(usize) -> Result<()> + Sync)) -> Re
     if tasks == 1 {
         return job(0);
     }
-    let (failure, claimed) = (OnceLock::new(), AtomicBool::new(false));
-    parallel::run(tasks, &|task| {
-        // Only one task touches the cell, as a browser's main thread may not wait for it.
-        if let Err(error) = job(task)
-            && !claimed.swap(true, Relaxed)
-        {
-            drop(failure.set(error));
-        }
-    });
-    failure.into_inner().map_or(Ok(()), Err)
+    let failure = parallel::Failure::default();
+    parallel::run(tasks, &|task| failure.note(job(task)));
+    failure.into_result()
 }
 
 /// Covers `0..count`, which is not empty, with at most `tasks` ranges.

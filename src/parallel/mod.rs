@@ -1,9 +1,11 @@
 //! Splits work over threads. A task's result must not depend on how the work was split.
 
 mod counted;
+mod failure;
 mod pool;
 
 pub use counted::{Counted, Counter};
+pub use failure::Failure;
 use pool::Apart;
 pub use pool::Pool;
 use std::marker::PhantomData;

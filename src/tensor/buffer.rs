@@ -153,3 +153,19 @@ impl Scratch {
         unsafe { std::slice::from_raw_parts_mut(self.0.as_mut_ptr().cast(), len) }
     }
 }
+
+/// Scratch memory that is allocated when it is first needed.
+#[derive(Default)]
+pub struct Room(Option<Buffer>);
+
+impl Room {
+    /// Holds what it held before, unless it had to grow.
+    #[inline(never)]
+    pub fn take(&mut self, bytes: usize) -> Result<&mut [u8]> {
+        let buffer = match self.0.take().filter(|buffer| buffer.len() >= bytes) {
+            Some(buffer) => buffer,
+            None => Buffer::uninit(bytes)?,
+        };
+        Ok(&mut self.0.insert(buffer)[..bytes])
+    }
+}

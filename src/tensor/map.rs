@@ -1,18 +1,15 @@
 //! Runs an element-wise kernel over broadcast operands of any layout, dtype and storage.
 
 use super::batch::{Group, Kernel, MAX_INPUTS, Run, call};
-
 use super::copy::{Grid, copy_grid_shared};
 use super::{
     BLOCK, DType, Layout, MAX_OPERANDS, Plan, Reader, Region, Scratch, Shape, Tensor, broadcast_shapes, checked_numel,
     convert,
 };
 use crate::error::Result;
-use crate::parallel::{self, Disjoint};
-
+use crate::parallel::{self, Disjoint, Failure};
 use seq_macro::seq;
 use smallvec::SmallVec;
-
 use std::ops::Range;
 
 /// An element-wise operation.
@@ -69,17 +66,18 @@ impl Map<'_> {
         let mut result = Tensor::uninit(self.result, shape)?;
         let numel = result.numel();
         let output = Disjoint::new(result.bytes_mut());
+        let failure = Failure::default();
         parallel::ranges(numel.div_ceil(BLOCK), self.cost * BLOCK, &|blocks| {
-            self.run_tiles(kernel, blocks, &output, &|block| {
+            failure.note(self.run_tiles(kernel, blocks, &output, &|block| {
                 let mut tile = lines;
                 for line in &mut tile {
                     line.offset += block * BLOCK * line.col_stride as usize;
                     line.cols = BLOCK.min(numel - block * BLOCK);
                 }
                 tile
-            });
+            }));
         });
-        Ok(result)
+        failure.into_result().map(|()| result)
     }
 
     #[inline(never)]
@@ -103,7 +101,9 @@ impl Map<'_> {
                 plan = Plan::with_tile_size(&operands, capacity);
             }
             let output = Disjoint::new(result.bytes_mut());
-            plan.run(self.cost, &|tiles| self.run_tiles(kernel, tiles, &output, &|tile| plan.tile(tile)));
+            let failure = Failure::default();
+            plan.run(self.cost, &|tiles| failure.note(self.run_tiles(kernel, tiles, &output, &|tile| plan.tile(tile))));
+            failure.into_result()?;
         }
         Ok(result)
     }
@@ -112,6 +112,9 @@ impl Map<'_> {
     fn larger_tiles(&self, plan: &Plan) -> Option<usize> {
         if plan.tiles() == 1 || self.computed != self.result {
             return None;
+        }
+        if plan.transposes_large_planes() {
+            return Some(TRANSPOSED_TILE);
         }
         let [target, regions @ ..] = plan.tile(0);
         let (mut in_place, mut widest) = (target.cols >= LONG_ROW, self.result.width());
@@ -129,7 +132,7 @@ impl Map<'_> {
         tiles: Range<usize>,
         output: &Disjoint<u8>,
         tile_at: &dyn Fn(usize) -> [Region; MAX_OPERANDS],
-    ) {
+    ) -> Result<()> {
         let mut readers = [Reader::new(), Reader::new(), Reader::new()];
         let (mut computed, mut gathered) = (Scratch::uninit(), Scratch::uninit());
         let mut groups = [Group::uninit(); MAX_INPUTS];
@@ -137,9 +140,10 @@ impl Map<'_> {
         for tile in tiles {
             let [target, regions @ ..] = &tile_at(tile);
             let has_gaps = |region: &Region| !region.is_dense() && (region.row_stride, region.col_stride) != (0, 0);
-            let by_rows = target.rows > 1
-                && target.cols >= LONG_ROW
+            let spares_copies = target.cols >= LONG_ROW
                 && (has_gaps(target) || regions.iter().any(|region| has_gaps(region) && has_plain_rows(region)));
+            let overflows = !target.is_dense() && target.len() * width > size_of::<Scratch>();
+            let by_rows = target.rows > 1 && (spares_copies || overflows);
             let (rows, len) = if by_rows { (target.rows, target.cols) } else { (1, target.len()) };
             let is_direct = by_rows || target.is_dense();
             // Each input's elements, and how its rows lie among them.
@@ -149,8 +153,8 @@ impl Map<'_> {
                 let repeats = region.col_stride == 0 && (region.rows == 1 || region.row_stride == 0);
                 let (bytes, grid) = match stored_rows(input, dtype, region) {
                     Some(bytes) if by_rows || repeats => (bytes, region.grid()),
-                    _ if repeats => (reader.read(input, &Region::line(region.offset, 1, 0), dtype), Grid::REPEATED),
-                    _ => (reader.read(input, region, dtype), Grid::dense(len)),
+                    _ if repeats => (reader.read(input, &Region::line(region.offset, 1, 0), dtype)?, Grid::REPEATED),
+                    _ => (reader.read(input, region, dtype)?, Grid::dense(len)),
                 };
                 grid.assert_within(rows, len, bytes.len() >> dtype.width().trailing_zeros());
                 sources[operand] = (bytes, dtype.width(), grid);
@@ -184,8 +188,12 @@ impl Map<'_> {
                 }
             }
         }
+        Ok(())
     }
 }
+
+/// A tile that stays in the L2 cache. In a smaller one, no operand's runs are long enough for the prefetcher.
+const TRANSPOSED_TILE: usize = 32 * BLOCK;
 
 /// Rows at least this long are worth a call of the kernel each.
 const LONG_ROW: usize = 128;

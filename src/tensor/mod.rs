@@ -17,7 +17,7 @@ mod transpose;
 mod view;
 
 pub use batch::{Batch, Kernel};
-pub use buffer::{BLOCK, Buffer, Scratch, bytes_in_use, out_of_memory, reserve};
+pub use buffer::{BLOCK, Buffer, Room, Scratch, bytes_in_use, out_of_memory, reserve};
 pub use cast::{GROUP, convert};
 pub use dtype::{DType, Element};
 pub use layout::{

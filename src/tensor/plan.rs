@@ -107,8 +107,21 @@ pub fn advance(axes: &[Axis], mut index: usize, offsets: &mut [usize]) {
 
 /// Rows at least this long are taken one at a time, so that operands need not be gathered to join them.
 const LONG_ROW: usize = 512;
-/// Columns in a tile that some operand has to be transposed for. A large tile has twice as many.
-const TRANSPOSED_COLS: usize = 64;
+
+/// Columns in a tile of `capacity` elements that some operand has to be transposed for.
+fn transposed_cols(capacity: usize) -> usize {
+    match capacity / BLOCK {
+        ..=1 => 64,
+        2..=8 => 128,
+        // Not a power of two, whose rows would evict each other from the cache.
+        _ => 41 * 16,
+    }
+}
+
+/// Whether some operand's neighbours in memory lie along `rows` and not along `cols`.
+fn runs_down(rows: &Axis, cols: &Axis) -> bool {
+    rows.strides.iter().zip(&cols.strides).any(|(row, col)| row.unsigned_abs() == 1 && col.unsigned_abs() > 1)
+}
 
 /// Tiles that cover a shape, in the memory order of the first layout.
 pub struct Plan {
@@ -132,11 +145,7 @@ impl Plan {
     pub fn with_tile_size(layouts: &[&Layout], capacity: usize) -> Self {
         let mut outer = merged_axes(layouts, &layouts[0].dims_by_stride());
         let cols = outer.pop().unwrap_or(Axis::UNIT);
-        let nearer = |axis: &Axis| {
-            let mut strides = axis.strides.iter().zip(&cols.strides);
-            strides.any(|(row, col)| row.unsigned_abs() == 1 && col.unsigned_abs() > 1)
-        };
-        let transposed = outer.iter().rposition(nearer);
+        let transposed = outer.iter().rposition(|rows| runs_down(rows, &cols));
         let mut row_axis = transposed.unwrap_or(outer.len().saturating_sub(1));
         // A tile costs about as much to start as 64 elements to copy.
         // Long rows lose nothing by lying apart, so a large tile may as well be filled with them.
@@ -154,11 +163,19 @@ impl Plan {
             }
         }
         let rows = if outer.is_empty() { Axis::UNIT } else { outer.remove(row_axis) };
-        let squarish = TRANSPOSED_COLS << usize::from(capacity > BLOCK);
-        let widest = if transposed.is_some() { squarish.max(capacity / rows.size) } else { capacity };
+        let widest = if transposed.is_some() { transposed_cols(capacity).max(capacity / rows.size) } else { capacity };
         let tile_cols = cols.size.min(widest);
         let one_row = transposed.is_none() && tile_cols >= LONG_ROW && capacity <= BLOCK;
-        let tile_rows = if one_row { 1 } else { rows.size.min(capacity / tile_cols) };
+        // Whole vectors of any dtype are transposed without overlap.
+        let fitting = capacity / tile_cols;
+        let tallest = if transposed.is_some() && fitting > 16 { fitting & !15 } else { fitting };
+        let tile_rows = if one_row {
+            1
+        } else if rows.size <= fitting {
+            rows.size
+        } else {
+            tallest
+        };
         for (axis, tile) in [(&rows, tile_rows), (&cols, tile_cols)] {
             let mut step = Axis { size: axis.size.div_ceil(tile), ..*axis };
             step.strides.iter_mut().for_each(|stride| *stride = stride.wrapping_mul(tile as isize));
@@ -179,6 +196,11 @@ impl Plan {
             Some(axis) if is_whole => self.outer.remove(axis),
             _ => Axis::UNIT,
         }
+    }
+
+    /// Whether some operand is transposed in planes that are large both ways.
+    pub fn transposes_large_planes(&self) -> bool {
+        self.rows.size >= 32 && self.cols.size >= 64 && runs_down(&self.rows, &self.cols)
     }
 
     pub fn tiles(&self) -> usize {

@@ -1,11 +1,14 @@
 //! Reads any tensor in dense runs.
 
-use super::{DType, Region, Scratch, Tensor};
+use super::{DType, Region, Room, Scratch, Tensor};
+use crate::error::Result;
 
 /// Hands out regions of one tensor as dense runs of one dtype: in place if it can, else through scratch memory.
 pub struct Reader {
     scratch: Scratch,
-    /// What the scratch holds, so that a scalar or a broadcast row is expanded once.
+    /// For what the scratch cannot hold.
+    room: Room,
+    /// What was read last, so that a scalar or a broadcast row is expanded once.
     held: Region,
 }
 
@@ -14,20 +17,20 @@ impl Reader {
     #[expect(clippy::new_without_default, reason = "16 KB of uninitialized stack is no default value")]
     pub fn new() -> Self {
         // With all zeros here, the compiler would clear the scratch too.
-        Self { scratch: Scratch::uninit(), held: Region::line(0, 0, 1) }
+        Self { scratch: Scratch::uninit(), room: Room::default(), held: Region::line(0, 0, 1) }
     }
 
-    /// At most the bytes of a [`Scratch`]. Every call must pass the same tensor and dtype.
-    pub fn read<'a>(&'a mut self, tensor: &'a Tensor, region: &Region, dtype: DType) -> &'a [u8] {
+    /// Every call must pass the same tensor and dtype.
+    pub fn read<'a>(&'a mut self, tensor: &'a Tensor, region: &Region, dtype: DType) -> Result<&'a [u8]> {
         if let Some(bytes) = tensor.borrow_region(region, dtype) {
-            return bytes;
+            return Ok(bytes);
         }
-        let bytes = self.scratch.take(region.len() * dtype.width());
-
+        let len = region.len() * dtype.width();
+        let bytes = if len <= size_of::<Scratch>() { self.scratch.take(len) } else { self.room.take(len)? };
         if *region != self.held {
             tensor.read_region(region, dtype, bytes);
             self.held = *region;
         }
-        bytes
+        Ok(bytes)
     }
 }

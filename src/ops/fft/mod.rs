@@ -11,9 +11,9 @@ mod lone;
 mod plan;
 
 use crate::error::{List, Result, ensure};
-use crate::ops::staging::{Output, Room};
+use crate::ops::staging::Output;
 use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
-use crate::tensor::{Axis, Buffer, Layout, Region, Shape, Tensor, advance, merged_axes};
+use crate::tensor::{Axis, Buffer, Layout, Region, Room, Shape, Tensor, advance, merged_axes};
 use plan::{Method, Recipe};
 
 /// About the samples of short signals that are gathered at once.

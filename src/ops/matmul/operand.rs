@@ -3,10 +3,9 @@
 use super::kernels::PANEL_BYTES;
 use super::panels::Panels;
 use crate::error::Result;
-use crate::ops::staging::Room;
 use crate::simd::*;
 use crate::tensor::copy::{Grid, copy_grid};
-use crate::tensor::{DType, Region, Tensor};
+use crate::tensor::{DType, Region, Room, Tensor};
 use std::ops::Range;
 
 /// A row of fewer bytes costs more to start converting than to convert.

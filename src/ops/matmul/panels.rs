@@ -4,12 +4,11 @@ use super::kernels::{BFLOAT16_TILES, Block, FLOAT16_TILES, HalfScale, PANEL_BYTE
 use super::operand::corner;
 use super::product::DEPTH_STEP;
 use crate::error::Result;
-use crate::ops::staging::Room;
 use crate::ops::tasks::piece;
 use crate::parallel;
 use crate::simd::*;
 use crate::tensor::copy::{Grid, copy_grid};
-use crate::tensor::{BLOCK, Buffer, DType, Encoding, Scratch, Tensor, convert};
+use crate::tensor::{BLOCK, Buffer, DType, Encoding, Room, Scratch, Tensor, convert};
 use bytemuck::{cast_slice, cast_slice_mut};
 use std::ops::Range;
 

@@ -4,12 +4,12 @@ use super::blocks::in_steps;
 use super::kernels::{Kernels, TINY_COLS};
 use super::operand::{Operand, Source};
 use crate::error::Result;
-use crate::ops::staging::{Output, Room};
+use crate::ops::staging::Output;
 
 use crate::ops::tasks::{piece, pieces, tasks_for, try_tasks};
 use crate::parallel;
 use crate::tensor::copy::Grid;
-use crate::tensor::{Axis, DType, Region, Tensor, advance};
+use crate::tensor::{Axis, DType, Region, Room, Tensor, advance};
 use std::ops::Range;
 
 /// The depth that is summed in registers before it is added to the output. Results depend on it.

@@ -4,11 +4,10 @@ use super::kernel::{Keep, Kernel, Lines, pick};
 use super::windows::Windows;
 use crate::dispatch;
 use crate::error::Result;
-use crate::ops::staging::Room;
 use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
 use crate::parallel::{self, Disjoint};
 use crate::tensor::copy::{Grid, copy_grid, copy_grid_shared, copy_run};
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, Room, Tensor};
 use std::ops::Range;
 
 /// About the elements of the rows whose edges and interiors are done together, while they are in the cache.

@@ -4,10 +4,10 @@ use super::kernel::Kernel;
 use super::pass::{STRIP_BYTES, Source, pass};
 use super::windows::Windows;
 use crate::error::Result;
-use crate::ops::staging::{Flat, Room};
+use crate::ops::staging::Flat;
 use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
 use crate::parallel::Disjoint;
-use crate::tensor::{DType, Shape, Tensor, checked_numel, convert};
+use crate::tensor::{DType, Room, Shape, Tensor, checked_numel, convert};
 use smallvec::SmallVec;
 
 /// The elements of the planes that go through the passes together.
