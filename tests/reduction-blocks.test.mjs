@@ -344,3 +344,15 @@ scoped("groupNorm and batchNorm agree with plain loops for planes of any size", 
     }
   }
 });
+
+scoped("a long float32 product of factors near 1 does not drift", () => {
+  const factors = Float32Array.from(draw(500_000, -1000, 2001), (step) => 1 + step * 1e-7);
+  const expected = factors.reduce((product, factor) => product * factor, 1);
+  assertNear(numbers(tensor(factors).prod()), [expected], 1e-6, "all");
+  assertNear(
+    numbers(tensor(factors).unsqueeze(1).expand([-1, 5]).contiguous().prod(0)),
+    Array(5).fill(expected),
+    1e-6,
+    "columns",
+  );
+});

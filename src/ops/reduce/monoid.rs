@@ -54,7 +54,7 @@ macro_rules! monoids {
 
 monoids! {
     Sum { i16 = 0, i32 = 0, i64 = 0, f32 = 0.0, f64 = 0.0 } |a, b| a + b;
-    Product { f32 = 1.0, f64 = 1.0 } |a, b| a * b;
+    Product { f64 = 1.0 } |a, b| a * b;
     Max { i8 = i8::MIN, i16 = i16::MIN, i32 = i32::MIN } |a, b| a.max(b);
     Max { i64 = i64::MIN } |a, b| b.simd_gt(a).select(b, a);
 }

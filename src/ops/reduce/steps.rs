@@ -1,7 +1,7 @@
 //! How each reduction reads its elements.
 
 use super::kernels::{Block, MOST_ROWS, Step, Value, matches};
-use super::monoid::{Max, Monoid, Sum, flipped};
+use super::monoid::{Max, Monoid, Product, Sum, flipped};
 use crate::simd::*;
 use crate::tensor::{DType, Element};
 use seq_macro::seq;
@@ -95,6 +95,18 @@ where
     type Input = T;
     const LIGHT: bool = true;
     reads!(|_| Self([], PhantomData), |_, at, _, _| T::load_widened(at));
+}
+
+step!(
+    /// The factors of a float32 product, as float64. In float32 the roundings of factors near 1 nearly all go one way.
+    Factors, 0
+);
+
+impl Step for Factors {
+    type Monoid = Product<f64>;
+    type Input = f32;
+    const LIGHT: bool = true;
+    reads!(|_| Self([]), |_, at, _, _| splat(at.cast::<u64>().read_unaligned()).bitcast::<F32>().widen().0);
 }
 
 step!(

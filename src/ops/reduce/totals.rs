@@ -3,7 +3,7 @@
 use super::engine::Fold;
 use super::in_place::{each_vector, update};
 use super::monoid::{Monoid, Product, Sum};
-use super::steps::{Brain, BrainPairs, ByteQuads, HALF_SCALE, Half, HalfPairs, Plain, Widened, Words};
+use super::steps::{Brain, BrainPairs, ByteQuads, Factors, HALF_SCALE, Half, HalfPairs, Plain, Widened, Words};
 use super::{Extreme, Over, Reduction, extremes, products};
 use crate::dispatch;
 use crate::error::{Result, ensure};
@@ -108,7 +108,10 @@ pub fn product(x: &Tensor, over: Over, dtype: Option<DType>) -> Result<Tensor> {
     let dtype = dtype.unwrap_or(total_dtype(x.dtype()));
     match dtype {
         _ if dtype.is_float() => {
-            let fold = dispatch!(float, dtype, T => const { plain::<Product<T>>() });
+            let fold = match dtype {
+                DType::F64 => const { plain::<Product<f64>>() },
+                _ => const { Fold::new::<Factors, Factors, Plain<Product<f64>>>() },
+            };
             Reduction { cast: dtype, ..Reduction::new(fold, dtype.compute()) }.run(x, over)
         }
         _ if dtype == DType::Bool || x.dtype() == DType::Bool => extremes::bools(x, over, Extreme::Smallest),
