@@ -70,6 +70,13 @@ pub fn pow(a: &Tensor, b: &Operand) -> Result<Tensor> {
     }
     if !dtype.is_float() {
         ensure!(exponent >= 0.0 || exponent.is_nan(), Value, "{dtype} has no negative powers; use a float dtype");
+        if let Operand::Scalar(scalar) = b
+            && let Some(exponent @ 1..) = scalar.to_int()
+        {
+            return apply(&[&pair.a], dtype, 2, &|batch| {
+                dispatch!(signed, dtype, T => fixed_power::<T>(batch, exponent as u64));
+            });
+        }
         let signed = dtype.is_signed_int();
         return pair.apply(&|batch| dispatch!(signed, dtype, T => integer_power::<T>(batch, signed)));
     }
@@ -82,6 +89,19 @@ pub fn pow(a: &Tensor, b: &Operand) -> Result<Tensor> {
         _ => return pair.apply_floats(4 * HEAVY, float_kernels!(binary, T => math::pow::<T>)),
     };
     apply(&[&pair.a], dtype, 2, shortcut)
+}
+
+/// By squaring, from the top bit of an exponent that is not 0.
+fn fixed_power<T: IntLane>(batch: &mut Batch, exponent: u64) {
+    let top = 1 << exponent.ilog2();
+    batch.unary::<T>(|base| {
+        let (mut power, mut bit) = (base, top >> 1);
+        while bit != 0 {
+            power = if exponent & bit == 0 { power * power } else { power * power * base };
+            bit >>= 1;
+        }
+        power
+    });
 }
 
 /// By squaring. Of a negative power only that of 1 or -1 is not 0.
