@@ -12,6 +12,9 @@ const SHAPES = [
   [101, 1400],
   [1100, 70],
   [3, 130, 661],
+  // Many small planes.
+  [301, 3, 3],
+  [5, 7, 9, 13],
 ];
 const DTYPES = ["float32", "int8", "float64", "float16", "int64"];
 

@@ -93,19 +93,28 @@ impl Map<'_> {
         }
         let leader = self.inputs.iter().position(|(input, _)| input.numel() == numel);
         let layout = leader.map_or_else(|| Layout::contiguous(&shape), |leader| layouts[leader].compacted());
-        let mut result = Tensor::uninit_with(self.result, layout.clone())?;
-        if numel > 0 {
-            let operands: SmallVec<[&Layout; 4]> = [&layout].into_iter().chain(&layouts).collect();
-            let mut plan = Plan::new(&operands);
-            if let Some(capacity) = self.larger_tiles(&plan) {
-                plan = Plan::with_tile_size(&operands, capacity);
-            }
-            let output = Disjoint::new(result.bytes_mut());
-            let failure = Failure::default();
-            plan.run(self.cost, &|tiles| failure.note(self.run_tiles(kernel, tiles, &output, &|tile| plan.tile(tile))));
-            failure.into_result()?;
+        if numel == 0 {
+            return Tensor::uninit_with(self.result, layout);
         }
-        Ok(result)
+        let operands: SmallVec<[&Layout; 4]> = [&layout].into_iter().chain(&layouts).collect();
+        let mut plan = Plan::new(&operands);
+        if has_many_small_planes(&plan, numel) {
+            for (place, (&(input, _), own)) in self.inputs.iter().zip(&layouts).enumerate() {
+                if input.numel() == numel && has_many_small_planes(&Plan::new(&[&layout, own]), numel) {
+                    let copy = input.with_layout(own.clone()).copy_as(input.dtype(), layout.clone())?;
+                    let mut inputs = SmallVec::<[_; MAX_INPUTS]>::from_slice(self.inputs);
+                    inputs[place].0 = &copy;
+                    return Map { inputs: &inputs, ..*self }.run(kernel);
+                }
+            }
+        }
+        if let Some(capacity) = self.larger_tiles(&plan) {
+            plan = Plan::with_tile_size(&operands, capacity);
+        }
+        let mut result = Tensor::uninit_with(self.result, layout.clone())?;
+        let (output, failure) = (Disjoint::new(result.bytes_mut()), Failure::default());
+        plan.run(self.cost, &|tiles| failure.note(self.run_tiles(kernel, tiles, &output, &|tile| plan.tile(tile))));
+        failure.into_result().map(|()| result)
     }
 
     /// Tiles that need no scratch memory can have any size, and those that are not converted can fill it.
@@ -113,7 +122,7 @@ impl Map<'_> {
         if plan.tiles() == 1 || self.computed != self.result {
             return None;
         }
-        if plan.transposes_large_planes() {
+        if let Some((32.., 64..)) = plan.transposed_plane {
             return Some(TRANSPOSED_TILE);
         }
         let [target, regions @ ..] = plan.tile(0);
@@ -190,6 +199,11 @@ impl Map<'_> {
         }
         Ok(())
     }
+}
+
+/// A tile is one plane at most, and costs much to start. Such an operand is better copied first, in stacks of planes.
+fn has_many_small_planes(plan: &Plan, numel: usize) -> bool {
+    numel >= BLOCK && plan.transposed_plane.is_some_and(|(rows, cols)| rows * cols <= 256)
 }
 
 /// A tile that stays in the L2 cache. In a smaller one, no operand's runs are long enough for the prefetcher.

@@ -133,6 +133,8 @@ pub struct Plan {
     tile_cols: usize,
     offsets: [usize; MAX_OPERANDS],
     operands: usize,
+    /// The rows and columns of the planes in which some operand is transposed.
+    pub transposed_plane: Option<(usize, usize)>,
 }
 
 impl Plan {
@@ -146,6 +148,7 @@ impl Plan {
         let mut outer = merged_axes(layouts, &layouts[0].dims_by_stride());
         let cols = outer.pop().unwrap_or(Axis::UNIT);
         let transposed = outer.iter().rposition(|rows| runs_down(rows, &cols));
+        let transposed_plane = transposed.map(|rows| (outer[rows].size, cols.size));
         let mut row_axis = transposed.unwrap_or(outer.len().saturating_sub(1));
         // A tile costs about as much to start as 64 elements to copy.
         // Long rows lose nothing by lying apart, so a large tile may as well be filled with them.
@@ -183,7 +186,7 @@ impl Plan {
         }
         let mut offsets = [0; MAX_OPERANDS];
         offsets.iter_mut().zip(layouts).for_each(|(offset, layout)| *offset = layout.offset);
-        Self { outer, rows, cols, tile_rows, tile_cols, offsets, operands: layouts.len() }
+        Self { outer, rows, cols, tile_rows, tile_cols, offsets, operands: layouts.len(), transposed_plane }
     }
 
     /// If each tile is a whole plane, takes a loop around the tiles out of the plan, for the caller to run more cheaply.
@@ -196,11 +199,6 @@ impl Plan {
             Some(axis) if is_whole => self.outer.remove(axis),
             _ => Axis::UNIT,
         }
-    }
-
-    /// Whether some operand is transposed in planes that are large both ways.
-    pub fn transposes_large_planes(&self) -> bool {
-        self.rows.size >= 32 && self.cols.size >= 64 && runs_down(&self.rows, &self.cols)
     }
 
     pub fn tiles(&self) -> usize {
