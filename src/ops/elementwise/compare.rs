@@ -95,7 +95,10 @@ pub enum Class {
 }
 
 pub fn classify(x: &Tensor, class: Class) -> Result<Tensor> {
-    let dtype = x.dtype().compute();
+    let dtype = x.dtype();
+    if dtype.is_half() {
+        return classify_bits(x, class);
+    }
     let kernel = match class {
         _ if !dtype.is_float() => {
             return create::full(x.shape(), Scalar::Bool(class == Class::Finite), DType::Bool);
@@ -109,4 +112,17 @@ pub fn classify(x: &Tensor, class: Class) -> Result<Tensor> {
         }
     };
     test(&[(x, dtype)], kernel, false)
+}
+
+/// Halves need no conversion: without its sign, a NaN is above infinity as an integer.
+fn classify_bits(x: &Tensor, class: Class) -> Result<Tensor> {
+    let kernel: fn(&mut Batch, bool) = match class {
+        Class::Nan => |batch, negate| batch.predicate::<i16>(negate, |x, infinity| (x & i16::MAX).simd_gt(infinity)),
+        Class::Infinite => {
+            |batch, negate| batch.predicate::<i16>(negate, |x, infinity| (x & i16::MAX).simd_eq(infinity))
+        }
+        Class::Finite => |batch, negate| batch.predicate::<i16>(negate, |x, infinity| (x & i16::MAX).simd_lt(infinity)),
+    };
+    let infinity = Scalar::Number(f64::INFINITY).to_tensor(x.dtype())?;
+    test(&[(x, x.dtype()), (&infinity, x.dtype())], kernel, false)
 }
