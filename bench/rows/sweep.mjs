@@ -27,7 +27,9 @@ function drawRow(name, random, mostValues) {
     operator.broadcasts && dtype !== "bool" ? pick([undefined, undefined, "scalar", "row", "column"]) : undefined;
   const layout = operator.plainOnly ? undefined : pick([undefined, undefined, undefined, ...LAYOUTS]);
   const format = !operator.plainOnly && dtype === "float32" && random() < 0.25 ? pick(PACKED_FORMATS) : undefined;
-  const row = drawnRow(name, { shape, dim, dtype, other, layout, format });
+  // Most views of a packed tensor have no packed bytes of their own.
+  const isWhole = format && operator.givesStoredBytes;
+  const row = drawnRow(name, { shape, dim, dtype, other, layout: isWhole ? undefined : layout, format });
   return { group: "sweep", ...row, target: 0.95, effort: 0.6, orCopy: true };
 }
 
