@@ -12,7 +12,8 @@ const SHAPES = [
   [101, 1400],
   [1100, 70],
   [3, 130, 661],
-  // Many small planes.
+  // Many small planes, in one part and in several.
+  [2, 9001, 3, 4],
   [301, 3, 3],
   [5, 7, 9, 13],
 ];
@@ -31,11 +32,14 @@ test("a transposed operand beside others of any layout and dtype", () => {
         const check = (result, reference) =>
           assertValues(
             result,
-            a.values.map((value, at) => reference(value, b.values[at], row.values[at % row.values.length])),
+            a.values.map((value, at) => reference(value, b.values[at], row.values[at % row.values.length], at)),
             `${shape} ${layout} ${dtypes}: ${reference}`,
           );
         check(x.sub(y), (a, b) => a - b);
         check(y.sub(x), (a, b) => b - a);
+        const columns = shape.at(-1);
+        const firstRow = (at) => at - (at % (shape.at(-2) * columns)) + (at % columns);
+        check(y.slice(-2, 0, 1).sub(x), (a, _b, _row, at) => b.values[firstRow(at)] - a);
         check(y.lt(x), (a, b) => Number(b < a));
         check(where(y.gt(0), x, row.tensor), (a, b, row) => (b > 0 ? a : row));
       });

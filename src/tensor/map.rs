@@ -2,6 +2,7 @@
 
 use super::batch::{Group, Kernel, MAX_INPUTS, Run, call};
 use super::copy::{Grid, copy_grid_shared};
+use super::stacks::{is_stack, is_stacked_in};
 use super::{
     BLOCK, DType, Layout, MAX_OPERANDS, Plan, Reader, Region, Scratch, Shape, Tensor, broadcast_shapes, checked_numel,
     convert,
@@ -96,20 +97,24 @@ impl Map<'_> {
         if numel == 0 {
             return Tensor::uninit_with(self.result, layout);
         }
-        let operands: SmallVec<[&Layout; 4]> = [&layout].into_iter().chain(&layouts).collect();
-        let mut plan = Plan::new(&operands);
-        if has_many_small_planes(&plan, numel) {
-            for (place, (&(input, _), own)) in self.inputs.iter().zip(&layouts).enumerate() {
-                if input.numel() == numel && has_many_small_planes(&Plan::new(&[&layout, own]), numel) {
-                    let copy = input.with_layout(own.clone()).copy_as(input.dtype(), layout.clone())?;
-                    let mut inputs = SmallVec::<[_; MAX_INPUTS]>::from_slice(self.inputs);
-                    inputs[place].0 = &copy;
-                    return Map { inputs: &inputs, ..*self }.run(kernel);
-                }
-            }
+        let plan = plan_for(&layout, &layouts, BLOCK);
+        if numel >= BLOCK && is_stack(&plan) && layouts.iter().any(|own| is_stacked_in(&layout, own)) {
+            return self.run_stacked(kernel, &layout, &layouts);
         }
+        self.run_plan(kernel, plan, &layout, &layouts)
+    }
+
+    /// The result has `layout`, the inputs are read under `layouts`, and `plan` is the usual one for those.
+    #[inline(never)]
+    pub(super) fn run_plan(
+        &self,
+        kernel: Kernel,
+        mut plan: Plan,
+        layout: &Layout,
+        layouts: &[Layout],
+    ) -> Result<Tensor> {
         if let Some(capacity) = self.larger_tiles(&plan) {
-            plan = Plan::with_tile_size(&operands, capacity);
+            plan = plan_for(layout, layouts, capacity);
         }
         let mut result = Tensor::uninit_with(self.result, layout.clone())?;
         let (output, failure) = (Disjoint::new(result.bytes_mut()), Failure::default());
@@ -201,9 +206,10 @@ impl Map<'_> {
     }
 }
 
-/// A tile is one plane at most, and costs much to start. Such an operand is better copied first, in stacks of planes.
-fn has_many_small_planes(plan: &Plan, numel: usize) -> bool {
-    numel >= BLOCK && plan.transposed_plane.is_some_and(|(rows, cols)| rows * cols <= 256)
+#[inline(never)]
+pub(super) fn plan_for(result: &Layout, inputs: &[Layout], capacity: usize) -> Plan {
+    let operands: SmallVec<[&Layout; MAX_OPERANDS]> = [result].into_iter().chain(inputs).collect();
+    Plan::with_tile_size(&operands, capacity)
 }
 
 /// A tile that stays in the L2 cache. In a smaller one, no operand's runs are long enough for the prefetcher.

@@ -11,6 +11,7 @@ mod plan;
 mod reader;
 mod scalar;
 mod shuffle;
+mod stacks;
 mod storage;
 mod transfer;
 mod transpose;

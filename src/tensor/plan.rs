@@ -135,6 +135,8 @@ pub struct Plan {
     operands: usize,
     /// The rows and columns of the planes in which some operand is transposed.
     pub transposed_plane: Option<(usize, usize)>,
+    /// The elements in a plane, if the shape is a stack of planes that cannot be merged.
+    pub stacked_plane: Option<usize>,
 }
 
 impl Plan {
@@ -150,6 +152,7 @@ impl Plan {
         let transposed = outer.iter().rposition(|rows| runs_down(rows, &cols));
         let transposed_plane = transposed.map(|rows| (outer[rows].size, cols.size));
         let mut row_axis = transposed.unwrap_or(outer.len().saturating_sub(1));
+        let stacked_plane = (outer.len() > 1).then(|| outer[row_axis].size * cols.size);
         // A tile costs about as much to start as 64 elements to copy.
         // Long rows lose nothing by lying apart, so a large tile may as well be filled with them.
         let is_long = transposed.is_none() && capacity > BLOCK && cols.size >= LONG_ROW / 2;
@@ -186,7 +189,17 @@ impl Plan {
         }
         let mut offsets = [0; MAX_OPERANDS];
         offsets.iter_mut().zip(layouts).for_each(|(offset, layout)| *offset = layout.offset);
-        Self { outer, rows, cols, tile_rows, tile_cols, offsets, operands: layouts.len(), transposed_plane }
+        Self {
+            outer,
+            rows,
+            cols,
+            tile_rows,
+            tile_cols,
+            offsets,
+            operands: layouts.len(),
+            transposed_plane,
+            stacked_plane,
+        }
     }
 
     /// If each tile is a whole plane, takes a loop around the tiles out of the plan, for the caller to run more cheaply.
