@@ -63,12 +63,17 @@ export function flatten(value: unknown): [number[], unknown, string] | undefined
   return [shape, fault ?? (items.some(isList) ? `an entry at depth ${shape.length} is an array` : items), "int64"];
 }
 
+/** Rows are sized at once, as a growing array is copied again and again. */
 function rowOf(values: ArrayLike<unknown>, start: number, size: number, booleans: boolean): unknown[] {
-  // Sized at once, as a growing array is copied again and again.
-  const row: unknown[] = new Array(size);
-  if (booleans) for (let i = 0; i < size; i++) row[i] = values[start + i] === 1;
-  else for (let i = 0; i < size; i++) row[i] = values[start + i];
-  return row;
+  // Numbers have a `new Array` to themselves: once one has held anything else, V8 boxes every number in its arrays.
+  if (booleans || typeof values[0] === "bigint") {
+    const row: unknown[] = new Array(size);
+    for (let i = 0; i < size; i++) row[i] = booleans ? values[start + i] === 1 : values[start + i];
+    return row;
+  }
+  const numbers: unknown[] = new Array(size);
+  for (let i = 0; i < size; i++) numbers[i] = values[start + i];
+  return numbers;
 }
 
 /** Row-major `values` as nested arrays. @internal */
