@@ -74,7 +74,7 @@ export function rowMeasurer(browser, options, settings) {
   /** Turns spread noise evenly. A contender goes on while it still gets faster, as it does while the engine optimizes it. */
   async function timeInTurns(contenders, { brief, effort = brief ? 0.1 : 1, rounds }) {
     let running = contenders;
-    for (let round = 1; round <= (rounds ?? MOST_ROUNDS); round++) {
+    for (let round = 1; round <= (rounds ?? MOST_ROUNDS) * options.turns; round++) {
       for (const contender of running.filter(({ error }) => !error)) {
         // A page compiles its hot code in the background, on a core that the next turn's threads need.
         if (contender.threads > 1) await browser.settle();
@@ -87,12 +87,12 @@ export function rowMeasurer(browser, options, settings) {
         ...contenders.filter(({ role, time, differs }) => role === "peer" && time && !differs).map(({ time }) => time),
       );
       running = running.filter(({ role, time, cold, improvedIn }) => {
-        if (cold) return round < COLD_ROUNDS;
+        if (cold) return round < COLD_ROUNDS * options.turns;
         if (options.sweep && time > 100_000) return round < 2 && (role !== "peer" || time === fastestPeer);
         const isFarBehind = role === "peer" && time > 4 * fastestPeer;
         // A slow peer gets a few turns all the same: its first may have run unoptimized code.
         if (isFarBehind) return round < 3 && round * time < 60_000;
-        return round < FEWEST_ROUNDS || round < improvedIn + 2;
+        return round < FEWEST_ROUNDS * options.turns || round < improvedIn + 2;
       });
     }
   }

@@ -18,6 +18,7 @@ A PATTERN is a regular expression on "group/row name"; a row runs if any matches
   --browser NAME      chromium or firefox, from PATH or the CHROMIUM or FIREFOX variable
   --pkg FOLDER        the built package (default: pkg, which is built if missing)
   --effort N          time N times as long, for steadier figures
+  --turns N           take N times as many turns, for a machine that other work disturbs
   --budget SECONDS    start no row after this (default: none; 60 for a sweep)
   --sweep             draw dtypes, layouts, dims and shapes from a seed; worst rows first
   --costs             each dtype, format and layout of each operator against contiguous float32, for each byte
@@ -39,6 +40,7 @@ const VALUES = [
   "browser",
   "pkg",
   "effort",
+  "turns",
   "budget",
   "seed",
   "most-values",
@@ -98,6 +100,7 @@ export function readOptions() {
     browser,
     pkg: values.pkg ? path(values.pkg) : join(ROOT, "pkg"),
     effort: number("effort", 1),
+    turns: number("turns", 1),
     budget: number("budget", values.sweep ? 60 : Infinity),
     // Some peers need many seconds for a large view, which would use up a sweep's budget.
     peerPatience: values.sweep ? 2 : 20,
