@@ -208,14 +208,26 @@ for (const threads of [1, 2]) {
         });
         const reserves = [1024, 64 * 1024, MIB].map((size) => zeros([size], { dtype: "uint8" }));
         fill(library, 1);
-        for (const reserve of [undefined, ...reserves]) {
-          reserve?.dispose();
-          for (const call of calls) if (codeOf(library, ...call) === "memory") refused.add(call[0]);
+        const attempt = (call) => {
+          if (codeOf(library, ...call) === "memory") refused.add(call[0]);
+        };
+        scope(() => {
+          for (const call of calls) {
+            // A refused call can leave room for views, which need a handle but no buffer.
+            assertFails(() => {
+              for (;;) reserves[0].unsqueeze(0);
+            }, "memory");
+            attempt(call);
+          }
+        });
+        for (const reserve of reserves) {
+          reserve.dispose();
+          calls.forEach(attempt);
         }
         assertFails(() => tensor(new Float32Array(MIB)), "memory");
         assertFails(() => arange(0, MIB), "memory");
       });
-      assert.equal(refused.size, cases.size);
+      assert.deepEqual(refused, new Set(cases.keys()));
       assert.deepEqual(inUse(library), empty);
       assertSuitePasses(library, 20);
     });
