@@ -4,6 +4,7 @@
 mod data;
 pub mod gguf;
 mod header;
+pub mod onnx;
 pub mod safetensors;
 mod stored;
 

@@ -1,0 +1,99 @@
+//! The parts of an ONNX file that decide what it computes. The domain `ai.onnx` is read as `""` throughout.
+
+use super::ElementType;
+use crate::tensor::Tensor;
+
+#[derive(Clone, Default)]
+pub struct Model {
+    /// The version of each domain.
+    pub opsets: Vec<(String, i64)>,
+    pub graph: Graph,
+    pub functions: Vec<Function>,
+}
+
+/// An operator that the model defines itself, as a list of nodes.
+#[derive(Clone, Default)]
+pub struct Function {
+    pub domain: String,
+    pub name: String,
+    pub overload: String,
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
+    /// The attributes that have no default.
+    pub attribute_names: Vec<String>,
+    pub defaults: Vec<(String, Attribute)>,
+    pub nodes: Vec<Node>,
+    pub opsets: Vec<(String, i64)>,
+}
+
+#[derive(Clone, Default)]
+pub struct Graph {
+    pub nodes: Vec<Node>,
+    /// Sparse ones have been made dense.
+    pub initializers: Vec<(String, Constant)>,
+    pub inputs: Vec<ValueInfo>,
+    pub outputs: Vec<ValueInfo>,
+}
+
+#[derive(Clone, Default)]
+pub struct Node {
+    pub name: String,
+    pub domain: String,
+    pub op_type: String,
+    pub overload: String,
+    /// An empty name is an input or output that is left out.
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
+    pub attributes: Vec<(String, Attribute)>,
+}
+
+#[derive(Clone)]
+pub enum Attribute {
+    Float(f32),
+    Int(i64),
+    String(String),
+    Tensor(Constant),
+    Graph(Graph),
+    Type(ValueType),
+    Floats(Vec<f32>),
+    Ints(Vec<i64>),
+    Strings(Vec<String>),
+    /// In a function's body: the value of the caller's attribute of this name.
+    Reference(String),
+    /// A kind of value that no operator here takes.
+    Unsupported(&'static str),
+}
+
+#[derive(Clone)]
+pub struct Constant {
+    pub element: ElementType,
+    /// `None` where the element type is unsupported.
+    pub tensor: Option<Tensor>,
+}
+
+#[derive(Clone, Default)]
+pub struct ValueInfo {
+    pub name: String,
+    pub value_type: ValueType,
+}
+
+#[derive(Clone, Default)]
+pub enum ValueType {
+    #[default]
+    Unknown,
+    Tensor {
+        element: ElementType,
+        /// `None` where even the rank is unknown.
+        shape: Option<Vec<Dimension>>,
+    },
+    Sequence(Box<ValueType>),
+    Optional(Box<ValueType>),
+    Unsupported(&'static str),
+}
+
+#[derive(Clone)]
+pub enum Dimension {
+    Fixed(usize),
+    Named(String),
+    Unknown,
+}
