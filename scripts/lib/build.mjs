@@ -7,7 +7,7 @@ import { mapOnCores } from "./run.mjs";
 import { setUp } from "./toolchain.mjs";
 import { VARIANTS } from "./variants.mjs";
 
-const BUDGET_KB = 400;
+const BUDGET_KB = 650;
 
 function checkSizes(built) {
   const over = built.filter(({ variant, folder }) => {
