@@ -12,6 +12,8 @@ pub mod heap;
 #[cfg(not(fuzzing))]
 pub mod models;
 #[cfg(not(fuzzing))]
+pub mod nn;
+#[cfg(not(fuzzing))]
 pub mod ops;
 pub mod parallel;
 pub mod quant;

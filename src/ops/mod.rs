@@ -7,6 +7,7 @@ pub mod create;
 pub mod cross;
 pub mod distances;
 pub mod elementwise;
+pub mod epilogue;
 pub mod fft;
 pub mod grid_sample;
 pub mod index;

@@ -132,36 +132,12 @@ impl Geometry {
         }
     }
 
-    #[inline(never)]
     fn unpack_vectors(&self, vectors: &[[u8; 16]], out: &mut [u8]) {
-        #[inline(always)]
-        fn split(fields: U8, bits: u32, mask: U8) -> (U8, U8) {
-            (fields & mask).interleave(shift_down(fields, bits) & mask)
-        }
-
         // Flipping a field's sign bit adds half its range, which is taken off again once it has a byte to itself.
         match self.stored_bits() {
-            8 => {
-                for (out, bytes) in out.as_chunks_mut::<16>().0.iter_mut().zip(vectors) {
-                    store(out, load(bytes));
-                }
-            }
-            4 => {
-                let (signs, nibble, half) = (held(0x88u8), held(0xfu8), held(8u8));
-                for (out, bytes) in out.as_chunks_mut::<32>().0.iter_mut().zip(vectors) {
-                    let (first, second) = split(load(bytes) ^ signs, 4, nibble);
-                    store(out, first - half);
-                    store(&mut out[16..], second - half);
-                }
-            }
-            _ => {
-                let (signs, nibble, pair, half) = (held(0xaau8), held(0xfu8), held(3u8), held(2u8));
-                for (out, bytes) in out.as_chunks_mut::<64>().0.iter_mut().zip(vectors) {
-                    let (first, second) = split(load(bytes) ^ signs, 4, nibble);
-                    let ((a, b), (c, d)) = (split(first, 2, pair), split(second, 2, pair));
-                    four!(|i| store(&mut out[16 * i..], [a, b, c, d][i] - half));
-                }
-            }
+            8 => unpack_fields(vectors, 8, 0, 0, out),
+            4 => unpack_fields(vectors, 4, 0x88, 8, out),
+            _ => unpack_fields(vectors, 2, 0xaa, 2, out),
         }
     }
 

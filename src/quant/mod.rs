@@ -3,6 +3,7 @@
 //! Storage is always packed along its last dim and holds the very bytes that `toPacked` gives. A tensor that is
 //! packed along another dim is a transposed view of such storage.
 
+pub mod affine;
 mod codes;
 mod cursor;
 mod decode;
@@ -20,6 +21,7 @@ mod sum;
 mod vectors;
 mod views;
 
+pub use affine::Affine;
 pub use encode::{RowQuantizer, quantize};
 pub use format::{FORMATS, Format, Kind};
 pub use geometry::Geometry;

@@ -136,3 +136,36 @@ pub fn peaks(values: &[f32; 16], magnitude_mask: I32) -> I32 {
 pub fn all_finite(values: &[f32]) -> bool {
     peak(values).is_finite()
 }
+
+/// Gives each field of 2, 4 or 8 bits a byte, the lowest first. The bits `flipped` of each stored byte are inverted
+/// before, and `excess` is taken off each field of under 8 bits afterwards.
+#[inline(never)]
+pub fn unpack_fields(vectors: &[[u8; 16]], bits: u32, flipped: u8, excess: u8, out: &mut [u8]) {
+    #[inline(always)]
+    fn split(fields: U8, bits: u32, mask: U8) -> (U8, U8) {
+        (fields & mask).interleave(shift_down(fields, bits) & mask)
+    }
+
+    let (flipped, excess, nibble, pair) = (splat(flipped), splat(excess), held(0xfu8), held(3u8));
+    match bits {
+        8 => {
+            for (out, bytes) in out.as_chunks_mut::<16>().0.iter_mut().zip(vectors) {
+                store(out, load(bytes) ^ flipped);
+            }
+        }
+        4 => {
+            for (out, bytes) in out.as_chunks_mut::<32>().0.iter_mut().zip(vectors) {
+                let (first, second) = split(load(bytes) ^ flipped, 4, nibble);
+                store(out, first - excess);
+                store(&mut out[16..], second - excess);
+            }
+        }
+        _ => {
+            for (out, bytes) in out.as_chunks_mut::<64>().0.iter_mut().zip(vectors) {
+                let (first, second) = split(load(bytes) ^ flipped, 4, nibble);
+                let ((a, b), (c, d)) = (split(first, 2, pair), split(second, 2, pair));
+                four!(|i| store(&mut out[16 * i..], [a, b, c, d][i] - excess));
+            }
+        }
+    }
+}

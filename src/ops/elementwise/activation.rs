@@ -10,24 +10,13 @@ use crate::tensor::{Layout, Scalar, Tensor};
 float_functions!(sigmoid silu log_sigmoid softplus gelu_tanh);
 float_functions! {
     gelu(HEAVY, T => math::gelu::<T>());
-    hardsigmoid(2, T => ramp::<T>);
-    hardswish(2, T => |x| x * ramp::<T>(x));
-}
-
-#[inline(always)]
-fn ramp<T: FloatLane>(x: V<T>) -> V<T> {
-    let six = constant!(T, 6.0);
-    (x + constant!(T, 3.0)).pmax(splat(T::zero())).pmin(six) / six
+    hardsigmoid(2, T => math::hardsigmoid::<T>);
+    hardswish(2, T => math::hardswish::<T>);
 }
 
 pub fn relu(x: &Tensor) -> Result<Tensor> {
     match x.dtype() {
-        dtype if dtype.is_float() => apply_floats(
-            &[x],
-            dtype,
-            1,
-            float_kernels!(quick_unary, T => |x| math::only_where::<T>(!x.simd_lt(0.0), x)),
-        ),
+        dtype if dtype.is_float() => apply_floats(&[x], dtype, 1, float_kernels!(quick_unary, T => math::relu::<T>)),
         dtype if dtype.is_signed_int() => {
             apply(&[x], dtype, 1, kernel!(signed, dtype, quick_unary, T => |x| larger::<T>(x, splat::<T>(0))))
         }
@@ -42,7 +31,7 @@ fn with_parameter(x: &Tensor, parameter: f64) -> Result<Pair> {
 }
 
 fn leak(pair: &Pair) -> Result<Tensor> {
-    pair.apply_floats(1, float_kernels!(binary, T => |x, slope| x.simd_gt(0.0).select(x, x * slope)))
+    pair.apply_floats(1, float_kernels!(binary, T => math::leaky_relu::<T>))
 }
 
 pub fn leaky_relu(x: &Tensor, slope: f64) -> Result<Tensor> {

@@ -57,6 +57,22 @@ impl Task<'_> {
         true
     }
 
+    /// Applies any epilogue to a block whose sums are complete.
+    #[inline(always)]
+    pub unsafe fn finish(&self, rows: &Range<usize>, cols: &Range<usize>) {
+        let Some((epilogue, origin)) = &self.epilogue else {
+            return;
+        };
+        let (runs, len) =
+            if cols.len() == self.product.out_stride { (1, rows.len() * cols.len()) } else { (rows.len(), cols.len()) };
+        for row in rows.start..rows.start + runs {
+            let start = self.out_at(row, cols.start);
+            epilogue.finish((start.addr() - origin.addr()) / 4, unsafe {
+                std::slice::from_raw_parts_mut(start.cast(), len)
+            });
+        }
+    }
+
     /// Writes what the products are added to.
     pub unsafe fn start_output(&self) {
         let everywhere = Grid { offset: 0, row_stride: 0, col_stride: 0 };
@@ -92,7 +108,7 @@ impl Task<'_> {
         let Product { dtype, a, mut b, depth, start, .. } = self.product;
         let (width, all_depth, spare) = (dtype.width(), 0..depth, self.spare(&self.cols));
         let first = (a.in_place(width, &self.rows, &all_depth, 0), b.in_place(width, &all_depth, &self.cols, spare));
-        let ((Some(a_rows), Some(b_rows)), Start::Zero) = (first, start) else {
+        let ((Some(a_rows), Some(b_rows)), Start::Zero, None) = (first, start, self.epilogue) else {
             return false;
         };
         b.grid.offset = b.grid.offset.wrapping_add_signed((count - 1) as isize * axis.strides[1]);
@@ -153,6 +169,9 @@ impl Task<'_> {
                         }
                         block.accumulate = self.begin(&rows, &cols, &depth);
                         if blocking.tiny { (self.kernels.tiny)(&block) } else { tiles.multiply(&block) }
+                        if depth.end == all_depth.end {
+                            self.finish(&rows, &cols);
+                        }
                     }
                 });
             });

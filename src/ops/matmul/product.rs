@@ -4,8 +4,8 @@ use super::blocks::in_steps;
 use super::kernels::{Kernels, TINY_COLS};
 use super::operand::{Operand, Source};
 use crate::error::Result;
+use crate::ops::epilogue::Epilogue;
 use crate::ops::staging::Output;
-
 use crate::ops::tasks::{piece, pieces, tasks_for, try_tasks};
 use crate::parallel;
 use crate::tensor::copy::Grid;
@@ -67,6 +67,8 @@ pub(super) struct Task<'a> {
     pub product: Product<'a>,
     pub kernels: &'static Kernels,
     pub out: *mut u8,
+    /// Unless it is empty, with the start of the whole output.
+    pub epilogue: Option<(Epilogue<'a>, *const u8)>,
     pub rows: Range<usize>,
     pub cols: Range<usize>,
     pub a_room: Room,
@@ -74,9 +76,9 @@ pub(super) struct Task<'a> {
 }
 
 /// Runs a task for some steps of the batch.
-type Job<'a> = dyn Fn(&mut Task, Method, Range<usize>) -> Result<()> + Sync + 'a;
+type Job<'a, 'b> = dyn Fn(&mut Task<'a>, Method, Range<usize>) -> Result<()> + Sync + 'b;
 
-impl Product<'_> {
+impl<'a> Product<'a> {
     fn method(&self) -> Method {
         let Self { rows, cols, depth, b, .. } = *self;
         let width = self.dtype.width();
@@ -135,6 +137,12 @@ impl Product<'_> {
 
     /// Writes the products to `out`, on the calling thread alone unless `threaded`.
     pub fn run(&self, out: &mut [u8], threaded: bool) -> Result<()> {
+        self.run_then(out, threaded, Epilogue::default())
+    }
+
+    /// [`Product::run`] in float32, finishing each block of `out` as soon as it is summed.
+    pub fn run_then(&self, out: &mut [u8], threaded: bool, epilogue: Epilogue<'a>) -> Result<()> {
+        assert!(epilogue.is_empty() || self.dtype == DType::F32);
         let Self { rows, cols, out_stride, .. } = *self;
         if self.count() == 0 || rows == 0 || cols == 0 {
             return Ok(());
@@ -142,8 +150,11 @@ impl Product<'_> {
         let last = self.batch.iter().map(|axis| (axis.size - 1) * axis.strides[2] as usize).sum::<usize>();
         assert!((last + (rows - 1) * out_stride + cols) * self.dtype.width() <= out.len());
         let out = parallel::Disjoint::new(out);
-        // SAFETY: `out` holds every product, and no two tasks have the same rows, columns and step.
-        self.split(threaded, &|task, method, steps| unsafe { self.run_steps(task, out.as_ptr(), method, steps) })
+        self.split(threaded, &|task, method, steps| {
+            task.epilogue = (!epilogue.is_empty()).then_some((epilogue, out.as_ptr().cast_const()));
+            // SAFETY: `out` holds every product, and no two tasks have the same rows, columns and step.
+            unsafe { self.run_steps(task, out.as_ptr(), method, steps) }
+        })
     }
 
     /// Fills `out`, in which the products follow each other with no gaps, converting them to its dtype.
@@ -187,7 +198,7 @@ impl Product<'_> {
     }
 
     /// Cuts the work into tasks. No size but the depth is zero.
-    fn split(&self, threaded: bool, job: &Job) -> Result<()> {
+    fn split(&self, threaded: bool, job: &Job<'a, '_>) -> Result<()> {
         let (count, Self { rows, cols, depth, .. }) = (self.count(), *self);
         // Reading `b` costs about as much as two more rows.
         let work = count as u64 * (rows as u64 + 2) * cols.max(8) as u64 * (depth as u64 + 4);
@@ -201,6 +212,7 @@ impl Product<'_> {
                 product: *self,
                 kernels: Kernels::of(self.dtype),
                 out: std::ptr::null_mut(),
+                epilogue: None,
                 rows: piece(rows, row_step, number / col_pieces % row_pieces),
                 cols: piece(cols, col_step, number % col_pieces),
                 a_room: Room::default(),
@@ -241,6 +253,10 @@ impl Product<'_> {
                             position = repeats as isize
                         }
                         Method::Tiles(blocking) => task.by_tiles(blocking)?,
+                    }
+                    // Tiles finish their blocks one by one.
+                    if self.depth == 0 || !matches!(method, Method::Tiles(_)) {
+                        task.finish(&task.rows, &task.cols);
                     }
                 }
             }

@@ -1,4 +1,4 @@
-//! The error function and the smooth activations.
+//! The error function and the activations.
 
 use super::exponential::inner_exp;
 use super::*;
@@ -59,4 +59,25 @@ pub fn log_sigmoid<T: FloatLane>(x: V<T>) -> V<T> {
 #[inline(always)]
 pub fn softplus<T: FloatLane>(x: V<T>) -> V<T> {
     x.simd_gt(constant!(T, 20.0)).select(x, log1p::<T>(exp::<T>(x)))
+}
+
+#[inline(always)]
+pub fn relu<T: FloatLane>(x: V<T>) -> V<T> {
+    only_where::<T>(!x.simd_lt(splat(T::zero())), x)
+}
+
+#[inline(always)]
+pub fn leaky_relu<T: FloatLane>(x: V<T>, slope: V<T>) -> V<T> {
+    x.simd_gt(splat(T::zero())).select(x, x * slope)
+}
+
+#[inline(always)]
+pub fn hardsigmoid<T: FloatLane>(x: V<T>) -> V<T> {
+    let six = constant!(T, 6.0);
+    (x + constant!(T, 3.0)).pmax(splat(T::zero())).pmin(six) / six
+}
+
+#[inline(always)]
+pub fn hardswish<T: FloatLane>(x: V<T>) -> V<T> {
+    x * hardsigmoid::<T>(x)
 }

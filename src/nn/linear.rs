@@ -1,0 +1,67 @@
+//! A matrix product whose weight is known beforehand.
+
+use super::Epilogue;
+use crate::error::{List, Result, ensure};
+use crate::ops::matmul;
+use crate::tensor::{DType, Layout, Tensor};
+
+/// `out = epilogue(x . weight^T + bias)`, in float32.
+#[derive(Clone)]
+pub struct Linear {
+    weight: Tensor,
+    /// Dense float32.
+    bias: Option<Tensor>,
+}
+
+impl Linear {
+    /// Packs `weight`, any view of `[outputs, inputs]`, so that the caller can drop it. Halves stay halves, and
+    /// quantized weights stay quantized.
+    pub fn new(weight: &Tensor, bias: Option<&Tensor>) -> Result<Self> {
+        ensure!(weight.rank() == 2, Shape, "the weight has shape {}, not [outputs, inputs]", List(weight.shape()));
+        ensure!(weight.dtype().is_float(), Dtype, "the weight is {}, not floats", weight.dtype_name());
+        let weight = if weight.is_quantized() {
+            weight.clone()
+        } else {
+            weight.copy_as(weight.dtype(), Layout::contiguous(weight.shape()))?
+        };
+        Self { weight, bias: None }.with_bias(bias)
+    }
+
+    /// The same packed weight with another bias.
+    pub fn with_bias(&self, bias: Option<&Tensor>) -> Result<Self> {
+        let outputs = self.outputs();
+        if let Some(bias) = bias {
+            ensure!(bias.numel() == outputs, Shape, "the bias has shape {}, not [{outputs}]", List(bias.shape()));
+        }
+        Ok(Self { weight: self.weight.clone(), bias: bias.map(|bias| bias.dense_as(DType::F32)).transpose()? })
+    }
+
+    /// `[outputs, inputs]` over the packed storage, which every operator can read.
+    pub fn weight(&self) -> &Tensor {
+        &self.weight
+    }
+
+    pub fn bias(&self) -> Option<&Tensor> {
+        self.bias.as_ref()
+    }
+
+    pub fn outputs(&self) -> usize {
+        self.weight.shape()[0]
+    }
+
+    pub fn inputs(&self) -> usize {
+        self.weight.shape()[1]
+    }
+
+    /// `x` is `[rows, inputs]` and `out` is `[rows, outputs]`. The work is shared among the threads.
+    pub fn run(&self, x: &[f32], epilogue: Epilogue, out: &mut [f32]) -> Result<()> {
+        matmul::linear_into(x, &self.weight, self.bias.as_ref().map(Tensor::values), out)?;
+        epilogue.finish(0, out);
+        Ok(())
+    }
+
+    /// [`Linear::run`] for several layers on one input, which quantized weights then round only once.
+    pub fn run_together(x: &[f32], layers: &mut [(&Self, Epilogue, &mut [f32])]) -> Result<()> {
+        layers.iter_mut().try_for_each(|(layer, epilogue, out)| layer.run(x, *epilogue, out))
+    }
+}
