@@ -1,27 +1,71 @@
 //! The sizes of a convolution, checked against each other.
 
-use crate::error::{List, Result, ensure, fail};
+use crate::error::{List, Result, ensure};
 use crate::tensor::{MAX_ELEMENTS, Shape, Tensor};
 use std::ops::Range;
 
-#[derive(Clone, Copy)]
-pub enum Padding<'a> {
-    /// Zeros on both sides.
-    Sizes(&'a [usize]),
-    /// As many as keep the size; an odd one goes at the end.
-    Same,
+/// What a convolution keeps from one input to the next. The lists have an entry for each of one to three spatial dims.
+#[derive(Clone)]
+pub struct ConvSettings {
+    pub stride: Vec<usize>,
+    pub dilation: Vec<usize>,
+    pub groups: usize,
+    pub transposed: bool,
 }
 
-/// Each list has one value for all spatial dims or one for each.
-#[derive(Clone, Copy)]
-pub struct ConvOptions<'a> {
-    pub bias: Option<&'a Tensor>,
-    pub stride: &'a [usize],
-    pub padding: Padding<'a>,
-    pub dilation: &'a [usize],
-    pub groups: usize,
-    /// Given for a transposed convolution, and only then.
-    pub output_padding: Option<&'a [usize]>,
+impl ConvSettings {
+    /// The input and output channels in each group of a weight that fits these settings and the bias.
+    pub fn channels(&self, weight: &[usize], bias: Option<&Tensor>) -> Result<(usize, usize)> {
+        let (rank, groups) = (self.stride.len(), self.groups);
+        ensure!(
+            (1..=3).contains(&rank) && self.dilation.len() == rank && weight.len() == rank + 2,
+            Shape,
+            "weight {} does not fit stride {} and dilation {}; it has two channel dims and then one to three spatial dims, each with a stride and a dilation",
+            List(weight),
+            List(&self.stride),
+            List(&self.dilation)
+        );
+        for number in 0..rank {
+            setting("stride", &self.stride, 1, number, rank)?;
+            setting("dilation", &self.dilation, 1, number, rank)?;
+        }
+        ensure!(groups > 0, Value, "groups must be at least 1");
+        ensure!(
+            weight[0].is_multiple_of(groups) && !weight[2..].contains(&0),
+            Shape,
+            "weight {} does not fit with groups {groups}; it is [{}, ...], groups divides both channel counts, and no spatial size is 0",
+            List(weight),
+            weight_dims(self.transposed)
+        );
+        let (inputs, outputs) =
+            if self.transposed { (weight[0] / groups, weight[1]) } else { (weight[1], weight[0] / groups) };
+        if let Some(bias) = bias {
+            let channels = outputs.saturating_mul(groups);
+            ensure!(
+                bias.shape() == [channels],
+                Shape,
+                "bias {} does not fit; expected [{channels}]",
+                List(bias.shape())
+            );
+        }
+        Ok((inputs, outputs))
+    }
+}
+
+fn weight_dims(transposed: bool) -> &'static str {
+    if transposed { "inChannels, outChannels / groups" } else { "outChannels, inChannels / groups" }
+}
+
+pub fn check_ranks(rank: usize, input: &[usize], weight: &[usize], transposed: bool) -> Result<()> {
+    ensure!(
+        (input.len() == rank + 1 || input.len() == rank + 2) && weight.len() == rank + 2,
+        Shape,
+        "input {} and weight {} do not fit; expected [batch, inChannels] (the batch is optional) and [{}], each followed by {rank} sizes",
+        List(input),
+        List(weight),
+        weight_dims(transposed)
+    );
+    Ok(())
 }
 
 /// One spatial dim. Output `o` and tap `t` meet input `o * stride + t * dilation - padding`.
@@ -55,6 +99,33 @@ impl Dim {
         outputs_before(0)..outputs_before(self.input)
     }
 
+    /// With its padding and the outputs that follow from it.
+    fn padded(self, padding: [isize; 2], transposed: bool, shapes: std::fmt::Arguments) -> Result<Self> {
+        let [input, stride, before, after] =
+            [self.input as i64, self.stride as i64, padding[0] as i64, padding[1] as i64];
+        ensure!(input > 0, Shape, "{shapes} must have no spatial size of 0");
+        let span = (self.kernel as i64 - 1) * self.dilation as i64 + 1;
+        let (extent, output) = if transposed {
+            let whole = ((input - 1) * stride).saturating_add(span);
+            (whole.saturating_sub(before.min(0) + after.min(0)), whole.saturating_sub(before + after))
+        } else {
+            (input + before.max(0) + after.max(0), (input + before + after - span).div_euclid(stride) + 1)
+        };
+        ensure!(
+            output > 0,
+            Shape,
+            "{shapes} leave no output: the kernel spans {span} of {input} values with padding {}; change the padding or the sizes",
+            List(&padding)
+        );
+        // With room to spare, so that no position overflows 32 bits.
+        ensure!(
+            extent <= 1 << 30,
+            Value,
+            "{shapes} span {extent} values with this padding and stride; the limit is 2^30"
+        );
+        Ok(Self { output: output as usize, padding: padding[0], ..self })
+    }
+
     pub fn is_pointwise(&self) -> bool {
         (self.kernel, self.padding, self.output) == (1, 0, self.input) && (self.stride == 1 || self.input == 1)
     }
@@ -72,40 +143,37 @@ pub struct Geometry {
 }
 
 impl Geometry {
-    /// Also gives the result's shape.
-    pub fn new(rank: usize, input: &[usize], weight: &[usize], options: &ConvOptions) -> Result<(Self, Shape)> {
-        let (groups, transposed) = (options.groups, options.output_padding.is_some());
+    /// Also gives the result's shape. `padding` has the zeros before and after each spatial dim, or for a transposed
+    /// convolution the outputs that are cut off.
+    pub fn new(
+        input: &[usize],
+        weight: &[usize],
+        settings: &ConvSettings,
+        padding: &[[isize; 2]],
+    ) -> Result<(Self, Shape)> {
+        let (rank, groups) = (settings.stride.len(), settings.groups);
+        check_ranks(rank, input, weight, settings.transposed)?;
+        let (inputs, outputs) = settings.channels(weight, None)?;
         let shapes = format_args!("input {} and weight {}", List(input), List(weight));
-        let layout = if transposed { "inChannels, outChannels / groups" } else { "outChannels, inChannels / groups" };
-        ensure!(
-            (input.len() == rank + 1 || input.len() == rank + 2) && weight.len() == rank + 2,
-            Shape,
-            "{shapes} do not fit; expected [batch, inChannels] (the batch is optional) and [{layout}], each followed by {rank} sizes"
-        );
-        ensure!(groups > 0, Value, "groups must be at least 1");
         let channel_dim = input.len() - rank - 1;
-        let (inputs, outputs) =
-            if transposed { (weight[0] / groups, weight[1]) } else { (weight[1], weight[0] / groups) };
         ensure!(
-            weight[0].is_multiple_of(groups) && inputs.checked_mul(groups) == Some(input[channel_dim]),
+            inputs.checked_mul(groups) == Some(input[channel_dim]),
             Shape,
-            "{shapes} do not fit with groups {groups}; the weight is [{layout}, ...] and groups divides both channel counts"
+            "{shapes} do not fit with groups {groups}; the weight is [{}, ...] and groups divides both channel counts",
+            weight_dims(settings.transposed)
         );
+        ensure!(padding.len() == rank, Value, "{shapes} take {rank} pairs of paddings, not {}", padding.len());
         let mut shape = Shape::from_slice(input);
         shape[channel_dim] = outputs.saturating_mul(groups);
-        if let Some(bias) = options.bias {
-            let channels = shape[channel_dim];
-            ensure!(
-                bias.shape() == [channels],
-                Shape,
-                "bias {} does not fit; expected [{channels}]",
-                List(bias.shape())
-            );
-        }
         let mut dims = [Dim::UNIT; 3];
         for (number, dim) in dims[3 - rank..].iter_mut().enumerate() {
             let size = &mut shape[channel_dim + 1 + number];
-            *dim = spatial_dim(*size, weight[2 + number], number, rank, options, shapes)?;
+            let (stride, dilation) = (settings.stride[number], settings.dilation[number]);
+            *dim = Dim { input: *size, kernel: weight[2 + number], stride, dilation, ..Dim::UNIT }.padded(
+                padding[number],
+                settings.transposed,
+                shapes,
+            )?;
             *size = dim.output;
         }
         let images = if channel_dim == 1 { input[0] } else { 1 };
@@ -154,48 +222,4 @@ pub fn setting(name: &str, values: &[usize], least: usize, number: usize, rank: 
         "{name} must be from {least} to {MAX_ELEMENTS}, not {value}"
     );
     Ok(value as i64)
-}
-
-fn spatial_dim(
-    input: usize,
-    kernel: usize,
-    number: usize,
-    rank: usize,
-    options: &ConvOptions,
-    shapes: std::fmt::Arguments,
-) -> Result<Dim> {
-    let setting = |name, values, least| setting(name, values, least, number, rank);
-    let (stride, dilation) = (setting("stride", options.stride, 1)?, setting("dilation", options.dilation, 1)?);
-    ensure!(input > 0 && kernel > 0, Shape, "{shapes} must have no spatial size of 0");
-    let span = (kernel as i64 - 1) * dilation + 1;
-    let both_paddings = match options.padding {
-        Padding::Sizes(sizes) => 2 * setting("padding", sizes, 0)?,
-        Padding::Same if stride == 1 => span - 1,
-        Padding::Same => {
-            fail!(Value, "padding \"same\" needs a stride of 1, not {stride}; give the padding as numbers")
-        }
-    };
-    let (padded, output) = if let Some(output_padding) = options.output_padding {
-        let extra = setting("outputPadding", output_padding, 0)?;
-        ensure!(
-            extra < stride.max(dilation),
-            Value,
-            "outputPadding {extra} must be less than stride {stride} or dilation {dilation}"
-        );
-        let padded = ((input as i64 - 1) * stride).saturating_add(span + extra);
-        (padded, padded - both_paddings)
-    } else {
-        let padded = input as i64 + both_paddings;
-        (padded, (padded - span).div_euclid(stride) + 1)
-    };
-    ensure!(
-        output > 0,
-        Shape,
-        "{shapes} leave no output: the kernel spans {span} of {input} values with padding {}; change the padding or the sizes",
-        both_paddings / 2
-    );
-    // With room to spare, so that no position overflows 32 bits.
-    ensure!(padded <= 1 << 30, Value, "{shapes} span {padded} values with this padding and stride; the limit is 2^30");
-    let (stride, dilation, padding) = (stride as usize, dilation as usize, (both_paddings / 2) as isize);
-    Ok(Dim { input, output: output as usize, kernel, stride, dilation, padding })
 }

@@ -4,19 +4,20 @@ mod bands;
 mod depthwise;
 mod geometry;
 mod lanes;
+mod options;
 mod patches;
 mod shifted;
 mod transposed;
 mod winograd;
 
 pub(super) use geometry::setting;
-pub use geometry::{ConvOptions, Padding};
+pub use geometry::{ConvSettings, Geometry};
+pub use options::{ConvOptions, Padding};
 
 use super::matmul::kernels::sum_dtype;
 use super::matmul::product_dtype;
 use crate::error::Result;
 use crate::tensor::{DType, Tensor, checked_numel};
-use geometry::Geometry;
 
 /// The weight and the bias are dense and in the dtype that is summed. So is the input, but for `bands`.
 #[derive(Clone, Copy)]
@@ -30,27 +31,40 @@ struct Convolution<'a> {
 
 /// A convolution over `rank` spatial dims, transposed if the options have an output padding.
 pub fn conv(rank: usize, input: &Tensor, weight: &Tensor, options: &ConvOptions) -> Result<Tensor> {
-    let (mut geometry, shape) = Geometry::new(rank, input.shape(), weight.shape(), options)?;
-    let result_dtype = product_dtype(input, weight, options.bias)?;
+    let (settings, padding) = options.resolve(rank, input.shape(), weight.shape())?;
+    settings.channels(weight.shape(), options.bias)?;
+    convolve(input, weight, options.bias, &settings, &padding)
+}
+
+/// Convolves with a weight as it lies. The bias has been checked against it.
+pub fn convolve(
+    input: &Tensor,
+    weight: &Tensor,
+    bias: Option<&Tensor>,
+    settings: &ConvSettings,
+    padding: &[[isize; 2]],
+) -> Result<Tensor> {
+    let (mut geometry, shape) = Geometry::new(input.shape(), weight.shape(), settings, padding)?;
+    let result_dtype = product_dtype(input, weight, bias)?;
     let (dtype, outputs) = (sum_dtype(result_dtype), checked_numel(&shape)?);
     if outputs == 0 {
         return Tensor::uninit(result_dtype, &shape);
     }
-    let (mut weight, mut transposed) = (weight.dense_as(dtype)?, options.output_padding.is_some());
+    let (mut weight, mut transposed) = (weight.dense_as(dtype)?, settings.transposed);
     if transposed
         && dtype == DType::F32
         && let Some(plain) = transposed::as_plain(&geometry, &weight)?
     {
         ((geometry, weight), transposed) = (plain, false);
     }
-    let bias = options.bias.map(|bias| bias.dense_as(dtype)).transpose()?;
+    let bias = bias.map(|bias| bias.dense_as(dtype)).transpose()?;
     let convolution = Convolution { geometry, transposed, input, weight: &weight, bias: bias.as_ref() };
     let in_place = (input.dtype(), result_dtype) == (dtype, dtype) && input.dense_bytes().is_some();
     if in_place || input.numel() + outputs <= 2 * bands::BAND {
         return Convolution { input: &input.dense_as(dtype)?, ..convolution }.run(&shape)?.cast(result_dtype);
     }
     let mut out = Tensor::uninit(result_dtype, &shape)?;
-    bands::run(&convolution, rank, &mut out)?;
+    bands::run(&convolution, padding.len(), &mut out)?;
     Ok(out)
 }
 

@@ -20,10 +20,11 @@ const WINDOW: usize = 1536;
 pub(super) fn suits(geometry: &Geometry, transposed: bool) -> bool {
     let [deep, high, wide] = &geometry.dims;
     let compact = |dim: &Dim| dim.stride <= if transposed { 32 } else { 8 } && dim.reach(1) <= 2048;
+    let cropped = !transposed || high.padding >= 0 && wide.padding >= 0;
     let small_kernel = compact(high) && compact(wide) && high.reach(1) * wide.reach(1) <= 4096;
     // A single channel would leave three lanes idle.
     let channels = geometry.inputs == 1 && geometry.outputs <= 4 && geometry.groups * geometry.outputs > 1;
-    channels && deep.input == 1 && deep.is_pointwise() && small_kernel
+    channels && deep.input == 1 && deep.is_pointwise() && small_kernel && cropped
 }
 
 pub(super) fn run(convolution: &Convolution, out: &mut [f32]) -> Result<()> {
