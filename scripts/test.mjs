@@ -5,9 +5,11 @@ import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { build } from "./lib/build.mjs";
 import { setUpChromium } from "./lib/chromium.mjs";
+import { compileQuickly } from "./lib/compile.mjs";
 import { nodeWithRelaxedSimd } from "./lib/nodes.mjs";
 import { main, root, run } from "./lib/run.mjs";
 import { setUp } from "./lib/toolchain.mjs";
+import { variantNamed } from "./lib/variants.mjs";
 import { testInBrowser } from "./lib/wasm-test.mjs";
 
 function testsIn(folder) {
@@ -22,7 +24,7 @@ function nodeTests(folder, { node = process.execPath, flags = [], env, atOnce = 
   return run(node, [...flags, ...options, ...testsIn(folder)], { env });
 }
 
-async function suite({ relaxed, threads = 1, flags }) {
+async function suite({ relaxed, threads = 1, flags, wasm }) {
   const node = relaxed ? await nodeWithRelaxedSimd() : process.execPath;
   if (!node) {
     const problem = "relaxed SIMD needs Node 22 or later: run with it, set NODE_24 to its path, or install micromamba";
@@ -32,7 +34,7 @@ async function suite({ relaxed, threads = 1, flags }) {
   return nodeTests("tests", {
     node,
     flags,
-    env: { TENSORLET_RELAXED: relaxed ? "1" : "0", TENSORLET_THREADS: threads },
+    env: { TENSORLET_RELAXED: relaxed ? "1" : "0", TENSORLET_THREADS: threads, TENSORLET_WASM: wasm },
   });
 }
 
@@ -45,6 +47,10 @@ const USUAL = {
   "no-vnni": () => suite({ relaxed: true, flags: ["--no-enable-avx-vnni"] }),
   shared: () => suite({ relaxed: false, threads: 3 }),
   "relaxed-shared": () => suite({ relaxed: true, threads: 2 }),
+  checked: async () => {
+    const folder = await compileQuickly(variantNamed("relaxed"), "checked");
+    await suite({ relaxed: true, wasm: join(folder, "glue_bg.wasm") });
+  },
   package: () => nodeTests("tests/package"),
   browser: () => setUpChromium().then(() => nodeTests("tests/browser")),
 };

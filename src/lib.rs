@@ -5,8 +5,10 @@
 
 #[cfg(target_arch = "wasm32")]
 pub mod bindings;
+mod checked;
 pub mod error;
 pub mod formats;
+#[allow(unsafe_code)]
 pub mod heap;
 // The fuzzed parsers need neither of these, and instrumenting their kernels takes many minutes.
 #[cfg(not(fuzzing))]
@@ -15,7 +17,9 @@ pub mod models;
 pub mod nn;
 #[cfg(not(fuzzing))]
 pub mod ops;
+#[allow(unsafe_code)]
 pub mod parallel;
 pub mod quant;
+#[allow(unsafe_code)]
 pub mod simd;
 pub mod tensor;

@@ -26,9 +26,9 @@ function checkSizes(built) {
 }
 
 /** Writes pkg/. */
-export async function build({ variants = VARIANTS, dev = false } = {}) {
+export async function build({ variants = VARIANTS, dev = false, checked = false } = {}) {
   await setUp();
-  const compile = dev ? compileQuickly : compileForRelease;
+  const compile = dev ? (variant) => compileQuickly(variant, checked ? "checked" : "quick") : compileForRelease;
   const built = await mapOnCores(variants, async (variant) => ({ variant, folder: await compile(variant) }));
   await assemble(built);
   if (!dev) checkSizes(built);

@@ -17,12 +17,15 @@ import { digest, unlessFresh } from "./stamp.mjs";
 import { TARGET } from "./toolchain.mjs";
 import { cargoSettings, targetFolder } from "./variants.mjs";
 
-/** Incremental, with function names kept for profilers; no LTO and no wasm-opt. */
-export async function compileQuickly(variant) {
+/**
+ * Incremental, with function names kept for profilers; no LTO and no wasm-opt.
+ * @param profile "quick", or "checked" for poisoned buffers and bounds checks in the kernels
+ */
+export async function compileQuickly(variant, profile) {
   const { args, env } = cargoSettings(variant);
-  await run("cargo", ["build", "--lib", "--profile", "quick", "--target", TARGET, ...args], { env });
-  const wasm = join(targetFolder(variant), TARGET, "quick/tensorlet.wasm");
-  const out = join(targetFolder(variant), "bindgen-quick");
+  await run("cargo", ["build", "--lib", "--profile", profile, "--target", TARGET, ...args], { env });
+  const wasm = join(targetFolder(variant), TARGET, profile, "tensorlet.wasm");
+  const out = join(targetFolder(variant), `bindgen-${profile}`);
   const options = ["--target", "web", "--omit-default-module-path", "--out-name", "glue", "--out-dir", out];
   await unlessFresh(join(out, "stamp"), digest([wasm]), () => run("wasm-bindgen", [...options, wasm]));
   return out;

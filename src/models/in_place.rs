@@ -1,4 +1,5 @@
 //! Element-wise steps that overwrite their operand. They allocate nothing, which threads would have to take turns at.
+#![expect(unsafe_code)]
 
 use crate::parallel;
 use crate::simd::*;

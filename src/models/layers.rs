@@ -3,9 +3,9 @@
 use crate::error::{List, Result, ensure, error};
 use crate::ops::matmul::packed::{self, Target};
 use crate::ops::norm::rows::standardize;
-use crate::ops::tasks::{piece, try_tasks};
+use crate::ops::tasks::try_chunks;
 use crate::ops::{index, matmul};
-use crate::parallel::{self, Disjoint};
+use crate::parallel;
 use crate::quant;
 use crate::tensor::{Buffer, DType, Tensor};
 
@@ -131,12 +131,12 @@ pub fn by_rows<const N: usize>(
     matrices: [&mut [f32]; N],
     job: impl Fn(usize, [&mut [f32]; N]) -> Result<()> + Sync,
 ) -> Result<()> {
-    let (step, matrices) = (rows.div_ceil(tasks), matrices.map(|matrix| (matrix.len() / rows, Disjoint::new(matrix))));
-    try_tasks(rows.div_ceil(step), &|task| {
-        let own = piece(rows, step, task);
-        // SAFETY: no two tasks have the same rows.
-        job(own.start, matrices.each_ref().map(|(len, all)| unsafe { all.slice(own.start * len, own.len() * len) }))
-    })
+    let step = rows.div_ceil(tasks);
+    let matrices = matrices.map(|matrix| {
+        let chunk = matrix.len() / rows * step;
+        (matrix, chunk)
+    });
+    try_chunks(rows.div_ceil(step), matrices, |task, own| job(task * step, own))
 }
 
 pub struct Norm {

@@ -1,4 +1,5 @@
 //! Cross products.
+#![expect(unsafe_code)]
 
 use crate::error::{List, Result, fail};
 use crate::ops::matmul::kernels::{Number, dispatch_number, sum_dtype};

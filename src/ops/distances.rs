@@ -1,4 +1,5 @@
 //! Distances between points.
+#![expect(unsafe_code)]
 
 use crate::dispatch;
 use crate::error::{List, Result, ensure};

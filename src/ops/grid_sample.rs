@@ -1,6 +1,7 @@
 //! Samples images and volumes at the points of a grid.
 //!
 //! A run of points becomes a table of taps (an offset and a weight each), which then serves a bundle of channels.
+#![expect(unsafe_code)]
 
 use crate::dispatch;
 use crate::error::{List, Result, ensure};

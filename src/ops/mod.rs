@@ -1,6 +1,7 @@
 //! The operators, one module for each family.
 
 pub mod attention;
+#[allow(unsafe_code)]
 pub mod conv;
 pub mod convert;
 pub mod create;
@@ -12,6 +13,7 @@ pub mod fft;
 pub mod grid_sample;
 pub mod index;
 pub mod mask;
+#[allow(unsafe_code)]
 pub mod matmul;
 pub mod norm;
 mod parts;

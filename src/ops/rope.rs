@@ -1,4 +1,5 @@
 //! Rotary position embedding: each pair of a row's values is turned by its position times the pair's frequency.
+#![expect(unsafe_code)]
 
 use crate::dispatch;
 use crate::error::{List, Result, ensure};

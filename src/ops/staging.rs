@@ -1,4 +1,5 @@
 //! Takes any tensor to a kernel that wants dense runs of one dtype, and its results to the output, a part at a time.
+#![expect(unsafe_code)]
 
 use crate::error::Result;
 use crate::parallel::{self, Disjoint};

@@ -23,6 +23,18 @@ pub fn try_tasks(tasks: usize, job: &(dyn Fn(usize) -> Result<()> + Sync)) -> Re
     failure.into_result()
 }
 
+/// [`parallel::chunks`] for tasks that allocate.
+#[inline(always)]
+pub fn try_chunks<T: Send, const N: usize>(
+    tasks: usize,
+    slices: [(&mut [T], usize); N],
+    job: impl Fn(usize, [&mut [T]; N]) -> Result<()> + Sync,
+) -> Result<()> {
+    let failure = parallel::Failure::default();
+    parallel::chunks(tasks, slices, &|task, chunks| failure.note(job(task, chunks)));
+    failure.into_result()
+}
+
 /// Covers `0..count`, which is not empty, with at most `tasks` ranges.
 #[inline(never)]
 pub fn try_ranges(count: usize, tasks: usize, job: &(dyn Fn(Range<usize>) -> Result<()> + Sync)) -> Result<()> {

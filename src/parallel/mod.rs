@@ -69,6 +69,25 @@ pub fn rows<T: Send>(out: &mut [T], row_len: usize, cost: usize, job: &(dyn Fn(u
     ranges(count, cost, &|rows| job(rows.start, unsafe { out.slice(rows.start * row_len, rows.len() * row_len) }));
 }
 
+/// Like [`run`], where task `n` also gets chunk `n` of each slice. A slice comes with the length of its chunks, and
+/// those at its end may be short or empty.
+#[inline(always)]
+pub fn chunks<T: Send, const N: usize>(
+    tasks: usize,
+    slices: [(&mut [T], usize); N],
+    job: &(impl Fn(usize, [&mut [T]; N]) + Sync),
+) {
+    let slices = slices.map(|(slice, len)| (Disjoint::new(slice), len));
+    run(tasks, &|task| {
+        let own = slices.each_ref().map(|(slice, len)| {
+            let start = task.saturating_mul(*len).min(slice.len);
+            // SAFETY: chunks do not overlap, and each task runs once.
+            unsafe { slice.slice(start, (slice.len - start).min(*len)) }
+        });
+        job(task, own);
+    });
+}
+
 /// A slice of which several tasks write different parts.
 pub struct Disjoint<'a, T> {
     start: *mut T,

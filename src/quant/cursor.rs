@@ -1,4 +1,5 @@
 //! The loop that turns codes of a byte each into values, sixteen at a time and row after row.
+#![expect(unsafe_code)]
 
 use super::Minifloat;
 use super::decode::Factors;

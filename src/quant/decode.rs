@@ -1,4 +1,5 @@
 //! Turns runs of codes and their scales into float32 values.
+#![expect(unsafe_code)]
 
 use super::cursor::Cursor;
 use super::geometry::Piece;

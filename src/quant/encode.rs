@@ -1,4 +1,5 @@
 //! Quantizes: measures each block, rounds its scale, and divides.
+#![expect(unsafe_code)]
 
 use super::gguf_encode::encode_gguf;
 use super::vectors::*;

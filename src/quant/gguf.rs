@@ -1,4 +1,5 @@
 //! GGUF's blocks. Each holds its own scales, and its codes in one or two planes of bits.
+#![expect(unsafe_code)]
 
 use super::vectors::*;
 use crate::simd::*;

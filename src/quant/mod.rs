@@ -13,6 +13,7 @@ mod geometry;
 mod gguf;
 mod gguf_encode;
 mod minifloat;
+#[allow(unsafe_code)]
 pub mod panels;
 mod repack;
 mod scales;

@@ -92,6 +92,7 @@ pub fn store<T: Lane>(values: &mut [T], vector: V<T>) {
 /// 16 bytes at `address` must be readable. They need no alignment.
 #[inline(always)]
 pub unsafe fn load_at<T: Lane>(address: *const T) -> V<T> {
+    crate::checked::access(address, 16);
     U8::load_array_ref(TOKEN, unsafe { &*address.cast() }).bitcast()
 }
 
@@ -99,5 +100,6 @@ pub unsafe fn load_at<T: Lane>(address: *const T) -> V<T> {
 /// 16 bytes at `address` must be writable. They need no alignment.
 #[inline(always)]
 pub unsafe fn store_at<T: Lane>(address: *mut T, vector: V<T>) {
+    crate::checked::access(address, 16);
     vector.to_bytes().store_slice(unsafe { std::slice::from_raw_parts_mut(address.cast(), 16) });
 }

@@ -18,6 +18,7 @@ macro_rules! narrow {
 
             #[inline(always)]
             unsafe fn load_widened(address: *const Self) -> V<$wide> {
+                crate::checked::access(address, 8);
                 #[cfg(target_arch = "wasm32")]
                 return unsafe { core::arch::wasm32::$intrinsic(address) }.simd_into(TOKEN);
                 #[cfg(not(target_arch = "wasm32"))]

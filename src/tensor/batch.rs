@@ -1,4 +1,5 @@
 //! How an element-wise kernel is called, what it is handed, and the vector loops that it runs over that.
+#![expect(unsafe_code)]
 
 use super::BLOCK;
 use super::cast::{GROUP, whole_groups};
@@ -15,7 +16,7 @@ pub(super) const MAX_INPUTS: usize = 3;
 pub struct Batch<'a> {
     inputs: [Run; MAX_INPUTS],
     count: usize,
-    pub output: &'a mut [u8],
+    output: &'a mut [u8],
 }
 
 pub type Kernel<'a> = &'a (dyn Fn(&mut Batch) + Sync);
@@ -98,7 +99,7 @@ unsafe fn call_padded(kernel: Kernel, runs: &[Run; MAX_INPUTS], first: usize, ou
 
 /// One input of a batch.
 #[derive(Clone, Copy)]
-pub struct Input<T> {
+struct Input<T> {
     start: *const u8,
     /// All ones, or 0 to stay on the one group of a repeated value.
     advance: usize,
@@ -108,13 +109,13 @@ pub struct Input<T> {
 impl<T: Lane> Input<T> {
     /// Whether it is known to be one value throughout.
     #[inline(always)]
-    pub fn repeats(&self) -> bool {
+    fn repeats(&self) -> bool {
         self.advance == 0
     }
 
     /// Where the elements from `position` on lie. That is readable up to the next multiple of [`GROUP`] elements.
     #[inline(always)]
-    pub fn at(&self, position: usize) -> *const T {
+    fn at(&self, position: usize) -> *const T {
         self.start.cast::<T>().wrapping_add(position & self.advance)
     }
 }
@@ -128,9 +129,15 @@ const fn vectors_in_step<T>(unrolled: bool) -> usize {
 }
 
 impl Batch<'_> {
+    /// For a kernel that goes over its results a second time.
+    #[inline(always)]
+    pub fn output(&mut self) -> &mut [u8] {
+        self.output
+    }
+
     /// Input number `place`, of which `count` elements are to be read.
     #[inline(always)]
-    pub fn input<T: Lane>(&self, place: usize, count: usize) -> Input<T> {
+    fn input<T: Lane>(&self, place: usize, count: usize) -> Input<T> {
         let Run { start, width, advance } = self.inputs[place];
         assert!(count * size_of::<T>() == self.count * width && size_of::<T>() <= width);
         Input { start, advance, lane: std::marker::PhantomData }
@@ -247,6 +254,56 @@ impl Batch<'_> {
                 (a_at, b_at, c_at) =
                     (a_at.add(step & a.advance), b_at.add(step & b.advance), c_at.add(step & c.advance));
             }
+        }
+    }
+
+    /// [`Batch::binary`] one element at a time, for what has no vector instruction.
+    #[inline(always)]
+    pub fn binary_by_lane<T: Lane>(&mut self, f: impl Fn(T, T) -> T) {
+        let (output, len) = (self.output.as_mut_ptr().cast::<T>(), self.output.len() / size_of::<T>());
+        let (a, b) = (self.input::<T>(0, len), self.input::<T>(1, len));
+        for start in (0..len / 4).map(|quad| 4 * quad) {
+            seq!(LANE in 0..4 {
+                // SAFETY: as in `vectors`.
+                unsafe { *output.add(start + LANE) = f(*a.at(start).add(LANE), *b.at(start).add(LANE)) };
+            });
+        }
+    }
+
+    /// Writes the second input where the third, which is bools, is true, and the first elsewhere.
+    #[inline(always)]
+    pub fn blend<T: Lane>(&mut self) {
+        let if_true = self.input::<T>(1, self.output.len() / size_of::<T>());
+        // SAFETY: the input has or repeats every group that `blend_groups` asks for.
+        if if_true.repeats() {
+            let value = unsafe { load_at(if_true.at(0)) };
+            self.blend_groups::<T>(|_, _| value);
+        } else {
+            self.blend_groups::<T>(|start, at| unsafe { load_at(if_true.at(start).add(at)) });
+        }
+    }
+
+    /// `if_true` gives the vector at an offset within the group that begins at a position.
+    #[inline(always)]
+    fn blend_groups<T: Lane>(&mut self, if_true: impl Fn(usize, usize) -> V<T>) {
+        let len = self.output.len() / size_of::<T>();
+        let (if_false, mask) = (self.input::<T>(0, len), self.input::<u8>(2, len));
+        let (output, zero) = (self.output.as_mut_ptr().cast::<T>(), constant!(u8, bits 0));
+        let mut start = 0;
+        while start < len {
+            // SAFETY: as in `vectors`.
+            unsafe {
+                let bytes = zero - load_at(mask.at(start));
+                let (if_false, output) = (if_false.at(start), output.add(start));
+                seq!(PART in 0..8 {
+                    if const { size_of::<T>() > PART } {
+                        let at = PART * T::LANES;
+                        let chosen = spread_mask::<T>(bytes, PART).select(if_true(start, at), load_at(if_false.add(at)));
+                        store_at(output.add(at), chosen);
+                    }
+                });
+            }
+            start += GROUP;
         }
     }
 

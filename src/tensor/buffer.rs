@@ -1,11 +1,14 @@
 //! Counted memory whose allocation can fail.
+#![expect(unsafe_code)]
 
 use crate::error::{Error, Result, error};
-use crate::heap;
 use crate::parallel::Counter;
+use crate::{
+    checked::{self, GUARD},
+    heap,
+};
 use bytemuck::Pod;
 use std::alloc::{self, Layout};
-use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
@@ -54,31 +57,85 @@ fn padding(bytes: usize) -> usize {
     }
 }
 
+/// What a block holds besides its buffer's bytes.
+#[inline(always)]
+fn overhead(bytes: usize) -> usize {
+    padding(bytes) + 2 * GUARD
+}
+
+/// How far into its block a buffer starts.
+#[inline(always)]
+fn lead(block: NonNull<u8>, bytes: usize) -> usize {
+    GUARD + ((block.addr().get() + GUARD).wrapping_neg() & (padding(bytes) - 1))
+}
+
+/// Makes stale memory count as initialized, at the cost of one store.
+///
+/// In wasm every byte has a value, so only the optimizer could take memory for undefined. LLVM, the one back end for
+/// wasm, compiles `black_box` to an empty `asm` that may write through the pointer. The host promises no such thing,
+/// and its memory is zeroed instead.
+#[inline(always)]
+pub(super) fn freeze(start: *mut u8) -> *mut u8 {
+    std::hint::black_box(start);
+    start
+}
+
 impl Buffer {
     /// [`Buffer::uninit`] for `len` elements of `width` bytes.
     #[inline(never)]
     pub fn uninit_elements(len: usize, width: usize) -> Result<Self> {
         let wanted = len as u64 * width as u64;
         let bytes = usize::try_from(wanted).unwrap_or(usize::MAX);
-        let layout = Layout::array::<u8>(bytes.saturating_add(padding(bytes))).ok().filter(|_| heap::has_headroom());
+        let layout = Layout::array::<u8>(bytes.saturating_add(overhead(bytes))).ok().filter(|_| heap::has_headroom());
+        let allocate = if cfg!(target_arch = "wasm32") { alloc::alloc } else { alloc::alloc_zeroed };
         // SAFETY: the padding makes the size nonzero.
-        let block = layout.and_then(|layout| NonNull::new(unsafe { alloc::alloc(layout) }));
+        let block = layout.and_then(|layout| NonNull::new(freeze(unsafe { allocate(layout) })));
         let block = block.ok_or_else(|| out_of_memory(wanted))?;
         BYTES_IN_USE.add(bytes as i64);
-        // SAFETY: the step is less than the padding.
-        let start = unsafe { block.add(block.addr().get().wrapping_neg() & (padding(bytes) - 1)) };
+        // SAFETY: the overhead covers the lead and the guard zone at the end.
+        let start = unsafe { block.add(lead(block, bytes)) };
+        if checked::ENABLED {
+            // SAFETY: as above.
+            unsafe { start.sub(GUARD).write_bytes(checked::POISON, bytes + 2 * GUARD) };
+            let start = start.addr().get();
+            checked::restrict(guarded(start, bytes), start..start + bytes);
+        }
         Ok(Buffer { block, start, len: bytes })
     }
+
+    /// The first `len` bytes. The checked build puts the rest off limits until the next call.
+    #[inline(always)]
+    pub(super) fn prefix(&mut self, len: usize) -> &mut [u8] {
+        let start = self.start.addr().get();
+        checked::restrict(start..start + self.len, start..start + len);
+        &mut self[..len]
+    }
+}
+
+/// The addresses of a buffer and of the whole vectors in its guard zones.
+fn guarded(start: usize, bytes: usize) -> std::ops::Range<usize> {
+    start - GUARD..start + (bytes & !15) + GUARD
 }
 
 #[inline(never)]
 unsafe fn release(block: NonNull<u8>, bytes: usize) {
+    if checked::ENABLED {
+        // SAFETY: the block holds the buffer between its guard zones.
+        let all = unsafe {
+            std::slice::from_raw_parts_mut(block.as_ptr().add(lead(block, bytes) - GUARD), bytes + 2 * GUARD)
+        };
+        let intact = all[..GUARD].iter().chain(&all[GUARD + bytes..]).all(|&byte| byte == checked::POISON);
+        assert!(intact, "something wrote outside a buffer of {bytes} bytes");
+        // A use after free then reads poison too.
+        all.fill(checked::POISON);
+        checked::release(guarded(all.as_ptr().addr() + GUARD, bytes));
+    }
     BYTES_IN_USE.add(-(bytes as i64));
-    unsafe { alloc::dealloc(block.as_ptr(), Layout::from_size_align_unchecked(bytes + padding(bytes), 1)) };
+    unsafe { alloc::dealloc(block.as_ptr(), Layout::from_size_align_unchecked(bytes + overhead(bytes), 1)) };
 }
 
 impl<T: Pod> Buffer<T> {
-    /// Holds stale bytes: the caller writes every element before reading it.
+    /// Holds stale bytes. Reading them is safe but means nothing, so the caller writes every element first.
     #[inline]
     pub fn uninit(len: usize) -> Result<Self> {
         Buffer::uninit_elements(len, size_of::<T>()).map(Buffer::cast)
@@ -120,7 +177,7 @@ impl<T: Pod> Deref for Buffer<T> {
 
     #[inline(always)]
     fn deref(&self) -> &[T] {
-        // SAFETY: the block holds `len` aligned elements, and any bytes are a valid `T`.
+        // SAFETY: the block holds `len` aligned and initialized elements, and any bytes are a valid `T`.
         unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
     }
 }
@@ -133,39 +190,21 @@ impl<T: Pod> DerefMut for Buffer<T> {
     }
 }
 
-/// The elements that a kernel takes at once when they pass through scratch memory, sized for the L1 cache.
-pub const BLOCK: usize = 2048;
+#[cfg(all(test, debug_assertions))]
+mod tests {
+    use super::*;
 
-/// Stack room for [`BLOCK`] elements of any dtype. It holds stale bytes, like [`Buffer::uninit`].
-#[repr(align(64))]
-pub struct Scratch(MaybeUninit<[u8; BLOCK * 8]>);
-
-impl Scratch {
-    #[inline(always)]
-    pub fn uninit() -> Self {
-        Self(MaybeUninit::uninit())
+    #[test]
+    fn new_memory_is_poisoned() {
+        assert!(Buffer::<f32>::uninit(5).unwrap().iter().all(|value| value.is_nan()));
+        assert!(crate::tensor::Scratch::uninit().take::<f64>(5).iter().all(|value| value.is_nan()));
     }
 
-    #[inline(always)]
-    pub fn take<T: Pod>(&mut self, len: usize) -> &mut [T] {
-        assert!(len <= BLOCK * 8 / size_of::<T>());
-        // SAFETY: the room is aligned and large enough, and any bytes are a valid `T`.
-        unsafe { std::slice::from_raw_parts_mut(self.0.as_mut_ptr().cast(), len) }
-    }
-}
-
-/// Scratch memory that is allocated when it is first needed.
-#[derive(Default)]
-pub struct Room(Option<Buffer>);
-
-impl Room {
-    /// Holds what it held before, unless it had to grow.
-    #[inline(never)]
-    pub fn take(&mut self, bytes: usize) -> Result<&mut [u8]> {
-        let buffer = match self.0.take().filter(|buffer| buffer.len() >= bytes) {
-            Some(buffer) => buffer,
-            None => Buffer::uninit(bytes)?,
-        };
-        Ok(&mut self.0.insert(buffer)[..bytes])
+    #[test]
+    #[should_panic = "wrote outside a buffer of 20 bytes"]
+    fn a_write_past_the_end_is_found() {
+        let buffer = Buffer::<f32>::uninit(5).unwrap();
+        // SAFETY: the guard zone is part of the block.
+        unsafe { buffer.start.add(5).write(1.0) };
     }
 }

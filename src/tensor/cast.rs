@@ -1,4 +1,5 @@
 //! Converts runs between dtypes. A conversion is a short chain of vector steps, so no code exists for each pair.
+#![expect(unsafe_code)]
 
 use super::copy::copy_run;
 use super::{BLOCK, DType, Scratch};

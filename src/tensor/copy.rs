@@ -1,4 +1,5 @@
 //! Copies a strided rectangle of elements. Every gather, scatter, broadcast and transpose ends here.
+#![expect(unsafe_code)]
 
 use super::shuffle::{MAX_SOURCES, Shuffle};
 use super::transpose::{Lines, transpose_grid};
@@ -249,6 +250,49 @@ pub fn copy_short(source: &[u8], target: &mut [u8]) {
     assert!(source.len() == target.len());
     // SAFETY: the two slices have one length.
     unsafe { copy_run(source.as_ptr(), target.as_mut_ptr(), source.len()) };
+}
+
+/// Fills `out` with one run of equal length from each of `base + picks`.
+#[inline(never)]
+pub fn copy_runs(stored: &[u8], base: usize, picks: &[i32], width: usize, out: &mut [u8]) {
+    #[inline(always)]
+    fn each<const UNROLLED: bool>(
+        stored: &[u8],
+        base: usize,
+        picks: &[i32],
+        width: usize,
+        bytes: usize,
+        out: &mut [u8],
+    ) {
+        assert!(bytes <= stored.len() && picks.len() * bytes <= out.len());
+        let (last, mut target) = (stored.len() - bytes, out.as_mut_ptr());
+        macro_rules! copy {
+            ($pick:expr) => {
+                let start = base.wrapping_add_signed($pick as isize) * width;
+                assert!(start <= last);
+                // SAFETY: both ends were just checked.
+                unsafe {
+                    copy_run(stored.as_ptr().add(start), target, bytes);
+                    target = target.add(bytes);
+                }
+            };
+        }
+        let (quads, rest) = if UNROLLED { picks.as_chunks::<4>() } else { (&[][..], picks) };
+        for quad in quads {
+            seq!(PICK in 0..4 { copy!(quad[PICK]); });
+        }
+        for &pick in rest {
+            copy!(pick);
+        }
+    }
+    // A constant length makes each copy one move.
+    match out.len() / picks.len() {
+        1 => each::<true>(stored, base, picks, 1, 1, out),
+        2 => each::<true>(stored, base, picks, width, 2, out),
+        4 => each::<true>(stored, base, picks, width, 4, out),
+        8 => each::<true>(stored, base, picks, width, 8, out),
+        bytes => each::<false>(stored, base, picks, width, bytes, out),
+    }
 }
 
 #[inline(never)]

@@ -80,6 +80,7 @@ pub struct Layout {
 /// `SmallVec`'s own `clone` goes item by item, which is a large part of a small call's time.
 impl Clone for Layout {
     #[inline(never)]
+    #[expect(unsafe_code)]
     fn clone(&self) -> Self {
         if self.shape.spilled() || self.strides.spilled() {
             return Self { shape: self.shape.clone(), strides: self.strides.clone(), offset: self.offset };

@@ -1,4 +1,5 @@
 //! Runs an element-wise kernel over broadcast operands of any layout, dtype and storage.
+#![expect(unsafe_code)]
 
 use super::batch::{Group, Kernel, MAX_INPUTS, Run, call};
 use super::copy::{Grid, copy_grid_shared};
@@ -136,7 +137,7 @@ impl Map<'_> {
             in_place &= stored_rows(input, dtype, region).is_some();
             widest = widest.max(dtype.width());
         }
-        Some(if in_place { 16 * BLOCK } else { size_of::<Scratch>() / widest })
+        Some(if in_place { 16 * BLOCK } else { Scratch::BYTES / widest })
     }
 
     /// Long rows go to the kernel one at a time and where they lie. Short ones are gathered into one run.
@@ -156,7 +157,7 @@ impl Map<'_> {
             let has_gaps = |region: &Region| !region.is_dense() && (region.row_stride, region.col_stride) != (0, 0);
             let spares_copies = target.cols >= LONG_ROW
                 && (has_gaps(target) || regions.iter().any(|region| has_gaps(region) && has_plain_rows(region)));
-            let overflows = !target.is_dense() && target.len() * width > size_of::<Scratch>();
+            let overflows = !target.is_dense() && target.len() * width > Scratch::BYTES;
             let by_rows = target.rows > 1 && (spares_copies || overflows);
             let (rows, len) = if by_rows { (target.rows, target.cols) } else { (1, target.len()) };
             let is_direct = by_rows || target.is_dense();

@@ -10,6 +10,7 @@ mod map;
 mod plan;
 mod reader;
 mod scalar;
+mod scratch;
 mod shuffle;
 mod stacks;
 mod storage;
@@ -18,7 +19,7 @@ mod transpose;
 mod view;
 
 pub use batch::{Batch, Kernel};
-pub use buffer::{BLOCK, Buffer, Room, Scratch, bytes_in_use, out_of_memory, reserve};
+pub use buffer::{Buffer, bytes_in_use, out_of_memory, reserve};
 pub use cast::{GROUP, convert};
 pub use dtype::{DType, Element};
 pub use layout::{
@@ -28,5 +29,6 @@ pub use map::Map;
 pub use plan::{Axes, Axis, MAX_OPERANDS, Plan, Region, advance, merged_axes};
 pub use reader::Reader;
 pub use scalar::{Operand, Scalar, result_dtype};
+pub use scratch::{BLOCK, Room, Scratch, StackBuffer};
 pub use storage::Encoding;
 pub use view::Tensor;

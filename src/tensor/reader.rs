@@ -26,7 +26,7 @@ impl Reader {
             return Ok(bytes);
         }
         let len = region.len() * dtype.width();
-        let bytes = if len <= size_of::<Scratch>() { self.scratch.take(len) } else { self.room.take(len)? };
+        let bytes = if len <= Scratch::BYTES { self.scratch.take(len) } else { self.room.take(len)? };
         if *region != self.held {
             tensor.read_region(region, dtype, bytes);
             self.held = *region;

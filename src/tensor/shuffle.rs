@@ -1,5 +1,6 @@
 //! Copies that reorder the bytes of a few vectors: reversing, taking every second to fourth element, and interleaving.
 //! They work on bytes, so one loop serves every element width.
+#![expect(unsafe_code)]
 
 use crate::simd::*;
 use seq_macro::seq;

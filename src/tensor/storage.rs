@@ -1,4 +1,5 @@
 //! What a tensor's elements are kept in: a plain buffer, or an encoding that decodes runs of them.
+#![expect(unsafe_code)]
 
 use super::copy::{Grid, copy_grid};
 use super::{BLOCK, Buffer, DType, Layout, Region, Scratch, Tensor, convert};

@@ -1,4 +1,5 @@
 //! Copies whole tensors: making them dense, converting them, and writing one into part of another.
+#![expect(unsafe_code)]
 
 use super::copy::{Copier, Grid, copy_grid_shared};
 use super::{Axis, BLOCK, DType, Layout, Plan, Region, Scratch, Tensor};

@@ -1,4 +1,5 @@
 //! Copies a rectangle whose source runs down the target's columns.
+#![expect(unsafe_code)]
 
 use super::copy::copy_rows;
 use super::{DType, Scratch};
@@ -25,7 +26,7 @@ pub(super) unsafe fn transpose_grid(width: usize, source: *const u8, target: *mu
     let Lines { from, to, rows, cols } = lines;
     let transpose = dispatch!(bits, DType::int(width, false), T => transpose_lanes::<T> as unsafe fn(_, _, _));
     let (size, piece_cols) = (width as isize, cols.min(PIECE.1 / width));
-    if to * size % CONFLICTING_PITCH != 0 || rows * to.unsigned_abs() * width <= size_of::<Scratch>() {
+    if to * size % CONFLICTING_PITCH != 0 || rows * to.unsigned_abs() * width <= Scratch::BYTES {
         return unsafe { transpose(source, target, lines) };
     }
     let mut scratch = Scratch::uninit();

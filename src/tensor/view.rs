@@ -165,6 +165,7 @@ impl Tensor {
     ///
     /// # Safety
     /// Nothing borrowed from this storage may be alive, through any tensor that shares it, on any thread.
+    #[expect(unsafe_code)]
     pub unsafe fn replace_storage(&self, encoding: Box<dyn Encoding>) {
         unsafe { *self.0.storage.data.get() = Data::Encoded(encoding) };
     }

@@ -2,6 +2,7 @@
 //!
 //! The rows of a key/value head are those of all its query heads, by position and then by head, so that they share
 //! each block of keys and values.
+#![expect(unsafe_code)]
 
 use super::heads::Heads;
 use super::kernels::{self, Rows, Running};

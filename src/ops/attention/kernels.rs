@@ -1,4 +1,5 @@
 //! The loops of attention other than its matrix products. Rows of scores are whole pairs of vectors.
+#![expect(unsafe_code)]
 
 use crate::simd::{math, *};
 use seq_macro::seq;

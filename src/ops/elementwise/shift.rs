@@ -88,20 +88,12 @@ fn shift_right_by_products<T: IntLane>(batch: &mut Batch, finish: impl Fn(V<T>, 
 }
 
 fn shift_right_one_by_one(batch: &mut Batch, arithmetic: bool) {
-    let len = batch.output.len() / 8;
-    let (values, counts) = (batch.input::<u64>(0, len), batch.input::<u64>(1, len));
-    let output = batch.output.as_mut_ptr().cast::<u64>();
-    for start in (0..len / 4).map(|quad| 4 * quad) {
-        seq!(LANE in 0..4 {
-            // SAFETY: all three runs have or repeat `len` elements, which are whole groups.
-            unsafe {
-                let (value, count) = (*values.at(start).add(LANE), *counts.at(start).add(LANE));
-                *output.add(start + LANE) = match count {
-                    _ if arithmetic => (value as i64 >> count.min(63)) as u64,
-                    ..64 => value >> count,
-                    _ => 0,
-                };
-            }
-        });
-    }
+    batch.binary_by_lane::<u64>(
+        #[inline(always)]
+        |value, count| match count {
+            _ if arithmetic => (value as i64 >> count.min(63)) as u64,
+            ..64 => value >> count,
+            _ => 0,
+        },
+    );
 }

@@ -2,6 +2,7 @@
 //!
 //! Neighbouring signals are transformed together as `columns`, one in each lane. A `lone` or long one is spread over
 //! the lanes. `plan` chooses, and both ways end in the `complex` transforms of rustfft.
+#![expect(unsafe_code)]
 
 mod columns;
 mod complex;

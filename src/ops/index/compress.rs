@@ -1,4 +1,5 @@
 //! Keeping the elements under a mask's true positions.
+#![expect(unsafe_code)]
 
 use super::Selection;
 use crate::error::{List, Result, ensure};

@@ -89,11 +89,8 @@ fn combine<T: Lane>(target: &mut [u8], places: &Places, values: &[u8], reduce: R
         let place = &mut target[places.base.wrapping_add_signed(pick as isize)..][..run.len()];
         let mut done = 0;
         while done + T::LANES <= run.len() {
-            // SAFETY: both slices have a whole vector left.
-            unsafe {
-                let at = place.as_mut_ptr().add(done);
-                store_at(at, apply::<T>(load_at(at), load_at(run.as_ptr().add(done)), reduce));
-            }
+            let (old, new) = (&mut place[done..done + T::LANES], &run[done..done + T::LANES]);
+            store(old, apply::<T>(load(old), load(new), reduce));
             done += T::LANES;
         }
         for (old, &new) in place.iter_mut().zip(run).skip(done) {

@@ -3,9 +3,8 @@
 use super::positions::{add, offset_grid};
 use crate::error::Result;
 use crate::parallel;
-use crate::tensor::copy::copy_run;
+use crate::tensor::copy::copy_runs;
 use crate::tensor::{Buffer, Layout, Region, Shape, Tensor, checked_numel};
-use seq_macro::seq;
 
 /// Every element of `rest`, moved by each of `picks`. The dims of `picks` go before dim `place` of `rest`.
 pub(super) struct Selection {
@@ -104,47 +103,4 @@ fn pairs(slow: &Tensor, fast: &Tensor) -> Result<Tensor> {
         &slow.with_layout(Layout::contiguous(&[slow.numel(), 1])),
         &fast.with_layout(Layout::contiguous(&[fast.numel()])),
     )
-}
-
-/// Fills `out` with one run of equal length from each of `base + picks`.
-#[inline(never)]
-fn copy_runs(stored: &[u8], base: usize, picks: &[i32], width: usize, out: &mut [u8]) {
-    #[inline(always)]
-    fn each<const UNROLLED: bool>(
-        stored: &[u8],
-        base: usize,
-        picks: &[i32],
-        width: usize,
-        bytes: usize,
-        out: &mut [u8],
-    ) {
-        assert!(bytes <= stored.len() && picks.len() * bytes <= out.len());
-        let (last, mut target) = (stored.len() - bytes, out.as_mut_ptr());
-        macro_rules! copy {
-            ($pick:expr) => {
-                let start = base.wrapping_add_signed($pick as isize) * width;
-                assert!(start <= last);
-                // SAFETY: both ends were just checked.
-                unsafe {
-                    copy_run(stored.as_ptr().add(start), target, bytes);
-                    target = target.add(bytes);
-                }
-            };
-        }
-        let (quads, rest) = if UNROLLED { picks.as_chunks::<4>() } else { (&[][..], picks) };
-        for quad in quads {
-            seq!(PICK in 0..4 { copy!(quad[PICK]); });
-        }
-        for &pick in rest {
-            copy!(pick);
-        }
-    }
-    // A constant length makes each copy one move.
-    match out.len() / picks.len() {
-        1 => each::<true>(stored, base, picks, 1, 1, out),
-        2 => each::<true>(stored, base, picks, width, 2, out),
-        4 => each::<true>(stored, base, picks, width, 4, out),
-        8 => each::<true>(stored, base, picks, width, 8, out),
-        bytes => each::<false>(stored, base, picks, width, bytes, out),
-    }
 }

@@ -1,4 +1,5 @@
 //! Softmax and norms of dense rows, on one thread and with no heap. A slice holds any number of rows of `len`.
+#![expect(unsafe_code)]
 
 use crate::ops::reduce::in_place::{each_vector, take_logarithms, update};
 use crate::ops::reduce::rows::{BATCH, Results};

@@ -2,12 +2,12 @@
 
 use super::Over;
 use super::in_place::{Change, copy_start};
-use super::kernels::{Block, Kernel, Step};
+use super::kernels::{Kernel, Step};
 use super::plan::{Needs, Plan, Storage};
-use super::run::{Results, Room, Run};
+use super::run::{Results, Run, padded_bytes};
 use crate::error::Result;
 use crate::tensor::copy::{Grid, copy_grid};
-use crate::tensor::{DType, Layout, Region, Tensor};
+use crate::tensor::{DType, Layout, Region, StackBuffer, Tensor};
 
 /// The kernels of one reduction for one dtype.
 #[derive(Clone, Copy)]
@@ -98,7 +98,8 @@ impl Reduction<'_> {
         }
         let offset = contiguous.map(|_| x.layout().offset).or(gathered.map(|_| 0));
         if let Some((plan, tile)) = &offset.and_then(|offset| Plan::single(x.shape(), offset, over, needs)) {
-            let (mut results, mut dense, mut stored) = (Results::new(), Room::<{ GATHERED * 8 }>::new(), stored);
+            let (mut results, mut dense, mut stored) =
+                (Results::uninit(), StackBuffer::<{ padded_bytes(GATHERED) }>::uninit(), stored);
             if let Some(region) = &gathered {
                 // With the room's spare bytes after them, the kernels read every row there.
                 x.read_region(region, self.reads, &mut dense.bytes()[..region.len() * self.reads.width()]);
@@ -117,17 +118,6 @@ impl Reduction<'_> {
         run.fold_tiles(parts.bytes_mut())?;
         let merging = Reduction::new(Fold { along: merge_along, across: merge, merge, merge_along }, merge.writes);
         merging.run_into(&parts, Over::dim(0), output)
-    }
-
-    /// Combines `rows` rows of `len` results into `out`, which already holds `rows_before`.
-    pub(super) fn merge(&self, out: &mut [u8], results: &[u8], rows: usize, len: usize, rows_before: usize) {
-        let stride = len * self.fold.merge.writes.width();
-        assert!(out.len() >= stride.next_multiple_of(16) && (rows == 0 || results.len() >= rows * stride + 16));
-        let (data, out) = (results.as_ptr(), out.as_mut_ptr());
-        // SAFETY: both lengths were just checked, and merging takes no centers.
-        unsafe {
-            (self.fold.merge.run)(&Block { data, rows, cols: len, stride, centers: data, flip: 0, rows_before, out })
-        };
     }
 }
 

@@ -1,4 +1,5 @@
 //! The two loops of every reduction: along the rows of a block, and across them.
+#![expect(unsafe_code)]
 
 use super::monoid::Monoid;
 use crate::simd::*;

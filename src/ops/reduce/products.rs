@@ -1,5 +1,6 @@
 //! The kernels of integer products, which wrap at 64 bits. They take one element at a time: no vector unit that wasm
 //! can reach multiplies 64-bit lanes, and imitating that is several times slower.
+#![expect(unsafe_code)]
 
 use super::engine::Fold;
 use super::kernels::{Block, Kernel};

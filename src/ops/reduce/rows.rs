@@ -1,4 +1,5 @@
 //! Reductions of a few dense rows of floats, for kernels that work on slices. They use one thread and no heap.
+#![expect(unsafe_code)]
 
 use super::kernels::{Block, Kernel, LONGEST_ROW};
 use super::monoid::{Max, Sum};

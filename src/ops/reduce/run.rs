@@ -1,4 +1,5 @@
 //! Runs a reduction's kernels over its plan, on any layout, dtype and storage.
+#![expect(unsafe_code)]
 
 use super::engine::Reduction;
 use super::in_place::copy_start;
@@ -8,32 +9,32 @@ use crate::error::Result;
 use crate::parallel::{self, Disjoint};
 use crate::simd::*;
 use crate::tensor::copy::{Grid, copy_grid, copy_grid_shared};
-use crate::tensor::{Buffer, Region, Tensor, convert};
-use std::mem::MaybeUninit;
+use crate::tensor::{Buffer, Region, StackBuffer, Tensor, convert};
 
-/// Stack room with two vectors to spare. It holds stale bytes.
-#[repr(align(16))]
-pub struct Room<const BYTES: usize>(MaybeUninit<([u8; BYTES], [u8; 32])>);
-
-pub type Results = Room<{ TILE * 8 }>;
-type Stage = Room<{ STAGED * 8 }>;
-
-impl<const BYTES: usize> Room<BYTES> {
-    #[inline(always)]
-    pub fn new() -> Self {
-        Self(MaybeUninit::uninit())
-    }
-
-    #[inline(always)]
-    pub fn bytes(&mut self) -> &mut [u8] {
-        // SAFETY: any bytes are valid.
-        unsafe { std::slice::from_raw_parts_mut(self.0.as_mut_ptr().cast(), BYTES + 32) }
-    }
+/// Stack memory for so many elements of any dtype, with two vectors to spare.
+pub const fn padded_bytes(elements: usize) -> usize {
+    elements * 8 + 32
 }
+
+pub type Results = StackBuffer<{ padded_bytes(TILE) }>;
+type Stage = StackBuffer<{ padded_bytes(STAGED) }>;
 
 /// One tile with at least this many elements is shared among threads, as this many subtrees.
 const SHARED_TILE: usize = 1 << 18;
 const SUBTREES: usize = 16;
+
+impl Reduction<'_> {
+    /// Combines `rows` rows of `len` results into `out`, which already holds `rows_before`.
+    pub(super) fn merge(&self, out: &mut [u8], results: &[u8], rows: usize, len: usize, rows_before: usize) {
+        let stride = len * self.fold.merge.writes.width();
+        assert!(out.len() >= stride.next_multiple_of(16) && (rows == 0 || results.len() >= rows * stride + 16));
+        let (data, out) = (results.as_ptr(), out.as_mut_ptr());
+        // SAFETY: both lengths were just checked, and merging takes no centers.
+        unsafe {
+            (self.fold.merge.run)(&Block { data, rows, cols: len, stride, centers: data, flip: 0, rows_before, out })
+        };
+    }
+}
 
 pub struct Run<'a> {
     pub reduction: &'a Reduction<'a>,
@@ -59,7 +60,7 @@ impl Run<'_> {
         let tiles = plan.tile_count();
         let cost = plan.tile_elements();
         if parallel::threads() > 1 && tiles < 4 * parallel::threads() && cost >= SHARED_TILE {
-            let mut subtrees = Buffer::uninit(SUBTREES * size_of::<Results>())?;
+            let mut subtrees = Buffer::uninit(SUBTREES * Results::BYTES)?;
             for tile in (0..tiles).map(|index| plan.tile(index)) {
                 self.fold_shared(&tile, &mut subtrees);
                 deliver(&tile, &mut subtrees);
@@ -68,7 +69,7 @@ impl Run<'_> {
         }
         // An addition with no store is a fraction of the usual unit of cost.
         parallel::ranges(tiles, cost / 2, &|tiles| {
-            let mut results = Results::new();
+            let mut results = Results::uninit();
             for tile in tiles.map(|index| plan.tile(index)) {
                 self.fold(&tile, &plan.root(), results.bytes());
                 deliver(&tile, results.bytes());
@@ -81,7 +82,7 @@ impl Run<'_> {
     #[inline(never)]
     fn repeat(&self, results: &mut [u8], len: usize) {
         let (repeats, bytes) = (self.plan.repeats, len * self.reduction.fold.merge.writes.width());
-        let (mut once, mut so_far) = (Results::new(), Results::new());
+        let (mut once, mut so_far) = (Results::uninit(), Results::uninit());
         copy_start(&results[..bytes], once.bytes());
         for bit in (0..repeats.ilog2()).rev() {
             copy_start(&results[..bytes], so_far.bytes());
@@ -101,18 +102,14 @@ impl Run<'_> {
         if self.reduction.settled.is_some_and(|settled| out[..tile.len].iter().all(|&result| result == settled)) {
             return;
         }
-        let mut rest = Results::new();
+        let mut rest = Results::uninit();
         self.fold(tile, second, rest.bytes());
         self.reduction.merge(out, rest.bytes(), 1, tile.len, 1);
     }
 
     /// [`Run::fold`] of the root into the start of `subtrees`, with the top of the same tree spread over threads.
     fn fold_shared(&self, tile: &Tile, subtrees: &mut [u8]) {
-        let size = size_of::<Results>();
-        let slots = Disjoint::new(subtrees);
-        parallel::run(SUBTREES, &|task| {
-            // SAFETY: each task has its own slot.
-            let out = unsafe { slots.slice(task * size, size) };
+        parallel::chunks(SUBTREES, [(subtrees, Results::BYTES)], &|task, [out]| {
             let mut span = self.plan.root();
             for level in (0..SUBTREES.ilog2()).rev() {
                 match (self.plan.split(&span), task >> level & 1) {
@@ -124,8 +121,8 @@ impl Run<'_> {
             self.fold(tile, &span, out);
         });
         for level in 0..SUBTREES.ilog2() {
-            for pair in subtrees.chunks_exact_mut((2 * size) << level) {
-                let (first, second) = pair.split_at_mut(size << level);
+            for pair in subtrees.chunks_exact_mut((2 * Results::BYTES) << level) {
+                let (first, second) = pair.split_at_mut(Results::BYTES << level);
                 self.reduction.merge(first, second, 1, tile.len, 1);
             }
         }
@@ -148,7 +145,7 @@ impl Run<'_> {
             (false, 0) => (across, reduction.fold.across),
             (false, cols) => (Region { rows: across.len() / cols, cols, ..across }, reduction.fold.across),
         };
-        let (mut centers, mut raw, mut converted) = (Results::new(), Results::new(), Results::new());
+        let (mut centers, mut raw, mut converted) = (Results::uninit(), Results::uninit(), Results::uninit());
         if let Some(tensor) = reduction.centers {
             let line = Region::line(corner[CENTER], tile.len, plan.kept.strides[CENTER]);
             tensor.read_region(&Region { rows: joined, ..line }, reduction.reads, centers.bytes());
@@ -223,7 +220,7 @@ impl Run<'_> {
                 .map_or(0, |spare| spare.checked_div(stride).map_or(region.rows, |last| region.rows.min(last + 1)));
             on_rows(data, 0, done, stride);
         }
-        let mut stage = Stage::new();
+        let mut stage = Stage::uninit();
         while done < region.rows {
             let rows = (STAGED / region.cols).min(region.rows - done);
             let offset = region.offset.wrapping_add_signed(done as isize * region.row_stride);
@@ -238,7 +235,7 @@ impl Run<'_> {
     fn stage(&self, region: &Region, centers: &[u8], stage: &mut [u8]) {
         let &Reduction { cast, reads, .. } = self.reduction;
         let bytes = region.len() * reads.width();
-        let mut other = Stage::new();
+        let mut other = Stage::uninit();
         if cast == reads || cast == self.x.dtype() {
             self.x.read_region(region, reads, &mut stage[..bytes]);
         } else {

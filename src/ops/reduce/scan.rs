@@ -1,4 +1,5 @@
 //! Running sums, products and extremes along one dim, a cache-sized block at a time.
+#![expect(unsafe_code)]
 
 use super::monoid::{Max, Monoid, Product, Sum, dispatch_max, order_flip};
 use super::scan_kernels::{Block, scan_block, scan_products, scan_single_columns, scan_singles};

@@ -1,4 +1,5 @@
 //! The inner loops of scans.
+#![expect(unsafe_code)]
 
 use super::monoid::{Monoid, flipped};
 use crate::simd::*;

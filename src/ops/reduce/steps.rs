@@ -1,4 +1,5 @@
 //! How each reduction reads its elements.
+#![expect(unsafe_code)]
 
 use super::kernels::{Block, MOST_ROWS, Step, Value, matches};
 use super::monoid::{Max, Monoid, Product, Sum, flipped};

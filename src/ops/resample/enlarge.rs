@@ -1,4 +1,5 @@
 //! Enlarges float32 rows where they lie: a tap of four neighbouring outputs is a shuffle of one vector of inputs.
+#![expect(unsafe_code)]
 
 use super::pass::Source;
 use super::windows::Windows;

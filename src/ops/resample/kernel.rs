@@ -1,4 +1,5 @@
 //! Combines the lines of each window into one line. Only this loop knows the number type.
+#![expect(unsafe_code)]
 
 use super::windows::Windows;
 use crate::dispatch;

@@ -1,4 +1,5 @@
 //! One pass along one dim: chooses which way the kernel's lines run.
+#![expect(unsafe_code)]
 
 use super::kernel::{Keep, Kernel, Lines, pick};
 use super::windows::Windows;

@@ -5,8 +5,7 @@ use super::pass::{STRIP_BYTES, Source, pass};
 use super::windows::Windows;
 use crate::error::Result;
 use crate::ops::staging::Flat;
-use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
-use crate::parallel::Disjoint;
+use crate::ops::tasks::{piece, pieces, tasks_for, try_chunks};
 use crate::tensor::{DType, Room, Shape, Tensor, checked_numel, convert};
 use smallvec::SmallVec;
 
@@ -45,15 +44,14 @@ pub fn resample(x: &Tensor, dims: &[&Windows], kernel: Kernel, dtype: DType) -> 
     });
     let bundles = pieces(planes, bundle);
     let tasks = if plane > LARGE_PLANE { 1 } else { tasks_for(4 * (planes * plane) as u64) };
-    let (target, width) = (Disjoint::new(out.bytes_mut()), kernel.dtype.width());
-    try_ranges(bundles, tasks, &|share| {
+    let (share, width, plane_bytes) = (pieces(bundles, tasks), kernel.dtype.width(), output_plane * dtype.width());
+    let share_bytes = planes.min(share * bundle) * plane_bytes;
+    try_chunks(pieces(bundles, share), [(out.bytes_mut(), share_bytes)], |task, [mut rest]| {
         let ([gathered, current, next], mut sizes) =
             (&mut <[Room; 3]>::default(), Shape::from_slice(&x.shape()[leading - 1..]));
-        for number in share {
+        for number in piece(bundles, share, task) {
             let planes = piece(planes, bundle, number);
-            let plane_bytes = output_plane * dtype.width();
-            // SAFETY: bundles do not overlap.
-            let target = unsafe { target.slice(planes.start * plane_bytes, planes.len() * plane_bytes) };
+            let target = rest.split_off_mut(..planes.len() * plane_bytes).unwrap_or_default();
             let mut values = match &flat {
                 Some(flat) => flat.read(planes.start * input_plane..planes.end * input_plane, gathered)?,
                 None => &[],

@@ -1,4 +1,5 @@
 //! Sorts rows of one- and two-byte elements by counting, straight into the results.
+#![expect(unsafe_code)]
 
 use super::entries::{counts_to_places, entry, key_of, position_of};
 

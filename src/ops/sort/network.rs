@@ -1,5 +1,6 @@
 //! Sorts short rows side by side, one in each lane, with Batcher's merge exchange.
 //! A word holds the leading bits of a key above its position, so the sort is stable.
+#![expect(unsafe_code)]
 
 use crate::simd::*;
 use crate::tensor::Scratch;

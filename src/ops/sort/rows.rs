@@ -5,8 +5,9 @@ use super::keys::{Cut, Order};
 use super::{counting, network};
 use crate::dispatch;
 use crate::error::Result;
-use crate::parallel::{self, Disjoint};
+use crate::parallel;
 use crate::tensor::{BLOCK, Buffer, Scratch};
+use bytemuck::cast_slice_mut;
 
 /// The least elements that are worth a thread.
 const TASK_ELEMENTS: usize = 1 << 13;
@@ -58,21 +59,24 @@ impl Rows {
         let batch = (BLOCK / len / network::ROWS * network::ROWS).clamp(1, count);
         let room = (2 * len).saturating_add(batch * len / 2 + 2);
         let mut rooms = Buffer::<u64>::uninit(room.saturating_mul(tasks))?;
-        let (rooms, values, indices) = (Disjoint::new(&mut rooms), Disjoint::new(values), Disjoint::new(indices));
-        parallel::run(tasks, &|task| {
-            // SAFETY: each task has its own room and rows, here and below.
-            let (entries, keys) = unsafe { rooms.slice(task * room, room) }.split_at_mut(2 * len);
-            let keys = bytemuck::cast_slice_mut(keys);
-            let share = count.div_ceil(tasks);
+        let share = count.div_ceil(tasks);
+        let outputs = [
+            (cast_slice_mut(&mut rooms), 8 * room),
+            (values, share * value_bytes),
+            (cast_slice_mut(indices), 8 * share * k),
+        ];
+        parallel::chunks(count.div_ceil(share), outputs, &|task, [room, values, indices]| {
+            let (entries, keys) = cast_slice_mut::<_, u64>(room).split_at_mut(2 * len);
+            let (keys, indices) = (cast_slice_mut(keys), cast_slice_mut::<_, u64>(indices));
             let end = count.min((task + 1) * share);
             for first in (task * share..end).step_by(batch) {
                 let rows = batch.min(end - first);
                 let elements = &elements[first * len * width..][..rows * len * width];
                 let cut =
                     if method == Method::Counting && width == 1 { Cut::default() } else { order.keys(elements, keys) };
-                let (values, indices) = unsafe {
-                    (values.slice(first * value_bytes, rows * value_bytes), indices.slice(first * k, rows * k))
-                };
+                let done = first - task * share;
+                let values = &mut values[done * value_bytes..][..rows * value_bytes];
+                let indices = &mut indices[done * k..][..rows * k];
                 let batch = &mut Batch { elements, keys: &keys[..rows * len], cut, values, indices };
                 if method == Method::Network {
                     (0..rows)

@@ -1,4 +1,5 @@
 //! Sums down the columns of a few rows of integer codes.
+#![expect(unsafe_code)]
 
 use crate::quant::Packed;
 use crate::quant::decode::MARGIN;

@@ -1,4 +1,5 @@
 //! The inner loops of sums along rows.
+#![expect(unsafe_code)]
 
 use crate::quant::Format;
 use crate::quant::vectors::*;
