@@ -8,6 +8,8 @@ pub mod bindings;
 mod checked;
 pub mod error;
 pub mod formats;
+#[cfg(not(fuzzing))]
+pub mod graph;
 #[allow(unsafe_code)]
 pub mod heap;
 // The fuzzed parsers need neither of these, and instrumenting their kernels takes many minutes.
@@ -15,6 +17,8 @@ pub mod heap;
 pub mod models;
 #[cfg(not(fuzzing))]
 pub mod nn;
+#[cfg(not(fuzzing))]
+pub mod onnx;
 #[cfg(not(fuzzing))]
 pub mod ops;
 #[allow(unsafe_code)]

@@ -26,13 +26,13 @@ impl Activation {
     }
 
     /// In additions.
-    fn cost(self) -> usize {
+    pub fn cost(self) -> usize {
         if matches!(self, Self::Sigmoid | Self::Tanh | Self::Silu | Self::Gelu | Self::GeluTanh) { 8 } else { 1 }
     }
 
     /// [`Activation::apply`] on the calling thread.
     #[inline(always)]
-    fn apply_here(self, values: &mut [f32]) {
+    pub fn apply_here(self, values: &mut [f32]) {
         let (whole, rest) = values.as_chunks_mut();
         self.apply_to_vectors(whole);
         if !rest.is_empty() {

@@ -1,9 +1,9 @@
 //! How an element-wise kernel is called, what it is handed, and the vector loops that it runs over that.
 #![expect(unsafe_code)]
 
-use super::BLOCK;
 use super::cast::{GROUP, whole_groups};
 use super::copy::copy_run;
+use super::{BLOCK, Scratch};
 use crate::simd::*;
 use seq_macro::seq;
 use std::mem::MaybeUninit;
@@ -97,6 +97,15 @@ unsafe fn call_padded(kernel: Kernel, runs: &[Run; MAX_INPUTS], first: usize, ou
     unsafe { copy_run(padded_output.as_ptr(), output.as_mut_ptr(), output.len()) };
 }
 
+/// Where one stage of [`Batch::compose`] gets an operand.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Wire {
+    Input(usize),
+    Constant(f32),
+    /// The result of an earlier stage.
+    Stage(usize),
+}
+
 /// One input of a batch.
 #[derive(Clone, Copy)]
 struct Input<T> {
@@ -133,6 +142,30 @@ impl Batch<'_> {
     #[inline(always)]
     pub fn output(&mut self) -> &mut [u8] {
         self.output
+    }
+
+    /// Runs several float32 kernels in turn, on pieces so short that what they hand on stays in the L1 cache.
+    /// `stages` has the operands of each, `kernel` is told which to run, and the last one writes the output.
+    pub fn compose(&mut self, stages: &[[Wire; 2]], kernel: &dyn Fn(usize, &mut Batch)) {
+        let piece = Scratch::BYTES / 4 / stages.len() / GROUP * GROUP;
+        let (mut scratch, mut groups) = (Scratch::uninit(), [Group::uninit(); 2]);
+        let results = scratch.take::<u8>(4 * piece * stages.len());
+        for start in (0..self.count).step_by(piece) {
+            let count = piece.min(self.count - start);
+            for (stage, wires) in stages.iter().enumerate() {
+                let (earlier, own) = results.split_at_mut(4 * piece * stage);
+                let mut inputs = [Run::UNUSED; MAX_INPUTS];
+                for ((input, wire), group) in inputs.iter_mut().zip(wires).zip(&mut groups) {
+                    *input = match *wire {
+                        Wire::Input(place) => self.inputs[place].skipping(start),
+                        Wire::Constant(value) => Run::repeated(&value.to_le_bytes(), group),
+                        Wire::Stage(other) => Run::dense(earlier[4 * piece * other..][..4 * count].as_ptr(), 4),
+                    };
+                }
+                let output = if stage + 1 == stages.len() { &mut self.output[4 * start..] } else { own };
+                kernel(stage, &mut Batch { inputs, count, output: &mut output[..4 * count] });
+            }
+        }
     }
 
     /// Input number `place`, of which `count` elements are to be read.

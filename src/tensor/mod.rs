@@ -5,6 +5,7 @@ mod buffer;
 mod cast;
 pub mod copy;
 mod dtype;
+mod in_place;
 mod layout;
 mod map;
 mod plan;
@@ -18,7 +19,7 @@ mod transfer;
 mod transpose;
 mod view;
 
-pub use batch::{Batch, Kernel};
+pub use batch::{Batch, Kernel, Wire};
 pub use buffer::{Buffer, bytes_in_use, out_of_memory, reserve};
 pub use cast::{GROUP, convert};
 pub use dtype::{DType, Element};

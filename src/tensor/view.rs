@@ -224,6 +224,18 @@ impl Tensor {
         in_order && self.unique_buffer().is_some_and(|buffer| buffer.len() as u64 == bytes)
     }
 
+    /// Like [`Tensor::is_unique`], with the dims in any order in memory.
+    pub fn owns_storage(&mut self) -> bool {
+        let bytes = self.numel() as u64 * self.dtype().width() as u64;
+        self.unique_buffer().is_some_and(|buffer| buffer.len() as u64 == bytes)
+            && self.layout().permuted(&self.layout().dims_by_stride()).is_contiguous()
+    }
+
+    /// Whether both are the same elements of one storage.
+    pub fn is_same_view(&self, other: &Self) -> bool {
+        std::ptr::eq::<Storage>(&*self.0.storage, &*other.0.storage) && self.layout() == other.layout()
+    }
+
     /// Copy on write: afterwards the tensor is dense and writing to it changes no other.
     pub fn make_unique(&mut self) -> Result<()> {
         if !self.is_unique() {

@@ -3,6 +3,7 @@
 mod activation;
 mod arithmetic;
 mod bitwise;
+pub mod chain;
 mod compare;
 mod division;
 mod integer_division;

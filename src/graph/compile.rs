@@ -1,0 +1,63 @@
+//! From a graph to a program, in pieces between which the caller can do other work.
+
+use super::passes::{self, Pass};
+use super::{Graph, Id, Program};
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy)]
+enum Stage {
+    Fold,
+    Passes(&'static [Pass]),
+    Prepare,
+}
+
+/// Each folding turns what the passes before it made of the weights into constants for those after it.
+const OPTIMIZED: &[Stage] = &[
+    Stage::Fold,
+    Stage::Passes(passes::SIMPLIFICATIONS),
+    Stage::Fold,
+    Stage::Passes(passes::FUSIONS),
+    Stage::Fold,
+    Stage::Prepare,
+];
+const AS_BUILT: &[Stage] = &[Stage::Fold, Stage::Prepare];
+
+pub struct Compilation {
+    graph: Graph,
+    stages: &'static [Stage],
+    /// The next node or pass of the first stage.
+    position: usize,
+}
+
+impl Compilation {
+    /// The program takes the graph's parameters and gives `outputs`.
+    pub fn new(mut graph: Graph, outputs: &[Id], optimize: bool) -> Self {
+        graph.close_block(outputs);
+        graph.sweep();
+        Self { graph, stages: if optimize { OPTIMIZED } else { AS_BUILT }, position: 0 }
+    }
+
+    /// Works until the program is ready, or until `pause` says so.
+    pub fn advance(&mut self, pause: &mut dyn FnMut() -> bool) -> Result<Option<Program>> {
+        while let [stage, later @ ..] = self.stages {
+            let (graph, position) = (&mut self.graph, self.position);
+            self.position += 1;
+            let has_worked = match stage {
+                Stage::Passes(passes) if position < passes.len() => passes[position](graph).map(|()| true)?,
+                Stage::Fold if position < graph.nodes.len() => graph.fold(position),
+                Stage::Prepare if position < graph.nodes.len() => graph.prepare(position).map_err(|cause| {
+                    let message = format_args!("node \"{}\": {cause}", graph.nodes[position].name);
+                    Error::new(cause.code(), message)
+                })?,
+                _ => {
+                    (self.stages, self.position) = (later, 0);
+                    false
+                }
+            };
+            if has_worked && pause() {
+                return Ok(None);
+            }
+        }
+        Ok(Some(Program::new(&self.graph)))
+    }
+}

@@ -1,0 +1,135 @@
+//! Work that is done once, when the graph is built: running the nodes whose inputs are constants, and packing weights.
+
+use super::ir::Action;
+use super::{Constants, Graph, Id, Inputs, Operator, Value};
+use crate::error::Result;
+use crate::tensor::Tensor;
+use std::rc::Rc;
+
+/// A constant with more elements is taken for a weight: worth sharing, and freeing as soon as it has been used.
+const SMALL: usize = 4096;
+/// A result with more elements than this, and than its inputs, is cheaper to compute in each run than to keep.
+const LARGEST_KEPT: usize = 1 << 20;
+
+impl Graph {
+    pub(super) fn is_weight(&self, value: Id) -> bool {
+        self.tensor(value).is_some_and(|tensor| tensor.numel() > SMALL)
+    }
+
+    fn has_weights(&self, node: usize) -> bool {
+        self.nodes[node].inputs.iter().any(|&value| self.is_weight(value))
+    }
+
+    /// Whether two values are one, or constants that are known to be equal.
+    pub(super) fn same_value(&self, a: Id, b: Id) -> bool {
+        let Some((first, second)) = self.tensor(a).zip(self.tensor(b)) else {
+            return a == b;
+        };
+        let alike = first.dtype() == second.dtype() && first.shape() == second.shape() && first.numel() <= SMALL;
+        first.is_same_view(second)
+            || (alike && first.dense_bytes().is_some() && first.dense_bytes() == second.dense_bytes())
+    }
+
+    /// Whether two nodes give the same outputs.
+    pub(super) fn are_twins(&self, a: usize, b: usize) -> bool {
+        let (a, b) = (&self.nodes[a], &self.nodes[b]);
+        let (Action::Apply(first), Action::Apply(second)) = (&a.action, &b.action) else {
+            return false;
+        };
+        (a.inputs.len(), a.outputs.len()) == (b.inputs.len(), b.outputs.len())
+            && first.equals(second.as_ref())
+            && a.inputs.iter().zip(&b.inputs).all(|(&a, &b)| self.same_value(a, b))
+    }
+
+    /// The operator of a node that can be run now.
+    fn foldable(&self, node: usize) -> Option<Rc<dyn Operator>> {
+        let is_constant = |value: &Id| self.values[value.0].constant.is_some();
+        let Action::Apply(operator) = &self.nodes[node].action else {
+            return None;
+        };
+        (self.nodes[node].inputs.iter().all(is_constant) && operator.folds(self.has_weights(node)))
+            .then(|| operator.clone())
+    }
+
+    /// The outputs, if they are worth keeping. A failure is left for a run to report, as the node may never be reached.
+    fn evaluate(&self, node: usize, operator: &dyn Operator) -> Option<Vec<Value>> {
+        let (inputs, output_count) = (&self.nodes[node].inputs, self.nodes[node].outputs.len());
+        let mut values: Vec<Value> = inputs.iter().filter_map(|value| self.values[value.0].constant.clone()).collect();
+        let elements = |values: &[Value]| values.iter().filter_map(Value::as_tensor).map(|x| x.numel() as u64).sum();
+        let given: u64 = elements(&values);
+        let outputs = operator.run(&mut Inputs { values: &mut values, output_count }).ok()?.0.into_vec();
+        // A 4-bit weight has twice as many elements as the bytes that it is made from, and a 2-bit one four times.
+        let is_modest = operator.is_light() || elements(&outputs) <= (4 * given).max(LARGEST_KEPT as u64);
+        (is_modest && outputs.len() >= output_count).then_some(outputs)
+    }
+
+    /// Turns a node's outputs into constants, and gives the values that it read.
+    fn settle(&mut self, node: usize, constants: &[Value]) -> Vec<Id> {
+        for (output, constant) in self.nodes[node].outputs.clone().into_iter().zip(constants) {
+            self.make_constant(output, constant.clone());
+        }
+        self.remove(node)
+    }
+
+    /// Folds a new node, unless it works on weights: those wait until the originals can be freed one by one.
+    pub(super) fn fold_if_quick(&mut self, node: usize) {
+        if let Some(operator) = self.foldable(node)
+            && (operator.is_light() || !self.has_weights(node))
+            && let Some(constants) = self.evaluate(node, operator.as_ref())
+        {
+            self.settle(node, &constants);
+        }
+    }
+
+    /// Folds a node of a finished graph, and says whether there was any work.
+    pub(super) fn fold(&mut self, node: usize) -> bool {
+        let Some(constants) = self.foldable(node).and_then(|operator| self.evaluate(node, operator.as_ref())) else {
+            return false;
+        };
+        // The branches of a merged decoder each make the same matrices from one set of weights.
+        let later = node + 1..if self.has_weights(node) { self.nodes.len() } else { 0 };
+        let twins: Vec<usize> = later.filter(|&other| self.are_twins(node, other)).collect();
+        for node in [node].into_iter().chain(twins) {
+            let read = self.settle(node, &constants);
+            self.discard_unread(read);
+        }
+        true
+    }
+
+    /// Lets a node pack its weights, and says whether there was any work.
+    pub(super) fn prepare(&mut self, node: usize) -> Result<bool> {
+        let Action::Apply(operator) = &self.nodes[node].action else {
+            return Ok(false);
+        };
+        let constants = self.nodes[node].inputs.iter().map(|value| self.values[value.0].constant.clone());
+        let Some(prepared) = operator.prepare(&Constants(constants.collect()))? else {
+            return Ok(false);
+        };
+        self.nodes[node].action = Action::Apply(prepared.operator);
+        for place in prepared.consumed {
+            if let Some(input) = self.nodes[node].inputs.get_mut(place) {
+                let value = std::mem::replace(input, Id::ABSENT);
+                self.values[Id::ABSENT.0].readers += 1;
+                self.values[value.0].readers -= 1;
+                self.discard_unread(vec![value]);
+            }
+        }
+        if let Some([matrix, packed]) = prepared.repacked.filter(|[matrix, _]| matrix.numel() > SMALL) {
+            self.share(&matrix, &packed);
+        }
+        Ok(true)
+    }
+
+    /// Puts `packed` in the place of every constant that is `matrix` or its transpose.
+    fn share(&mut self, matrix: &Tensor, packed: &Tensor) {
+        let transposed = |x: &Tensor| x.with_layout(x.layout().transposed(0, 1));
+        let forms = [(matrix.clone(), packed.clone()), (transposed(matrix), transposed(packed))];
+        for definition in &mut self.values {
+            if let Some(Value::Tensor(constant)) = &mut definition.constant
+                && let Some((_, packed)) = forms.iter().find(|(form, _)| form.is_same_view(constant))
+            {
+                *constant = packed.clone();
+            }
+        }
+    }
+}

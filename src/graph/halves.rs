@@ -1,0 +1,30 @@
+//! Graphs compute in float32, as wasm has no arithmetic on halves. Their weights still take two bytes each.
+
+use crate::error::Result;
+use crate::tensor::{DType, Encoding, Region, Tensor};
+
+/// The storage of a tensor of halves, read as float32.
+struct Halves(Tensor);
+
+impl Encoding for Halves {
+    fn read(&self, start: usize, out: &mut [u8]) {
+        self.0.read_region(&Region::line(start, out.len() / 4, 1), DType::F32, out);
+    }
+}
+
+/// A constant of any dtype as the graph computes with it. Large matrices of halves are not copied.
+pub fn widened(constant: &Tensor) -> Result<Tensor> {
+    if !constant.dtype().is_half() {
+        return Ok(constant.clone());
+    }
+    if constant.rank() < 2 || constant.numel() <= 4096 {
+        return constant.cast(DType::F32);
+    }
+    let floats = Tensor::from_encoding(DType::F32, constant.shape(), Box::new(Halves(constant.clone())))?;
+    Ok(floats.with_layout(constant.layout().clone()))
+}
+
+/// A view of a [`widened`] constant as the halves that it holds, for a layer to pack. Any other tensor as it is.
+pub fn narrowed(x: &Tensor) -> Tensor {
+    x.encoding().map_or_else(|| x.clone(), |Halves(stored)| stored.with_layout(x.layout().clone()))
+}

@@ -1,0 +1,25 @@
+//! The operators that passes recognize, or that shapes are inferred through. Any other is a [`super::Function`].
+
+mod chain;
+mod convolution;
+mod elementwise;
+mod join;
+mod linear;
+mod norm;
+mod quantize;
+mod reduce;
+mod sizes;
+mod slice;
+mod views;
+
+pub use chain::Chained;
+pub use convolution::{Convolution, IntegerConvolution, PaddingRule};
+pub use elementwise::{Activate, Binary, Cast, Unary, Where};
+pub use join::{Concat, Split};
+pub use linear::{IntegerMatMul, Linear, MatMul};
+pub use norm::{Norm, Softmax};
+pub use quantize::{Dequantize, DynamicQuantize, Granularity, Quantize};
+pub use reduce::{Reduce, Reduction};
+pub use sizes::{ShapeOf, SizeSource, Sizes};
+pub use slice::{Gather, Slice};
+pub use views::{Expand, Reshape, Squeeze, Transpose, Unsqueeze};

@@ -1,0 +1,85 @@
+//! Softmax, and the norms over the last dims.
+
+use super::Binary;
+use crate::error::{Result, ensure};
+use crate::graph::{Info, Infos, Inputs, Operator, Outputs};
+use crate::ops::{norm, view};
+use crate::tensor::Tensor;
+
+fn require_floats(x: &Tensor) -> Result<()> {
+    ensure!(x.dtype().is_float(), Dtype, "the input must hold floats, not {}", x.dtype());
+    Ok(())
+}
+
+#[derive(Clone, Copy)]
+pub struct Softmax {
+    pub axis: isize,
+    pub logarithm: bool,
+}
+
+impl Operator for Softmax {
+    fn name(&self) -> &str {
+        if self.logarithm { "LogSoftmax" } else { "Softmax" }
+    }
+
+    fn run(&self, inputs: &mut Inputs) -> Result<Outputs> {
+        require_floats(inputs.tensor(0)?)?;
+        Ok(norm::softmax(inputs.tensor(0)?, self.axis, self.logarithm)?.into())
+    }
+
+    fn infer(&self, inputs: &Infos, outputs: &mut [Info]) -> Option<()> {
+        outputs[0] = inputs[0].outline();
+        Some(())
+    }
+}
+
+/// `[x, weight?, bias?]`: a layer norm if it is centered, and else an RMS norm. Weight and bias may broadcast.
+#[derive(Clone, Copy)]
+pub struct Norm {
+    /// The first of the dims that are normalized together.
+    pub axis: isize,
+    pub centered: bool,
+    pub eps: f64,
+}
+
+/// A weight or a bias in the `shape` that is normalized, unless it differs from row to row of `x`.
+fn per_row(parameter: &Tensor, x: &Tensor, shape: &[usize]) -> Option<Tensor> {
+    let mut layout = parameter.layout().clone();
+    while layout.rank() > shape.len() && layout.shape[0] == 1 {
+        layout = layout.selected(0, 0);
+    }
+    let layout = layout.broadcast_to(shape).ok().filter(|_| parameter.rank() <= x.rank())?;
+    Some(parameter.with_layout(layout))
+}
+
+impl Operator for Norm {
+    fn name(&self) -> &str {
+        if self.centered { "LayerNorm" } else { "RmsNorm" }
+    }
+
+    fn run(&self, inputs: &mut Inputs) -> Result<Outputs> {
+        let (x, mut weight, mut bias) = (inputs.tensor(0)?, inputs.optional(1)?, inputs.optional(2)?);
+        require_floats(x)?;
+        let shape = &x.shape()[view::existing_dim(self.axis, x.rank())?..];
+        // What the kernel cannot take is applied afterwards. The bias must come after the weight.
+        let row_weight = weight.and_then(|weight| per_row(weight, x, shape));
+        weight.take_if(|_| row_weight.is_some());
+        let row_bias = bias.filter(|_| weight.is_none() && self.centered).and_then(|bias| per_row(bias, x, shape));
+        bias.take_if(|_| row_bias.is_some());
+        let mut result = match self.centered {
+            true => norm::layer_norm(x, shape, [row_weight.as_ref(), row_bias.as_ref()], self.eps)?,
+            false => norm::rms_norm(x, shape, row_weight.as_ref(), Some(self.eps))?,
+        };
+        for (operator, parameter) in [(Binary::Mul, weight), (Binary::Add, bias)] {
+            if let Some(parameter) = parameter {
+                result = operator.apply(&result, &parameter.cast(x.dtype())?)?;
+            }
+        }
+        Ok(result.into())
+    }
+
+    fn infer(&self, inputs: &Infos, outputs: &mut [Info]) -> Option<()> {
+        outputs[0] = Info { dtype: inputs[0].dtype, shape: inputs.broadcast(), ints: None };
+        Some(())
+    }
+}

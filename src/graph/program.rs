@@ -1,0 +1,241 @@
+//! A graph as a flat list of steps on numbered slots. `If` and `Loop` become jumps, so a run's whole state is its slots
+//! and its position. The list is written from the end back, which tells the last use of each value.
+
+use super::ir::{Action, BlockId, Node};
+use super::operators::{ShapeOf, Sizes};
+use super::{Graph, Id, Operator, Value};
+use std::rc::Rc;
+
+pub(super) enum Source {
+    Constant(Value),
+    Copy(usize),
+    /// The last use, which empties the slot.
+    Take(usize),
+}
+
+pub(super) enum Instruction {
+    Apply(Rc<dyn Operator>),
+    /// Hands each input to an output. One without an output is freed.
+    Move,
+    /// Skips so many steps if its input is false.
+    SkipUnless(usize),
+    /// Goes so far from the next step.
+    Jump(isize),
+}
+
+pub struct Step {
+    name: Rc<str>,
+    pub(super) instruction: Instruction,
+    pub(super) inputs: Vec<Source>,
+    /// `None` for a result that nothing reads.
+    pub(super) outputs: Vec<Option<usize>>,
+}
+
+impl Step {
+    /// The name of the node that it comes from, or of the last of those that were fused.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn operator(&self) -> &str {
+        match &self.instruction {
+            Instruction::Apply(operator) => operator.name(),
+            Instruction::Move => "Move",
+            Instruction::SkipUnless(_) | Instruction::Jump(_) => "Jump",
+        }
+    }
+
+    /// Whether it is too quick to be worth a look at the clock. A jump is not, as a loop may hold nothing else.
+    pub fn is_light(&self) -> bool {
+        match &self.instruction {
+            Instruction::Apply(operator) => operator.is_light(),
+            Instruction::Move | Instruction::SkipUnless(_) => true,
+            Instruction::Jump(_) => false,
+        }
+    }
+}
+
+pub struct Program {
+    pub(super) inputs: Vec<Option<usize>>,
+    pub(super) steps: Vec<Step>,
+    pub(super) outputs: Vec<Source>,
+    pub(super) slots: usize,
+}
+
+impl Program {
+    pub(super) fn new(graph: &Graph) -> Self {
+        let count = graph.values.len();
+        let mut writer = Writer {
+            graph,
+            steps: Vec::new(),
+            slots: vec![None; count],
+            slot_count: 0,
+            is_needed: vec![false; count],
+            needed: Vec::new(),
+        };
+        let root = &graph.blocks[BlockId::ROOT.0];
+        let outputs = writer.sources(&root.results);
+        writer.block(BlockId::ROOT);
+        let inputs = writer.targets(&root.parameters);
+        writer.steps.reverse();
+        Self { inputs, steps: writer.steps, outputs, slots: writer.slot_count }
+    }
+}
+
+struct Writer<'a> {
+    graph: &'a Graph,
+    /// Last first.
+    steps: Vec<Step>,
+    slots: Vec<Option<usize>>,
+    slot_count: usize,
+    /// Whether a step that is already written, and so runs later, reads the value.
+    is_needed: Vec<bool>,
+    /// The values in the order in which they became needed.
+    needed: Vec<Id>,
+}
+
+impl Writer<'_> {
+    fn slot(&mut self, value: Id) -> usize {
+        *self.slots[value.0].get_or_insert_with(|| {
+            self.slot_count += 1;
+            self.slot_count - 1
+        })
+    }
+
+    /// Says whether the value was not needed before.
+    fn need(&mut self, value: Id) -> bool {
+        let is_new = !std::mem::replace(&mut self.is_needed[value.0], true);
+        if is_new {
+            self.needed.push(value);
+        }
+        is_new
+    }
+
+    fn sources(&mut self, values: &[Id]) -> Vec<Source> {
+        let mut sources = Vec::new();
+        for &value in values.iter().rev() {
+            sources.push(match &self.graph.values[value.0].constant {
+                Some(constant) => Source::Constant(constant.clone()),
+                None if self.need(value) => Source::Take(self.slot(value)),
+                None => Source::Copy(self.slot(value)),
+            });
+        }
+        sources.reverse();
+        sources
+    }
+
+    /// The slots for values that a step defines. Before that step nothing can need them.
+    fn targets(&mut self, values: &[Id]) -> Vec<Option<usize>> {
+        values.iter().map(|&value| std::mem::take(&mut self.is_needed[value.0]).then(|| self.slot(value))).collect()
+    }
+
+    fn write(&mut self, node: &Node, instruction: Instruction, inputs: &[Id], outputs: Vec<Option<usize>>) {
+        let inputs = self.sources(inputs);
+        self.steps.push(Step { name: node.name.clone(), instruction, inputs, outputs });
+    }
+
+    /// Frees those of `values` that no later step reads.
+    fn free(&mut self, node: &Node, values: &[Id]) {
+        let is_unread = |value: &Id| !self.is_needed[value.0] && self.graph.values[value.0].constant.is_none();
+        let unread: Vec<Id> = values.iter().copied().filter(is_unread).collect();
+        if !unread.is_empty() {
+            self.write(node, Instruction::Move, &unread, Vec::new());
+        }
+    }
+
+    fn block(&mut self, block: BlockId) {
+        for node in schedule(self.graph, block).into_iter().rev() {
+            let outputs = self.targets(&node.outputs);
+            match &node.action {
+                Action::Apply(operator) => {
+                    self.write(node, Instruction::Apply(operator.clone()), &node.inputs, outputs)
+                }
+                Action::If(branches) => self.branches(node, *branches, outputs),
+                Action::Loop(body) => self.repetition(node, *body, outputs),
+                Action::Removed => {}
+            }
+        }
+    }
+
+    fn branches(&mut self, node: &Node, [first, second]: [BlockId; 2], outputs: Vec<Option<usize>>) {
+        let (graph, end, before) = (self.graph, self.steps.len(), self.needed.len());
+        self.write(node, Instruction::Move, &graph.blocks[second.0].results, outputs.clone());
+        self.block(second);
+        self.free(node, &captures(graph, first));
+        let second_start = self.steps.len();
+        self.write(node, Instruction::Jump((second_start - end) as isize), &[], Vec::new());
+
+        // The second branch does not run after the first, so what only it reads is not needed there.
+        let mut of_second = self.needed.split_off(before);
+        of_second.retain(|value| std::mem::take(&mut self.is_needed[value.0]));
+        self.write(node, Instruction::Move, &graph.blocks[first.0].results, outputs);
+        self.block(first);
+        self.free(node, &of_second);
+        self.write(node, Instruction::SkipUnless(self.steps.len() - second_start), &node.inputs, Vec::new());
+    }
+
+    /// Each turn starts at a test of the condition, which has a slot of its own.
+    fn repetition(&mut self, node: &Node, body: BlockId, outputs: Vec<Option<usize>>) {
+        let block = &self.graph.blocks[body.0];
+        let condition = self.slot_count;
+        self.slot_count += 1;
+        let mut state = vec![Some(condition)];
+        state.extend(block.parameters.iter().map(|&parameter| Some(self.slot(parameter))));
+
+        // What the body reads from outside must last through every turn.
+        self.free(node, &captures(self.graph, body));
+        self.write(node, Instruction::Move, &block.parameters, outputs);
+        self.targets(&block.parameters);
+        let end = self.steps.len();
+        self.write(node, Instruction::Jump(0), &[], Vec::new());
+        self.write(node, Instruction::Move, &block.results, state.clone());
+        self.block(body);
+        self.targets(&block.parameters);
+        let length = self.steps.len() - end;
+        self.steps[end].instruction = Instruction::Jump(-(length as isize) - 1);
+        self.steps.push(Step {
+            name: node.name.clone(),
+            instruction: Instruction::SkipUnless(length),
+            inputs: vec![Source::Take(condition)],
+            outputs: Vec::new(),
+        });
+        self.write(node, Instruction::Move, &node.inputs, state);
+    }
+}
+
+/// The values of the blocks around `block` that it reads, or that the blocks within it do.
+fn captures(graph: &Graph, block: BlockId) -> Vec<Id> {
+    let mut read = graph.blocks[block.0].results.clone();
+    for &node in &graph.blocks[block.0].nodes {
+        read.extend(&graph.nodes[node].inputs);
+        for &inner in graph.nodes[node].action.blocks() {
+            read.extend(captures(graph, inner));
+        }
+    }
+    read.retain(|value| graph.values[value.0].block != block);
+    read
+}
+
+/// A block's nodes in their order, but with each that only reads sizes right after the last node whose outputs it
+/// reads. Left where it was, it would keep a tensor alive for its shape alone.
+fn schedule(graph: &Graph, block: BlockId) -> Vec<&Node> {
+    let listed = &graph.blocks[block.0].nodes;
+    let mut places: Vec<(usize, usize)> = listed.iter().zip(1..).map(|(&node, place)| (node, place)).collect();
+    places.sort_unstable();
+    let find = |places: &[(usize, usize)], node: usize| places.binary_search_by_key(&node, |entry| entry.0).ok();
+    let mut order = Vec::new();
+    for (position, &number) in listed.iter().enumerate() {
+        let (node, mut place) = (&graph.nodes[number], position + 1);
+        if let Action::Apply(operator) = &node.action
+            && (operator.downcast::<Sizes>().is_some() || operator.downcast::<ShapeOf>().is_some())
+            && let Some(own) = find(&places, number)
+        {
+            let producers = node.inputs.iter().filter_map(|input| find(&places, graph.values[input.0].producer?));
+            place = producers.map(|producer| places[producer].1).max().unwrap_or(0);
+            places[own].1 = place;
+        }
+        order.push((place, position));
+    }
+    order.sort_unstable();
+    order.into_iter().map(|(_, position)| &graph.nodes[listed[position]]).collect()
+}

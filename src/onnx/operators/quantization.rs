@@ -1,0 +1,63 @@
+//! Linear quantization to integers, and the products of such codes.
+
+use super::{Node, Table};
+use crate::error::{Result, fail};
+use crate::formats::onnx::ElementType;
+use crate::graph::Id;
+use crate::graph::operators::{Dequantize, DynamicQuantize, Granularity, IntegerMatMul, Quantize};
+use crate::tensor::DType;
+
+pub const OPERATORS: Table = &[
+    ("DequantizeLinear", dequantize),
+    ("DynamicQuantizeLinear", dynamic_quantize),
+    ("MatMulInteger", matmul_integer),
+    ("QuantizeLinear", quantize),
+    ("com.microsoft.DequantizeLinear", dequantize),
+    ("com.microsoft.QuantizeLinear", quantize),
+];
+
+fn granularity(node: &mut Node) -> Result<Granularity> {
+    Ok(Granularity { axis: node.axis(1)?, block: node.size("block_size", Some(0))? })
+}
+
+/// Rounding to the codes of an integer type.
+pub fn quantizer(element: ElementType, granularity: Granularity) -> Result<Quantize> {
+    let Some(dtype) = element.dtype().filter(|dtype| dtype.is_int() && dtype.width() <= 2) else {
+        fail!(Format, "quantization to {} is not supported", element.name());
+    };
+    let count = f64::from(1u32 << element.bits());
+    let least = if dtype.is_signed_int() { -count / 2.0 } else { 0.0 };
+    Ok(Quantize { granularity, dtype, range: [least, least + count - 1.0] })
+}
+
+fn quantize(node: &mut Node) -> Result<Vec<Id>> {
+    let (granularity, inputs) = (granularity(node)?, [node.input(0)?, node.input(1)?, node.optional(2)]);
+    // The first only concerns the 8-bit floats, and the division is never less precise than the second asks.
+    node.allow(&["saturate", "precision"]);
+    let element = match node.element_attribute("output_dtype")?.or(node.element(2)) {
+        Some(element) => element,
+        None if node.has_input(2) => fail!(Format, "the type of the zero point must be known before a run"),
+        None => ElementType::Plain(DType::U8),
+    };
+    node.set_element(0, Some(element));
+    node.emit(quantizer(element, granularity)?, &inputs)
+}
+
+fn dequantize(node: &mut Node) -> Result<Vec<Id>> {
+    let (granularity, inputs) = (granularity(node)?, [node.input(0)?, node.input(1)?, node.optional(2)]);
+    let bits = node.element(0).map_or(8, |element| element.bits().min(8) as u32);
+    // It is float32 or a half, which the graph holds as float32.
+    let element = node.element_attribute("output_dtype")?.or(node.element(1));
+    node.set_element(0, element);
+    node.emit(Dequantize { granularity, bits, row_axis: None }, &inputs)
+}
+
+fn dynamic_quantize(node: &mut Node) -> Result<Vec<Id>> {
+    let x = node.input(0)?;
+    Ok(node.graph().add_node(std::rc::Rc::new(DynamicQuantize), &[x], 3))
+}
+
+fn matmul_integer(node: &mut Node) -> Result<Vec<Id>> {
+    let inputs = [node.input(0)?, node.input(1)?, node.optional(2), node.optional(3)];
+    node.emit(IntegerMatMul, &inputs)
+}

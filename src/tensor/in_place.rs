@@ -1,0 +1,60 @@
+//! Runs an element-wise kernel over a tensor that nothing else refers to, so that no new one is allocated.
+#![expect(unsafe_code)]
+
+use super::batch::{Group, Kernel, MAX_INPUTS, Run, call};
+use super::map::plan_for;
+use super::{BLOCK, Layout, Map, Reader, Region, Scratch, Tensor};
+use crate::error::Result;
+use crate::parallel::{Disjoint, Failure};
+use smallvec::SmallVec;
+
+impl Map<'_> {
+    /// Overwrites `target`, which the kernel reads as its input number `place`, between this map's own inputs.
+    /// Gives false, and does nothing, if the target is shared or is not laid out as a result would be.
+    pub fn run_in_place(&self, target: &mut Tensor, place: usize, kernel: Kernel) -> Result<bool> {
+        let suits = (target.dtype(), target.dtype()) == (self.computed, self.result) && target.numel() > 0;
+        if !suits || self.inputs.len() >= MAX_INPUTS || place > self.inputs.len() || !target.owns_storage() {
+            return Ok(false);
+        }
+        let mut layouts = SmallVec::<[Layout; MAX_INPUTS]>::new();
+        for (input, _) in self.inputs {
+            let mut sizes = input.shape().iter().rev().zip(target.shape().iter().rev());
+            if input.rank() > target.rank() || sizes.any(|(&size, &own)| size != 1 && size != own) {
+                return Ok(false);
+            }
+            layouts.push(input.layout().broadcast_to(target.shape())?);
+        }
+        let (plan, width) = (plan_for(target.layout(), &layouts, BLOCK), self.result.width());
+        if plan.transposed_plane.is_some() || !plan.tile(0)[0].is_dense() {
+            return Ok(false);
+        }
+        let (output, failure) = (Disjoint::new(target.bytes_mut()), Failure::default());
+        plan.run(self.cost, &|tiles| {
+            let (mut readers, mut before) = ([Reader::new(), Reader::new()], Scratch::uninit());
+            let mut groups = [Group::uninit(); MAX_INPUTS];
+            for tile in tiles {
+                let [own, regions @ ..] = plan.tile(tile);
+                let mut runs = [Run::UNUSED; MAX_INPUTS];
+                for (operand, (reader, &(input, dtype))) in readers.iter_mut().zip(self.inputs).enumerate() {
+                    let region = regions[operand];
+                    let repeats = region.col_stride == 0 && (region.rows == 1 || region.row_stride == 0);
+                    let read = if repeats { Region::line(region.offset, 1, 0) } else { region };
+                    runs[operand + usize::from(operand >= place)] = match reader.read(input, &read, dtype) {
+                        Ok(bytes) if repeats => Run::repeated(bytes, &mut groups[operand]),
+                        Ok(bytes) => Run::dense(bytes.as_ptr(), dtype.width()),
+                        Err(error) => return failure.note(Err(error)),
+                    };
+                }
+                // SAFETY: tiles do not overlap, and each is one run of the storage, as the first is.
+                let output = unsafe { output.slice(own.offset * width, own.len() * width) };
+                // A kernel may read an element again after it has written its result.
+                let before = before.take(output.len());
+                before.copy_from_slice(output);
+                runs[place] = Run::dense(before.as_ptr(), width);
+                // SAFETY: each run holds the tile's elements, or repeats.
+                unsafe { call(kernel, &runs, 0, output, width) };
+            }
+        });
+        failure.into_result().map(|()| true)
+    }
+}
