@@ -3,7 +3,7 @@
 use super::in_place::{ADD, Step};
 use super::layers::{Find, Linear, Norm, Weights, by_rows, embed, room, row_tasks, rows_per_step};
 use crate::error::{Result, ensure};
-use crate::ops::attention::{Attention, Heads};
+use crate::ops::attention::{Heads, Job, Sizes};
 use crate::ops::tasks::piece;
 use crate::tensor::{Buffer, Tensor, reserve};
 use std::ops::Range;
@@ -168,21 +168,11 @@ impl Bert {
         let (head_size, mut start) = (size / heads, 0);
         for &len in pass.lengths.iter() {
             let text = |index: usize| Heads::new::<f32>(&pass.projected[index][start..], head_size, size);
-            Attention {
-                query: text(0),
-                key: text(1),
-                value: text(2),
-                query_heads: heads,
-                key_heads: heads,
-                queries: len as usize,
-                keys: len as usize,
-                size: head_size,
-                value_size: head_size,
-                causal: false,
-                scale: None,
-                softcap: None,
-            }
-            .run(&mut pass.attended[start..], head_size, size)?;
+            let (queries, keys) = (len as usize, len as usize);
+            let sizes =
+                Sizes { query_heads: heads, key_heads: heads, queries, keys, size: head_size, value_size: head_size };
+            Job::new(Default::default(), sizes, [text(0), text(1), text(2)])
+                .run_by_position(&mut pass.attended[start..])?;
             start += len as usize * size;
         }
         Ok(())

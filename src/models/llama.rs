@@ -1,10 +1,10 @@
 //! The Llama architecture and its near kin, with the tokens of its context.
 
-use super::cache::Cache;
 use super::in_place::{ADD, GATE};
 use super::layers::{Find, Linear, Norm, Weights, by_rows, embed, room, row_tasks, rows_per_step};
 use crate::error::{Result, ensure};
-use crate::ops::attention::{Attention, Heads};
+use crate::nn::KvCache;
+use crate::ops::attention::{self, Heads, Job, Sizes, Window};
 use crate::ops::rope::{self, Rotations};
 use crate::tensor::{Buffer, DType, Tensor, reserve};
 use std::f64::consts::TAU;
@@ -93,13 +93,13 @@ struct Layer {
     gate: Linear,
     up: Linear,
     down: Linear,
-    keys: Cache,
-    values: Cache,
+    keys: KvCache,
+    values: KvCache,
 }
 
 impl Layer {
     fn new(weights: Weights, settings: &Settings) -> Result<Self> {
-        let Settings { size, inner_size, heads, key_heads, head_size, context, eps, .. } = *settings;
+        let Settings { size, inner_size, heads, key_heads, head_size, eps, .. } = *settings;
         Ok(Self {
             attention_norm: weights.norm("attentionNorm", size, false, eps)?,
             query: Rotated::new(weights, ["query", "queryNorm"], heads, settings)?,
@@ -110,8 +110,8 @@ impl Layer {
             gate: weights.linear("gate", inner_size, size)?,
             up: weights.linear("up", inner_size, size)?,
             down: weights.linear("down", size, inner_size)?,
-            keys: Cache::new(key_heads, head_size, context)?,
-            values: Cache::new(key_heads, head_size, context)?,
+            keys: KvCache::new(key_heads, head_size)?,
+            values: KvCache::new(key_heads, head_size)?,
         })
     }
 
@@ -132,25 +132,15 @@ impl Layer {
             self.key.turn(key, key_heads * head_size, rotations, first, room);
             Ok(())
         })?;
-        self.keys.write(start, key);
-        self.values.write(start, value);
+        self.keys.extend(key);
+        self.values.extend(value);
 
         let attended = &mut attended[..queries * width];
-        Attention {
-            query: Heads::new::<f32>(&query[skipped * width..], head_size, width),
-            key: self.keys.heads(),
-            value: self.values.heads(),
-            query_heads: heads,
-            key_heads,
-            queries,
-            keys: start + len,
-            size: head_size,
-            value_size: head_size,
-            causal: true,
-            scale: None,
-            softcap: None,
-        }
-        .run(attended, head_size, width)?;
+        let settings = attention::Settings { window: Window::causal(true), ..Default::default() };
+        let sizes =
+            Sizes { query_heads: heads, key_heads, queries, keys: start + len, size: head_size, value_size: head_size };
+        let query = Heads::new::<f32>(&query[skipped * width..], head_size, width);
+        Job::new(settings, sizes, [query, self.keys.heads(), self.values.heads()]).run_by_position(attended)?;
 
         let (gate, up) = (&mut gate[..queries * inner_size], &mut up[..queries * inner_size]);
         let matrices = [&mut hidden[skipped * size..], &mut normed[..queries * size], attended, gate, up];
@@ -286,7 +276,7 @@ impl Llama {
         let is_last = chunk.next_layer + 1 == self.layers.len();
         let layer = &mut self.layers[chunk.next_layer];
         for cache in [&mut layer.keys, &mut layer.values] {
-            cache.reserve(self.tokens.len(), self.cached)?;
+            cache.reserve(self.tokens.len(), self.cached, self.settings.context)?;
         }
         let queries = if is_last { 1 } else { chunk.len };
         layer.apply(&mut chunk, self.cached, queries, &self.settings)?;

@@ -3,7 +3,6 @@
 //! A pass advances in short steps, so that JavaScript can give its event loop a turn between them.
 
 pub mod bert;
-mod cache;
 pub mod in_place;
 mod layers;
 pub mod llama;

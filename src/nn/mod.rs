@@ -1,9 +1,17 @@
 //! Layers that are prepared once, own their packed weights and write into a buffer that they are given.
 
+mod attention;
 mod conv;
+mod gates;
+mod kv_cache;
 mod linear;
+mod recurrent;
 
 pub use crate::ops::conv::ConvSettings;
 pub use crate::ops::epilogue::{Activation, Epilogue};
+pub use attention::{Attention, AttentionInputs};
 pub use conv::Conv;
+pub use gates::GateFunction;
+pub use kv_cache::KvCache;
 pub use linear::Linear;
+pub use recurrent::{Cell, Recurrent, RecurrentWeights};

@@ -24,6 +24,6 @@ pub mod resample;
 pub mod rope;
 pub mod shape;
 pub mod sort;
-mod staging;
+pub(crate) mod staging;
 pub(crate) mod tasks;
 pub mod view;

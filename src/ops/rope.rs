@@ -5,8 +5,9 @@ use crate::dispatch;
 use crate::error::{List, Result, ensure};
 use crate::ops::staging::{Flat, Output};
 use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
+use crate::parallel;
 use crate::simd::{math, *};
-use crate::tensor::{BLOCK, Buffer, DType, Layout, Region, Room, Shape, Tensor, advance, merged_axes};
+use crate::tensor::{Axis, BLOCK, Buffer, DType, Layout, Region, Room, Shape, Tensor, advance, merged_axes};
 use std::f64::consts::TAU;
 
 /// The radians a position of each pair in a row of `size`: `theta^(-2 pair / size)`.
@@ -70,32 +71,134 @@ impl<T: FloatLane> Rotations<T> {
         let pairs = self.pairs;
         let cosines = &self.table[index * pairs..][..pairs];
         let sines = &self.table[self.table.len() / 2 + index * pairs..][..pairs];
-        let mut pair = 0;
-        unsafe {
-            while pair + T::LANES <= pairs {
-                let (cosine, sine) = (load_at(cosines.as_ptr().add(pair)), load_at(sines.as_ptr().add(pair)));
-                let turned = |(x, y): (V<T>, V<T>)| (x * cosine - y * sine, y * cosine + x * sine);
-                let (first, second, (x, y));
-                if self.interleaved {
-                    (first, second) = (2 * pair, 2 * pair + T::LANES);
-                    let apart = turned(load_at(from.add(first)).deinterleave(load_at(from.add(second))));
-                    (x, y) = apart.0.interleave(apart.1);
-                } else {
-                    (first, second) = (pair, pair + pairs);
-                    (x, y) = turned((load_at(from.add(first)), load_at(from.add(second))));
-                }
-                store_at(to.add(first), x);
-                store_at(to.add(second), y);
-                pair += T::LANES;
+        let table = [cosines.as_ptr(), sines.as_ptr()];
+        unsafe { turn_row(from, to, pairs, self.interleaved, [table, table]) };
+    }
+}
+
+/// `tables` has the cosines and sines for the first value of each pair, and those for the second.
+///
+/// # Safety
+/// Both rows have all their pairs, and each table a value for each. The rows may be the same.
+#[inline(always)]
+unsafe fn turn_row<T: FloatLane>(
+    from: *const T,
+    to: *mut T,
+    pairs: usize,
+    interleaved: bool,
+    tables: [[*const T; 2]; 2],
+) {
+    let [[x_cos, x_sin], [y_cos, y_sin]] = tables;
+    let mut pair = 0;
+    unsafe {
+        while pair + T::LANES <= pairs {
+            let of_x = (load_at(x_cos.add(pair)), load_at(x_sin.add(pair)));
+            let of_y = (load_at(y_cos.add(pair)), load_at(y_sin.add(pair)));
+            let turned = |(x, y): (V<T>, V<T>)| (x * of_x.0 - y * of_x.1, y * of_y.0 + x * of_y.1);
+            let (first, second, (x, y));
+            if interleaved {
+                (first, second) = (2 * pair, 2 * pair + T::LANES);
+                let apart = turned(load_at(from.add(first)).deinterleave(load_at(from.add(second))));
+                (x, y) = apart.0.interleave(apart.1);
+            } else {
+                (first, second) = (pair, pair + pairs);
+                (x, y) = turned((load_at(from.add(first)), load_at(from.add(second))));
             }
-            for pair in pair..pairs {
-                let (first, second) = if self.interleaved { (2 * pair, 2 * pair + 1) } else { (pair, pair + pairs) };
-                let (x, y) = (*from.add(first), *from.add(second));
-                *to.add(first) = x * cosines[pair] - y * sines[pair];
-                *to.add(second) = y * cosines[pair] + x * sines[pair];
-            }
+            store_at(to.add(first), x);
+            store_at(to.add(second), y);
+            pair += T::LANES;
+        }
+        for pair in pair..pairs {
+            let (first, second) = if interleaved { (2 * pair, 2 * pair + 1) } else { (pair, pair + pairs) };
+            let (x, y) = (*from.add(first), *from.add(second));
+            *to.add(first) = x * *x_cos.add(pair) - y * *x_sin.add(pair);
+            *to.add(second) = y * *y_cos.add(pair) + x * *y_sin.add(pair);
         }
     }
+}
+
+/// How a row and its tables are divided into pairs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pairing {
+    /// Two neighbours, with one cosine and sine.
+    Interleaved,
+    /// A value from each half, with one cosine and sine.
+    Halves,
+    /// A value from each half. The tables have halves too, so each value has its own cosine and sine.
+    HalvesApart,
+}
+
+impl Pairing {
+    pub fn new(interleaved: bool) -> Self {
+        if interleaved { Self::Interleaved } else { Self::Halves }
+    }
+}
+
+/// Turns the start of each row of `x` by given cosines and sines, whose rows broadcast to those of `x`. Their length
+/// tells how many pairs there are. The result keeps the order that `x` has in memory.
+pub fn rotate(x: &Tensor, cosines: &Tensor, sines: &Tensor, pairing: Pairing) -> Result<Tensor> {
+    let last = |x: &Tensor| x.shape().last().copied();
+    let (size, width) = (last(x).unwrap_or(0), last(cosines).unwrap_or(0));
+    let turned = if pairing == Pairing::HalvesApart { width } else { 2 * width };
+    ensure!(
+        x.rank().min(cosines.rank()) > 0 && last(sines) == Some(width) && turned.is_multiple_of(2) && turned <= size,
+        Shape,
+        "cosines {} and sines {} do not fit the pairs of input {}",
+        List(cosines.shape()),
+        List(sines.shape()),
+        List(x.shape())
+    );
+    let (dtype, rank) = (x.dtype().or_float(), x.rank());
+    let with_plain_rows = |x: &Tensor| match x.storage_bytes() {
+        Some(_) if x.dtype() == dtype.compute() && x.layout().strides.last() == Some(&1) => Ok(x.clone()),
+        _ => x.dense_as(dtype.compute()),
+    };
+    let operands = [with_plain_rows(x)?, with_plain_rows(cosines)?, with_plain_rows(sines)?];
+    let mut table_shape = Shape::from_slice(x.shape());
+    table_shape[rank - 1] = width;
+    let [source, cosines, sines] = operands.each_ref().map(Tensor::layout);
+    let layouts = [source, &cosines.broadcast_to(&table_shape)?, &sines.broadcast_to(&table_shape)?];
+    let mut out = Tensor::uninit_with(dtype.compute(), source.compacted())?;
+    let mut order = out.layout().dims_by_stride();
+    order.retain(|dim| *dim != rank - 1);
+    let mut outer = merged_axes(&layouts, &order);
+    let inner = outer.pop().unwrap_or(Axis::UNIT);
+    let turn: TurnByTables = dispatch!(float, dtype, T => turn_by_tables::<T>);
+    let (stored, bytes) = (operands.each_ref().map(|x| x.storage_bytes().unwrap_or_default()), out.dtype().width());
+    parallel::rows(out.bytes_mut(), size * bytes, 2 * size, &|first, rows| {
+        let (mut line, mut step, mut starts) = (first / inner.size, first % inner.size, None);
+        for row in rows.chunks_exact_mut(size * bytes) {
+            let start = starts.get_or_insert_with(|| {
+                let mut offsets = layouts.map(|layout| layout.offset);
+                advance(&outer, line, &mut offsets);
+                offsets
+            });
+            let at = |operand: usize| start[operand].wrapping_add_signed(step as isize * inner.strides[operand]);
+            let rest = |operand: usize| stored[operand].get(at(operand) * bytes..).unwrap_or_default();
+            turn([rest(0), rest(1), rest(2)], turned / 2, pairing, row);
+            step += 1;
+            if step == inner.size {
+                (line, step, starts) = (line + 1, 0, None);
+            }
+        }
+    });
+    out.cast(dtype)
+}
+
+type TurnByTables = fn([&[u8]; 3], usize, Pairing, &mut [u8]);
+
+/// One row, from the starts of the input, the cosines and the sines.
+fn turn_by_tables<T: FloatLane>([from, cosines, sines]: [&[u8]; 3], pairs: usize, pairing: Pairing, to: &mut [u8]) {
+    let (half, len) = (pairs * size_of::<T>(), to.len());
+    let gap = if pairing == Pairing::HalvesApart { half } else { 0 };
+    assert!(2 * half <= len && len <= from.len() && gap + half <= cosines.len().min(sines.len()));
+    if 2 * half < len {
+        to[2 * half..].copy_from_slice(&from[2 * half..len]);
+    }
+    let tables = |start: usize| [cosines[start..].as_ptr().cast::<T>(), sines[start..].as_ptr().cast()];
+    let (from, to) = (from.as_ptr().cast(), to.as_mut_ptr().cast());
+    // SAFETY: the lengths were checked, and tensors are aligned.
+    unsafe { turn_row(from, to, pairs, pairing == Pairing::Interleaved, [tables(0), tables(gap)]) };
 }
 
 /// Turns dense rows into others, by the positions from some index of the table on.

@@ -2,7 +2,8 @@
 
 use crate::bindings::Indices;
 use crate::bindings::macros::operators;
-use crate::ops::attention::{AttentionOptions, attention};
+use crate::nn::{Attention, AttentionInputs};
+use crate::ops::attention::{Effect, Settings, Window};
 use crate::ops::rope::rope;
 use crate::tensor::Tensor;
 
@@ -14,7 +15,9 @@ operators! {
         query: Tensor, key: Tensor, value: Tensor;
         mask: Option<Tensor>, causal: bool = false, scale: Option<f64>, softcap: Option<f64>
     ) -> Tensor {
-        attention(&query, &key, &value, AttentionOptions { mask: mask.as_ref(), causal, scale, softcap })
+        let attention = Attention::new(Settings { scale, softcap, window: Window::causal(causal), ..Default::default() })?;
+        let mask = mask.map(Effect::usual);
+        attention.forward_contiguous(AttentionInputs { masks: mask.as_slice(), ..AttentionInputs::new(&query, &key, &value) })
     }
 
     /// Rotary position embedding of `[..., length, size]`: pair `i` of a row is turned by its position times

@@ -1,8 +1,16 @@
 //! The loops of attention other than its matrix products. Rows of scores are whole pairs of vectors.
 #![expect(unsafe_code)]
 
+use super::Undefined;
 use crate::simd::{math, *};
+use crate::tensor::copy::Grid;
 use seq_macro::seq;
+use std::ops::Range;
+
+#[inline(always)]
+pub fn number<T: FloatLane>(value: f64) -> T {
+    num_traits::cast(value).unwrap_or(T::nan())
+}
 
 /// Combines a vector's lanes, leaving the result in all of them.
 #[inline(always)]
@@ -40,20 +48,42 @@ pub fn scale_into<T: FloatLane>(source: &[T], factor: T, out: &mut [T]) {
     }
 }
 
-/// The scores are already divided by `limit`.
 #[inline(never)]
 pub fn cap<T: FloatLane>(scores: &mut [T], limit: T) {
-    update(scores, |score, _| math::tanh::<T>(score) * splat(limit));
+    update(scores, |score, _| math::tanh::<T>(score / splat(limit)) * splat(limit));
 }
 
-/// Adds `mask`, or hides the scores where it is 0 if it `is_bool`.
+#[inline(always)]
+pub fn add<T: FloatLane>(scores: &mut [T], mask: &[T]) {
+    let mask = &mask[..scores.len()];
+    // SAFETY: both rows have one length.
+    update(scores, |score, at| score + unsafe { load_at(mask.as_ptr().add(at)) });
+}
+
+/// Replaces the scores by `value` where `mask`, which holds zeros and ones, is `when`.
+#[inline(always)]
+pub fn fill<T: FloatLane>(scores: &mut [T], mask: &[T], when: bool, value: T) {
+    let (mask, when) = (&mask[..scores.len()], splat(if when { T::one() } else { T::zero() }));
+    // SAFETY: both rows have one length.
+    update(scores, |score, at| unsafe { load_at(mask.as_ptr().add(at)) }.simd_eq(when).select(splat(value), score));
+}
+
+#[inline(always)]
+pub fn hide_outside<T: FloatLane>(scores: &mut [T], seen: Range<usize>) {
+    scores[..seen.start].fill(T::neg_infinity());
+    scores[seen.end..].fill(T::neg_infinity());
+}
+
+/// Whether the first `len` scores are all below `limit`.
+#[inline(always)]
+pub fn all_below<T: FloatLane>(scores: &mut [T], len: usize, limit: T) -> bool {
+    hide_outside(scores, 0..len);
+    scores.chunks_exact(T::LANES).all(|scores| load(scores).simd_lt(splat(limit)).all_true())
+}
+
 #[inline(never)]
-pub fn mask<T: FloatLane>(scores: &mut [T], mask: &[T], is_bool: bool) {
-    let (zero, hidden) = (splat(T::zero()), constant!(T, f64::NEG_INFINITY));
-    update(scores, |score, at| {
-        let mask = load(&mask[at..]);
-        if is_bool { mask.simd_eq(zero).select(hidden, score) } else { score + mask }
-    });
+fn exp<T: FloatLane>(x: T) -> T {
+    math::exp::<T>(splat(x))[0]
 }
 
 /// The softmax of one row so far.
@@ -69,22 +99,24 @@ impl<T: FloatLane> Running<T> {
     /// The elements that one takes.
     pub const LEN: usize = 2 * T::LANES;
 
-    pub fn start(memory: &mut [T], count: usize) -> &mut [Self] {
+    /// `memory` is aligned for vectors.
+    pub fn cast(memory: &mut [T]) -> &mut [Self] {
         // SAFETY: any bytes are valid vectors.
-        let rows = &mut unsafe { memory.align_to_mut::<Self>() }.1[..count];
-        for row in rows.iter_mut() {
-            // Finite, so that a hidden score less the maximum is never NaN.
-            (row.max, row.total) = (splat(T::min_value()), splat(T::zero()));
-        }
-        rows
+        unsafe { memory.align_to_mut::<Self>() }.1
     }
 
-    /// Turns the first `seen` scores into weights and the rest into zeros, and rescales the `earlier` sums to match.
+    pub fn start(&mut self) {
+        // Finite, so that a hidden score less the maximum is never NaN.
+        (self.max, self.total) = (splat(T::min_value()), splat(T::zero()));
+    }
+
+    pub fn max(&self) -> T {
+        self.max[0]
+    }
+
+    /// Turns the scores into weights, and rescales the `earlier` sums to match.
     #[inline(never)]
-    pub fn absorb(&mut self, scores: &mut [T], seen: usize, earlier: &mut [T]) {
-        for score in &mut scores[seen..] {
-            *score = T::neg_infinity();
-        }
+    pub fn absorb(&mut self, scores: &mut [T], earlier: &mut [T]) {
         let (start, len) = (scores.as_mut_ptr(), scores.len() & !(2 * T::LANES - 1));
         // SAFETY: pairs start below `len`.
         let pair = |at: usize| unsafe { (load_at(start.add(at)), load_at(start.add(at + T::LANES))) };
@@ -112,14 +144,27 @@ impl<T: FloatLane> Running<T> {
         *self = Self { max, total };
     }
 
-    /// Writes the weighted mean, or zeros if every key was hidden.
+    /// What turns the weighted sum into a mean. Zero stands for a result of zeros, whatever the sum.
     #[inline(always)]
-    pub fn finish(&self, sums: &[T], out: &mut [T]) {
+    pub fn factor(&self, sink: Option<T>, undefined: Undefined) -> T {
         let total = across::<T>(self.total, |a, b| a + b)[0];
-        if total == T::zero() {
-            bytemuck::fill_zeroes(out);
-        } else {
-            scale_into(sums, total.recip(), out);
+        match undefined {
+            Undefined::Nan if total == T::zero() => T::nan(),
+            Undefined::Zero if total.is_nan() => T::zero(),
+            _ if total == T::zero() => T::zero(),
+            _ => sink.map_or(total, |sink| total + exp(sink - self.max())).recip(),
+        }
+    }
+
+    /// Turns all of the row's scores into their final weights.
+    #[inline(never)]
+    pub fn normalize(&self, scores: &mut [T], factor: T) {
+        if factor == T::zero() {
+            return bytemuck::fill_zeroes(scores);
+        }
+        update(scores, |score, _| math::exp_nonpositive::<T>(score - self.max) * splat(factor));
+        for score in scores.chunks_exact_mut(T::LANES).into_remainder() {
+            *score = exp(*score - self.max()) * factor;
         }
     }
 }
@@ -131,6 +176,15 @@ pub struct Rows {
     pub stride: isize,
     pub len: usize,
     pub count: usize,
+}
+
+impl Rows {
+    /// `count` rows of `size` elements, each of `width` bytes.
+    #[inline(always)]
+    pub fn new(bytes: &[u8], grid: Grid, width: usize, count: usize, size: usize) -> Self {
+        let first = bytes[grid.offset * width..].as_ptr();
+        Self { first, stride: grid.row_stride.wrapping_mul(width as isize), len: size * width, count }
+    }
 }
 
 /// The scores of a few dense `queries`, which are whole vectors, against keys read where they lie.

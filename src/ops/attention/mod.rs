@@ -1,143 +1,146 @@
-//! Scaled dot-product attention.
+//! The loops of scaled dot-product attention, which `nn::Attention` and the models run.
 //!
-//! `blocks` walks the keys a block at a time with a running softmax, so only a strip of scores ever exists.
+//! A [`Job`] is cut into blocks of query rows. A `worker` walks the keys a block at a time with a running softmax, so
+//! only a strip of scores ever exists. The rows of a key/value head are those of all its query heads, by position and
+//! then by head, so that they share each block of keys and values.
 
-mod blocks;
 mod heads;
 mod kernels;
+mod masks;
+mod planes;
+mod worker;
 
-pub use blocks::Attention;
 pub use heads::Heads;
+pub use masks::{Effect, Mask, Span, Window};
+pub use planes::Planes;
 
-use crate::dispatch;
-use crate::error::{List, Result, ensure};
-use crate::tensor::{DType, Layout, Shape, Tensor, broadcast_shapes, checked_numel, merged_axes};
-use blocks::Mask;
+use crate::error::Result;
+use crate::ops::tasks::{pieces, tasks_for, try_ranges};
+use crate::parallel::{self, Disjoint};
+use crate::simd::FloatLane;
+use crate::tensor::{Axis, DType, Element};
+use worker::{FEW_ROWS, ROW_BLOCK, STRIP, Worker};
 
 #[derive(Clone, Copy, Default)]
-pub struct AttentionOptions<'a> {
-    /// Bool, where true means attend, or floats that are added to the scores.
-    pub mask: Option<&'a Tensor>,
-    pub causal: bool,
+pub struct Settings {
+    /// `1 / sqrt(size)` by default.
     pub scale: Option<f64>,
+    /// Limits each score to `softcap * tanh(score / softcap)`, before any mask.
     pub softcap: Option<f64>,
+    pub window: Window,
+    pub undefined: Undefined,
 }
 
-/// The last three sizes: heads, length and size. A matrix is one head.
-fn sizes(x: &Tensor) -> [usize; 3] {
-    let mut sizes = [1; 3];
-    for (size, &own) in sizes.iter_mut().rev().zip(x.shape().iter().rev()) {
-        *size = own;
-    }
-    sizes
+/// What a query gives when its softmax is undefined: every key is hidden, or a score is NaN.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Undefined {
+    /// Zeros for hidden keys, and NaN for NaN.
+    #[default]
+    ZeroIfHidden,
+    Zero,
+    Nan,
 }
 
-fn batch_shape(x: &Tensor) -> &[usize] {
-    &x.shape()[..x.rank().saturating_sub(3)]
+/// The steps that scores go through, in order.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    Scaled,
+    Capped,
+    Masked,
+    Weights,
 }
 
-fn joined(batch: &[usize], last: [usize; 3]) -> Shape {
-    let mut shape = Shape::from_slice(batch);
-    shape.extend_from_slice(&last);
-    shape
+#[derive(Clone, Copy)]
+pub struct Sizes {
+    pub query_heads: usize,
+    /// Divides `query_heads`.
+    pub key_heads: usize,
+    pub queries: usize,
+    pub keys: usize,
+    pub size: usize,
+    pub value_size: usize,
 }
 
-/// A tensor with plain rows, in place if it has them, and its layout over the whole batch.
-#[inline(never)]
-fn with_plain_rows(x: &Tensor, dtype: DType, batch: &[usize]) -> Result<(Tensor, Layout)> {
-    let in_place = x.storage_bytes().is_some() && x.dtype() == dtype && x.layout().strides.last() == Some(&1);
-    let x = if in_place { x.clone() } else { x.dense_as(dtype)? };
-    let layout = x.layout().broadcast_to(&joined(batch, sizes(&x)))?;
-    Ok((x, layout))
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub settings: Settings,
+    pub sizes: Sizes,
+    pub query: Heads<'a>,
+    pub key: Heads<'a>,
+    pub value: Heads<'a>,
+    /// Has the strides of the query, key and value.
+    pub batch: &'a [Axis],
+    /// Applied in order.
+    pub masks: &'a [Mask<'a>],
+    /// One for each item of the batch, or one for all. With none, the last query lines up with the last key.
+    pub spans: &'a [Span],
+    /// For each query head, the score of one more key whose value is zero.
+    pub sinks: &'a [f32],
 }
 
-#[inline(never)]
-fn heads((x, layout): &(Tensor, Layout)) -> Heads<'_> {
-    Heads {
-        bytes: x.storage_bytes().unwrap_or_default(),
-        dtype: x.dtype(),
-        offset: layout.offset,
-        head_stride: layout.strides[layout.rank() - 3],
-        row_stride: layout.strides[layout.rank() - 2],
-    }
+/// Where results go. The items of a batch follow each other.
+pub struct Output<'a, T> {
+    pub values: &'a mut [T],
+    /// Whether an item is `[queries, heads, value_size]`, and not `[heads, queries, value_size]`.
+    pub by_position: bool,
+    /// `[heads, queries, keys]` for each item.
+    pub scores: Option<(Stage, &'a mut [T])>,
 }
 
-pub fn attention(query: &Tensor, key: &Tensor, value: &Tensor, options: AttentionOptions) -> Result<Tensor> {
-    let [query_heads, queries, size] = sizes(query);
-    let [key_heads, keys, key_size] = sizes(key);
-    let [value_heads, values, value_size] = sizes(value);
-    ensure!(
-        query.rank().min(key.rank()).min(value.rank()) >= 2
-            && (key_size, value_heads, values) == (size, key_heads, keys)
-            && query_heads.is_multiple_of(key_heads),
-        Shape,
-        "query {}, key {} and value {} do not fit; expected [..., heads, queries, size], [..., groups, keys, size] \
-         and [..., groups, keys, valueSize], where groups divides heads",
-        List(query.shape()),
-        List(key.shape()),
-        List(value.shape())
-    );
-    ensure!(
-        options.scale.is_none_or(f64::is_finite) && options.softcap.is_none_or(|cap| cap > 0.0 && cap.is_finite()),
-        Value,
-        "scale must be finite, and softcap finite and above 0"
-    );
-    let batch = broadcast_shapes(batch_shape(query), batch_shape(key))?;
-    let batch = broadcast_shapes(&batch, batch_shape(value))?;
-    let rank = query.rank().max(key.rank()).max(value.rank());
-    let shape = joined(&batch, [query_heads, queries, value_size]);
-    let shape = &shape[shape.len() - rank..];
-    let scores = joined(&batch, [query_heads, queries, keys]);
-    let mut mask_layout = None;
-    if let Some(mask) = options.mask {
-        ensure!(
-            !mask.dtype().is_int(),
-            Dtype,
-            "a mask is bool (true means attend) or float (added to the scores), not {}; convert with to(\"bool\")",
-            mask.dtype()
-        );
-        mask_layout = Some(mask.layout().broadcast_to(&scores)?);
-    }
-    let dtype = query.dtype().promote(key.dtype());
-    let dtype = dtype.promote(value.dtype()).or_float();
-    if checked_numel(shape)? == 0 || keys == 0 {
-        return Tensor::zeros(dtype, shape);
+/// An [`Output`] of which tasks write different rows.
+struct SharedOutput<'a, T> {
+    values: Disjoint<'a, T>,
+    by_position: bool,
+    scores: Option<(Stage, Disjoint<'a, T>)>,
+}
+
+impl<'a> Job<'a> {
+    /// One item, with no masks.
+    pub fn new(settings: Settings, sizes: Sizes, [query, key, value]: [Heads<'a>; 3]) -> Self {
+        Self { settings, sizes, query, key, value, batch: &[], masks: &[], spans: &[], sinks: &[] }
     }
 
-    if size == 0 {
-        // Every score is 0, as it is for vectors of one zero.
-        let zeros = |x: &Tensor| {
-            let mut shape = Shape::from_slice(x.shape());
-            shape[x.rank() - 1] = 1;
-            Tensor::zeros(dtype, &shape)
+    /// Writes `[queries, heads, value_size]` to `values`.
+    pub fn run_by_position(&self, values: &mut [f32]) -> Result<()> {
+        self.run(Output { values, by_position: true, scores: None })
+    }
+
+    /// Runs on all threads.
+    #[inline(never)]
+    pub fn run<T: FloatLane + Element>(&self, out: Output<T>) -> Result<()> {
+        let Sizes { query_heads, key_heads, queries, keys, size, value_size } = self.sizes;
+        let rows = query_heads / key_heads.max(1) * queries;
+        let groups = self.batch.iter().map(|axis| axis.size).product::<usize>() * key_heads;
+        if rows == 0 || groups == 0 {
+            return Ok(());
+        }
+        let few_rows = rows <= FEW_ROWS && T::DTYPE == DType::F32 && size.is_multiple_of(4) && size > 0;
+        // Few rows are shared out one by one, as a model may have fewer key heads than there are threads.
+        let unit = if few_rows {
+            1
+        } else {
+            let even = pieces(rows, rows.div_ceil(ROW_BLOCK));
+            even.next_multiple_of(STRIP).min(rows)
         };
-        return attention(&zeros(query)?, &zeros(key)?, value, options);
+        let units = pieces(rows, unit);
+        let row_work = (keys as u64).saturating_mul((size + value_size + 16) as u64);
+        let tasks = tasks_for(row_work.saturating_mul(groups as u64 * (rows as u64 + 2)));
+        let most = parallel::threads() * if few_rows { 1 } else { 4 };
+        let out = SharedOutput {
+            values: Disjoint::new(out.values),
+            by_position: out.by_position,
+            scores: out.scores.map(|(stage, scores)| (stage, Disjoint::new(scores))),
+        };
+        try_ranges(groups * units, tasks.min(most), &|mut share| {
+            let mut memory = None;
+            let mut worker = Worker::new(self, &out, few_rows, if few_rows { rows } else { unit }, &mut memory)?;
+            while !share.is_empty() {
+                let (group, first) = (share.start / units, share.start % units);
+                let taken = if few_rows { share.len().min(units - first) } else { 1 };
+                worker.attend(group / key_heads, group % key_heads, first * unit..rows.min((first + taken) * unit));
+                share.start += taken;
+            }
+            Ok(())
+        })
     }
-
-    let computed = dtype.compute();
-    let query = with_plain_rows(query, computed, &batch)?;
-    let key = with_plain_rows(key, key.dtype(), &batch)?;
-    let value = with_plain_rows(value, value.dtype(), &batch)?;
-    let mask_layout = mask_layout.as_ref().unwrap_or(&query.1);
-    let batch_dims: Shape = (0..batch.len()).collect();
-    let axes = merged_axes(&[&query.1, &key.1, &value.1, mask_layout], &batch_dims);
-    let mask = options.mask.map(|mask| Mask(mask, mask_layout));
-    let job = Attention {
-        query: heads(&query),
-        key: heads(&key),
-        value: heads(&value),
-        query_heads,
-        key_heads,
-        queries,
-        keys,
-        size,
-        value_size,
-        causal: options.causal,
-        scale: options.scale,
-        softcap: options.softcap,
-    };
-    let mut out = Tensor::uninit(computed, shape)?;
-    let strides = [queries * value_size, value_size];
-    dispatch!(float, computed, T => job.run_batch::<T>(&axes, mask, out.values_mut(), strides))?;
-    out.cast(dtype)
 }

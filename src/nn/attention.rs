@@ -1,0 +1,216 @@
+//! Scaled dot-product attention on tensors.
+
+use super::KvCache;
+use crate::dispatch;
+use crate::error::{List, Result, ensure};
+use crate::ops::attention::{Effect, Heads, Job, Mask, Output, Settings, Sizes, Span, Stage};
+use crate::simd::FloatLane;
+use crate::tensor::{Axes, DType, Element, Layout, Shape, Tensor, broadcast_shapes, checked_numel, merged_axes};
+
+#[derive(Clone, Copy)]
+pub struct Attention {
+    settings: Settings,
+}
+
+/// Any views of `[..., heads, length, size]`, whose leading dims broadcast. A matrix is one head.
+#[derive(Clone, Copy)]
+pub struct AttentionInputs<'a> {
+    pub query: &'a Tensor,
+    /// May have fewer heads, each of which neighbouring query heads share.
+    pub key: &'a Tensor,
+    pub value: &'a Tensor,
+    /// They broadcast to `[..., heads, queries, keys]`, and are applied in order.
+    pub masks: &'a [(Tensor, Effect)],
+    /// One for each item of the batch, or one for all. With none, the last query lines up with the last key.
+    pub spans: &'a [Span],
+    /// For each query head, the score of one more key whose value is zero.
+    pub sinks: &'a [f32],
+}
+
+impl<'a> AttentionInputs<'a> {
+    pub fn new(query: &'a Tensor, key: &'a Tensor, value: &'a Tensor) -> Self {
+        Self { query, key, value, masks: &[], spans: &[], sinks: &[] }
+    }
+}
+
+impl Attention {
+    pub fn new(settings: Settings) -> Result<Self> {
+        ensure!(
+            settings.scale.is_none_or(f64::is_finite)
+                && settings.softcap.is_none_or(|cap| cap > 0.0 && cap.is_finite()),
+            Value,
+            "scale must be finite, and softcap finite and above 0"
+        );
+        Ok(Self { settings })
+    }
+
+    /// Writes `[..., queries, heads, value_size]` to `out`.
+    pub fn run(&self, inputs: AttentionInputs, out: &mut [f32]) -> Result<()> {
+        let call = Call::new(self.settings, inputs)?;
+        let len = checked_numel(&call.shape(call.sizes.value_size))?;
+        ensure!(out.len() == len, Shape, "the result has {len} elements, not {}", out.len());
+        call.run(Output { values: out, by_position: true, scores: None })
+    }
+
+    /// `[..., heads, queries, value_size]`, lying in memory by query and then by head, so that joining the heads is free.
+    pub fn forward(&self, inputs: AttentionInputs) -> Result<Tensor> {
+        Ok(Call::new(self.settings, inputs)?.results(true, None)?.0)
+    }
+
+    /// [`Attention::forward`] in row-major order.
+    pub fn forward_contiguous(&self, inputs: AttentionInputs) -> Result<Tensor> {
+        Ok(Call::new(self.settings, inputs)?.results(false, None)?.0)
+    }
+
+    /// [`Attention::forward`], and all the scores `[..., heads, queries, keys]` at some `stage`, if one is given.
+    pub fn forward_with_scores(
+        &self,
+        inputs: AttentionInputs,
+        stage: Option<Stage>,
+    ) -> Result<(Tensor, Option<Tensor>)> {
+        Call::new(self.settings, inputs)?.results(true, stage)
+    }
+}
+
+/// The last three sizes: heads, length and size.
+fn last_sizes(x: &Tensor) -> [usize; 3] {
+    let mut sizes = [1; 3];
+    for (size, &own) in sizes.iter_mut().rev().zip(x.shape().iter().rev()) {
+        *size = own;
+    }
+    sizes
+}
+
+fn batch_shape(x: &Tensor) -> &[usize] {
+    &x.shape()[..x.rank().saturating_sub(3)]
+}
+
+fn joined(batch: &[usize], last: [usize; 3]) -> Shape {
+    let mut shape = Shape::from_slice(batch);
+    shape.extend_from_slice(&last);
+    shape
+}
+
+/// A tensor that the loops can read, and its layout over the whole batch.
+struct Operand(Tensor, Layout);
+
+impl Operand {
+    /// Copies `x` unless its rows are plain runs of `dtype`.
+    #[inline(never)]
+    fn new(x: &Tensor, dtype: DType, batch: &[usize]) -> Result<Self> {
+        let shape = joined(batch, last_sizes(x));
+        let operand = Self(x.clone(), x.layout().broadcast_to(&shape)?);
+        if x.dtype() == dtype && x.layout().strides.last() == Some(&1) && operand.heads().is_some() {
+            return Ok(operand);
+        }
+        let copy = x.dense_as(dtype)?;
+        let layout = copy.layout().broadcast_to(&shape)?;
+        Ok(Self(copy, layout))
+    }
+
+    #[inline(never)]
+    fn heads(&self) -> Option<Heads<'_>> {
+        let Self(x, layout) = self;
+        match x.encoding::<KvCache>() {
+            Some(cache) => cache.lend(layout),
+            None => Some(Heads::of(x.storage_bytes()?, x.dtype(), layout)),
+        }
+    }
+}
+
+/// Inputs that are known to fit each other.
+struct Call<'a> {
+    settings: Settings,
+    inputs: AttentionInputs<'a>,
+    sizes: Sizes,
+    batch: Shape,
+    masks: Vec<Mask<'a>>,
+}
+
+impl<'a> Call<'a> {
+    #[inline(never)]
+    fn new(settings: Settings, inputs: AttentionInputs<'a>) -> Result<Self> {
+        let AttentionInputs { query, key, value, .. } = inputs;
+        let [query_heads, queries, size] = last_sizes(query);
+        let [key_heads, keys, key_size] = last_sizes(key);
+        let [value_heads, values, value_size] = last_sizes(value);
+        ensure!(
+            query.rank().min(key.rank()).min(value.rank()) >= 2
+                && (key_size, value_heads, values) == (size, key_heads, keys)
+                && query_heads.is_multiple_of(key_heads),
+            Shape,
+            "query {}, key {} and value {} do not fit; expected [..., heads, queries, size], [..., groups, keys, size] \
+             and [..., groups, keys, valueSize], where groups divides heads",
+            List(query.shape()),
+            List(key.shape()),
+            List(value.shape())
+        );
+        let batch = broadcast_shapes(&broadcast_shapes(batch_shape(query), batch_shape(key))?, batch_shape(value))?;
+        let mut masks = Vec::new();
+        for (mask, effect) in inputs.masks {
+            masks.push(Mask::new(mask, *effect, &joined(&batch, [query_heads, queries, keys]))?);
+            ensure!(
+                !mask.dtype().is_int(),
+                Dtype,
+                "a mask is bool (true means attend) or float (added to the scores), not {}; convert with to(\"bool\")",
+                mask.dtype()
+            );
+        }
+        let sizes = Sizes { query_heads, key_heads, queries, keys, size, value_size };
+        Ok(Self { settings, inputs, sizes, batch, masks })
+    }
+
+    /// Of a result with rows of `len`.
+    fn shape(&self, len: usize) -> Shape {
+        let AttentionInputs { query, key, value, .. } = self.inputs;
+        let shape = joined(&self.batch, [self.sizes.query_heads, self.sizes.queries, len]);
+        Shape::from_slice(&shape[shape.len() - query.rank().max(key.rank()).max(value.rank())..])
+    }
+
+    #[inline(never)]
+    fn results(&self, by_position: bool, stage: Option<Stage>) -> Result<(Tensor, Option<Tensor>)> {
+        let AttentionInputs { query, key, value, .. } = self.inputs;
+        let dtype = query.dtype().promote(key.dtype()).promote(value.dtype()).or_float();
+        let mut shape = self.shape(self.sizes.value_size);
+        // With no dim for the heads, both orders are one.
+        let heads = shape.len().checked_sub(3).filter(|_| by_position);
+        if let Some(heads) = heads {
+            shape.swap(heads, heads + 1);
+        }
+        let mut out = Tensor::uninit(dtype.compute(), &shape)?;
+        let mut scores = stage.map(|_| Tensor::uninit(dtype.compute(), &self.shape(self.sizes.keys))).transpose()?;
+        dispatch!(float, dtype, T => {
+            let scores = stage.zip(scores.as_mut().map(Tensor::values_mut::<T>));
+            self.run(Output { values: out.values_mut(), by_position, scores })
+        })?;
+        if let Some(heads) = heads {
+            out = out.with_layout(out.layout().transposed(heads, heads + 1));
+        }
+        Ok((out.cast(dtype)?, scores.map(|scores| scores.cast(dtype)).transpose()?))
+    }
+
+    fn run<T: FloatLane + Element>(&self, out: Output<T>) -> Result<()> {
+        if self.sizes.keys == 0 || (out.values.is_empty() && out.scores.as_ref().is_none_or(|all| all.1.is_empty())) {
+            bytemuck::fill_zeroes(out.values);
+            return Ok(());
+        }
+        let (operands, batch) = self.operands(T::DTYPE)?;
+        self.job(&operands, &batch).run(out)
+    }
+
+    #[inline(never)]
+    fn operands(&self, computed: DType) -> Result<([Operand; 3], Axes)> {
+        let (AttentionInputs { query, key, value, .. }, batch) = (self.inputs, &self.batch);
+        let query = Operand::new(query, computed, batch)?;
+        let (key, value) = (Operand::new(key, key.dtype(), batch)?, Operand::new(value, value.dtype(), batch)?);
+        let axes = merged_axes(&[&query.1, &key.1, &value.1], &(0..batch.len()).collect::<Shape>());
+        Ok(([query, key, value], axes))
+    }
+
+    #[inline(never)]
+    fn job<'j>(&'j self, operands: &'j [Operand; 3], batch: &'j Axes) -> Job<'j> {
+        let heads = operands.each_ref().map(|operand| operand.heads().expect("the operand was made readable"));
+        let AttentionInputs { spans, sinks, .. } = self.inputs;
+        Job { batch, masks: &self.masks, spans, sinks, ..Job::new(self.settings, self.sizes, heads) }
+    }
+}

@@ -1,0 +1,113 @@
+//! Memory that can be appended to while it is being read.
+
+#![expect(unsafe_code)]
+
+use super::Heads;
+use crate::error::Result;
+use crate::tensor::{Buffer, DType, Layout, checked_numel};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// `[count, capacity, size]`. A plane is one head of one sequence, which attention reads as one stream.
+pub struct Planes {
+    /// Owns the memory, which is reached only through `bytes`.
+    _buffer: Buffer,
+    bytes: *mut [u8],
+    dtype: DType,
+    count: usize,
+    capacity: usize,
+    size: usize,
+    /// So many rows of each plane may be read, and never change while the planes are shared.
+    filled: AtomicUsize,
+    /// The rows from `filled` to this are being written.
+    claimed: AtomicUsize,
+}
+
+// SAFETY: readers keep to the filled rows, and the one writer to those that it claimed.
+unsafe impl Send for Planes {}
+unsafe impl Sync for Planes {}
+
+impl Planes {
+    pub fn new(dtype: DType, shape @ [count, capacity, size]: [usize; 3]) -> Result<Self> {
+        let mut buffer = Buffer::uninit_elements(checked_numel(&shape)?, dtype.width())?;
+        let (bytes, filled, claimed) = (&raw mut buffer[..], AtomicUsize::new(0), AtomicUsize::new(0));
+        Ok(Self { _buffer: buffer, bytes, dtype, count, capacity, size, filled, claimed })
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    pub fn shape(&self) -> [usize; 3] {
+        [self.count, self.capacity, self.size]
+    }
+
+    pub fn filled(&self) -> usize {
+        self.filled.load(Ordering::Acquire)
+    }
+
+    pub fn truncate(&mut self, rows: usize) {
+        let kept = rows.min(self.filled());
+        (*self.filled.get_mut(), *self.claimed.get_mut()) = (kept, kept);
+    }
+
+    /// The bytes of `len` elements from number `start` on.
+    fn elements(&self, start: usize, len: usize) -> *mut [u8] {
+        let width = self.dtype.width();
+        assert!(start.saturating_add(len).saturating_mul(width) <= self.bytes.len());
+        std::ptr::slice_from_raw_parts_mut(self.bytes.cast::<u8>().wrapping_add(start * width), len * width)
+    }
+
+    /// Adds `rows` to each plane if exactly `start` are filled and there is room. `fill` is given each plane's number
+    /// and its new rows.
+    #[inline(never)]
+    pub fn append(&self, start: usize, rows: usize, fill: &dyn Fn(usize, &mut [u8])) -> bool {
+        let claim = || self.claimed.compare_exchange(start, start + rows, Ordering::AcqRel, Ordering::Acquire).is_ok();
+        if !(self.filled() == start && rows <= self.capacity - start && claim()) {
+            return false;
+        }
+        if rows > 0 {
+            for plane in 0..self.count {
+                let new = self.elements((plane * self.capacity + start) * self.size, rows * self.size);
+                // SAFETY: no reader goes past the filled rows, and no other writer can claim these.
+                fill(plane, unsafe { &mut *new });
+            }
+            self.filled.store(start + rows, Ordering::Release);
+        }
+        true
+    }
+
+    /// Copies elements from number `start` on until `out` is full. The spare room reads as zeros.
+    pub fn read(&self, mut start: usize, mut out: &mut [u8]) {
+        let (plane, filled, width) = (self.capacity * self.size, self.filled() * self.size, self.dtype.width());
+        while out.len() >= width {
+            let len = (plane - start % plane).min(out.len() / width);
+            let known = filled.saturating_sub(start % plane).min(len);
+            let (rows, spare) = out.split_off_mut(..len * width).unwrap_or_default().split_at_mut(known * width);
+            // SAFETY: filled rows do not change.
+            rows.copy_from_slice(unsafe { &*self.elements(start, known) });
+            spare.fill(0);
+            start += len;
+        }
+    }
+
+    /// A view of at least three dims to be read in place, if each of its heads lies in the filled rows of one plane.
+    pub(crate) fn lend(&self, view: &Layout) -> Option<Heads<'_>> {
+        let plane = (self.capacity * self.size).max(1);
+        let mut last = (view.offset % plane) as u64;
+        for (dim, (size, stride)) in view.dims().enumerate().filter(|&(_, (size, _))| size > 1) {
+            if dim + 2 >= view.rank() || stride % plane as isize != 0 {
+                last += (size - 1) as u64 * u64::try_from(stride).ok()?;
+            }
+        }
+        // SAFETY: filled rows do not change.
+        let heads = unsafe { Heads::from_raw(self.bytes, self.dtype, view.offset, Heads::strides(view)) };
+        (last < (self.filled() * self.size) as u64).then_some(heads)
+    }
+
+    /// One head for each plane.
+    pub fn heads(&mut self) -> Heads<'_> {
+        let strides = [self.capacity * self.size, self.size].map(|stride| stride as isize);
+        // SAFETY: nothing can be appended while this is borrowed.
+        unsafe { Heads::from_raw(self.bytes, self.dtype, 0, strides) }
+    }
+}

@@ -1,0 +1,297 @@
+//! Takes a block of query rows through all the keys that they see.
+
+#![expect(unsafe_code)]
+
+use super::kernels::{self, Rows, Running, number};
+use super::masks::Place;
+use super::{Job, SharedOutput, Sizes, Span, Stage};
+use crate::error::Result;
+use crate::ops::matmul::kernels::{Block, Kernels, PANEL_BYTES};
+use crate::ops::tasks::piece;
+use crate::simd::FloatLane;
+use crate::tensor::copy::{Grid, copy_grid};
+use crate::tensor::{Buffer, Element, advance};
+use bytemuck::{cast_slice, cast_slice_mut};
+use std::ops::Range;
+
+/// The keys taken at once. Results depend on it.
+const KEY_BLOCK: usize = 128;
+/// The same for few rows, whose keys and values come from memory and should stay in the nearest cache.
+const FEW_ROWS_KEY_BLOCK: usize = 32;
+/// Between rows of scores and of transposed keys. A power of two would crowd a few cache sets.
+const PITCH: usize = KEY_BLOCK + 16;
+/// The rows whose scores exist at once: whole tiles of 5 or 6 rows.
+pub const STRIP: usize = 30;
+const STRIPS: usize = 5;
+/// The most rows that share one transposition of the keys.
+pub const ROW_BLOCK: usize = STRIPS * STRIP;
+/// Up to so many rows, reading the keys as they lie beats transposing them.
+pub const FEW_ROWS: usize = 12;
+/// Masked keys are skipped so many at a time.
+const SKIPPED_KEYS: usize = 32;
+/// A key whose mask is below this has no weight beside a key that scores over a tenth of it.
+const NEGLIGIBLE: f64 = -1e30;
+
+/// One task's scratch memory, and the item of the batch that it is at.
+pub struct Worker<'a, T: FloatLane> {
+    whole: &'a Job<'a>,
+    /// With its operands moved to the item.
+    job: Job<'a>,
+    span: Span,
+    out: &'a SharedOutput<'a, T>,
+    few_rows: bool,
+    /// `value_size` in whole panels.
+    value_pitch: usize,
+    /// Scaled.
+    queries: &'a mut [T],
+    /// Each row's weighted sum of values so far.
+    sums: &'a mut [T],
+    running: &'a mut [Running<T>],
+    /// Of one strip.
+    scores: &'a mut [T],
+    mask_row: &'a mut [T],
+    transposed_keys: &'a mut [T],
+    /// For keys and values that cannot be used where they lie.
+    converted: &'a mut [u8],
+}
+
+impl<'a, T: FloatLane + Element> Worker<'a, T> {
+    /// For up to `rows` rows at a time.
+    pub fn new(
+        job: &'a Job<'a>,
+        out: &'a SharedOutput<'a, T>,
+        few_rows: bool,
+        rows: usize,
+        memory: &'a mut Option<Buffer<T>>,
+    ) -> Result<Self> {
+        let Sizes { queries, keys, size, value_size, .. } = job.sizes;
+        let span = Span::ending_together(queries, keys);
+        let value_pitch = value_size.next_multiple_of(PANEL_BYTES / size_of::<T>());
+        let parts = [
+            (rows, size),
+            (rows, value_pitch),
+            (rows, Running::<T>::LEN),
+            (rows.min(STRIP), PITCH),
+            (1, PITCH),
+            (if few_rows { 0 } else { size }, PITCH),
+            (keys.min(KEY_BLOCK), size.max(value_pitch)),
+        ]
+        .map(|(rows, cols)| rows.saturating_mul(cols).saturating_add(15) & !15);
+        let len = parts.iter().fold(0usize, |sum, &len| sum.saturating_add(len));
+        let mut rest = &mut memory.insert(Buffer::uninit(len)?)[..];
+        let [queries, sums, running, scores, mask_row, transposed_keys, converted] =
+            parts.map(|len| rest.split_off_mut(..len).unwrap_or_default());
+        Ok(Self {
+            whole: job,
+            job: *job,
+            span,
+            out,
+            few_rows,
+            value_pitch,
+            queries,
+            sums,
+            running: Running::cast(running),
+            scores,
+            mask_row,
+            transposed_keys,
+            converted: cast_slice_mut(converted),
+        })
+    }
+
+    /// Writes some rows of one key/value head.
+    #[inline(never)]
+    pub fn attend(&mut self, item: usize, head: usize, rows: Range<usize>) {
+        let Job { settings, sizes, query, key, value, batch, spans, masks, .. } = *self.whole;
+        let mut offsets = [query.offset, key.offset, value.offset];
+        advance(batch, item, &mut offsets);
+        [self.job.query.offset, self.job.key.offset, self.job.value.offset] = offsets;
+        if let Some(span) = spans.get(item).or(spans.first()) {
+            self.span = Span { keys: span.keys.min(sizes.keys), ..*span };
+        }
+
+        // Which few rows come together depends on the threads, so they meet the keys that any row of the head does.
+        let shared = sizes.query_heads / sizes.key_heads;
+        let together = if self.few_rows { 0..shared * sizes.queries } else { rows.clone() };
+        let mut peers = [Place::default(); ROW_BLOCK];
+        let peers = &mut peers[..together.len()];
+        let (mut member, mut position) = (together.start % shared, together.start / shared);
+        for place in peers.iter_mut() {
+            *place = Place { item, head: head * shared + member, position };
+            member += 1;
+            if member == shared {
+                (member, position) = (0, position + 1);
+            }
+        }
+        let places = &peers[rows.start - together.start..][..rows.len()];
+
+        let scale = number(settings.scale.unwrap_or((sizes.size as f64).sqrt().recip()));
+        for (place, scaled) in places.iter().zip(self.queries.chunks_exact_mut(sizes.size.max(1))) {
+            kernels::scale_into(cast_slice(self.job.query.row(place.head, place.position, sizes.size)), scale, scaled);
+        }
+        let may_skip = !masks.is_empty() && self.out.scores.is_none();
+        let skipped = self.sweep(head, places, peers, may_skip);
+        // A row that has nothing but masked keys shares its weight among them.
+        if skipped && self.running[..places.len()].iter().any(|row| row.max() < number(NEGLIGIBLE / 10.0)) {
+            self.sweep(head, places, peers, false);
+        }
+        for (row, &place) in places.iter().enumerate() {
+            self.finish(row, place);
+        }
+    }
+
+    /// From the first key that one of these rows sees to the last.
+    fn reach(&self, places: &[Place]) -> Range<usize> {
+        let visible = |place: Place| self.job.settings.window.visible(self.span, place.position);
+        match self.out.scores {
+            Some(_) => 0..self.job.sizes.keys,
+            None => visible(places[0]).start..visible(places[places.len() - 1]).end,
+        }
+    }
+
+    /// Whether the masks make all of `keys` negligible for all these rows.
+    #[inline(never)]
+    fn is_masked(&mut self, places: &[Place], keys: Range<usize>) -> bool {
+        let scores = &mut self.scores[..keys.len().next_multiple_of(T::LANES)];
+        // Under a causal mask the last row sees the most.
+        places.iter().rev().all(|&place| {
+            bytemuck::fill_zeroes(scores);
+            self.job.masks.iter().for_each(|mask| mask.apply(place, &keys, scores, self.mask_row));
+            kernels::all_below(scores, keys.len(), number(NEGLIGIBLE))
+        })
+    }
+
+    /// Adds up the weighted values of all blocks of keys. Tells whether masked keys were skipped.
+    #[inline(never)]
+    fn sweep(&mut self, head: usize, places: &[Place], peers: &[Place], may_skip: bool) -> bool {
+        let (Sizes { size, value_size, .. }, width) = (self.job.sizes, size_of::<T>());
+        let (key, value, value_pitch, count) = (self.job.key, self.job.value, self.value_pitch, places.len());
+        self.running[..count].iter_mut().for_each(Running::start);
+        let tiles = &Kernels::of(T::DTYPE).tiles;
+        let (reach, key_block) = (self.reach(peers), if self.few_rows { FEW_ROWS_KEY_BLOCK } else { KEY_BLOCK });
+        let (mut started, mut skipped) = ([false; STRIPS], false);
+        for block in reach.start / key_block..reach.end.div_ceil(key_block) {
+            let mut keys = piece(reach.end, key_block, block);
+            // How many of the block's keys each strip needs.
+            let mut lens = [0; STRIPS];
+            for (len, strip) in lens.iter_mut().zip(peers.chunks(STRIP)) {
+                let reach = self.reach(strip);
+                *len = if reach.start < keys.end { reach.end.min(keys.end).saturating_sub(keys.start) } else { 0 };
+                while may_skip && *len > 0 {
+                    let kept = (*len - 1) / SKIPPED_KEYS * SKIPPED_KEYS;
+                    if !self.is_masked(strip, keys.start + kept..keys.start + *len) {
+                        break;
+                    }
+                    (*len, skipped) = (kept, true);
+                }
+            }
+            keys.end = keys.start + lens.iter().fold(0, |most, &len| len.max(most));
+            if keys.is_empty() {
+                continue;
+            }
+
+            let (key_bytes, key_grid) = key.rows((head, &keys), size, T::DTYPE, None, self.converted);
+            if self.few_rows {
+                let (queries, scores) = (cast_slice(self.queries), cast_slice_mut(self.scores));
+                let values = value.stored(head, &keys, value_size);
+                let keys = Rows::new(key_bytes, key_grid, width, keys.len(), size);
+                // SAFETY: `rows` checked the keys, and `stored` the values.
+                unsafe { kernels::few_scores(queries, count, keys, values, scores, PITCH) };
+            } else if size > 0 {
+                let (from, to) = (key_grid.transposed(), Grid::dense(PITCH));
+                copy_grid(width, key_bytes, from, cast_slice_mut(self.transposed_keys), to, size, keys.len());
+            }
+            let crowded = !self.few_rows && (value.row_stride.unsigned_abs() * width).is_multiple_of(1024);
+            let copied = (crowded || value_pitch != value_size).then_some(value_pitch);
+            let (value_bytes, value_grid) = value.rows((head, &keys), value_size, T::DTYPE, copied, self.converted);
+            let values = Rows::new(value_bytes, value_grid, width, keys.len(), value_size);
+
+            for (number, &len) in lens.iter().enumerate().filter(|&(_, &len)| len > 0) {
+                let strip = piece(count, STRIP, number);
+                let mut product = Block {
+                    a: self.queries[strip.start * size..].as_ptr().cast(),
+                    a_stride: (size * width) as isize,
+                    b: self.transposed_keys.as_ptr().cast(),
+                    b_stride: (PITCH * width) as isize,
+                    c: self.scores.as_mut_ptr().cast(),
+                    c_stride: PITCH * width,
+                    rows: strip.len(),
+                    cols: len.next_multiple_of(PANEL_BYTES / width),
+                    depth: size,
+                    accumulate: false,
+                    ..Block::EMPTY
+                };
+                if size == 0 {
+                    bytemuck::fill_zeroes(self.scores);
+                } else if !self.few_rows {
+                    // SAFETY: all three are scratch memory, with room for whole panels.
+                    unsafe { tiles.multiply(&product) };
+                }
+                self.weigh(places, strip.clone(), keys.start..keys.start + len, started[number]);
+                product.a = self.scores.as_ptr().cast();
+                product.a_stride = (PITCH * width) as isize;
+                (product.b, product.b_stride) = (values.first, values.stride);
+                product.c = self.sums[strip.start * value_pitch..].as_mut_ptr().cast();
+                product.c_stride = value_pitch * width;
+                (product.cols, product.depth, product.accumulate) = (value_pitch, len, started[number]);
+                // SAFETY: `rows` checked the values, which fill whole panels, and the rest is scratch memory.
+                unsafe { tiles.multiply(&product) };
+                started[number] = true;
+            }
+        }
+        skipped
+    }
+
+    /// Turns a strip's scores for `keys` into weights. It has sums to rescale once it has `started`.
+    #[inline(never)]
+    fn weigh(&mut self, places: &[Place], strip: Range<usize>, keys: Range<usize>, started: bool) {
+        let (Job { settings, sizes, masks, .. }, len) = (&self.job, keys.len());
+        let within = |key: usize| key.saturating_sub(keys.start).min(len);
+        for (row, scores) in strip.zip(self.scores.chunks_exact_mut(PITCH)) {
+            let (place, scores) = (places[row], &mut scores[..len.next_multiple_of(2 * T::LANES)]);
+            let record = |stages: &[Stage], scores: &[T]| {
+                if let Some((stage, all)) = &self.out.scores
+                    && stages.contains(stage)
+                {
+                    // SAFETY: each row belongs to one task.
+                    unsafe { all.slice(place.row(sizes) * sizes.keys + keys.start, len) }
+                        .copy_from_slice(&scores[..len]);
+                }
+            };
+            record(&[Stage::Scaled], scores);
+            if let Some(cap) = settings.softcap {
+                kernels::cap(scores, number(cap));
+            }
+            record(&[Stage::Capped], scores);
+            for mask in *masks {
+                mask.apply(place, &keys, scores, self.mask_row);
+            }
+            let visible = settings.window.visible(self.span, place.position);
+            kernels::hide_outside(scores, within(visible.start)..within(visible.end));
+            record(&[Stage::Masked, Stage::Weights], scores);
+            let earlier = &mut self.sums[row * self.value_pitch..][..if started { self.value_pitch } else { 0 }];
+            self.running[row].absorb(scores, earlier);
+        }
+    }
+
+    /// Writes a row's weighted mean.
+    fn finish(&self, row: usize, place: Place) {
+        let (Job { settings, sizes, sinks, .. }, running) = (&self.job, &self.running[row]);
+        let sink = sinks.get(place.head).map(|&sink| number(sink.into()));
+        let factor = running.factor(sink, settings.undefined);
+        let index = match self.out.by_position {
+            true => (place.item * sizes.queries + place.position) * sizes.query_heads + place.head,
+            false => place.row(sizes),
+        };
+        // SAFETY: each row belongs to one task.
+        let out = unsafe { self.out.values.slice(index * sizes.value_size, sizes.value_size) };
+        if factor == T::zero() {
+            bytemuck::fill_zeroes(out);
+        } else {
+            kernels::scale_into(&self.sums[row * self.value_pitch..], factor, out);
+        }
+        if let Some((Stage::Weights, all)) = &self.out.scores {
+            // SAFETY: as above.
+            running.normalize(unsafe { all.slice(place.row(sizes) * sizes.keys, sizes.keys) }, factor);
+        }
+    }
+}
