@@ -130,10 +130,10 @@ impl Graph {
             if !size.is_size() {
                 *size = Dim::UNKNOWN;
             }
-            self.name_symbol(size, Origin::Dim { value, axis });
+            self.name_symbol(size, Origin { value, position: axis, is_element: false });
         }
         for (index, int) in info.ints.iter_mut().flatten().enumerate() {
-            self.name_symbol(int, Origin::Element { value, index });
+            self.name_symbol(int, Origin { value, position: index, is_element: true });
         }
         let block = self.current_block();
         self.values.push(Definition { info, constant: None, producer, block, readers: 0, replacement: None });

@@ -129,9 +129,14 @@ impl Graph {
         self.producer(value).filter(|_| self.is_fusable(value))
     }
 
-    /// Whether `value` has one reader and lies in the block that is being rewritten, so that no work is repeated.
+    /// Whether its reader can compute `value` itself without any work being repeated.
     pub(super) fn is_fusable(&self, value: Id) -> bool {
-        self.readers(value) == 1 && self.values[value.0].block == self.current_block()
+        self.readers(value) == 1 && self.is_local(value)
+    }
+
+    /// Whether `value` lies in the block that is being rewritten.
+    pub(super) fn is_local(&self, value: Id) -> bool {
+        self.values[value.0].block == self.current_block()
     }
 
     pub(super) fn readers(&self, value: Id) -> usize {

@@ -57,9 +57,11 @@ impl Dim {
 
 /// Where a run finds the value of a symbol.
 #[derive(Clone, Copy)]
-pub(super) enum Origin {
-    Dim { value: Id, axis: usize },
-    Element { value: Id, index: usize },
+pub(super) struct Origin {
+    pub value: Id,
+    pub position: usize,
+    /// Whether the position is among the value's elements, or among its dims.
+    pub is_element: bool,
 }
 
 /// Each fact holds in every run that succeeds.
@@ -113,6 +115,16 @@ impl Info {
     /// The elements of a short list, with symbols yet to be made for those of which nothing is known.
     pub fn listed(&self) -> Option<Vec<Dim>> {
         self.ints.clone().or_else(|| Some(vec![Dim::ANY_INTEGER; self.list_len()?]))
+    }
+
+    /// Whether it is known to lack a dim of `other`, or to have size 1 where that may not.
+    pub fn is_broadcast_to(&self, other: &Self) -> bool {
+        let Some((own, other)) = self.shape.as_ref().zip(other.shape.as_ref()) else {
+            return false;
+        };
+        let sizes = own.iter().rev().chain(std::iter::repeat(&Dim::Fixed(1)));
+        // A batch of one is often fixed in one place and left open in another.
+        sizes.zip(other.iter().skip(1).rev()).any(|(&own, &other)| own == Dim::Fixed(1) && other != own)
     }
 
     /// The dtype and the shape, without the elements.

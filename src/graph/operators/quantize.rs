@@ -130,39 +130,34 @@ pub struct Dequantize {
     pub granularity: Granularity,
     /// How many bits the codes need.
     pub bits: u32,
-    /// For a weight, which is to stay packed: the axis whose positions are the rows of the packed matrix. Only the
-    /// weight's reader tells which that is, so it is not folded before a pass has said.
-    pub row_axis: Option<usize>,
+    /// Whether the result is a quantized tensor, with dim 0 as its rows. A weight is not folded before a pass has
+    /// turned it the way that its reader needs and has set this.
+    pub packs: bool,
 }
 
 impl Dequantize {
     /// A quantized tensor of the same values, if each scale belongs to one row.
     fn packed(self, codes: &Tensor, scale: &Tensor, zero_point: Option<&Tensor>) -> Result<Option<Tensor>> {
-        let (shape, Granularity { block, .. }) = (codes.shape(), self.granularity);
-        let is_bytes = matches!(codes.dtype(), DType::I8 | DType::U8) && codes.numel() > 0;
-        let Some(row_axis) = self.row_axis.filter(|&axis| is_bytes && shape.len() >= 2 && axis < shape.len()) else {
+        let (shape, is_blocked) = (codes.shape(), self.granularity.block > 0 && scale.numel() > 1);
+        if !self.packs || !matches!(codes.dtype(), DType::I8 | DType::U8) || codes.numel() == 0 || shape.len() < 2 {
             return Ok(None);
-        };
-        let (rows, cols) = (shape[row_axis], codes.numel() / shape[row_axis]);
-        let is_blocked = block > 0 && scale.numel() > 1;
+        }
         for parameter in [Some(scale), zero_point].into_iter().flatten().filter(|parameter| parameter.numel() != 1) {
-            let runs_along_rows = self.granularity.checked_axis(parameter, shape)? != row_axis;
-            if runs_along_rows != is_blocked || (is_blocked && shape.len() > 2) || (block > 0) != is_blocked {
+            let axis = self.granularity.checked_axis(parameter, shape)?;
+            let suits =
+                if is_blocked { (axis, shape.len()) == (1, 2) } else { (axis, self.granularity.block) == (0, 0) };
+            if !suits {
                 return Ok(None);
             }
         }
-        let block = if is_blocked { block.min(cols) } else { cols };
-        let rows_first = |x: &Tensor| x.with_layout(x.layout().transposed(0, row_axis));
+        let (rows, cols) = (shape[0], codes.numel() / shape[0]);
+        let block = if is_blocked { self.granularity.block.min(cols) } else { cols };
         let by_block = |parameter: &Tensor| {
-            let parameter = match parameter.numel() {
-                1 => view::reshape_to(parameter, &[1, 1])?,
-                _ if is_blocked => rows_first(parameter),
-                _ => view::reshape_to(parameter, &[rows, 1])?,
-            };
-            parameter.with_layout(parameter.layout().broadcast_to(&[rows, cols.div_ceil(block)])?).dense_as(DType::F32)
+            let matrix = view::reshape(parameter, &[parameter.numel().min(rows) as isize, -1])?;
+            matrix.with_layout(matrix.layout().broadcast_to(&[rows, cols.div_ceil(block)])?).dense_as(DType::F32)
         };
         let (scales, zero_points) = (by_block(scale)?, zero_point.map(by_block).transpose()?);
-        let bytes = rows_first(codes).dense()?;
+        let bytes = codes.dense()?;
         let narrow = (self.bits < 8).then(|| pack(bytes.bytes(), cols, self.bits)).transpose()?;
         let matrix = Affine {
             rows,
@@ -176,7 +171,7 @@ impl Dequantize {
             zero_points: zero_points.as_ref().map(Tensor::values),
             table: None,
         };
-        Ok(Some(rows_first(&matrix.to_tensor()?.with_layout(Layout::contiguous(bytes.shape())))))
+        Ok(Some(matrix.to_tensor()?.with_layout(Layout::contiguous(shape))))
     }
 }
 
@@ -218,6 +213,6 @@ impl Operator for Dequantize {
     }
 
     fn folds(&self, has_weights: bool) -> bool {
-        !has_weights || self.row_axis.is_some()
+        !has_weights || self.packs
     }
 }

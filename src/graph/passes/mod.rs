@@ -1,11 +1,27 @@
 //! Rewrites that make a graph faster and leave its results as they are, within rounding.
 
+mod activations;
+mod batch_norm;
+mod chains;
+mod dynamic_quantization;
+mod epilogue;
+mod linear;
+mod norms;
+mod packed_weights;
+mod pattern;
+mod shape_arithmetic;
+mod simplify;
+mod static_quantization;
+
 use super::Graph;
 use crate::error::Result;
 
 pub type Pass = fn(&mut Graph) -> Result<()>;
 
-/// These clear away what exporters put between the operators that matter.
-pub const SIMPLIFICATIONS: &[Pass] = &[];
+/// These clear away what exporters and quantizers put between the operators that matter.
+pub const SIMPLIFICATIONS: &[Pass] =
+    &[simplify::simplify, dynamic_quantization::fuse, static_quantization::fuse, packed_weights::pack];
 
-pub const FUSIONS: &[Pass] = &[];
+/// Those that match the most operators come first, as each hides what it has fused from the rest.
+pub const FUSIONS: &[Pass] =
+    &[norms::fuse, activations::fuse, linear::fuse, batch_norm::fuse, epilogue::fuse, chains::fuse];

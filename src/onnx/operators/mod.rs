@@ -2,6 +2,7 @@
 //! another domain being named with it, as `com.microsoft.FastGelu`.
 
 mod arithmetic;
+mod blocks;
 mod cast;
 mod control;
 mod convolution;
@@ -20,6 +21,7 @@ pub type Table = &'static [(&'static str, Lower)];
 
 const TABLES: &[Table] = &[
     arithmetic::OPERATORS,
+    blocks::OPERATORS,
     cast::OPERATORS,
     control::OPERATORS,
     convolution::OPERATORS,

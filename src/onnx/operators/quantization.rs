@@ -49,7 +49,7 @@ fn dequantize(node: &mut Node) -> Result<Vec<Id>> {
     // It is float32 or a half, which the graph holds as float32.
     let element = node.element_attribute("output_dtype")?.or(node.element(1));
     node.set_element(0, element);
-    node.emit(Dequantize { granularity, bits, row_axis: None }, &inputs)
+    node.emit(Dequantize { granularity, bits, packs: false }, &inputs)
 }
 
 fn dynamic_quantize(node: &mut Node) -> Result<Vec<Id>> {

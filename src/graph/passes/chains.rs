@@ -1,0 +1,124 @@
+//! Element-wise operators on float32 become chains, which cross memory once and reuse an input's storage.
+
+use super::pattern::number_beside;
+use crate::error::Result;
+use crate::graph::operators::{Activate, Binary, Chained, Unary};
+use crate::graph::{Graph, Id};
+use crate::ops::elementwise::chain::{Chain, Link, MAX_INPUTS, MAX_LINKS};
+use crate::tensor::{DType, Wire};
+
+#[derive(Clone, Copy)]
+enum Operand {
+    Value(Id),
+    Number(f32),
+}
+
+pub fn fuse(graph: &mut Graph) -> Result<()> {
+    graph.rewrite(&mut |graph, value| {
+        let Some((link, operands)) = as_link(graph, value) else {
+            return Ok(None);
+        };
+        // Take in the chains of both operands if there is room, or else of one, or of none.
+        let attempts = [[true, true], [true, false], [false, true], [false, false]];
+        let built = attempts.into_iter().find_map(|takes| Builder::build(graph, value, link, operands, takes));
+        Ok(built.map(|Builder { name, chain, inputs }| graph.add(Chained { name, chain }, &inputs)))
+    })
+}
+
+fn as_link(graph: &Graph, value: Id) -> Option<(Link, [Operand; 2])> {
+    let (operator, inputs) = graph.operator(value).filter(|_| graph.info(value).dtype == Some(DType::F32))?;
+    let (a, b) = (*inputs.first()?, *inputs.last()?);
+    let operand = |own: Id, other: Id| match number_beside(graph, own, other) {
+        _ if graph.info(own).dtype != Some(DType::F32) => None,
+        Some(number) => Some(Operand::Number(number as f32)),
+        None => Some(Operand::Value(own)),
+    };
+    let first = operand(a, b)?;
+    if let Some(&Activate(activation)) = operator.downcast() {
+        return Some((Link::Activation(activation), [first; 2]));
+    }
+    if let Some(unary) = operator.downcast::<Unary>() {
+        let link = match unary {
+            Unary::Reciprocal => return Some((Link::Div, [Operand::Number(1.0), first])),
+            Unary::Neg => Link::Neg,
+            Unary::Abs => Link::Abs,
+            Unary::Sqrt => Link::Sqrt,
+            Unary::Exp => Link::Exp,
+            Unary::Log => Link::Log,
+            Unary::Sin => Link::Sin,
+            Unary::Cos => Link::Cos,
+            Unary::Erf => Link::Erf,
+            Unary::Not | Unary::RoundTo(_) => return None,
+        };
+        return Some((link, [first; 2]));
+    }
+    let link = match operator.downcast::<Binary>()? {
+        Binary::Pow if number_beside(graph, b, a) == Some(2.0) => return Some((Link::Mul, [first; 2])),
+        Binary::Add => Link::Add,
+        Binary::Sub => Link::Sub,
+        Binary::Mul => Link::Mul,
+        Binary::Div => Link::Div,
+        Binary::Max => Link::Max,
+        Binary::Min => Link::Min,
+        _ => return None,
+    };
+    Some((link, [first, operand(b, a)?]))
+}
+
+#[derive(Default)]
+struct Builder {
+    name: String,
+    chain: Chain,
+    inputs: Vec<Id>,
+}
+
+impl Builder {
+    /// The chain that ends in `link` and gives `value`, with the chains of the operands that `takes` names.
+    fn build(graph: &Graph, value: Id, link: Link, operands: [Operand; 2], takes: [bool; 2]) -> Option<Self> {
+        let (mut builder, mut wires) = (Self::default(), [Wire::Constant(0.0); 2]);
+        let (operator, inputs) = graph.operator(value)?;
+        for place in 0..2 {
+            wires[place] = match (operands[0], operands[place]) {
+                (_, Operand::Number(number)) => Wire::Constant(number),
+                (Operand::Value(first), Operand::Value(own)) if place == 1 && first == own => wires[0],
+                (_, Operand::Value(own)) => {
+                    let is_private = graph.readers(own) == inputs.iter().filter(|&&input| input == own).count();
+                    // What is broadcast would be computed again for each position that it is broadcast to.
+                    let suits =
+                        is_private && graph.is_local(own) && !graph.info(own).is_broadcast_to(graph.info(value));
+                    match graph.producer::<Chained>(own).filter(|_| takes[place] && suits) {
+                        Some((earlier, inputs)) => builder.append(earlier, &inputs),
+                        None => builder.input(own),
+                    }
+                }
+            };
+        }
+        builder.name += operator.name();
+        builder.chain.links.push(link);
+        builder.chain.wires.push(wires);
+        ((1..=MAX_INPUTS).contains(&builder.inputs.len()) && builder.chain.links.len() <= MAX_LINKS).then_some(builder)
+    }
+
+    fn input(&mut self, value: Id) -> Wire {
+        if !self.inputs.contains(&value) {
+            self.inputs.push(value);
+        }
+        Wire::Input(self.inputs.iter().take_while(|&&input| input != value).count())
+    }
+
+    /// Gives the wire of the earlier chain's result.
+    fn append(&mut self, earlier: &Chained, inputs: &[Id]) -> Wire {
+        let first = self.chain.links.len();
+        for wires in &earlier.chain.wires {
+            let wires = wires.map(|wire| match wire {
+                Wire::Input(place) => self.input(inputs[place]),
+                Wire::Stage(stage) => Wire::Stage(first + stage),
+                Wire::Constant(_) => wire,
+            });
+            self.chain.wires.push(wires);
+        }
+        self.chain.links.extend(&earlier.chain.links);
+        self.name = format!("{}{}+", self.name, earlier.name);
+        Wire::Stage(self.chain.links.len() - 1)
+    }
+}

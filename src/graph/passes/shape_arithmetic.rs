@@ -1,0 +1,61 @@
+//! Exporters compute each shape with a tree of `Shape`, `Gather` and `Concat` nodes. Inference has followed those, so
+//! the tree becomes a constant, or one node that reads each size where it first appeared. The tensors that the tree
+//! looked at then have fewer readers, and can be fused away.
+
+use crate::error::Result;
+use crate::graph::operators::{ShapeOf, SizeSource, Sizes};
+use crate::graph::shapes::Origin;
+use crate::graph::{Dim, Graph, Id};
+use crate::ops::view;
+use crate::tensor::{DType, Tensor};
+
+pub fn resolve(graph: &mut Graph, value: Id) -> Result<Option<Id>> {
+    let info = graph.info(value).clone();
+    let (Some(ints), Some(dtype), Some(rank)) = (&info.ints, info.dtype, info.rank()) else {
+        return Ok(None);
+    };
+    if let Some(fixed) = info.fixed_ints() {
+        let list = Tensor::from_slice(&fixed, &[fixed.len()])?.cast(dtype)?;
+        return Ok(Some(graph.constant(view::reshape_to(&list, &[fixed.len()][..rank])?)));
+    }
+    adopt_symbols(graph, value, ints);
+    let mut inputs = Vec::new();
+    let sources = ints.iter().map(|&int| source(graph, int, &mut inputs)).collect::<Option<Vec<_>>>();
+    let sources = sources.filter(|_| dtype == DType::I64 && !inputs.contains(&value));
+    Ok(sources.map(|sources| graph.add(Sizes { sources, info }, &inputs)))
+}
+
+/// Where a node at this point can find a symbol.
+fn origin(graph: &Graph, symbol: usize) -> Option<Origin> {
+    let origin = graph.origins[symbol]?;
+    let value = graph.current(origin.value);
+    graph.is_visible(value).then_some(Origin { value, ..origin })
+}
+
+/// A size that cannot be found elsewhere is read, from now on, from the tensor whose shape is being asked for.
+fn adopt_symbols(graph: &mut Graph, value: Id, ints: &[Dim]) {
+    let Some((shape_of, [x, ..])) = graph.producer::<ShapeOf>(value) else {
+        return;
+    };
+    for (position, int) in shape_of.axes(graph.info(x).rank().unwrap_or(0)).zip(ints) {
+        if let Some(symbol) = int.symbol().filter(|&symbol| origin(graph, symbol).is_none()) {
+            graph.origins[symbol] = Some(Origin { value: x, position, is_element: false });
+        }
+    }
+}
+
+fn source(graph: &Graph, int: Dim, inputs: &mut Vec<Id>) -> Option<SizeSource> {
+    let Some(symbol) = int.symbol() else {
+        return int.fixed().map(SizeSource::Fixed);
+    };
+    let Origin { value, position, is_element } = origin(graph, symbol)?;
+    if !inputs.contains(&value) {
+        inputs.push(value);
+    }
+    let input = inputs.iter().position(|&input| input == value)?;
+    Some(if is_element {
+        SizeSource::Element { input, index: position }
+    } else {
+        SizeSource::Dim { input, axis: position }
+    })
+}

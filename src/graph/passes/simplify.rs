@@ -1,0 +1,77 @@
+//! Removes the nodes that change nothing, and those that repeat an earlier one.
+
+use super::pattern::{either_order, number_beside, operands};
+use super::shape_arithmetic;
+use crate::error::Result;
+use crate::graph::operators::{Binary, Cast, Expand, Reshape, Slice, Transpose, Unary};
+use crate::graph::{Graph, Id};
+
+/// All in one walk, since each change can make the next possible.
+pub fn simplify(graph: &mut Graph) -> Result<()> {
+    let mut seen = Seen::default();
+    graph.rewrite(&mut |graph, value| {
+        let simpler = match shape_arithmetic::resolve(graph, value)? {
+            None => joined_transposes(graph, value),
+            resolved => resolved,
+        };
+        let current = simpler.unwrap_or(value);
+        Ok(unchanged_input(graph, current).or_else(|| seen.twin(graph, current)).or(simpler))
+    })
+}
+
+/// The input that `value` is equal to.
+fn unchanged_input(graph: &Graph, value: Id) -> Option<Id> {
+    let neutral = |[x, other]: [Id; 2], number: f64| (number_beside(graph, other, x) == Some(number)).then_some(x);
+    let (operator, inputs) = graph.operator(value)?;
+    let (x, info) = (*inputs.first()?, graph.info(value));
+    let has_same_shape = info.shape.is_some() && info.shape == graph.info(x).shape;
+    let is_unchanged = if let Some(&Cast(dtype)) = operator.downcast() {
+        graph.info(x).dtype == Some(dtype)
+    } else if let Some(rounding @ Unary::RoundTo(_)) = operator.downcast() {
+        graph.producer::<Unary>(x).is_some_and(|(earlier, _)| earlier == rounding)
+    } else if let Some(transpose) = operator.downcast::<Transpose>() {
+        graph.info(x).rank().and_then(|rank| transpose.order(rank)).is_some_and(|order| order.is_sorted())
+    } else if let Some((Slice, [_, _, _, _, steps, ..])) = graph.producer(value) {
+        has_same_shape && (steps == Id::ABSENT || graph.number(steps) == Some(1.0))
+    } else {
+        has_same_shape && (operator.downcast::<Reshape>().is_some() || operator.downcast::<Expand>().is_some())
+    };
+    (is_unchanged.then_some(x))
+        .or_else(|| either_order(graph, value, Binary::Mul).find_map(|pair| neutral(pair, 1.0)))
+        .or_else(|| neutral(operands(graph, value, Binary::Div)?, 1.0))
+}
+
+fn joined_transposes(graph: &mut Graph, value: Id) -> Option<Id> {
+    let (outer, [transposed, ..]) = graph.producer::<Transpose>(value)?;
+    let (inner, [x, ..]) = graph.fusable::<Transpose>(transposed)?;
+    let rank = graph.info(transposed).rank()?;
+    let (outer, inner) = (outer.order(rank)?, inner.order(rank)?);
+    Some(graph.add(Transpose(Some(outer.iter().map(|&axis| inner[axis] as isize).collect())), &[x]))
+}
+
+/// For each value, the nodes so far whose first input that is no constant it is.
+#[derive(Default)]
+struct Seen(Vec<Vec<usize>>);
+
+/// How far back among the readers of one value a twin is sought, which keeps the time linear.
+const REACH: usize = 64;
+
+impl Seen {
+    /// The first output of an earlier node that does the same. The other outputs are replaced here.
+    fn twin(&mut self, graph: &mut Graph, value: Id) -> Option<Id> {
+        let node = graph.values[value.0].producer?;
+        let key = graph.nodes[node].inputs.iter().find(|input| graph.values[input.0].constant.is_none())?.0;
+        self.0.resize(graph.values.len(), Vec::new());
+        let is_twin =
+            |&&other: &&usize| graph.are_twins(node, other) && graph.is_visible(graph.nodes[other].outputs[0]);
+        let Some(&twin) = self.0[key].iter().rev().take(REACH).find(is_twin) else {
+            self.0[key].push(node);
+            return None;
+        };
+        let (own, earlier) = (graph.nodes[node].outputs.clone(), graph.nodes[twin].outputs.clone());
+        for (&old, &new) in own.iter().zip(&earlier).skip(1) {
+            graph.replace(old, new);
+        }
+        Some(earlier[0])
+    }
+}
