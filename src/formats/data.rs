@@ -1,16 +1,14 @@
 //! The data of a file, streamed into tensors.
 
 use super::header::{check_size, push};
+use super::slab::{Slab, TRUST, trusted_bytes};
 use super::{CopyFrom, Entry, Header, Kind, Stored};
 use crate::error::{Error, Result};
 use crate::quant::RowQuantizer;
-use crate::tensor::{Buffer, DType, Layout, Tensor, out_of_memory};
+use crate::tensor::{Buffer, DType, Layout, Tensor};
 
 /// About how much of a tensor is held as stored while it is converted.
 const SLAB_BYTES: u64 = 1 << 20;
-/// A file of unknown size gets at most this many times the memory that it has backed with bytes.
-const TRUST: u64 = 16;
-const LEAST_TRUSTED_BYTES: u64 = 1 << 20;
 
 /// Where the slabs of a tensor that is being converted go.
 enum Sink {
@@ -102,13 +100,6 @@ impl Incoming {
     }
 }
 
-/// The part of a tensor that is being read.
-struct Slab {
-    buffer: Buffer,
-    filled: usize,
-    len: u64,
-}
-
 /// Takes a file's bytes from its start, and builds the tensors that were asked for with [`want`](Self::want).
 pub struct DataReader {
     kind: Kind,
@@ -142,7 +133,7 @@ impl DataReader {
         if self.position > self.end {
             check_size(self.kind, self.position, self.end)?;
         }
-        let trusted = if self.size_known { u64::MAX } else { LEAST_TRUSTED_BYTES.max(TRUST * self.position) };
+        let trusted = trusted_bytes(self.size_known, self.position);
 
         while let Some(incoming) = self.wanted.get_mut(self.tensors.len()) {
             let slab_start = self.data_start.saturating_add(incoming.entry.offset).saturating_add(incoming.done);
@@ -151,7 +142,7 @@ impl DataReader {
             };
             let mut slab = match self.slab.take() {
                 Some(slab) => slab,
-                None => Slab { buffer: Buffer::uninit(0)?, filled: 0, len: incoming.slab_bytes(trusted) },
+                None => Slab::new(incoming.slab_bytes(trusted))?,
             };
             let arrived = arrived.min(slab.len);
             slab.make_room(arrived, slab.len + incoming.entry.stored.suffix().len() as u64, trusted)?;
@@ -187,25 +178,6 @@ impl DataReader {
     }
 }
 
-impl Slab {
-    /// Grows the buffer to hold the bytes that have `arrived`: to `whole` if that much is trusted, and otherwise to a
-    /// sixteenth of it, or of that, so that growing later wastes little.
-    fn make_room(&mut self, arrived: u64, whole: u64, trusted: u64) -> Result<()> {
-        let needed = if arrived == self.len { whole } else { arrived };
-        if self.buffer.len() as u64 >= needed {
-            return Ok(());
-        }
-        let mut room = whole;
-        while room > trusted && room / TRUST >= needed {
-            room /= TRUST;
-        }
-        let mut grown = Buffer::uninit(usize::try_from(room).map_err(|_| out_of_memory(room))?)?;
-        grown[..self.filled].copy_from_slice(&self.buffer[..self.filled]);
-        self.buffer = grown;
-        Ok(())
-    }
-}
-
-fn in_tensor(name: &str, cause: &Error) -> Error {
+pub(super) fn in_tensor(name: &str, cause: &Error) -> Error {
     Error::new(cause.code(), format_args!("tensor \"{name}\": {cause}"))
 }

@@ -6,6 +6,7 @@ pub mod gguf;
 mod header;
 pub mod onnx;
 pub mod safetensors;
+mod slab;
 mod stored;
 
 pub use data::DataReader;

@@ -1,6 +1,7 @@
 //! The parts of an ONNX file that decide what it computes. The domain `ai.onnx` is read as `""` throughout.
 
 use super::ElementType;
+use crate::error::Result;
 use crate::tensor::Tensor;
 
 #[derive(Clone, Default)]
@@ -96,4 +97,37 @@ pub enum Dimension {
     Fixed(usize),
     Named(String),
     Unknown,
+}
+
+/// Takes a constant, and the name by which nodes read it, if it has one.
+type Visit<'a> = &'a mut dyn FnMut(&str, &mut Constant) -> Result<()>;
+
+impl Model {
+    pub(super) fn visit_constants(&mut self, visit: Visit) -> Result<()> {
+        for function in &mut self.functions {
+            visit_attributes("", &mut function.defaults, visit)?;
+            visit_nodes(&mut function.nodes, visit)?;
+        }
+        visit_graph(&mut self.graph, visit)
+    }
+}
+
+fn visit_graph(graph: &mut Graph, visit: Visit) -> Result<()> {
+    graph.initializers.iter_mut().try_for_each(|(name, constant)| visit(name, constant))?;
+    visit_nodes(&mut graph.nodes, visit)
+}
+
+fn visit_nodes(nodes: &mut [Node], visit: Visit) -> Result<()> {
+    nodes.iter_mut().try_for_each(|node| {
+        let name = node.outputs.first().filter(|_| node.op_type == "Constant");
+        visit_attributes(name.map_or("", String::as_str), &mut node.attributes, visit)
+    })
+}
+
+fn visit_attributes(name: &str, attributes: &mut [(String, Attribute)], visit: Visit) -> Result<()> {
+    attributes.iter_mut().try_for_each(|(_, attribute)| match attribute {
+        Attribute::Tensor(constant) => visit(name, constant),
+        Attribute::Graph(graph) => visit_graph(graph, visit),
+        _ => Ok(()),
+    })
 }
