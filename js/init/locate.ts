@@ -18,5 +18,6 @@ export function locate(path: string, bundled: () => URL): URL | string {
     // CommonJS has no import.meta.url.
   }
   const finder = builtin("node:module")?.createRequire(`${process.cwd()}/`);
-  return finder?.resolve("tensorlet/package.json").replace(/package\.json$/, path) ?? path;
+  // The entry lies beside package.json in the published package, and in pkg/ after an install from git.
+  return finder?.resolve("tensorlet").replace(/index\.js$/, path) ?? path;
 }
