@@ -165,5 +165,45 @@ test("a tensor past 4 GiB of skipped data is read, and one that cannot fit is a 
 
   const sparse = write("sparse", header);
   truncateSync(sparse, header.length + size + 2);
-  await assert.rejects(loadWeights(sparse), { code: "memory", message: /cannot allocate 5368709120 bytes/ });
+  await assert.rejects(loadWeights(sparse), { code: "memory", message: /one tensor needs 5\.37 GB/ });
+});
+
+/** The header of a file of float32 matrices of 0.5 GB each, and that file's size. */
+function headerOf(count, prefix = "t") {
+  const tensor = (i) => [prefix + i, { dtype: "F32", shape: [125, 1e6], data_offsets: [i * 5e8, (i + 1) * 5e8] }];
+  const header = safetensors(Object.fromEntries(Array.from({ length: count }, (_, i) => tensor(i))));
+  return { header, size: header.length + count * 5e8 };
+}
+
+test("tensors that cannot fit are refused at the header, with what would fit", async () => {
+  const endless = (count) => new ReadableStream({ start: (stream) => stream.enqueue(headerOf(count).header) });
+  const cases = [
+    // A block of 32 values takes 34 bytes as q8_0, and 18 as q4_0.
+    [9, undefined, /need 4\.50 GB, and WebAssembly has room for 4\.2\d GB; .* as q8_0, all would fit in 1\.20 GB$/],
+    [5, "float64", /need 5\.00 GB/],
+    [40, "q8_0", /need 5\.31 GB.* as q4_0, all would fit in 2\.81 GB$/],
+    [80, "q4_0", /need 5\.63 GB.* up to 76\d\d million weights at 4 bits$/],
+  ];
+  for (const [count, dtype, message] of cases) {
+    await assert.rejects(loadWeights(endless(count), { convert: () => dtype }), { code: "memory", message });
+  }
+});
+
+test("shards that fit only one by one are refused before any is read, and convert is asked once", async () => {
+  const shards = ["a", "b", "c"].map((name) => {
+    const { header, size } = headerOf(3, name);
+    truncateSync(write(name, header), size);
+    return join(folder, name);
+  });
+  const onProgress = () => assert.fail("data was read");
+  await assert.rejects(loadWeights(shards, { onProgress }), {
+    code: "memory",
+    message: /the 3 shards: .* need 4\.50 GB/,
+  });
+
+  const asked = [];
+  const convert = ({ name }) => asked.push(name) && "skip";
+  const stop = ({ loaded }) => loaded > 2 ** 21 && assert.fail("past the header");
+  await assert.rejects(loadWeights(shards, { convert, onProgress: stop }), /past the header/);
+  assert.equal(asked.length, 9);
 });

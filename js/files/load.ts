@@ -1,28 +1,32 @@
 import { init } from "../init.js";
 import { readOptions } from "../options.js";
 import { MAX_SHARDS, readShards, type Shards, shardsOf } from "./shards.js";
-import { kindOf, locate, type Source } from "./source.js";
+import { isRepeatable, kindOf, locate, type Source } from "./source.js";
 import { directStore, type Store } from "./store.js";
 import { readJson } from "./text.js";
 import { Transfer, type TransferOptions } from "./transfer.js";
 import type { Convert, Weights } from "./weights.js";
+import { withFiles } from "./with-files.js";
 
 export interface LoadOptions extends TransferOptions {
   /** Chooses, for each tensor, whether to skip it, or to cast or quantize it as it arrives. */
   convert?: Convert | undefined;
 }
 
+async function listOf(source: unknown, transfer: Transfer): Promise<unknown[] | undefined> {
+  if (kindOf(source) !== "Array") return undefined;
+  const list = source as unknown[];
+  const sources = await transfer.input("cannot read the list of sources", () => list.slice(0, MAX_SHARDS + 1));
+  if (sources.length === 0) throw transfer.error("value", "the list of sources is empty");
+  if (sources.length > MAX_SHARDS) throw transfer.error("value", `the list is over the limit of ${MAX_SHARDS} sources`);
+  return [...sources];
+}
+
+const isIndex = (url: URL | undefined) => /^\/.*\.json$/i.test(url?.pathname ?? "");
+
 async function filesOf(source: unknown, store: Store, transfer: Transfer): Promise<Shards> {
-  if (kindOf(source) === "Array") {
-    const list = source as unknown[];
-    const sources = await transfer.input("cannot read the list of sources", () => list.slice(0, MAX_SHARDS + 1));
-    if (sources.length === 0) throw transfer.error("value", "the list of sources is empty");
-    if (sources.length > MAX_SHARDS)
-      throw transfer.error("value", `the list is over the limit of ${MAX_SHARDS} sources`);
-    return { sources: [...sources] };
-  }
   const url = locate(source, transfer);
-  if (!url || !/^\/.*\.json$/i.test(url.pathname)) return { sources: [source] };
+  if (!url || !isIndex(url)) return { sources: [source] };
   return shardsOf(await store.read(url, (input) => readJson(input, url, transfer)), url, transfer);
 }
 
@@ -38,8 +42,16 @@ export async function loadWeights(source: Source | readonly Source[], options?: 
   return Transfer.run("loadWeights", rest, async (transfer) => {
     if (convert !== undefined && typeof convert !== "function")
       throw transfer.error("value", "convert must be a function");
-    const store = directStore(transfer);
-    const [files] = await Promise.all([filesOf(source, store, transfer), transfer.wait(init())]);
-    return readShards(files, store, transfer, convert);
+    const list = await listOf(source, transfer);
+    const load = async (store: Store) => {
+      const shards = list ? { sources: list } : filesOf(source, store, transfer);
+      const [files] = await Promise.all([shards, transfer.wait(init())]);
+      return readShards(files, store, transfer, convert);
+    };
+    // A load that starts again reads every source again.
+    if (list && !list.every(isRepeatable)) return load(directStore(transfer));
+    const alone = list ? list.length === 1 : !isIndex(locate(source, transfer));
+    const dispose = (weights: Weights) => weights.dispose();
+    return withFiles(list ? list[0] : source, { cache: false, alone, dispose }, transfer, load);
   });
 }

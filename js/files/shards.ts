@@ -2,16 +2,21 @@ import type { Tensor } from "../tensor.js";
 import { beside, nameOf } from "./source.js";
 import type { Store } from "./store.js";
 import type { Transfer } from "./transfer.js";
-import { type Convert, readWeightsFile, type Weights, weightsOf } from "./weights.js";
+import { type Convert, checkFit, countTensors, readWeightsFile, type Weights, weightsOf } from "./weights.js";
 
 /** The files that hold one set of weights. */
 export interface Shards {
   sources: readonly unknown[];
   /** The tensors that they must hold between them. */
   names?: readonly string[];
+  /** The bytes of those tensors, if the index says. */
+  bytes?: number | undefined;
 }
 
 export const MAX_SHARDS = 10_000;
+
+/** From this size on, shards are worth a request more each to learn whether they fit. */
+const LARGE_BYTES = 2 ** 30;
 
 /** The shards that the parsed `model.safetensors.index.json` at `url` lists. */
 export function shardsOf(index: unknown, url: URL, transfer: Transfer): Shards {
@@ -23,7 +28,31 @@ export function shardsOf(index: unknown, url: URL, transfer: Transfer): Shards {
   if (files.length > MAX_SHARDS) {
     throw transfer.error("format", `${nameOf(url)} lists ${files.length} shards, over the limit of ${MAX_SHARDS}`);
   }
-  return { sources: files.sort().map((file) => beside(url, file, transfer)), names: Object.keys(map as object) };
+  const bytes = (index as { metadata?: { total_size?: unknown } }).metadata?.total_size;
+  return {
+    sources: files.sort().map((file) => beside(url, file, transfer)),
+    names: Object.keys(map as object),
+    bytes: typeof bytes === "number" ? bytes : undefined,
+  };
+}
+
+/** Refuses shards that cannot fit by their headers alone. Gives a `convert` that does not ask the caller's again. */
+async function checkHeaders(
+  sources: readonly unknown[],
+  store: Store,
+  transfer: Transfer,
+  convert?: Convert,
+): Promise<Convert> {
+  const answers = new Map<string, ReturnType<Convert>>();
+  const convertOnce: Convert = (tensor, metadata) => {
+    if (!answers.has(tensor.name)) answers.set(tensor.name, convert?.(tensor, metadata));
+    return answers.get(tensor.name);
+  };
+  await checkFit(`the ${sources.length} shards`, transfer, async (footprint) => {
+    for (const source of sources)
+      await store.peek(source, (input) => countTensors(input, footprint, transfer, convertOnce));
+  });
+  return convertOnce;
 }
 
 /** Reads the files one after the other into one set of weights. The first file to give a metadata key decides it. */
@@ -33,10 +62,13 @@ export async function readShards(
   transfer: Transfer,
   convert?: Convert,
 ): Promise<Weights> {
-  const { sources, names = [] } = shards;
-  const sizes = sources.length > 1 && transfer.wantsProgress ? sources.map((source) => store.sizeOf(source)) : [];
+  const { sources, names = [], bytes } = shards;
+  const needsSizes = sources.length > 1 && (transfer.wantsProgress || bytes === undefined);
+  const sizes = needsSizes ? sources.map((source) => store.sizeOf(source)) : [];
   const known = await transfer.wait(Promise.all(sizes));
   transfer.listLast(sources.map((_, index) => [index, known[index]]));
+  const total = bytes ?? known.reduce((sum: number, size) => sum + (size ?? 0), 0);
+  if (sources.length > 1 && total >= LARGE_BYTES) convert = await checkHeaders(sources, store, transfer, convert);
 
   const parts: Weights[] = [];
   const fileOf = new Map<string, number>();

@@ -1,4 +1,6 @@
 import { builtin } from "../platform.js";
+import { download } from "./download.js";
+import { contentLength, refusal } from "./http.js";
 import type { Transfer } from "./transfer.js";
 
 /** Where a file comes from. A string is a URL or, outside browsers, a path. */
@@ -27,6 +29,8 @@ export interface Input {
 /** Small enough to stay in the processor's cache on its way into wasm memory. */
 export const CHUNK_BYTES = 1 << 20;
 
+export const NOT_FOUND = "the server answered 404 Not Found";
+
 /** The kind of a built-in object, also one from another realm. */
 export function kindOf(value: unknown): string {
   try {
@@ -48,6 +52,13 @@ export function locate(source: unknown, transfer: Transfer): URL | undefined {
     throw transfer.error("value", `${JSON.stringify(text.slice(0, 200))} is not a URL`, error);
   }
 }
+
+export const isHttp = (url: URL | undefined): url is URL & { protocol: "http:" | "https:" } =>
+  url?.protocol === "http:" || url?.protocol === "https:";
+
+/** Whether a source can be read more than once. */
+export const isRepeatable = (source: unknown): boolean =>
+  !["Response", "Promise", "ReadableStream"].includes(kindOf(source));
 
 /** The URL of the file at `path` in the folder of `url`. The path comes from a file, so it may not lead outside. */
 export function beside(url: URL, path: string, transfer: Transfer): URL {
@@ -89,19 +100,8 @@ function bytesInput(name: string, bytes: Uint8Array): Input {
   return { name, size: bytes.length, exact: true, read: async () => chunks.pop(), close() {} };
 }
 
-/** Content-Length counts the bytes on the wire, which are the file's only if the server did not compress it. */
-function contentLength({ headers }: Response): number | undefined {
-  const length = headers.get("content-length") ?? "";
-  return /^\d{1,15}$/.test(length) && !headers.has("content-encoding") ? Number(length) : undefined;
-}
-
 export function responseInput(name: string, response: Response): Input {
-  if (!response.ok) {
-    void response.body?.cancel().catch(() => {});
-    // Hugging Face answers 401 for a model that does not exist, too.
-    const advice = response.status === 401 ? "; check the name, and that the file needs no login" : "";
-    throw new Error(`the server answered ${response.status} ${response.statusText}`.trimEnd() + advice);
-  }
+  if (!response.ok) throw refusal(response);
   if (response.bodyUsed) throw new Error("its body has been read already");
   if (!response.body) return bytesInput(name, new Uint8Array());
   // Another origin's Content-Encoding is hidden, and the headers of a Response made by hand may be anything.
@@ -141,12 +141,7 @@ export function opening<T extends Input | string | undefined>(
 }
 
 /** Opens a URL. If it is `optional`, a file that does not exist gives `undefined`. */
-export function openUrl(
-  url: URL,
-  transfer: Transfer,
-  optional = false,
-  request?: RequestInit,
-): Promise<Input | undefined> {
+export function openUrl(url: URL, transfer: Transfer, optional = false): Promise<Input | undefined> {
   const name = nameOf(url);
   return opening(name, transfer, async () => {
     if (url.protocol === "file:") {
@@ -154,11 +149,10 @@ export function openUrl(
       if (!input && !optional) throw new Error("there is no such file");
       return input;
     }
-    // Development servers answer an unknown path with the app's page, unless the request does not accept HTML.
-    const headers: HeadersInit = optional ? { accept: "application/json, text/plain, application/octet-stream" } : {};
-    const response = await fetch(url, { ...request, signal: transfer.signal, headers });
-    if (optional && response.status === 404) return void response.body?.cancel().catch(() => {});
-    return responseInput(name, response);
+    if (!isHttp(url)) return responseInput(name, await fetch(url, { signal: transfer.signal }));
+    const input = await download(url, name, { signal: transfer.signal, optional });
+    if (!input && !optional) throw new Error(NOT_FOUND);
+    return input;
   });
 }
 
@@ -211,7 +205,7 @@ export async function sizeOf(source: unknown, transfer: Transfer): Promise<numbe
   }
 }
 
-/** The bytes of `input` in pieces of at most `CHUNK_BYTES`, with progress counted under `key`. */
+/** The bytes of `input` in pieces of at most `CHUNK_BYTES`, with progress counted under `key` if there is one. */
 export async function* chunksOf(input: Input, key: unknown, transfer: Transfer): AsyncGenerator<Uint8Array, undefined> {
   let loaded = 0;
   for (;;) {
@@ -222,10 +216,10 @@ export async function* chunksOf(input: Input, key: unknown, transfer: Transfer):
       const chunk = bytes.subarray(start, start + CHUNK_BYTES);
       loaded += chunk.length;
       yield chunk;
-      transfer.advance(key, loaded, input.size);
+      if (key !== undefined) transfer.advance(key, loaded, input.size);
       await transfer.takeTurn();
     }
   }
-  if (loaded !== input.size) transfer.advance(key, loaded, loaded);
+  if (key !== undefined && loaded !== input.size) transfer.advance(key, loaded, loaded);
   transfer.signal.throwIfAborted();
 }

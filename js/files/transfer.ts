@@ -65,9 +65,9 @@ export class Transfer {
     return error;
   }
 
-  /** Whether `error` says that a file could not be read or parsed, as opposed to coming from a caller's function. */
-  blamesFile(error: unknown): boolean {
-    return this.#fileErrors.has(error as object);
+  /** The code of an `error` that says that a file could not be read or parsed. A caller's function may throw others. */
+  faultOfFile(error: unknown): ErrorCode | undefined {
+    return this.#fileErrors.has(error as object) ? (error as TensorError).code : undefined;
   }
 
   /** Settles as `promise` does, but no later than the signal. */
@@ -96,16 +96,20 @@ export class Transfer {
 
   /** Lists the last files of the load. From now on, progress has a total whenever every size is known. */
   listLast(sizes: Iterable<[file: unknown, size: number | undefined]>): void {
-    for (const [file, total] of sizes) this.#files.set(file, { loaded: 0, total });
+    for (const [file, total] of sizes) this.#files.set(file, { loaded: this.#files.get(file)?.loaded ?? 0, total });
     this.#allListed = true;
   }
 
   /** Reports that `loaded` bytes of `file` have been read. A file that is read again does not count twice. */
   advance(file: unknown, loaded: number, size: number | undefined): void {
     const before = this.#files.get(file);
-    loaded = Math.max(loaded, before?.loaded ?? 0);
     size ??= before?.total;
-    this.#files.set(file, { loaded, total: size !== undefined && size >= loaded ? size : undefined });
+    const most = Math.max(loaded, before?.loaded ?? 0);
+    // It may be shorter the second time.
+    this.#files.set(file, {
+      loaded: most,
+      total: size !== undefined && size >= loaded ? Math.max(size, most) : undefined,
+    });
     const sum: Progress = { loaded: 0, total: this.#allListed ? 0 : undefined };
     for (const { loaded, total } of this.#files.values()) {
       sum.loaded += loaded;

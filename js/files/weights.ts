@@ -1,4 +1,4 @@
-import { engine } from "../engine.js";
+import { type Engine, engine } from "../engine.js";
 import { TensorError } from "../errors.js";
 import type { Tensor } from "../tensor.js";
 import type { DTypeName, PlainDType, QuantizedDType } from "../types.js";
@@ -55,11 +55,90 @@ export function weightsOf(tensors: Map<string, Tensor>, metadata: Metadata, form
 }
 
 /** The dtype and options that the reader takes. */
-function choiceOf(conversion: Conversion): [unknown, object?] {
+function choiceOf(wish: unknown): [unknown, object?] {
+  const conversion = wish instanceof Watched ? wish.conversion : (wish as Conversion);
   if (typeof conversion !== "object" || conversion === null) return [conversion];
   const { dtype, ...options } = conversion;
   // An object without a dtype, such as a promise, is passed on to be refused.
   return [dtype ?? conversion, Object.keys(options).length > 0 ? options : undefined];
+}
+
+type Reader = InstanceType<Engine["WeightsReader"]>;
+type Footprint = InstanceType<Engine["WeightsFootprint"]>;
+
+/** Runs a call into wasm, and puts the name of what it reads before its errors. */
+function naming<T>(name: string, transfer: Transfer, call: () => T): T {
+  try {
+    return call();
+  } catch (error) {
+    if (!(error instanceof TensorError))
+      throw transfer.error("internal", `${error}; this is a bug in tensorlet`, error);
+    throw transfer.error(error.code, name + error.message);
+  }
+}
+
+function newReader(input: Input, transfer: Transfer): Reader {
+  return naming(input.name, transfer, () => new (engine().WeightsReader)(input.exact ? input.size : undefined));
+}
+
+async function readHeader(
+  reader: Reader,
+  name: string,
+  transfer: Transfer,
+  chunks: ReturnType<typeof chunksOf>,
+): Promise<Header> {
+  function refuseRepeats(what: string, names: string[]) {
+    const seen = new Set<string>();
+    const repeated = names.find((name) => seen.size === seen.add(name).size);
+    if (repeated !== undefined)
+      throw transfer.error("format", `${name} has two ${what} named ${JSON.stringify(repeated)}`);
+  }
+  let header: Header | undefined;
+  while (!header) {
+    const { value: chunk } = await chunks.next();
+    header = naming(name, transfer, () => reader.readHeader(chunk));
+  }
+  refuseRepeats(
+    "tensors",
+    header.tensors.map(({ name }) => name),
+  );
+  refuseRepeats(
+    "metadata keys",
+    header.metadata.map(([key]) => key),
+  );
+  return header;
+}
+
+/** Lets `count` add tensors up, and then throws a `memory` error if they cannot fit. @internal */
+export async function checkFit(
+  name: string,
+  transfer: Transfer,
+  count: (footprint: Footprint) => Promise<void> | void,
+): Promise<void> {
+  const footprint = new (engine().WeightsFootprint)();
+  try {
+    await count(footprint);
+    naming(name, transfer, () => footprint.check());
+  } finally {
+    footprint.free();
+  }
+}
+
+/** Reads only a file's header, and adds its tensors to `footprint`. @internal */
+export async function countTensors(input: Input, footprint: Footprint, transfer: Transfer, convert: Convert) {
+  const reader = newReader(input, transfer);
+  try {
+    // Progress counts these bytes when the file is read in full.
+    const chunks = chunksOf(input, undefined, transfer);
+    const header = await readHeader(reader, input.name, transfer, chunks);
+    const metadata = Object.fromEntries(header.metadata);
+    for (const tensor of header.tensors) {
+      const choice = choiceOf(convert(tensor, metadata));
+      naming(input.name, transfer, () => reader.choose(choice, footprint));
+    }
+  } finally {
+    reader.free();
+  }
 }
 
 /** Reads one file to its end, counting its progress under `key`. @internal */
@@ -70,30 +149,11 @@ export async function readWeightsFile(
   convert?: Convert,
   only?: "gguf",
 ): Promise<Weights> {
-  function step<T>(call: () => T): T {
-    try {
-      return call();
-    } catch (error) {
-      if (!(error instanceof TensorError))
-        throw transfer.error("internal", `${error}; this is a bug in tensorlet`, error);
-      throw transfer.error(error.code, input.name + error.message);
-    }
-  }
-  function refuseRepeats(what: string, names: string[]) {
-    const seen = new Set<string>();
-    const repeated = names.find((name) => seen.size === seen.add(name).size);
-    if (repeated !== undefined)
-      throw transfer.error("format", `${input.name} has two ${what} named ${JSON.stringify(repeated)}`);
-  }
-
+  const step = <T>(call: () => T) => naming(input.name, transfer, call);
   const chunks = chunksOf(input, key, transfer);
-  const reader = step(() => new (engine().WeightsReader)(input.exact ? input.size : undefined));
+  const reader = newReader(input, transfer);
   try {
-    let header: Header | undefined;
-    while (!header) {
-      const { value } = await chunks.next();
-      header = step(() => reader.readHeader(value));
-    }
+    const header = await readHeader(reader, input.name, transfer, chunks);
     if (only && header.format !== only) {
       throw transfer.error(
         "format",
@@ -101,15 +161,12 @@ export async function readWeightsFile(
       );
     }
     const names = header.tensors.map(({ name }) => name);
-    refuseRepeats("tensors", names);
-    refuseRepeats(
-      "metadata keys",
-      header.metadata.map(([key]) => key),
-    );
     const metadata = Object.fromEntries(header.metadata);
     const wishes: unknown[] = header.tensors.map((tensor) => convert?.(tensor, metadata));
-    const choices = wishes.map((wish) => choiceOf(wish instanceof Watched ? wish.conversion : (wish as Conversion)));
-    for (const choice of choices) step(() => reader.choose(choice));
+    const choices = wishes.map(choiceOf);
+    await checkFit(input.name, transfer, (footprint) => {
+      for (const choice of choices) step(() => reader.choose(choice, footprint));
+    });
     const isKept = (_: unknown, index: number) => choices[index][0] !== "skip";
     const watched = wishes.filter(isKept).flatMap((wish, index) => (wish instanceof Watched ? [{ wish, index }] : []));
 

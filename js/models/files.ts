@@ -1,13 +1,14 @@
 import { type ErrorCode, TensorError } from "../errors.js";
+import { hubEndpoint } from "../files/hub.js";
 import { readShards, shardsOf } from "../files/shards.js";
 import { beside, type Input, locate, nameOf, type Source } from "../files/source.js";
+import type { Store } from "../files/store.js";
 import { readJson, readText } from "../files/text.js";
 import { Transfer, type TransferOptions } from "../files/transfer.js";
 import { type Convert, readWeightsFile, type Weights } from "../files/weights.js";
+import { withFiles } from "../files/with-files.js";
 import { init } from "../init.js";
 import { builtin } from "../platform.js";
-import { openCache } from "./cache.js";
-import { CachedStore } from "./cached-store.js";
 
 /** A Hugging Face id, a folder (URL or path) laid out like one, or a source that holds a GGUF file. */
 export type Model = Source;
@@ -33,7 +34,6 @@ export interface ModelFiles {
   takeTurn(): Promise<void>;
 }
 
-const HUB = "https://huggingface.co";
 const HUB_ID = /^\w[\w.-]*\/\w[\w.-]*$/;
 const GGUF_NAME = /\.gguf$/i;
 
@@ -47,8 +47,7 @@ async function folderOf(model: unknown, revision: string | undefined, transfer: 
           .catch(() => {})
       : undefined;
   if (typeof model === "string" && HUB_ID.test(model) && !GGUF_NAME.test(model) && !stats) {
-    const hub = globalThis.process?.env?.HF_ENDPOINT?.replace(/\/+$/, "") || HUB;
-    return locate(`${hub}/${model}/resolve/${encodeURIComponent(revision ?? "main")}/`, transfer);
+    return locate(`${hubEndpoint()}/${model}/resolve/${encodeURIComponent(revision ?? "main")}/`, transfer);
   }
   if (revision !== undefined) {
     throw transfer.error("value", "revision applies only to a Hugging Face id, and this model is a folder or a file");
@@ -60,11 +59,11 @@ async function folderOf(model: unknown, revision: string | undefined, transfer: 
 }
 
 /**
- * Lets `load` build a model from its files, with progress, cancellation and the cache. Nothing fails after `load` has
- * resolved, so it need only clean up after its own errors.
+ * Lets `load` build a model from its files, with progress, cancellation and the cache. It cleans up after its own
+ * errors, and is run again if the model changes on the server meanwhile.
  * @internal
  */
-export async function withModelFiles<T>(
+export async function withModelFiles<T extends { dispose(): void }>(
   op: string,
   model: Model,
   options: ModelOptions,
@@ -75,40 +74,36 @@ export async function withModelFiles<T>(
   if (revision !== undefined && (typeof revision !== "string" || /^\.{0,2}$|\p{Surrogate}/u.test(revision))) {
     throw new TensorError("value", op, "revision must be the name of a branch, a tag or a commit");
   }
-  let store: CachedStore | undefined;
-  const loaded: Weights[] = [];
-  try {
-    return await Transfer.run(op, options, async (transfer) => {
-      const folder = await folderOf(model, revision, transfer);
-      await transfer.wait(init());
-      store = new CachedStore(cache ? await transfer.wait(openCache()) : undefined, transfer);
+  return Transfer.run(op, options, async (transfer) => {
+    const folder = await folderOf(model, revision, transfer);
+    await transfer.wait(init());
+    return withFiles<T>(folder ?? model, { cache, dispose: (result) => result.dispose() }, transfer, async (store) => {
       const files = folder ? folderFiles(folder, store, transfer) : ggufFile(model, store, transfer);
+      const loaded: Weights[] = [];
       const weights = async (convert?: Convert) => {
         const read = await files.weights(convert);
         loaded.push(read);
         return read;
       };
-      const result = await load({
-        ...files,
-        weights,
-        error: (code, message) => new TensorError(code, op, message),
-        takeTurn: transfer.takeTurn,
-      });
-      await store.commit();
-      return result;
+      try {
+        const error = (code: ErrorCode, message: string) => new TensorError(code, op, message);
+        return await load({ ...files, weights, error, takeTurn: transfer.takeTurn });
+      } finally {
+        for (const each of loaded) each.dispose();
+      }
     });
-  } finally {
-    for (const weights of loaded) weights.dispose();
-    await store?.discard();
-  }
+  });
 }
 
 type Readers = Omit<ModelFiles, "error" | "takeTurn">;
 
-function folderFiles(folder: URL, store: CachedStore, transfer: Transfer): Readers {
+function folderFiles(folder: URL, store: Store, transfer: Transfer): Readers {
   type Parser<T> = (input: Input, key: unknown, transfer: Transfer) => Promise<T>;
-  const read = async <T>(path: string, parse: Parser<T>, optional: boolean) =>
-    store.readUrl(beside(folder, path, transfer), (input) => parse(input, path, transfer), { optional });
+  const read = async <T>(path: string, parse: Parser<T>, optional: boolean) => {
+    const url = beside(folder, path, transfer);
+    const consume = (input: Input) => parse(input, path, transfer);
+    return optional ? store.readOptional(url, consume) : store.read(url, consume);
+  };
   return {
     kind: "folder",
     json: (path) => read(path, readJson, false),
@@ -121,7 +116,7 @@ function folderFiles(folder: URL, store: CachedStore, transfer: Transfer): Reade
         return readWeightsFile(input, singlePath, transfer, convert);
       };
       const url = beside(folder, singlePath, transfer);
-      const single = await store.readUrl(url, readSingle, { settings: false, optional: true });
+      const single = await store.readOptional(url, readSingle);
       if (single) return single;
       const index = await read(indexPath, readJson, true);
       if (index === undefined)
@@ -131,7 +126,7 @@ function folderFiles(folder: URL, store: CachedStore, transfer: Transfer): Reade
   };
 }
 
-function ggufFile(source: unknown, store: CachedStore, transfer: Transfer): Readers {
+function ggufFile(source: unknown, store: Store, transfer: Transfer): Readers {
   return {
     kind: "gguf",
     json: (path) => Promise.reject(transfer.error("format", `a single file has no ${path}; pass the model's folder`)),

@@ -1,5 +1,5 @@
+export { clearModelCache } from "../files/storage.js";
 export type { Progress } from "../files/transfer.js";
-export { clearModelCache } from "./cache.js";
 export { Embedder, loadEmbedder } from "./embedder.js";
 export type { Model } from "./files.js";
 export type { GenerateOptions } from "./generate-options.js";

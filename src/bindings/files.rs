@@ -4,7 +4,7 @@ use super::host::{host, js_out_of_memory};
 use super::operators::quant::QuantizeOptions;
 use super::{Arg, DTypeName, exception, handles, object};
 use crate::error::{Error, Result, ensure, error, fail};
-use crate::formats::{DataReader, Entry, Header, HeaderReader, Kind, Stored, Value, gguf, safetensors};
+use crate::formats::{DataReader, Entry, Footprint, Header, HeaderReader, Kind, Stored, Value, gguf, safetensors};
 use crate::quant::Format;
 use crate::tensor::{Tensor, reserve};
 use js_sys::{Array, Function, JSON, JsString, Object, Uint8Array};
@@ -76,6 +76,23 @@ fn thrown(error: Error) -> JsValue {
     exception("", &error)
 }
 
+/// The memory that the tensors chosen from one file, or from several, will take.
+#[wasm_bindgen]
+#[derive(Default)]
+pub struct WeightsFootprint(Footprint);
+
+#[wasm_bindgen]
+impl WeightsFootprint {
+    #[wasm_bindgen(constructor)]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn check(&self) -> Result<(), JsValue> {
+        self.0.check().map_err(thrown)
+    }
+}
+
 /// Reads one file: `readHeader` until it gives the header, `choose` for each tensor, `readData` to the end, `finish`.
 #[wasm_bindgen]
 pub struct WeightsReader {
@@ -112,7 +129,7 @@ impl WeightsReader {
     }
 
     /// Decides on the next tensor. `choice` is `[dtype, options]`: no dtype keeps it as it is, and "skip" drops it.
-    pub fn choose(&mut self, choice: &Array) -> Result<(), JsValue> {
+    pub fn choose(&mut self, choice: &Array, footprint: &mut WeightsFootprint) -> Result<(), JsValue> {
         let (Some(entry), Some(data)) = (self.entries.next(), &mut self.data) else {
             return Err(thrown(out_of_order()));
         };
@@ -120,8 +137,9 @@ impl WeightsReader {
         if dtype.as_ref().is_some_and(|dtype| dtype.0 == "skip") {
             return Ok(());
         }
-        let target = dtype.map(|dtype| target(&dtype, choice)).transpose();
-        target.and_then(|target| data.want(entry, target)).map_err(thrown)
+        let target = dtype.map(|dtype| target(&dtype, choice)).transpose().map_err(thrown)?;
+        footprint.0.add(&entry, target.as_ref());
+        data.want(entry, target).map_err(thrown)
     }
 
     #[wasm_bindgen(js_name = readData)]

@@ -3,7 +3,8 @@
 //! wasm-bindgen's own conversions coerce and trap, so every operator goes through [`call`], which checks its arguments.
 
 mod args;
-pub mod data;
+pub mod checksum;
+mod data;
 mod files;
 pub mod handles;
 pub mod host;

@@ -2,6 +2,7 @@
 //! the rest straight into the tensors' own storage.
 
 mod data;
+mod fit;
 pub mod gguf;
 mod header;
 pub mod onnx;
@@ -10,6 +11,7 @@ mod slab;
 mod stored;
 
 pub use data::DataReader;
+pub use fit::Footprint;
 pub use header::{Entry, Header, HeaderReader, Kind, Value};
 pub use stored::Stored;
 

@@ -1,29 +1,55 @@
 import { after } from "node:test";
 import { launchChromium, openPage } from "../support/browser.mjs";
 import { testFaults } from "../support/faults.mjs";
+import { testSnapshots } from "../support/snapshots.mjs";
 
 const browser = await launchChromium();
 after(() => browser.close());
 
-await testFaults(async (origin) => {
+const { engine } = await testFaults(async (origin) => {
   const page = await openPage(browser, `${origin}/blank.html`);
   const devtools = await page.context().newCDPSession(page);
   return {
     pkg: "/pkg/",
     evaluate: (attempt, request) => page.evaluate(attempt, request),
-    count: () => page.evaluate(async () => (await (await caches.open("tensorlet-models")).keys()).length),
-    damage: () =>
+    useHub: (url) =>
+      page.evaluate((HF_ENDPOINT) => Object.assign(globalThis, { process: { env: { HF_ENDPOINT } } }) && 0, url),
+    entries: () =>
       page.evaluate(async () => {
         const cache = await caches.open("tensorlet-models");
-        for (const key of await cache.keys()) {
-          const entry = await cache.match(key);
-          const blob = await entry.blob();
-          if (entry.ok) await cache.put(key, new Response(blob.slice(0, blob.size >> 1)));
-        }
+        const describe = async (key) => ({ name: key.url, size: (await (await cache.match(key)).blob()).size });
+        return Promise.all((await cache.keys()).map(describe));
       }),
+    damage: (name, how) =>
+      page.evaluate(
+        async ([name, how]) => {
+          const cache = await caches.open("tensorlet-models");
+          const bytes = new Uint8Array(await (await cache.match(name)).arrayBuffer());
+          const half = bytes.length >> 1;
+          if (how === "remove") await cache.delete(name);
+          else
+            await cache.put(
+              name,
+              new Response(how === "cut" ? bytes.slice(0, half) : bytes.fill(0, half, half + 2 ** 20)),
+            );
+        },
+        [name, how],
+      ),
+    installFormat1: (entries) =>
+      page.evaluate(
+        async (entries) => {
+          const cache = await caches.open("tensorlet-models");
+          for (const { url, body, status, headers } of entries) {
+            await cache.put(url, new Response(body && Uint8Array.from(body), { status, headers }));
+          }
+        },
+        entries.map((entry) => ({ ...entry, body: entry.body && [...entry.body] })),
+      ),
     async fill() {
       await devtools.send("Storage.overrideQuotaForOrigin", { origin, quotaSize: 100_000 });
       return () => devtools.send("Storage.overrideQuotaForOrigin", { origin });
     },
   };
 });
+
+await testSnapshots(engine);

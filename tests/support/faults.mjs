@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { after, beforeEach, test } from "node:test";
 import { gzipSync } from "node:zlib";
+import { loadsIn } from "./loads.mjs";
 import { root, serve } from "./server.mjs";
 import { floatFile, gguf } from "./weight-files.mjs";
 
@@ -47,42 +48,9 @@ const FAULTS = {
   "gives no length": [(to, bytes) => to.write(bytes, () => to.end())],
 };
 
-/** Runs in the engine under test, so it may use nothing from this file. Loads `weights`, or a `model`. */
-async function attempt({ pkg, weights, model, options, timeout, clear }) {
-  const { init, loadWeights, memory } = await import(`${pkg}index.js`);
-  const { withModelFiles } = await import(`${pkg}models/files.js`);
-  if (clear) return (await import(`${pkg}models/cache.js`)).clearModelCache();
-  await init();
-  const before = memory();
-  const progress = [];
-  const all = { ...options, onProgress: (each) => progress.push(each), signal: AbortSignal.timeout(timeout ?? 60_000) };
-  const sum = ({ tensors, dispose }) => {
-    const total = [...tensors.values()].reduce((total, t) => t.data().reduce((a, b) => a + b, total), 0);
-    dispose();
-    return total;
-  };
-  async function build(files) {
-    const [config, extra] = await Promise.all([
-      files.kind === "folder" && files.json("config.json"),
-      files.optionalJson("extra.json"),
-    ]);
-    const total = sum(await files.weights());
-    if (extra || (config && config.size !== 7)) throw files.error("format", "wrong settings");
-    return total;
-  }
-  const outcome = await (weights
-    ? loadWeights(weights, all).then(sum)
-    : withModelFiles("load", model, all, build)
-  ).then(
-    (total) => ({ total }),
-    ({ name, code, message }) => ({ code: name === "TensorError" ? code : name, message }),
-  );
-  return { ...outcome, progress, leaked: [memory().tensors - before.tensors, memory().bytes - before.bytes] };
-}
-
 /**
  * Declares the tests. `connect(serverUrl)` gives the engine: `{ pkg, evaluate(fn, argument) }`, and for its cache
- * `count()` (the entries), `damage()` (cuts each one short) and `fill()` (gives a function that makes room again).
+ * `entries()` (`{ name, size }` of each), `damage(name, how)` and `fill()` (gives a function that makes room again).
  */
 export async function testFaults(connect) {
   const faults = new Map();
@@ -97,24 +65,17 @@ export async function testFaults(connect) {
   });
   after(server.close);
   const engine = await connect(server.url);
-  const run = (request) => engine.evaluate(attempt, { pkg: engine.pkg, ...request });
+  const { clear, fails, loads: loadsTo } = loadsIn(engine);
+  const loads = async (request, expected = ones.length) => (await loadsTo(request, expected)).progress;
 
-  async function loads(request, expected = ones.length) {
-    const { total, message, leaked, progress } = await run(request);
-    assert.deepEqual([message, total, leaked], [undefined, expected, [0, 0]]);
-    assert.ok(progress.every(({ loaded }, i) => loaded >= (progress[i - 1]?.loaded ?? 0)));
-    assert.equal(progress.at(-1).loaded, progress.at(-1).total);
-    return progress;
-  }
-  async function fails(request, code, message) {
-    const outcome = await run({ ...request, timeout: code === "TimeoutError" ? 100 : undefined });
-    assert.deepEqual([outcome.code, outcome.leaked], [code, [0, 0]], outcome.message);
-    assert.match(outcome.message, message);
-  }
+  /** All that a cached model may ask for is a file that the server lacked. */
   async function loadsOffline(request, expected) {
     server.requests.length = 0;
     const progress = await loads(request, expected);
-    assert.deepEqual(server.requests, []);
+    assert.deepEqual(
+      server.requests.filter((path) => path in routes),
+      [],
+    );
     return progress;
   }
 
@@ -122,7 +83,7 @@ export async function testFaults(connect) {
   const sharded = { model: `${server.url}/sharded/` };
   beforeEach(async () => {
     faults.clear();
-    await run({ clear: true });
+    await clear();
   });
 
   for (const [name, [fault, code, message]] of Object.entries(FAULTS)) {
@@ -133,11 +94,11 @@ export async function testFaults(connect) {
       // To a browser this is another origin, whose Content-Encoding it hides.
       await check({ weights: server.url.replace("localhost", "127.0.0.1") + WEIGHTS });
       for (const path of [WEIGHTS, "/single/config.json"]) {
-        await run({ clear: true });
+        await clear();
         faults.clear();
         faults.set(path, fault);
         await check(single);
-        if (code) assert.equal(await engine.count(), 0);
+        if (code) assert.deepEqual(await engine.entries(), []);
         faults.clear();
         await loads(single);
         await loadsOffline(single);
@@ -148,7 +109,7 @@ export async function testFaults(connect) {
   test("a GGUF file is cached, and nothing is with cache: false", async () => {
     const model = `${server.url}/model.gguf?download=true`;
     await loads({ model, options: { cache: false } });
-    assert.equal(await engine.count(), 0);
+    assert.deepEqual(await engine.entries(), []);
     await loads({ model });
     await loadsOffline({ model });
     faults.set("/model.gguf", FAULTS["answers 503"][0]);
@@ -156,18 +117,19 @@ export async function testFaults(connect) {
   });
 
   test("shards have one total, and a failed load keeps those that it finished", async () => {
+    faults.set("/sharded/1.safetensors", (to, bytes) => send(to, bytes, { etag: '"1"' }));
     faults.set("/sharded/2.safetensors", FAULTS["sends half the file"][0]);
     await fails(sharded, "format", /2\.safetensors/);
-    faults.clear();
-    server.requests.length = 0;
+    faults.delete("/sharded/2.safetensors");
+    faults.set("/sharded/1.safetensors", (to, bytes) => send(to, Buffer.alloc(bytes.length), { etag: '"1"' }));
     const size = Object.entries(FILES).reduce(
       (sum, [path, bytes]) => sum + (path.startsWith("/sharded") ? bytes.length : 0),
       0,
     );
     const totals = (progress) => [...new Set(progress.map(({ total }) => total))];
     assert.deepEqual(totals(await loads(sharded, ones.length + 3)), [undefined, size]);
-    assert.ok(!server.requests.includes("/sharded/1.safetensors"));
     assert.deepEqual(totals(await loadsOffline(sharded, ones.length + 3)), [undefined, size]);
+    faults.clear();
     await loads({ weights: `${sharded.model}model.safetensors.index.json` }, ones.length + 3);
   });
 
@@ -187,7 +149,7 @@ export async function testFaults(connect) {
 
   test("damaged copies are replaced", async () => {
     await loads(single);
-    await engine.damage();
+    for (const { name } of await engine.entries()) await engine.damage(name, "cut");
     await loads(single);
     await loadsOffline(single);
   });
@@ -201,5 +163,5 @@ export async function testFaults(connect) {
     await loadsOffline(single);
   });
 
-  return { server, routes, loads, fails, loadsOffline };
+  return { engine, server, routes, loads, fails, loadsOffline };
 }

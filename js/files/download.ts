@@ -1,0 +1,143 @@
+import {
+  Backoff,
+  contentLength,
+  dropBody,
+  hasValidator,
+  isSameVersion,
+  NOT_HTML,
+  refusal,
+  request,
+  type Version,
+  versionOf,
+} from "./http.js";
+import type { Input } from "./source.js";
+
+/** What has been read cannot be continued, because the server's files are, or may be, other ones by now. */
+export class StaleError extends Error {}
+
+export interface Download extends Input {
+  version: Version;
+}
+
+export interface DownloadOptions {
+  signal: AbortSignal;
+  /** The browser's HTTP cache. */
+  cache?: RequestCache | undefined;
+  /** The file may well not exist. */
+  optional?: boolean | undefined;
+  /** The URL names a commit, so its contents cannot change. */
+  pinned?: boolean | undefined;
+  /** Continues a file, of which `bytes` of this version have been read. */
+  resume?: { bytes: number; version: Version } | undefined;
+}
+
+/** Where an answer's body starts in the file, and the file's size. Another origin may hide its Content-Range. */
+function rangeOf(response: Response, asked: number): { start: number; size: number | undefined } {
+  const length = contentLength(response);
+  if (response.status !== 206) return { start: 0, size: length };
+  const range = response.headers.get("content-range")?.match(/^bytes (\d+)-\d+\/(\d+)?/);
+  if (range) return { start: Number(range[1]), size: range[2] ? Number(range[2]) : undefined };
+  return { start: asked, size: length === undefined ? undefined : asked + length };
+}
+
+/** Reads a URL, and takes it up again with a range wherever the connection breaks. Gives `undefined` for a 404. */
+export async function download(url: URL, name: string, options: DownloadOptions): Promise<Download | undefined> {
+  const { signal, cache = "default", optional, pinned, resume } = options;
+  const backoff = new Backoff(signal);
+  let reader: ReadableStreamDefaultReader<Uint8Array> | undefined;
+  /** The bytes handed on, and the place of the connection, which is behind them if the server ignores ranges. */
+  let position = resume?.bytes ?? 0;
+  let received = 0;
+  /** The file's size, while a range is read. A server may send less than the range that was asked for. */
+  let rangedSize: number | undefined;
+  let version: Version;
+  let exact = false;
+  let closed = false;
+
+  async function reconnect(): Promise<void> {
+    const response = await request(url, { cache: "no-store", headers: { range: `bytes=${position}-` } }, backoff);
+    if (!response.ok && ![404, 416].includes(response.status)) throw refusal(response);
+    const { start, size } = rangeOf(response, position);
+    const continues = response.ok && start <= position && (pinned || isSameVersion(version, versionOf(response, size)));
+    if (!continues || closed) {
+      dropBody(response);
+      throw new StaleError("the file changed on the server");
+    }
+    reader = response.body?.getReader();
+    received = start;
+    rangedSize = response.status === 206 ? size : undefined;
+  }
+
+  /** The connection's next bytes that are new. */
+  async function next(): Promise<Uint8Array | undefined> {
+    for (;;) {
+      const bytes = (await reader?.read())?.value;
+      if (!bytes) break;
+      received += bytes.length;
+      if (received > position) return bytes.subarray(bytes.length - (received - position));
+    }
+    if (received < (rangedSize ?? position)) throw new Error("the answer ended early");
+    return undefined;
+  }
+
+  async function read(): Promise<Uint8Array | undefined> {
+    for (;;) {
+      try {
+        const bytes = await next();
+        position += bytes?.length ?? 0;
+        backoff.reset();
+        return bytes;
+      } catch (error) {
+        if (closed) throw error;
+        if (position === version.size) return undefined;
+        if (!pinned && !hasValidator(version)) throw new StaleError("the connection broke", { cause: error });
+        if (!(await backoff.wait())) throw error;
+        await reconnect();
+      }
+    }
+  }
+
+  function close(): void {
+    closed = true;
+    reader?.cancel().catch(() => {});
+  }
+
+  if (resume) {
+    version = resume.version;
+    if (position === version.size) received = position;
+    else await reconnect();
+  } else {
+    const response = await request(url, { cache, headers: optional ? NOT_HTML : {} }, backoff);
+    if (response.status === 404) return void dropBody(response);
+    if (!response.ok) throw refusal(response);
+    version = versionOf(response, contentLength(response));
+    // Another origin's Content-Encoding is hidden.
+    exact = response.type === "basic";
+    reader = response.body?.getReader();
+  }
+  return { name, size: version.size, exact, version, read, close };
+}
+
+/** The `length` bytes from `start` on, or fewer if the server does not give them as a range. */
+export async function downloadRange(
+  url: URL,
+  start: number,
+  length: number,
+  signal: AbortSignal,
+): Promise<Uint8Array<ArrayBuffer>> {
+  const backoff = new Backoff(signal);
+  for (;;) {
+    const headers = { range: `bytes=${start}-${start + length - 1}` };
+    const response = await request(url, { cache: "no-store", headers }, backoff);
+    if (!response.ok && ![404, 416].includes(response.status)) throw refusal(response);
+    if (!response.ok || contentLength(response) !== length) {
+      dropBody(response);
+      return new Uint8Array();
+    }
+    try {
+      return new Uint8Array(await response.arrayBuffer());
+    } catch (error) {
+      if (!(await backoff.wait())) throw error;
+    }
+  }
+}
