@@ -3,8 +3,7 @@
 use super::in_place::{ADD, GATE};
 use super::layers::{Find, Linear, Norm, Weights, by_rows, embed, room, row_tasks, rows_per_step};
 use crate::error::{Result, ensure};
-use crate::nn::KvCache;
-use crate::ops::attention::{self, Heads, Job, Sizes, Window};
+use crate::ops::attention::{self, Heads, Job, Planes, Sizes, Window};
 use crate::ops::rope::{self, Rotations};
 use crate::tensor::{Buffer, DType, Tensor, reserve};
 use std::f64::consts::TAU;
@@ -93,8 +92,8 @@ struct Layer {
     gate: Linear,
     up: Linear,
     down: Linear,
-    keys: KvCache,
-    values: KvCache,
+    keys: Planes,
+    values: Planes,
 }
 
 impl Layer {
@@ -110,8 +109,8 @@ impl Layer {
             gate: weights.linear("gate", inner_size, size)?,
             up: weights.linear("up", inner_size, size)?,
             down: weights.linear("down", size, inner_size)?,
-            keys: KvCache::new(key_heads, head_size)?,
-            values: KvCache::new(key_heads, head_size)?,
+            keys: Planes::new(DType::F32, [key_heads, 0, head_size])?,
+            values: Planes::new(DType::F32, [key_heads, 0, head_size])?,
         })
     }
 

@@ -95,15 +95,16 @@ fn joined(batch: &[usize], last: [usize; 3]) -> Shape {
 struct Operand(Tensor, Layout);
 
 impl Operand {
-    /// Copies `x` unless its rows are plain runs of `dtype`.
+    /// Copies `x` unless its rows are plain runs: of `dtype`, if one is given.
     #[inline(never)]
-    fn new(x: &Tensor, dtype: DType, batch: &[usize]) -> Result<Self> {
+    fn new(x: &Tensor, dtype: Option<DType>, batch: &[usize]) -> Result<Self> {
         let shape = joined(batch, last_sizes(x));
         let operand = Self(x.clone(), x.layout().broadcast_to(&shape)?);
-        if x.dtype() == dtype && x.layout().strides.last() == Some(&1) && operand.heads().is_some() {
+        let suits = |heads: Heads| dtype.is_none_or(|dtype| dtype == heads.dtype);
+        if x.layout().strides.last() == Some(&1) && operand.heads().is_some_and(suits) {
             return Ok(operand);
         }
-        let copy = x.dense_as(dtype)?;
+        let copy = x.dense_as(dtype.unwrap_or(x.dtype()))?;
         let layout = copy.layout().broadcast_to(&shape)?;
         Ok(Self(copy, layout))
     }
@@ -201,8 +202,8 @@ impl<'a> Call<'a> {
     #[inline(never)]
     fn operands(&self, computed: DType) -> Result<([Operand; 3], Axes)> {
         let (AttentionInputs { query, key, value, .. }, batch) = (self.inputs, &self.batch);
-        let query = Operand::new(query, computed, batch)?;
-        let (key, value) = (Operand::new(key, key.dtype(), batch)?, Operand::new(value, value.dtype(), batch)?);
+        let query = Operand::new(query, Some(computed), batch)?;
+        let (key, value) = (Operand::new(key, None, batch)?, Operand::new(value, None, batch)?);
         let axes = merged_axes(&[&query.1, &key.1, &value.1], &(0..batch.len()).collect::<Shape>());
         Ok(([query, key, value], axes))
     }

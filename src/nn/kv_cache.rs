@@ -6,12 +6,14 @@
 use crate::error::{List, Result, ensure};
 use crate::ops::attention::{Heads, Planes};
 use crate::ops::staging::Flat;
+use crate::parallel::Counted;
 use crate::tensor::{DType, Encoding, Layout, Shape, Tensor, checked_numel};
 
-/// Capacities are multiples of this many rows.
-const GRAIN: usize = 64;
-
-pub struct KvCache(Planes);
+pub struct KvCache {
+    planes: Counted<Planes>,
+    /// As its tensors are read. Halves may be read as float32.
+    dtype: DType,
+}
 
 impl KvCache {
     /// Whether `x` is a view of a cache.
@@ -42,18 +44,26 @@ impl KvCache {
         );
         let mut shape = Shape::from_slice(past.shape());
         shape[dim] += new.shape()[dim];
-        if let Some(cache) = past.encoding::<Self>()
-            && cache.is_start(past.layout(), dim)
-            && cache.write(past.shape()[dim], new, dim)
+        if let Some(Self { planes, .. }) = past.encoding()
+            && is_start(planes, past.layout(), dim)
+            && write(planes, past.shape()[dim], new, dim)
         {
-            return Ok(past.with_layout(Self::layout(&shape, dim, cache.0.shape()[1])).detached());
+            return Ok(past.with_layout(first_rows(&shape, dim, planes.shape()[1])));
         }
-        Self::joined(&[past, new], dim, &shape, Self::roomy(shape[dim]))
+        Self::joined(&[past, new], dim, &shape, Planes::roomy(shape[dim]))
     }
 
-    /// A capacity for `rows`. A quarter to spare bounds both the copying and the waste.
-    fn roomy(rows: usize) -> usize {
-        (rows + rows / 4 + 1).next_multiple_of(GRAIN)
+    /// [`Tensor::cast`] that leaves a cache a cache. One of halves goes to float32 and back without a copy, and rounds
+    /// whatever is appended meanwhile, so it grows in place in a graph that computes in float32.
+    pub fn cast(x: &Tensor, dtype: DType) -> Result<Tensor> {
+        let Some(Self { planes, .. }) = x.encoding().filter(|_| dtype.compute() == DType::F32) else {
+            return x.cast(dtype);
+        };
+        let planes = match planes.dtype() {
+            stored if stored == dtype || (stored.is_half() && dtype == DType::F32) => planes.clone(),
+            _ => Counted::new(planes.copy(dtype, planes.shape()[1])?),
+        };
+        Self { planes, dtype }.into_view(x.layout().clone())
     }
 
     /// A new cache of `parts`, which make up `shape`.
@@ -62,84 +72,48 @@ impl KvCache {
         if checked_numel(shape)? == 0 {
             return Tensor::zeros(dtype, shape);
         }
-        let whole = [shape[..dim].iter().product(), capacity, shape[dim + 1..].iter().product()];
-        let cache = Self(Planes::new(dtype, whole)?);
+        let stored = parts[0].encoding::<Self>().map_or(dtype, |cache| cache.planes.dtype());
+        let planes = Planes::new(stored, [shape[..dim].iter().product(), capacity, shape[dim + 1..].iter().product()])?;
         for part in parts {
-            cache.write(cache.0.filled(), part, dim);
+            write(&planes, planes.filled(), part, dim);
         }
-        let whole = Tensor::from_encoding(dtype, &whole, Box::new(cache))?;
-        Ok(whole.with_layout(Self::layout(shape, dim, capacity)))
+        Self { planes: Counted::new(planes), dtype }.into_view(first_rows(shape, dim, capacity))
     }
 
-    /// Of the first rows of every plane.
-    fn layout(shape: &[usize], dim: usize, capacity: usize) -> Layout {
-        let mut whole = Shape::from_slice(shape);
-        whole[dim] = capacity;
-        Layout::contiguous(&whole).narrowed(dim, 0, shape[dim])
-    }
-
-    /// Whether `view` is the first rows of every plane, in order, with the rows counted by `dim`.
-    fn is_start(&self, view: &Layout, dim: usize) -> bool {
-        let count = |sizes: &[usize]| sizes.iter().product::<usize>();
-        let [planes, capacity, size] = self.0.shape();
-        let expected = Self::layout(&view.shape, dim, capacity);
-        (count(&view.shape[..dim]), count(&view.shape[dim + 1..]), view.offset) == (planes, size, 0)
-            && view.dims().zip(&expected.strides).all(|((size, stride), &wanted)| size == 1 || stride == wanted)
-    }
-
-    /// Appends `rows` if exactly `start` are filled and there is room.
-    fn write(&self, start: usize, rows: &Tensor, dim: usize) -> bool {
-        let (count, elements) = (rows.shape()[dim], Flat::new(rows, self.0.dtype()));
-        self.0.append(start, count, &|plane, out| elements.read_into(plane * count * self.0.shape()[2], out))
+    fn into_view(self, layout: Layout) -> Result<Tensor> {
+        Ok(Tensor::from_encoding(self.dtype, &self.planes.shape(), Box::new(self))?.with_layout(layout))
     }
 
     /// A view of this cache for attention to read in place, if it can.
     pub(super) fn lend(&self, view: &Layout) -> Option<Heads<'_>> {
-        self.0.lend(view)
-    }
-}
-
-/// A model that owns its caches has no views of them, so it may also take rows back.
-impl KvCache {
-    /// Of float32, with no room yet.
-    pub fn new(heads: usize, size: usize) -> Result<Self> {
-        Planes::new(DType::F32, [heads, 0, size]).map(Self)
-    }
-
-    /// Keeps at most the first `kept` rows, and makes room for `rows` in all, but never for more than `limit`.
-    #[inline(never)]
-    pub fn reserve(&mut self, rows: usize, kept: usize, limit: usize) -> Result<()> {
-        self.0.truncate(kept);
-        let [heads, capacity, size] = self.0.shape();
-        if rows > capacity {
-            let wanted = rows.next_multiple_of(GRAIN).max(Self::roomy(capacity)).min(limit.max(rows));
-            let grown = Planes::new(self.0.dtype(), [heads, wanted, size])?;
-            grown.append(0, self.0.filled(), &|head, out| self.0.read(head * capacity * size, out));
-            self.0 = grown;
-        }
-        Ok(())
-    }
-
-    /// Appends `rows`, which are `[count, heads, size]` and must have been reserved.
-    #[inline(never)]
-    pub fn extend(&mut self, rows: &[f32]) {
-        let [heads, _, size] = self.0.shape();
-        let has_room = self.0.append(self.0.filled(), rows.len() / (heads * size), &|head, out| {
-            for (out, row) in bytemuck::cast_slice_mut(out).chunks_exact_mut(size).zip(rows.chunks_exact(heads * size))
-            {
-                out.copy_from_slice(&row[head * size..][..size]);
-            }
-        });
-        assert!(has_room);
-    }
-
-    pub fn heads(&mut self) -> Heads<'_> {
-        self.0.heads()
+        self.planes.lend(view)
     }
 }
 
 impl Encoding for KvCache {
     fn read(&self, start: usize, out: &mut [u8]) {
-        self.0.read(start, out);
+        self.planes.read(start, self.dtype, out);
     }
+}
+
+/// The layout of the first rows of every plane.
+fn first_rows(shape: &[usize], dim: usize, capacity: usize) -> Layout {
+    let mut whole = Shape::from_slice(shape);
+    whole[dim] = capacity;
+    Layout::contiguous(&whole).narrowed(dim, 0, shape[dim])
+}
+
+/// Whether `view` is the first rows of every plane, in order, with the rows counted by `dim`.
+fn is_start(planes: &Planes, view: &Layout, dim: usize) -> bool {
+    let product = |sizes: &[usize]| sizes.iter().product::<usize>();
+    let [count, capacity, size] = planes.shape();
+    let expected = first_rows(&view.shape, dim, capacity);
+    (product(&view.shape[..dim]), product(&view.shape[dim + 1..]), view.offset) == (count, size, 0)
+        && view.dims().zip(&expected.strides).all(|((size, stride), &wanted)| size == 1 || stride == wanted)
+}
+
+/// Appends `rows` if exactly `start` are filled and there is room.
+fn write(planes: &Planes, start: usize, rows: &Tensor, dim: usize) -> bool {
+    let (count, elements) = (rows.shape()[dim], Flat::new(rows, planes.dtype()));
+    planes.append(start, count, &|plane, out| elements.read_into(plane * count * planes.shape()[2], out))
 }

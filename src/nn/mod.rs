@@ -5,6 +5,7 @@ mod conv;
 mod gates;
 mod kv_cache;
 mod linear;
+mod linear_attention;
 mod recurrent;
 
 pub use crate::ops::conv::ConvSettings;
@@ -14,4 +15,5 @@ pub use conv::Conv;
 pub use gates::GateFunction;
 pub use kv_cache::KvCache;
 pub use linear::Linear;
+pub use linear_attention::LinearAttention;
 pub use recurrent::{Cell, Recurrent, RecurrentWeights};

@@ -2,7 +2,7 @@
 
 use crate::error::{Result, ensure};
 use crate::graph::{Dim, Info, Infos, Inputs, Operator, Outputs, same};
-use crate::nn::Activation;
+use crate::nn::{Activation, KvCache};
 use crate::ops::elementwise::{self as ops, Comparison, Division, Gate};
 use crate::ops::mask;
 use crate::tensor::{DType, Operand, Scalar, Tensor};
@@ -280,7 +280,7 @@ impl Operator for Cast {
 
     fn run(&self, inputs: &mut Inputs) -> Result<Outputs> {
         let x = inputs.tensor(0)?;
-        Ok(if x.dtype() == self.0 { x.clone() } else { x.cast(self.0)? }.into())
+        Ok(if x.dtype() == self.0 { x.clone() } else { KvCache::cast(x, self.0)? }.into())
     }
 
     fn infer(&self, inputs: &Infos, outputs: &mut [Info]) -> Option<()> {

@@ -2,14 +2,20 @@
 //! another domain being named with it, as `com.microsoft.FastGelu`.
 
 mod arithmetic;
+mod attention;
 mod blocks;
 mod cast;
 mod control;
 mod convolution;
+mod group_query;
+mod linear_attention;
 mod movement;
+mod multi_head;
 mod products;
 mod quantization;
+mod recurrent;
 mod reductions;
+mod rotary;
 
 use super::node::Node;
 use crate::error::Result;
@@ -21,14 +27,20 @@ pub type Table = &'static [(&'static str, Lower)];
 
 const TABLES: &[Table] = &[
     arithmetic::OPERATORS,
+    attention::OPERATORS,
     blocks::OPERATORS,
     cast::OPERATORS,
     control::OPERATORS,
     convolution::OPERATORS,
+    group_query::OPERATORS,
+    linear_attention::OPERATORS,
     movement::OPERATORS,
+    multi_head::OPERATORS,
     products::OPERATORS,
     quantization::OPERATORS,
+    recurrent::OPERATORS,
     reductions::OPERATORS,
+    rotary::OPERATORS,
 ];
 
 pub fn find(name: &str) -> Option<Lower> {

@@ -14,7 +14,7 @@ use std::ops::Range;
 pub struct Heads<'a> {
     /// Not a slice, as a cache may be growing between its heads.
     bytes: *const [u8],
-    dtype: DType,
+    pub dtype: DType,
     pub(super) offset: usize,
     head_stride: isize,
     pub(super) row_stride: isize,

@@ -4,8 +4,11 @@
 
 use super::Heads;
 use crate::error::Result;
-use crate::tensor::{Buffer, DType, Layout, checked_numel};
+use crate::tensor::{Buffer, DType, Layout, checked_numel, convert};
 use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// Capacities are multiples of this many rows.
+const GRAIN: usize = 64;
 
 /// `[count, capacity, size]`. A plane is one head of one sequence, which attention reads as one stream.
 pub struct Planes {
@@ -45,9 +48,16 @@ impl Planes {
         self.filled.load(Ordering::Acquire)
     }
 
-    pub fn truncate(&mut self, rows: usize) {
-        let kept = rows.min(self.filled());
-        (*self.filled.get_mut(), *self.claimed.get_mut()) = (kept, kept);
+    /// A capacity for `rows`. A quarter to spare bounds both the copying and the waste.
+    pub fn roomy(rows: usize) -> usize {
+        (rows + rows / 4 + 1).next_multiple_of(GRAIN)
+    }
+
+    /// The filled rows in new memory, whose `capacity` is enough for them.
+    pub fn copy(&self, dtype: DType, capacity: usize) -> Result<Self> {
+        let copy = Self::new(dtype, [self.count, capacity, self.size])?;
+        copy.append(0, self.filled(), &|plane, out| self.read(plane * self.capacity * self.size, dtype, out));
+        Ok(copy)
     }
 
     /// The bytes of `len` elements from number `start` on.
@@ -76,15 +86,15 @@ impl Planes {
         true
     }
 
-    /// Copies elements from number `start` on until `out` is full. The spare room reads as zeros.
-    pub fn read(&self, mut start: usize, mut out: &mut [u8]) {
-        let (plane, filled, width) = (self.capacity * self.size, self.filled() * self.size, self.dtype.width());
+    /// Converts elements from number `start` on until `out` is full. The spare room reads as zeros.
+    pub fn read(&self, mut start: usize, dtype: DType, mut out: &mut [u8]) {
+        let (plane, filled, width) = (self.capacity * self.size, self.filled() * self.size, dtype.width());
         while out.len() >= width {
             let len = (plane - start % plane).min(out.len() / width);
             let known = filled.saturating_sub(start % plane).min(len);
             let (rows, spare) = out.split_off_mut(..len * width).unwrap_or_default().split_at_mut(known * width);
             // SAFETY: filled rows do not change.
-            rows.copy_from_slice(unsafe { &*self.elements(start, known) });
+            convert(self.dtype, unsafe { &*self.elements(start, known) }, dtype, rows);
             spare.fill(0);
             start += len;
         }
@@ -102,6 +112,34 @@ impl Planes {
         // SAFETY: filled rows do not change.
         let heads = unsafe { Heads::from_raw(self.bytes, self.dtype, view.offset, Heads::strides(view)) };
         (last < (self.filled() * self.size) as u64).then_some(heads)
+    }
+}
+
+/// A model that owns its planes has no views of them, so it may also take rows back.
+impl Planes {
+    /// Keeps at most the first `kept` rows, and makes room for `rows` in all, but never for more than `limit`.
+    #[inline(never)]
+    pub fn reserve(&mut self, rows: usize, kept: usize, limit: usize) -> Result<()> {
+        let kept = kept.min(self.filled());
+        (*self.filled.get_mut(), *self.claimed.get_mut()) = (kept, kept);
+        if rows > self.capacity {
+            let capacity = rows.next_multiple_of(GRAIN).max(Self::roomy(self.capacity));
+            *self = self.copy(self.dtype, capacity.min(limit.max(rows)))?;
+        }
+        Ok(())
+    }
+
+    /// Appends `rows`, which are `[tokens, count, size]` and must have been reserved, to planes of float32.
+    #[inline(never)]
+    pub fn extend(&mut self, rows: &[f32]) {
+        let Self { count, size, .. } = *self;
+        let has_room = self.append(self.filled(), rows.len() / (count * size), &|plane, out| {
+            for (out, row) in bytemuck::cast_slice_mut(out).chunks_exact_mut(size).zip(rows.chunks_exact(count * size))
+            {
+                out.copy_from_slice(&row[plane * size..][..size]);
+            }
+        });
+        assert!(has_room);
     }
 
     /// One head for each plane.
