@@ -73,7 +73,7 @@ pub struct Prepared {
 }
 
 /// How the first output of a [`Function`] follows from its inputs.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum Rule {
     Unknown,
     /// This dtype, in any shape.
@@ -87,6 +87,8 @@ pub enum Rule {
     /// The first input's dtype, in the shape that all inputs broadcast to.
     Broadcast,
     Custom(fn(&Infos, &mut [Info]) -> Option<()>),
+    /// What the node's builder has found out about each output.
+    Known(Vec<Info>),
 }
 
 type Body = Box<dyn Fn(&mut Inputs) -> Result<Outputs>>;
@@ -135,6 +137,10 @@ impl Operator for Function {
             Rule::Same => (inputs[0].dtype, inputs[0].shape.clone()),
             Rule::Broadcast => (inputs[0].dtype, inputs.broadcast()),
             Rule::Custom(infer) => return infer(inputs, outputs),
+            Rule::Known(ref known) => {
+                outputs.iter_mut().zip(known).for_each(|(output, known)| *output = known.clone());
+                return Some(());
+            }
         };
         outputs[0] = Info { dtype, shape, ints: None };
         Some(())

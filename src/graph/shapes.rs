@@ -74,6 +74,15 @@ pub struct Info {
 }
 
 impl Info {
+    pub fn new(dtype: Option<DType>, shape: Option<Vec<Dim>>) -> Self {
+        Self { dtype, shape, ints: None }
+    }
+
+    /// A tensor whose sizes only a run will tell.
+    pub fn ranked(dtype: Option<DType>, rank: Option<usize>) -> Self {
+        Self::new(dtype, rank.map(|rank| vec![Dim::UNKNOWN; rank]))
+    }
+
     pub fn of(tensor: &Tensor) -> Self {
         let is_list = !tensor.dtype().is_float() && tensor.rank() <= 1 && tensor.numel() <= MAX_RANK;
         let listed = Some(tensor).filter(|_| is_list && tensor.dtype() != DType::U64);

@@ -70,6 +70,25 @@ impl Inputs<'_> {
         if matches!(self.value(place), Value::Absent) { Ok(None) } else { self.tensor(place).map(Some) }
     }
 
+    pub fn floats(&self, place: usize) -> Result<&Tensor> {
+        let tensor = self.tensor(place)?;
+        ensure!(tensor.dtype().is_float(), Dtype, "input {place} must hold floats, not {}", tensor.dtype_name());
+        Ok(tensor)
+    }
+
+    pub fn integers(&self, place: usize) -> Result<&Tensor> {
+        let tensor = self.tensor(place)?;
+        ensure!(tensor.dtype().is_int(), Dtype, "input {place} must hold integers, not {}", tensor.dtype_name());
+        Ok(tensor)
+    }
+
+    /// A tensor that must have the dtype of the first input.
+    pub fn like_first(&self, place: usize) -> Result<&Tensor> {
+        let (tensor, dtype) = (self.tensor(place)?, self.tensor(0)?.dtype());
+        ensure!(tensor.dtype() == dtype, Dtype, "input {place} must be {dtype}, not {}", tensor.dtype_name());
+        Ok(tensor)
+    }
+
     pub fn tensors(&self) -> Result<Vec<Tensor>> {
         (0..self.values.len()).map(|place| self.tensor(place).cloned()).collect()
     }
@@ -114,6 +133,18 @@ impl Inputs<'_> {
         let tensor = self.tensor(place)?;
         ensure!(tensor.numel() == 1, Shape, "input {place} must hold one value, not shape {}", List(tensor.shape()));
         Ok(Scalar::of_element(tensor.dtype(), tensor.dense()?.bytes()))
+    }
+
+    /// [`Inputs::scalar`] as a number, or `default` if the input is left out.
+    pub fn number_or(&self, place: usize, default: f64) -> Result<f64> {
+        self.optional(place)?.map_or(Ok(default), |_| Ok(self.scalar(place)?.to_f64()))
+    }
+
+    /// One integer that is not negative. Past the limits of a tensor it saturates.
+    pub fn size(&self, place: usize) -> Result<usize> {
+        let int = self.int(place)?;
+        ensure!(int >= 0, Value, "input {place} cannot be {int}");
+        Ok(int.min(i32::MAX.into()) as usize)
     }
 
     pub fn int(&self, place: usize) -> Result<i64> {

@@ -191,6 +191,11 @@ impl<'a, 'm> Node<'a, 'm> {
         self.ints(name)?.unwrap_or_default().iter().map(|&int| as_size(name, int)).collect()
     }
 
+    /// The attribute `axes`.
+    pub fn axes(&mut self, default: &[i64]) -> Result<Vec<isize>> {
+        Ok(self.ints("axes")?.unwrap_or(default).iter().map(|&axis| saturate(axis)).collect())
+    }
+
     pub fn floats(&mut self, name: &str) -> Result<Option<&'m [f32]>> {
         self.typed(
             name,
@@ -260,6 +265,28 @@ impl<'a, 'm> Node<'a, 'm> {
     ) -> Result<Vec<Id>> {
         let function = Function::new(self.op_type(), rule, Box::new(body));
         self.emit_function(arity, function)
+    }
+
+    /// The whole lowering of a node that is a function of these values.
+    #[inline]
+    pub fn function_of(
+        &mut self,
+        inputs: &[Id],
+        rule: Rule,
+        body: impl Fn(&mut Inputs) -> Result<Outputs> + 'static,
+    ) -> Result<Vec<Id>> {
+        self.emit(Function::new(self.op_type(), rule, Box::new(body)), inputs)
+    }
+
+    /// Adds a function with one output, as a part of the lowering.
+    #[inline]
+    pub fn apply(&mut self, inputs: &[Id], rule: Rule, body: impl Fn(&mut Inputs) -> Result<Outputs> + 'static) -> Id {
+        self.add(Function::new(self.op_type(), rule, Box::new(body)), inputs)
+    }
+
+    /// What is known about an input.
+    pub fn input_info(&self, place: usize) -> Info {
+        self.info(self.inputs.get(place).map_or(Id::ABSENT, |input| input.id)).outline()
     }
 
     #[inline(never)]

@@ -7,6 +7,7 @@ pub mod convert;
 pub mod create;
 pub mod cross;
 pub mod distances;
+pub mod einsum;
 pub mod elementwise;
 pub mod epilogue;
 pub mod fft;

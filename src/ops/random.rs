@@ -5,6 +5,14 @@ use crate::error::{Result, ensure, fail};
 use crate::tensor::{DType, Scalar, Scratch, Tensor};
 use fastrand::Rng;
 
+/// A seed that differs from call to call, and from one page to the next.
+pub fn fresh_seed() -> u64 {
+    #[cfg(target_arch = "wasm32")]
+    return js_sys::Math::random().to_bits();
+    #[cfg(not(target_arch = "wasm32"))]
+    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ())
+}
+
 /// The bits of precision in a float dtype.
 fn precision(dtype: DType) -> Result<u32> {
     Ok(match dtype {

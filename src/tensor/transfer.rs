@@ -31,6 +31,16 @@ impl Tensor {
         self.copy_as(dtype, self.layout().compacted())
     }
 
+    /// Gives `operator` a view with the dims in their order in memory, and that order, and undoes it on the result.
+    /// So channels that come last stay last.
+    pub fn in_memory_order(&self, operator: &dyn Fn(&Self, &[usize]) -> Result<Self>) -> Result<Self> {
+        let order = self.layout().dims_by_stride();
+        let result = operator(&self.with_layout(self.layout().permuted(&order)), &order)?;
+        let mut back = order.clone();
+        order.iter().enumerate().for_each(|(place, &dim)| back[dim] = place);
+        Ok(result.with_layout(result.layout().permuted(&back)))
+    }
+
     /// A copy in new storage under `layout`, which has this shape and no gaps.
     pub fn copy_as(&self, dtype: DType, layout: Layout) -> Result<Self> {
         let mut copy = Self::uninit_with(dtype, layout.clone())?;

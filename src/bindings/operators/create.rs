@@ -16,7 +16,7 @@ impl Arg for Seed {
 }
 
 fn seed_or_random(seed: Option<Seed>) -> u64 {
-    seed.map_or_else(|| js_sys::Math::random().to_bits(), |seed| seed.0)
+    seed.map_or_else(random::fresh_seed, |seed| seed.0)
 }
 
 /// The dtype that `tensor()` would give these scalars together.

@@ -72,7 +72,7 @@ fn choose(node: &mut Node) -> Result<Vec<Id>> {
     node.emit(Where, &inputs)
 }
 
-fn gelu(node: &mut Node) -> Result<Vec<Id>> {
+pub fn gelu(node: &mut Node) -> Result<Vec<Id>> {
     let activation = node.choice("approximate", &[("none", Activation::Gelu), ("tanh", Activation::GeluTanh)])?;
     activate(node, activation)
 }

@@ -1,21 +1,31 @@
 //! How each of ONNX's operators becomes nodes of a graph. Each file has a table of its operators by name, those of
 //! another domain being named with it, as `com.microsoft.FastGelu`.
 
+mod activations;
 mod arithmetic;
 mod attention;
 mod blocks;
 mod cast;
 mod control;
 mod convolution;
+mod elementwise;
 mod group_query;
+mod indexing;
 mod linear_attention;
 mod movement;
 mod multi_head;
+mod norms;
+mod padding;
 mod products;
 mod quantization;
+mod random;
 mod recurrent;
 mod reductions;
+mod resize;
 mod rotary;
+mod rules;
+mod scans;
+mod signal;
 
 use super::node::Node;
 use crate::error::Result;
@@ -26,21 +36,30 @@ pub type Lower = fn(&mut Node) -> Result<Vec<Id>>;
 pub type Table = &'static [(&'static str, Lower)];
 
 const TABLES: &[Table] = &[
+    activations::OPERATORS,
     arithmetic::OPERATORS,
     attention::OPERATORS,
     blocks::OPERATORS,
     cast::OPERATORS,
     control::OPERATORS,
     convolution::OPERATORS,
+    elementwise::OPERATORS,
     group_query::OPERATORS,
+    indexing::OPERATORS,
     linear_attention::OPERATORS,
     movement::OPERATORS,
     multi_head::OPERATORS,
+    norms::OPERATORS,
+    padding::OPERATORS,
     products::OPERATORS,
     quantization::OPERATORS,
+    random::OPERATORS,
     recurrent::OPERATORS,
     reductions::OPERATORS,
+    resize::OPERATORS,
     rotary::OPERATORS,
+    scans::OPERATORS,
+    signal::OPERATORS,
 ];
 
 pub fn find(name: &str) -> Option<Lower> {

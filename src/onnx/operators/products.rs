@@ -1,17 +1,31 @@
 //! Products of float matrices.
 
+use super::rules::of_rank;
 use super::{Node, Table};
 use crate::error::{Result, ensure};
 use crate::graph::operators::{Binary, MatMul, Transpose};
 use crate::graph::{Function, Id, Inputs, Rule};
+use crate::onnx::node::required;
+use crate::ops::einsum::Equation;
 use crate::ops::{elementwise, view};
 use crate::tensor::DType;
 
-pub const OPERATORS: Table = &[("Gemm", gemm), ("MatMul", matmul), ("com.microsoft.FusedMatMul", fused_matmul)];
+pub const OPERATORS: Table =
+    &[("Einsum", einsum), ("Gemm", gemm), ("MatMul", matmul), ("com.microsoft.FusedMatMul", fused_matmul)];
 
 fn matmul(node: &mut Node) -> Result<Vec<Id>> {
     let inputs = [node.input(0)?, node.input(1)?];
     node.emit(MatMul, &inputs)
+}
+
+fn einsum(node: &mut Node) -> Result<Vec<Id>> {
+    let (equation, operands) = (Equation::parse(required("equation", node.string("equation")?)?)?, node.inputs());
+    let ranks: Option<Vec<usize>> = operands.iter().map(|&operand| node.info(operand).rank()).collect();
+    let rank = ranks.and_then(|ranks| equation.result_rank(&ranks).ok());
+    node.function_of(&operands, of_rank(node, rank), move |inputs| {
+        let operands = (0..inputs.values.len()).map(|place| inputs.like_first(place).cloned());
+        Ok(equation.apply(&operands.collect::<Result<Vec<_>>>()?)?.into())
+    })
 }
 
 /// `x` times a factor that is an attribute.

@@ -53,7 +53,12 @@ pub fn prelu(x: &Tensor, weight: &Tensor) -> Result<Tensor> {
     if weight.numel() != 1 {
         slopes = (2..x.rank()).fold(weight.layout().clone(), |layout, _| layout.inserted(1, 1, 0));
     }
-    leak(&Pair { a: x.clone(), b: weight.with_layout(slopes), dtype: x.dtype().promote(weight.dtype()).or_float() })
+    leaky_relu_by(x, &weight.with_layout(slopes))
+}
+
+/// With `slopes` that broadcast.
+pub fn leaky_relu_by(x: &Tensor, slopes: &Tensor) -> Result<Tensor> {
+    leak(&Pair { a: x.clone(), b: slopes.clone(), dtype: x.dtype().promote(slopes.dtype()).or_float() })
 }
 
 pub fn elu(x: &Tensor, alpha: f64) -> Result<Tensor> {

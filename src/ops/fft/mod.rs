@@ -10,6 +10,9 @@ mod in_place;
 mod lanes;
 mod lone;
 mod plan;
+mod spectra;
+
+pub use spectra::{Complex, fft, frames};
 
 use crate::error::{List, Result, ensure};
 use crate::ops::staging::Output;

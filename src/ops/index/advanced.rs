@@ -65,9 +65,10 @@ pub fn index(x: &Tensor, indices: &[Option<Tensor>]) -> Result<Tensor> {
 }
 
 pub fn index_put(x: &Tensor, indices: &[Option<Tensor>], values: &Operand, accumulate: bool) -> Result<Tensor> {
-    select(&Layout::contiguous(x.shape()), indices)?.put(
-        x,
-        &values.to_tensor(x.dtype())?,
-        accumulate.then_some(Reduce::Sum),
-    )
+    index_reduce(x, indices, &values.to_tensor(x.dtype())?, accumulate.then_some(Reduce::Sum))
+}
+
+/// [`index_put`] with any reduction.
+pub fn index_reduce(x: &Tensor, indices: &[Option<Tensor>], values: &Tensor, reduce: Option<Reduce>) -> Result<Tensor> {
+    select(&Layout::contiguous(x.shape()), indices)?.put(x, values, reduce)
 }

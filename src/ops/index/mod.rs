@@ -6,7 +6,7 @@ mod positions;
 mod put;
 mod selection;
 
-pub use advanced::{index, index_put};
+pub use advanced::{index, index_put, index_reduce};
 pub use compress::{masked_scatter, masked_select, nonzero};
 pub use positions::{Negatives, positions};
 pub use put::Reduce;

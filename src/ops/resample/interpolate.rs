@@ -1,12 +1,12 @@
 //! Resizing, with PyTorch's sampling positions and filters.
 
 use super::adaptive_average_pool;
-use super::enlarge::Enlargement;
+use super::filter::Filter;
 use super::kernel::Kernel;
 use super::planes::{Dims, resample};
 use super::windows::Windows;
 use crate::error::{List, Result, ensure, fail};
-use crate::tensor::{Buffer, DType, Shape, Tensor, checked_numel, convert};
+use crate::tensor::{DType, Shape, Tensor, checked_numel};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum InterpolateMode {
@@ -108,64 +108,22 @@ pub fn interpolate(x: &Tensor, options: &InterpolateOptions) -> Result<Tensor> {
     resample(x, &dims, kernel, dtype)
 }
 
-/// Keys' cubic, whose slope at a distance of 1 is `a`.
-fn cubic(distance: f64, a: f64) -> f64 {
-    match distance {
-        ..1.0 => ((a + 2.0) * distance - (a + 3.0)) * distance * distance + 1.0,
-        ..2.0 => (((distance - 5.0) * distance + 8.0) * distance - 4.0) * a,
-        _ => 0.0,
-    }
-}
-
 fn filtered(
     (inputs, outputs, step): (usize, usize, f64),
     is_last: bool,
     options: &InterpolateOptions,
     dtype: DType,
 ) -> Result<Windows> {
-    let (is_cubic, antialias) = (options.mode == Bicubic, options.antialias);
+    let antialias = options.antialias;
     // Antialiasing widens the filter to the step, and cuts it off at the edges rather than repeating them.
-    let stretch = if antialias { step.max(1.0) } else { 1.0 };
-    let radius = stretch * if is_cubic { 2.0 } else { 1.0 };
-    let taps = ((2.0 * radius).ceil() as usize).saturating_add(1).min(inputs);
-    let mut weights = Buffer::<f64>::zeroed(outputs.saturating_mul(taps))?;
-    let last = (inputs - 1) as f64;
-    let mut windows = Windows::listed(inputs, outputs, false, &mut |output| {
-        let mut center = match options.align_corners && !antialias {
-            true => step * output as f64,
-            false => step * (output as f64 + 0.5) - 0.5,
-        };
-        if !is_cubic && !antialias {
-            center = center.max(0.0);
-        }
-        let (mut place, mut end) = ((center - radius).floor() + 1.0, (center + radius).floor());
-        if antialias {
-            (place, end) = (place.max(0.0), end.min(last));
-        }
-        let input_at = |place: f64| (place as usize).min(inputs - 1);
-        let range = input_at(place)..input_at(end) + 1;
-        let (weights, mut total) = (&mut weights[output * taps..][..range.len()], 0.0);
-        while place <= end {
-            let distance = (place - center).abs() / stretch;
-            let weight = match is_cubic {
-                true => cubic(distance, if antialias { -0.5 } else { -0.75 }),
-                false => (1.0 - distance).max(0.0),
-            };
-            weights[input_at(place) - range.start] += weight;
-            (total, place) = (total + weight, place + 1.0);
-        }
-        if antialias && total != 0.0 {
-            weights.iter_mut().for_each(|weight| *weight /= total);
-        }
-        range
-    })?;
-    let mut converted = Buffer::uninit_elements(weights.len(), dtype.width())?;
-    convert(DType::F64, bytemuck::cast_slice(&weights), dtype, &mut converted);
-    windows.taps = taps;
-    if is_last && dtype == DType::F32 && inputs >= 4 && outputs > inputs {
-        let (weights, taps) = (bytemuck::cast_slice(&converted), if is_cubic { 4 } else { 2 });
-        windows.enlargement = Some(Enlargement::new(&windows, weights, taps)?);
-    }
-    windows.weights = Some(converted);
-    Ok(windows)
+    let filter = Filter {
+        cubic: (options.mode == Bicubic).then_some(if antialias { -0.5 } else { -0.75 }),
+        stretch: if antialias { step.max(1.0) } else { 1.0 },
+        cuts_edges: antialias,
+    };
+    let center = |output: usize| match options.align_corners && !antialias {
+        true => step * output as f64,
+        false => step * (output as f64 + 0.5) - 0.5,
+    };
+    filter.windows(inputs, outputs, &center, is_last && outputs > inputs, dtype)
 }

@@ -4,12 +4,16 @@
 //! `kernel` combines whole lines.
 
 mod enlarge;
+mod filter;
 mod interpolate;
 mod kernel;
 mod pass;
 mod planes;
 mod pool;
+mod resize;
 mod windows;
 
+pub use filter::Filter;
 pub use interpolate::{InterpolateMode, InterpolateOptions, interpolate};
 pub use pool::{Pool, PoolOptions, adaptive_average_pool, pool};
+pub use resize::{Sampling, resize};
