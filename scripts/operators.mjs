@@ -15,6 +15,7 @@ const RENAMED = {
   usize: "number",
   String: "string",
   Target: "Tensor",
+  Weight: "Tensor",
   Buffer: "ArrayBufferLike | ArrayBufferView",
   Uint8Array: "Uint8Array<ArrayBuffer>",
   "()": "void",

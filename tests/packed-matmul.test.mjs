@@ -96,6 +96,54 @@ test("rounding the activations is the only approximation, for any number of rows
   }
 });
 
+test("an outlier costs its neighbours no precision", () => {
+  scope(() => {
+    const ones = tensor(Array(8).fill(Array(32).fill(1))).quantize("q8s");
+    for (const outlier of [10, 1000, -1000, 1e6]) {
+      const results = tensor([outlier, ...Array(31).fill(1)]).linear(ones);
+      for (const result of results.data()) assert.ok(Math.abs(result / (outlier + 31) - 1) < 1e-4, `${result}`);
+    }
+  });
+  // Each case is the magnitudes of some features, whose weights are zero. Larger ones must not hide the smaller.
+  const cases = [[300], [15], [-1e30], [300, -300, 300, 300], [1e9, 3e4, 50]];
+  const schemes = [...WRITTEN.filter((dtype) => !dtype.endsWith("_1")), ["q8s", 16], ["q8s", "tensor"], ["q4s", 128]];
+  for (const [dtype, block] of schemes.map((scheme) => [scheme].flat())) {
+    for (const depth of [64, 1000]) {
+      scope(() => {
+        const columns = [5, 6, depth - 1, 40];
+        const weights = randn([24, depth], { seed: 1 }).data();
+        for (let row = 0; row < 24; row++) for (const column of columns) weights[row * depth + column] = 0;
+        const w = tensor(weights, { shape: [24, depth] }).quantize(dtype, { block });
+        for (const outliers of cases) {
+          const values = randn([9, depth], { seed: 2 }).data();
+          for (let row = 0; row < 9; row++) {
+            for (const [index, outlier] of outliers.entries()) values[row * depth + columns[index]] = outlier;
+          }
+          const x = tensor(values, { shape: [9, depth] });
+          const error = check(x.linear(w), x, w);
+          assert.ok(error < 0.01, `${dtype} by ${block}, ${depth} deep, with ${outliers}: ${error}`);
+        }
+      });
+    }
+  }
+});
+
+test("an outlier meets the right weight in every column", () => {
+  for (const dtype of INTEGER) {
+    scope(() => {
+      const [values, w] = [exactActivations(512, 512).data(), weight(dtype, [19, 512])];
+      // Every sixteen keep a 127, so that the rest still round exactly.
+      for (let row = 0; row < 512; row++) {
+        values.fill(127, row * 512 + (row & ~15), row * 512 + (row | 15) + 1);
+        values[row * 513] = 54321.5;
+      }
+      const x = tensor(values, { shape: [512, 512] });
+      const [found, expected] = [x.linear(w), x.linear(w.dequantize())];
+      assert.ok(found.sub(expected).abs().max().item() <= 2e-6 * expected.abs().max().item(), dtype);
+    });
+  }
+});
+
 test("the largest codes times the largest activations do not overflow", () => {
   for (const dtype of WRITTEN) {
     for (const options of dtype.includes("_") ? [undefined] : [undefined, { block: 512 }]) {

@@ -80,30 +80,26 @@ export class Network<Native extends { free(): void }, Description> {
     create: (find: Find) => Native,
   ): Promise<Network<Native, Description>> {
     const unused = new Set(tensors.keys());
-    const matrices: Tensor[] = [];
+    const tables = TABLES.filter((role) => names[role] !== names.head).map((role) => `${names[role]}.weight`);
+    const matrices = [...tensors].filter(([name]) => !tables.includes(name)).map(([, tensor]) => tensor);
+    // The network would copy any that are not reordered, all at once. Here each copy fits the hole that the largest leaves.
+    for (const matrix of matrices.sort((a, b) => b.nbytes - a.nbytes)) {
+      if (matrix.ndim !== 2 || matrix.dtype === "bool") continue;
+      await files.takeTurn();
+      reorder(op, matrix);
+    }
     const find: Find = (key, layer) => {
       const [role, part] = key.split(".");
       const name = `${names[role]?.replace("#", `${layer}`)}.${part}`;
-      const tensor = tensors.get(name);
       unused.delete(name);
-      if (tensor?.ndim === 2 && !TABLES.includes(role)) matrices.push(tensor);
-      return [name, tensor];
+      return [name, tensors.get(name)];
     };
     const native = calling(op, () => create(find));
-    try {
-      for (const name of unused) {
-        throw files.error("format", `the weights hold ${name}, which is no part of the architecture as implemented`);
-      }
-      // Each copy fits the hole that the largest one leaves.
-      for (const matrix of matrices.sort((a, b) => b.nbytes - a.nbytes)) {
-        await files.takeTurn();
-        reorder(op, matrix);
-      }
-      return new Network(native, description);
-    } catch (error) {
+    for (const name of unused) {
       native.free();
-      throw error;
+      throw files.error("format", `the weights hold ${name}, which is no part of the architecture as implemented`);
     }
+    return new Network(native, description);
   }
 
   call<T>(op: string, action: (native: Native) => T): T {

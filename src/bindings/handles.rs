@@ -90,6 +90,22 @@ pub fn holds_base_of(part: &Tensor) -> bool {
     part.is_part() && TABLE.with_borrow(|table| table.slots.iter().any(is_base))
 }
 
+/// Moves every tensor on the storage of `old`, which `handle` held, to that of `new`, which has the same elements.
+pub fn move_storage(handle: i32, mut old: Tensor, new: &Tensor) {
+    let move_over = |slot: &mut Slot, old: &Tensor| match slot {
+        Slot::Live(tensor) if tensor.shares_storage_with(old) => {
+            *tensor = new.with_layout(tensor.layout().clone()).succeeding(tensor);
+        }
+        _ => {}
+    };
+    TABLE.with_borrow_mut(|table| {
+        table.slot(handle).into_iter().for_each(|slot| move_over(slot, &old));
+        if !old.is_last_reader() {
+            table.slots.iter_mut().for_each(|slot| move_over(slot, &old));
+        }
+    });
+}
+
 #[wasm_bindgen]
 pub fn release(handle: i32) {
     TABLE.with_borrow_mut(|table| {

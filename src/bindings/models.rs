@@ -3,11 +3,11 @@
 use super::{Arg, Indices, Value, exception, handles};
 use crate::error::{Error, Result, error};
 use crate::models::bert::{self, Bert, Pass};
-use crate::models::in_place::{GELU, GELU_TANH, RELU, SILU};
 use crate::models::llama::{self, Llama, Rope};
 use crate::models::pooling::{Mode, Pooling};
 use crate::models::sampling::Sampler;
 use crate::models::token_ids;
+use crate::nn::Activation::{Gelu, GeluTanh, Relu, Silu};
 use crate::tensor::{Buffer, DType, Tensor};
 use js_sys::{Array, Function};
 use wasm_bindgen::prelude::*;
@@ -86,7 +86,7 @@ impl Encoder {
             token_types: fields.next()?,
             eps: fields.next()?,
             padding: fields.next()?,
-            activation: [GELU, GELU_TANH, RELU, SILU][fields.value().choice(&["gelu", "geluTanh", "relu", "silu"])?],
+            activation: [Gelu, GeluTanh, Relu, Silu][fields.value().choice(&["gelu", "geluTanh", "relu", "silu"])?],
         };
         Ok(Self {
             pooling: Pooling { modes: fields.next()?, normalized: fields.next()? },

@@ -1,8 +1,9 @@
 //! The BERT encoder. The texts of a batch lie end to end, so there is no padding.
 
-use super::in_place::{ADD, Step};
-use super::layers::{Find, Linear, Norm, Weights, by_rows, embed, room, row_tasks, rows_per_step};
+use super::in_place::ADD;
+use super::layers::{Find, Norm, Weights, by_rows, embed, room, row_tasks, rows_per_step};
 use crate::error::{Result, ensure};
+use crate::nn::{Activation, Epilogue, Linear};
 use crate::ops::attention::{Heads, Job, Sizes};
 use crate::ops::tasks::piece;
 use crate::tensor::{Buffer, Tensor, reserve};
@@ -22,7 +23,7 @@ pub struct Settings {
     pub eps: f64,
     /// RoBERTa gives this token its id as its position, and counts the others from the next one.
     pub padding: Option<usize>,
-    pub activation: Step,
+    pub activation: Activation,
 }
 
 struct Layer {
@@ -42,14 +43,11 @@ impl Layer {
     }
 
     /// Everything after attention. `sum` and `inner` are room to work in.
-    fn finish(&self, activation: Step, attended: &[f32], [hidden, sum, inner]: [&mut [f32]; 3]) -> Result<()> {
-        self.output.apply(attended, sum)?;
-        ADD.apply(sum, Some(hidden));
+    fn finish(&self, activation: Activation, attended: &[f32], [hidden, sum, inner]: [&mut [f32]; 3]) -> Result<()> {
+        self.output.run(attended, Epilogue::adding(hidden), sum)?;
         self.attention_norm.apply(sum, hidden);
-        self.up.apply(hidden, inner)?;
-        activation.apply(inner, None);
-        self.down.apply(inner, sum)?;
-        ADD.apply(sum, Some(hidden));
+        self.up.run(hidden, Epilogue { residual: None, activation: Some(activation) }, inner)?;
+        self.down.run(inner, Epilogue::adding(hidden), sum)?;
         self.inner_norm.apply(sum, hidden);
         Ok(())
     }
@@ -193,7 +191,8 @@ impl Bert {
                 layer.finish(activation, &attended[first * size..][..hidden.len()], [hidden, query, inner])?;
             }
             layers[1].map_or(Ok(()), |Layer { projections: [queries, keys, values], .. }| {
-                Linear::apply_each(hidden, [(queries, query), (keys, key), (values, value)])
+                let none = Epilogue::default();
+                Linear::run_together(hidden, &mut [(queries, none, query), (keys, none, key), (values, none, value)])
             })
         })
     }

@@ -28,18 +28,8 @@ macro_rules! step {
     }};
 }
 
-#[inline(always)]
-fn unary(function: impl Fn(F32) -> F32) -> impl Fn(F32, F32) -> F32 {
-    #[inline(always)]
-    move |x, _| function(x)
-}
-
 pub const ADD: Step = step!(1, |x: F32, other: F32| x + other);
 pub const GATE: Step = step!(8, |x: F32, other: F32| math::silu::<f32>(x) * other);
-pub const GELU: Step = step!(8, unary(math::gelu::<f32>()));
-pub const GELU_TANH: Step = step!(8, unary(math::gelu_tanh::<f32>));
-pub const RELU: Step = step!(1, |x: F32, _: F32| x.pmax(splat(0.0f32)));
-pub const SILU: Step = step!(8, unary(math::silu::<f32>));
 
 impl Step {
     /// Without `others`, each value is its own match.

@@ -1,12 +1,11 @@
 //! The layers that all architectures share, and how they get their weights.
 
 use crate::error::{List, Result, ensure, error};
-use crate::ops::matmul::packed::{self, Target};
+use crate::nn::Linear;
 use crate::ops::norm::rows::standardize;
 use crate::ops::tasks::try_chunks;
 use crate::ops::{index, matmul};
 use crate::parallel;
-use crate::quant;
 use crate::tensor::{Buffer, DType, Tensor};
 
 /// Given a role such as "query.bias" and a layer, gives the name that the file would use, and the tensor if it is there.
@@ -51,7 +50,7 @@ impl Weights<'_> {
 
     #[inline(never)]
     pub fn linear(&self, role: &str, outputs: usize, inputs: usize) -> Result<Linear> {
-        Ok(Linear { weight: self.weight(role, &[outputs, inputs])?, bias: self.vector(role, "bias", outputs)? })
+        Linear::new(&self.weight(role, &[outputs, inputs])?, self.vector(role, "bias", outputs)?.as_ref())
     }
 
     /// A layer norm if `centred`, or else an RMS norm.
@@ -66,40 +65,9 @@ impl Weights<'_> {
     }
 }
 
-pub struct Linear {
-    weight: Tensor,
-    bias: Option<Tensor>,
-}
-
-impl Linear {
-    fn target<'a>(&'a self, out: &'a mut [f32]) -> Target<'a> {
-        Target { weight: &self.weight, bias: self.bias.as_ref().map(Tensor::values), out }
-    }
-
-    pub fn apply(&self, x: &[f32], out: &mut [f32]) -> Result<()> {
-        apply_all(x, &mut [self.target(out)])
-    }
-
-    /// Applies several layers to one input.
-    #[inline(always)]
-    pub fn apply_each<const N: usize>(x: &[f32], layers: [(&Self, &mut [f32]); N]) -> Result<()> {
-        apply_all(x, &mut layers.map(|(layer, out)| layer.target(out)))
-    }
-
-    /// The fewest rows that are worth a thread's reading of the whole weight. `None` until the weight is reordered, as
-    /// that must not happen while another thread reads it.
-    fn least_rows(&self) -> Option<usize> {
-        let packed = self.weight.encoding::<quant::panels::Panels>().map(|_| 4);
-        packed.or(self.weight.encoding::<matmul::panels::Panels>().map(|_| 24))
-    }
-}
-
-#[inline(never)]
-fn apply_all(x: &[f32], targets: &mut [Target]) -> Result<()> {
-    if targets.len() > 1 && packed::multiply_together(x, targets)? {
-        return Ok(());
-    }
-    targets.iter_mut().try_for_each(|target| matmul::linear_into(x, target.weight, target.bias, target.out))
+/// The fewest rows that are worth a thread's reading of the whole weight. `None` for one that is gathered anew each time.
+fn least_rows(layer: &Linear) -> Option<usize> {
+    matmul::is_packed(layer.weight()).then(|| if layer.weight().is_quantized() { 4 } else { 24 })
 }
 
 /// Up to this many weights stay in the cache while every thread reads them all.
@@ -114,8 +82,8 @@ const AMPLE_ROWS: usize = 32;
 #[inline(never)]
 pub fn row_tasks(rows: usize, layers: &[&Linear]) -> usize {
     let threads = parallel::threads();
-    let suits = |layer: &&Linear| layer.least_rows().is_some_and(|least| rows >= least * threads);
-    let weights = || layers.iter().fold(0usize, |sum, layer| sum.saturating_add(layer.weight.numel()));
+    let suits = |layer: &&Linear| least_rows(layer).is_some_and(|least| rows >= least * threads);
+    let weights = || layers.iter().fold(0usize, |sum, layer| sum.saturating_add(layer.weight().numel()));
     if threads > 1 && layers.iter().all(suits) && weights() <= MOST_SHARED_WEIGHTS {
         (rows / AMPLE_ROWS / threads).max(1) * threads
     } else {

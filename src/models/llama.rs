@@ -1,8 +1,9 @@
 //! The Llama architecture and its near kin, with the tokens of its context.
 
 use super::in_place::{ADD, GATE};
-use super::layers::{Find, Linear, Norm, Weights, by_rows, embed, room, row_tasks, rows_per_step};
+use super::layers::{Find, Norm, Weights, by_rows, embed, room, row_tasks, rows_per_step};
 use crate::error::{Result, ensure};
+use crate::nn::{Epilogue, Linear};
 use crate::ops::attention::{self, Heads, Job, Planes, Sizes, Window};
 use crate::ops::rope::{self, Rotations};
 use crate::tensor::{Buffer, DType, Tensor, reserve};
@@ -123,10 +124,13 @@ impl Layer {
         let linears =
             [&self.query.linear, &self.key.linear, &self.value, &self.output, &self.gate, &self.up, &self.down];
 
+        let none = Epilogue::default();
         let matrices = [&mut *normed, query, key, value, attended];
         by_rows(len, row_tasks(len, &linears), matrices, |first, [normed, query, key, value, room]| {
             self.attention_norm.apply(&hidden[first * size..], normed);
-            Linear::apply_each(normed, [(&self.query.linear, query), (&self.key.linear, key), (&self.value, value)])?;
+            let mut projections =
+                [(&self.query.linear, none, &mut *query), (&self.key.linear, none, key), (&self.value, none, value)];
+            Linear::run_together(normed, &mut projections)?;
             self.query.turn(query, width, rotations, first, room);
             self.key.turn(key, key_heads * head_size, rotations, first, room);
             Ok(())
@@ -144,12 +148,12 @@ impl Layer {
         let (gate, up) = (&mut gate[..queries * inner_size], &mut up[..queries * inner_size]);
         let matrices = [&mut hidden[skipped * size..], &mut normed[..queries * size], attended, gate, up];
         by_rows(queries, row_tasks(queries, &linears), matrices, |_, [hidden, room, attended, gate, up]| {
-            self.output.apply(attended, room)?;
+            self.output.run(attended, none, room)?;
             ADD.apply(hidden, Some(room));
             self.inner_norm.apply(hidden, room);
-            Linear::apply_each(room, [(&self.gate, gate), (&self.up, up)])?;
+            Linear::run_together(room, &mut [(&self.gate, none, gate), (&self.up, none, up)])?;
             GATE.apply(gate, Some(up));
-            self.down.apply(gate, room)?;
+            self.down.run(gate, none, room)?;
             ADD.apply(hidden, Some(room));
             Ok(())
         })
@@ -291,7 +295,7 @@ impl Llama {
         let Settings { vocabulary, size, .. } = self.settings;
         let (normed, mut logits) = (&mut chunk.room[0][..size], Tensor::uninit(DType::F32, &[vocabulary])?);
         self.norm.apply(&chunk.hidden.values()[(chunk.len - 1) * size..], normed);
-        self.head.apply(normed, logits.values_mut())?;
+        self.head.run(normed, Epilogue::default(), logits.values_mut())?;
         Ok(Some(logits))
     }
 

@@ -2,8 +2,9 @@
 
 use super::Epilogue;
 use crate::error::{List, Result, ensure};
-use crate::ops::matmul;
-use crate::tensor::{DType, Layout, Tensor};
+use crate::ops::matmul::{self, Target};
+use crate::tensor::{DType, Tensor};
+use smallvec::SmallVec;
 
 /// `out = epilogue(x . weight^T + bias)`, in float32.
 #[derive(Clone)]
@@ -19,12 +20,7 @@ impl Linear {
     pub fn new(weight: &Tensor, bias: Option<&Tensor>) -> Result<Self> {
         ensure!(weight.rank() == 2, Shape, "the weight has shape {}, not [outputs, inputs]", List(weight.shape()));
         ensure!(weight.dtype().is_float(), Dtype, "the weight is {}, not floats", weight.dtype_name());
-        let weight = if weight.is_quantized() {
-            weight.clone()
-        } else {
-            weight.copy_as(weight.dtype(), Layout::contiguous(weight.shape()))?
-        };
-        Self { weight, bias: None }.with_bias(bias)
+        Self { weight: matmul::pack_weight(weight)?, bias: None }.with_bias(bias)
     }
 
     /// The same packed weight with another bias.
@@ -55,13 +51,20 @@ impl Linear {
 
     /// `x` is `[rows, inputs]` and `out` is `[rows, outputs]`. The work is shared among the threads.
     pub fn run(&self, x: &[f32], epilogue: Epilogue, out: &mut [f32]) -> Result<()> {
-        matmul::linear_into(x, &self.weight, self.bias.as_ref().map(Tensor::values), out)?;
-        epilogue.finish(0, out);
-        Ok(())
+        matmul::linear_into(x, &mut [self.target(x, epilogue, out)])
     }
 
     /// [`Linear::run`] for several layers on one input, which quantized weights then round only once.
     pub fn run_together(x: &[f32], layers: &mut [(&Self, Epilogue, &mut [f32])]) -> Result<()> {
-        layers.iter_mut().try_for_each(|(layer, epilogue, out)| layer.run(x, *epilogue, out))
+        let mut targets = SmallVec::<[Target; 3]>::new();
+        for (layer, epilogue, out) in layers {
+            targets.push(layer.target(x, *epilogue, out));
+        }
+        matmul::linear_into(x, &mut targets)
+    }
+
+    fn target<'a>(&'a self, x: &[f32], epilogue: Epilogue<'a>, out: &'a mut [f32]) -> Target<'a> {
+        assert!(x.len() as u64 * self.outputs() as u64 == out.len() as u64 * self.inputs() as u64);
+        Target { weight: &self.weight, bias: self.bias.as_ref().map(Tensor::values), epilogue, out }
     }
 }

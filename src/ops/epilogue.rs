@@ -102,7 +102,11 @@ pub struct Epilogue<'a> {
     pub activation: Option<Activation>,
 }
 
-impl Epilogue<'_> {
+impl<'a> Epilogue<'a> {
+    pub fn adding(residual: &'a [f32]) -> Self {
+        Self { residual: Some(residual), activation: None }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.residual.is_none() && self.activation.is_none()
     }

@@ -14,7 +14,6 @@ pub mod fft;
 pub mod grid_sample;
 pub mod index;
 pub mod mask;
-#[allow(unsafe_code)]
 pub mod matmul;
 pub mod norm;
 mod parts;

@@ -1,5 +1,6 @@
 //! Quantized matrices as ONNX files hold them: codes with a scale and a zero point, or a table, for each block.
 
+use super::panels::Panels;
 use super::vectors::*;
 use crate::error::{Result, ensure};
 use crate::simd::*;
@@ -28,13 +29,20 @@ pub struct Affine<'a> {
 
 impl Affine<'_> {
     /// A quantized tensor `[rows, cols]` of exactly these values, in storage of its own.
+    ///
+    /// The integer kernels take it as `[outputs, inputs]` if a block is a row or a multiple of 16 values (32 with a
+    /// table) and the zero points are codes.
     pub fn to_tensor(&self) -> Result<Tensor> {
         self.check()?;
         let shape = [self.rows, self.cols];
         if self.rows == 0 || self.cols == 0 {
             return Tensor::zeros(DType::F32, &shape);
         }
-        Tensor::from_encoding(DType::F32, &shape, Box::new(Verbatim::new(self)?))
+        let encoding: Box<dyn Encoding> = match Panels::from_affine(self) {
+            Some(panels) => Box::new(panels),
+            None => Box::new(Verbatim::new(self)?),
+        };
+        Tensor::from_encoding(DType::F32, &shape, encoding)
     }
 
     fn check(&self) -> Result<()> {
@@ -122,7 +130,7 @@ pub(super) fn dequantize(codes: &[u8], zero: f32, scale: f32, table: Option<&[f3
 /// What such a tensor calls its dtype.
 pub(super) const NAME: &str = "quantized";
 
-/// A copy of an [`Affine`] in the order that it came in.
+/// A copy of an [`Affine`] that panels cannot hold, in the order that it came in.
 struct Verbatim {
     /// With no slices.
     sizes: Affine<'static>,

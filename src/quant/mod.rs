@@ -13,7 +13,6 @@ mod geometry;
 mod gguf;
 mod gguf_encode;
 mod minifloat;
-#[allow(unsafe_code)]
 pub mod panels;
 mod repack;
 mod scales;
@@ -164,16 +163,16 @@ pub fn from_packed(scheme: Scheme, shape: &[usize], bytes: Buffer) -> Result<Ten
 
 /// The geometry of the storage that the tensor's layout indexes.
 pub fn geometry(tensor: &Tensor) -> Option<&Geometry> {
-    match tensor.encoding::<panels::Panels>() {
-        Some(panels) => Some(&panels.geometry),
+    match tensor.encoding::<panels::Reordered>() {
+        Some(reordered) => Some(&reordered.geometry),
         None => tensor.encoding::<Packed>().map(|packed| &packed.geometry),
     }
 }
 
 /// The same view over [`Packed`] storage, for a tensor that has a [`geometry`].
 fn in_stored_order(tensor: &Tensor) -> Result<Tensor> {
-    match tensor.encoding::<panels::Panels>() {
-        Some(panels) => panels.restore_view(tensor.layout()),
+    match tensor.encoding::<panels::Reordered>() {
+        Some(reordered) => reordered.restore_view(tensor.layout()),
         None => Ok(tensor.clone()),
     }
 }

@@ -46,6 +46,16 @@ pub fn probe_byte_dot() -> ByteDot {
     }
 }
 
+/// Whether [`dot_byte_pairs`] is the fastest product of bytes, and reads its second operand as unsigned.
+#[inline(never)]
+pub fn has_unsigned_byte_pairs() -> bool {
+    let reads_unsigned = || {
+        let [first, second] = std::hint::black_box([splat(0x4040u16), splat(0xffffu16)]);
+        dot_byte_pairs(first.bitcast(), second.bitcast()).simd_eq(splat(128 * 255i16)).all_true()
+    };
+    probe_byte_dot() == ByteDot::Saturating && reads_unsigned()
+}
+
 /// Adds to each lane of `sums` the products of its four bytes.
 #[inline(always)]
 pub fn dot_bytes(signed: I8, small: U8, sums: I32) -> I32 {

@@ -1,11 +1,9 @@
 //! What a tensor's elements are kept in: a plain buffer, or an encoding that decodes runs of them.
-#![expect(unsafe_code)]
 
 use super::copy::{Grid, copy_grid};
 use super::{BLOCK, Buffer, DType, Layout, Region, Scratch, Tensor, convert};
 use crate::error::Result;
 use std::any::Any;
-use std::cell::UnsafeCell;
 
 /// Elements kept in another form than one after the other: packed codes, or the panels of a matmul.
 ///
@@ -48,11 +46,8 @@ pub(super) enum Data {
 
 pub(super) struct Storage {
     pub dtype: DType,
-    pub data: UnsafeCell<Data>,
+    pub data: Data,
 }
-
-// SAFETY: only `Tensor::replace_storage` writes through a shared reference, and its caller excludes readers.
-unsafe impl Sync for Storage {}
 
 /// Runs at least this long pay for a conversion each.
 const LONG_RUN: usize = 128;
@@ -60,16 +55,10 @@ const LONG_RUN: usize = 128;
 const MAX_DECODED_STRIDE: usize = 64;
 
 impl Storage {
-    #[inline]
-    pub fn data(&self) -> &Data {
-        // SAFETY: see `Sync` above.
-        unsafe { &*self.data.get() }
-    }
-
     /// The region's bytes where they lie, if they are already `dtype` and in order.
     #[inline]
     pub fn borrow(&self, region: &Region, dtype: DType) -> Option<&[u8]> {
-        match self.data() {
+        match &self.data {
             Data::Plain(bytes) if self.dtype == dtype && region.is_dense() => {
                 bytes.get(region.offset * dtype.width()..)?.get(..region.len() * dtype.width())
             }
@@ -84,7 +73,7 @@ impl Storage {
         let gapless = pitch == cols || rows == 1;
         let target = Grid { offset: 0, row_stride: pitch as isize, col_stride: 1 };
         let same_dtype = dtype == self.dtype;
-        match self.data() {
+        match &self.data {
             _ if region.is_empty() => {}
             Data::Plain(bytes) if same_dtype => copy_grid(width, bytes, region.grid(), out, target, rows, cols),
             data if gapless && region.is_dense() && (same_dtype || matches!(data, Data::Plain(_))) => {

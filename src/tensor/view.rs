@@ -6,7 +6,6 @@ use crate::error::{List, Result, ensure};
 use crate::parallel::{Counted, Counter};
 use bytemuck::Pod;
 use std::any::Any;
-use std::cell::UnsafeCell;
 
 /// A value: cloning shares the storage, and writing needs [`Tensor::make_unique`] first.
 #[derive(Clone)]
@@ -34,7 +33,7 @@ impl Lineage {
 
 impl Tensor {
     fn new(dtype: DType, data: Data, layout: Layout) -> Self {
-        let storage = Counted::new(Storage { dtype, data: UnsafeCell::new(data) });
+        let storage = Counted::new(Storage { dtype, data });
         Self(Counted::new(View { storage, layout, lineage: Lineage::fresh() }))
     }
 
@@ -150,7 +149,7 @@ impl Tensor {
     }
 
     pub fn encoded(&self) -> Option<&dyn Encoding> {
-        match self.0.storage.data() {
+        match &self.0.storage.data {
             Data::Encoded(encoding) => Some(encoding.as_ref()),
             Data::Plain(_) => None,
         }
@@ -161,18 +160,18 @@ impl Tensor {
         (self.encoded()? as &dyn Any).downcast_ref()
     }
 
-    /// Swaps the storage of this tensor and all its views for an encoding of the very same elements.
-    ///
-    /// # Safety
-    /// Nothing borrowed from this storage may be alive, through any tensor that shares it, on any thread.
-    #[expect(unsafe_code)]
-    pub unsafe fn replace_storage(&self, encoding: Box<dyn Encoding>) {
-        unsafe { *self.0.storage.data.get() = Data::Encoded(encoding) };
+    pub fn shares_storage_with(&self, other: &Self) -> bool {
+        std::ptr::eq::<Storage>(&*self.0.storage, &*other.0.storage)
+    }
+
+    /// Whether no other tensor reads this storage.
+    pub fn is_last_reader(&mut self) -> bool {
+        self.0.get_mut().is_some_and(|view| view.storage.get_mut().is_some())
     }
 
     /// The whole storage, which the layout indexes, unless it is encoded.
     pub fn storage_bytes(&self) -> Option<&[u8]> {
-        match self.0.storage.data() {
+        match &self.0.storage.data {
             Data::Plain(bytes) => Some(bytes),
             Data::Encoded(_) => None,
         }
@@ -212,7 +211,7 @@ impl Tensor {
     }
 
     fn unique_buffer(&mut self) -> Option<&mut [u8]> {
-        match self.0.get_mut()?.storage.get_mut()?.data.get_mut() {
+        match &mut self.0.get_mut()?.storage.get_mut()?.data {
             Data::Plain(bytes) => Some(bytes),
             Data::Encoded(_) => None,
         }

@@ -1,6 +1,7 @@
 //! Walks one task's share of a product in blocks that fit the caches.
 //!
 //! Every method is `unsafe` for one reason: the task's `out` must hold its rows and columns, for it alone.
+#![expect(unsafe_code)]
 
 use super::kernels::{Block, Dots, PANEL_BYTES, STREAMS};
 use super::operand::{Operand, Source, corner, fetch};

@@ -7,13 +7,17 @@ mod blocks;
 mod integer;
 pub(super) mod kernels;
 pub(super) mod operand;
-pub(crate) mod packed;
+mod packed;
+mod packing;
 pub(crate) mod panels;
 pub(crate) mod product;
 mod slices;
 mod tensors;
+#[cfg(all(test, not(target_arch = "wasm32")))]
+mod tests;
 
 pub use integer::integer_matmul;
+pub use packing::{is_packed, pack_weight, reordered_for_linear, reordered_for_matmul};
 pub use slices::{Matrix, gemm};
 pub(super) use tensors::product_dtype;
-pub use tensors::{linear, linear_into, matmul};
+pub use tensors::{Target, linear, linear_into, matmul};

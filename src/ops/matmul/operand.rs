@@ -1,4 +1,5 @@
 //! Where a product's operands come from, and how a block of one reaches the kernels.
+#![expect(unsafe_code)]
 
 use super::kernels::PANEL_BYTES;
 use super::panels::Panels;

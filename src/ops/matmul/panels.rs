@@ -1,14 +1,16 @@
 //! The order in which `linear` keeps a weight: panels of rows, interleaved so that each lane is one output.
 
-use super::kernels::{BFLOAT16_TILES, Block, FLOAT16_TILES, HalfScale, PANEL_BYTES, TINY_COLS, Tiles, sum_dtype};
+use super::kernels::{BFLOAT16_TILES, Block, FLOAT16_TILES, HalfScale, PANEL_BYTES, Tiles, sum_dtype};
 use super::operand::corner;
 use super::product::DEPTH_STEP;
+use super::tensors::grid;
 use crate::error::Result;
 use crate::ops::tasks::piece;
 use crate::parallel;
+use crate::simd::halves::{narrow_f16, widen_f16};
 use crate::simd::*;
 use crate::tensor::copy::{Grid, copy_grid};
-use crate::tensor::{BLOCK, Buffer, DType, Encoding, Room, Scratch, Tensor, convert};
+use crate::tensor::{Buffer, DType, Encoding, Room, Tensor, convert};
 use bytemuck::{cast_slice, cast_slice_mut};
 use std::ops::Range;
 
@@ -28,73 +30,66 @@ pub struct Panels {
     lift: u32,
 }
 
-fn lanes(dtype: DType) -> usize {
-    PANEL_BYTES / sum_dtype(dtype).width()
-}
-
 impl Panels {
-    /// Reorders the storage of a `[rows, depth]` weight, unless that would not help or memory is short.
-    ///
-    /// # Safety
-    /// As [`Tensor::replace_storage`].
-    pub unsafe fn install(weight: &Tensor) {
-        let (Some(plain), &[rows, depth]) = (weight.storage_bytes(), weight.shape()) else {
-            return;
-        };
-        let (dtype, layout) = (weight.dtype(), weight.layout());
-        let stored = plain.len() / dtype.width();
-        // A slice qualifies if it is a good part of its storage, as in a fused projection.
-        let worthwhile = rows > TINY_COLS && depth > 1 && stored / 4 <= rows * depth && layout.is_contiguous();
-        let aligned = || stored.is_multiple_of(depth) && layout.offset.is_multiple_of(depth * lanes(dtype));
-        if worthwhile
-            && aligned()
-            && let Some(panels) = Self::new(plain, dtype, depth)
-        {
-            unsafe { weight.replace_storage(Box::new(panels)) };
-        }
+    /// The rows of a panel.
+    pub fn lanes(dtype: DType) -> usize {
+        PANEL_BYTES / sum_dtype(dtype).width()
     }
 
-    fn new(plain: &[u8], dtype: DType, depth: usize) -> Option<Self> {
-        let lift = if dtype == DType::F16 { room_to_lift(cast_slice(plain))? } else { 0 };
-        let (width, lanes) = (dtype.width(), lanes(dtype));
-        let rows = plain.len() / width / depth;
+    /// A copy of a matrix in plain storage, of any strides but not empty. `None` for float16 that is not all finite.
+    pub fn pack(matrix: &Tensor) -> Result<Option<Tensor>> {
+        let (Some(plain), &[rows, depth]) = (matrix.storage_bytes(), matrix.shape()) else {
+            return Ok(None);
+        };
+        let (dtype, grid) = (matrix.dtype(), grid(matrix.layout()));
+        let (width, lanes) = (dtype.width(), Self::lanes(dtype));
         let padded_rows = rows.next_multiple_of(lanes);
-        let mut bytes = Buffer::uninit_elements(padded_rows, depth * width).ok()?;
+        let mut bytes = Buffer::uninit_elements(padded_rows, depth * width)?;
         for (number, slab) in bytes.chunks_mut(padded_rows * depth.min(DEPTH_STEP) * width).enumerate() {
             let cols = piece(depth, DEPTH_STEP, number);
             let panel_bytes = cols.len() * lanes * width;
-            parallel::rows(slab, panel_bytes, cols.len() * lanes, &|first, panels| {
+            parallel::rows(slab, panel_bytes, cols.len() * lanes, &|mut first, mut panels| {
+                if grid.row_stride == 1 {
+                    let whole = (rows / lanes - first).min(panels.len() / panel_bytes);
+                    let (runs, rest) = panels.split_at_mut(whole * panel_bytes);
+                    copy_runs(plain, corner(grid, first * lanes, cols.start), width, cols.len(), panel_bytes, runs);
+                    (first, panels) = (first + whole, rest);
+                }
                 for (number, panel) in (first..).zip(panels.chunks_exact_mut(panel_bytes)) {
                     let present = lanes.min(rows - number * lanes);
                     if present < lanes {
                         panel.fill(0);
                     }
-                    let from = corner(Grid::dense(depth), number * lanes, cols.start).transposed();
+                    let from = corner(grid, number * lanes, cols.start).transposed();
                     copy_grid(width, plain, from, panel, Grid::dense(lanes), cols.len(), present);
-                    scale_halves(panel, lift as i32);
                 }
             });
         }
-        Some(Self { bytes, dtype, rows: padded_rows, depth, lift })
+        let Some(lift) = (if dtype == DType::F16 { room_to_lift(cast_slice(&bytes)) } else { Some(0) }) else {
+            return Ok(None);
+        };
+        parallel::rows(&mut bytes, 16, 8, &|_, halves| scale_halves(halves, lift as i32));
+        let panels = Self { bytes, dtype, rows: padded_rows, depth, lift };
+        Tensor::from_encoding(dtype, &[rows, depth], Box::new(panels)).map(Some)
     }
 
     /// Where an element is stored, and the columns that its slab has from there on.
     fn locate(&self, row: usize, col: usize) -> (usize, usize) {
-        let (slab, lane) = (piece(self.depth, DEPTH_STEP, col / DEPTH_STEP), row % lanes(self.dtype));
+        let (slab, lane) = (piece(self.depth, DEPTH_STEP, col / DEPTH_STEP), row % Self::lanes(self.dtype));
         let panel = slab.start * self.rows + (row - lane) * slab.len();
-        (panel + (col - slab.start) * lanes(self.dtype) + lane, slab.end - col)
+        (panel + (col - slab.start) * Self::lanes(self.dtype) + lane, slab.end - col)
     }
 
     /// Whether the panels serve as the right operand at `grid`, in a product of `depth` that is summed in `dtype`.
     pub fn serve(&self, grid: Grid, depth: usize, dtype: DType) -> bool {
         (depth, grid.row_stride, grid.col_stride) == (self.depth, 1, self.depth as isize)
             && self.is_panel_step(grid.offset as isize)
-            && lanes(dtype) == lanes(self.dtype)
+            && Self::lanes(dtype) == Self::lanes(self.dtype)
     }
 
     /// Whether moving by so many elements leads from the start of one panel to the start of another.
     pub fn is_panel_step(&self, elements: isize) -> bool {
-        elements.unsigned_abs().is_multiple_of(self.depth * lanes(self.dtype))
+        elements.unsigned_abs().is_multiple_of(self.depth * Self::lanes(self.dtype))
     }
 
     /// Whether a few rows of `dtype` need no converted copy of a block.
@@ -112,7 +107,7 @@ impl Panels {
         block: &mut Block,
         room: &mut Room,
     ) -> Result<Option<&'static Tiles>> {
-        let (width, lanes) = (self.dtype.width(), lanes(dtype));
+        let (width, lanes) = (self.dtype.width(), Self::lanes(dtype));
         let stored = &self.bytes[self.locate(offset / self.depth, depth.start).0 * width..];
         let half = HalfScale::new(self.lift);
         (block.b, block.b_stride, block.half) = (stored.as_ptr(), (lanes * width) as isize, half);
@@ -144,7 +139,7 @@ impl Panels {
 
 impl Encoding for Panels {
     fn read(&self, start: usize, out: &mut [u8]) {
-        let (width, lanes, depth) = (self.dtype.width(), lanes(self.dtype), self.depth);
+        let (width, lanes, depth) = (self.dtype.width(), Self::lanes(self.dtype), self.depth);
         let (mut row, mut col) = (start / depth, start % depth);
         let mut rest = &mut *out;
         while !rest.is_empty() {
@@ -173,6 +168,27 @@ impl Encoding for Panels {
     }
 }
 
+/// Fills whole panels of `steps` from a matrix that runs down its columns, so that each step is a run of it.
+#[inline(never)]
+fn copy_runs(plain: &[u8], from: Grid, width: usize, steps: usize, panel_bytes: usize, panels: &mut [u8]) {
+    /// The columns that are followed through memory at once.
+    const STREAMS: usize = 8;
+    let (run_bytes, stride) = (panel_bytes / steps, from.col_stride * width as isize);
+    for first in (0..steps).step_by(STREAMS) {
+        let part = first * run_bytes..steps.min(first + STREAMS) * run_bytes;
+        for (number, panel) in panels.chunks_exact_mut(panel_bytes).enumerate() {
+            let mut at = corner(from, 0, first).offset * width + number * run_bytes;
+            for run in panel[part.clone()].chunks_exact_mut(run_bytes) {
+                let source = &plain[at..][..run_bytes];
+                // A run is one vector or two.
+                store(run, load(source));
+                store(&mut run[run_bytes - 16..], load(&source[run_bytes - 16..]));
+                at = at.wrapping_add_signed(stride);
+            }
+        }
+    }
+}
+
 /// The power of two, up to the 10 that clears all subnormals, by which every value can grow. `None` unless all are finite.
 fn room_to_lift(halves: &[u16]) -> Option<u32> {
     const EXPONENT: u16 = 0x7c00;
@@ -182,23 +198,30 @@ fn room_to_lift(halves: &[u16]) -> Option<u32> {
     30u32.checked_sub(exponent.into()).map(|room| room.min(10))
 }
 
-/// Multiplies float16 values by `2^power`.
+/// Multiplies finite float16 values by `2^power`, under which they stay finite and exact.
+#[inline(never)]
 fn scale_halves(halves: &mut [u8], power: i32) {
     if power == 0 {
         return;
     }
-    let factor = f32::from_bits(((127 + power) as u32) << 23);
-    let mut scratch = Scratch::uninit();
-    for chunk in halves.chunks_mut(2 * BLOCK) {
-        let floats = scratch.take::<f32>(BLOCK);
-        let len = chunk.len() / 2;
-        convert(DType::F16, chunk, DType::F32, cast_slice_mut(&mut floats[..len]));
-        for vector in floats.as_chunks_mut::<4>().0.iter_mut().take(len.div_ceil(4)) {
-            let scaled = load(vector) * factor;
-            store(vector, scaled);
-        }
-        convert(DType::F32, cast_slice(floats), DType::F16, chunk);
-    }
+    let (factor, step) = (splat(f32::from_bits(((127 + power) as u32) << 23)), splat((power << 10) as i16));
+    let (magnitude, least_normal) = (constant!(i16, bits 0x7fff), splat(((1 - power.min(0)) << 10) as i16));
+    let scale = |bytes: &mut [u8; 16]| {
+        let bits: I16 = load(bytes).bitcast();
+        // Between normal numbers, only the exponent changes.
+        let scaled = if (bits & magnitude).simd_lt(least_normal).any_true() {
+            let (low, high) = widen_f16(bits.bitcast());
+            narrow_f16(low * factor, high * factor).to_bytes()
+        } else {
+            (bits + step).to_bytes()
+        };
+        store(bytes, scaled);
+    };
+    let (vectors, rest) = halves.as_chunks_mut::<16>();
+    let mut last = [0; 16];
+    last[..rest.len()].copy_from_slice(rest);
+    vectors.iter_mut().chain([&mut last]).for_each(scale);
+    rest.copy_from_slice(&last[..rest.len()]);
 }
 
 #[inline(never)]

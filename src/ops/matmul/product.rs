@@ -1,4 +1,5 @@
 //! A batch of matrix products: the choice of method, and the split into tasks.
+#![expect(unsafe_code)]
 
 use super::blocks::in_steps;
 use super::kernels::{Kernels, TINY_COLS};

@@ -6,6 +6,7 @@ use super::panels::Panels;
 use super::product::{Product, Start};
 use super::{Matrix, packed};
 use crate::error::{List, Result, ensure, error};
+use crate::ops::epilogue::Epilogue;
 use crate::tensor::copy::Grid;
 use crate::tensor::{Axis, DType, Layout, Shape, Tensor, advance, broadcast_shapes, merged_axes};
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -22,6 +23,11 @@ pub fn product_dtype(a: &Tensor, b: &Tensor, bias: Option<&Tensor>) -> Result<DT
 }
 
 pub fn matmul(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    check_depths(a, b)?;
+    multiply(a, b, b.layout(), None)
+}
+
+pub(super) fn check_depths(a: &Tensor, b: &Tensor) -> Result<()> {
     let (left, right) = (List(a.shape()), List(b.shape()));
     ensure!(
         a.rank() > 0 && b.rank() > 0,
@@ -34,10 +40,10 @@ pub fn matmul(a: &Tensor, b: &Tensor) -> Result<Tensor> {
         Shape,
         "shapes {left} and {right} cannot be multiplied: {depth} columns do not match {other_depth} rows; transpose or reshape one"
     );
-    multiply(a, b, b.layout(), None)
+    Ok(())
 }
 
-/// `input . weight^T + bias`. The weight's storage is reordered once into the kernels' order.
+/// `input . weight^T + bias`. It is fastest with a weight that has been [reordered](super::reordered_for_linear).
 pub fn linear(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
     ensure!(
         matches!(weight.rank(), 1 | 2) && input.shape().last() == weight.shape().last(),
@@ -46,35 +52,41 @@ pub fn linear(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<
         List(input.shape()),
         List(weight.shape())
     );
-    if sum_dtype(product_dtype(input, weight, bias)?).width() == sum_dtype(weight.dtype()).width() {
-        // SAFETY: operators run one at a time, and this one has borrowed nothing yet.
-        unsafe { Panels::install(weight) };
-    }
     multiply(input, weight, &weight.layout().transposed(0, weight.rank() - 1), bias)
 }
 
-/// [`linear`] on slices: `input` is `[rows, depth]`, `weight` `[cols, depth]` and `out` `[rows, cols]`.
-///
-/// The weight's storage may be replaced, so the caller must hold no other slice of it.
-pub fn linear_into(input: &[f32], weight: &Tensor, bias: Option<&[f32]>, out: &mut [f32]) -> Result<()> {
-    let (cols, depth) = (weight.shape()[0], weight.shape()[1]);
-    if out.is_empty() || (weight.is_quantized() && packed::multiply(input, weight, bias, out)?) {
+/// `out[rows, cols] = epilogue(input . weight^T + bias)`, for a `weight` of `[cols, depth]`.
+pub struct Target<'a> {
+    pub weight: &'a Tensor,
+    pub bias: Option<&'a [f32]>,
+    pub epilogue: Epilogue<'a>,
+    pub out: &'a mut [f32],
+}
+
+/// [`linear`] on slices, for several weights and one `input` of `[rows, depth]`.
+pub fn linear_into(input: &[f32], targets: &mut [Target]) -> Result<()> {
+    if targets.len() > 1 && packed::multiply(input, targets)? {
         return Ok(());
     }
-    let stored = weight.storage_bytes().unwrap_or_default().as_ptr_range();
-    if !stored.contains(&input.as_ptr().cast()) && !bias.is_some_and(|bias| stored.contains(&bias.as_ptr().cast())) {
-        // SAFETY: neither argument lies in the storage, and the caller holds nothing else of it.
-        unsafe { Panels::install(weight) };
+    for target in targets {
+        if target.out.is_empty() || packed::multiply(input, std::slice::from_mut(target))? {
+            continue;
+        }
+        let Target { weight, bias, epilogue, out } = target;
+        let (dtype, cols, depth) = (DType::F32, weight.shape()[0], weight.shape()[1]);
+        let rows = out.len() / cols;
+        assert!(input.len() as u64 >= rows as u64 * depth as u64);
+        let a = Matrix::new(input, rows, depth).operand();
+        let b = right_operand(weight, grid(weight.layout()).transposed(), depth, dtype, &[]);
+        let start = bias.map_or(Start::Zero, |bias| Start::Bias(cast_slice(bias), Grid::dense(0)));
+        let product = Product { dtype, rows, cols, depth, a, b, start, batch: &[], out_stride: cols };
+        product.run_then(cast_slice_mut(out), true, *epilogue)?;
     }
-    let (dtype, rows) = (DType::F32, out.len() / cols);
-    let a = Matrix::new(input, rows, depth).operand();
-    let b = right_operand(weight, grid(weight.layout()).transposed(), depth, dtype, &[]);
-    let start = bias.map_or(Start::Zero, |bias| Start::Bias(cast_slice(bias), Grid::dense(0)));
-    Product { dtype, rows, cols, depth, a, b, start, batch: &[], out_stride: cols }.run(cast_slice_mut(out), true)
+    Ok(())
 }
 
 /// The last two dims. Along a dim of size 1, any stride is as good as the 1 that the kernels like.
-fn grid(layout: &Layout) -> Grid {
+pub(super) fn grid(layout: &Layout) -> Grid {
     let stride = |dim: usize| {
         if layout.shape[dim] == 1 { 1 } else { layout.strides[dim] }
     };
@@ -91,35 +103,53 @@ fn right_operand<'a>(tensor: &'a Tensor, grid: Grid, depth: usize, dtype: DType,
     }
 }
 
+/// The operands as matrices under the same batch dims, and the shape of their product.
+pub(super) struct Shapes {
+    pub left: Layout,
+    pub right: Layout,
+    /// With both matrix dims, where the result drops that of a 1-d operand.
+    pub full: Shape,
+    pub result: Shape,
+}
+
+impl Shapes {
+    pub fn of(a: &Tensor, b: &Tensor, b_layout: &Layout) -> Result<Self> {
+        let mut left = if a.rank() == 1 { a.layout().inserted(0, 1, 0) } else { a.layout().clone() };
+        let mut right = if b.rank() == 1 { b_layout.inserted(1, 1, 0) } else { b_layout.clone() };
+        let (rows, cols) = (left.shape[left.rank() - 2], right.shape[right.rank() - 1]);
+        let mut shape =
+            broadcast_shapes(&left.shape[..left.rank() - 2], &right.shape[..right.rank() - 2]).map_err(|_| {
+                let (left, right) = (List(a.shape()), List(b.shape()));
+                error!(
+                    Shape,
+                    "the batch dims of {left} and {right} do not broadcast; all but the last two must match or be 1"
+                )
+            })?;
+        let batch_rank = shape.len();
+        for layout in [&mut left, &mut right] {
+            if batch_rank > 0 {
+                let whole: Shape = shape.iter().chain(&layout.shape[layout.rank() - 2..]).copied().collect();
+                *layout = layout.broadcast_to(&whole)?;
+            }
+        }
+        let mut result_shape = shape.clone();
+        for (operand, size) in [(a, rows), (b, cols)] {
+            shape.push(size);
+            if operand.rank() > 1 {
+                result_shape.push(size);
+            }
+        }
+        Ok(Self { left, right, full: shape, result: result_shape })
+    }
+}
+
 /// `a . b + bias`, with `b`'s storage under `b_layout`. The depths agree.
 fn multiply(a: &Tensor, b: &Tensor, b_layout: &Layout, bias: Option<&Tensor>) -> Result<Tensor> {
     let result_dtype = product_dtype(a, b, bias)?;
     let dtype = sum_dtype(result_dtype);
-    let mut left = if a.rank() == 1 { a.layout().inserted(0, 1, 0) } else { a.layout().clone() };
-    let mut right = if b.rank() == 1 { b_layout.inserted(1, 1, 0) } else { b_layout.clone() };
-    let (rows, cols) = (left.shape[left.rank() - 2], right.shape[right.rank() - 1]);
-    let mut shape =
-        broadcast_shapes(&left.shape[..left.rank() - 2], &right.shape[..right.rank() - 2]).map_err(|_| {
-            let (left, right) = (List(a.shape()), List(b.shape()));
-            error!(
-                Shape,
-                "the batch dims of {left} and {right} do not broadcast; all but the last two must match or be 1"
-            )
-        })?;
-    let batch_rank = shape.len();
-    for layout in [&mut left, &mut right] {
-        if batch_rank > 0 {
-            let whole: Shape = shape.iter().chain(&layout.shape[layout.rank() - 2..]).copied().collect();
-            *layout = layout.broadcast_to(&whole)?;
-        }
-    }
-    let mut result_shape = shape.clone();
-    for (operand, size) in [(a, rows), (b, cols)] {
-        shape.push(size);
-        if operand.rank() > 1 {
-            result_shape.push(size);
-        }
-    }
+    let Shapes { left, right, full: mut shape, result: result_shape } = Shapes::of(a, b, b_layout)?;
+    let batch_rank = shape.len() - 2;
+    let (rows, cols) = (shape[batch_rank], shape[batch_rank + 1]);
 
     let mut out = Tensor::uninit(result_dtype, &result_shape)?;
     let bias = match bias {
@@ -131,7 +161,9 @@ fn multiply(a: &Tensor, b: &Tensor, b_layout: &Layout, bias: Option<&Tensor>) ->
         && rows > 16
         && (a.encoding::<Panels>().is_some() || grid(&left).col_stride != 1 && grid(&left).row_stride == 1);
     if out.numel() == 0 {
-    } else if bias.is_none() && !b.is_quantized() && (a.is_quantized() || thin) {
+        return Ok(out);
+    }
+    if bias.is_none() && !b.is_quantized() && (a.is_quantized() || thin) {
         let flip = |layout: &Layout| layout.transposed(batch_rank, batch_rank + 1);
         shape.swap(batch_rank, batch_rank + 1);
         let flipped = Layout::contiguous(&shape);
@@ -226,7 +258,8 @@ fn multiply_packed(product: &Product, input: &Tensor, weight: &Tensor, out: &mut
         let mut offsets = [a.grid.offset, b.grid.offset];
         advance(batch, step, &mut offsets);
         let input = view(input, a.grid, offsets[0], rows).dense_as(DType::F32)?;
-        if !packed::multiply(input.values(), &view(weight, b.grid.transposed(), offsets[1], cols), bias, out)? {
+        let weight = &view(weight, b.grid.transposed(), offsets[1], cols);
+        if !packed::multiply(input.values(), &mut [Target { weight, bias, epilogue: Epilogue::default(), out }])? {
             return Ok(false);
         }
     }

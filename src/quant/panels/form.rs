@@ -2,6 +2,7 @@
 //!
 //! A panel is a series of blocks. A block is a header, which holds its scales, and one or more chunks. A chunk
 //! holds [`CHUNK`] codes of every row in `bits` words a row, and yields them in eight steps of four bytes.
+#![expect(unsafe_code)]
 
 use crate::simd::*;
 use seq_macro::seq;
@@ -33,6 +34,8 @@ pub struct Form {
     pub bits: usize,
     pub scaling: Scaling,
     pub offsets: bool,
+    /// Whether an offset is minus the scale times a signed byte. Those bytes follow the scales.
+    pub zero_points: bool,
     /// Whether each half of a chunk has a scale of its own.
     pub halved: bool,
     pub codes: Codes,
@@ -44,6 +47,8 @@ pub enum Codes {
     Integer,
     /// The kernels look it up as a whole number of halves.
     E2m1,
+    /// The kernels look it up in a [`Table`](super::table::Table) of 16-bit integers.
+    Table,
     /// An 8-bit float, which the kernels multiply as a float.
     Float {
         mantissa: u32,
@@ -51,10 +56,13 @@ pub enum Codes {
 }
 
 /// Every form that has kernels.
-pub const FORMS: [Form; 21] = {
+pub const FORMS: [Form; 30] = {
     use Scaling::*;
     const fn form(bits: usize, scaling: Scaling, offsets: bool, halved: bool) -> Form {
-        Form { bits, scaling, offsets, halved, codes: Codes::Integer }
+        Form { bits, scaling, offsets, zero_points: false, halved, codes: Codes::Integer }
+    }
+    const fn with_zero_points(bits: usize, scaling: Scaling, halved: bool) -> Form {
+        Form { zero_points: true, ..form(bits, scaling, true, halved) }
     }
     [
         form(2, Single, false, false),
@@ -78,13 +86,22 @@ pub const FORMS: [Form; 21] = {
         form(8, Half, false, false),
         Form { codes: Codes::Float { mantissa: 2 }, ..form(8, Single, false, false) },
         Form { codes: Codes::Float { mantissa: 3 }, ..form(8, Single, false, false) },
+        with_zero_points(2, Single, false),
+        with_zero_points(2, Single, true),
+        with_zero_points(4, Single, false),
+        with_zero_points(4, Single, true),
+        with_zero_points(4, Half, false),
+        with_zero_points(8, Single, false),
+        with_zero_points(8, Single, true),
+        Form { codes: Codes::Table, ..form(4, Single, false, false) },
+        Form { codes: Codes::Table, ..form(4, Half, false, false) },
     ]
 };
 
 /// Evaluates `$body` with the constant `$name` set to the index `$form` of [`FORMS`].
 macro_rules! with_form {
     ($form:expr, $name:ident => $body:expr) => {
-        seq_macro::seq!(INDEX in 0..21 {
+        seq_macro::seq!(INDEX in 0..30 {
             match $form {
                 #(INDEX => {
                     const $name: usize = INDEX;
@@ -103,6 +120,21 @@ pub const HALF_BITS: i32 = 0x8fff_e000u32 as i32;
 const HALF_GAIN: f32 = f32::from_bits((127 + 112) << 23);
 
 impl Form {
+    /// The form of integer codes with a float32 scale for each block, and the chunks under one of its headers.
+    pub fn for_blocks(bits: usize, block_len: usize, row_len: usize) -> Option<(Self, usize)> {
+        let halved = block_len != row_len && !block_len.is_multiple_of(CHUNK);
+        let (scaling, codes) = (Scaling::Single, Codes::Integer);
+        let form = Self { bits, scaling, offsets: false, zero_points: false, halved, codes };
+        (!halved || block_len.is_multiple_of(CHUNK / 2))
+            .then_some((form, if halved { 1 } else { block_len.div_ceil(CHUNK) }))
+    }
+
+    /// Its place in [`FORMS`].
+    #[inline(never)]
+    pub fn index(self) -> Option<usize> {
+        FORMS.iter().position(|&known| known == self)
+    }
+
     #[inline(always)]
     pub const fn chunk_bytes(self) -> usize {
         self.bits * LINE
@@ -123,7 +155,7 @@ impl Form {
     /// Whether a nested scale and its offset are the low and high half of one byte.
     #[inline(always)]
     pub const fn shares_bytes(self) -> bool {
-        self.halved && self.offsets
+        self.halved && self.offsets && !self.zero_points
     }
 
     /// Whether a header has a float for each half of its chunk.
@@ -142,20 +174,29 @@ impl Form {
         }
     }
 
-    /// Where the byte that multiplies a row's scale or offset in `group` lies in a nested header.
+    /// Where the byte that multiplies a row's scale or offset in `group` lies in a nested header, or its zero point.
     #[inline(always)]
     pub const fn multiplier_at(self, row: usize, group: usize, offset: bool) -> usize {
+        if self.zero_points {
+            return self.scale_bytes() + group * ROWS + row % 4 * 4 + row / 4;
+        }
         let kinds = 1 + self.offsets as usize;
         let vector = if self.shares_bytes() { group } else { group * kinds + offset as usize };
         kinds * LINE + vector * ROWS + row % 4 * 4 + row / 4
     }
 
+    /// Of the scales in a header that is not nested.
+    #[inline(always)]
+    const fn scale_bytes(self) -> usize {
+        if matches!(self.scaling, Scaling::Half) { 2 * ROWS } else { LINE * (1 + self.halved as usize) }
+    }
+
     #[inline(always)]
     pub const fn header_bytes(self) -> usize {
         match self.scaling {
-            Scaling::Single => LINE * (1 + self.halved as usize),
-            Scaling::Half => 2 * ROWS * (1 + self.offsets as usize),
             Scaling::Nested => self.multiplier_at(0, self.nested_groups(), false),
+            _ if self.zero_points => self.multiplier_at(0, CHUNK / self.group(), true),
+            _ => self.scale_bytes() * (1 + self.offsets as usize),
         }
     }
 
@@ -170,15 +211,19 @@ impl Form {
     /// `header` must point to a header of this form that has `group`.
     #[inline(always)]
     pub unsafe fn factors(self, header: *const u8, group: usize, quad: usize, offset: bool, half_bits: I32) -> F32 {
+        let has_own_float = offset && !self.zero_points;
         unsafe {
-            if matches!(self.scaling, Scaling::Half) {
-                let pairs = load_at::<i32>(header.add(self.factor_at(quad / 2 * 8, group, offset)).cast());
-                return (((pairs << (16 - quad as u32 % 2 * 16)) >> 3) & half_bits).bitcast();
-            }
-            let whole = load_at::<f32>(header.add(self.factor_at(4 * quad, group, offset)).cast());
-            if matches!(self.scaling, Scaling::Single) {
+            let whole: F32 = if matches!(self.scaling, Scaling::Half) {
+                let pairs = load_at::<i32>(header.add(self.factor_at(quad / 2 * 8, group, has_own_float)).cast());
+                (((pairs << (16 - quad as u32 % 2 * 16)) >> 3) & half_bits).bitcast()
+            } else {
+                load_at::<f32>(header.add(self.factor_at(4 * quad, group, has_own_float)).cast())
+            };
+            if !matches!(self.scaling, Scaling::Nested) && offset == has_own_float {
                 return whole;
             }
+            // A block of several chunks counts its spans as groups.
+            let group = if self.zero_points && !self.halved { 0 } else { group };
             let bytes = load_at::<i32>(header.add(self.multiplier_at(0, group, offset)).cast());
             let above = 24 - 8 * quad as u32;
             let multipliers = if self.shares_bytes() {
@@ -186,7 +231,7 @@ impl Form {
             } else {
                 (bytes << above) >> 24
             };
-            whole * multipliers.to_float::<F32>()
+            whole * if self.zero_points { -multipliers } else { multipliers }.to_float::<F32>()
         }
     }
 }

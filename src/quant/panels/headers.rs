@@ -1,13 +1,14 @@
 //! One row's part of a panel's headers: to and from the stored order, and as floats.
 
 use super::form::{CHUNK, Form, HALF_BITS, ROWS, Scaling};
-use super::{Arrangement, Panels, shrink};
+use super::reorder::shrink;
+use super::{Arrangement, Panels, Reordered};
 use crate::quant::{Geometry, Header, Packed, ScaleDtype};
 use half::f16;
 use std::ops::Range;
 
 /// The kernels multiply integer sums by scales before anything else. Below this, no total can overflow.
-const SCALE_LIMIT: f32 = (1u128 << 81) as f32;
+pub(super) const SCALE_LIMIT: f32 = (1u128 << 81) as f32;
 
 /// Where the stored order has a row's scales, when headers hold the very same bytes.
 struct Verbatim {
@@ -38,6 +39,7 @@ impl Verbatim {
 
 /// Copies `count` pairs of bytes, the given steps apart. Returns the largest, as the magnitude of a float's top half.
 #[inline(never)]
+#[expect(unsafe_code)]
 fn copy_pairs((from, from_step): (&[u8], usize), (to, to_step): (&mut [u8], usize), count: usize) -> u16 {
     assert!((count - 1) * from_step + 2 <= from.len() && (count - 1) * to_step + 2 <= to.len());
     let (mut from, mut to, mut largest) = (from.as_ptr(), to.as_mut_ptr(), 0);
@@ -86,9 +88,14 @@ impl Form {
 
 impl Arrangement {
     /// For each group in a block with [`Scaling::Single`], which of its row's stored scales it has.
-    fn stored_scales(&self, geometry: &Geometry, block: usize) -> impl Iterator<Item = (usize, usize)> {
-        let (start, block_len) = (block * self.chunks_per_block * CHUNK, geometry.block_len);
-        let groups = 1 + usize::from(self.form().halved && start + CHUNK / 2 < geometry.row_len);
+    pub(super) fn stored_scales(
+        &self,
+        row_len: usize,
+        block_len: usize,
+        block: usize,
+    ) -> impl Iterator<Item = (usize, usize)> {
+        let start = block * self.chunks_per_block * CHUNK;
+        let groups = 1 + usize::from(self.form().halved && start + CHUNK / 2 < row_len);
         (0..groups).map(move |group| (group, (start + group * CHUNK / 2) / block_len))
     }
 
@@ -111,7 +118,7 @@ impl Arrangement {
             };
             if form.scaling == Scaling::Single {
                 let shrink = shrink(&geometry.scheme);
-                for (group, index) in self.stored_scales(geometry, block) {
+                for (group, index) in self.stored_scales(geometry.row_len, geometry.block_len, block) {
                     let scale = packed.scale(first + index);
                     put(group, false, if scale * shrink / shrink == scale { scale * shrink } else { f32::NAN });
                 }
@@ -133,12 +140,13 @@ impl Arrangement {
     }
 }
 
-impl Panels {
+impl Reordered {
     /// The inverse of [`Arrangement::put_headers`].
     pub(super) fn restore_headers(&self, row: usize, packed: &mut Packed) {
-        let (arrangement, geometry) = (&self.arrangement, &self.geometry);
+        let (arrangement, geometry) = (&self.panels.arrangement, &self.geometry);
         let (form, lane, first) = (arrangement.form(), row % ROWS, geometry.scale_index(row * geometry.row_len));
-        let (panel, block_bytes) = (&self.bytes()[row / ROWS * arrangement.panel_bytes..], arrangement.block_bytes());
+        let (panel, block_bytes) =
+            (&self.panels.bytes()[row / ROWS * arrangement.panel_bytes..], arrangement.block_bytes());
         if let Some(verbatim) = Verbatim::of(geometry, form, first) {
             for (stored, at, _) in form.pairs(&verbatim, lane) {
                 let stored = (&mut packed.bytes[stored..], verbatim.stride);
@@ -149,7 +157,7 @@ impl Panels {
         for block in 0..arrangement.blocks() {
             let header = &panel[block * block_bytes..];
             if form.scaling == Scaling::Single {
-                for (group, index) in arrangement.stored_scales(geometry, block) {
+                for (group, index) in arrangement.stored_scales(geometry.row_len, geometry.block_len, block) {
                     packed.set_scale(first + index, form.factor(header, lane, group, false) / shrink(&geometry.scheme));
                 }
                 continue;
@@ -165,8 +173,10 @@ impl Panels {
             packed.set_header(first + block, &restored);
         }
     }
+}
 
-    /// A scale, or else a minimum, for each group in some chunks of a row.
+impl Panels {
+    /// A scale, or else a minimum or a zero point, for each group in some chunks of a row.
     pub(super) fn read_factors(&self, row: usize, chunks: Range<usize>, minimum: bool, out: &mut [f32]) {
         let (form, lane) = (self.arrangement.form(), row % ROWS);
         let (groups, outer) = (CHUNK / form.group(), if minimum { -1.0 } else { self.tensor_scale });
@@ -174,6 +184,10 @@ impl Panels {
         let mut next = self.arrangement.stretch(row / ROWS, chunks).groups(groups, 1);
         for out in out {
             let (header, group) = next();
+            if minimum && form.zero_points {
+                *out = form.multiplier(&bytes[header..], lane, if form.halved { group } else { 0 }, true).into();
+                continue;
+            }
             *out = form.factor(&bytes[header..], lane, group, minimum) * outer;
             if form.scaling == Scaling::Nested {
                 *out *= f32::from(form.multiplier(&bytes[header..], lane, group, minimum));

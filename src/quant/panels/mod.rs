@@ -1,17 +1,24 @@
-//! Codes in the order that the packed matmul reads. `linear` swaps a weight's storage for this once, and
-//! it is then the only copy: elements are decoded from it, and the stored order is rebuilt on demand.
+//! Codes in the order that the packed matmul reads. They take the place of a weight's storage, and are then its only
+//! copy: elements are decoded from them, and the stored order is rebuilt on demand.
 
+mod affine;
+mod encode;
 pub mod form;
 mod headers;
 mod read;
 mod reorder;
+pub mod table;
 
-use super::{Geometry, Kind, Packed, ScaleDtype, Scheme, quantized_hooks};
-use crate::error::Result;
+pub(super) use reorder::Reordered;
+pub use reorder::reordered;
+
+use crate::parallel;
 use crate::simd::dot::{ByteDot, probe_byte_dot};
 use crate::tensor::{Buffer, Encoding, Tensor};
-use form::{CHUNK, Codes, FORMS, Form, NESTED_BLOCK, ROWS, Scaling};
+use form::{CHUNK, Codes, FORMS, Form, ROWS};
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use table::Table;
 
 /// Where the chunks and headers of a weight lie.
 #[derive(Clone, Copy)]
@@ -28,50 +35,27 @@ pub struct Arrangement {
 }
 
 impl Arrangement {
-    /// `None` for blocks that no form has, and for shapes that would be mostly padding.
-    fn of(geometry: &Geometry) -> Option<Self> {
-        let Geometry { rows, row_len, block_len, ref scheme, .. } = *geometry;
-        let (bits, chunks) = (scheme.format.bits as usize, row_len.div_ceil(CHUNK));
-        let halved = block_len != row_len && !block_len.is_multiple_of(CHUNK);
-        let block_chunks = if halved { 1 } else { block_len.div_ceil(CHUNK) };
-        let plain = Form { bits, scaling: Scaling::Single, offsets: false, halved, codes: Codes::Integer };
-        let (form, chunks_per_block, bias) = match &scheme.format.kind {
-            _ if row_len < CHUNK || rows < ROWS / 2 => return None,
-            Kind::Gguf(gguf) => {
-                let scaling = if gguf.values == NESTED_BLOCK { Scaling::Nested } else { Scaling::Half };
-                (
-                    Form { scaling, offsets: gguf.has_min, halved: gguf.group < CHUNK, ..plain },
-                    gguf.values / CHUNK,
-                    gguf.zero as u8,
-                )
-            }
-            _ if block_len != row_len && !block_len.is_multiple_of(CHUNK / 2) => return None,
-            Kind::Integer { .. } => {
-                let half = block_len == CHUNK && scheme.scale_dtype == ScaleDtype::F16;
-                let scaling = if half { Scaling::Half } else { Scaling::Single };
-                (Form { scaling, ..plain }, block_chunks, 1 << (bits - 1))
-            }
-            Kind::Float(float) => {
-                let codes = if bits == 8 { Codes::Float { mantissa: float.mantissa } } else { Codes::E2m1 };
-                (Form { codes, ..plain }, block_chunks, 0)
-            }
-        };
-        let bias = match bits {
+    /// `None` for a form that has no kernels, and for shapes that would be mostly padding. Adding `bias` makes every
+    /// signed code unsigned.
+    #[inline(never)]
+    fn new(
+        form: Form,
+        [rows, row_len]: [usize; 2],
+        chunks_per_block: usize,
+        bias: u8,
+        stored_bytes: u64,
+    ) -> Option<Self> {
+        let bias = match form.bits {
             8 if form.codes != Codes::Integer || probe_byte_dot() == ByteDot::Signed => 0,
             8 => 128,
             _ => bias,
         };
+        let chunks = row_len.div_ceil(CHUNK);
         let headers = chunks.div_ceil(chunks_per_block) as u64 * form.header_bytes() as u64;
         let panel_bytes = headers + chunks as u64 * form.chunk_bytes() as u64;
-        let most = (geometry.byte_len as u64 * 3 / 2 + 16384).min(i32::MAX as u64);
-        let form = FORMS.iter().position(|&known| known == form)?;
-        (panel_bytes * rows.div_ceil(ROWS) as u64 <= most).then_some(Self {
-            form,
-            chunks,
-            chunks_per_block,
-            panel_bytes: panel_bytes as usize,
-            bias,
-        })
+        let most = (stored_bytes * 3 / 2 + 16384).min(i32::MAX as u64);
+        let fits = row_len >= CHUNK && rows >= ROWS / 2 && panel_bytes * rows.div_ceil(ROWS) as u64 <= most;
+        fits.then_some(Self { form: form.index()?, chunks, chunks_per_block, panel_bytes: panel_bytes as usize, bias })
     }
 
     #[inline(always)]
@@ -164,30 +148,46 @@ impl Iterator for Chunks {
     }
 }
 
-/// What panels multiply block scales by, and divide the tensor's scale by. Under a tensor's scale, those of a block
-/// reach the top of their dtype's range, which for the wide dtypes leaves the kernels no room.
-fn shrink(scheme: &Scheme) -> f32 {
-    let is_narrow = matches!(scheme.scale_dtype, ScaleDtype::F16 | ScaleDtype::UE4M3);
-    if scheme.tensor_scale && !is_narrow { 1.0 / (1u128 << 64) as f32 } else { 1.0 }
-}
+/// Fills the zeroed panel of some rows, and says whether they suit the kernels.
+type Fill<'a> = &'a (dyn Fn(Range<usize>, &mut [u8]) -> bool + Sync);
 
 pub struct Panels {
-    pub geometry: Geometry,
+    pub rows: usize,
+    pub row_len: usize,
     pub arrangement: Arrangement,
     pub tensor_scale: f32,
+    /// The stored integer code that stands for zero, where there is no offset.
+    pub centre: i32,
+    /// For codes that are looked up.
+    pub table: Table,
+    /// For bytes that may be summed in 16 bits: the largest Euclidean norm of the sixteen centred codes of a chunk that
+    /// meet in one half of a lane.
+    pub norm: Option<f32>,
     bytes: Buffer,
 }
 
 impl Panels {
-    /// The weight's storage as panels, which it is reordered into if it can be.
-    ///
-    /// # Safety
-    /// As for [`Tensor::replace_storage`].
-    pub unsafe fn of(weight: &Tensor) -> Option<&Self> {
-        if let Some(panels) = weight.encoding::<Packed>().and_then(Self::reorder) {
-            unsafe { weight.replace_storage(Box::new(panels)) };
-        }
-        weight.encoding()
+    /// The tensor's storage, if it is panels.
+    pub fn of(weight: &Tensor) -> Option<&Self> {
+        weight.encoding::<Reordered>().map(|reordered| &reordered.panels).or_else(|| weight.encoding())
+    }
+
+    /// `None` if some rows do not suit the kernels, or there is no memory.
+    #[inline(never)]
+    fn build(arrangement: Arrangement, [rows, row_len]: [usize; 2], fill: Fill) -> Option<Self> {
+        let (panel_bytes, suitable) = (arrangement.panel_bytes, AtomicBool::new(true));
+        let mut bytes = Buffer::uninit(rows.div_ceil(ROWS) * panel_bytes).ok()?;
+        parallel::rows(&mut bytes, panel_bytes, ROWS * row_len, &|first, panels| {
+            for (index, panel) in (first..).zip(panels.chunks_exact_mut(panel_bytes)) {
+                panel.fill(0);
+                if !fill(index * ROWS..rows.min((index + 1) * ROWS), panel) {
+                    return suitable.store(false, Relaxed);
+                }
+            }
+        });
+        let (centre, table) = (arrangement.bias.into(), Table::default());
+        let panels = Self { rows, row_len, arrangement, tensor_scale: 1.0, centre, table, norm: None, bytes };
+        suitable.into_inner().then_some(panels)
     }
 
     #[inline(always)]
@@ -196,10 +196,13 @@ impl Panels {
     }
 }
 
+/// Those of an [`Affine`](super::Affine) matrix.
 impl Encoding for Panels {
     fn read(&self, start: usize, out: &mut [u8]) {
-        self.decode(start, bytemuck::cast_slice_mut(out));
+        self.decode(start, None, bytemuck::cast_slice_mut(out));
     }
 
-    quantized_hooks!(panels => panels.geometry.scheme.format.name);
+    fn quantized_dtype(&self) -> Option<&'static str> {
+        Some(super::affine::NAME)
+    }
 }

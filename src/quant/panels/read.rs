@@ -1,17 +1,23 @@
 //! Decodes runs of elements from panels, to the same bits as from the stored order.
+#![expect(unsafe_code)]
 
-use super::form::{CHUNK, ROWS, code_mask, step, with_form};
+use super::form::{CHUNK, Codes, ROWS, code_mask, step, with_form};
 use super::{Panels, Stretch};
+use crate::quant::Format;
+use crate::quant::affine::dequantize;
 use crate::quant::decode::{Factors, scale};
 use crate::simd::*;
 use crate::tensor::{BLOCK, Scratch};
 use seq_macro::seq;
 
 impl Panels {
-    pub(super) fn decode(&self, mut start: usize, mut out: &mut [f32]) {
-        let (form, row_len) = (self.arrangement.form(), self.geometry.row_len);
+    /// Without a format, they are those of an affine matrix.
+    pub(super) fn decode(&self, mut start: usize, format: Option<&Format>, mut out: &mut [f32]) {
+        let (form, row_len) = (self.arrangement.form(), self.row_len);
         let (mut code_room, mut factor_room) = (Scratch::uninit(), Scratch::uninit());
         let (scales, mins) = factor_room.take::<f32>(BLOCK).split_at_mut(BLOCK / 2);
+        // An affine matrix has unsigned codes.
+        let excess = self.arrangement.bias.wrapping_sub(if format.is_some() { 0 } else { 1 << (form.bits - 1) });
         while !out.is_empty() {
             let (row, column) = (start / row_len, start % row_len);
             let (chunk, skipped) = (column / CHUNK, column % CHUNK);
@@ -20,7 +26,7 @@ impl Panels {
             let len = most.min(out.len()).min(row_len - column);
             let chunks = (skipped + len).div_ceil(CHUNK);
             let codes = code_room.take((chunks + 1) * CHUNK);
-            self.read_codes(row, chunk, &mut codes[..chunks * CHUNK]);
+            self.read_codes(row, chunk, excess, &mut codes[..chunks * CHUNK]);
             self.read_factors(row, chunk..chunk + chunks, false, scales);
             if form.offsets {
                 self.read_factors(row, chunk..chunk + chunks, true, mins);
@@ -32,19 +38,35 @@ impl Panels {
                 group,
                 phase: skipped % group,
             };
-            scale(&codes[skipped..], self.geometry.scheme.format.float(), factors, len, out);
+            match format {
+                Some(format) => scale(&codes[skipped..], format.float(), factors, len, out),
+                None => self.scale_unsigned(bytemuck::cast_slice(&codes[skipped..]), factors, &mut out[..len]),
+            }
             (start, out) = (start + len, &mut out[len..]);
         }
     }
 
-    /// The signed codes of a row from the start of chunk `first`. `out` holds whole chunks.
-    pub(super) fn read_codes(&self, row: usize, first: usize, out: &mut [i8]) {
-        assert!(row < self.geometry.rows && first + out.len() / CHUNK <= self.arrangement.chunks);
+    /// The minima of `factors` are zero points.
+    fn scale_unsigned(&self, codes: &[u8], factors: Factors, out: &mut [f32]) {
+        let Factors { scales, mins: zeros, group, phase } = factors;
+        let form = self.arrangement.form();
+        let centre = (self.centre - i32::from(self.arrangement.bias) + (1 << (form.bits - 1))) as f32;
+        let table = (form.codes == Codes::Table).then_some(&self.table.values);
+        for index in 0..(phase + out.len()).div_ceil(group) {
+            let (start, end) = ((index * group).saturating_sub(phase), out.len().min((index + 1) * group - phase));
+            let zero = centre + zeros.map_or(0.0, |zeros| zeros[index]);
+            dequantize(&codes[start..], zero, scales[index], table, &mut out[start..end]);
+        }
+    }
+
+    /// The stored codes of a row less `excess`, from the start of chunk `first`. `out` holds whole chunks.
+    pub(super) fn read_codes(&self, row: usize, first: usize, excess: u8, out: &mut [i8]) {
+        assert!(row < self.rows && first + out.len() / CHUNK <= self.arrangement.chunks);
         let gather: unsafe fn(_, _, _) = with_form!(self.arrangement.form, FORM => gather::<FORM>);
         let stretch = self.arrangement.stretch(row / ROWS, first..first + out.len() / CHUNK);
         // SAFETY: the stretch lies in the panels, and fills `out`.
         unsafe { gather(self.bytes.as_ptr().add(4 * (row % ROWS)), stretch, out.as_mut_ptr()) };
-        let (mask, bias) = (splat(code_mask(self.arrangement.form().bits) as i8), splat(self.arrangement.bias as i8));
+        let (mask, bias) = (splat(code_mask(self.arrangement.form().bits) as i8), splat(excess as i8));
         for codes in out.as_chunks_mut::<16>().0 {
             let signed = (load(codes) & mask) - bias;
             store(codes, signed);

@@ -1,52 +1,89 @@
 //! From the stored order to panels, and back to the very same bytes.
 
-use super::form::{CHUNK, Codes, LINE, ROWS, Term, terms};
-use super::{Arrangement, Panels, shrink};
+use super::form::{CHUNK, Codes, Form, NESTED_BLOCK, Scaling};
+use super::{Arrangement, Panels};
 use crate::error::Result;
-use crate::parallel;
-use crate::quant::{Geometry, Minifloat, Packed, Store};
+use crate::quant::{Geometry, Kind, Minifloat, Packed, ScaleDtype, Scheme, Store, quantized_hooks};
 use crate::simd::*;
-use crate::tensor::{BLOCK, Buffer, Layout, Scratch, Tensor};
-use seq_macro::seq;
+use crate::tensor::{BLOCK, Buffer, DType, Encoding, Layout, Scratch, Tensor};
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-/// The codes of each row that are reordered at once.
-const SLAB: usize = 1024;
+/// The same view of a copy of [`Packed`] storage as panels. `None` if they cannot hold it exactly, or there is no memory.
+pub fn reordered(view: &Tensor) -> Option<Tensor> {
+    let reordered = Box::new(Reordered::new(view.encoding()?)?);
+    Some(Tensor::from_encoding(DType::F32, &[], reordered).ok()?.with_layout(view.layout().clone()))
+}
 
-impl Panels {
-    /// `None` if panels cannot hold this storage exactly, or there is no memory for them.
+/// Panels that stand for packed bytes.
+pub struct Reordered {
+    pub geometry: Geometry,
+    pub panels: Panels,
+}
+
+impl Encoding for Reordered {
+    fn read(&self, start: usize, out: &mut [u8]) {
+        self.panels.decode(start, Some(self.geometry.scheme.format), bytemuck::cast_slice_mut(out));
+    }
+
+    quantized_hooks!(reordered => reordered.geometry.scheme.format.name);
+}
+
+/// What panels multiply block scales by, and divide the tensor's scale by. Under a tensor's scale, those of a block
+/// reach the top of their dtype's range, which for the wide dtypes leaves the kernels no room.
+pub(super) fn shrink(scheme: &Scheme) -> f32 {
+    let is_narrow = matches!(scheme.scale_dtype, ScaleDtype::F16 | ScaleDtype::UE4M3);
+    if scheme.tensor_scale && !is_narrow { 1.0 / (1u128 << 64) as f32 } else { 1.0 }
+}
+
+fn arrangement_of(geometry: &Geometry) -> Option<Arrangement> {
+    let Geometry { rows, row_len, block_len, ref scheme, byte_len, .. } = *geometry;
+    let bits = scheme.format.bits as usize;
+    let (mut form, mut chunks_per_block) = Form::for_blocks(bits, block_len, row_len)?;
+    let mut bias = 1 << (bits - 1);
+    match &scheme.format.kind {
+        Kind::Gguf(gguf) => {
+            form.scaling = if gguf.values == NESTED_BLOCK { Scaling::Nested } else { Scaling::Half };
+            (form.offsets, form.halved) = (gguf.has_min, gguf.group < CHUNK);
+            (chunks_per_block, bias) = (gguf.values / CHUNK, gguf.zero as u8);
+        }
+        Kind::Float(float) => {
+            (form.codes, bias) = (if bits == 8 { Codes::Float { mantissa: float.mantissa } } else { Codes::E2m1 }, 0);
+        }
+        _ if block_len == CHUNK && scheme.scale_dtype == ScaleDtype::F16 => form.scaling = Scaling::Half,
+        _ => {}
+    }
+    Arrangement::new(form, [rows, row_len], chunks_per_block, bias, byte_len as u64)
+}
+
+impl Reordered {
     #[inline(never)]
-    pub(super) fn reorder(packed: &Packed) -> Option<Self> {
-        let geometry = &packed.geometry;
-        let arrangement = Arrangement::of(geometry)?;
-        let codes = &packed.bytes[..geometry.rows * geometry.row_bytes];
+    fn new(packed: &Packed) -> Option<Self> {
+        let geometry @ &Geometry { rows, row_len, .. } = &packed.geometry;
+        let arrangement = arrangement_of(geometry)?;
+        let codes = &packed.bytes[..rows * geometry.row_bytes];
         if geometry.scheme.format.float().is_some_and(|float| float.bits == 8 && !suit_kernels(codes, float)) {
             return None;
         }
-        let panel_bytes = arrangement.panel_bytes;
-        let mut bytes = Buffer::uninit(geometry.rows.div_ceil(ROWS) * panel_bytes).ok()?;
-        let tensor_scale = packed.tensor_scale() / shrink(&geometry.scheme);
-        let suitable = AtomicBool::new(tensor_scale.is_finite());
-        parallel::rows(&mut bytes, panel_bytes, ROWS * geometry.row_len, &|first, panels| {
-            for (index, panel) in panels.chunks_exact_mut(panel_bytes).enumerate() {
-                let first_row = (first + index) * ROWS;
-                let rows = ROWS.min(geometry.rows - first_row);
-                panel.fill(0);
-                arrangement.put_codes(packed, first_row, rows, panel);
-                if !(0..rows).all(|row| arrangement.put_headers(packed, first_row + row, panel)) {
-                    suitable.store(false, Relaxed);
-                }
-            }
-        });
-        let panels = Self { geometry: geometry.clone(), arrangement, tensor_scale, bytes };
+        let tensor_scale = Some(packed.tensor_scale() / shrink(&geometry.scheme)).filter(|scale| scale.is_finite())?;
+        let mut panels = Panels::build(arrangement, [rows, row_len], &|rows, panel| {
+            let read = |row, column, codes: &mut [u8], len| {
+                packed.read_codes(row * row_len + column, bytemuck::cast_slice_mut(&mut codes[..len]));
+            };
+            arrangement.put_codes(rows.clone(), row_len, 0, 0, &read, panel);
+            rows.into_iter().all(|row| arrangement.put_headers(packed, row, panel))
+        })?;
+        panels.tensor_scale = tensor_scale;
+        if arrangement.form().codes == Codes::E2m1 {
+            panels.table.values =
+                [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, -0.0, -0.5, -1.0, -1.5, -2.0, -3.0, -4.0, -6.0];
+        }
+        let reordered = Self { geometry: geometry.clone(), panels };
         // Bits outside the codes are not kept: a row's padding, and the upper half of a minifloat's own byte.
         // Bytes from elsewhere may have others there than ours.
         let scheme = &geometry.scheme;
         let has_spare_bits = !geometry.row_len.is_multiple_of(scheme.packing_factor())
             || (arrangement.form().codes == Codes::E2m1 && scheme.store == Store::Native);
-        (suitable.into_inner() && (!has_spare_bits || *panels.restore(0..geometry.rows).ok()?.bytes == *packed.bytes))
-            .then_some(panels)
+        (!has_spare_bits || *reordered.restore(0..rows).ok()?.bytes == *packed.bytes).then_some(reordered)
     }
 
     /// A copy in the stored order, of which only `rows` hold their values.
@@ -54,13 +91,13 @@ impl Panels {
         let Geometry { row_len, row_bytes, byte_len, .. } = self.geometry;
         let mut packed = Packed { geometry: self.geometry.clone(), bytes: Buffer::uninit(byte_len)? };
         packed.bytes[rows.start * row_bytes..rows.end * row_bytes].fill(0);
-        packed.set_tensor_scale(self.tensor_scale * shrink(&self.geometry.scheme));
+        packed.set_tensor_scale(self.panels.tensor_scale * shrink(&self.geometry.scheme));
         let mut room = Scratch::uninit();
         for row in rows {
             for column in (0..row_len).step_by(BLOCK) {
                 let len = BLOCK.min(row_len - column);
                 let codes = room.take(len.next_multiple_of(CHUNK));
-                self.read_codes(row, column / CHUNK, codes);
+                self.panels.read_codes(row, column / CHUNK, self.panels.arrangement.bias, codes);
                 packed.write_codes(row * row_len + column, &codes[..len]);
             }
             self.restore_headers(row, &mut packed);
@@ -96,67 +133,4 @@ fn suit_kernels(codes: &[u8], float: &Minifloat) -> bool {
         subnormals += (magnitudes - one).simd_lt(bound).to_bitmask().count_ones() as usize;
     }
     largest.simd_le(splat(float.last_finite)).all_true() && subnormals <= codes.len() / 256
-}
-
-impl Arrangement {
-    /// Writes the codes of `rows` rows into a zeroed panel.
-    fn put_codes(&self, packed: &Packed, first_row: usize, rows: usize, panel: &mut [u8]) {
-        let (form, row_len) = (self.form(), packed.geometry.row_len);
-        let terms: [[Term; 3]; 8] = std::array::from_fn(|step| terms(form.bits, step));
-        let mut room = Scratch::uninit();
-        let slab: &mut [i8] = room.take(ROWS * SLAB);
-        for column in (0..row_len).step_by(SLAB) {
-            let len = SLAB.min(row_len - column);
-            for (row, codes) in slab.chunks_exact_mut(SLAB).enumerate() {
-                let known = if row < rows { len } else { 0 };
-                packed.read_codes(
-                    (first_row + row).min(packed.geometry.rows - 1) * row_len + column,
-                    &mut codes[..known],
-                );
-                codes[known..len.next_multiple_of(CHUNK)].fill(0);
-            }
-            let mut codes = slab.as_ptr();
-            for chunk in self.stretch(0, column / CHUNK..(column + len).div_ceil(CHUNK)).chunks() {
-                let chunk = panel[chunk..][..form.chunk_bytes()].as_mut_ptr();
-                // SAFETY: the slab holds these codes of every row, and `terms` are those of the chunk.
-                unsafe { encode_chunk(codes, self.bias, &terms, chunk) };
-                codes = codes.wrapping_add(CHUNK);
-            }
-        }
-    }
-}
-
-/// Fills a zeroed chunk from codes whose rows are [`SLAB`] apart.
-#[inline(never)]
-unsafe fn encode_chunk(codes: *const i8, bias: u8, terms: &[[Term; 3]; 8], chunk: *mut u8) {
-    let mut room = std::mem::MaybeUninit::<[[u32; ROWS]; 8]>::uninit();
-    let steps = room.as_mut_ptr().cast::<u32>();
-    unsafe {
-        for square in 0..8 {
-            let (row, step) = (square / 2 * 4, square % 2 * 4);
-            transpose(
-                codes.add(row * SLAB + 4 * step).cast(),
-                SLAB as isize / 4,
-                steps.add(step * ROWS + row),
-                ROWS as isize,
-            );
-        }
-        for (step, terms) in terms.iter().enumerate() {
-            let used = &terms[..1 + usize::from(terms[1].owned != 0) + usize::from(terms[2].owned != 0)];
-            let words = |term: &Term, quad: usize| chunk.add(term.word * LINE).add(16 * quad).cast::<u32>();
-            seq!(QUAD in 0..4 {
-                let mut missing~QUAD: U32 = (load_at(steps.add(step * ROWS).add(4 * QUAD)).to_bytes() + bias).bitcast();
-            });
-            // Only a split code has stray bits to cancel.
-            if used.len() > 1 {
-                for term in used {
-                    seq!(QUAD in 0..4 { missing~QUAD ^= load_at(words(term, QUAD)) >> term.shift; });
-                }
-            }
-            for term in used {
-                let owned: U32 = splat(term.owned).bitcast();
-                seq!(QUAD in 0..4 { store_at(words(term, QUAD), load_at(words(term, QUAD)) | ((missing~QUAD & owned) << term.shift)); });
-            }
-        }
-    }
 }

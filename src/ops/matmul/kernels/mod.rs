@@ -1,4 +1,5 @@
 //! The arithmetic of a matrix product. Only these loops know the number type: everything above them moves bytes.
+#![expect(unsafe_code)]
 
 mod dot;
 mod stream;
@@ -11,7 +12,7 @@ pub use tile::{Block, HalfScale, PANEL_BYTES, Tiles};
 
 use crate::simd::*;
 use crate::tensor::DType;
-use tile::{Bfloat16, Float16, Listed, int64_tile, tile};
+use tile::{Bfloat16, Float16, HalfPairs, Listed, int64_tile, tile};
 
 /// A type that products are summed in. Integers wrap, so the signed kernels serve the unsigned types too.
 pub trait Number: Lane {
@@ -122,6 +123,13 @@ static INT64: Kernels = Kernels {
 
 /// float32 times rows at listed offsets.
 pub static LISTED_TILES: Tiles = float_tiles!(Listed);
+
+/// int16 summed in int32, with a depth that counts pairs.
+pub static HALF_PAIR_TILES: Tiles = Tiles {
+    width: 4,
+    narrow: &[tile::<HalfPairs, 1, 1>, tile::<HalfPairs, 2, 1>, tile::<HalfPairs, 3, 1>, tile::<HalfPairs, 4, 1>],
+    wide: &[],
+};
 
 /// float32 times panels of bfloat16.
 pub static BFLOAT16_TILES: Tiles = Tiles {

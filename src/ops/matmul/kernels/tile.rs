@@ -84,6 +84,11 @@ pub trait Stored {
     type Sum: Number;
     const LISTED: bool = false;
     unsafe fn load(step: *const u8, half: HalfScale) -> [V<Self::Sum>; 2];
+
+    #[inline(always)]
+    fn mul_add(a: V<Self::Sum>, b: V<Self::Sum>, sum: V<Self::Sum>) -> V<Self::Sum> {
+        <Self::Sum as Number>::mul_add(a, b, sum)
+    }
 }
 
 impl<T: Number> Stored for T {
@@ -103,6 +108,22 @@ impl Stored for Listed {
     #[inline(always)]
     unsafe fn load(step: *const u8, half: HalfScale) -> [F32; 2] {
         unsafe { <f32 as Stored>::load(step, half) }
+    }
+}
+
+/// Words of two 16-bit integers that follow each other along the depth, in both operands.
+pub struct HalfPairs;
+
+impl Stored for HalfPairs {
+    type Sum = i32;
+    #[inline(always)]
+    unsafe fn load(step: *const u8, half: HalfScale) -> [I32; 2] {
+        unsafe { <i32 as Stored>::load(step, half) }
+    }
+
+    #[inline(always)]
+    fn mul_add(a: I32, b: I32, sum: I32) -> I32 {
+        sum + dot::dot_halves(a.bitcast(), b.bitcast())
     }
 }
 
@@ -164,9 +185,9 @@ pub unsafe fn tile<S: Stored, const ROWS: usize, const PANELS: usize>(
                 each!(panel < PANELS {
                     let [low, high] = S::load(right.add(panel * gap * panel_stride), half);
                     each!(row < ROWS {
-                        let value = splat(*left.wrapping_offset(row as isize * a_stride).cast::<S::Sum>());
+                        let value = splat(left.wrapping_offset(row as isize * a_stride).cast::<S::Sum>().read_unaligned());
                         let sum = &mut sums[row][panel];
-                        *sum = [S::Sum::mul_add(value, low, sum[0]), S::Sum::mul_add(value, high, sum[1])];
+                        *sum = [S::mul_add(value, low, sum[0]), S::mul_add(value, high, sum[1])];
                     });
                 });
                 (left, right) = (left.wrapping_add(width), right.wrapping_offset(b_stride));

@@ -1,11 +1,13 @@
 //! Rounds the float operand to 8 bits, with a scale for each span of a row. For [`Lanes::Floats`] it is only rescaled.
+#![expect(unsafe_code)]
 
 use super::dots::{Lanes, Placement};
+use super::outliers::{self, Outlier};
 use crate::error::Result;
 use crate::parallel;
 use crate::quant::panels::form::LINE;
 use crate::simd::*;
-use crate::tensor::{BLOCK, Buffer, Scratch};
+use crate::tensor::{BLOCK, Buffer, Scratch, StackBuffer};
 use seq_macro::seq;
 use std::hint::black_box;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -13,15 +15,18 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 /// The most values under one scale.
 pub const MAX_SPAN: usize = 256;
 
-// A span is these three words and its codes. A row is its spans and a factor for its results.
+// A span is these three words and its codes. A row is its spans, a trailer and room for its outliers.
 /// Where integer sums start, so that the bias in the weights' codes cancels.
 pub const START: usize = 0;
 /// The span's scale over the row's largest, times the gain of the weights' form.
 pub const SCALE: usize = 4;
 /// That scale times the sum of the codes, which the weights' offsets multiply.
 pub const SUM: usize = 8;
+/// The bits of its largest magnitude.
+const PEAK: usize = 12;
 pub const CODES: usize = 16;
-const TRAILER: usize = 16;
+/// The words of a trailer, which starts with the factor for the row's results and the bits of its number of outliers.
+const TRAILER: usize = 4;
 
 /// Smaller magnitudes have no finite `127 / magnitude`.
 const LEAST_MAGNITUDE: f32 = 4e-37;
@@ -40,12 +45,17 @@ pub struct Rounding {
     /// What was added to each code of the weight.
     pub bias: i32,
     pub gain: f32,
+    /// With whole bytes in [`Lanes::Pairs`], the weight's [norm](crate::quant::panels::Panels::norm). A span's scale
+    /// then grows until no sum can leave 16 bits.
+    pub weight_norm: Option<f32>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Activations<'a> {
     words: &'a [f32],
     row_words: usize,
+    /// Where a row's trailer starts.
+    trailer: usize,
 }
 
 impl<'a> Activations<'a> {
@@ -57,19 +67,25 @@ impl<'a> Activations<'a> {
         stack: &'a mut Scratch,
         heap: &'a mut Option<Buffer<f32>>,
     ) -> Result<Option<Self>> {
-        let (row_len, row_words) = (rounding.depth, (rounding.spans * rounding.span_bytes() + TRAILER) / 4);
+        let (row_len, trailer) = (rounding.depth, rounding.spans * rounding.span_bytes() / 4);
+        let row_words = trailer + TRAILER + 2 * outliers::capacity(row_len);
         let len = (x.len() / row_len).saturating_mul(row_words);
         let words = if len <= 2 * BLOCK { stack.take(len) } else { &mut **heap.insert(Buffer::uninit(len)?) };
         let finite = AtomicBool::new(true);
         parallel::rows(words, row_words, 4 * row_len, &|first, rows| {
             for (index, row) in rows.chunks_exact_mut(row_words).enumerate() {
                 let prepare = if rounding.lanes == Lanes::Floats { Rounding::lift_row } else { Rounding::round_row };
-                if !prepare(rounding, &x[(first + index) * row_len..][..row_len], row) {
+                let (spans, rest) = row.split_at_mut(trailer);
+                let (trailer, outliers) = rest.split_at_mut(TRAILER);
+                let values = &x[(first + index) * row_len..][..row_len];
+                let (factor, count) = prepare(rounding, values, spans, outliers.as_chunks_mut().0);
+                (trailer[0], trailer[1]) = (factor, f32::from_bits(count as u32));
+                if !factor.is_finite() {
                     finite.store(false, Relaxed);
                 }
             }
         });
-        Ok(finite.into_inner().then_some(Self { words, row_words }))
+        Ok(finite.into_inner().then_some(Self { words, row_words, trailer }))
     }
 
     /// The first span of a row.
@@ -83,14 +99,23 @@ impl<'a> Activations<'a> {
         4 * self.row_words
     }
 
-    /// What a row's results must be multiplied by.
+    /// What a row's results must be multiplied by, and the outliers that they still lack.
     #[inline(always)]
-    pub fn factor(&self, row: usize) -> f32 {
-        self.words[(row + 1) * self.row_words - 1]
+    pub fn remainder(&self, row: usize) -> (f32, &[Outlier]) {
+        let (trailer, outliers) = self.words[row * self.row_words + self.trailer..].split_at(TRAILER);
+        (trailer[0], &outliers.as_chunks().0[..trailer[1].to_bits() as usize])
     }
 }
 
 impl Rounding {
+    /// One that suits both weights, if there is one.
+    pub fn shared_with(&self, other: &Self) -> Option<Self> {
+        let weight_norm = self.weight_norm.zip(other.weight_norm).map(|(own, other)| own.max(other));
+        let is_alike = Self { weight_norm: other.weight_norm, ..*self } == *other
+            && self.weight_norm.is_some() == other.weight_norm.is_some();
+        is_alike.then_some(Self { weight_norm, ..*self })
+    }
+
     #[inline(always)]
     pub fn span_bytes(&self) -> usize {
         CODES + self.span * self.lanes.words()
@@ -103,9 +128,9 @@ impl Rounding {
     }
 
     /// Multiplies a row by the power of two that puts its largest value near the gain, which the weight's codes are
-    /// too small by. Returns whether every value was finite.
+    /// too small by. Returns what [`Rounding::round_row`] does.
     #[inline(never)]
-    fn lift_row(&self, x: &[f32], row: &mut [f32]) -> bool {
+    fn lift_row(&self, x: &[f32], row: &mut [f32], _: &mut [Outlier]) -> (f32, usize) {
         const EXPONENT: i32 = 0x7f80_0000;
         let (span, span_words) = (self.span, self.span_bytes() / 4);
         let (mask, mut exponents) = (black_box(splat(EXPONENT)), splat(f32::MIN_POSITIVE).bitcast::<I32>());
@@ -125,53 +150,83 @@ impl Rounding {
                 store(values, lifted);
             }
         }
-        row[row.len() - 1] = factor;
-        factor.is_finite()
+        (factor, 0)
     }
 
-    /// Whether every value was finite.
+    /// Returns the factor for the row's results, which is finite if every value is, and the number of its outliers.
     #[inline(never)]
-    fn round_row(&self, x: &[f32], row: &mut [f32]) -> bool {
+    fn round_row(&self, x: &[f32], row: &mut [f32], outliers: &mut [Outlier]) -> (f32, usize) {
         let (span, span_words) = (self.span, self.span_bytes() / 4);
-        let (rounder, zero) = (black_box(splat(ROUNDER)), black_box(splat(0i16)));
-        let mut padded = std::mem::MaybeUninit::<[f32; MAX_SPAN]>::uninit();
-        let mut largest = 0;
-        for index in 0..self.spans {
-            let mut values = x.get(index * span..).unwrap_or_default();
-            if values.len() < span {
-                let padded = padded.write([0.0; MAX_SPAN]);
-                padded[..values.len()].copy_from_slice(values);
-                values = padded;
-            }
-            let out = &mut row[index * span_words..][..span_words];
-            // SAFETY: both slices hold a span.
-            largest = largest.max(unsafe { self.round_span(values.as_ptr(), out.as_mut_ptr().cast(), rounder, zero) });
+        let (whole, mut scratch) = (x.len() / span, StackBuffer::<{ 4 * MAX_SPAN }>::uninit());
+        let padded = scratch.take(span);
+        let (mut peak, mut sum) = self.round_spans(&x[..whole * span], row);
+        for index in whole..self.spans {
+            let (last_peak, last_sum) = self.round_spans(copy_span(x, index, padded), &mut row[index * span_words..]);
+            (peak, sum) = (peak.max(last_peak), sum + last_sum);
         }
+        if !f32::from_bits(peak).is_finite() {
+            return (f32::NAN, 0);
+        }
+
+        let mut count = 0;
+        if let Some(threshold) = outliers::threshold(x, f32::from_bits(peak), sum) {
+            for index in 0..self.spans {
+                let out = &mut row[index * span_words..];
+                if out[PEAK / 4] > threshold {
+                    let values = copy_span(x, index, padded);
+                    count += outliers::take(values, index * span, threshold, &mut outliers[count..]);
+                    self.round_spans(values, out);
+                }
+            }
+        }
+
         // Scales relative to the row's largest leave room for the gain, whatever the row's magnitude.
-        let largest = f32::from_bits(largest);
+        let scales = (0..self.spans).map(|index| row[index * span_words + SCALE / 4].to_bits());
+        let largest = f32::from_bits(scales.fold(LEAST_MAGNITUDE.to_bits(), u32::max));
         let gain = self.gain / f32::from(self.placement.gain());
         for index in 0..self.spans {
             let head = &mut row[index * span_words..][..CODES / 4];
             head[SCALE / 4] = head[SCALE / 4] / largest * gain;
             head[SUM / 4] *= head[SCALE / 4];
         }
-        row[row.len() - 1] = largest / 127.0;
-        largest.is_finite()
+        (largest / 127.0, count)
     }
 
-    /// Returns the bits of the largest magnitude, which as integers put NaN above infinity.
+    /// Rounds whole spans. Returns the bits of the largest magnitude, which as integers put NaN above infinity, and the
+    /// sum of all magnitudes.
+    #[inline(never)]
+    fn round_spans(&self, values: &[f32], out: &mut [f32]) -> (u32, f32) {
+        let (rounder, zero) = (black_box(splat(ROUNDER)), black_box(splat(0i16)));
+        let (mut peak, mut sum) = (0, splat(0.0f32));
+        for (index, values) in values.chunks_exact(self.span).enumerate() {
+            let out = &mut out[index * self.span_bytes() / 4..][..self.span_bytes() / 4];
+            // SAFETY: both slices hold a span.
+            peak =
+                peak.max(unsafe { self.round_span(values.as_ptr(), out.as_mut_ptr().cast(), &mut sum, rounder, zero) });
+        }
+        (peak, sum.reduce_sum())
+    }
+
+    /// Adds the magnitudes to `total`, and returns the bits of the largest.
     #[inline(always)]
-    unsafe fn round_span(&self, values: *const f32, out: *mut u8, rounder: F32, zero: I16) -> u32 {
+    unsafe fn round_span(&self, values: *const f32, out: *mut u8, total: &mut F32, rounder: F32, zero: I16) -> u32 {
         unsafe {
             let end = values.add(self.span);
             let (mut at, mut magnitudes) = (values, splat(0i32));
             while at != end {
-                seq!(I in 0..4 { let bits~I: I32 = load_at(at.add(4 * I)).abs().bitcast(); });
+                seq!(I in 0..4 {
+                    let magnitude~I = load_at(at.add(4 * I)).abs();
+                    let bits~I: I32 = magnitude~I.bitcast();
+                });
+                *total += (magnitude0 + magnitude1) + (magnitude2 + magnitude3);
                 magnitudes = magnitudes.max(bits0.max(bits1).max(bits2.max(bits3)));
                 at = at.add(16);
             }
             let found = magnitudes.reduce_max() as u32;
-            let largest = found.max(LEAST_MAGNITUDE.to_bits());
+            let mut largest = found.max(LEAST_MAGNITUDE.to_bits());
+            if let Some(weight_norm) = self.weight_norm {
+                largest = coarsened(values, f32::from_bits(largest), weight_norm).to_bits();
+            }
             let multipliers = self.placement.multipliers();
             let inverse = splat(127.0 / f32::from_bits(largest));
 
@@ -211,7 +266,46 @@ impl Rounding {
             // A span of zeros gets no tiny scale, whose products would be subnormal and slow.
             out.add(SCALE).cast::<u32>().write(if found == 0 { 0 } else { largest });
             out.add(SUM).cast::<f32>().write(sum as f32);
-            largest
+            out.add(PEAK).cast::<u32>().write(found);
+            found
         }
     }
+}
+
+/// Span `index` of a row, padded with zeros.
+#[inline(never)]
+fn copy_span<'a>(row: &[f32], index: usize, padded: &'a mut [f32]) -> &'a mut [f32] {
+    let values = row.get(index * padded.len()..).unwrap_or_default();
+    for (at, out) in padded.as_chunks_mut::<4>().0.iter_mut().enumerate() {
+        match values.get(4 * at..).unwrap_or_default() {
+            rest if rest.len() >= 4 => store(out, load(rest)),
+            rest => *out = std::array::from_fn(|lane| rest.get(lane).copied().unwrap_or(0.0)),
+        }
+    }
+    padded
+}
+
+/// The magnitude that may become 127 in a span of 32 values, if their products with unsigned bytes are summed in 16 bits.
+///
+/// A pair of products cannot saturate while its two codes add up to at most 128. Later sums may wrap, but the last must
+/// fit, and by the Cauchy-Schwarz inequality it is at most the norm of the sixteen codes times that of the weight's.
+///
+/// # Safety
+/// The values must be readable.
+#[inline(always)]
+unsafe fn coarsened(values: *const f32, largest: f32, weight_norm: f32) -> f32 {
+    let inverse = splat(1.0 / largest);
+    let (mut pairs, mut squares) = (constant!(f32, 1.0), splat(0.0f32));
+    seq!(I in 0..4 {
+        let (first, second) = unsafe { (load_at(values.add(8 * I)), load_at(values.add(8 * I + 4))) };
+        let (even, odd) = (first * inverse).deinterleave(second * inverse);
+        pairs = pairs.quick_max((even + odd).abs());
+        squares += even.mul_add(even, odd * odd);
+    });
+    // Rounding adds up to 2 to the norm of sixteen codes, and up to 1 to the sum of two.
+    let per_norm = 127.0 / (32767.0 / weight_norm - 2.1);
+    let norms = (squares + squares.rotate_elements_left::<2>()).sqrt() * splat(per_norm);
+    let most = pairs.quick_max(norms);
+    let most = most.quick_max(most.rotate_elements_left::<2>());
+    largest * most.quick_max(most.rotate_elements_left::<1>())[0]
 }

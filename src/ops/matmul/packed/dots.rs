@@ -1,6 +1,8 @@
 //! The four ways to multiply codes, one of which suits each engine and kind of code.
+#![expect(unsafe_code)]
 
 use crate::quant::panels::form::{Codes, FORMS, Form, LINE, Words, code_mask, step};
+use crate::quant::panels::table::Table;
 use crate::simd::dot::{add_halves, dot_byte_pairs, dot_bytes, dot_halves};
 use crate::simd::*;
 use std::hint::black_box;
@@ -80,7 +82,7 @@ pub enum Placement {
 impl Placement {
     pub const fn of(form: Form, lanes: Lanes) -> Self {
         match form.bits {
-            _ if matches!(form.codes, Codes::E2m1) || !matches!(lanes, Lanes::Wide) => Self::Bottom,
+            _ if !matches!(form.codes, Codes::Integer) || !matches!(lanes, Lanes::Wide) => Self::Bottom,
             8 => Self::Bottom,
             4 => Self::Nibbles,
             _ => Self::Bytes,
@@ -109,6 +111,8 @@ pub struct Isolator<const FORM: usize, const LANES: u8> {
     masks: [U32; 3],
     /// For a minifloat: the mask of its bits, and the code of each value.
     lookup: Option<(U8, U8)>,
+    /// For a table: the mask of a code's bits, the order that puts even bytes first, and the values' two bytes.
+    table: Option<[U8; 4]>,
 }
 
 impl<const FORM: usize, const LANES: u8> Isolator<FORM, LANES> {
@@ -117,7 +121,7 @@ impl<const FORM: usize, const LANES: u8> Isolator<FORM, LANES> {
     const PLACEMENT: Placement = Placement::of(FORMS[FORM], Lanes::of(LANES));
 
     #[inline(always)]
-    pub fn load() -> Self {
+    pub fn load(table: &Table) -> Self {
         let ones = if LANES == WIDE { 0x0001_0001 } else { 0x0101_0101 };
         let mask = black_box(splat(match const { FORMS[FORM].codes } {
             Codes::Float { mantissa } => 1 << 31 | 0x7f << (23 - mantissa),
@@ -129,7 +133,13 @@ impl<const FORM: usize, const LANES: u8> Isolator<FORM, LANES> {
         } else {
             None
         };
-        Self { masks: [mask, mask << 8, mask << 4], lookup }
+        let table = if const { matches!(FORMS[FORM].codes, Codes::Table) } {
+            let even_first = black_box(load(&[0u8, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15]));
+            Some([black_box(splat(15u8)), even_first, load(&table.bytes[0]), load(&table.bytes[1])])
+        } else {
+            None
+        };
+        Self { masks: [mask, mask << 8, mask << 4], lookup, table }
     }
 
     /// The words of four rows' codes in a step. The lanes say how many of them count.
@@ -157,6 +167,11 @@ impl<const FORM: usize, const LANES: u8> Isolator<FORM, LANES> {
             return [both_steps & nibble_up, (both_steps.bitcast::<U16>() >> 12).bitcast()];
         }
         let mut bits = unsafe { step::<U32, FORM, STEP>(words) };
+        if let Some([nibble, even_first, low, high]) = self.table {
+            let codes = (bits.to_bytes() & nibble).swizzle_dyn(even_first);
+            let (even, odd) = low.swizzle_dyn(codes).interleave(high.swizzle_dyn(codes));
+            return [even.bitcast(), odd.bitcast()];
+        }
         if let Some((nibble, codes)) = self.lookup {
             bits = codes.swizzle_dyn(bits.to_bytes() & nibble).bitcast();
         }

@@ -1,16 +1,18 @@
 //! Many rows of activations times a panel. A slab of the panel is unpacked into the L1 cache once, so that one
 //! kernel serves every format, two rows at a time. The simplest codes need no unpacking.
+#![expect(unsafe_code)]
 
 use super::activations::{CODES, SCALE, SUM};
 use super::dots::{FLOATS, Isolator, Lanes, broadcast};
 use super::one_row::start;
 use crate::quant::panels::Stretch;
-use crate::quant::panels::form::{CHUNK, FORMS, HALF_BITS, LINE, ROWS};
+use crate::quant::panels::form::{CHUNK, Codes, FORMS, HALF_BITS, LINE, ROWS};
+use crate::quant::panels::table::Table;
 use crate::simd::*;
 use seq_macro::seq;
 
-/// Takes the panels, some of their chunks, and room for a line for each word of each step.
-pub type UnpackCodes = unsafe fn(*const u8, Stretch, *mut u8);
+/// Takes the panels, some of their chunks, their table, and room for a line for each word of each step.
+pub type UnpackCodes = unsafe fn(*const u8, Stretch, &Table, *mut u8);
 
 /// # Safety
 /// The stretch must lie in panels of this form, and there must be room for their lines.
@@ -18,18 +20,19 @@ pub type UnpackCodes = unsafe fn(*const u8, Stretch, *mut u8);
 pub unsafe fn unpack_codes<const FORM: usize, const LANES: u8>(
     panels: *const u8,
     stretch: Stretch,
+    table: &Table,
     mut lines: *mut u8,
 ) {
     let lanes = const { Lanes::of(LANES) };
-    let isolator = Isolator::<FORM, LANES>::load();
+    let isolator = Isolator::<FORM, LANES>::load(table);
     unsafe {
         for chunk in stretch.chunks() {
             for quad in 0..4 {
                 let (from, to) = (panels.add(chunk + 16 * quad), lines.add(16 * quad));
                 seq!(STEP in 0..8 { let mut words~STEP = isolator.read::<STEP>(from); });
                 seq!(STEP in 0..8 {
-                    if LANES == FLOATS {
-                        // The registers cannot hold every step's floats.
+                    if LANES == FLOATS || const { matches!(FORMS[FORM].codes, Codes::Table) } {
+                        // The registers cannot hold every step's words.
                         words~STEP = isolator.read::<STEP>(from);
                     }
                     seq!(WORD in 0..4 {

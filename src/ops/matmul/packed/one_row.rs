@@ -1,8 +1,10 @@
 //! One row of activations times a panel, straight from the packed codes: the loop that a model's decoding lives in.
+#![expect(unsafe_code)]
 
 use super::activations::{CODES, SCALE, START, SUM};
 use super::dots::{Isolator, Lanes, broadcast};
 use crate::quant::panels::form::{CHUNK, Codes, FORMS, Form, HALF_BITS, Scaling};
+use crate::quant::panels::table::Table;
 use crate::simd::*;
 use seq_macro::seq;
 use std::hint::black_box;
@@ -13,8 +15,8 @@ pub struct Grouping {
     pub spans_per_block: usize,
 }
 
-/// Takes a panel, a row of activations, that row's end, and room for a float for each row of the panel.
-pub type OneRow = unsafe fn(*const u8, *const u8, *const u8, &Grouping, *mut f32);
+/// Takes a panel, a row of activations, that row's end, how the codes are read, and room for a float for each row of the panel.
+pub type OneRow = unsafe fn(*const u8, *const u8, *const u8, &Grouping, &Table, *mut f32);
 
 /// # Safety
 /// The activations must have been rounded for this panel and these lanes.
@@ -24,6 +26,7 @@ pub unsafe fn one_row<const FORM: usize, const LANES: u8>(
     mut span: *const u8,
     end: *const u8,
     grouping: &Grouping,
+    table: &Table,
     out: *mut f32,
 ) {
     let (form, lanes) = const { (FORMS[FORM], Lanes::of(LANES)) };
@@ -36,7 +39,7 @@ pub unsafe fn one_row<const FORM: usize, const LANES: u8>(
     let zero = splat(0.0f32);
     let mut kernel = Kernel::<FORM, LANES> {
         totals: [zero, zero, zero, zero],
-        isolator: Isolator::load(),
+        isolator: Isolator::load(table),
         half_bits: black_box(splat(HALF_BITS)),
         fence: black_box(8),
     };

@@ -4,6 +4,7 @@ use super::activations::{MAX_SPAN, Rounding};
 use super::dots::{BYTES, FLOATS, Lanes, MINIFLOAT_BIAS, PAIRS, Placement, WIDE};
 use super::many_rows::{TwoRows, UnpackCodes, UnpackFactors, two_rows, unpack_codes, unpack_factors};
 use super::one_row::{Grouping, OneRow, one_row};
+use super::outliers::{AddOutliers, add_outliers};
 use crate::quant::panels::form::{CHUNK, Codes, FORMS, Scaling, with_form};
 use crate::quant::panels::{Arrangement, Panels};
 use crate::simd::dot::{ByteDot, probe_byte_dot};
@@ -28,12 +29,14 @@ impl Plan {
     pub fn new(panels: &Panels, rows: usize) -> Self {
         let (arrangement, form) = (&panels.arrangement, panels.arrangement.form());
         let engine = probe_byte_dot();
-        let mut kernels = *with_form!(arrangement.form, FORM => Kernels::choose::<FORM>(engine));
-        let (grouping, rounding) = spans(arrangement, panels.geometry.row_len, kernels.lanes);
+        let mut kernels = *with_form!(arrangement.form, FORM => Kernels::choose::<FORM>(engine, panels.norm.is_some()));
+        let (grouping, rounding) = spans(panels, kernels.lanes);
 
-        let nibbles = form.bits == 4 && form.codes == Codes::Integer && rows <= MOST_ROWS_FOR_NIBBLES;
+        let has_nibbles = form.bits == 4 && form.codes == Codes::Integer && kernels.lanes == Lanes::Bytes;
+        let nibbles = has_nibbles && rows <= MOST_ROWS_FOR_NIBBLES;
+        let has_lines = form.bits == 8 && kernels.lanes.words() == 1;
         let gap = match grouping.spans_per_block {
-            _ if kernels.lanes != Lanes::Bytes || !(nibbles || form.bits == 8) || form.halved => None,
+            _ if !(nibbles || has_lines) || form.halved => None,
             1 => Some(form.header_bytes()),
             _ => (arrangement.chunks_per_block >= arrangement.chunks).then_some(0),
         };
@@ -54,12 +57,13 @@ impl Plan {
 }
 
 /// Makes spans as long as they may be while all are alike and none crosses a block.
-fn spans(arrangement: &Arrangement, depth: usize, lanes: Lanes) -> (Grouping, Rounding) {
-    let Arrangement { chunks, chunks_per_block, bias, .. } = *arrangement;
-    let form = arrangement.form();
+fn spans(panels: &Panels, lanes: Lanes) -> (Grouping, Rounding) {
+    let Arrangement { chunks, chunks_per_block, .. } = panels.arrangement;
+    let form = panels.arrangement.form();
+    let norm = panels.norm.filter(|_| lanes == Lanes::Pairs);
     let most = match form.scaling {
         // 16 bits hold 16 products of up to 12 x 127, or 32 of up to 8 x 127, and each half of a lane gets half a span's.
-        Scaling::Single if form.halved || (lanes == Lanes::Pairs && form.codes == Codes::E2m1) => 1,
+        Scaling::Single if form.halved || norm.is_some() || (lanes == Lanes::Pairs && form.codes == Codes::E2m1) => 1,
         Scaling::Single if lanes == Lanes::Pairs && form.bits == 4 => 2,
         Scaling::Single => MAX_SPAN / CHUNK,
         _ => 1,
@@ -68,19 +72,21 @@ fn spans(arrangement: &Arrangement, depth: usize, lanes: Lanes) -> (Grouping, Ro
     let chunks_per_span = (2..=most).rev().find(fits).unwrap_or(1);
     let span = chunks_per_span * form.group();
     let (bias, gain) = match form.codes {
-        Codes::Integer => (bias, form.gain()),
-        Codes::E2m1 => (MINIFLOAT_BIAS, 0.5),
+        Codes::Integer => (panels.centre, form.gain()),
+        Codes::E2m1 => (MINIFLOAT_BIAS.into(), 0.5),
+        Codes::Table => (0, panels.table.unit * form.gain()),
         // The ratio of float32's exponent bias to the code's.
         Codes::Float { mantissa } => (0, f32::from_bits((255 - (64 >> mantissa)) << 23)),
     };
     let rounding = Rounding {
         lanes,
         placement: Placement::of(form, lanes),
-        depth,
+        depth: panels.row_len,
         span,
         spans: chunks * CHUNK / span,
-        bias: bias.into(),
+        bias,
         gain,
+        weight_norm: norm,
     };
     (Grouping { chunks_per_span, spans_per_block: chunks_per_block / chunks_per_span }, rounding)
 }
@@ -92,14 +98,24 @@ pub struct Kernels {
     pub unpack_codes: UnpackCodes,
     pub unpack_factors: UnpackFactors,
     pub two_rows: TwoRows,
+    pub add_outliers: AddOutliers,
 }
 
 impl Kernels {
-    /// The fastest kernels that are exact on this engine.
+    /// The fastest kernels that are exact on this engine. `is_small` is for bytes that have a [norm](Panels::norm).
     #[inline(always)]
-    fn choose<const FORM: usize>(engine: ByteDot) -> &'static Self {
+    fn choose<const FORM: usize>(engine: ByteDot, is_small: bool) -> &'static Self {
         if const { matches!(FORMS[FORM].codes, Codes::Float { .. }) } {
             return &const { Self::new::<FORM, FLOATS>() };
+        }
+        if const { matches!(FORMS[FORM].codes, Codes::Table) } {
+            return &const { Self::new::<FORM, WIDE>() };
+        }
+        if const { FORMS[FORM].bits == 8 && !FORMS[FORM].halved && matches!(FORMS[FORM].scaling, Scaling::Single) }
+            && engine == ByteDot::Saturating
+            && is_small
+        {
+            return &const { Self::new::<FORM, PAIRS>() };
         }
         match engine {
             ByteDot::Missing => &const { Self::new::<FORM, WIDE>() },
@@ -118,6 +134,7 @@ impl Kernels {
             one_row: one_row::<FORM, LANES>,
             unpack_codes: unpack_codes::<FORM, LANES>,
             unpack_factors: unpack_factors::<FORM>,
+            add_outliers: add_outliers::<FORM>,
             two_rows: if const { FORMS[FORM].offsets } {
                 two_rows::<LANES, true, false>
             } else {

@@ -1,0 +1,135 @@
+//! Activations so much larger than the rest of their row that they would leave their neighbours no bits.
+//!
+//! They are taken out before the row is rounded, and multiplied as floats with their column of the weight.
+#![expect(unsafe_code)]
+
+use crate::quant::panels::Panels;
+use crate::quant::panels::form::{CHUNK, Codes, FORMS, HALF_BITS, LINE, ROWS, Term, Words, code_mask, terms};
+use crate::simd::*;
+use seq_macro::seq;
+
+/// The bits of its column, and its value.
+pub type Outlier = [f32; 2];
+
+/// The most outliers in a row. Any more are rounded with their neighbours.
+pub fn capacity(depth: usize) -> usize {
+    depth / 16 * 2 + 6
+}
+
+/// The root mean square of normally distributed values over their mean magnitude.
+const RMS_PER_MEAN: f32 = 1.25;
+
+/// The magnitude above which a value is an outlier, if the row has any. `sum` is that of all its magnitudes.
+#[inline(always)]
+pub fn threshold(row: &[f32], largest: f32, sum: f32) -> Option<f32> {
+    // A lone value of this many times the others' root mean square adds an error of 0.7% of what they contribute.
+    let ratio = (0.55 * (row.len() as f32).sqrt()).clamp(4.0, MOST_RATIO);
+    let first_guess = ratio * RMS_PER_MEAN * sum / row.len() as f32;
+    (largest > first_guess).then(|| refine(row, ratio, first_guess)).filter(|&threshold| largest > threshold)
+}
+
+/// In a long row, several values just under the threshold would add up to a larger error.
+const MOST_RATIO: f32 = 12.0;
+
+/// Outliers inflate the mean, and so hide smaller ones. This measures the row again without them until that settles.
+#[inline(never)]
+fn refine(row: &[f32], ratio: f32, mut threshold: f32) -> f32 {
+    let mut previous = threshold;
+    for _ in 0..8 {
+        let [count, sum, squares] = measure(row, threshold);
+        if row.len() - count as usize > capacity(row.len()) {
+            return previous;
+        }
+        let lower = ratio * RMS_PER_MEAN * sum / count;
+        if lower > 0.75 || sum == 0.0 {
+            // Heavy tails have a larger root mean square than their mean suggests.
+            return threshold * (ratio * (squares / count).sqrt()).max(1.0);
+        }
+        (previous, threshold) = (threshold, threshold * lower);
+    }
+    previous
+}
+
+/// The count, the sum and the sum of squares of the magnitudes up to `bound`, in units of it.
+#[inline(never)]
+fn measure(row: &[f32], bound: f32) -> [f32; 3] {
+    let (inverse, one) = (splat(1.0 / bound.max(f32::MIN_POSITIVE)), constant!(f32, 1.0));
+    let (groups, rest) = row.as_chunks::<16>();
+    let mut last = [0.0; 16];
+    last.iter_mut().zip(rest).for_each(|(padded, &value)| *padded = value);
+    let (mut above, mut sum, mut squares) = (splat(0i32), splat(0.0f32), splat(0.0f32));
+    for group in groups.iter().chain([&last]) {
+        seq!(I in 0..4 {
+            let magnitude = load(&group[4 * I..]).abs() * inverse;
+            let is_above = magnitude.simd_gt(one).to_vector();
+            let kept~I = (magnitude.bitcast::<I32>() & !is_above).bitcast::<F32>();
+            above -= is_above;
+        });
+        sum += (kept0 + kept1) + (kept2 + kept3);
+        squares += kept0.mul_add(kept0, kept1 * kept1) + kept2.mul_add(kept2, kept3 * kept3);
+    }
+    [(row.len() - above.reduce_sum() as usize) as f32, sum.reduce_sum(), squares.reduce_sum()]
+}
+
+/// Moves the values above `threshold`, the first of which has `column`, to `outliers` while there is room. Counts them.
+#[inline(never)]
+pub fn take(values: &mut [f32], column: usize, threshold: f32, outliers: &mut [Outlier]) -> usize {
+    let (threshold, mut count) = (splat(threshold), 0);
+    for (index, values) in values.as_chunks_mut::<16>().0.iter_mut().enumerate() {
+        let mut found = 0;
+        seq!(I in 0..4 { found |= load(&values[4 * I..]).abs().simd_gt(threshold).to_bitmask() << (4 * I); });
+        while found != 0 && count < outliers.len() {
+            let place = found.trailing_zeros() as usize % 16;
+            outliers[count] =
+                [f32::from_bits((column + 16 * index + place) as u32), std::mem::take(&mut values[place])];
+            (found, count) = (found & (found - 1), count + 1);
+        }
+    }
+    count
+}
+
+/// Takes the panels, the number of one, a row's outliers, and that row's results for the panel.
+pub type AddOutliers = fn(&Panels, usize, &[Outlier], &mut [f32; ROWS]);
+
+#[inline(never)]
+pub fn add_outliers<const FORM: usize>(panels: &Panels, panel: usize, outliers: &[Outlier], results: &mut [f32; ROWS]) {
+    let (form, arrangement) = (const { FORMS[FORM] }, &panels.arrangement);
+    let steps: &[[Term; 3]; 8] = &const { seq!(STEP in 0..8 { [#(terms(FORMS[FORM].bits, STEP),)*] }) };
+    let (mask, half_bits) = (splat(u32::from(code_mask(form.bits))), constant!(i32, bits HALF_BITS as u64));
+    // Bytes without a bias are signed, and flipping their top bit gives them one.
+    let sign = if form.bits == 8 && arrangement.bias == 0 { 128 } else { 0 };
+    let (centre, sign) = (splat(panels.centre + sign), splat(sign));
+    let (tensor_scale, gain) = (splat(panels.tensor_scale), splat(form.gain()));
+    let panel = panels.bytes()[panel * arrangement.panel_bytes..][..arrangement.panel_bytes].as_ptr();
+    for &[column, value] in outliers {
+        let (column, value) = (column.to_bits() as usize, splat(value));
+        assert!(column < panels.row_len);
+        let (chunk, terms, byte) = (column / CHUNK, &steps[column / 4 % 8], column as u32 % 4);
+        let block = chunk / arrangement.chunks_per_block;
+        let group = (column - block * arrangement.chunks_per_block * CHUNK) / form.group();
+        // SAFETY: the column's chunk and its header lie in the panel.
+        unsafe {
+            let header = panel.add(block * (form.header_bytes() + arrangement.chunks_per_block * form.chunk_bytes()));
+            let chunk = panel.add((block + 1) * form.header_bytes() + chunk * form.chunk_bytes());
+            let group = if form.halved || form.nested_groups() > 0 { group } else { 0 };
+            for (quad, results) in results.as_chunks_mut::<4>().0.iter_mut().enumerate() {
+                let read = |term: Term| U32::read(chunk.add(term.word * LINE + 16 * quad)) >> (term.shift + 8 * byte);
+                let mut codes = read(terms[0]);
+                if !form.bits.is_power_of_two() {
+                    terms[1..].iter().filter(|term| term.owned != 0).for_each(|&term| codes ^= read(term));
+                }
+                let codes = codes & mask;
+                let mut weights = match form.codes {
+                    Codes::Integer => ((codes.bitcast::<I32>() ^ sign) - centre).to_float(),
+                    _ => F32::from_fn(TOKEN, |lane| panels.table.values[codes[lane] as usize % 16]),
+                };
+                weights *= form.factors(header, group, quad, false, half_bits);
+                if form.offsets {
+                    weights += form.factors(header, group, quad, true, half_bits);
+                }
+                let sum = (weights * gain * tensor_scale).mul_add(value, load(results));
+                store(results, sum);
+            }
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Panels for an [`Affine`] matrix, which has no other stored order to go back to.
+
+use super::form::{CHUNK, Codes, Form, ROWS, Scaling};
+use super::headers::SCALE_LIMIT;
+use super::table::Table;
+use super::{Arrangement, Panels};
+use crate::quant::Affine;
+use crate::simd::dot::{dot_halves, has_unsigned_byte_pairs};
+use crate::simd::*;
+use half::f16;
+use seq_macro::seq;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+/// Past this [norm](Panels::norm), activations would have to be rounded too coarsely for sums in 16 bits.
+const LARGEST_NORM: f32 = 300.0;
+
+impl Panels {
+    /// `None` if panels cannot hold the matrix exactly, or there is no memory for them.
+    pub(in crate::quant) fn from_affine(affine: &Affine) -> Option<Self> {
+        let Affine { rows, cols, bits, block, scales, .. } = *affine;
+        let (mut form, chunks_per_block) = Form::for_blocks(bits as usize, block.min(cols), cols)?;
+        let middle = 1 << (bits - 1);
+        // One zero point for all needs no room in the headers. Codes of under 8 bits must stay centred on it, though.
+        let first = affine.zero(0);
+        let is_shared = affine.zero_points.is_none_or(|all| all.iter().all(|&zero| zero == all[0]));
+        let mut centre = middle;
+        if affine.table.is_some() {
+            form.codes = Codes::Table;
+        } else if is_shared && f32::from(first as u8) == first && (bits == 8 || first == middle as f32) {
+            centre = first as i32;
+        } else {
+            (form.offsets, form.zero_points) = (true, true);
+        }
+        let halves = Form { scaling: Scaling::Half, ..form };
+        if block == CHUNK && halves.index().is_some() && scales.iter().all(|&scale| as_half(scale).is_some()) {
+            form = halves;
+        }
+        let stored_bytes = rows as u64 * cols as u64 * u64::from(bits) / 8 + 4 * scales.len() as u64;
+        let arrangement = Arrangement::new(form, [rows, cols], chunks_per_block, middle as u8, stored_bytes)?;
+
+        let measures = bits == 8 && !form.halved && form.scaling == Scaling::Single && has_unsigned_byte_pairs();
+        let squared_norm = AtomicU32::new(0);
+        let mut panels = Self::build(arrangement, [rows, cols], &|rows, panel| {
+            let read = |row, column, codes: &mut [u8], _| affine.read_codes(row, column, codes);
+            arrangement.put_codes(rows.clone(), cols, middle as u8, centre as u8, &read, panel);
+            if measures {
+                squared_norm.fetch_max(arrangement.squared_norm(panel, centre as i16), Relaxed);
+            }
+            rows.into_iter().all(|row| arrangement.put_affine_headers(affine, row, panel))
+        })?;
+        panels.centre += centre - middle;
+        panels.norm = Some((squared_norm.into_inner() as f32).sqrt()).filter(|&norm| measures && norm <= LARGEST_NORM);
+        if let Some(values) = affine.table {
+            (panels.table, panels.centre) = (Table::new(values)?, 0);
+        }
+        Some(panels)
+    }
+}
+
+/// The float16 that is exactly this scale.
+#[inline]
+fn as_half(scale: f32) -> Option<f16> {
+    Some(f16::from_f32_const(scale)).filter(|half| half.is_finite() && half.to_f32_const() == scale)
+}
+
+impl Arrangement {
+    /// Writes a row's part of a zeroed panel's headers. Returns whether its scales and zero points suit the kernels.
+    fn put_affine_headers(&self, affine: &Affine, row: usize, panel: &mut [u8]) -> bool {
+        let (form, lane, first) = (self.form(), row % ROWS, row * affine.blocks());
+        let (codes, mut suitable) = (1 << form.bits, true);
+        for (block, header) in panel.chunks_mut(self.block_bytes()).enumerate() {
+            for (group, index) in self.stored_scales(affine.cols, affine.block, block) {
+                let (scale, place) = (affine.scales[first + index], &mut header[form.factor_at(lane, group, false)..]);
+                suitable &= scale.abs() < SCALE_LIMIT;
+                if form.scaling == Scaling::Half {
+                    place[..2].copy_from_slice(&f16::from_f32_const(scale).to_le_bytes());
+                } else {
+                    place[..4].copy_from_slice(&scale.to_le_bytes());
+                }
+                if form.zero_points {
+                    let zero = affine.zero(first + index);
+                    suitable &= f32::from(zero as u8) == zero && (zero as i32) < codes;
+                    header[form.multiplier_at(lane, group, true)] = (zero as i32 - codes / 2) as u8;
+                }
+            }
+        }
+        suitable
+    }
+
+    /// The square of [`Panels::norm`] for one panel of unsigned bytes.
+    #[inline(never)]
+    fn squared_norm(&self, panel: &[u8], centre: i16) -> u32 {
+        let (centre, mut largest) = (splat(centre), splat(0i32));
+        for chunk in self.stretch(0, 0..self.chunks).chunks() {
+            let vectors = &panel[chunk..].as_chunks::<16>().0[..CHUNK];
+            for quad in 0..4 {
+                let (mut first_rows, mut last_rows) = (splat(0i32), splat(0i32));
+                seq!(STEP in 0..8 {
+                    let (low, high) = load(&vectors[4 * STEP + quad]).widen();
+                    let (low, high) = (low.bitcast::<I16>() - centre, high.bitcast::<I16>() - centre);
+                    first_rows += dot_halves(low, low);
+                    last_rows += dot_halves(high, high);
+                });
+                largest = largest.max(first_rows.max(last_rows));
+            }
+        }
+        largest.reduce_max() as u32
+    }
+}
