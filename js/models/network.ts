@@ -3,12 +3,12 @@ import { TensorError } from "../errors.js";
 import type { Conversion, StoredTensor, Weights } from "../files/weights.js";
 import { zeros } from "../generated/operators.js";
 import { host } from "../host.js";
+import { Queue, type Ticket } from "../queue.js";
 import { scope } from "../scope.js";
 import type { Tensor } from "../tensor.js";
 import { turnTaker } from "../turns.js";
 import type { QuantizedDType } from "../types.js";
 import type { ModelFiles, ModelOptions } from "./files.js";
-import { Queue, type Ticket } from "./queue.js";
 
 export interface LoadOptions extends ModelOptions {
   /** Quantizes the float matrices, in blocks, while they stream in. */

@@ -1,6 +1,7 @@
 // Compiled wasm and TypeScript to the package in pkg/.
 import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
+import { vendorOnnxApi } from "./onnx-api.mjs";
 import { root, run } from "./run.mjs";
 import { VARIANTS } from "./variants.mjs";
 
@@ -72,6 +73,7 @@ export async function assemble(built) {
     if (existsSync(join(root, file))) copyFileSync(join(root, file), join(pkg, file));
   }
   await run(process.execPath, ["scripts/operators.mjs"]);
+  vendorOnnxApi([generated, join(pkg, "generated")]);
   await run("tsc", []);
   vendorModelLibraries();
 }

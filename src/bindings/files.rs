@@ -18,7 +18,7 @@ fn parse_json(text: &str) -> Result<safetensors::Json, String> {
     serde_wasm_bindgen::from_value(value).map_err(|error| host().describe(&error.into()))
 }
 
-fn numbers(values: &mut dyn Iterator<Item = u64>) -> JsValue {
+pub(super) fn numbers(values: &mut dyn Iterator<Item = u64>) -> JsValue {
     values.map(|value| JsValue::from(value as f64)).collect::<Array>().into()
 }
 
@@ -67,12 +67,12 @@ fn describe(header: &mut Header) -> Result<JsValue> {
     Ok(object("format metadata tensors", &[format.into(), metadata.into(), tensors.collect::<Array>().into()]))
 }
 
-fn copier(chunk: &Uint8Array) -> impl Fn(usize, &mut [u8]) {
+pub(super) fn copier(chunk: &Uint8Array) -> impl Fn(usize, &mut [u8]) {
     |offset, out| chunk.subarray(offset as u32, (offset + out.len()) as u32).copy_to(out)
 }
 
 /// The reader's errors are thrown without an operator's name, as several loaders use it.
-fn thrown(error: Error) -> JsValue {
+pub(super) fn thrown(error: Error) -> JsValue {
     exception("", &error)
 }
 
@@ -176,7 +176,7 @@ impl WeightsReader {
     }
 }
 
-fn out_of_order() -> Error {
+pub(super) fn out_of_order() -> Error {
     error!(Internal, "the reader was called out of order")
 }
 

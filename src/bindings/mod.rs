@@ -10,6 +10,7 @@ pub mod handles;
 pub mod host;
 mod macros;
 mod models;
+mod onnx;
 pub mod operators;
 mod output;
 mod target;

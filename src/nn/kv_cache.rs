@@ -21,6 +21,14 @@ impl KvCache {
         x.encoding::<Self>().is_some()
     }
 
+    /// A number that two live views share if each is the first rows of one cache, so that one is the start of the other.
+    pub fn identity(x: &Tensor) -> Option<usize> {
+        let Self { planes, dtype } = x.encoding()?;
+        // The planes take more bytes than there are dtypes, so this is an address within them.
+        let address = std::ptr::from_ref::<Planes>(planes).addr() + *dtype as usize;
+        (0..x.rank()).any(|dim| is_start(planes, x.layout(), dim)).then_some(address)
+    }
+
     /// `x` as a view of a cache that grows along `dim`. Unless it is one already, it is copied with no spare room.
     pub fn hold(x: &Tensor, dim: usize) -> Result<Tensor> {
         if Self::holds(x) || dim >= x.rank() {

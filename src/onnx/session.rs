@@ -29,19 +29,9 @@ pub struct Session {
     outputs: Vec<ValueInfo>,
 }
 
-/// The element type of a tensor, or of the tensors in a sequence or an optional value.
-pub(super) fn element_of(value_type: &ValueType) -> Option<ElementType> {
-    match value_type {
-        ValueType::Unknown => None,
-        ValueType::Tensor { element, .. } => Some(*element),
-        ValueType::Sequence(inner) | ValueType::Optional(inner) => element_of(inner),
-        ValueType::Unsupported(name) => Some(ElementType::Unsupported(name)),
-    }
-}
-
 /// The half dtype of a value that the graph holds as float32.
 fn half_of(value_type: &ValueType) -> Option<DType> {
-    element_of(value_type)?.dtype().filter(|dtype| dtype.is_half())
+    value_type.element()?.dtype().filter(|dtype| dtype.is_half())
 }
 
 /// A value of `value_type`, of any kind, with its tensors in `dtype`.
@@ -93,7 +83,7 @@ impl Loading {
         let mut lowering = Lowering::new(&model);
         for value in inputs.iter_mut().chain(&mut outputs) {
             fix_dimensions(value, &options.dimensions);
-            if let Some(ElementType::Unsupported(name)) = element_of(&value.value_type) {
+            if let Some(ElementType::Unsupported(name)) = value.value_type.element() {
                 lowering.report(format!("\"{}\" is of the type {name}, which is not supported", value.name));
             }
         }
@@ -104,7 +94,7 @@ impl Loading {
             if half_of(&input.value_type).is_some() {
                 id = converted(&mut lowering.graph, id, &input.value_type, DType::F32);
             }
-            bindings.push((input.name.as_str(), Binding { id, element: element_of(&input.value_type) }));
+            bindings.push((input.name.as_str(), Binding { id, element: input.value_type.element() }));
         }
         let results = lowering.inline(&model.graph, &bindings)?;
         let mut graph = lowering.finish()?;

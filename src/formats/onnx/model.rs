@@ -92,6 +92,18 @@ pub enum ValueType {
     Unsupported(&'static str),
 }
 
+impl ValueType {
+    /// The element type of a tensor, or of the tensors in a sequence or an optional value.
+    pub fn element(&self) -> Option<ElementType> {
+        match self {
+            Self::Unknown => None,
+            Self::Tensor { element, .. } => Some(*element),
+            Self::Sequence(inner) | Self::Optional(inner) => inner.element(),
+            Self::Unsupported(name) => Some(ElementType::Unsupported(name)),
+        }
+    }
+}
+
 #[derive(Clone)]
 pub enum Dimension {
     Fixed(usize),

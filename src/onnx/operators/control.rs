@@ -8,7 +8,6 @@ use crate::graph::operators::{Binary, Gather};
 use crate::graph::{Function, Id, Info, Inputs, Outputs, Rule, Value, saturate};
 use crate::onnx::lower::Binding;
 use crate::onnx::node::required;
-use crate::onnx::session::element_of;
 use crate::ops::elementwise::Comparison;
 use crate::ops::{shape, view};
 use crate::tensor::{DType, Scalar, Shape, Tensor, reserve, resolve_dim};
@@ -40,7 +39,7 @@ fn ids(bindings: &[Binding]) -> Vec<Id> {
 
 fn declare_outputs(node: &mut Node, declared: &[onnx::ValueInfo]) {
     for (place, output) in declared.iter().enumerate() {
-        node.set_element(place, element_of(&output.value_type));
+        node.set_element(place, output.value_type.element());
     }
 }
 
@@ -140,7 +139,7 @@ fn append(inputs: &mut Inputs) -> Result<Outputs> {
 
 /// The tensors of a sequence along a new axis. If there are none, `declared` tells what they would have been.
 fn stacked(node: &mut Node, sequence: Id, declared: &ValueType, axis: isize, reversed: bool) -> Id {
-    let dtype = element_of(declared).and_then(|element| element.dtype()).map_or(DType::F32, DType::compute);
+    let dtype = declared.element().and_then(|element| element.dtype()).map_or(DType::F32, DType::compute);
     let size = |dimension: &Dimension| if let Dimension::Fixed(size) = dimension { *size } else { 0 };
     let sizes: Shape = match declared {
         ValueType::Tensor { shape: Some(shape), .. } => shape.iter().map(size).collect(),
@@ -162,7 +161,7 @@ fn stacked(node: &mut Node, sequence: Id, declared: &ValueType, axis: isize, rev
 
 /// The body's inputs, with the types that it declares for them.
 fn declared(graph: &onnx::Graph, values: &[Id]) -> Vec<Binding> {
-    let element = |place: usize| element_of(&graph.inputs.get(place)?.value_type);
+    let element = |place: usize| graph.inputs.get(place)?.value_type.element();
     values.iter().enumerate().map(|(place, &id)| Binding { id, element: element(place) }).collect()
 }
 

@@ -1,5 +1,5 @@
-import { TensorError } from "../errors.js";
-import { kindOf } from "../files/source.js";
+import { TensorError } from "./errors.js";
+import { kindOf } from "./files/source.js";
 
 /** One call's time in a queue. @internal */
 export interface Ticket {
@@ -15,6 +15,14 @@ interface Entry {
   cancel(reason: unknown): void;
 }
 
+/** Refuses what is no signal, and throws the reason of one that is aborted. @internal */
+export function checkSignal(op: string, signal: AbortSignal | undefined): void {
+  if (signal !== undefined && kindOf(signal) !== "AbortSignal") {
+    throw new TensorError("value", op, "signal must be an AbortSignal, such as new AbortController().signal");
+  }
+  signal?.throwIfAborted();
+}
+
 /** Lets the calls on one model run one at a time, in order. A cancelled call leaves at once. @internal */
 export class Queue {
   readonly #entries = new Set<Entry>();
@@ -24,10 +32,7 @@ export class Queue {
   }
 
   join(op: string, signal: AbortSignal | undefined): Ticket {
-    if (signal !== undefined && kindOf(signal) !== "AbortSignal") {
-      throw new TensorError("value", op, "signal must be an AbortSignal, such as new AbortController().signal");
-    }
-    signal?.throwIfAborted();
+    checkSignal(op, signal);
     let cancelled: { reason: unknown } | undefined;
     const abort = () => entry.cancel(signal?.reason);
     const leave = () => {
