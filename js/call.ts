@@ -2,6 +2,7 @@
 import { type Engine, engine, setEngine, wasm } from "./engine.js";
 import { type ErrorCode, TensorError } from "./errors.js";
 import { SIGNATURES } from "./generated/signatures.js";
+import { calls, checkAlive, checkEntry, faults, rethrow } from "./guard.js";
 import { host } from "./host.js";
 import { pushOptions } from "./options.js";
 import { handleOf, Tensor, wrap } from "./tensor.js";
@@ -24,12 +25,20 @@ function run(name: string, family: number, operator: number, list: unknown[], fi
   let given = 0;
   for (let i = 0; i < list.length; i++) if (list[i] !== undefined) given |= 1 << i;
   const first = given & 1 && liveHandle(list[0]);
+  // This is `guarded`, for an export that checks the stack itself. As a function it would cost small calls a tenth.
+  if (calls.depth > 0 || faults.length > 0) checkEntry(name);
   let answer: number;
+  calls.depth++;
   try {
     answer = wasm.call(family, operator, list, given, first, first && given & 2 && liveHandle(list[1]));
   } catch (cause) {
-    throw new TensorError("internal", name, `${host.describe(cause)}; this is a bug in tensorlet`, { cause });
+    calls.depth--;
+    faults.push(cause);
+    rethrow(name, cause);
   }
+  calls.depth--;
+  // A getter may have made a call that trapped.
+  if (faults.length > 0) checkAlive(name);
   if (answer > 0) return wrap(answer);
   if (answer === 0) return list[0];
   if (answer === -1) throw new TensorError(list[0] as ErrorCode, name, list[1] as string);

@@ -3,8 +3,10 @@ import { connect } from "./call.js";
 import { TensorError } from "./errors.js";
 import * as glue from "./generated/glue.js";
 import * as sharedGlue from "./generated/glue-shared.js";
+import { checkAlive, guard } from "./guard.js";
 import { buildOf, engineHasRelaxedSimd, urlOf } from "./init/builds.js";
 import { compile, compileSync, loadError, type WasmSource } from "./init/compile.js";
+import { createSharedMemory } from "./init/memory.js";
 import { automaticThreads, MAX_THREADS, obstacleToThreads, startWorkers } from "./init/pool.js";
 import { readOptions } from "./options.js";
 
@@ -22,7 +24,7 @@ export interface InitResult {
   relaxedSimd: boolean;
   /** How many threads compute, the caller's included. */
   threads: number;
-  /** Why there are fewer threads than asked for. */
+  /** Why there are fewer threads than asked for, or less memory than 4 GiB. */
   note?: string;
 }
 
@@ -42,13 +44,21 @@ export function setDefaultWasm(source: () => WasmSource): void {
 function instantiate(module: WebAssembly.Module): { result: InitResult; memory: WebAssembly.Memory } {
   const { relaxedSimd, sharedMemory } = buildOf(module);
   const bindings = sharedMemory ? sharedGlue : glue;
-  if (!WebAssembly.Module.exports(module).some(({ name }) => name === "takeTasks")) {
+  if (!WebAssembly.Module.exports(module).some(({ name }) => name === "stackPointer")) {
     throw new Error("it is not one of this package's builds");
   }
-  const { memory } = bindings.initSync({ module });
+  const shared = sharedMemory ? createSharedMemory() : undefined;
+  const exports = bindings.initSync({ module, memory: shared?.memory } as Parameters<typeof bindings.initSync>[0]);
+  if (shared) bindings.setMaximumPages(shared.maximum);
+  guard(exports);
   connect(bindings as typeof glue);
   running = { relaxedSimd, threads: 1 };
-  return { result: running, memory };
+  addNote(running, shared?.note);
+  return { result: running, memory: exports.memory };
+}
+
+function addNote(result: InitResult, note: string | undefined): void {
+  if (note) result.note = result.note ? `${result.note}; ${note}` : note;
 }
 
 function checked(options: InitOptions | undefined): InitOptions {
@@ -74,7 +84,7 @@ async function launch(module: WebAssembly.Module, threads: number, note?: string
   } else if (threads > 1) {
     note = "this wasm build has no shared memory; threads need tensorlet-shared.wasm or tensorlet-relaxed-shared.wasm";
   }
-  if (note) result.note = note;
+  addNote(result, note);
   return result;
 }
 
@@ -91,7 +101,6 @@ async function start({ wasm = defaultWasm?.(), threads = 1, relaxedSimd = true }
     try {
       return await launch(module, count, note);
     } catch (error) {
-      // Shared memory reserves its whole 4 GiB of addresses at once, which some phones refuse.
       note = `shared memory was refused: ${(error as Error).message}`;
     }
   }
@@ -104,6 +113,7 @@ async function start({ wasm = defaultWasm?.(), threads = 1, relaxedSimd = true }
  */
 export async function init(options?: InitOptions): Promise<InitResult> {
   const settings = checked(options);
+  checkAlive("init");
   starting ??= (running ? Promise.resolve(running) : start(settings)).catch((cause) => {
     starting = undefined;
     if (running) return running;
@@ -114,6 +124,7 @@ export async function init(options?: InitOptions): Promise<InitResult> {
 
 /** Starts the library at once, on one thread, from the bytes or the compiled module of any of its four builds. */
 export function initSync(wasm: BufferSource | WebAssembly.Module): InitResult {
+  checkAlive("initSync");
   try {
     return running ?? instantiate(compileSync(wasm)).result;
   } catch (cause) {

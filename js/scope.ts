@@ -1,5 +1,5 @@
 import { TensorError } from "./errors.js";
-import { handleOf, type Owner, owners, type Tensor, transfer } from "./tensor.js";
+import { disposeAll, handleOf, type Owner, owners, type Tensor, transfer } from "./tensor.js";
 
 function refuseAsync(): never {
   const message = "the function is async, but a scope ends when it returns; use dispose(), or a scope between awaits";
@@ -46,7 +46,12 @@ export function scope<T>(fn: () => T): T {
     return result;
   } finally {
     owners.pop();
-    while (made.length > 0) made[made.length - 1].dispose();
+    try {
+      disposeAll(made);
+    } catch {
+      // The stack is full.
+      void Promise.resolve(made).then(disposeAll);
+    }
   }
 }
 

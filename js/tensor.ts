@@ -1,6 +1,6 @@
-import { wasm } from "./engine.js";
 import { TensorError } from "./errors.js";
 import type { Operators } from "./generated/operators.js";
+import { release } from "./guard.js";
 import type { Nested, TypedArray } from "./types.js";
 
 /** The tensors that one scope is to free. Each knows its place, so that leaving the list takes constant time. @internal */
@@ -23,6 +23,8 @@ export let wrap: (handle: number) => Tensor;
 export let handleOf: (value: object) => number | undefined;
 /** Moves a live tensor to the owner `to`; with `from`, only if that is its owner. @internal */
 export let transfer: (tensor: Tensor, to: Owner, from?: Owner) => void;
+/** Frees the tensors of a scope that has ended. If the stack is full it throws, and can be called again. @internal */
+export let disposeAll: (owner: Owner) => void;
 
 const INTERNAL = Symbol();
 // Node 20 and Safari lack `using`, and compilers that lower it fall back to this registered symbol.
@@ -66,17 +68,22 @@ export class Tensor {
     }
     const handle = this.#handle;
     if (handle === 0) return;
-    this.#handle = 0;
     this.#leave();
-    wasm.release(handle);
+    this.#handle = 0;
+    try {
+      release(handle);
+    } catch {
+      // The stack is full.
+      void Promise.resolve(handle).then(release);
+    }
   }
 
   #join(owner: Owner): void {
-    this.#owner = owner;
     this.#place = owner.push(this) - 1;
+    this.#owner = owner;
     if (owner === unwatched && !watchQueued) {
-      watchQueued = true;
       void Promise.resolve().then(this.#watchAll);
+      watchQueued = true;
     }
   }
 
@@ -87,6 +94,7 @@ export class Tensor {
       return;
     }
     const last = owner.pop() as Tensor;
+    this.#owner = undefined;
     if (last !== this) {
       owner[this.#place] = last;
       last.#place = this.#place;
@@ -95,7 +103,7 @@ export class Tensor {
 
   #watchAll(): void {
     watchQueued = false;
-    collector ??= new FinalizationRegistry((handle) => wasm.release(handle));
+    collector ??= new FinalizationRegistry(release);
     for (const tensor of unwatched.splice(0)) {
       tensor.#owner = undefined;
       collector.register(tensor, tensor.#handle, tensor);
@@ -109,6 +117,15 @@ export class Tensor {
       if (tensor.#handle === 0 || tensor.#owner !== from) return;
       tensor.#leave();
       tensor.#join(to);
+    };
+    disposeAll = (owner) => {
+      while (owner.length > 0) {
+        const tensor = owner[owner.length - 1];
+        release(tensor.#handle);
+        tensor.#handle = 0;
+        tensor.#owner = undefined;
+        owner.pop();
+      }
     };
   }
 }

@@ -7,6 +7,7 @@
 // A manifest is a line with the checksum of the next, and a line of JSON. As a piece is named by its contents, loads
 // that run at once need no lock: whichever manifest is written last describes one version.
 import { engine } from "../engine.js";
+import { guarded } from "../guard.js";
 import type { Version } from "./http.js";
 import { hashOf, openStorage, type Storage } from "./storage.js";
 
@@ -29,7 +30,10 @@ export interface Manifest {
 
 type ManifestName = "snapshot" | "draft";
 
-export const checksumOf = (bytes: Uint8Array): string => engine().checksum(bytes).toString(16).padStart(16, "0");
+export const checksumOf = (bytes: Uint8Array): string =>
+  guarded("checksum", () => engine().checksum(bytes))
+    .toString(16)
+    .padStart(16, "0");
 
 const encode = (text: string) => new TextEncoder().encode(text);
 const piecesIn = (manifest?: Manifest) => Object.values(manifest?.files ?? {}).flatMap((file) => file.pieces);

@@ -1,5 +1,6 @@
 import { engine } from "../engine.js";
 import { TensorError } from "../errors.js";
+import { guarded } from "../guard.js";
 import { host } from "../host.js";
 import type { Tensor } from "../tensor.js";
 import { kindOf } from "./source.js";
@@ -39,11 +40,7 @@ export function saveSafetensors(
   ]);
   const values = entries.map(([, tensor]) => tensor);
   const allocate = (length: number) => new Uint8Array(length);
-  const saved = engine(OP).saveSafetensors(
-    names,
-    values,
-    texts.length > 0 ? Object.fromEntries(texts) : undefined,
-    allocate,
-  );
+  const header = texts.length > 0 ? Object.fromEntries(texts) : undefined;
+  const saved = guarded(OP, () => engine(OP).saveSafetensors(names, values, header, allocate));
   return saved as Uint8Array<ArrayBuffer>;
 }

@@ -1,5 +1,6 @@
 import { type Engine, engine } from "../engine.js";
 import { TensorError } from "../errors.js";
+import { cleanUp, guarded } from "../guard.js";
 import type { Tensor } from "../tensor.js";
 import type { DTypeName, PlainDType, QuantizedDType } from "../types.js";
 import { chunksOf, type Input } from "./source.js";
@@ -69,11 +70,10 @@ type Footprint = InstanceType<Engine["WeightsFootprint"]>;
 /** Runs a call into wasm, and puts the name of what it reads before its errors. */
 function naming<T>(name: string, transfer: Transfer, call: () => T): T {
   try {
-    return call();
+    return guarded("", call);
   } catch (error) {
-    if (!(error instanceof TensorError))
-      throw transfer.error("internal", `${error}; this is a bug in tensorlet`, error);
-    throw transfer.error(error.code, name + error.message);
+    if (!(error instanceof TensorError)) throw error;
+    throw transfer.error(error.code, name + error.message, error.cause);
   }
 }
 
@@ -115,12 +115,12 @@ export async function checkFit(
   transfer: Transfer,
   count: (footprint: Footprint) => Promise<void> | void,
 ): Promise<void> {
-  const footprint = new (engine().WeightsFootprint)();
+  const footprint = naming(name, transfer, () => new (engine().WeightsFootprint)());
   try {
     await count(footprint);
     naming(name, transfer, () => footprint.check());
   } finally {
-    footprint.free();
+    cleanUp(() => footprint.free());
   }
 }
 
@@ -137,7 +137,7 @@ export async function countTensors(input: Input, footprint: Footprint, transfer:
       naming(input.name, transfer, () => reader.choose(choice, footprint));
     }
   } finally {
-    reader.free();
+    cleanUp(() => reader.free());
   }
 }
 
@@ -183,6 +183,6 @@ export async function readWeightsFile(
     const kept = names.filter(isKept);
     return weightsOf(new Map(kept.map((name, index) => [name, tensors[index]])), metadata, header.format);
   } finally {
-    reader.free();
+    cleanUp(() => reader.free());
   }
 }

@@ -1,5 +1,5 @@
 // A thread of the pool: it joins the memory it is sent and takes tasks for good.
-import { abandonTask, initSync, takeTasks } from "../generated/glue-shared.js";
+import { abandon, initSync, takeTasks } from "../generated/glue-shared.js";
 import { builtin } from "../platform.js";
 import type { Invitation } from "./pool.js";
 
@@ -11,8 +11,8 @@ function join({ module, memory }: Invitation): void {
   try {
     takeTasks();
   } catch (error) {
-    // Only a trap ends takeTasks. The thread that waits for this task must hear of it.
-    abandonTask();
+    // Only a trap ends takeTasks. The threads that wait for this one must hear of it.
+    abandon();
     console.error("tensorlet: a worker thread failed", error);
   }
 }

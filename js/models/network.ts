@@ -2,7 +2,7 @@
 import { TensorError } from "../errors.js";
 import type { Conversion, StoredTensor, Weights } from "../files/weights.js";
 import { zeros } from "../generated/operators.js";
-import { host } from "../host.js";
+import { cleanUp, guarded } from "../guard.js";
 import { Queue, type Ticket } from "../queue.js";
 import { scope } from "../scope.js";
 import type { Tensor } from "../tensor.js";
@@ -24,10 +24,10 @@ export const takeTurn = turnTaker();
 /** Runs `action`, and blames its errors on `op`. @internal */
 export function calling<T>(op: string, action: () => T): T {
   try {
-    return action();
-  } catch (cause) {
-    if (cause instanceof TensorError) throw new TensorError(cause.code, op, cause.message.slice(cause.op.length + 2));
-    throw new TensorError("internal", op, `${host.describe(cause)}; this is a bug in tensorlet`, { cause });
+    return guarded(op, action);
+  } catch (error) {
+    if (!(error instanceof TensorError) || error.op === op) throw error;
+    throw new TensorError(error.code, op, error.message.slice(error.op.length + 2));
   }
 }
 
@@ -96,7 +96,7 @@ export class Network<Native extends { free(): void }, Description> {
     };
     const native = calling(op, () => create(find));
     for (const name of unused) {
-      native.free();
+      cleanUp(() => native.free());
       throw files.error("format", `the weights hold ${name}, which is no part of the architecture as implemented`);
     }
     return new Network(native, description);
@@ -123,7 +123,7 @@ export class Network<Native extends { free(): void }, Description> {
   /** The calls in the queue fail, as `op`. */
   dispose(op: string): void {
     this.queue.cancelAll(() => disposedError(op));
-    this.#native?.free();
+    cleanUp(() => this.#native?.free());
     this.#native = undefined;
   }
 }

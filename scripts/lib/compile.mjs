@@ -13,6 +13,7 @@ import {
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { cache, output, root, run } from "./run.mjs";
+import { addStackCheck } from "./stack-check.mjs";
 import { digest, unlessFresh } from "./stamp.mjs";
 import { TARGET } from "./toolchain.mjs";
 import { cargoSettings, targetFolder } from "./variants.mjs";
@@ -27,13 +28,16 @@ export async function compileQuickly(variant, profile) {
   const wasm = join(targetFolder(variant), TARGET, profile, "tensorlet.wasm");
   const out = join(targetFolder(variant), `bindgen-${profile}`);
   const options = ["--target", "web", "--omit-default-module-path", "--out-name", "glue", "--out-dir", out];
-  await unlessFresh(join(out, "stamp"), digest([wasm]), () => run("wasm-bindgen", [...options, wasm]));
+  await unlessFresh(join(out, "stamp"), digest([wasm, "scripts/lib/stack-check.mjs"]), async () => {
+    await run("wasm-bindgen", [...options, wasm]);
+    addStackCheck(join(out, "glue_bg.wasm"));
+  });
   return out;
 }
 
 const INPUTS = [
   ...["src", "Cargo.toml", "Cargo.lock", ".cargo", "node_modules/binaryen/package.json"],
-  ...["compile.mjs", "variants.mjs", "rustc-lto.sh"].map((file) => `scripts/lib/${file}`),
+  ...["compile.mjs", "stack-check.mjs", "variants.mjs", "rustc-lto.sh"].map((file) => `scripts/lib/${file}`),
 ];
 const BUILDS = join(cache, "builds");
 const BUILDS_KEPT = 24;
@@ -76,6 +80,7 @@ async function compileInto(variant, folder) {
     env: { ...env, RUSTC_WORKSPACE_WRAPPER: join(root, "scripts/lib/rustc-lto.sh") },
   });
   await run("wasm-opt", [...WASM_OPT, join(out, "glue_bg.wasm"), "-o", join(folder, "glue_bg.wasm")]);
+  addStackCheck(join(folder, "glue_bg.wasm"));
   for (const file of ["glue.js", "glue.d.ts"]) copyFileSync(join(out, file), join(folder, file));
 }
 

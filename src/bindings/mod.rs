@@ -5,6 +5,7 @@
 mod args;
 pub mod checksum;
 mod data;
+mod faults;
 mod files;
 pub mod handles;
 pub mod host;

@@ -1,6 +1,6 @@
 //! What js/init needs to run the worker pool. Every build has these exports, so that one set of types fits all four.
 
-use crate::parallel;
+use crate::{heap, parallel};
 use wasm_bindgen::prelude::*;
 
 #[wasm_bindgen(js_name = setThreads)]
@@ -15,11 +15,10 @@ pub fn take_tasks() {
     }
 }
 
-#[wasm_bindgen(js_name = abandonTask)]
-pub fn abandon_task() {
-    if let Some(pool) = parallel::pool() {
-        pool.abandon_task();
-    }
+/// Says how many pages the shared memory can grow to.
+#[wasm_bindgen(js_name = setMaximumPages)]
+pub fn set_maximum_pages(pages: usize) {
+    heap::set_maximum(pages);
 }
 
 /// The jobs shared so far, the tasks that workers took, and the workers now asleep.

@@ -2,12 +2,13 @@
 
 use super::{Entry, Stored};
 use crate::error::{Result, fail};
+use crate::heap;
 use crate::quant::Geometry;
 use crate::tensor::bytes_in_use;
 use std::fmt;
 
-/// What wasm can address, less the stack, the allocator's reserve and the slab that is being read.
-const MEMORY_BYTES: u64 = (1 << 32) - (8 << 20);
+/// The stack, the allocator's reserve and the slab that is being read.
+const OVERHEAD_BYTES: u64 = 8 << 20;
 const TENSOR_BYTES: u64 = 1 << 31;
 /// Dtypes to suggest for float matrices, best first, with their bytes for 32 values.
 const SMALLER: [(&str, u64); 2] = [("q8_0", 34), ("q4_0", 18)];
@@ -70,7 +71,8 @@ impl Footprint {
     /// A `memory` error if the tensors cannot fit beside those that exist.
     pub fn check(&self) -> Result<()> {
         let in_use = bytes_in_use() as u64;
-        let room = MEMORY_BYTES.saturating_sub(in_use);
+        let memory = heap::limit() - OVERHEAD_BYTES;
+        let room = memory.saturating_sub(in_use);
         let Size { total, largest } = self.asked;
         if self.asked.fits(room) {
             return Ok(());
@@ -81,7 +83,7 @@ impl Footprint {
             format!("the tensors need {}, and WebAssembly has room for {}", Bytes(total), Bytes(room))
         };
         let advice = match self.smaller.iter().zip(SMALLER).find(|(size, _)| size.fits(room)) {
-            _ if self.asked.fits(MEMORY_BYTES) => format!("they would fit without the {} in use", Bytes(in_use)),
+            _ if self.asked.fits(memory) => format!("they would fit without the {} in use", Bytes(in_use)),
             Some((size, (dtype, _))) => {
                 format!("with the float matrices as {dtype}, all would fit in {}", Bytes(size.total))
             }

@@ -34,7 +34,7 @@ struct Seat {
     open: AtomicU64,
     /// Written only while no task is open or running.
     job: UnsafeCell<Option<Job<'static>>>,
-    /// How many tasks its worker has ever finished, from any share. The caller's counts those that were abandoned.
+    /// How many tasks its worker has ever finished, from any share.
     finished: AtomicUsize,
     asleep: AtomicBool,
     falling_asleep: Mutex<()>,
@@ -48,7 +48,8 @@ pub struct Pool {
     seats: [Apart<Seat>; MAX_THREADS],
     workers: Apart<AtomicUsize>,
     busy: Apart<AtomicBool>,
-    failed: AtomicBool,
+    /// A thread has trapped, so what it had begun will never be finished.
+    abandoned: AtomicBool,
     jobs: AtomicUsize,
     /// How many tasks the caller has ever left to workers.
     delegated: AtomicUsize,
@@ -66,7 +67,7 @@ impl Pool {
             seats: [const { Apart(Seat::new()) }; MAX_THREADS],
             workers: Apart(AtomicUsize::new(0)),
             busy: Apart(AtomicBool::new(false)),
-            failed: AtomicBool::new(false),
+            abandoned: AtomicBool::new(false),
             jobs: AtomicUsize::new(0),
             delegated: AtomicUsize::new(0),
         }
@@ -90,18 +91,38 @@ impl Pool {
             // SAFETY: the last job has ended, and this one outlives its tasks, which are awaited below.
             unsafe { *seat.job.get() = Some(std::mem::transmute::<Job, Job<'static>>(job)) };
             seat.open.store(start(share + 1) << 32 | start(share), SeqCst);
-            seat.wake();
+            self.wake(seat);
         }
         self.jobs.fetch_add(1, Relaxed);
 
         let left = tasks - self.take_tasks(0, shares);
         let delegated = self.delegated.fetch_add(left, Relaxed).wrapping_add(left);
         while self.finished() != delegated {
-            spin_loop();
+            self.spin();
         }
         heap::catch_up();
         self.busy.0.store(false, Release);
-        assert!(!self.failed.swap(false, Relaxed), "a task failed on a worker thread");
+    }
+
+    /// One turn of a wait for another thread.
+    #[inline(always)]
+    fn spin(&self) {
+        if self.abandoned.load(Relaxed) {
+            // Unwinding would free the job under the workers that still run it.
+            std::process::abort();
+        }
+        spin_loop();
+    }
+
+    fn wake(&self, seat: &Seat) {
+        if !seat.asleep.load(SeqCst) {
+            return;
+        }
+        // A worker holds the lock from its last look for tasks until it waits, so it cannot miss this call.
+        while let Err(TryLockError::WouldBlock) = seat.falling_asleep.try_lock() {
+            self.spin();
+        }
+        seat.alarm.notify_one();
     }
 
     #[inline(always)]
@@ -126,10 +147,10 @@ impl Pool {
         }
     }
 
-    /// For a worker whose task trapped: lets `run` end, with a panic.
-    pub fn abandon_task(&self) {
-        self.failed.store(true, Relaxed);
-        self.seats[0].0.finished.fetch_add(1, Release);
+    /// After a trap on any thread: closes the open tasks, and makes a `run` that waits for one trap too.
+    pub fn abandon(&self) {
+        self.abandoned.store(true, Relaxed);
+        self.seats.iter().for_each(|seat| seat.0.open.store(0, SeqCst));
     }
 
     /// How many jobs were shared, how many tasks workers took, and how many workers sleep now.
@@ -210,30 +231,18 @@ impl Seat {
         }
         self.asleep.store(false, SeqCst);
     }
-
-    fn wake(&self) {
-        if !self.asleep.load(SeqCst) {
-            return;
-        }
-        // A worker holds the lock from its last look for tasks until it waits, so it cannot miss this call.
-        while let Err(TryLockError::WouldBlock) = self.falling_asleep.try_lock() {
-            spin_loop();
-        }
-        self.alarm.notify_one();
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::panic::{AssertUnwindSafe, catch_unwind};
     use std::sync::Barrier;
     use std::thread;
 
     fn pool_with(workers: usize) -> &'static Pool {
         let pool: &Pool = Box::leak(Box::new(Pool::new()));
         for _ in 0..workers {
-            thread::spawn(|| catch_unwind(AssertUnwindSafe(|| pool.work())).map_err(|_| pool.abandon_task()));
+            thread::spawn(|| pool.work());
         }
         pool
     }
@@ -265,16 +274,5 @@ mod tests {
                 pool.run(3, 5, &|_| assert_eq!(thread::current().id(), outer));
             });
         }
-    }
-
-    #[test]
-    fn a_failure_on_a_worker_reaches_the_caller() {
-        let (pool, barrier) = (pool_with(1), Barrier::new(2));
-        let job = |task| {
-            barrier.wait();
-            assert_eq!(task, 0);
-        };
-        assert!(catch_unwind(AssertUnwindSafe(|| pool.run(2, 2, &job))).is_err());
-        assert_each_runs_once(pool, 10);
     }
 }

@@ -24,9 +24,10 @@ pub fn bytes_in_use() -> usize {
 pub fn out_of_memory(bytes: u64) -> Error {
     error!(
         Memory,
-        "cannot allocate {bytes} bytes with {} in use (a tensor holds under 2 GiB, all together under 4 GiB); \
+        "cannot allocate {bytes} bytes with {} in use (a tensor holds under 2 GiB, all together under {} GiB); \
          dispose() tensors or wrap loops in scope(), as the garbage collector frees them only between tasks",
-        bytes_in_use()
+        bytes_in_use(),
+        heap::limit() as f64 / (1 << 30) as f64
     )
 }
 

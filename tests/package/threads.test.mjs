@@ -100,6 +100,26 @@ test('"auto" takes one thread for each core, up to 8', async () => {
   assert.equal(threads, Math.min(availableParallelism(), 8));
 });
 
+test("where a shared memory of 4 GiB is refused, threads run in the largest that is granted", () =>
+  inFreshProcess(async ({ init, ones, zeros }) => {
+    WebAssembly.Memory = class extends WebAssembly.Memory {
+      constructor(limits) {
+        if (limits.maximum > 2 ** 14) throw new RangeError("Out of memory");
+        super(limits);
+      }
+    };
+    const { threads, note } = await init({ threads: 2 });
+    assert.deepEqual([threads, note], [2, "the engine limits shared memory to 1 GiB"]);
+    assert.throws(() => zeros([2 ** 28]), { code: "memory", message: /all together under 1 GiB/ });
+    assert.equal(
+      ones([512, 512])
+        .matmul(ones([512, 512]))
+        .min()
+        .item(),
+      512,
+    );
+  }));
+
 test("where shared memory is refused, one thread runs and the note says why", () =>
   inFreshProcess(async ({ init, tensor }) => {
     WebAssembly.Memory = class {

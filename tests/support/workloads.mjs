@@ -54,11 +54,11 @@ function fingerprint(tensor) {
   return `${tensor.dtype}<${tensor.shape}> ${hash}`;
 }
 
-/** A hash of each workload's result. `after` is called with each name. */
-export function fingerprints(library, after = () => {}) {
+/** A hash of each workload's result. `after` is called with each name, and `where` runs each workload. */
+export function fingerprints(library, after = () => {}, where = (run) => run()) {
   const hashes = {};
   for (const [name, run] of Object.entries(workloads(library, randomTensors(library)))) {
-    hashes[name] = library.scope(() => fingerprint(run()));
+    hashes[name] = library.scope(() => fingerprint(where(run)));
     after(name);
   }
   return hashes;

@@ -1,7 +1,22 @@
 //! The allocator. It grows memory in large steps and holds a reserve, so that running out is an error and not a trap.
 
 #[cfg(target_arch = "wasm32")]
-pub use wasm::{catch_up, has_headroom};
+mod pages;
+
+#[cfg(target_arch = "wasm32")]
+pub use {
+    pages::{catch_up, limit, set_maximum},
+    wasm::{abandon, has_headroom, is_half_changed},
+};
+
+#[cfg(target_arch = "wasm32")]
+const THREADED: bool = cfg!(target_feature = "atomics");
+
+/// The host keeps to what wasm can address.
+#[cfg(not(target_arch = "wasm32"))]
+pub fn limit() -> u64 {
+    1 << 32
+}
 
 /// Native threads all see the same memory.
 #[cfg(not(target_arch = "wasm32"))]
@@ -15,12 +30,13 @@ pub fn has_headroom() -> bool {
 
 #[cfg(target_arch = "wasm32")]
 mod wasm {
+    use super::THREADED;
+    use super::pages::{Pages, catch_up};
     use dlmalloc::Dlmalloc;
     use std::alloc::{GlobalAlloc, Layout};
-    use std::arch::wasm32::{memory_grow, memory_size};
     use std::cell::UnsafeCell;
     use std::ptr::null_mut;
-    use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
+    use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, Ordering};
 
     const GROWTH_STEP: usize = 4 << 20;
     const RESERVE: usize = 1 << 20;
@@ -33,21 +49,10 @@ mod wasm {
     /// From this size on, a request could be kept from a gap by a spare block in the middle of it.
     const LARGE: usize = 1 << 16;
 
-    const THREADED: bool = cfg!(target_feature = "atomics");
-
-    /// The memory's size, as the last thread to grow it saw it. Every task reads it, so it has cache lines to itself.
-    #[repr(align(128))]
-    struct Pages(AtomicUsize);
-    static PAGES: Pages = Pages(AtomicUsize::new(0));
-
-    /// Lets this thread see memory that another has added. V8 tells the other threads of growth only at their next
-    /// interrupt check, and until then their copies, fills and atomics trap on the new addresses.
-    #[inline(always)]
-    pub fn catch_up() {
-        while THREADED && memory_size(0) < PAGES.0.load(Ordering::Acquire) {
-            memory_grow(0, 0);
-        }
-    }
+    // Who holds the lock.
+    const NOBODY: u8 = 0;
+    const MAIN_THREAD: u8 = 1;
+    const WORKER: u8 = 2;
 
     /// Small blocks that the main thread has freed, to take again without a lock. A tensor needs three.
     struct Spares {
@@ -77,8 +82,10 @@ mod wasm {
     }
 
     struct Heap {
-        locked: AtomicBool,
-        blocks: UnsafeCell<Dlmalloc>,
+        holder: AtomicU8,
+        /// A thread has trapped, perhaps with the lock held and the blocks half changed.
+        abandoned: AtomicBool,
+        blocks: UnsafeCell<Dlmalloc<Pages>>,
         /// Changed only under the lock.
         reserve: AtomicPtr<u8>,
         spares: UnsafeCell<Spares>,
@@ -89,10 +96,11 @@ mod wasm {
 
     #[global_allocator]
     static HEAP: Heap = {
-        let mut blocks = Dlmalloc::new();
+        let mut blocks = Dlmalloc::new_with_allocator(Pages);
         assert!(blocks.set_granularity(GROWTH_STEP));
         Heap {
-            locked: AtomicBool::new(false),
+            holder: AtomicU8::new(NOBODY),
+            abandoned: AtomicBool::new(false),
             blocks: UnsafeCell::new(blocks),
             reserve: AtomicPtr::new(null_mut()),
             spares: UnsafeCell::new(Spares { first: [null_mut(); _], counts: [0; _] }),
@@ -107,19 +115,25 @@ mod wasm {
 
     impl Heap {
         #[inline(always)]
-        fn with_blocks<R>(&self, action: impl FnOnce(&mut Dlmalloc) -> R) -> R {
-            // A browser's main thread may not wait, so the lock spins.
-            while THREADED && self.locked.swap(true, Ordering::Acquire) {}
+        fn with_blocks<R>(&self, action: impl FnOnce(&mut Dlmalloc<Pages>) -> R) -> R {
+            self.lock();
             catch_up();
-            // SAFETY: this thread holds the lock or is the only one, and `action` does not allocate.
+            // SAFETY: this thread holds the lock, and `action` does not allocate.
             let result = action(unsafe { &mut *self.blocks.get() });
-            if THREADED {
-                if memory_size(0) > PAGES.0.load(Ordering::Relaxed) {
-                    PAGES.0.store(memory_size(0), Ordering::Release);
-                }
-                self.locked.store(false, Ordering::Release);
-            }
+            self.holder.store(NOBODY, Ordering::Release);
             result
+        }
+
+        /// A browser's main thread may not wait, so the lock spins.
+        #[inline(always)]
+        fn lock(&self) {
+            let taker = if self.spares().is_null() { WORKER } else { MAIN_THREAD };
+            while self.holder.compare_exchange(NOBODY, taker, Ordering::Acquire, Ordering::Relaxed).is_err() {
+                if !THREADED || self.abandoned.load(Ordering::Relaxed) {
+                    // A panic would allocate its message.
+                    std::arch::wasm32::unreachable();
+                }
+            }
         }
 
         /// Null on a worker. The linker puts the main thread's stack below the statics, and workers' lie above them.
@@ -154,7 +168,10 @@ mod wasm {
         /// The block must have come from `carve`, and be out of use.
         #[inline(never)]
         unsafe fn release(&self, block: *mut u8) {
-            self.with_blocks(|blocks| unsafe { blocks.c_free(block) });
+            // The garbage collector still frees a dead instance's models, and nothing could catch a trap there.
+            if !self.abandoned.load(Ordering::Relaxed) {
+                self.with_blocks(|blocks| unsafe { blocks.c_free(block) });
+            }
         }
 
         #[inline(always)]
@@ -200,5 +217,15 @@ mod wasm {
     #[inline(always)]
     pub fn has_headroom() -> bool {
         HEAP.has_reserve() || HEAP.renew_reserve()
+    }
+
+    /// Whether the main thread was cut off inside the allocator. Only that thread may ask.
+    pub fn is_half_changed() -> bool {
+        HEAP.holder.load(Ordering::Relaxed) == MAIN_THREAD
+    }
+
+    /// After a trap: no thread waits for the lock any more.
+    pub fn abandon() {
+        HEAP.abandoned.store(true, Ordering::Relaxed);
     }
 }
