@@ -7,9 +7,9 @@ import type { Transfer } from "../files/transfer.js";
 import { withFiles } from "../files/with-files.js";
 import type { OnnxLoader, OnnxSession } from "../generated/glue.js";
 import { zeros } from "../generated/operators.js";
+import { cleanUp, guarded } from "../guard.js";
 import { scope } from "../scope.js";
 import { externalSources } from "./external.js";
-import { cleanUp, guarded } from "./guard.js";
 import type { LoadSettings } from "./options.js";
 import { SLICE_MILLISECONDS } from "./runner.js";
 

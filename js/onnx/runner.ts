@@ -1,10 +1,10 @@
 // A model in this thread's wasm instance. js/onnx/proxy.ts has the same interface for one in a worker.
 import type { OnnxRun, OnnxSession } from "../generated/glue.js";
 import type { InferenceSession } from "../generated/onnxruntime-common/inference-session.js";
+import { cleanUp, guarded } from "../guard.js";
 import { Queue } from "../queue.js";
 import type { Tensor as WasmTensor } from "../tensor.js";
 import { turnTaker } from "../turns.js";
-import { cleanUp, guarded } from "./guard.js";
 import type { ProfiledStep } from "./types.js";
 
 /** A tensor as it crosses into wasm or out of it. @internal */
