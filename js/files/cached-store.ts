@@ -154,7 +154,7 @@ export class CachedStore implements Store {
       if (old) this.#add(url, "absent", {});
       if (!answers(snapshot.get(url))) await this.#refresh();
     }
-    const file = snapshot.cache && !snapshot.cache.full ? snapshot.get(url) : undefined;
+    const file = snapshot.cache && snapshot.get(url);
     if (file && answers(file)) return this.#openCached(url, file);
     if (file?.state === "partial" && file.bytes > 0 && purpose !== "peek") return this.#resume(url, file);
 

@@ -4,6 +4,7 @@ import {
   dropBody,
   hasValidator,
   isSameVersion,
+  mayPass,
   NOT_HTML,
   refusal,
   request,
@@ -40,6 +41,19 @@ function rangeOf(response: Response, asked: number): { start: number; size: numb
   return { start: asked, size: length === undefined ? undefined : asked + length };
 }
 
+/** Asks for `range`, or for the whole file if there is none or that fails: some servers refuse ranges, or garble them. */
+async function requestAgain(url: URL, range: string | undefined, backoff: Backoff): Promise<Response> {
+  let response: Response | undefined;
+  if (range) response = await request(url, { cache: "no-store", headers: { range } }, backoff).catch(() => undefined);
+  if (response && mayPass(response)) throw refusal(response);
+  // A range of compressed bytes cannot be unpacked.
+  if (response?.ok && !(response.status === 206 && response.headers.has("content-encoding"))) return response;
+  dropBody(response);
+  response = await request(url, { cache: "no-store" }, backoff);
+  if (!response.ok && response.status !== 404) throw refusal(response);
+  return response;
+}
+
 /** Reads a URL, and takes it up again with a range wherever the connection breaks. Gives `undefined` for a 404. */
 export async function download(url: URL, name: string, options: DownloadOptions): Promise<Download | undefined> {
   const { signal, cache = "default", optional, pinned, resume } = options;
@@ -54,9 +68,8 @@ export async function download(url: URL, name: string, options: DownloadOptions)
   let exact = false;
   let closed = false;
 
-  async function reconnect(): Promise<void> {
-    const response = await request(url, { cache: "no-store", headers: { range: `bytes=${position}-` } }, backoff);
-    if (!response.ok && ![404, 416].includes(response.status)) throw refusal(response);
+  async function reconnect(ranged: boolean): Promise<void> {
+    const response = await requestAgain(url, ranged ? `bytes=${position}-` : undefined, backoff);
     const { start, size } = rangeOf(response, position);
     const continues = response.ok && start <= position && (pinned || isSameVersion(version, versionOf(response, size)));
     if (!continues || closed) {
@@ -81,18 +94,19 @@ export async function download(url: URL, name: string, options: DownloadOptions)
   }
 
   async function read(): Promise<Uint8Array | undefined> {
-    for (;;) {
+    for (let ranged = true; ; ) {
       try {
         const bytes = await next();
         position += bytes?.length ?? 0;
         backoff.reset();
         return bytes;
       } catch (error) {
-        if (closed) throw error;
+        if (closed || !ranged) throw error;
         if (position === version.size) return undefined;
         if (!pinned && !hasValidator(version)) throw new StaleError("the connection broke", { cause: error });
-        if (!(await backoff.wait())) throw error;
-        await reconnect();
+        // The last try is for the whole file.
+        ranged = await backoff.wait();
+        await reconnect(ranged);
       }
     }
   }
@@ -105,7 +119,7 @@ export async function download(url: URL, name: string, options: DownloadOptions)
   if (resume) {
     version = resume.version;
     if (position === version.size) received = position;
-    else await reconnect();
+    else await reconnect(true);
   } else {
     const response = await request(url, { cache, headers: optional ? NOT_HTML : {} }, backoff);
     if (response.status === 404) return void dropBody(response);
@@ -127,9 +141,7 @@ export async function downloadRange(
 ): Promise<Uint8Array<ArrayBuffer>> {
   const backoff = new Backoff(signal);
   for (;;) {
-    const headers = { range: `bytes=${start}-${start + length - 1}` };
-    const response = await request(url, { cache: "no-store", headers }, backoff);
-    if (!response.ok && ![404, 416].includes(response.status)) throw refusal(response);
+    const response = await requestAgain(url, `bytes=${start}-${start + length - 1}`, backoff);
     if (!response.ok || contentLength(response) !== length) {
       dropBody(response);
       return new Uint8Array();

@@ -37,8 +37,10 @@ export function isSameVersion(known: Version, seen: Version): boolean {
   return Boolean(known.modified) && known.modified === seen.modified && !sizesDiffer;
 }
 
-export function dropBody(response: Response): void {
-  response.body?.cancel().catch(() => {});
+export const mayPass = (response: Response): boolean => PASSING_STATUSES.includes(response.status);
+
+export function dropBody(response: Response | undefined): void {
+  response?.body?.cancel().catch(() => {});
 }
 
 /** The milliseconds that the server asks for, by Retry-After or by Hugging Face's `RateLimit: "api";r=0;t=55`. */
@@ -79,7 +81,7 @@ export class Backoff {
   async wait(response?: Response): Promise<boolean> {
     const { signal } = this;
     signal.throwIfAborted();
-    if (this.#failures >= this.#retries || (response && !PASSING_STATUSES.includes(response.status))) return false;
+    if (this.#failures >= this.#retries || (response && !mayPass(response))) return false;
     // The random part keeps clients that failed together from returning together.
     const usual = FIRST_WAIT_MILLISECONDS * 2 ** this.#failures++ * (1 + Math.random() / 4);
     const wait = (response && askedWait(response)) ?? usual;

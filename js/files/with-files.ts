@@ -63,7 +63,7 @@ export async function withFiles<T>(
       const confirmed = await confirm(store);
       await store.end();
       // What could not be checked stays a draft, which the next load checks.
-      await transfer.wait(confirmed ? snapshot.save() : snapshot.abandon());
+      await (confirmed ? snapshot.save() : snapshot.abandon());
       return result;
     } catch (error) {
       options.dispose(result);

@@ -1,5 +1,6 @@
 // A server of one model, for other origins: as a folder of files, and as Hugging Face serves it.
 import { createHash } from "node:crypto";
+import { gzipSync } from "node:zlib";
 import { serve } from "./server.mjs";
 import { floatFile } from "./weight-files.mjs";
 
@@ -22,7 +23,8 @@ export function modelOf(version, { large = false } = {}) {
  * Gives the host, whose fields may be changed while it serves:
  *
  * - `validator`: "etag", "modified", "unsteady" (a new ETag each time) or "none"
- * - `ranges`, `head`: whether it answers those
+ * - `ranges`, `head`: whether it answers those; ranges may also be "refused" or "dropped"
+ * - `compresses`: whether it stores files with gzip, so that ranges count compressed bytes
  * - `api`: whether the hub tells commits, and `byCommit`: whether it serves them
  * - `fault({ name, method, response, send })`: if it returns something truthy, it has answered.
  *   `send({ cutAt, stallAt })` sends the file up to a place in it.
@@ -32,9 +34,13 @@ export async function startHost() {
   let main;
   let answers = 0;
 
-  function sendFile(request, response, bytes, modified, { cutAt, stallAt } = {}) {
+  function sendFile(request, response, file, modified, { cutAt, stallAt } = {}) {
+    const bytes = host.compresses ? gzipSync(file) : file;
     const range = host.ranges && request.headers.range?.match(/^bytes=(\d+)-(\d*)$/);
     const [start, end] = range ? [Number(range[1]), range[2] ? Number(range[2]) + 1 : bytes.length] : [0, bytes.length];
+    if (range && host.ranges === "refused") return response.writeHead(400).end();
+    if (range && host.ranges === "dropped") return response.destroy();
+    if (host.compresses) response.setHeader("content-encoding", "gzip");
     if (start >= bytes.length) return response.writeHead(416).end();
     response.writeHead(range ? 206 : 200, {
       "content-length": end - start,
@@ -91,7 +97,7 @@ export async function startHost() {
     folder: `${server.url}/folder/model/`,
     reset() {
       const usual = { validator: "etag", ranges: true, head: true, exposes: true, api: true, byCommit: true };
-      Object.assign(host, usual, { fault: undefined, offline: false, log: [], paths: [] });
+      Object.assign(host, usual, { fault: undefined, offline: false, compresses: false, log: [], paths: [] });
     },
     /** Makes `files` the model's latest version, and gives its commit. */
     publish(files) {

@@ -18,7 +18,10 @@ const SERVERS = {
   "a mirror that serves no commits": { hub: true, byCommit: false },
   "a server with ETags": {},
   "a server with dates, which exposes no headers": { validator: "modified", exposes: false },
-  "a server that refuses HEAD and ranges": { head: false, ranges: false },
+  "a server that refuses HEAD and ignores ranges": { head: false, ranges: false },
+  "a server that refuses ranges": { ranges: "refused" },
+  "a server that hangs up on ranges": { ranges: "dropped" },
+  "a server of compressed files": { compresses: true },
   "a server with unsteady ETags": { validator: "unsteady", resumes: false },
   "a server with no validators": { validator: "none", resumes: false, blind: true },
 };
@@ -68,7 +71,7 @@ export function testSnapshots(engine) {
       };
 
       test(`${name}: a model that is updated after a load was cut off is not mixed with the old one`, async () => {
-        await cutOff(100_000);
+        await cutOff(-1000);
         host.publish(second.files);
         await loads(request, second.total);
         await loadsOffline(request, second.total);
@@ -80,7 +83,9 @@ export function testSnapshots(engine) {
         await loads(request, first.total);
         const shards = host.downloads(/safetensors$/);
         if (!resumes) assert.ok(shards.includes("1.safetensors") && shards.includes("2.safetensors"));
-        else if (host.head) assert.match(shards.join(), /^2\.safetensors bytes=[1-9]\d*-$/);
+        else if (host.ranges === true && !host.compresses)
+          assert.match(shards.join(), /^2\.safetensors bytes=[1-9]\d*-$/);
+        else if (host.head) assert.ok(!shards.includes("1.safetensors"));
         await loadsOffline(request, first.total);
         await assertHoldsOnly(first.files);
       });
