@@ -10,11 +10,11 @@ export type PlainDType = "bool" | `${"int" | "uint"}${IntWidth}` | "float16" | "
 /** A dtype that is not quantized, by its long or short name. */
 export type DType = PlainDType | ShortDType | Uppercase<PlainDType | ShortDType>;
 
-/** A packed dtype. Those that end in `_k` are read from GGUF files and cannot be made by `quantize`. */
+/** A packed dtype. `iq4_xs` and those that end in `_k` are read from GGUF files and cannot be made by `quantize`. */
 export type QuantizedDType =
   | `q${8 | 4 | 2}${"f" | "s"}`
-  | ("e4m3" | "e5m2" | "e2m1")
-  | ("q8_0" | "q4_0" | "q4_1" | "q5_0" | "q5_1")
+  | ("e4m3" | "e5m2" | "e2m1" | "nf4")
+  | ("q8_0" | "q4_0" | "q4_1" | "q5_0" | "q5_1" | "iq4_nl" | "iq4_xs")
   | `q${2 | 3 | 4 | 5 | 6}_k`;
 
 /** What `dtype` reports. */

@@ -178,7 +178,7 @@ describe("GGUF", () => {
   test("what is not supported or not allowed is named", async () => {
     await refused(gguf({ version: 1 }), /version 1/);
     await refused(gguf({ version: 3 << 24 }), /big-endian/);
-    await refused(gguf({ tensors: [["a", [256], 23, 0]] }), /"a" has the GGUF type IQ4_XS/);
+    await refused(gguf({ tensors: [["a", [256], 21, 0]] }), /"a" has the GGUF type IQ3_S/);
     await refused(gguf({ tensors: [["a", [256], 39, 0]] }), /MXFP4/);
     await refused(gguf({ tensors: [["a", [256], 999, 0]] }), /unknown \(999\)/);
     await refused(gguf({ tensors: [["a", [16, 2], 2, 0]], data }), /rows of 16, but blocks of 32/);

@@ -61,7 +61,7 @@ test("every writable dtype loads, in less memory than floats", async (t) => {
     return bytes;
   };
   const unquantized = await bytesOf();
-  for (const dtype of "q8f q8s q4f q4s q2f q2s e4m3 e5m2 e2m1 q8_0 q4_0 q4_1 q5_0 q5_1".split(" ")) {
+  for (const dtype of "q8f q8s q4f q4s q2f q2s e4m3 e5m2 e2m1 nf4 iq4_nl q8_0 q4_0 q4_1 q5_0 q5_1".split(" ")) {
     assert.ok((await bytesOf(dtype)) < 0.7 * unquantized, dtype);
   }
 });

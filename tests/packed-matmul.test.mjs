@@ -2,16 +2,17 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { cat, fromPacked, memory, randn, scope, tensor, zeros } from "./support/library.mjs";
 
-/** The bytes of a `_k` block, and where its float16 scales lie. These types are read, never written. */
+/** The bytes of a block of 256, and where its float16 scales lie. These types are read, never written. */
 const K_TYPES = {
   q2_k: [84, [80, 82]],
   q3_k: [110, [108]],
   q4_k: [144, [0, 2]],
   q5_k: [176, [0, 2]],
   q6_k: [210, [208]],
+  iq4_xs: [136, [0]],
 };
 const WRITTEN = ["q8f", "q8s", "q4f", "q4s", "q2f", "q2s", "e2m1", "q8_0", "q4_0", "q4_1", "q5_0", "q5_1"];
-const INTEGER = [...WRITTEN, ...Object.keys(K_TYPES)];
+const INTEGER = [...WRITTEN, "iq4_nl", ...Object.keys(K_TYPES)];
 const REORDERED = [...INTEGER, "e4m3", "e5m2"];
 
 function weight(dtype, shape, options) {
@@ -71,6 +72,9 @@ test("each format's error against the dequantized product is as documented", () 
       [dtype, { block: 128 }, 0.007],
       [dtype, { block: 1024 }, 0.008],
     ]),
+    ["nf4", undefined, 0.006],
+    ["nf4", { block: 16 }, 0.0055],
+    ["nf4", { block: 64, scaleDtype: "float16" }, 0.007],
     ...["e4m3", "e5m2"].map((dtype) => [dtype, undefined, 1e-6]),
     ["q4s", { block: 20 }, 1e-6],
   ];
@@ -106,7 +110,13 @@ test("an outlier costs its neighbours no precision", () => {
   });
   // Each case is the magnitudes of some features, whose weights are zero. Larger ones must not hide the smaller.
   const cases = [[300], [15], [-1e30], [300, -300, 300, 300], [1e9, 3e4, 50]];
-  const schemes = [...WRITTEN.filter((dtype) => !dtype.endsWith("_1")), ["q8s", 16], ["q8s", "tensor"], ["q4s", 128]];
+  const schemes = [
+    ...WRITTEN.filter((dtype) => !dtype.endsWith("_1")),
+    "nf4",
+    ["q8s", 16],
+    ["q8s", "tensor"],
+    ["q4s", 128],
+  ];
   for (const [dtype, block] of schemes.map((scheme) => [scheme].flat())) {
     for (const depth of [64, 1000]) {
       scope(() => {
@@ -197,7 +207,7 @@ test("odd sizes and every kind of scheme", () => {
 });
 
 test("a row's result does not depend on the other rows", () => {
-  for (const dtype of REORDERED) {
+  for (const dtype of [...REORDERED, "nf4"]) {
     scope(() => {
       const [x, w] = [randn([133, 512], { seed: 4 }), weight(dtype, [40, 512])];
       const together = x.linear(w);
@@ -209,7 +219,7 @@ test("a row's result does not depend on the other rows", () => {
 });
 
 test("a weight that has been multiplied is the same tensor, in about the same memory", () => {
-  for (const dtype of REORDERED) {
+  for (const dtype of [...REORDERED, "nf4"]) {
     scope(() => {
       const w = weight(dtype, [160, 768]);
       const view = w.slice(0, 3, 150).slice(1, 5, 700, 3);

@@ -38,6 +38,30 @@ test("GGUF blocks decode and encode as the gguf package's do", () => {
   });
 });
 
+test("iq4_nl takes the nearest codes, and then the scale that fits them best", () => {
+  const values = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
+  const { input, shape } = fixture("gguf-blocks");
+  const data = new Float32Array(unbase64(input).buffer);
+  scope(() => {
+    const found = tensor(data, { shape }).quantize("iq4_nl").data();
+    for (let start = 0; start < data.length; start += 32) {
+      const block = [...data.subarray(start, start + 32)];
+      const largest = block.reduce((most, value) => (Math.abs(value) > Math.abs(most) ? value : most));
+      const distance = (code, value) => Math.abs(code - (value * -127) / largest);
+      const codes = block.map((value) => values.reduce((a, b) => (distance(b, value) < distance(a, value) ? b : a)));
+      const weighted = (term) => block.reduce((sum, value, at) => sum + value ** 2 * codes[at] * term[at], 0);
+      const scale = largest === 0 ? 0 : weighted(block) / weighted(codes);
+      for (const [at, code] of codes.entries()) {
+        // The scale is a float16, which may be subnormal.
+        const bound = Math.abs(code) * Math.max(Math.abs(scale) / 2000, 2 ** -24);
+        assert.ok(Math.abs(found[start + at] - code * scale) <= bound, `value ${start + at}`);
+      }
+    }
+    assert.throws(() => tensor([1e20]).quantize("iq4_nl"), fails("value", /too large/));
+    assert.throws(() => tensor([1]).quantize("iq4_xs"), fails("dtype", /read but not written/));
+  });
+});
+
 test("any shape and scheme gives what plain loops give", () => {
   const large = [[70, 1000], [40000], [3, 50, 288], [33000, 2]];
   for (let seed = 0; seed < 300; seed++) {

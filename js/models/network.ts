@@ -37,7 +37,7 @@ export function checkQuantize(op: string, dtype: QuantizedDType | undefined): vo
 }
 
 /** Whether a quantized dtype has fewer than 8 bits. @internal */
-export const isNarrow = (dtype: string): boolean => /^(q[2-6]|e2m1)/i.test(dtype);
+export const isNarrow = (dtype: string): boolean => /^(i?q[2-6]|e2m1|nf4)/i.test(dtype);
 
 /** Quantizes a float matrix. One that is packed already stays as it is, as a second rounding only loses. @internal */
 export function quantized({ dtype: stored, shape }: StoredTensor, dtype?: QuantizedDType, block = 32): Conversion {

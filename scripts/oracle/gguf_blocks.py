@@ -11,7 +11,8 @@ import gguf
 import numpy as np
 
 WRITABLE = ["q8_0", "q4_0", "q4_1", "q5_0", "q5_1"]
-READ_ONLY = ["q2_k", "q3_k", "q4_k", "q5_k", "q6_k"]
+# The package cannot write these.
+READ_ONLY = ["q2_k", "q3_k", "q4_k", "q5_k", "q6_k", "iq4_nl", "iq4_xs"]
 
 
 def text(array):

@@ -121,7 +121,7 @@ impl<'a> Cursor<'a> {
             error!(
                 Format,
                 "tensor \"{name}\" has the GGUF type {type_name} ({number}), which is not supported; use a file in F32, \
-                 F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1 or Q2_K to Q6_K"
+                 F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K to Q6_K, IQ4_NL or IQ4_XS"
             )
         })?;
         require!(offset.is_multiple_of(alignment), "tensor \"{name}\" is at {offset}, not aligned to {alignment}");

@@ -30,8 +30,8 @@ pub struct Affine<'a> {
 impl Affine<'_> {
     /// A quantized tensor `[rows, cols]` of exactly these values, in storage of its own.
     ///
-    /// The integer kernels take it as `[outputs, inputs]` if a block is a row or a multiple of 16 values (32 with a
-    /// table) and the zero points are codes.
+    /// The integer kernels take it as `[outputs, inputs]` if a block is a row or a multiple of 16 values and
+    /// the zero points are codes.
     pub fn to_tensor(&self) -> Result<Tensor> {
         self.check()?;
         let shape = [self.rows, self.cols];

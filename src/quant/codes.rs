@@ -114,7 +114,8 @@ impl Geometry {
     /// The bits of a code that are stored. Burn sign-extends integer codes only.
     #[inline]
     fn code_mask(&self) -> u8 {
-        u8::MAX >> (8 - self.scheme.format.float().map_or(self.stored_bits(), |float| float.bits))
+        let format = self.scheme.format;
+        u8::MAX >> (8 - if format.has_bit_patterns() { format.bits } else { self.stored_bits() })
     }
 
     /// Fills `out`, a multiple of the step. Codes past the end of `bytes` are arbitrary.

@@ -1,8 +1,9 @@
 //! The loop that turns codes of a byte each into values, sixteen at a time and row after row.
 #![expect(unsafe_code)]
 
-use super::Minifloat;
+use super::Format;
 use super::decode::Factors;
+use super::lookup::{Lookup, NF4};
 use super::minifloat::{E2M1, E4M3, E5M2};
 use super::vectors::*;
 use crate::simd::*;
@@ -10,6 +11,7 @@ use crate::simd::*;
 /// What a kernel's codes are: one of these, or else a minifloat with that many mantissa bits.
 const INTEGERS: u32 = 0;
 const WITH_MINIMA: u32 = 4;
+const LOOKED_UP: u32 = 5;
 
 /// One scale, in the fixed point that counts them. A counter that starts over would take a branch and two registers.
 const SCALE: u64 = 1 << 32;
@@ -68,20 +70,21 @@ impl Cursor {
     /// # Safety
     /// The factors of those values must be readable, and their codes up to the next sixteen.
     #[inline(never)]
-    pub unsafe fn write(&mut self, float: Option<&Minifloat>, mut skipped: usize, mut out: &mut [f32]) {
-        let kernel = match float.map(|float| float.mantissa) {
+    pub unsafe fn write(&mut self, format: &Format, mut skipped: usize, mut out: &mut [f32]) {
+        let kernel = match format.float().map(|float| float.mantissa) {
+            None if format.lookup.is_some() => Self::run::<LOOKED_UP>,
             None if self.to_min.is_some() => Self::run::<WITH_MINIMA>,
             None => Self::run::<INTEGERS>,
             Some(1) => Self::run::<1>,
             Some(2) => Self::run::<2>,
             Some(_) => Self::run::<3>,
         };
-        let mut sixteen = [0.0; 16];
+        let (mut sixteen, lookup) = ([0.0; 16], format.lookup.unwrap_or(&NF4));
         while !out.is_empty() {
             let done = if skipped == 0 && out.len() >= 16 {
-                unsafe { kernel(self, out) }
+                unsafe { kernel(self, lookup, out) }
             } else {
-                let len = unsafe { kernel(self, &mut sixteen) };
+                let len = unsafe { kernel(self, lookup, &mut sixteen) };
                 out.iter_mut().zip(&sixteen[skipped..len]).for_each(|(out, &value)| *out = value);
                 out.len().min(len - skipped)
             };
@@ -91,9 +94,15 @@ impl Cursor {
 
     /// Writes values while there is room for sixteen, and counts them. A row overwrites the padding of the one before.
     #[inline(never)]
-    unsafe fn run<const KIND: u32>(&mut self, out: &mut [f32]) -> usize {
-        let (integers, float) = (integer_decoder(), [&E2M1, &E2M1, &E5M2, &E4M3, &E2M1][KIND as usize]);
-        let floats = float.decoder::<KIND>();
+    unsafe fn run<const KIND: u32>(&mut self, lookup: &Lookup, out: &mut [f32]) -> usize {
+        let (integers, float) = (integer_decoder(), [&E2M1, &E2M1, &E5M2, &E4M3, &E2M1, &E2M1][KIND as usize]);
+        let (floats, looked_up) = (
+            float.decoder::<KIND>(),
+            (KIND == LOOKED_UP).then(
+                #[inline(always)]
+                || lookup.decoder(),
+            ),
+        );
         let (mut codes, mut scales, mut passed, mut left) = (self.codes, self.scales, self.passed, self.left);
         let (step, to_min, mut at, mut room) = (self.step, self.to_min.unwrap_or(0), out.as_mut_ptr(), out.len());
         let [code_stride, stride] = self.strides;
@@ -104,8 +113,11 @@ impl Cursor {
                     // SAFETY: the caller promises the codes and factors, and `end` leaves room for the values.
                     unsafe {
                         let (bytes, scale) = (load_at(codes), scales.add((passed / SCALE) as usize));
-                        let values =
-                            if KIND == INTEGERS || KIND == WITH_MINIMA { integers(bytes) } else { floats(bytes) };
+                        let values = match &looked_up {
+                            Some(looked_up) => looked_up(bytes),
+                            None if KIND == INTEGERS || KIND == WITH_MINIMA => integers(bytes),
+                            None => floats(bytes),
+                        };
                         if KIND == WITH_MINIMA {
                             let (scale, min) = (splat(*scale), splat(*scale.wrapping_byte_add(to_min)));
                             four!(|i| store_at(at.add(4 * i), values[i] * scale - min));

@@ -5,7 +5,7 @@ use super::cursor::Cursor;
 use super::geometry::Piece;
 use super::scales::{MAX_SCALES, ScaleReader};
 use super::vectors::*;
-use super::{Minifloat, Packed};
+use super::{Format, Packed};
 use crate::tensor::{BLOCK, Scratch};
 
 /// What turns the codes of a run into values: value = scale * code - min.
@@ -70,7 +70,7 @@ impl Packed {
                 cursor.in_rows(row_len, [stretch.column, scale_steps[0]], [pitch, scale_steps[1]]);
             }
             // SAFETY: the codes and the scales of every row were just taken, with sixteen to spare.
-            unsafe { cursor.write(geometry.scheme.format.float(), skipped, &mut out[..len]) };
+            unsafe { cursor.write(geometry.scheme.format, skipped, &mut out[..len]) };
             (start, given, out) = (start + len, given.map(|codes| &codes[len..]), &mut out[len..]);
         }
     }
@@ -145,10 +145,10 @@ impl Packed {
 
 /// Writes `len` values, sixteen of which always share a scale.
 #[inline(never)]
-pub(super) fn scale(codes: &[i8], float: Option<&Minifloat>, factors: Factors, len: usize, out: &mut [f32]) {
+pub(super) fn scale(codes: &[i8], format: &Format, factors: Factors, len: usize, out: &mut [f32]) {
     let groups = factors.mins.map_or(factors.scales.len(), |mins| mins.len().min(factors.scales.len()));
     assert!(len == 0 || (factors.phase + len) as u64 <= groups as u64 * factors.group as u64);
     let codes = bytemuck::cast_slice(&codes[..len.next_multiple_of(16)]);
     // SAFETY: both were just checked.
-    unsafe { Cursor::new(codes, factors).write(float, 0, &mut out[..len]) };
+    unsafe { Cursor::new(codes, factors).write(format, 0, &mut out[..len]) };
 }

@@ -37,7 +37,12 @@ pub fn quantize(tensor: &Tensor, scheme: Scheme) -> Result<Tensor> {
 fn blank(scheme: Scheme, shape: &[usize]) -> Result<Packed> {
     let format = scheme.format;
     let is_writable = format.gguf().is_none_or(|gguf| gguf.values == gguf.group);
-    ensure!(is_writable, Dtype, "{} can be read but not written; use q8_0, q5_0, q5_1, q4_0 or q4_1", format.name);
+    ensure!(
+        is_writable,
+        Dtype,
+        "{} can be read but not written; use q8_0, q5_0, q5_1, q4_0, q4_1 or iq4_nl",
+        format.name
+    );
     Packed::zeroed(Geometry::new(scheme, shape)?)
 }
 
@@ -292,9 +297,10 @@ fn divide(geometry: &Geometry, start: usize, values: &[f32], divisors: &[f32], b
             }};
         }
         let rounder = held(ROUNDER);
-        match format.float() {
-            Some(float) => round_with!(float.encoder()),
-            None => round_with!(|values: [F32; 4]| narrow_to_bytes(four!(
+        match (format.float(), format.lookup) {
+            (Some(float), _) => round_with!(float.encoder()),
+            (_, Some(lookup)) => round_with!(lookup.encoder()),
+            _ => round_with!(|values: [F32; 4]| narrow_to_bytes(four!(
                 |i| (values[i] + rounder).bitcast::<I32>() - rounder.bitcast::<I32>()
             ))),
         }

@@ -1,12 +1,15 @@
 //! The format table: one row for each quantized dtype.
 
 use super::gguf::{Codes, Fields, Gguf, Plane, Scales};
+use super::lookup::{IQ4, Lookup, NF4};
 use super::minifloat::{E2M1, E4M3, E5M2, Minifloat};
 
 pub struct Format {
     pub name: &'static str,
     pub bits: u32,
     pub kind: Kind,
+    /// The values of its codes, if they are looked up.
+    pub lookup: Option<&'static Lookup>,
 }
 
 pub enum Kind {
@@ -14,16 +17,18 @@ pub enum Kind {
     Integer { min: i8, max: i8 },
     /// Minifloat codes, times a scale.
     Float(&'static Minifloat),
+    /// Codes that are looked up, times a scale.
+    Table,
     /// Blocks that hold their own scales.
     Gguf(&'static Gguf),
 }
 
 const fn integer(name: &'static str, bits: u32, min: i8, max: i8) -> Format {
-    Format { name, bits, kind: Kind::Integer { min, max } }
+    Format { name, bits, kind: Kind::Integer { min, max }, lookup: None }
 }
 
 const fn float(name: &'static str, float: &'static Minifloat) -> Format {
-    Format { name, bits: float.bits, kind: Kind::Float(float) }
+    Format { name, bits: float.bits, kind: Kind::Float(float), lookup: None }
 }
 
 /// `values in bytes`, the code that means zero, the planes of low and high bits as (offset, bits, span), the scales.
@@ -32,8 +37,12 @@ macro_rules! gguf {
         const CODES: Codes =
             Codes { values: $values, bytes: $bytes, zero: $zero, low: Plane::new($low), high: Plane::new($high) };
         const BLOCK: Gguf = Gguf::new(CODES, $scales, |bytes, out| CODES.unpack(bytes, out));
-        Format { name: $name, bits: $low.1 + $high.1, kind: Kind::Gguf(&BLOCK) }
+        Format { name: $name, bits: $low.1 + $high.1, kind: Kind::Gguf(&BLOCK), lookup: None }
     }};
+}
+
+const fn with_iq4_values(format: Format) -> Format {
+    Format { lookup: Some(&IQ4), ..format }
 }
 
 const NONE: (usize, u32, usize) = (0, 0, 16);
@@ -43,7 +52,7 @@ const fn scales(d: usize, dmin: Option<usize>, fields: Fields) -> Scales {
     Scales { d, dmin, fields }
 }
 
-pub static FORMATS: [Format; 19] = [
+pub static FORMATS: [Format; 22] = [
     integer("q8f", 8, -128, 127),
     integer("q8s", 8, -127, 127),
     integer("q4f", 4, -8, 7),
@@ -53,6 +62,7 @@ pub static FORMATS: [Format; 19] = [
     float("e4m3", &E4M3),
     float("e5m2", &E5M2),
     float("e2m1", &E2M1),
+    Format { name: "nf4", bits: 4, kind: Kind::Table, lookup: Some(&NF4) },
     gguf!("q8_0", 32 in 34, 0, (2, 8, 16), NONE, scales(0, None, Fields::None)),
     gguf!("q4_0", 32 in 18, 8, (2, 4, 16), NONE, scales(0, None, Fields::None)),
     gguf!("q4_1", 32 in 20, 0, (4, 4, 16), NONE, scales(0, Some(2), Fields::None)),
@@ -63,6 +73,8 @@ pub static FORMATS: [Format; 19] = [
     gguf!("q4_k", 256 in 144, 0, (16, 4, 32), NONE, scales(0, Some(2), Fields::SixBitPairs)),
     gguf!("q5_k", 256 in 176, 0, (48, 4, 32), (16, 1, 32), scales(0, Some(2), Fields::SixBitPairs)),
     gguf!("q6_k", 256 in 210, 32, (0, 4, 64), (128, 2, 32), scales(208, None, Fields::Bytes)),
+    with_iq4_values(gguf!("iq4_nl", 32 in 18, 0, (2, 4, 16), NONE, scales(0, None, Fields::None))),
+    with_iq4_values(gguf!("iq4_xs", 256 in 136, 0, (8, 4, 16), NONE, scales(0, None, Fields::EightSixBits))),
 ];
 
 impl Format {
@@ -81,9 +93,19 @@ impl Format {
         if let Kind::Float(float) = self.kind { Some(float) } else { None }
     }
 
-    /// The least and the greatest code.
+    /// Whether a code is a pattern of bits and not a number, so that a byte of its own need not repeat its top bit.
+    #[inline]
+    pub fn has_bit_patterns(&self) -> bool {
+        matches!(self.kind, Kind::Float(_) | Kind::Table)
+    }
+
+    /// The least and the greatest value of a code.
     pub fn range(&self) -> (f32, f32) {
+        if let Some(lookup) = self.lookup {
+            return (lookup.values[0], lookup.values[15]);
+        }
         match self.kind {
+            Kind::Table => unreachable!(),
             Kind::Integer { min, max } => (min.into(), max.into()),
             Kind::Float(float) => (-float.max, float.max),
             Kind::Gguf(_) if self.bits == 8 => (-127.0, 127.0),

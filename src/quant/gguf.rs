@@ -87,6 +87,8 @@ pub enum Fields {
     SixBits,
     /// Twelve bytes at 4: eight scales and eight minima of six bits.
     SixBitPairs,
+    /// Six bytes at 2: the high two bits of eight scales, then their low four bits. 32 means zero.
+    EightSixBits,
     /// Sixteen signed bytes at 192.
     Bytes,
 }
@@ -129,7 +131,8 @@ const BYTES: u32 = 0x0101_0101;
 
 impl Gguf {
     pub(super) const fn new(Codes { values, bytes, zero, low, high }: Codes, scales: Scales, unpack: Unpack) -> Self {
-        let group = if matches!(scales.fields, Fields::None | Fields::SixBitPairs) { 32 } else { 16 };
+        let group =
+            if matches!(scales.fields, Fields::None | Fields::SixBitPairs | Fields::EightSixBits) { 32 } else { 16 };
         Self { values, bytes, group, zero, has_min: scales.dmin.is_some(), low, high, scales, unpack }
     }
 
@@ -194,6 +197,12 @@ impl Gguf {
                 let all = (first & (nibble | top_pair)).bitcast::<U32>().zip_low(last.bitcast::<U32>());
                 (all.to_bytes(), all.bitcast::<U64>().zip_high(all.bitcast::<U64>()).to_bytes())
             }
+            Fields::EightSixBits => {
+                let (low, _) = (sixteen(4) & nibble).interleave(shift_down(sixteen(4), 4) & nibble);
+                // Each two bits are moved to the top of a lane of their own.
+                let high = (splat(half(2).to_bits()) * load(&[1u16 << 14, 1 << 12, 1 << 10, 256, 64, 16, 4, 1])) >> 10;
+                ((low | (high.narrow(high) & top_pair)) - constant!(u8, bits 32), splat(0u8))
+            }
             Fields::Bytes => (sixteen(192), splat(0u8)),
         };
         let (scales, mins) = (scales.to_array(), mins.to_array());
@@ -217,6 +226,14 @@ impl Gguf {
             Fields::SixBitPairs => {
                 let first = |words: [u32; 4]| words[0] | ((words[1] & (48 * BYTES)) << 2);
                 put(4, &[first(scales), first(mins), nibbles(scales[1], mins[1])]);
+            }
+            Fields::EightSixBits => {
+                let (mut high, mut low) = (0, 0);
+                for (group, &scale) in header.scales[..8].iter().enumerate() {
+                    let bits = (scale + 32) as u32;
+                    (high, low) = (high | bits >> 4 << (2 * group), low | (bits & 15) << (4 * group));
+                }
+                put(0, &[high << 16, low]);
             }
             Fields::Bytes => put(192, &scales),
         }

@@ -1,5 +1,6 @@
-//! Quantizes to GGUF's blocks of 32, to the same bits as ggml's reference code.
+//! Quantizes to GGUF's blocks of 32, as ggml's reference code does.
 
+use super::lookup::Lookup;
 use super::vectors::*;
 use super::{Format, Geometry, Gguf};
 use crate::simd::*;
@@ -65,28 +66,17 @@ fn encode_batch(format: &Format, gguf: &Gguf, blocks: &[Block], bytes: &mut [u8]
         }
         (*scale, *min) = match (gguf.has_min, format.bits) {
             (true, _) => ((most - least) / most_code, least),
+            _ if format.lookup.is_some() => (largest / least_code, 0.0),
             (_, 8) => (largest.abs() / most_code, 0.0),
             _ => (largest / -zero, 0.0),
         };
     }
 
-    // 8-bit codes round half away from zero, and the others half up.
-    let (bias, bias_sign) = if format.bits == 8 { (0.5f32.next_down(), -0.0f32) } else { (zero + 0.5, 0.0) };
-    let (bias, bias_sign) = (splat(bias).to_bits(), splat(bias_sign).to_bits());
-    let (least_code, most_code) = (splat((least_code - zero) as i8), splat((most_code - zero) as i8));
-    let (rounder, code_of_zero) = (held(ROUNDER), splat(ROUNDER + zero).bitcast::<I32>());
     let mut room = Scratch::uninit();
     let codes: &mut [[i8; 16]] = room.take(2 * count);
-    for (index, (codes, values)) in codes.iter_mut().zip(blocks.as_flattened()).enumerate() {
-        let (scale, min, values) = (scales[index / 2], splat(mins[index / 2]), load_sixteen(values));
-        // A scale whose inverse overflows is zero as float16, so any finite codes will do.
-        let inverse = splat(if scale.abs() < f32::MIN_POSITIVE { 0.0 } else { 1.0 / scale });
-        let whole = four!(|i| {
-            let scaled = (values[i] - min) * inverse;
-            let whole = (scaled + F32::from_bits(bias | (scaled.to_bits() & bias_sign))).trunc();
-            (whole + rounder).bitcast::<I32>() - code_of_zero
-        });
-        store(codes, narrow_to_bytes(whole).max(least_code).min(most_code));
+    match format.lookup {
+        Some(lookup) => fit_nearest(lookup, blocks, scales, codes),
+        None => round(format, gguf, blocks, scales, mins, codes),
     }
     gguf.pack(bytemuck::cast_slice(codes), bytes);
 
@@ -94,4 +84,52 @@ fn encode_batch(format: &Format, gguf: &Gguf, blocks: &[Block], bytes: &mut [u8]
     convert(DType::F32, bytemuck::bytes_of(&factors), DType::F16, bytemuck::bytes_of_mut(&mut halves));
     gguf.set_halves(&halves[0][..count], &halves[1][..count], bytes);
     half::f16::from_f32_const(peak(factors.as_flattened())).is_finite()
+}
+
+/// A scale whose inverse overflows is zero as float16, so any finite codes will do.
+#[inline(always)]
+fn inverse(scale: f32) -> F32 {
+    splat(if scale.abs() < f32::MIN_POSITIVE { 0.0 } else { 1.0 / scale })
+}
+
+#[inline(always)]
+fn round(format: &Format, gguf: &Gguf, blocks: &[Block], scales: &[f32], mins: &[f32], codes: &mut [[i8; 16]]) {
+    let zero = f32::from(gguf.zero);
+    // 8-bit codes round half away from zero, and the others half up.
+    let (bias, bias_sign) = if format.bits == 8 { (0.5f32.next_down(), -0.0f32) } else { (zero + 0.5, 0.0) };
+    let (bias, bias_sign) = (splat(bias).to_bits(), splat(bias_sign).to_bits());
+    let (least_code, most_code) = (splat(format.range().0 as i8), splat(format.range().1 as i8));
+    let (rounder, code_of_zero) = (held(ROUNDER), splat(ROUNDER + zero).bitcast::<I32>());
+    for (index, (codes, values)) in codes.iter_mut().zip(blocks.as_flattened()).enumerate() {
+        let (scale, min, values) = (scales[index / 2], splat(mins[index / 2]), load_sixteen(values));
+        let inverse = inverse(scale);
+        let whole = four!(|i| {
+            let scaled = (values[i] - min) * inverse;
+            let whole = (scaled + F32::from_bits(bias | (scaled.to_bits() & bias_sign))).trunc();
+            (whole + rounder).bitcast::<I32>() - code_of_zero
+        });
+        store(codes, narrow_to_bytes(whole).max(least_code).min(most_code));
+    }
+}
+
+/// Takes the nearest codes under each scale. The scale then becomes the one with the least squared error, in which a
+/// value counts by its own square.
+#[inline(never)]
+fn fit_nearest(lookup: &Lookup, blocks: &[Block], scales: &mut [f32], codes: &mut [[i8; 16]]) {
+    let (encode, decode) = (lookup.encoder(), lookup.decoder());
+    for ((block, scale), codes) in blocks.iter().zip(scales).zip(codes.chunks_exact_mut(2)) {
+        let (inverse, mut products, mut squares) = (inverse(*scale), splat(0.0f32), splat(0.0f32));
+        for (values, codes) in block.iter().zip(codes) {
+            let values = four!(|i| load_sixteen(values)[i] * inverse);
+            let nearest = encode(values);
+            store(codes, nearest);
+            for (value, chosen) in values.into_iter().zip(decode(nearest.to_bytes())) {
+                products += value * value * chosen * value;
+                squares += value * value * chosen * chosen;
+            }
+        }
+        if squares.reduce_sum() > 0.0 {
+            *scale *= products.reduce_sum() / squares.reduce_sum();
+        }
+    }
 }

@@ -12,6 +12,7 @@ mod format;
 mod geometry;
 mod gguf;
 mod gguf_encode;
+mod lookup;
 mod minifloat;
 pub mod panels;
 mod repack;
@@ -26,6 +27,7 @@ pub use encode::{RowQuantizer, quantize};
 pub use format::{FORMATS, Format, Kind};
 pub use geometry::Geometry;
 pub use gguf::{Gguf, Header};
+pub use lookup::NF4;
 pub use minifloat::Minifloat;
 pub use repack::{cat, index_select};
 pub use scheme::{Calibration, ScaleDtype, Scheme, Store};
@@ -154,7 +156,7 @@ pub fn from_packed(scheme: Scheme, shape: &[usize], bytes: Buffer) -> Result<Ten
     if geometry.scheme.store == Store::Native && format.bits < 8 {
         // A minifloat's byte may or may not repeat its sign bit.
         let half = 1 << (format.bits - 1);
-        let valid = -half..if matches!(format.kind, Kind::Float(_)) { 2 * half } else { half };
+        let valid = -half..if format.has_bit_patterns() { 2 * half } else { half };
         let fits = bytes[..geometry.scale_at(0)].iter().all(|&code| valid.contains(&(code as i8)));
         ensure!(fits, Packing, "a byte is not a code of {}; the \"native\" store holds one code a byte", format.name);
     }

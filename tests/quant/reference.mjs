@@ -10,6 +10,13 @@ function magnitudes(mantissa, bias, count) {
 
 const float = (bits, table) => ({ bits, table, least: -table.at(-1), most: table.at(-1) });
 
+/** As bitsandbytes has them. */
+const NF4_VALUES = [
+  -1, -0.6961928009986877, -0.5250730514526367, -0.39491748809814453, -0.28444138169288635, -0.18477343022823334,
+  -0.09105003625154495, 0, 0.07958029955625534, 0.16093020141124725, 0.24611230194568634, 0.33791524171829224,
+  0.44070982933044434, 0.5626170039176941, 0.7229568362236023, 1,
+];
+
 export const FORMATS = {
   q8f: { bits: 8, least: -128, most: 127 },
   q8s: { bits: 8, least: -127, most: 127 },
@@ -20,6 +27,7 @@ export const FORMATS = {
   e4m3: float(8, magnitudes(3, 7, 0x7f)),
   e5m2: float(8, magnitudes(2, 15, 0x7c)),
   e2m1: float(4, magnitudes(1, 1, 8)),
+  nf4: { bits: 4, values: NF4_VALUES, least: -1, most: 1 },
 };
 
 export const SCALES = {
@@ -48,7 +56,11 @@ function roundScale({ table }, raw) {
   return { value: table[bits], bits };
 }
 
-function roundCode({ bits, table, least, most }, ratio) {
+function roundCode({ bits, table, values, least, most }, ratio) {
+  if (values) {
+    const code = values.slice(1).filter((value, below) => ratio > Math.fround(values[below] + value) / 2).length;
+    return { code, value: values[code] };
+  }
   const clamped = Math.min(Math.max(ratio, least), most);
   if (!table) {
     const up = Math.round(clamped);

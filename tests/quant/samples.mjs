@@ -5,7 +5,7 @@ import { fromPacked, tensor } from "../support/library.mjs";
 import { FORMATS, product, SCALES } from "./reference.mjs";
 
 export const GGUF_WRITABLE = ["q8_0", "q4_0", "q4_1", "q5_0", "q5_1"];
-const GGUF_K_BYTES = { q2_k: 84, q3_k: 110, q4_k: 144, q5_k: 176, q6_k: 210 };
+const GGUF_K_BYTES = { q2_k: 84, q3_k: 110, q4_k: 144, q5_k: 176, q6_k: 210, iq4_xs: 136 };
 
 export function dice(seed) {
   let state = Math.imul(seed + 1, 0x9e3779b1);
@@ -57,7 +57,8 @@ export function sampleQuantized(random) {
     const bytes = Uint8Array.from({ length: rows * blocks * GGUF_K_BYTES[dtype] }, () => random.below(256) & 0xbf);
     return fromPacked({ dtype, shape: [rows, 256 * blocks], bytes });
   }
-  const { dtype, options } = kind < 3 ? { dtype: random.pick(GGUF_WRITABLE) } : sampleScheme(random, shape);
+  const { dtype, options } =
+    kind < 3 ? { dtype: random.pick([...GGUF_WRITABLE, "iq4_nl"]) } : sampleScheme(random, shape);
   return tensor(data, { shape }).quantize(dtype, options);
 }
 

@@ -6,7 +6,7 @@ use crate::error::{Result, ensure, fail};
 use crate::formats::onnx::ElementType;
 use crate::graph::operators::{Binary, Dequantize, Gather, Granularity, MatMul, Transpose};
 use crate::graph::{Dim, Id, Info, Infos, Inputs, Operator, Outputs, same, saturate};
-use crate::quant::Affine;
+use crate::quant::{Affine, NF4};
 use crate::tensor::{Buffer, DType, Tensor, checked_numel};
 
 pub const OPERATORS: Table = &[
@@ -164,13 +164,6 @@ const FP4: [f32; 16] = {
     [a, b, c, d, e, f, g, h, -a, -b, -c, -d, -e, -f, -g, -h]
 };
 
-/// QLoRA's quantiles of the normal distribution.
-#[rustfmt::skip]
-const NF4: [f32; 16] = [
-    -1.0, -0.6961928, -0.52507305, -0.3949175, -0.28444138, -0.18477343, -0.091050036, 0.0,
-    0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1.0,
-];
-
 /// `[codes, scales]` as a matrix. The first code of a byte is in its high bits, and blocks run on from row to row.
 #[derive(PartialEq)]
 struct TableBlocks {
@@ -240,7 +233,7 @@ fn matmul_bnb4(node: &mut Node) -> Result<Vec<Id>> {
     ensure!(block.is_power_of_two(), Format, "block_size must be a power of two, not {block}");
     let table = match node.required_int("quant_type")? {
         0 => &FP4,
-        1 => &NF4,
+        1 => &NF4.values,
         other => fail!(Format, "quant_type = {other} is not supported"),
     };
     let inputs = [node.input(1)?, node.input(2)?];

@@ -56,7 +56,7 @@ pub enum Codes {
 }
 
 /// Every form that has kernels.
-pub const FORMS: [Form; 30] = {
+pub const FORMS: [Form; 32] = {
     use Scaling::*;
     const fn form(bits: usize, scaling: Scaling, offsets: bool, halved: bool) -> Form {
         Form { bits, scaling, offsets, zero_points: false, halved, codes: Codes::Integer }
@@ -94,14 +94,16 @@ pub const FORMS: [Form; 30] = {
         with_zero_points(8, Single, false),
         with_zero_points(8, Single, true),
         Form { codes: Codes::Table, ..form(4, Single, false, false) },
+        Form { codes: Codes::Table, ..form(4, Single, false, true) },
         Form { codes: Codes::Table, ..form(4, Half, false, false) },
+        Form { codes: Codes::Table, ..form(4, Nested, false, false) },
     ]
 };
 
 /// Evaluates `$body` with the constant `$name` set to the index `$form` of [`FORMS`].
 macro_rules! with_form {
     ($form:expr, $name:ident => $body:expr) => {
-        seq_macro::seq!(INDEX in 0..30 {
+        seq_macro::seq!(INDEX in 0..32 {
             match $form {
                 #(INDEX => {
                     const $name: usize = INDEX;

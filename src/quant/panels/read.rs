@@ -39,7 +39,7 @@ impl Panels {
                 phase: skipped % group,
             };
             match format {
-                Some(format) => scale(&codes[skipped..], format.float(), factors, len, out),
+                Some(format) => scale(&codes[skipped..], format, factors, len, out),
                 None => self.scale_unsigned(bytemuck::cast_slice(&codes[skipped..]), factors, &mut out[..len]),
             }
             (start, out) = (start + len, &mut out[len..]);

@@ -1,6 +1,7 @@
 //! From the stored order to panels, and back to the very same bytes.
 
 use super::form::{CHUNK, Codes, Form, NESTED_BLOCK, Scaling};
+use super::table::Table;
 use super::{Arrangement, Panels};
 use crate::error::Result;
 use crate::quant::{Geometry, Kind, Minifloat, Packed, ScaleDtype, Scheme, Store, quantized_hooks};
@@ -52,6 +53,9 @@ fn arrangement_of(geometry: &Geometry) -> Option<Arrangement> {
         _ if block_len == CHUNK && scheme.scale_dtype == ScaleDtype::F16 => form.scaling = Scaling::Half,
         _ => {}
     }
+    if scheme.format.lookup.is_some() {
+        (form.codes, bias) = (Codes::Table, 0);
+    }
     Arrangement::new(form, [rows, row_len], chunks_per_block, bias, byte_len as u64)
 }
 
@@ -73,7 +77,9 @@ impl Reordered {
             rows.into_iter().all(|row| arrangement.put_headers(packed, row, panel))
         })?;
         panels.tensor_scale = tensor_scale;
-        if arrangement.form().codes == Codes::E2m1 {
+        if let Some(lookup) = geometry.scheme.format.lookup {
+            panels.table = Table::new(&lookup.values)?;
+        } else if arrangement.form().codes == Codes::E2m1 {
             panels.table.values =
                 [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, -0.0, -0.5, -1.0, -1.5, -2.0, -3.0, -4.0, -6.0];
         }
@@ -82,7 +88,7 @@ impl Reordered {
         // Bytes from elsewhere may have others there than ours.
         let scheme = &geometry.scheme;
         let has_spare_bits = !geometry.row_len.is_multiple_of(scheme.packing_factor())
-            || (arrangement.form().codes == Codes::E2m1 && scheme.store == Store::Native);
+            || (scheme.format.has_bit_patterns() && scheme.format.bits < 8 && scheme.store == Store::Native);
         (!has_spare_bits || *reordered.restore(0..rows).ok()?.bytes == *packed.bytes).then_some(reordered)
     }
 

@@ -28,7 +28,9 @@ fn schemes() -> Vec<(Scheme, usize)> {
                 (block(1280), 1280),
                 (Scheme { scale_dtype: ScaleDtype::F16, ..default.clone() }, 96),
             ]),
-            Kind::Float(_) if format.bits == 4 => schemes.extend([(block(16), 96), (block(32), 77), (block(256), 512)]),
+            Kind::Float(_) | Kind::Table if format.bits == 4 => {
+                schemes.extend([(block(16), 96), (block(32), 77), (block(256), 512)])
+            }
             Kind::Float(_) => schemes.extend([(block(32), 77), (block(320), 640)]),
             _ => {}
         }
@@ -118,7 +120,9 @@ fn activations_that_round_exactly_give_the_dequantized_product_on_every_engine()
             let stored = weight(&scheme, 30, depth, &mut rng);
             let weight = reordered(&stored).expect(&name);
             let (values, bytes) = (floats(&stored), crate::quant::to_bytes(&stored).unwrap());
-            check(&name, &activations(depth, &mut rng), &weight, &values, 2e-6);
+            // The kernels round this table to 16 bits.
+            let tolerance = if matches!(scheme.format.kind, Kind::Table) { 2e-4 } else { 2e-6 };
+            check(&name, &activations(depth, &mut rng), &weight, &values, tolerance);
             let bits = |values: &[f32]| bytemuck::cast_slice::<_, u32>(values).to_vec();
             assert!(bits(&floats(&weight)) == bits(&values), "{name}");
             assert!(crate::quant::to_bytes(&weight).unwrap().bytes() == bytes.bytes(), "{name}");
@@ -183,7 +187,7 @@ fn affine_weights_keep_their_values_and_take_the_integer_kernels() {
                 assert!(floats(&weight) == values, "{name}");
                 let part = weight.with_layout(weight.layout().narrowed(0, 20, 1).narrowed(1, 3, cols - 4));
                 assert!(floats(&part) == values[20 * cols + 3..21 * cols - 1], "{name}");
-                let has_kernels = block > 9 && kind != "fractional" && (table.is_none() || block > 16);
+                let has_kernels = block > 9 && kind != "fractional";
                 assert_eq!(Panels::of(&weight).is_some(), has_kernels, "{name}");
                 // Where zero points are taken off afterwards, sums of larger terms cancel.
                 if has_kernels {
