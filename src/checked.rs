@@ -21,13 +21,13 @@ const HAS_SHADOW: bool = ENABLED && usize::BITS == 32;
 
 /// The bytes that one entry of the shadow map stands for. The entry counts how many of the last are off limits.
 const GRANULE: usize = 16;
-const PAGE: usize = 1 << 20;
+const PAGE: usize = 1 << 16;
 
-static SHADOW: [OnceLock<Box<[AtomicU8]>>; 1 << 12] = [const { OnceLock::new() }; _];
+/// A page of the map is made when a part of it is first put off limits.
+static SHADOW: [OnceLock<Box<[AtomicU8]>>; 1 << 16] = [const { OnceLock::new() }; _];
 
-fn entry(address: usize) -> &'static AtomicU8 {
-    let page = SHADOW[address / PAGE].get_or_init(|| (0..PAGE / GRANULE).map(|_| AtomicU8::new(0)).collect());
-    &page[address % PAGE / GRANULE]
+fn entry(address: usize) -> Option<&'static AtomicU8> {
+    SHADOW[address / PAGE].get().map(|page| &page[address % PAGE / GRANULE])
 }
 
 /// Puts `zone` off limits, except for the `allowed` part. Both start at a multiple of 16.
@@ -36,7 +36,12 @@ pub fn restrict(zone: Range<usize>, allowed: Range<usize>) {
     if HAS_SHADOW {
         for granule in zone.step_by(GRANULE) {
             let usable = if granule < allowed.start { 0 } else { allowed.end.saturating_sub(granule) };
-            entry(granule).store(GRANULE.saturating_sub(usable) as u8, Relaxed);
+            if usable < GRANULE {
+                SHADOW[granule / PAGE].get_or_init(|| (0..PAGE / GRANULE).map(|_| AtomicU8::new(0)).collect());
+            }
+            if let Some(entry) = entry(granule) {
+                entry.store(GRANULE.saturating_sub(usable) as u8, Relaxed);
+            }
         }
     }
 }
@@ -53,7 +58,7 @@ pub fn access<T>(address: *const T, bytes: usize) {
     #[inline(never)]
     fn check(first: usize, bytes: usize) {
         for address in [first, first + bytes - 1] {
-            let usable = GRANULE - usize::from(entry(address).load(Relaxed));
+            let usable = GRANULE - entry(address).map_or(0, |entry| usize::from(entry.load(Relaxed)));
             assert!(address % GRANULE < usable, "an access of {bytes} bytes at {first:#x} is outside its buffer");
         }
     }

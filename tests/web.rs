@@ -31,6 +31,16 @@ fn code<T>(result: Result<T>) -> Option<Code> {
     result.err().map(|error| error.code())
 }
 
+#[wasm_bindgen_test]
+#[cfg(debug_assertions)]
+#[should_panic = "outside its buffer"]
+#[expect(unsafe_code)]
+fn the_checked_build_finds_a_load_past_the_end() {
+    let buffer = std::mem::ManuallyDrop::new(tensorlet::tensor::Buffer::<u8>::zeroed(20).unwrap());
+    // SAFETY: the last byte of the vector lies in the guard zone, which belongs to the allocation.
+    unsafe { tensorlet::simd::load_at(buffer.as_ptr().wrapping_add(5)) };
+}
+
 /// Neither is a multiple of a vector's length, and together they span several blocks.
 const ROWS: usize = 67;
 const COLS: usize = 131;
