@@ -1,9 +1,12 @@
 // The rules that hold across operators. Those about values and dtypes are in the PyTorch cases too.
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
+import { setTimeout } from "node:timers/promises";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { assertFails, assertTensor } from "./oracle/expect.mjs";
 import { DTYPES } from "./oracle/values.mjs";
-import { arange, cat, fromBytes, memory, ones, TensorError, tensor, zeros } from "./support/library.mjs";
+import { arange, cat, fromBytes, memory, ones, scope, TensorError, tensor, zeros } from "./support/library.mjs";
 
 const matrix = (dtype = "float32") => tensor([1, 2, 3, 4, 5, 6], { shape: [2, 3], dtype });
 const MATRIX = [1, 2, 3, 4, 5, 6];
@@ -141,6 +144,50 @@ for (const [name, write] of Object.entries(WRITES)) {
       assertTensor(row, "float32", [5, 7, 9]);
     });
 
+    test("is refused on every kind of view, whether or not it had to copy, and allowed on its clone", () => {
+      const views = [
+        () => zeros([1, 3]).reshape([3]),
+        () => zeros([1, 3]).view([3]),
+        () => zeros([1, 3]).flatten(),
+        () => zeros([1, 3]).squeeze(),
+        () => zeros([1, 3]).transpose(0, 1).transpose(0, 1).squeeze(),
+        () => zeros([3]).transpose(0, 0),
+        () => zeros([3]).permute([0]),
+        () => zeros([3]).flip([0]),
+        () => zeros([1]).expand([3]),
+        () => zeros([3, 3]).diagonal(),
+        () => zeros([6]).split(3)[1],
+        () => zeros([6]).chunk(2)[1],
+        () => zeros([2, 3]).unbind()[1],
+        () => [...zeros([2, 3])][1],
+      ];
+      for (const view of views) {
+        assertFails(() => write(view()), "value", /clone\(\)/);
+        const copy = view().clone();
+        write(copy);
+        assertTensor(copy, "float32", [5, 7, 9]);
+      }
+      for (const view of [matrix().transpose(0, 1).flatten(), zeros([3]).unsqueeze(1), zeros([3]).unfold(0, 1, 1)]) {
+        assertFails(() => write(view), "value", /clone\(\)/);
+      }
+    });
+
+    test("is refused until every tensor that the view came through is disposed, in any order", () => {
+      for (const order of ["012", "021", "102", "120", "201", "210"]) {
+        const chain = [zeros([3, 1])];
+        chain.push(chain[0].transpose(0, 1));
+        chain.push(chain[1].flip([1]));
+        const [view, cousin] = [chain[2].flatten(), chain[0].flatten()];
+        for (const place of order) {
+          assertFails(() => write(view), "value", /view of a live tensor/);
+          chain[place].dispose();
+        }
+        write(view);
+        assertTensor(view, "float32", [5, 7, 9]);
+        assertTensor(cousin, "float32", [0, 0, 0]);
+      }
+    });
+
     test("gives each element of an expanded tensor its own value", () => {
       const one = tensor([0]);
       const expanded = one.expand([3]);
@@ -165,6 +212,29 @@ describe("writes", () => {
     assert.equal(memory().heapBytes, heapBytes);
     assert.equal(x.sum().item(), 2 * count);
     x.dispose();
+  });
+
+  test("reach a view that a scope returned, however long the chain of views that it freed", () => {
+    const endOfChain = () => scope(() => Array.from({ length: 100_000 }).reduce((last) => last.flatten(), zeros([2])));
+    assertTensor(endOfChain().assign([null], 1), "float32", [1, 1]);
+    endOfChain().dispose();
+  });
+
+  test("stay refused on a view whose base the garbage collector has freed", async () => {
+    setFlagsFromString("--expose-gc");
+    const collect = runInNewContext("gc");
+    const settle = async () => {
+      for (let round = 0; round < 5; round++) {
+        await setTimeout(1);
+        collect();
+      }
+    };
+    await settle();
+    const before = memory().tensors;
+    const view = zeros([6]).reshape([2, 3]);
+    await settle();
+    assert.ok(memory().tensors <= before + 1, "the base was not collected");
+    assertFails(() => view.assign([null], 1), "value", /clone\(\)/);
   });
 
   test("read their source as it was, when it is the target or a view of it", () => {

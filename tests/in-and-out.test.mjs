@@ -3,7 +3,7 @@ import { describe, test } from "node:test";
 import { runInNewContext } from "node:vm";
 import { assertFails, assertTensor } from "./oracle/expect.mjs";
 import { ARRAYS, DTYPES, widthOf } from "./oracle/values.mjs";
-import { fromBytes, ones, rand, randint, randn, TensorError, tensor, zeros } from "./support/library.mjs";
+import { fromBytes, ones, rand, randint, randn, scope, TensorError, tensor, zeros } from "./support/library.mjs";
 
 /** The dtypes that have a TypedArray of their own. */
 const TYPED_ARRAYS = Object.fromEntries(Object.entries(ARRAYS).filter(([dtype]) => !/bool|float16/.test(dtype)));
@@ -178,7 +178,7 @@ describe("reading and refilling", () => {
 
   test("set refills in row-major order whatever the layout, and takes what data gives", () => {
     for (const dtype of DTYPES) {
-      const t = zeros([2, 2], { dtype }).transpose(0, 1);
+      const t = scope(() => zeros([2, 2], { dtype }).transpose(0, 1));
       const data = tensor([1, 1, 0, 1], { dtype }).data();
       t.set(data);
       assert.deepEqual([t.dtype, t.shape, t.data()], [dtype, [2, 2], data]);

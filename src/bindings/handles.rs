@@ -1,14 +1,16 @@
 //! The tensors that JavaScript holds. A JS `Tensor` is a positive number that indexes this table.
 
+use super::views::{Base, Lineage};
 use crate::error::{Result, error};
 use crate::heap;
 use crate::tensor::{Tensor, bytes_in_use, out_of_memory, reserve};
 use js_sys::Array;
 use std::cell::RefCell;
+use std::rc::Rc;
 use wasm_bindgen::prelude::*;
 
 enum Slot {
-    Live(Tensor),
+    Live(Tensor, Lineage),
     /// Holds the next free handle, or 0.
     Free(i32),
 }
@@ -29,9 +31,9 @@ impl Table {
         self.slots.get_mut((handle as usize).wrapping_sub(1))
     }
 
-    fn tensor(&mut self, handle: i32) -> Result<&mut Tensor> {
+    fn live(&mut self, handle: i32) -> Result<(&mut Tensor, &mut Lineage)> {
         match self.slot(handle) {
-            Some(Slot::Live(tensor)) => Ok(tensor),
+            Some(Slot::Live(tensor, lineage)) => Ok((tensor, lineage)),
             _ => Err(error!(Internal, "handle {handle} holds no tensor")),
         }
     }
@@ -50,15 +52,21 @@ pub fn make_room(count: usize) -> Result<()> {
 
 /// A new handle. [`make_room`] comes first.
 pub fn insert(tensor: Tensor) -> i32 {
+    insert_view(tensor, None)
+}
+
+/// [`insert`] for what may be a view of `base`.
+pub fn insert_view(tensor: Tensor, base: Option<Rc<Base>>) -> i32 {
+    let live = Slot::Live(tensor, Lineage::view_of(base));
     TABLE.with_borrow_mut(|table| {
         table.live += 1;
         let handle = table.first_free;
         if let Some(slot @ &mut Slot::Free(next)) = table.slot(handle) {
-            *slot = Slot::Live(tensor);
+            *slot = live;
             table.first_free = next;
             return handle;
         }
-        table.slots.push(Slot::Live(tensor));
+        table.slots.push(live);
         table.slots.len() as i32
     })
 }
@@ -76,25 +84,26 @@ pub fn wrap_all(tensors: Vec<Tensor>) -> Result<JsValue> {
 }
 
 pub fn get(handle: i32) -> Result<Tensor> {
-    TABLE.with_borrow_mut(|table| table.tensor(handle).cloned())
+    with(handle, |tensor, _| tensor.clone())
 }
 
 /// `change` must not call into JavaScript.
 pub fn modify(handle: i32, change: &mut dyn FnMut(&mut Tensor) -> Result<()>) -> Result<()> {
-    TABLE.with_borrow_mut(|table| change(table.tensor(handle)?))
+    with(handle, |tensor, _| change(tensor))?
 }
 
-/// Whether JavaScript holds a tensor that `part` is a slice of.
-pub fn holds_base_of(part: &Tensor) -> bool {
-    let is_base = |slot: &Slot| matches!(slot, Slot::Live(base) if part.is_part_of(base));
-    part.is_part() && TABLE.with_borrow(|table| table.slots.iter().any(is_base))
+/// `action` must not call into JavaScript.
+#[inline(always)]
+pub fn with<R>(handle: i32, action: impl FnOnce(&mut Tensor, &mut Lineage) -> R) -> Result<R> {
+    TABLE.with_borrow_mut(|table| table.live(handle).map(|(tensor, lineage)| action(tensor, lineage)))
 }
 
 /// Moves every tensor on the storage of `old`, which `handle` held, to that of `new`, which has the same elements.
 pub fn move_storage(handle: i32, mut old: Tensor, new: &Tensor) {
     let move_over = |slot: &mut Slot, old: &Tensor| match slot {
-        Slot::Live(tensor) if tensor.shares_storage_with(old) => {
-            *tensor = new.with_layout(tensor.layout().clone()).succeeding(tensor);
+        Slot::Live(tensor, _) if tensor.shares_storage_with(old) => {
+            let layout = tensor.layout().clone();
+            *tensor = if tensor.is_part() { new.part(layout) } else { new.with_layout(layout) };
         }
         _ => {}
     };
@@ -106,12 +115,18 @@ pub fn move_storage(handle: i32, mut old: Tensor, new: &Tensor) {
     });
 }
 
+/// Frees a tensor that was disposed, or, given its handle negated, one that the garbage collector found.
 #[wasm_bindgen]
 pub fn release(handle: i32) {
+    let (is_disposed, handle) = (handle > 0, handle.wrapping_abs());
     TABLE.with_borrow_mut(|table| {
         let next = table.first_free;
-        if let Some(slot @ Slot::Live(_)) = table.slot(handle) {
-            *slot = Slot::Free(next);
+        if let Some(slot @ Slot::Live(..)) = table.slot(handle) {
+            if let Slot::Live(_, lineage) = std::mem::replace(slot, Slot::Free(next))
+                && is_disposed
+            {
+                lineage.dispose();
+            }
             table.first_free = handle;
             table.live -= 1;
         }

@@ -17,11 +17,13 @@ mod output;
 mod target;
 mod threads;
 mod value;
+mod views;
 
 pub use args::{Arg, DTypeName, Indices, Ints, Sizes};
 pub use output::{Either, Output, object};
 pub use target::{Delivered, Target};
 pub use value::{Arguments, Kind, Value};
+pub use views::Viewed;
 
 use crate::error::{Error, Result, error};
 use js_sys::Array;

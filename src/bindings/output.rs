@@ -1,10 +1,12 @@
 //! Conversions of results.
 
 use super::handles;
+use super::views::Base;
 use crate::error::Result;
 use crate::tensor::Tensor;
 use js_sys::{Array, Object, Reflect};
 use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use wasm_bindgen::prelude::*;
 
 pub trait Output {
@@ -20,29 +22,36 @@ impl Output for Tensor {
     }
 }
 
+/// The tensors that a call has returned and JavaScript has yet to claim, and what they are views of.
+type Unclaimed = (std::vec::IntoIter<Tensor>, Option<Rc<Base>>);
+
 thread_local! {
-    static UNCLAIMED: RefCell<Option<std::vec::IntoIter<Tensor>>> = const { RefCell::new(None) };
+    static UNCLAIMED: RefCell<Option<Unclaimed>> = const { RefCell::new(None) };
     static NUMBER: Cell<f64> = const { Cell::new(0.0) };
 }
 
-/// All or none: a failure leaves no handle behind.
 impl Output for Vec<Tensor> {
-    #[inline(never)]
     fn send(self, _: &Array) -> Result<i32> {
-        let count = self.len();
-        handles::make_room(count)?;
-        UNCLAIMED.set((count > 0).then(|| self.into_iter()));
-        Ok(-5 - count as i32)
+        offer(self, None)
     }
+}
+
+/// Returns tensors for JavaScript to [`claim`]. All or none: a failure leaves no handle behind.
+#[inline(never)]
+pub(super) fn offer(tensors: Vec<Tensor>, base: Option<Rc<Base>>) -> Result<i32> {
+    let count = tensors.len();
+    handles::make_room(count)?;
+    UNCLAIMED.set((count > 0).then(|| (tensors.into_iter(), base)));
+    Ok(-5 - count as i32)
 }
 
 /// The handle of the next of the tensors that a call has just returned.
 #[wasm_bindgen]
 pub fn claim() -> i32 {
     UNCLAIMED.with_borrow_mut(|unclaimed| {
-        let tensor = unclaimed.as_mut().and_then(Iterator::next);
-        unclaimed.take_if(|rest| rest.len() == 0);
-        tensor.map_or(0, handles::insert)
+        let next = unclaimed.as_mut().and_then(|(rest, base)| Some((rest.next()?, base.clone())));
+        unclaimed.take_if(|(rest, _)| rest.len() == 0);
+        next.map_or(0, |(tensor, base)| handles::insert_view(tensor, base))
     })
 }
 

@@ -24,7 +24,8 @@ impl Target {
     fn handle(&self) -> Result<i32> {
         let value = Value::at(&self.list, 0, self.name);
         let handle = value.handle()?;
-        let tensor = handles::get(handle)?;
+        let (tensor, has_live_base) =
+            handles::with(handle, |tensor, lineage| (tensor.clone(), lineage.has_live_base()))?;
         ensure!(
             !tensor.is_quantized(),
             Dtype,
@@ -32,9 +33,9 @@ impl Target {
             tensor.dtype_name()
         );
         ensure!(
-            !handles::holds_base_of(&tensor),
+            !has_live_base,
             Value,
-            "{value} is a slice of a live tensor, which a write would never reach; use assign() on that tensor, or clone() the slice"
+            "{value} is a view of a live tensor, which a write would never reach; use assign() on that tensor, or clone() the view"
         );
         Ok(handle)
     }
@@ -56,7 +57,7 @@ impl Target {
         out.modify(&mut |tensor| {
             let (wanted, found) = (result.dtype(), tensor.dtype());
             ensure!(wanted == found, Dtype, "the result is {wanted} but out is {found}; pass an out of {wanted}");
-            *tensor = result.succeeding(tensor);
+            *tensor = result.clone();
             Ok(())
         })?;
         Ok(Either::Second(out))

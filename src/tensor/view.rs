@@ -3,7 +3,7 @@
 use super::storage::{Data, Storage};
 use super::{Buffer, DType, Element, Encoding, Layout, Region, checked_numel, resolve_dim};
 use crate::error::{List, Result, ensure};
-use crate::parallel::{Counted, Counter};
+use crate::parallel::Counted;
 use bytemuck::Pod;
 use std::any::Any;
 
@@ -14,27 +14,14 @@ pub struct Tensor(Counted<View>);
 struct View {
     storage: Counted<Storage>,
     layout: Layout,
-    lineage: Lineage,
-}
-
-/// Which tensor a view was taken from, and through how many slices. It tells a write that would miss its base.
-#[derive(Clone, Copy)]
-struct Lineage {
-    root: u64,
-    slices: u32,
-}
-
-impl Lineage {
-    fn fresh() -> Self {
-        static ROOTS: Counter = Counter::new(0);
-        Self { root: ROOTS.add(1), slices: 0 }
-    }
+    /// It was cut from a larger tensor, so a copy of it can be smaller than its storage.
+    is_part: bool,
 }
 
 impl Tensor {
     fn new(dtype: DType, data: Data, layout: Layout) -> Self {
         let storage = Counted::new(Storage { dtype, data });
-        Self(Counted::new(View { storage, layout, lineage: Lineage::fresh() }))
+        Self(Counted::new(View { storage, layout, is_part: false }))
     }
 
     /// Row-major, holding stale bytes: the caller writes every element.
@@ -117,35 +104,26 @@ impl Tensor {
 
     /// Another view of the same storage. `layout` must stay inside it and within the limits of [`checked_numel`].
     pub fn with_layout(&self, layout: Layout) -> Self {
-        self.view(layout, self.0.lineage)
+        self.view(layout, self.0.is_part)
     }
 
     /// [`Tensor::with_layout`] for a view that users think of as a part of this tensor.
     pub fn part(&self, layout: Layout) -> Self {
-        self.view(layout, Lineage { slices: self.0.lineage.slices.saturating_add(1), ..self.0.lineage })
+        self.view(layout, true)
     }
 
     /// The same elements as a tensor in its own right, for an operator that had nothing to copy.
     pub fn detached(&self) -> Self {
-        self.view(self.layout().clone(), Lineage::fresh())
-    }
-
-    /// These elements as the new content of `previous`, whose slices stay its slices.
-    pub fn succeeding(&self, previous: &Self) -> Self {
-        self.view(self.layout().clone(), previous.0.lineage)
+        self.view(self.layout().clone(), false)
     }
 
     #[inline(never)]
-    fn view(&self, layout: Layout, lineage: Lineage) -> Self {
-        Self(Counted::new(View { storage: self.0.storage.clone(), layout, lineage }))
+    fn view(&self, layout: Layout, is_part: bool) -> Self {
+        Self(Counted::new(View { storage: self.0.storage.clone(), layout, is_part }))
     }
 
     pub fn is_part(&self) -> bool {
-        self.0.lineage.slices > 0
-    }
-
-    pub fn is_part_of(&self, base: &Self) -> bool {
-        self.0.lineage.root == base.0.lineage.root && self.0.lineage.slices > base.0.lineage.slices
+        self.0.is_part
     }
 
     pub fn encoded(&self) -> Option<&dyn Encoding> {
@@ -238,7 +216,7 @@ impl Tensor {
     /// Copy on write: afterwards the tensor is dense and writing to it changes no other.
     pub fn make_unique(&mut self) -> Result<()> {
         if !self.is_unique() {
-            *self = self.copy_as(self.dtype(), Layout::contiguous(self.shape()))?.succeeding(self);
+            *self = self.copy_as(self.dtype(), Layout::contiguous(self.shape()))?;
         }
         Ok(())
     }

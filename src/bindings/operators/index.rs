@@ -54,6 +54,7 @@ operators! {
 
     /// Writes the broadcast `values` in place to one range of each leading dim, and returns the tensor.
     /// Other tensors that share its storage do not change, and nothing does if the call fails.
+    /// A view of a live tensor cannot be written to: `clone()` it first.
     method assign(x: Target, ranges: Vec<Span>, values: Operand) -> Tensor {
         x.modify(&mut |tensor| index::assign(tensor, &ranges, &values))?;
         Ok(x)

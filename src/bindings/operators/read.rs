@@ -40,7 +40,7 @@ fn refill(tensor: &mut Tensor, data: &TypedArray) -> Result<()> {
     if data.dtype == tensor.dtype() && tensor.is_unique() {
         data.bytes.copy_to(tensor.bytes_mut());
     } else {
-        *tensor = data.to_data()?.into_shaped(Some(tensor.dtype()), Some(tensor.shape()))?.succeeding(tensor);
+        *tensor = data.to_data()?.into_shaped(Some(tensor.dtype()), Some(tensor.shape()))?;
     }
     Ok(())
 }
