@@ -62,6 +62,49 @@ pub(super) fn require_fit(value: i128, dtype: DType) -> Result<()> {
     if exact { Scalar::BigInt(value) } else { Scalar::Number(value as f64) }.to_tensor(dtype).map(drop)
 }
 
+/// The bits of precision in a float dtype.
+pub(super) fn precision(dtype: DType) -> Result<u32> {
+    Ok(match dtype {
+        DType::BF16 => half::bf16::MANTISSA_DIGITS,
+        DType::F16 => half::f16::MANTISSA_DIGITS,
+        DType::F32 => f32::MANTISSA_DIGITS,
+        DType::F64 => f64::MANTISSA_DIGITS,
+        _ => fail!(Dtype, "{dtype} is not one of float16, bfloat16, float32 and float64; use randint() for integers"),
+    })
+}
+
+/// Refuses a range, of `count` values and not empty, that the float `dtype` would spoil: whole numbers must come out
+/// exactly, and others must not repeat.
+fn require_steps_fit(start: Scalar, step: Scalar, count: usize, dtype: DType) -> Result<()> {
+    let (first, stride, bits) = (start.to_f64(), step.to_f64(), precision(dtype)?);
+    let last = first + stride * (count - 1) as f64;
+    let largest = first.abs().max(last.abs());
+    Scalar::Number(largest).write(dtype, &mut [0; 8][..dtype.width()])?;
+    let fits = if let (Some(first), Some(stride)) = (start.to_int(), step.to_int()) {
+        // If the two values at each end are exact, so are the smaller ones between them.
+        [0, 1, count.saturating_sub(2), count - 1].iter().all(|&index| {
+            let size = (first + stride * index.min(count - 1) as i128).unsigned_abs();
+            size == 0 || size >> size.trailing_zeros() < 1 << bits
+        })
+    } else {
+        let least_normal = match dtype {
+            DType::F16 => half::f16::MIN_POSITIVE.to_f64_const(),
+            DType::F64 => f64::MIN_POSITIVE,
+            _ => f32::MIN_POSITIVE.into(),
+        };
+        // The distance between the dtype's values just below the largest.
+        let power = f64::from_bits(largest.next_down().max(least_normal).to_bits() & (0x7ff << 52));
+        let gap = power / (1u64 << (bits - 1)) as f64;
+        count == 1 || gap < stride.abs() || gap == stride.abs() && (first / gap).fract() == 0.0
+    };
+    ensure!(
+        fits,
+        Value,
+        "{dtype} is too coarse for steps of {step} from {start} to {last}; pass a wider dtype, or an integer one"
+    );
+    Ok(())
+}
+
 fn require_number_dtype(dtype: DType) -> Result<()> {
     ensure!(dtype != DType::Bool, Dtype, "bool has no steps; use an integer or float dtype");
     Ok(())
@@ -79,8 +122,11 @@ pub fn arange(start: Scalar, end: Scalar, step: Scalar, dtype: DType) -> Result<
         Value,
         "no steps of {step} lead from {start} to {end}"
     );
-    let count = steps.ceil() as usize;
+    let mut count = tensor::checked_numel(&[steps.ceil() as usize])?;
     if dtype.is_float() {
+        if count > 0 {
+            require_steps_fit(start, step, count, dtype)?;
+        }
         return generate::<f64>(&[count], dtype, &mut |at, values| {
             ramp(values, first, stride, at as f64);
         });
@@ -88,7 +134,6 @@ pub fn arange(start: Scalar, end: Scalar, step: Scalar, dtype: DType) -> Result<
     let (Some(first), Some(stride)) = (start.to_int(), step.to_int()) else {
         fail!(Value, "{dtype} cannot hold steps of {step} from {start}; use a float dtype");
     };
-    let mut count = tensor::checked_numel(&[count])?;
     // Past 2^53 the float quotient can be one off.
     if let Some(end) = end.to_int() {
         let inside = |index: usize| (end - first - stride * index as i128) * stride.signum() > 0;

@@ -1,9 +1,8 @@
 //! Choosing between two values by a bool mask.
 
-use super::convert;
 use crate::dispatch;
 use crate::error::{List, Result, ensure};
-use crate::tensor::{Batch, DType, Map, Operand, Tensor, result_dtype};
+use crate::tensor::{Batch, DType, Map, Operand, Scalar, Tensor, result_dtype};
 
 pub fn require_mask(mask: &Tensor) -> Result<()> {
     ensure!(
@@ -16,15 +15,19 @@ pub fn require_mask(mask: &Tensor) -> Result<()> {
 }
 
 pub fn masked_fill(x: &Tensor, mask: &Tensor, value: &Operand) -> Result<Tensor> {
-    if let Operand::Tensor(value) = value {
-        ensure!(
-            value.rank() == 0,
-            Shape,
-            "the value has shape {}, but must be a scalar or 0-d; use where()",
-            List(value.shape())
-        );
-    }
-    let value = convert::exactly(&value.to_tensor(x.dtype())?, x.dtype())?;
+    let value = match value {
+        Operand::Scalar(scalar) => *scalar,
+        Operand::Tensor(value) => {
+            ensure!(
+                value.rank() == 0,
+                Shape,
+                "the value has shape {}, but must be a scalar or 0-d; use where()",
+                List(value.shape())
+            );
+            Scalar::of_element(value.dtype(), value.dense()?.bytes())
+        }
+    };
+    let value = value.to_tensor(x.dtype())?;
     blend(mask, &value, x, x.dtype())
 }
 

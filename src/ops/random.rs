@@ -1,6 +1,6 @@
 //! Seeded random tensors.
 
-use super::create::{generate, require_fit};
+use super::create::{generate, precision, require_fit};
 use crate::error::{Result, ensure, fail};
 use crate::tensor::{DType, Scalar, Scratch, Tensor};
 use fastrand::Rng;
@@ -11,17 +11,6 @@ pub fn fresh_seed() -> u64 {
     return js_sys::Math::random().to_bits();
     #[cfg(not(target_arch = "wasm32"))]
     std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ())
-}
-
-/// The bits of precision in a float dtype.
-fn precision(dtype: DType) -> Result<u32> {
-    Ok(match dtype {
-        DType::BF16 => half::bf16::MANTISSA_DIGITS,
-        DType::F16 => half::f16::MANTISSA_DIGITS,
-        DType::F32 => f32::MANTISSA_DIGITS,
-        DType::F64 => f64::MANTISSA_DIGITS,
-        _ => fail!(Dtype, "{dtype} is not one of float16, bfloat16, float32 and float64; use randint() for integers"),
-    })
 }
 
 /// A multiple of 2^-`bits` in [0, 1).

@@ -48,8 +48,33 @@ impl Scalar {
         if matches!(self, Self::Number(_)) { DType::F32 } else { self.weak_dtype() }
     }
 
-    /// Writes one element. Floats round and nonzero is true; an integer dtype must hold the value exactly.
+    /// Whether it is finite, but would round to an infinity in `dtype`.
+    #[inline]
+    pub fn overflows(self, dtype: DType) -> bool {
+        // Halfway from the largest value to the next power of two.
+        let limit = match dtype {
+            DType::F16 => 65520.0,
+            DType::BF16 => f32::from_bits(0x7f7f_8000),
+            DType::F32 => f32::INFINITY,
+            _ => return false,
+        };
+        let value = self.to_f64();
+        (value as f32).abs() >= limit && value.is_finite()
+    }
+
+    /// Writes one element. Floats round, but not to an infinity; nonzero is true; an integer dtype must hold the value
+    /// exactly.
     pub fn write(self, dtype: DType, element: &mut [u8]) -> Result<()> {
+        ensure!(
+            !self.overflows(dtype),
+            Value,
+            "{self} overflows {dtype}; use an infinity, a smaller value or a wider dtype"
+        );
+        self.write_rounded(dtype, element)
+    }
+
+    /// [`Scalar::write`] for data, whose floats overflow to an infinity as they do in a cast.
+    pub fn write_rounded(self, dtype: DType, element: &mut [u8]) -> Result<()> {
         if dtype == DType::F32 {
             element.copy_from_slice(&(self.to_f64() as f32).to_le_bytes());
             return Ok(());

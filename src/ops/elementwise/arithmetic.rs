@@ -1,6 +1,6 @@
 //! Arithmetic on two operands.
 
-use super::{HEAVY, Pair, apply, float_kernels, kernel, promoted, require_numbers};
+use super::{HEAVY, Pair, apply, float_kernels, kernel, overflows, promoted, require_numbers};
 use crate::dispatch;
 use crate::error::{Result, ensure, fail};
 use crate::simd::*;
@@ -26,42 +26,61 @@ macro_rules! ring_kernel {
     };
 }
 
+/// Calls `operator` with the `dtype` of the result. If `b` is a scalar that overflows that, the work is done in
+/// float64, because the result may well be finite: in float16, -60000 + 70000.
+#[inline(always)]
+pub(super) fn arithmetic(b: &Operand, dtype: DType, operator: impl FnOnce(DType) -> Result<Tensor>) -> Result<Tensor> {
+    let is_widened = overflows(b, dtype);
+    let result = operator(if is_widened { DType::F64 } else { dtype });
+    if is_widened { result?.cast(dtype) } else { result }
+}
+
 pub fn add(a: &Tensor, b: &Operand) -> Result<Tensor> {
-    let pair = Pair::with_dtype(a, b, widened_dtype(a, b))?;
-    if pair.dtype == DType::Bool {
-        super::Gate::Or.apply(&pair)
-    } else {
-        pair.apply(ring_kernel!(pair.dtype, |a, b| a + b))
-    }
+    arithmetic(b, widened_dtype(a, b), |dtype| {
+        let pair = Pair::with_dtype(a, b, dtype)?;
+        if dtype == DType::Bool { super::Gate::Or.apply(&pair) } else { pair.apply(ring_kernel!(dtype, |a, b| a + b)) }
+    })
 }
 
 pub fn sub(a: &Tensor, b: &Operand) -> Result<Tensor> {
-    let pair = Pair::with_dtype(a, b, widened_dtype(a, b))?;
-    require_numbers(pair.dtype)?;
-    pair.apply(ring_kernel!(pair.dtype, |a, b| a - b))
+    arithmetic(b, widened_dtype(a, b), |dtype| {
+        require_numbers(dtype)?;
+        Pair::with_dtype(a, b, dtype)?.apply(ring_kernel!(dtype, |a, b| a - b))
+    })
+}
+
+/// [`arithmetic`] on a [`scaling_pair`], whose scalar has the range of float32 even beside halves.
+#[inline(always)]
+fn scale(a: &Tensor, b: &Operand, dtype: DType, apply: impl Fn(Pair) -> Result<Tensor>) -> Result<Tensor> {
+    let operator = |dtype| apply(scaling_pair(a, b, dtype)?);
+    if overflows(b, dtype.compute()) { arithmetic(b, dtype, operator) } else { operator(dtype) }
 }
 
 pub fn mul(a: &Tensor, b: &Operand) -> Result<Tensor> {
-    let pair = scaling_pair(a, b, widened_dtype(a, b))?;
-    pair.apply(ring_kernel!(pair.dtype, |a, b| a * b))
+    scale(a, b, widened_dtype(a, b), |pair| pair.apply(ring_kernel!(pair.dtype, |a, b| a * b)))
 }
 
 pub fn div(a: &Tensor, b: &Operand) -> Result<Tensor> {
-    scaling_pair(a, b, Pair::dtype_of(a, b).or_float())?.apply_floats(2, float_kernels!(binary, T => |a, b| a / b))
+    scale(a, b, Pair::dtype_of(a, b).or_float(), |pair| pair.apply_floats(2, float_kernels!(binary, T => |a, b| a / b)))
+}
+
+fn float_function(a: &Tensor, b: &Operand, kernels: super::FloatKernels) -> Result<Tensor> {
+    arithmetic(b, Pair::dtype_of(a, b).or_float(), |dtype| Pair::with_dtype(a, b, dtype)?.apply_floats(HEAVY, kernels))
 }
 
 pub fn atan2(a: &Tensor, b: &Operand) -> Result<Tensor> {
-    Pair::with_dtype(a, b, Pair::dtype_of(a, b).or_float())?
-        .apply_floats(HEAVY, float_kernels!(binary, T => math::atan2::<T>))
+    float_function(a, b, float_kernels!(binary, T => math::atan2::<T>))
 }
 
 pub fn hypot(a: &Tensor, b: &Operand) -> Result<Tensor> {
-    Pair::with_dtype(a, b, Pair::dtype_of(a, b).or_float())?
-        .apply_floats(HEAVY, float_kernels!(binary_with_shortcut, T => math::unscaled_hypot::<T>, math::hypot::<T>))
+    float_function(a, b, float_kernels!(binary_with_shortcut, T => math::unscaled_hypot::<T>, math::hypot::<T>))
 }
 
 pub fn pow(a: &Tensor, b: &Operand) -> Result<Tensor> {
-    let pair = Pair::with_dtype(a, b, widened_dtype(a, b))?;
+    arithmetic(b, widened_dtype(a, b), |dtype| power(&Pair::with_dtype(a, b, dtype)?, b))
+}
+
+fn power(pair: &Pair, b: &Operand) -> Result<Tensor> {
     let dtype = pair.dtype;
     require_numbers(dtype)?;
     let exponent = if let Operand::Scalar(scalar) = b { scalar.to_f64() } else { f64::NAN };

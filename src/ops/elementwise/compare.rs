@@ -51,11 +51,13 @@ fn compare_as(a: &Tensor, b: &Tensor, dtype: DType, comparison: Comparison) -> R
     test(&[(a, dtype.compute()), (b, dtype.compute())], kernel, negate)
 }
 
-/// Floats are promoted first; integers compare exactly with each other and with any scalar.
+/// Floats are promoted first, unless that makes a scalar infinite. Integers compare exactly with each other and with
+/// any scalar.
 pub fn compare(a: &Tensor, b: &Operand, comparison: Comparison) -> Result<Tensor> {
     match b {
         Operand::Scalar(scalar) if !a.dtype().is_float() => compare_with_scalar(a, *scalar, comparison),
         Operand::Tensor(b) if !a.dtype().is_float() && !b.dtype().is_float() => compare_integers(a, b, comparison),
+        _ if super::overflows(b, a.dtype()) => compare_as(a, &b.to_tensor(DType::F64)?, DType::F64, comparison),
         _ => Pair::new(a, b).and_then(|pair| compare_as(&pair.a, &pair.b, pair.dtype, comparison)),
     }
 }

@@ -1,12 +1,12 @@
 //! Division to a whole number, and its remainders.
 
-use super::arithmetic::scaling_pair;
+use super::arithmetic::{arithmetic, scaling_pair};
 use super::integer_division::divide_integers;
 use super::{HEAVY, Pair, float_kernels};
 use crate::error::Result;
 use crate::simd::math::{ShortDivision, only_where};
 use crate::simd::*;
-use crate::tensor::{Operand, Tensor};
+use crate::tensor::{DType, Operand, Tensor};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Division {
@@ -19,7 +19,10 @@ pub enum Division {
 }
 
 pub fn divide(a: &Tensor, b: &Operand, division: Division) -> Result<Tensor> {
-    let dtype = Pair::dtype_of(a, b);
+    arithmetic(b, Pair::dtype_of(a, b), |dtype| divide_as(a, b, dtype, division))
+}
+
+fn divide_as(a: &Tensor, b: &Operand, dtype: DType, division: Division) -> Result<Tensor> {
     let pair = if division == Division::Floor { scaling_pair(a, b, dtype) } else { Pair::with_dtype(a, b, dtype) }?;
     if !dtype.is_float() {
         return divide_integers(&pair, division);

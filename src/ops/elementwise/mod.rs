@@ -120,6 +120,10 @@ impl Pair {
     }
 }
 
+fn overflows(operand: &Operand, dtype: DType) -> bool {
+    matches!(operand, Operand::Scalar(scalar) if scalar.overflows(dtype))
+}
+
 fn require_numbers(dtype: DType) -> Result<()> {
     ensure!(
         dtype != DType::Bool,
