@@ -1,7 +1,8 @@
 import { TensorError } from "./errors.js";
 import type { Operators } from "./generated/operators.js";
 import { release } from "./guard.js";
-import type { Nested, TypedArray } from "./types.js";
+import { toJSON } from "./json.js";
+import type { Nested, TensorJSON, TypedArray } from "./types.js";
 
 /** The tensors that one scope is to free. Each knows its place, so that leaving the list takes constant time. @internal */
 export type Owner = Tensor[];
@@ -78,6 +79,18 @@ export class Tensor {
     }
   }
 
+  /** What `JSON.stringify` writes, and `tensor()` takes back exactly. A quantized tensor gives its float32 values. */
+  toJSON(): TensorJSON {
+    return toJSON(this);
+  }
+
+  /** The slices along dim 0, as `select` gives them, one at a time. */
+  *[Symbol.iterator](): Generator<Tensor, void, undefined> {
+    if (this.ndim === 0) throw new TensorError("shape", "Tensor", "a 0-d tensor has no dim to iterate; use item()");
+    const [length] = this.shape;
+    for (let index = 0; index < length; index++) yield this.select(0, index);
+  }
+
   #join(owner: Owner): void {
     this.#place = owner.push(this) - 1;
     this.#owner = owner;
@@ -106,7 +119,8 @@ export class Tensor {
     collector ??= new FinalizationRegistry(release);
     for (const tensor of unwatched.splice(0)) {
       tensor.#owner = undefined;
-      collector.register(tensor, tensor.#handle, tensor);
+      // The sign tells Rust that the tensor was forgotten, and not disposed.
+      collector.register(tensor, -tensor.#handle, tensor);
     }
   }
 

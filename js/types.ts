@@ -65,9 +65,18 @@ export interface TensorObject {
   data: TypedArray;
 }
 
+/** What `toJSON` gives. */
+export interface TensorJSON {
+  dtype: PlainDType;
+  shape: number[];
+  /** Row-major. NaN, the infinities, -0 and integers from 2^53 on are strings. */
+  data: (number | string | boolean)[];
+}
+
 /** What `tensor` takes. `{ data, dims, type }` is a tensor of onnxruntime-web or transformers.js. */
 export type Data =
   | NestedValues
+  | TensorJSON
   | Tensor
   | { readonly data: NestedValues; readonly shape?: readonly number[]; readonly dtype?: string }
   | { readonly data: ArrayLike<unknown>; readonly dims: readonly number[]; readonly type: string };

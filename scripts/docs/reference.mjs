@@ -90,8 +90,8 @@ export function referencePage() {
 <!-- Made by \`npm run docs\` from the doc comments in src/bindings/operators and js/. Do not edit. -->
 
 \`t.name\` is a member of \`Tensor\`. Everything else is exported by \`"tensorlet"\`, or under Models by \`"tensorlet/models"\`.
-Every tensor also has \`t.dispose()\` and \`t[Symbol.dispose]()\`. An operator does what PyTorch's of the same name does, but for
-the [differences](pytorch.md); [Operators by dtype](dtypes.md) gives the dtype of each result.
+Every tensor also has \`t.dispose()\`, \`t[Symbol.dispose]()\`, and [\`t.toJSON()\` and an iterator](tensors.md#in-and-out).
+An operator does what PyTorch's of the same name does, but for the [differences](pytorch.md); [Operators by dtype](dtypes.md) gives the dtype of each result.
 
 | section | names |
 |---|---|

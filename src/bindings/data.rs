@@ -39,7 +39,13 @@ impl TypedArray {
 
     pub fn to_data(&self) -> Result<Data> {
         let values = Tensor::from_buffer(self.dtype, &[self.count()], copy_in(&self.bytes)?)?;
-        Ok(Data { default_dtype: self.dtype, is_plain: false, is_bare: true, source: Source::Values(values) })
+        Ok(Data {
+            default_dtype: self.dtype,
+            is_plain: false,
+            is_bare: true,
+            may_be_json: false,
+            source: Source::Values(values),
+        })
     }
 }
 
@@ -63,6 +69,8 @@ pub struct Data {
     pub is_plain: bool,
     /// A TypedArray with nothing to say what its bytes mean.
     is_bare: bool,
+    /// It has the form that `toJSON` gives, in which strings stand for the numbers that JSON lacks.
+    may_be_json: bool,
 }
 
 impl Arg for Data {
@@ -78,6 +86,7 @@ impl Arg for Data {
         let (first, [shape_name, dtype_name]) = if foreign { (3, ["dims", "type"]) } else { (1, ["shape", "dtype"]) };
         let shape = Option::<Sizes>::at(&fields, first, shape_name)?;
         let dtype = Option::<DType>::at(&fields, first + 1, dtype_name)?;
+        data.may_be_json = !foreign && dtype.is_some();
         if let (true, Some(half), Source::Values(bits)) =
             (foreign, dtype.filter(|&dtype| data.is_ambiguous(dtype)), &data.source)
         {
@@ -90,11 +99,19 @@ impl Arg for Data {
 
 impl Data {
     fn of_tensor(values: Tensor) -> Self {
-        Self { default_dtype: values.dtype(), is_plain: false, is_bare: false, source: Source::Values(values) }
+        Self {
+            default_dtype: values.dtype(),
+            is_plain: false,
+            is_bare: false,
+            may_be_json: false,
+            source: Source::Values(values),
+        }
     }
 
     fn read_values(value: &Value) -> Result<Option<Self>> {
-        let plain = |source, default_dtype| Some(Self { source, default_dtype, is_plain: true, is_bare: false });
+        let plain = |source, default_dtype| {
+            Some(Self { source, default_dtype, is_plain: true, is_bare: false, may_be_json: false })
+        };
         match value.kind {
             Kind::Tensor(_) | Kind::Disposed => {
                 return Ok(Some(Self::of_tensor(Tensor::read(value)?.detached())));
@@ -152,7 +169,10 @@ impl Data {
             Source::Mixed(list, shape) => {
                 let mut tensor = Tensor::uninit(target, &shape)?;
                 for (index, element) in (0..).zip(tensor.bytes_mut().chunks_exact_mut(target.width())) {
-                    Scalar::at(&list, index, "each value")?.write(target, element)?;
+                    let value = Value::at(&list, index, "each value");
+                    let is_text = self.may_be_json && value.kind == Kind::String;
+                    if is_text { parse_scalar(&value) } else { Scalar::read(&value) }?
+                        .write_rounded(target, element)?;
                 }
                 Ok(tensor)
             }
@@ -163,6 +183,20 @@ impl Data {
         let tensor = self.into_tensor(dtype)?;
         shape.map_or(Ok(tensor.clone()), |shape| view::reshape_to(&tensor, shape))
     }
+}
+
+/// A value that `toJSON` had to write as a string.
+fn parse_scalar(value: &Value) -> Result<Scalar> {
+    Ok(match String::read(value)?.as_str() {
+        "NaN" => Scalar::Number(f64::NAN),
+        "Infinity" => Scalar::Number(f64::INFINITY),
+        "-Infinity" => Scalar::Number(f64::NEG_INFINITY),
+        "-0" => Scalar::Number(-0.0),
+        digits => {
+            let whole = digits.parse::<i64>().map(i128::from).or_else(|_| digits.parse::<u64>().map(i128::from));
+            Scalar::BigInt(whole.map_err(|_| value.refuse("a number, or a string as toJSON() writes it"))?)
+        }
+    })
 }
 
 /// `toArray` builds at most this many values and rows; engines crash, uncatchably, at a few times as many.
