@@ -20,7 +20,7 @@ operators! {
     }
 
     /// Divides the last dims, whose sizes are `shape`, by their root mean square, then applies `weight`.
-    /// `eps` defaults to the machine epsilon of the dtype.
+    /// `eps` defaults to the machine epsilon of float32, or of float64 for that dtype.
     method rms_norm(x: Tensor, shape: Sizes; weight: Option<Tensor>, eps: Option<f64>) -> Tensor {
         norm::rms_norm(&x, &shape, weight.as_ref(), eps)
     }

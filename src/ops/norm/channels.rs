@@ -1,11 +1,12 @@
-//! `groupNorm` and `batchNorm`: one scale and one shift for each channel of `[batch, channels, ...]`.
+//! `groupNorm` and `batchNorm`: one mean, scale and bias for each channel of `[batch, channels, ...]`.
 
 use super::{Affine, check_affine, check_parameter, computed_dtype, map, rows};
 use crate::dispatch;
 use crate::error::{List, Result, ensure};
+use crate::ops::elementwise::sub;
 use crate::ops::reduce::{self, Over};
 use crate::parallel;
-use crate::tensor::{BLOCK, Batch, Buffer, DType, Layout, Region, Shape, Tensor};
+use crate::tensor::{BLOCK, Batch, Buffer, DType, Layout, Region, Shape, Tensor, convert};
 use bytemuck::{cast_slice, cast_slice_mut};
 
 fn channels_of(x: &Tensor) -> Result<usize> {
@@ -58,8 +59,8 @@ struct Statistics<'a> {
 }
 
 impl Statistics<'_> {
-    /// Writes a scale for each channel of each group, and then as many shifts.
-    fn factors(&self, channels: usize, [weight, bias]: Affine, dtype: DType, out: &mut [u8]) -> Result<()> {
+    /// A mean, a scale and a bias for each channel of each group, to be applied in `dtype`.
+    fn factors(&self, channels: usize, [weight, bias]: Affine, dtype: DType) -> Result<Buffer<[f64; 3]>> {
         let groups = self.means.numel();
         let mut room = Buffer::<f64>::uninit((groups + channels).saturating_mul(2))?;
         let (statistics, affine) = room.split_at_mut(2 * groups);
@@ -68,24 +69,21 @@ impl Statistics<'_> {
         read(Some(self.squares), 0.0, squares);
         read(weight, 1.0, weights);
         read(bias, 0.0, biases);
-        let (places, share) = (groups * self.group, (self.count as f64).recip());
-        let mut write = |place: usize, factor: f64| match dtype {
-            DType::F32 => out.as_chunks_mut().0[place] = (factor as f32).to_le_bytes(),
-            _ => out.as_chunks_mut().0[place] = factor.to_le_bytes(),
-        };
-        let (mut place, mut channel) = (0, 0);
-        for (&mean, &square) in means.iter().zip(squares.iter()) {
+        let (mut factors, share) = (Buffer::uninit(groups * self.group)?, (self.count as f64).recip());
+        let round = |factor: f64| if dtype == DType::F32 { f64::from(factor as f32) } else { factor };
+        let mut channel = 0;
+        for ((&mean, &square), factors) in means.iter().zip(squares.iter()).zip(factors.chunks_mut(self.group)) {
             let inverse = (square * share + self.eps).sqrt().recip();
-            for _ in 0..self.group {
-                // The shift must cancel the product as it will be rounded.
-                let exact = weights[channel] * inverse;
-                let scale = if dtype == DType::F32 { f64::from(exact as f32) } else { exact };
-                write(place, scale);
-                write(places + place, biases[channel] - mean * scale);
-                (place, channel) = (place + 1, if channel + 1 == channels { 0 } else { channel + 1 });
+            let rounded = round(mean);
+            for factors in factors {
+                let scale = round(weights[channel] * inverse);
+                // The bias makes up for what rounding took from the mean.
+                let lost = Some((mean - rounded) * scale).filter(|lost| lost.is_finite()).unwrap_or(0.0);
+                *factors = [rounded, scale, biases[channel] - lost];
+                channel = if channel + 1 == channels { 0 } else { channel + 1 };
             }
         }
-        Ok(())
+        Ok(factors)
     }
 }
 
@@ -100,35 +98,49 @@ fn read(tensor: Option<&Tensor>, missing: f64, out: &mut [f64]) {
     tensor.read_region(&line, DType::F64, cast_slice_mut(out));
 }
 
+/// Up to this, `x * scale` and `mean * scale` are too small for their roundings to show in their difference.
+const FOLDED_MEAN: f64 = 64.0;
+
 fn rescale(x: &Tensor, statistics: &Statistics, affine: Affine) -> Result<Tensor> {
     let (channels, computed, result) = (x.shape()[1], computed_dtype(x), x.dtype().or_float());
-    let places = statistics.means.numel() * statistics.group;
-    let mut factors = Buffer::uninit_elements(2 * places, computed.width())?;
-    statistics.factors(channels, affine, computed, &mut factors)?;
-    let plane = Over::dims_from(2).count(x);
-    if x.numel() <= BLOCK / 8 || (plane >= 4 && x.dtype() == computed && x.dense_bytes().is_some()) {
+    let mut factors = statistics.factors(channels, affine, computed)?;
+    let (places, plane) = (factors.len(), Over::dims_from(2).count(x));
+    let by_planes = x.numel() <= BLOCK / 8 || (plane >= 4 && x.dtype() == computed && x.dense_bytes().is_some());
+    // An element-wise kernel has three inputs. So the mean goes into the bias, or else is taken off in a pass before.
+    let folds = !by_planes && factors.iter().all(|[mean, scale, _]| (mean * scale).abs() <= FOLDED_MEAN);
+    if folds {
+        factors.iter_mut().for_each(|[mean, scale, bias]| *bias -= *mean * *scale);
+    }
+    let mut rounded = Buffer::uninit_elements(3 * places, computed.width())?;
+    convert(DType::F64, cast_slice(&factors), computed, &mut rounded);
+    if by_planes {
         let (x, mut out) = (x.dense_as(computed)?, Tensor::uninit(computed, x.shape())?);
         let (input, bytes) = (x.bytes(), plane * computed.width());
         parallel::rows(out.bytes_mut(), bytes, plane, &|first, out| {
             dispatch!(float, computed, T => {
-                let (input, factors) = (cast_slice(&input[first * bytes..]), cast_slice(&factors).split_at(places));
-                rows::rescale::<T>(input, plane, factors, first % places, cast_slice_mut(out))
+                let input = cast_slice(&input[first * bytes..]);
+                rows::rescale::<T>(input, plane, cast_slice(&rounded), first % places, cast_slice_mut(out))
             })
         });
         return out.cast(result);
     }
     let mut shape: Shape = smallvec::smallvec![1; x.rank()];
     (shape[0], shape[1]) = (places / channels, channels);
-    let factors = Tensor::from_buffer(computed, &[2 * places], factors)?;
-    let [scales, shifts] =
-        &[0, places].map(|offset| factors.with_layout(Layout { offset, ..Layout::contiguous(&shape) }));
+    let factors = Tensor::from_buffer(computed, &[places, 3], rounded)?;
+    let factors = factors.with_layout(factors.layout().transposed(0, 1)).dense()?;
+    let [means, scales, biases] =
+        &[0, places, 2 * places].map(|offset| factors.with_layout(Layout { offset, ..Layout::contiguous(&shape) }));
+    let centered = match folds {
+        true => x.clone(),
+        false => sub(&x.cast(computed)?, &means.clone().into())?,
+    };
     map(
-        x,
-        &[scales, shifts],
+        &centered,
+        &[scales, biases],
         result,
         1,
         dispatch!(float, computed, T => &|batch: &mut Batch| {
-            batch.ternary::<T>(|x, scale, shift| x * scale + shift)
+            batch.ternary::<T>(|x, scale, bias| x * scale + bias)
         }),
     )
 }

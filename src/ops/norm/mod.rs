@@ -158,14 +158,9 @@ pub fn layer_norm(x: &Tensor, shape: &[usize], affine: Affine, eps: f64) -> Resu
     standardize(x, shape, true, affine, eps)
 }
 
-/// `eps` defaults to the gap after 1 in the result's dtype.
+/// As in PyTorch, `eps` defaults to the gap after 1 in the dtype that is computed in.
 pub fn rms_norm(x: &Tensor, shape: &[usize], weight: Option<&Tensor>, eps: Option<f64>) -> Result<Tensor> {
-    let gap = match x.dtype() {
-        DType::F16 => half::f16::EPSILON.to_f64_const(),
-        DType::BF16 => half::bf16::EPSILON.to_f64_const(),
-        DType::F64 => f64::EPSILON,
-        _ => f32::EPSILON.into(),
-    };
+    let gap = if x.dtype() == DType::F64 { f64::EPSILON } else { f32::EPSILON.into() };
     standardize(x, shape, false, [weight, None], eps.unwrap_or(gap))
 }
 

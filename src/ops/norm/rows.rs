@@ -245,15 +245,21 @@ pub fn standardize<T: Real>(x: &[T], len: usize, centered: bool, affine: [Option
         };
         let statistics = means.iter().zip(squares.squared_distances(x, len, means).iter());
         for (start, (&mean, &squares)) in (0..).step_by(len).zip(statistics) {
+            let is_rough = is_rough(mean, squares, count);
+            let (mean, variance) = match is_rough {
+                true => recenter(&x[start..][..len], centered, count, eps, &mut out[start..][..len]),
+                false => (mean, squares / count + eps),
+            };
             // A short row is taken as a whole vector while the next rows will overwrite what is too much.
             let len = if start + T::LANES <= x.len().min(out.len()) { len.max(T::LANES) } else { len };
-            let (x, out) = (&x[start..][..len], &mut out[start..][..len]);
-            let (mean, scale) = (splat(mean), splat((squares / count + eps).sqrt().recip()));
+            let to = out[start..][..len].as_mut_ptr();
+            let from = if is_rough { to.cast_const() } else { x[start..][..len].as_ptr() };
+            let (mean, scale) = (splat(mean), splat(variance.sqrt().recip()));
             // SAFETY: all four rows have `len` elements, and the weight and the bias at least a vector.
             unsafe {
                 map_row::<T, false>(
-                    x.as_ptr(),
-                    out.as_mut_ptr(),
+                    from,
+                    to,
                     len,
                     #[inline(always)]
                     |x, at| {
@@ -272,13 +278,45 @@ pub fn standardize<T: Real>(x: &[T], len: usize, centered: bool, affine: [Option
     }
 }
 
-/// Multiplies each row by a scale and adds a shift. They are taken in turn from `place` on, and start over at the end.
+/// Whether a row's statistics overflowed, or its spread is so small beside its mean that the mean's rounding shows.
+#[inline(always)]
+fn is_rough<T: Real>(mean: T, squares: T, count: T) -> bool {
+    let share = num_traits::cast(1.0 / 4096.0).unwrap_or(T::one());
+    !squares.is_finite() || (squares < mean * mean * (count * share) && squares > T::zero())
+}
+
+/// Writes a row that normalizes as `x` does but is not [rough](is_rough), and gives its mean and its variance plus `eps`.
+///
+/// Distances from the first element are small and exact where the row is nearly constant. If their squares overflow
+/// still, the row is also scaled down.
 #[inline(never)]
-pub fn rescale<T: Real>(x: &[T], len: usize, (scales, shifts): (&[T], &[T]), mut place: usize, out: &mut [T]) {
-    for (x, out) in x.chunks_exact(len).zip(out.chunks_exact_mut(len)) {
-        let (scale, shift) = (splat(scales[place]), splat(shifts[place]));
+fn recenter<T: Real>(x: &[T], centered: bool, count: T, eps: T, out: &mut [T]) -> (T, T) {
+    let (len, out) = (x.len(), &mut out[..x.len()]);
+    let mut moments = |scale: T| {
+        let pivot = splat(if centered { x[0] * scale } else { T::zero() });
         // SAFETY: both rows have `len` elements.
-        unsafe { map_row::<T, false>(x.as_ptr(), out.as_mut_ptr(), len, |x, _| x * scale + shift) };
-        place = if place + 1 == scales.len() { 0 } else { place + 1 };
+        unsafe { map_row::<T, false>(x.as_ptr(), out.as_mut_ptr(), len, |x, _| x * splat(scale) - pivot) };
+        let mean = if centered { sum(out) / count } else { T::zero() };
+        let squares = Results::uninit().squared_distances(out, len, &[mean; 4])[0];
+        (mean, squares / count + eps * scale * scale)
+    };
+    let (mean, variance) = moments(T::one());
+    if variance.is_finite() {
+        return (mean, variance);
+    }
+    let exponent: u64 = if size_of::<T>() == 4 { 80 } else { 560 };
+    moments(num_traits::cast(f64::from_bits((1023 - exponent) << 52)).unwrap_or(T::one()))
+}
+
+/// Gives `(x - mean) * scale + bias` for each row. Those three are taken in turn from `place` on in `factors`, and start
+/// over at the end.
+#[inline(never)]
+pub fn rescale<T: Real>(x: &[T], len: usize, factors: &[[T; 3]], mut place: usize, out: &mut [T]) {
+    for (x, out) in x.chunks_exact(len).zip(out.chunks_exact_mut(len)) {
+        let [mean, scale, bias] = factors[place];
+        let (mean, scale, bias) = (splat(mean), splat(scale), splat(bias));
+        // SAFETY: both rows have `len` elements.
+        unsafe { map_row::<T, true>(x.as_ptr(), out.as_mut_ptr(), len, |x, _| (x - mean).mul_add(scale, bias)) };
+        place = if place + 1 == factors.len() { 0 } else { place + 1 };
     }
 }
