@@ -3,6 +3,7 @@ import { along, build, dimsOf, reduced, sum } from "./oracle/plain.mjs";
 import { assertHolds, property, randomView, refactored, scattered } from "./oracle/property.mjs";
 import { difference } from "./oracle/values.mjs";
 import { FORMATS, quantizeByLoops, SCALES } from "./quant/reference.mjs";
+import { quantizeOrLoad } from "./quant/samples.mjs";
 import { fromPacked, memory } from "./support/library.mjs";
 
 /** A tensor quantized under a random scheme, and what plain loops make of the same values. */
@@ -23,7 +24,8 @@ function packed(round) {
   const source = build(shape, () => Math.fround((random.float() - 0.5) * 8 ** random.float()));
   const t = scattered(round, source, "float32");
   log("quantize", dtype, scheme);
-  return [t.quantize(dtype, scheme), { shape, ...quantizeByLoops(source.values, shape, dtype, scheme) }];
+  const plain = { shape, ...quantizeByLoops(source.values, shape, dtype, scheme) };
+  return [quantizeOrLoad(t, dtype, scheme, plain), plain];
 }
 
 property("quantize gives the values and bytes that plain loops do", 240, (round) => {

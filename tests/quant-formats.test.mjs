@@ -5,22 +5,36 @@ import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { FORMATS, product, quantizeByLoops, SCALES } from "./quant/reference.mjs";
-import { assertSame, dice, fails, GGUF_WRITABLE, sampleInput, sampleScheme, wave } from "./quant/samples.mjs";
+import {
+  assertSame,
+  dice,
+  fails,
+  GGUF_WRITABLE,
+  quantizeOrLoad,
+  sampleInput,
+  sampleScheme,
+  wave,
+} from "./quant/samples.mjs";
 import { fromPacked, memory, scope, tensor } from "./support/library.mjs";
 
 const fixture = (name) => JSON.parse(readFileSync(new URL(`fixtures/${name}.json`, import.meta.url)));
 const unbase64 = (text) => Uint8Array.from(Buffer.from(text, "base64"));
 const fnv1a = (bytes) => bytes.reduce((hash, byte) => Math.imul(hash ^ byte, 0x01000193), 0x811c9dc5) >>> 0;
 
-test("bytes and values are Burn's", () => {
+test("bytes and values are Burn's, unless Burn's values are far off and the input is refused", () => {
   const { inputs, cases } = fixture("burn");
   for (const [dtype, shape, scheme, input, hex, digest] of cases) {
     scope(() => {
       const what = JSON.stringify([dtype, shape, scheme, input]);
-      const q = tensor(inputs[input].slice(0, product(shape)), { shape }).quantize(dtype, scheme);
-      assert.equal(Buffer.from(q.toPacked().bytes).toString("hex"), hex, what);
+      const x = tensor(inputs[input].slice(0, product(shape)), { shape });
       const loaded = fromPacked({ dtype, shape, scheme, bytes: Buffer.from(hex, "hex") });
       assert.equal(fnv1a(loaded.dequantize().bytes()), digest, what);
+      if (quantizeByLoops(x.data(), shape, dtype, scheme).isRefused) {
+        assert.ok(loaded.sub(x).abs().max().item() > 0.7 * x.abs().max().item(), what);
+        assert.throws(() => x.quantize(dtype, scheme), fails("value", /tensorScale/), what);
+      } else {
+        assert.equal(Buffer.from(x.quantize(dtype, scheme).toPacked().bytes).toString("hex"), hex, what);
+      }
     });
   }
 });
@@ -75,7 +89,7 @@ test("any shape and scheme gives what plain loops give", () => {
     const expected = quantizeByLoops(data, shape, dtype, options);
     scope(() => {
       const what = JSON.stringify([seed, dtype, shape, options]);
-      const q = tensor(data, { shape }).quantize(dtype, options);
+      const q = quantizeOrLoad(tensor(data, { shape }), dtype, options, expected);
       assertSame(q.bytes(), expected.bytes, what);
       assertSame(q.data(), expected.values, what);
       assert.equal(q.nbytes, expected.bytes.length, what);

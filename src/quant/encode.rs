@@ -2,8 +2,9 @@
 #![expect(unsafe_code)]
 
 use super::gguf_encode::encode_gguf;
+use super::reach::{Reach, half_range};
 use super::vectors::*;
-use super::{Calibration, Format, Geometry, Packed, ScaleDtype, Scheme};
+use super::{Calibration, Geometry, Packed, ScaleDtype, Scheme};
 use crate::error::{List, Result, ensure};
 use crate::parallel::{self, Disjoint};
 use crate::simd::*;
@@ -16,22 +17,22 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 const TASK: usize = 1 << 15;
 
 pub fn quantize(tensor: &Tensor, scheme: Scheme) -> Result<Tensor> {
-    let mut packed = blank(scheme, tensor.shape())?;
+    let (mut packed, reach) = (blank(scheme, tensor.shape())?, Reach::default());
     let stored = tensor.with_layout(packed.geometry.swapped(tensor.layout()));
     let geometry = &packed.geometry;
     let is_ready = stored.dtype() == DType::F32 && stored.dense_bytes().is_some();
     if is_ready || stored.rank() < 2 || !geometry.has_independent_rows() {
-        packed.encode(0, stored.dense_as(DType::F32)?.values())?;
-        return packed.into_tensor();
+        packed.encode(0, stored.dense_as(DType::F32)?.values(), &reach)?;
+        return packed.finish(reach);
     }
     // Other input is converted a slab at a time, so no float32 copy of all of it exists.
     let (count, inner) = (stored.shape()[0], stored.numel() / stored.shape()[0].max(1));
     let step = (8 * TASK).div_ceil(inner.max(1));
     for first in (0..count).step_by(step) {
         let slab = stored.with_layout(stored.layout().narrowed(0, first, step.min(count - first)));
-        packed.encode(first * inner, slab.dense_as(DType::F32)?.values())?;
+        packed.encode(first * inner, slab.dense_as(DType::F32)?.values(), &reach)?;
     }
-    packed.into_tensor()
+    packed.finish(reach)
 }
 
 fn blank(scheme: Scheme, shape: &[usize]) -> Result<Packed> {
@@ -49,6 +50,7 @@ fn blank(scheme: Scheme, shape: &[usize]) -> Result<Packed> {
 /// Quantizes a tensor that arrives some rows at a time.
 pub struct RowQuantizer {
     packed: Packed,
+    reach: Reach,
     rows_done: usize,
 }
 
@@ -59,7 +61,7 @@ impl RowQuantizer {
         if !geometry.has_independent_rows() || !geometry.layout().is_contiguous() || *geometry.shape != *shape {
             return Ok(None);
         }
-        Ok(Some(Self { packed: blank(scheme, shape)?, rows_done: 0 }))
+        Ok(Some(Self { packed: blank(scheme, shape)?, reach: Reach::default(), rows_done: 0 }))
     }
 
     /// Takes the next whole rows, in any dtype and under any shape.
@@ -74,7 +76,7 @@ impl RowQuantizer {
             List(rows.shape()),
             List(&self.packed.geometry.shape)
         );
-        self.packed.encode(self.rows_done * row_len, rows.dense_as(DType::F32)?.values())?;
+        self.packed.encode(self.rows_done * row_len, rows.dense_as(DType::F32)?.values(), &self.reach)?;
         self.rows_done += count;
         Ok(())
     }
@@ -82,7 +84,7 @@ impl RowQuantizer {
     pub fn finish(self) -> Result<Tensor> {
         let total = self.packed.geometry.rows;
         ensure!(self.rows_done == total, Shape, "only {} of {total} rows arrived", self.rows_done);
-        self.packed.into_tensor()
+        self.packed.finish(self.reach)
     }
 }
 
@@ -100,8 +102,13 @@ impl Geometry {
 }
 
 impl Packed {
+    fn finish(self, reach: Reach) -> Result<Tensor> {
+        reach.check(&self.geometry.scheme)?;
+        self.into_tensor()
+    }
+
     /// Encodes whole bands from element `start`: the whole tensor, unless its rows are independent.
-    fn encode(&mut self, start: usize, values: &[f32]) -> Result<()> {
+    fn encode(&mut self, start: usize, values: &[f32], reach: &Reach) -> Result<()> {
         let (geometry, scheme) = (&self.geometry, &self.geometry.scheme);
         let gguf = scheme.format.gguf();
         let (end, numel) = (start + values.len(), geometry.numel());
@@ -130,7 +137,7 @@ impl Packed {
                 // SAFETY: tasks start at bands, so they share no bytes of codes and no scales.
                 let codes = unsafe { bytes.slice(code_at(from), code_at(to) - code_at(from)) };
                 if let Some(gguf) = gguf {
-                    is_bad.fetch_or(!encode_gguf(geometry, gguf, values, codes), Relaxed);
+                    is_bad.fetch_or(!encode_gguf(geometry, gguf, values, codes, reach), Relaxed);
                     return;
                 }
                 let (first, count) = (scale_index(from), scale_index(to) - scale_index(from));
@@ -147,6 +154,7 @@ impl Packed {
                 if !all_finite(scales) {
                     is_bad.store(true, Relaxed);
                 } else if let Some(tensor_scale) = tensor_scale {
+                    reach.note(scheme, scales);
                     choose_scales(scheme, tensor_scale, scales, stored);
                     divide(geometry, from, values, scales, codes);
                 }
@@ -160,18 +168,11 @@ impl Packed {
         if values.is_empty() && gguf.is_none() {
             choose_scales(scheme, tensor_scale, &mut scales, &mut self.bytes[geometry.scale_at(first_scale)..]);
         }
-        if is_bad.into_inner() {
-            let name = scheme.format.name;
-            ensure!(
-                all_finite(values),
-                Value,
-                "the input holds NaN or an infinity as float32, which would ruin its whole block; replace it with maskedFill() or clamp()"
-            );
-            crate::error::fail!(
-                Value,
-                "the input is too large for the float16 scales of {name}; scale it down, or use q8s or q4s"
-            );
-        }
+        ensure!(
+            !is_bad.into_inner(),
+            Value,
+            "the input holds NaN or an infinity as float32, which would ruin its whole block; replace it with maskedFill() or clamp()"
+        );
         self.set_tensor_scale(tensor_scale);
         Ok(())
     }
@@ -234,12 +235,6 @@ fn measure_means(geometry: &Geometry, start: usize, values: &[f32], means: &mut 
         *mean = ((total / count.max(1.0)) as f32).abs();
     }
     Ok(())
-}
-
-/// Dividing by this gives 2 alpha / (b - a), without overflowing on the way.
-fn half_range(format: &Format) -> f32 {
-    let (least, most) = format.range();
-    (most - least) / 2.0
 }
 
 fn choose_tensor_scale(scheme: &Scheme, alphas: &[f32]) -> f32 {

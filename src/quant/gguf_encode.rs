@@ -1,6 +1,7 @@
 //! Quantizes to GGUF's blocks of 32, as ggml's reference code does.
 
 use super::lookup::Lookup;
+use super::reach::Reach;
 use super::vectors::*;
 use super::{Format, Geometry, Gguf};
 use crate::simd::*;
@@ -11,8 +12,14 @@ const BATCH: usize = 64;
 
 type Block = [[f32; 16]; 2];
 
-/// Encodes whole rows, or whole blocks of the only row. False if a value or a scale is not finite.
-pub(super) fn encode_gguf(geometry: &Geometry, gguf: &Gguf, mut values: &[f32], bytes: &mut [u8]) -> bool {
+/// Encodes whole rows, or whole blocks of the only row. False if a value is not finite.
+pub(super) fn encode_gguf(
+    geometry: &Geometry,
+    gguf: &Gguf,
+    mut values: &[f32],
+    bytes: &mut [u8],
+    reach: &Reach,
+) -> bool {
     let mut room = Scratch::uninit();
     let (mut column, mut is_finite) = (0, true);
     for bytes in bytes.chunks_mut(BATCH * gguf.bytes) {
@@ -30,8 +37,10 @@ pub(super) fn encode_gguf(geometry: &Geometry, gguf: &Gguf, mut values: &[f32], 
             }
             padded
         };
-        is_finite &=
-            all_finite(blocks) && encode_batch(geometry.scheme.format, gguf, bytemuck::cast_slice(blocks), bytes);
+        is_finite &= all_finite(blocks);
+        if is_finite {
+            reach.note_peak(encode_batch(geometry.scheme.format, gguf, bytemuck::cast_slice(blocks), bytes));
+        }
     }
     is_finite
 }
@@ -51,8 +60,9 @@ fn range(block: &Block) -> (f32, f32) {
     (extreme!(pmin), extreme!(pmax))
 }
 
+/// Gives the largest magnitude among the scales and minima.
 #[inline(never)]
-fn encode_batch(format: &Format, gguf: &Gguf, blocks: &[Block], bytes: &mut [u8]) -> bool {
+fn encode_batch(format: &Format, gguf: &Gguf, blocks: &[Block], bytes: &mut [u8]) -> f32 {
     let (count, zero) = (blocks.len(), f32::from(gguf.zero));
     let (least_code, most_code) = (format.range().0 + zero, format.range().1 + zero);
     let mut factors = [[0.0f32; BATCH]; 2];
@@ -83,7 +93,7 @@ fn encode_batch(format: &Format, gguf: &Gguf, blocks: &[Block], bytes: &mut [u8]
     let mut halves = [[0u16; BATCH]; 2];
     convert(DType::F32, bytemuck::bytes_of(&factors), DType::F16, bytemuck::bytes_of_mut(&mut halves));
     gguf.set_halves(&halves[0][..count], &halves[1][..count], bytes);
-    half::f16::from_f32_const(peak(factors.as_flattened())).is_finite()
+    peak(factors.as_flattened())
 }
 
 /// A scale whose inverse overflows is zero as float16, so any finite codes will do.

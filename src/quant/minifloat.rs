@@ -53,6 +53,10 @@ impl Minifloat {
         Self { bits, max, mantissa, bias, last_finite, tables, exponents }
     }
 
+    pub(super) fn least_normal(&self) -> f32 {
+        two_to(1 - self.bias as i32)
+    }
+
     /// Builds the two bytes of each code's bfloat16. That works byte by byte because every bias is odd.
     /// `MANTISSA` is this format's: a shift by a variable takes x64 three instructions.
     #[inline(always)]

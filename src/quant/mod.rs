@@ -15,6 +15,7 @@ mod gguf_encode;
 mod lookup;
 mod minifloat;
 pub mod panels;
+mod reach;
 mod repack;
 mod scales;
 mod scheme;

@@ -96,13 +96,18 @@ impl ScaleDtype {
         self.parameters().3
     }
 
+    /// The least positive value of a dtype with fewer exponents than float32.
+    pub(super) fn least(self) -> f32 {
+        let (_, mantissa, bias, _) = self.parameters();
+        two_to(1 - bias - mantissa as i32)
+    }
+
     /// Rounds each scale up to a positive, finite value of this dtype.
     pub(super) fn round_up(self, scales: &mut [f32]) {
         let (_, mantissa, bias, max) = self.parameters();
         let dropped = (1u32 << (23 - mantissa)) - 1;
         // The dtypes with float32's exponents also have its subnormals, which the bits alone round.
-        let (least_normal, step) =
-            if bias == 127 { (0.0, 1.0) } else { (two_to(1 - bias), two_to(1 - bias - mantissa as i32)) };
+        let (least_normal, step) = if bias == 127 { (0.0, 1.0) } else { (two_to(1 - bias), self.least()) };
         // ue8m0 has no zero, and ends at 2^-127.
         let least = if self == Self::UE8M0 { f32::MIN_POSITIVE / 2.0 } else { 0.0 };
         for scale in scales {

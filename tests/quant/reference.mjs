@@ -8,7 +8,10 @@ function magnitudes(mantissa, bias, count) {
   });
 }
 
-const float = (bits, table) => ({ bits, table, least: -table.at(-1), most: table.at(-1) });
+function float(bits, mantissa, bias, count) {
+  const table = magnitudes(mantissa, bias, count);
+  return { bits, table, least: -table.at(-1), most: table.at(-1), leastNormal: 2 ** (1 - bias) };
+}
 
 /** As bitsandbytes has them. */
 const NF4_VALUES = [
@@ -24,9 +27,9 @@ export const FORMATS = {
   q4s: { bits: 4, least: -7, most: 7 },
   q2f: { bits: 2, least: -2, most: 1 },
   q2s: { bits: 2, least: -1, most: 1 },
-  e4m3: float(8, magnitudes(3, 7, 0x7f)),
-  e5m2: float(8, magnitudes(2, 15, 0x7c)),
-  e2m1: float(4, magnitudes(1, 1, 8)),
+  e4m3: float(8, 3, 7, 0x7f),
+  e5m2: float(8, 2, 15, 0x7c),
+  e2m1: float(4, 1, 1, 8),
   nf4: { bits: 4, values: NF4_VALUES, least: -1, most: 1 },
 };
 
@@ -86,7 +89,16 @@ function swappedOrder(shape, dim) {
   );
 }
 
-/** The packed bytes, and the values that they stand for. */
+/** Whether blocks of these magnitudes are too large or too small for scales with no tensor scale. */
+function isOutOfReach({ least, most, table, leastNormal }, scale, alphas) {
+  const [largest, halfRange] = [alphas.reduce((a, b) => Math.max(a, b), 0), (most - least) / 2];
+  if (!scale.table || largest === 0) return false;
+  if (largest / halfRange > scale.table.at(-1) * (1 + 1 / 256)) return true;
+  if (largest < scale.table[1] * (leastNormal ?? Math.min(halfRange / 2, 16))) return true;
+  return alphas.some((alpha) => alpha <= (scale.table[1] * (table?.[1] ?? 1)) / 2 && alpha > largest / 65536);
+}
+
+/** The packed bytes, the values that they stand for, and whether `quantize` must refuse to write them. */
 export function quantizeByLoops(data, shape, dtype, options) {
   const { block = 32, scaleDtype = "float32", store = "u32", packedDim = -1, tensorScale, calibration } = options;
   const [format, scale] = [FORMATS[dtype], SCALES[scaleDtype]];
@@ -102,11 +114,10 @@ export function quantizeByLoops(data, shape, dtype, options) {
   );
   const members = Array.from({ length: product(grid) }, () => []);
   for (const [at, value] of data.entries()) members[blockOf[at]].push(Math.abs(value));
-  const raws = members.map((sizes) => {
-    const alpha =
-      calibration === "absMean" ? sizes.reduce((a, b) => a + b) / sizes.length : sizes.reduce((a, b) => Math.max(a, b));
-    return Math.fround((2 * Math.fround(alpha)) / (format.most - format.least));
-  });
+  const alphas = members.map((sizes) =>
+    calibration === "absMean" ? sizes.reduce((a, b) => a + b) / sizes.length : sizes.reduce((a, b) => Math.max(a, b)),
+  );
+  const raws = alphas.map((alpha) => Math.fround((2 * Math.fround(alpha)) / (format.most - format.least)));
   const global = tensorScale ? Math.fround(Math.max(...raws) / scale.table.at(-1)) || 2 ** -126 : 1;
   const scales = raws.map((raw) => roundScale(scale, Math.fround(raw / global)));
   const factors = scales.map(({ value }) => Math.fround(value * global));
@@ -125,6 +136,7 @@ export function quantizeByLoops(data, shape, dtype, options) {
   }
   if (tensorScale) bytes.push(...new Uint8Array(Float32Array.of(global).buffer));
   return {
+    isRefused: !tensorScale && isOutOfReach(format, scale, alphas),
     bytes: Uint8Array.from(bytes),
     values: Float32Array.from(codes, ({ value }, at) => value * factors[blockOf[at]]),
   };

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { fromPacked, tensor } from "../support/library.mjs";
-import { FORMATS, product, SCALES } from "./reference.mjs";
+import { FORMATS, product, quantizeByLoops, SCALES } from "./reference.mjs";
 
 export const GGUF_WRITABLE = ["q8_0", "q4_0", "q4_1", "q5_0", "q5_1"];
 const GGUF_K_BYTES = { q2_k: 84, q3_k: 110, q4_k: 144, q5_k: 176, q6_k: 210, iq4_xs: 136 };
@@ -47,6 +47,13 @@ export function sampleScheme({ below, pick }, shape) {
   return { dtype, options };
 }
 
+/** Quantizes. Where `expected`, from plain loops, says that must be refused, checks so and loads its bytes instead. */
+export function quantizeOrLoad(x, dtype, scheme, expected) {
+  if (!expected.isRefused) return x.quantize(dtype, scheme);
+  assert.throws(() => x.quantize(dtype, scheme), fails("value", /tensorScale/));
+  return fromPacked({ dtype, shape: x.shape, scheme, bytes: expected.bytes });
+}
+
 export function sampleQuantized(random) {
   const { data, shape } = sampleInput(random);
   const kind = random.below(8);
@@ -59,7 +66,9 @@ export function sampleQuantized(random) {
   }
   const { dtype, options } =
     kind < 3 ? { dtype: random.pick([...GGUF_WRITABLE, "iq4_nl"]) } : sampleScheme(random, shape);
-  return tensor(data, { shape }).quantize(dtype, options);
+  const x = tensor(data, { shape });
+  if (!["float16", "ue4m3"].includes(options?.scaleDtype)) return x.quantize(dtype, options);
+  return quantizeOrLoad(x, dtype, options, quantizeByLoops(data, shape, dtype, options));
 }
 
 export const label = (q) => `${q.dtype} [${q.shape}] ${JSON.stringify(q.scheme)}`;

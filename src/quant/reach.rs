@@ -1,0 +1,93 @@
+//! Refuses input that the dtype of the scales cannot reach, and that would otherwise be clamped or turn to zeros.
+
+use super::vectors::peak;
+use super::{Format, ScaleDtype, Scheme};
+use crate::error::{Result, ensure};
+use crate::simd::*;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+/// A block this far below the tensor's largest is lost in the rounding of the others, and may turn to zeros.
+const NEGLIGIBLE: f32 = 1.0 / 65536.0;
+
+/// A scale this far above the largest that can be stored clamps by at most half a step of an 8-bit code.
+const SLACK: f32 = 1.0 + 1.0 / 256.0;
+
+/// Below this, rounding a GGUF factor to float16 changes it by over an eighth.
+const LEAST_GGUF_FACTOR: f32 = 4.0 / (1 << 24) as f32;
+
+/// The magnitudes that a tensor's blocks have shown so far: what sets their scales, or for GGUF their factors.
+/// They are kept as bits, which order as positive floats do.
+#[derive(Default)]
+pub(super) struct Reach {
+    largest: AtomicU32,
+    /// Of the blocks that turn to zeros under the least scale.
+    largest_lost: AtomicU32,
+}
+
+/// Dividing by this gives 2 alpha / (b - a), without overflowing on the way.
+pub(super) fn half_range(format: &Format) -> f32 {
+    let (least, most) = format.range();
+    (most - least) / 2.0
+}
+
+/// The least scale, where ordinary input can fall below it, or else 0.
+fn least_scale(scheme: &Scheme) -> f32 {
+    let is_narrow = matches!(scheme.scale_dtype, ScaleDtype::F16 | ScaleDtype::UE4M3);
+    if is_narrow && !scheme.tensor_scale { scheme.scale_dtype.least() } else { 0.0 }
+}
+
+/// The least positive code, and the least that a tensor's largest value needs to keep its precision.
+fn least_codes(format: &Format) -> (f32, f32) {
+    match format.float() {
+        Some(float) => (float.least_normal() / (1 << float.mantissa) as f32, float.least_normal()),
+        // Integers may give up one bit, or all but four.
+        None => (1.0, (half_range(format) / 2.0).min(16.0)),
+    }
+}
+
+impl Reach {
+    /// Takes the finite magnitudes of some blocks.
+    pub fn note(&self, scheme: &Scheme, magnitudes: &[f32]) {
+        self.note_peak(peak(magnitudes));
+        let floor = least_codes(scheme.format).0 / 2.0 * least_scale(scheme);
+        if floor > 0.0 {
+            let lost = |most: F32, values: F32| most.pmax(values.simd_le(floor).select(values, most));
+            let (fours, rest) = magnitudes.as_chunks::<4>();
+            let most = fours.iter().fold(splat(0.0f32), |most, four| lost(most, load(four)));
+            let most = rest.iter().fold(most, |most, &value| lost(most, splat(value)));
+            self.largest_lost.fetch_max(most.to_bits().reduce_max(), Relaxed);
+        }
+    }
+
+    pub fn note_peak(&self, magnitude: f32) {
+        self.largest.fetch_max(magnitude.to_bits(), Relaxed);
+    }
+
+    /// Called once the whole tensor has been seen, so that the verdict does not depend on how it was cut up.
+    pub fn check(self, scheme: &Scheme) -> Result<()> {
+        let [largest, lost] = [self.largest, self.largest_lost].map(|bits| f32::from_bits(bits.into_inner()));
+        let name = scheme.format.name;
+        if scheme.format.gguf().is_some() {
+            // Single blocks may vanish, as they do in ggml and so in published files.
+            let fits = half::f16::from_f32_const(largest).is_finite();
+            let (size, way) = if fits { ("small", "up") } else { ("large", "down") };
+            ensure!(
+                fits && (largest == 0.0 || largest >= LEAST_GGUF_FACTOR),
+                Value,
+                "the input is too {size} for the float16 scales of {name}; scale it {way}, or use q8s or q4s"
+            );
+            return Ok(());
+        }
+        let fits = scheme.tensor_scale || largest / half_range(scheme.format) / SLACK <= scheme.scale_dtype.max();
+        let lost = if largest < least_codes(scheme.format).1 * least_scale(scheme) { largest } else { lost };
+        let (size, magnitude) = if fits { ("small", lost) } else { ("large", largest) };
+        ensure!(
+            fits && lost <= largest * NEGLIGIBLE,
+            Value,
+            "a block of magnitude {} is too {size} for {name} with this scaleDtype; pass tensorScale: true, or use \
+             float32 scales",
+            f64::from(magnitude)
+        );
+        Ok(())
+    }
+}
