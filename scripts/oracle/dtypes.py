@@ -79,7 +79,8 @@ def operand(value, dtype):
     if torch.is_tensor(value):
         return cast(value, dtype)
     if dtype.is_floating_point:
-        return torch.tensor(float(value), dtype=F64).to(dtype)
+        # Filling, unlike casting, refuses a scalar that overflows.
+        return torch.full([2], float(value), dtype=dtype)[0]
     low, high = limits(dtype)
     if isinstance(weak(value), float) or not low <= value <= high:
         raise Refused("value")

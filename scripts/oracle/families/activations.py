@@ -5,7 +5,7 @@ import torch.nn.functional as F
 
 from cases import BAD_DIM, BAD_SIZE, Near, accumulated, epsilon, rounded
 from dtypes import BF16, BOOL, DTYPES, F16, F32, F64, FLOATS, INF, NAN, UNSIGNED, floating, promote
-from inputs import draw, edges, of
+from inputs import draw, edges, of, pick
 
 TAILS = [-1e4, -104, -88, -30, -20.5, -10, -6, -3, -1e-3, -1e-20, 1e-20, 1e-3, 3, 6, 10, 19.5, 20.5, 30, 89, 1e4]
 
@@ -48,15 +48,16 @@ def normalize(x, dim=None, p=2, eps=1e-12):
 
 def normalization(function):
     def reference(x, *args, **options):
-        def widen(value):
-            return value.to(F64) if torch.is_tensor(value) else value
-
         dtype = floating(x.dtype)
-        if function is F.rms_norm:
-            options.setdefault("eps", epsilon(dtype))
-        exact = function(widen(x), *map(widen, args), **{key: widen(value) for key, value in options.items()})
+        # PyTorch's default eps for rms_norm depends on the dtype, so that one call cannot be widened.
+        work = dtype if function is F.rms_norm and "eps" not in options else F64
+
+        def convert(value):
+            return value.to(work) if torch.is_tensor(value) else value
+
+        exact = function(convert(x), *map(convert, args), **{key: convert(value) for key, value in options.items()})
         # Rounding the mean moves every result by that much, over the spread.
-        offset = (widen(x).mean().abs() / widen(x).std()).nan_to_num(0, 0, 0)
+        offset = (x.to(F64).mean().abs() / x.to(F64).std()).nan_to_num(0, 0, 0)
         return accumulated(exact, dtype, exact.abs() + offset, 8)
 
     return reference
@@ -87,8 +88,9 @@ def record_pointwise(fixture):
                 call(draw(dtype, [3, 23] if dtype in FLOATS else [19], 0, -9, 9), **options)
                 if dtype in FLOATS:
                     call(of(dtype, [NAN, INF, -INF, 0.0, -0.0]), **options)
-                    # PyTorch's float32 sigmoid and silu give 0 below -88, where the exact value is subnormal.
-                    call(of(dtype, [v for v in TAILS if dtype == F64 or v not in (-104, -88)]), **options)
+                    # A listed difference: these two give 0 where the exponential inside them is subnormal.
+                    flushes = op in ("sigmoid", "silu") and dtype != F64
+                    call(of(dtype, [v for v in TAILS if not flushes or v not in (-104, -88)]), **options)
         for shape in ([], [2, 0]):
             call(draw(F32, shape))
     for dtype in DTYPES:
@@ -154,6 +156,15 @@ def record_norms(layer, rms, group, batch):
         if call is not rms:
             call(x, *args, bias=draw(F32, shape, 1))
         call.fails("shape", x, *args, weight=draw(F32, [3]))
+    for dtype in FLOATS:
+        # Where the default eps shows, and where it must not.
+        for size in (1e-8, 1e-4, 0.1):
+            rms(of(dtype, [size] * 4), [4])
+        flat = pick(of(dtype, [1234.56]), [1, 4, 192], 0)
+        layer(flat, [4, 192])
+        group(flat, 2)
+    for mean, bias in ((INF, 1), (1, -INF)):
+        batch(x, of(F32, [mean] * 4), statistics[1], bias=of(F32, [bias] * 4))
     for call in (layer, rms):
         call(draw(F32, [1031]), [1031])
         call(draw(F32, [3, 1]), [1])

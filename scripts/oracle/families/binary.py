@@ -34,6 +34,7 @@ from dtypes import (
     on_order,
     operand,
     result_type,
+    to_keys,
     weak,
 )
 from inputs import draw, edges, of, pick, special, whole, wide
@@ -83,7 +84,13 @@ def arithmetic(op):
             dtype = floating(a.dtype if is_number else dtype)
         if op in BITWISE and dtype in FLOATS or op == "sub" and dtype == BOOL:
             raise Refused("dtype")
-        x, y = operand(a, dtype), operand(b, dtype)
+        x = operand(a, dtype)
+        if dtype in FLOATS and is_number and op in ("add", "sub", "mul", "div", "floor_divide"):
+            # PyTorch itself decides whether the scalar is rounded to the dtype first.
+            return getattr(torch, op)(x, b)
+        y = operand(b, dtype)
+        if dtype in FLOATS and is_number and op == "pow":
+            return rounded(x.to(F64).pow(y.item()), dtype)
         if dtype == BOOL and (op in DIVISIONS or op == "pow" or "shift" in op):
             return OrRefused(in_integers(op, x.to(U8), y.to(U8)).to(BOOL))
         result = in_floats(op, x, y) if dtype in FLOATS else in_integers(op, x, y)
@@ -162,10 +169,11 @@ def record_scalars(call, op):
             call(draw(dtype, [5], 0, -9, 9), scalar)
     for dtype in (F32, F64, F16):
         for scalar in (0, -2, 0.5, NAN, INF, -INF):
-            # PyTorch takes a square root for the exponent 0.5, which differs from pow at -0 and -inf.
-            call(draw(dtype, [5]) if (op, scalar) == ("pow", 0.5) else edges(dtype), scalar)
-    call(wide(F32, [9]), 0.1)
-    call(wide(F64, [9]), 0.1)
+            call(edges(dtype), scalar)
+    for dtype in FLOATS:
+        call(wide(dtype, [9]), 0.1)
+        if op in ("mul", "div"):
+            call(wide(dtype, [9]), 70000)
     for dtype, scalar in (
         (U8, 300),
         (U8, -1),
@@ -200,10 +208,8 @@ def clamp(x, low=None, high=None):
     dtype = x.dtype
     for bound in bounds:
         dtype = result_type(torch.empty(x.shape, dtype=dtype), weak(bound))
-    result = operand(x, dtype)
-    for function, bound in ((torch.maximum, low), (torch.minimum, high)):
-        if bound is not None:
-            result = on_order(function, result, operand(bound, dtype))
+    given = [None if bound is None else to_keys(operand(bound, dtype)) for bound in (low, high)]
+    result = on_order(lambda t: t.clamp(*given), operand(x, dtype))
     return Near(result, atol=0) if dtype in FLOATS else result
 
 
@@ -223,7 +229,9 @@ def record_clamp(call):
     call(draw(I32, [4]), draw(F32, [4], 1))
     call(draw(F32, [4]), None, draw(F64, [2, 1], 1))
     call.fails("shape", draw(F32, [4]), draw(F32, [3]))
-    call.refuses("value", draw(F32, [4]))
+    call.fails("value", draw(F32, [4]))
+    call.fails("value", draw(F16, [4]), -1e9, 1e9)
+    call.fails("value", draw(F32, [4]), 1e39)
 
 
 def record(fixture):

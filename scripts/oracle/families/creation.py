@@ -3,7 +3,7 @@
 import torch
 
 from cases import BAD_SIZE, accumulated
-from dtypes import BOOL, DTYPES, F32, F64, FLOATS, I32, I64, INF, INTEGERS, NAN, U8, U64, Big, cast, limits, operand
+from dtypes import BOOL, DTYPES, F16, F32, F64, FLOATS, I32, I64, INF, INTEGERS, NAN, U8, U64, Big, cast, limits, operand
 
 
 def default_dtype(*values):
@@ -55,6 +55,7 @@ def record(fixture):
     for value in (300, -1, 0.5, NAN):
         filled([2], value, dtype=U8)
     filled([2], Big(2**64), dtype=U64)
+    filled.fails("value", [2], 1e9, dtype=F16)
     ranged(0, 5)
     ranged(3, 3)
     ranged(0, 1, step=0.1)

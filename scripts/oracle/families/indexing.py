@@ -4,8 +4,10 @@ import torch
 
 from cases import BAD_DIM
 from dtypes import (
+    BF16,
     BOOL,
     DTYPES,
+    F16,
     F32,
     F64,
     FLOATS,
@@ -149,6 +151,9 @@ def record_masks(fill, select, masked_scatter, nonzero, where):
         call.fails("dtype", x, draw(F32, [2, 3]), *rest)
         call.fails("dtype", x, draw(U8, [2, 3]), *rest)
     masked_scatter.fails("shape", x, of(BOOL, [1, 1, 1]), draw(F32, [5]))
+    for dtype, value in ((F16, -1e9), (BF16, 3.4e38), (F32, 1e39)):
+        fill.fails("value", draw(dtype, [3]), mask([3]), value)
+    where.fails("value", mask([3]), x, 1e39)
     where.fails("dtype", x, x, x)
     where.fails("shape", mask([2]), x, x)
 
@@ -261,6 +266,9 @@ def record_writes(scatter_call, put, assign_call):
     put(x, [[0]], 7)
     put.fails("index", x, [[0, 3]], draw(F32, [5]))
     put.fails("shape", x, [[0, 1]], draw(F32, [4]))
+    put.fails("value", draw(F16, [3]), [[0]], 1e9)
+    scatter_call.fails("value", draw(F16, [3]), 0, [0], 1e9)
+    assign_call.fails("value", draw(F16, [3]), [[0, 2]], 1e9)
     put.fails("value", draw(U8, [3]), [[0]], 300)
     for ranges in (
         [],

@@ -96,7 +96,7 @@ def record_grid_sample(call):
         call.fails("shape", x, draw(F32, shape))
     call.fails("value", x, grid, mode="area")
     call.fails("value", x, grid, padding_mode="wrap")
-    call.fails(BAD_SIZE, draw(F32, [1, 1, 2, 2, 2]), draw(F32, [1, 1, 1, 1, 3]), mode="bicubic")
+    call.refuses(BAD_SIZE, draw(F32, [1, 1, 2, 2, 2]), draw(F32, [1, 1, 1, 1, 3]), mode="bicubic")
 
 
 def record(fixture):

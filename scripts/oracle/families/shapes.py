@@ -5,7 +5,7 @@ import functools
 import torch
 
 from cases import BAD_DIM, BAD_SIZE
-from dtypes import DTYPES, F32, I32, I64, INF, U8, U64, Big, Refused, cast, on_bits, operand, promote
+from dtypes import DTYPES, F16, F32, I32, I64, INF, U8, U64, Big, Refused, cast, on_bits, operand, promote
 from inputs import draw, of, whole, wide
 
 BAD_DIMS = f"{BAD_DIM}|value"
@@ -249,6 +249,7 @@ def record_pad(call):
     call(draw(F32, [2]), [5, 4], mode="replicate")
     call(draw(U64, [2]), [1, 0], value=Big(2**64 - 1))
     call(draw(U8, [2]), [1, 0], value=300)
+    call.fails("value", draw(F16, [2]), [1, 0], value=1e9)
     call.fails(BAD_SIZE, x, [1])
     call.fails(BAD_SIZE, x, [1] * 8)
     call.fails(BAD_SIZE, x, [-3, -2])

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 
 from cases import OrRefused, camel, epsilon, rounded
@@ -29,6 +30,9 @@ def transcendental(function):
     def reference(x):
         dtype = floating(x.dtype)
         exact = function(x.to(dtype).to(F64))
+        if function in (torch.sinh, torch.cosh):
+            # A listed difference: PyTorch overflows where exp(x) does, which is before the result would.
+            exact = torch.as_tensor(getattr(np, function.__name__)(x.to(dtype).to(F64).numpy()))
         if function is torch.sqrt:
             return exact.to(dtype) if dtype != F64 else rounded(exact, dtype, 1)
         # log(x / (1 - x)) is ill-conditioned where it crosses zero.
