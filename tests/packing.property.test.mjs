@@ -25,7 +25,7 @@ function packed(round) {
   const t = scattered(round, source, "float32");
   log("quantize", dtype, scheme);
   const plain = { shape, ...quantizeByLoops(source.values, shape, dtype, scheme) };
-  return [quantizeOrLoad(t, dtype, scheme, plain), plain];
+  return [quantizeOrLoad(t, dtype, scheme), plain];
 }
 
 property("quantize gives the values and bytes that plain loops do", 240, (round) => {

@@ -89,7 +89,7 @@ test("any shape and scheme gives what plain loops give", () => {
     const expected = quantizeByLoops(data, shape, dtype, options);
     scope(() => {
       const what = JSON.stringify([seed, dtype, shape, options]);
-      const q = quantizeOrLoad(tensor(data, { shape }), dtype, options, expected);
+      const q = quantizeOrLoad(tensor(data, { shape }), dtype, options);
       assertSame(q.bytes(), expected.bytes, what);
       assertSame(q.data(), expected.values, what);
       assert.equal(q.nbytes, expected.bytes.length, what);

@@ -7,6 +7,7 @@ import {
   fails,
   GGUF_WRITABLE,
   label,
+  quantizeOrLoad,
   sampleQuantized,
   sampleScheme,
   wave,
@@ -157,7 +158,7 @@ test("so do those of long rows and of many rows", () => {
     scope(() => {
       const [random, shape] = [dice(seed), shapes[seed % shapes.length]];
       const { dtype, options } = seed % 5 ? sampleScheme(random, shape) : { dtype: random.pick(GGUF_WRITABLE) };
-      const q = wave(shape).quantize(dtype, options);
+      const q = quantizeOrLoad(wave(shape), dtype, options);
       for (const dims of [[], [0], [shape.length - 1]]) assertSums(q, q.dequantize(), dims, `${seed}: ${label(q)}`);
     });
   }

@@ -47,8 +47,10 @@ export function sampleScheme({ below, pick }, shape) {
   return { dtype, options };
 }
 
-/** Quantizes. Where `expected`, from plain loops, says that must be refused, checks so and loads its bytes instead. */
-export function quantizeOrLoad(x, dtype, scheme, expected) {
+/** Quantizes. Where plain loops say that this must be refused, checks that it is, and loads their bytes instead. */
+export function quantizeOrLoad(x, dtype, scheme) {
+  const isNarrow = ["float16", "ue4m3"].includes(scheme?.scaleDtype) && !scheme.tensorScale;
+  const expected = isNarrow && quantizeByLoops(x.data(), x.shape, dtype, scheme);
   if (!expected.isRefused) return x.quantize(dtype, scheme);
   assert.throws(() => x.quantize(dtype, scheme), fails("value", /tensorScale/));
   return fromPacked({ dtype, shape: x.shape, scheme, bytes: expected.bytes });
@@ -66,9 +68,7 @@ export function sampleQuantized(random) {
   }
   const { dtype, options } =
     kind < 3 ? { dtype: random.pick([...GGUF_WRITABLE, "iq4_nl"]) } : sampleScheme(random, shape);
-  const x = tensor(data, { shape });
-  if (!["float16", "ue4m3"].includes(options?.scaleDtype)) return x.quantize(dtype, options);
-  return quantizeOrLoad(x, dtype, options, quantizeByLoops(data, shape, dtype, options));
+  return quantizeOrLoad(tensor(data, { shape }), dtype, options);
 }
 
 export const label = (q) => `${q.dtype} [${q.shape}] ${JSON.stringify(q.scheme)}`;
