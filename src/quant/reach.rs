@@ -41,7 +41,10 @@ fn least_codes(format: &Format) -> (f32, f32) {
     match format.float() {
         Some(float) => (float.least_normal() / (1 << float.mantissa) as f32, float.least_normal()),
         // Integers may give up one bit, or all but four.
-        None => (1.0, (half_range(format) / 2.0).min(16.0)),
+        None => {
+            let least = format.lookup.and_then(|lookup| lookup.values.into_iter().find(|&value| value > 0.0));
+            (least.unwrap_or(1.0), (half_range(format) / 2.0).min(16.0))
+        }
     }
 }
 

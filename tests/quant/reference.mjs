@@ -90,12 +90,13 @@ function swappedOrder(shape, dim) {
 }
 
 /** Whether blocks of these magnitudes are too large or too small for scales with no tensor scale. */
-function isOutOfReach({ least, most, table, leastNormal }, scale, alphas) {
+function isOutOfReach({ least, most, table, values, leastNormal }, scale, alphas) {
   const [largest, halfRange] = [alphas.reduce((a, b) => Math.max(a, b), 0), (most - least) / 2];
   if (!scale.table || largest === 0) return false;
   if (largest / halfRange > scale.table.at(-1) * (1 + 1 / 256)) return true;
   if (largest < scale.table[1] * (leastNormal ?? Math.min(halfRange / 2, 16))) return true;
-  return alphas.some((alpha) => alpha <= (scale.table[1] * (table?.[1] ?? 1)) / 2 && alpha > largest / 65536);
+  const leastCode = (table ?? values)?.find((value) => value > 0) ?? 1;
+  return alphas.some((alpha) => alpha <= (scale.table[1] * leastCode) / 2 && alpha > largest / 65536);
 }
 
 /** The packed bytes, the values that they stand for, and whether `quantize` must refuse to write them. */
