@@ -4,33 +4,13 @@ import { test } from "node:test";
 import { runInNewContext } from "node:vm";
 import { memory, scope, tensor } from "./support/library.mjs";
 import { failure } from "./support/models.mjs";
-import { constant, graph, model, node, scalar } from "./support/onnx.mjs";
+import { constant, model, node } from "./support/onnx.mjs";
+import { ARITHMETIC, COUNTER } from "./support/onnx-models.mjs";
 import { assertFrees, env, float32, InferenceSession, runOnce, sessionFor, Tensor } from "./support/onnx-session.mjs";
 
-const ARITHMETIC = model({
-  nodes: [node("Add", ["x", "w"], ["sum"]), node("Relu", ["x"], ["positive"])],
-  inputs: { x: ["float32", ["batch", 2]] },
-  outputs: { sum: ["float32", ["batch", 2]], positive: ["float32", [null, 2]] },
-  initializers: { w: constant("float32", [10, 20]) },
-});
+const identity = (type) =>
+  model({ nodes: [node("Identity", ["x"], ["y"])], inputs: { x: type }, outputs: { y: type } });
 
-const identity = (type) => model({ nodes: [node("Identity", ["x"], ["y"])], inputs: { x: type }, outputs: { y: type } });
-
-/** Adds 1 to `x`, `count` times. */
-const COUNTER = model({
-  nodes: [
-    node("Loop", ["count", "", "x"], ["y"], {
-      body: graph({
-        nodes: [node("Add", ["sum", "one"], ["next"]), node("Identity", ["again"], ["still"])],
-        inputs: { i: ["int64", []], again: ["bool", []], sum: ["float32"] },
-        outputs: { still: ["bool", []], next: ["float32"] },
-      }),
-    }),
-  ],
-  inputs: { count: ["int64", []], x: ["float32", [1]] },
-  outputs: { y: ["float32", [1]] },
-  initializers: { one: scalar("float32", 1) },
-});
 const counting = (count, start = 0) => ({ count: new Tensor("int64", [count], []), x: float32([start]) });
 
 test("Tensor takes the forms that onnxruntime's does", () => {
@@ -123,17 +103,24 @@ test("a failure in a run names the node and its shapes, and frees everything", a
 });
 
 test("a model that cannot run is refused with everything that it lacks", async () => {
-  const nodes = [node("Frobnicate", ["w"], ["a"]), node("Relu", ["a"], ["b"], { slope: 2 }), node("Twiddle", ["b"], ["y"])];
+  const nodes = [
+    node("Frobnicate", ["w"], ["a"]),
+    node("Relu", ["a"], ["b"], { slope: 2 }),
+    node("Twiddle", ["b"], ["y"]),
+  ];
   const file = model({ nodes, outputs: ["y"], initializers: { w: constant("float32", [1]) } });
   const lacks = /^(?=.*Frobnicate)(?=.*slope)(?=.*Twiddle)/s;
-  await assertFrees(() => assert.rejects(InferenceSession.create(file), { name: "TensorError", op: "create", message: lacks }));
+  await assertFrees(() =>
+    assert.rejects(InferenceSession.create(file), { name: "TensorError", op: "create", message: lacks }),
+  );
 });
 
 test("options of create", async (t) => {
   for (const executionProviders of [[], ["cpu"], ["webgpu", { name: "wasm" }]]) {
     await sessionFor(t, ARITHMETIC, { executionProviders });
   }
-  const refuses = (options, message) => assert.rejects(InferenceSession.create(ARITHMETIC, options), failure("value", message));
+  const refuses = (options, message) =>
+    assert.rejects(InferenceSession.create(ARITHMETIC, options), failure("value", message));
   await refuses({ executionProviders: ["webgpu"] }, /only "webgpu"; add "wasm"/);
   await refuses({ freeDimensionOverrides: { batch: -1 } }, /batch/);
   await refuses("wasm", /options must be an object/);
@@ -147,18 +134,39 @@ test("feeds may be changed once run has been called, and are never written to", 
   const first = session.run({ x });
   x.data.fill(-5);
   const second = session.run({ x });
-  assert.deepEqual([[...(await first).sum.data], [...(await second).sum.data], [...x.data]], [[11, 18], [5, 15], [-5, -5]]);
+  assert.deepEqual(
+    [[...(await first).sum.data], [...(await second).sum.data], [...x.data]],
+    [
+      [11, 18],
+      [5, 15],
+      [-5, -5],
+    ],
+  );
 });
 
 test("tensorlet's tensors go in, and tensor() takes an output", async (t) => {
   const session = await sessionFor(t, ARITHMETIC);
   await assertFrees(async () => {
-    const x = scope(() => tensor([[1, 3], [-2, 4]]).transpose(0, 1));
+    const x = scope(() =>
+      tensor([
+        [1, 3],
+        [-2, 4],
+      ]).transpose(0, 1),
+    );
     const running = scope(() => [session.run({ x }), session.run({ x: x.neg() })]);
     const [plain, negated] = await Promise.all(running);
-    assert.deepEqual(scope(() => tensor(plain.positive).toArray()), [[1, 0], [3, 4]]);
+    assert.deepEqual(
+      scope(() => tensor(plain.positive).toArray()),
+      [
+        [1, 0],
+        [3, 4],
+      ],
+    );
     assert.deepEqual([...negated.sum.data], [9, 22, 7, 16]);
-    assert.deepEqual(x.toArray(), [[1, -2], [3, 4]]);
+    assert.deepEqual(x.toArray(), [
+      [1, -2],
+      [3, 4],
+    ]);
     x.dispose();
   });
 });
@@ -166,7 +174,9 @@ test("tensorlet's tensors go in, and tensor() takes an output", async (t) => {
 test("every element type goes in and comes out", async () => {
   const bytes = Uint8Array.from({ length: 24 }, (_, i) => 37 * i + 1);
   const cases = [
-    ...[Int8Array, Int16Array, Int32Array, BigInt64Array, Float32Array, Float64Array].map((Type) => new Tensor(new Type(bytes.buffer))),
+    ...[Int8Array, Int16Array, Int32Array, BigInt64Array, Float32Array, Float64Array].map(
+      (Type) => new Tensor(new Type(bytes.buffer)),
+    ),
     ...[Uint8Array, Uint16Array, Uint32Array, BigUint64Array].map((Type) => new Tensor(new Type(bytes.buffer))),
     new Tensor([true, false]),
     ...["float16", "bfloat16"].map((type) => new Tensor(type, Uint16Array.of(0x3c01, 0x8002, 0x7b00))),
@@ -221,7 +231,10 @@ test("runs overlap, and release waits for them", async () => {
     const session = await InferenceSession.create(COUNTER);
     const runs = [30_000, 1, 20_000].map((count, start) => session.run(counting(count, start)));
     await session.release();
-    assert.deepEqual((await Promise.all(runs)).map(({ y }) => y.data[0]), [30_000, 2, 20_002]);
+    assert.deepEqual(
+      (await Promise.all(runs)).map(({ y }) => y.data[0]),
+      [30_000, 2, 20_002],
+    );
   });
 });
 

@@ -23,7 +23,8 @@ function rowsOf(tokens) {
 }
 
 const pastOf = (tokens) => ({ keys: rowsOf(tokens), values: rowsOf(tokens) });
-const step = (session, { keys, values }, token) => session.run({ x: rowsOf([token]), pastKeys: keys, pastValues: values });
+const step = (session, { keys, values }, token) =>
+  session.run({ x: rowsOf([token]), pastKeys: keys, pastValues: values });
 const range = (count, start = 0) => Array.from({ length: count }, (_, i) => start + i);
 const assertHolds = (cache, tokens) => assert.deepEqual({ ...cache }, { ...rowsOf(tokens) });
 
@@ -61,7 +62,11 @@ test("conversations that are dropped do not pile up", async (t) => {
 test("a history can fork, at its end or earlier, and in overlapping runs", async (t) => {
   const session = await sessionFor(t, DECODER);
   const history = await converse(session, range(5));
-  const [a, b, c] = await Promise.all([step(session, history[4], 7), step(session, history[4], 8), step(session, history[1], 9)]);
+  const [a, b, c] = await Promise.all([
+    step(session, history[4], 7),
+    step(session, history[4], 8),
+    step(session, history[1], 9),
+  ]);
   assertHolds(a.keys, [0, 1, 2, 3, 4, 7]);
   assertHolds((await step(session, b, 6)).keys, [0, 1, 2, 3, 4, 8, 6]);
   assertHolds(c.values, [0, 1, 9]);

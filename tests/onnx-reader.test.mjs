@@ -155,7 +155,10 @@ test("limits", async () => {
   const nested = (depth) => {
     if (depth === 0) return { nodes: [node("Identity", ["w"], ["W"])], outputs: ["W"] };
     const other = graph(nested(0));
-    return { nodes: [node("If", ["c"], ["W"], { then_branch: graph(nested(depth - 1)), else_branch: other })], outputs: ["W"] };
+    return {
+      nodes: [node("If", ["c"], ["W"], { then_branch: graph(nested(depth - 1)), else_branch: other })],
+      outputs: ["W"],
+    };
   };
   const initializers = { w: constant("float32", [4]), c: constant("bool", [1]) };
   assert.deepEqual(await valuesOf(model({ ...nested(8), initializers })), [4]);
@@ -188,7 +191,10 @@ test("external data beside a path or a URL, with progress", async (t) => {
   for (const source of [joinPath(folder, "model.onnx"), `${server.url}/model.onnx`]) {
     const reports = [];
     const { A, B, C, TIED } = await runOnce(source, {}, { onProgress: (progress) => reports.push(progress) });
-    assert.deepEqual([A.dims, ...[A, B, C, TIED].map(({ data }) => [...data])], [[2, 2], [0, 1, 2, 3], [5, 6], [7], [0, 1, 2, 3]]);
+    assert.deepEqual(
+      [A.dims, ...[A, B, C, TIED].map(({ data }) => [...data])],
+      [[2, 2], [0, 1, 2, 3], [5, 6], [7], [0, 1, 2, 3]],
+    );
     const total = file.length + 2 * DATA.length;
     assert.deepEqual(reports.at(-1), { loaded: total, total });
   }
@@ -204,7 +210,10 @@ test("external data that the caller gives", async (t) => {
   for (const data of [DATA.subarray(0, 19), streamOf(DATA.subarray(0, 19), 4)]) {
     await refuses(at("w.bin"), "format", /cut short: it has 19 bytes/, { externalData: [{ path: "w.bin", data }] });
   }
-  const overlapping = { a: external("float32", [2], { location: "w" }), b: external("float32", [2], { location: "w", offset: 4 }) };
+  const overlapping = {
+    a: external("float32", [2], { location: "w" }),
+    b: external("float32", [2], { location: "w", offset: 4 }),
+  };
   await refuses(giving(overlapping), "format", /"b" overlaps "a"/);
 });
 
@@ -213,7 +222,13 @@ test("external data cannot lead out of the model's folder", async (t) => {
   const server = await serve(folder);
   t.after(server.close);
   const path = joinPath(folder, "model/model.onnx");
-  for (const location of ["../secret", "a/../../secret", "..\\secret", joinPath(folder, "secret"), `${server.url}/secret`]) {
+  for (const location of [
+    "../secret",
+    "a/../../secret",
+    "..\\secret",
+    joinPath(folder, "secret"),
+    `${server.url}/secret`,
+  ]) {
     writeFileSync(path, at(location));
     for (const source of [path, `${server.url}/model/model.onnx`]) await refuses(source, "format", /not a file inside/);
   }
@@ -253,7 +268,9 @@ test("quantize packs the weights of products, and nothing else", async (t) => {
   const draw = (count) => Float32Array.from({ length: count }, () => random.float() - 0.5);
   const [x, values] = [draw(size), draw(size * size)];
   const product = (transposed) =>
-    Array.from(x, (_, j) => x.reduce((sum, value, i) => sum + value * values[transposed ? j * size + i : i * size + j], 0));
+    Array.from(x, (_, j) =>
+      x.reduce((sum, value, i) => sum + value * values[transposed ? j * size + i : i * size + j], 0),
+    );
   const w = constant("float32", values, [size, size]);
   const externalData = [{ path: "w", data: values }];
   for (const [nodes, initializers, transposed] of [

@@ -3,6 +3,7 @@ import { TensorError } from "../errors.js";
 import { kindOf, locate, open } from "../files/source.js";
 import { consuming } from "../files/store.js";
 import type { Progress, Transfer } from "../files/transfer.js";
+import { loadError } from "../init/compile.js";
 import { locate as locateScript } from "../init/locate.js";
 import { builtin } from "../platform.js";
 import { checkSignal } from "../queue.js";
@@ -63,10 +64,12 @@ class Connection {
   failure: string | undefined;
 
   constructor() {
-    this.#port = spawn(
-      (reply) => this.#receive(reply),
-      (reason) => this.#fail(reason),
-    );
+    try {
+      this.#port = spawn(this.#receive.bind(this), this.#fail.bind(this));
+    } catch (cause) {
+      // A script from another origin cannot be a worker.
+      throw loadError("create", "the worker of env.wasm.proxy could not start", cause);
+    }
   }
 
   /** Gives the call's id and its result. An aborted call ends when the worker has dropped it. */
@@ -124,6 +127,7 @@ async function portable(source: unknown, transfer: Transfer): Promise<unknown> {
   });
 }
 
+/** A quantized tensor goes as the float32 values that it stands for. */
 function copyTensor(tensor: Copied | WasmTensor): Copied {
   if (Array.isArray(tensor)) return [tensor[0], tensor[1], tensor[2].slice()];
   if (/^(bool|u?int|b?float)/.test(tensor.dtype)) return [tensor.dtype, tensor.shape, tensor.bytes()];
@@ -135,22 +139,8 @@ function copyFeed(feed: Feed): Value<Copied> {
   return Array.isArray(feed) && feed.length === 1 ? [feed[0].map(copyTensor)] : copyTensor(feed);
 }
 
-/** @internal */
-export async function loadInWorker(
-  settings: LoadSettings,
-  transfer: Transfer,
-  onProgress: Call["onProgress"],
-): Promise<Runner> {
-  const sent: LoadSettings = { ...settings, model: await portable(settings.model, transfer), externalData: [] };
-  for (const [path, source] of settings.externalData) sent.externalData.push([path, await portable(source, transfer)]);
-  if (!connection || connection.failure) connection = new Connection();
-  const worker = connection;
-  const [session, { inputs, outputs, warning }] = await worker.call<Created>(
-    { kind: "create", settings: sent },
-    { signal: transfer.signal, onProgress },
-  );
-  warnOnce(warning);
-  const runner: Runner = {
+function runnerIn(worker: Connection, session: number, { inputs, outputs }: Created): Runner {
+  return {
     inputs,
     outputs,
     async run(request, signal) {
@@ -164,8 +154,34 @@ export async function loadInWorker(
       if (!worker.failure) await worker.call({ kind: "release", session });
     },
   };
+}
+
+/** @internal */
+export async function loadInWorker(
+  settings: LoadSettings,
+  transfer: Transfer,
+  report: Call["onProgress"],
+): Promise<Runner> {
+  const controller = new AbortController();
+  const { signal } = controller;
+  transfer.signal.addEventListener("abort", () => controller.abort(transfer.signal.reason));
+  // An exception from the caller's function ends the load, as it does without a worker.
+  const onProgress = (progress: Progress) => {
+    try {
+      if (!signal.aborted) report?.(progress);
+    } catch (error) {
+      controller.abort(error);
+    }
+  };
+  const sent: LoadSettings = { ...settings, model: await portable(settings.model, transfer), externalData: [] };
+  for (const [path, source] of settings.externalData) sent.externalData.push([path, await portable(source, transfer)]);
+  if (!connection || connection.failure) connection = new Connection();
+  const worker = connection;
+  const [session, created] = await worker.call<Created>({ kind: "create", settings: sent }, { signal, onProgress });
+  warnOnce(created.warning);
+  const runner = runnerIn(worker, session, created);
   // The worker may have finished before it heard of the abort.
-  if (transfer.signal.aborted) await runner.release();
-  transfer.signal.throwIfAborted();
+  if (signal.aborted) await runner.release();
+  signal.throwIfAborted();
   return runner;
 }

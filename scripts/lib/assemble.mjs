@@ -1,7 +1,7 @@
 // Compiled wasm and TypeScript to the package in pkg/.
 import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
-import { vendorOnnxApi } from "./onnx-api.mjs";
+import { bundleGlobalScript, vendorOnnxApi } from "./onnx-api.mjs";
 import { root, run } from "./run.mjs";
 import { VARIANTS } from "./variants.mjs";
 
@@ -76,4 +76,5 @@ export async function assemble(built) {
   vendorOnnxApi([generated, join(pkg, "generated")]);
   await run("tsc", []);
   vendorModelLibraries();
+  await bundleGlobalScript(pkg);
 }

@@ -1,6 +1,6 @@
 // The parts of the package that make it a replacement for onnxruntime.
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { join, relative } from "node:path";
 import { root } from "./run.mjs";
 
 /** The modules of onnxruntime-common that js/onnx stands in for, and those that only they import. */
@@ -25,4 +25,26 @@ export function vendorOnnxApi(folders) {
     for (const name of names) writeFileSync(join(folder, name), REPLACED[name] ?? read(name));
     writeFileSync(join(folder, "LICENSE"), license.replace(/^Copyright.*/m, "Copyright (c) Microsoft Corporation"));
   }
+}
+
+/** Writes ort.min.js, a classic script that defines the global `ort`. The wasm files and workers stay beside it. */
+export async function bundleGlobalScript(pkg) {
+  const { build } = await import("esbuild");
+  // Each module finds its files from where it lies in the package.
+  const withOwnUrl = ({ path }) => {
+    const url = `new URL(${JSON.stringify(relative(pkg, path))}, scriptUrl)`;
+    return { contents: readFileSync(path, "utf8").replaceAll("import.meta.url", url) };
+  };
+  await build({
+    stdin: { contents: 'import * as ort from "./onnx/index.js"; globalThis.ort = ort;', resolveDir: pkg },
+    outfile: join(pkg, "ort.min.js"),
+    bundle: true,
+    minify: true,
+    banner: {
+      js: `/*! tensorlet, with parts of onnxruntime-common (c) Microsoft Corporation. MIT License. */
+{const scriptUrl = globalThis.document?.currentScript?.src || location.href;`,
+    },
+    footer: { js: "}" },
+    plugins: [{ name: "own-url", setup: (bundler) => bundler.onLoad({ filter: /\.js$/ }, withOwnUrl) }],
+  });
 }

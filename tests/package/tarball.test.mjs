@@ -30,7 +30,7 @@ test("no file names a folder of the machine that built it", () => {
   }
 });
 
-test("the main entry reaches neither the models, the inlined wasm nor import()", () => {
+test("the main entry reaches neither the models, ONNX, the inlined wasm nor import()", () => {
   const reached = new Set([join(installed, "index.js")]);
   for (const file of reached) {
     const code = readFileSync(file, "utf8").replace(/\/\*.*?\*\//gs, "");
@@ -40,7 +40,7 @@ test("the main entry reaches neither the models, the inlined wasm nor import()",
   }
   assert.ok(reached.has(join(installed, "generated/glue.js")));
   assert.deepEqual(
-    [...reached].filter((file) => /\/models\/|base64/.test(file)),
+    [...reached].filter((file) => /\/models\/|\/onnx|base64/.test(file)),
     [],
   );
 });

@@ -1,6 +1,8 @@
-// The packed tarball under bundlers, frameworks and type checkers, none of them configured for it.
+// The packed tarball under bundlers, frameworks and type checkers, none of them configured for it but for the alias
+// that puts it in the place of onnxruntime.
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { stripVTControlCharacters } from "node:util";
@@ -9,6 +11,10 @@ import { root, serve } from "../support/server.mjs";
 import { installTarball, userEnv } from "../support/tarball.mjs";
 
 const project = await installTarball([], join(root, "tests/slow/tools"));
+project.write({
+  "node_modules/a-library/package.json": JSON.stringify({ name: "a-library", type: "module", main: "index.js" }),
+  "node_modules/a-library/index.js": readFileSync(join(project.folder, "drop-in/library/index.js")),
+});
 const browser = await launchChromium();
 after(() => browser.close());
 
@@ -65,6 +71,13 @@ async function assertRunsWithThreads(url) {
   assert.deepEqual(await reportAt(`${url}?threads=2`), TWO_THREADS);
 }
 
+async function assertReplacesOnnxruntime(url) {
+  const model = readFileSync(join(root, "tests/fixtures/double.onnx")).join();
+  for (const query of [`?model=${model}`, `?model=${model}&proxy`]) {
+    assert.deepEqual(await reportAt(url + query), { doubled: [2, 4, 6], isTensor: true, warnings: [] });
+  }
+}
+
 const pageFor = (script) =>
   `<!doctype html><output id="report"></output><script type="module" src="${script}"></script>`;
 
@@ -90,9 +103,24 @@ test("a Vite build", async (t) => {
 });
 
 test("webpack 5", async (t) => {
-  await project.run(process.execPath, ["webpack.js"]);
+  await project.run(process.execPath, ["webpack.js", "./main.js", "out/webpack"]);
   project.write({ "out/webpack/index.html": pageFor("main.js") });
   await assertRunsWithThreads(await serveFolder(t, "out/webpack"));
+});
+
+test("Vite's dev server, with the alias for onnxruntime", async (t) => {
+  await assertReplacesOnnxruntime(await startServer(t, "vite", "drop-in", "--port", "0"));
+});
+
+test("a Vite build, with the alias for onnxruntime", async (t) => {
+  await tool("vite", "build", "drop-in");
+  await assertReplacesOnnxruntime(await serveFolder(t, "drop-in/dist"));
+});
+
+test("webpack 5, with the alias for onnxruntime", async (t) => {
+  await project.run(process.execPath, ["webpack.js", "./drop-in/main.js", "out/webpack-alias"]);
+  project.write({ "out/webpack-alias/index.html": pageFor("main.js") });
+  await assertReplacesOnnxruntime(await serveFolder(t, "out/webpack-alias"));
 });
 
 test("esbuild, which follows no wasm URL, with the inline entry", async (t) => {
@@ -125,11 +153,12 @@ test("esbuild for Node, as ESM and as CommonJS", async () => {
   }
 });
 
-test("Next.js, on the server and in the page", async (t) => {
+test("Next.js, on the server, in the page, and with the alias for onnxruntime", async (t) => {
   await tool("next", "build");
   const url = await startServer(t, "next", "start", "--port", "0", "--hostname", "127.0.0.1");
   assert.match(await (await fetch(url)).text(), /<output id="server">107,6 on 2 threads<\/output>/);
   await assertRunsWithThreads(url);
+  await assertReplacesOnnxruntime(`${url}/drop-in`);
 });
 
 for (const [resolution, module] of [

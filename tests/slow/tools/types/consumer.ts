@@ -2,6 +2,7 @@
 import { init, keep, loadWeights, scope, type Tensor, TensorError, tensor } from "tensorlet";
 import { init as initInline } from "tensorlet/inline";
 import { loadEmbedder, loadLanguageModel } from "tensorlet/models";
+import ort, { InferenceSession, Tensor as OnnxTensor, type ProfiledStep } from "tensorlet/onnx";
 
 const build: { relaxedSimd: boolean; threads: number; note?: string } = await init({ threads: "auto" });
 await initInline({ threads: build.threads });
@@ -22,6 +23,16 @@ export const vectors: Tensor = await (await loadEmbedder("owner/name")).embed(["
 const model = await loadLanguageModel("owner/name", { quantize: "q4s" });
 for await (const piece of model.generate([{ role: "user", content: "Hello" }], { maxTokens: 8 })) piece.toUpperCase();
 
+ort.env.wasm.numThreads = 2;
+const options: InferenceSession.SessionOptions = { executionProviders: ["wasm"], quantize: "q8s", cache: true };
+const session: InferenceSession = await InferenceSession.create(new URL("model.onnx", import.meta.url), options);
+const bits: OnnxTensor = new OnnxTensor("bfloat16", new Uint16Array(2), [2]);
+const { y } = await session.run({ x, bits, list: [bits] }, ["y"], { signal: AbortSignal.timeout(9) });
+export const output: Tensor | undefined = y && tensor(y);
+export const steps: ProfiledStep[] = await session.profile({ ids: new ort.Tensor("int64", [1n]) });
+
+// @ts-expect-error: not an element type
+new OnnxTensor("float128", [1]);
 // @ts-expect-error: not a dtype
 x.to("float128");
 // @ts-expect-error: not an option

@@ -1,0 +1,2 @@
+export * from "tensorlet/onnx";
+export { default } from "tensorlet/onnx";

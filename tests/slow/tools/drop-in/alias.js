@@ -1,0 +1,1 @@
+export const alias = { "onnxruntime-web": "tensorlet/onnx", "onnxruntime-common": "tensorlet/onnx" };
