@@ -1,7 +1,7 @@
 // The feeds of the zoo's cases, and how far two runtimes' outputs are apart. It runs in Node and in browsers.
 import { Random } from "../../oracle/random.mjs";
 
-/** From `[type, dims, fill]` by input name, as scripts/zoo/make.py describes them. */
+/** From `[type, dims, fill]` by input name. A fill is a number, a list, "noise" (from -1 to 1) or "ids" (of tokens). */
 export function feedsOf(specs, Tensor) {
   const random = new Random(1);
   const feed = ([type, dims, fill]) => {
@@ -30,4 +30,17 @@ export function loudness(samples, frame) {
     { length },
     (_, i) => Math.hypot(...samples.subarray(i * frame, (i + 1) * frame)) / Math.sqrt(frame),
   );
+}
+
+/** Runs a session of any runtime once and releases it. Gives `{ name, type, dims, data }` for each output. */
+export async function outputsOf(session, feeds) {
+  try {
+    const outputs = await session.run(feeds);
+    return session.outputNames.map((name) => {
+      const { type, dims, data } = outputs[name];
+      return { name, type, dims, data };
+    });
+  } finally {
+    await session.release();
+  }
 }
