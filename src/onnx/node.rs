@@ -14,6 +14,8 @@ pub struct Node<'a, 'm> {
     pub lowering: &'a mut Lowering<'m>,
     /// The version of the node's domain.
     pub opset: i64,
+    /// What the names of the attributes that are asked for start with.
+    pub attribute_prefix: &'static str,
     source: &'m onnx::Node,
     attributes: Attributes<'m>,
     inputs: Vec<Binding>,
@@ -33,7 +35,17 @@ impl<'a, 'm> Node<'a, 'm> {
         inputs: Vec<Binding>,
     ) -> Self {
         let attribute_was_read = vec![false; attributes.len()];
-        Self { lowering, opset, source, attributes, inputs, attribute_was_read, inputs_read: 0, elements: Vec::new() }
+        Self {
+            lowering,
+            opset,
+            attribute_prefix: "",
+            source,
+            attributes,
+            inputs,
+            attribute_was_read,
+            inputs_read: 0,
+            elements: Vec::new(),
+        }
     }
 
     /// The outputs with their types, and what the lowering left out.
@@ -121,7 +133,8 @@ impl<'a, 'm> Node<'a, 'm> {
 
     #[inline(never)]
     pub fn attribute(&mut self, name: &str) -> Option<&'m Attribute> {
-        let position = self.attributes.iter().position(|(own, _)| *own == name)?;
+        let position =
+            self.attributes.iter().position(|(own, _)| own.strip_prefix(self.attribute_prefix) == Some(name))?;
         self.attribute_was_read[position] = true;
         Some(self.attributes[position].1)
     }
@@ -282,6 +295,23 @@ impl<'a, 'm> Node<'a, 'm> {
     #[inline]
     pub fn apply(&mut self, inputs: &[Id], rule: Rule, body: impl Fn(&mut Inputs) -> Result<Outputs> + 'static) -> Id {
         self.add(Function::new(self.op_type(), rule, Box::new(body)), inputs)
+    }
+
+    /// Lowers a part of this node as the operator `name` does, with other inputs and this node's attributes.
+    pub fn lower_as(&mut self, name: &str, inputs: &[Id]) -> Result<Vec<Id>> {
+        let lower = super::operators::find(name).ok_or_else(|| error!(Format, "{name} is not supported"))?;
+        let own_inputs = std::mem::replace(&mut self.inputs, inputs.iter().map(|&id| id.into()).collect());
+        let (inputs_read, stated) = (self.inputs_read, self.elements.len());
+        let outputs = lower(self);
+        (self.inputs, self.inputs_read) = (own_inputs, inputs_read);
+        self.elements.truncate(stated);
+        outputs
+    }
+
+    /// The first `N` inputs, of which those from `required` on may be left out.
+    pub fn first_inputs<const N: usize>(&mut self, required: usize) -> Result<[Id; N]> {
+        self.input(required - 1)?;
+        Ok(std::array::from_fn(|place| self.optional(place)))
     }
 
     /// What is known about an input.

@@ -149,6 +149,13 @@ pub fn arange(start: Scalar, end: Scalar, step: Scalar, dtype: DType) -> Result<
     })
 }
 
+/// The int64 positions `0..count` along one dim, with `trailing` dims of size 1 after it.
+pub fn counting(count: usize, trailing: usize) -> Result<Tensor> {
+    let [start, end, step] = [0.0, count as f64, 1.0].map(Scalar::Number);
+    let positions = arange(start, end, step, DType::I64)?;
+    (0..trailing).try_fold(positions, |positions, _| super::view::unsqueeze(&positions, -1))
+}
+
 /// In an integer dtype the ends are exact and the values between them are truncated, as in PyTorch.
 pub fn linspace(start: Scalar, end: Scalar, steps: usize, dtype: DType) -> Result<Tensor> {
     require_number_dtype(dtype)?;

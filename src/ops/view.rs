@@ -195,6 +195,17 @@ pub fn unfold(x: &Tensor, dim: isize, size: usize, step: usize) -> Result<Tensor
     Ok(x.part(layout))
 }
 
+/// [`unfold`] of a dim that exists, with windows of at least one element that takes every `dilation`th.
+pub fn unfold_dilated(x: &Tensor, dim: usize, size: usize, step: usize, dilation: usize) -> Result<Tensor> {
+    let (len, stride) = (x.shape()[dim], x.layout().strides[dim]);
+    let reach = (size - 1).saturating_mul(dilation).saturating_add(1);
+    ensure!(reach <= len, Shape, "a window of {reach} does not fit dim {dim} of shape {}", List(x.shape()));
+    let starts = x.layout().sliced(dim, 0, (len - reach) / step + 1, step as isize);
+    let layout = starts.inserted(x.rank(), size, stride.wrapping_mul(dilation as isize));
+    checked_numel(&layout.shape)?;
+    Ok(x.part(layout))
+}
+
 pub fn diagonal(x: &Tensor, offset: isize, dim1: isize, dim2: isize) -> Result<Tensor> {
     let dims = resolve_dims(&[dim1, dim2], x.rank())?;
     let (rows, cols) = if offset < 0 { (dims[1], dims[0]) } else { (dims[0], dims[1]) };

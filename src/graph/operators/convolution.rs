@@ -5,6 +5,7 @@ use super::{Binary, Granularity};
 use crate::error::{List, Result, ensure};
 use crate::graph::{Constants, Dim, Info, Infos, Inputs, Operator, Outputs, Prepared, narrowed};
 use crate::nn::{self, Activation, ConvSettings};
+use crate::ops::integer_conv::integer_conv;
 use crate::tensor::{DType, Shape, Tensor};
 use smallvec::SmallVec;
 use std::rc::Rc;
@@ -39,12 +40,8 @@ impl Convolution {
     }
 
     fn layer(&self, weight: &Tensor, bias: Option<&Tensor>) -> Result<Layer> {
-        let (mut settings, kernel) = (self.settings.clone(), weight.shape().get(2..).unwrap_or_default());
-        for list in [&mut settings.stride, &mut settings.dilation] {
-            if list.is_empty() {
-                list.resize(kernel.len(), 1);
-            }
-        }
+        let kernel = weight.shape().get(2..).unwrap_or_default();
+        let settings = self.settings.filled(kernel.len());
         let conv = nn::Conv::new(&narrowed(weight), bias, settings)?;
         Ok(Layer { conv, kernel: kernel.into(), dtype: weight.dtype() })
     }
@@ -153,8 +150,14 @@ impl Operator for IntegerConvolution {
     }
 
     fn run(&self, inputs: &mut Inputs) -> Result<Outputs> {
-        let x = centered(inputs.tensor(0)?, inputs.optional(2)?)?;
-        let layer = self.0.layer(&centered(inputs.tensor(1)?, inputs.optional(3)?)?, None)?;
+        let (x, weight) = ((inputs.tensor(0)?, inputs.optional(2)?), (inputs.tensor(1)?, inputs.optional(3)?));
+        let is_plain = self.0.settings.groups == 1 && x.1.is_none_or(|zero| zero.numel() == 1 && zero.rank() <= 1);
+        if is_plain && x.0.rank() == weight.0.rank() && x.0.rank() > 2 && weight.1.is_none_or(|zero| zero.rank() <= 1) {
+            let padding = (self.0.padding)(&x.0.shape()[2..], &weight.0.shape()[2..])?;
+            return Ok(integer_conv(x, weight, &self.0.settings.filled(padding.len()), &padding)?.into());
+        }
+        let x = centered(x.0, x.1)?;
+        let layer = self.0.layer(&centered(weight.0, weight.1)?, None)?;
         Ok(self.0.apply(&layer, &x, None)?.into())
     }
 

@@ -1,20 +1,28 @@
 //! Softmax, and the norms over the last dims.
 
 use super::Binary;
-use crate::error::{Result, ensure};
+use crate::error::Result;
 use crate::graph::{Info, Infos, Inputs, Operator, Outputs};
-use crate::ops::{norm, view};
+use crate::ops::elementwise::{self, Comparison};
+use crate::ops::reduce::{self, Extreme, Over};
+use crate::ops::{mask, norm, view};
 use crate::tensor::Tensor;
-
-fn require_floats(x: &Tensor) -> Result<()> {
-    ensure!(x.dtype().is_float(), Dtype, "the input must hold floats, not {}", x.dtype());
-    Ok(())
-}
 
 #[derive(Clone, Copy)]
 pub struct Softmax {
     pub axis: isize,
     pub logarithm: bool,
+}
+
+/// The logarithm of a probability near 1 is lost in the rounding of the sum, so it is found from the other ones.
+fn refined(logarithms: Tensor, axis: isize) -> Result<Tensor> {
+    let is_near_one = elementwise::compare(&logarithms, &(-1e-3).into(), Comparison::Gt)?;
+    if reduce::truth(&is_near_one, Over::dims_from(0), Extreme::Largest)?.dense()?.bytes() == [0] {
+        return Ok(logarithms);
+    }
+    let others = mask::masked_fill(&elementwise::exp(&logarithms)?, &is_near_one, &0.0.into())?;
+    let rest = reduce::sum(&others, Over::new(&others, &[axis], true)?, None)?;
+    mask::choose(&is_near_one, &elementwise::log1p(&elementwise::neg(&rest)?)?.into(), &logarithms.into())
 }
 
 impl Operator for Softmax {
@@ -23,8 +31,8 @@ impl Operator for Softmax {
     }
 
     fn run(&self, inputs: &mut Inputs) -> Result<Outputs> {
-        require_floats(inputs.tensor(0)?)?;
-        Ok(norm::softmax(inputs.tensor(0)?, self.axis, self.logarithm)?.into())
+        let result = norm::softmax(inputs.floats(0)?, self.axis, self.logarithm)?;
+        Ok(if self.logarithm { refined(result, self.axis)? } else { result }.into())
     }
 
     fn infer(&self, inputs: &Infos, outputs: &mut [Info]) -> Option<()> {
@@ -58,8 +66,7 @@ impl Operator for Norm {
     }
 
     fn run(&self, inputs: &mut Inputs) -> Result<Outputs> {
-        let (x, mut weight, mut bias) = (inputs.tensor(0)?, inputs.optional(1)?, inputs.optional(2)?);
-        require_floats(x)?;
+        let (x, mut weight, mut bias) = (inputs.floats(0)?, inputs.optional(1)?, inputs.optional(2)?);
         let shape = &x.shape()[view::existing_dim(self.axis, x.rank())?..];
         // What the kernel cannot take is applied afterwards. The bias must come after the weight.
         let row_weight = weight.and_then(|weight| per_row(weight, x, shape));

@@ -1,7 +1,7 @@
 //! Constants, and changes of element type.
 
 use super::{Node, Table};
-use crate::error::{Result, error, fail};
+use crate::error::{Result, error};
 use crate::formats::onnx::{Attribute, Constant, ElementType};
 use crate::graph::operators::{Cast, Expand, Unary};
 use crate::graph::{Function, Id, Rule};
@@ -14,7 +14,7 @@ pub const OPERATORS: Table =
 /// `x` with the values that `element` can hold, in the dtype in which the graph holds that type.
 pub fn convert(node: &mut Node, x: Id, element: ElementType) -> Result<Id> {
     let ElementType::Plain(dtype) = element else {
-        fail!(Format, "conversion to {} is not supported", element.name());
+        return super::narrow::rounded(node, x, element);
     };
     Ok(match node.info(x).dtype {
         _ if dtype.is_half() => node.add(Unary::RoundTo(dtype), &[x]),
@@ -24,7 +24,7 @@ pub fn convert(node: &mut Node, x: Id, element: ElementType) -> Result<Id> {
 }
 
 fn cast_to(node: &mut Node, element: ElementType) -> Result<Vec<Id>> {
-    // These only concern the 8-bit floats.
+    // These only concern the narrow floats.
     node.allow(&["saturate", "round_mode"]);
     let x = node.input(0)?;
     node.set_element(0, Some(element));

@@ -5,12 +5,12 @@ use super::{Node, Table};
 use crate::error::{Result, ensure};
 use crate::formats::onnx::{self, Attribute, Dimension, ValueType};
 use crate::graph::operators::{Binary, Gather};
-use crate::graph::{Function, Id, Info, Inputs, Outputs, Rule, Value, saturate};
+use crate::graph::{Function, Id, Info, Inputs, Rule, Value, saturate};
 use crate::onnx::lower::Binding;
 use crate::onnx::node::required;
 use crate::ops::elementwise::Comparison;
 use crate::ops::{shape, view};
-use crate::tensor::{DType, Scalar, Shape, Tensor, reserve, resolve_dim};
+use crate::tensor::{DType, Scalar, Shape, Tensor, resolve_dim};
 use std::rc::Rc;
 
 pub const OPERATORS: Table = &[("If", branch), ("Loop", repeat), ("Scan", scan)];
@@ -33,7 +33,7 @@ pub fn inline<'m>(node: &mut Node<'_, 'm>, graph: &'m onnx::Graph, inputs: &[Bin
     outputs
 }
 
-fn ids(bindings: &[Binding]) -> Vec<Id> {
+pub fn ids(bindings: &[Binding]) -> Vec<Id> {
     bindings.iter().map(|binding| binding.id).collect()
 }
 
@@ -118,23 +118,18 @@ pub fn add_loop<'n, 'm>(node: &mut Node<'n, 'm>, repetition: Repetition, body: B
             results.push(value);
         }
         for (&sequence, &tensor) in parameters[state.len()..].iter().zip(&next.gathered) {
-            results.push(node.add(Function::new("Append", Rule::Unknown, Box::new(append)), &[sequence, tensor]));
+            results.push(
+                node.add(
+                    Function::new("Append", Rule::Unknown, Box::new(super::sequences::insert)),
+                    &[sequence, tensor],
+                ),
+            );
         }
         Ok(results)
     });
     let block = node.graph().close_block(results.as_deref().unwrap_or_default());
     results?;
     Ok(node.graph().add_loop(first_condition, &first_state, block).split_off(1))
-}
-
-fn append(inputs: &mut Inputs) -> Result<Outputs> {
-    let (tensor, mut sequence) = (inputs.tensor(1)?.clone(), inputs.take(0));
-    if let Value::Sequence(tensors) = &mut sequence {
-        let tensors = Rc::make_mut(tensors);
-        reserve(tensors, 1)?;
-        tensors.push(tensor);
-    }
-    Ok(sequence.into())
 }
 
 /// The tensors of a sequence along a new axis. If there are none, `declared` tells what they would have been.
@@ -160,7 +155,7 @@ fn stacked(node: &mut Node, sequence: Id, declared: &ValueType, axis: isize, rev
 }
 
 /// The body's inputs, with the types that it declares for them.
-fn declared(graph: &onnx::Graph, values: &[Id]) -> Vec<Binding> {
+pub fn declared(graph: &onnx::Graph, values: &[Id]) -> Vec<Binding> {
     let element = |place: usize| graph.inputs.get(place)?.value_type.element();
     values.iter().enumerate().map(|(place, &id)| Binding { id, element: element(place) }).collect()
 }

@@ -57,7 +57,7 @@ impl Window {
     }
 
     /// Refuses attributes that do not suit a kernel of these sizes.
-    fn check(&self, kernel: &[usize]) -> Result<()> {
+    pub fn check(&self, kernel: &[usize]) -> Result<()> {
         let (rank, stated) = (kernel.len(), List(&self.kernel));
         let agrees = self.kernel.is_empty() || self.kernel == kernel;
         ensure!(agrees, Shape, "kernel_shape is {stated}, but the weight's kernel is {}", List(kernel));
@@ -120,7 +120,7 @@ impl Window {
         Ok(input.iter().enumerate().map(of_dim).collect())
     }
 
-    fn settings(&self, node: &mut Node, transposed: bool) -> Result<ConvSettings> {
+    pub fn settings(&self, node: &mut Node, transposed: bool) -> Result<ConvSettings> {
         let groups = node.size("group", Some(1))?;
         Ok(ConvSettings { stride: self.strides.clone(), dilation: self.dilations.clone(), groups, transposed })
     }

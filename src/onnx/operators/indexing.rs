@@ -1,13 +1,15 @@
-//! Reading and writing by position or by mask.
+//! Reading by position or by mask.
 
+use super::elementwise::select;
 use super::rules::{of_rank, require_rank, require_shape, with_axis};
 use super::{Node, Table};
 use crate::error::{List, Result, ensure};
 use crate::graph::{Dim, Id, Info, Infos, Inputs, Rule, saturate};
+use crate::ops::create::counting;
 use crate::ops::elementwise::{self as ops, Comparison};
-use crate::ops::index::{self, Negatives, Reduce};
-use crate::ops::{create, mask, view};
-use crate::tensor::{DType, Scalar, Shape, Tensor, resolve_dim};
+use crate::ops::index::{self, Negatives};
+use crate::ops::{mask, sort, unique, view};
+use crate::tensor::{DType, Shape, Tensor, resolve_dim};
 
 pub const OPERATORS: Table = &[
     ("Compress", compress),
@@ -16,20 +18,11 @@ pub const OPERATORS: Table = &[
     ("NonZero", non_zero),
     ("OneHot", one_hot),
     ("ReverseSequence", reverse_sequence),
-    ("Scatter", scatter_elements),
-    ("ScatterElements", scatter_elements),
-    ("ScatterND", scatter_nd),
+    ("Unique", unique),
 ];
 
-/// The int64 positions `0..count` along one dim, with `trailing` dims of size 1 after it.
-pub fn counting(count: usize, trailing: usize) -> Result<Tensor> {
-    let [start, end, step] = [0.0, count as f64, 1.0].map(Scalar::Number);
-    (0..trailing)
-        .try_fold(create::arange(start, end, step, DType::I64)?, |positions, _| view::unsqueeze(&positions, -1))
-}
-
 /// The second input as positions from 0 along an axis of the first.
-fn positions(inputs: &Inputs, axis: isize) -> Result<Tensor> {
+pub fn positions(inputs: &Inputs, axis: isize) -> Result<Tensor> {
     let (x, indices) = (inputs.tensor(0)?, inputs.integers(1)?);
     require_rank("the indices", indices, x.rank())?;
     index::positions(indices, x.shape(), view::existing_dim(axis, x.rank())?, Negatives::CountFromEnd)
@@ -42,26 +35,9 @@ fn gather_elements(node: &mut Node) -> Result<Vec<Id>> {
     })
 }
 
-fn reduction(node: &mut Node) -> Result<Option<Reduce>> {
-    use Reduce::*;
-    node.choice(
-        "reduction",
-        &[("none", None), ("add", Some(Sum)), ("mul", Some(Prod)), ("max", Some(Max)), ("min", Some(Min))],
-    )
-}
-
-fn scatter_elements(node: &mut Node) -> Result<Vec<Id>> {
-    let (axis, reduce) = (node.axis(0)?, reduction(node)?);
-    node.function(3, Rule::Same, move |inputs| {
-        let (positions, updates) = (positions(inputs, axis)?, inputs.like_first(2)?);
-        require_shape("the updates", updates, positions.shape())?;
-        Ok(index::scatter(inputs.tensor(0)?, axis, &positions, &updates.clone().into(), reduce)?.into())
-    })
-}
-
 /// `data` and an index for each of its leading dims, from indices whose last dim holds coordinates. The first
 /// `batch` dims of both go together.
-fn coordinates(inputs: &Inputs, batch: usize) -> Result<(Tensor, Vec<Option<Tensor>>)> {
+pub fn coordinates(inputs: &Inputs, batch: usize) -> Result<(Tensor, Vec<Option<Tensor>>)> {
     let (x, indices) = (inputs.tensor(0)?, inputs.integers(1)?);
     let (&count, places) = indices.shape().split_last().unwrap_or((&usize::MAX, &[]));
     let fits =
@@ -89,16 +65,6 @@ fn gather_nd(node: &mut Node) -> Result<Vec<Id>> {
     node.function(2, Rule::Known(vec![Info::new(x.dtype, shape)]), move |inputs| {
         let (x, by_dim) = coordinates(inputs, batch)?;
         Ok(index::index(&x, &by_dim)?.into())
-    })
-}
-
-fn scatter_nd(node: &mut Node) -> Result<Vec<Id>> {
-    let reduce = reduction(node)?;
-    node.function(3, Rule::Same, move |inputs| {
-        let ((x, by_dim), indices, updates) = (coordinates(inputs, 0)?, inputs.tensor(1)?, inputs.like_first(2)?);
-        let shape = [&indices.shape()[..indices.rank() - 1], &x.shape()[by_dim.len()..]].concat();
-        require_shape("the updates", updates, &shape)?;
-        Ok(view::reshape_to(&index::index_reduce(&x, &by_dim, updates, reduce)?, inputs.tensor(0)?.shape())?.into())
     })
 }
 
@@ -144,8 +110,7 @@ fn one_hot(node: &mut Node) -> Result<Vec<Id>> {
         ensure!((0.0..=i32::MAX.into()).contains(&depth), Value, "the depth cannot be {}", inputs.scalar(1)?);
         require_shape("the values", values, &[2])?;
         let from_end = ops::add(&indices, &depth.into())?;
-        let indices =
-            super::elementwise::select(&indices, Comparison::Lt, 0.0, from_end.into(), indices.clone().into())?;
+        let indices = select(&indices, Comparison::Lt, 0.0, from_end.into(), indices.clone().into())?;
         let is_on = is_at(&indices, resolve_dim(axis, indices.rank() + 1)?, depth as usize)?;
         Ok(mask::choose(&is_on, &view::select(values, 0, 1)?.into(), &view::select(values, 0, 0)?.into())?.into())
     })
@@ -171,5 +136,22 @@ fn reverse_sequence(node: &mut Node) -> Result<Vec<Id>> {
         }
         let reversed = index::index(&x, &[Some(steps), Some(counting(sizes[1], 0)?)])?;
         Ok(view::transpose(&reversed, time as isize, 0)?.into())
+    })
+}
+
+fn unique(node: &mut Node) -> Result<Vec<Id>> {
+    let (axis, is_sorted, x) =
+        (node.optional_int("axis")?.map(saturate), node.flag("sorted", true)?, node.input_info(0));
+    let mut outputs = vec![Info::ranked(Some(DType::I64), Some(1)); 4];
+    outputs[0] = Info::ranked(x.dtype, if axis.is_some() { x.rank() } else { Some(1) });
+    node.function(1, Rule::Known(outputs), move |inputs| {
+        let unique::Unique { values, firsts, inverse, counts } = unique::unique(inputs.tensor(0)?, axis)?;
+        if is_sorted {
+            return Ok(vec![values, firsts, inverse, counts].into());
+        }
+        let [firsts, order] = sort::sort(&firsts, 0, false)?;
+        let values = index::index_select(&values, axis.unwrap_or(0), &order)?;
+        let inverse = index::index_select(&sort::argsort(&order, 0, false)?, 0, &inverse)?;
+        Ok(vec![values, firsts, inverse, index::index_select(&counts, 0, &order)?].into())
     })
 }

@@ -8,15 +8,22 @@ mod blocks;
 mod cast;
 mod control;
 mod convolution;
+mod detection;
 mod elementwise;
+mod fused;
 mod group_query;
+mod images;
 mod indexing;
 mod linear_attention;
+mod losses;
 mod movement;
 mod multi_head;
+mod narrow;
 mod norms;
+mod packing;
 mod padding;
 mod products;
+mod qlinear;
 mod quantization;
 mod random;
 mod recurrent;
@@ -25,6 +32,8 @@ mod resize;
 mod rotary;
 mod rules;
 mod scans;
+mod scatter;
+mod sequences;
 mod signal;
 
 use super::node::Node;
@@ -43,15 +52,22 @@ const TABLES: &[Table] = &[
     cast::OPERATORS,
     control::OPERATORS,
     convolution::OPERATORS,
+    detection::OPERATORS,
     elementwise::OPERATORS,
+    fused::OPERATORS,
     group_query::OPERATORS,
+    images::OPERATORS,
     indexing::OPERATORS,
     linear_attention::OPERATORS,
+    losses::OPERATORS,
     movement::OPERATORS,
     multi_head::OPERATORS,
+    narrow::OPERATORS,
     norms::OPERATORS,
+    packing::OPERATORS,
     padding::OPERATORS,
     products::OPERATORS,
+    qlinear::OPERATORS,
     quantization::OPERATORS,
     random::OPERATORS,
     recurrent::OPERATORS,
@@ -59,6 +75,8 @@ const TABLES: &[Table] = &[
     resize::OPERATORS,
     rotary::OPERATORS,
     scans::OPERATORS,
+    scatter::OPERATORS,
+    sequences::OPERATORS,
     signal::OPERATORS,
 ];
 

@@ -1,17 +1,25 @@
 //! Products of float matrices.
 
-use super::rules::of_rank;
+use super::rules::{of_rank, require_shape, sizes_of};
 use super::{Node, Table};
 use crate::error::{Result, ensure};
 use crate::graph::operators::{Binary, MatMul, Transpose};
 use crate::graph::{Function, Id, Inputs, Rule};
 use crate::onnx::node::required;
+use crate::ops::determinant::determinant;
 use crate::ops::einsum::Equation;
-use crate::ops::{elementwise, view};
-use crate::tensor::DType;
+use crate::ops::index::{self, Negatives};
+use crate::ops::{elementwise, shape, sort, view};
+use crate::tensor::{DType, Tensor};
 
-pub const OPERATORS: Table =
-    &[("Einsum", einsum), ("Gemm", gemm), ("MatMul", matmul), ("com.microsoft.FusedMatMul", fused_matmul)];
+pub const OPERATORS: Table = &[
+    ("Det", det),
+    ("Einsum", einsum),
+    ("Gemm", gemm),
+    ("GroupedMatMul", grouped_matmul),
+    ("MatMul", matmul),
+    ("com.microsoft.FusedMatMul", fused_matmul),
+];
 
 fn matmul(node: &mut Node) -> Result<Vec<Id>> {
     let inputs = [node.input(0)?, node.input(1)?];
@@ -49,7 +57,10 @@ fn gemm(node: &mut Node) -> Result<Vec<Id>> {
     for (factor, name) in factors.iter_mut().zip(["transA", "transB"]) {
         // The order that changes nothing still refuses what is not a matrix.
         let order = if node.flag(name, false)? { [1, 0] } else { [0, 1] };
-        *factor = node.add(Transpose::by(&order), &[*factor]);
+        *factor = match (name, node.opset) {
+            ("transA", 29..) => oriented(node, *factor, order == [1, 0], false),
+            _ => node.add(Transpose::by(&order), &[*factor]),
+        };
     }
     let (alpha, beta, bias) = (node.float("alpha", 1.0)?, node.float("beta", 1.0)?, node.optional(2));
     let product = node.add(MatMul, &factors);
@@ -61,7 +72,7 @@ fn gemm(node: &mut Node) -> Result<Vec<Id>> {
     node.emit(Binary::Add, &[product, bias])
 }
 
-/// An operand of `FusedMatMul`. With `moves_batch`, its first dim is that of the rows, and the batch dims follow.
+/// An operand of any rank. With `moves_batch`, its first dim is that of the rows, and the batch dims follow.
 fn oriented(node: &mut Node, x: Id, transposes: bool, moves_batch: bool) -> Id {
     let order = move |rank: usize| {
         let mut order: Vec<isize> = (0..rank as isize).collect();
@@ -92,4 +103,36 @@ fn fused_matmul(node: &mut Node) -> Result<Vec<Id>> {
     }
     let (product, alpha) = (node.add(MatMul, &factors), node.float("alpha", 1.0)?);
     Ok(vec![scaled(node, product, alpha)?])
+}
+
+fn det(node: &mut Node) -> Result<Vec<Id>> {
+    let rank = node.input_info(0).rank().and_then(|rank| rank.checked_sub(2));
+    node.function(1, of_rank(node, rank), |inputs| Ok(determinant(inputs.floats(0)?)?.into()))
+}
+
+/// Each row times the matrices of the groups that it selects. All rows of one group are multiplied together.
+fn grouped_matmul(node: &mut Node) -> Result<Vec<Id>> {
+    let is_transposed = node.flag("transB", false)?;
+    node.function(4, of_rank(node, Some(3)), move |inputs| {
+        let (x, weights, groups) = (inputs.floats(0)?, inputs.like_first(1)?, inputs.integers(2)?);
+        let weights = if is_transposed { view::transpose(weights, -1, -2)? } else { weights.clone() };
+        let ([count, depth, cols], [rows, choices]) =
+            (sizes_of("the weights", &weights)?, sizes_of("the indices", groups)?);
+        require_shape("the input", x, &[rows, depth])?;
+        let groups = view::flatten(&index::positions(groups, weights.shape(), 0, Negatives::Refused)?, 0, -1)?;
+        let [sorted, order] = sort::sort(&groups, 0, false)?;
+        let sources = elementwise::divide(&order, &(choices.max(1) as f64).into(), elementwise::Division::Floor)?;
+        let (mut products, mut start) = (vec![Tensor::zeros(x.dtype(), &[0, cols])?], 0);
+        for run in sorted.dense()?.values::<i32>().chunk_by(|a, b| a == b) {
+            let rows = index::index_select(x, 0, &sources.with_layout(sources.layout().narrowed(0, start, run.len())))?;
+            products.push(crate::ops::matmul::matmul(&rows, &view::select(&weights, 0, run[0] as isize)?)?);
+            start += run.len();
+        }
+        let mut result = index::index_select(&shape::cat(&products, 0)?, 0, &sort::argsort(&order, 0, false)?)?;
+        if let Some(bias) = inputs.optional(3)? {
+            require_shape("the bias", bias, &[count, cols])?;
+            result = Binary::Add.apply(&result, &index::index_select(bias, 0, &groups)?)?;
+        }
+        Ok(view::reshape_to(&result, &[rows, choices, cols])?.into())
+    })
 }

@@ -1,11 +1,12 @@
-//! Linear quantization to integers, and the products of such codes.
+//! Linear quantization, and the products of such codes.
 
+use super::rules::retyped;
 use super::{Node, Table};
 use crate::error::{Result, fail};
 use crate::formats::onnx::ElementType;
-use crate::graph::Id;
-use crate::graph::operators::{Dequantize, DynamicQuantize, Granularity, IntegerMatMul, Quantize};
-use crate::tensor::DType;
+use crate::graph::operators::{Binary, Dequantize, DynamicQuantize, Granularity, IntegerMatMul, Quantize};
+use crate::graph::{Id, Rule};
+use crate::tensor::{DType, Tensor};
 
 pub const OPERATORS: Table = &[
     ("DequantizeLinear", dequantize),
@@ -40,7 +41,21 @@ fn quantize(node: &mut Node) -> Result<Vec<Id>> {
         None => ElementType::Plain(DType::U8),
     };
     node.set_element(0, Some(element));
-    node.emit(quantizer(element, granularity)?, &inputs)
+    if element.dtype() != Some(DType::F32) || element.bits() > 8 {
+        return node.emit(quantizer(element, granularity)?, &inputs);
+    }
+    let unrounded = node.apply(&inputs, Rule::Known(vec![retyped(node, DType::F32)]), move |inputs| {
+        let x = inputs.tensor(0)?.cast(DType::F32)?;
+        let spread = |parameter: &Tensor| granularity.spread(&parameter.cast(DType::F32)?, x.shape());
+        let quotients = Binary::Div.apply(&x, &spread(inputs.tensor(1)?)?)?;
+        // Adding a zero point of 0 would lose the sign of -0, and 8-bit floats can have no other.
+        Ok(match inputs.optional(2)?.filter(|_| element.bits() < 8) {
+            Some(zero_point) => Binary::Add.apply(&quotients, &spread(zero_point)?)?,
+            None => quotients,
+        }
+        .into())
+    });
+    Ok(vec![super::narrow::rounded(node, unrounded, element)?])
 }
 
 fn dequantize(node: &mut Node) -> Result<Vec<Id>> {

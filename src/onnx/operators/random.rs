@@ -7,10 +7,11 @@ use crate::formats::onnx::ElementType;
 use crate::graph::{Dim, Function, Id, Info, Inputs, Outputs, Rule};
 use crate::onnx::node::required;
 use crate::ops::elementwise::{self as ops, Comparison};
-use crate::ops::{create, mask, norm, random, reduce};
+use crate::ops::{create, mask, norm, random, reduce, shape, view};
 use crate::tensor::{DType, Scalar, Tensor, checked_numel};
 use fastrand::Rng;
 use std::cell::RefCell;
+use std::f64::consts::TAU;
 
 pub const OPERATORS: Table = &[
     ("Bernoulli", bernoulli),
@@ -22,14 +23,10 @@ pub const OPERATORS: Table = &[
     ("RandomUniformLike", |node| noise(node, false, true)),
 ];
 
+type Draw = Box<dyn Fn(&Inputs, u64) -> Result<Outputs>>;
+
 /// The whole lowering of a function of `inputs` and of a seed that is new in each run.
-fn drawing(
-    node: &mut Node,
-    inputs: &[Id],
-    seed: Option<u64>,
-    outputs: Vec<Info>,
-    draw: Box<dyn Fn(&Inputs, u64) -> Result<Outputs>>,
-) -> Result<Vec<Id>> {
+fn drawing(node: &mut Node, inputs: &[Id], seed: Option<u64>, outputs: Vec<Info>, draw: Draw) -> Result<Vec<Id>> {
     let seeds = RefCell::new(Rng::with_seed(seed.unwrap_or_else(random::fresh_seed)));
     let body = move |inputs: &mut Inputs| draw(inputs, seeds.borrow_mut().u64(..));
     node.emit(Function::new(node.op_type(), Rule::Known(outputs), Box::new(body)).random(), inputs)
@@ -44,6 +41,16 @@ fn output_dtype(node: &mut Node, default: Option<ElementType>) -> Result<Option<
     let element = node.element_attribute("dtype")?.or(default);
     node.set_element(0, element);
     Ok(element.and_then(ElementType::dtype))
+}
+
+/// Box and Muller's method, which runs on vectors. [`random::normal`] is slower, to give the same values everywhere.
+fn normal(shape: &[usize], dtype: DType, seed: u64) -> Result<Tensor> {
+    let count = checked_numel(shape)?;
+    let drawn = view::unbind(&random::uniform(&[2, count.div_ceil(2)], dtype.compute(), seed)?, 0)?;
+    let radii = ops::sqrt(&ops::mul(&ops::log1p(&ops::neg(&drawn[0])?)?, &(-2.0).into())?)?.into();
+    let angles = ops::mul(&drawn[1], &TAU.into())?;
+    let both = shape::cat(&[ops::mul(&ops::cos(&angles)?, &radii)?, ops::mul(&ops::sin(&angles)?, &radii)?], 0)?;
+    view::reshape_to(&both.with_layout(both.layout().narrowed(0, 0, count)), shape)
 }
 
 fn noise(node: &mut Node, is_normal: bool, is_like: bool) -> Result<Vec<Id>> {
@@ -62,7 +69,7 @@ fn noise(node: &mut Node, is_normal: bool, is_like: bool) -> Result<Vec<Id>> {
     let dtype = output_dtype(node, if is_like { node.element(0) } else { Some(ElementType::Plain(DType::F32)) })?;
     let draw = move |inputs: &Inputs, seed: u64| {
         let like = inputs.tensor(0)?;
-        let (draw, dtype) = (if is_normal { random::normal } else { random::uniform }, dtype.unwrap_or(like.dtype()));
+        let (draw, dtype) = (if is_normal { normal } else { random::uniform }, dtype.unwrap_or(like.dtype()));
         ensure!(dtype.is_float(), Dtype, "the result must hold floats, not {dtype}");
         let mut values = draw(like.shape(), dtype, seed)?.cast(dtype.compute())?;
         if (shift, scale) != (0.0, 1.0) {

@@ -161,7 +161,8 @@ impl Resize {
     fn sampling(&self, axis: Axis) -> Sampling<'_> {
         let position = move |output: usize| {
             // Only a crop reaches further, and those outputs are replaced. NaN becomes the first bound.
-            let position = f64::max(self.position(axis, output), -0.5).min(axis.inputs as f64 - 1e-3);
+            let (position, end) = (self.position(axis, output), axis.inputs as f64 - 1e-3);
+            let position = if position > -0.5 { position.clamp(-0.5, end) } else { -0.5 };
             match self.rounding {
                 _ if self.filter.is_some() => position,
                 Rounding::HalfDown => (position - 0.5).ceil(),
@@ -183,7 +184,8 @@ impl Resize {
         }
         let of_dim = |dim: usize| axes.iter().find(|axis| axis.dim == dim).map(|&axis| self.sampling(axis));
         let mut result = resample::resize(x, &(0..x.rank()).map(of_dim).collect::<Vec<_>>())?;
-        for &axis in axes.iter().filter(|_| self.coordinates == Coordinates::CropAndResize) {
+        let crops = self.coordinates == Coordinates::CropAndResize && result.numel() > 0;
+        for &axis in axes.iter().filter(|_| crops) {
             let mut outside = Tensor::uninit(DType::Bool, &[axis.outputs])?;
             for (output, is_outside) in outside.bytes_mut().iter_mut().enumerate() {
                 *is_outside = u8::from(!(0.0..=axis.inputs as f64 - 1.0).contains(&self.position(axis, output)));

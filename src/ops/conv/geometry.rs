@@ -14,6 +14,12 @@ pub struct ConvSettings {
 }
 
 impl ConvSettings {
+    /// With ones for `rank` spatial dims in the place of an empty list.
+    pub fn filled(&self, rank: usize) -> Self {
+        let or_ones = |list: &Vec<usize>| if list.is_empty() { vec![1; rank] } else { list.clone() };
+        Self { stride: or_ones(&self.stride), dilation: or_ones(&self.dilation), ..*self }
+    }
+
     /// The input and output channels in each group of a weight that fits these settings and the bias.
     pub fn channels(&self, weight: &[usize], bias: Option<&Tensor>) -> Result<(usize, usize)> {
         let (rank, groups) = (self.stride.len(), self.groups);

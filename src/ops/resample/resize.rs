@@ -8,6 +8,9 @@ use crate::error::{List, Result, ensure};
 use crate::ops::elementwise;
 use crate::tensor::{DType, Shape, Tensor, checked_numel};
 
+/// Fewer rows do not pay for the table of shuffles that enlarges them.
+const MANY_ROWS: usize = 16;
+
 /// How one dim is resized.
 pub struct Sampling<'a> {
     pub outputs: usize,
@@ -17,15 +20,20 @@ pub struct Sampling<'a> {
 }
 
 impl Sampling<'_> {
-    fn windows(&self, inputs: usize, is_last: bool, dtype: DType) -> Result<Windows> {
+    /// `has_rows` says that this is the last dim in memory, of many rows.
+    fn windows(&self, inputs: usize, has_rows: bool, dtype: DType) -> Result<Windows> {
         let Some(filter) = self.filter else {
             return Windows::listed(inputs, self.outputs, false, &mut |output| {
                 let nearest = ((self.position)(output) as usize).min(inputs - 1);
                 nearest..nearest + 1
             });
         };
-        let creeps = |output: usize| (0.0..1.0).contains(&((self.position)(output) - (self.position)(output - 1)));
-        let enlarges_rows = is_last && self.outputs > inputs && filter.stretch == 1.0 && (1..self.outputs).all(creeps);
+        let mut before = (self.position)(0);
+        let creeps = |output: usize| {
+            let position = (self.position)(output);
+            (0.0..1.0).contains(&(position - std::mem::replace(&mut before, position)))
+        };
+        let enlarges_rows = has_rows && self.outputs > inputs && filter.stretch == 1.0 && (1..self.outputs).all(creeps);
         filter.windows(inputs, self.outputs, &self.position, enlarges_rows, dtype)
     }
 }
@@ -53,7 +61,9 @@ pub fn resize(x: &Tensor, samplings: &[Option<Sampling>]) -> Result<Tensor> {
         for (place, &dim) in order.iter().enumerate().skip(first) {
             let inputs = x.shape()[dim];
             windows.push(match &samplings[dim] {
-                Some(sampling) => sampling.windows(inputs, place + 1 == order.len(), summed)?,
+                Some(sampling) => {
+                    sampling.windows(inputs, place + 1 == order.len() && x.numel() / inputs >= MANY_ROWS, summed)?
+                }
                 None => Windows::listed(inputs, inputs, false, &mut |output| output..output + 1)?,
             });
         }

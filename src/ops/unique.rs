@@ -1,0 +1,64 @@
+//! The distinct elements or slices of a tensor.
+
+use super::elementwise::{self, Class, Comparison, Gate};
+use super::reduce::{self, Extreme, Over};
+use super::{create, index, sort, view};
+use crate::error::Result;
+use crate::tensor::{DType, Tensor};
+
+/// All but `values` are lists of int64.
+pub struct Unique {
+    /// In ascending order.
+    pub values: Tensor,
+    /// Where each value first occurs.
+    pub firsts: Tensor,
+    /// Which of the values each element or slice is.
+    pub inverse: Tensor,
+    pub counts: Tensor,
+}
+
+/// Of the slices along `dim`, or else of the flattened elements. NaNs count as equal, as in NumPy.
+pub fn unique(x: &Tensor, dim: Option<isize>) -> Result<Unique> {
+    let x = &if dim.is_some() { x.clone() } else { view::reshape_to(x, &[x.numel()])? };
+    let dim = view::existing_dim(dim.unwrap_or(0), x.rank())?;
+    let count = x.shape()[dim];
+    let leading = x.with_layout(x.layout().selected(dim, 0).inserted(0, count, x.layout().strides[dim]));
+    let rows = view::reshape_to(&leading, &[count, x.numel() / count.max(1)])?;
+    // Sorts are stable, so sorting by the first column last gives the order of a dictionary.
+    let mut order = create::counting(count, 0)?;
+    for col in (0..rows.shape()[1]).rev() {
+        let keys = index::index_select(&view::select(&rows, 1, col as isize)?, 0, &order)?;
+        order = index::index_select(&order, 0, &sort::argsort(&keys, 0, false)?)?;
+    }
+    let changes = changes(&index::index_select(&rows, 0, &order)?)?;
+    let (order, changes) = (order.dense()?, changes.bytes());
+    let distinct = count.min(1) + changes.iter().filter(|&&changed| changed != 0).count();
+    let list = |len: usize| Tensor::zeros(DType::I64, &[len]);
+    let (mut firsts, mut inverse, mut counts) = (list(distinct)?, list(count)?, list(distinct)?);
+    let (first_of, value_of, count_of) =
+        (firsts.values_mut::<i64>(), inverse.values_mut::<i64>(), counts.values_mut::<i64>());
+    let mut value = 0;
+    for (rank, &position) in order.values::<i64>().iter().enumerate() {
+        value += usize::from(rank > 0 && changes[rank - 1] != 0);
+        if count_of[value] == 0 {
+            first_of[value] = position;
+        }
+        count_of[value] += 1;
+        value_of[position as usize] = value as i64;
+    }
+    Ok(Unique { values: index::index_select(x, dim as isize, &firsts)?, firsts, inverse, counts })
+}
+
+/// Whether each row but the first differs from the one before it.
+fn changes(rows: &Tensor) -> Result<Tensor> {
+    let pairs = rows.shape()[0].saturating_sub(1);
+    let [before, after] = [0, 1].map(|start| rows.with_layout(rows.layout().narrowed(0, start, pairs)));
+    let are_nan = elementwise::classify(&before, Class::Nan)?;
+    let are_nan = elementwise::logical(&are_nan, &elementwise::classify(&after, Class::Nan)?.into(), Gate::And)?;
+    let differ = elementwise::logical(
+        &elementwise::compare(&before, &after.into(), Comparison::Ne)?,
+        &are_nan.into(),
+        Gate::Xor,
+    )?;
+    reduce::truth(&differ, Over::dim(1), Extreme::Largest)?.dense()
+}
