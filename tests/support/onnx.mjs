@@ -12,7 +12,7 @@ const ELEMENTS = `float32 uint8 int8 uint16 int16 int32 int64 string bool float1
   complex128 bfloat16 float8e4m3fn float8e4m3fnuz float8e5m2 float8e5m2fnuz uint4 int4 float4e2m1 float8e8m0 uint2 int2
   float6e2m3 float6e3m2`.split(/\s+/);
 
-const ARRAYS = {
+export const ARRAYS = {
   float32: Float32Array,
   float64: Float64Array,
   int8: Int8Array,
