@@ -1,8 +1,8 @@
 // Turns the operator tables of src/bindings/operators into methods and functions.
-import { type Engine, engine, setEngine, wasm } from "./engine.js";
+import { type Engine, engine, setEngine } from "./engine.js";
 import { type ErrorCode, TensorError } from "./errors.js";
 import { SIGNATURES } from "./generated/signatures.js";
-import { calls, checkAlive, checkEntry, faults, rethrow } from "./guard.js";
+import { calls, checkAlive, checkEntry, faults, rethrow, wasm } from "./guard.js";
 import { host } from "./host.js";
 import { pushOptions } from "./options.js";
 import { handleOf, Tensor, wrap } from "./tensor.js";
@@ -21,24 +21,20 @@ const functions = new Map<string, Callable>();
 const liveHandle = (value: unknown): number => (typeof value === "object" && value !== null && handleOf(value)) || 0;
 
 /** `call` in src/bindings/mod.rs describes the arguments and the answer. */
-function run(name: string, family: number, operator: number, list: unknown[], fields?: string[]): unknown {
-  let given = 0;
-  for (let i = 0; i < list.length; i++) if (list[i] !== undefined) given |= 1 << i;
+function run(name: string, family: number, operator: number, list: unknown[], given: number, fields?: string[]) {
   const first = given & 1 && liveHandle(list[0]);
   // This is `guarded`, for an export that checks the stack itself. As a function it would cost small calls a tenth.
-  if (calls.depth > 0 || faults.length > 0) checkEntry(name);
+  if (calls.open > 0) checkEntry(name);
   let answer: number;
-  calls.depth++;
+  calls.open++;
   try {
     answer = wasm.call(family, operator, list, given, first, first && given & 2 && liveHandle(list[1]));
   } catch (cause) {
-    calls.depth--;
-    faults.push(cause);
+    faults[faults.length] = cause;
     rethrow(name, cause);
   }
-  calls.depth--;
   // A getter may have made a call that trapped.
-  if (faults.length > 0) checkAlive(name);
+  if (--calls.open > 0) checkAlive(name);
   if (answer > 0) return wrap(answer);
   if (answer === 0) return list[0];
   if (answer === -1) throw new TensorError(list[0] as ErrorCode, name, list[1] as string);
@@ -66,9 +62,17 @@ function bind([name, kind, count, keys, fields]: Signature, family: number, oper
     // Every parameter and option has its place, given or not, because reading an array appends to the list.
     const list: unknown[] = new Array(options === undefined ? places : count);
     if (receivers) list[0] = this;
-    for (let i = 0; i < positional && i < args.length; i++) list[receivers + i] = args[i];
-    if (keys && options !== undefined) pushOptions(name, options, keys, list);
-    return run(name, family, operator, list, fields);
+    let given = receivers;
+    for (let i = 0; i < positional && i < args.length; i++) {
+      if (args[i] === undefined) continue;
+      list[receivers + i] = args[i];
+      given |= 1 << (receivers + i);
+    }
+    if (keys && options !== undefined) {
+      pushOptions(name, options, keys, list);
+      for (let i = count; i < places; i++) if (list[i] !== undefined) given |= 1 << i;
+    }
+    return run(name, family, operator, list, given, fields);
   };
 }
 

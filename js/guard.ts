@@ -2,19 +2,28 @@
 // lock held. Each way in therefore first makes sure that the engine's stack has room, and overflows there if it has
 // none. What still gets through is a trap, which is the end of the instance, or comes from a call back into JavaScript,
 // where Rust has nothing half done.
+import { engine } from "./engine.js";
 import { TensorError } from "./errors.js";
 import type { InitOutput } from "./generated/glue.js";
 
 /** Getters can call back in, and each level takes some of Rust's own stack, which has no guard. */
 const MAX_DEPTH = 100;
 
-/** How many calls are under way. @internal */
-export const calls = { depth: 0 };
-/** The exceptions that have left wasm and are not yet dealt with. Their handlers may have no room to call. @internal */
+/** `open` counts the calls that are under way and the `faults`, so that the usual case is one test. @internal */
+export const calls = { open: 0 };
+/**
+ * The exceptions that have left wasm and are not yet dealt with. Their handlers may have no room to call even `push`.
+ * @internal
+ */
 export const faults: unknown[] = [];
 let death: { cause: unknown } | undefined;
 
-let wasm: InitOutput & { stackPointer: WebAssembly.Global };
+/**
+ * The instance's own exports, without the glue. scripts/lib/stack-check.mjs adds the last two: `checkStack` overflows
+ * unless `1 + more` frames of 16 KB fit.
+ * @internal
+ */
+export let wasm: InitOutput & { stackPointer: WebAssembly.Global; checkStack(more: number): void };
 /** Where Rust's stack begins. An exception leaves the pointer wherever it was. */
 let stackTop: number;
 
@@ -36,13 +45,13 @@ function recover(): void {
   if (trap || !wasm.isIntact()) {
     wasm.abandon();
     death = { cause: trap ?? faults.at(-1) };
-  } else if (calls.depth === 0) {
-    wasm.stackPointer.value = stackTop;
-    faults.length = 0;
-  } else {
-    // The outer calls still use the stack.
-    faults.length = 1;
+    return;
   }
+  const underWay = calls.open - faults.length;
+  if (underWay === 0) wasm.stackPointer.value = stackTop;
+  // While outer calls use Rust's stack, one fault stays as a reminder.
+  faults.length = Math.min(underWay, 1);
+  calls.open = underWay + faults.length;
 }
 
 function isAlive(): boolean {
@@ -62,7 +71,7 @@ export function checkAlive(op: string): void {
 /** @internal */
 export function checkEntry(op: string): void {
   checkAlive(op);
-  if (calls.depth >= MAX_DEPTH) throw new TensorError("value", op, `calls are nested more than ${MAX_DEPTH} deep`);
+  if (calls.open >= MAX_DEPTH) throw new TensorError("value", op, `calls are nested more than ${MAX_DEPTH} deep`);
 }
 
 /** Throws what the user should see for the latest of the `faults`. @internal */
@@ -72,42 +81,36 @@ export function rethrow(op: string, cause: unknown): never {
   throw new TensorError("internal", op, `${messageOf(cause)}; this is a bug in tensorlet`, { cause });
 }
 
-/**
- * The export `release`, which checks the stack itself, as `call` does (scripts/lib/stack-check.mjs).
- * It throws only if the stack is full.
- * @internal
- */
+/** The export `release`, which checks the stack itself, as `call` does. It throws only if that is full. @internal */
 export function release(handle: number): void {
-  if (faults.length > 0 && !isAlive()) return;
+  if (calls.open > 0 && !isAlive()) return;
   try {
     wasm.release(handle);
   } catch (cause) {
-    faults.push(cause);
+    faults[faults.length] = cause;
+    calls.open++;
     if (!(cause instanceof WebAssembly.RuntimeError)) throw cause;
   }
 }
 
-/** As arguments, these take 128 KiB of the stack. V8 wants 40 KiB to compile a function at its first call. */
-const FILLER = new Array(2 ** 14).fill(0);
-
 /**
  * Runs `action`, which uses any other exports. The methods of a class keep their object borrowed while they call
- * JavaScript, so this leaves room for that too, at the cost of some microseconds.
+ * JavaScript, so this leaves room for that too: V8 wants 40 KiB to compile a function at its first call.
  * @internal
  */
 export function guarded<T>(op: string, action: () => T): T {
+  engine(op);
   checkEntry(op);
-  Reflect.apply(Function.prototype, undefined, FILLER);
+  wasm.checkStack(5);
   let result: T;
-  calls.depth++;
+  calls.open++;
   try {
     result = action();
   } catch (cause) {
-    calls.depth--;
-    faults.push(cause);
+    faults[faults.length] = cause;
     rethrow(op, cause);
   }
-  calls.depth--;
+  calls.open--;
   checkAlive(op);
   return result;
 }

@@ -29,7 +29,8 @@ export function scope<T>(fn: () => T): T {
   if (typeof fn !== "function") throw new TensorError("value", "scope", "the argument must be a function");
   if (Symbol.toStringTag in fn && String(fn[Symbol.toStringTag]).startsWith("Async")) refuseAsync();
   const made: Owner = [];
-  const enclosing = owners[owners.length - 1];
+  const level = owners.length;
+  const enclosing = owners[level - 1];
   owners.push(made);
   try {
     const result = fn();
@@ -45,11 +46,12 @@ export function scope<T>(fn: () => T): T {
     }
     return result;
   } finally {
-    owners.pop();
     try {
+      owners.pop();
       disposeAll(made);
     } catch {
       // The stack is full.
+      owners.length = level;
       void Promise.resolve(made).then(disposeAll);
     }
   }

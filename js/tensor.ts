@@ -59,7 +59,7 @@ export class Tensor {
   private constructor(key: symbol, handle: number) {
     if (key !== INTERNAL) throw new TensorError("value", "Tensor", "the constructor is private; use tensor()");
     this.#handle = handle;
-    this.#join(owners[owners.length - 1]);
+    Tensor.#join(this, owners[owners.length - 1]);
   }
 
   /** Frees the tensor. Its views stay valid, and a second call does nothing. */
@@ -69,7 +69,7 @@ export class Tensor {
     }
     const handle = this.#handle;
     if (handle === 0) return;
-    this.#leave();
+    Tensor.#leave(this);
     this.#handle = 0;
     try {
       release(handle);
@@ -91,30 +91,31 @@ export class Tensor {
     for (let index = 0; index < length; index++) yield this.select(0, index);
   }
 
-  #join(owner: Owner): void {
-    this.#place = owner.push(this) - 1;
-    this.#owner = owner;
+  // Static, since a private method would add a hidden field to every tensor.
+  static #join(tensor: Tensor, owner: Owner): void {
+    tensor.#place = owner.push(tensor) - 1;
+    tensor.#owner = owner;
     if (owner === unwatched && !watchQueued) {
-      void Promise.resolve().then(this.#watchAll);
+      void Promise.resolve().then(Tensor.#watchAll);
       watchQueued = true;
     }
   }
 
-  #leave(): void {
-    const owner = this.#owner;
+  static #leave(tensor: Tensor): void {
+    const owner = tensor.#owner;
     if (owner === undefined) {
-      collector?.unregister(this);
+      collector?.unregister(tensor);
       return;
     }
     const last = owner.pop() as Tensor;
-    this.#owner = undefined;
-    if (last !== this) {
-      owner[this.#place] = last;
-      last.#place = this.#place;
+    tensor.#owner = undefined;
+    if (last !== tensor) {
+      owner[tensor.#place] = last;
+      last.#place = tensor.#place;
     }
   }
 
-  #watchAll(): void {
+  static #watchAll(): void {
     watchQueued = false;
     collector ??= new FinalizationRegistry(release);
     for (const tensor of unwatched.splice(0)) {
@@ -129,8 +130,8 @@ export class Tensor {
     handleOf = (value) => (#handle in value ? value.#handle : undefined);
     transfer = (tensor, to, from = tensor.#owner) => {
       if (tensor.#handle === 0 || tensor.#owner !== from) return;
-      tensor.#leave();
-      tensor.#join(to);
+      Tensor.#leave(tensor);
+      Tensor.#join(tensor, to);
     };
     disposeAll = (owner) => {
       while (owner.length > 0) {

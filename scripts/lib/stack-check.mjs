@@ -14,7 +14,17 @@ const RESULTS = 1000;
 const SECTION = { type: 1, import: 2, function: 3, global: 6, export: 7, code: 10 };
 const KIND = { function: 0, memory: 2, global: 3 };
 const TYPE = { i32: 0x7f, v128: 0x7b, function: 0x60, none: 0x40 };
-const OP = { if: 0x04, end: 0x0b, call: 0x10, callIndirect: 0x11, drop: 0x1a, localGet: 0x20, i32Const: 0x41 };
+const OP = {
+  if: 0x04,
+  end: 0x0b,
+  call: 0x10,
+  callIndirect: 0x11,
+  drop: 0x1a,
+  localGet: 0x20,
+  i32Const: 0x41,
+  i32LessThan: 0x48,
+  i32Sub: 0x6b,
+};
 
 const leb128 = (number) => (number < 128 ? [number] : [(number & 127) | 128, ...leb128(number >>> 7)]);
 const concat = (...parts) => Buffer.concat(parts.map((part) => Buffer.from(part)));
@@ -70,13 +80,24 @@ function prepend(body, instructions) {
   return concat(body.subarray(0, reader.at), instructions, reader.rest());
 }
 
-/** The drops also make it too long for engines to inline, which would leave its frame in place during the work. */
-function checkBody(wideType) {
-  const neverRun = [OP.localGet, 0, OP.callIndirect, ...leb128(wideType), 0, ...Array(RESULTS).fill(OP.drop)];
-  return [0, OP.localGet, 0, OP.if, TYPE.none, ...neverRun, OP.end, OP.end];
+/**
+ * `checkStack(more)` calls itself `more` times, and makes the wide call if that is negative. The drops also make it too
+ * long for engines to inline, which would leave its frame in place during the work.
+ */
+function checkBody(self, wideType) {
+  const more = [OP.localGet, 0];
+  const when = (condition, instructions) => [...condition, OP.if, TYPE.none, ...instructions, OP.end];
+  const wideCall = [...more, OP.callIndirect, ...leb128(wideType), 0, ...Array(RESULTS).fill(OP.drop)];
+  const recursion = [...more, OP.i32Const, 1, OP.i32Sub, OP.call, ...leb128(self)];
+  const locals = [0];
+  return [
+    ...locals,
+    ...when(more, [...when([...more, OP.i32Const, 0, OP.i32LessThan], wideCall), ...recursion]),
+    OP.end,
+  ];
 }
 
-/** Adds the check to the wasm file at `path`, and exports its pointer into Rust's stack as `stackPointer`. */
+/** Adds the check to the wasm file at `path`, and exports that and the pointer into Rust's stack. */
 export function addStackCheck(path) {
   const reader = new Reader(readFileSync(path));
   const header = reader.take(8);
@@ -99,13 +120,17 @@ export function addStackCheck(path) {
     const place = exports.find(({ name }) => name === wanted).index - imported;
     bodies[place] = prepend(bodies[place], [OP.i32Const, 0, OP.call, ...leb128(check)]);
   }
-  bodies.push(checkBody(checkType + 1));
+  bodies.push(checkBody(check, checkType + 1));
   section("code").bytes = concat(leb128(bodies.length), Buffer.concat(bodies.map(sized)));
 
   // The linker makes the stack pointer the first global: a mutable i32 that starts at 1 MiB.
   const stackPointer = concat([TYPE.i32, 1, OP.i32Const, 0x80, 0x80, 0xc0, 0, OP.end]);
   assert.deepEqual(section("global").bytes.subarray(1, 1 + stackPointer.length), stackPointer);
-  append(section("export"), concat(sized(Buffer.from("stackPointer")), [KIND.global, 0]));
+  append(
+    section("export"),
+    concat(sized(Buffer.from("checkStack")), [KIND.function], leb128(check)),
+    concat(sized(Buffer.from("stackPointer")), [KIND.global, 0]),
+  );
 
   writeFileSync(path, concat(header, ...sections.flatMap(({ id, bytes }) => [[id], sized(bytes)])));
 }
