@@ -1,4 +1,5 @@
-import { run, which } from "./run.mjs";
+import { aptInstall } from "./apt.mjs";
+import { which } from "./run.mjs";
 
 /** Keeps Chromium off the network. It will not start as root with its sandbox on. */
 export const CHROMIUM_FLAGS = [
@@ -17,18 +18,10 @@ export const findChromium = () =>
 
 export const findChromedriver = () => process.env.CHROMEDRIVER ?? which("chromedriver");
 
-/** Installs Chromium and its driver where that needs no password (CI, containers); elsewhere says what to install. */
 export async function setUpChromium() {
   if (findChromium() && findChromedriver()) return;
-  if (process.getuid?.() !== 0 || !which("apt-get")) {
-    throw new Error(
-      "This needs Chromium and ChromeDriver (on Debian: sudo apt-get install chromium chromium-driver). " +
-        "If they are not on PATH, set CHROMIUM and CHROMEDRIVER to their paths.",
-    );
-  }
-  const env = { DEBIAN_FRONTEND: "noninteractive" };
-  await run("apt-get", ["update", "-qq"], { env });
-  await run("apt-get", ["install", "-qq", "--no-install-recommends", "chromium", "chromium-driver"], { env });
+  const otherwise = "If they are not on PATH, set CHROMIUM and CHROMEDRIVER to their paths.";
+  await aptInstall("Chromium and ChromeDriver", ["chromium", "chromium-driver"], otherwise);
 }
 
 /** A headless Playwright browser. `jsFlags` go to V8, as in `["--no-enable-avx-vnni"]`. */

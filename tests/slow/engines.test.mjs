@@ -5,22 +5,21 @@ import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { after, describe, test } from "node:test";
 import { nodeVersion } from "../../scripts/lib/nodes.mjs";
-import { output, run } from "../../scripts/lib/run.mjs";
-import { npmPackages } from "../../scripts/lib/toolchain.mjs";
 import { launchChromium, openPage } from "../support/browser.mjs";
+import { inFreshProcess } from "../support/fresh.mjs";
 import { root, serve } from "../support/server.mjs";
-import { installTarball } from "../support/tarball.mjs";
+import { installTarball, userEnv } from "../support/tarball.mjs";
 import { findFirefox, openInFirefox } from "./engines/firefox.mjs";
+import { bun, bunWithStaleSizes, deno, denoOnArm, versionOf } from "./engines/runtimes.mjs";
+import { openInWebKit, setUpWebKit } from "./engines/webkit.mjs";
 
 const project = await installTarball();
-for (const path of ["oracle", "fixtures/operators", "support/workloads.mjs", "slow/engines"]) {
+for (const path of ["oracle", "fixtures/operators", "support/overflows.mjs", "support/workloads.mjs", "slow/engines"]) {
   cpSync(join(root, "tests", path), join(project.folder, "tests", path), { recursive: true });
 }
 
-const runtimes = join(root, "tests/slow/runtimes");
-await npmPackages(runtimes);
-// Their install scripts put the binary for this platform in place.
-await run("npm", ["rebuild", "--silent", "bun", "deno"], { cwd: runtimes });
+await setUpWebKit();
+const [arm, oldBun] = [await denoOnArm(), await bunWithStaleSizes()];
 
 const chromium = await launchChromium();
 after(() => chromium.close());
@@ -49,12 +48,13 @@ function inBrowser(open, place = "page", settings = {}) {
   };
 }
 
+const ENV = { ...userEnv, DENO_NO_UPDATE_CHECK: "1", DO_NOT_TRACK: "1" };
+
 function inCommand(command, ...args) {
   assert.ok(command, "set NODE_20 and NODE_24 to those versions' paths, or install micromamba");
   const script = "tests/slow/engines/command.mjs";
-  const env = { ...process.env, DENO_NO_UPDATE_CHECK: "1", DO_NOT_TRACK: "1" };
   return async (options) =>
-    JSON.parse(await project.run(command, [...args, script, JSON.stringify(options)], { env, timeout: 400_000 }));
+    JSON.parse(await project.run(command, [...args, script, JSON.stringify(options)], { env: ENV, timeout: 900_000 }));
 }
 
 function assertPassed(t, { error, failures, cases, runs, build }) {
@@ -64,14 +64,13 @@ function assertPassed(t, { error, failures, cases, runs, build }) {
   t.diagnostic(`${t.name}: ${cases} cases in ${runs} runs, ${JSON.stringify(build)}`);
 }
 
-const versionOf = (command) => output(command, ["--version"])?.match(/[\d.]+/)[0];
 const [node20, node24] = [await nodeVersion(20), await nodeVersion(24)];
-const [deno, bun] = ["deno", "bun"].map((name) => join(runtimes, "node_modules/.bin", name));
 const POLICY = { headers: { "content-security-policy": "script-src 'self' 'wasm-unsafe-eval'" } };
 
 const ENGINES = {
   [`Firefox ${versionOf(await findFirefox())}`]: inBrowser(openInFirefox),
   [`Chromium ${chromium.version()}`]: inBrowser(openInChromium),
+  WebKit: inBrowser(async (url) => (await openInWebKit(url)).close),
   "a module worker": inBrowser(openInChromium, "worker"),
   "a strict content security policy": inBrowser(openInChromium, "page", POLICY),
   [`Node ${versionOf(node20)}`]: inCommand(node20),
@@ -80,12 +79,79 @@ const ENGINES = {
   [`Bun ${versionOf(bun)}`]: inCommand(bun),
 };
 
+/** Runs in a memory of 512 MiB, so that it is soon full. */
+async function growToTheLimit({ full, init, memory, zeros }) {
+  WebAssembly.Memory = class extends WebAssembly.Memory {
+    constructor(limits) {
+      if (limits.maximum > 2 ** 13) throw new RangeError("Out of memory");
+      super(limits);
+    }
+  };
+  assert.equal((await init({ threads: 3 })).threads, 3);
+  const [row, column] = [full([1, 1024], 2), full([1024, 1], 1)];
+  // The table of tensors grows now, so that it does not end up in the middle of the heap.
+  for (const view of row.unbind(1)) view.dispose();
+  const kept = [];
+  assert.throws(
+    () => {
+      for (;;) {
+        kept.push(column.matmul(row));
+        kept.push(kept.at(-1).transpose(0, 1));
+        kept.push(kept.at(-1).contiguous());
+        kept.push(kept.at(-1).sum(0));
+        assert.deepEqual(new Set(kept.at(-1).data()), new Set([2048]));
+      }
+    },
+    { code: "memory" },
+  );
+  assert.ok(memory().bytes > 450 * 2 ** 20);
+  for (const tensor of kept) tensor.dispose();
+  // The pages that threads added to catch up must not have cut the heap into pieces.
+  assert.equal(
+    zeros([100, 2 ** 20])
+      .max()
+      .item(),
+    0,
+  );
+}
+
 describe("engines", { concurrency: 2 }, () => {
+  // Emulation is slow, so these start first.
+  const onArm = inCommand(...arm, "run", "--allow-read");
+
+  test("Arm", async (t) => {
+    const result = await onArm({ suite: true, threads: 2 });
+    assertPassed(t, result);
+    assert.deepEqual(result.build, { relaxedSimd: true, threads: 2 });
+  });
+
+  test("Arm: packed products, whose 8-bit dot product is signed there", () =>
+    project.run(
+      arm[0],
+      [...arm.slice(1), "test", "--no-check", "--no-config", "-A", join(root, "tests/packed-matmul.test.mjs")],
+      {
+        env: ENV,
+      },
+    ));
+
+  test("Arm: without relaxed SIMD, the same bits as here", async () => {
+    const options = { relaxedSimd: false };
+    assert.deepEqual(await onArm(options), await inCommand(process.execPath)(options));
+  });
+
+  test("JavaScriptCore with WebKit bug 303387: threads see the memory grow, up to its limit", async () => {
+    const exercise = inCommand(oldBun);
+    const { build, hashes } = await exercise({});
+    assert.deepEqual(await exercise({ threads: 3 }), { build: { ...build, threads: 3 }, hashes });
+    await inFreshProcess(growToTheLimit, undefined, { node: oldBun });
+  });
+
   for (const [name, exercise] of Object.entries(ENGINES)) {
     test(name, async (t) => {
       const alone = await exercise({ suite: true });
       assertPassed(t, alone);
-      assert.deepEqual(await exercise({ threads: 2 }), { build: { ...alone.build, threads: 2 }, hashes: alone.hashes });
+      const expected = { build: { ...alone.build, threads: 2 }, hashes: alone.hashes, different: [] };
+      assert.deepEqual(await exercise({ threads: 2, fullStack: true }), expected);
     });
   }
 

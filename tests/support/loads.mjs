@@ -35,7 +35,9 @@ async function attempt({ pkg, weights, model, options, timeout, abortAt, clear }
   const waits = [];
   const { setTimeout } = globalThis;
   globalThis.setTimeout = (task, wait, ...rest) => {
-    const isRetry = /files\/http\.js/.test(new Error().stack.split("\n")[2]);
+    // V8 begins a stack with the error's name, and JavaScriptCore does not.
+    const [, caller] = new Error().stack.replace(/^Error\n/, "").split("\n");
+    const isRetry = /files\/http\.js/.test(caller);
     if (isRetry) waits.push(wait);
     return setTimeout(task, isRetry ? 0 : wait, ...rest);
   };
