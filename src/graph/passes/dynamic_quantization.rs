@@ -2,7 +2,7 @@
 //! is packed. The file rounds all of `x` with one scale. The packed kernels use one for each span, which is closer to
 //! the float model.
 
-use super::pattern::either_order;
+use super::pattern::{either_order, operands};
 use crate::error::Result;
 use crate::graph::operators::*;
 use crate::graph::{Graph, Id};
@@ -12,12 +12,38 @@ pub fn fuse(graph: &mut Graph) -> Result<()> {
     graph.rewrite(&mut |graph, value| {
         let mut candidates = either_order(graph, value, Binary::Mul);
         Ok(candidates.find_map(|[floats, scales]| {
-            let (Cast(DType::F32), [integers, ..]) = graph.fusable(floats)? else {
+            let (Cast(DType::F32), [sum, ..]) = graph.fusable(floats)? else {
                 return None;
             };
-            either_order(graph, scales, Binary::Mul).find_map(|scales| in_floats(graph, integers, scales))
+            let mut biased = either_order(graph, sum, Binary::Add).filter(|_| graph.is_fusable(sum));
+            let with_bias =
+                |[integers, codes]: [Id; 2]| Some((integers, Some(unquantized_bias(graph, codes, scales)?)));
+            let (integers, bias) = biased.find_map(with_bias).unwrap_or((sum, None));
+            let product =
+                either_order(graph, scales, Binary::Mul).find_map(|scales| in_floats(graph, integers, scales))?;
+            let Some([bias, shape]) = bias else {
+                return Some(product);
+            };
+            let bias = graph.add(Reshape { copies_zeros: true }, &[bias, shape]);
+            Some(graph.add(Binary::Add, &[product, bias]))
         }))
     })
+}
+
+/// Older quantizers add a convolution's bias to the integers, as `reshape(cast(floor(bias / scales)), shape)`.
+/// Gives the bias and the shape.
+fn unquantized_bias(graph: &Graph, codes: Id, scales: Id) -> Option<[Id; 2]> {
+    let (Reshape { copies_zeros: true }, [flat, shape, ..]) = graph.producer(codes)? else {
+        return None;
+    };
+    let (Cast(DType::I32), [whole, ..]) = graph.producer(flat)? else {
+        return None;
+    };
+    let (_, &[quotient]) = graph.operator(whole).filter(|(operator, _)| operator.name() == "Floor")? else {
+        return None;
+    };
+    let [bias, divisor] = operands(graph, quotient, Binary::Div)?;
+    (divisor == scales && graph.info(bias).shape == graph.info(flat).shape).then_some([bias, shape])
 }
 
 /// The floats that were quantized to these codes with this scale and zero point.

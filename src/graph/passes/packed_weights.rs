@@ -1,13 +1,16 @@
 //! A weight that is dequantized stays packed, in rows that each belong to one output, as the kernels want them.
 
 use crate::error::Result;
-use crate::graph::operators::{Dequantize, Granularity, MatMul, Transpose};
+use crate::graph::operators::{Dequantize, Gather, Granularity, MatMul, Transpose};
 use crate::graph::{Graph, Id};
 
 pub fn pack(graph: &mut Graph) -> Result<()> {
     graph.rewrite(&mut |graph, value| {
         if let Some((transpose, [matrix, ..])) = graph.producer::<Transpose>(value) {
             return Ok(transpose.order(2).filter(|order| order[0] == 1).and_then(|_| transposed(graph, matrix)));
+        }
+        if let Some(rows) = from_tied_table(graph, value) {
+            return Ok(Some(rows));
         }
         // A product's outputs are the columns of its matrix.
         let Some((MatMul, [x, matrix, ..])) = graph.producer(value) else {
@@ -23,6 +26,25 @@ pub fn pack(graph: &mut Graph) -> Result<()> {
     graph.rewrite(&mut |graph, value| Ok(packed(graph, value)))
 }
 
+/// `dequantize(gather(codes))` as `gather(dequantize(codes))`, if a product reads the codes too: they are then held once.
+fn from_tied_table(graph: &mut Graph, value: Id) -> Option<Id> {
+    let (&dequantize, [rows, scale, zero_point, ..]) = graph.producer::<Dequantize>(value)?;
+    let (Gather { axis: 0 }, [codes, indices, ..]) = graph.fusable(rows)? else {
+        return None;
+    };
+    let table = graph.tensor(codes).filter(|table| table.rank() == 2 && has_one_scale(graph, scale, zero_point))?;
+    let transposed = table.with_layout(table.layout().transposed(0, 1));
+    (0..graph.values.len())
+        .filter_map(|other| graph.tensor(Id(other)))
+        .find(|other| other.is_same_view(&transposed))?;
+    let table = graph.add(dequantize, &[codes, scale, zero_point]);
+    Some(graph.add(Gather { axis: 0 }, &[table, indices]))
+}
+
+fn has_one_scale(graph: &Graph, scale: Id, zero_point: Id) -> bool {
+    graph.number(scale).is_some() && (zero_point == Id::ABSENT || graph.number(zero_point).is_some())
+}
+
 /// The operator and the inputs of a weight that is yet to be packed.
 fn stored(graph: &Graph, value: Id) -> Option<(Dequantize, [Id; 3])> {
     let (&dequantize, [codes, scale, zero_point, ..]) = graph.producer::<Dequantize>(value)?;
@@ -33,7 +55,7 @@ fn stored(graph: &Graph, value: Id) -> Option<(Dequantize, [Id; 3])> {
 fn packed(graph: &mut Graph, value: Id) -> Option<Id> {
     let (mut dequantize, inputs) = stored(graph, value)?;
     // Where the axis has no meaning, it must not keep two packings of one table from being found equal.
-    if inputs[1..].iter().all(|&parameter| parameter == Id::ABSENT || graph.number(parameter).is_some()) {
+    if has_one_scale(graph, inputs[1], inputs[2]) {
         dequantize.granularity = Granularity { axis: 0, block: 0 };
     }
     Some(graph.add(Dequantize { packs: true, ..dequantize }, &inputs))
