@@ -1,62 +1,15 @@
 // Convolutions against plain loops, at sizes that reach each method and cross its blocks.
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { reference } from "./support/convolution.mjs";
 import { ones, scope, tensor } from "./support/library.mjs";
 import { LAYOUTS } from "./support/rearranged.mjs";
 import { assertValues, count, drawWhole, wholeNumbers } from "./support/whole-numbers.mjs";
 
-const place = (index, shape) => shape.map((size, dim) => Math.floor(index / count(shape.slice(dim + 1))) % size);
-
-/** For each tap, the pairs of positions in the `small` (strided) and the `large` plane that it joins. */
-function links(small, large, kernel, { stride, padding, dilation }) {
-  const points = Array.from({ length: count(small) }, (_, index) => place(index, small));
-  return Array.from({ length: count(kernel) }, (_, index) => {
-    const [tap, pairs] = [place(index, kernel), []];
-    for (const [from, point] of points.entries()) {
-      const to = point.map((at, dim) => at * stride[dim] + tap[dim] * dilation[dim] - padding[dim]);
-      if (to.some((at, dim) => at < 0 || at >= large[dim])) continue;
-      pairs.push(
-        from,
-        to.reduce((flat, at, dim) => flat * large[dim] + at, 0),
-      );
-    }
-    return pairs;
-  });
-}
-
-function reference(x, weight, bias, options, transposed) {
-  const [[images, channels, ...size], kernel] = [x.shape, weight.shape.slice(2)];
-  const { stride, padding, dilation, groups, outputPadding } = options;
-  const result = size.map((length, dim) => {
-    const span = (kernel[dim] - 1) * dilation[dim] + 1 - 2 * padding[dim];
-    return transposed
-      ? (length - 1) * stride[dim] + span + outputPadding[dim]
-      : Math.floor((length - span) / stride[dim]) + 1;
-  });
-  if (result.some((length) => length < 1)) return undefined;
-  const taps = transposed ? links(size, result, kernel, options) : links(result, size, kernel, options);
-  const [inputs, outputs, outputSide] = [channels / groups, bias.length / groups, transposed ? 1 : 0];
-  const values = new Float64Array(images * bias.length * count(result));
-  for (let plane = 0; plane < images * bias.length; plane++) {
-    const [channel, out] = [plane % bias.length, values.subarray(plane * count(result), (plane + 1) * count(result))];
-    out.fill(bias[channel]);
-    for (let input = 0; input < inputs; input++) {
-      const source = Math.floor(plane / outputs) * inputs + input;
-      const filter = transposed ? (source % channels) * outputs + (channel % outputs) : channel * inputs + input;
-      const pixels = x.values.subarray(source * count(size));
-      for (const [tap, pairs] of taps.entries()) {
-        const factor = weight.values[filter * taps.length + tap];
-        for (let at = 0; at < pairs.length; at += 2)
-          out[pairs[at + outputSide]] += factor * pixels[pairs[at + 1 - outputSide]];
-      }
-    }
-  }
-  return { values, shape: [images, bias.length, ...result] };
-}
-
 /** `inputs` and `outputs` are the channels of one group. */
 function check(next, description) {
-  const { size, inputs, outputs, images = 1, groups = 1, dtype = "float32", transposed = false, spoil } = description;
+  const { size, inputs, outputs, images = 1, groups = 1, dtype = "float32", transposed = false } = description;
+  const { spoil, fractions = false } = description;
   const each = (name, fallback) => size.map((_, dim) => description[name]?.[dim] ?? description[name] ?? fallback);
   const options = { stride: each("stride", 1), padding: each("padding", 0), dilation: each("dilation", 1), groups };
   if (transposed)
@@ -68,6 +21,11 @@ function check(next, description) {
       drawWhole(next, [...leading, ...each("kernel", 3)], dtype),
       drawWhole(next, [groups * outputs], dtype),
     ];
+    if (fractions) {
+      x.values = x.values.map((value) => value + 0.3);
+      weight.values = weight.values.map((value) => value + 0.1);
+      weight.tensor = tensor(weight.values, { shape: weight.shape });
+    }
     if (spoil !== undefined) x.values[next(0, x.values.length - 1)] = spoil;
     const input = LAYOUTS[description.layout ?? "rows"](tensor(x.values, { shape: x.shape }).to(dtype));
     const run = () =>
@@ -79,12 +37,8 @@ function check(next, description) {
     if (!expected) return assert.throws(run, { code: "shape" }, label);
     const out = run();
     assert.deepEqual(out.shape, expected.shape, label);
-    // Only Winograd's method rounds these sums.
-    const largest = expected.values.reduce(
-      (most, value) => (Number.isFinite(value) ? Math.max(most, Math.abs(value)) : most),
-      0,
-    );
-    assertValues(out, expected.values, label, dtype === "float32" && inputs >= 8 ? 1e-5 * largest : 0);
+    // Whole numbers are exact. Other sums have terms of about 3 each.
+    assertValues(out, expected.values, label, fractions ? 2 ** -20 * 3 * 9 * inputs : 0);
   });
 }
 
@@ -201,25 +155,102 @@ test("depthwise, in several windows", () => {
 
 test("3 x 3 with many channels", () => {
   const next = wholeNumbers(4);
-  for (let side = 5; side <= 12; side++) {
+  for (let side = 2; side <= 17; side++) {
     check(next, {
+      fractions: side % 4 < 2,
       size: [side, 19 - side],
-      inputs: next(16, 23),
-      outputs: next(16, 35),
+      inputs: next(8, 23),
+      outputs: next(8, 43),
       padding: side % 3,
       images: next(1, 2),
     });
   }
-  check(next, { size: [7, 7], inputs: 131, outputs: 70, padding: 1 });
-  check(next, { size: [33, 38], inputs: 17, outputs: 18, padding: 1, images: 2, groups: 2 });
-  check(next, { size: [19, 16], inputs: 16, outputs: 19, padding: 1, transposed: true });
+  for (const fractions of [false, true]) {
+    check(next, { fractions, size: [7, 7], inputs: 131, outputs: 70, padding: 1 });
+    check(next, { fractions, size: [33, 38], inputs: 12, outputs: 18, padding: 1, images: 2, groups: 2 });
+    check(next, { fractions, size: [19, 16], inputs: 16, outputs: 19, padding: 1, transposed: true });
+    check(next, { fractions, size: [3, 9, 8], inputs: 16, outputs: 16, kernel: [1, 3, 3], padding: [0, 1, 1] });
+  }
+  check(next, { size: [183, 181], inputs: 8, outputs: 9, padding: 1 });
   check(next, { size: [9, 10], inputs: 16, outputs: 19, kernel: 6, stride: 2, padding: 2, transposed: true });
 });
 
 test("an infinity or a NaN reaches only the outputs that read it", () => {
   const next = wholeNumbers(5);
   for (const spoil of [Number.POSITIVE_INFINITY, Number.NaN]) {
-    for (let round = 0; round < 4; round++) check(next, { size: [10, 11], inputs: 16, outputs: 16, padding: 1, spoil });
+    for (const fractions of [false, true, false, true])
+      check(next, { size: [10, 11], inputs: 16, outputs: 16, padding: 1, spoil, fractions });
+  }
+});
+
+const ONE_BY_ONE = { stride: [1, 1], padding: [1, 1], dilation: [1, 1], groups: 1 };
+
+/** Holds each output of a padded 3 x 3 convolution to `error` times the sum of its own terms' sizes. */
+function checkEachWindow(channels, side, pixel, tap, error) {
+  const filled = (shape, value) => ({ shape, values: new Float32Array(count(shape)).map((_, at) => value(at)) });
+  const [x, weight] = [filled([1, channels, side, side], pixel), filled([channels, channels, 3, 3], tap)];
+  const sums = (x, weight) => reference(x, weight, new Float32Array(channels), ONE_BY_ONE, false).values;
+  const absolute = ({ shape, values }) => ({ shape, values: values.map(Math.abs) });
+  const [expected, sizes] = [sums(x, weight), sums(absolute(x), absolute(weight))];
+  const actual = scope(() =>
+    tensor(x.values, { shape: x.shape })
+      .conv2d(tensor(weight.values, { shape: weight.shape }), { padding: 1 })
+      .data(),
+  );
+  const wrong = actual.findIndex((value, at) => !(Math.abs(value - expected[at]) <= error * sizes[at]));
+  assert.equal(wrong, -1, `output ${wrong} is ${actual[wrong]}, not ${expected[wrong]}`);
+}
+
+test("a mask gives exact counts, and zeros where it is empty", () => {
+  const inside = (at) => Number(at % 24 > 6 && at % 24 < 17 && at % 576 > 120 && at % 576 < 400);
+  checkEachWindow(8, 24, inside, () => 1, 0);
+  checkEachWindow(16, 24, inside, () => 1 / 9, 2 ** -19);
+});
+
+test("large whole numbers are exact while their sums fit", () => {
+  const next = wholeNumbers(10);
+  for (const [pixel, tap] of [
+    [255, 25],
+    [2000, 58],
+    [116_000, 1],
+  ])
+    checkEachWindow(
+      16,
+      12,
+      () => pixel - next(0, 9),
+      () => tap - next(0, 1),
+      0,
+    );
+});
+
+test("an outlier costs only the outputs that read it their precision", () => {
+  const next = wholeNumbers(11);
+  const fraction = () => next(500, 999) / 1000;
+  for (const outlier of [-1e9, 1e5, 3e3]) {
+    for (const place of [0, 150, 16 * 400 - 1]) {
+      const pixel = (at) => (at === place ? outlier : fraction());
+      checkEachWindow(16, 20, pixel, fraction, 2 ** -19);
+    }
+  }
+  // Each output reads one channel, so the strong channels beside it are no excuse.
+  const pixel = (at) => (at < 400 || at === 1000 ? 1e9 : 1) * fraction();
+  checkEachWindow(16, 20, pixel, (at) => (Math.floor(at / 9) % 17 === 0 ? fraction() : 0), 2 ** -19);
+});
+
+test("an infinite weight of a transposed convolution with a stride of 1 does not meet the borders", () => {
+  for (const [channels, groups] of [
+    [1, 1],
+    [8, 1],
+    [4, 4],
+  ]) {
+    scope(() => {
+      const shape = [channels, channels / groups, 3, 3];
+      const weight = { shape, values: new Float32Array(count(shape)).fill(1).fill(Infinity, 0, 1) };
+      const x = { shape: [1, channels, 20, 20], values: new Float32Array(channels * 400).fill(1) };
+      const options = { ...ONE_BY_ONE, padding: [0, 0], outputPadding: [0, 0], groups };
+      const out = ones(x.shape).convTranspose2d(tensor(weight.values, { shape }), options);
+      assertValues(out, reference(x, weight, new Float32Array(channels), options, true).values, `${shape}`);
+    });
   }
 });
 

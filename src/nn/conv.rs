@@ -1,31 +1,104 @@
 //! A convolution that is prepared once.
 
-use super::{Activation, Epilogue};
+use super::{Activation, Epilogue, Linear};
 use crate::error::{List, Result, ensure};
-use crate::ops::conv::{ConvSettings, Geometry, convolve};
+use crate::ops::conv::channels_last::winograd::{self, Rounding};
+use crate::ops::conv::channels_last::{self, Bias, Filters, Job, depthwise, direct};
+use crate::ops::conv::{ConvSettings, Geometry, all_finite, convolve};
 use crate::ops::elementwise::add;
 use crate::tensor::{DType, Layout, Shape, Tensor};
+
+/// Narrow filters of fewer weights are widened once. That takes little memory, and saves doing it in every call.
+const FEW_WEIGHTS: usize = 1 << 14;
 
 /// A plain or transposed convolution over one to three spatial dims.
 ///
 /// Its methods take the zeros before and after each spatial dim as `padding`. For a transposed convolution these are
 /// the outputs that are cut off, and a negative number adds outputs.
 pub struct Conv {
-    weight: Tensor,
+    weight: Weight,
+    weight_shape: Shape,
     bias: Option<Tensor>,
+    /// What the weight and the bias promote to.
+    dtype: DType,
     settings: ConvSettings,
+}
+
+enum Weight {
+    /// As PyTorch lays it out, for the methods that work on planes.
+    Plain(Tensor),
+    ChannelsLast(Method, Bias),
+}
+
+enum Method {
+    /// float32 that lies in memory as `[taps, channels]`.
+    Depthwise(Tensor),
+    Filters(Filters),
+    /// A quantized weight with one tap, whose products are taken in integers.
+    Pointwise(Linear, Filters),
 }
 
 impl Conv {
     /// `weight` is any view of `[outputs, inputs / groups, ...kernel]`, or `[inputs, outputs / groups, ...kernel]` for a
     /// transposed convolution. Halves stay halves, and quantized weights stay quantized.
     pub fn new(weight: &Tensor, bias: Option<&Tensor>, settings: ConvSettings) -> Result<Self> {
+        let mut conv = Self::unpacked(weight, bias, settings)?;
+        if let Some(method) = conv.method(weight)? {
+            let (_, outputs) = conv.settings.channels(weight.shape(), None)?;
+            conv.weight = Weight::ChannelsLast(method, Bias::new(bias, outputs * conv.settings.groups)?);
+        }
+        Ok(conv)
+    }
+
+    /// For a weight that is used once, and so is read as it lies. Results are row-major.
+    pub fn unpacked(weight: &Tensor, bias: Option<&Tensor>, settings: ConvSettings) -> Result<Self> {
         settings.channels(weight.shape(), bias)?;
-        Ok(Self { weight: weight.clone(), bias: bias.cloned(), settings })
+        Ok(Self {
+            weight: Weight::Plain(weight.clone()),
+            weight_shape: weight.shape().into(),
+            bias: bias.cloned(),
+            dtype: weight.dtype().promote(bias.unwrap_or(weight).dtype()),
+            settings,
+        })
+    }
+
+    /// Packs the weight, unless planes suit it better than channels that lie last.
+    fn method(&self, weight: &Tensor) -> Result<Option<Method>> {
+        let ConvSettings { groups, transposed, ref stride, .. } = self.settings;
+        let (inputs, outputs) = self.settings.channels(weight.shape(), None)?;
+        if self.dtype.compute() != DType::F32 || weight.numel() == 0 {
+            return Ok(None);
+        }
+        if (inputs, outputs, transposed) == (1, 1, false) && groups >= depthwise::CHANNELS {
+            let mut order: Shape = (1..weight.rank()).collect();
+            order.push(0);
+            let moved = weight.with_layout(weight.layout().permuted(&order));
+            return Ok(Some(Method::Depthwise(moved.copy_as(DType::F32, Layout::contiguous(moved.shape()))?)));
+        }
+        // So few outputs would leave most of a vector idle.
+        let narrow = outputs <= 2 || inputs == 1 && groups > 1 && outputs <= 4;
+        let far_apart = transposed && stride.iter().any(|&stride| stride > direct::MAX_TRANSPOSED_STRIDE);
+        if narrow || far_apart || transposed && !all_finite(weight)? {
+            return Ok(None);
+        }
+        let stays_narrow = (weight.is_quantized() || weight.dtype().is_half()) && weight.numel() >= FEW_WEIGHTS;
+        if stays_narrow
+            && weight.is_quantized()
+            && !transposed
+            && groups == 1
+            && let Some(matrix) =
+                weight.layout().reshaped(&[outputs, inputs]).filter(|_| weight.numel() == outputs * inputs)
+        {
+            let linear = Linear::new(&weight.with_layout(matrix), self.bias.as_ref())?;
+            let filters = Filters::new(linear.weight(), groups, transposed)?;
+            return Ok(Some(Method::Pointwise(linear, filters)));
+        }
+        let filters = Filters::new(weight, groups, transposed)?;
+        Ok(Some(Method::Filters(if stays_narrow { filters } else { filters.packed()? })))
     }
 
     pub fn output_shape(&self, input: &[usize], padding: &[[isize; 2]]) -> Result<Shape> {
-        Ok(Geometry::new(input, self.weight.shape(), &self.settings, padding)?.1)
+        Ok(Geometry::new(input, &self.weight_shape, &self.settings, padding)?.1)
     }
 
     /// `activation(convolution + bias + residual)`. The result may lie in memory with its channels last.
@@ -36,27 +109,103 @@ impl Conv {
         residual: Option<&Tensor>,
         activation: Option<Activation>,
     ) -> Result<Tensor> {
-        let mut out = convolve(x, &self.weight, self.bias.as_ref(), &self.settings, padding)?;
-        if let Some(residual) = residual {
-            let (given, wanted) = (List(residual.shape()), List(out.shape()));
-            ensure!(residual.shape() == out.shape(), Shape, "the residual has shape {given}, not {wanted}");
-            out = add(&out, &residual.clone().into())?;
+        let dtype = x.dtype().promote(self.dtype).promote(residual.unwrap_or(x).dtype());
+        if residual.is_some() || activation.is_some() {
+            let shape = self.output_shape(x.shape(), padding)?;
+            let given = residual.map_or(&shape[..], Tensor::shape);
+            ensure!(given == &shape[..], Shape, "the residual has shape {}, not {}", List(given), List(&shape));
+            let fits = activation.is_none() || dtype.compute() == DType::F32;
+            ensure!(fits, Dtype, "a fused activation takes float32 or halves, not {dtype}");
         }
-        let Some(activation) = activation else { return Ok(out) };
-        let dtype = out.dtype();
-        ensure!(dtype.compute() == DType::F32, Dtype, "a fused activation takes float32 or halves, not {dtype}");
-        let mut floats = out.copy_as(DType::F32, Layout::contiguous(out.shape()))?;
-        activation.apply(floats.values_mut());
-        floats.cast(dtype)
+        if matches!(self.weight, Weight::Plain(_)) || dtype.compute() != DType::F32 {
+            return self.on_planes(x, padding, residual, activation);
+        }
+        let (shape, rank) = (self.output_shape(x.shape(), padding)?, padding.len());
+        let mut out = Tensor::uninit_with(DType::F32, channels_last::layout(&shape, rank))?;
+        let residual = residual.map(|residual| channels_last::pixels(residual, rank)).transpose()?;
+        self.run(
+            x,
+            padding,
+            Epilogue { residual: residual.as_ref().map(Tensor::values), activation },
+            out.values_mut(),
+        )?;
+        out.cast(dtype)
     }
 
     /// [`Conv::forward`] into float32 values with the channels last, which is also the order of the residual.
     pub fn run(&self, x: &Tensor, padding: &[[isize; 2]], epilogue: Epilogue, out: &mut [f32]) -> Result<()> {
-        let result = self.forward(x, padding, None, None)?;
-        let channels = result.rank() - padding.len() - 1;
-        let order: Shape = (0..result.rank()).filter(|&dim| dim != channels).chain([channels]).collect();
-        out.copy_from_slice(result.with_layout(result.layout().permuted(&order)).dense_as(DType::F32)?.values());
-        epilogue.finish(0, out);
-        Ok(())
+        let (mut geometry, _) = Geometry::new(x.shape(), &self.weight_shape, &self.settings, padding)?;
+        let (rank, transposed) = (padding.len(), self.settings.transposed);
+        let Weight::ChannelsLast(method, bias) = &self.weight else {
+            out.copy_from_slice(channels_last::pixels(&self.on_planes(x, padding, None, None)?, rank)?.values());
+            epilogue.finish(0, out);
+            return Ok(());
+        };
+        if out.is_empty() {
+            return Ok(());
+        }
+        let input = match method {
+            Method::Pointwise(linear, _) if padding.iter().all(|&sides| sides == [0, 0]) => {
+                return linear.run(
+                    channels_last::pixels(&strided(x, &self.settings.stride), rank)?.values(),
+                    epilogue,
+                    out,
+                );
+            }
+            Method::Depthwise(_) => channels_last::pixels(x, rank)?,
+            _ => direct::input(x, rank, &mut geometry, transposed)?,
+        };
+        let job = &Job { geometry, transposed, input: input.values(), bias, epilogue };
+        match method {
+            Method::Depthwise(weights) => depthwise::run(job, weights.values(), out),
+            Method::Filters(filters) | Method::Pointwise(_, filters) => {
+                let done = !transposed && winograd::run(job, filters, Rounding::ByPixel, out)?;
+                if done { Ok(()) } else { direct::run(job, filters, out) }
+            }
+        }
     }
+
+    /// The weight as PyTorch lays it out.
+    fn plain_weight(&self) -> Result<Tensor> {
+        match &self.weight {
+            Weight::Plain(weight) => Ok(weight.clone()),
+            Weight::ChannelsLast(Method::Depthwise(weights), _) => {
+                let last = weights.rank() - 1;
+                Ok(weights
+                    .with_layout(weights.layout().permuted(&[last].into_iter().chain(0..last).collect::<Shape>())))
+            }
+            Weight::ChannelsLast(Method::Filters(filters) | Method::Pointwise(_, filters), _) => {
+                filters.to_weight(&self.weight_shape, self.settings.transposed)
+            }
+        }
+    }
+
+    fn on_planes(
+        &self,
+        x: &Tensor,
+        padding: &[[isize; 2]],
+        residual: Option<&Tensor>,
+        activation: Option<Activation>,
+    ) -> Result<Tensor> {
+        let mut out = convolve(x, &self.plain_weight()?, self.bias.as_ref(), &self.settings, padding)?;
+        if let Some(residual) = residual {
+            out = add(&out, &residual.clone().into())?;
+        }
+        let Some(activation) = activation else { return Ok(out) };
+        let (dtype, mut floats) = (out.dtype(), out.cast(DType::F32)?);
+        // Or else the activation could not be applied in place.
+        drop(out);
+        floats.make_unique()?;
+        activation.apply(floats.values_mut());
+        floats.cast(dtype)
+    }
+}
+
+/// The pixels that a kernel of one tap meets.
+fn strided(x: &Tensor, strides: &[usize]) -> Tensor {
+    let mut layout = x.layout().clone();
+    for (dim, &stride) in (x.rank() - strides.len()..).zip(strides) {
+        layout = layout.sliced(dim, 0, layout.shape[dim].div_ceil(stride), stride as isize);
+    }
+    x.with_layout(layout)
 }

@@ -1,7 +1,6 @@
 //! The operators, one module for each family.
 
 pub mod attention;
-#[allow(unsafe_code)]
 pub mod conv;
 pub mod convert;
 pub mod create;

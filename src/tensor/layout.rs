@@ -160,6 +160,15 @@ impl Layout {
         order
     }
 
+    /// Whether it is `[batch, channels, ...]` with several channels and pixels, and the channels lie last in memory.
+    pub fn has_channels_last(&self) -> bool {
+        let is_spread = |(&size, &stride): (&usize, &isize)| size > 1 && stride > 1;
+        self.rank() > 2
+            && self.shape[1] > 1
+            && self.strides[1] == 1
+            && self.shape.iter().zip(&self.strides).skip(2).any(is_spread)
+    }
+
     /// A gapless layout of this shape whose dims lie in memory in the same order as this one's.
     pub fn compacted(&self) -> Self {
         let mut layout = Self { offset: 0, ..self.clone() };

@@ -125,6 +125,10 @@ def record_pool(call, rank, kind):
     if kind == "adaptive":
         call(draw(F32, [1, 1] + [3] * rank), [7, 4, 2][:rank])
         call(draw(F32, [1, 5] + [9] * rank), 1)
+        if rank > 1:
+            call(x, [3, None, 2][:rank])
+            call(x, [None, 1, 1][:rank])
+            call(x, [None] * rank)
         return call.fails(BAD_SIZE, x, -1)
     variants = [
         {"stride": 1},

@@ -3,7 +3,8 @@
 use crate::bindings::macros::{operators, typescript};
 use crate::bindings::{Arg, Kind, Sizes, Value};
 use crate::error::Result;
-use crate::ops::conv::{ConvOptions, Padding, conv};
+use crate::nn::Conv;
+use crate::ops::conv::{ConvOptions, Padding};
 use crate::tensor::Tensor;
 
 /// `None` is "same".
@@ -42,7 +43,6 @@ fn convolve(
     output_padding: Option<Option<Sizes>>,
 ) -> Result<Tensor> {
     let options = ConvOptions {
-        bias: bias.as_ref(),
         stride: stride.as_deref().unwrap_or(&[1]),
         padding: match &padding {
             None => Padding::Sizes(&[0]),
@@ -52,7 +52,8 @@ fn convolve(
         groups,
         output_padding: output_padding.as_ref().map(|sizes| sizes.as_deref().unwrap_or(&[0])),
     };
-    conv(rank, &x, &weight, &options)
+    let (settings, padding) = options.resolve(rank, x.shape(), weight.shape())?;
+    Conv::unpacked(&weight, bias.as_ref(), settings)?.forward(&x, &padding, None, None)
 }
 
 operators! {

@@ -1,8 +1,8 @@
 //! Pools, interpolation and grid sampling.
 
 use crate::bindings::macros::{choices, operators, typescript};
-use crate::bindings::{Arg, Sizes, Value};
-use crate::error::Result;
+use crate::bindings::{Arg, Kind, Sizes, Value};
+use crate::error::{Result, ensure, fail};
 use crate::ops::grid_sample::{GridPaddingMode, GridSampleMode, GridSampleOptions, grid_sample};
 use crate::ops::resample::{self, InterpolateMode, InterpolateOptions, Pool, PoolOptions, adaptive_average_pool};
 use crate::tensor::Tensor;
@@ -40,6 +40,27 @@ impl<T: Copy> PerDim<T> {
     fn for_each_dim(self, x: &Tensor) -> Vec<T> {
         let Self(values, lone) = self;
         if lone { values.repeat(x.rank().saturating_sub(2)) } else { values }
+    }
+}
+
+struct PooledSize(Vec<Option<usize>>);
+
+typescript!(
+    "/** One size for all spatial dims, or one for each, where `null` keeps a dim as it is. */
+export type PooledSize = number | readonly (number | null)[];"
+);
+
+impl Arg for PooledSize {
+    fn read(value: &Value) -> Result<Self> {
+        let sizes = match value.kind {
+            Kind::Number(_) | Kind::BigInt => vec![Some(isize::read(value)?)],
+            _ if value.items()?.is_some_and(|items| items.len() > 3) => {
+                fail!(Value, "{} takes one number, or one for each of at most 3 spatial dims", value.name)
+            }
+            _ => Vec::<Option<isize>>::read(value)?,
+        };
+        ensure!(sizes.iter().flatten().all(|&size| size >= 0), Shape, "{} has a negative size", value.name);
+        Ok(Self(sizes.into_iter().map(|size| size.map(isize::unsigned_abs)).collect()))
     }
 }
 
@@ -117,13 +138,13 @@ operators! {
     }
 
     /// Averages `[batch, channels, length]` (the batch is optional) over windows that give `size` outputs.
-    method adaptive_avg_pool1d(x: Tensor, size: Sizes) -> Tensor { adaptive_average_pool(&x, 1, &size) }
+    method adaptive_avg_pool1d(x: Tensor, size: PooledSize) -> Tensor { adaptive_average_pool(&x, 1, &size.0) }
 
     /// Averages `[batch, channels, height, width]` (the batch is optional) over windows that give `size` outputs.
-    method adaptive_avg_pool2d(x: Tensor, size: Sizes) -> Tensor { adaptive_average_pool(&x, 2, &size) }
+    method adaptive_avg_pool2d(x: Tensor, size: PooledSize) -> Tensor { adaptive_average_pool(&x, 2, &size.0) }
 
     /// Averages `[batch, channels, depth, height, width]` (the batch is optional) over windows that give `size` outputs.
-    method adaptive_avg_pool3d(x: Tensor, size: Sizes) -> Tensor { adaptive_average_pool(&x, 3, &size) }
+    method adaptive_avg_pool3d(x: Tensor, size: PooledSize) -> Tensor { adaptive_average_pool(&x, 3, &size.0) }
 
     /// Resizes the one to three dims after `[batch, channels]`, to `size` or by `scaleFactor`. `mode` defaults to
     /// "nearest". `antialias` widens the filter when shrinking, as image libraries do.

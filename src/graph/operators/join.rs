@@ -2,6 +2,7 @@
 
 use crate::error::{List, Result, ensure};
 use crate::graph::{Dim, Info, Infos, Inputs, Operator, Outputs, same, saturate};
+use crate::ops::conv::channels_last;
 use crate::ops::{shape, view};
 
 #[derive(PartialEq)]
@@ -24,7 +25,16 @@ impl Operator for Concat {
                 *part = part.dense()?;
             }
         }
-        Ok(shape::cat(&parts, self.axis)?.into())
+        if !first.layout().has_channels_last() || first.dim(self.axis).is_err() {
+            return Ok(shape::cat(&parts, self.axis)?.into());
+        }
+        // Channels stay last, where convolutions leave them and read them.
+        let rank = first.rank() - 2;
+        let (axis, pixels) = (first.dim(self.axis)?, parts.iter().map(|part| channels_last::view(part, rank)));
+        let moved = [0, rank + 1].get(axis).copied().unwrap_or_else(|| axis - 1);
+        let joined = shape::cat(&pixels.collect::<Vec<_>>(), moved as isize);
+        // An error should name the shapes as they were given.
+        Ok(joined.map(|joined| channels_last::planes(&joined)).or_else(|_| shape::cat(&parts, self.axis))?.into())
     }
 
     fn infer(&self, inputs: &Infos, outputs: &mut [Info]) -> Option<()> {

@@ -73,7 +73,12 @@ impl Operator for Norm {
         weight.take_if(|_| row_weight.is_some());
         let row_bias = bias.filter(|_| weight.is_none() && self.centered).and_then(|bias| per_row(bias, x, shape));
         bias.take_if(|_| row_bias.is_some());
+        let is_across_pixels = x.layout().has_channels_last() && shape.len() + 2 == x.rank();
         let mut result = match self.centered {
+            // An instance norm, which would otherwise transpose what a convolution gave.
+            true if is_across_pixels && row_weight.is_none() && row_bias.is_none() => {
+                norm::group_norm(x, x.shape()[1], [None, None], self.eps)?
+            }
             true => norm::layer_norm(x, shape, [row_weight.as_ref(), row_bias.as_ref()], self.eps)?,
             false => norm::rms_norm(x, shape, row_weight.as_ref(), Some(self.eps))?,
         };

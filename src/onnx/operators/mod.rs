@@ -22,6 +22,7 @@ mod narrow;
 mod norms;
 mod packing;
 mod padding;
+mod pool;
 mod products;
 mod qlinear;
 mod quantization;
@@ -66,6 +67,7 @@ const TABLES: &[Table] = &[
     norms::OPERATORS,
     packing::OPERATORS,
     padding::OPERATORS,
+    pool::OPERATORS,
     products::OPERATORS,
     qlinear::OPERATORS,
     quantization::OPERATORS,

@@ -14,8 +14,8 @@ pub const BAND: usize = 1 << 18;
 const FEWEST_PIXELS: usize = 1024;
 
 /// Runs `convolution`, whose input has any layout and dtype, over bands of images or of its first spatial dim.
-pub(super) fn run(convolution: &Convolution, rank: usize, out: &mut Tensor) -> Result<()> {
-    let Convolution { geometry, input, weight, transposed, .. } = *convolution;
+pub(super) fn run(convolution: &Convolution, out: &mut Tensor) -> Result<()> {
+    let Convolution { geometry, rank, input, transposed, .. } = *convolution;
     let batched = |layout: &Layout| if layout.rank() == rank + 2 { layout.clone() } else { layout.inserted(0, 1, 0) };
     let (source, target, dim) = (batched(input.layout()), batched(out.layout()), geometry.dims[3 - rank]);
     // Counted in positions of that dim, through all images.
@@ -32,7 +32,7 @@ pub(super) fn run(convolution: &Convolution, rank: usize, out: &mut Tensor) -> R
         let part = |layout: &Layout, band: &Range<usize>| {
             layout.narrowed(0, images.start, images.len()).narrowed(2, band.start, band.len())
         };
-        let input = &input.with_layout(part(&source, &inputs)).dense_as(weight.dtype())?;
+        let input = &input.with_layout(part(&source, &inputs));
         let mut band = Convolution { input, ..*convolution };
         band.geometry.images = images.len();
         band.geometry.dims[3 - rank] = Dim { input: inputs.len(), output: outputs.len(), padding, ..dim };

@@ -132,6 +132,16 @@ impl Dim {
         Ok(Self { output: output as usize, padding: padding[0], ..self })
     }
 
+    pub fn meets_padding(&self) -> bool {
+        self.padding > 0 || self.source(self.output - 1, self.kernel - 1) >= self.input as isize
+    }
+
+    /// Whether no output is made of padding alone.
+    pub fn always_meets_input(&self) -> bool {
+        let (first_end, last_start) = (self.source(0, self.kernel - 1), self.source(self.output - 1, 0));
+        first_end >= 0 && last_start < self.input as isize && self.dilation <= self.input
+    }
+
     pub fn is_pointwise(&self) -> bool {
         (self.kernel, self.padding, self.output) == (1, 0, self.input) && (self.stride == 1 || self.input == 1)
     }

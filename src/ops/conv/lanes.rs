@@ -1,4 +1,5 @@
 //! Moves pixels between planes, as tensors hold them, and vectors whose four lanes are four channels.
+#![expect(unsafe_code)]
 
 use super::geometry::Dim;
 use crate::simd::*;

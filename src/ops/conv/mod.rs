@@ -1,6 +1,10 @@
 //! Convolutions over one to three spatial dims, and their transposes.
+//!
+//! The methods in `channels_last` serve float32 layers, whose filters are packed. The others here read any dtype's
+//! weight and planes as PyTorch lays them out, which is faster for a weight that is used once.
 
 mod bands;
+pub mod channels_last;
 mod depthwise;
 mod geometry;
 mod lanes;
@@ -8,35 +12,31 @@ mod options;
 mod patches;
 mod shifted;
 mod transposed;
-mod winograd;
 
 pub(super) use geometry::setting;
 pub use geometry::{ConvSettings, Geometry};
 pub use options::{ConvOptions, Padding};
 
+use super::epilogue::Epilogue;
 use super::matmul::kernels::sum_dtype;
 use super::matmul::product_dtype;
 use crate::error::Result;
 use crate::tensor::{DType, Tensor, checked_numel};
+use channels_last::winograd::{self, Rounding};
+use channels_last::{Bias, Filters, Job};
 
-/// The weight and the bias are dense and in the dtype that is summed. So is the input, but for `bands`.
+/// The weight and the bias are dense and in the dtype that is summed. The methods take an input that is too.
 #[derive(Clone, Copy)]
 struct Convolution<'a> {
     geometry: Geometry,
+    rank: usize,
     transposed: bool,
     input: &'a Tensor,
     weight: &'a Tensor,
     bias: Option<&'a Tensor>,
 }
 
-/// A convolution over `rank` spatial dims, transposed if the options have an output padding.
-pub fn conv(rank: usize, input: &Tensor, weight: &Tensor, options: &ConvOptions) -> Result<Tensor> {
-    let (settings, padding) = options.resolve(rank, input.shape(), weight.shape())?;
-    settings.channels(weight.shape(), options.bias)?;
-    convolve(input, weight, options.bias, &settings, &padding)
-}
-
-/// Convolves with a weight as it lies. The bias has been checked against it.
+/// Convolves with a weight as it lies, giving a row-major result. The bias has been checked against the weight.
 pub fn convolve(
     input: &Tensor,
     weight: &Tensor,
@@ -58,32 +58,61 @@ pub fn convolve(
         ((geometry, weight), transposed) = (plain, false);
     }
     let bias = bias.map(|bias| bias.dense_as(dtype)).transpose()?;
-    let convolution = Convolution { geometry, transposed, input, weight: &weight, bias: bias.as_ref() };
+    let convolution =
+        Convolution { geometry, rank: padding.len(), transposed, input, weight: &weight, bias: bias.as_ref() };
     let in_place = (input.dtype(), result_dtype) == (dtype, dtype) && input.dense_bytes().is_some();
-    if in_place || input.numel() + outputs <= 2 * bands::BAND {
-        return Convolution { input: &input.dense_as(dtype)?, ..convolution }.run(&shape)?.cast(result_dtype);
+    if input.numel() + outputs <= 2 * bands::BAND || in_place && !convolution.suits_winograd() {
+        return convolution.run(&shape)?.dense_as(result_dtype);
     }
     let mut out = Tensor::uninit(result_dtype, &shape)?;
-    bands::run(&convolution, padding.len(), &mut out)?;
+    bands::run(&convolution, &mut out)?;
     Ok(out)
 }
 
+fn suits_winograd(geometry: &Geometry) -> bool {
+    winograd::suits(geometry, Rounding::ByChannel)
+}
+
+/// A transposed convolution has no padding, so a method that pads with zeros needs weights that keep them zero.
+pub fn all_finite(weight: &Tensor) -> Result<bool> {
+    let weight = weight.dense_as(DType::F32)?;
+    Ok(weight.values::<f32>().iter().all(|weight| weight.is_finite()))
+}
+
 impl Convolution<'_> {
+    fn suits_winograd(&self) -> bool {
+        self.weight.dtype() == DType::F32 && !self.transposed && suits_winograd(&self.geometry)
+    }
+
+    /// Takes an input of any layout and dtype, and may give a result of any layout.
     fn run(&self, shape: &[usize]) -> Result<Tensor> {
-        let mut out = Tensor::uninit(self.weight.dtype(), shape)?;
-        let float32 = out.dtype() == DType::F32;
-        // The depthwise kernel pads with zeros, which a transposed convolution's weights never meet.
-        let may_pad = || !self.transposed || self.weight.values::<f32>().iter().all(|weight| weight.is_finite());
-        if float32 && depthwise::suits(&self.geometry, self.transposed) && may_pad() {
-            depthwise::run(self, out.values_mut())?;
+        if self.suits_winograd()
+            && let Some(out) = self.by_winograd(shape)?
+        {
+            return Ok(out);
+        }
+        let (dtype, geometry) = (self.weight.dtype(), &self.geometry);
+        let dense = &Convolution { input: &self.input.dense_as(dtype)?, ..*self };
+        let (mut out, float32) = (Tensor::uninit(dtype, shape)?, dtype == DType::F32);
+        if float32 && depthwise::suits(geometry, self.transposed) && (!self.transposed || all_finite(self.weight)?) {
+            depthwise::run(dense, out.values_mut())?;
         } else if self.transposed {
-            transposed::run(self, &mut out)?;
-        } else if float32 && winograd::suits(&self.geometry) && winograd::run(self, out.values_mut())? {
-        } else if float32 && shifted::suits(&self.geometry) {
-            shifted::run(self, out.bytes_mut())?;
+            transposed::run(dense, &mut out)?;
+        } else if float32 && shifted::suits(geometry) {
+            shifted::run(dense, out.bytes_mut())?;
         } else {
-            patches::run(self, &mut out)?;
+            patches::run(dense, &mut out)?;
         }
         Ok(out)
+    }
+
+    fn by_winograd(&self, shape: &[usize]) -> Result<Option<Tensor>> {
+        let geometry = self.geometry;
+        let input = channels_last::pixels(self.input, self.rank)?;
+        let filters = Filters::new(self.weight, geometry.groups, false)?;
+        let bias = &Bias::new(self.bias, geometry.groups * geometry.outputs)?;
+        let job = Job { geometry, transposed: false, input: input.values(), bias, epilogue: Epilogue::default() };
+        let mut out = Tensor::uninit_with(DType::F32, channels_last::layout(shape, self.rank))?;
+        Ok(winograd::run(&job, &filters, Rounding::ByChannel, out.values_mut())?.then_some(out))
     }
 }

@@ -2,7 +2,6 @@
 
 use super::geometry::{ConvSettings, check_ranks, setting};
 use crate::error::{Result, ensure, fail};
-use crate::tensor::Tensor;
 
 #[derive(Clone, Copy)]
 pub enum Padding<'a> {
@@ -15,7 +14,6 @@ pub enum Padding<'a> {
 /// Each list has one value for all spatial dims or one for each.
 #[derive(Clone, Copy)]
 pub struct ConvOptions<'a> {
-    pub bias: Option<&'a Tensor>,
     pub stride: &'a [usize],
     pub padding: Padding<'a>,
     pub dilation: &'a [usize],

@@ -15,8 +15,7 @@ pub(super) fn run(convolution: &Convolution, out: &mut Tensor) -> Result<()> {
     let (dtype, input) = (out.dtype(), input.bytes());
     let (plane, pixels, depth) = (geometry.input_plane(), geometry.output_plane(), inputs * geometry.taps());
     let width = dtype.width();
-    let padded =
-        dims.iter().any(|dim| dim.padding > 0 || dim.source(dim.output - 1, dim.kernel - 1) >= dim.input as isize);
+    let padded = dims.iter().any(Dim::meets_padding);
     let generate = |offset: usize, rows: Range<usize>, cols: Range<usize>, out: &mut [u8], pitch: usize| {
         if padded {
             out.fill(0);

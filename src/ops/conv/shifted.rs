@@ -3,6 +3,7 @@
 //! A window of the input is copied once, with its padding, and split by position within the stride. Read as one long
 //! line, it holds each tap's row of the patches at some offset, which the tiles look up. The sums at the ends of the
 //! window's rows belong to no output and are dropped.
+#![expect(unsafe_code)]
 
 use super::Convolution;
 use super::geometry::{Dim, Geometry};

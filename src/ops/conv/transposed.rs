@@ -1,9 +1,10 @@
 //! A transposed convolution as a plain one run backwards: the weight as it lies times a block of the input gives
 //! patches, which are added to the output where a plain convolution would read them.
+#![expect(unsafe_code)]
 
 use super::geometry::{Dim, Geometry};
 use super::patches::each_rectangle;
-use super::{Convolution, depthwise, shifted, winograd};
+use super::{Convolution, all_finite, depthwise, shifted, suits_winograd};
 use crate::error::Result;
 use crate::ops::matmul::kernels::{Number, dispatch_number};
 use crate::ops::matmul::operand::{Operand, Source};
@@ -20,19 +21,22 @@ const BLOCK: usize = 1 << 16;
 const BLOCK_PIXELS: usize = 512;
 
 /// With a stride of 1 it is a plain convolution with a flipped weight. Gives that geometry and weight if they have a
-/// faster method and enough pixels to pay for the copy.
+/// faster method and enough pixels to pay for the copy, unless a weight would turn the plain one's padding into NaN.
 pub(super) fn as_plain(geometry: &Geometry, weight: &Tensor) -> Result<Option<(Geometry, Tensor)>> {
     let (mut plain, taps) = (*geometry, geometry.taps());
     for dim in &mut plain.dims {
         dim.padding = dim.reach(1) as isize - 1 - dim.padding;
     }
     let dense = plain.dims.iter().all(|dim| dim.stride == 1) && plain.output_plane() >= 256;
-    if !(dense && (winograd::suits(&plain) || depthwise::suits(&plain, false) || shifted::suits(&plain))) {
+    let faster = dense && (suits_winograd(&plain) || depthwise::suits(&plain, false) || shifted::suits(&plain));
+    if !faster || !all_finite(weight)? {
         return Ok(None);
     }
     let stored = Layout::contiguous(&[plain.groups, plain.inputs, plain.outputs, taps]);
     let flipped = Layout { offset: weight.layout().offset, ..stored }.transposed(1, 2).sliced(3, taps - 1, taps, -1);
-    Ok(Some((plain, weight.with_layout(flipped).dense()?)))
+    let flipped = weight.with_layout(flipped).dense()?;
+    let layout = Layout::contiguous(&[plain.groups * plain.outputs, plain.inputs, taps]);
+    Ok(Some((plain, flipped.with_layout(Layout { offset: flipped.layout().offset, ..layout }))))
 }
 
 pub(super) fn run(convolution: &Convolution, out: &mut Tensor) -> Result<()> {

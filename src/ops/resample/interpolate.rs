@@ -80,7 +80,7 @@ pub fn interpolate(x: &Tensor, options: &InterpolateOptions) -> Result<Tensor> {
         return Tensor::zeros(dtype, &shape);
     }
     if mode == Area {
-        return adaptive_average_pool(x, rank, &shape[2..]);
+        return adaptive_average_pool(x, rank, &shape[2..].iter().copied().map(Some).collect::<Vec<_>>());
     }
     let summed = dtype.or_float().compute();
     // From the last dim back. A dim that is like the one after it, as in a square, shares its windows.

@@ -10,10 +10,12 @@ mod kernel;
 mod pass;
 mod planes;
 mod pool;
+mod positions;
 mod resize;
 mod windows;
 
 pub use filter::Filter;
 pub use interpolate::{InterpolateMode, InterpolateOptions, interpolate};
-pub use pool::{Pool, PoolOptions, adaptive_average_pool, pool};
+pub use pool::{Pool, PoolDim, PoolOptions, adaptive_average_pool, pool, pool_dims};
+pub use positions::max_positions;
 pub use resize::{Sampling, resize};

@@ -4,14 +4,54 @@ use super::kernel::Kernel;
 use super::planes::{Dims, resample};
 use super::windows::{Sliding, Windows};
 use crate::error::{List, Result, ensure};
-use crate::ops::conv::setting;
+use crate::ops::conv::{channels_last, setting};
+use crate::ops::elementwise::{abs, mul, pow};
 use crate::ops::reduce::{Over, mean};
 use crate::tensor::{MAX_ELEMENTS, Shape, Tensor, checked_numel};
+use smallvec::SmallVec;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pool {
     Max,
-    Average { count_include_pad: bool },
+    Average {
+        count_include_pad: bool,
+    },
+    /// The norm of this order. Only [`pool_dims`] has it.
+    Norm(f64),
+}
+
+/// How a window slides along one dim. No size but a padding is 0.
+#[derive(Clone, Copy)]
+pub struct PoolDim {
+    pub kernel: usize,
+    pub stride: usize,
+    pub dilation: usize,
+    /// Before and after the inputs.
+    pub padding: [usize; 2],
+}
+
+impl PoolDim {
+    /// With `ceil_mode`, the last window may reach past the padding.
+    pub fn outputs(&self, inputs: usize, ceil_mode: bool) -> Result<usize> {
+        let ([before, after], stride) = (self.padding.map(|padding| padding as i64), self.stride as i64);
+        let (padded, span) = (inputs as i64 + before + after, (self.kernel as i64 - 1) * self.dilation as i64 + 1);
+        ensure!(
+            padded.max(span) <= MAX_ELEMENTS as i64,
+            Value,
+            "the window spans {span} values and the padded input {padded}; the limit is {MAX_ELEMENTS}"
+        );
+        let slack = padded - span + if ceil_mode { stride - 1 } else { 0 };
+        let mut outputs = slack.div_euclid(stride) + 1;
+        // A window may not start in the padding at the end.
+        outputs -= i64::from(ceil_mode && (outputs - 1) * stride >= inputs as i64 + before);
+        ensure!(
+            outputs > 0,
+            Shape,
+            "a window of {span} does not fit {inputs} values with padding {}; use a smaller kernel",
+            List(&self.padding)
+        );
+        Ok(outputs as usize)
+    }
 }
 
 /// Each list has one value for all spatial dims or one for each.
@@ -40,55 +80,71 @@ fn average(x: &Tensor, dims: &[&Windows]) -> Result<Tensor> {
     resample(x, dims, Kernel::weighted_sum(dtype.compute()), dtype)
 }
 
+/// A pool by PyTorch's rules, with a row-major result.
 pub fn pool(x: &Tensor, rank: usize, kind: Pool, options: &PoolOptions) -> Result<Tensor> {
-    let mut dims = Vec::new();
-    for (dim, &inputs) in spatial_sizes(x, rank)?.iter().enumerate() {
-        let kernel = setting("kernel", options.kernel, 1, dim, rank)?;
-        let stride = setting("stride", options.stride, 1, dim, rank)?;
-        let padding = setting("padding", options.padding, 0, dim, rank)?;
-        let dilation = setting("dilation", options.dilation, 1, dim, rank)?;
-        let (padded, span) = (inputs as i64 + 2 * padding, (kernel - 1) * dilation + 1);
-        ensure!(
-            padding <= kernel / 2 && padded.max(span) <= MAX_ELEMENTS as i64,
-            Value,
-            "padding {padding} must be at most half of kernel {kernel}, and the window and the padded size at most {MAX_ELEMENTS}"
-        );
-        let slack = padded - span + if options.ceil_mode { stride - 1 } else { 0 };
-        let mut outputs = slack.div_euclid(stride) + 1;
-        // A window may not start in the padding at the end.
-        outputs -= i64::from(options.ceil_mode && (outputs - 1) * stride >= inputs as i64 + padding);
-        ensure!(
-            outputs > 0,
-            Shape,
-            "a window of {span} does not fit input {} with padding {padding}; use a smaller kernel",
-            List(x.shape())
-        );
-        let sliding = Sliding {
-            kernel: kernel as usize,
-            stride: stride as usize,
-            padding: padding as usize,
-            counts_padding: kind == Pool::Average { count_include_pad: true },
-        };
-        dims.push(Windows::sliding(inputs, outputs as usize, dilation as usize, sliding));
+    spatial_sizes(x, rank)?;
+    let mut dims = SmallVec::<[PoolDim; 3]>::new();
+    for dim in 0..rank {
+        let setting = |name, values, least| setting(name, values, least, dim, rank).map(|value| value as usize);
+        let (kernel, stride) = (setting("kernel", options.kernel, 1)?, setting("stride", options.stride, 1)?);
+        let (padding, dilation) = (setting("padding", options.padding, 0)?, setting("dilation", options.dilation, 1)?);
+        ensure!(padding <= kernel / 2, Value, "padding {padding} must be at most half of kernel {kernel}");
+        dims.push(PoolDim { kernel, stride, dilation, padding: [padding; 2] });
     }
-    let run = |x: &Tensor, dims: &[&Windows]| match kind {
-        Pool::Max => resample(x, dims, Kernel::largest(x.dtype()), x.dtype()),
-        Pool::Average { .. } => average(x, dims),
-    };
-    let mut dims: Dims = dims.iter().collect();
+    let windows = windows(x, &dims, options.ceil_mode, kind == Pool::Average { count_include_pad: true })?;
+    let mut dims: Dims = windows.iter().collect();
     if let ([.., high, wide], [.., 1, (2..)]) = (&mut dims[..], &x.layout().strides[..])
         && 2 * high.outputs <= high.inputs
     {
         // Planes that lie transposed are pooled as they lie, which leaves fewer values to transpose.
         let turned = |x: &Tensor| x.with_layout(x.layout().transposed(x.rank() - 2, x.rank() - 1));
         std::mem::swap(high, wide);
-        return turned(&run(&turned(x), &dims)?).dense();
+        return turned(&combine(&turned(x), &dims, kind)?).dense();
     }
-    run(x, &dims)
+    combine(x, &dims, kind)
 }
 
-pub fn adaptive_average_pool(x: &Tensor, rank: usize, size: &[usize]) -> Result<Tensor> {
+/// A pool over the last one to three dims. Channels that lie last in memory stay there.
+pub fn pool_dims(x: &Tensor, kind: Pool, dims: &[PoolDim], ceil_mode: bool) -> Result<Tensor> {
+    let mut windows = windows(x, dims, ceil_mode, kind == Pool::Average { count_include_pad: true })?;
+    let run = |x: &Tensor, windows: &[Windows]| {
+        if x.rank() != dims.len() + 2 || !x.layout().has_channels_last() || x.shape()[1] < 4 {
+            return combine(x, &windows.iter().collect::<Dims>(), kind);
+        }
+        // The channels become a dim that is not pooled, and fill the vectors.
+        let channels = Windows::unchanged(x.shape()[1]);
+        let pixels = channels_last::view(x, dims.len());
+        Ok(channels_last::planes(&combine(&pixels, &windows.iter().chain([&channels]).collect::<Dims>(), kind)?))
+    };
+    let Pool::Norm(power) = kind else {
+        return run(x, &windows);
+    };
+    // With every tap counted, a sum is a fixed multiple of the mean.
+    windows.iter_mut().for_each(Windows::count_every_tap);
+    let taps = dims.iter().map(|dim| dim.kernel as f64).product::<f64>();
+    let means = run(&pow(&abs(x)?, &power.into())?, &windows)?;
+    pow(&mul(&means, &taps.into())?, &power.recip().into())
+}
+
+pub(super) fn windows(x: &Tensor, dims: &[PoolDim], ceil_mode: bool, counts_padding: bool) -> Result<Vec<Windows>> {
+    let mut windows = Vec::new();
+    for (dim, &inputs) in dims.iter().zip(spatial_sizes(x, dims.len())?) {
+        let PoolDim { kernel, stride, dilation, padding: [before, after] } = *dim;
+        let sliding = Sliding { kernel, stride, padding: before, counted_after: counts_padding.then_some(after) };
+        windows.push(Windows::sliding(inputs, dim.outputs(inputs, ceil_mode)?, dilation, sliding));
+    }
+    Ok(windows)
+}
+
+fn combine(x: &Tensor, dims: &[&Windows], kind: Pool) -> Result<Tensor> {
+    if kind == Pool::Max { resample(x, dims, Kernel::largest(x.dtype()), x.dtype()) } else { average(x, dims) }
+}
+
+/// `size` has one value for all spatial dims or one for each. `None` keeps a dim as it is.
+pub fn adaptive_average_pool(x: &Tensor, rank: usize, size: &[Option<usize>]) -> Result<Tensor> {
     let inputs = spatial_sizes(x, rank)?;
+    let size = if size.len() == 1 { &[size[0]; 3][..rank] } else { size };
+    let size: &Shape = &size.iter().zip(inputs.iter().cycle()).map(|(size, &input)| size.unwrap_or(input)).collect();
     let mut shape = Shape::from_slice(&x.shape()[..x.rank() - rank]);
     for dim in 0..rank {
         shape.push(setting("size", size, 0, dim, rank)? as usize);
@@ -103,7 +159,7 @@ pub fn adaptive_average_pool(x: &Tensor, rank: usize, size: &[usize]) -> Result<
     for (&inputs, &outputs) in inputs.iter().zip(&shape[x.rank() - rank..]) {
         dims.push(if inputs.is_multiple_of(outputs) {
             let kernel = inputs / outputs;
-            let sliding = Sliding { kernel, stride: kernel, padding: 0, counts_padding: false };
+            let sliding = Sliding { kernel, stride: kernel, padding: 0, counted_after: None };
             Windows::sliding(inputs, outputs, 1, sliding)
         } else {
             let scaled = |output: usize| output as u64 * inputs as u64;

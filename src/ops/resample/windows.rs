@@ -19,7 +19,8 @@ pub struct Sliding {
     pub kernel: usize,
     pub stride: usize,
     pub padding: usize,
-    pub counts_padding: bool,
+    /// The padding after the inputs that a mean counts, or `None` if it counts no padding at all.
+    pub counted_after: Option<usize>,
 }
 
 enum Placement {
@@ -55,6 +56,11 @@ impl Windows {
         }
     }
 
+    /// Each output is the input at its place.
+    pub fn unchanged(len: usize) -> Self {
+        Self::sliding(len, len, 1, Sliding { kernel: 1, stride: 1, padding: 0, counted_after: None })
+    }
+
     /// Each output is made of a range of the inputs, and divided by their number for a `mean`.
     pub fn listed(
         inputs: usize,
@@ -81,6 +87,13 @@ impl Windows {
         })
     }
 
+    /// Makes a pool's means divide by the whole kernel, however far it reaches past the inputs.
+    pub fn count_every_tap(&mut self) {
+        if let Placement::Sliding(sliding) = &mut self.placement {
+            sliding.counted_after = Some(usize::MAX);
+        }
+    }
+
     /// It lies within the inputs.
     #[inline(always)]
     pub fn get(&self, output: usize) -> Window {
@@ -105,8 +118,8 @@ impl Windows {
         let skipped = taps_before(sliding.padding);
         let count = taps_before(sliding.padding + self.inputs) - skipped;
         let start = (first + skipped * self.dilation).saturating_sub(sliding.padding);
-        let padded = taps_before(2 * sliding.padding + self.inputs);
-        [start.min(self.inputs), count, if sliding.counts_padding { padded } else { count }]
+        let padded = |after: usize| taps_before(after.saturating_add(sliding.padding + self.inputs));
+        [start.min(self.inputs), count, sliding.counted_after.map_or(count, padded)]
     }
 
     /// For a pool: its stride, and the outputs whose windows meet no padding.

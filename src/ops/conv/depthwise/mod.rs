@@ -1,5 +1,6 @@
 //! Convolutions in which each output channel reads one input channel. Four channels go through at once, one in
 //! each lane, so any stride, dilation and width fills the vectors.
+#![expect(unsafe_code)]
 
 mod phases;
 mod sweep;

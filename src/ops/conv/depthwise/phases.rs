@@ -1,5 +1,6 @@
 //! The depthwise kernel for a transposed convolution. The outputs at one position within the stride, a phase, are a
 //! plain convolution with some of the taps. A row's phases are interleaved while each pixel is still one vector.
+#![expect(unsafe_code)]
 
 use super::sweep::{Sweep, Tap, four_sums};
 use crate::error::Result;

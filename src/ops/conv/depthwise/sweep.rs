@@ -1,4 +1,5 @@
 //! The depthwise kernel: sums of taps over a window of pixels.
+#![expect(unsafe_code)]
 
 use crate::ops::conv::geometry::Dim;
 use crate::ops::conv::lanes::{Pixel, store_pixels};

@@ -1,0 +1,179 @@
+//! Convolutions in which each channel has one filter of its own: strips of four pixels, eight channels at a time.
+#![expect(unsafe_code)]
+
+use super::Job;
+use crate::error::Result;
+use crate::ops::conv::geometry::Dim;
+use crate::ops::tasks::{pieces, tasks_for, try_ranges};
+use crate::simd::*;
+use crate::tensor::Buffer;
+use seq_macro::seq;
+
+/// The channels that go through together, and so the fewest that this method takes.
+pub const CHANNELS: usize = 8;
+/// The output pixels in a strip.
+const STRIP: usize = 4;
+/// About the outputs that are finished together, while they are in the L1 cache.
+const FINISHED: usize = 1 << 11;
+
+/// Strips that follow each other along a line. Their taps come in runs, which share the pixels that they read.
+struct Strips<'a> {
+    /// For each run, the addresses of the pixels that it reads in the first strip.
+    sources: &'a [usize],
+    /// For each run, where the weights of its first tap start.
+    runs: &'a [usize],
+    weights: *const f32,
+    bias: *const f32,
+    channels: usize,
+    count: usize,
+    /// The input values from one strip to the next.
+    step: usize,
+    /// The outputs that exist in each strip.
+    pixels: usize,
+    out: *mut f32,
+}
+
+/// The kernel for the taps along a line.
+struct Kernel {
+    sweep: unsafe fn(&Strips),
+    /// In a run.
+    taps: usize,
+    /// The pixels that a run reads, and the distance between them.
+    span: usize,
+    gap: usize,
+}
+
+impl Kernel {
+    fn new(wide: &Dim) -> Self {
+        let sweep = match (wide.kernel, wide.stride, wide.dilation) {
+            (3, 1, 1) => sweep::<3, 1>,
+            (3, 2, 1) => sweep::<3, 2>,
+            (5, 1, 1) => sweep::<5, 1>,
+            (5, 2, 1) => sweep::<5, 2>,
+            (7, 1, 1) => sweep::<7, 1>,
+            _ => return Self { sweep: sweep::<1, 1>, taps: 1, span: STRIP, gap: wide.stride },
+        };
+        Self { sweep, taps: wide.kernel, span: wide.reach(STRIP), gap: 1 }
+    }
+}
+
+/// `weights` is `[taps, channels]`.
+pub fn run(job: &Job, weights: &[f32], out: &mut [f32]) -> Result<()> {
+    let (geometry, out) = (&job.geometry, job.share(out));
+    let ([deep, high, wide], channels) = (&geometry.dims, geometry.groups);
+    assert!((geometry.inputs, geometry.outputs, job.transposed) == (1, 1, false));
+    assert!(channels >= CHANNELS && weights.len() == geometry.taps() * channels);
+    let (kernel, zeros) = (Kernel::new(wide), Buffer::<f32>::zeroed(channels)?);
+    let (across, most_runs) = (pieces(wide.output, STRIP), geometry.taps() / kernel.taps);
+    // The strips that are whole and meet no padding can share a table.
+    let inside = pieces(wide.covered(0).start, STRIP)..wide.covered(wide.kernel - 1).end.min(wide.output) / STRIP;
+    let together = pieces(FINISHED, STRIP * channels);
+
+    let strip_count = geometry.images * deep.output * high.output * across;
+    try_ranges(strip_count, tasks_for(2 * geometry.work()), &|mut share| {
+        let mut sources = Buffer::<usize>::uninit(most_runs.saturating_mul(kernel.span))?;
+        let mut runs = Buffer::<usize>::uninit(most_runs)?;
+        while !share.is_empty() {
+            let (line, strip) = (share.start / across, share.start % across);
+            let (image, z, y) =
+                (line / high.output / deep.output, line / high.output % deep.output, line % high.output);
+            let count = if inside.contains(&strip) { (inside.end - strip).min(together).min(share.len()) } else { 1 };
+            let (x, mut run_count) = (strip * STRIP, 0);
+            for tap_z in 0..deep.kernel {
+                for tap_y in 0..high.kernel {
+                    // A position before the input wraps to one far past it.
+                    let (z, y) = (deep.source(z, tap_z) as usize, high.source(y, tap_y) as usize);
+                    if z >= deep.input || y >= high.input {
+                        continue;
+                    }
+                    let pixels = &job.input[((image * deep.input + z) * high.input + y) * wide.input * channels..];
+                    let mut tap_x = 0;
+                    while tap_x < wide.kernel {
+                        let mut x = wide.source(x, tap_x) as usize;
+                        for slot in &mut sources[run_count * kernel.span..][..kernel.span] {
+                            let source = pixels.as_ptr().wrapping_add(x.wrapping_mul(channels));
+                            *slot = if x < wide.input { source } else { zeros.as_ptr() }.expose_provenance();
+                            x = x.wrapping_add(kernel.gap);
+                        }
+                        runs[run_count] = ((tap_z * high.kernel + tap_y) * wide.kernel + tap_x) * channels;
+                        (run_count, tap_x) = (run_count + 1, tap_x + kernel.taps);
+                    }
+                }
+            }
+            let (start, pixels) = ((line * wide.output + x) * channels, STRIP.min(wide.output - x));
+            let strips = Strips {
+                sources: &sources,
+                runs: &runs[..run_count],
+                weights: weights.as_ptr(),
+                bias: job.bias.0.as_ptr(),
+                channels,
+                count,
+                step: (STRIP * channels).wrapping_mul(wide.stride),
+                pixels,
+                out: out.as_ptr().wrapping_add(start),
+            };
+            // SAFETY: every source is a whole pixel in each of the strips, and no other task has their outputs.
+            unsafe {
+                (kernel.sweep)(&strips);
+                job.finish(&out, start, count * pixels, &(0..channels));
+            }
+            share.start += count;
+        }
+        Ok(())
+    })
+}
+
+/// Output `i` of a strip and tap `t` of a run meet the run's pixel `i * STRIDE + t`.
+#[inline(never)]
+#[allow(
+    unconditional_panic,
+    clippy::out_of_bounds_indexing,
+    reason = "taps outside the run are in branches that are never taken"
+)]
+unsafe fn sweep<const TAPS: usize, const STRIDE: usize>(strips: &Strips) {
+    let (channels, span) = (strips.channels, (STRIP - 1) * STRIDE + TAPS);
+    let zero = splat(0f32);
+    let (mut shift, mut out) = (0usize, strips.out);
+    for _ in 0..strips.count {
+        let mut next = 0;
+        while next < channels {
+            // The last channels overlap the ones before.
+            let channel = next.min(channels - CHANNELS);
+            // SAFETY: the caller vouches for the strips.
+            unsafe {
+                let bias = [load_at(strips.bias.add(channel)), load_at(strips.bias.add(channel + 4))];
+                let mut sums = [bias, bias, bias, bias];
+                let mut sources = strips.sources.as_ptr().cast::<*const f32>();
+                for &run in strips.runs {
+                    let weights = strips.weights.add(run + channel);
+                    seq!(HALF in 0..2 {
+                        let mut taps = [zero, zero, zero, zero, zero, zero, zero];
+                        seq!(PIXEL in 0..11 { if const { (STRIP - 1) * STRIDE + TAPS > PIXEL } {
+                            // Each weight is loaded just before its first use, which spares registers.
+                            if const { TAPS > PIXEL } {
+                                taps[PIXEL] = load_at(weights.add(PIXEL * channels).add(HALF * 4));
+                            }
+                            let pixel = load_at((*sources.add(PIXEL)).add(shift + channel).add(HALF * 4));
+                            seq!(I in 0..4 {
+                                let tap = const { usize::wrapping_sub(PIXEL, I * STRIDE) };
+                                if tap < TAPS {
+                                    sums[I][HALF] = pixel.mul_add(taps[tap], sums[I][HALF]);
+                                }
+                            });
+                        }});
+                    });
+                    sources = sources.add(span);
+                }
+                seq!(I in 0..4 {
+                    if strips.pixels > I {
+                        let target = out.add(I * channels + channel);
+                        store_at(target, sums[I][0]);
+                        store_at(target.add(4), sums[I][1]);
+                    }
+                });
+            }
+            next += CHANNELS;
+        }
+        (shift, out) = (shift.wrapping_add(strips.step), out.wrapping_add(STRIP * channels));
+    }
+}

@@ -1,0 +1,67 @@
+//! Winograd's method, for 3 x 3 filters and for long filters along a line, with up to a quarter of the multiplications.
+//!
+//! A tile of inputs and a filter each become the same number of points. Each point is then a matrix product over the
+//! channels, and the results give a tile of outputs. Filters are transformed a cache-sized block at a time, so no
+//! memory is kept for them.
+#![expect(unsafe_code)]
+
+mod batch;
+mod plan;
+mod ranges;
+mod transforms;
+
+pub use plan::Rounding;
+
+use super::{Filters, Job};
+use crate::error::Result;
+use crate::ops::conv::Geometry;
+use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
+use crate::parallel;
+use batch::{Batch, BatchScratch};
+use plan::Plan;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// Whether [`run`] may take a plain convolution of these sizes.
+pub fn suits(geometry: &Geometry, rounding: Rounding) -> bool {
+    Plan::cheapest(geometry, usize::MAX).is_some_and(|plan| plan.square || rounding == Rounding::ByPixel)
+}
+
+/// Returns false, with `out` still to be computed, if the sizes or the values do not suit the method. Among those are an
+/// infinity and a NaN, which the transforms spread to outputs that should not have them.
+pub fn run(job: &Job, filters: &Filters, rounding: Rounding, out: &mut [f32]) -> Result<bool> {
+    let (geometry, out) = (&job.geometry, job.share(out));
+    assert!(filters.fit(geometry) && !job.transposed);
+    let Some(plan) = Plan::choose(job, filters, rounding) else {
+        return Ok(false);
+    };
+    let (wide, panels) = (&geometry.dims[2], filters.panel_count());
+    let tiles = plan.lines(geometry) * plan.across(wide);
+    let tasks = tasks_for(geometry.work() / 16);
+    let threads = parallel::threads().min(tasks);
+    // With several batches, every thread gets as many. With one, the threads share the output channels.
+    let batches = if tiles > plan.batch() { pieces(tiles, plan.batch()).next_multiple_of(threads) } else { 1 };
+    let tile_step = pieces(tiles, batches).next_multiple_of(wide.dilation);
+    let batches = pieces(tiles, tile_step);
+    let panel_step = pieces(panels, pieces(threads, geometry.groups * batches));
+    let panel_pieces = pieces(panels, panel_step);
+
+    // Several batches would each pack a small weight again.
+    let packed = (batches > 1 && filters.is_small_and_unpacked()).then(|| filters.packed()).transpose()?;
+    let filters = packed.as_ref().unwrap_or(filters);
+
+    let finite = AtomicBool::new(true);
+    try_ranges(geometry.groups * batches * panel_pieces, tasks, &|share| {
+        let mut scratch = BatchScratch::default();
+        for number in share {
+            let (group, tiles) =
+                (number / panel_pieces / batches, piece(tiles, tile_step, number / panel_pieces % batches));
+            let batch = Batch { job, filters, plan, group, tiles, out: &out };
+            // SAFETY: no other task has these tiles and channels.
+            if !unsafe { batch.convolve(piece(panels, panel_step, number % panel_pieces), &mut scratch)? } {
+                finite.store(false, Relaxed);
+            }
+        }
+        Ok(())
+    })?;
+    Ok(finite.into_inner())
+}

@@ -1,0 +1,116 @@
+//! Chooses the tile that needs the least arithmetic, among those that the values allow.
+
+use super::super::{Filters, Job};
+use super::ranges::{channels_are_even, pixel_range};
+use super::transforms::{FOUR_POINTS, SIX_POINTS, Scheme, TEN_POINTS};
+use crate::ops::conv::geometry::{Dim, Geometry};
+use crate::ops::tasks::pieces;
+
+/// How many times larger than the weakest pixel the strongest may be under [`Rounding::ByPixel`].
+const PIXEL_SPREAD: f32 = 1024.0;
+/// Tiles as many as the dilation are always transformed together.
+const MAX_DILATION: usize = 64;
+
+/// A large tile spreads the rounding error of its largest value over all its outputs. It is used only if the values
+/// that an output reads are not much smaller.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rounding {
+    /// That holds in every channel by itself, whatever the filters pick from them.
+    ByChannel,
+    /// It holds for pixels as a whole. That is enough for trained filters, which mix all channels.
+    ByPixel,
+}
+
+#[derive(Clone, Copy)]
+pub struct Plan {
+    pub scheme: &'static Scheme,
+    /// Whether the height is transformed too.
+    pub square: bool,
+    /// The outputs along a tile's side.
+    pub tile: usize,
+    /// A long filter is cut into chunks that start a tile apart, so each reads the transform of a later tile.
+    pub chunks: usize,
+}
+
+impl Plan {
+    /// In a tile.
+    pub fn points(&self) -> usize {
+        self.scheme.points * if self.square { self.scheme.points } else { 1 }
+    }
+
+    /// The outputs down a tile.
+    pub fn height(&self) -> usize {
+        if self.square { self.tile } else { 1 }
+    }
+
+    /// The tiles along a line. With a dilation, as many tiles interleave.
+    pub fn across(&self, wide: &Dim) -> usize {
+        pieces(wide.output, self.tile * wide.dilation) * wide.dilation
+    }
+
+    /// The lines of tiles in all images.
+    pub fn lines(&self, geometry: &Geometry) -> usize {
+        geometry.images * geometry.dims[0].output * pieces(geometry.dims[1].output, self.height())
+    }
+
+    /// About the tiles that are transformed together: enough to pay for transforming the filters again.
+    pub fn batch(&self) -> usize {
+        if self.square { 1944 / self.points() / 6 * 6 } else { 144 }
+    }
+
+    /// In multiply-adds, for one group.
+    fn cost(&self, geometry: &Geometry) -> u64 {
+        let (wide, lines) = (&geometry.dims[2], self.lines(geometry) as u64);
+        let (inputs, outputs, chunks) = (geometry.inputs as u64, geometry.outputs as u64, self.chunks as u64);
+        let tiles = lines * self.across(wide) as u64;
+        let input_tiles = tiles + lines * (chunks - 1) * wide.dilation as u64;
+        let filter_transforms = tiles.div_ceil(self.batch() as u64) * if self.square { 3 } else { 5 };
+        let products = (tiles + filter_transforms) * chunks * inputs * outputs;
+        self.points() as u64 * (products + 7 * (input_tiles * inputs + tiles * outputs))
+    }
+
+    /// The cheapest plan with at most so many points to a side, if it beats the direct method.
+    pub fn cheapest(geometry: &Geometry, most_points: usize) -> Option<Self> {
+        let [deep, high, wide] = &geometry.dims;
+        let three = |dim: &Dim| (dim.kernel, dim.stride, dim.dilation) == (3, 1, 1);
+        let square = three(high) && three(wide);
+        let line = high.is_pointwise() && wide.stride == 1 && wide.kernel >= 3 && wide.dilation <= MAX_DILATION;
+        let channels = geometry.inputs.min(geometry.outputs) >= 8 && geometry.inputs * wide.kernel <= 1 << 15;
+        if !(channels && deep.is_pointwise() && (square || line)) {
+            return None;
+        }
+        let (mut best, mut least) = (None, geometry.work() / geometry.groups as u64 / 10 * 9);
+        let schemes = if square { [&FOUR_POINTS, &SIX_POINTS] } else { [&SIX_POINTS, &TEN_POINTS] };
+        for scheme in schemes.into_iter().filter(|scheme| scheme.points <= most_points) {
+            for taps in 3..=if square { 3 } else { scheme.points - 3 } {
+                let tile = scheme.points + 1 - taps;
+                let chunks = 1 + pieces(wide.kernel.saturating_sub(taps), tile);
+                let plan = Self { scheme, square, tile, chunks };
+                // Chunks must leave no gaps between them.
+                if (chunks == 1 || taps >= tile) && plan.cost(geometry) < least {
+                    (best, least) = (Some(plan), plan.cost(geometry));
+                }
+            }
+        }
+        best
+    }
+
+    pub fn choose(job: &Job, filters: &Filters, rounding: Rounding) -> Option<Self> {
+        let geometry = &job.geometry;
+        let (best, exact) = (Self::cheapest(geometry, usize::MAX)?, Self::cheapest(geometry, FOUR_POINTS.points));
+        if filters.whole_gain > 0.0 {
+            // The small tile keeps whole numbers exact while its sums, at most 8 times an output's, fit 24 bits.
+            let (_, largest) = pixel_range(job.input, job.input_channels());
+            return exact.filter(|_| 8.0 * largest * filters.whole_gain <= (1 << 24) as f32);
+        }
+        let safe = match rounding {
+            _ if best.scheme.points == FOUR_POINTS.points => true,
+            Rounding::ByChannel => best.square && channels_are_even(job),
+            Rounding::ByPixel => {
+                let (weakest, strongest) = pixel_range(job.input, job.input_channels());
+                geometry.dims.iter().all(Dim::always_meets_input) && strongest <= PIXEL_SPREAD * weakest
+            }
+        };
+        if safe { Some(best) } else { exact }
+    }
+}
