@@ -5,6 +5,7 @@ import { costRows } from "./rows/costs.mjs";
 import { familyRows } from "./rows/families.mjs";
 import { growthRows } from "./rows/growth.mjs";
 import { modelRows } from "./rows/models.mjs";
+import { onnxRows } from "./rows/onnx.mjs";
 import { sweepRows } from "./rows/sweep.mjs";
 import { targetRows } from "./rows/targets.mjs";
 import { moduleOf, PEERS } from "./runner/contenders.mjs";
@@ -18,7 +19,9 @@ const SWEEPS = { sweep: sweepRows, costs: costRows, growth: growthRows };
 const titleOf = (row) => `${row.group}/${row.name}`;
 
 function* chosenRows({ sweep, patterns, everyDtype }) {
-  const rows = sweep ? SWEEPS[sweep.mode](sweep) : [...targetRows, ...familyRows(everyDtype), ...modelRows];
+  const rows = sweep
+    ? SWEEPS[sweep.mode](sweep)
+    : [...targetRows, ...familyRows(everyDtype), ...modelRows, ...onnxRows];
   for (const row of rows)
     if (patterns.length === 0 || patterns.some((pattern) => pattern.test(titleOf(row)))) yield row;
 }
