@@ -99,6 +99,23 @@ const CASES = {
       return [product, op("Relu", product)];
     },
   ],
+  "layers on one input": [
+    ["Linear", "Mul+Max"],
+    (op, x) => {
+      const [a, b, c] = [0, 1, 2].map(() => op("Add", op("MatMul", x, weights(24, 8)), weights(8)));
+      return op("Max", op("Mul", op("Relu", a), b), c);
+    },
+  ],
+  "layers of which one position is kept": [
+    ["Softmax", "Gather", "LayerNorm", "Linear", "Linear"],
+    (op, x) => {
+      const normalized = op("LayerNormalization", op("Softmax", x), weights(24));
+      const inner = op("Relu", op("MatMul", normalized, weights(24, 40)));
+      return op("Gather", op("Add", op("MatMul", inner, weights(40, 24)), normalized), scalar("int64", -1), {
+        axis: 1,
+      });
+    },
+  ],
   "a chain that writes over its input": [
     ["Softmax", "Mul+Sin+Pow+Mul+Add"],
     (op, x) => {

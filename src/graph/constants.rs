@@ -114,7 +114,7 @@ impl Graph {
                 self.discard_unread(vec![value]);
             }
         }
-        if let Some([matrix, packed]) = prepared.repacked.filter(|[matrix, _]| matrix.numel() > SMALL) {
+        for [matrix, packed] in prepared.repacked.into_iter().filter(|[matrix, _]| matrix.numel() > SMALL) {
             self.share(&matrix, &packed);
         }
         Ok(true)

@@ -68,8 +68,8 @@ pub struct Prepared {
     pub operator: Rc<dyn Operator>,
     /// The inputs that it no longer reads. They are absent from then on, and freed unless another node reads them.
     pub consumed: Vec<usize>,
-    /// A matrix and its packed form, which other nodes then read too, so that the weights are held once.
-    pub repacked: Option<[Tensor; 2]>,
+    /// Each matrix and its packed form, which other nodes then read too, so that the weights are held once.
+    pub repacked: Vec<[Tensor; 2]>,
 }
 
 /// How the first output of a [`Function`] follows from its inputs.

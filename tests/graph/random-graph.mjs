@@ -214,6 +214,13 @@ function spread(b, x) {
 const bySize = (b, x) =>
   b.add("Div", [x.name, b.add("Cast", [b.size(x, b.random.int(0, x.dims.length - 1))], { to: 1 })]);
 
+function pickEnd(b, x) {
+  if (x.dims.length < 3) return undefined;
+  const axis = b.random.int(0, x.dims.length - 1);
+  const name = b.add("Gather", [x.name, b.stored(scalar("int64", b.random.int(-1, 0)))], { axis });
+  return { name, dims: x.dims.toSpliced(axis, 1) };
+}
+
 function branch(b, x) {
   if (b.depth > 1) return undefined;
   const other = b.random.pick(b.values);
@@ -245,7 +252,7 @@ const STEPS = [
     convolution,
     convolution,
   ],
-  ...[transpose, transpose, reshape, joinAndSlice, reverse, spread, bySize, branch, loop],
+  ...[transpose, transpose, reshape, joinAndSlice, reverse, spread, bySize, pickEnd, branch, loop],
 ];
 
 /** The bytes of a model whose inputs `a` and `b` have the shape `dims`. */

@@ -126,7 +126,7 @@ impl Operator for Convolution {
             return Ok(None);
         };
         let operator = Rc::new(Self { layer: Some(Rc::new(self.layer(weight, constants.tensor(2))?)), ..self.clone() });
-        Ok(Some(Prepared { operator, consumed: vec![1, 2], repacked: None }))
+        Ok(Some(Prepared { operator, consumed: vec![1, 2], repacked: Vec::new() }))
     }
 }
 

@@ -72,16 +72,28 @@ impl Linear {
         Self { activation, layer: None }
     }
 
+    /// The prepared layer, or else one made of the inputs from `place` on.
+    fn layer(&self, inputs: &Inputs, place: usize) -> Result<nn::Linear> {
+        match &self.layer {
+            Some(layer) => Ok(layer.clone()),
+            None => nn::Linear::new(inputs.tensor(place)?, inputs.optional(place + 1)?),
+        }
+    }
+
+    /// This with the weight at `place` and the bias after it packed, and the weight before and after.
+    fn packed(&self, constants: &Constants, place: usize) -> Result<Option<(Self, [Tensor; 2])>> {
+        let Some(weight) = constants.tensor(place).filter(|_| !constants.varies(place + 1)) else {
+            return Ok(None);
+        };
+        let layer = nn::Linear::new(&narrowed(weight), constants.tensor(place + 1))?;
+        let repacked = [weight.clone(), widened(layer.weight())?];
+        Ok(Some((Self { activation: self.activation, layer: Some(layer) }, repacked)))
+    }
+
     fn apply(&self, layer: &nn::Linear, x: &Tensor, residual: Option<&Tensor>) -> Result<Tensor> {
-        ensure!(x.dtype() == DType::F32, Dtype, "the input must be float32, as the weight is, not {}", x.dtype());
-        let (inputs, outputs) = (layer.inputs(), layer.outputs());
-        let fits = x.shape().last() == Some(&inputs);
-        ensure!(fits, Shape, "shape {} cannot be multiplied by the weight's [{inputs}, {outputs}]", List(x.shape()));
-        let mut shape = Shape::from_slice(x.shape());
-        shape[x.rank() - 1] = outputs;
-        let mut out = Tensor::uninit(DType::F32, &shape)?;
+        let mut out = new_output(layer, x)?;
         let Some(broadcast) =
-            residual.filter(|residual| residual.shape() != &shape[..] || residual.dtype() != DType::F32)
+            residual.filter(|residual| residual.shape() != out.shape() || residual.dtype() != DType::F32)
         else {
             let residual = residual.map(Tensor::dense).transpose()?;
             let epilogue = Epilogue { residual: residual.as_ref().map(Tensor::values), activation: self.activation };
@@ -91,6 +103,22 @@ impl Linear {
         layer.run(x.dense()?.values(), Epilogue::default(), out.values_mut())?;
         finish(&out, broadcast, self.activation)
     }
+}
+
+fn new_output(layer: &nn::Linear, x: &Tensor) -> Result<Tensor> {
+    ensure!(x.dtype() == DType::F32, Dtype, "the input must be float32, as the weight is, not {}", x.dtype());
+    let (inputs, outputs) = (layer.inputs(), layer.outputs());
+    let fits = x.shape().last() == Some(&inputs);
+    ensure!(fits, Shape, "shape {} cannot be multiplied by the weight's [{inputs}, {outputs}]", List(x.shape()));
+    let mut shape = Shape::from_slice(x.shape());
+    shape[x.rank() - 1] = outputs;
+    Tensor::uninit(DType::F32, &shape)
+}
+
+fn output_shape(x: &Info, weight: &Info) -> Option<Vec<Dim>> {
+    let mut shape = x.shape.clone()?;
+    *shape.last_mut()? = weight.dim(0)?;
+    Some(shape)
 }
 
 /// The epilogue of a layer, for a residual that does not have the shape of the result.
@@ -111,18 +139,12 @@ impl Operator for Linear {
     }
 
     fn run(&self, inputs: &mut Inputs) -> Result<Outputs> {
-        let (x, residual) = (inputs.tensor(0)?, inputs.optional(3)?);
-        Ok(match &self.layer {
-            Some(layer) => self.apply(layer, x, residual)?,
-            None => self.apply(&nn::Linear::new(inputs.tensor(1)?, inputs.optional(2)?)?, x, residual)?,
-        }
-        .into())
+        Ok(self.apply(&self.layer(inputs, 1)?, inputs.tensor(0)?, inputs.optional(3)?)?.into())
     }
 
     fn infer(&self, inputs: &Infos, outputs: &mut [Info]) -> Option<()> {
         outputs[0].dtype = Some(DType::F32);
-        let mut shape = inputs[0].shape.clone()?;
-        *shape.last_mut()? = inputs[1].dim(0)?;
+        let mut shape = output_shape(&inputs[0], &inputs[1])?;
         if inputs.is_given(3) {
             shape = Dim::broadcast(&shape, inputs[3].shape.as_ref()?);
         }
@@ -131,12 +153,50 @@ impl Operator for Linear {
     }
 
     fn prepare(&self, constants: &Constants) -> Result<Option<Prepared>> {
-        let Some(weight) = constants.tensor(1).filter(|_| !constants.varies(2)) else {
-            return Ok(None);
-        };
-        let layer = nn::Linear::new(&narrowed(weight), constants.tensor(2))?;
-        let repacked = Some([weight.clone(), widened(layer.weight())?]);
-        let operator = Rc::new(Self { activation: self.activation, layer: Some(layer) });
-        Ok(Some(Prepared { operator, consumed: vec![1, 2], repacked }))
+        let prepared =
+            |(packed, repacked)| Prepared { operator: Rc::new(packed), consumed: vec![1, 2], repacked: vec![repacked] };
+        Ok(self.packed(constants, 1)?.map(prepared))
+    }
+}
+
+/// `[x, weight, bias?, weight, bias?, ...]`: several layers on one input, with an output for each.
+pub struct Linears(pub Vec<Linear>);
+
+impl Operator for Linears {
+    fn name(&self) -> &str {
+        "Linear"
+    }
+
+    fn run(&self, inputs: &mut Inputs) -> Result<Outputs> {
+        let (x, mut layers, mut outputs) = (inputs.tensor(0)?.dense()?, Vec::new(), Vec::new());
+        for (index, linear) in self.0.iter().enumerate() {
+            let layer = linear.layer(inputs, 1 + 2 * index)?;
+            outputs.push(new_output(&layer, &x)?);
+            layers.push((layer, Epilogue { residual: None, activation: linear.activation }));
+        }
+        let targets =
+            layers.iter().zip(&mut outputs).map(|((layer, epilogue), out)| (layer, *epilogue, out.values_mut()));
+        nn::Linear::run_together(x.values(), &mut targets.collect::<Vec<_>>())?;
+        Ok(outputs.into())
+    }
+
+    fn infer(&self, inputs: &Infos, outputs: &mut [Info]) -> Option<()> {
+        for (index, output) in outputs.iter_mut().enumerate() {
+            *output =
+                Info { dtype: Some(DType::F32), shape: output_shape(&inputs[0], &inputs[1 + 2 * index]), ints: None };
+        }
+        Some(())
+    }
+
+    fn prepare(&self, constants: &Constants) -> Result<Option<Prepared>> {
+        let (mut layers, mut repacked) = (Vec::new(), Vec::new());
+        for (index, linear) in self.0.iter().enumerate() {
+            let Some((layer, weights)) = linear.packed(constants, 1 + 2 * index)? else {
+                return Ok(None);
+            };
+            layers.push(layer);
+            repacked.push(weights);
+        }
+        Ok(Some(Prepared { consumed: (1..=2 * layers.len()).collect(), operator: Rc::new(Self(layers)), repacked }))
     }
 }

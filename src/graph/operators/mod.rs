@@ -16,7 +16,7 @@ pub use chain::Chained;
 pub use convolution::{Convolution, IntegerConvolution, PaddingRule};
 pub use elementwise::{Activate, Binary, Cast, Unary, Where};
 pub use join::{Concat, Split};
-pub use linear::{IntegerMatMul, Linear, MatMul};
+pub use linear::{IntegerMatMul, Linear, Linears, MatMul};
 pub use norm::{Norm, Softmax};
 pub use quantize::{Dequantize, DynamicQuantize, Granularity, Quantize};
 pub use reduce::{Reduce, Reduction};

@@ -5,11 +5,13 @@ mod batch_norm;
 mod chains;
 mod dynamic_quantization;
 mod epilogue;
+mod kept_rows;
 mod linear;
 mod norms;
 mod packed_weights;
 mod pattern;
 mod shape_arithmetic;
+mod shared_inputs;
 mod simplify;
 mod static_quantization;
 
@@ -23,5 +25,13 @@ pub const SIMPLIFICATIONS: &[Pass] =
     &[simplify::simplify, dynamic_quantization::fuse, static_quantization::fuse, packed_weights::pack];
 
 /// Those that match the most operators come first, as each hides what it has fused from the rest.
-pub const FUSIONS: &[Pass] =
-    &[norms::fuse, activations::fuse, linear::fuse, batch_norm::fuse, epilogue::fuse, chains::fuse];
+pub const FUSIONS: &[Pass] = &[
+    norms::fuse,
+    activations::fuse,
+    linear::fuse,
+    batch_norm::fuse,
+    epilogue::fuse,
+    kept_rows::move_up,
+    shared_inputs::fuse,
+    chains::fuse,
+];

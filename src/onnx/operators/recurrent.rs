@@ -193,7 +193,7 @@ impl Operator for Recurrent {
         Ok(Some(Prepared {
             operator: Rc::new(Self { layer, ..self.clone() }),
             consumed: WEIGHTS.into(),
-            repacked: None,
+            repacked: Vec::new(),
         }))
     }
 }
