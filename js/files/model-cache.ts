@@ -95,7 +95,7 @@ export class ModelCache {
   }
 
   /** The caller checks what it gets. */
-  readPiece(checksum: string, scratch: Uint8Array): Promise<Uint8Array | undefined> {
+  readPiece(checksum: string, scratch: ArrayBuffer): ReturnType<Storage["read"]> {
     return this.#storage.read(this.#prefix + checksum, scratch).catch(ignore);
   }
 

@@ -1,8 +1,8 @@
 // A file as pieces with checksums. Browsers hold a cache entry in memory while they store it, and limit its size.
 import { type CachedFile, checksumOf, type ModelCache } from "./model-cache.js";
 
-/** Part of the cache's format. */
-export const PIECE_BYTES = 4 << 20;
+/** Part of the cache's format. Opening an entry is slow in Chromium, so that smaller pieces would slow a load. */
+export const PIECE_BYTES = 8 << 20;
 
 /** Cuts the bytes that it is given into pieces, and adds them to a file. */
 export class Recorder {
@@ -54,9 +54,6 @@ export class Recorder {
   }
 }
 
-/** The pieces that are being read while one is checked and used. */
-const READ_AHEAD = 2;
-
 /**
  * A cached file's pieces, each checked, and valid until the next. One that is damaged or missing comes from `repair`,
  * which gets its place in the file and its checksum.
@@ -67,18 +64,18 @@ export async function* replay(
   repair: (start: number, length: number, checksum: string) => Promise<Uint8Array>,
 ): AsyncGenerator<Uint8Array, undefined> {
   const { pieces, bytes } = file;
-  const scratch: Uint8Array[] = [];
-  const reads: Promise<Uint8Array | undefined>[] = [];
-  let started = 0;
+  const size = Math.min(bytes, PIECE_BYTES);
+  const read = (index: number, scratch?: ArrayBuffer) =>
+    index < pieces.length
+      ? cache.readPiece(pieces[index], scratch?.byteLength === size ? scratch : new ArrayBuffer(size))
+      : undefined;
+  // The next piece is read while this one is checked and used.
+  const reads = [read(0), read(1)];
   for (const [index, checksum] of pieces.entries()) {
-    for (; started < pieces.length && started <= index + READ_AHEAD; started++) {
-      const slot = started % (READ_AHEAD + 1);
-      scratch[slot] ??= new Uint8Array(Math.min(bytes, PIECE_BYTES));
-      reads.push(cache.readPiece(pieces[started], scratch[slot]));
-    }
     const start = index * PIECE_BYTES;
     const length = Math.min(bytes - start, PIECE_BYTES);
     const piece = (await reads.shift())?.subarray(0, length);
     yield piece && checksumOf(piece) === checksum ? piece : await repair(start, length, checksum);
+    reads.push(read(index + 2, piece?.buffer));
   }
 }

@@ -4,8 +4,11 @@ import { fileInput, type Input, responseInput } from "./source.js";
 
 /** Entries of a few MB at most, by name. Any method may fail. An entry may be torn, so each has a checksum. */
 export interface Storage {
-  /** The entry, perhaps with stray bytes after it. It may be read into `scratch`, as far as that reaches. */
-  read(name: string, scratch?: Uint8Array): Promise<Uint8Array | undefined>;
+  /**
+   * The entry, perhaps with stray bytes after it. It may be read into `scratch`, as far as that reaches, which then
+   * lives on as the result's buffer.
+   */
+  read(name: string, scratch?: ArrayBuffer): Promise<Uint8Array<ArrayBuffer> | undefined>;
   write(name: string, bytes: Uint8Array<ArrayBuffer>): Promise<void>;
   remove(name: string): Promise<void>;
   /** Format 1 has a whole file under each URL, or notes that the server lacked it. */
@@ -21,13 +24,34 @@ export async function hashOf(url: URL): Promise<string> {
   return Array.from(new Uint8Array(digest), (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
+/** In Chromium, reading into memory that is used again takes half the time of `arrayBuffer()`. */
+async function readInto(response: Response, scratch: ArrayBuffer | undefined): Promise<Uint8Array<ArrayBuffer>> {
+  let reader: ReadableStreamBYOBReader | undefined;
+  try {
+    if (scratch) reader = response.body?.getReader({ mode: "byob" });
+  } catch {
+    // In some browsers a body is not a byte stream.
+  }
+  if (!reader || !scratch) return new Uint8Array(await response.arrayBuffer());
+  let filled = 0;
+  while (filled < scratch.byteLength) {
+    // Each read moves the memory to a new ArrayBuffer.
+    const { value }: { value?: Uint8Array<ArrayBuffer> } = await reader.read(new Uint8Array(scratch, filled));
+    if (value) scratch = value.buffer;
+    if (!value?.length) break;
+    filled += value.length;
+  }
+  reader.cancel().catch(() => {});
+  return new Uint8Array(scratch, 0, filled);
+}
+
 function browserStorage(cache: Cache): Storage {
   // The Cache API takes only http URLs as keys. This one is never requested.
   const keyOf = (name: string) => `https://tensorlet.invalid/${name}`;
   return {
-    async read(name) {
+    async read(name, scratch) {
       const response = await cache.match(keyOf(name));
-      return response && new Uint8Array(await response.arrayBuffer());
+      return response && readInto(response, scratch);
     },
     write: (name, bytes) => cache.put(keyOf(name), new Response(bytes)),
     remove: async (name) => void (await cache.delete(keyOf(name))),
@@ -65,8 +89,8 @@ function folderStorage(): Storage | undefined {
     async read(name, scratch) {
       if (!scratch) return fs.readFile(pathOf(name));
       const handle = await fs.open(pathOf(name));
-      const { bytesRead } = await handle.read(scratch, 0, scratch.length, 0).finally(() => handle.close());
-      return scratch.subarray(0, bytesRead);
+      const { bytesRead } = await handle.read(new Uint8Array(scratch)).finally(() => handle.close());
+      return new Uint8Array(scratch, 0, bytesRead);
     },
     async write(name, bytes) {
       tidied ??= removeAbandoned().catch(() => {});

@@ -107,20 +107,20 @@ test("a killed load leaves only what the next one goes on from", async (t) => {
   const abandoned = join(cache, `${hashOf("of format 1")}.${crypto.randomUUID()}.part`);
   writeFileSync(abandoned, "");
   utimesSync(abandoned, 0, 0);
-  host.fault = ({ name, send }) => name === "2.safetensors" && send({ stallAt: 5e6 });
+  host.fault = ({ name, send }) => name === "2.safetensors" && send({ stallAt: 9e6 });
   const program = `
     const { withModelFiles } = await import("${engine.pkg}models/files.js");
     await withModelFiles("load", "${host.folder}", {}, (files) => files.weights());`;
   const child = spawn(process.execPath, ["--input-type=module", "--eval", program], { stdio: "inherit" });
   const exited = once(child, "exit");
-  while (child.exitCode === null && !engine.entries().some(({ size }) => size === 2 ** 22)) await sleep(10);
+  while (child.exitCode === null && !engine.entries().some(({ size }) => size === 2 ** 23)) await sleep(10);
   child.kill("SIGKILL");
   await exited;
 
   host.fault = undefined;
   host.log.length = 0;
   await loads({ model: host.folder }, total);
-  assert.deepEqual(host.downloads(/safetensors$/), [`2.safetensors bytes=${2 ** 22}-`]);
+  assert.deepEqual(host.downloads(/safetensors$/), [`2.safetensors bytes=${2 ** 23}-`]);
   assert.deepEqual(readdirSync(cache).sort(), whole);
 });
 

@@ -6,9 +6,9 @@ import { floatFile } from "./weight-files.mjs";
 
 const hashOf = (bytes) => createHash("sha1").update(bytes).digest("hex");
 
-/** The files of a model, and its `total`, which no mix of two versions has. A `large` one has a shard of 9 MB. */
+/** The files of a model, and its `total`, which no mix of two versions has. A `large` one has a shard of 18 MB. */
 export function modelOf(version, { large = false } = {}) {
-  const values = Float32Array.from({ length: large ? 2_250_000 : 50_000 }, (_, i) => (i % 1021) + version);
+  const values = Float32Array.from({ length: large ? 4_500_000 : 50_000 }, (_, i) => (i % 1021) + version);
   const files = {
     "config.json": JSON.stringify({ size: 7, add: version / 16 }),
     "model.safetensors.index.json": JSON.stringify({ weight_map: { a: "1.safetensors", b: "2.safetensors" } }),

@@ -6,7 +6,7 @@ import { loadsIn } from "./loads.mjs";
 import { modelOf, startHost } from "./model-host.mjs";
 import { safetensors } from "./weight-files.mjs";
 
-const PIECE = 2 ** 22;
+const PIECE = 2 ** 23;
 const [first, second, large] = [modelOf(1), modelOf(2), modelOf(1, { large: true })];
 const withExtra = { ...first.files, "extra.json": '{"add": 0.5}' };
 
@@ -218,7 +218,8 @@ export function testSnapshots(engine) {
 
     test("a cancelled download goes on from its last byte", async () => {
       host.publish(large.files);
-      await fails({ ...hub, abortAt: 5e6 }, "AbortError");
+      onSecondShard(({ send }) => send({ stallAt: 10e6 }));
+      await fails({ ...hub, abortAt: 9e6 }, "AbortError");
       mend();
       await loads(hub, large.total);
       assert.ok(
@@ -227,7 +228,7 @@ export function testSnapshots(engine) {
             .downloads()
             .join()
             .match(/^2\.safetensors bytes=(\d+)-$/)[1],
-        ) > 4.99e6,
+        ) > 8.99e6,
       );
       await assertHoldsOnly(large.files);
     });
@@ -246,7 +247,7 @@ export function testSnapshots(engine) {
         host.offline = false;
         mend();
         await loads(hub, large.total);
-        assert.match(host.downloads().join(), /^2\.safetensors bytes=(0-4194303|4194304-8388607)$/);
+        assert.match(host.downloads().join(), /^2\.safetensors bytes=(0-8388607|8388608-16777215)$/);
         await loadsOffline(hub, large.total);
       }
     });
