@@ -5,8 +5,8 @@ mod pages;
 
 #[cfg(target_arch = "wasm32")]
 pub use {
-    pages::{catch_up, limit, set_maximum},
-    wasm::{abandon, has_headroom, is_half_changed},
+    pages::{limit, set_maximum},
+    wasm::{abandon, catch_up, has_headroom, is_half_changed},
 };
 
 #[cfg(target_arch = "wasm32")]
@@ -31,7 +31,7 @@ pub fn has_headroom() -> bool {
 #[cfg(target_arch = "wasm32")]
 mod wasm {
     use super::THREADED;
-    use super::pages::{Pages, catch_up};
+    use super::pages::{Pages, is_behind, refresh};
     use dlmalloc::Dlmalloc;
     use std::alloc::{GlobalAlloc, Layout};
     use std::cell::UnsafeCell;
@@ -117,7 +117,9 @@ mod wasm {
         #[inline(always)]
         fn with_blocks<R>(&self, action: impl FnOnce(&mut Dlmalloc<Pages>) -> R) -> R {
             self.lock();
-            catch_up();
+            if is_behind() {
+                refresh();
+            }
             // SAFETY: this thread holds the lock, and `action` does not allocate.
             let result = action(unsafe { &mut *self.blocks.get() });
             self.holder.store(NOBODY, Ordering::Release);
@@ -217,6 +219,19 @@ mod wasm {
     #[inline(always)]
     pub fn has_headroom() -> bool {
         HEAP.has_reserve() || HEAP.renew_reserve()
+    }
+
+    /// Lets this thread see memory that another has added. Until then its copies, fills and atomics may trap on the new
+    /// addresses.
+    #[inline(always)]
+    pub fn catch_up() {
+        #[cold]
+        fn take_the_lock() {
+            HEAP.with_blocks(|_| ());
+        }
+        if is_behind() {
+            take_the_lock();
+        }
     }
 
     /// Whether the main thread was cut off inside the allocator. Only that thread may ask.

@@ -16,6 +16,9 @@ const KEPT_BACK: usize = if THREADED { 128 } else { 1 };
 struct End(AtomicUsize);
 static END: End = End(AtomicUsize::new(0));
 
+/// How many pages [`refresh`] has added since the allocator last grew the memory.
+static ADDED: AtomicUsize = AtomicUsize::new(0);
+
 static MAXIMUM: AtomicUsize = AtomicUsize::new(1 << 16);
 
 /// Says how many pages the memory can grow to, which wasm code cannot ask.
@@ -28,48 +31,39 @@ pub fn limit() -> u64 {
     MAXIMUM.load(Ordering::Relaxed) as u64 * PAGE as u64
 }
 
-/// Lets this thread see memory that another has added. Until then its copies, fills and atomics may trap on the new
-/// addresses.
+/// Whether another thread has added memory that this one does not see yet.
 #[inline(always)]
-pub fn catch_up() {
-    if is_behind() {
-        refresh();
-    }
-}
-
-#[inline(always)]
-fn is_behind() -> bool {
+pub fn is_behind() -> bool {
     THREADED && memory_size(0) < END.0.load(Ordering::Acquire)
 }
 
-/// V8 refreshes a thread's size when it grows by 0. JavaScriptCore with WebKit bug 303387 does so only for real growth.
+/// Called under the allocator's lock. V8 refreshes a thread's size when it grows by 0. JavaScriptCore with WebKit bug
+/// 303387 does so only for real growth.
 #[cold]
-fn refresh() {
+pub fn refresh() {
     memory_grow(0, 0);
-    if is_behind() {
-        memory_grow(0, 1);
+    if is_behind() && memory_grow(0, 1) != usize::MAX {
+        ADDED.fetch_add(1, Ordering::Relaxed);
     }
 }
 
-/// Hands out pages in order, including those that [`refresh`] added: a gap would keep freed neighbours from merging.
+/// Hands out new pages with those that [`refresh`] added before them: a gap would keep freed neighbours from merging.
 pub struct Pages;
 
-// SAFETY: each page is handed out once, under the allocator's lock, and nothing else uses those past the initial size.
+// SAFETY: only pages that this module has added are handed out, each once, under the allocator's lock.
 unsafe impl dlmalloc::Allocator for Pages {
     fn alloc(&self, bytes: usize) -> (*mut u8, usize, u32) {
-        // Unlike `memory_size`, this is never out of date.
-        let size = memory_grow(0, 0);
-        let start = match END.0.load(Ordering::Relaxed) {
-            0 => size,
-            end => end,
-        };
-        let end = start + bytes.div_ceil(PAGE);
-        let fits = end + KEPT_BACK <= MAXIMUM.load(Ordering::Relaxed);
-        if !fits || memory_grow(0, end.saturating_sub(size)) == usize::MAX {
+        let pages = bytes.div_ceil(PAGE);
+        // Unlike `memory_size`, growing by 0 never gives a size that is out of date.
+        let fits = memory_grow(0, 0) + pages + KEPT_BACK <= MAXIMUM.load(Ordering::Relaxed);
+        let first = if fits { memory_grow(0, pages) } else { usize::MAX };
+        if first == usize::MAX {
             return (null_mut(), 0, 0);
         }
-        END.0.store(end, Ordering::Release);
-        catch_up();
+        let end = first + pages;
+        let (old_end, added) = (END.0.swap(end, Ordering::Release), ADDED.swap(0, Ordering::Relaxed));
+        // The standard library grows the memory too, for its own allocator.
+        let start = if old_end + added == first { old_end } else { first };
         (with_exposed_provenance_mut(start * PAGE), (end - start) * PAGE, 0)
     }
 

@@ -95,6 +95,15 @@ test("workers see memory that has just grown", () =>
     assert.ok(memory().heapBytes > before + 2 ** 29);
   }));
 
+test("the heap keeps clear of the page that the standard library takes for its thread-locals", () =>
+  inFreshProcess(async ({ init, randn }) => {
+    await init({ threads: 2 });
+    // This transform's plan is kept, across the end of the heap's first growth.
+    const signals = randn([3, 40009], { seed: 1 });
+    const [first, second] = [signals.rfft(), signals.rfft()];
+    assert.equal(first.imag.sub(second.imag).abs().max().item(), 0);
+  }));
+
 test('"auto" takes one thread for each core, up to 8', async () => {
   const { threads } = await inFreshProcess(({ init }) => init({ threads: "auto" }));
   assert.equal(threads, Math.min(availableParallelism(), 8));
