@@ -63,6 +63,8 @@ async function trap(library, { threads, place }) {
   const MARK = 0x12345678;
   const [x, file] = [tensor([1]), saveSafetensors({})];
   const victim = full([place === "the allocator" ? 200 : 2 ** 20], MARK, { dtype: "int32" });
+  // The memory has its final size before an address is chosen by it.
+  victim.sin().dispose();
   const words = new Uint32Array(instance.memory.buffer);
   const start = words.findIndex((_, at) => words[at] === MARK && words[at + 199] === MARK && at > 2 ** 18);
   const pointTo = (address) => {
