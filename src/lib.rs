@@ -1,6 +1,7 @@
 //! Tensors and in-browser inference for JavaScript.
 //!
-//! Imports point one way: `bindings` → `models`, `formats` → `ops` → `quant` → `tensor` → `parallel`, `simd`.
+//! Imports point one way: `bindings` → `onnx`, `models` → `formats`, `graph` → `nn` → `ops` → `quant` → `tensor` →
+//! `parallel`, `simd`.
 //! Everything below `bindings` is plain Rust that also builds for the host.
 
 #[cfg(target_arch = "wasm32")]
