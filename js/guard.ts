@@ -20,7 +20,7 @@ let death: { cause: unknown } | undefined;
 
 /**
  * The instance's own exports, without the glue. scripts/lib/stack-check.mjs adds the last two: `checkStack` overflows
- * unless `1 + more` frames of 16 KB fit.
+ * unless `1 + more` frames of 32 KB fit.
  * @internal
  */
 export let wasm: InitOutput & { stackPointer: WebAssembly.Global; checkStack(more: number): void };
@@ -101,7 +101,7 @@ export function release(handle: number): void {
 export function guarded<T>(op: string, action: () => T): T {
   engine(op);
   checkEntry(op);
-  wasm.checkStack(5);
+  wasm.checkStack(2);
   let result: T;
   calls.open++;
   try {

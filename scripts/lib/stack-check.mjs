@@ -2,7 +2,7 @@
 //
 // An engine checks its stack as a function starts, for the whole of that function's frame. So calling a function with
 // a large frame that does nothing proves, in about a nanosecond, that the caller's work will fit. The frame here holds
-// the results of a call that is never made.
+// the results of calls that are never made.
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 
@@ -10,6 +10,8 @@ import { readFileSync, writeFileSync } from "node:fs";
 const CHECKED_EXPORTS = ["call", "release"];
 /** The most results that a function may have. As vectors they take 16 KB. */
 const RESULTS = 1000;
+/** The results of so many calls are held at once. With one, JavaScriptCore has overflowed in a convolution. */
+const CALLS = 2;
 
 const SECTION = { type: 1, import: 2, function: 3, global: 6, export: 7, code: 10 };
 const KIND = { function: 0, memory: 2, global: 3 };
@@ -81,18 +83,19 @@ function prepend(body, instructions) {
 }
 
 /**
- * `checkStack(more)` calls itself `more` times, and makes the wide call if that is negative. The drops also make it too
+ * `checkStack(more)` calls itself `more` times, and makes the wide calls if that is negative. The drops also make it too
  * long for engines to inline, which would leave its frame in place during the work.
  */
 function checkBody(self, wideType) {
   const more = [OP.localGet, 0];
   const when = (condition, instructions) => [...condition, OP.if, TYPE.none, ...instructions, OP.end];
-  const wideCall = [...more, OP.callIndirect, ...leb128(wideType), 0, ...Array(RESULTS).fill(OP.drop)];
+  const wideCall = [...more, OP.callIndirect, ...leb128(wideType), 0];
+  const wideCalls = [...Array(CALLS).fill(wideCall).flat(), ...Array(CALLS * RESULTS).fill(OP.drop)];
   const recursion = [...more, OP.i32Const, 1, OP.i32Sub, OP.call, ...leb128(self)];
   const locals = [0];
   return [
     ...locals,
-    ...when(more, [...when([...more, OP.i32Const, 0, OP.i32LessThan], wideCall), ...recursion]),
+    ...when(more, [...when([...more, OP.i32Const, 0, OP.i32LessThan], wideCalls), ...recursion]),
     OP.end,
   ];
 }
