@@ -21,7 +21,7 @@ const OP = {
   end: 0x0b,
   call: 0x10,
   callIndirect: 0x11,
-  drop: 0x1a,
+  nop: 0x01,
   localGet: 0x20,
   i32Const: 0x41,
   i32LessThan: 0x48,
@@ -83,14 +83,18 @@ function prepend(body, instructions) {
 }
 
 /**
- * `checkStack(more)` calls itself `more` times, and makes the wide calls if that is negative. The drops also make it too
+ * `checkStack(more)` calls itself `more` times, and makes the wide calls if that is negative. The nops make it too
  * long for engines to inline, which would leave its frame in place during the work.
  */
 function checkBody(self, wideType) {
   const more = [OP.localGet, 0];
   const when = (condition, instructions) => [...condition, OP.if, TYPE.none, ...instructions, OP.end];
-  const wideCall = [...more, OP.callIndirect, ...leb128(wideType), 0];
-  const wideCalls = [...Array(CALLS).fill(wideCall).flat(), ...Array(CALLS * RESULTS).fill(OP.drop)];
+  const calls = (type) =>
+    Array(CALLS)
+      .fill([...more, OP.callIndirect, ...leb128(type), 0])
+      .flat();
+  // The results must be used, or an optimizer would give them no room.
+  const wideCalls = [...calls(wideType), ...calls(wideType + 1), ...Array(RESULTS).fill(OP.nop)];
   const recursion = [...more, OP.i32Const, 1, OP.i32Sub, OP.call, ...leb128(self)];
   const locals = [0];
   return [
@@ -113,6 +117,7 @@ export function addStackCheck(path) {
     section("type"),
     [TYPE.function, 1, TYPE.i32, 0],
     concat([TYPE.function, 0], sized(Array(RESULTS).fill(TYPE.v128))),
+    concat([TYPE.function], sized(Array(RESULTS).fill(TYPE.v128)), [0]),
   );
   const imported = entries("import", readImport).filter((kind) => kind === KIND.function).length;
   const check = imported + append(section("function"), leb128(checkType));
