@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 
 from onnx.backend.test.loader import load_model_tests
+
 from onnx_cases import describe_case, write
 
 warnings.simplefilter("ignore")

@@ -40,6 +40,7 @@ export function readCases(folder) {
       return;
     }
     assert.equal(`${name} is ${actual.type} [${actual.dims}]`, `${name} is ${expected.type} [${expected.dims}]`);
+    if (atol === Infinity) return;
     // ONNX's own runner allows bfloat16 two of its steps.
     const relative = expected.type === "bfloat16" ? Math.max(rtol, 2 ** -6) : rtol;
     const [values, wanted] = [actual, expected].map(numbersOf);
