@@ -52,7 +52,7 @@ const WASM_OPT = [
   "--strip-producers",
 ];
 
-/** Panic messages name source files; this keeps the builder's folders out of them. */
+/** A few messages name source files; this keeps the builder's folders out of them. */
 function anonymousPaths() {
   const registry = join(process.env.CARGO_HOME ?? join(homedir(), ".cargo"), "registry/src");
   const crates = readdirSync(registry).map((index) => join(registry, index));
@@ -62,7 +62,7 @@ function anonymousPaths() {
 
 async function compileInto(variant, folder) {
   await run("cargo", ["fetch", "--quiet", "--locked", "--target", TARGET]);
-  const { args, env } = cargoSettings(variant, ["-Cembed-bitcode=yes", ...anonymousPaths()]);
+  const { args, env } = cargoSettings(variant, { ships: true, flags: ["-Cembed-bitcode=yes", ...anonymousPaths()] });
   const out = join(targetFolder(variant), "bindgen-release");
   const options = [
     "--mode",

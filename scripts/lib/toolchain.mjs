@@ -24,7 +24,7 @@ function rustIsRecent() {
   return version !== undefined && version.localeCompare(oldestRust, "en", { numeric: true }) >= 0;
 }
 
-/** The shared-memory builds recompile the standard library, so they need its source. */
+/** The builds recompile the standard library, so they need its source. */
 function rustFits() {
   const sysroot = rustIsRecent() && output("rustc", ["--print", "sysroot"]);
   return sysroot && [TARGET, "src"].every((part) => existsSync(join(sysroot, "lib/rustlib", part)));

@@ -31,18 +31,27 @@ export function targetFolder({ name }) {
   return join(root, "target", name === "plain" ? "" : name);
 }
 
-/** The cargo arguments and environment that select a variant. */
-export function cargoSettings(variant, moreFlags = []) {
-  const flags = [...(variant.relaxed ? RELAXED_FLAGS : []), ...(variant.shared ? SHARED_FLAGS : []), ...moreFlags];
+/**
+ * The cargo arguments and environment that select a variant. In a build that `ships`, a panic traps at once: the
+ * messages and the code that leads to them would be a tenth of the download.
+ */
+export function cargoSettings(variant, { ships = false, flags = [] } = {}) {
+  const all = [
+    ...(variant.relaxed ? RELAXED_FLAGS : []),
+    ...(variant.shared ? SHARED_FLAGS : []),
+    ...(ships ? ["-Zunstable-options", "-Cpanic=immediate-abort"] : []),
+    ...flags,
+  ];
+  // The standard library that comes with Rust has no atomics, and has its own panics.
+  const buildsStd = variant.shared || ships;
   return {
     args: [
-      ...["--config", `target.${TARGET}.rustflags=${JSON.stringify(flags)}`],
-      // The standard library that ships with Rust has no atomics.
-      ...(variant.shared ? ["-Zbuild-std=std,panic_abort"] : []),
+      ...["--config", `target.${TARGET}.rustflags=${JSON.stringify(all)}`],
+      ...(buildsStd ? ["-Zbuild-std=std,panic_abort"] : []),
     ],
     env: {
       CARGO_TARGET_DIR: targetFolder(variant),
-      RUSTC_BOOTSTRAP: variant.shared ? "1" : undefined,
+      RUSTC_BOOTSTRAP: buildsStd ? "1" : undefined,
       // Either would replace the flags above.
       RUSTFLAGS: undefined,
       CARGO_ENCODED_RUSTFLAGS: undefined,
