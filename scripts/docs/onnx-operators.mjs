@@ -60,6 +60,7 @@ ${others.join(", ")}
 | Operator | Note |
 |---|---|
 | Any on float16 or bfloat16 | It computes in float32. Values are rounded only by a Cast and at the model's outputs. |
+| AveragePool | As in onnxruntime, \`count_include_pad\` does not count the part of a window that \`ceil_mode\` lets hang over. |
 | BatchNormalization | The outputs for training need \`training_mode\`, of opset 14 or later. |
 | DeformConv | Two or three spatial dims. |
 | DequantizePacked | Only the GGUF formats in [Quantization](quantization.md). The values stay packed. |

@@ -115,6 +115,8 @@ def layouts_and_edges():
     case("STFT", [floats(1, 12), np.int64(3), None, np.int64(5)], onesided=0)
     case("GatherND", [floats(2, 3, 4), ints([[-1], [0]], [[1], [2]])], batch_dims=1)
     case("Unique", [ints([2, 1], [1, 3], [2, 1], [1, 2])], outputs="y i j n", axis=0, sorted=0)
+    window = {"kernel_shape": [3, 2, 3], "strides": [3] * 3, "dilations": [2] * 3}
+    case("AveragePool", [floats(1, 1, 7, 4, 7)], ceil_mode=1, count_include_pad=1, **window)
     case("Det", [floats(2, 5, 5)], atol=1e-4)
     boxes = np.concatenate([floats(2, 30, 2, low=0, high=4), floats(2, 30, 2, low=1, high=3)], axis=2)
     case("NonMaxSuppression", [boxes, floats(2, 2, 30), ints(9), f32(0.2), f32(-1)], center_point_box=1)

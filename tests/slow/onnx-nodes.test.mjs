@@ -18,10 +18,12 @@ if (!existsSync(join(folder, "index.json"))) {
 const pattern = process.env.ONNX_NODES;
 const cases = readCases(folder).filter(({ name }) => new RegExp(pattern ?? "").test(name));
 
-/** Tests whose expected values their model does not determine. They get this `atol`, and do not count as passes. */
+/** Tests whose expected values are chance, rounding or in dispute. They get this `atol`, and do not count as passes. */
 const UNSOUND = [
   // They expect NumPy's random numbers, so only types and shapes are compared. onnx-rules.test.mjs checks the chances.
   [/^test_(bernoulli|training_dropout(_default)?(_mask)?$)/, Infinity],
+  // It counts what ceil_mode adds as padding. onnxruntime and PyTorch do not, and onnx-operators.test.mjs holds us to that.
+  [/^test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True$/, Infinity],
   // They expect the 1.9e-7 of NumPy's rounding where the exact result is 0.
   [/^test_dft_inverse(_opset19)?$/, 1e-6],
   // Their nodes compute log(1 + tiny) in a type in which that sum is 1. ONNX's reference fails them too.
