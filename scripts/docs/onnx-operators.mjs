@@ -60,12 +60,16 @@ ${others.join(", ")}
 | Operator | Note |
 |---|---|
 | Any on float16 or bfloat16 | It computes in float32. Values are rounded only by a Cast and at the model's outputs. |
+| Attention of \`com.microsoft\`, MultiHeadAttention | No \`do_rotary\`, shared buffers, \`cache_indirection\` or masks of four dims. |
 | AveragePool | As in onnxruntime, \`count_include_pad\` does not count the part of a window that \`ceil_mode\` lets hang over. |
 | BatchNormalization | The outputs for training need \`training_mode\`, of opset 14 or later. |
+| CausalConvWithState of \`com.microsoft\` | One spatial dim, with the channels first, and no \`state_window\`. |
 | DeformConv | Two or three spatial dims. |
 | DequantizePacked | Only the GGUF formats in [Quantization](quantization.md). The values stay packed. |
 | Einsum | At most 64 operands. |
 | GridSample | One to three spatial dims, or for \`cubic\` one or two. |
+| GroupQueryAttention | No quantized or \`sliding_window_cache\`, \`query_seqlens\`, or norms of queries and keys. |
+| LSTM, GRU, RNN, LinearAttention | No float64. As in onnxruntime, a sequence of length 0 ends in a state of zeros. |
 | Random operators, and Dropout when training | A \`seed\` gives the same series in every session, but not the series of onnxruntime or NumPy. |
 | Resize | Integers are rounded to the nearest. |
 `;

@@ -133,7 +133,7 @@ impl Recurrent {
     /// Takes `x` of `[steps, batch, inputs]`, and the first states and an LSTM's cells as `[directions, batch, size]`.
     /// Gives every state as `[steps, directions, batch, size]`, then the last states and cells.
     ///
-    /// A sequence gives zeros past its length, where `lengths` are given.
+    /// A sequence gives zeros past its length, where `lengths` are given, and an empty one ends in zeros.
     pub fn forward(&self, x: &Tensor, lengths: Option<&[i64]>, first: [Option<&Tensor>; 2]) -> Result<[Tensor; 3]> {
         let (size, inputs) = (self.size, self.inputs);
         let is_valid = x.rank() == 3 && x.shape()[2] == inputs;
@@ -169,6 +169,10 @@ impl Recurrent {
             let candidates =
                 direction.candidate.as_ref().map(|last| last.project(x.values(), steps * batch)).transpose()?;
             let width = direction.gates.state.outputs();
+            for (item, _) in lengths.unwrap_or_default().iter().enumerate().filter(|&(_, &length)| length == 0) {
+                states[item * size..][..size].fill(0.0);
+                cells[item * size..][..size].fill(0.0);
+            }
             for step in 0..steps {
                 let step = if direction.is_reversed { steps - 1 - step } else { step };
                 let (gates, spare) = scratch.split_at_mut(batch * width);

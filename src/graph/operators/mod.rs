@@ -1,5 +1,7 @@
 //! The operators that passes recognize, or that shapes are inferred through. Any other is a [`super::Function`].
 
+mod attention;
+mod cache;
 mod chain;
 mod convolution;
 mod elementwise;
@@ -8,10 +10,13 @@ mod linear;
 mod norm;
 mod quantize;
 mod reduce;
+mod rotate;
 mod sizes;
 mod slice;
 mod views;
 
+pub use attention::{Attention, Link};
+pub use cache::{Append, Hold};
 pub use chain::Chained;
 pub use convolution::{Convolution, IntegerConvolution, PaddingRule};
 pub use elementwise::{Activate, Binary, Cast, Unary, Where};
@@ -20,6 +25,7 @@ pub use linear::{IntegerMatMul, Linear, Linears, MatMul};
 pub use norm::{Norm, Softmax};
 pub use quantize::{Dequantize, DynamicQuantize, Granularity, Quantize};
 pub use reduce::{Reduce, Reduction};
+pub use rotate::Rotate;
 pub use sizes::{ShapeOf, SizeSource, Sizes};
 pub use slice::{Gather, Slice};
 pub use views::{Expand, Reshape, Squeeze, Transpose, Unsqueeze};

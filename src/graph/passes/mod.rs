@@ -1,7 +1,9 @@
 //! Rewrites that make a graph faster and leave its results as they are, within rounding.
 
 mod activations;
+mod attention;
 mod batch_norm;
+mod caches;
 mod chains;
 mod dynamic_quantization;
 mod epilogue;
@@ -10,6 +12,7 @@ mod linear;
 mod norms;
 mod packed_weights;
 mod pattern;
+mod rotary;
 mod shape_arithmetic;
 mod shared_inputs;
 mod simplify;
@@ -26,6 +29,9 @@ pub const SIMPLIFICATIONS: &[Pass] =
 
 /// Those that match the most operators come first, as each hides what it has fused from the rest.
 pub const FUSIONS: &[Pass] = &[
+    attention::fuse,
+    caches::keep,
+    rotary::fuse,
     norms::fuse,
     activations::fuse,
     linear::fuse,

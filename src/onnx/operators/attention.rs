@@ -52,6 +52,9 @@ pub fn join_heads(x: &Tensor) -> Result<Tensor> {
 pub fn present(past: Option<&Tensor>, new: &Tensor, is_wanted: bool) -> Result<Tensor> {
     let dim = new.rank() - 2;
     match past {
+        Some(past) if past.dtype() != new.dtype() => {
+            fail!(Dtype, "the past must be {}, not {}", new.dtype(), past.dtype())
+        }
         Some(past) => KvCache::append(past, new, dim),
         None if is_wanted => KvCache::hold(new, dim),
         None => Ok(new.clone()),
@@ -63,9 +66,9 @@ pub fn outputs(first: [Tensor; 3], scores: Option<Tensor>) -> Outputs {
     Outputs(first.into_iter().chain(scores).map(Value::Tensor).collect())
 }
 
-/// Every output has the dtype of the query. The first has its dims too, but for the last.
+/// The first output has the dtype and the dims of the query, but for the last dim.
 pub fn infer(inputs: &Infos, outputs: &mut [Info]) -> Option<()> {
-    outputs.iter_mut().for_each(|output| output.dtype = inputs[0].dtype);
+    outputs[0].dtype = inputs[0].dtype;
     let kept = if inputs[0].rank()? == 4 { 3 } else { 2 };
     outputs[0].shape = Some([inputs[0].shape.as_ref()?.get(..kept)?, &[Dim::UNKNOWN]].concat());
     Some(())
@@ -140,7 +143,7 @@ fn full_mask(mask: &Tensor, keys: usize, pads: bool) -> Result<Tensor> {
 fn flex_attention(node: &mut Node) -> Result<Vec<Id>> {
     let scale = node.optional_float("scale")?;
     let prepare = move |inputs: &mut Inputs| {
-        let query = inputs.tensor(0)?;
+        let query = inputs.floats(0)?;
         let [_, heads, _, size] = sizes(query, "query")?;
         let repeated = |x: &Tensor| {
             let [_, groups, _, _] = sizes(x, "key and value")?;

@@ -137,7 +137,7 @@ impl GroupQuery {
             let hidden = elementwise::compare(scores, &f64::NEG_INFINITY.into(), Comparison::Eq)?;
             *scores = mask::masked_fill(scores, &hidden, &0.0.into())?;
         }
-        Ok(outputs([join_heads(&result)?, keys, values], scores))
+        Ok(outputs([join_heads(&result)?.cast(inputs.tensor(0)?.dtype())?, keys, values], scores))
     }
 }
 

@@ -50,7 +50,7 @@ impl MultiHead {
         let spans = [Span { keys, first_query: if queries == 1 { keys } else { past } as i64 }];
         let operands = AttentionInputs { masks: &masks, spans: &spans, ..AttentionInputs::new(query, key, value) };
         let (result, scores) = self.layer.forward_with_scores(operands, stage)?;
-        Ok((join_heads(&result)?, scores))
+        Ok((join_heads(&result)?.cast(query.dtype())?, scores))
     }
 }
 
@@ -84,6 +84,12 @@ fn multi_head(node: &mut Node) -> Result<Vec<Id>> {
     ensure!(node.has_input(6) == node.has_input(7), Format, "past keys and values must be given together");
     node.function(8, Rule::Custom(infer), move |inputs| {
         let (query, split) = (inputs.tensor(0)?, |x: &Tensor| split_heads(x, operator.heads));
+        ensure!(
+            query.rank() != 4,
+            Shape,
+            "the query must have 3 dims, or 5 if packed, not shape {}",
+            List(query.shape())
+        );
         let mut operands = match (inputs.optional(1)?, inputs.optional(2)?) {
             (Some(key), Some(value)) => [split(query)?, split(key)?, split(value)?],
             (Some(both), None) => [split(query)?, packed_part(both, 0)?, packed_part(both, 1)?],

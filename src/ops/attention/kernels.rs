@@ -60,6 +60,11 @@ pub fn add<T: FloatLane>(scores: &mut [T], mask: &[T]) {
     update(scores, |score, at| score + unsafe { load_at(mask.as_ptr().add(at)) });
 }
 
+#[inline(always)]
+pub fn raise<T: FloatLane>(scores: &mut [T], mask: &[T]) {
+    update(scores, |score, at| larger::<T>(score, load(&mask[at..])));
+}
+
 /// Replaces the scores by `value` where `mask`, which holds zeros and ones, is `when`.
 #[inline(always)]
 pub fn fill<T: FloatLane>(scores: &mut [T], mask: &[T], when: bool, value: T) {
@@ -68,7 +73,7 @@ pub fn fill<T: FloatLane>(scores: &mut [T], mask: &[T], when: bool, value: T) {
     update(scores, |score, at| unsafe { load_at(mask.as_ptr().add(at)) }.simd_eq(when).select(splat(value), score));
 }
 
-#[inline(always)]
+#[inline(never)]
 pub fn hide_outside<T: FloatLane>(scores: &mut [T], seen: Range<usize>) {
     scores[..seen.start].fill(T::neg_infinity());
     scores[seen.end..].fill(T::neg_infinity());
@@ -105,11 +110,13 @@ impl<T: FloatLane> Running<T> {
         unsafe { memory.align_to_mut::<Self>() }.1
     }
 
+    #[inline(always)]
     pub fn start(&mut self) {
         // Finite, so that a hidden score less the maximum is never NaN.
         (self.max, self.total) = (splat(T::min_value()), splat(T::zero()));
     }
 
+    #[inline(always)]
     pub fn max(&self) -> T {
         self.max[0]
     }
@@ -132,15 +139,18 @@ impl<T: FloatLane> Running<T> {
             total *= factor;
             update(earlier, |sum, _| sum * factor);
         }
-        update(
-            scores,
-            #[inline(always)]
-            |score, _| {
-                let weight = math::exp_nonpositive::<T>(score - max);
-                total += weight;
-                weight
-            },
-        );
+        let exp = math::exp_nonpositive_in_loop::<T>();
+        at = 0;
+        while at < len {
+            let (first, second) = pair(at);
+            let (first, second) = (exp(first - max), exp(second - max));
+            // SAFETY: as for `pair`.
+            unsafe {
+                store_at(start.add(at), first);
+                store_at(start.add(at + T::LANES), second);
+            }
+            (total, at) = (total + (first + second), at + 2 * T::LANES);
+        }
         *self = Self { max, total };
     }
 
@@ -156,15 +166,16 @@ impl<T: FloatLane> Running<T> {
         }
     }
 
-    /// Turns all of the row's scores into their final weights.
+    /// Gives their final size to `weights` that were absorbed while the maximum was `max`.
     #[inline(never)]
-    pub fn normalize(&self, scores: &mut [T], factor: T) {
+    pub fn normalize(&self, weights: &mut [T], max: T, factor: T) {
         if factor == T::zero() {
-            return bytemuck::fill_zeroes(scores);
+            return bytemuck::fill_zeroes(weights);
         }
-        update(scores, |score, _| math::exp_nonpositive::<T>(score - self.max) * splat(factor));
-        for score in scores.chunks_exact_mut(T::LANES).into_remainder() {
-            *score = exp(*score - self.max()) * factor;
+        let factor = factor * math::exp_nonpositive::<T>(splat(max) - self.max)[0];
+        update(weights, |weight, _| weight * splat(factor));
+        for weight in weights.chunks_exact_mut(T::LANES).into_remainder() {
+            *weight *= factor;
         }
     }
 }

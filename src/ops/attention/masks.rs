@@ -21,12 +21,12 @@ impl Window {
     }
 
     /// The keys that query number `query` sees.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn visible(self, span: Span, query: usize) -> Range<usize> {
-        let position = span.first_query.saturating_add(query as i64);
-        let limited = |key: i64| key.clamp(0, span.keys as i64) as usize;
-        let start = self.before.map_or(0, |before| limited(position.saturating_sub(before as i64)));
-        start..self.after.map_or(span.keys, |after| limited(position.saturating_add(after as i64 + 1)))
+        let position = span.first_query + query as i64;
+        let limited = |key: i64| key.min(span.keys as i64).max(0) as usize;
+        let start = self.before.map_or(0, |before| limited(position - before as i64));
+        start..self.after.map_or(span.keys, |after| limited(position + after as i64 + 1))
     }
 }
 
@@ -35,7 +35,7 @@ impl Window {
 pub struct Span {
     /// The keys after so many are padding.
     pub keys: usize,
-    /// The position of the first query, counted in keys. The others follow it.
+    /// The position of the first query, counted in keys, within 2^32 of the first. The others follow it.
     pub first_query: i64,
 }
 
@@ -50,6 +50,8 @@ impl Span {
 #[derive(Clone, Copy)]
 pub enum Effect {
     Add,
+    /// Raises a score to the mask's value.
+    AtLeast,
     /// Replaces a score by `value` where the mask is `when`.
     Fill {
         when: bool,
@@ -68,17 +70,19 @@ impl Effect {
     }
 }
 
-/// A query: the item of the batch, its head and its number.
-#[derive(Clone, Copy, Default)]
+/// A query: the item of the batch, its head and its number, and the keys in its window.
 pub(super) struct Place {
     pub item: usize,
     pub head: usize,
     pub position: usize,
+    pub first_key: usize,
+    pub end_key: usize,
 }
 
 impl Place {
     /// Its number among the rows of `[batch, heads, queries]`.
-    pub fn row(self, sizes: &Sizes) -> usize {
+    #[inline(always)]
+    pub fn row(&self, sizes: &Sizes) -> usize {
         (self.item * sizes.query_heads + self.head) * sizes.queries + self.position
     }
 }
@@ -101,7 +105,8 @@ impl<'a> Mask<'a> {
         Ok(Self { tensor, effect, batch, strides })
     }
 
-    fn region(&self, place: Place, keys: &Range<usize>) -> Region {
+    #[inline(always)]
+    fn region(&self, place: &Place, keys: &Range<usize>) -> Region {
         let ([by_head, by_query, by_key], mut offset) = (self.strides, [self.tensor.layout().offset]);
         if place.item > 0 {
             advance(&self.batch, place.item, &mut offset);
@@ -115,7 +120,7 @@ impl<'a> Mask<'a> {
     #[inline(never)]
     pub(super) fn apply<T: FloatLane + Element>(
         &self,
-        place: Place,
+        place: &Place,
         keys: &Range<usize>,
         scores: &mut [T],
         scratch: &mut [T],
@@ -130,6 +135,7 @@ impl<'a> Mask<'a> {
         };
         match self.effect {
             Effect::Add => kernels::add(scores, mask),
+            Effect::AtLeast => kernels::raise(scores, mask),
             Effect::Fill { when, value } => kernels::fill(scores, mask, when, kernels::number(value)),
         }
     }

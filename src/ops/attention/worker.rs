@@ -32,14 +32,28 @@ const SKIPPED_KEYS: usize = 32;
 /// A key whose mask is below this has no weight beside a key that scores over a tenth of it.
 const NEGLIGIBLE: f64 = -1e30;
 
+impl<T: FloatLane> SharedOutput<'_, T> {
+    /// Keeps some scores of a row, from element `first` on, if they are wanted at this stage.
+    #[inline(always)]
+    fn record(&self, stage: Stage, first: impl Fn() -> usize, scores: &[T]) {
+        if let Some((wanted, all)) = &self.scores
+            && *wanted == stage
+        {
+            // SAFETY: each row belongs to one task.
+            unsafe { all.slice(first(), scores.len()) }.copy_from_slice(scores);
+        }
+    }
+}
+
 /// One task's scratch memory, and the item of the batch that it is at.
 pub struct Worker<'a, T: FloatLane> {
     whole: &'a Job<'a>,
     /// With its operands moved to the item.
     job: Job<'a>,
-    span: Span,
+    places: Vec<Place>,
     out: &'a SharedOutput<'a, T>,
     few_rows: bool,
+    key_block: usize,
     /// `value_size` in whole panels.
     value_pitch: usize,
     /// Scaled.
@@ -47,6 +61,8 @@ pub struct Worker<'a, T: FloatLane> {
     /// Each row's weighted sum of values so far.
     sums: &'a mut [T],
     running: &'a mut [Running<T>],
+    /// Where the weights are an output: each row's maximum after each block.
+    maxima: &'a mut [T],
     /// Of one strip.
     scores: &'a mut [T],
     mask_row: &'a mut [T],
@@ -64,13 +80,15 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
         rows: usize,
         memory: &'a mut Option<Buffer<T>>,
     ) -> Result<Self> {
-        let Sizes { queries, keys, size, value_size, .. } = job.sizes;
-        let span = Span::ending_together(queries, keys);
+        let Sizes { keys, size, value_size, .. } = job.sizes;
         let value_pitch = value_size.next_multiple_of(PANEL_BYTES / size_of::<T>());
+        let key_block = if few_rows { FEW_ROWS_KEY_BLOCK } else { KEY_BLOCK };
+        let gives_weights = matches!(out.scores, Some((Stage::Weights, _)));
         let parts = [
             (rows, size),
             (rows, value_pitch),
             (rows, Running::<T>::LEN),
+            (if gives_weights { rows } else { 0 }, keys.div_ceil(key_block)),
             (rows.min(STRIP), PITCH),
             (1, PITCH),
             (if few_rows { 0 } else { size }, PITCH),
@@ -79,14 +97,16 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
         .map(|(rows, cols)| rows.saturating_mul(cols).saturating_add(15) & !15);
         let len = parts.iter().fold(0usize, |sum, &len| sum.saturating_add(len));
         let mut rest = &mut memory.insert(Buffer::uninit(len)?)[..];
-        let [queries, sums, running, scores, mask_row, transposed_keys, converted] =
+        let [queries, sums, running, maxima, scores, mask_row, transposed_keys, converted] =
             parts.map(|len| rest.split_off_mut(..len).unwrap_or_default());
         Ok(Self {
             whole: job,
             job: *job,
-            span,
+            places: Vec::with_capacity(rows),
             out,
             few_rows,
+            key_block,
+            maxima,
             value_pitch,
             queries,
             sums,
@@ -105,18 +125,19 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
         let mut offsets = [query.offset, key.offset, value.offset];
         advance(batch, item, &mut offsets);
         [self.job.query.offset, self.job.key.offset, self.job.value.offset] = offsets;
-        if let Some(span) = spans.get(item).or(spans.first()) {
-            self.span = Span { keys: span.keys.min(sizes.keys), ..*span };
-        }
+        let span =
+            spans.get(item).or(spans.first()).copied().unwrap_or(Span::ending_together(sizes.queries, sizes.keys));
+        let span = Span { keys: span.keys.min(sizes.keys), ..span };
 
         // Which few rows come together depends on the threads, so they meet the keys that any row of the head does.
         let shared = sizes.query_heads / sizes.key_heads;
         let together = if self.few_rows { 0..shared * sizes.queries } else { rows.clone() };
-        let mut peers = [Place::default(); ROW_BLOCK];
-        let peers = &mut peers[..together.len()];
+        let mut peers = std::mem::take(&mut self.places);
+        peers.clear();
         let (mut member, mut position) = (together.start % shared, together.start / shared);
-        for place in peers.iter_mut() {
-            *place = Place { item, head: head * shared + member, position };
+        for _ in together.clone() {
+            let Range { start, end } = settings.window.visible(span, position);
+            peers.push(Place { item, head: head * shared + member, position, first_key: start, end_key: end });
             member += 1;
             if member == shared {
                 (member, position) = (0, position + 1);
@@ -129,22 +150,23 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
             kernels::scale_into(cast_slice(self.job.query.row(place.head, place.position, sizes.size)), scale, scaled);
         }
         let may_skip = !masks.is_empty() && self.out.scores.is_none();
-        let skipped = self.sweep(head, places, peers, may_skip);
+        let skipped = self.sweep(head, places, &peers, may_skip);
         // A row that has nothing but masked keys shares its weight among them.
         if skipped && self.running[..places.len()].iter().any(|row| row.max() < number(NEGLIGIBLE / 10.0)) {
-            self.sweep(head, places, peers, false);
+            self.sweep(head, places, &peers, false);
         }
-        for (row, &place) in places.iter().enumerate() {
+        for (row, place) in places.iter().enumerate() {
             self.finish(row, place);
         }
+        self.places = peers;
     }
 
     /// From the first key that one of these rows sees to the last.
+    #[inline(always)]
     fn reach(&self, places: &[Place]) -> Range<usize> {
-        let visible = |place: Place| self.job.settings.window.visible(self.span, place.position);
         match self.out.scores {
             Some(_) => 0..self.job.sizes.keys,
-            None => visible(places[0]).start..visible(places[places.len() - 1]).end,
+            None => places[0].first_key..places[places.len() - 1].end_key,
         }
     }
 
@@ -153,7 +175,7 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
     fn is_masked(&mut self, places: &[Place], keys: Range<usize>) -> bool {
         let scores = &mut self.scores[..keys.len().next_multiple_of(T::LANES)];
         // Under a causal mask the last row sees the most.
-        places.iter().rev().all(|&place| {
+        places.iter().rev().all(|place| {
             bytemuck::fill_zeroes(scores);
             self.job.masks.iter().for_each(|mask| mask.apply(place, &keys, scores, self.mask_row));
             kernels::all_below(scores, keys.len(), number(NEGLIGIBLE))
@@ -167,13 +189,14 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
         let (key, value, value_pitch, count) = (self.job.key, self.job.value, self.value_pitch, places.len());
         self.running[..count].iter_mut().for_each(Running::start);
         let tiles = &Kernels::of(T::DTYPE).tiles;
-        let (reach, key_block) = (self.reach(peers), if self.few_rows { FEW_ROWS_KEY_BLOCK } else { KEY_BLOCK });
-        let (mut started, mut skipped) = ([false; STRIPS], false);
+        let (reach, key_block) = (self.reach(peers), self.key_block);
+        let (strips, mut started, mut skipped) = (count.div_ceil(STRIP), [false; STRIPS], false);
         for block in reach.start / key_block..reach.end.div_ceil(key_block) {
             let mut keys = piece(reach.end, key_block, block);
             // How many of the block's keys each strip needs.
-            let mut lens = [0; STRIPS];
-            for (len, strip) in lens.iter_mut().zip(peers.chunks(STRIP)) {
+            let (mut lens, mut longest) = ([0; STRIPS], 0);
+            for (number, len) in lens[..strips].iter_mut().enumerate() {
+                let strip = &peers[number * STRIP..peers.len().min((number + 1) * STRIP)];
                 let reach = self.reach(strip);
                 *len = if reach.start < keys.end { reach.end.min(keys.end).saturating_sub(keys.start) } else { 0 };
                 while may_skip && *len > 0 {
@@ -183,9 +206,10 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
                     }
                     (*len, skipped) = (kept, true);
                 }
+                longest = longest.max(*len);
             }
-            keys.end = keys.start + lens.iter().fold(0, |most, &len| len.max(most));
-            if keys.is_empty() {
+            keys.end = keys.start + longest;
+            if longest == 0 {
                 continue;
             }
 
@@ -205,7 +229,10 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
             let (value_bytes, value_grid) = value.rows((head, &keys), value_size, T::DTYPE, copied, self.converted);
             let values = Rows::new(value_bytes, value_grid, width, keys.len(), value_size);
 
-            for (number, &len) in lens.iter().enumerate().filter(|&(_, &len)| len > 0) {
+            for (number, &len) in lens[..strips].iter().enumerate() {
+                if len == 0 {
+                    continue;
+                }
                 let strip = piece(count, STRIP, number);
                 let mut product = Block {
                     a: self.queries[strip.start * size..].as_ptr().cast(),
@@ -244,37 +271,37 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
     /// Turns a strip's scores for `keys` into weights. It has sums to rescale once it has `started`.
     #[inline(never)]
     fn weigh(&mut self, places: &[Place], strip: Range<usize>, keys: Range<usize>, started: bool) {
-        let (Job { settings, sizes, masks, .. }, len) = (&self.job, keys.len());
+        let (Job { settings, sizes, masks, .. }, len) = (self.whole, keys.end - keys.start);
+        let (padded, earlier_len) = (len.next_multiple_of(2 * T::LANES), if started { self.value_pitch } else { 0 });
         let within = |key: usize| key.saturating_sub(keys.start).min(len);
+        let out = self.out;
         for (row, scores) in strip.zip(self.scores.chunks_exact_mut(PITCH)) {
-            let (place, scores) = (places[row], &mut scores[..len.next_multiple_of(2 * T::LANES)]);
-            let record = |stages: &[Stage], scores: &[T]| {
-                if let Some((stage, all)) = &self.out.scores
-                    && stages.contains(stage)
-                {
-                    // SAFETY: each row belongs to one task.
-                    unsafe { all.slice(place.row(sizes) * sizes.keys + keys.start, len) }
-                        .copy_from_slice(&scores[..len]);
-                }
-            };
-            record(&[Stage::Scaled], scores);
+            let (place, scores) = (&places[row], &mut scores[..padded]);
+            let first = || place.row(sizes) * sizes.keys + keys.start;
+            out.record(Stage::Scaled, first, &scores[..len]);
             if let Some(cap) = settings.softcap {
                 kernels::cap(scores, number(cap));
             }
-            record(&[Stage::Capped], scores);
+            out.record(Stage::Capped, first, &scores[..len]);
             for mask in *masks {
                 mask.apply(place, &keys, scores, self.mask_row);
             }
-            let visible = settings.window.visible(self.span, place.position);
-            kernels::hide_outside(scores, within(visible.start)..within(visible.end));
-            record(&[Stage::Masked, Stage::Weights], scores);
-            let earlier = &mut self.sums[row * self.value_pitch..][..if started { self.value_pitch } else { 0 }];
-            self.running[row].absorb(scores, earlier);
+            if place.first_key > keys.start || place.end_key.min(keys.end) < keys.start + padded {
+                kernels::hide_outside(scores, within(place.first_key)..within(place.end_key));
+            }
+            out.record(Stage::Masked, first, &scores[..len]);
+            self.running[row].absorb(scores, &mut self.sums[row * self.value_pitch..][..earlier_len]);
+            if !self.maxima.is_empty() {
+                out.record(Stage::Weights, first, &scores[..len]);
+                let block = row * sizes.keys.div_ceil(self.key_block) + keys.start / self.key_block;
+                self.maxima[block] = self.running[row].max();
+            }
         }
     }
 
     /// Writes a row's weighted mean.
-    fn finish(&self, row: usize, place: Place) {
+    #[inline(always)]
+    fn finish(&self, row: usize, place: &Place) {
         let (Job { settings, sizes, sinks, .. }, running) = (&self.job, &self.running[row]);
         let sink = sinks.get(place.head).map(|&sink| number(sink.into()));
         let factor = running.factor(sink, settings.undefined);
@@ -291,7 +318,9 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
         }
         if let Some((Stage::Weights, all)) = &self.out.scores {
             // SAFETY: as above.
-            running.normalize(unsafe { all.slice(place.row(sizes) * sizes.keys, sizes.keys) }, factor);
+            let blocks = unsafe { all.slice(place.row(sizes) * sizes.keys, sizes.keys) }.chunks_mut(self.key_block);
+            let maxima = &self.maxima[row * blocks.len()..];
+            blocks.zip(maxima).for_each(|(weights, &max)| running.normalize(weights, max, factor));
         }
     }
 }

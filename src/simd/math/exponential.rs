@@ -120,6 +120,14 @@ pub fn exp_nonpositive<T: FloatLane>(x: V<T>) -> V<T> {
     only_where::<T>(!x.simd_lt(constant!(T, either::<T>(-87.3, -708.3))), inner_exp::<T>()(x))
 }
 
+/// [`exp_nonpositive`] in fewer instructions, with its constants loaded once for a loop.
+#[inline(always)]
+pub fn exp_nonpositive_in_loop<T: FloatLane>() -> impl Fn(V<T>) -> V<T> {
+    let (least, exp) = (constant!(T, either::<T>(-87.3, -708.3)), exp_normal::<T>());
+    #[inline(always)]
+    move |x| only_where::<T>(!x.simd_lt(least), exp(x))
+}
+
 #[inline(always)]
 pub fn expm1<T: FloatLane>(x: V<T>) -> V<T> {
     let reduced = Reduced::<T>::of(x.pmax(constant!(T, -40.0)).pmin(constant!(T, either::<T>(89.0, 710.0))));

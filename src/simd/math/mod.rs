@@ -11,7 +11,9 @@ mod trigonometric;
 pub use activation::{
     erf, gelu, gelu_tanh, hardsigmoid, hardswish, leaky_relu, log_sigmoid, relu, sigmoid, silu, softplus,
 };
-pub use exponential::{cosh, exp, exp_nonpositive, exp_normal, exp_of_reduced, expm1, has_normal_exp, sinh, tanh};
+pub use exponential::{
+    cosh, exp, exp_nonpositive, exp_nonpositive_in_loop, exp_normal, exp_of_reduced, expm1, has_normal_exp, sinh, tanh,
+};
 pub use logarithm::{acosh, asinh, atanh, is_positive_normal, log, log_normal, log1p, log2, log10};
 pub use power::{hypot, pow, unscaled_hypot};
 pub use remainder::{ShortDivision, fmod};

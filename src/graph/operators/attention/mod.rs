@@ -1,0 +1,119 @@
+//! Attention that a graph spelt out as two matrix products, with a chain of steps before, between and beside them.
+//!
+//! Only a run knows the shapes, and so whether the chains amount to attention. Where they do, which is always in a real
+//! model, no score is stored. Otherwise each step is run as the node that it stands for.
+
+mod operand;
+mod plan;
+
+use super::{Binary, MatMul, Reshape, Transpose};
+use crate::error::Result;
+use crate::graph::{Info, Infos, Inputs, Operator, Outputs, Value};
+use crate::ops::elementwise::{self, Class};
+use crate::ops::{mask, norm};
+use crate::tensor::{Shape, Tensor};
+
+/// What happens to a value on its way. Each step has one more input, which some leave out.
+#[derive(Clone, PartialEq)]
+pub enum Link {
+    Reshape {
+        copies_zeros: bool,
+    },
+    Transpose(Shape),
+    /// With the value as the first operand.
+    Binary(Binary),
+    /// Takes `value` where the input is `when`.
+    Fill {
+        when: bool,
+        value: f64,
+    },
+    Tanh,
+    /// Over the last dim.
+    Softmax,
+    ZeroIfNan,
+    /// The value here is the second output.
+    Output,
+}
+
+/// The inputs are each operand followed by the inputs of its chain, and then the inputs of the scores' chain.
+pub struct Attention {
+    /// Of the query, the transposed key and the value.
+    pub operands: [Vec<Link>; 3],
+    pub scores: Vec<Link>,
+    /// What is known of the outputs.
+    pub infos: Vec<Info>,
+}
+
+/// Links, and their inputs.
+#[derive(Clone, Copy)]
+struct Chain<'a> {
+    links: &'a [Link],
+    inputs: &'a Inputs<'a>,
+    /// The place of the first link's input.
+    first: usize,
+}
+
+impl Attention {
+    /// Where the query, key and value are among the inputs.
+    pub fn places(&self) -> [usize; 3] {
+        let [query, key, _] = self.operands.each_ref().map(|links| 1 + links.len());
+        [0, query, query + key]
+    }
+}
+
+impl Chain<'_> {
+    /// Runs the links one by one. It keeps the value at [`Link::Output`] in `kept`.
+    fn apply(self, mut x: Tensor, kept: &mut Option<Tensor>) -> Result<Tensor> {
+        for (link, place) in self.links.iter().zip(self.first..) {
+            x = match *link {
+                Link::Reshape { copies_zeros } => first(&Reshape { copies_zeros }, &x, self.inputs.value(place))?,
+                Link::Transpose(ref order) => {
+                    first(&Transpose(Some(order.iter().map(|&dim| dim as isize).collect())), &x, &Value::Absent)?
+                }
+                Link::Binary(operator) => operator.apply(&x, self.inputs.tensor(place)?)?,
+                Link::Fill { when, value } => {
+                    let (own, filled) = (x.into(), value.into());
+                    let [if_true, if_false] = if when { [&filled, &own] } else { [&own, &filled] };
+                    mask::choose(self.inputs.tensor(place)?, if_true, if_false)?
+                }
+                Link::Tanh => elementwise::tanh(&x)?,
+                Link::Softmax => norm::softmax(&x, -1, false)?,
+                Link::ZeroIfNan => mask::masked_fill(&x, &elementwise::classify(&x, Class::Nan)?, &0.0.into())?,
+                Link::Output => kept.insert(x).clone(),
+            };
+        }
+        Ok(x)
+    }
+}
+
+/// The first output of an operator.
+fn first(operator: &dyn Operator, x: &Tensor, other: &Value) -> Result<Tensor> {
+    let mut outputs = operator.run(&mut Inputs { values: &mut [x.clone().into(), other.clone()], output_count: 1 })?;
+    Inputs { values: &mut outputs.0, output_count: 1 }.tensor(0).cloned()
+}
+
+impl Operator for Attention {
+    fn name(&self) -> &str {
+        "Attention"
+    }
+
+    fn run(&self, inputs: &mut Inputs) -> Result<Outputs> {
+        let (inputs, places) = (&*inputs, self.places());
+        let chains = [0, 1, 2].map(|index| Chain { links: &self.operands[index], inputs, first: places[index] + 1 });
+        let scores = Chain { links: &self.scores, inputs, first: chains[2].first + chains[2].links.len() };
+        let sources = [inputs.tensor(places[0])?, inputs.tensor(places[1])?, inputs.tensor(places[2])?];
+        if let Some(plan) = plan::Plan::new(sources, chains, scores) {
+            return plan.run();
+        }
+        let mut weights = None;
+        let mut operand = |index: usize| chains[index].apply(sources[index].clone(), &mut weights);
+        let (query, key, value) = (operand(0)?, operand(1)?, operand(2)?);
+        let weighed = scores.apply(first(&MatMul, &query, &key.into())?, &mut weights)?;
+        Ok(Vec::from_iter([first(&MatMul, &weighed, &value.into())?].into_iter().chain(weights)).into())
+    }
+
+    fn infer(&self, _: &Infos, outputs: &mut [Info]) -> Option<()> {
+        outputs.clone_from_slice(&self.infos);
+        Some(())
+    }
+}

@@ -1,0 +1,141 @@
+//! Reads the chains of one run as the settings and masks of an attention layer.
+
+use super::operand::Operand;
+use super::{Chain, Link};
+use crate::error::Result;
+use crate::graph::Outputs;
+use crate::graph::operators::Binary;
+use crate::nn::{Attention, AttentionInputs};
+use crate::ops::attention::{Effect, Settings, Stage, Undefined};
+use crate::ops::view;
+use crate::tensor::{DType, Shape, Tensor, broadcast_shapes};
+
+pub struct Plan {
+    layer: Attention,
+    operands: [Tensor; 3],
+    masks: Vec<(Tensor, Effect)>,
+    result_shape: Shape,
+    weights_shape: Option<Shape>,
+}
+
+/// The scores as far as their chain has been read.
+struct Scores {
+    shape: Shape,
+    scale: f64,
+    /// What the tangent is multiplied by, once there is one.
+    softcap: Option<f64>,
+    masks: Vec<(Tensor, Effect)>,
+    /// The shape in which the masks meet the scores.
+    masked_shape: Option<Shape>,
+    /// Once the softmax is taken.
+    undefined: Option<Undefined>,
+    weights_shape: Option<Shape>,
+}
+
+impl Scores {
+    /// Takes a link in, if the layer can do what it does at this point.
+    fn follow(&mut self, chain: Chain, link: &Link, place: usize, query: &Tensor) -> Option<()> {
+        let is_plain = self.masks.is_empty();
+        match (link, self.undefined) {
+            (&Link::Reshape { copies_zeros }, _) => {
+                let shape = chain.reshaped(place, copies_zeros, &self.shape, query)?;
+                self.shape = Some(shape).filter(|shape| shape.ends_with(&self.shape[self.shape.len() - 2..]))?;
+            }
+            (&Link::Binary(operator @ (Binary::Mul | Binary::Div)), None) if is_plain => {
+                *self.softcap.as_mut().unwrap_or(&mut self.scale) *=
+                    chain.factor(place, operator, query, self.shape.len())?;
+            }
+            (Link::Tanh, None) if is_plain && self.softcap.is_none() => self.softcap = Some(1.0),
+            (Link::Binary(Binary::Add), None) => self.mask(chain, place, query.dtype(), Effect::Add)?,
+            (Link::Binary(Binary::Max), None) => self.mask(chain, place, query.dtype(), Effect::AtLeast)?,
+            (&Link::Fill { when, value }, None) => {
+                self.mask(chain, place, DType::Bool, Effect::Fill { when, value })?
+            }
+            (Link::Softmax, None) => self.undefined = Some(Undefined::Nan),
+            (Link::ZeroIfNan, Some(_)) if self.weights_shape.is_none() => self.undefined = Some(Undefined::Zero),
+            (Link::Output, Some(_)) => self.weights_shape = Some(self.shape.clone()),
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn mask(&mut self, chain: Chain, place: usize, dtype: DType, effect: Effect) -> Option<()> {
+        let mask = chain.inputs.tensor(place).ok().filter(|mask| mask.dtype() == dtype)?;
+        if self.masked_shape.replace(self.shape.clone()).is_some_and(|earlier| earlier != self.shape) {
+            for (earlier, _) in &mut self.masks {
+                *earlier = view::reshape_to(earlier, &self.shape).ok()?;
+            }
+        }
+        self.masks.push((mask.with_layout(mask.layout().broadcast_to(&self.shape).ok()?), effect));
+        Some(())
+    }
+}
+
+impl Plan {
+    /// `None` if the chains are not attention, or have an error for the nodes themselves to tell.
+    pub fn new(sources: [&Tensor; 3], chains: [Chain; 3], chain: Chain) -> Option<Self> {
+        let dtype = sources[0].dtype();
+        if !dtype.is_float() || sources.iter().any(|x| x.dtype() != dtype) {
+            return None;
+        }
+        let operand = |index: usize| Operand::new(sources[index], chains[index]);
+        let (mut query, mut key, mut value) = (operand(0)?, operand(1)?, operand(2)?);
+        let shapes = [&query, &key, &value].map(Operand::shape);
+        let [(query_batch, &[queries, size]), (key_batch, &[key_size, keys]), (value_batch, &[values, value_size])] =
+            [shapes[0].split_last_chunk()?, shapes[1].split_last_chunk()?, shapes[2].split_last_chunk()?];
+        let batch = broadcast_shapes(query_batch, key_batch).ok()?;
+        let with_batch = |cols: usize| batch.iter().copied().chain([queries, cols]).collect::<Shape>();
+
+        let mut scores = Scores {
+            shape: with_batch(keys),
+            scale: query.scale * key.scale,
+            softcap: None,
+            masks: Vec::new(),
+            masked_shape: None,
+            undefined: None,
+            weights_shape: None,
+        };
+        for (link, place) in chain.links.iter().zip(chain.first..) {
+            scores.follow(chain, link, place, sources[0])?;
+        }
+        let last_batch = &scores.shape[..scores.shape.len() - 2];
+        let fits =
+            (size, keys) == (key_size, values) && broadcast_shapes(last_batch, value_batch).ok()?[..] == *last_batch;
+        if !fits || value.scale != 1.0 {
+            return None;
+        }
+
+        // The layer works in the shape that the masks need.
+        let shape = scores.masked_shape.unwrap_or_else(|| with_batch(keys));
+        let grouped = &shape[..shape.len() - 2];
+        query.regroup(&batch, grouped)?;
+        key.regroup(&batch, grouped)?;
+        value.regroup(last_batch, grouped)?;
+        query.repeat()?;
+        if key.repeats != value.repeats {
+            key.repeat()?;
+            value.repeat()?;
+        }
+        let (scale, softcap) = (Some(scores.scale * scores.softcap.unwrap_or(1.0)), scores.softcap);
+        Some(Self {
+            layer: Attention::new(Settings { scale, softcap, undefined: scores.undefined?, ..Default::default() })
+                .ok()?,
+            operands: [query.tensor, view::transpose(&key.tensor, -1, -2).ok()?, value.tensor],
+            masks: scores.masks,
+            result_shape: last_batch.iter().copied().chain([queries, value_size]).collect(),
+            weights_shape: scores.weights_shape,
+        })
+    }
+
+    pub fn run(&self) -> Result<Outputs> {
+        let [query, key, value] = &self.operands;
+        let inputs = AttentionInputs { masks: &self.masks, ..AttentionInputs::new(query, key, value) };
+        let (result, weights) =
+            self.layer.forward_with_scores(inputs, self.weights_shape.as_ref().map(|_| Stage::Weights))?;
+        let mut outputs = Outputs::from(view::reshape_to(&result, &self.result_shape)?);
+        if let Some((weights, shape)) = weights.zip(self.weights_shape.as_ref()) {
+            outputs.0.push(view::reshape_to(&weights, shape)?.into());
+        }
+        Ok(outputs)
+    }
+}
