@@ -9,7 +9,7 @@ import { npmPackages } from "../../scripts/lib/toolchain.mjs";
 import { launchChromium, openPage } from "../support/browser.mjs";
 import { memory } from "../support/library.mjs";
 import { root, serve } from "../support/server.mjs";
-import { CASES } from "./zoo/cases.mjs";
+import { CASES, SMOL_PROMPT } from "./zoo/cases.mjs";
 import { feedsOf, loudness, outputsOf, relativeError } from "./zoo/feeds.mjs";
 import { zooWith } from "./zoo/files.mjs";
 
@@ -24,13 +24,21 @@ peer.env.wasm.numThreads = 1;
 
 const answers = new Map();
 
+async function feedsFor({ name, feeds: specs }, Tensor) {
+  const feeds = feedsOf(specs, Tensor);
+  if (!/^smol.* step/.test(name)) return feeds;
+  const [, ...caches] = await peerOutputs(SMOL_PROMPT);
+  for (const { name, type, data, dims } of caches) feeds[name.replace("present", "past_key_values")] = new Tensor(type, data, dims);
+  return feeds;
+}
+
 async function peerOutputs(zooCase) {
   if (!answers.has(zooCase)) {
     const path = join(zoo, zooCase.file);
     const dataFiles = [`${path}.data`].filter(existsSync);
     const externalData = dataFiles.map((file) => ({ path: basename(file), data: readFileSync(file) }));
     const session = await peer.InferenceSession.create(readFileSync(path), { externalData, logSeverityLevel: 3 });
-    answers.set(zooCase, await outputsOf(session, feedsOf(zooCase.feeds, peer.Tensor)));
+    answers.set(zooCase, await outputsOf(session, await feedsFor(zooCase, peer.Tensor)));
   }
   return answers.get(zooCase);
 }
@@ -59,7 +67,7 @@ for (const zooCase of CASES) {
   test(zooCase.name, async () => {
     const { tensors, bytes } = memory();
     const session = await InferenceSession.create(join(zoo, zooCase.file));
-    await check(zooCase, await outputsOf(session, feedsOf(zooCase.feeds, Tensor)));
+    await check(zooCase, await outputsOf(session, await feedsFor(zooCase, Tensor)));
     assert.deepEqual([memory().tensors, memory().bytes], [tensors, bytes]);
   });
 }

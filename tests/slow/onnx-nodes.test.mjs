@@ -1,22 +1,14 @@
 // ONNX's own tests of its operators, with the passes on and off. They are generated once, into the cache folder.
 // ONNX_NODES=resize runs only those whose name matches, and says why any is refused.
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
-import { join } from "node:path";
 import { test } from "node:test";
-import { pythonWith } from "../../scripts/lib/python.mjs";
-import { cache, run } from "../../scripts/lib/run.mjs";
 import { LEVELS, readCases } from "../support/onnx-cases.mjs";
+import { nodeTestsFolder } from "./onnx/node-tests.mjs";
 
-const PACKAGES = ["onnx==1.24.0", "numpy==2.4.6", "ml_dtypes==0.7.0"];
 const FEWEST_PASSES = 1700;
 
-const folder = join(cache, `node-tests-${PACKAGES[0].replace("==", "-")}`);
-if (!existsSync(join(folder, "index.json"))) {
-  await run(await pythonWith("onnx-nodes", PACKAGES), ["-B", "scripts/oracle/onnx_node_tests.py", folder]);
-}
 const pattern = process.env.ONNX_NODES;
-const cases = readCases(folder).filter(({ name }) => new RegExp(pattern ?? "").test(name));
+const cases = readCases(await nodeTestsFolder()).filter(({ name }) => new RegExp(pattern ?? "").test(name));
 
 /** Tests whose expected values are chance, rounding or in dispute. They get this `atol`, and do not count as passes. */
 const UNSOUND = [

@@ -9,7 +9,7 @@ import { ARRAYS } from "./onnx.mjs";
 /** The values of `graphOptimizationLevel` that turn the passes on and off. */
 export const LEVELS = ["all", "disabled"];
 
-/** Each case has a `name`, `create(level)` and `check(session)`. */
+/** Each case has a `name`, `file()`, `feeds()`, `create(level)` and `check(session)`. */
 export function readCases(folder) {
   const { tables, cases } = JSON.parse(readFileSync(join(folder, "index.json"), "utf8"));
   const data = readFileSync(join(folder, "data.bin"));
@@ -53,15 +53,20 @@ export function readCases(folder) {
     }
   }
 
+  const feedsOf = ({ feeds }) =>
+    Object.fromEntries(Object.entries(feeds).map(([name, stored]) => [name, toValue(stored)]));
+
   return cases.map((own) => ({
     name: own.name,
     isPlain: own.isPlain,
+    hasStrings: JSON.stringify(own.runs).includes('"type":"string"'),
+    file: () => new Uint8Array(buffer(own.model)),
+    feeds: () => feedsOf(own.runs[0]),
     create: (level) => InferenceSession.create(new Uint8Array(buffer(own.model)), { graphOptimizationLevel: level }),
     async check(session, atol = own.atol) {
-      for (const { feeds, outputs } of own.runs) {
-        const values = Object.entries(feeds).map(([name, stored]) => [name, toValue(stored)]);
-        const results = await session.run(Object.fromEntries(values));
-        for (const [name, stored] of Object.entries(outputs))
+      for (const run of own.runs) {
+        const results = await session.run(feedsOf(run));
+        for (const [name, stored] of Object.entries(run.outputs))
           compare(results[name], toValue(stored), name, { ...own, atol });
       }
     },

@@ -61,6 +61,9 @@ function forms(model, label, stem, feeds, ...variants) {
   return [source, ...variants.map(formOf)];
 }
 
+/** Its outputs are a real cache for SmolLM2's steps. One of noise serves for timing, but makes their logits chaotic. */
+export const [SMOL_PROMPT] = forms("smol", "200 tokens", "onnx/model", smol(200, 0));
+
 export const CASES = [
   forms("minilm", "16 tokens", "onnx/model", text(16), "quantized"),
   forms("minilm", "128 tokens", "onnx/model", text(128), "quantized"),
