@@ -3,7 +3,7 @@
 use super::rules::of_rank;
 use super::{Node, Table};
 use crate::error::{List, Result, ensure, fail};
-use crate::graph::{Id, Info, Inputs, Outputs, Rule, saturate};
+use crate::graph::{Id, Info, Inputs, Rule, saturate};
 use crate::ops::fft::{self, Complex};
 use crate::ops::{elementwise, shape, view};
 use crate::tensor::{DType, Tensor};
@@ -26,11 +26,11 @@ fn parts(x: &Tensor) -> Result<(Tensor, Option<Tensor>)> {
     }
 }
 
-fn joined((real, imag): Complex) -> Result<Outputs> {
-    Ok(shape::stack(vec![real, imag], -1)?.into())
+fn joined((real, imag): Complex) -> Result<Tensor> {
+    shape::stack(vec![real, imag], -1)
 }
 
-fn forward(real: &Tensor, imag: Option<&Tensor>, dim: isize, len: Option<usize>, is_onesided: bool) -> Result<Outputs> {
+fn forward(real: &Tensor, imag: Option<&Tensor>, dim: isize, len: Option<usize>, is_onesided: bool) -> Result<Tensor> {
     ensure!(imag.is_none() || !is_onesided, Value, "a complex signal has no onesided transform");
     joined(if is_onesided { fft::rfft(real, dim, len)? } else { fft::fft(real, imag, dim, len, false)? })
 }
@@ -46,14 +46,15 @@ fn dft(node: &mut Node) -> Result<Vec<Id>> {
         let (x, len) = (inputs.floats(0)?, optional_size(inputs, 1)?);
         let axis = if inputs.optional(2)?.is_some() { saturate(inputs.int(2)?) } else { default_axis };
         let (dim, (real, imag)) = (view::existing_dim(axis, x.rank())? as isize, parts(x)?);
-        match (is_inverse, is_onesided) {
+        let spectrum = match (is_inverse, is_onesided) {
             (false, _) => forward(&real, imag.as_ref(), dim, len, is_onesided),
             (true, false) => joined(fft::fft(&real, imag.as_ref(), dim, len, true)?),
             (true, true) => {
                 let imag = imag.map_or_else(|| Tensor::zeros(x.dtype(), real.shape()), Ok)?;
-                Ok(view::unsqueeze(&fft::irfft(&real, &imag, dim, len)?, -1)?.into())
+                view::unsqueeze(&fft::irfft(&real, &imag, dim, len)?, -1)
             }
-        }
+        };
+        Ok(spectrum?.into())
     })
 }
 
@@ -67,8 +68,27 @@ fn stft(node: &mut Node) -> Result<Vec<Id>> {
         ensure!(real.rank() == 2, Shape, "the signal must be [batch, samples, 1 or 2], not {}", List(x.shape()));
         let size = optional_size(inputs, 3)?.unwrap_or(window.map_or(real.shape()[1], Tensor::numel));
         let imag = imag.map(|imag| fft::frames(&imag, size, hop, window)).transpose()?;
-        forward(&fft::frames(&real, size, hop, window)?, imag.as_ref(), -1, None, is_onesided)
+        let spectra = forward(&fft::frames(&real, size, hop, window)?, imag.as_ref(), -1, None, is_onesided)?;
+        Ok(with_phases(spectra)?.into())
     })
+}
+
+/// PyTorch exports a bin's phase as `atan(imag / real)`, turned by -π where `real < 0` and `imag <= 0`. That is right
+/// only with onnxruntime's rounding noise: an `imag` of exactly 0 gives -π for π, or NaN, and Kokoro's speech is lost.
+/// So each such 0 becomes a positive number far below the rounding error of its frame.
+fn with_phases(mut spectra: Tensor) -> Result<Tensor> {
+    if spectra.dtype() != DType::F32 || spectra.numel() == 0 {
+        return Ok(spectra);
+    }
+    let bins = spectra.shape()[2];
+    spectra.make_unique()?;
+    for frame in spectra.values_mut::<f32>().chunks_exact_mut(2 * bins) {
+        let trace = frame.iter().fold(0.0, |peak, part| part.abs().max(peak)) * f32::EPSILON * f32::EPSILON;
+        for imag in frame.iter_mut().skip(1).step_by(2).filter(|imag| **imag == 0.0) {
+            *imag = trace;
+        }
+    }
+    Ok(spectra)
 }
 
 /// The dtype that `output_datatype` names, and a rule for a result of it.
