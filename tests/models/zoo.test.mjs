@@ -22,13 +22,22 @@ const [zoo] = await Promise.all([zooWith(CASES.map(({ model }) => model)), npmPa
 const peer = createRequire(`${libraries}/`)("onnxruntime-web");
 peer.env.wasm.numThreads = 1;
 
+/** The style for 14 phonemes. With a constant one, onnxruntime's own builds differ by a fifth in loudness. */
+const VOICE = new Float32Array(
+  Uint8Array.from(readFileSync(join(libraries, "node_modules/kokoro-js/voices/af_heart.bin"))).buffer,
+  14 * 1024,
+  256,
+);
 const answers = new Map();
 
+/** Made-up caches and voices serve for timing, but make these models chaotic, so they get real ones. */
 async function feedsFor({ name, feeds: specs }, Tensor) {
   const feeds = feedsOf(specs, Tensor);
+  if (name.startsWith("kokoro")) return { ...feeds, style: new Tensor("float32", VOICE, [1, 256]) };
   if (!/^smol.* step/.test(name)) return feeds;
   const [, ...caches] = await peerOutputs(SMOL_PROMPT);
-  for (const { name, type, data, dims } of caches) feeds[name.replace("present", "past_key_values")] = new Tensor(type, data, dims);
+  for (const { name, type, data, dims } of caches)
+    feeds[name.replace("present", "past_key_values")] = new Tensor(type, data, dims);
   return feeds;
 }
 
