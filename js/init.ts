@@ -50,7 +50,7 @@ function instantiate(module: WebAssembly.Module): { result: InitResult; memory: 
   const shared = sharedMemory ? createSharedMemory() : undefined;
   const exports = bindings.initSync({ module, memory: shared?.memory } as Parameters<typeof bindings.initSync>[0]);
   if (shared) bindings.setMaximumPages(shared.maximum);
-  guard(exports);
+  guard(exports as glue.InitOutput);
   connect(bindings as typeof glue);
   running = { relaxedSimd, threads: 1 };
   addNote(running, shared?.note);
