@@ -164,9 +164,26 @@ test("weights that stay narrow", async () => {
     await check(next, { ...narrow, size: [8, 9], padding: 1 });
     await check(next, { ...narrow, size: [8, 9], stride: 2 });
     await check(next, { ...narrow, size: [20], kernel: 8, stride: 4, transposed: true });
-    // One tap of a quantized weight rounds the activations, within the bound that `linear` has.
-    const pointwise = { ...narrow, inputs: 160, outputs: 107, kernel: 1, error: storage === "uint8" ? 5.5e-3 : 1e-6 };
+    await check(next, { ...narrow, size: [5, 7], inputs: 100, outputs: 90, groups: 2, kernel: 1 });
+    // One tap of a deep quantized weight rounds the activations, within the bound that `linear` has.
+    const pointwise = { ...narrow, inputs: 520, outputs: 43, kernel: 1, error: storage === "uint8" ? 8e-3 : 1e-6 };
     await check(next, { ...pointwise, size: [5, 7], stride: 2 });
     await check(next, { ...pointwise, size: [2, 3], padding: 1 });
   }
+});
+
+test("a fused GELU is within 4e-7 of the exact one", async () => {
+  const values = Float32Array.from({ length: 4000 }, (_, at) => (at - 2000) / 137);
+  values.set([Number.NaN, Infinity, 3e38, -3e38, 1e-30]);
+  const shape = [1, 8, 500];
+  const nodes = [node("Conv", ["x", "w"], ["sums"], { group: 8 }), node("Gelu", ["sums"], ["y"])];
+  const initializers = { w: constant("float32", Array(8).fill(1), [8, 1, 1]) };
+  const bytes = model({ nodes, inputs: { x: ["float32", shape] }, outputs: ["y"], initializers });
+  const { y } = await runOnce(bytes, { x: float32(values, shape) });
+  const exact = tensor(values).to("float64").gelu().data();
+  // The result's own rounding comes on top.
+  const isNear = (value, at) => Math.abs(value - exact[at]) <= 4e-7 + 2 ** -24 * Math.abs(value);
+  const wrong = y.data.findIndex((value, at) => at > 1 && !isNear(value, at));
+  assert.equal(wrong, -1, `gelu(${values[wrong]}) is ${y.data[wrong]}, not ${exact[wrong]}`);
+  assert.deepEqual([...y.data.subarray(0, 2)], [Number.NaN, Infinity]);
 });

@@ -11,6 +11,9 @@ use crate::tensor::{DType, Layout, Shape, Tensor};
 /// Narrow filters of fewer weights are widened once. That takes little memory, and saves doing it in every call.
 const FEW_WEIGHTS: usize = 1 << 14;
 
+/// With fewer input channels, rounding them to integers costs more than the integer products save.
+const DEEP: usize = 512;
+
 /// A plain or transposed convolution over one to three spatial dims.
 ///
 /// Its methods take the zeros before and after each spatial dim as `padding`. For a transposed convolution these are
@@ -86,6 +89,7 @@ impl Conv {
             && weight.is_quantized()
             && !transposed
             && groups == 1
+            && inputs >= DEEP
             && let Some(matrix) =
                 weight.layout().reshaped(&[outputs, inputs]).filter(|_| weight.numel() == outputs * inputs)
         {
@@ -94,7 +98,11 @@ impl Conv {
             return Ok(Some(Method::Pointwise(linear, filters)));
         }
         let filters = Filters::new(weight, groups, transposed)?;
-        Ok(Some(Method::Filters(if stays_narrow { filters } else { filters.packed()? })))
+        Ok(Some(Method::Filters(if stays_narrow {
+            filters.packed_as_bytes()?.unwrap_or(filters)
+        } else {
+            filters.packed()?
+        })))
     }
 
     pub fn output_shape(&self, input: &[usize], padding: &[[isize; 2]]) -> Result<Shape> {

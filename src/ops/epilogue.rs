@@ -8,14 +8,21 @@ use seq_macro::seq;
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub enum Activation {
     Relu,
-    Clamp { min: f32, max: f32 },
+    Clamp {
+        min: f32,
+        max: f32,
+    },
     LeakyRelu(f32),
     Sigmoid,
     Tanh,
     Silu,
+    /// Within 4e-7 of that operator.
     Gelu,
     GeluTanh,
-    HardSigmoid { alpha: f32, beta: f32 },
+    HardSigmoid {
+        alpha: f32,
+        beta: f32,
+    },
     HardSwish,
 }
 
@@ -62,7 +69,7 @@ impl Activation {
             Self::Sigmoid => update(vectors, math::sigmoid::<f32>),
             Self::Tanh => update(vectors, math::tanh::<f32>),
             Self::Silu => update(vectors, math::silu::<f32>),
-            Self::Gelu => update(vectors, math::gelu::<f32>()),
+            Self::Gelu => update(vectors, math::rational_gelu()),
             Self::GeluTanh => update(vectors, math::gelu_tanh::<f32>),
             Self::HardSigmoid { alpha, beta } => {
                 let (alpha, beta, one) = (splat(alpha), splat(beta), constant!(f32, 1.0));

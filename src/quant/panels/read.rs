@@ -2,12 +2,13 @@
 #![expect(unsafe_code)]
 
 use super::form::{CHUNK, Codes, ROWS, code_mask, step, with_form};
-use super::{Panels, Stretch};
+use super::{Arrangement, Panels, Stretch};
+use crate::error::Result;
 use crate::quant::Format;
 use crate::quant::affine::dequantize;
 use crate::quant::decode::{Factors, scale};
 use crate::simd::*;
-use crate::tensor::{BLOCK, Scratch};
+use crate::tensor::{BLOCK, Room, Scratch};
 use seq_macro::seq;
 
 impl Panels {
@@ -46,11 +47,37 @@ impl Panels {
         }
     }
 
+    /// A row of an affine matrix as unsigned codes, their zero point and their scale, if it is bytes under one scale.
+    pub fn read_byte_row<'a>(&self, row: usize, scratch: &'a mut Room) -> Result<Option<(&'a [u8], f32, f32)>> {
+        let Arrangement { chunks, bias, .. } = self.arrangement;
+        let form = self.arrangement.form();
+        if form.bits != 8 || form.codes != Codes::Integer {
+            return Ok(None);
+        }
+        let groups = chunks * CHUNK / form.group();
+        let (codes, factors) = scratch.take(chunks * CHUNK + 4 * groups)?.split_at_mut(chunks * CHUNK);
+        let factors: &mut [f32] = bytemuck::cast_slice_mut(factors);
+        let mut shared = |minimum: bool| {
+            self.read_factors(row, 0..chunks, minimum, factors);
+            Some(factors[0]).filter(|first| factors.iter().all(|factor| factor == first))
+        };
+        let (Some(scale), Some(zero)) = (shared(false), if form.offsets { shared(true) } else { Some(0.0) }) else {
+            return Ok(None);
+        };
+        self.read_codes(row, 0, bias.wrapping_sub(128), bytemuck::cast_slice_mut(codes));
+        Ok(Some((&codes[..self.row_len], self.unsigned_centre() + zero, scale)))
+    }
+
+    /// The unsigned code that stands for zero, where there is no zero point.
+    fn unsigned_centre(&self) -> f32 {
+        (self.centre - i32::from(self.arrangement.bias) + (1 << (self.arrangement.form().bits - 1))) as f32
+    }
+
     /// The minima of `factors` are zero points.
     fn scale_unsigned(&self, codes: &[u8], factors: Factors, out: &mut [f32]) {
         let Factors { scales, mins: zeros, group, phase } = factors;
         let form = self.arrangement.form();
-        let centre = (self.centre - i32::from(self.arrangement.bias) + (1 << (form.bits - 1))) as f32;
+        let centre = self.unsigned_centre();
         let table = (form.codes == Codes::Table).then_some(&self.table.values);
         for index in 0..(phase + out.len()).div_ceil(group) {
             let (start, end) = ((index * group).saturating_sub(phase), out.len().min((index + 1) * group - phase));

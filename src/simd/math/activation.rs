@@ -32,6 +32,26 @@ pub fn gelu<T: FloatLane>() -> impl Fn(V<T>) -> V<T> {
     }
 }
 
+/// [`gelu`] at twice the speed, for results whose error counts beside 1 and not beside themselves: it is under 4e-7.
+///
+/// It is `relu(x) - |x| Q(|x|)`, where the normal distribution's tail `Q` is half of a polynomial to the power of -16.
+#[inline(always)]
+pub fn rational_gelu() -> impl Fn(F32) -> F32 {
+    let terms = seq!(I in 0..8 { [#(constant!(f32, TAIL_ROOT[I]),)*] });
+    let far = constant!(f32, 10.0);
+    #[inline(always)]
+    move |x| {
+        let (size, mut power) = (x.abs().quick_min(far), terms[0]);
+        seq!(I in 1..8 { power = power.mul_add(size, terms[I]); });
+        seq!(_ in 0..3 { power *= power; });
+        relu::<f32>(x) - size / (power * (power + power))
+    }
+}
+
+/// A minimax fit of `(2 Q(x)) ^ (-1 / 16)` from 0 to 7, weighted by its effect on `x Q(x)`. The highest power is first.
+const TAIL_ROOT: [f64; 8] =
+    [8.93761547e-7, -2.85266073e-6, 7.77846668e-5, -1.06426527e-5, 3.31819399e-3, 2.11256157e-2, 4.98693194e-2, 1.0];
+
 #[inline(always)]
 pub fn sigmoid<T: FloatLane>(x: V<T>) -> V<T> {
     let (one, decay) = (constant!(T, 1.0), exp_nonpositive::<T>(-x.abs()));

@@ -9,7 +9,7 @@ mod tables;
 mod trigonometric;
 
 pub use activation::{
-    erf, gelu, gelu_tanh, hardsigmoid, hardswish, leaky_relu, log_sigmoid, relu, sigmoid, silu, softplus,
+    erf, gelu, gelu_tanh, hardsigmoid, hardswish, leaky_relu, log_sigmoid, rational_gelu, relu, sigmoid, silu, softplus,
 };
 pub use exponential::{
     cosh, exp, exp_nonpositive, exp_nonpositive_in_loop, exp_normal, exp_of_reduced, expm1, has_normal_exp, sinh, tanh,

@@ -125,14 +125,8 @@ pub fn run(job: &Job, weights: &[f32], out: &mut [f32]) -> Result<()> {
 
 /// Output `i` of a strip and tap `t` of a run meet the run's pixel `i * STRIDE + t`.
 #[inline(never)]
-#[allow(
-    unconditional_panic,
-    clippy::out_of_bounds_indexing,
-    reason = "taps outside the run are in branches that are never taken"
-)]
 unsafe fn sweep<const TAPS: usize, const STRIDE: usize>(strips: &Strips) {
     let (channels, span) = (strips.channels, (STRIP - 1) * STRIDE + TAPS);
-    let zero = splat(0f32);
     let (mut shift, mut out) = (0usize, strips.out);
     for _ in 0..strips.count {
         let mut next = 0;
@@ -143,26 +137,13 @@ unsafe fn sweep<const TAPS: usize, const STRIDE: usize>(strips: &Strips) {
             unsafe {
                 let bias = [load_at(strips.bias.add(channel)), load_at(strips.bias.add(channel + 4))];
                 let mut sums = [bias, bias, bias, bias];
-                let mut sources = strips.sources.as_ptr().cast::<*const f32>();
-                for &run in strips.runs {
-                    let weights = strips.weights.add(run + channel);
-                    seq!(HALF in 0..2 {
-                        let mut taps = [zero, zero, zero, zero, zero, zero, zero];
-                        seq!(PIXEL in 0..11 { if const { (STRIP - 1) * STRIDE + TAPS > PIXEL } {
-                            // Each weight is loaded just before its first use, which spares registers.
-                            if const { TAPS > PIXEL } {
-                                taps[PIXEL] = load_at(weights.add(PIXEL * channels).add(HALF * 4));
-                            }
-                            let pixel = load_at((*sources.add(PIXEL)).add(shift + channel).add(HALF * 4));
-                            seq!(I in 0..4 {
-                                let tap = const { usize::wrapping_sub(PIXEL, I * STRIDE) };
-                                if tap < TAPS {
-                                    sums[I][HALF] = pixel.mul_add(taps[tap], sums[I][HALF]);
-                                }
-                            });
-                        }});
-                    });
-                    sources = sources.add(span);
+                // More than three taps at a time would not fit the registers.
+                match TAPS {
+                    1 => add_taps::<1, STRIDE>(strips, span, 0, channel, shift, &mut sums),
+                    _ => add_taps::<3, STRIDE>(strips, span, 0, channel, shift, &mut sums),
+                }
+                for pair in 0..TAPS.saturating_sub(3) / 2 {
+                    add_taps::<2, STRIDE>(strips, span, 3 + 2 * pair, channel, shift, &mut sums);
                 }
                 seq!(I in 0..4 {
                     if strips.pixels > I {
@@ -175,5 +156,30 @@ unsafe fn sweep<const TAPS: usize, const STRIDE: usize>(strips: &Strips) {
             next += CHANNELS;
         }
         (shift, out) = (shift.wrapping_add(strips.step), out.wrapping_add(STRIP * channels));
+    }
+}
+
+/// Adds `COUNT` taps from `first` of every run, for eight channels of the strip whose pixels are `shift` values on.
+#[inline(always)]
+unsafe fn add_taps<const COUNT: usize, const STRIDE: usize>(
+    strips: &Strips,
+    span: usize,
+    first: usize,
+    channel: usize,
+    shift: usize,
+    sums: &mut [[F32; 2]; STRIP],
+) {
+    let mut sources = strips.sources[first..].as_ptr().cast::<*const f32>();
+    for &run in strips.runs {
+        seq!(HALF in 0..2 {
+            seq!(TAP in 0..3 { if const { COUNT > TAP } { unsafe {
+                let weight = load_at(strips.weights.add(run + (first + TAP) * strips.channels + channel).add(HALF * 4));
+                seq!(I in 0..4 {
+                    let pixel = load_at((*sources.add(I * STRIDE + TAP)).add(shift + channel).add(HALF * 4));
+                    sums[I][HALF] = pixel.mul_add(weight, sums[I][HALF]);
+                });
+            }}});
+        });
+        sources = sources.wrapping_add(span);
     }
 }

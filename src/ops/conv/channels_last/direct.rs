@@ -4,9 +4,10 @@
 //! transposed convolution is one such product for each phase, that is each position within its stride.
 #![expect(unsafe_code)]
 
-use super::filters::{PANEL, PanelScratch};
+use super::filters::PanelScratch;
+use super::panels::PANEL;
 use super::product::{Product, TILE_ROWS};
-use super::{Filters, Job, view};
+use super::{Filters, Job, even_pieces, view};
 use crate::error::Result;
 use crate::ops::conv::geometry::{Dim, Geometry};
 use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
@@ -113,12 +114,9 @@ pub fn run(job: &Job, filters: &Filters, out: &mut [f32]) -> Result<()> {
     // Filters that are packed as they are used need more pixels to pay for that.
     let most = (TABLE / runs).clamp(TILE_ROWS, BLOCK_PIXELS * if filters.is_packed() { 1 } else { 4 });
     let tasks = tasks_for(job.geometry.work() / phase_count as u64);
-    let threads = parallel::threads().min(tasks);
-    // With several blocks, every thread gets as many. With one, the threads share the output channels.
-    let blocks = if pixels > most { pieces(pixels, most).next_multiple_of(threads) } else { 1 };
-    let block = pieces(pixels, blocks).next_multiple_of(TILE_ROWS);
+    let block = pieces(pixels, even_pieces(pixels, most, tasks)).next_multiple_of(TILE_ROWS);
     let blocks = pieces(pixels, block) * phase_count;
-    let panel_step = pieces(groups * filters.panel_count(), if blocks < threads { tasks } else { 1 });
+    let panel_step = pieces(groups * filters.panel_count(), if blocks < parallel::threads() { tasks } else { 1 });
     let panel_pieces = pieces(groups * filters.panel_count(), panel_step);
 
     let zeros = Buffer::zeroed(job.input_channels().max(depth))?;

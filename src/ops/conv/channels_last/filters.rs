@@ -1,30 +1,33 @@
-//! Filters in panels of eight output channels, each stored as `[tap, input channel, output channel]`.
-#![expect(unsafe_code)]
+//! A convolution's filters, which give the kernels float32 panels however they are stored.
 
+use super::panels::{PANEL, interleave, widen};
 use crate::error::Result;
-use crate::ops::conv::lanes::load_pixels;
 use crate::ops::staging::Flat;
-use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
-use crate::parallel::Disjoint;
-use crate::simd::*;
-use crate::tensor::{DType, Layout, Room, Tensor};
+use crate::ops::tasks::{piece, pieces, tasks_for, try_chunks};
+use crate::quant::panels::Panels;
+use crate::tensor::{Buffer, DType, Layout, Room, Tensor, convert};
 use bytemuck::{cast_slice, cast_slice_mut};
-use seq_macro::seq;
 use std::ops::Range;
 
-/// The output channels in a panel. Past a group's last channel, a panel repeats it.
-pub const PANEL: usize = 8;
-
 pub struct Filters {
-    /// The panels of every group, or else `[groups, outputs, inputs, taps]` in any dtype or encoding.
     tensor: Tensor,
-    packed: bool,
+    storage: Storage,
     groups: usize,
     outputs: usize,
     inputs: usize,
     taps: usize,
     /// The largest sum of magnitudes among the filters that hold only whole numbers.
     pub(super) whole_gain: f32,
+}
+
+/// What the tensor of some [`Filters`] holds.
+enum Storage {
+    /// `[groups, outputs, inputs, taps]` in any dtype or encoding.
+    Rows,
+    /// The float32 panels of every group.
+    Floats,
+    /// Panels of unsigned codes, with the zero points and then the scales of each panel.
+    Bytes(Buffer<[[f32; PANEL]; 2]>),
 }
 
 /// Holds the panels of filters that are packed only as they are used.
@@ -48,31 +51,55 @@ impl Filters {
         let (outputs, inputs) = (layout.shape[1], layout.shape[2]);
         let tensor = weight.with_layout(layout);
         let whole_gain = if taps > 1 { whole_gain(&tensor, inputs * taps)? } else { 0.0 };
-        Ok(Self { tensor, packed: false, groups, outputs, inputs, taps, whole_gain })
+        Ok(Self { tensor, storage: Storage::Rows, groups, outputs, inputs, taps, whole_gain })
     }
 
     /// The same filters as float32 panels, in storage of their own.
     pub fn packed(&self) -> Result<Self> {
         let (panels, stride) = (self.panel_count(), self.panel_stride());
         let mut tensor = Tensor::uninit(DType::F32, &[self.groups * panels, stride])?;
-        let out = Disjoint::new(tensor.values_mut::<f32>());
-        try_ranges(self.groups * panels, tasks_for(4 * self.tensor.numel() as u64), &|share| {
-            let (rows, mut scratch) = (Flat::new(&self.tensor, DType::F32), Room::default());
-            for number in share {
-                // SAFETY: shares do not overlap.
-                let panel = unsafe { out.slice(number * stride, stride) };
-                self.pack(&rows, number / panels, number % panels, &mut scratch, panel)?;
-            }
-            Ok(())
+        let share = pieces(self.groups * panels, tasks_for(4 * self.tensor.numel() as u64));
+        try_chunks(pieces(self.groups * panels, share), [(tensor.values_mut(), share * stride)], |task, [out]| {
+            let (mut scratch, mut numbered) = (Room::default(), (task * share..).zip(out.chunks_mut(stride)));
+            numbered.try_for_each(|(number, panel)| self.pack(number / panels, number % panels, &mut scratch, panel))
         })?;
-        Ok(Self { tensor, packed: true, ..*self })
+        Ok(Self { tensor, storage: Storage::Floats, ..*self })
+    }
+
+    /// The same filters as panels of bytes, which are quick to widen, if each is 8-bit codes under one scale.
+    pub fn packed_as_bytes(&self) -> Result<Option<Self>> {
+        let (depth, layout) = (self.inputs * self.taps, self.tensor.layout());
+        let fits = |matrix: &&Panels| matrix.row_len == depth && layout.offset == 0 && layout.is_contiguous();
+        let Some(matrix) = self.tensor.encoding::<Panels>().filter(fits) else {
+            return Ok(None);
+        };
+        let (panels, stride) = (self.panel_count(), self.panel_stride());
+        let mut tensor = Tensor::uninit(DType::U8, &[self.groups * panels, stride])?;
+        let mut factors = Buffer::<[[f32; PANEL]; 2]>::uninit(self.groups * panels)?;
+        let (mut rows, mut panel) = (Buffer::<f32>::uninit(PANEL * depth)?, Buffer::<f32>::zeroed(stride)?);
+        let mut codes = Room::default();
+        for (number, (bytes, [zeros, scales])) in tensor.bytes_mut().chunks_mut(stride).zip(&mut *factors).enumerate() {
+            for (lane, row) in rows.chunks_mut(depth).enumerate() {
+                let filter = number / panels * self.outputs + (number % panels * PANEL + lane).min(self.outputs - 1);
+                let Some((codes, zero, scale)) = matrix.read_byte_row(filter, &mut codes)? else {
+                    return Ok(None);
+                };
+                (zeros[lane], scales[lane]) = (zero, scale);
+                convert(DType::U8, codes, DType::F32, cast_slice_mut(row));
+            }
+            interleave(&rows, self.inputs, self.taps, &mut panel);
+            convert(DType::F32, cast_slice(&panel), DType::U8, bytes);
+        }
+        Ok(Some(Self { tensor, storage: Storage::Bytes(factors), ..*self }))
     }
 
     /// The weight, in the `shape` and order that [`Filters::new`] took.
     pub fn to_weight(&self, shape: &[usize], transposed: bool) -> Result<Tensor> {
         let Self { groups, outputs, inputs, taps, .. } = *self;
         let mut rows = self.tensor.clone();
-        if self.packed {
+        if let Storage::Bytes(_) = self.storage {
+            return self.packed()?.to_weight(shape, transposed);
+        } else if self.is_packed() {
             let (panels, stride) = (self.panel_count(), self.panel_stride());
             let mut layout = Layout::contiguous(&[groups * panels, PANEL, inputs, taps]);
             layout.strides.copy_from_slice(&[stride, 1, PANEL, self.tap_stride()].map(|stride| stride as isize));
@@ -91,12 +118,12 @@ impl Filters {
     }
 
     pub(super) fn is_packed(&self) -> bool {
-        self.packed
+        matches!(self.storage, Storage::Floats)
     }
 
     /// Whether packing them for one call takes little memory.
     pub(super) fn is_small_and_unpacked(&self) -> bool {
-        !self.packed && self.tensor.numel() <= 1 << 20
+        !self.is_packed() && self.tensor.numel() <= 1 << 20
     }
 
     /// In one group.
@@ -121,61 +148,29 @@ impl Filters {
         scratch: &'a mut PanelScratch,
     ) -> Result<&'a [f32]> {
         let stride = self.panel_stride();
-        if self.packed {
+        if self.is_packed() {
             let first = group * self.panel_count() + panels.start;
             return Ok(&self.tensor.values()[first * stride..][..panels.len() * stride]);
         }
-        let rows = Flat::new(&self.tensor, DType::F32);
         let out: &mut [f32] = cast_slice_mut(scratch.panels.take(stride.saturating_mul(4 * panels.len()))?);
         for (number, panel) in panels.clone().zip(out.chunks_exact_mut(stride)) {
-            self.pack(&rows, group, number, &mut scratch.rows, panel)?;
+            self.pack(group, number, &mut scratch.rows, panel)?;
         }
         Ok(out)
     }
 
-    fn pack(&self, rows: &Flat, group: usize, number: usize, scratch: &mut Room, panel: &mut [f32]) -> Result<()> {
+    fn pack(&self, group: usize, number: usize, scratch: &mut Room, panel: &mut [f32]) -> Result<()> {
+        if let Storage::Bytes(factors) = &self.storage {
+            let number = group * self.panel_count() + number;
+            widen(&self.tensor.bytes()[number * panel.len()..], &factors[number], panel);
+            return Ok(());
+        }
+        let rows = Flat::new(&self.tensor, DType::F32);
         let (channels, depth) = (piece(self.outputs, PANEL, number), self.inputs * self.taps);
         let first = (group * self.outputs + channels.start) * depth;
         let rows = rows.read(first..first + channels.len() * depth, scratch)?;
         interleave(cast_slice(rows), self.inputs, self.taps, panel);
         Ok(())
-    }
-}
-
-/// Fills a panel from up to eight filters of `[inputs, taps]`.
-#[inline(never)]
-fn interleave(rows: &[f32], inputs: usize, taps: usize, panel: &mut [f32]) {
-    let (depth, tap_stride) = (inputs * taps, panel.len() / taps);
-    assert!(rows.len() >= depth && tap_stride >= inputs * PANEL);
-    let row = |number: usize| rows[(number * depth).min(rows.len() - depth)..].as_ptr();
-    let (low, high) = ([row(0), row(1), row(2), row(3)], [row(4), row(5), row(6), row(7)]);
-    let (start, wrap) = (panel.as_mut_ptr(), taps * tap_stride);
-    let mut place = 0;
-    // After an input's last tap comes the next input's first.
-    let mut next_target = || {
-        let target = start.wrapping_add(place);
-        place += tap_stride;
-        place = if place >= wrap { place - wrap + PANEL } else { place };
-        target
-    };
-    let mut at = 0;
-    // SAFETY: each row has `depth` values, and the panel has a place for each.
-    unsafe {
-        while at + 4 <= depth {
-            let (low, high) = (load_pixels(low, at), load_pixels(high, at));
-            seq!(I in 0..4 {
-                let target = next_target();
-                store_at(target, low[I]);
-                store_at(target.add(4), high[I]);
-            });
-            at += 4;
-        }
-        for at in at..depth {
-            let target = next_target();
-            for lane in 0..PANEL {
-                *target.add(lane) = *row(lane).add(at);
-            }
-        }
     }
 }
 

@@ -6,6 +6,7 @@
 pub mod depthwise;
 pub mod direct;
 mod filters;
+mod panels;
 mod product;
 pub mod winograd;
 
@@ -14,9 +15,9 @@ pub use filters::Filters;
 use super::Geometry;
 use crate::error::Result;
 use crate::ops::epilogue::Epilogue;
-use crate::parallel::Disjoint;
+use crate::parallel::{self, Disjoint};
 use crate::tensor::{Buffer, DType, Layout, Shape, Tensor};
-use filters::PANEL;
+use panels::PANEL;
 use std::ops::Range;
 
 /// One convolution, apart from its filters. The input is `[images, depth, height, width, channels]`.
@@ -76,6 +77,15 @@ impl Job<'_> {
             let start = start + run * pitch + channels.start;
             self.epilogue.finish(start, unsafe { out.slice(start, len) });
         }
+    }
+}
+
+/// Into how many pieces of at most `most` to cut `len`. Several are as many for every task, or at least for every thread.
+/// One is left whole, as its output channels are then shared out.
+fn even_pieces(len: usize, most: usize, tasks: usize) -> usize {
+    match len.div_ceil(most) {
+        1 => 1,
+        count => count.next_multiple_of(if count > tasks { tasks } else { tasks.min(parallel::threads()) }),
     }
 }
 

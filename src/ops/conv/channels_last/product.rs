@@ -3,7 +3,7 @@
 //! Each output is one chain of multiply-adds whatever the tile's shape, so it does not depend on how work is split.
 #![expect(unsafe_code)]
 
-use super::filters::PANEL;
+use super::panels::PANEL;
 use crate::simd::*;
 use crate::tensor::copy::copy_run;
 use seq_macro::seq;

@@ -1,7 +1,8 @@
 //! Takes some tiles through the transforms and the products.
 #![expect(unsafe_code)]
 
-use super::super::filters::{PANEL, PanelScratch};
+use super::super::filters::PanelScratch;
+use super::super::panels::PANEL;
 use super::super::product::Product;
 use super::super::{Filters, Job};
 use super::plan::Plan;
@@ -17,7 +18,7 @@ use std::ops::Range;
 /// The most output channels in a block.
 const BLOCK: usize = 4 * PANEL;
 /// About the transformed weights that wait in the L2 cache while the tiles go by.
-const WEIGHTS: usize = 3 << 14;
+const WEIGHTS: usize = 5 << 14;
 static NO_BIAS: [f32; BLOCK] = [0.0; BLOCK];
 
 /// Some tiles of one group. Tiles are numbered through all images, line by line.
@@ -67,7 +68,8 @@ impl Batch<'_> {
     /// The first output of a tile along its line.
     fn column(&self, tile: usize) -> usize {
         let dilation = self.job.geometry.dims[2].dilation;
-        (tile - tile % dilation) * self.plan.tile + tile % dilation
+        let phase = if dilation == 1 { 0 } else { tile % dilation };
+        (tile - phase) * self.plan.tile + phase
     }
 
     /// Computes and finishes some panels of the tiles, and says whether their sums were finite.
@@ -85,8 +87,8 @@ impl Batch<'_> {
         let held = if plan.square { 2 * plan.scheme.points } else { plan.scheme.points };
         let (pitch, panel_stride) = (inputs.next_multiple_of(4), plan.chunks * inputs * PANEL);
         // The points of many tiles come from far away, and should meet at least two panels.
-        let fewest = if plan.points() * tiles * inputs > 2 * WEIGHTS { 2 } else { 1 };
-        let step = (WEIGHTS / held / panel_stride).clamp(fewest, BLOCK / PANEL).min(panels.len()).next_power_of_two();
+        let fewest = if plan.points() * tiles * inputs > WEIGHTS { 2 } else { 1 };
+        let step = (WEIGHTS / held / panel_stride).clamp(fewest, BLOCK / PANEL).min(panels.len());
         let input_stride = point_stride(input_tiles * pitch);
         let (filter_stride, sum_stride) =
             (point_stride(step * panel_stride), point_stride(plan.points() * step * PANEL));
@@ -246,7 +248,8 @@ impl Batch<'_> {
         let ([_, high, wide], pixel, scheme) = (&job.geometry.dims, job.output_channels(), plan.scheme);
         let (side, len, x) = (scheme.points, channels.len().next_multiple_of(4), self.column(tile));
         let rows = plan.height().min(high.output - strip.y);
-        let cols = plan.tile.min(wide.output.saturating_sub(x).div_ceil(wide.dilation));
+        let left = wide.output.saturating_sub(x);
+        let cols = if left >= plan.tile * wide.dilation { plan.tile } else { left.div_ceil(wide.dilation) };
         let (ragged, halfway) = spare.split_at_mut(plan.points() * BLOCK);
         let corner = ((strip.image * high.output + strip.y) * wide.output + x) * pixel + channels.start;
         let start = self.out.as_ptr().wrapping_add(corner);

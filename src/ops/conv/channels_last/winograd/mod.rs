@@ -12,7 +12,7 @@ mod transforms;
 
 pub use plan::Rounding;
 
-use super::{Filters, Job};
+use super::{Filters, Job, even_pieces};
 use crate::error::Result;
 use crate::ops::conv::Geometry;
 use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
@@ -38,9 +38,7 @@ pub fn run(job: &Job, filters: &Filters, rounding: Rounding, out: &mut [f32]) ->
     let tiles = plan.lines(geometry) * plan.across(wide);
     let tasks = tasks_for(geometry.work() / 16);
     let threads = parallel::threads().min(tasks);
-    // With several batches, every thread gets as many. With one, the threads share the output channels.
-    let batches = if tiles > plan.batch() { pieces(tiles, plan.batch()).next_multiple_of(threads) } else { 1 };
-    let tile_step = pieces(tiles, batches).next_multiple_of(wide.dilation);
+    let tile_step = pieces(tiles, even_pieces(tiles, plan.batch(), tasks)).next_multiple_of(wide.dilation);
     let batches = pieces(tiles, tile_step);
     let panel_step = pieces(panels, pieces(threads, geometry.groups * batches));
     let panel_pieces = pieces(panels, panel_step);

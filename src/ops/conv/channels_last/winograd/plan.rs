@@ -7,7 +7,7 @@ use crate::ops::conv::geometry::{Dim, Geometry};
 use crate::ops::tasks::pieces;
 
 /// How many times larger than the weakest pixel the strongest may be under [`Rounding::ByPixel`].
-const PIXEL_SPREAD: f32 = 1024.0;
+const PIXEL_SPREAD: f32 = 256.0;
 /// Tiles as many as the dilation are always transformed together.
 const MAX_DILATION: usize = 64;
 
