@@ -107,6 +107,8 @@ test("an outlier costs its neighbours no precision", () => {
       const results = tensor([outlier, ...Array(31).fill(1)]).linear(ones);
       for (const result of results.data()) assert.ok(Math.abs(result / (outlier + 31) - 1) < 1e-4, `${result}`);
     }
+    const sparse = tensor([1000, 1, 1, ...Array(29).fill(0)]).linear(ones);
+    assert.ok(Math.abs(sparse.data()[0] - 1002) < 0.01);
   });
   // Each case is the magnitudes of some features, whose weights are zero. Larger ones must not hide the smaller.
   const cases = [[300], [15], [-1e30], [300, -300, 300, 300], [1e9, 3e4, 50]];

@@ -19,13 +19,8 @@ impl Splat {
 
     #[inline(always)]
     pub fn load<T: Lane>(&self) -> V<T> {
-        #[cfg(target_arch = "wasm32")]
         // SAFETY: the value is 16 aligned bytes. The read is volatile only to keep LLVM from folding it.
-        let bytes: U8 =
-            unsafe { (&raw const self.0).cast::<core::arch::wasm32::v128>().read_volatile() }.simd_into(TOKEN);
-        #[cfg(not(target_arch = "wasm32"))]
-        let bytes = load(&self.0.to_le_bytes());
-        bytes.bitcast()
+        unsafe { load_volatile((&raw const self.0).cast::<T>()) }
     }
 }
 

@@ -12,6 +12,7 @@ pub mod math;
 mod order;
 mod partial;
 mod transpose;
+mod volatile;
 mod widened;
 
 pub use constant::Splat;
@@ -22,6 +23,7 @@ pub use masks::{pack_masks, pick_bytes, spread_mask};
 pub use order::{larger, less, smaller};
 pub use partial::store_part;
 pub use transpose::transpose;
+pub use volatile::{load_volatile, store_volatile};
 pub use widened::Narrow;
 
 use bytemuck::Pod;

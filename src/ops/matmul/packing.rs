@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::quant;
 use crate::tensor::{DType, Layout, Tensor};
 
-/// A quantized weight of up to this many values, which the integer kernels do not take, is kept as floats.
+/// A quantized weight of up to this many values is kept as floats if the integer kernels do not take it.
 const MOST_DECODED: usize = 1 << 16;
 
 /// The same view of a reordered copy of the weight's whole storage, if [`linear`](super::linear) would gain by that and
@@ -56,10 +56,10 @@ fn suits_panels(rows: usize, depth: usize) -> bool {
 
 /// Any view of `[outputs, inputs]` floats, in the best order for products in float32. It is shared if it has that.
 pub fn pack_weight(weight: &Tensor) -> Result<Tensor> {
+    let &[rows, depth] = weight.shape() else { unreachable!("a weight is a matrix") };
     if is_packed(weight) {
         return Ok(weight.clone());
     }
-    let &[rows, depth] = weight.shape() else { unreachable!("a weight is a matrix") };
     if weight.is_quantized() {
         let is_whole = |geometry: &quant::Geometry| geometry.numel() == weight.numel() && geometry.row_len == depth;
         let own = match quant::geometry(weight) {

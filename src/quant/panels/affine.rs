@@ -1,13 +1,13 @@
 //! Panels for an [`Affine`] matrix, which has no other stored order to go back to.
 
-use super::form::{CHUNK, Codes, Form, ROWS, Scaling};
+use super::form::{CHUNK, Codes, Form, HALF_BITS, HALF_GAIN, ROWS, Scaling};
 use super::headers::SCALE_LIMIT;
 use super::table::Table;
 use super::{Arrangement, Panels};
 use crate::quant::Affine;
+use crate::quant::vectors::ROUNDER;
 use crate::simd::dot::{dot_halves, has_unsigned_byte_pairs};
 use crate::simd::*;
-use half::f16;
 use seq_macro::seq;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -32,7 +32,7 @@ impl Panels {
             (form.offsets, form.zero_points) = (true, true);
         }
         let halves = Form { scaling: Scaling::Half, ..form };
-        if block == CHUNK && halves.index().is_some() && scales.iter().all(|&scale| as_half(scale).is_some()) {
+        if block == CHUNK && halves.index().is_some() && scales.iter().all(|&scale| is_half(scale)) {
             form = halves;
         }
         let stored_bytes = rows as u64 * cols as u64 * u64::from(bits) / 8 + 4 * scales.len() as u64;
@@ -57,31 +57,45 @@ impl Panels {
     }
 }
 
-/// The float16 that is exactly this scale.
-#[inline]
-fn as_half(scale: f32) -> Option<f16> {
-    Some(f16::from_f32_const(scale)).filter(|half| half.is_finite() && half.to_f32_const() == scale)
+/// The bits of a scale as float16, if it [is one](is_half).
+#[inline(always)]
+fn as_half(scale: f32) -> u16 {
+    let bits = (scale / HALF_GAIN).to_bits();
+    ((bits >> 16) & 0x8000 | (bits >> 13) & 0x7fff) as u16
+}
+
+#[inline(always)]
+fn is_half(scale: f32) -> bool {
+    let widened = f32::from_bits(((i32::from(as_half(scale)) << 16 >> 3) & HALF_BITS) as u32) * HALF_GAIN;
+    scale.abs() < 65536.0 && widened == scale
 }
 
 impl Arrangement {
     /// Writes a row's part of a zeroed panel's headers. Returns whether its scales and zero points suit the kernels.
     fn put_affine_headers(&self, affine: &Affine, row: usize, panel: &mut [u8]) -> bool {
         let (form, lane, first) = (self.form(), row % ROWS, row * affine.blocks());
-        let (codes, mut suitable) = (1 << form.bits, true);
-        for (block, header) in panel.chunks_mut(self.block_bytes()).enumerate() {
-            for (group, index) in self.stored_scales(affine.cols, affine.block, block) {
-                let (scale, place) = (affine.scales[first + index], &mut header[form.factor_at(lane, group, false)..]);
-                suitable &= scale.abs() < SCALE_LIMIT;
+        let (codes, block_bytes, mut suitable) = (1 << form.bits, self.block_bytes(), true);
+        let scales = &affine.scales[first..][..affine.blocks()];
+        for group in 0..CHUNK / form.group() {
+            let (mut scale_at, mut zero_at) =
+                (form.factor_at(lane, group, false), form.multiplier_at(lane, group, true));
+            for block in 0..self.blocks() {
+                let column = block * CHUNK + group * CHUNK / 2;
+                let index = if form.halved { column.min(affine.cols - 1) / affine.block } else { block };
+                suitable &= scales[index].abs() < SCALE_LIMIT;
                 if form.scaling == Scaling::Half {
-                    place[..2].copy_from_slice(&f16::from_f32_const(scale).to_le_bytes());
+                    panel[scale_at..][..2].copy_from_slice(&as_half(scales[index]).to_le_bytes());
                 } else {
-                    place[..4].copy_from_slice(&scale.to_le_bytes());
+                    panel[scale_at..][..4].copy_from_slice(&scales[index].to_le_bytes());
                 }
                 if form.zero_points {
                     let zero = affine.zero(first + index);
-                    suitable &= f32::from(zero as u8) == zero && (zero as i32) < codes;
-                    header[form.multiplier_at(lane, group, true)] = (zero as i32 - codes / 2) as u8;
+                    // Adding this leaves a whole number in the low bits.
+                    let code = (zero + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits());
+                    suitable &= code < codes && code as f32 == zero;
+                    panel[zero_at] = code.wrapping_sub(codes / 2) as u8;
                 }
+                (scale_at, zero_at) = (scale_at + block_bytes, zero_at + block_bytes);
             }
         }
         suitable

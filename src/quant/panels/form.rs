@@ -100,6 +100,10 @@ pub const FORMS: [Form; 32] = {
     ]
 };
 
+/// The index of 8-bit integers with float32 scales for whole chunks.
+pub const PLAIN_BYTES: usize = 16;
+const _: () = assert!(FORMS[PLAIN_BYTES].bits == 8 && FORMS[PLAIN_BYTES].header_bytes() == LINE);
+
 /// Evaluates `$body` with the constant `$name` set to the index `$form` of [`FORMS`].
 macro_rules! with_form {
     ($form:expr, $name:ident => $body:expr) => {
@@ -119,7 +123,7 @@ pub(crate) use with_form;
 /// The bits that [`Form::factors`] keeps of a shifted float16.
 pub const HALF_BITS: i32 = 0x8fff_e000u32 as i32;
 /// 2^112, the ratio of float32's exponent bias to float16's.
-const HALF_GAIN: f32 = f32::from_bits((127 + 112) << 23);
+pub const HALF_GAIN: f32 = f32::from_bits((127 + 112) << 23);
 
 impl Form {
     /// The form of integer codes with a float32 scale for each block, and the chunks under one of its headers.

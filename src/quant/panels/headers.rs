@@ -88,12 +88,7 @@ impl Form {
 
 impl Arrangement {
     /// For each group in a block with [`Scaling::Single`], which of its row's stored scales it has.
-    pub(super) fn stored_scales(
-        &self,
-        row_len: usize,
-        block_len: usize,
-        block: usize,
-    ) -> impl Iterator<Item = (usize, usize)> {
+    fn stored_scales(&self, row_len: usize, block_len: usize, block: usize) -> impl Iterator<Item = (usize, usize)> {
         let start = block * self.chunks_per_block * CHUNK;
         let groups = 1 + usize::from(self.form().halved && start + CHUNK / 2 < row_len);
         (0..groups).map(move |group| (group, (start + group * CHUNK / 2) / block_len))

@@ -94,12 +94,12 @@ pub struct Slab {
 pub type TwoRows = unsafe fn(&Slab, *const u8, *const u8, *mut f32);
 
 /// Eight integer sums fill half of x64's registers, so the float totals stay in memory. With `NIBBLES`, a line is two
-/// steps of 4-bit codes as a panel holds them.
+/// steps of 4-bit codes as a panel holds them. A span has no factors, scales, or scales and offsets.
 ///
 /// # Safety
 /// The activations must have been rounded for this slab and these lanes.
 #[inline(never)]
-pub unsafe fn two_rows<const LANES: u8, const OFFSETS: bool, const NIBBLES: bool>(
+pub unsafe fn two_rows<const LANES: u8, const FACTOR_KINDS: usize, const NIBBLES: bool>(
     slab: &Slab,
     mut span0: *const u8,
     mut span1: *const u8,
@@ -120,7 +120,7 @@ pub unsafe fn two_rows<const LANES: u8, const OFFSETS: bool, const NIBBLES: bool
                     });
                     // Volatile, so that each vector is done with before the next takes a register.
                     seq!(QUAD in 0..4 {
-                        let both = lines.add(16 * QUAD).cast::<U32>().read_volatile();
+                        let both = load_volatile::<u32>(lines.add(16 * QUAD).cast());
                         seq!(ROW in 0..2 { sums~ROW[QUAD] = lanes.add(sums~ROW[QUAD], first~ROW, both & nibble); });
                         seq!(ROW in 0..2 { sums~ROW[QUAD] = lanes.add(sums~ROW[QUAD], second~ROW, (both >> 4) & nibble); });
                     });
@@ -142,13 +142,15 @@ pub unsafe fn two_rows<const LANES: u8, const OFFSETS: bool, const NIBBLES: bool
             seq!(ROW in 0..2 {
                 let scale: F32 = broadcast(span~ROW.add(SCALE)).bitcast();
                 seq!(QUAD in 0..4 {
-                    let total = totals.add(ROW * ROWS).add(4 * QUAD).cast::<F32>();
-                    let scaled = lanes.total(sums~ROW[QUAD]) * load_at(factors.add(4 * QUAD));
-                    let mut sum = scaled.mul_add(scale, total.read_volatile());
-                    if OFFSETS {
+                    let (total, mut scaled) = (totals.add(ROW * ROWS).add(4 * QUAD), lanes.total(sums~ROW[QUAD]));
+                    if FACTOR_KINDS > 0 {
+                        scaled *= load_at(factors.add(4 * QUAD));
+                    }
+                    let mut sum = scaled.mul_add(scale, load_volatile(total));
+                    if FACTOR_KINDS > 1 {
                         sum = load_at(factors.add(ROWS).add(4 * QUAD)).mul_add(broadcast(span~ROW.add(SUM)).bitcast::<F32>(), sum);
                     }
-                    total.write_volatile(sum);
+                    store_volatile(total, sum);
                 });
             });
             (span0, span1, lines, factors) =

@@ -10,6 +10,7 @@ mod one_row;
 mod outliers;
 mod plan;
 mod product;
+mod spans;
 #[cfg(all(test, not(target_arch = "wasm32")))]
 mod tests;
 
@@ -56,16 +57,20 @@ pub fn multiply(x: &[f32], targets: &mut [Target]) -> Result<bool> {
     // Sixteen products take about as long as one cheap operation on four floats.
     let cost = (ROWS / 4 * rounding.depth).saturating_mul(rows.min(BATCH) + 1);
     parallel::ranges(batches * panels, cost, &move |tiles| {
-        for tile in tiles {
+        let mut tile = tiles.start;
+        while tile < tiles.end {
             let (first_row, mut index, mut product) = (tile / panels * batch_rows, tile % panels, products);
             while index >= product[0].wanted.len() {
                 (index, product) = (index - product[0].wanted.len(), &product[1..]);
             }
-            let (product, batch) = (&product[0], first_row..rows.min(first_row + batch_rows));
+            let (product, batch) = (&product[0], first_row.min(rows)..rows.min(first_row + batch_rows));
+            let first = product.wanted.start + index;
+            let own = first..product.wanted.end.min(first + tiles.end - tile);
+            tile += own.len();
             // SAFETY: the rounding suits every product, and each tile is some other rows or another panel.
             #[expect(unsafe_code)]
             unsafe {
-                product.run(&activations, batch, product.wanted.start + index)
+                product.run(&activations, batch, own)
             };
         }
     });

@@ -1,9 +1,9 @@
-//! One row of activations times a panel, straight from the packed codes: the loop that a model's decoding lives in.
+//! One row of activations times some panels, straight from the packed codes: the loop that a model's decoding lives in.
 #![expect(unsafe_code)]
 
 use super::activations::{CODES, SCALE, START, SUM};
 use super::dots::{Isolator, Lanes, broadcast};
-use crate::quant::panels::form::{CHUNK, Codes, FORMS, Form, HALF_BITS, Scaling};
+use crate::quant::panels::form::{CHUNK, Codes, FORMS, Form, HALF_BITS, PLAIN_BYTES, ROWS, Scaling};
 use crate::quant::panels::table::Table;
 use crate::simd::*;
 use seq_macro::seq;
@@ -13,67 +13,68 @@ use std::hint::black_box;
 pub struct Grouping {
     pub chunks_per_span: usize,
     pub spans_per_block: usize,
+    /// Whether the one scale of each row is left out, to be applied to its total.
+    pub defers_scales: bool,
 }
 
-/// Takes a panel, a row of activations, that row's end, how the codes are read, and room for a float for each row of the panel.
-pub type OneRow = unsafe fn(*const u8, *const u8, *const u8, &Grouping, &Table, *mut f32);
+/// The most panels that are read in turn. A core fetches memory twice as fast in four streams as in one.
+pub const STREAMS: usize = 4;
+
+/// Evenly spaced panels, with zeroed totals for each.
+pub struct Streams<'a> {
+    pub first: *const u8,
+    /// The bytes from one to the next.
+    pub gap: usize,
+    /// At least one.
+    pub totals: &'a mut [[f32; ROWS]],
+}
+
+/// Takes the panels, a row of activations, that row's end, and how the codes are read.
+pub type OneRow = unsafe fn(&mut Streams, *const u8, *const u8, &Grouping, &Table);
 
 /// # Safety
-/// The activations must have been rounded for this panel and these lanes.
+/// The activations must have been rounded for these panels and these lanes.
 #[inline(never)]
 pub unsafe fn one_row<const FORM: usize, const LANES: u8>(
-    mut panel: *const u8,
+    streams: &mut Streams,
     mut span: *const u8,
     end: *const u8,
     grouping: &Grouping,
     table: &Table,
-    out: *mut f32,
 ) {
-    let (form, lanes) = const { (FORMS[FORM], Lanes::of(LANES)) };
+    let form = const { FORMS[FORM] };
     let (chunks_per_span, spans_per_block) = match form.scaling {
         Scaling::Single if form.halved => (1, 2),
         Scaling::Single => (grouping.chunks_per_span, grouping.spans_per_block),
         Scaling::Half => (1, 1),
         Scaling::Nested => (1, form.nested_groups()),
     };
-    let zero = splat(0.0f32);
-    let mut kernel = Kernel::<FORM, LANES> {
-        totals: [zero, zero, zero, zero],
+    let kernel = Kernel::<FORM, LANES> {
         isolator: Isolator::load(table),
         half_bits: black_box(splat(HALF_BITS)),
         fence: black_box(8),
     };
-    let (mut header, mut group) = (panel, spans_per_block);
-    unsafe {
-        while span < end {
-            if spans_per_block == group || const { matches!(FORMS[FORM].scaling, Scaling::Half) } {
-                (header, group) = (panel, 0);
-                panel = panel.add(form.header_bytes());
-            }
-            let (mut sums, mut codes) = (start(span), span.add(CODES));
-            if const { FORMS[FORM].halved && steps_per_turn(FORMS[FORM]) == 8 } {
-                kernel.steps::<0, 4>(&mut sums, panel, codes);
-                kernel.finish(&sums, span, header, group);
-                (span, group) = (codes.add(CHUNK / 2 * lanes.words()), group + 1);
-                sums = start(span);
-                kernel.steps::<4, 8>(&mut sums, panel, span.add(CODES));
-                (panel, codes) = (panel.add(form.chunk_bytes()), span.add(CODES + CHUNK / 2 * lanes.words()));
-            } else {
-                let steps = const { steps_per_turn(FORMS[FORM]) };
-                let mut left = chunks_per_span * (form.group() / 4 / steps);
-                loop {
-                    kernel.steps::<0, 8>(&mut sums, panel, codes);
-                    (panel, codes) = (panel.add(form.chunk_bytes() / 8 * steps), codes.add(4 * steps * lanes.words()));
-                    left -= 1;
-                    if left == 0 {
-                        break;
-                    }
-                }
-            }
-            kernel.finish(&sums, span, header, group);
-            (span, group) = (codes, group + 1);
+    let defers_scales = const { FORM == PLAIN_BYTES } && grouping.defers_scales;
+    let (mut chunk, gap, all_totals) = (streams.first, streams.gap, streams.totals.as_mut_ptr_range());
+    let (mut header, mut group) = (chunk, spans_per_block);
+    while span < end {
+        if spans_per_block == group || const { matches!(FORMS[FORM].scaling, Scaling::Half) } {
+            (header, group, chunk) = (chunk, 0, chunk.wrapping_add(form.header_bytes()));
         }
-        seq!(QUAD in 0..4 { store_at(out.add(4 * QUAD), kernel.totals[QUAD]); });
+        let (mut offset, mut totals) = (0, all_totals.start);
+        // SAFETY: each panel has a header and chunks for every span.
+        (chunk, span, group) = unsafe {
+            loop {
+                let header = if defers_scales { const { &[1.0f32; ROWS] }.as_ptr().cast() } else { header.add(offset) };
+                let (chunk, span, group) =
+                    kernel.add_span(chunk.add(offset), span, header, group, chunks_per_span, totals.cast());
+                totals = totals.add(1);
+                if totals == all_totals.end {
+                    break (chunk.sub(offset), span, group);
+                }
+                offset += gap;
+            }
+        };
     }
 }
 
@@ -97,7 +98,6 @@ pub unsafe fn start(span: *const u8) -> [I32; 4] {
 
 /// What stays in registers.
 struct Kernel<const FORM: usize, const LANES: u8> {
-    totals: [F32; 4],
     isolator: Isolator<FORM, LANES>,
     half_bits: I32,
     /// Never an actual step. Without a branch on it after every other step, LLVM moves all of a chunk's loads ahead
@@ -106,6 +106,45 @@ struct Kernel<const FORM: usize, const LANES: u8> {
 }
 
 impl<const FORM: usize, const LANES: u8> Kernel<FORM, LANES> {
+    /// Adds a span to one panel's totals, or both spans of a chunk that is spelled out. Returns the chunk, the span and
+    /// the group that follow.
+    #[inline(always)]
+    unsafe fn add_span(
+        &self,
+        mut chunk: *const u8,
+        mut span: *const u8,
+        header: *const u8,
+        mut group: usize,
+        chunks_per_span: usize,
+        totals: *mut f32,
+    ) -> (*const u8, *const u8, usize) {
+        let (form, lanes) = const { (FORMS[FORM], Lanes::of(LANES)) };
+        unsafe {
+            let (mut sums, mut codes) = (start(span), span.add(CODES));
+            if const { FORMS[FORM].halved && steps_per_turn(FORMS[FORM]) == 8 } {
+                self.steps::<0, 4>(&mut sums, chunk, codes);
+                self.finish(&sums, span, header, group, totals);
+                (span, group) = (codes.add(CHUNK / 2 * lanes.words()), group + 1);
+                sums = start(span);
+                self.steps::<4, 8>(&mut sums, chunk, span.add(CODES));
+                (chunk, codes) = (chunk.add(form.chunk_bytes()), span.add(CODES + CHUNK / 2 * lanes.words()));
+            } else {
+                let steps = const { steps_per_turn(FORMS[FORM]) };
+                let mut left = chunks_per_span * (form.group() / 4 / steps);
+                loop {
+                    self.steps::<0, 8>(&mut sums, chunk, codes);
+                    (chunk, codes) = (chunk.add(form.chunk_bytes() / 8 * steps), codes.add(4 * steps * lanes.words()));
+                    left -= 1;
+                    if left == 0 {
+                        break;
+                    }
+                }
+            }
+            self.finish(&sums, span, header, group, totals);
+            (chunk, codes, group + 1)
+        }
+    }
+
     /// Adds the steps `FROM..TO` of a turn.
     #[inline(always)]
     unsafe fn steps<const FROM: usize, const TO: usize>(
@@ -136,20 +175,18 @@ impl<const FORM: usize, const LANES: u8> Kernel<FORM, LANES> {
 
     /// Scales a span's sums into the totals, in the same order as the kernel for many rows.
     #[inline(always)]
-    unsafe fn finish(&mut self, sums: &[I32; 4], span: *const u8, header: *const u8, group: usize) {
+    unsafe fn finish(&self, sums: &[I32; 4], span: *const u8, header: *const u8, group: usize, totals: *mut f32) {
         let (form, lanes) = const { (FORMS[FORM], Lanes::of(LANES)) };
         unsafe {
-            let scale: F32 = broadcast(span.add(SCALE)).bitcast();
+            let (scale, sum): (F32, F32) = (broadcast(span.add(SCALE)).bitcast(), broadcast(span.add(SUM)).bitcast());
             seq!(QUAD in 0..4 {
                 let scaled = lanes.total(sums[QUAD]) * form.factors(header, group, QUAD, false, self.half_bits);
-                self.totals[QUAD] = scaled.mul_add(scale, self.totals[QUAD]);
+                let mut total~QUAD = scaled.mul_add(scale, load_at(totals.add(4 * QUAD)));
+                if const { FORMS[FORM].offsets } {
+                    total~QUAD = form.factors(header, group, QUAD, true, self.half_bits).mul_add(sum, total~QUAD);
+                }
             });
-            if const { FORMS[FORM].offsets } {
-                let sum: F32 = broadcast(span.add(SUM)).bitcast();
-                seq!(QUAD in 0..4 {
-                    self.totals[QUAD] = form.factors(header, group, QUAD, true, self.half_bits).mul_add(sum, self.totals[QUAD]);
-                });
-            }
+            seq!(QUAD in 0..4 { store_at(totals.add(4 * QUAD), total~QUAD); });
         }
     }
 }

@@ -24,22 +24,40 @@ const RMS_PER_MEAN: f32 = 1.25;
 pub fn threshold(row: &[f32], largest: f32, sum: f32) -> Option<f32> {
     // A lone value of this many times the others' root mean square adds an error of 0.7% of what they contribute.
     let ratio = (0.55 * (row.len() as f32).sqrt()).clamp(4.0, MOST_RATIO);
-    let first_guess = ratio * RMS_PER_MEAN * sum / row.len() as f32;
-    (largest > first_guess).then(|| refine(row, ratio, first_guess)).filter(|&threshold| largest > threshold)
+    let reach = ratio * RMS_PER_MEAN * sum;
+    if largest <= reach / row.len() as f32 {
+        return None;
+    }
+    // Zeros lose nothing by rounding, and do not make the other values large.
+    let count = count_nonzero(row).max(LEAST_COUNT);
+    let first_guess = reach / count as f32;
+    (largest > first_guess).then(|| refine(row, count, ratio, first_guess)).filter(|&threshold| largest > threshold)
 }
 
 /// In a long row, several values just under the threshold would add up to a larger error.
 const MOST_RATIO: f32 = 12.0;
 
+/// Among fewer values, an outlier would be most of their mean. Some zeros then count too.
+const LEAST_COUNT: usize = 32;
+
+#[inline(never)]
+fn count_nonzero(row: &[f32]) -> usize {
+    let (vectors, rest) = row.as_chunks::<4>();
+    let zeros =
+        vectors.iter().fold(splat(0i32), |zeros, vector| zeros - load(vector).simd_eq(splat(0.0f32)).to_vector());
+    row.len() - zeros.reduce_sum() as usize - rest.iter().filter(|&&value| value == 0.0).count()
+}
+
 /// Outliers inflate the mean, and so hide smaller ones. This measures the row again without them until that settles.
 #[inline(never)]
-fn refine(row: &[f32], ratio: f32, mut threshold: f32) -> f32 {
+fn refine(row: &[f32], count: usize, ratio: f32, mut threshold: f32) -> f32 {
     let mut previous = threshold;
     for _ in 0..8 {
-        let [count, sum, squares] = measure(row, threshold);
-        if row.len() - count as usize > capacity(row.len()) {
+        let (above, sum, squares) = measure(row, threshold);
+        if above > capacity(row.len()) {
             return previous;
         }
+        let count = count.saturating_sub(above) as f32;
         let lower = ratio * RMS_PER_MEAN * sum / count;
         if lower > 0.75 || sum == 0.0 {
             // Heavy tails have a larger root mean square than their mean suggests.
@@ -50,9 +68,9 @@ fn refine(row: &[f32], ratio: f32, mut threshold: f32) -> f32 {
     previous
 }
 
-/// The count, the sum and the sum of squares of the magnitudes up to `bound`, in units of it.
+/// How many magnitudes are above `bound`, and the sum and the sum of squares of the others, in units of it.
 #[inline(never)]
-fn measure(row: &[f32], bound: f32) -> [f32; 3] {
+fn measure(row: &[f32], bound: f32) -> (usize, f32, f32) {
     let (inverse, one) = (splat(1.0 / bound.max(f32::MIN_POSITIVE)), constant!(f32, 1.0));
     let (groups, rest) = row.as_chunks::<16>();
     let mut last = [0.0; 16];
@@ -68,7 +86,7 @@ fn measure(row: &[f32], bound: f32) -> [f32; 3] {
         sum += (kept0 + kept1) + (kept2 + kept3);
         squares += kept0.mul_add(kept0, kept1 * kept1) + kept2.mul_add(kept2, kept3 * kept3);
     }
-    [(row.len() - above.reduce_sum() as usize) as f32, sum.reduce_sum(), squares.reduce_sum()]
+    (above.reduce_sum() as usize, sum.reduce_sum(), squares.reduce_sum())
 }
 
 /// Moves the values above `threshold`, the first of which has `column`, to `outliers` while there is room. Counts them.

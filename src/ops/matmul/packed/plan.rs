@@ -5,7 +5,7 @@ use super::dots::{BYTES, FLOATS, Lanes, MINIFLOAT_BIAS, PAIRS, Placement, WIDE};
 use super::many_rows::{TwoRows, UnpackCodes, UnpackFactors, two_rows, unpack_codes, unpack_factors};
 use super::one_row::{Grouping, OneRow, one_row};
 use super::outliers::{AddOutliers, add_outliers};
-use crate::quant::panels::form::{CHUNK, Codes, FORMS, Scaling, with_form};
+use crate::quant::panels::form::{CHUNK, Codes, FORMS, Form, PLAIN_BYTES, Scaling, with_form};
 use crate::quant::panels::{Arrangement, Panels};
 use crate::simd::dot::{ByteDot, probe_byte_dot};
 
@@ -31,6 +31,15 @@ impl Plan {
         let engine = probe_byte_dot();
         let mut kernels = *with_form!(arrangement.form, FORM => Kernels::choose::<FORM>(engine, panels.norm.is_some()));
         let (grouping, rounding) = spans(panels, kernels.lanes);
+        if grouping.defers_scales {
+            let plain = Kernels::choose::<PLAIN_BYTES>(engine, panels.norm.is_some());
+            let two_rows = match plain.lanes {
+                Lanes::Wide => two_rows::<WIDE, 0, false>,
+                Lanes::Pairs => two_rows::<PAIRS, 0, false>,
+                _ => two_rows::<BYTES, 0, false>,
+            };
+            kernels = Kernels { one_row: plain.one_row, two_rows, ..kernels };
+        }
 
         let has_nibbles = form.bits == 4 && form.codes == Codes::Integer && kernels.lanes == Lanes::Bytes;
         let nibbles = has_nibbles && rows <= MOST_ROWS_FOR_NIBBLES;
@@ -42,8 +51,7 @@ impl Plan {
         };
         let mut span_bytes = rounding.line_bytes();
         if nibbles && gap.is_some() {
-            kernels.two_rows =
-                if form.offsets { two_rows::<BYTES, true, true> } else { two_rows::<BYTES, false, true> };
+            kernels.two_rows = if form.offsets { two_rows::<BYTES, 2, true> } else { two_rows::<BYTES, 1, true> };
             span_bytes /= 2;
         }
         let few_rows = match form.bits {
@@ -88,7 +96,9 @@ fn spans(panels: &Panels, lanes: Lanes) -> (Grouping, Rounding) {
         gain,
         weight_norm: norm,
     };
-    (Grouping { chunks_per_span, spans_per_block: chunks_per_block / chunks_per_span }, rounding)
+    let is_plain = Form { offsets: false, zero_points: false, ..form } == FORMS[PLAIN_BYTES];
+    let defers_scales = is_plain && chunks_per_block >= chunks;
+    (Grouping { chunks_per_span, spans_per_block: chunks_per_block / chunks_per_span, defers_scales }, rounding)
 }
 
 #[derive(Clone, Copy)]
@@ -136,9 +146,9 @@ impl Kernels {
             unpack_factors: unpack_factors::<FORM>,
             add_outliers: add_outliers::<FORM>,
             two_rows: if const { FORMS[FORM].offsets } {
-                two_rows::<LANES, true, false>
+                two_rows::<LANES, 2, false>
             } else {
-                two_rows::<LANES, false, false>
+                two_rows::<LANES, 1, false>
             },
         }
     }

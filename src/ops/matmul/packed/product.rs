@@ -2,18 +2,18 @@
 #![expect(unsafe_code)]
 
 use super::super::Target;
-use super::activations::{Activations, Rounding};
+use super::activations::{Activations, Rounding, Trailer};
 use super::many_rows::{FACTORS, Slab};
+use super::one_row::{STREAMS, Streams};
 use super::plan::Plan;
 use super::stored_rows;
 use crate::ops::epilogue::Epilogue;
 use crate::parallel::Disjoint;
 use crate::quant::panels::Panels;
-use crate::quant::panels::form::{CHUNK, ROWS, Scaling};
+use crate::quant::panels::form::{CHUNK, LINE, ROWS, Scaling};
 use crate::simd::*;
-use crate::tensor::Scratch;
+use crate::tensor::{Scratch, StackBuffer};
 use seq_macro::seq;
-use std::hint::black_box;
 use std::ops::Range;
 
 /// The room for a slab's codes, which shares the L1 cache with its scales and the totals.
@@ -40,43 +40,52 @@ impl<'a> Product<'a> {
         Some(Self { panels, plan, outputs, wanted, bias: *bias, epilogue: *epilogue, out: Disjoint::new(out) })
     }
 
-    /// Computes a panel's outputs for some rows.
+    /// Computes the outputs of some panels for some rows.
     ///
     /// # Safety
-    /// The activations must be rounded as the plan says, and no other task may have these rows and this panel.
+    /// The activations must be rounded as the plan says, and no other task may have these rows of these panels.
     #[inline(always)]
-    pub unsafe fn run(&self, activations: &Activations, rows: Range<usize>, panel: usize) {
-        let mut paired = rows.start;
-        if rows.len() > self.plan.few_rows {
-            paired += rows.len() & !1;
-            self.slab_by_slab(activations, rows.start..paired, panel);
+    pub unsafe fn run(&self, activations: &Activations, rows: Range<usize>, panels: Range<usize>) {
+        if rows.len() <= self.plan.few_rows {
+            // Each stream goes on from one panel into the next.
+            let gap = panels.len().div_ceil(STREAMS);
+            for first in panels.start..panels.start + gap {
+                let count = (panels.end - first).div_ceil(gap);
+                rows.clone().for_each(|row| self.one_row(activations, row, first, gap, count));
+            }
+            return;
         }
-        if paired < rows.end {
-            self.row_by_row(activations, paired..rows.end, panel);
+        let paired = rows.end - rows.len() % 2;
+        for panel in panels {
+            self.slab_by_slab(activations, rows.start..paired, panel);
+            if paired < rows.end {
+                self.one_row(activations, paired, panel, 0, 1);
+            }
         }
     }
 
-    #[inline(always)]
-    fn row_by_row(&self, activations: &Activations, rows: Range<usize>, panel: usize) {
-        let weights = self.panels.bytes()[panel * self.panels.arrangement.panel_bytes..].as_ptr();
-        let mut room = Scratch::uninit();
-        let totals = room.take::<[f32; ROWS]>(rows.len());
-        for (row, totals) in rows.clone().zip(&mut *totals) {
-            let spans = activations.row(row);
-            // SAFETY: the activations were rounded for these panels and kernels.
-            unsafe {
-                let end = spans.add(self.plan.rounding.spans * self.plan.rounding.span_bytes());
-                (self.plan.kernels.one_row)(
-                    weights,
-                    spans,
-                    end,
-                    &self.plan.grouping,
-                    &self.panels.table,
-                    totals.as_mut_ptr(),
-                );
-            }
+    /// Takes `count` panels that are `gap` apart.
+    #[inline(never)]
+    fn one_row(&self, activations: &Activations, row: usize, first: usize, gap: usize, count: usize) {
+        let Plan { kernels, grouping, rounding, .. } = &self.plan;
+        let arrangement = &self.panels.arrangement;
+        // Without its scales, the kernel is that of a form with no zero points in its header.
+        let skipped = if grouping.defers_scales { arrangement.form().header_bytes() - LINE } else { 0 };
+        let mut scratch = StackBuffer::<{ 4 * ROWS * STREAMS }>::uninit();
+        let mut streams = Streams {
+            first: self.panels.bytes()[first * arrangement.panel_bytes + skipped..].as_ptr(),
+            gap: gap * arrangement.panel_bytes,
+            totals: zeroed(scratch.take(count)),
+        };
+        let spans = activations.row(row);
+        // SAFETY: the activations were rounded for these panels and kernels.
+        unsafe {
+            let end = spans.add(rounding.spans * rounding.span_bytes());
+            (kernels.one_row)(&mut streams, spans, end, grouping, &self.panels.table);
         }
-        self.write(activations, rows.start, panel, totals);
+        for (stream, totals) in streams.totals.iter_mut().enumerate() {
+            self.write(activations, row, first + stream * gap, std::slice::from_mut(totals));
+        }
     }
 
     /// Takes an even number of rows.
@@ -89,11 +98,7 @@ impl<'a> Product<'a> {
         let (mut line_room, mut factor_room, mut total_room) =
             (Scratch::uninit(), Scratch::uninit(), Scratch::uninit());
         let lines = line_room.take::<u8>(SLAB_BYTES).as_mut_ptr();
-        let (totals, zero) = (total_room.take::<[f32; ROWS]>(rows.len()), black_box(splat(0.0f32)));
-        for totals in &mut *totals {
-            // A fill would be a call out of wasm.
-            seq!(QUAD in 0..4 { store(&mut totals[4 * QUAD..], zero); });
-        }
+        let totals = zeroed(total_room.take(rows.len()));
 
         let (form, mut done) = (arrangement.form(), 0);
         while done < all_spans {
@@ -108,7 +113,7 @@ impl<'a> Product<'a> {
                     // These headers are the factors, and are best read in their turn, as one stream with the codes.
                     slab.factors = weights.add(stretch.header).cast();
                     slab.factor_step = if gap == 0 { 0 } else { span_bytes + gap };
-                } else {
+                } else if !self.plan.grouping.defers_scales {
                     (kernels.unpack_factors)(weights, stretch, self.plan.grouping.chunks_per_span, factors);
                     slab.factors = factors.as_ptr().cast();
                 }
@@ -133,37 +138,66 @@ impl<'a> Product<'a> {
     fn write(&self, activations: &Activations, first_row: usize, panel: usize, totals: &mut [[f32; ROWS]]) {
         let (first, end) = (self.outputs.start.max(panel * ROWS), self.outputs.end.min((panel + 1) * ROWS));
         let (column, lanes, width) = (first - self.outputs.start, first % ROWS..end - panel * ROWS, self.outputs.len());
+        let (Epilogue { residual, activation }, is_whole) = (self.epilogue, lanes.len() == ROWS);
         // Adding -0 changes nothing.
-        let mut bias = [-0.0; ROWS];
+        let mut bias = [constant!(f32, -0.0).to_array(); 4];
         if let Some(all) = self.bias {
-            add(&mut bias, &lanes, &all[column..]);
+            add(bytemuck::cast_mut(&mut bias), &lanes, &all[column..]);
         }
+        // The scales and offsets that the kernels left out.
+        let (defers_scales, mut scratch) = (self.plan.grouping.defers_scales, StackBuffer::<{ 4 * FACTORS }>::uninit());
+        let deferred = zeroed(scratch.take(2));
+        if defers_scales {
+            let (weights, stretch) = (self.panels.bytes().as_ptr(), self.panels.arrangement.stretch(panel, 0..1));
+            // SAFETY: the stretch is the panel's first chunk.
+            unsafe { (self.plan.kernels.unpack_factors)(weights, stretch, 1, bytemuck::cast_slice_mut(deferred)) };
+        }
+        // SAFETY: only this task has these rows of this panel.
+        let out = |row: usize| unsafe { self.out.slice(row * width + column, lanes.len()) };
+        let (is_direct, tensor_scale) = (is_whole && activation.is_none(), self.panels.tensor_scale);
         for (row, totals) in (first_row..).zip(&mut *totals) {
-            let (factor, outliers) = activations.remainder(row);
-            let factor = splat(factor * self.panels.tensor_scale);
-            seq!(QUAD in 0..4 {
-                let result = load(&totals[4 * QUAD..]) * factor + load(&bias[4 * QUAD..]);
-                store(&mut totals[4 * QUAD..], result);
-            });
-            if !outliers.is_empty() {
-                (self.plan.kernels.add_outliers)(self.panels, panel, outliers, totals);
+            let Trailer { factor, sum, outliers } = activations.trailer(row);
+            seq!(QUAD in 0..4 { let mut total~QUAD = load(&totals[4 * QUAD..]); });
+            if defers_scales {
+                seq!(QUAD in 0..4 {
+                    let offset = load(&deferred[1][4 * QUAD..]) * splat(sum);
+                    total~QUAD = total~QUAD.mul_add(load(&deferred[0][4 * QUAD..]), offset);
+                });
             }
-            if let Some(residual) = self.epilogue.residual {
-                add(totals, &lanes, &residual[row * width + column..]);
+            let results = if is_direct { out(row).first_chunk_mut().unwrap_or(totals) } else { totals };
+            let factor = splat(factor * tensor_scale);
+            seq!(QUAD in 0..4 { store(&mut results[4 * QUAD..], total~QUAD * factor + load(&bias[QUAD])); });
+            if outliers > 0 {
+                (self.plan.kernels.add_outliers)(self.panels, panel, activations.outliers(row), results);
+            }
+            if let Some(residual) = residual {
+                add(results, &lanes, &residual[row * width + column..]);
             }
         }
-        if let Some(activation) = self.epilogue.activation {
+        if is_direct {
+            return;
+        }
+        // An activation is faster on one long run.
+        if let Some(activation) = activation {
             activation.apply_here(totals.as_flattened_mut());
         }
         for (row, totals) in (first_row..).zip(&*totals) {
-            // SAFETY: only this task has this row and panel.
-            let out = unsafe { self.out.slice(row * width + column, lanes.len()) };
-            match out.first_chunk_mut::<ROWS>() {
+            match out(row).first_chunk_mut::<ROWS>() {
                 Some(out) => seq!(QUAD in 0..4 {{ #(store(&mut out[4 * QUAD..], load(&totals[4 * QUAD..]));)* }}),
-                None => out.copy_from_slice(&totals[lanes.clone()]),
+                None => out(row).copy_from_slice(&totals[lanes.clone()]),
             }
         }
     }
+}
+
+/// A fill would be a call out of wasm.
+#[inline(always)]
+fn zeroed(all: &mut [[f32; ROWS]]) -> &mut [[f32; ROWS]] {
+    let zero = constant!(f32, 0.0);
+    for totals in &mut *all {
+        seq!(QUAD in 0..4 { store(&mut totals[4 * QUAD..], zero); });
+    }
+    all
 }
 
 /// Adds the first of `terms` to some lanes.

@@ -117,7 +117,7 @@ fn activations_that_round_exactly_give_the_dequantized_product_on_every_engine()
         ENGINE.set(engine);
         for (scheme, depth) in schemes() {
             let name = format!("{} of {depth} on {engine:?}", scheme.format.name);
-            let stored = weight(&scheme, 30, depth, &mut rng);
+            let stored = weight(&scheme, if depth < 100 { 94 } else { 30 }, depth, &mut rng);
             let weight = reordered(&stored).expect(&name);
             let (values, bytes) = (floats(&stored), crate::quant::to_bytes(&stored).unwrap());
             // The kernels round this table to 16 bits.
