@@ -119,7 +119,7 @@ test("3 x 3 with many channels", async () => {
   const next = wholeNumbers(4);
   for (const values of [{}, fractions(next)]) {
     await check(next, { ...values, size: [7, 7], inputs: 131, outputs: 43, padding: 1, finished: true });
-    await check(next, { ...values, size: [26, 39], inputs: 13, outputs: 10, padding: [0, 2], paddingAfter: [1, 0] });
+    await check(next, { ...values, size: [42, 47], inputs: 13, outputs: 10, padding: [0, 2], paddingAfter: [1, 0] });
   }
 });
 

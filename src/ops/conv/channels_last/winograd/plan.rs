@@ -55,7 +55,7 @@ impl Plan {
 
     /// About the tiles that are transformed together: enough to pay for transforming the filters again.
     pub fn batch(&self) -> usize {
-        if self.square { 1944 / self.points() / 6 * 6 } else { 144 }
+        if self.square { 3888 / self.points() / 6 * 6 } else { 144 }
     }
 
     /// In multiply-adds, for one group.
@@ -75,7 +75,7 @@ impl Plan {
         let three = |dim: &Dim| (dim.kernel, dim.stride, dim.dilation) == (3, 1, 1);
         let square = three(high) && three(wide);
         let line = high.is_pointwise() && wide.stride == 1 && wide.kernel >= 3 && wide.dilation <= MAX_DILATION;
-        let channels = geometry.inputs.min(geometry.outputs) >= 8 && geometry.inputs * wide.kernel <= 1 << 15;
+        let channels = geometry.inputs.min(geometry.outputs) >= 8 && geometry.inputs * wide.kernel <= 1 << 14;
         if !(channels && deep.is_pointwise() && (square || line)) {
             return None;
         }
