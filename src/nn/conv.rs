@@ -12,7 +12,7 @@ use crate::tensor::{DType, Layout, Shape, Tensor};
 const FEW_WEIGHTS: usize = 1 << 14;
 
 /// With fewer input channels, rounding them to integers costs more than the integer products save.
-const DEEP: usize = 512;
+const DEEP: usize = 128;
 
 /// A plain or transposed convolution over one to three spatial dims.
 ///
