@@ -261,3 +261,61 @@ test("a failure names the node and its shapes, and one in a branch that is not t
   assert.deepEqual([...(await session.run({ p: flag(false) })).y.data], [1, 2]);
   await session.release();
 });
+
+test("shape arithmetic is right through floats, with a size of 0, and before a size is first asked for", async () => {
+  const axis = { axis: 0 };
+  const joined = [node("Concat", ["a", "a"], ["both"], axis), node("Cast", ["both"], ["y"], { to: 7 })];
+  await assertGives({ nodes: joined, inputs: { a: ["float32", [1]] }, outputs: ["y"] }, [
+    [{ a: floats([2.5]) }, [[[2], [2n, 2n]]]],
+  ]);
+
+  const reshaped = [node("Shape", ["e"], ["s"]), node("Reshape", ["x", "s"], ["r"]), node("Shape", ["r"], ["y"])];
+  const matrices = { x: ["float32", ["n", 3]], e: ["float32", ["m", 3]] };
+  const feeds = { x: floats([1, 2, 3, 4, 5, 6], [2, 3]), e: floats([], [0, 3]) };
+  await assertGives({ nodes: reshaped, inputs: matrices, outputs: ["y"] }, [[feeds, [[[2], [2n, 3n]]]]]);
+
+  const branch = graph({ nodes: [node("Neg", ["p"], ["n"]), node("Shape", ["n"], ["s"])], outputs: ["s"] });
+  const nodes = [
+    node("Add", ["a", "b"], ["p"]),
+    node("If", ["c"], ["first"], { then_branch: branch, else_branch: branch }),
+    node("Abs", ["p"], ["q"]),
+    node("Shape", ["q"], ["second"]),
+    node("Relu", ["w"], ["r"]),
+    node("Gather", ["r", "zero"], ["row"]),
+  ];
+  const inputs = { a: ["float32", ["n"]], b: ["float32", ["m"]], c: ["bool", []], w: ["float32", [2, 1]] };
+  await assertGives(
+    { nodes, inputs, initializers: { zero: scalar("int64", 0) }, outputs: ["first", "second", "row"] },
+    [
+      [
+        { a: floats([1]), b: floats([1, 2]), c: flag(true), w: floats([4, 5], [2, 1]) },
+        [
+          [[1], [2n]],
+          [[1], [2n]],
+          [[1], [4]],
+        ],
+      ],
+    ],
+  );
+});
+
+test("ranges and slices at the ends of int64", async () => {
+  const big = 2n ** 60n;
+  const [start, end, one] = [big, big + 2n, 1n].map((value) => scalar("int64", value));
+  const initializers = { start, end, one, back: constant("int64", [-1]), most: constant("int64", [2n ** 63n - 1n]) };
+  const nodes = [
+    node("Range", ["start", "end", "one"], ["r"]),
+    node("Slice", ["r", "back", "most", "back", "back"], ["y"]),
+  ];
+  await assertGives({ nodes, initializers, outputs: ["y"] }, [[{}, [[[2], [big + 1n, big]]]]]);
+});
+
+test("a large constant that only a run may need is not made by create", async () => {
+  const nodes = [node("ConstantOfShape", ["shape"], ["zeros"]), node("Exp", ["zeros"], ["y"])];
+  const before = memory().bytes;
+  const session = await InferenceSession.create(
+    model({ nodes, initializers: { shape: constant("int64", [4096, 4096]) }, outputs: ["y"] }),
+  );
+  assert.ok(memory().bytes - before < 1000);
+  await session.release();
+});

@@ -45,6 +45,10 @@ const CASES = {
     ["Div+Erf+Add+Mul+Mul"],
     (op, x) => op("Mul", op("Mul", x, op("Add", op("Erf", op("Div", x, number(1.4))), number(1))), number(0.5)),
   ],
+  "a factor that is nearly 1": [
+    ["Mul+Sigmoid+Mul"],
+    (op, x) => op("Mul", op("Mul", x, number(1 + 2 ** -10)), op("Sigmoid", x)),
+  ],
   SiLU: [["Silu"], (op, x) => op("Mul", op("Sigmoid", x), x)],
   "hard swish by a clip": [
     ["HardSwish"],

@@ -1,7 +1,7 @@
 //! Work that is done once, when the graph is built: running the nodes whose inputs are constants, and packing weights.
 
 use super::ir::Action;
-use super::{Constants, Graph, Id, Inputs, Operator, Value};
+use super::{Constants, Graph, Id, Inputs, Operator, Value, narrowed};
 use crate::error::Result;
 use crate::tensor::Tensor;
 use std::rc::Rc;
@@ -9,7 +9,16 @@ use std::rc::Rc;
 /// A constant with more elements is taken for a weight: worth sharing, and freeing as soon as it has been used.
 const SMALL: usize = 4096;
 /// A result with more elements than this, and than its inputs, is cheaper to compute in each run than to keep.
-const LARGEST_KEPT: usize = 1 << 20;
+const LARGEST_KEPT: u64 = 1 << 20;
+
+fn count(values: &[Value], len: fn(&Tensor) -> usize) -> u64 {
+    values.iter().filter_map(Value::as_tensor).map(|x| len(x) as u64).sum()
+}
+
+/// The elements of a view, without the repeats of broadcasting.
+fn stored_len(x: &Tensor) -> usize {
+    x.layout().dims().filter(|&(_, stride)| stride != 0).map(|(size, _)| size).product()
+}
 
 impl Graph {
     pub(super) fn is_weight(&self, value: Id) -> bool {
@@ -55,12 +64,15 @@ impl Graph {
     fn evaluate(&self, node: usize, operator: &dyn Operator) -> Option<Vec<Value>> {
         let (inputs, output_count) = (&self.nodes[node].inputs, self.nodes[node].outputs.len());
         let mut values: Vec<Value> = inputs.iter().filter_map(|value| self.values[value.0].constant.clone()).collect();
-        let elements = |values: &[Value]| values.iter().filter_map(Value::as_tensor).map(|x| x.numel() as u64).sum();
-        let given: u64 = elements(&values);
-        let outputs = operator.run(&mut Inputs { values: &mut values, output_count }).ok()?.0.into_vec();
         // A 4-bit weight has twice as many elements as the bytes that it is made from, and a 2-bit one four times.
-        let is_modest = operator.is_light() || elements(&outputs) <= (4 * given).max(LARGEST_KEPT as u64);
-        (is_modest && outputs.len() >= output_count).then_some(outputs)
+        let limit = if operator.is_light() { u64::MAX } else { (4 * count(&values, stored_len)).max(LARGEST_KEPT) };
+        let inferred = self.info(self.nodes[node].outputs[0]).shape.iter().flatten().filter_map(|size| size.fixed());
+        if inferred.fold(1, |len: u64, size| len.saturating_mul(size as u64)).max(count(&values, Tensor::numel)) > limit
+        {
+            return None;
+        }
+        let outputs = operator.run(&mut Inputs { values: &mut values, output_count }).ok()?.0.into_vec();
+        (count(&outputs, Tensor::numel) <= limit && outputs.len() >= output_count).then_some(outputs)
     }
 
     /// Turns a node's outputs into constants, and gives the values that it read.
@@ -87,7 +99,7 @@ impl Graph {
             return false;
         };
         // The branches of a merged decoder each make the same matrices from one set of weights.
-        let later = node + 1..if self.has_weights(node) { self.nodes.len() } else { 0 };
+        let later = node + 1..if count(&constants, Tensor::numel) > SMALL as u64 { self.nodes.len() } else { 0 };
         let twins: Vec<usize> = later.filter(|&other| self.are_twins(node, other)).collect();
         for node in [node].into_iter().chain(twins) {
             let read = self.settle(node, &constants);
@@ -114,8 +126,10 @@ impl Graph {
                 self.discard_unread(vec![value]);
             }
         }
-        for [matrix, packed] in prepared.repacked.into_iter().filter(|[matrix, _]| matrix.numel() > SMALL) {
-            self.share(&matrix, &packed);
+        for [matrix, packed] in prepared.repacked {
+            if matrix.numel() > SMALL && !narrowed(&matrix).is_same_view(&narrowed(&packed)) {
+                self.share(&matrix, &packed);
+            }
         }
         Ok(true)
     }

@@ -105,6 +105,11 @@ impl Graph {
         &self.values[value.0].info
     }
 
+    /// How many nodes have been added, those that are gone included.
+    pub fn node_count(&self) -> usize {
+        self.nodes.len()
+    }
+
     /// The tensor, if the value is a constant.
     pub fn tensor(&self, value: Id) -> Option<&Tensor> {
         self.values[value.0].constant.as_ref()?.as_tensor()
@@ -124,7 +129,7 @@ impl Graph {
     fn define(&mut self, mut info: Info, producer: Option<usize>) -> Id {
         let value = Id(self.values.len());
         info.shape.take_if(|shape| shape.len() > MAX_RANK);
-        let len = info.list_len();
+        let len = info.list_len().filter(|_| info.dtype.is_some_and(|dtype| !dtype.is_float() && dtype != DType::U64));
         info.ints.take_if(|ints| Some(ints.len()) != len);
         for (axis, size) in info.shape.iter_mut().flatten().enumerate() {
             if !size.is_size() {

@@ -68,6 +68,7 @@ impl Program {
         let mut writer = Writer {
             graph,
             steps: Vec::new(),
+            places: vec![0; graph.nodes.len()],
             slots: vec![None; count],
             slot_count: 0,
             is_needed: vec![false; count],
@@ -86,6 +87,8 @@ struct Writer<'a> {
     graph: &'a Graph,
     /// Last first.
     steps: Vec<Step>,
+    /// For each node, its place in its block.
+    places: Vec<usize>,
     slots: Vec<Option<usize>>,
     slot_count: usize,
     /// Whether a step that is already written, and so runs later, reads the value.
@@ -144,7 +147,7 @@ impl Writer<'_> {
     }
 
     fn block(&mut self, block: BlockId) {
-        for node in schedule(self.graph, block).into_iter().rev() {
+        for node in schedule(self.graph, block, &mut self.places).into_iter().rev() {
             let outputs = self.targets(&node.outputs);
             match &node.action {
                 Action::Apply(operator) => {
@@ -218,24 +221,21 @@ fn captures(graph: &Graph, block: BlockId) -> Vec<Id> {
 
 /// A block's nodes in their order, but with each that only reads sizes right after the last node whose outputs it
 /// reads. Left where it was, it would keep a tensor alive for its shape alone.
-fn schedule(graph: &Graph, block: BlockId) -> Vec<&Node> {
+fn schedule<'a>(graph: &'a Graph, block: BlockId, places: &mut [usize]) -> Vec<&'a Node> {
     let listed = &graph.blocks[block.0].nodes;
-    let mut places: Vec<(usize, usize)> = listed.iter().zip(1..).map(|(&node, place)| (node, place)).collect();
-    places.sort_unstable();
-    let find = |places: &[(usize, usize)], node: usize| places.binary_search_by_key(&node, |entry| entry.0).ok();
-    let mut order = Vec::new();
+    let mut by_place = vec![Vec::new(); listed.len() + 1];
     for (position, &number) in listed.iter().enumerate() {
-        let (node, mut place) = (&graph.nodes[number], position + 1);
-        if let Action::Apply(operator) = &node.action
-            && (operator.downcast::<Sizes>().is_some() || operator.downcast::<ShapeOf>().is_some())
-            && let Some(own) = find(&places, number)
-        {
-            let producers = node.inputs.iter().filter_map(|input| find(&places, graph.values[input.0].producer?));
-            place = producers.map(|producer| places[producer].1).max().unwrap_or(0);
-            places[own].1 = place;
-        }
-        order.push((place, position));
+        let node = &graph.nodes[number];
+        places[number] = match &node.action {
+            Action::Apply(operator)
+                if operator.downcast::<Sizes>().is_some() || operator.downcast::<ShapeOf>().is_some() =>
+            {
+                let local = node.inputs.iter().map(|input| &graph.values[input.0]).filter(|input| input.block == block);
+                local.filter_map(|input| Some(places[input.producer?])).max().unwrap_or(0)
+            }
+            _ => position + 1,
+        };
+        by_place[places[number]].push(node);
     }
-    order.sort_unstable();
-    order.into_iter().map(|(_, position)| &graph.nodes[listed[position]]).collect()
+    by_place.concat()
 }

@@ -45,6 +45,8 @@ struct Frame<'m> {
 pub struct Lowering<'m> {
     pub graph: Graph,
     model: &'m Model,
+    /// The position of the first of the model's functions that has each name.
+    functions: Names<'m>,
     frame: Frame<'m>,
     bindings: Vec<Binding>,
     depth: usize,
@@ -55,9 +57,14 @@ pub struct Lowering<'m> {
 
 impl<'m> Lowering<'m> {
     pub fn new(model: &'m Model) -> Self {
+        let mut functions = Names::new();
+        for (position, function) in model.functions.iter().enumerate().rev() {
+            functions.insert(&function.name, position);
+        }
         Self {
             graph: Graph::default(),
             model,
+            functions,
             frame: Frame { opsets: &model.opsets, arguments: Vec::new(), scopes: Vec::new() },
             bindings: Vec::new(),
             depth: 0,
@@ -138,7 +145,13 @@ impl<'m> Lowering<'m> {
 
     fn node(&mut self, source: &'m onnx::Node) -> Result<()> {
         self.node_count += 1;
-        ensure!(self.node_count <= MAX_NODES, Format, "the model has more than {MAX_NODES} nodes");
+        // One node can have many inputs, and can become many nodes of the graph.
+        self.node_count += (source.inputs.len() + source.outputs.len()) / 16;
+        ensure!(
+            self.node_count.max(self.graph.node_count() / 2) <= MAX_NODES,
+            Format,
+            "the model has more than {MAX_NODES} nodes"
+        );
         let inputs = source.inputs.iter().map(|name| self.look_up(name)).collect::<Result<Vec<_>>>()?;
         let unnamed = source.outputs.first().filter(|_| source.name.is_empty());
         self.graph.node_name = unnamed.unwrap_or(&source.name).as_str().into();
@@ -146,7 +159,8 @@ impl<'m> Lowering<'m> {
             (&function.name, &function.domain, &function.overload)
                 == (&source.op_type, &source.domain, &source.overload)
         };
-        let outputs = match self.model.functions.iter().find(is_called) {
+        let first = self.functions.get(source.op_type.as_str()).copied().unwrap_or(self.model.functions.len());
+        let outputs = match self.model.functions[first..].iter().find(is_called) {
             Some(function) => {
                 let outputs = self.call(function, self.attributes(source), &inputs)?;
                 ensure!(

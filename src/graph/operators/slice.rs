@@ -13,6 +13,8 @@ pub struct Slice;
 /// The first position and the number of positions that a slice takes of a dim. The step is not 0.
 fn span(size: i64, start: i64, end: i64, step: i64) -> (i64, i64) {
     let place = |bound: i64, least: i64, most: i64| if bound < 0 { bound + size } else { bound }.min(most).max(least);
+    // onnxruntime reads the largest integers as "to the end" in either direction, and exporters rely on that.
+    let end = if step < 0 && (end == i64::MAX || end == i64::from(i32::MAX)) { i64::MIN } else { end };
     let (first, distance) = if step > 0 {
         (place(start, 0, size), place(end, 0, size) - place(start, 0, size))
     } else {

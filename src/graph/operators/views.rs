@@ -58,9 +58,13 @@ impl Operator for Reshape {
     fn infer(&self, inputs: &Infos, outputs: &mut [Info]) -> Option<()> {
         outputs[0] = unshaped(inputs);
         let mut shape = inputs[1].listed()?;
-        for (axis, size) in shape.iter_mut().enumerate() {
-            if self.copies_zeros && *size == Dim::Fixed(0) {
-                *size = inputs[0].dim(axis as isize).unwrap_or(Dim::UNKNOWN);
+        for (axis, size) in shape.iter_mut().enumerate().filter(|_| self.copies_zeros) {
+            let own = inputs[0].dim(axis as isize);
+            if *size == Dim::Fixed(0) {
+                *size = own.unwrap_or(Dim::UNKNOWN);
+            } else if size.symbol().is_some() && own != Some(*size) {
+                // The symbol may be 0 in some run, and then the size is another.
+                *size = Dim::PASSING;
             }
         }
         if let Some(open) = shape.iter().position(|&size| size == Dim::Fixed(-1)) {

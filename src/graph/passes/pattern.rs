@@ -55,12 +55,19 @@ pub fn number_beside(graph: &Graph, value: Id, other: Id) -> Option<f64> {
 
 /// Whether a number in a file is `wanted`, as closely as its precision allows.
 pub fn is_close(number: f64, wanted: f64, tolerance: f64) -> bool {
-    (number - wanted).abs() <= tolerance * wanted.abs()
+    (number - wanted).abs() <= if is_half(wanted) { FLOAT_TOLERANCE } else { tolerance } * wanted.abs()
+}
+
+/// Exporters write constants with six digits or more.
+const FLOAT_TOLERANCE: f64 = 1e-5;
+
+fn is_half(number: f64) -> bool {
+    f64::from(half::f16::from_f32(number as f32).to_f32()) == number
 }
 
 /// How far from its meaning a number may be. That is further if it may have been stored as a half.
 pub fn tolerance(number: f64) -> f64 {
-    if half::f16::from_f64(number).to_f64() == number && number.fract() % 0.5 != 0.0 { 1e-3 } else { 1e-5 }
+    if is_half(number) && (2.0 * number).fract() != 0.0 { 1e-3 } else { FLOAT_TOLERANCE }
 }
 
 /// A value as a number times some factors, of which those marked are divisors.
@@ -75,7 +82,7 @@ const MAX_FACTORS: usize = 4;
 impl Factors {
     /// Takes apart `value` itself, and then whatever nothing else reads.
     pub fn of(graph: &Graph, value: Id) -> Self {
-        let mut all = Self { coefficient: 1.0, tolerance: 1e-5, factors: Vec::new() };
+        let mut all = Self { coefficient: 1.0, tolerance: FLOAT_TOLERANCE, factors: Vec::new() };
         all.collect(graph, value, false, 0);
         all
     }

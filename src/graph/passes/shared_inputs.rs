@@ -8,35 +8,29 @@ use std::rc::Rc;
 
 /// A longer step would keep more results alive before they are needed.
 const MAX_LAYERS: usize = 3;
-/// How far among the readers of one input others are sought, which keeps the time linear.
-const REACH: usize = 64;
 
 pub fn fuse(graph: &mut Graph) -> Result<()> {
-    let input_of = |value: Id| match graph.producer::<Linear>(value)? {
-        (_, [x, _, _, Id::ABSENT, ..]) => Some((x.0, value.0)),
-        _ => None,
-    };
-    let mut readers: Vec<(usize, usize)> = (0..graph.values.len()).map(Id).filter_map(input_of).collect();
-    readers.sort_unstable();
-    let mut is_behind = vec![false; graph.values.len()];
+    // For each layer, the next one that has the same input. For each value, the last layer so far that reads it.
+    let (mut next, mut last) = (vec![None; graph.values.len()], vec![None; graph.values.len()]);
     graph.rewrite(&mut |graph, value| {
-        let Some((_, [x, _, _, Id::ABSENT, ..])) = graph.producer::<Linear>(value) else {
-            return Ok(None);
-        };
+        if let Some(Id(earlier)) = shareable_input(graph, value).and_then(|x| last[x.0].replace(value)) {
+            next[earlier] = Some(value);
+        }
+        Ok(None)
+    })?;
+    graph.rewrite(&mut |graph, value| {
         // Their weights are constants, so the later ones can run this early.
-        is_behind[value.0] = true;
-        let own = readers.partition_point(|&reader| reader < (x.0, value.0)).saturating_sub(REACH);
-        let nearby = readers[own..].iter().take(2 * REACH).filter(|reader| reader.0 == x.0 && !is_behind[reader.1]);
-        let mut group = vec![value];
-        group.extend(nearby.map(|reader| Id(reader.1)).filter(|&other| is_ready(graph, other)).take(MAX_LAYERS - 1));
-        Ok((group.len() > 1 && is_ready(graph, value)).then(|| fused(graph, x, &group)))
+        let later = std::iter::successors(Some(value), |layer| next[layer.0].filter(|&next| graph.is_local(next)));
+        let group: Vec<Id> = later.take(MAX_LAYERS).collect();
+        Ok(shareable_input(graph, value).filter(|_| group.len() > 1).map(|x| fused(graph, x, &group)))
     })
 }
 
-fn is_ready(graph: &Graph, value: Id) -> bool {
+/// The input of a layer that needs nothing else from the run.
+fn shareable_input(graph: &Graph, value: Id) -> Option<Id> {
+    let (_, [x, weight, bias, residual, ..]) = graph.producer::<Linear>(value)?;
     let is_constant = |input: Id| graph.values[input.0].constant.is_some();
-    let has_constants = |(_, [_, weight, bias, ..]): (&Linear, [Id; 8])| is_constant(weight) && is_constant(bias);
-    graph.is_local(value) && graph.producer(value).is_some_and(has_constants)
+    (residual == Id::ABSENT && is_constant(weight) && is_constant(bias)).then_some(x)
 }
 
 /// Gives the value for the first of the group, and replaces the others.

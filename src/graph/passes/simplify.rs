@@ -8,7 +8,8 @@ use crate::graph::{Graph, Id};
 
 /// All in one walk, since each change can make the next possible.
 pub fn simplify(graph: &mut Graph) -> Result<()> {
-    let mut seen = Seen::default();
+    // The origins that this walk adopts would lie ahead of the readers that the next walk meets first.
+    let (mut seen, origins) = (Seen::default(), graph.origins.clone());
     graph.rewrite(&mut |graph, value| {
         let simpler = match shape_arithmetic::resolve(graph, value)? {
             None => joined_transposes(graph, value),
@@ -16,7 +17,9 @@ pub fn simplify(graph: &mut Graph) -> Result<()> {
         };
         let current = simpler.unwrap_or(value);
         Ok(unchanged_input(graph, current).or_else(|| seen.twin(graph, current)).or(simpler))
-    })
+    })?;
+    graph.origins[..origins.len()].copy_from_slice(&origins);
+    Ok(())
 }
 
 /// The input that `value` is equal to.

@@ -79,7 +79,11 @@ fn run_range(inputs: &mut Inputs) -> Result<Outputs> {
     let (start, end, step, dtype) =
         (inputs.scalar(0)?, inputs.scalar(1)?, inputs.scalar(2)?, inputs.tensor(0)?.dtype());
     ensure!(step.to_f64() != 0.0, Value, "the step cannot be 0");
-    let steps = (end.to_f64() - start.to_f64()) / step.to_f64();
+    let distance = match (start, end) {
+        (Scalar::BigInt(start), Scalar::BigInt(end)) => (end - start) as f64,
+        _ => end.to_f64() - start.to_f64(),
+    };
+    let steps = distance / step.to_f64();
     if steps <= 0.0 {
         return Ok(Tensor::zeros(dtype, &[0])?.into());
     }
