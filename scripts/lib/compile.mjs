@@ -12,6 +12,7 @@ import {
 } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
+import { nameBySimilarity } from "./function-order.mjs";
 import { cache, output, root, run } from "./run.mjs";
 import { addStackCheck } from "./stack-check.mjs";
 import { digest, unlessFresh } from "./stamp.mjs";
@@ -37,13 +38,15 @@ export async function compileQuickly(variant, profile) {
 
 const INPUTS = [
   ...["src", "Cargo.toml", "Cargo.lock", ".cargo", "node_modules/binaryen/package.json"],
-  ...["compile.mjs", "stack-check.mjs", "variants.mjs", "rustc-lto.sh"].map((file) => `scripts/lib/${file}`),
+  ...["compile.mjs", "function-order.mjs", "stack-check.mjs", "wasm-file.mjs", "variants.mjs", "rustc-lto.sh"].map(
+    (file) => `scripts/lib/${file}`,
+  ),
 ];
 const BUILDS = join(cache, "builds");
 const BUILDS_KEPT = 24;
 
 // A kernel is a function of its own so that V8 swaps in its optimized code: nothing may be inlined for having one caller.
-// Sorting by name puts the copies of a generic function within gzip's window of each other.
+// The names to sort by are those of function-order.mjs.
 const WASM_OPT = [
   "-O2",
   "--one-caller-inline-max-function-size=0",
@@ -79,8 +82,10 @@ async function compileInto(variant, folder) {
   await run("wasm-pack", ["--quiet", "build", ...options, ".", "--", "--locked", ...args], {
     env: { ...env, RUSTC_WORKSPACE_WRAPPER: join(root, "scripts/lib/rustc-lto.sh") },
   });
-  await run("wasm-opt", [...WASM_OPT, join(out, "glue_bg.wasm"), "-o", join(folder, "glue_bg.wasm")]);
-  addStackCheck(join(folder, "glue_bg.wasm"));
+  const wasm = join(folder, "glue_bg.wasm");
+  nameBySimilarity(join(out, "glue_bg.wasm"), wasm);
+  await run("wasm-opt", [...WASM_OPT, wasm, "-o", wasm]);
+  addStackCheck(wasm);
   for (const file of ["glue.js", "glue.d.ts"]) copyFileSync(join(out, file), join(folder, file));
 }
 
