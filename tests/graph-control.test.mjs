@@ -274,6 +274,9 @@ test("shape arithmetic is right through floats, with a size of 0, and before a s
   const feeds = { x: floats([1, 2, 3, 4, 5, 6], [2, 3]), e: floats([], [0, 3]) };
   await assertGives({ nodes: reshaped, inputs: matrices, outputs: ["y"] }, [[feeds, [[[2], [2n, 3n]]]]]);
 
+  const fixed = { ...matrices, x: ["float32", [2, 3]] };
+  await assertGives({ nodes: reshaped, inputs: fixed, outputs: ["y"] }, [[feeds, [[[2], [2n, 3n]]]]]);
+
   const branch = graph({ nodes: [node("Neg", ["p"], ["n"]), node("Shape", ["n"], ["s"])], outputs: ["s"] });
   const nodes = [
     node("Add", ["a", "b"], ["p"]),

@@ -135,10 +135,10 @@ impl Graph {
             if !size.is_size() {
                 *size = Dim::UNKNOWN;
             }
-            self.name_symbol(size, Origin { value, position: axis, is_element: false });
+            self.name_symbol(size, Origin::dim(value, axis));
         }
         for (index, int) in info.ints.iter_mut().flatten().enumerate() {
-            self.name_symbol(int, Origin { value, position: index, is_element: true });
+            self.name_symbol(int, Origin { is_element: true, ..Origin::dim(value, index) });
         }
         let block = self.current_block();
         self.values.push(Definition { info, constant: None, producer, block, readers: 0, replacement: None });

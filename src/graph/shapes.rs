@@ -62,6 +62,14 @@ pub(super) struct Origin {
     pub position: usize,
     /// Whether the position is among the value's elements, or among its dims.
     pub is_element: bool,
+    /// What the symbol is if a 0 is found there.
+    pub if_zero: i64,
+}
+
+impl Origin {
+    pub fn dim(value: Id, position: usize) -> Self {
+        Self { value, position, is_element: false, if_zero: 0 }
+    }
 }
 
 /// Each fact holds in every run that succeeds.

@@ -51,8 +51,13 @@ impl Operator for ShapeOf {
 #[derive(Clone, Copy, PartialEq)]
 pub enum SizeSource {
     Fixed(i64),
-    Dim { input: usize, axis: usize },
-    Element { input: usize, index: usize },
+    /// A dim or an element of an input, or `if_zero` if that is 0.
+    Read {
+        input: usize,
+        position: usize,
+        is_element: bool,
+        if_zero: i64,
+    },
 }
 
 /// A short list of integers, each read straight from where it comes from. It stands for a tree of shape arithmetic.
@@ -70,12 +75,17 @@ impl Operator for Sizes {
     fn run(&self, inputs: &mut Inputs) -> Result<Outputs> {
         let mut sizes = Ints::new();
         for &source in &self.sources {
-            let size = match source {
-                SizeSource::Fixed(size) => Some(size),
-                SizeSource::Dim { input, axis } => inputs.tensor(input)?.shape().get(axis).map(|&size| size as i64),
-                SizeSource::Element { input, index } => inputs.ints(input)?.get(index).copied(),
-            };
-            sizes.push(size.ok_or_else(|| error!(Shape, "an input has fewer dims than the graph implies"))?);
+            sizes.push(match source {
+                SizeSource::Fixed(size) => size,
+                SizeSource::Read { input, position, is_element, if_zero } => {
+                    let found = match is_element {
+                        true => inputs.ints(input)?.get(position).copied(),
+                        false => inputs.tensor(input)?.shape().get(position).map(|&size| size as i64),
+                    };
+                    let found = found.ok_or_else(|| error!(Shape, "an input has fewer dims than the graph implies"))?;
+                    if found == 0 { if_zero } else { found }
+                }
+            });
         }
         let shape = [sizes.len()];
         Ok(Tensor::from_slice(&sizes, if self.info.rank() == Some(0) { &[] } else { &shape })?.into())

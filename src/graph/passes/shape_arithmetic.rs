@@ -3,13 +3,14 @@
 //! looked at then have fewer readers, and can be fused away.
 
 use crate::error::Result;
-use crate::graph::operators::{ShapeOf, SizeSource, Sizes};
+use crate::graph::operators::{Reshape, ShapeOf, SizeSource, Sizes};
 use crate::graph::shapes::Origin;
 use crate::graph::{Dim, Graph, Id};
 use crate::ops::view;
 use crate::tensor::{DType, Tensor};
 
 pub fn resolve(graph: &mut Graph, value: Id) -> Result<Option<Id>> {
+    follow_reshape(graph, value);
     let info = graph.info(value).clone();
     let (Some(ints), Some(dtype), Some(rank)) = (&info.ints, info.dtype, info.rank()) else {
         return Ok(None);
@@ -32,6 +33,23 @@ fn origin(graph: &Graph, symbol: usize) -> Option<Origin> {
     graph.is_visible(value).then_some(Origin { value, ..origin })
 }
 
+/// A reshaped size is the one that was asked for or, if that is 0, the input's. So it can be found without reshaping.
+fn follow_reshape(graph: &mut Graph, value: Id) -> Option<()> {
+    let (_, [x, target, ..]) = graph.producer::<Reshape>(value)?;
+    for axis in 0..graph.info(value).rank()? {
+        let (size, asked) = (graph.info(value).dim(axis as isize)?, *graph.info(target).ints.as_ref()?.get(axis)?);
+        if let (Dim::Size(symbol), Dim::Size(asked), Some(Dim::Fixed(own))) =
+            (size, asked, graph.info(x).dim(axis as isize))
+            && graph.origins[symbol as usize].is_none()
+        {
+            let copying =
+                |origin: Origin| Origin { if_zero: if origin.if_zero == 0 { own } else { origin.if_zero }, ..origin };
+            graph.origins[symbol as usize] = origin(graph, asked as usize).filter(|_| symbol != asked).map(copying);
+        }
+    }
+    Some(())
+}
+
 /// A size that cannot be found elsewhere is read, from now on, from the tensor whose shape is being asked for.
 fn adopt_symbols(graph: &mut Graph, value: Id, ints: &[Dim]) {
     let Some((shape_of, [x, ..])) = graph.producer::<ShapeOf>(value) else {
@@ -39,7 +57,7 @@ fn adopt_symbols(graph: &mut Graph, value: Id, ints: &[Dim]) {
     };
     for (position, int) in shape_of.axes(graph.info(x).rank().unwrap_or(0)).zip(ints) {
         if let Some(symbol) = int.symbol().filter(|&symbol| origin(graph, symbol).is_none()) {
-            graph.origins[symbol] = Some(Origin { value: x, position, is_element: false });
+            graph.origins[symbol] = Some(Origin::dim(x, position));
         }
     }
 }
@@ -48,14 +66,10 @@ fn source(graph: &Graph, int: Dim, inputs: &mut Vec<Id>) -> Option<SizeSource> {
     let Some(symbol) = int.symbol() else {
         return int.fixed().map(SizeSource::Fixed);
     };
-    let Origin { value, position, is_element } = origin(graph, symbol)?;
+    let Origin { value, position, is_element, if_zero } = origin(graph, symbol)?;
     if !inputs.contains(&value) {
         inputs.push(value);
     }
     let input = inputs.iter().position(|&input| input == value)?;
-    Some(if is_element {
-        SizeSource::Element { input, index: position }
-    } else {
-        SizeSource::Dim { input, axis: position }
-    })
+    Some(SizeSource::Read { input, position, is_element, if_zero })
 }
