@@ -73,9 +73,10 @@ fn stft(node: &mut Node) -> Result<Vec<Id>> {
     })
 }
 
-/// PyTorch exports a bin's phase as `atan(imag / real)`, turned by -π where `real < 0` and `imag <= 0`. That is right
-/// only with onnxruntime's rounding noise: an `imag` of exactly 0 gives -π for π, or NaN, and Kokoro's speech is lost.
-/// So each such 0 becomes a positive number far below the rounding error of its frame.
+/// PyTorch exports a bin's phase as `atan(imag / real)`, turned by -π where `real < 0` and `imag <= 0`. So an `imag` of
+/// exactly 0, which onnxruntime's rounding noise never leaves, gives -π for π, or NaN, and Kokoro's speech is lost.
+/// Each such 0 becomes a number far below the rounding error of its frame, with the sign that onnxruntime's mostly has
+/// where it matters: positive, but negative in the last bin.
 fn with_phases(mut spectra: Tensor) -> Result<Tensor> {
     if spectra.dtype() != DType::F32 || spectra.numel() == 0 {
         return Ok(spectra);
@@ -84,8 +85,8 @@ fn with_phases(mut spectra: Tensor) -> Result<Tensor> {
     spectra.make_unique()?;
     for frame in spectra.values_mut::<f32>().chunks_exact_mut(2 * bins) {
         let trace = frame.iter().fold(0.0, |peak, part| part.abs().max(peak)) * f32::EPSILON * f32::EPSILON;
-        for imag in frame.iter_mut().skip(1).step_by(2).filter(|imag| **imag == 0.0) {
-            *imag = trace;
+        for (bin, imag) in frame.iter_mut().skip(1).step_by(2).enumerate().filter(|(_, imag)| **imag == 0.0) {
+            *imag = if bin > 0 && bin + 1 == bins { -trace } else { trace };
         }
     }
     Ok(spectra)
