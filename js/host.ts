@@ -3,7 +3,8 @@ import { type ErrorCode, TensorError } from "./errors.js";
 import { flatten, nest } from "./nested.js";
 import { handleOf, wrap } from "./tensor.js";
 
-const ARRAYS = {
+/** @internal */
+export const ARRAYS = {
   bool: Uint8Array,
   int8: Int8Array,
   int16: Int16Array,

@@ -2,7 +2,7 @@
 import { TensorError } from "../errors.js";
 import { kindOf } from "../files/source.js";
 import type { Tensor } from "../generated/onnxruntime-common/tensor.js";
-import { host } from "../host.js";
+import { host, ARRAYS as PLAIN_ARRAYS } from "../host.js";
 
 type Numeric = Exclude<Tensor.DataType, string[]>;
 
@@ -12,20 +12,8 @@ interface ArrayClass {
   BYTES_PER_ELEMENT: number;
 }
 
-/** The types whose array holds their values. Where two share an array, the first is the one that it implies. */
-const ARRAYS: Record<string, unknown> = {
-  float32: Float32Array,
-  float64: Float64Array,
-  int8: Int8Array,
-  int16: Int16Array,
-  int32: Int32Array,
-  int64: BigInt64Array,
-  uint8: Uint8Array,
-  uint16: Uint16Array,
-  uint32: Uint32Array,
-  uint64: BigUint64Array,
-  bool: Uint8Array,
-};
+/** The types whose array holds their values. */
+const ARRAYS: Record<string, unknown> = PLAIN_ARRAYS;
 
 /** The bits in an element of each of the others, whose array holds those bits. */
 const BITS: Record<string, number> = {

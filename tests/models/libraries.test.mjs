@@ -52,10 +52,13 @@ const project = await installWithOverrides();
 async function answersInNode(folder) {
   const files = ["inputs", "answers"].map((name) => join(project.folder, name));
   writeFileSync(files[0], serialize(inputs));
-  await project.run(process.execPath, [join(folder, "run.js"), ...files], {
-    env: { ...userEnv, ORT_DISABLE_TELEMETRY: "1" },
-  });
-  return deserialize(readFileSync(files[1]));
+  const [env, answers] = [{ ...userEnv, ORT_DISABLE_TELEMETRY: "1" }, {}];
+  // They need two versions of onnxruntime's native library, which one process cannot load.
+  for (const script of ["tasks.js", "audio-tasks.js"]) {
+    await project.run(process.execPath, [join(folder, "run.js"), script, ...files], { env });
+    Object.assign(answers, deserialize(readFileSync(files[1])));
+  }
+  return answers;
 }
 
 const expected = await answersInNode(libraries);

@@ -31,9 +31,9 @@ const transcribe = (dtype) => (inputs) =>
 
 const chat = (dtype) => (inputs) =>
   withPipeline(inputs, "text-generation", "smol", dtype, async (pipe) => {
-    const messages = [{ role: "user", content: "What is the capital of France?" }];
-    const [{ generated_text }] = await pipe(messages, { max_new_tokens: 7, do_sample: false });
-    return generated_text.at(-1).content;
+    const prompt = "<|im_start|>user\nWhat is the capital of France?<|im_end|>\n<|im_start|>assistant\n";
+    const [{ generated_text }] = await pipe(prompt, { max_new_tokens: 7, do_sample: false, return_full_text: false });
+    return generated_text;
   });
 
 export const TASKS = {

@@ -56,7 +56,8 @@ const everyField = (list) =>
   list.flatMap((own) => [[list, own], ...(Array.isArray(own.value) ? everyField(own.value) : [])]);
 
 function changeValue(own, random) {
-  if (own.wire === 0) own.value = random.chance(0.3) ? own.value + BigInt(random.int(-1, 1)) : random.pick(INTEGERS);
+  if (own.wire === 0)
+    own.value = random.chance(0.3) ? BigInt(own.value) + BigInt(random.int(-1, 1)) : random.pick(INTEGERS);
   else if (own.wire === 5) own.value = new Uint8Array(Float32Array.of(random.pick(FLOATS)).buffer);
   else if (own.place === "tensor.9" && own.value.length >= 8) {
     const at = 8 * random.int(0, (own.value.length >> 3) - 1);
