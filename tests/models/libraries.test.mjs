@@ -13,7 +13,7 @@ import { spoken } from "./speech.mjs";
 import { loudness, relativeError } from "./zoo/feeds.mjs";
 import { zooWith } from "./zoo/files.mjs";
 
-const WORDS = "the quick brown fox jumps over the lazy dog";
+const SENTENCE = "Hello, my name is John and I live in New York.";
 
 const libraries = join(root, "tests/models/libraries");
 const [zoo] = await Promise.all([
@@ -23,7 +23,7 @@ const [zoo] = await Promise.all([
 const fileOf = (path) => readFileSync(join(libraries, path));
 const inputs = {
   zoo,
-  speech: await spoken(WORDS),
+  speech: await spoken(SENTENCE),
   vadModel: new Uint8Array(fileOf("node_modules/@ricky0123/vad-web/dist/silero_vad_legacy.onnx")),
 };
 
@@ -73,12 +73,6 @@ function assertSameLabels(actual, wanted, tolerance) {
   assertAtMost(Math.max(...actual.map(({ score }, i) => Math.abs(score - wanted[i].score))), tolerance);
 }
 
-const wordsOf = ({ text }) =>
-  text
-    .toLowerCase()
-    .match(/[a-z]+/g)
-    .join(" ");
-
 /** Quantized models are held to the float32 one's answer, which onnxruntime itself may miss. */
 const CHECKS = {
   embedFloat: (actual) => assertAtMost(relativeError(actual, expected.embedFloat), 1e-3),
@@ -89,11 +83,11 @@ const CHECKS = {
   classifyText: (actual) => assertSameLabels(actual, expected.classifyText, 0.01),
   classifyImage: (actual) => assertSameLabels(actual, expected.classifyImage, 1e-3),
   transcribeFloat(actual) {
-    assert.equal(wordsOf(actual), WORDS);
+    assert.equal(actual.text.trim(), SENTENCE);
     assert.deepEqual(actual, expected.transcribeFloat);
   },
   transcribeQuantized(actual) {
-    assert.equal(wordsOf(actual), WORDS);
+    assert.equal(actual.text.trim(), SENTENCE);
     assert.equal(actual.chunks[0].timestamp[0], 0);
   },
   chat8Bits: (actual) => assert.equal(actual, expected.chat8Bits),
