@@ -114,7 +114,7 @@ impl Data {
         };
         match value.kind {
             Kind::Tensor(_) | Kind::Disposed => {
-                return Ok(Some(Self::of_tensor(Tensor::read(value)?.detached())));
+                return Ok(Some(Self::of_tensor(Tensor::read(value)?)));
             }
             Kind::Number(_) | Kind::BigInt | Kind::Bool(_) => {
                 let source = Source::Mixed(Array::of1(&value.js()), Sizes::default());

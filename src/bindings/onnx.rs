@@ -172,7 +172,7 @@ fn read_tensor(input: &ValueInfo, feed: &super::Value) -> Result<Tensor> {
 
 fn decode_feed(feed: &super::Value) -> Result<(ElementType, Tensor)> {
     if feed.kind != Kind::Other {
-        return Tensor::read(feed).map(|tensor| (ElementType::Plain(tensor.dtype()), tensor.detached()));
+        return Tensor::read(feed).map(|tensor| (ElementType::Plain(tensor.dtype()), tensor));
     }
     let parts: Array = feed.js().unchecked_into();
     let name = String::at(&parts, 0, "type")?;
@@ -236,7 +236,7 @@ impl OnnxRun {
         // Handles come last, so that a failure leaves none behind.
         handles::make_room(caches.len())?;
         for (parts, tensor) in caches {
-            parts.push(&handles::wrap(tensor.detached())?);
+            parts.push(&handles::wrap(tensor.clone())?);
             parts.push(&KvCache::identity(tensor).map(|address| address as f64).into());
         }
         Ok(list.into())

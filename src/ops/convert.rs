@@ -5,7 +5,7 @@ use crate::simd::*;
 use crate::tensor::{self, BLOCK, Buffer, DType, Scalar, Scratch, Tensor};
 
 pub fn to(x: &Tensor, dtype: DType) -> Result<Tensor> {
-    Ok(x.cast(dtype)?.detached())
+    x.cast(dtype)
 }
 
 /// Reinterprets little-endian bytes. Any nonzero byte is a true bool.

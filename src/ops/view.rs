@@ -26,11 +26,11 @@ fn copied_to(x: &Tensor, shape: &[usize]) -> Result<Tensor> {
 
 pub fn copy(x: &Tensor) -> Result<Tensor> {
     // Quantized storage is never written, so sharing it is as good as a copy.
-    if x.is_quantized() && !x.is_part() { Ok(x.detached()) } else { copied_to(x, x.shape()) }
+    if x.is_quantized() && !x.is_part() { Ok(x.clone()) } else { copied_to(x, x.shape()) }
 }
 
 pub fn contiguous(x: &Tensor) -> Result<Tensor> {
-    if x.layout().is_contiguous() { Ok(x.detached()) } else { copied_to(x, x.shape()) }
+    if x.layout().is_contiguous() { Ok(x.clone()) } else { copied_to(x, x.shape()) }
 }
 
 /// Fills in the one size that may be -1.

@@ -209,10 +209,10 @@ pub fn repack(view: &Tensor, shape: &[usize]) -> Result<Tensor> {
     let copy = match (geometry(view), exact_scheme(view)) {
         // To users, a whole tensor is contiguous whichever dim it is packed along.
         (Some(stored), _) if view.shape() == shape && stored.is_whole(view.layout()) => {
-            return Ok(view.detached());
+            return Ok(view.clone());
         }
         (_, Ok(scheme)) => packed_copy(&in_stored_order(view)?, Scheme { packed_dim: -1, ..scheme })?,
-        (_, Err(_)) if view.shape() == shape => return Ok(view.detached()),
+        (_, Err(_)) if view.shape() == shape => return Ok(view.clone()),
         (Some(stored), Err(_)) => Tensor::from_encoding(
             DType::F32,
             shape,

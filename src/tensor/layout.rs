@@ -169,6 +169,29 @@ impl Layout {
             && self.shape.iter().zip(&self.strides).skip(2).any(is_spread)
     }
 
+    /// Whether every element lies in storage of `len` elements.
+    pub fn lies_within(&self, len: usize) -> bool {
+        let (mut first, mut last) = (self.offset as i64, self.offset as i64);
+        for (size, stride) in self.dims() {
+            if size == 0 {
+                return true;
+            }
+            let reach = (size as i64 - 1) * stride as i64;
+            if reach < 0 { first += reach } else { last += reach }
+        }
+        first >= 0 && last < len as i64
+    }
+
+    /// Whether two elements may lie in one place. False for any slice or permutation of a gapless layout.
+    pub fn may_overlap(&self) -> bool {
+        let mut reach = 0usize;
+        self.dims_by_stride().iter().rev().filter(|&&dim| self.shape[dim] > 1).any(|&dim| {
+            let (stride, inner_reach) = (self.strides[dim].unsigned_abs(), reach);
+            reach = reach.saturating_add(stride.saturating_mul(self.shape[dim] - 1));
+            stride <= inner_reach
+        })
+    }
+
     /// A gapless layout of this shape whose dims lie in memory in the same order as this one's.
     pub fn compacted(&self) -> Self {
         let mut layout = Self { offset: 0, ..self.clone() };

@@ -49,7 +49,7 @@ impl Tensor {
     }
 
     /// Writes the elements of `source`'s storage at `from` to this tensor's storage at `to`, converting them.
-    /// The two layouts have one shape, `to` does not overlap itself, and this tensor [is unique](Tensor::make_unique).
+    /// The two layouts have one shape, `to` should not overlap itself, and this tensor [is unique](Tensor::make_unique).
     pub fn paste(&mut self, to: &Layout, source: &Tensor, from: &Layout) {
         if to.numel() == 0 {
             return;
@@ -66,12 +66,12 @@ impl Tensor {
         let mut plan = Plan::with_tile_size(&[to, from], if stored.is_some() { DIRECT_TILE } else { BLOCK });
         let planes = if stored.is_some() { plan.stack(16 * DIRECT_TILE) } else { Axis::UNIT };
         let target = Disjoint::new(self.bytes_mut());
-        plan.run(planes.size, &|tiles| {
+        let copy = |tiles: std::ops::Range<usize>| {
             let mut scratch = Scratch::uninit();
             let whole = target.whole();
             for tile in tiles {
                 let [to, from, ..] = &plan.tile(tile);
-                // SAFETY: tiles do not overlap.
+                // SAFETY: tiles do not overlap, or else they are copied one after the other.
                 unsafe {
                     if let Some(stored) = stored {
                         Copier::new(width, from.grid(), to.grid(), to.rows, to.cols).copy(
@@ -90,6 +90,11 @@ impl Tensor {
                     }
                 }
             }
-        });
+        };
+        if parallel::threads() > 1 && plan.tiles() > 1 && to.may_overlap() {
+            copy(0..plan.tiles())
+        } else {
+            plan.run(planes.size, &copy)
+        }
     }
 }

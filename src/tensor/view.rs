@@ -26,12 +26,15 @@ impl Tensor {
 
     /// Row-major, holding stale bytes: the caller writes every element.
     pub fn uninit(dtype: DType, shape: &[usize]) -> Result<Self> {
-        Self::uninit_with(dtype, Layout::contiguous(shape))
+        let buffer = Buffer::uninit_elements(checked_numel(shape)?, dtype.width())?;
+        Ok(Self::new(dtype, Data::Plain(buffer), Layout::contiguous(shape)))
     }
 
     /// [`Tensor::uninit`] under a layout that has no gaps.
     pub fn uninit_with(dtype: DType, layout: Layout) -> Result<Self> {
-        let buffer = Buffer::uninit_elements(checked_numel(&layout.shape)?, dtype.width())?;
+        let numel = checked_numel(&layout.shape)?;
+        assert!(layout.lies_within(numel));
+        let buffer = Buffer::uninit_elements(numel, dtype.width())?;
         Ok(Self::new(dtype, Data::Plain(buffer), layout))
     }
 
@@ -112,13 +115,11 @@ impl Tensor {
         self.view(layout, true)
     }
 
-    /// The same elements as a tensor in its own right, for an operator that had nothing to copy.
-    pub fn detached(&self) -> Self {
-        self.view(self.layout().clone(), false)
-    }
-
     #[inline(never)]
     fn view(&self, layout: Layout, is_part: bool) -> Self {
+        // Kernels trust layouts with raw pointers.
+        let shift = self.dtype().width().trailing_zeros();
+        assert!(self.storage_bytes().is_none_or(|bytes| layout.lies_within(bytes.len() >> shift)));
         Self(Counted::new(View { storage: self.0.storage.clone(), layout, is_part }))
     }
 

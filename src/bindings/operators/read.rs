@@ -98,7 +98,7 @@ operators! {
 
     /// Converts to `dtype`. Integers wrap; floats truncate and saturate, NaN giving 0; nonzero is `true`.
     method to(x: Tensor, dtype: DTypeName) -> Tensor {
-        if dtype.0.eq_ignore_ascii_case(x.dtype_name()) { Ok(x.detached()) } else { convert::to(&x, dtype.plain()?) }
+        if dtype.0.eq_ignore_ascii_case(x.dtype_name()) { Ok(x.clone()) } else { convert::to(&x, dtype.plain()?) }
     }
 
     /// A row-major tensor, which shares the storage if that already is.

@@ -153,7 +153,7 @@ impl ExternalReader {
             if external.bytes != *bytes {
                 break;
             }
-            let mut tensor = stored.with_layout(Layout::contiguous(&external.shape)).detached();
+            let mut tensor = stored.with_layout(Layout::contiguous(&external.shape));
             if let Some(quantizer) = &self.quantizer {
                 quantizer.apply(&external.name, external.element, &mut tensor)?;
             }

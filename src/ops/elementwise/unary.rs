@@ -40,7 +40,7 @@ float_functions! {
 
 /// The result of a function that leaves every value of this dtype as it is.
 pub(super) fn unchanged(x: &Tensor) -> Result<Tensor> {
-    Ok(x.cast(x.dtype())?.detached())
+    x.cast(x.dtype())
 }
 
 macro_rules! roundings {

@@ -1,13 +1,15 @@
 //! `groupNorm` and `batchNorm`: one mean, scale and bias for each channel of `[batch, channels, ...]`.
 
+use super::rows::Real;
 use super::{Affine, check_affine, check_parameter, computed_dtype, map, rows};
 use crate::dispatch;
 use crate::error::{List, Result, ensure};
 use crate::ops::elementwise::sub;
 use crate::ops::reduce::{self, Over};
 use crate::parallel;
-use crate::tensor::{BLOCK, Batch, Buffer, DType, Layout, Region, Shape, Tensor, convert};
+use crate::tensor::{BLOCK, Batch, Buffer, DType, Layout, Region, Shape, Tensor};
 use bytemuck::{cast_slice, cast_slice_mut};
+use num_traits::AsPrimitive;
 
 fn channels_of(x: &Tensor) -> Result<usize> {
     ensure!(x.rank() >= 2, Shape, "the input has shape {}, but must be [batch, channels, ...]", List(x.shape()));
@@ -59,8 +61,13 @@ struct Statistics<'a> {
 }
 
 impl Statistics<'_> {
-    /// A mean, a scale and a bias for each channel of each group, to be applied in `dtype`.
-    fn factors(&self, channels: usize, [weight, bias]: Affine, dtype: DType) -> Result<Buffer<[f64; 3]>> {
+    /// Writes a mean for each channel of each group, then as many scales, and then biases. With `fold` the biases take
+    /// the means in, as `bias - mean * scale`. Gives whether that keeps the precision.
+    fn factors<T>(&self, channels: usize, [weight, bias]: Affine, fold: bool, out: &mut [T]) -> Result<bool>
+    where
+        f64: AsPrimitive<T>,
+        T: Real + AsPrimitive<f64>,
+    {
         let groups = self.means.numel();
         let mut room = Buffer::<f64>::uninit((groups + channels).saturating_mul(2))?;
         let (statistics, affine) = room.split_at_mut(2 * groups);
@@ -69,21 +76,23 @@ impl Statistics<'_> {
         read(Some(self.squares), 0.0, squares);
         read(weight, 1.0, weights);
         read(bias, 0.0, biases);
-        let (mut factors, share) = (Buffer::uninit(groups * self.group)?, (self.count as f64).recip());
-        let round = |factor: f64| if dtype == DType::F32 { f64::from(factor as f32) } else { factor };
-        let mut channel = 0;
-        for ((&mean, &square), factors) in means.iter().zip(squares.iter()).zip(factors.chunks_mut(self.group)) {
-            let inverse = (square * share + self.eps).sqrt().recip();
-            let rounded = round(mean);
-            for factors in factors {
-                let scale = round(weights[channel] * inverse);
-                // The bias makes up for what rounding took from the mean.
-                let lost = Some((mean - rounded) * scale).filter(|lost| lost.is_finite()).unwrap_or(0.0);
-                *factors = [rounded, scale, biases[channel] - lost];
-                channel = if channel + 1 == channels { 0 } else { channel + 1 };
+        let (places, share) = (groups * self.group, (self.count as f64).recip());
+        let (mut place, mut channel, mut can_fold) = (0, 0, true);
+        for (&mean, &square) in means.iter().zip(squares.iter()) {
+            let (inverse, rounded): (_, T) = ((square * share + self.eps).sqrt().recip(), mean.as_());
+            // What the bias must make up for: the whole mean, or what rounding took from it.
+            let rest = if fold { mean } else { mean - rounded.as_() };
+            for _ in 0..self.group {
+                // The bias must cancel the product as it will be rounded.
+                let scale: T = (weights[channel] * inverse).as_();
+                let shift = rest * scale.as_();
+                can_fold &= shift.abs() <= FOLDED_MEAN;
+                (out[place], out[places + place]) = (rounded, scale);
+                out[2 * places + place] = (biases[channel] - if shift.is_finite() { shift } else { 0.0 }).as_();
+                (place, channel) = (place + 1, if channel + 1 == channels { 0 } else { channel + 1 });
             }
         }
-        Ok(factors)
+        Ok(can_fold)
     }
 }
 
@@ -103,40 +112,34 @@ const FOLDED_MEAN: f64 = 64.0;
 
 fn rescale(x: &Tensor, statistics: &Statistics, affine: Affine) -> Result<Tensor> {
     let (channels, computed, result) = (x.shape()[1], computed_dtype(x), x.dtype().or_float());
-    let mut factors = statistics.factors(channels, affine, computed)?;
-    let (places, plane) = (factors.len(), Over::dims_from(2).count(x));
+    let (places, plane) = (statistics.means.numel() * statistics.group, Over::dims_from(2).count(x));
     let by_planes = x.numel() <= BLOCK / 8 || (plane >= 4 && x.dtype() == computed && x.dense_bytes().is_some());
+    let mut factors = Buffer::uninit_elements(3 * places, computed.width())?;
+    let mut write_factors = |fold| dispatch!(float, computed, T => statistics.factors::<T>(channels, affine, fold, cast_slice_mut(&mut factors)));
     // An element-wise kernel has three inputs. So the mean goes into the bias, or else is taken off in a pass before.
-    let folds = !by_planes && factors.iter().all(|[mean, scale, _]| (mean * scale).abs() <= FOLDED_MEAN);
-    if folds {
-        factors.iter_mut().for_each(|[mean, scale, bias]| *bias -= *mean * *scale);
+    let folds = !by_planes && write_factors(true)?;
+    if !folds {
+        write_factors(false)?;
     }
-    let mut rounded = Buffer::uninit_elements(3 * places, computed.width())?;
-    convert(DType::F64, cast_slice(&factors), computed, &mut rounded);
     if by_planes {
         let (x, mut out) = (x.dense_as(computed)?, Tensor::uninit(computed, x.shape())?);
         let (input, bytes) = (x.bytes(), plane * computed.width());
         parallel::rows(out.bytes_mut(), bytes, plane, &|first, out| {
             dispatch!(float, computed, T => {
-                let input = cast_slice(&input[first * bytes..]);
-                rows::rescale::<T>(input, plane, cast_slice(&rounded), first % places, cast_slice_mut(out))
+                let (input, (means, rest)) = (cast_slice(&input[first * bytes..]), cast_slice(&factors).split_at(places));
+                rows::rescale::<T>(input, plane, [means, rest, &rest[places..]], first % places, cast_slice_mut(out))
             })
         });
         return out.cast(result);
     }
     let mut shape: Shape = smallvec::smallvec![1; x.rank()];
     (shape[0], shape[1]) = (places / channels, channels);
-    let factors = Tensor::from_buffer(computed, &[places, 3], rounded)?;
-    let factors = factors.with_layout(factors.layout().transposed(0, 1)).dense()?;
-    let [means, scales, biases] =
-        &[0, places, 2 * places].map(|offset| factors.with_layout(Layout { offset, ..Layout::contiguous(&shape) }));
-    let centered = match folds {
-        true => x.clone(),
-        false => sub(&x.cast(computed)?, &means.clone().into())?,
-    };
+    let factors = Tensor::from_buffer(computed, &[3 * places], factors)?;
+    let spread = |offset| factors.with_layout(Layout { offset, ..Layout::contiguous(&shape) });
+    let centered = if folds { x.clone() } else { sub(&x.cast(computed)?, &spread(0).into())? };
     map(
         &centered,
-        &[scales, biases],
+        &[&spread(places), &spread(2 * places)],
         result,
         1,
         dispatch!(float, computed, T => &|batch: &mut Batch| {

@@ -235,6 +235,8 @@ pub fn standardize<T: Real>(x: &[T], len: usize, centered: bool, affine: [Option
     let bias = short[1].as_ref().map(|vector| vector.as_slice().as_ptr()).or(bias);
     let (mut sums, mut squares) = (Results::uninit(), Results::uninit());
     let zeros = [T::zero(); BATCH];
+    // A spread of 1/64 of the mean magnifies the mean's rounding to 64 ULPs.
+    let least_spread = count * num_traits::cast(1.0 / 4096.0).unwrap_or(T::one());
     for (x, out) in x.chunks(batch_len(len)).zip(out.chunks_mut(batch_len(len))) {
         let means = if centered {
             let sums = sums.sums(x, len);
@@ -245,22 +247,23 @@ pub fn standardize<T: Real>(x: &[T], len: usize, centered: bool, affine: [Option
         };
         let statistics = means.iter().zip(squares.squared_distances(x, len, means).iter());
         for (start, (&mean, &squares)) in (0..).step_by(len).zip(statistics) {
-            let is_rough = is_rough(mean, squares, count);
-            let (mean, variance) = match is_rough {
-                true => recenter(&x[start..][..len], centered, count, eps, &mut out[start..][..len]),
-                false => (mean, squares / count + eps),
-            };
             // A short row is taken as a whole vector while the next rows will overwrite what is too much.
-            let len = if start + T::LANES <= x.len().min(out.len()) { len.max(T::LANES) } else { len };
-            let to = out[start..][..len].as_mut_ptr();
-            let from = if is_rough { to.cast_const() } else { x[start..][..len].as_ptr() };
+            let taken = if start + T::LANES <= x.len().min(out.len()) { len.max(T::LANES) } else { len };
+            let (x, out) = (&x[start..][..taken], &mut out[start..][..taken]);
+            let (mean, variance, from, to) = if is_rough(mean, squares, least_spread) {
+                let (mean, variance) = recenter(&x[..len], centered, count, eps, out);
+                let row = out.as_mut_ptr();
+                (mean, variance, row.cast_const(), row)
+            } else {
+                (mean, squares / count + eps, x.as_ptr(), out.as_mut_ptr())
+            };
             let (mean, scale) = (splat(mean), splat(variance.sqrt().recip()));
-            // SAFETY: all four rows have `len` elements, and the weight and the bias at least a vector.
+            // SAFETY: all four rows have `taken` elements, and the weight and the bias at least a vector.
             unsafe {
                 map_row::<T, false>(
                     from,
                     to,
-                    len,
+                    taken,
                     #[inline(always)]
                     |x, at| {
                         let mut y = (x - mean) * scale;
@@ -280,15 +283,16 @@ pub fn standardize<T: Real>(x: &[T], len: usize, centered: bool, affine: [Option
 
 /// Whether a row's statistics overflowed, or its spread is so small beside its mean that the mean's rounding shows.
 #[inline(always)]
-fn is_rough<T: Real>(mean: T, squares: T, count: T) -> bool {
-    let share = num_traits::cast(1.0 / 4096.0).unwrap_or(T::one());
-    !squares.is_finite() || (squares < mean * mean * (count * share) && squares > T::zero())
+fn is_rough<T: Real>(mean: T, squares: T, least_spread: T) -> bool {
+    let is_smooth = squares >= mean * mean * least_spread && squares < T::infinity();
+    !is_smooth && squares != T::zero()
 }
 
 /// Writes a row that normalizes as `x` does but is not [rough](is_rough), and gives its mean and its variance plus `eps`.
 ///
 /// Distances from the first element are small and exact where the row is nearly constant. If their squares overflow
 /// still, the row is also scaled down.
+#[cold]
 #[inline(never)]
 fn recenter<T: Real>(x: &[T], centered: bool, count: T, eps: T, out: &mut [T]) -> (T, T) {
     let (len, out) = (x.len(), &mut out[..x.len()]);
@@ -308,15 +312,15 @@ fn recenter<T: Real>(x: &[T], centered: bool, count: T, eps: T, out: &mut [T]) -
     moments(num_traits::cast(f64::from_bits((1023 - exponent) << 52)).unwrap_or(T::one()))
 }
 
-/// Gives `(x - mean) * scale + bias` for each row. Those three are taken in turn from `place` on in `factors`, and start
-/// over at the end.
+/// Gives `(x - mean) * scale + bias` for each row. Those three are taken in turn from `place` on, and start over at the
+/// end.
 #[inline(never)]
-pub fn rescale<T: Real>(x: &[T], len: usize, factors: &[[T; 3]], mut place: usize, out: &mut [T]) {
+pub fn rescale<T: Real>(x: &[T], len: usize, [means, scales, biases]: [&[T]; 3], mut place: usize, out: &mut [T]) {
+    let (scales, biases) = (&scales[..means.len()], &biases[..means.len()]);
     for (x, out) in x.chunks_exact(len).zip(out.chunks_exact_mut(len)) {
-        let [mean, scale, bias] = factors[place];
-        let (mean, scale, bias) = (splat(mean), splat(scale), splat(bias));
+        let (mean, scale, bias) = (splat(means[place]), splat(scales[place]), splat(biases[place]));
         // SAFETY: both rows have `len` elements.
         unsafe { map_row::<T, true>(x.as_ptr(), out.as_mut_ptr(), len, |x, _| (x - mean).mul_add(scale, bias)) };
-        place = if place + 1 == factors.len() { 0 } else { place + 1 };
+        place = if place + 1 == means.len() { 0 } else { place + 1 };
     }
 }
