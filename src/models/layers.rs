@@ -2,7 +2,7 @@
 
 use crate::error::{List, Result, ensure, error};
 use crate::nn::Linear;
-use crate::ops::norm::rows::standardize;
+use crate::ops::norm::scaling::standardize;
 use crate::ops::tasks::try_chunks;
 use crate::ops::{index, matmul};
 use crate::parallel;

@@ -4,6 +4,7 @@ use super::selection::Selection;
 use super::spread;
 use crate::dispatch;
 use crate::error::Result;
+use crate::ops::reduce::in_place::each_pair;
 use crate::simd::*;
 use crate::tensor::copy::copy_short;
 use crate::tensor::{DType, Layout, Tensor};
@@ -87,13 +88,14 @@ fn combine<T: Lane>(target: &mut [u8], places: &Places, values: &[u8], reduce: R
     let (target, values): (&mut [T], &[T]) = (bytemuck::cast_slice_mut(target), bytemuck::cast_slice(values));
     for (&pick, run) in places.picks.iter().zip(values.chunks_exact(places.run)) {
         let place = &mut target[places.base.wrapping_add_signed(pick as isize)..][..run.len()];
-        let mut done = 0;
-        while done + T::LANES <= run.len() {
-            let (old, new) = (&mut place[done..done + T::LANES], &run[done..done + T::LANES]);
-            store(old, apply::<T>(load(old), load(new), reduce));
-            done += T::LANES;
-        }
-        for (old, &new) in place.iter_mut().zip(run).skip(done) {
+        each_pair::<T>(
+            bytemuck::cast_slice_mut(place),
+            bytemuck::cast_slice(run),
+            #[inline(always)]
+            |old, new| apply::<T>(old, new, reduce),
+        );
+        let done = run.len() - run.len() % T::LANES;
+        for (old, &new) in place[done..].iter_mut().zip(&run[done..]) {
             *old = apply::<T>(splat(*old), splat(new), reduce)[0];
         }
     }

@@ -1,7 +1,7 @@
 //! `groupNorm` and `batchNorm`: one mean, scale and bias for each channel of `[batch, channels, ...]`.
 
 use super::rows::Real;
-use super::{Affine, check_affine, check_parameter, computed_dtype, map, rows};
+use super::{Affine, check_affine, check_parameter, computed_dtype, map, scaling};
 use crate::dispatch;
 use crate::error::{List, Result, ensure};
 use crate::ops::elementwise::sub;
@@ -127,7 +127,7 @@ fn rescale(x: &Tensor, statistics: &Statistics, affine: Affine) -> Result<Tensor
         parallel::rows(out.bytes_mut(), bytes, plane, &|first, out| {
             dispatch!(float, computed, T => {
                 let (input, (means, rest)) = (cast_slice(&input[first * bytes..]), cast_slice(&factors).split_at(places));
-                rows::rescale::<T>(input, plane, [means, rest, &rest[places..]], first % places, cast_slice_mut(out))
+                scaling::rescale::<T>(input, plane, [means, rest, &rest[places..]], first % places, cast_slice_mut(out))
             })
         });
         return out.cast(result);

@@ -2,6 +2,7 @@
 
 mod channels;
 pub mod rows;
+pub mod scaling;
 
 pub use channels::{batch_norm, group_norm};
 
@@ -179,7 +180,7 @@ fn standardize(x: &Tensor, shape: &[usize], centered: bool, affine: Affine, eps:
     map_rows(x, x.rank() - shape.len(), 3, &|x, out| {
         dispatch!(float, computed, T => {
             let affine = [weight.as_ref().map(Tensor::values), bias.as_ref().map(Tensor::values)];
-            rows::standardize::<T>(cast_slice(x), len, centered, affine, eps as T, cast_slice_mut(out))
+            scaling::standardize::<T>(cast_slice(x), len, centered, affine, eps as T, cast_slice_mut(out))
         })
     })
 }

@@ -1,4 +1,4 @@
-//! Softmax and norms of dense rows, on one thread and with no heap. A slice holds any number of rows of `len`.
+//! Softmax of dense rows, on one thread and with no heap. A slice holds any number of rows of `len`.
 #![expect(unsafe_code)]
 
 use crate::ops::reduce::in_place::{each_vector, take_logarithms, update};
@@ -17,7 +17,7 @@ impl<T: FloatLane + Element> Real for T {}
 /// # Safety
 /// Both rows have `len` elements.
 #[inline(always)]
-unsafe fn map_row<T: Real, const UNROLLED: bool>(
+pub(super) unsafe fn map_row<T: Real, const UNROLLED: bool>(
     from: *const T,
     to: *mut T,
     len: usize,
@@ -50,7 +50,7 @@ unsafe fn map_row<T: Real, const UNROLLED: bool>(
 
 /// A row of one to three elements, as a vector.
 #[inline(never)]
-unsafe fn read_short<T: Real>(row: *const T, len: usize) -> V<T> {
+pub(super) unsafe fn read_short<T: Real>(row: *const T, len: usize) -> V<T> {
     let mut vector = splat(unsafe { *row });
     seq!(LANE in 1..3 { if const { T::LANES > LANE + 1 } { vector[LANE] = unsafe { *row.add((len - 1).min(LANE)) }; } });
     vector
@@ -146,7 +146,7 @@ unsafe fn single_exponentials(from: *const f32, to: *mut f32, len: usize, shift:
 const LONG_ROW: usize = 48;
 
 /// The elements in a batch of rows that stays in the nearest cache.
-fn batch_len(len: usize) -> usize {
+pub(super) fn batch_len(len: usize) -> usize {
     (BLOCK / len).clamp(1, BATCH) * len
 }
 
@@ -219,108 +219,5 @@ pub fn exponentiate<T: Real>(row: &mut [T], shift: T) {
         let at = row.as_mut_ptr();
         // SAFETY: one row is both.
         unsafe { exponentials(at, at, row.len(), shift, 0) };
-    }
-}
-
-/// Divides rows by their root mean square, after taking off their mean if `centered`, and applies a weight and a bias.
-#[inline(never)]
-pub fn standardize<T: Real>(x: &[T], len: usize, centered: bool, affine: [Option<&[T]>; 2], eps: T, out: &mut [T]) {
-    let Some(count) = num_traits::cast::<usize, T>(len).filter(|_| len > 0) else {
-        return;
-    };
-    let [weight, bias] = affine.map(|row| row.map(|row| row[..len].as_ptr()));
-    // SAFETY: the rows have `len` elements.
-    let short = [weight, bias].map(|row| row.filter(|_| len < T::LANES).map(|row| unsafe { read_short(row, len) }));
-    let weight = short[0].as_ref().map(|vector| vector.as_slice().as_ptr()).or(weight);
-    let bias = short[1].as_ref().map(|vector| vector.as_slice().as_ptr()).or(bias);
-    let (mut sums, mut squares) = (Results::uninit(), Results::uninit());
-    let zeros = [T::zero(); BATCH];
-    // A spread of 1/64 of the mean magnifies the mean's rounding to 64 ULPs.
-    let least_spread = count * num_traits::cast(1.0 / 4096.0).unwrap_or(T::one());
-    for (x, out) in x.chunks(batch_len(len)).zip(out.chunks_mut(batch_len(len))) {
-        let means = if centered {
-            let sums = sums.sums(x, len);
-            sums.iter_mut().for_each(|sum| *sum /= count);
-            &*sums
-        } else {
-            &zeros
-        };
-        let statistics = means.iter().zip(squares.squared_distances(x, len, means).iter());
-        for (start, (&mean, &squares)) in (0..).step_by(len).zip(statistics) {
-            // A short row is taken as a whole vector while the next rows will overwrite what is too much.
-            let taken = if start + T::LANES <= x.len().min(out.len()) { len.max(T::LANES) } else { len };
-            let (x, out) = (&x[start..][..taken], &mut out[start..][..taken]);
-            let (mean, variance, from, to) = if is_rough(mean, squares, least_spread) {
-                let (mean, variance) = recenter(&x[..len], centered, count, eps, out);
-                let row = out.as_mut_ptr();
-                (mean, variance, row.cast_const(), row)
-            } else {
-                (mean, squares / count + eps, x.as_ptr(), out.as_mut_ptr())
-            };
-            let (mean, scale) = (splat(mean), splat(variance.sqrt().recip()));
-            // SAFETY: all four rows have `taken` elements, and the weight and the bias at least a vector.
-            unsafe {
-                map_row::<T, false>(
-                    from,
-                    to,
-                    taken,
-                    #[inline(always)]
-                    |x, at| {
-                        let mut y = (x - mean) * scale;
-                        if let Some(weight) = weight {
-                            y *= load_at::<T>(weight.byte_add(at));
-                        }
-                        if let Some(bias) = bias {
-                            y += load_at::<T>(bias.byte_add(at));
-                        }
-                        y
-                    },
-                );
-            }
-        }
-    }
-}
-
-/// Whether a row's statistics overflowed, or its spread is so small beside its mean that the mean's rounding shows.
-#[inline(always)]
-fn is_rough<T: Real>(mean: T, squares: T, least_spread: T) -> bool {
-    let is_smooth = squares >= mean * mean * least_spread && squares < T::infinity();
-    !is_smooth && squares != T::zero()
-}
-
-/// Writes a row that normalizes as `x` does but is not [rough](is_rough), and gives its mean and its variance plus `eps`.
-///
-/// Distances from the first element are small and exact where the row is nearly constant. If their squares overflow
-/// still, the row is also scaled down.
-#[cold]
-#[inline(never)]
-fn recenter<T: Real>(x: &[T], centered: bool, count: T, eps: T, out: &mut [T]) -> (T, T) {
-    let (len, out) = (x.len(), &mut out[..x.len()]);
-    let mut moments = |scale: T| {
-        let pivot = splat(if centered { x[0] * scale } else { T::zero() });
-        // SAFETY: both rows have `len` elements.
-        unsafe { map_row::<T, false>(x.as_ptr(), out.as_mut_ptr(), len, |x, _| x * splat(scale) - pivot) };
-        let mean = if centered { sum(out) / count } else { T::zero() };
-        let squares = Results::uninit().squared_distances(out, len, &[mean; 4])[0];
-        (mean, squares / count + eps * scale * scale)
-    };
-    let (mean, variance) = moments(T::one());
-    if variance.is_finite() {
-        return (mean, variance);
-    }
-    let exponent: u64 = if size_of::<T>() == 4 { 80 } else { 560 };
-    moments(num_traits::cast(f64::from_bits((1023 - exponent) << 52)).unwrap_or(T::one()))
-}
-
-/// Gives `(x - mean) * scale + bias` for each row. Those three are taken in turn from `place` on, and start over at the
-/// end.
-#[inline(never)]
-pub fn rescale<T: Real>(x: &[T], len: usize, [means, scales, biases]: [&[T]; 3], mut place: usize, out: &mut [T]) {
-    let (scales, biases) = (&scales[..means.len()], &biases[..means.len()]);
-    for (x, out) in x.chunks_exact(len).zip(out.chunks_exact_mut(len)) {
-        let (mean, scale, bias) = (splat(means[place]), splat(scales[place]), splat(biases[place]));
-        // SAFETY: both rows have `len` elements.
-        unsafe { map_row::<T, true>(x.as_ptr(), out.as_mut_ptr(), len, |x, _| (x - mean).mul_add(scale, bias)) };
-        place = if place + 1 == means.len() { 0 } else { place + 1 };
     }
 }
