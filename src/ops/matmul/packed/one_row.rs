@@ -20,12 +20,18 @@ pub struct Grouping {
 /// The most panels that are read in turn. A core fetches memory twice as fast in four streams as in one.
 pub const STREAMS: usize = 4;
 
+/// How many panels a form's kernel takes. One that is bound by its arithmetic keeps a lone panel's totals in registers.
+pub const fn streams(form: Form) -> usize {
+    let is_light = form.bits == 8 || (form.bits == 4 && form.offsets == form.zero_points);
+    if is_light && matches!(form.codes, Codes::Integer) { STREAMS } else { 1 }
+}
+
 /// Evenly spaced panels, with zeroed totals for each.
 pub struct Streams<'a> {
     pub first: *const u8,
     /// The bytes from one to the next.
     pub gap: usize,
-    /// At least one.
+    /// At least one, and at most as many as the form [takes](streams).
     pub totals: &'a mut [[f32; ROWS]],
 }
 
@@ -36,7 +42,7 @@ pub type OneRow = unsafe fn(&mut Streams, *const u8, *const u8, &Grouping, &Tabl
 /// The activations must have been rounded for these panels and these lanes.
 #[inline(never)]
 pub unsafe fn one_row<const FORM: usize, const LANES: u8>(
-    streams: &mut Streams,
+    panels: &mut Streams,
     mut span: *const u8,
     end: *const u8,
     grouping: &Grouping,
@@ -55,8 +61,10 @@ pub unsafe fn one_row<const FORM: usize, const LANES: u8>(
         fence: black_box(8),
     };
     let defers_scales = const { FORM == PLAIN_BYTES } && grouping.defers_scales;
-    let (mut chunk, gap, all_totals) = (streams.first, streams.gap, streams.totals.as_mut_ptr_range());
+    let (mut chunk, gap, all_totals) = (panels.first, panels.gap, panels.totals.as_mut_ptr_range());
     let (mut header, mut group) = (chunk, spans_per_block);
+    let (is_lone, zero) = (const { streams(FORMS[FORM]) == 1 }, splat(0.0f32));
+    let mut lone = [zero, zero, zero, zero];
     while span < end {
         if spans_per_block == group || const { matches!(FORMS[FORM].scaling, Scaling::Half) } {
             (header, group, chunk) = (chunk, 0, chunk.wrapping_add(form.header_bytes()));
@@ -66,8 +74,13 @@ pub unsafe fn one_row<const FORM: usize, const LANES: u8>(
         (chunk, span, group) = unsafe {
             loop {
                 let header = if defers_scales { const { &[1.0f32; ROWS] }.as_ptr().cast() } else { header.add(offset) };
+                if is_lone {
+                    break kernel.add_span(chunk, span, header, group, chunks_per_span, &mut lone);
+                }
+                let mut own = seq!(QUAD in 0..4 { [#(load_at(totals.cast::<f32>().add(4 * QUAD)),)*] });
                 let (chunk, span, group) =
-                    kernel.add_span(chunk.add(offset), span, header, group, chunks_per_span, totals.cast());
+                    kernel.add_span(chunk.add(offset), span, header, group, chunks_per_span, &mut own);
+                seq!(QUAD in 0..4 { store_at(totals.cast::<f32>().add(4 * QUAD), own[QUAD]); });
                 totals = totals.add(1);
                 if totals == all_totals.end {
                     break (chunk.sub(offset), span, group);
@@ -75,6 +88,9 @@ pub unsafe fn one_row<const FORM: usize, const LANES: u8>(
                 offset += gap;
             }
         };
+    }
+    if is_lone {
+        seq!(QUAD in 0..4 { store(&mut panels.totals[0][4 * QUAD..], lone[QUAD]); });
     }
 }
 
@@ -116,7 +132,7 @@ impl<const FORM: usize, const LANES: u8> Kernel<FORM, LANES> {
         header: *const u8,
         mut group: usize,
         chunks_per_span: usize,
-        totals: *mut f32,
+        totals: &mut [F32; 4],
     ) -> (*const u8, *const u8, usize) {
         let (form, lanes) = const { (FORMS[FORM], Lanes::of(LANES)) };
         unsafe {
@@ -175,18 +191,20 @@ impl<const FORM: usize, const LANES: u8> Kernel<FORM, LANES> {
 
     /// Scales a span's sums into the totals, in the same order as the kernel for many rows.
     #[inline(always)]
-    unsafe fn finish(&self, sums: &[I32; 4], span: *const u8, header: *const u8, group: usize, totals: *mut f32) {
+    unsafe fn finish(&self, sums: &[I32; 4], span: *const u8, header: *const u8, group: usize, totals: &mut [F32; 4]) {
         let (form, lanes) = const { (FORMS[FORM], Lanes::of(LANES)) };
         unsafe {
-            let (scale, sum): (F32, F32) = (broadcast(span.add(SCALE)).bitcast(), broadcast(span.add(SUM)).bitcast());
+            let scale: F32 = broadcast(span.add(SCALE)).bitcast();
             seq!(QUAD in 0..4 {
                 let scaled = lanes.total(sums[QUAD]) * form.factors(header, group, QUAD, false, self.half_bits);
-                let mut total~QUAD = scaled.mul_add(scale, load_at(totals.add(4 * QUAD)));
-                if const { FORMS[FORM].offsets } {
-                    total~QUAD = form.factors(header, group, QUAD, true, self.half_bits).mul_add(sum, total~QUAD);
-                }
+                totals[QUAD] = scaled.mul_add(scale, totals[QUAD]);
             });
-            seq!(QUAD in 0..4 { store_at(totals.add(4 * QUAD), total~QUAD); });
+            if const { FORMS[FORM].offsets } {
+                let sum: F32 = broadcast(span.add(SUM)).bitcast();
+                seq!(QUAD in 0..4 {
+                    totals[QUAD] = form.factors(header, group, QUAD, true, self.half_bits).mul_add(sum, totals[QUAD]);
+                });
+            }
         }
     }
 }

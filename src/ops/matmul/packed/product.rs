@@ -4,7 +4,7 @@
 use super::super::Target;
 use super::activations::{Activations, Rounding, Trailer};
 use super::many_rows::{FACTORS, Slab};
-use super::one_row::{STREAMS, Streams};
+use super::one_row::{STREAMS, Streams, streams};
 use super::plan::Plan;
 use super::stored_rows;
 use crate::ops::epilogue::Epilogue;
@@ -18,6 +18,9 @@ use std::ops::Range;
 
 /// The room for a slab's codes, which shares the L1 cache with its scales and the totals.
 const SLAB_BYTES: usize = 16 * 1024;
+
+/// Adding -0 changes nothing.
+const NO_BIAS: &[f32; ROWS] = &[-0.0; ROWS];
 
 pub struct Product<'a> {
     panels: &'a Panels,
@@ -48,7 +51,7 @@ impl<'a> Product<'a> {
     pub unsafe fn run(&self, activations: &Activations, rows: Range<usize>, panels: Range<usize>) {
         if rows.len() <= self.plan.few_rows {
             // Each stream goes on from one panel into the next.
-            let gap = panels.len().div_ceil(STREAMS);
+            let gap = panels.len().div_ceil(streams(self.panels.arrangement.form()));
             for first in panels.start..panels.start + gap {
                 let count = (panels.end - first).div_ceil(gap);
                 rows.clone().for_each(|row| self.one_row(activations, row, first, gap, count));
@@ -65,7 +68,7 @@ impl<'a> Product<'a> {
     }
 
     /// Takes `count` panels that are `gap` apart.
-    #[inline(never)]
+    #[inline(always)]
     fn one_row(&self, activations: &Activations, row: usize, first: usize, gap: usize, count: usize) {
         let Plan { kernels, grouping, rounding, .. } = &self.plan;
         let arrangement = &self.panels.arrangement;
@@ -83,8 +86,21 @@ impl<'a> Product<'a> {
             let end = spans.add(rounding.spans * rounding.span_bytes());
             (kernels.one_row)(&mut streams, spans, end, grouping, &self.panels.table);
         }
+        // For one row, setting up `write` is much of a small panel's time.
+        let Trailer { factor, outliers, .. } = activations.trailer(row);
+        let is_plain = outliers == 0 && !grouping.defers_scales && self.epilogue.is_empty();
+        let (factor, Range { start, end }) = (splat(factor * self.panels.tensor_scale), self.outputs.clone());
         for (stream, totals) in streams.totals.iter_mut().enumerate() {
-            self.write(activations, row, first + stream * gap, std::slice::from_mut(totals));
+            let panel = first + stream * gap;
+            if is_plain && start <= panel * ROWS && (panel + 1) * ROWS <= end {
+                let column = panel * ROWS - start;
+                let bias = self.bias.map_or(NO_BIAS, |all| &all[column..].as_chunks().0[0]);
+                // SAFETY: only this task has this row of this panel.
+                let out = unsafe { self.out.slice(row * (end - start) + column, ROWS) };
+                seq!(QUAD in 0..4 { store(&mut out[4 * QUAD..], load(&totals[4 * QUAD..]) * factor + load(&bias[4 * QUAD..])); });
+            } else {
+                self.write(activations, row, panel, std::slice::from_mut(totals));
+            }
         }
     }
 
@@ -139,15 +155,21 @@ impl<'a> Product<'a> {
         let (first, end) = (self.outputs.start.max(panel * ROWS), self.outputs.end.min((panel + 1) * ROWS));
         let (column, lanes, width) = (first - self.outputs.start, first % ROWS..end - panel * ROWS, self.outputs.len());
         let (Epilogue { residual, activation }, is_whole) = (self.epilogue, lanes.len() == ROWS);
-        // Adding -0 changes nothing.
-        let mut bias = [constant!(f32, -0.0).to_array(); 4];
-        if let Some(all) = self.bias {
-            add(bytemuck::cast_mut(&mut bias), &lanes, &all[column..]);
-        }
+        let mut padded;
+        let bias: &[f32; ROWS] = match self.bias.map(|all| &all[column..][..lanes.len()]) {
+            None => NO_BIAS,
+            Some(own) if is_whole => &own.as_chunks().0[0],
+            Some(own) => {
+                padded = [0.0; ROWS];
+                padded[lanes.clone()].copy_from_slice(own);
+                &padded
+            }
+        };
         // The scales and offsets that the kernels left out.
         let (defers_scales, mut scratch) = (self.plan.grouping.defers_scales, StackBuffer::<{ 4 * FACTORS }>::uninit());
-        let deferred = zeroed(scratch.take(2));
+        let deferred: &mut [[f32; ROWS]] = scratch.take(2);
         if defers_scales {
+            zeroed(deferred);
             let (weights, stretch) = (self.panels.bytes().as_ptr(), self.panels.arrangement.stretch(panel, 0..1));
             // SAFETY: the stretch is the panel's first chunk.
             unsafe { (self.plan.kernels.unpack_factors)(weights, stretch, 1, bytemuck::cast_slice_mut(deferred)) };
@@ -166,7 +188,7 @@ impl<'a> Product<'a> {
             }
             let results = if is_direct { out(row).first_chunk_mut().unwrap_or(totals) } else { totals };
             let factor = splat(factor * tensor_scale);
-            seq!(QUAD in 0..4 { store(&mut results[4 * QUAD..], total~QUAD * factor + load(&bias[QUAD])); });
+            seq!(QUAD in 0..4 { store(&mut results[4 * QUAD..], total~QUAD * factor + load(&bias[4 * QUAD..])); });
             if outliers > 0 {
                 (self.plan.kernels.add_outliers)(self.panels, panel, activations.outliers(row), results);
             }
