@@ -40,8 +40,7 @@ test("a cache stays in wasm, and every earlier output keeps its rows, also after
     const session = await InferenceSession.create(DECODER);
     const { tensors } = memory();
     const history = await converse(session, range(300));
-    const held = memory().tensors - tensors;
-    assert.ok(held >= 2 && held <= 6, `${held} caches are in wasm`);
+    assert.equal(memory().tensors - tensors, 2, "only the keys and values that are still growing are in wasm");
     assert.deepEqual(history[299].y, (await step(session, pastOf(range(299)), 299)).y);
     for (const count of [1, 70, 290, 300]) assertHolds(history[count - 1].keys, range(count));
     await session.release();

@@ -103,6 +103,8 @@ export class Caches {
   /** For each, the number of the last run that read or extended it. */
   readonly #lastUse = new Map<Cache, number>();
   readonly #byIdentity = new Map<number | undefined, Cache>();
+  /** The earlier runs whose caches the current one has used. */
+  readonly #continued = new Set<number>();
   #run = 0;
 
   /** Takes over an output of the current run. */
@@ -112,26 +114,33 @@ export class Caches {
       cache = new Cache(tensor, dims, identity);
       if (identity !== undefined) this.#byIdentity.set(identity, cache);
     }
-    this.#lastUse.set(cache, this.#run);
+    this.#use(cache);
     return new CacheView(cache, dims);
   }
 
   /** Ends a run that was fed these views, and makes room for the next. */
   endRun(fed: readonly CacheView[]): void {
-    for (const { cache } of fed) if (this.#lastUse.has(cache)) this.#lastUse.set(cache, this.#run);
-    this.#run++;
-    if (this.#lastUse.size === 0) return;
+    for (const { cache } of fed) if (this.#lastUse.has(cache)) this.#use(cache);
+    this.#continued.delete(this.#run++);
+    // What the next step of a conversation no longer reads has been outgrown.
+    this.#moveOut((lastUse) => this.#continued.has(lastUse));
+    this.#continued.clear();
     const runs = [...new Set(this.#lastUse.values())].sort((a, b) => b - a);
-    this.#moveOutBefore(runs[KEPT_RUNS - 1] ?? 0);
+    if (runs.length > KEPT_RUNS) this.#moveOut((lastUse) => lastUse <= runs[KEPT_RUNS]);
   }
 
   release(): void {
-    this.#moveOutBefore(Number.POSITIVE_INFINITY);
+    this.#moveOut(() => true);
   }
 
-  #moveOutBefore(run: number): void {
+  #use(cache: Cache): void {
+    this.#continued.add(this.#lastUse.get(cache) ?? this.#run);
+    this.#lastUse.set(cache, this.#run);
+  }
+
+  #moveOut(isStale: (lastUse: number) => boolean): void {
     for (const [cache, lastUse] of this.#lastUse) {
-      if (lastUse >= run && cache.tensor) continue;
+      if (cache.tensor && !isStale(lastUse)) continue;
       cache.moveOut();
       this.#lastUse.delete(cache);
       if (this.#byIdentity.get(cache.identity) === cache) this.#byIdentity.delete(cache.identity);
