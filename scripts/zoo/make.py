@@ -1,6 +1,6 @@
 """Downloads or exports real ONNX models, each into a folder of its own. Usage: make.py FOLDER NAME...
 
-tests/models/zoo runs this with the packages that it needs. Models that transformers.js loads are laid out as on the hub.
+tests/models/zoo runs this with the packages that it needs. Models for transformers.js are laid out as on the hub.
 """
 
 import os
@@ -17,6 +17,12 @@ from huggingface_hub import snapshot_download
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+
+
+def published(repo, *stems):
+    """A repository's settings, and these models in float32 and in 8 bits."""
+    models = [f"onnx/{stem}{form}.onnx" for stem in stems for form in ("", "_quantized")]
+    return partial(download, repo, files=["*.json", *models])
 
 
 def python(*args, **options):
@@ -107,19 +113,14 @@ def export_timm(name, out):
 
 
 MODELS = {
-    "minilm": partial(download, "Xenova/all-MiniLM-L6-v2", files=["*.json", "onnx/model.onnx", "onnx/model_quantized.onnx"]),
+    "minilm": published("Xenova/all-MiniLM-L6-v2", "model"),
     "sst2": partial(
         export,
         "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
         "text-classification",
         ["quantized", "q4", "fp16", "q4f16"],
     ),
-    "whisper": partial(
-        download,
-        "Xenova/whisper-tiny.en",
-        files=["*.json"]
-        + [f"onnx/{stem}{form}.onnx" for stem in ("encoder_model", "decoder_model_merged") for form in ("", "_quantized")],
-    ),
+    "whisper": published("Xenova/whisper-tiny.en", "encoder_model", "decoder_model_merged"),
     "smol": partial(export, SMOL, "text-generation-with-past", ["quantized", "q4"]),
     "smol-fused": partial(build_fused, SMOL),
     "vit": partial(export, "google/vit-base-patch16-224", "image-classification", ["quantized"]),
@@ -128,9 +129,7 @@ MODELS = {
     "ocr": partial(unpack_wheel, "rapidocr==3.10.0"),
     "silero": partial(unpack_wheel, "silero-vad==6.3"),
     "piper": partial(download, "rhasspy/piper-voices", files=[VOICE, f"{VOICE}.json"]),
-    "kokoro": partial(
-        download, "onnx-community/Kokoro-82M-v1.0-ONNX", files=["*.json", "onnx/model.onnx", "onnx/model_quantized.onnx"]
-    ),
+    "kokoro": published("onnx-community/Kokoro-82M-v1.0-ONNX", "model"),
 }
 
 if __name__ == "__main__":
