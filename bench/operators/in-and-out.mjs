@@ -39,6 +39,7 @@ export const inAndOut = {
   }),
   toObject: anyDtype(one(), { tensorlet: ({ x }) => x.toObject().data }),
   toArray: anyDtype(one(), { tensorlet: ({ x }) => void x.toArray(), numpy: ({ x }) => void x.toArray() }),
+  toJSON: anyDtype(one(), { tensorlet: ({ x }) => void x.toJSON() }),
   toPacked: { dtypes: "float32", plainOnly: true, operands: packed, tensorlet: ({ x }) => x.toPacked().bytes },
   fromPacked: {
     dtypes: "float32",

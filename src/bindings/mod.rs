@@ -4,7 +4,7 @@
 
 mod args;
 pub mod checksum;
-mod data;
+pub mod data;
 mod faults;
 mod files;
 pub mod handles;
