@@ -95,7 +95,7 @@ fn activations(depth: usize, rng: &mut Rng) -> Vec<f32> {
     x[..depth].fill(127.0);
     x[depth..2 * depth].fill(-127.0);
     for (column, outlier) in
-        [(1, 3e4), (depth / 2 | 1, -7e4), ((depth - 2) | 1, 2e4), (rng.usize(..depth - 1) | 1, 5e4)]
+        [(1, 3e4), ((depth / 2) | 1, -7e4), ((depth - 2) | 1, 2e4), (rng.usize(..depth - 1) | 1, 5e4)]
     {
         x[2 * depth + column] = outlier;
     }
