@@ -2,6 +2,7 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { CHROMIUM_FLAGS, findChromedriver, findChromium, setUpChromium } from "./chromium.mjs";
 import { root, run } from "./run.mjs";
+import { TARGET } from "./toolchain.mjs";
 
 /** Runs tests/web.rs in headless Chromium. */
 export async function testInBrowser() {
@@ -12,8 +13,14 @@ export async function testInBrowser() {
     capabilities,
     JSON.stringify({ "goog:chromeOptions": { binary: findChromium(), args: CHROMIUM_FLAGS } }),
   );
-  const browser = ["--headless", "--chrome", "--chromedriver", findChromedriver()];
-  await run("wasm-pack", ["test", "--mode", "no-install", ...browser, ".", "--locked", "--test", "web"], {
-    env: { WASM_BINDGEN_TEST_WEBDRIVER_JSON: capabilities, WASM_BINDGEN_TEST_TIMEOUT: "120", RUSTFLAGS: undefined },
+  // Unoptimized, the unrolled kernels take many minutes and gigabytes to compile.
+  await run("cargo", ["test", "--locked", "--quiet", "--profile", "checked", "--target", TARGET, "--test", "web"], {
+    env: {
+      CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUNNER: "wasm-bindgen-test-runner",
+      CHROMEDRIVER: findChromedriver(),
+      WASM_BINDGEN_TEST_WEBDRIVER_JSON: capabilities,
+      WASM_BINDGEN_TEST_TIMEOUT: "120",
+      RUSTFLAGS: undefined,
+    },
   });
 }
