@@ -126,11 +126,10 @@ unsafe fn round(rounding: &Rounding, mut values: *const f32, head: *mut u8, roun
             }
         }
 
-        // A word's halves are summed apart, as `Lanes::Pairs` does with the products.
-        sums += sums.bitcast::<I32>().rotate_elements_left::<2>().bitcast::<I16>();
-        sums += sums.bitcast::<I32>().rotate_elements_left::<1>().bitcast::<I16>();
-        let word = sums.bitcast::<I32>()[0];
-        let (low, high) = (i32::from(word as i16), word >> 16);
+        // A word's halves are summed apart, as `Lanes::Pairs` does with the products. Adding rotated words as 16-bit
+        // lanes would be shorter, but V8's optimizer gets that wrong on Arm.
+        let sums: I32 = sums.bitcast();
+        let (low, high) = (((sums << 16) >> 16).reduce_sum(), (sums >> 16).reduce_sum());
         let sum = (low + high) * i32::from(placement.gain());
         let start = if lanes == Lanes::Pairs { ((-bias * low) & 0xffff) | ((-bias * high) << 16) } else { -bias * sum };
         head.add(START).cast::<i32>().write(start);
