@@ -27,6 +27,13 @@ export let transfer: (tensor: Tensor, to: Owner, from?: Owner) => void;
 /** Frees the tensors of a scope that has ended. If the stack is full it throws, and can be called again. @internal */
 export let disposeAll: (owner: Owner) => void;
 
+/** A method that is passed as a callback loses its `this`. */
+function checkReceiver(op: string, receiver: unknown): void {
+  if (typeof receiver !== "object" || receiver === null || handleOf(receiver) === undefined) {
+    throw new TensorError("value", op, `\`this\` must be a tensor; call it as t.${op}()`);
+  }
+}
+
 const INTERNAL = Symbol();
 // Node 20 and Safari lack `using`, and compilers that lower it fall back to this registered symbol.
 /** @internal */
@@ -64,9 +71,7 @@ export class Tensor {
 
   /** Frees the tensor. Its views stay valid, and a second call does nothing. */
   dispose(): void {
-    if (typeof this !== "object" || this === null || !(#handle in this)) {
-      throw new TensorError("value", "dispose", "this is not a tensor; call it as t.dispose()");
-    }
+    checkReceiver("dispose", this);
     const handle = this.#handle;
     if (handle === 0) return;
     Tensor.#leave(this);
@@ -81,6 +86,7 @@ export class Tensor {
 
   /** What `JSON.stringify` writes, and `tensor()` takes back exactly. A quantized tensor gives its float32 values. */
   toJSON(): TensorJSON {
+    checkReceiver("toJSON", this);
     return toJSON(this);
   }
 

@@ -125,10 +125,19 @@ describe("engines", { concurrency: 2 }, () => {
     assert.deepEqual(result.build, { relaxedSimd: true, threads: 2 });
   });
 
+  // Only the optimizing compiler is used, as it has miscompiled what the first one got right.
   test("Arm: packed products, whose 8-bit dot product is signed there", () =>
     project.run(
       arm[0],
-      [...arm.slice(1), "test", "--no-check", "--no-config", "-A", join(root, "tests/packed-matmul.test.mjs")],
+      [
+        ...arm.slice(1),
+        "test",
+        "--no-check",
+        "--no-config",
+        "--v8-flags=--no-liftoff",
+        "-A",
+        join(root, "tests/packed-matmul.test.mjs"),
+      ],
       {
         env: ENV,
       },
