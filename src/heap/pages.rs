@@ -54,8 +54,10 @@ pub struct Pages;
 unsafe impl dlmalloc::Allocator for Pages {
     fn alloc(&self, bytes: usize) -> (*mut u8, usize, u32) {
         let pages = bytes.div_ceil(PAGE);
-        // Unlike `memory_size`, growing by 0 never gives a size that is out of date.
-        let fits = memory_grow(0, 0) + pages + KEPT_BACK <= MAXIMUM.load(Ordering::Relaxed);
+        // `memory_size` may be out of date. Growing by 0 would tell the size, but in a full memory V8 then collects all
+        // its garbage, for each allocation that fails.
+        let size = memory_size(0).max(END.0.load(Ordering::Acquire) + ADDED.load(Ordering::Relaxed));
+        let fits = size + pages + KEPT_BACK <= MAXIMUM.load(Ordering::Relaxed);
         let first = if fits { memory_grow(0, pages) } else { usize::MAX };
         if first == usize::MAX {
             return (null_mut(), 0, 0);
