@@ -14,7 +14,7 @@ export async function testInBrowser() {
     JSON.stringify({ "goog:chromeOptions": { binary: findChromium(), args: CHROMIUM_FLAGS } }),
   );
   // Unoptimized, the unrolled kernels take many minutes and gigabytes to compile.
-  await run("cargo", ["test", "--locked", "--quiet", "--profile", "checked", "--target", TARGET, "--test", "web"], {
+  await run("cargo", ["test", "--locked", "--profile", "checked", "--target", TARGET, "--test", "web"], {
     env: {
       CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUNNER: "wasm-bindgen-test-runner",
       CHROMEDRIVER: findChromedriver(),
