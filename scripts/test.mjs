@@ -1,6 +1,6 @@
 // Usage: node scripts/test.mjs [--no-build] [part...]
 // With no part, runs those of `npm test`. "models" (downloads real models) and "slow" run only when named.
-import { existsSync, readdirSync } from "node:fs";
+import { copyFileSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { build } from "./lib/build.mjs";
@@ -38,6 +38,19 @@ async function suite({ relaxed, threads = 1, flags, wasm }) {
   });
 }
 
+/** The checked wasm reports panics through imports that the package's own glue lacks, so its glue stands in. */
+async function checkedSuite() {
+  const folder = await compileQuickly(variantNamed("relaxed"), "checked");
+  const glue = join(root, "pkg/generated/glue.js");
+  const original = readFileSync(glue);
+  copyFileSync(join(folder, "glue.js"), glue);
+  try {
+    await suite({ relaxed: true, wasm: join(folder, "glue_bg.wasm") });
+  } finally {
+    writeFileSync(glue, original);
+  }
+}
+
 const USUAL = {
   rust: () => run("cargo", ["test", "--locked", "--quiet"]),
   web: testInBrowser,
@@ -47,10 +60,7 @@ const USUAL = {
   "no-vnni": () => suite({ relaxed: true, flags: ["--no-enable-avx-vnni"] }),
   shared: () => suite({ relaxed: false, threads: 3 }),
   "relaxed-shared": () => suite({ relaxed: true, threads: 2 }),
-  checked: async () => {
-    const folder = await compileQuickly(variantNamed("relaxed"), "checked");
-    await suite({ relaxed: true, wasm: join(folder, "glue_bg.wasm") });
-  },
+  checked: checkedSuite,
   package: () => nodeTests("tests/package"),
   browser: () => setUpChromium().then(() => nodeTests("tests/browser")),
 };
