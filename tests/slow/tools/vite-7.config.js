@@ -1,3 +1,3 @@
 import config from "./vite.config.js";
 
-export default { ...config, optimizeDeps: { exclude: ["tensorlet"] } };
+export default { ...config, optimizeDeps: { entries: ["index.html"], exclude: ["tensorlet"] } };

@@ -1,3 +1,4 @@
 import { isolation } from "./isolation.js";
 
-export default { server: { headers: isolation } };
+// Vite would otherwise also scan the pages of drop-in/, which need their alias.
+export default { optimizeDeps: { entries: ["index.html"] }, server: { headers: isolation } };
