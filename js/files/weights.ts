@@ -141,27 +141,22 @@ export async function countTensors(input: Input, footprint: Footprint, transfer:
   }
 }
 
-/** Reads one file to its end, counting its progress under `key`. @internal */
+/** Reads one file to its end, counting its progress under `key`. `onHeader` is awaited before `convert`. @internal */
 export async function readWeightsFile(
   input: Input,
   key: unknown,
   transfer: Transfer,
   convert?: Convert,
-  only?: "gguf",
+  onHeader?: (format: Weights["format"], metadata: Metadata) => Promise<void>,
 ): Promise<Weights> {
   const step = <T>(call: () => T) => naming(input.name, transfer, call);
   const chunks = chunksOf(input, key, transfer);
   const reader = newReader(input, transfer);
   try {
     const header = await readHeader(reader, input.name, transfer, chunks);
-    if (only && header.format !== only) {
-      throw transfer.error(
-        "format",
-        `${input.name} holds only weights; pass the folder that also has the model's config.json`,
-      );
-    }
     const names = header.tensors.map(({ name }) => name);
     const metadata = Object.fromEntries(header.metadata);
+    await onHeader?.(header.format, metadata);
     const wishes: unknown[] = header.tensors.map((tensor) => convert?.(tensor, metadata));
     const choices = wishes.map(choiceOf);
     await checkFit(input.name, transfer, (footprint) => {

@@ -5,7 +5,7 @@ import { beside, type Input, locate, nameOf, type Source } from "../files/source
 import type { Store } from "../files/store.js";
 import { readJson, readText } from "../files/text.js";
 import { Transfer, type TransferOptions } from "../files/transfer.js";
-import { type Convert, readWeightsFile, type Weights } from "../files/weights.js";
+import { type Convert, type Metadata, readWeightsFile, type Weights } from "../files/weights.js";
 import { withFiles } from "../files/with-files.js";
 import { init } from "../init.js";
 import { builtin } from "../platform.js";
@@ -27,8 +27,11 @@ export interface ModelFiles {
   /** Gives `undefined` if the model has no such file. */
   optionalJson(path: string): Promise<unknown>;
   optionalText(path: string): Promise<string | undefined>;
-  /** Call it last: progress gets its total here. The handles are disposed when the load ends. */
-  weights(convert?: Convert): Promise<Weights>;
+  /**
+   * Call it last: progress gets its total here. The handles are disposed when the load ends. A GGUF file's metadata
+   * goes to `onMetadata` before anything else.
+   */
+  weights(convert?: Convert, onMetadata?: (metadata: Metadata) => Promise<void>): Promise<Weights>;
   error(code: ErrorCode, message: string): TensorError;
   /** Await it between long steps. */
   takeTurn(): Promise<void>;
@@ -80,8 +83,8 @@ export async function withModelFiles<T extends { dispose(): void }>(
     return withFiles<T>(folder ?? model, { cache, dispose: (result) => result.dispose() }, transfer, async (store) => {
       const files = folder ? folderFiles(folder, store, transfer) : ggufFile(model, store, transfer);
       const loaded: Weights[] = [];
-      const weights = async (convert?: Convert) => {
-        const read = await files.weights(convert);
+      const weights: Readers["weights"] = async (convert, onMetadata) => {
+        const read = await files.weights(convert, onMetadata);
         loaded.push(read);
         return read;
       };
@@ -132,9 +135,17 @@ function ggufFile(source: unknown, store: Store, transfer: Transfer): Readers {
     json: (path) => Promise.reject(transfer.error("format", `a single file has no ${path}; pass the model's folder`)),
     optionalJson: async () => undefined,
     optionalText: async () => undefined,
-    weights: (convert) => {
+    weights: (convert, onMetadata) => {
       transfer.listLast([]);
-      return store.read(source, (input) => readWeightsFile(input, source, transfer, convert, "gguf"));
+      return store.read(source, (input) =>
+        readWeightsFile(input, source, transfer, convert, async (format, metadata) => {
+          if (format !== "gguf") {
+            const remedy = "pass the folder that also has the model's config.json";
+            throw transfer.error("format", `${input.name} holds only weights; ${remedy}`);
+          }
+          await onMetadata?.(metadata);
+        }),
+      );
     },
   };
 }

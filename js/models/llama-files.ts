@@ -1,12 +1,10 @@
 // Reads a Llama-like model from a Hugging Face folder or a GGUF file.
 import { type Conversion, type StoredTensor, Watched, type Weights } from "../files/weights.js";
 import type { QuantizedDType } from "../types.js";
+import { type Chat, readFolderChat, readGgufChat } from "./chat-files.js";
 import { Config } from "./config.js";
 import type { ModelFiles } from "./files.js";
-import { type Defaults, readDefaults } from "./generate-options.js";
 import { isNarrow, type Names, quantized, reorder } from "./network.js";
-import { Prompts } from "./prompts.js";
-import { ggufTokenizer, Tokenizer } from "./tokenizer.js";
 
 const DEFAULT_CONTEXT = 4096;
 
@@ -45,12 +43,8 @@ type Settings = typeof UNSCALED &
   };
 
 /** @internal */
-export interface Description {
+export interface Description extends Chat {
   settings: Settings;
-  prompts: Prompts;
-  defaults: Defaults;
-  /** The tokens that end a reply. */
-  endings: number[];
 }
 
 /** @internal */
@@ -114,16 +108,6 @@ function folderSettings(config: Config): Settings {
   };
 }
 
-function folderPrompts(definition: Config, config: Config, templateFile: string | undefined): Prompts {
-  const given = templateFile ?? config.get("chat_template");
-  const template = Array.isArray(given) ? given.find((entry) => entry?.name === "default")?.template : given;
-  const variables = ["bos_token", "eos_token", "pad_token", "unk_token"].map((key) => {
-    const token = config.get(key) as { content?: string } | undefined;
-    return [key, token?.content ?? token];
-  });
-  return new Prompts(new Tokenizer(definition), template, Object.fromEntries(variables));
-}
-
 /**
  * The output layer decides between close logits, so it keeps 8 bits. It is also by far the largest matrix and often the
  * first, so it is reordered on arrival, while there is still room for a copy.
@@ -139,17 +123,7 @@ function conversion(tensor: StoredTensor, head: string, { quantize }: Wishes): C
 export async function readFolder(files: ModelFiles, wishes: Wishes): Promise<Loaded> {
   const config = await Config.read(files, "config.json");
   const settings = checked(folderSettings(config), config, files, wishes);
-  const [definition, tokenizerConfig, generationFile, template] = await Promise.all([
-    Config.read(files, "tokenizer.json"),
-    Config.read(files, "tokenizer_config.json", { optional: true }),
-    Config.read(files, "generation_config.json", { optional: true }),
-    files.optionalText("chat_template.jinja"),
-  ]);
-  // Older models keep these settings in config.json.
-  const generation = Object.keys(generationFile.values).length > 0 ? generationFile : config;
-  const defaults = readDefaults(generation, false);
-  const endings = (generation.has("eos_token_id") ? generation : config).ids("eos_token_id");
-  const prompts = folderPrompts(definition, tokenizerConfig, template);
+  const chat = await readFolderChat(files, config);
 
   const names = namesIn(0);
   const tied = config.flag("tie_word_embeddings");
@@ -158,7 +132,7 @@ export async function readFolder(files: ModelFiles, wishes: Wishes): Promise<Loa
   const { tensors } = await files.weights((tensor) =>
     isRedundant(tensor.name) ? "skip" : conversion(tensor, names.head, wishes),
   );
-  return { settings, prompts, defaults, endings, names, tensors };
+  return { settings, ...chat, names, tensors };
 }
 
 function ggufSettings(metadata: Config): Settings {
@@ -197,38 +171,20 @@ function ggufSettings(metadata: Config): Settings {
   };
 }
 
-/** A GGUF file has room for few ending tokens, so these count by their names too, as in llama.cpp. */
-const ENDINGS = ["<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>"];
-
-function describeGguf(metadata: Config, files: ModelFiles, wishes: Wishes): Description {
-  const settings = checked(ggufSettings(metadata), metadata, files, wishes);
-  const tokenizer = ggufTokenizer(metadata);
-  const tokens = metadata.get("tokenizer.ggml.tokens") as string[];
-  const idsOf = (role: string) => metadata.ids(`tokenizer.ggml.${role}_token_id`);
-  const variables = { bos_token: tokens[idsOf("bos")[0]], eos_token: tokens[idsOf("eos")[0]] };
-  const named = ENDINGS.map((token) => tokens.indexOf(token)).filter((id) => tokenizer.isSpecial(id));
-  return {
-    settings,
-    prompts: new Prompts(tokenizer, metadata.get("tokenizer.chat_template") as string | undefined, variables),
-    defaults: readDefaults(metadata, true),
-    endings: [...["eos", "eot", "eom"].flatMap(idsOf), ...named],
-  };
-}
-
 /** @internal */
 export async function readGguf(files: ModelFiles, wishes: Wishes): Promise<Loaded> {
   const names = namesIn(1);
-  let description: Description | undefined;
-  const describe = (metadata: object) => {
-    description ??= describeGguf(new Config(files, "the GGUF file", metadata), files, wishes);
-    return description;
-  };
-  const { tensors, metadata } = await files.weights((tensor, metadata) => {
-    // What is not implemented is refused from the header, before the download.
-    describe(metadata);
+  let description!: Description;
+  const { tensors } = await files.weights(
     // Whether the table is the head too is not known yet.
-    return conversion(tensor, tensor.name.startsWith(names.tokens) ? names.tokens : names.head, wishes);
-  });
+    (tensor) => conversion(tensor, tensor.name.startsWith(names.tokens) ? names.tokens : names.head, wishes),
+    // What is not implemented is refused from the header, before the download.
+    async (values) => {
+      const metadata = new Config(files, "the GGUF file", values);
+      const settings = checked(ggufSettings(metadata), metadata, files, wishes);
+      description = { settings, ...(await readGgufChat(metadata)) };
+    },
+  );
   if (!tensors.has(`${names.head}.weight`)) names.head = names.tokens;
-  return { ...describe(metadata), names, tensors };
+  return { ...description, names, tensors };
 }
