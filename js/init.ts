@@ -29,7 +29,10 @@ export interface InitResult {
 }
 
 let running: InitResult | undefined;
+let runningModule: WebAssembly.Module | undefined;
 let starting: Promise<InitResult> | undefined;
+/** Whether the running build is the caller's choice, so that the package's other files may not be there. */
+let isWasmGiven = true;
 let defaultWasm: (() => WasmSource) | undefined;
 
 /**
@@ -53,6 +56,7 @@ function instantiate(module: WebAssembly.Module): { result: InitResult; memory: 
   guard(exports as glue.InitOutput);
   connect(bindings as typeof glue);
   running = { relaxedSimd, threads: 1 };
+  runningModule = module;
   addNote(running, shared?.note);
   return { result: running, memory: exports.memory };
 }
@@ -61,13 +65,14 @@ function addNote(result: InitResult, note: string | undefined): void {
   if (note) result.note = result.note ? `${result.note}; ${note}` : note;
 }
 
-function checked(options: InitOptions | undefined): InitOptions {
-  const read = readOptions("init", options, ["wasm", "threads", "relaxedSimd"]);
+/** @internal */
+export function checkInitOptions(op: string, options: InitOptions | undefined): InitOptions {
+  const read = readOptions(op, options, ["wasm", "threads", "relaxedSimd"]);
   const { threads = 1, relaxedSimd = true } = read;
   if (threads !== "auto" && !(Number.isInteger(threads) && threads >= 1)) {
-    throw new TensorError("value", "init", 'threads must be a whole number from 1 up, or "auto"');
+    throw new TensorError("value", op, 'threads must be a whole number from 1 up, or "auto"');
   }
-  if (typeof relaxedSimd !== "boolean") throw new TensorError("value", "init", "relaxedSimd must be true or false");
+  if (typeof relaxedSimd !== "boolean") throw new TensorError("value", op, "relaxedSimd must be true or false");
   return read;
 }
 
@@ -89,6 +94,7 @@ async function launch(module: WebAssembly.Module, threads: number, note?: string
 }
 
 async function start({ wasm = defaultWasm?.(), threads = 1, relaxedSimd = true }: InitOptions): Promise<InitResult> {
+  isWasmGiven = wasm !== undefined;
   const asked = threads === "auto" ? automaticThreads() : threads;
   const obstacle = asked > 1 ? obstacleToThreads() : undefined;
   const count = obstacle ? 1 : Math.min(asked, MAX_THREADS);
@@ -112,7 +118,7 @@ async function start({ wasm = defaultWasm?.(), threads = 1, relaxedSimd = true }
  * their options; after a failure, the next call tries again.
  */
 export async function init(options?: InitOptions): Promise<InitResult> {
-  const settings = checked(options);
+  const settings = checkInitOptions("init", options);
   checkAlive("init");
   starting ??= (running ? Promise.resolve(running) : start(settings)).catch((cause) => {
     starting = undefined;
@@ -120,6 +126,18 @@ export async function init(options?: InitOptions): Promise<InitResult> {
     throw loadError("init", "could not start the WebAssembly module", cause);
   });
   return starting;
+}
+
+/**
+ * How a worker starts so that it computes the same bits as this thread, which has started. It gets this thread's module,
+ * wherever that came from, unless its threads need another build.
+ * @internal
+ */
+export function optionsForWorker(threads: number | "auto"): InitOptions {
+  const wasm = runningModule as WebAssembly.Module;
+  const { relaxedSimd, sharedMemory } = buildOf(wasm);
+  const wantsThreads = (threads === "auto" ? automaticThreads() : threads) > 1 && !obstacleToThreads();
+  return wantsThreads && !sharedMemory && !isWasmGiven ? { threads, relaxedSimd } : { threads, wasm };
 }
 
 /** Starts the library at once, on one thread, from the bytes or the compiled module of any of its four builds. */

@@ -45,9 +45,11 @@ export function locate(source: unknown, transfer: Transfer): URL | undefined {
   if (typeof source !== "string" && kindOf(source) !== "URL") return undefined;
   const text = String(source);
   const urls = builtin("node:url");
-  if (urls && !/^(https?|file|data|blob):/i.test(text)) return urls.pathToFileURL(text);
+  if (urls && typeof source === "string" && !/^(https?|file|data|blob):/i.test(text)) return urls.pathToFileURL(text);
   try {
-    return new URL(text, globalThis.document?.baseURI ?? globalThis.location?.href);
+    // Nothing is relative to the URL of a worker that was started from a blob.
+    const own = globalThis.location?.protocol === "blob:" ? location.origin : globalThis.location?.href;
+    return new URL(text, globalThis.document?.baseURI ?? own);
   } catch (error) {
     throw transfer.error("value", `${JSON.stringify(text.slice(0, 200))} is not a URL`, error);
   }

@@ -27,6 +27,7 @@ export class Transfer {
   readonly #files = new Map<unknown, Progress>();
   readonly #fileErrors = new WeakSet<object>();
   #allListed = false;
+  #reported = 0;
 
   private constructor(op: string, onProgress: TransferOptions["onProgress"]) {
     this.op = op;
@@ -115,6 +116,13 @@ export class Transfer {
       sum.loaded += loaded;
       sum.total = sum.total === undefined || total === undefined ? undefined : sum.total + total;
     }
-    this.#onProgress?.(sum);
+    this.report(sum);
+  }
+
+  /** Hands progress to the caller, unless it goes back: a worker reads again what this thread has read for it. */
+  report(progress: Progress): void {
+    if (progress.loaded < this.#reported) return;
+    this.#reported = progress.loaded;
+    this.#onProgress?.(progress);
   }
 }

@@ -1,5 +1,5 @@
 import { builtin } from "../platform.js";
-import { locate } from "./locate.js";
+import { type Script, spawn, type Thread } from "../worker/spawn.js";
 
 /** What a worker needs to become one of the instance's threads. */
 export interface Invitation {
@@ -29,35 +29,24 @@ export function obstacleToThreads(): string | undefined {
   );
 }
 
-/** Browsers may collect a worker that nothing refers to. */
-const workers: Worker[] = [];
+const SCRIPT: Script = {
+  path: "init/worker.js",
+  url: () => new URL("./worker.js", import.meta.url),
+  start: () => new Worker(new URL("./worker.js", import.meta.url), { type: "module", name: "tensorlet" }),
+};
 
-function spawn(invitation: Invitation, ready: () => void, failed: (error: Error) => void): void {
-  const threads = builtin("node:worker_threads");
-  if (threads) {
-    const script = locate("init/worker.js", () => new URL("./worker.js", import.meta.url));
-    // Flags such as --input-type or --import are meant for the main script, and would break or slow this one.
-    const worker = new threads.Worker(script, { execArgv: [] });
-    worker.once("message", ready).on("error", failed).postMessage(invitation);
-    worker.unref();
-  } else {
-    const worker = new Worker(new URL("./worker.js", import.meta.url), { type: "module", name: "tensorlet" });
-    worker.onmessage = ready;
-    worker.onerror = (event) => {
-      event.preventDefault();
-      failed(new Error(event.message || "its script could not be loaded"));
-    };
-    worker.postMessage(invitation);
-    workers.push(worker);
-  }
-}
+/** Browsers may collect a worker that nothing refers to. */
+const workers: Thread[] = [];
 
 /** A worker that is late is left alone: ending it could leave the allocator locked, and it is welcome once it starts. */
 function startWorker(invitation: Invitation): Promise<void> {
   let timer: ReturnType<typeof setTimeout>;
   return new Promise<void>((resolve, reject) => {
     timer = setTimeout(() => reject(new Error(`no answer in ${START_SECONDS} s`)), START_SECONDS * 1000);
-    spawn(invitation, () => resolve(), reject);
+    const worker = spawn(SCRIPT, { onMessage: () => resolve(), onFailure: (reason) => reject(new Error(reason)) });
+    worker.post(invitation);
+    worker.keepAlive(false);
+    workers.push(worker);
   }).finally(() => clearTimeout(timer));
 }
 

@@ -9,15 +9,18 @@ import { type Convert, type Metadata, readWeightsFile, type Weights } from "../f
 import { withFiles } from "../files/with-files.js";
 import { init } from "../init.js";
 import { builtin } from "../platform.js";
+import { openPicked, type PickedFolder } from "./picked-folder.js";
 
-/** A Hugging Face id, a folder (URL or path) laid out like one, or a source that holds a GGUF file. */
-export type Model = Source;
+/** A Hugging Face id, a folder (URL, path or picked files) laid out like one, or a source that holds a GGUF file. */
+export type Model = Source | PickedFolder;
 
 export interface ModelOptions extends TransferOptions {
   /** Whether downloads are kept, and used again. Default: true. */
   cache?: boolean | undefined;
   /** A branch, tag or commit of a Hugging Face model. Default: "main". */
   revision?: string | undefined;
+  /** js/models/in-worker.ts has acted on it. @internal */
+  worker?: unknown;
 }
 
 /** @internal */
@@ -40,6 +43,10 @@ export interface ModelFiles {
 const HUB_ID = /^\w[\w.-]*\/\w[\w.-]*$/;
 const GGUF_NAME = /\.gguf$/i;
 
+/** Whether `model` looks like a Hugging Face id. Outside browsers, a folder of that name comes first. @internal */
+export const isHubId = (model: unknown): boolean =>
+  typeof model === "string" && HUB_ID.test(model) && !GGUF_NAME.test(model);
+
 /** The URL of the model's folder, ending in a slash, or `undefined` if the model is one file. */
 async function folderOf(model: unknown, revision: string | undefined, transfer: Transfer): Promise<URL | undefined> {
   const url = locate(model, transfer);
@@ -49,7 +56,7 @@ async function folderOf(model: unknown, revision: string | undefined, transfer: 
           ?.stat(url)
           .catch(() => {})
       : undefined;
-  if (typeof model === "string" && HUB_ID.test(model) && !GGUF_NAME.test(model) && !stats) {
+  if (isHubId(model) && !stats) {
     return locate(`${hubEndpoint()}/${model}/resolve/${encodeURIComponent(revision ?? "main")}/`, transfer);
   }
   if (revision !== undefined) {
@@ -78,10 +85,13 @@ export async function withModelFiles<T extends { dispose(): void }>(
     throw new TensorError("value", op, "revision must be the name of a branch, a tag or a commit");
   }
   return Transfer.run(op, options, async (transfer) => {
-    const folder = await folderOf(model, revision, transfer);
+    const picked = openPicked(model, transfer);
+    const source = picked?.model ?? model;
+    const folder = await folderOf(source, revision, transfer);
     await transfer.wait(init());
-    return withFiles<T>(folder ?? model, { cache, dispose: (result) => result.dispose() }, transfer, async (store) => {
-      const files = folder ? folderFiles(folder, store, transfer) : ggufFile(model, store, transfer);
+    return withFiles<T>(folder ?? source, { cache, dispose: (result) => result.dispose() }, transfer, async (usual) => {
+      const store = picked?.store ?? usual;
+      const files = folder ? folderFiles(folder, store, transfer) : ggufFile(source, store, transfer);
       const loaded: Weights[] = [];
       const weights: Readers["weights"] = async (convert, onMetadata) => {
         const read = await files.weights(convert, onMetadata);

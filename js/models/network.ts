@@ -16,7 +16,7 @@ export interface LoadOptions extends ModelOptions {
 }
 
 /** @internal */
-export const LOAD_OPTIONS = ["quantize", "onProgress", "signal", "cache", "revision"] as const;
+export const LOAD_OPTIONS = ["quantize", "onProgress", "signal", "cache", "revision", "worker"] as const;
 
 /** One clock for all calls, so that a run of short ones gives the event loop its turns too. @internal */
 export const takeTurn = turnTaker();

@@ -5,10 +5,11 @@ import { cleanUp, guarded } from "../guard.js";
 import { Queue } from "../queue.js";
 import type { Tensor as WasmTensor } from "../tensor.js";
 import { turnTaker } from "../turns.js";
+import type { CopiedTensor } from "../worker/portable.js";
 import type { ProfiledStep } from "./types.js";
 
 /** A tensor as it crosses into wasm or out of it. @internal */
-export type Copied = [type: string, dims: readonly number[], bytes: Uint8Array];
+export type Copied = CopiedTensor;
 /** An output that is a key/value cache. Views of one cache have the same identity. @internal */
 export type Held = [type: string, dims: readonly number[], tensor: WasmTensor, identity: number | undefined];
 /** A tensor, a sequence or nothing. @internal */
@@ -38,6 +39,12 @@ export interface Runner {
   run(request: Request, signal: AbortSignal | undefined): Promise<Outcome>;
   /** Resolves once the runs that were started have ended, and the model is freed. */
   release(): Promise<void>;
+}
+
+/** The buffers of tensors that were copied for a worker's message, which can be moved with it. @internal */
+export function buffersOf(values: Value<Copied>[]): ArrayBuffer[] {
+  const tensors = values.flatMap((value) => (value === null ? [] : value.length === 1 ? value[0] : [value]));
+  return tensors.map(([, , bytes]) => bytes.buffer as ArrayBuffer);
 }
 
 /** How long wasm works before the signal is looked at, and the event loop gets a turn if one is due. @internal */

@@ -39,7 +39,7 @@ function operatorEntry({ name, kind, signature, returns, doc, params, options })
 function exportsOf(file) {
   const text = readFileSync(file, "utf8");
   const declaration =
-    /^(?:\/\*\*((?:(?!\*\/).)*)\*\/\n)?export (?:declare )?((function|class|interface|type) (\w+).*?)\n(?![\s}])/gms;
+    /^(?:\/\*\*((?:(?!\*\/).)*)\*\/\n)?export (?:declare )?((function|const|class|interface|type) (\w+).*?)\n(?![\s}])/gms;
   const own = [...`${text}\0`.matchAll(declaration)].map(([, comment = "", code, kind, name]) => ({
     name,
     kind,
@@ -58,7 +58,7 @@ const isType = ({ kind }) => kind === "type" || kind === "interface";
 
 function declared(declarations) {
   return declarations.map(({ name, code, doc }) =>
-    entry(name, code.replace(/^function |;$/g, ""), doc).replace(/\n+$/, "\n"),
+    entry(name, code.replace(/^(function|const) |;$/g, ""), doc).replace(/\n+$/, "\n"),
   );
 }
 

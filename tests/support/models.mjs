@@ -1,8 +1,8 @@
 // The tiny models that scripts/oracle/tiny_models.py makes, and ways to compare a model's answers.
 import assert from "node:assert/strict";
-import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
 export const tinyModel = (name) => fileURLToPath(new URL(`../fixtures/tiny/${name}`, import.meta.url));
@@ -21,6 +21,15 @@ export function changedModel(test, name, changes) {
     else writeFileSync(path, JSON.stringify({ ...readJson(path), ...change }));
   }
   return folder;
+}
+
+/** A folder's files, as `<input type="file" webkitdirectory>` gives them. */
+export function filesOf(folder) {
+  const paths = readdirSync(folder, { recursive: true }).filter((path) => statSync(join(folder, path)).isFile());
+  return paths.map((path) => {
+    const file = new File([readFileSync(join(folder, path))], basename(path));
+    return Object.defineProperty(file, "webkitRelativePath", { value: `${basename(folder)}/${path}` });
+  });
 }
 
 /** A tensor's values. It is disposed. */

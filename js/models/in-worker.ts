@@ -1,0 +1,91 @@
+// The option `worker` of the loaders: starts a worker, and has it load the model.
+import { TensorError } from "../errors.js";
+import { kindOf, locate } from "../files/source.js";
+import { Transfer, type TransferOptions } from "../files/transfer.js";
+import { host } from "../host.js";
+import { checkInitOptions, init, optionsForWorker } from "../init.js";
+import type { ModelHandlers } from "../models-worker.js";
+import { readOptions } from "../options.js";
+import { Connection } from "../worker/connection.js";
+import { portableSource } from "../worker/portable.js";
+import type { Script } from "../worker/spawn.js";
+import { pack } from "../worker/values.js";
+import { isHubId, type Model } from "./files.js";
+import type { LoaderName } from "./local-loaders.js";
+import { pickedFiles } from "./picked-folder.js";
+import { type InWorker, standIn } from "./remote-model.js";
+
+export interface ModelWorkerOptions {
+  /** How many threads compute in the worker, as for `init`. Default 1. */
+  threads?: number | "auto" | undefined;
+  /** Your bundle of "tensorlet/models/worker", if your bundler does not follow workers by itself. */
+  url?: string | URL | undefined;
+}
+
+/** Loads a model. With `worker`, it runs in a worker of its own, which `dispose()` ends. */
+export interface Loader<Loaded, Options> {
+  (model: Model, options: Options & { worker: true | ModelWorkerOptions }): Promise<InWorker<Loaded>>;
+  (model: Model, options?: Options & { worker?: false | undefined }): Promise<Loaded>;
+  (
+    model: Model,
+    options?: Options & { worker?: boolean | ModelWorkerOptions | undefined },
+  ): Promise<Loaded | InWorker<Loaded>>;
+}
+
+const SCRIPT: Script = {
+  path: "models-worker.js",
+  url: () => new URL("../models-worker.js", import.meta.url),
+  start: () => new Worker(new URL("../models-worker.js", import.meta.url), { type: "module", name: "tensorlet-model" }),
+};
+
+const ADVICE = `Serve the package's whole folder, or bundle "tensorlet/models/worker" and pass worker: { url }`;
+
+function readWorkerOption(op: string, worker: unknown): ModelWorkerOptions {
+  if (worker === true) return {};
+  if (kindOf(worker) !== "Object") {
+    throw new TensorError("value", op, `worker must be true, false or { threads }, not ${host.describe(worker)}`);
+  }
+  const { threads, url } = readOptions(op, worker as ModelWorkerOptions, ["threads", "url"]);
+  checkInitOptions(op, { threads });
+  if (url !== undefined && typeof url !== "string" && kindOf(url) !== "URL") {
+    throw new TensorError("value", op, `worker.url must be a URL, not ${host.describe(url)}`);
+  }
+  return { threads, url };
+}
+
+async function portableModel(model: unknown, transfer: Transfer): Promise<unknown> {
+  // A cloned File may lose its path.
+  return isHubId(model) ? model : (pickedFiles(model, transfer) ?? portableSource(model, transfer));
+}
+
+function loadInWorker(op: LoaderName, model: unknown, { worker, ...options }: TransferOptions & { worker?: unknown }) {
+  const { threads = 1, url } = readWorkerOption(op, worker);
+  const { packed } = pack(op, options);
+  return Transfer.run(op, options, async (transfer) => {
+    const script = locate(url, transfer) ?? SCRIPT;
+    const connection = new Connection<ModelHandlers>(script, { name: "the model's worker", advice: ADVICE });
+    try {
+      // This thread needs the library too, to hold the tensors that come back.
+      const starting = [portableModel(model, transfer), transfer.wait(init()), connection.ready(transfer)];
+      const [source] = await Promise.all(starting);
+      const request = { loader: op, start: optionsForWorker(threads), source, options: packed };
+      const onProgress = transfer.report.bind(transfer);
+      return standIn(connection, await connection.call("load", request, { op, signal: transfer.signal, onProgress }));
+    } catch (error) {
+      connection.abandon();
+      throw error;
+    }
+  });
+}
+
+/** Gives a loader the option `worker`. @internal */
+export function withWorker<Loaded, Options>(
+  op: LoaderName,
+  loadHere: (model: Model, options?: Options) => Promise<Loaded>,
+): Loader<Loaded, Options> {
+  const load = async (model: Model, options?: Options & { worker?: unknown }) => {
+    const worker = options?.worker ?? false;
+    return worker === false ? loadHere(model, options) : loadInWorker(op, model, options as { worker: unknown });
+  };
+  return load as Loader<Loaded, Options>;
+}

@@ -1,0 +1,15 @@
+// The loaders as users get them, with the option `worker`.
+import * as embedder from "./embedder.js";
+import { type Loader, withWorker } from "./in-worker.js";
+import * as languageModel from "./language-model.js";
+import type { LoadOptions } from "./network.js";
+
+/** Loads a sentence-transformers model, from a Hugging Face id or a folder laid out like one. */
+export const loadEmbedder: Loader<embedder.Embedder, LoadOptions> = /* @__PURE__ */ withWorker(
+  "loadEmbedder",
+  embedder.loadEmbedder,
+);
+
+/** Loads a model that generates text, from a Hugging Face id, a folder laid out like one, or a GGUF file. */
+export const loadLanguageModel: Loader<languageModel.LanguageModel, languageModel.LanguageModelOptions> =
+  /* @__PURE__ */ withWorker("loadLanguageModel", languageModel.loadLanguageModel);

@@ -1,0 +1,9 @@
+// The loaders that make a model on the thread that calls them. js/models/loaders.ts gives each the option `worker`.
+import { loadEmbedder } from "./embedder.js";
+import { loadLanguageModel } from "./language-model.js";
+
+/** @internal */
+export const LOCAL_LOADERS = { loadEmbedder, loadLanguageModel };
+
+/** @internal */
+export type LoaderName = keyof typeof LOCAL_LOADERS;

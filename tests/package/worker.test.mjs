@@ -1,0 +1,205 @@
+// `worker: true` in Node. The oracle is the same model on this thread, which other tests hold to transformers.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { memory, Tensor, TensorError } from "tensorlet";
+import { loadEmbedder, loadLanguageModel } from "tensorlet/models";
+import { convertToGguf } from "../support/convert-to-gguf.mjs";
+import { inFreshProcess } from "../support/fresh.mjs";
+import { failure, filesOf, piecesOf, take, textOf, tinyModel } from "../support/models.mjs";
+import { serve } from "../support/server.mjs";
+import { createProject } from "../support/tarball.mjs";
+
+const TEXTS = ["the cat sleeps", "a dog"];
+const CHAT = [{ role: "user", content: "hello there" }];
+
+/** The model on this thread, and in a worker. */
+async function both(t, load, name, options) {
+  const models = await Promise.all([false, true].map((worker) => load(tinyModel(name), { ...options, worker })));
+  t.after(() => Promise.all(models.map((model) => model.dispose())));
+  return models;
+}
+
+test("an embedder gives the same bits, as tensors of this thread", async (t) => {
+  const [here, there] = await both(t, loadEmbedder, "bert");
+  assert.deepEqual([there.size, there.maxTokens, there.worker.threads], [here.size, here.maxTokens, 1]);
+  const before = memory().tensors;
+  const vectors = await there.embed(TEXTS);
+  assert.ok(vectors instanceof Tensor);
+  assert.equal(memory().tensors, before + 1);
+  assert.deepEqual(take(vectors), take(await here.embed(TEXTS)));
+  const ids = there.encode(TEXTS[0]);
+  assert.ok(ids instanceof Promise);
+  assert.deepEqual(await ids, here.encode(TEXTS[0]));
+  assert.deepEqual(take(await there.forward(await ids)), take(here.forward(await ids)));
+});
+
+test("arguments are read at the call, also through a framework's proxy", async (t) => {
+  const [here, there] = await both(t, loadLanguageModel, "llama");
+  const options = { maxTokens: 6, temperature: 1, seed: 3 };
+  const chat = new Proxy([new Proxy({ ...CHAT[0] }, {})], {});
+  const reply = new Proxy(there, {}).generate(chat, options);
+  chat[0].content = "changed";
+  assert.equal(await textOf(reply), await textOf(here.generate(CHAT, options)));
+  const cyclic = [];
+  cyclic.push(cyclic);
+  for (const bad of [cyclic, new Array(2 ** 32 - 1), Symbol(), () => {}, Promise.resolve()]) {
+    await assert.rejects(there.encode(bad), failure("value"));
+    await assert.rejects(textOf(there.generate(bad)), failure("value"));
+  }
+});
+
+test("a generation streams, with the fields that it has at each piece", async (t) => {
+  const states = async (model) => {
+    const reply = model.generate(CHAT, { maxTokens: 12, temperature: 1, seed: 1 });
+    const seen = [JSON.stringify(reply)];
+    for await (const piece of reply) seen.push(JSON.stringify({ piece, ...reply }));
+    return [...seen, JSON.stringify(reply)].map((state) => JSON.parse(state));
+  };
+  const [here, there] = await both(t, loadLanguageModel, "llama");
+  const expected = await states(here);
+  assert.ok(expected.length > 4);
+  assert.deepEqual(await states(there), expected);
+});
+
+test("break, a signal and dispose each end a generation", async (t) => {
+  const [here, there] = await both(t, loadLanguageModel, "llama");
+  const options = { maxTokens: 20, temperature: 1, seed: 1 };
+  for await (const _ of there.generate(CHAT, options)) break;
+  await there.reset();
+  assert.deepEqual(take(await there.forward([1, 2])), take(here.forward([1, 2])));
+
+  const [controller, reason] = [new AbortController(), { why: "mine" }];
+  const aborted = async () => {
+    for await (const _ of there.generate(CHAT, { ...options, signal: controller.signal })) controller.abort(reason);
+  };
+  await assert.rejects(aborted, (error) => error === reason);
+  assert.deepEqual(await piecesOf(there.generate(CHAT, options)), await piecesOf(here.generate(CHAT, options)));
+
+  await assert.rejects(
+    async () => {
+      for await (const _ of there.generate(CHAT, options)) there[Symbol.dispose]();
+    },
+    failure("disposed", /^generate:/),
+  );
+  await assert.rejects(there.encode("a"), failure("disposed", /^encode:/));
+});
+
+test("an error keeps its class, code, op and message", async (t) => {
+  const models = await both(t, loadLanguageModel, "llama", { context: 8 });
+  const mistakes = [
+    (model) => textOf(model.generate("a b c d e f g h i j k l m n o p")),
+    (model) => textOf(model.generate("a", { maxToken: 1 })),
+    (model) => textOf(model.generate("a", { temperature: () => 1 })),
+    (model) => textOf(model.generate("a", { signal: {} })),
+    (model) => model.decode([1e6]),
+    (model) => loadEmbedder(tinyModel("nothing"), { worker: "worker" in model }),
+    (model) => loadEmbedder(tinyModel("bert"), { worker: "worker" in model, quantize: "q9" }),
+  ];
+  for (const mistake of mistakes) {
+    const errorOf = (model) => (async () => mistake(model))().then(assert.fail, (error) => error);
+    const [expected, actual] = await Promise.all(models.map(errorOf));
+    assert.ok(actual instanceof TensorError, String(actual));
+    assert.deepEqual([actual.code, actual.op, actual.message], [expected.code, expected.op, expected.message]);
+  }
+  for (const worker of [1, "yes", { threads: 0 }, { thread: 2 }, { url: 5 }]) {
+    await assert.rejects(loadEmbedder(tinyModel("bert"), { worker }), failure("value", /^loadEmbedder:/));
+  }
+});
+
+test("a load reports progress, and ends with its signal or an exception from onProgress", async () => {
+  const gguf = await convertToGguf(tinyModel("llama"), "smollm");
+  for (const source of [gguf, new Response(gguf)]) {
+    const reports = [];
+    const model = await loadLanguageModel(source, { worker: true, onProgress: (report) => reports.push(report) });
+    await model.dispose();
+    assert.deepEqual(reports.at(-1), { loaded: gguf.length, total: gguf.length });
+    assert.ok(reports.every(({ loaded }, i) => i === 0 || loaded >= reports[i - 1].loaded));
+  }
+  const own = new Error("own");
+  const throwing = () => {
+    throw own;
+  };
+  await assert.rejects(loadLanguageModel(gguf, { worker: true, onProgress: throwing }), (error) => error === own);
+
+  const controller = new AbortController();
+  const server = await serve({}, { routes: { "/model.gguf": () => controller.abort(own) } });
+  const stalled = loadLanguageModel(`${server.url}/model.gguf`, {
+    worker: true,
+    cache: false,
+    signal: controller.signal,
+  });
+  await assert.rejects(stalled, (error) => error === own).finally(server.close);
+});
+
+test("a picked folder loads in a worker", async (t) => {
+  const [here] = await both(t, loadEmbedder, "bert");
+  const there = await loadEmbedder(filesOf(tinyModel("bert")), { worker: true });
+  assert.deepEqual(take(await there.embed(TEXTS)), take(await here.embed(TEXTS)));
+  await there.dispose();
+});
+
+test("a worker that cannot start or dies rejects every caller", async () => {
+  const project = createProject();
+  const real = `import ${JSON.stringify(import.meta.resolve("tensorlet/models/worker"))};`;
+  const onCall = (action) =>
+    `${real} import { parentPort } from "node:worker_threads";
+    parentPort.on("message", ({ op }) => { if (op === "embed") ${action}; });`;
+  project.write({
+    "empty.js": "",
+    "exits.js": onCall("process.exit(3)"),
+    "throws.js": onCall('throw new Error("boom")'),
+  });
+  const load = (script) => loadEmbedder(tinyModel("bert"), { worker: { url: `${project.folder}/${script}` } });
+
+  await assert.rejects(load("missing.js"), failure("load", /could not start.*missing\.js/));
+  await assert.rejects(load("empty.js"), failure("load", /could not start: it exited/));
+  for (const [script, message] of [
+    ["exits.js", /worker failed: it exited with code 3/],
+    ["throws.js", /worker failed: boom/],
+  ]) {
+    const model = await load(script);
+    const calls = [model.embed("a"), model.embed("b")];
+    await Promise.all(calls.map((call) => assert.rejects(call, failure("load", message))));
+    await assert.rejects(model.encode("a"), failure("load", message));
+    await model.dispose();
+  }
+});
+
+test("workers end with dispose or a failed load, and an idle one lets the process end", async () => {
+  const counts = await inFreshProcess(async (_, folder) => {
+    const { once } = await import("node:events");
+    const { loadLanguageModel } = await import("tensorlet/models");
+    const exits = [];
+    process.on("worker", (worker) => exits.push(once(worker, "exit")));
+    const threaded = await loadLanguageModel(folder, { worker: { threads: 2 } });
+    await threaded.forward([1, 2, 3]);
+    await threaded.dispose();
+    await assert.rejects(loadLanguageModel(`${folder}/nothing`, { worker: true }));
+    await Promise.all(exits);
+    const idle = await loadLanguageModel(folder, { worker: true });
+    await idle.generate("a", { maxTokens: 9, temperature: 1, seed: 1 })[Symbol.asyncIterator]().next();
+    return { threads: threaded.worker.threads, workers: exits.length };
+  }, tinyModel("llama"));
+  assert.deepEqual(counts, { threads: 2, workers: 3 });
+});
+
+test("a worker whose model was forgotten ends", () =>
+  inFreshProcess(async (_, folder) => {
+    const { loadEmbedder } = await import("tensorlet/models");
+    (await import("node:v8")).setFlagsFromString("--expose-gc");
+    const collect = (await import("node:vm")).runInNewContext("gc");
+    const timer = setInterval(collect, 50);
+    process.on("worker", (worker) => worker.on("exit", () => clearInterval(timer)));
+    const vectors = await loadEmbedder(folder, { worker: true }).then((model) => model.embed("a cat"));
+    assert.equal(vectors.shape[0], 1);
+  }, tinyModel("bert")));
+
+test("the worker runs the build that this thread was given", async () => {
+  const started = await inFreshProcess(async ({ init }, folder) => {
+    await init({ wasm: fs.readFileSync(wasmFile("plain")) });
+    const { loadEmbedder } = await import("tensorlet/models");
+    return (await loadEmbedder(folder, { worker: { threads: 2 } })).worker;
+  }, tinyModel("bert"));
+  assert.deepEqual([started.relaxedSimd, started.threads], [false, 1]);
+  assert.match(started.note, /no shared memory/);
+});
