@@ -9,11 +9,12 @@ import { handleOf, Tensor, wrap } from "./tensor.js";
 
 /**
  * Name, kind, the number of parameters (a receiver is one), the option keys, and the keys of a result that is an object
- * of two tensors. @internal
+ * of tensors. @internal
  */
 export type Signature = [name: string, kind: Kind, count: number, keys?: string[] | null, fields?: string[]];
 
-type Kind = "method" | "getter" | "function";
+/** A variadic method hands Rust its arguments as one array. */
+type Kind = "method" | "variadic" | "getter" | "function";
 type Callable = (this: unknown, ...args: unknown[]) => unknown;
 
 const functions = new Map<string, Callable>();
@@ -40,7 +41,11 @@ function run(name: string, family: number, operator: number, list: unknown[], gi
   if (answer === -1) throw new TensorError(list[0] as ErrorCode, name, list[1] as string);
   if (answer === -2) return wasm.number();
   if (answer > -5) return answer === -4;
-  if (fields) return { [fields[0]]: wrap(wasm.claim()), [fields[1]]: wrap(wasm.claim()) };
+  if (fields) {
+    const record: Record<string, Tensor> = {};
+    for (const field of fields) record[field] = wrap(wasm.claim());
+    return record;
+  }
   const tensors: Tensor[] = new Array(-5 - answer);
   for (let i = 0; i < tensors.length; i++) tensors[i] = wrap(wasm.claim());
   return tensors;
@@ -52,6 +57,11 @@ function refuseExtra(name: string, most: number, extra: unknown): never {
 }
 
 function bind([name, kind, count, keys, fields]: Signature, family: number, operator: number): Callable {
+  if (kind === "variadic") {
+    return function (...args) {
+      return run(name, family, operator, [this, args], 0b11);
+    };
+  }
   const receivers = kind === "function" ? 0 : 1;
   const positional = count - receivers;
   const most = keys ? positional + 1 : positional;

@@ -1,7 +1,8 @@
 // The JavaScript half of src/bindings/host.rs.
 import { type ErrorCode, TensorError } from "./errors.js";
 import { flatten, nest } from "./nested.js";
-import { handleOf, wrap } from "./tensor.js";
+import { unknownOption } from "./options.js";
+import { handleOf, isForeign, wrap } from "./tensor.js";
 
 /** @internal */
 export const ARRAYS = {
@@ -32,6 +33,8 @@ function describe(value: unknown): string {
   if (typeof value === "function" || typeof value === "symbol") return `a ${typeof value}`;
   if (typeof value !== "object" || value === null) return String(value);
   try {
+    if (isForeign(value))
+      return "a tensor from a second copy of tensorlet (load only one, or copy it with tensor(t.toObject()))";
     if (value instanceof Error) return String(value.message).slice(0, 200);
     if (Object.getPrototypeOf(value) === Object.prototype)
       return "an object (options come last: pass null to skip an argument)";
@@ -109,6 +112,8 @@ export const host = {
     new ARRAYS[host.dtypes[dtype] as keyof typeof ARRAYS](new Uint8Array(bytes).buffer),
 
   error: (code: ErrorCode, op: string, message: string): TensorError => new TensorError(code, op, message),
+
+  unknownOption: (key: string, known: string): string => unknownOption(key, known.split(" ")),
 
   describe,
   flatten,

@@ -1,25 +1,38 @@
 import { TensorError } from "./errors.js";
 
+/** The fewest letters to add, drop, change or swap with a neighbour. */
 function editDistance(a: string, b: string): number {
-  let row = Array.from({ length: b.length + 1 }, (_, j) => j);
+  const rows = [Array.from({ length: b.length + 1 }, (_, j) => j)];
   for (let i = 0; i < a.length; i++) {
-    const next = [i + 1];
-    for (let j = 0; j < b.length; j++) next.push(Math.min(row[j] + Number(a[i] !== b[j]), row[j + 1] + 1, next[j] + 1));
-    row = next;
+    const [row, next] = [rows[i], [i + 1]];
+    for (let j = 0; j < b.length; j++) {
+      const swapped = i > 0 && j > 0 && a[i] === b[j - 1] && a[i - 1] === b[j] ? rows[i - 1][j - 1] + 1 : Infinity;
+      next.push(Math.min(row[j] + Number(a[i] !== b[j]), row[j + 1] + 1, next[j] + 1, swapped));
+    }
+    rows.push(next);
   }
-  return row[b.length];
+  return rows[a.length][b.length];
 }
 
-function refuseKey(op: string, key: string, known: readonly string[]): never {
+/** The known key that `key` misspells, in at most a third of its letters, or is the start of. */
+function nearKey(key: string, known: readonly string[]): string | undefined {
+  const given = key.toLowerCase().replaceAll("_", "");
+  const share = (name: string) => editDistance(given, name.toLowerCase()) / Math.max(given.length, name.length);
+  const nearest = known.reduce((a, b) => (share(b) < share(a) ? b : a));
+  if (share(nearest) <= 1 / 3) return nearest;
+  return given.length > 3 ? known.find((name) => name.toLowerCase().startsWith(given)) : undefined;
+}
+
+/** What to tell someone who passed `key`, which is not among the `known` options. @internal */
+export function unknownOption(key: string, known: readonly string[]): string {
   const shown = key.slice(0, 64);
-  const nearest = known.reduce((a, b) => (editDistance(shown, b) < editDistance(shown, a) ? b : a));
-  const message = `unknown option "${shown}"; did you mean "${nearest}"? (the options are ${known.join(", ")})`;
-  throw new TensorError("value", op, message);
+  const near = known.length > 0 && nearKey(shown, known);
+  return `unknown option "${shown}"${near ? `; did you mean "${near}"?` : ""} (the options are ${known.join(", ")})`;
 }
 
 /**
- * Appends the value of each known option to `values`, reading each once. Refuses anything but an object, and names the
- * nearest known key for an unknown one.
+ * Appends the value of each known option to `values`, reading each once. Refuses anything but an object, and any
+ * other key.
  * @internal
  */
 export function pushOptions(op: string, options: unknown, known: readonly string[], values: unknown[]): void {
@@ -33,7 +46,7 @@ export function pushOptions(op: string, options: unknown, known: readonly string
     throw new TensorError("value", op, "reading the options threw an exception", { cause });
   }
   if (!keys) throw new TensorError("value", op, `options must be a plain object; the options are ${known.join(", ")}`);
-  for (const key of keys) if (!known.includes(key)) refuseKey(op, key, known);
+  for (const key of keys) if (!known.includes(key)) throw new TensorError("value", op, unknownOption(key, known));
 }
 
 /**

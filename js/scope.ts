@@ -1,4 +1,5 @@
 import { TensorError } from "./errors.js";
+import { host } from "./host.js";
 import { disposeAll, handleOf, type Owner, owners, type Tensor, transfer } from "./tensor.js";
 
 function refuseAsync(): never {
@@ -60,7 +61,8 @@ export function scope<T>(fn: () => T): T {
 /** Takes `tensor` out of every scope, so that it lives until it is disposed or forgotten. Returns it. */
 export function keep(tensor: Tensor): Tensor {
   const handle = typeof tensor === "object" && tensor !== null ? handleOf(tensor) : undefined;
-  if (handle === undefined) throw new TensorError("value", "keep", "the argument must be a tensor");
+  if (handle === undefined)
+    throw new TensorError("value", "keep", `the argument must be a tensor, not ${host.describe(tensor)}`);
   if (handle === 0)
     throw new TensorError("disposed", "keep", "the tensor was already disposed; keep() it inside its scope");
   transfer(tensor, owners[0]);

@@ -34,6 +34,10 @@ function checkReceiver(op: string, receiver: unknown): void {
   }
 }
 
+/** Whether another copy of the library made it, so that its elements lie in another wasm memory. @internal */
+export const isForeign = (value: object): boolean =>
+  !(value instanceof Tensor) && Object.prototype.toString.call(value) === "[object Tensor]" && "toPacked" in value;
+
 const INTERNAL = Symbol();
 // Node 20 and Safari lack `using`, and compilers that lower it fall back to this registered symbol.
 /** @internal */

@@ -81,7 +81,7 @@ export type Data =
   | { readonly data: NestedValues; readonly shape?: readonly number[]; readonly dtype?: string }
   | { readonly data: ArrayLike<unknown>; readonly dims: readonly number[]; readonly type: string };
 
-/** Positions: a tensor of any integer dtype, an integer TypedArray or an array. */
+/** Positions: a tensor, a TypedArray or an array of whole numbers. */
 export type Indices = Tensor | NestedValues;
 
 export interface MemoryUsage {

@@ -52,6 +52,8 @@ function defaultOf(rust = "") {
 function parameterOf(text) {
   const [, name, rust, fallback] = text.match(/^(\S+): (.+?)(?: = (.+))?$/);
   const optional = fallback !== undefined || rust.startsWith("Option<");
+  const [, rest] = rust.match(/^Rest<(.+)>$/) ?? [];
+  if (rest) return { name: `...${camelCase(name)}`, type: `${typeOf(rest, true)}[]`, optional: false };
   const type = typeOf(rust.replace(/\s/g, "").replace(/^Option<(.+)>$/, "$1"), true);
   return { name: camelCase(name), type, optional, default: defaultOf(fallback) };
 }
@@ -142,6 +144,7 @@ function signatureOf({ name, kind, params, options, returns }) {
   const record = declarations.find((text) => text.startsWith(`export interface ${returns} `));
   const fields = record?.match(/\w+(?=: Tensor;)/g);
   const keys = options.length > 0 ? options.map((option) => option.name) : null;
+  if (params[0]?.name.startsWith("...")) return [name, "variadic", 2];
   return [name, kind, params.length + (kind === "function" ? 0 : 1), ...(fields ? [keys, fields] : keys ? [keys] : [])];
 }
 

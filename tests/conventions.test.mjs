@@ -6,7 +6,18 @@ import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { assertFails, assertTensor } from "./oracle/expect.mjs";
 import { DTYPES } from "./oracle/values.mjs";
-import { arange, cat, fromBytes, memory, ones, scope, TensorError, tensor, zeros } from "./support/library.mjs";
+import {
+  arange,
+  cat,
+  fromBytes,
+  fromPacked,
+  memory,
+  ones,
+  scope,
+  TensorError,
+  tensor,
+  zeros,
+} from "./support/library.mjs";
 
 const matrix = (dtype = "float32") => tensor([1, 2, 3, 4, 5, 6], { shape: [2, 3], dtype });
 const MATRIX = [1, 2, 3, 4, 5, 6];
@@ -29,6 +40,17 @@ describe("arguments", () => {
     assertFails(() => matrix().quantize("q4s", { blocks: 2 }), "value", /\bblock\b/);
   });
 
+  test("an unknown option that is near none gets no suggestion", () => {
+    const packed = matrix().quantize("q4s").toPacked();
+    const load = (key) => fromPacked({ ...packed, scheme: { ...packed.scheme, [key]: 1 } });
+    for (const call of [(key) => matrix().quantize("q4s", { [key]: 1 }), load]) {
+      for (const key of ["grammar", "axis", "s", ""])
+        assert.doesNotMatch(assertFails(() => call(key), "value", /the options are block, /).message, /did you mean/);
+      for (const key of ["scale_dtype", "SCALEDTYPE", "scale"])
+        assertFails(() => call(key), "value", /did you mean "scaleDtype"/);
+    }
+  });
+
   test("an argument of the wrong type is never coerced", () => {
     for (const dim of [0.5, "1", true, Number.NaN, {}, [0.5], ["0"]])
       assert.throws(() => matrix().sum(dim), TensorError);
@@ -44,7 +66,7 @@ describe("arguments", () => {
     gone.dispose();
     assertFails(() => gone.sum(), "disposed", /this tensor was disposed/);
     assertFails(() => cat([matrix(), gone]), "disposed", /an entry of tensors was disposed/);
-    assertFails(() => matrix().assign([0, 2], 1), "value", /an entry of ranges must be an array/);
+    assertFails(() => matrix().assign([true], 1), "value", /an entry of indices must be one position/);
     assertFails(() => matrix().add([1, 2, 3]), "value", /tensor\(\) makes one/);
     assertFails(() => fromBytes(new Uint8Array(5), { dtype: "float32" }), "shape", /5 bytes are no whole number/);
     assert.doesNotMatch(assertFails(() => zeros([3e9]), "memory", /one dim/).message, /2147483647/);
@@ -68,17 +90,25 @@ describe("arguments", () => {
     assertFails(() => matrix().to("float8"), "dtype", /float8/, /float32/);
   });
 
-  test("an index is an integer tensor, an integer TypedArray or an array", () => {
-    const arrays = [Int8Array, Uint8Array, Int16Array, Uint16Array, Int32Array, Uint32Array].map((Type) =>
+  test("an index is a tensor, a TypedArray or an array of whole numbers", () => {
+    const arrays = [Int8Array, Uint8Array, Int16Array, Uint16Array, Int32Array, Uint32Array, Float32Array].map((Type) =>
       Type.of(1, 0),
     );
-    for (const index of [[1, 0], tensor([1n, 0n]), ...arrays, BigInt64Array.of(1n, 0n), BigUint64Array.of(1n, 0n)]) {
+    for (const index of [
+      [1, 0],
+      tensor([1n, 0n]),
+      tensor([1, 0]),
+      ...arrays,
+      BigInt64Array.of(1n, 0n),
+      BigUint64Array.of(1n, 0n),
+    ]) {
       for (const rows of [matrix().indexSelect(0, index), matrix().embedding(index), matrix().index([index])]) {
         assertTensor(rows, "float32", [4, 5, 6, 1, 2, 3]);
       }
       assert.deepEqual(ones([2, 2]).rope(index).toArray()[1], [1, 1]);
     }
-    for (const index of [Float32Array.of(1), [0.5], ["1"]]) assert.throws(() => matrix().embedding(index), TensorError);
+    for (const index of [Float32Array.of(0.5), [0.5], ["1"]])
+      assert.throws(() => matrix().embedding(index), TensorError);
     assertTensor(matrix().index([tensor([true, false])]), "float32", [1, 2, 3]);
   });
 });

@@ -369,3 +369,42 @@ test("huge weights do not overflow where their product with small activations is
     }
   }
 });
+
+test("rows appended to a table that was searched give the table that joining first would", () => {
+  const schemes = [
+    ...[...REORDERED, "nf4"].map((dtype) => [dtype]),
+    ["q4s", { scaleDtype: "float16" }],
+    ["q4s", { block: "tensor" }],
+    ["q4s", { block: [2, 32] }],
+    ["q8s", { store: "native", block: 256 }],
+    ["e2m1", { block: 16, scaleDtype: "ue4m3", tensorScale: true }],
+  ];
+  const query = randn([256], { seed: 2 });
+  for (const [dtype, options] of schemes) {
+    for (const [start, end] of [
+      [0, 70],
+      [0, 48],
+      [0, 20],
+      [2, 70],
+    ]) {
+      scope(() => {
+        const [searched, fresh, added] = [0, 1, 2].map(() => weight(dtype, [70, 256], options));
+        query.linear(searched);
+        const parts = (table) => [table.slice(0, start, end), added.slice(0, 4, 6), added.slice(0, 0, 20)];
+        const [got, want] = [searched, fresh].map((table) => cat(parts(table)));
+        assert.deepEqual(got.toPacked(), want.toPacked(), dtype);
+        assert.deepEqual(query.linear(got).data(), query.linear(want).data(), dtype);
+      });
+    }
+  }
+});
+
+test("a search after appending reorders nothing", () => {
+  const [table, query] = [weight("q4s", [64, 256]), randn([256])];
+  query.linear(table);
+  const longer = cat([table, weight("q4s", [1, 256])]);
+  // Reordering would pad the 65 rows to whole panels.
+  const before = memory().bytes;
+  query.linear(longer).dispose();
+  assert.equal(memory().bytes, before);
+});

@@ -64,6 +64,8 @@ export const inAndOut = {
     numpy: ({ np, shape, dtype }) => np.full(shape, 3, dtype),
   }),
   arange: created(({ tl, length, dtype }) => tl.arange(0, length, { dtype }), {
+    // Halves cannot count that far.
+    dtypes: "wideFloat",
     numpy: ({ np, length, dtype }) => np.arange(0, length, 1, dtype),
   }),
   linspace: created(({ tl, length, dtype }) => tl.linspace(0, 1, length, { dtype }), {

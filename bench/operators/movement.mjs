@@ -213,6 +213,18 @@ export const views = {
     ({ x }) => x.select(0, 1),
     ({ x }) => x.slice("1"),
   ),
+  at: view(
+    ({ x }) => x.at(1, [0, null, 2]),
+    ({ x }) => x.slice("1", "0::2"),
+  ),
+  T: view(
+    ({ x }) => x.T,
+    ({ x }) => x.T,
+  ),
+  mT: view(
+    ({ x }) => x.mT,
+    ({ np, x }) => np.matrix_transpose(x),
+  ),
   unfold: view(({ x }) => x.unfold(0, 2, 2)),
   diagonal: view(
     ({ x }) => x.diagonal(),

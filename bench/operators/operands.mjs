@@ -10,6 +10,7 @@ const INTEGERS = ["int32", "uint8", "int64", "int8", "int16", "uint16", "uint32"
 export const DTYPES = {
   float32: ["float32"],
   float: FLOATS,
+  wideFloat: ["float32", "float64"],
   integer: INTEGERS,
   number: [...FLOATS, ...INTEGERS],
   all: [...FLOATS, ...INTEGERS, "bool"],

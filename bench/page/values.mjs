@@ -74,6 +74,7 @@ export function hostInputs(inputs, indexDtype) {
     const draw = sampler({ ...input, dtype }, seeded(position + 1));
     for (let i = 0; i < Math.min(data.length, PERIOD); i++) data[i] = draw();
     for (let i = PERIOD; i < data.length; i *= 2) data.copyWithin(i, 0, i);
+    if (input.sorted) data.sort();
     return { ...input, name, dtype, stored, data };
   });
 }

@@ -18,6 +18,8 @@ const COMMON = [
   "exp",
   "to",
   "matmul",
+  "median",
+  "unique",
 ];
 const DTYPE_FAMILIES = ["float32", "float64", "float16", "bfloat16", "int32", "int64", "uint8", "bool"];
 const shape = [256, 512];

@@ -89,6 +89,13 @@ const overheads = [
   transposedSum("sum transposed"),
   transposedSum("sum transposed, over dim 0", 0),
   transposedSum("sum transposed, over dim 1", 1),
+  { name: "sum int32, 37 x 37", ...work("sum", { shape: [37, 37], dtype: "int32" }), target: 0.95, effort: 4 },
+  {
+    name: "scatter, summing rows",
+    ...square("scatter, summing rows"),
+    target: 0.9,
+    against: { label: "indexPut", ...square("indexPut, summing rows") },
+  },
   { name: "tensor()", ...square("tensor"), target: 1 / 1.2, against: plainCopy },
   { name: "data()", ...square("data"), target: 1 / 1.2, against: plainCopy },
   { name: "add, 16 values, with disposal", ...smallAdd, peers: [], within: 0.4 },
@@ -145,8 +152,21 @@ const shapes = [
   { name: "conv2d 3 x 3, depthwise 960, 7 x 7", ...conv2d(960, 7, { groups: 960 }) },
 ].map((row) => ({ ...row, target: 1 }));
 
-export const PACKED_FORMATS = ["q8s", "q8f", "q4s", "q4f", "q2s", "q2f", "e4m3", "e5m2", "e2m1"];
-export const GGUF_FORMATS = ["q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "q2_k", "q3_k", "q4_k", "q5_k", "q6_k"];
+export const PACKED_FORMATS = ["q8s", "q8f", "q4s", "q4f", "q2s", "q2f", "e4m3", "e5m2", "e2m1", "nf4"];
+export const GGUF_FORMATS = [
+  "q8_0",
+  "q4_0",
+  "q4_1",
+  "q5_0",
+  "q5_1",
+  "iq4_nl",
+  "iq4_xs",
+  "q2_k",
+  "q3_k",
+  "q4_k",
+  "q5_k",
+  "q6_k",
+];
 
 const formats = [1, 32].flatMap((rows) => [
   ...["float32", "float16", "bfloat16"].map((dtype) => ({

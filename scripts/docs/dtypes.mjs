@@ -34,6 +34,7 @@ function resultDtype(library, cases, column) {
     return library.scope(() => {
       const args = mapLeaves(entry.args, make);
       const result = invoke(library, entry.op, args) ?? args[0];
+      if (typeof result === "boolean") return "bool";
       return short((result instanceof library.Tensor ? result : Object.values(result)[0]).dtype);
     });
   } catch (error) {
@@ -54,7 +55,7 @@ export async function dtypesPage(library) {
 <!-- Made by \`npm run docs\`, which calls each operator. Do not edit. -->
 
 Each cell is the dtype of the result when the operands have the column's dtype. A dash is a \`dtype\` error, and "packed" is
-a quantized dtype. For \`sort\` and \`topk\` the cell gives the dtype of \`values\`. \`interpolate\` is shown in its
+a quantized dtype. Of several results, the cell gives the first one's dtype. \`interpolate\` is shown in its
 nearest mode; its smooth modes go with \`mean\`, but keep \`uint8\` images. \`to\` converts between all of these.
 
 | operators | ${COLUMNS.map(short).join(" | ")} |

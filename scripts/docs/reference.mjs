@@ -11,6 +11,7 @@ const TITLES = {
   read: "Reading and converting",
   quant: "Quantized tensors",
   reduce: "Reductions, scans and sorting",
+  statistics: "Statistics",
   mask: "Masks and indexing",
   index: "Masks and indexing",
   view: "Shape",

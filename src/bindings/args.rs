@@ -2,6 +2,7 @@
 
 use super::{Arguments, Kind, Value, data, handles};
 use crate::error::{List, Result, ensure, error, fail};
+use crate::ops::index::whole_numbers;
 use crate::tensor::{Buffer, DType, Operand, Scalar, Shape, Strides, Tensor, reserve};
 use js_sys::Array;
 use std::ops::Deref;
@@ -37,6 +38,9 @@ impl<T: Arg> Arg for Vec<T> {
         Ok(items)
     }
 }
+
+/// All of a method's arguments, as `...name` in JavaScript.
+pub type Rest<T> = Vec<T>;
 
 impl Arg for bool {
     fn read(value: &Value) -> Result<Self> {
@@ -215,7 +219,8 @@ impl Arg for Sizes {
     }
 }
 
-/// Positions, given as a tensor, a TypedArray or an array. The operator checks the dtype, as some take masks too.
+/// Positions, given as a tensor, a TypedArray or an array. Floats become integers, and must be whole. The operator
+/// checks for bools, as some take masks too.
 pub struct Indices(pub Tensor);
 
 impl Deref for Indices {
@@ -230,6 +235,6 @@ impl Arg for Indices {
     fn read(value: &Value) -> Result<Self> {
         let data = data::Data::read(value)?;
         let plain_numbers = data.is_plain && data.default_dtype == DType::F32;
-        data.into_tensor(plain_numbers.then_some(DType::I64)).map(Self)
+        whole_numbers(&data.into_tensor(plain_numbers.then_some(DType::I64))?).map(Self)
     }
 }

@@ -22,6 +22,10 @@ extern "C" {
     #[wasm_bindgen(method)]
     pub fn describe(this: &Host, value: &JsValue) -> String;
 
+    /// `known` is separated by spaces.
+    #[wasm_bindgen(method, js_name = unknownOption)]
+    pub fn unknown_option(this: &Host, key: &str, known: &str) -> String;
+
     #[wasm_bindgen(method, js_name = appendItems)]
     pub fn append_items(this: &Host, list: &Array, index: u32) -> i32;
 

@@ -11,6 +11,7 @@
 /// ```
 /// An entry is a `method` or `getter`, whose first parameter is the receiver, or a `function`. Parameters after the `;`
 /// are the keys of the trailing options object. Names become camelCase. A parameter's type is an [`Arg`](super::Arg).
+/// A method whose one other parameter is a [`Rest`](super::Rest) takes any number of arguments.
 /// The body gives a `Result` of any [`Output`](super::Output); the return type only names it for TypeScript.
 macro_rules! operators {
     ($(
@@ -84,38 +85,33 @@ macro_rules! choices {
     };
 }
 
-/// Declares an object of two tensors that can be an argument or a result: `tensor_record!(Sorted { values, indices })`.
+/// Declares an object of tensors that can be an argument or a result: `tensor_record!(Sorted { values, indices })`.
 macro_rules! tensor_record {
-    ($name:ident { $first:ident, $second:ident }) => {
+    ($name:ident { $first:ident $(, $rest:ident)+ }) => {
         pub struct $name {
             pub $first: $crate::tensor::Tensor,
-            pub $second: $crate::tensor::Tensor,
+            $(pub $rest: $crate::tensor::Tensor,)+
         }
         const _: () = {
             use $crate::bindings::{Arg, Arguments, Output, Value, macros::argument};
-            const KEYS: &str = concat!(stringify!($first), " ", stringify!($second));
+            const KEYS: &str = concat!(stringify!($first), $(" ", stringify!($rest),)+);
             impl Arg for $name {
                 fn read(value: &Value) -> $crate::error::Result<Self> {
-                    let fields = value.fields(KEYS)?.ok_or_else(|| value.refuse(stringify!({ $first, $second })))?;
+                    let fields = value.fields(KEYS)?.ok_or_else(|| value.refuse(stringify!({ $first $(, $rest)+ })))?;
                     let list = &Arguments::of(&fields);
                     let mut places = 0..;
-                    Ok(Self { $first: argument!(list, places, $first), $second: argument!(list, places, $second) })
+                    Ok(Self { $first: argument!(list, places, $first), $($rest: argument!(list, places, $rest),)+ })
                 }
             }
             impl Output for $name {
                 fn send(self, list: &js_sys::Array) -> $crate::error::Result<i32> {
-                    vec![self.$first, self.$second].send(list)
+                    vec![self.$first, $(self.$rest,)+].send(list)
                 }
             }
         };
         $crate::bindings::macros::typescript!(concat!(
-            "export interface ",
-            stringify!($name),
-            " { ",
-            stringify!($first),
-            ": Tensor; ",
-            stringify!($second),
-            ": Tensor; }"
+            "export interface ", stringify!($name), " { ", stringify!($first), ": Tensor; ",
+            $(stringify!($rest), ": Tensor; ",)+ "}"
         ));
     };
 }

@@ -19,7 +19,7 @@ mod threads;
 mod value;
 mod views;
 
-pub use args::{Arg, DTypeName, Indices, Ints, Sizes};
+pub use args::{Arg, DTypeName, Indices, Ints, Rest, Sizes};
 pub use output::{Either, Output, object};
 pub use target::{Delivered, Target};
 pub use value::{Arguments, Kind, Value};

@@ -2,8 +2,8 @@
 
 use super::reduce::{self, Over};
 use super::{elementwise, matmul, view};
-use crate::error::{Result, ensure, fail};
-use crate::tensor::{Layout, MAX_RANK, Shape, Tensor};
+use crate::error::{List, Result, ensure, fail};
+use crate::tensor::{DType, Layout, MAX_RANK, Shape, Tensor};
 
 /// Choosing the order takes time in the cube of their number.
 const MAX_OPERANDS: usize = 64;
@@ -90,13 +90,14 @@ impl Equation {
         Ok(self.labels(ranks)?.1.len())
     }
 
-    /// A size of 1 broadcasts. The result has the dtype that the operands promote to.
+    /// A size of 1 broadcasts. The result has the dtype that the operands promote to. Of bools, a sum means "any".
     pub fn apply(&self, operands: &[Tensor]) -> Result<Tensor> {
         let (labels, result) = self.labels(&operands.iter().map(Tensor::rank).collect::<Shape>())?;
         let dtype = operands.iter().fold(operands[0].dtype(), |dtype, operand| dtype.promote(operand.dtype()));
+        let computed = if dtype == DType::Bool { DType::F32 } else { dtype.compute() };
         let (mut sizes, mut terms) = ([1; Set::BITS as usize], Vec::new());
         for (operand, labels) in operands.iter().zip(&labels) {
-            terms.push(Term::new(&operand.cast(dtype.compute())?, labels, &mut sizes)?);
+            terms.push(Term::new(&operand.cast(computed)?, labels, &mut sizes)?);
         }
         // The labels that outlive the contraction of two terms.
         let needed = |terms: &[Term], pair: [usize; 2]| {
@@ -127,6 +128,17 @@ impl Equation {
         let shape: Shape = result.iter().map(|&label| sizes[usize::from(label)]).collect();
         view::reshape_to(&ordered, &shape)?.cast(dtype)
     }
+}
+
+pub fn outer(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    ensure!(
+        a.rank() == 1 && b.rank() == 1,
+        Shape,
+        "shapes {} and {} must have one dim each",
+        List(a.shape()),
+        List(b.shape())
+    );
+    elementwise::mul(&view::unsqueeze(a, 1)?, &b.clone().into())
 }
 
 /// A tensor with a different label for each dim, none of which has size 1.

@@ -28,6 +28,7 @@ pub mod rope;
 pub mod shape;
 pub mod sort;
 pub(crate) mod staging;
+pub mod statistics;
 pub(crate) mod tasks;
 pub mod unique;
 pub mod view;

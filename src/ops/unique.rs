@@ -1,6 +1,6 @@
 //! The distinct elements or slices of a tensor.
 
-use super::elementwise::{self, Class, Comparison, Gate};
+use super::elementwise::{self, Comparison, Tolerance};
 use super::reduce::{self, Extreme, Over};
 use super::{create, index, sort, view};
 use crate::error::Result;
@@ -24,13 +24,12 @@ pub fn unique(x: &Tensor, dim: Option<isize>) -> Result<Unique> {
     let count = x.shape()[dim];
     let leading = x.with_layout(x.layout().selected(dim, 0).inserted(0, count, x.layout().strides[dim]));
     let rows = view::reshape_to(&leading, &[count, x.numel() / count.max(1)])?;
-    // Sorts are stable, so sorting by the first column last gives the order of a dictionary.
-    let mut order = create::counting(count, 0)?;
-    for col in (0..rows.shape()[1]).rev() {
-        let keys = index::index_select(&view::select(&rows, 1, col as isize)?, 0, &order)?;
-        order = index::index_select(&order, 0, &sort::argsort(&keys, 0, false)?)?;
-    }
-    let changes = changes(&index::index_select(&rows, 0, &order)?)?;
+    let [sorted, order] = if rows.shape()[1] == 1 {
+        sort::sort(&rows.with_layout(rows.layout().selected(1, 0)), 0, false)?
+    } else {
+        sort_rows(&rows)?
+    };
+    let changes = changes(&sorted)?;
     let (order, changes) = (order.dense()?, changes.bytes());
     let distinct = count.min(1) + changes.iter().filter(|&&changed| changed != 0).count();
     let list = |len: usize| Tensor::zeros(DType::I64, &[len]);
@@ -49,16 +48,25 @@ pub fn unique(x: &Tensor, dim: Option<isize>) -> Result<Unique> {
     Ok(Unique { values: index::index_select(x, dim as isize, &firsts)?, firsts, inverse, counts })
 }
 
-/// Whether each row but the first differs from the one before it.
+/// The rows in the order of a dictionary, and where they came from.
+fn sort_rows(rows: &Tensor) -> Result<[Tensor; 2]> {
+    // Sorts are stable, so the first column goes last.
+    let mut order = create::counting(rows.shape()[0], 0)?;
+    for col in (0..rows.shape()[1]).rev() {
+        let keys = index::index_select(&view::select(rows, 1, col as isize)?, 0, &order)?;
+        order = index::index_select(&order, 0, &sort::argsort(&keys, 0, false)?)?;
+    }
+    Ok([index::index_select(rows, 0, &order)?, order])
+}
+
+/// Whether each element or row but the first differs from the one before it.
 fn changes(rows: &Tensor) -> Result<Tensor> {
     let pairs = rows.shape()[0].saturating_sub(1);
     let [before, after] = [0, 1].map(|start| rows.with_layout(rows.layout().narrowed(0, start, pairs)));
-    let are_nan = elementwise::classify(&before, Class::Nan)?;
-    let are_nan = elementwise::logical(&are_nan, &elementwise::classify(&after, Class::Nan)?.into(), Gate::And)?;
-    let differ = elementwise::logical(
-        &elementwise::compare(&before, &after.into(), Comparison::Ne)?,
-        &are_nan.into(),
-        Gate::Xor,
-    )?;
-    reduce::truth(&differ, Over::dim(1), Extreme::Largest)?.dense()
+    let after = &after.into();
+    let differ = match rows.dtype().is_float() {
+        true => elementwise::logical_not(&elementwise::is_close(&before, after, Tolerance::SAME)?),
+        false => elementwise::compare(&before, after, Comparison::Ne),
+    }?;
+    if rows.rank() == 1 { differ } else { reduce::truth(&differ, Over::dim(1), Extreme::Largest)? }.dense()
 }

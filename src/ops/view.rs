@@ -2,7 +2,9 @@
 
 use crate::error::{List, Result, ensure, fail};
 use crate::heap;
-use crate::tensor::{Layout, Shape, Tensor, checked_numel, out_of_memory, reserve, resolve_dim, resolve_dims};
+use crate::tensor::{
+    Layout, MAX_RANK, Shape, Tensor, checked_numel, out_of_memory, reserve, resolve_dim, resolve_dims,
+};
 
 /// A view whose layout may have more dims or elements than its base's.
 fn grown(x: &Tensor, layout: Layout) -> Result<Tensor> {
@@ -120,6 +122,38 @@ pub fn transpose(x: &Tensor, first: isize, second: isize) -> Result<Tensor> {
     Ok(x.with_layout(x.layout().transposed(x.dim(first)?, x.dim(second)?)))
 }
 
+pub fn reverse_dims(x: &Tensor) -> Tensor {
+    let mut layout = x.layout().clone();
+    layout.shape.reverse();
+    layout.strides.reverse();
+    x.with_layout(layout)
+}
+
+pub fn transpose_matrices(x: &Tensor) -> Result<Tensor> {
+    ensure!(x.rank() >= 2, Shape, "shape {} has no rows and columns; unsqueeze() it first", List(x.shape()));
+    transpose(x, -2, -1)
+}
+
+/// Each list along a dim of its own, and repeated along the others'. With `cartesian` the first two dims are swapped.
+pub fn meshgrid(mut lists: Vec<Tensor>, cartesian: bool) -> Result<Vec<Tensor>> {
+    let count = lists.len();
+    ensure!((1..=MAX_RANK).contains(&count), Value, "takes 1 to {MAX_RANK} tensors, not {count}");
+    let dim_of = |place: usize| if cartesian && count > 1 && place < 2 { 1 - place } else { place };
+    let mut grid = Layout::contiguous(&[]);
+    for dim in 0..count {
+        let list = &lists[dim_of(dim)];
+        ensure!(list.rank() <= 1, Shape, "shape {} is not a flat list", List(list.shape()));
+        grid = grid.inserted(dim, list.numel(), 0);
+    }
+    for (place, list) in lists.iter_mut().enumerate() {
+        let mut layout = grid.clone();
+        (layout.offset, layout.strides[dim_of(place)]) =
+            (list.layout().offset, *list.layout().strides.first().unwrap_or(&0));
+        *list = grown(list, layout)?;
+    }
+    Ok(lists)
+}
+
 pub fn permute(x: &Tensor, dims: &[isize]) -> Result<Tensor> {
     ensure!(dims.len() == x.rank(), Shape, "{} does not list each dim of shape {} once", List(dims), List(x.shape()));
     Ok(x.with_layout(x.layout().permuted(&resolve_dims(dims, x.rank())?)))
@@ -149,25 +183,41 @@ pub struct Span {
     pub step: Option<isize>,
 }
 
-pub fn slice(layout: &Layout, dim: isize, span: Span) -> Result<Layout> {
-    let dim = existing_dim(dim, layout.rank())?;
-    let (size, step) = (layout.shape[dim] as isize, span.step.unwrap_or(1));
-    ensure!(step > 0, Value, "step must be positive, not {step}; use flip() to reverse a dim");
-    let place = |bound: isize| if bound < 0 { bound + size } else { bound }.clamp(0, size) as usize;
-    let (start, end) = (place(span.start.unwrap_or(0)), place(span.end.unwrap_or(size)));
-    Ok(layout.sliced(dim, start, end.saturating_sub(start).div_ceil(step as usize), step))
+impl Span {
+    /// These positions of `dim`. A negative step goes backwards.
+    pub fn of(self, layout: &Layout, dim: usize) -> Result<Layout> {
+        let (size, step) = (layout.shape[dim] as isize, self.step.unwrap_or(1));
+        ensure!(step != 0, Value, "step must not be 0");
+        let (least, most) = if step > 0 { (0, size) } else { (-1, size - 1) };
+        let (from, to) = if step > 0 { (least, most) } else { (most, least) };
+        let place = |bound: isize| if bound < 0 { bound + size } else { bound }.max(least).min(most);
+        let (start, end) = (self.start.map_or(from, place), self.end.map_or(to, place));
+        let len = (((end - start) * step.signum()).max(0) as usize).div_ceil(step.unsigned_abs());
+        Ok(layout.sliced(dim, start as usize, len, step))
+    }
 }
 
-pub fn select(x: &Tensor, dim: isize, index: isize) -> Result<Tensor> {
-    let dim = existing_dim(dim, x.rank())?;
-    let size = x.shape()[dim] as isize;
+pub fn slice(layout: &Layout, dim: isize, span: Span) -> Result<Layout> {
+    let (dim, step) = (existing_dim(dim, layout.rank())?, span.step.unwrap_or(1));
+    ensure!(step > 0, Value, "step must be positive, not {step}; use flip() to reverse a dim");
+    span.of(layout, dim)
+}
+
+/// Resolves a position of `dim` that may count from the end.
+pub fn position(shape: &[usize], dim: usize, index: isize) -> Result<usize> {
+    let size = shape[dim] as isize;
     ensure!(
         (-size..size).contains(&index),
         Index,
         "index {index} is out of range for dim {dim} of shape {}",
-        List(x.shape())
+        List(shape)
     );
-    Ok(x.part(x.layout().selected(dim, index.rem_euclid(size) as usize)))
+    Ok(index.rem_euclid(size) as usize)
+}
+
+pub fn select(x: &Tensor, dim: isize, index: isize) -> Result<Tensor> {
+    let dim = existing_dim(dim, x.rank())?;
+    Ok(x.part(x.layout().selected(dim, position(x.shape(), dim, index)?)))
 }
 
 pub fn flip(x: &Tensor, dims: &[isize]) -> Result<Tensor> {

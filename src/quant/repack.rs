@@ -1,5 +1,6 @@
 //! Builds packed tensors from parts of others, moving codes and scales as they are.
 
+use super::panels::{Reordered, form::ROWS};
 use super::views::exact_scheme;
 use super::{Geometry, Packed, Scheme, Store, computed, in_stored_order, scheme};
 use crate::error::{List, Result, ensure, error};
@@ -31,6 +32,11 @@ pub fn cat(tensors: &[&Tensor], dim: usize) -> Result<Option<Tensor>> {
     if shared.is_none() || parts.iter().any(|part: &&&Tensor| comparable(part) != shared) {
         return Ok(None);
     }
+    if dim == 0
+        && let Some(longer) = appended(tensors)
+    {
+        return Ok(Some(longer));
+    }
     let mut shape = Shape::from_slice(first.shape());
     let sizes = tensors.iter().filter(|tensor| tensor.rank() == first.rank()).map(|tensor| tensor.shape()[dim]);
     shape[dim] = sizes.fold(0, usize::saturating_add);
@@ -54,6 +60,25 @@ pub fn cat(tensors: &[&Tensor], dim: usize) -> Result<Option<Tensor>> {
         start += part.shape()[dim];
     }
     target.into_tensor().map(Some)
+}
+
+/// Adds rows to a table that a product has reordered. Its panels are copied as they are, so that the next product need
+/// not reorder them again.
+fn appended(tensors: &[&Tensor]) -> Option<Tensor> {
+    let table = tensors[0];
+    let (reordered, layout) = (table.encoding::<Reordered>()?, table.layout());
+    let is_leading_rows =
+        layout.offset == 0 && layout.is_contiguous() && layout.shape.get(1..)? == [reordered.panels.row_len];
+    // One panel's rows are redone, since fewer would not be worth panels.
+    let kept = (layout.shape[0] / ROWS).saturating_sub(1) * ROWS;
+    if !is_leading_rows || kept == 0 || reordered.geometry.scheme.extents(2)[0] != 1 {
+        return None;
+    }
+    let (last_rows, mut parts) = (table.part(layout.narrowed(0, kept, layout.shape[0] - kept)), Vec::new());
+    reserve(&mut parts, tensors.len()).ok()?;
+    parts.push(&last_rows);
+    parts.extend(&tensors[1..]);
+    reordered.followed_by(kept, &cat(&parts, 0).ok()??)
 }
 
 /// The given positions of `dim`, all of them in range, still packed.

@@ -36,6 +36,8 @@ function otherCalls({ tensor }) {
     ["rand", [2, 3], { dtype: "float16", seed: 1 }],
     ["randn", [2, 3], { seed: 1 }],
     ["randint", 0, 9, [3], { dtype: "int8", seed: 1 }],
+    ["randperm", 5, { dtype: "int8", seed: 1 }],
+    ["multinomial", x.abs(), 2, { replacement: false, seed: 1 }],
     ["set", x, floats()],
     ["item", tensor(1n), { bigint: true }],
     ["toArray", x, { bigint: false }],
@@ -171,7 +173,7 @@ function fuzzOnce(library, operators, seed, note) {
   if (verdict === "error") assert.ok(error, "it was accepted");
   else if (verdict === "same" || !error) {
     // `view` depends on the layout, and the random ones on a seed that may now be missing.
-    if (verdict === "any" && (name === "view" || name.startsWith("rand"))) return false;
+    if (verdict === "any" && (name === "view" || /^rand|multinomial/.test(name))) return false;
     const other = verdict === "any" ? run(LAYOUTS[seed % LAYOUTS.length], true) : run("contiguous", false);
     assert.equal(error?.code, other.error?.code, (error ?? other.error)?.message);
     assertAgree(result, other.result);

@@ -32,9 +32,12 @@ function snapshot(tensor) {
   return new Input("float32", shape, new Uint8Array(tensor.data().buffer));
 }
 
-/** Calls a function of the library, or else a method of the first argument. */
-export const invoke = (library, op, args) =>
-  Object.hasOwn(library, op) ? library[op](...args) : library.Tensor.prototype[op].call(...args);
+/** Calls a function of the library, or else a method or getter of the first argument. */
+export function invoke(library, op, args) {
+  if (Object.hasOwn(library, op)) return library[op](...args);
+  const { get, value } = Object.getOwnPropertyDescriptor(library.Tensor.prototype, op);
+  return (get ?? value).call(...args);
+}
 
 /** Calls the operator on the tensors that `make` gives for its inputs, and gives `{ result }` or `{ error }`. */
 function attempt(library, { op, args }, make) {
@@ -47,12 +50,13 @@ function attempt(library, { op, args }, make) {
     });
     const target = op === "assign" ? actual[0] : actual.at(-1)?.out;
     const before = made.map(snapshot);
-    expect(typeof (library[op] ?? actual[0][op]) !== "function" && "no such operator");
+    expect(!(op in library || op in library.Tensor.prototype) && "no such operator");
     const outcome = {};
     try {
       const returned = invoke(library, op, actual);
       expect(op !== "assign" && target && returned !== target && "the result is not `out`");
       outcome.result = mapLeaves(target ?? returned, (tensor) => {
+        if (typeof tensor === "boolean") return new Input("bool", [], Uint8Array.of(tensor));
         expect(!target && made.includes(tensor) && "the result is an input's handle");
         const copy = snapshot(tensor);
         if (!target) tensor.dispose();

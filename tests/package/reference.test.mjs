@@ -27,6 +27,7 @@ test("the reference has an entry with a description for everything that the pack
 /** PyTorch has nothing to compare these with; in-and-out, packing and file tests cover them. */
 const WITHOUT_COUNTERPART = [
   ..."tensor fromBytes data bytes item toArray toObject toString set memory rand randn randint".split(" "),
+  ..."randperm multinomial".split(" "),
   ..."quantize dequantize toPacked fromPacked".split(" "),
 ];
 

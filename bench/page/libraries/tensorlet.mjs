@@ -25,7 +25,7 @@ export async function load(given) {
 }
 
 // Bytes in a block of 256 values, for the formats that are read but not written.
-const K_BLOCK_BYTES = { q2_k: 84, q3_k: 110, q4_k: 144, q5_k: 176, q6_k: 210 };
+const K_BLOCK_BYTES = { iq4_xs: 136, q2_k: 84, q3_k: 110, q4_k: 144, q5_k: 176, q6_k: 210 };
 
 function madeUpBlocks(dtype, shape) {
   const random = seeded(1);

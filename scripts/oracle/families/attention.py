@@ -92,7 +92,9 @@ def record_rope(call):
     call(draw(F32, [2, 0, 4]), [])
     call.refuses(BAD_SIZE, draw(F32, [2, 5]), [0, 1])
     call.fails("shape", draw(F32, [2, 4]), [0, 1, 2])
-    call.refuses("dtype", draw(F32, [2, 4]), of(F32, [0, 1]))
+    call(draw(F32, [2, 4]), of(F32, [0, 1]))
+    call.refuses("value", draw(F32, [2, 4]), of(F32, [0, 0.5]))
+    call.refuses("dtype", draw(F32, [2, 4]), of(BOOL, [0, 1]))
 
 
 def record(fixture):

@@ -1,9 +1,10 @@
-"""Tensors made from a shape or a range. The random ones are tested by their statistics, in tests/in-and-out.test.mjs."""
+"""Tensors made from a shape, a range or another tensor's shape. The random ones are tested by their statistics, in tests/*.test.mjs."""
 
 import torch
 
 from cases import BAD_SIZE, accumulated
 from dtypes import BOOL, DTYPES, F16, F32, F64, FLOATS, I32, I64, INF, INTEGERS, NAN, U8, U64, Big, cast, limits, operand
+from inputs import draw, wide
 
 
 def default_dtype(*values):
@@ -27,7 +28,39 @@ def linspace(start, end, steps, dtype=F32):
     return spaced(torch.linspace(start, end, steps, dtype=F64), dtype)
 
 
+def full_like(x, value, dtype=None):
+    return full(x.shape, value, dtype or x.dtype)
+
+
+def record_likes(fixture):
+    zeros = fixture.operator("zerosLike", lambda x, **options: full_like(x, 0, **options))
+    ones = fixture.operator("onesLike", lambda x, **options: full_like(x, 1, **options))
+    filled = fixture.operator("fullLike", full_like)
+    for call, rest in ((zeros, []), (ones, []), (filled, [1])):
+        for dtype in DTYPES:
+            call(draw(dtype, [3, 7]), *rest)
+        for shape in ([], [2, 0]):
+            call(draw(F32, shape), *rest, dtype=I32)
+    filled(draw(F32, [2]), -0.5)
+    filled(draw(U8, [2]), 300)
+    filled(draw(I32, [2]), 0.5)
+    filled.fails("value", draw(F16, [2]), 1e9)
+
+
+def record_grids(grid):
+    for dtype in DTYPES:
+        grid([wide(dtype, [3]), wide(dtype, [7], 1)])
+    for shapes in ([[4]], [[2], [3]], [[2], [3], [4]], [[], [3]], [[0], [2]]):
+        for indexing in ("ij", "xy"):
+            grid([draw(F32, shape, seed) for seed, shape in enumerate(shapes)], indexing=indexing)
+    grid.fails("value", [])
+    grid.fails("shape", [draw(F32, [2, 2])])
+    grid.fails("value", [draw(F32, [2])], indexing="yx")
+
+
 def record(fixture):
+    record_likes(fixture)
+    record_grids(fixture.operator("meshgrid", torch.meshgrid))
     zeros = fixture.operator("zeros", lambda shape, dtype=F32: full(shape, 0, dtype))
     ones = fixture.operator("ones", lambda shape, dtype=F32: full(shape, 1, dtype))
     eye = fixture.operator("eye", lambda n, dtype=F32: torch.eye(n).to(dtype))

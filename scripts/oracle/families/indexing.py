@@ -27,14 +27,17 @@ from dtypes import (
     operand,
     result_type,
 )
+from families import basic_indexing
 from inputs import draw, mask, of, positions, shuffled, special, whole, wide
 
 
 def as_index(index):
     if not torch.is_tensor(index):
         return torch.tensor(index, dtype=I64)
-    if index.dtype not in INTEGERS:
+    if index.dtype == BOOL:
         raise Refused("dtype")
+    if index.dtype in FLOATS and not index.equal(index.to(I64).to(index.dtype)):
+        raise Refused("value")
     return index.to(I64)
 
 
@@ -85,13 +88,8 @@ def index_put(x, indices, values, accumulate=False):
     return (combined if accumulate else on_bits)(function, x, operand(values, x.dtype))
 
 
-def assign(x, ranges, values):
-    def function(t, v):
-        t = t.clone()
-        t[tuple(slice(*r) if r else slice(None) for r in ranges)] = v
-        return t
-
-    return on_bits(function, x, operand(values, x.dtype))
+def one_hot(x, classes=-1, dtype=I64):
+    return torch.nn.functional.one_hot(as_index(x.to(U8) if x.dtype == BOOL else x), classes).to(dtype)
 
 
 REFERENCES = {
@@ -106,7 +104,8 @@ REFERENCES = {
     "index": lambda x, indices: on_bits(lambda t: t[as_key(indices)], x),
     "indexPut": index_put,
     "embedding": lambda x, ids: on_bits(lambda t: torch.nn.functional.embedding(as_index(ids), t), x),
-    "assign": assign,
+    "assign": basic_indexing.assign,
+    "oneHot": one_hot,
 }
 
 
@@ -169,12 +168,12 @@ def record_lookups(index_select, gather, embedding, index):
         index(x, [positions(3, [2]), None, positions(5, [2], 1)])
         index(x, [None, mask([4])])
     x, table = draw(F32, [3, 4, 5]), draw(F32, [4, 3])
-    for dtype in INTEGERS:
-        index_select(table, 0, positions(4, [5], 0, dtype))
-        gather(table, 1, positions(3, [4, 2], 0, dtype))
-        embedding(table, positions(4, [3], 0, dtype))
-        index(table, [positions(4, [4], 0, dtype)])
-    for bad in (of(I64, [0, 4]), of(I64, [2**32]), of(U64, [2**63 + 1]), of(I8, [-5]), [4]):
+    for dtype in INTEGERS + FLOATS:
+        index_select(table, 0, whole(dtype, [5], 0, 0, 3))
+        gather(table, 1, whole(dtype, [4, 2], 0, 0, 2))
+        embedding(table, whole(dtype, [3], 0, 0, 3))
+        index(table, [whole(dtype, [4], 0, 0, 3)])
+    for bad in (of(I64, [0, 4]), of(I64, [2**32]), of(U64, [2**63 + 1]), of(I8, [-5]), of(F32, [4]), [4]):
         index_select.fails("index", table, 0, bad)
         gather.fails("index", draw(F32, [4]), 0, bad)
         embedding.fails("index", table, bad)
@@ -187,25 +186,27 @@ def record_lookups(index_select, gather, embedding, index):
     index_select(draw(F32, [3, 0]), 0, [1, 1])
     index_select(draw(F32, []), 0, of(I64, 0))
     index_select.fails("shape", table, 0, positions(4, [2, 2]))
-    index_select.fails("dtype", table, 0, of(F32, [1]))
+    index_select.fails("dtype", table, 0, of(BOOL, [1]))
+    for value in (0.5, NAN, INF, 1e30):
+        index_select.fails("value", table, 0, of(F32, [1, value]))
     index_select.fails(BAD_DIM, table, 2, [0])
     gather(table, 0, positions(4, [9, 3]))
     gather(table, 0, positions(4, [0, 3]))
     gather(draw(F32, []), 0, of(I64, 0))
     gather.fails("shape", table, 0, positions(4, [2]))
     gather.fails("shape", table, 0, positions(4, [2, 4]))
-    gather.fails("dtype", table, 0, whole(F32, [1, 1], 0, 0, 1))
+    gather.fails("value", table, 0, of(F32, [[0.5]]))
     gather.fails(BAD_DIM, table, 2, positions(3, [1, 1]))
     for ids in ([3, 0], [], of(I64, 1)):
         embedding(table, ids)
     embedding.fails("shape", x, [0])
-    embedding.fails("dtype", table, of(F32, [1]))
+    embedding.fails("value", table, of(F32, [1.5]))
     for key in KEYS:
         index(x, key)
     index.fails("shape|index", x, [mask([4])])
     index.fails("shape|index", x, [[0, 1], [0, 1, 2]])
     index.fails("shape|index", table, [[0], [0], [0]])
-    index.fails("dtype", x, [of(F32, [1])])
+    index.fails("value", x, [of(F32, [1.5])])
 
 
 # Indices into [3, 4, 5] that name no element twice.
@@ -247,7 +248,7 @@ def record_writes(scatter_call, put, assign_call):
     for reduce in ("min", "max"):
         scatter_call(of(F32, [1, NAN, 3]), 0, [0, 0, 1, 2], of(F32, [NAN, 2, 2, -INF]), reduce=reduce)
     x, cube = draw(F32, [3, 5]), whole(F32, [3, 4, 5])
-    for dtype in INTEGERS:
+    for dtype in INTEGERS + FLOATS:
         scatter_call(x, 1, distinct.to(dtype), draw(F32, [3, 3], 1))
         put(x, [of(dtype, [1, 0, 2])], draw(F32, [3, 1], 1))
     scatter_call(x, 1, distinct, 7)
@@ -288,6 +289,19 @@ def record_writes(scatter_call, put, assign_call):
     assign_call.fails("value", draw(U8, [3]), [[0, 2]], 300)
 
 
+def record_one_hot(call):
+    for dtype in DTYPES:
+        call(whole(dtype, [3, 5]))
+        call(positions(4, [9]), 6, dtype=dtype)
+    call(of(I64, 2))
+    call(of(I64, []), 3)
+    call.fails("value", of(I64, []))
+    call.fails("index", of(I64, [0, 3]), 3)
+    call.fails("index", of(I64, [1, -1]))
+    call.fails("index", of(I64, [-1]))
+    call.fails("value", of(F32, [0.5]))
+
+
 def record(fixture):
     def calls(ops):
         return [fixture.operator(op, REFERENCES[op]) for op in ops.split()]
@@ -295,3 +309,5 @@ def record(fixture):
     record_masks(*calls("maskedFill maskedSelect maskedScatter nonzero where"))
     record_lookups(*calls("indexSelect gather embedding index"))
     record_writes(*calls("scatter indexPut assign"))
+    basic_indexing.record_writes(*calls("assign"))
+    record_one_hot(*calls("oneHot"))

@@ -1,8 +1,12 @@
 //! Making tensors.
 
-use crate::bindings::{Arg, Sizes, Value, data::Data, macros::operators};
+use crate::bindings::{
+    Arg, Sizes, Value,
+    data::Data,
+    macros::{choices, operators},
+};
 use crate::error::Result;
-use crate::ops::{convert, create, random};
+use crate::ops::{convert, create, random, view};
 use crate::tensor::{Buffer, DType, Scalar, Tensor};
 
 /// Any whole number or bigint; without one, a random seed.
@@ -17,6 +21,18 @@ impl Arg for Seed {
 
 fn seed_or_random(seed: Option<Seed>) -> u64 {
     seed.map_or_else(random::fresh_seed, |seed| seed.0)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Indexing {
+    Ij,
+    Xy,
+}
+
+choices!(Indexing { "ij" => Ij, "xy" => Xy });
+
+fn like(x: &Tensor, value: Scalar, dtype: Option<DType>) -> Result<Tensor> {
+    create::full(x.shape(), value, dtype.unwrap_or(x.dtype()))
 }
 
 /// The dtype that `tensor()` would give these scalars together.
@@ -51,6 +67,21 @@ operators! {
         create::full(&shape, value, dtype.unwrap_or(value.default_dtype()))
     }
 
+    /// Zeros in the shape and dtype of `input`; for a quantized one, float32.
+    function zeros_like(input: Tensor; dtype: Option<DType>) -> Tensor { Tensor::zeros(dtype.unwrap_or(input.dtype()), input.shape()) }
+
+    /// Ones in the shape and dtype of `input`; for a quantized one, float32.
+    function ones_like(input: Tensor; dtype: Option<DType>) -> Tensor { like(&input, Scalar::Bool(true), dtype) }
+
+    /// `value` in the shape and dtype of `input`; for a quantized one, float32.
+    function full_like(input: Tensor, value: Scalar; dtype: Option<DType>) -> Tensor { like(&input, value, dtype) }
+
+    /// The coordinates of every point of a grid, from a list for each dim. Nothing is copied. With `"xy"` the first list
+    /// runs along the columns and the second along the rows, as in an image.
+    function meshgrid(tensors: Vec<Tensor>; indexing: Indexing = Indexing::Ij) -> Vec<Tensor> {
+        view::meshgrid(tensors, indexing == Indexing::Xy)
+    }
+
     /// The `n` x `n` identity matrix.
     function eye(n: usize; dtype: DType = DType::F32) -> Tensor { create::eye(n, dtype) }
 
@@ -79,5 +110,16 @@ operators! {
     /// Uniform random integers from `low` up to but not including `high`.
     function randint(low: Scalar, high: Scalar, shape: Sizes; dtype: DType = DType::I64, seed: Option<Seed>) -> Tensor {
         random::integers(low, high, &shape, dtype, seed_or_random(seed))
+    }
+
+    /// The whole numbers from 0 up to but not including `n`, in random order.
+    function randperm(n: usize; dtype: DType = DType::I64, seed: Option<Seed>) -> Tensor {
+        random::permutation(n, dtype, seed_or_random(seed))
+    }
+
+    /// Draws `n` int64 positions of the last dim for each row, with chances in proportion to its elements, which need
+    /// not add up to 1. Without `replacement`, none is drawn twice.
+    method multinomial(x: Tensor, n: usize; replacement: bool = false, seed: Option<Seed>) -> Tensor {
+        random::multinomial(&x, n, replacement, seed_or_random(seed))
     }
 }

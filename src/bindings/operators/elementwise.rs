@@ -1,7 +1,7 @@
 //! Element-wise operators.
 
 use crate::bindings::macros::operators;
-use crate::ops::elementwise::{self as ops, Class, Comparison, Division, Gate};
+use crate::ops::elementwise::{self as ops, Class, Comparison, Division, Gate, Tolerance};
 use crate::tensor::{Operand, Tensor};
 
 operators! {
@@ -103,6 +103,25 @@ operators! {
 
     /// Flips every bit of a bool or integer tensor.
     method bitwise_not(x: Tensor) -> Tensor { ops::bitwise_not(&x) }
+
+    /// True where the element is within `atol + rtol * |other|` of `other`. An infinity is close only to itself.
+    method isclose(x: Tensor, other: Operand; rtol: f64 = 1e-5, atol: f64 = 1e-8, equal_nan: bool = false) -> Tensor {
+        ops::is_close(&x, &other, Tolerance { relative: rtol, absolute: atol, equal_nan })
+    }
+
+    /// Whether `isclose` holds everywhere.
+    method allclose(x: Tensor, other: Operand; rtol: f64 = 1e-5, atol: f64 = 1e-8, equal_nan: bool = false) -> bool {
+        ops::all(&ops::is_close(&x, &other, Tolerance { relative: rtol, absolute: atol, equal_nan })?)
+    }
+
+    /// Whether both tensors have one shape and equal values, in whatever dtypes. NaN equals nothing.
+    method equal(x: Tensor, other: Tensor) -> bool { ops::equal(&x, &other) }
+
+    /// Replaces NaN by `nan`, by default 0, and the infinities by `posinf` and `neginf`, by default the dtype's largest
+    /// and least values.
+    method nan_to_num(x: Tensor; nan: Option<f64>, posinf: Option<f64>, neginf: Option<f64>) -> Tensor {
+        ops::nan_to_num(&x, [nan, posinf, neginf])
+    }
 
     /// True where the element is NaN.
     method isnan(x: Tensor) -> Tensor { ops::classify(&x, Class::Nan) }

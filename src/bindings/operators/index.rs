@@ -1,25 +1,47 @@
 //! Reading and writing by position.
 
 use crate::bindings::macros::{choices, operators, typescript};
-use crate::bindings::{Arg, Indices, Target, Value};
+use crate::bindings::{Arg, Indices, Kind, Rest, Target, Value, Viewed};
 use crate::error::Result;
-use crate::ops::index::{self, Reduce};
+use crate::ops::index::{self, Index, Reduce};
 use crate::ops::view::Span;
-use crate::tensor::{Operand, Tensor};
+use crate::tensor::{DType, Operand, Tensor};
 
 choices!(Reduce { "sum" => Sum, "prod" => Prod, "min" => Min, "max" => Max });
 
 typescript!(
-    "/** The positions from `start` up to `end`, as `slice` reads them; `null` is the whole dim. */
+    "/** The positions from `start` up to `end`, `step` apart, as in Python; `null` is the whole dim. */
 export type Span = readonly [start?: number | null, end?: number | null, step?: number | null] | null;"
 );
+typescript!(
+    "/** One position, which drops its dim; a span of them; or `\"...\"` for all the dims that the others leave. */
+export type Index = number | bigint | Tensor | Span | \"...\";"
+);
 
-impl Arg for Span {
+impl Arg for Index {
     fn read(value: &Value) -> Result<Self> {
-        let bounds = Option::<Vec<Option<isize>>>::read(value)?.unwrap_or_default();
-        let bound = |place: usize| bounds.get(place).copied().flatten();
-        let span = Self { start: bound(0), end: bound(1), step: bound(2) };
-        (bounds.len() <= 3).then_some(span).ok_or_else(|| value.refuse("[start, end, step] or null for each dim"))
+        let refusal = || value.refuse("one position, [start, end, step], null or \"...\" (index() takes lists)");
+        match value.kind {
+            Kind::Missing => Ok(Self::Span(Span::default())),
+            Kind::Number(_) | Kind::BigInt => isize::read(value).map(Self::Position),
+            Kind::String if String::read(value)? == "..." => Ok(Self::Ellipsis),
+            Kind::Tensor(_) => {
+                let position = Indices::read(value)?;
+                if position.rank() > 0 || position.dtype() == DType::Bool {
+                    return Err(refusal());
+                }
+                Ok(Self::Position(position.dense_as(DType::F64)?.values::<f64>()[0] as isize))
+            }
+            _ => {
+                let mut bounds = [None; 3];
+                let items = value.items()?.filter(|items| items.len() <= 3).ok_or_else(refusal)?;
+                for (bound, item) in bounds.iter_mut().zip(items) {
+                    *bound = Arg::read(&item)?;
+                }
+                let [start, end, step] = bounds;
+                Ok(Self::Span(Span { start, end, step }))
+            }
+        }
     }
 }
 
@@ -28,6 +50,10 @@ fn tensors(indices: Vec<Option<Indices>>) -> Vec<Option<Tensor>> {
 }
 
 operators! {
+    /// A view by NumPy's basic indexing, with an index for each leading dim. A number picks one position and drops the
+    /// dim, `[start, end, step]` slices it, `null` keeps it, and `"..."` keeps all those that the others leave.
+    method at(x: Viewed, indices: Rest<Index>) -> Tensor { x.view(|x| index::at(x, &indices)) }
+
     /// The listed positions of `dim`. Of a quantized tensor only those are decoded; with `packed` they stay packed.
     method index_select(x: Tensor, dim: isize, index: Indices; packed: bool = false) -> Tensor {
         if packed { index::index_select_packed(&x, dim, &index) } else { index::index_select(&x, dim, &index) }
@@ -52,11 +78,14 @@ operators! {
         index::index_put(&x, &tensors(indices), &values, accumulate)
     }
 
-    /// Writes the broadcast `values` in place to one range of each leading dim, and returns the tensor.
+    /// Writes the broadcast `values` in place to what `at(...indices)` would read, and returns the tensor.
     /// Other tensors that share its storage do not change, and nothing does if the call fails.
     /// A view of a live tensor cannot be written to: `clone()` it first.
-    method assign(x: Target, ranges: Vec<Span>, values: Operand) -> Tensor {
-        x.modify(&mut |tensor| index::assign(tensor, &ranges, &values))?;
+    method assign(x: Target, indices: Vec<Index>, values: Operand) -> Tensor {
+        x.modify(&mut |tensor| index::assign(tensor, &indices, &values))?;
         Ok(x)
     }
+
+    /// A new last dim of `classes`, by default one more than the largest element, with a one at each element's position.
+    method one_hot(x: Tensor, classes: Option<usize>; dtype: DType = DType::I64) -> Tensor { index::one_hot(&x, classes, dtype) }
 }

@@ -14,6 +14,7 @@ mod read;
 mod reduce;
 mod resample;
 mod shape;
+mod statistics;
 mod transform;
 mod view;
 
@@ -38,6 +39,7 @@ pub static FAMILIES: &[(&str, &[Entry])] = &[
     ("read", read::ENTRIES),
     ("reduce", reduce::ENTRIES),
     ("resample", resample::ENTRIES),
+    ("statistics", statistics::ENTRIES),
     ("transform", transform::ENTRIES),
     ("view", view::ENTRIES),
 ];

@@ -1,6 +1,7 @@
 //! Making quantized tensors, and their packed form.
 
 use crate::bindings::data::copy_out;
+use crate::bindings::host::host;
 use crate::bindings::macros::{argument, choices, operators, typescript};
 use crate::bindings::{Arg, Arguments, DTypeName, Kind, Sizes, Value, object};
 use crate::error::{List, Result, ensure, error};
@@ -85,8 +86,9 @@ impl Arg for QuantizeOptions {
             ensure!(
                 OPTIONS.split(' ').any(|known| known == key),
                 Value,
-                "{} has the unknown key \"{key}\"; its keys are {OPTIONS}",
-                value.name
+                "{} has the {}",
+                value.name,
+                host().unknown_option(&key, OPTIONS)
             );
         }
         let (list, mut places) = (&Arguments::of(list), 0..);

@@ -38,6 +38,12 @@ operators! {
     /// Swaps two dims.
     method transpose(x: Viewed, dim0: isize, dim1: isize) -> Tensor { x.view(|x| view::transpose(x, dim0, dim1)) }
 
+    /// A view with the dims in reverse order: of a matrix, its transpose.
+    getter T(x: Viewed) -> Tensor { x.view(|x| Ok(view::reverse_dims(x))) }
+
+    /// A view with the last two dims swapped: the transpose of each matrix in a batch.
+    getter mT(x: Viewed) -> Tensor { x.view(view::transpose_matrices) }
+
     /// Reorders the dims.
     method permute(x: Viewed, dims: Ints) -> Tensor { x.view(|x| view::permute(x, &dims)) }
 

@@ -95,12 +95,6 @@ fn compress(node: &mut Node) -> Result<Vec<Id>> {
     })
 }
 
-/// Whether each of `count` positions along a new `dim` is the one that `indices` has there.
-pub fn is_at(indices: &Tensor, dim: usize, count: usize) -> Result<Tensor> {
-    let positions = counting(count, indices.rank() - dim)?;
-    ops::compare(&view::unsqueeze(indices, dim as isize)?, &positions.into(), Comparison::Eq)
-}
-
 fn one_hot(node: &mut Node) -> Result<Vec<Id>> {
     let (axis, rank) = (node.axis(-1)?, node.input_info(0).rank().map(|rank| rank + 1));
     node.set_element(0, node.element(2));
@@ -111,7 +105,7 @@ fn one_hot(node: &mut Node) -> Result<Vec<Id>> {
         require_shape("the values", values, &[2])?;
         let from_end = ops::add(&indices, &depth.into())?;
         let indices = select(&indices, Comparison::Lt, 0.0, from_end.into(), indices.clone().into())?;
-        let is_on = is_at(&indices, resolve_dim(axis, indices.rank() + 1)?, depth as usize)?;
+        let is_on = index::mark(&indices, resolve_dim(axis, indices.rank() + 1)?, depth as usize, DType::Bool)?;
         Ok(mask::choose(&is_on, &view::select(values, 0, 1)?.into(), &view::select(values, 0, 0)?.into())?.into())
     })
 }

@@ -1,13 +1,13 @@
 //! Random tensors. A node with a seed gives the same series of results in every session, though not onnxruntime's.
 
-use super::rules::{retyped, sizes_of};
+use super::rules::{require_rank, retyped};
 use super::{Node, Table};
 use crate::error::{Result, ensure};
 use crate::formats::onnx::ElementType;
 use crate::graph::{Dim, Function, Id, Info, Inputs, Outputs, Rule};
 use crate::onnx::node::required;
 use crate::ops::elementwise::{self as ops, Comparison};
-use crate::ops::{create, mask, norm, random, reduce, shape, view};
+use crate::ops::{create, mask, norm, random, shape, view};
 use crate::tensor::{DType, Scalar, Tensor, checked_numel};
 use fastrand::Rng;
 use std::cell::RefCell;
@@ -99,19 +99,8 @@ fn multinomial(node: &mut Node) -> Result<Vec<Id>> {
     let dtype = output_dtype(node, None)?.map_or(DType::I32, DType::compute);
     let draw = move |inputs: &Inputs, seed: u64| {
         let logits = inputs.floats(0)?.cast(DType::F64)?;
-        let [batch, classes] = sizes_of("the input", &logits)?;
-        ensure!(classes > 0, Shape, "there are no classes to draw from");
-        let totals = reduce::running_sum(&norm::softmax(&logits, 1, false)?, 1, None)?.dense()?;
-        let mut drawn = random::uniform(&[batch, samples], DType::F64, seed)?;
-        for (row, totals) in
-            drawn.values_mut::<f64>().chunks_mut(samples.max(1)).zip(totals.values::<f64>().chunks(classes))
-        {
-            for value in row {
-                let share = *value * totals[classes - 1];
-                *value = totals[..classes - 1].partition_point(|&total| total <= share) as f64;
-            }
-        }
-        Ok(drawn.cast(dtype)?.into())
+        require_rank("the input", &logits, 2)?;
+        Ok(random::multinomial(&norm::softmax(&logits, 1, false)?, samples, true, seed)?.cast(dtype)?.into())
     };
     let info = Info::new(Some(dtype), Some(vec![Dim::UNKNOWN, Dim::Fixed(samples as i64)]));
     drawing(node, &[x], seed, vec![info], Box::new(draw))

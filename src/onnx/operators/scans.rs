@@ -1,6 +1,5 @@
 //! What runs along one axis: running totals, and the positions of the extremes.
 
-use super::indexing::is_at;
 use super::padding::padded_along;
 use super::reductions::along_axis;
 use super::rules::with_axis;
@@ -8,7 +7,7 @@ use super::{Node, Table};
 use crate::error::Result;
 use crate::graph::{Dim, Id, Info, Rule, saturate};
 use crate::ops::reduce::{self, Extreme, Over};
-use crate::ops::{elementwise, sort, view};
+use crate::ops::{elementwise, index, sort, view};
 use crate::tensor::{DType, Layout, Scalar, Tensor};
 
 pub const OPERATORS: Table = &[
@@ -46,7 +45,7 @@ fn hardmax(node: &mut Node) -> Result<Vec<Id>> {
                 return Ok(x.clone().into());
             }
             let first = reduce::position(x, Over::new(x, &[axis], false)?, Extreme::Largest)?;
-            Ok(is_at(&first, dim, x.shape()[dim])?.cast(x.dtype())?.into())
+            Ok(index::mark(&first, dim, x.shape()[dim], x.dtype())?.into())
         })
     })
 }

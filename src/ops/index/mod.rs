@@ -1,17 +1,21 @@
 //! Reading and writing by position or mask. Each operator describes a [`Selection`], which is then taken or put.
 
 mod advanced;
+mod basic;
 mod compress;
+mod one_hot;
 mod positions;
 mod put;
 mod selection;
 
 pub use advanced::{index, index_put, index_reduce};
+pub use basic::{Index, assign, at};
 pub use compress::{masked_scatter, masked_select, nonzero};
-pub use positions::{Negatives, positions};
+pub use one_hot::{labels, mark, one_hot};
+pub use positions::{Negatives, positions, whole_numbers};
 pub use put::Reduce;
 
-use super::view::{self, Span};
+use super::view;
 use crate::error::{List, Result, ensure};
 use crate::quant;
 use crate::tensor::{DType, Layout, Operand, Tensor};
@@ -85,17 +89,27 @@ fn require_within(index: &[usize], shape: &[usize], free: Option<usize>, what: &
 
 /// The elements of `layout` that `gather` reads and `scatter` writes.
 fn along(layout: &Layout, dim: usize, index: &Tensor) -> Result<Selection> {
-    let mut layout = at_least_1d(layout);
-    let index = index.with_layout(at_least_1d(index.layout()));
-    let mut picks = offsets(&index, &layout, dim, Negatives::Refused)?;
+    let (whole, mut own) = (at_least_1d(layout), at_least_1d(index.layout()));
+    let mut rest = Layout { offset: whole.offset, ..Layout::contiguous(&[]) };
     // As in PyTorch, an empty index may have any shape.
-    if index.numel() > 0 {
-        require_within(index.shape(), &layout.shape, Some(dim), "the tensor")?;
-        layout.shape.copy_from_slice(index.shape());
-        layout.strides[dim] = 0;
-        add_offsets(picks.values_mut(), &layout);
+    if index.numel() == 0 {
+        return Ok(Selection { rest, place: 0, picks: offsets(index, &whole, dim, Negatives::Refused)? });
     }
-    Ok(Selection { rest: Layout { offset: layout.offset, ..Layout::contiguous(&[]) }, place: 0, picks })
+    require_within(&own.shape, &whole.shape, Some(dim), "the tensor")?;
+    // Outer and inner dims along which the index is expanded are taken whole, as `indexSelect` takes them.
+    let is_picked = |other: &usize| *other == dim || own.strides[*other] != 0 && own.shape[*other] > 1;
+    let (first, last) = ((0..=dim).find(is_picked).unwrap_or(dim), (dim..own.rank()).rfind(is_picked).unwrap_or(dim));
+    let mut grid = Layout { shape: own.shape.clone(), ..whole.clone() };
+    grid.strides[dim] = 0;
+    for other in (0..own.rank()).rev().filter(|other| !(first..=last).contains(other)) {
+        rest = rest.inserted(0, own.shape[other], whole.strides[other]);
+        (own, grid) = (own.selected(other, 0), grid.selected(other, 0));
+    }
+    let mut picks = offsets(&index.with_layout(own), &whole, dim, Negatives::Refused)?;
+    if grid.rank() > 1 {
+        add_offsets(picks.values_mut(), &grid);
+    }
+    Ok(Selection { rest, place: first, picks })
 }
 
 pub fn gather(x: &Tensor, dim: isize, index: &Tensor) -> Result<Tensor> {
@@ -111,8 +125,9 @@ pub fn scatter(x: &Tensor, dim: isize, index: &Tensor, source: &Operand, reduce:
         return x.copy_as(x.dtype(), Layout::contiguous(x.shape()));
     }
     if source.rank() > 0 {
-        require_within(selection.picks.shape(), source.shape(), None, "the source")?;
-        source = source.with_layout(Layout { shape: selection.picks.shape().into(), ..source.layout().clone() });
+        let shape = selection.shape()?;
+        require_within(&shape, source.shape(), None, "the source")?;
+        source = source.with_layout(Layout { shape, ..source.layout().clone() });
     }
     selection.put(x, &source, reduce)
 }
@@ -124,24 +139,4 @@ fn spread(values: &Layout, shape: &[usize]) -> Result<Layout> {
         layout = layout.selected(0, 0);
     }
     layout.broadcast_to(shape)
-}
-
-/// Writes in place. Everything that can fail comes before the first write.
-pub fn assign(x: &mut Tensor, ranges: &[Span], values: &Operand) -> Result<()> {
-    ensure!(
-        ranges.len() <= x.rank(),
-        Shape,
-        "there are {} ranges for shape {}; give one for each leading dim",
-        ranges.len(),
-        List(x.shape())
-    );
-    let mut window = Layout::contiguous(x.shape());
-    for (dim, &span) in ranges.iter().enumerate() {
-        window = view::slice(&window, dim as isize, span)?;
-    }
-    let values = values.to_tensor(x.dtype())?;
-    let from = spread(values.layout(), &window.shape)?;
-    x.make_unique()?;
-    x.paste(&window, &values, &from);
-    Ok(())
 }

@@ -12,6 +12,14 @@ pub enum Negatives {
     CountFromEnd,
 }
 
+/// Floats as int64, if all are whole. Other dtypes stay.
+pub fn whole_numbers(x: &Tensor) -> Result<Tensor> {
+    if !x.dtype().is_float() {
+        return Ok(x.clone());
+    }
+    crate::ops::convert::exactly(x, DType::I64)
+}
+
 /// `index` as dense int32 positions in `dim` of `shape`.
 pub fn positions(index: &Tensor, shape: &[usize], dim: usize, negatives: Negatives) -> Result<Tensor> {
     scaled(index, shape, dim, 1, negatives)

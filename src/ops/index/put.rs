@@ -17,6 +17,9 @@ pub enum Reduce {
     Max,
 }
 
+/// The ends of so many runs stay in the cache from one column to the next.
+const PICKS_TOGETHER: usize = 256;
+
 /// Where one line of values goes: `run` elements to each of `base + picks`.
 struct Places<'a> {
     base: usize,
@@ -86,17 +89,27 @@ fn combine<T: Lane>(target: &mut [u8], places: &Places, values: &[u8], reduce: R
         }
     }
     let (target, values): (&mut [T], &[T]) = (bytemuck::cast_slice_mut(target), bytemuck::cast_slice(values));
-    for (&pick, run) in places.picks.iter().zip(values.chunks_exact(places.run)) {
-        let place = &mut target[places.base.wrapping_add_signed(pick as isize)..][..run.len()];
-        each_pair::<T>(
-            bytemuck::cast_slice_mut(place),
-            bytemuck::cast_slice(run),
-            #[inline(always)]
-            |old, new| apply::<T>(old, new, reduce),
-        );
-        let done = run.len() - run.len() % T::LANES;
-        for (old, &new) in place[done..].iter_mut().zip(&run[done..]) {
-            *old = apply::<T>(splat(*old), splat(new), reduce)[0];
+    let (run, in_vectors) = (places.run, places.run - places.run % T::LANES);
+    let place = |pick: i32| places.base.wrapping_add_signed(pick as isize);
+    for (picks, values) in places.picks.chunks(PICKS_TOGETHER).zip(values.chunks(run.saturating_mul(PICKS_TOGETHER))) {
+        if in_vectors > 0 {
+            for (&pick, values) in picks.iter().zip(values.chunks(run)) {
+                each_pair::<T>(
+                    bytemuck::cast_slice_mut(&mut target[place(pick)..][..in_vectors]),
+                    bytemuck::cast_slice(values),
+                    #[inline(always)]
+                    |old, new| apply::<T>(old, new, reduce),
+                );
+            }
+        }
+        // What fills no vector goes a column at a time, so that single elements have a tight loop.
+        for col in in_vectors..run {
+            let mut at = col;
+            for &pick in picks {
+                let old = &mut target[place(pick) + col];
+                *old = apply::<T>(splat(*old), splat(values[at]), reduce)[0];
+                at += run;
+            }
         }
     }
 }

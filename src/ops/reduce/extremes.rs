@@ -8,7 +8,7 @@ use super::steps::{Flipped, Found, HalfKeys, nan_count, signed_order};
 use super::{Over, Reduction};
 use crate::error::{List, Result, ensure};
 use crate::simd::*;
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, Scalar, Tensor};
 use half::{bf16, f16};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,7 +39,7 @@ pub(super) fn unflipped(reduction: &Reduction, x: &Tensor, over: Over) -> Result
     Ok(result)
 }
 
-pub(super) fn require_elements(x: &Tensor, over: Over) -> Result<()> {
+pub fn require_elements(x: &Tensor, over: Over) -> Result<()> {
     ensure!(
         over.count(x) > 0,
         Shape,
@@ -61,6 +61,11 @@ pub fn extreme(x: &Tensor, over: Over, which: Extreme) -> Result<Tensor> {
     let (nans, flip) = (splat(nan_count(dtype)), splat(search.flip).bitcast::<I16>());
     update(keys.bytes_mut(), &[], &|keys, _| each_vector::<i16>(keys, |key| signed_order(key + nans) ^ flip));
     Ok(keys)
+}
+
+/// The [`extreme`] of all elements, as the nearest float64.
+pub fn extreme_value(x: &Tensor, which: Extreme) -> Result<f64> {
+    Ok(Scalar::of_element(x.dtype(), extreme(x, Over::dims_from(0), which)?.bytes()).to_f64())
 }
 
 /// `argmax` and `argmin`: the first extreme or NaN, counted in row-major order over the reduced dims.

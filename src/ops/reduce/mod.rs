@@ -15,7 +15,7 @@ mod statistics;
 mod steps;
 mod totals;
 
-pub use extremes::{Extreme, extreme, position, truth};
+pub use extremes::{Extreme, extreme, extreme_value, position, require_elements, truth};
 pub use scan::{running_extreme, running_product, running_sum};
 pub use statistics::{computed_norm, log_sum_exp, moments, norm, variance};
 pub use totals::{mean, product, sum};
@@ -63,7 +63,7 @@ impl Over {
         sizes.map(|(dim, &size)| if self.reduces(dim) { size } else { 1 }).product()
     }
 
-    fn result_shape(self, x: &Tensor) -> Shape {
+    pub fn result_shape(self, x: &Tensor) -> Shape {
         let mut shape = Shape::new();
         for (dim, &size) in x.shape().iter().enumerate() {
             if self.keepdim || !self.reduces(dim) {

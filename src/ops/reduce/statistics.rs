@@ -25,11 +25,13 @@ fn take_roots(x: &mut Tensor) {
 }
 
 /// Whether float32 lost a variance: to overflow, or because it is tiny beside the rounding of its mean.
-fn is_imprecise(means: &[f32], squares: &[f32], count: usize) -> bool {
+/// From `exact_below` on, the elements themselves were rounded.
+fn is_imprecise(means: &[f32], squares: &[f32], count: usize, exact_below: f32) -> bool {
     let least_spread = splat(count as f32 * 1e-7);
     let is_lost = |mean: F32, square: F32| {
         // No distance at all is exact, unless distances are too small to square.
-        let is_exact = square.simd_eq(0.0) & mean.abs().simd_gt(constant!(f32, 1e-11));
+        let is_exact =
+            square.simd_eq(0.0) & mean.abs().simd_gt(constant!(f32, 1e-11)) & mean.abs().simd_lt(exact_below);
         ((square.simd_lt(mean * mean * least_spread) & !is_exact) | square.simd_eq(f32::INFINITY)).any_true()
     };
     let ((means, last_means), (squares, last_squares)) = (means.as_chunks::<4>(), squares.as_chunks::<4>());
@@ -59,10 +61,11 @@ fn correct(means: &mut Tensor, x: &Tensor, over: Over) -> Result<()> {
 /// Two passes, because a sum of squares cancels.
 pub fn moments(x: &Tensor, over: Over) -> Result<[Tensor; 2]> {
     let (mut dtype, count) = (x.dtype().or_float().compute(), over.count(x));
+    let exact_below = if x.dtype().is_float() { f32::INFINITY } else { (1 << f32::MANTISSA_DIGITS) as f32 };
     loop {
         let mut means = float_sum(x, over, dtype, count as f64)?;
         let mut squares = squared_distances(x, over, dtype, Some(&means))?;
-        if dtype == DType::F32 && is_imprecise(means.values(), squares.values(), count) {
+        if dtype == DType::F32 && is_imprecise(means.values(), squares.values(), count, exact_below) {
             dtype = DType::F64;
             continue;
         }

@@ -1,10 +1,13 @@
-//! `sort`, `argsort` and `topk`. All are stable.
+//! `sort`, `argsort` and `topk`, which are stable, and selecting and searching by order.
 
 mod counting;
 mod entries;
 mod keys;
 mod network;
 mod rows;
+mod search;
+
+pub use search::search_sorted;
 
 use crate::error::{List, Result, ensure};
 use crate::ops::parts::in_parts;
@@ -13,6 +16,7 @@ use crate::parallel;
 use crate::tensor::{DType, Shape, Tensor};
 use keys::Order;
 use rows::Rows;
+use std::ops::Range;
 
 /// The values in order, and the positions that they came from.
 pub fn sort(x: &Tensor, dim: isize, descending: bool) -> Result<[Tensor; 2]> {
@@ -26,6 +30,11 @@ pub fn argsort(x: &Tensor, dim: isize, descending: bool) -> Result<Tensor> {
 /// The first `k` of [`sort`].
 pub fn top_k(x: &Tensor, k: usize, dim: isize, largest: bool) -> Result<[Tensor; 2]> {
     first_in_order(x, dim, Some(k), largest, true)
+}
+
+/// What sorting the rows of a dense `x` would put at `ranks`, which they have.
+pub fn select(x: &Tensor, ranks: Range<usize>) -> Result<Tensor> {
+    sort_rows(x, ranks, Order { dtype: x.dtype(), descending: false }, true).map(|[values, _]| values)
 }
 
 /// Without `with_values`, the values are an empty tensor.
@@ -42,17 +51,18 @@ fn first_in_order(
     ensure!(k <= len, Value, "k is {k}, but dim {dim} of shape {} has only {len} elements", List(x.shape()));
     let order = Order { dtype: x.dtype(), descending };
     if dim == last && x.dense_bytes().is_some() {
-        return sort_rows(x, k, order, with_values);
+        return sort_rows(x, 0..k, order, with_values);
     }
     let swapped = |x: &Tensor| x.with_layout(x.layout().transposed(dim, last));
     in_parts(x, Over::dim(dim), parallel::threads(), [x.dtype(), DType::I64], &|part| {
-        let [values, indices] = &sort_rows(&swapped(part).dense()?, k, order, with_values)?;
+        let [values, indices] = &sort_rows(&swapped(part).dense()?, 0..k, order, with_values)?;
         Ok([swapped(values), swapped(indices)])
     })
 }
 
 /// `x` is dense.
-fn sort_rows(x: &Tensor, k: usize, order: Order, with_values: bool) -> Result<[Tensor; 2]> {
+fn sort_rows(x: &Tensor, ranks: Range<usize>, order: Order, with_values: bool) -> Result<[Tensor; 2]> {
+    let (skip, k) = (ranks.start, ranks.len());
     let uninit = |dtype, len| {
         let mut shape = Shape::from_slice(x.shape());
         match shape.last_mut() {
@@ -64,7 +74,7 @@ fn sort_rows(x: &Tensor, k: usize, order: Order, with_values: bool) -> Result<[T
     };
     let (mut values, mut indices) = (uninit(x.dtype(), if with_values { k } else { 0 })?, uninit(DType::I64, k)?);
     if indices.numel() > 0 {
-        let rows = Rows { len: x.shape().last().map_or(1, |&len| len), k, order };
+        let rows = Rows { len: x.shape().last().map_or(1, |&len| len), skip, k, order };
         rows.sort(x.bytes(), values.bytes_mut(), indices.values_mut())?;
     }
     Ok([values, indices])

@@ -104,17 +104,24 @@ impl<'a> Sorted<'a> {
         true
     }
 
-    /// Writes the first `k` positions of each row and, unless `values` is empty, their elements.
+    /// Writes `k` positions of each row, after the first `skip`, and, unless `values` is empty, their elements.
     #[inline(never)]
-    pub fn write<const WIDTH: usize>(&self, k: usize, elements: &[u8], values: &mut [u8], indices: &mut [u64]) {
+    pub fn write<const WIDTH: usize>(
+        &self,
+        skip: usize,
+        k: usize,
+        elements: &[u8],
+        values: &mut [u8],
+        indices: &mut [u64],
+    ) {
         let (elements, values, len) =
             (elements.as_chunks::<WIDTH>().0, values.as_chunks_mut::<WIDTH>().0, self.words.len());
         let (mask, has_values) = (self.position_mask, !values.is_empty());
-        assert!(k <= len && self.rows * len <= elements.len() && self.rows * k <= indices.len());
+        assert!(skip + k <= len && self.rows * len <= elements.len() && self.rows * k <= indices.len());
         assert!(!has_values || self.rows * k <= values.len());
         let (mut elements, mut value, mut index) = (elements.as_ptr(), values.as_mut_ptr(), indices.as_mut_ptr());
         for row in 0..self.rows {
-            let (mut word, end) = (self.words.as_flattened()[row..].as_ptr(), index.wrapping_add(k));
+            let (mut word, end) = (self.words.as_flattened()[skip * ROWS + row..].as_ptr(), index.wrapping_add(k));
             while index != end {
                 // SAFETY: the lengths were just checked, and every word holds a position in its row.
                 unsafe {

@@ -19,9 +19,10 @@ enum Method {
     Entries,
 }
 
-/// A sort of rows of `len` elements that keeps the first `k`.
+/// A sort of rows of `len` elements that passes over the first `skip`, and keeps the next `k`.
 pub struct Rows {
     pub len: usize,
+    pub skip: usize,
     pub k: usize,
     pub order: Order,
 }
@@ -51,7 +52,7 @@ impl Rows {
 
     /// `values` is empty if they are not wanted.
     pub fn sort(&self, elements: &[u8], values: &mut [u8], indices: &mut [u64]) -> Result<()> {
-        let &Self { len, k, order } = self;
+        let &Self { len, k, order, .. } = self;
         let (count, width) = (indices.len() / k, order.dtype.width());
         let tasks = parallel::threads().min(count).min((count * len).div_ceil(TASK_ELEMENTS));
         let (method, value_bytes) = (self.method(count), if values.is_empty() { 0 } else { k * width });
@@ -92,14 +93,14 @@ impl Rows {
 
     #[inline(never)]
     fn sort_together(&self, batch: &mut Batch, rows: std::ops::Range<usize>, entries: &mut [u64]) {
-        let (&Self { len, k, order }, mut room) = (self, Scratch::uninit());
+        let (&Self { len, skip, k, order }, mut room) = (self, Scratch::uninit());
         let (keys, width) = (&batch.keys[rows.start * len..rows.end * len], order.dtype.width());
         let elements = &batch.elements[rows.start * len * width..];
         let mut sorted = network::Sorted::new(keys, len, batch.cut.lost_bits == 0, &mut room);
         let mut unsettled = sorted.settle(&|position| order.whole_key(elements, keys, position));
         let values = batch.values.get_mut(rows.start * k * width..).unwrap_or_default();
         let indices = &mut batch.indices[rows.start * k..rows.end * k];
-        dispatch!(bits, order.dtype, T => sorted.write::<{ size_of::<T>() }>(k, elements, values, indices));
+        dispatch!(bits, order.dtype, T => sorted.write::<{ size_of::<T>() }>(skip, k, elements, values, indices));
         while unsettled != 0 {
             self.sort_alone(batch, rows.start + unsettled.trailing_zeros() as usize, Method::Entries, entries);
             unsettled &= unsettled - 1;
@@ -109,7 +110,7 @@ impl Rows {
     /// `entries` has room for two rows.
     #[inline(never)]
     fn sort_alone(&self, batch: &mut Batch, row: usize, method: Method, entries: &mut [u64]) {
-        let (&Self { len, k, order }, width) = (self, self.order.dtype.width());
+        let (&Self { len, k, order, .. }, width) = (self, self.order.dtype.width());
         let (elements, keys) = (&batch.elements[row * len * width..][..len * width], &batch.keys[row * len..][..len]);
         let (values, indices) =
             (batch.values.get_mut(row * k * width..(row + 1) * k * width), &mut batch.indices[row * k..][..k]);
@@ -128,7 +129,7 @@ impl Rows {
         }
     }
 
-    /// Entries that start with the row's first `k`.
+    /// Entries that start with the `k` that are kept.
     fn sort_row<'a>(
         &self,
         elements: &[u8],
@@ -138,15 +139,16 @@ impl Rows {
         spare: &'a mut [u64],
     ) -> &'a [u64] {
         let exact = cut.lost_bits == 0;
-        let count = match entries::groups_for(self.k, self.len) {
-            Some(groups) => entries::candidates(keys, self.k, groups, exact, entries, spare),
+        let held = match entries::groups_for(self.k, self.len).filter(|_| self.skip == 0) {
+            Some(groups) => 0..entries::candidates(keys, self.k, groups, exact, entries, spare),
             None => {
                 entries::number(keys, entries);
-                self.len
+                if self.skip == 0 { 0..self.len } else { entries::close_in(entries, self.skip..self.skip + self.k) }
             }
         };
+        let (count, first) = (held.len(), self.skip - held.start);
         if exact {
-            return entries::sorted(&mut entries[..count], spare);
+            return &entries::sorted(&mut entries[..count], spare)[first..];
         }
         entries::sort(&mut entries[..count], spare);
         let elements: &[u64] = bytemuck::cast_slice(elements);
@@ -156,7 +158,7 @@ impl Rows {
             }
             entries::sort(ties, spare);
         }
-        entries
+        &entries[first..]
     }
 }
 

@@ -21,7 +21,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use table::Table;
 
 /// Where the chunks and headers of a weight lie.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Arrangement {
     /// An index of [`FORMS`].
     pub form: usize,

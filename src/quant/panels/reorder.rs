@@ -1,6 +1,6 @@
 //! From the stored order to panels, and back to the very same bytes.
 
-use super::form::{CHUNK, Codes, Form, NESTED_BLOCK, Scaling};
+use super::form::{CHUNK, Codes, Form, NESTED_BLOCK, ROWS, Scaling};
 use super::table::Table;
 use super::{Arrangement, Panels};
 use crate::error::Result;
@@ -90,6 +90,22 @@ impl Reordered {
         let has_spare_bits = !geometry.row_len.is_multiple_of(scheme.packing_factor())
             || (scheme.format.has_bit_patterns() && scheme.format.bits < 8 && scheme.store == Store::Native);
         (!has_spare_bits || *reordered.restore(0..rows).ok()?.bytes == *packed.bytes).then_some(reordered)
+    }
+
+    /// The first `rows` of these, which are whole panels, and then a matrix in [`Packed`] storage of the same scheme.
+    /// `None` if that cannot be panels too, or there is no memory.
+    pub fn followed_by(&self, rows: usize, tail: &Tensor) -> Option<Tensor> {
+        let Self { geometry, mut panels } = Self::new(tail.encoding()?)?;
+        let (own, added) = (self.panels.arrangement, panels.arrangement);
+        let is_alike = geometry.scheme == self.geometry.scheme && own == added;
+        let geometry =
+            Geometry::new(geometry.scheme, &[rows + panels.rows, panels.row_len]).ok().filter(|_| is_alike)?;
+        let head = &self.panels.bytes[..rows / ROWS * own.panel_bytes];
+        let mut bytes = Buffer::uninit(head.len() + panels.bytes.len()).ok()?;
+        bytes[..head.len()].copy_from_slice(head);
+        bytes[head.len()..].copy_from_slice(&panels.bytes);
+        (panels.rows, panels.bytes) = (geometry.rows, bytes);
+        Tensor::from_encoding(DType::F32, &[panels.rows, panels.row_len], Box::new(Self { geometry, panels })).ok()
     }
 
     /// A copy in the stored order, of which only `rows` hold their values.
