@@ -106,8 +106,14 @@ test("pieces hold whole characters, and nothing of a stop string", () => {
 });
 
 test("a chat computes only what its context lacks, and gets the same text", async (t) => {
-  const { Decoder } = (await import("../pkg/engine.js")).engine();
-  const step = t.mock.method(Decoder.prototype, "step");
+  const { Sampler } = (await import("../pkg/engine.js")).engine();
+  const step = t.mock.method(Sampler.prototype, "next");
+  // With a clock that races, each call does one step of the graph.
+  let time = performance.now();
+  t.mock.method(performance, "now", () => {
+    time += 20;
+    return time;
+  });
   const stepsOf = async (messages) => {
     step.mock.resetCalls();
     return [await textOf(lm.generate(messages, { maxTokens: 1, topK: 50, seed: 1 })), step.mock.callCount()];
@@ -120,9 +126,9 @@ test("a chat computes only what its context lacks, and gets the same text", asyn
   lm.reset();
   const [text, fresh] = await stepsOf(longer);
   await stepsOf(opening);
-  // One chunk through two layers.
-  assert.deepEqual(await stepsOf(longer), [text, 2]);
-  assert.ok(fresh > 2);
+  const [again, oneChunk] = [await stepsOf(longer), (await stepsOf([opening[1]]))[1]];
+  assert.deepEqual(again, [text, oneChunk]);
+  assert.ok(fresh > oneChunk);
 
   await reply({ maxTokens: 3 });
   const continued = take(lm.forward([9]));

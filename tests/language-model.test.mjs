@@ -61,8 +61,15 @@ test("every writable dtype loads, in less memory than floats", async (t) => {
     return bytes;
   };
   const unquantized = await bytesOf();
-  for (const dtype of "q8f q8s q4f q4s q2f q2s e4m3 e5m2 e2m1 nf4 iq4_nl q8_0 q4_0 q4_1 q5_0 q5_1".split(" ")) {
+  for (const dtype of "q8f q8s q4f q4s e4m3 e5m2 e2m1 nf4 iq4_nl q8_0 q4_0 q4_1 q5_0 q5_1".split(" ")) {
     assert.ok((await bytesOf(dtype)) < 0.7 * unquantized, dtype);
+  }
+});
+
+test("quantizing to 2 bits is refused, for embedders too", async () => {
+  for (const quantize of ["q2f", "q2s"]) {
+    await assert.rejects(loadLanguageModel(tinyModel("llama"), { quantize }), failure("value", /2 bits/));
+    await assert.rejects(loadEmbedder(tinyModel("bert"), { quantize }), failure("value", /2 bits/));
   }
 });
 
@@ -104,14 +111,22 @@ test("what is not implemented is an error that names it, and frees everything", 
   const before = memory().bytes;
   for (const [changes, message] of [
     [{ model_type: "gemma2" }, /model_type to "gemma2"/],
-    [{ hidden_act: "gelu" }, /hidden_act to "gelu"/],
-    [{ rope_scaling: { type: "yarn", factor: 4 } }, /"yarn"/],
+    [{ hidden_act: "mish" }, /hidden_act to "mish"/],
+    [{ rope_scaling: { type: "longrope", factor: 4 } }, /rope_scaling in config\.json sets type to "longrope"/],
     [{ partial_rotary_factor: 0.5 }, /partial_rotary_factor/],
-    [{ use_sliding_window: true }, /use_sliding_window/],
+    [{ layer_types: ["full_attention", "chunked_attention"] }, /layer_types/],
+    [{ layer_types: ["full_attention", "sliding_attention"] }, /layer_types/],
+    [{ layer_types: ["full_attention"] }, /layer_types/],
+    [{ rope_parameters: { full_attention: { rope_theta: 5 } } }, /sets full_attention/],
+    [{ is_causal: false }, /is_causal to false/],
+    [{ per_layer_config: { 1: { head_dim: 8 } } }, /per_layer_config/],
+    [{ attn_logit_softcapping: 50.5 }, /attn_logit_softcapping to 50\.5/],
+    [{ attention_bias: true }, /lack model\.layers\.0\.self_attn\.q_proj\.bias/],
+    [{ deep: JSON.parse("[".repeat(99) + "]".repeat(99)) }, /nested too deeply/],
     [{ quantization_config: { quant_method: "gptq" } }, /quantization_config/],
     [{ num_key_value_heads: 3 }, /3 key\/value heads/],
     [{ hidden_size: "32" }, /hidden_size as "32"/],
-    [{ num_hidden_layers: 2 ** 24 }, /lack model\.layers\.2\./],
+    [{ num_hidden_layers: 2 ** 24, layer_types: null }, /lack model\.layers\.2\./],
     [{ head_dim: 2 ** 24, num_attention_heads: 2 ** 24 }, /q_proj/],
     [{ tie_word_embeddings: false }, /lack lm_head\.weight/],
     [{ model_type: "llama" }, /hold model\.layers\.0\.self_attn\.[qk]_norm/],
@@ -125,10 +140,9 @@ test("what is not implemented is an error that names it, and frees everything", 
     "general.architecture": "mamba",
     "tokenizer.ggml.model": "llama",
     "tokenizer.ggml.pre": "tekken",
-    "llama.rope.scaling.type": "yarn",
+    "llama.rope.scaling.type": "longrope",
     "llama.rope.dimension_count": 4,
     "llama.expert_count": 8,
-    "split.count": 2,
   })) {
     const file = await convertToGguf(tinyModel("llama"), "smollm", { changes: { [key]: value } });
     await assert.rejects(loadLanguageModel(file), failure("format", new RegExp(`${key} to "?${value}`)));

@@ -2,7 +2,7 @@
 import type { QuantizedDType } from "../types.js";
 import { Config } from "./config.js";
 import type { ModelFiles } from "./files.js";
-import { isNarrow, type Names, quantized } from "./network.js";
+import { isNarrow, quantized } from "./network.js";
 import { Tokenizer } from "./tokenizer.js";
 
 const EMBEDDINGS = {
@@ -11,6 +11,8 @@ const EMBEDDINGS = {
   tokenTypes: "embeddings.token_type_embeddings",
   norm: "embeddings.LayerNorm",
 };
+
+type Names = Record<string, string>;
 
 /** The names of an architecture's tensors, and of the settings that differ. */
 interface Architecture {

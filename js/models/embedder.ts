@@ -117,7 +117,13 @@ export async function loadEmbedder(model: Model, options?: LoadOptions): Promise
       );
     }
     const { tensors, names, settings, ...description } = await readBert(files, given.quantize);
-    const create = (find: Find) => new (engine().Encoder)(settings, find);
-    return new Embedder(await Network.build(op, files, tensors, names, description, create));
+    const create = (find: Find) =>
+      new (engine().Encoder)(settings, (key: string, layer: number) => {
+        const [role, part] = key.split(".");
+        const name = `${names[role]?.replace("#", `${layer}`)}.${part}`;
+        return [name, find(name)];
+      });
+    const isTable = (name: string) => name.endsWith("_embeddings.weight");
+    return new Embedder(await Network.build(op, files, tensors, isTable, description, create));
   });
 }

@@ -1,14 +1,15 @@
 import { engine } from "../engine.js";
 import { TensorError } from "../errors.js";
-import type { Decoder } from "../generated/glue.js";
+import type { Decoder, DecoderContext, Sampler } from "../generated/glue.js";
+import { cleanUp } from "../guard.js";
 import { host } from "../host.js";
 import { readOptions } from "../options.js";
 import { DISPOSE, type Tensor } from "../tensor.js";
 import { listOf } from "./arguments.js";
 import { type Model, withModelFiles } from "./files.js";
 import { type GenerateOptions, resolveOptions } from "./generate-options.js";
-import { type Description, readFolder, readGguf } from "./llama-files.js";
-import { checkQuantize, type Find, LOAD_OPTIONS, type LoadOptions, Network, takeTurn } from "./network.js";
+import { type Description, readDecoder } from "./llama-files.js";
+import { checkQuantize, LOAD_OPTIONS, type LoadOptions, type Network, takeTurn } from "./network.js";
 import type { Message } from "./prompts.js";
 import { TextStream } from "./text-stream.js";
 
@@ -36,15 +37,18 @@ export interface LanguageModel {
 // biome-ignore lint/suspicious/noUnsafeDeclarationMerging: the method is installed below.
 export class LanguageModel {
   readonly #network: Network<Decoder, Description>;
+  readonly #context: DecoderContext;
+  #isDisposed = false;
 
   /** @internal */
   constructor(network: Network<Decoder, Description>) {
     this.#network = network;
+    this.#context = network.call("loadLanguageModel", (decoder) => decoder.context());
   }
 
   /** The most tokens that the context holds. */
   get context(): number {
-    return this.#network.description.settings.context;
+    return this.#network.description.context;
   }
 
   /**
@@ -74,12 +78,14 @@ export class LanguageModel {
     const stream = new TextStream(prompts.tokenizer, ids, stop);
     const ticket = this.#network.join("generate", signal);
     let ended = false;
+    let sampler: Sampler | undefined;
     try {
       await ticket.ready;
-      ticket.call((decoder) => decoder.start([ids], request));
+      sampler = ticket.call(() => new (engine().Sampler)(request));
+      ticket.call(() => this.#context.replace([ids]));
       while (!ended && !stream.stopped && generation.tokens < maxTokens) {
         await takeTurn();
-        const token = ticket.call((decoder) => decoder.step());
+        const token = ticket.call(() => sampler?.next(this.#context, 10));
         if (token === undefined) continue;
         ended = endings.includes(token);
         if (ended) break;
@@ -90,6 +96,7 @@ export class LanguageModel {
       ticket.check();
     } finally {
       ticket.leave();
+      cleanUp(() => sampler?.free());
     }
     const rest = stream.finish();
     generation.finishReason = ended || stream.stopped ? "stop" : "length";
@@ -105,7 +112,7 @@ export class LanguageModel {
         "generate() is using the context; finish it, break out of it, or reset()",
       );
     }
-    return this.#network.call("forward", (decoder) => decoder.forward([ids]));
+    return this.#network.call("forward", () => this.#context.forward([ids]));
   }
 
   /** Empties the context. Generations that are under way fail. */
@@ -113,7 +120,7 @@ export class LanguageModel {
     this.#network.queue.cancelAll(
       () => new TensorError("value", "generate", "reset() was called before the reply had ended"),
     );
-    this.#network.call("reset", (decoder) => decoder.reset());
+    this.#network.call("reset", () => this.#context.truncate(0));
   }
 
   /** The tokens that `generate` starts from: a text's, or a chat's through the model's template. */
@@ -123,30 +130,28 @@ export class LanguageModel {
 
   /** The text of some tokens, special ones included. */
   decode(ids: readonly number[]): string {
-    const { prompts, settings } = this.#network.description;
+    const { prompts, vocabulary } = this.#network.description;
     const numbers = listOf("decode", ids, "a list of integers", (id) =>
       typeof id === "bigint" || Number.isInteger(id) ? Number(id) : undefined,
     );
-    const outside = numbers.find((id) => id < 0 || id >= settings.vocabulary);
+    const outside = numbers.find((id) => id < 0 || id >= vocabulary);
     if (outside !== undefined) {
-      throw new TensorError(
-        "index",
-        "decode",
-        `token ${outside} is outside the model's vocabulary of ${settings.vocabulary}`,
-      );
+      throw new TensorError("index", "decode", `token ${outside} is outside the model's vocabulary of ${vocabulary}`);
     }
     return prompts.tokenizer.decode(numbers);
   }
 
   /** Frees the weights and the context. Generations that are under way fail, and a second call does nothing. */
   dispose(): void {
+    if (!this.#isDisposed) cleanUp(() => this.#context.free());
+    this.#isDisposed = true;
     this.#network.dispose("generate");
   }
 }
 
 LanguageModel.prototype[DISPOSE] = LanguageModel.prototype.dispose;
 
-/** Loads a Llama, Mistral, Qwen2 or Qwen3 model, from a Hugging Face id, a folder laid out like one, or a GGUF file. */
+/** Loads a Llama, Mistral, Qwen2, Qwen3 or Gemma 3 model, from a Hugging Face id, a folder laid out like one, or a GGUF file. */
 export async function loadLanguageModel(model: Model, options?: LanguageModelOptions): Promise<LanguageModel> {
   const op = "loadLanguageModel";
   const given = readOptions(op, options, [...LOAD_OPTIONS, "context"]);
@@ -155,8 +160,6 @@ export async function loadLanguageModel(model: Model, options?: LanguageModelOpt
   }
   return withModelFiles(op, model, given, async (files) => {
     checkQuantize(op, given.quantize);
-    const { tensors, names, ...description } = await (files.kind === "gguf" ? readGguf : readFolder)(files, given);
-    const create = (find: Find) => new (engine().Decoder)(description.settings, find);
-    return new LanguageModel(await Network.build(op, files, tensors, names, description, create));
+    return new LanguageModel(await readDecoder(files, given));
   });
 }

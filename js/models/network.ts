@@ -31,9 +31,18 @@ export function calling<T>(op: string, action: () => T): T {
   }
 }
 
-/** Refuses a dtype that `quantize` cannot make, before anything is downloaded. @internal */
+/** Refuses a dtype that `quantize` cannot make, or that would ruin the model, before anything is downloaded. @internal */
 export function checkQuantize(op: string, dtype: QuantizedDType | undefined): void {
-  if (dtype !== undefined) calling(op, () => scope(() => void zeros([1, 32]).quantize(dtype)));
+  if (dtype === undefined) return;
+  const name = calling(op, () => scope(() => zeros([1, 32]).quantize(dtype).dtype));
+  if (/^i?q2/.test(name)) {
+    const remedy = "use a dtype of 4 bits or more, or a GGUF file that was quantized with care";
+    throw new TensorError(
+      "value",
+      op,
+      `quantize cannot be ${name}, as rounding to 2 bits leaves only noise; ${remedy}`,
+    );
+  }
 }
 
 /** Whether a quantized dtype has fewer than 8 bits. @internal */
@@ -47,18 +56,13 @@ export function quantized({ dtype: stored, shape }: StoredTensor, dtype?: Quanti
   return { dtype, block, scaleDtype: isNarrow(dtype) ? "float16" : "float32" };
 }
 
-/** For each role that src/models asks for, its tensors' name without ".weight" or ".bias". "#" is the layer. @internal */
-export type Names = Record<string, string>;
-
-/** `Find` of src/models/layers.rs. @internal */
-export type Find = (key: string, layer: number) => [name: string, tensor: Tensor | undefined];
+/** `Find` of src/models/builder.rs. @internal */
+export type Find = (name: string) => Tensor | undefined;
 
 /** A weight's first product reorders it through a copy. This gets that done. @internal */
 export function reorder(op: string, weight: Tensor): void {
   if (weight.ndim === 2) calling(op, () => scope(() => void zeros([1, weight.shape[1]]).linear(weight)));
 }
-
-const TABLES = ["tokens", "positions", "tokenTypes"];
 
 /** A network in wasm memory, what its files say about it, and the calls that wait for it. @internal */
 export class Network<Native extends { free(): void }, Description> {
@@ -71,28 +75,26 @@ export class Network<Native extends { free(): void }, Description> {
     this.description = description;
   }
 
+  /** `isTable` tells the matrices that are only looked up in, and so keep their order. */
   static async build<Native extends { free(): void }, Description>(
     op: string,
     files: ModelFiles,
     tensors: Weights["tensors"],
-    names: Names,
+    isTable: (name: string) => boolean,
     description: Description,
     create: (find: Find) => Native,
   ): Promise<Network<Native, Description>> {
     const unused = new Set(tensors.keys());
-    const tables = TABLES.filter((role) => names[role] !== names.head).map((role) => `${names[role]}.weight`);
-    const matrices = [...tensors].filter(([name]) => !tables.includes(name)).map(([, tensor]) => tensor);
+    const matrices = [...tensors].filter(([name]) => !isTable(name)).map(([, tensor]) => tensor);
     // The network would copy any that are not reordered, all at once. Here each copy fits the hole that the largest leaves.
     for (const matrix of matrices.sort((a, b) => b.nbytes - a.nbytes)) {
       if (matrix.ndim !== 2 || matrix.dtype === "bool") continue;
       await files.takeTurn();
       reorder(op, matrix);
     }
-    const find: Find = (key, layer) => {
-      const [role, part] = key.split(".");
-      const name = `${names[role]?.replace("#", `${layer}`)}.${part}`;
+    const find: Find = (name) => {
       unused.delete(name);
-      return [name, tensors.get(name)];
+      return tensors.get(name);
     };
     const native = calling(op, () => create(find));
     for (const name of unused) {

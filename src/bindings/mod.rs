@@ -5,6 +5,7 @@
 mod args;
 pub mod checksum;
 pub mod data;
+mod decoder;
 mod faults;
 mod files;
 pub mod handles;
@@ -14,6 +15,8 @@ mod models;
 mod onnx;
 pub mod operators;
 mod output;
+mod pause;
+mod sampler;
 mod target;
 mod threads;
 mod value;

@@ -1,24 +1,20 @@
-//! The networks behind js/models. That code checks a model's settings, so the lists here are in a fixed order.
+//! What the bindings of the models share.
 
-use super::{Arg, Indices, Value, exception, handles};
-use crate::error::{Error, Result, error};
+use super::files::thrown;
+use super::host::host;
+use super::{Arg, Indices, Value, handles};
+use crate::error::{Result, error};
 use crate::models::bert::{self, Bert, Pass};
-use crate::models::llama::{self, Llama, Rope};
+use crate::models::config::Json;
 use crate::models::pooling::{Mode, Pooling};
-use crate::models::sampling::Sampler;
 use crate::models::token_ids;
 use crate::nn::Activation::{Gelu, GeluTanh, Relu, Silu};
 use crate::tensor::{Buffer, DType, Tensor};
 use js_sys::{Array, Function};
 use wasm_bindgen::prelude::*;
 
-/// Thrown without an operator's name, which the caller adds.
-fn thrown(error: Error) -> JsValue {
-    exception("", &error)
-}
-
 /// The properties of an object, read in turn.
-struct Fields {
+pub struct Fields {
     values: Array,
     keys: std::str::Split<'static, char>,
     index: u32,
@@ -26,7 +22,7 @@ struct Fields {
 
 impl Fields {
     #[inline(never)]
-    fn of(object: &JsValue, keys: &'static str) -> Result<Self> {
+    pub fn of(object: &JsValue, keys: &'static str) -> Result<Self> {
         let list = Array::of1(object);
         let values = Value::at(&list, 0, "the settings").fields(keys)?;
         Ok(Self { values: values.unwrap_or_default(), keys: keys.split(' '), index: 0 })
@@ -39,13 +35,13 @@ impl Fields {
     }
 
     #[inline(never)]
-    fn next<T: Arg>(&mut self) -> Result<T> {
+    pub fn next<T: Arg>(&mut self) -> Result<T> {
         T::read(&self.value())
     }
 }
 
-/// `find(role, layer)` gives `[name, tensor]`, as [`crate::models::Find`] describes.
-fn finder(find: &Function) -> impl Fn(&str, usize) -> Result<(String, Option<Tensor>)> {
+/// `find(role, layer)` gives `[name, tensor]`, as [`crate::models::layers::Find`] describes.
+fn role_finder(find: &Function) -> impl Fn(&str, usize) -> Result<(String, Option<Tensor>)> {
     |role, layer| {
         let found = find.call2(&JsValue::NULL, &role.into(), &(layer as f64).into());
         let found: Array = found.map_err(|_| error!(Internal, "looking for {role} failed"))?.unchecked_into();
@@ -53,8 +49,34 @@ fn finder(find: &Function) -> impl Fn(&str, usize) -> Result<(String, Option<Ten
     }
 }
 
+/// The settings in `values`. `name` is what messages call them.
+pub fn read_json(name: &str, values: &JsValue) -> Result<Json> {
+    let json = serde_wasm_bindgen::from_value(values.clone());
+    json.map_err(|cause| error!(Format, "{name} cannot be read: {}", host().describe(&cause.into())))
+}
+
+/// A [`crate::models::config::Describe`].
+pub fn describe(value: &Json) -> String {
+    host().describe(&match value {
+        Json::Null => JsValue::NULL,
+        Json::Bool(flag) => (*flag).into(),
+        Json::Number(number) => (*number).into(),
+        Json::Text(text) => text.into(),
+        Json::List(_) => return "a list".into(),
+        Json::Object(..) => return "an object".into(),
+    })
+}
+
+/// A [`crate::models::builder::Find`] that asks JavaScript, which gives a tensor or `undefined`.
+pub fn finder(find: &Function) -> impl Fn(&str) -> Result<Option<Tensor>> {
+    |name| {
+        let found = find.call1(&JsValue::NULL, &name.into());
+        Arg::at(&Array::of1(&found.map_err(|_| error!(Internal, "looking for {name} failed"))?), 0, "a weight")
+    }
+}
+
 /// The first element of `list`.
-fn ids_in(list: &Array, vocabulary: usize) -> Result<Buffer<u32>> {
+pub fn ids_in(list: &Array, vocabulary: usize) -> Result<Buffer<u32>> {
     token_ids(&Indices::at(list, 0, "ids")?.0, vocabulary)
 }
 
@@ -90,7 +112,7 @@ impl Encoder {
         };
         Ok(Self {
             pooling: Pooling { modes: fields.next()?, normalized: fields.next()? },
-            bert: Bert::new(settings, &finder(find))?,
+            bert: Bert::new(settings, &role_finder(find))?,
             batch: None,
         })
     }
@@ -136,90 +158,5 @@ impl Encoder {
             self.batch = Some(pass);
         }
         Ok(JsValue::UNDEFINED)
-    }
-}
-
-#[wasm_bindgen]
-pub struct Decoder {
-    llama: Llama,
-    sampler: Option<Sampler>,
-}
-
-impl Decoder {
-    fn build(settings: &JsValue, find: &Function) -> Result<Self> {
-        let keys = "vocabulary size innerSize layers heads keyHeads headSize context eps headNorms \
-                    theta interleaved factor trained low high";
-        let mut fields = Fields::of(settings, keys)?;
-        let settings = llama::Settings {
-            vocabulary: fields.next()?,
-            size: fields.next()?,
-            inner_size: fields.next()?,
-            layers: fields.next()?,
-            heads: fields.next()?,
-            key_heads: fields.next()?,
-            head_size: fields.next()?,
-            context: fields.next()?,
-            eps: fields.next()?,
-            head_norms: fields.next()?,
-            rope: Rope {
-                theta: fields.next()?,
-                interleaved: fields.next()?,
-                factor: fields.next()?,
-                trained: fields.next()?,
-                low: fields.next()?,
-                high: fields.next()?,
-            },
-        };
-        Ok(Self { llama: Llama::new(settings, &finder(find))?, sampler: None })
-    }
-
-    fn begin(&mut self, list: &Array, sampling: &JsValue) -> Result<()> {
-        let mut fields = Fields::of(sampling, "temperature topK topP minP repetitionPenalty seed")?;
-        self.sampler = Some(Sampler {
-            temperature: fields.next::<f64>()? as f32,
-            top_k: fields.next()?,
-            top_p: fields.next::<f64>()? as f32,
-            min_p: fields.next::<f64>()? as f32,
-            repetition_penalty: fields.next::<f64>()? as f32,
-            random: fastrand::Rng::with_seed(fields.next::<i64>()? as u64),
-        });
-        self.llama.replace(&ids_in(list, self.llama.settings.vocabulary)?)
-    }
-
-    fn next_token(&mut self) -> Result<Option<u32>> {
-        let (Some(logits), Some(sampler)) = (self.llama.step()?, &mut self.sampler) else {
-            return Ok(None);
-        };
-        let token = sampler.sample(logits, self.llama.tokens())?;
-        self.llama.push(&[token])?;
-        Ok(Some(token))
-    }
-}
-
-#[wasm_bindgen]
-impl Decoder {
-    #[wasm_bindgen(constructor)]
-    pub fn new(settings: &JsValue, find: &Function) -> Result<Self, JsValue> {
-        Self::build(settings, find).map_err(thrown)
-    }
-
-    /// Appends `[ids]` to the context, and gives the logits after them.
-    pub fn forward(&mut self, list: &Array) -> Result<JsValue, JsValue> {
-        let ids = ids_in(list, self.llama.settings.vocabulary);
-        ids.and_then(|ids| handles::wrap(self.llama.forward(&ids)?)).map_err(thrown)
-    }
-
-    pub fn reset(&mut self) {
-        self.llama.truncate(0);
-    }
-
-    /// Begins a reply to the prompt `[ids]`.
-    pub fn start(&mut self, list: &Array, sampling: &JsValue) -> Result<(), JsValue> {
-        self.begin(list, sampling).map_err(thrown)
-    }
-
-    /// Gives the reply's next token if this step reached it.
-    pub fn step(&mut self) -> Result<Option<u32>, JsValue> {
-        self.next_token().map_err(thrown)
     }
 }

@@ -4,6 +4,7 @@
 use super::data::{copy_in, copy_out};
 use super::files::{copier, numbers, out_of_order, thrown};
 use super::operators::quant::QuantizedDType;
+use super::pause::now;
 use super::{Arg, Kind, Sizes, exception, handles, object};
 use crate::error::{Error, Result, ensure, error};
 use crate::formats::onnx::{Dimension, ElementType, ExternalReader, ModelReader, ValueInfo, ValueType};
@@ -17,12 +18,6 @@ use wasm_bindgen::prelude::*;
 
 /// Reading the clock takes longer than a light step, so it is read once for this many.
 const LIGHT_STEPS: u32 = 256;
-
-#[wasm_bindgen]
-extern "C" {
-    #[wasm_bindgen(js_namespace = performance)]
-    fn now() -> f64;
-}
 
 #[derive(Default)]
 enum Stage {

@@ -145,24 +145,3 @@ pub fn embed(table: &Tensor, ids: &[u32]) -> Result<Tensor> {
 pub fn rows_per_step(weights: usize) -> usize {
     ((1 << 29) / weights).clamp(32, 128)
 }
-
-/// Checks a list of at least one token.
-pub fn token_ids(ids: &Tensor, vocabulary: usize) -> Result<Buffer<u32>> {
-    ensure!(
-        ids.rank() == 1 && ids.numel() > 0,
-        Shape,
-        "ids must be a flat list of at least one token, not of shape {}",
-        List(ids.shape())
-    );
-    ensure!(ids.dtype().is_int(), Dtype, "ids must be integers, not {}", ids.dtype_name());
-    let mut checked = Buffer::uninit(ids.numel())?;
-    for (slot, &id) in checked.iter_mut().zip(ids.dense_as(DType::I64)?.values::<i64>()) {
-        ensure!(
-            (0..vocabulary as i64).contains(&id),
-            Index,
-            "token {id} is outside the model's vocabulary of {vocabulary}"
-        );
-        *slot = id as u32;
-    }
-    Ok(checked)
-}

@@ -76,10 +76,15 @@ impl KvCache {
 
     /// A new cache of `parts`, which make up `shape`.
     fn joined(parts: &[&Tensor], dim: usize, shape: &[usize], capacity: usize) -> Result<Tensor> {
-        let dtype = parts[0].dtype();
         if checked_numel(shape)? == 0 {
-            return Tensor::zeros(dtype, shape);
+            return Tensor::zeros(parts[0].dtype(), shape);
         }
+        Self::allocated(parts, dim, shape, capacity)
+    }
+
+    /// [`KvCache::joined`] that takes the memory even if there are no rows yet.
+    fn allocated(parts: &[&Tensor], dim: usize, shape: &[usize], capacity: usize) -> Result<Tensor> {
+        let dtype = parts[0].dtype();
         let stored = parts[0].encoding::<Self>().map_or(dtype, |cache| cache.planes.dtype());
         let planes = Planes::new(stored, [shape[..dim].iter().product(), capacity, shape[dim + 1..].iter().product()])?;
         for part in parts {
@@ -95,6 +100,54 @@ impl KvCache {
     /// A view of this cache for attention to read in place, if it can.
     pub(super) fn lend(&self, view: &Layout) -> Option<Heads<'_>> {
         self.planes.lend(view)
+    }
+}
+
+/// For the owner of a cache of `[heads, rows, size]`, which knows how long it will get and may take rows back.
+impl KvCache {
+    /// The memory that `x` keeps alive, if it is a view of a cache.
+    pub fn bytes(x: &Tensor) -> usize {
+        x.encoding().map_or(0, |Self { planes, .. }| planes.shape().iter().product::<usize>() * planes.dtype().width())
+    }
+
+    /// Makes `x` its first `kept` rows, in a cache that can grow in place to `rows`. It gets no room past `limit`.
+    pub fn reserve(x: &mut Tensor, kept: usize, rows: usize, limit: usize) -> Result<()> {
+        let is_ready = |x: &Tensor| {
+            let has_room = |Self { planes, .. }: &Self| planes.filled() == kept && rows <= planes.shape()[1];
+            x.shape()[1] == kept && x.encoding().is_some_and(has_room)
+        };
+        if !is_ready(x) {
+            Self::rewind(x, kept)?;
+        }
+        if !is_ready(x) {
+            *x = Self::allocated(&[x], 1, x.shape(), Planes::capacity_for(kept, rows).min(limit))?;
+        }
+        Ok(())
+    }
+
+    /// Makes `x` its first `kept` rows, and frees the rest of its memory if that is much and nothing else reads it.
+    pub fn shrink(x: &mut Tensor, kept: usize) -> Result<()> {
+        let is_sole_view = Self::rewind(x, kept)?;
+        let is_wasteful = x.encoding().is_some_and(|Self { planes, .. }| planes.shape()[1] > Planes::roomy(kept));
+        if kept == 0 || (is_sole_view && is_wasteful) {
+            *x = Self::joined(&[x], 1, x.shape(), kept)?;
+        }
+        Ok(())
+    }
+
+    /// Makes `x` its first `kept` rows. If no other view exists, which it tells, the later rows can be written anew.
+    #[inline(never)]
+    fn rewind(x: &mut Tensor, kept: usize) -> Result<bool> {
+        let Some(Self { planes, dtype }) = x.encoding() else {
+            return Ok(false);
+        };
+        let (mut planes, dtype) = (planes.clone(), *dtype);
+        let [count, capacity, size] = planes.shape();
+        // Letting go of the view leaves `planes` with one owner, unless there is another view.
+        *x = Tensor::zeros(dtype, &[count, 0, size])?;
+        let is_sole_view = planes.get_mut().map(|planes| planes.truncate(kept)).is_some();
+        *x = Self { planes, dtype }.into_view(first_rows(&[count, kept, size], 1, capacity))?;
+        Ok(is_sole_view)
     }
 }
 

@@ -23,7 +23,7 @@ pub fn frequencies(size: usize, theta: f64) -> Result<Buffer<f64>> {
 }
 
 /// The cosines and sines for some positions.
-pub struct Rotations<T: FloatLane = f32> {
+struct Rotations<T: FloatLane> {
     /// All the cosines, by position and then by pair, and then the sines.
     table: Buffer<T>,
     pairs: usize,
@@ -33,7 +33,7 @@ pub struct Rotations<T: FloatLane = f32> {
 impl<T: FloatLane> Rotations<T> {
     /// A pair is two neighbours if `interleaved`, or else one value from each half of the row.
     #[inline(never)]
-    pub fn new(positions: &[f64], frequencies: &[f64], interleaved: bool) -> Result<Self> {
+    fn new(positions: &[f64], frequencies: &[f64], interleaved: bool) -> Result<Self> {
         let pairs = frequencies.len();
         let len = positions.len().saturating_mul(pairs).saturating_add(3) & !3;
         let mut table = Buffer::<T>::uninit(len.saturating_mul(2))?;
@@ -55,15 +55,6 @@ impl<T: FloatLane> Rotations<T> {
         Ok(Self { table, pairs, interleaved })
     }
 
-    /// Turns any number of dense `rows`, such as a token's heads, by position number `index` of the table.
-    pub fn apply(&self, index: usize, rows: &mut [T]) {
-        for row in rows.chunks_exact_mut(self.pairs.max(1) * 2) {
-            let row = row.as_mut_ptr();
-            // SAFETY: the row is whole.
-            unsafe { self.turn(index, row, row) };
-        }
-    }
-
     /// # Safety
     /// Both rows have all their pairs. They may be the same.
     #[inline(never)]
@@ -73,6 +64,26 @@ impl<T: FloatLane> Rotations<T> {
         let sines = &self.table[self.table.len() / 2 + index * pairs..][..pairs];
         let table = [cosines.as_ptr(), sines.as_ptr()];
         unsafe { turn_row(from, to, pairs, self.interleaved, [table, table]) };
+    }
+}
+
+/// `[positions, 2 * pairs]` in float32: for each position the cosines of its pairs, and then their sines.
+pub fn table(positions: &[f64], frequencies: &[f64]) -> Result<Tensor> {
+    let (pairs, Rotations { table, .. }) = (frequencies.len(), Rotations::<f32>::new(positions, frequencies, false)?);
+    let mut rows = Tensor::uninit(DType::F32, &[positions.len(), 2 * pairs])?;
+    for (index, half) in rows.values_mut().chunks_exact_mut(pairs.max(1)).enumerate() {
+        half.copy_from_slice(&table[index % 2 * (table.len() / 2) + index / 2 * pairs..][..pairs]);
+    }
+    Ok(rows)
+}
+
+/// Turns a token's `heads` in place, by its row of a [`table`].
+pub fn turn_heads(heads: &mut [f32], rotation: &[f32], interleaved: bool) {
+    let (cosines, sines) = rotation.split_at(rotation.len() / 2);
+    for head in heads.chunks_exact_mut(rotation.len()) {
+        let (head, table) = (head.as_mut_ptr(), [cosines.as_ptr(), sines.as_ptr()]);
+        // SAFETY: the head and both tables have all their pairs.
+        unsafe { turn_row(head, head, cosines.len(), interleaved, [table, table]) };
     }
 }
 

@@ -53,6 +53,17 @@ impl Planes {
         (rows + rows / 4 + 1).next_multiple_of(GRAIN)
     }
 
+    /// A capacity for `rows` that are known to come, when `filled` must be copied.
+    pub fn capacity_for(filled: usize, rows: usize) -> usize {
+        rows.next_multiple_of(GRAIN).max(Self::roomy(filled))
+    }
+
+    /// Takes back the rows after the first `kept`. No view can see them while this is borrowed.
+    pub fn truncate(&mut self, kept: usize) {
+        let kept = kept.min(self.filled());
+        (*self.filled.get_mut(), *self.claimed.get_mut()) = (kept, kept);
+    }
+
     /// The filled rows in new memory, whose `capacity` is enough for them.
     pub fn copy(&self, dtype: DType, capacity: usize) -> Result<Self> {
         let copy = Self::new(dtype, [self.count, capacity, self.size])?;
@@ -112,40 +123,5 @@ impl Planes {
         // SAFETY: filled rows do not change.
         let heads = unsafe { Heads::from_raw(self.bytes, self.dtype, view.offset, Heads::strides(view)) };
         (last < (self.filled() * self.size) as u64).then_some(heads)
-    }
-}
-
-/// A model that owns its planes has no views of them, so it may also take rows back.
-impl Planes {
-    /// Keeps at most the first `kept` rows, and makes room for `rows` in all, but never for more than `limit`.
-    #[inline(never)]
-    pub fn reserve(&mut self, rows: usize, kept: usize, limit: usize) -> Result<()> {
-        let kept = kept.min(self.filled());
-        (*self.filled.get_mut(), *self.claimed.get_mut()) = (kept, kept);
-        if rows > self.capacity {
-            let capacity = rows.next_multiple_of(GRAIN).max(Self::roomy(self.capacity));
-            *self = self.copy(self.dtype, capacity.min(limit.max(rows)))?;
-        }
-        Ok(())
-    }
-
-    /// Appends `rows`, which are `[tokens, count, size]` and must have been reserved, to planes of float32.
-    #[inline(never)]
-    pub fn extend(&mut self, rows: &[f32]) {
-        let Self { count, size, .. } = *self;
-        let has_room = self.append(self.filled(), rows.len() / (count * size), &|plane, out| {
-            for (out, row) in bytemuck::cast_slice_mut(out).chunks_exact_mut(size).zip(rows.chunks_exact(count * size))
-            {
-                out.copy_from_slice(&row[plane * size..][..size]);
-            }
-        });
-        assert!(has_room);
-    }
-
-    /// One head for each plane.
-    pub fn heads(&mut self) -> Heads<'_> {
-        let strides = [self.capacity * self.size, self.size].map(|stride| stride as isize);
-        // SAFETY: nothing can be appended while this is borrowed.
-        unsafe { Heads::from_raw(self.bytes, self.dtype, 0, strides) }
     }
 }

@@ -1,0 +1,68 @@
+//! The frequencies of rotary position embedding, and the ways of stretching it to a longer context.
+
+use crate::error::Result;
+use crate::ops::rope;
+use crate::tensor::Buffer;
+use std::f64::consts::TAU;
+
+/// Which pairs are slowed down.
+#[derive(Clone, Copy)]
+pub enum Scaling {
+    /// All alike.
+    Linear,
+    /// Fully up to `low` turns in the trained positions, and not at all from `high` on.
+    Llama3 { low: f64, high: f64 },
+    /// The same with a ramp over the pairs' numbers, whose ends are rounded outwards if `truncate`.
+    Yarn { low: f64, high: f64, truncate: bool },
+}
+
+#[derive(Clone, Copy)]
+pub struct Rope {
+    pub theta: f64,
+    pub scaling: Scaling,
+    /// By how much pairs are slowed down.
+    pub factor: f64,
+    /// The positions that the model was trained on before that.
+    pub trained: f64,
+    /// Multiplies the queries and the keys.
+    pub gain: f64,
+}
+
+/// The gain that makes up for YaRN's stretching by `factor`.
+pub fn yarn_gain(factor: f64, strength: f64) -> f64 {
+    0.1 * strength * libm::log(factor.max(1.0)) + 1.0
+}
+
+impl Rope {
+    pub fn unscaled(theta: f64) -> Self {
+        Self { theta, scaling: Scaling::Linear, factor: 1.0, trained: 0.0, gain: 1.0 }
+    }
+
+    /// The radians a position of each pair of a head.
+    pub fn frequencies(&self, head_size: usize) -> Result<Buffer<f64>> {
+        let mut frequencies = rope::frequencies(head_size, self.theta)?;
+        for (pair, frequency) in frequencies.iter_mut().enumerate() {
+            let slowed = match self.scaling {
+                Scaling::Linear => 1.0,
+                Scaling::Llama3 { low, high } => (high - self.trained * *frequency / TAU) / (high - low).max(1e-30),
+                Scaling::Yarn { low, high, truncate } => {
+                    let (mut first, mut last) = (self.pair_turning(high, head_size), self.pair_turning(low, head_size));
+                    if truncate {
+                        (first, last) = (first.floor(), last.ceil());
+                    }
+                    (first, last) = (first.max(0.0), last.min((head_size - 1) as f64));
+                    (pair as f64 - first) / if first == last { 0.001 } else { last - first }
+                }
+            };
+            let slowed = slowed.clamp(0.0, 1.0);
+            *frequency *= 1.0 - slowed + slowed / self.factor;
+        }
+        Ok(frequencies)
+    }
+
+    /// The number, not a whole one, of the pair that makes so many turns in the trained positions.
+    #[inline(never)]
+    fn pair_turning(&self, turns: f64, head_size: usize) -> f64 {
+        head_size as f64 * libm::log(self.trained / (turns * TAU)) / (2.0 * libm::log(self.theta))
+    }
+}
