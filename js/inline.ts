@@ -4,13 +4,9 @@
  * @module
  */
 import base64 from "./generated/plain-base64.js";
+import { fromBase64 } from "./init/compile.js";
 import { setDefaultWasm } from "./init.js";
 
-setDefaultWasm(() => {
-  const text = atob(base64);
-  const bytes = new Uint8Array(text.length);
-  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
-  return bytes;
-});
+setDefaultWasm(() => fromBase64(base64));
 
 export * from "./index.js";

@@ -2,9 +2,9 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { loadLanguageModel } from "../pkg/models/index.js";
 import { TextStream } from "../pkg/models/text-stream.js";
-import { Tokenizer } from "../pkg/models/tokenizer.js";
 import "./support/library.mjs";
 import { assertClose, changedModel, failure, piecesOf, readJson, take, textOf, tinyModel } from "./support/models.mjs";
+import { innerTokenizer } from "./support/tokenizers.mjs";
 
 const { chat, decoders } = readJson(tinyModel("expected.json"));
 const { greedy } = decoders.llama3;
@@ -92,11 +92,11 @@ test("tokens and finishReason tell how a reply ended", async (t) => {
   assert.deepEqual((await ending(model)).slice(1), [greedy.ids.indexOf(greedy.ids[5]), "stop"]);
 });
 
-test("pieces hold whole characters, and nothing of a stop string", () => {
-  const tokenizer = new Tokenizer({ values: readJson(tinyModel("llama/tokenizer.json")) });
+test("pieces hold whole characters, and nothing of a stop string", async () => {
+  const tokenizer = await innerTokenizer(tinyModel("llama"));
   const streamed = (text, stops) => {
-    const stream = new TextStream(tokenizer, tokenizer.encode("𝄞"), stops);
-    const pieces = tokenizer.encode(text).map((id) => (stream.stopped ? "" : stream.push(id)));
+    const stream = new TextStream(tokenizer, tokenizer.encode("test", "𝄞"), stops);
+    const pieces = tokenizer.encode("test", text).map((id) => (stream.stopped ? "" : stream.push(id)));
     return [...pieces, stream.finish()].filter(Boolean);
   };
   assert.deepEqual(streamed("ж🙂語<|im_start|>!", []), ["ж", "🙂", "語", "!"]);

@@ -23,14 +23,19 @@ function checkLogits(lm, { ids, logits }, tolerance) {
 }
 
 for (const [name, expected] of Object.entries(decoders)) {
-  const asGguf = (dtype) => convertToGguf(tinyModel(name), expected.family, { dtype });
+  const asGguf = (dtype, changes) => convertToGguf(tinyModel(name), expected.family, { dtype, changes });
   for (const [form, source] of Object.entries({ folder: () => tinyModel(name), GGUF: () => asGguf("float32") })) {
     test(`${name} from a ${form}: tokens, logits and greedy text are those of transformers`, async (t) => {
-      const lm = await load(t, await source());
+      let lm = await load(t, await source());
       assert.deepEqual(
         texts.map((text) => lm.encode(text)),
         expected.tokens,
       );
+      if (form === "GGUF" && expected.family === "llama-bpe") {
+        // llama.cpp starts a chat with the token that this template leaves out, unless the file says no.
+        assert.deepEqual(lm.encode(chat), [expected.tokens[0][0], ...expected.chat]);
+        lm = await load(t, await asGguf("float32", { "tokenizer.ggml.add_bos_token": false }));
+      }
       assert.deepEqual(lm.encode(chat), expected.chat);
       for (const text of texts) assert.equal(lm.decode(lm.encode(text)).replace("<|endoftext|>", ""), text);
       checkLogits(lm, expected, 1e-4);
@@ -138,8 +143,8 @@ test("what is not implemented is an error that names it, and frees everything", 
   await assert.rejects(loadLanguageModel(beams), failure("format", /num_beams/));
   for (const [key, value] of Object.entries({
     "general.architecture": "mamba",
-    "tokenizer.ggml.model": "llama",
-    "tokenizer.ggml.pre": "tekken",
+    "tokenizer.ggml.model": "rwkv",
+    "tokenizer.ggml.pre": "chameleon",
     "llama.rope.scaling.type": "longrope",
     "llama.rope.dimension_count": 4,
     "llama.expert_count": 8,

@@ -49,7 +49,11 @@ export class CachedStore implements Store {
     return (this.#readHttp(source, consume, "required") as Promise<T>) ?? this.#direct.read(source, consume);
   }
 
-  readOptional<T>(url: URL, consume: Consumer<T>): Promise<T | undefined> {
+  readOptional<T>(url: URL, consume: Consumer<T>, options?: { isRecent: boolean }): Promise<T | undefined> {
+    const isOfFormat1 = this.#snapshot.takesFormat1 && this.#used.size > 0;
+    if (options?.isRecent && isOfFormat1 && isHttp(url) && !this.#snapshot.get(url)) {
+      return this.#addToFormat1(url, consume);
+    }
     return this.#readHttp(url, consume, "optional") ?? this.#direct.readOptional(url, consume);
   }
 
@@ -178,6 +182,16 @@ export class CachedStore implements Store {
   async #openFormat1(url: URL): Promise<Input | "absent" | undefined> {
     const { takesFormat1, cache } = this.#snapshot;
     return takesFormat1 && !this.#isRepeat ? cache?.openFormat1(url, nameOf(url)) : undefined;
+  }
+
+  /** Fetches a small file that a model of format 1 lacks, and keeps the others. Offline, it does without. */
+  async #addToFormat1<T>(url: URL, consume: Consumer<T>): Promise<T | undefined> {
+    const signal = AbortSignal.timeout(RECHECK_MILLISECONDS);
+    const asking = download(url, nameOf(url), { signal, cache: "no-store", optional: true, retries: 0 });
+    const input = await this.#transfer.wait(asking.catch(() => null));
+    if (input) return consuming(this.#record(url, input), consume);
+    if (input === undefined) this.#add(url, "absent", {});
+    return undefined;
   }
 
   #openCached(url: URL, file: CachedFile): Input | undefined {

@@ -28,6 +28,8 @@ export interface DownloadOptions {
   optional?: boolean | undefined;
   /** The URL names a commit, so its contents cannot change. */
   pinned?: boolean | undefined;
+  /** How often a failed request is made again. */
+  retries?: number | undefined;
   /** Continues a file, of which `bytes` of this version have been read. */
   resume?: { bytes: number; version: Version } | undefined;
 }
@@ -57,7 +59,7 @@ async function requestAgain(url: URL, range: string | undefined, backoff: Backof
 /** Reads a URL, and takes it up again with a range wherever the connection breaks. Gives `undefined` for a 404. */
 export async function download(url: URL, name: string, options: DownloadOptions): Promise<Download | undefined> {
   const { signal, cache = "default", optional, pinned, resume } = options;
-  const backoff = new Backoff(signal);
+  const backoff = new Backoff(signal, options.retries);
   let reader: ReadableStreamDefaultReader<Uint8Array> | undefined;
   /** The bytes handed on, and the place of the connection, which is behind them if the server ignores ranges. */
   let position = resume?.bytes ?? 0;

@@ -8,8 +8,8 @@ export interface Store {
   sizeOf(source: unknown): Promise<number | undefined>;
   /** Lets `consume` read a file. If it resolves, the file was valid. */
   read<T>(source: unknown, consume: Consumer<T>): Promise<T>;
-  /** The same, but gives `undefined` if there is no such file. */
-  readOptional<T>(url: URL, consume: Consumer<T>): Promise<T | undefined>;
+  /** The same, but gives `undefined` if there is no such file. One that `isRecent` is in no cache of format 1. */
+  readOptional<T>(url: URL, consume: Consumer<T>, options?: { isRecent: boolean }): Promise<T | undefined>;
   /** Lets `consume` read the start of a file that will be read again. Gives `undefined` if it cannot be read twice. */
   peek<T>(source: unknown, consume: Consumer<T>): Promise<T | undefined>;
 }

@@ -141,6 +141,18 @@ export async function countTensors(input: Input, footprint: Footprint, transfer:
   }
 }
 
+/** Reads only the header of a GGUF file. @internal */
+export async function readGgufMetadata(input: Input, key: unknown, transfer: Transfer): Promise<Metadata> {
+  const reader = newReader(input, transfer);
+  try {
+    const { format, metadata } = await readHeader(reader, input.name, transfer, chunksOf(input, key, transfer));
+    if (format !== "gguf") throw transfer.error("format", `${input.name} holds only weights; pass the model's folder`);
+    return Object.fromEntries(metadata);
+  } finally {
+    cleanUp(() => reader.free());
+  }
+}
+
 /** Reads one file to its end, counting its progress under `key`. `onHeader` is awaited before `convert`. @internal */
 export async function readWeightsFile(
   input: Input,

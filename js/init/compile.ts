@@ -5,8 +5,15 @@ import { builtin } from "../platform.js";
 export type WasmSource = URL | string | Response | BufferSource | WebAssembly.Module;
 
 const MAGIC = "\0asm";
-const WAY_OUT =
-  'Serve the package\'s .wasm files beside its scripts, pass init({ wasm }), or import from "tensorlet/inline"';
+const SERVE = "Serve the package's .wasm files beside its scripts";
+
+/** Who takes the blame for a file that does not load, and what else its user can do. */
+interface Caller {
+  op: string;
+  alternatives: string;
+}
+
+const INIT: Caller = { op: "init", alternatives: 'pass init({ wasm }), or import from "tensorlet/inline"' };
 
 export function loadError(op: string, what: string, cause: unknown): TensorError {
   if (cause instanceof TensorError) return cause;
@@ -22,64 +29,75 @@ function asBytes(source: unknown): Uint8Array<ArrayBuffer> | undefined {
     : undefined;
 }
 
-function checkIsWasm(op: string, bytes: Uint8Array, origin: string): void {
+function checkIsWasm({ op, alternatives }: Caller, bytes: Uint8Array, origin: string): void {
   const start = new TextDecoder().decode(bytes.slice(0, 64));
   if (start.startsWith(MAGIC)) return;
   const found = start.trimStart().startsWith("<") ? "is an HTML page, not WebAssembly" : "is not WebAssembly";
-  throw new TensorError("load", op, `${origin} ${found}. ${WAY_OUT}`);
+  throw new TensorError("load", op, `${origin} ${found}. ${SERVE}, ${alternatives}`);
 }
 
-function bytesOf(op: string, source: unknown, alternatives: string): Uint8Array<ArrayBuffer> {
+function bytesOf(caller: Caller, source: unknown, expected: string): Uint8Array<ArrayBuffer> {
   const bytes = asBytes(source);
-  if (!bytes) throw new TensorError("value", op, `wasm must be ${alternatives}`);
-  checkIsWasm(op, bytes, "the given data");
+  if (!bytes) throw new TensorError("value", caller.op, `wasm must be ${expected}`);
+  checkIsWasm(caller, bytes, "the given data");
   return bytes;
 }
 
-function compileBytes(data: ArrayBuffer | Uint8Array, origin: string): Promise<WebAssembly.Module> {
+function compileBytes(caller: Caller, data: ArrayBuffer | Uint8Array, origin: string): Promise<WebAssembly.Module> {
   const bytes = new Uint8Array(data);
-  checkIsWasm("init", bytes, origin);
+  checkIsWasm(caller, bytes, origin);
   return WebAssembly.compile(bytes);
 }
 
-async function compileResponse(response: Response): Promise<WebAssembly.Module> {
+async function compileResponse(caller: Caller, response: Response): Promise<WebAssembly.Module> {
   const origin = response.url || "the response";
-  if (!response.ok) throw new TensorError("load", "init", `${origin} answered ${response.status}. ${WAY_OUT}`);
+  if (!response.ok)
+    throw new TensorError("load", caller.op, `${origin} answered ${response.status}. ${SERVE}, ${caller.alternatives}`);
   // Streaming compiles during the download and lets browsers cache the code, but only takes this exact type.
   if (response.headers.get("content-type") !== "application/wasm")
-    return compileBytes(await response.arrayBuffer(), origin);
+    return compileBytes(caller, await response.arrayBuffer(), origin);
   const copy = response.clone();
   try {
     return await WebAssembly.compileStreaming(response);
   } catch {
     // The engine's error would speak of a magic number; the bytes tell what arrived.
-    return compileBytes(await copy.arrayBuffer(), origin);
+    return compileBytes(caller, await copy.arrayBuffer(), origin);
   }
 }
 
-async function compileLocation(location: URL | string): Promise<WebAssembly.Module> {
+async function compileLocation(caller: Caller, location: URL | string): Promise<WebAssembly.Module> {
   const fs = builtin("node:fs");
   const text = String(location);
-  if (!fs || /^(https?|data|blob):/i.test(text)) return compileResponse(await fetch(text));
-  return compileBytes(fs.readFileSync(text.startsWith("file:") ? new URL(text) : text), text);
+  if (!fs || /^(https?|data|blob):/i.test(text)) return compileResponse(caller, await fetch(text));
+  return compileBytes(caller, fs.readFileSync(text.startsWith("file:") ? new URL(text) : text), text);
 }
 
 /** A function, because the type of a module is so bare that `instanceof` would narrow every other source away. */
 const isModule = (source: unknown): boolean => source instanceof WebAssembly.Module;
 
-export async function compile(source: WasmSource): Promise<WebAssembly.Module> {
+export async function compile(source: WasmSource, caller = INIT): Promise<WebAssembly.Module> {
   if (isModule(source)) return source;
   if (typeof source === "string" || source instanceof URL) {
-    return compileLocation(source).catch((cause) => {
-      throw loadError("init", `could not load ${String(source).slice(0, 200)}`, cause);
+    return compileLocation(caller, source).catch((cause) => {
+      throw loadError(caller.op, `could not load ${String(source).slice(0, 200)}`, cause);
     });
   }
   // Node loads its whole HTTP client at the first mention of Response, so bytes are ruled out first.
-  if (!asBytes(source) && source instanceof Response) return compileResponse(source);
-  return WebAssembly.compile(bytesOf("init", source, "a URL, a path, a Response, bytes or a WebAssembly.Module"));
+  if (!asBytes(source) && source instanceof Response) return compileResponse(caller, source);
+  return WebAssembly.compile(bytesOf(caller, source, "a URL, a path, a Response, bytes or a WebAssembly.Module"));
 }
 
 export function compileSync(source: BufferSource | WebAssembly.Module): WebAssembly.Module {
   if (isModule(source)) return source;
-  return new WebAssembly.Module(bytesOf("initSync", source, "bytes or a WebAssembly.Module; init() takes a URL"));
+  return new WebAssembly.Module(
+    bytesOf({ ...INIT, op: "initSync" }, source, "bytes or a WebAssembly.Module; init() takes a URL"),
+  );
+}
+
+/** The bytes of a wasm file that is inside a script. */
+export function fromBase64(base64: string): Uint8Array<ArrayBuffer> {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  return bytes;
 }

@@ -22,3 +22,13 @@ export function listOf<T>(op: string, value: unknown, expected: string, copy: (i
     throw new TensorError("value", op, `a list cannot be read: ${host.describe(cause)}`, { cause });
   }
 }
+
+/** A list of token ids, each below `vocabulary`. @internal */
+export function idsIn(op: string, value: unknown, vocabulary: number): number[] {
+  const ids = listOf(op, value, "a list of integers", (id) =>
+    typeof id === "bigint" || Number.isInteger(id) ? Number(id) : undefined,
+  );
+  const outside = ids.find((id) => id < 0 || id >= vocabulary);
+  if (outside === undefined) return ids;
+  throw new TensorError("index", op, `token ${outside} is outside the model's vocabulary of ${vocabulary}`);
+}

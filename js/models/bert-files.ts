@@ -3,7 +3,7 @@ import type { QuantizedDType } from "../types.js";
 import { Config } from "./config.js";
 import type { ModelFiles } from "./files.js";
 import { isNarrow, quantized } from "./network.js";
-import { Tokenizer } from "./tokenizer.js";
+import { readTokenizer } from "./tokenizer-files.js";
 
 const EMBEDDINGS = {
   tokens: "embeddings.word_embeddings",
@@ -146,9 +146,8 @@ export async function readBert(files: ModelFiles, quantize: QuantizedDType | und
   const config = await Config.read(files, "config.json");
   const architecture = config.choice("model_type", ARCHITECTURES);
   const settings = bertSettings(config, architecture);
-  const [definition, tokenizerConfig, sentenceConfig, promptConfig] = await Promise.all([
-    Config.read(files, "tokenizer.json"),
-    ...["tokenizer_config.json", "sentence_bert_config.json", "config_sentence_transformers.json"].map((path) =>
+  const [sentenceConfig, promptConfig] = await Promise.all([
+    ...["sentence_bert_config.json", "config_sentence_transformers.json"].map((path) =>
       Config.read(files, path, { optional: true }),
     ),
   ]);
@@ -157,15 +156,16 @@ export async function readBert(files: ModelFiles, quantize: QuantizedDType | und
     : "";
   const modules = await readModules(files, prompt !== "");
   const positions = settings.positions - (settings.padding === undefined ? 0 : settings.padding + 1);
+  const lowerCase = sentenceConfig.flag("do_lower_case");
+  const tokenizer = await readTokenizer("loadEmbedder", files, { model: config, lowerCase });
   const stated = sentenceConfig.has("max_seq_length")
     ? sentenceConfig.integer("max_seq_length")
-    : Math.ceil(tokenizerConfig.positive("model_max_length", positions));
+    : (tokenizer.maxLength ?? positions);
   const maxTokens = Math.max(1, Math.min(stated, positions));
-  const lowerCase = sentenceConfig.flag("do_lower_case");
-  const tokenizer = new Tokenizer(definition);
   const encode = (text: string) => {
-    const whole = (prompt + text).trim();
-    return tokenizer.encodeAtMost(lowerCase ? whole.toLowerCase() : whole, maxTokens);
+    const limit = tokenizer.truncationSide === "right" ? maxTokens : undefined;
+    const [ids] = tokenizer.truncate(maxTokens, tokenizer.encode("embed", (prompt + text).trim(), { limit }));
+    return tokenizer.frame(ids).ids;
   };
 
   const { tensors } = await files.weights((tensor) => {

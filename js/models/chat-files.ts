@@ -3,7 +3,9 @@ import { Config } from "./config.js";
 import type { ModelFiles } from "./files.js";
 import { type Defaults, readDefaults } from "./generate-options.js";
 import { Prompts } from "./prompts.js";
-import { ggufTokenizer, Tokenizer } from "./tokenizer.js";
+import type { Tokenizer } from "./tokenizer.js";
+import { readTokenizer } from "./tokenizer-files.js";
+import { ggufTokenizer } from "./tokenizer-gguf.js";
 
 /** @internal */
 export interface Chat {
@@ -13,21 +15,16 @@ export interface Chat {
   endings: number[];
 }
 
-function folderPrompts(definition: Config, config: Config, templateFile: string | undefined): Prompts {
-  const given = templateFile ?? config.get("chat_template");
+function folderPrompts(tokenizer: Tokenizer, templateFile: string | undefined): Prompts {
+  const given = templateFile ?? tokenizer.config.get("chat_template");
   const template = Array.isArray(given) ? given.find((entry) => entry?.name === "default")?.template : given;
-  const variables = ["bos_token", "eos_token", "pad_token", "unk_token"].map((key) => {
-    const token = config.get(key) as { content?: string } | undefined;
-    return [key, token?.content ?? token];
-  });
-  return new Prompts(new Tokenizer(definition), template, Object.fromEntries(variables));
+  return new Prompts(tokenizer, template, tokenizer.named);
 }
 
 /** `config` is the model's config.json. @internal */
 export async function readFolderChat(files: ModelFiles, config: Config): Promise<Chat> {
-  const [definition, tokenizerConfig, generationFile, template] = await Promise.all([
-    Config.read(files, "tokenizer.json"),
-    Config.read(files, "tokenizer_config.json", { optional: true }),
+  const [tokenizer, generationFile, template] = await Promise.all([
+    readTokenizer("loadLanguageModel", files, { model: config }),
     Config.read(files, "generation_config.json", { optional: true }),
     files.optionalText("chat_template.jinja"),
   ]);
@@ -36,7 +33,7 @@ export async function readFolderChat(files: ModelFiles, config: Config): Promise
   return {
     defaults: readDefaults(generation, false),
     endings: (generation.has("eos_token_id") ? generation : config).ids("eos_token_id"),
-    prompts: folderPrompts(definition, tokenizerConfig, template),
+    prompts: folderPrompts(tokenizer, template),
   };
 }
 
@@ -45,13 +42,12 @@ const ENDINGS = ["<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|e
 
 /** @internal */
 export async function readGgufChat(metadata: Config): Promise<Chat> {
-  const tokenizer = ggufTokenizer(metadata);
+  const tokenizer = await ggufTokenizer("loadLanguageModel", metadata);
   const tokens = metadata.get("tokenizer.ggml.tokens") as string[];
   const idsOf = (role: string) => metadata.ids(`tokenizer.ggml.${role}_token_id`);
-  const variables = { bos_token: tokens[idsOf("bos")[0]], eos_token: tokens[idsOf("eos")[0]] };
   const named = ENDINGS.map((token) => tokens.indexOf(token)).filter((id) => tokenizer.isSpecial(id));
   return {
-    prompts: new Prompts(tokenizer, metadata.get("tokenizer.chat_template") as string | undefined, variables),
+    prompts: new Prompts(tokenizer, metadata.get("tokenizer.chat_template") as string | undefined, tokenizer.named),
     defaults: readDefaults(metadata, true),
     endings: [...["eos", "eot", "eom"].flatMap(idsOf), ...named],
   };

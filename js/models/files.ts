@@ -5,7 +5,7 @@ import { beside, type Input, locate, nameOf, type Source } from "../files/source
 import type { Store } from "../files/store.js";
 import { readJson, readText } from "../files/text.js";
 import { Transfer, type TransferOptions } from "../files/transfer.js";
-import { type Convert, type Metadata, readWeightsFile, type Weights } from "../files/weights.js";
+import { type Convert, type Metadata, readGgufMetadata, readWeightsFile, type Weights } from "../files/weights.js";
 import { withFiles } from "../files/with-files.js";
 import { init } from "../init.js";
 import { builtin } from "../platform.js";
@@ -30,6 +30,10 @@ export interface ModelFiles {
   /** Gives `undefined` if the model has no such file. */
   optionalJson(path: string): Promise<unknown>;
   optionalText(path: string): Promise<string | undefined>;
+  /** `optionalJson` for a file that 0.2.0 did not read, and that the models it cached must do without when offline. */
+  recentJson(path: string): Promise<unknown>;
+  /** A GGUF file's metadata, without reading on into its weights. */
+  metadata(): Promise<Metadata>;
   /**
    * Call it last: progress gets its total here. The handles are disposed when the load ends. A GGUF file's metadata
    * goes to `onMetadata` before anything else.
@@ -122,6 +126,11 @@ function folderFiles(folder: URL, store: Store, transfer: Transfer): Readers {
     json: (path) => read(path, readJson, false),
     optionalJson: (path) => read(path, readJson, true),
     optionalText: (path) => read(path, readText, true),
+    recentJson: (path) =>
+      store.readOptional(beside(folder, path, transfer), (input) => readJson(input, path, transfer), {
+        isRecent: true,
+      }),
+    metadata: () => Promise.reject(transfer.error("format", "a folder has no GGUF metadata")),
     async weights(convert) {
       const [singlePath, indexPath] = ["model.safetensors", "model.safetensors.index.json"];
       const readSingle = (input: Input) => {
@@ -145,6 +154,11 @@ function ggufFile(source: unknown, store: Store, transfer: Transfer): Readers {
     json: (path) => Promise.reject(transfer.error("format", `a single file has no ${path}; pass the model's folder`)),
     optionalJson: async () => undefined,
     optionalText: async () => undefined,
+    recentJson: async () => undefined,
+    async metadata() {
+      const read = (input: Input) => readGgufMetadata(input, source, transfer);
+      return (await store.peek(source, read)) ?? store.read(source, read);
+    },
     weights: (convert, onMetadata) => {
       transfer.listLast([]);
       return store.read(source, (input) =>

@@ -1,12 +1,14 @@
 export { clearModelCache } from "../files/storage.js";
 export type { Progress } from "../files/transfer.js";
 export { Embedder } from "./embedder.js";
-export type { Model } from "./files.js";
+export type { Model, ModelOptions } from "./files.js";
 export type { GenerateOptions } from "./generate-options.js";
 export type { Loader, ModelWorkerOptions } from "./in-worker.js";
 export { type Generation, LanguageModel, type LanguageModelOptions } from "./language-model.js";
+export { TextTokenizer, type TokenizerEncodeOptions } from "./load-tokenizer.js";
 export * from "./loaders.js";
 export type { LoadOptions } from "./network.js";
 export type { PickedFolder } from "./picked-folder.js";
 export type { Message } from "./prompts.js";
 export type { InWorker } from "./remote-model.js";
+export { setTextWasm, type TextWasmSources } from "./text-wasm.js";

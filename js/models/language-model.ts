@@ -5,7 +5,7 @@ import { cleanUp } from "../guard.js";
 import { host } from "../host.js";
 import { readOptions } from "../options.js";
 import { DISPOSE, type Tensor } from "../tensor.js";
-import { listOf } from "./arguments.js";
+import { idsIn } from "./arguments.js";
 import { type Model, withModelFiles } from "./files.js";
 import { type GenerateOptions, resolveOptions } from "./generate-options.js";
 import { type Description, readDecoder } from "./llama-files.js";
@@ -131,14 +131,7 @@ export class LanguageModel {
   /** The text of some tokens, special ones included. */
   decode(ids: readonly number[]): string {
     const { prompts, vocabulary } = this.#network.description;
-    const numbers = listOf("decode", ids, "a list of integers", (id) =>
-      typeof id === "bigint" || Number.isInteger(id) ? Number(id) : undefined,
-    );
-    const outside = numbers.find((id) => id < 0 || id >= vocabulary);
-    if (outside !== undefined) {
-      throw new TensorError("index", "decode", `token ${outside} is outside the model's vocabulary of ${vocabulary}`);
-    }
-    return prompts.tokenizer.decode(numbers);
+    return prompts.tokenizer.decode("decode", idsIn("decode", ids, vocabulary));
   }
 
   /** Frees the weights and the context. Generations that are under way fail, and a second call does nothing. */

@@ -1,7 +1,9 @@
 // The loaders as users get them, with the option `worker`.
 import * as embedder from "./embedder.js";
+import type { ModelOptions } from "./files.js";
 import { type Loader, withWorker } from "./in-worker.js";
 import * as languageModel from "./language-model.js";
+import * as tokenizer from "./load-tokenizer.js";
 import type { LoadOptions } from "./network.js";
 
 /** Loads a sentence-transformers model, from a Hugging Face id or a folder laid out like one. */
@@ -13,3 +15,9 @@ export const loadEmbedder: Loader<embedder.Embedder, LoadOptions> = /* @__PURE__
 /** Loads a model that generates text, from a Hugging Face id, a folder laid out like one, or a GGUF file. */
 export const loadLanguageModel: Loader<languageModel.LanguageModel, languageModel.LanguageModelOptions> =
   /* @__PURE__ */ withWorker("loadLanguageModel", languageModel.loadLanguageModel);
+
+/** Loads only a model's tokenizer, from a Hugging Face id, a folder laid out like one, or a GGUF file. */
+export const loadTokenizer: Loader<tokenizer.TextTokenizer, ModelOptions> = /* @__PURE__ */ withWorker(
+  "loadTokenizer",
+  tokenizer.loadTokenizer,
+);

@@ -1,9 +1,10 @@
 // The loaders that make a model on the thread that calls them. js/models/loaders.ts gives each the option `worker`.
 import { loadEmbedder } from "./embedder.js";
 import { loadLanguageModel } from "./language-model.js";
+import { loadTokenizer } from "./load-tokenizer.js";
 
 /** @internal */
-export const LOCAL_LOADERS = { loadEmbedder, loadLanguageModel };
+export const LOCAL_LOADERS = { loadEmbedder, loadLanguageModel, loadTokenizer };
 
 /** @internal */
 export type LoaderName = keyof typeof LOCAL_LOADERS;

@@ -31,11 +31,11 @@ export class Prompts {
   }
 
   encode(op: string, prompt: string | readonly Message[]): number[] {
-    if (typeof prompt === "string") return this.tokenizer.encode(prompt);
+    if (typeof prompt === "string") return this.tokenizer.frame(this.tokenizer.encode(op, prompt)).ids;
     const messages = listOf(op, prompt, "a string, or a list of { role, content } with strings in both", copyMessage);
     if (messages.length === 0) throw new TensorError("value", op, "the chat is empty; pass at least one message");
     // The template writes the special tokens itself.
-    return this.tokenizer.encode(this.#render(op, messages), false);
+    return this.tokenizer.frameChat(this.tokenizer.encode(op, this.#render(op, messages)));
   }
 
   #render(op: string, messages: readonly Message[]): string {

@@ -20,7 +20,7 @@ export class TextStream {
     // A character has at most four bytes.
     for (let count = 1; count <= 4; count++) {
       this.#before = prompt.slice(-count);
-      if (!tokenizer.decode(this.#before).includes(UNFINISHED)) break;
+      if (!tokenizer.decode("generate", this.#before).includes(UNFINISHED)) break;
     }
   }
 
@@ -40,8 +40,8 @@ export class TextStream {
   }
 
   #decodeWaiting(): string {
-    const known = this.#tokenizer.decode(this.#before).length;
-    return this.#tokenizer.decode([...this.#before, ...this.#waiting]).slice(known);
+    const known = this.#tokenizer.decode("generate", this.#before).length;
+    return this.#tokenizer.decode("generate", [...this.#before, ...this.#waiting]).slice(known);
   }
 
   #release(fresh: string, isLast: boolean): string {

@@ -1,142 +1,233 @@
-import { Tokenizer as Library } from "@huggingface/tokenizers";
-import { host } from "../host.js";
+import { TensorError } from "../errors.js";
+import type { Tokenizer as Native } from "../generated/tokenizer-exports.js";
 import type { Config } from "./config.js";
+import { TextWasm } from "./text-wasm.js";
+import { type Definition, type NamedFrame, TEXT } from "./tokenizer-definition.js";
+import { ANY_CUT, SPACE_CUT, slices } from "./tokenizer-slices.js";
 
-/** The library's own declarations do not resolve under `nodenext`. */
-interface Codec {
-  encode(text: string, options: { add_special_tokens: boolean }): { ids: number[] };
-  decode(ids: number[]): string;
-  id_to_token(id: number): string | undefined;
-  get_added_tokens_decoder(): Map<number, { special: boolean }>;
-  model: { vocab: string[]; tokens_to_ids: Map<string, number> };
-  post_processor: ((tokens: string[], pair: null, special: boolean) => { tokens: string[] }) | null;
+/** In UTF-16 units. The tokens of a longer text might not fit in an array. */
+const MAX_TEXT = 2 ** 25;
+/** A few milliseconds' work. */
+const SLICE = 2 ** 15;
+/** A slice past this, which only a text without spaces gives, leaves more memory behind than is worth keeping. */
+const HUGE_SLICE = 2 ** 22;
+
+/** The marks of text/tokenizer/src/pipeline.rs. */
+const [MARK, LITERAL] = ["\ufdd0", "\ufdd1"];
+
+/** Each part's id and type id. The ids -1 and -2 stand for the first and the second text. */
+type Frame = [id: number, typeId: number][];
+
+/** @internal */
+export interface EncodeOptions {
+  /** The text holds strings that went through `escape`. */
+  escaped?: boolean | undefined;
+  /** Encoding may stop once there are more tokens than this. */
+  limit?: number | undefined;
 }
 
-type Step = { type?: string; individual_digits?: boolean; pretokenizers?: Step[] } | null;
-
-const split = (Regex: string) => ({ type: "Split", pattern: { Regex }, behavior: "Isolated", invert: false });
-
-/** The library takes only 0 to 9 for digits, but the models were trained with every Unicode number as one. */
-function withUnicodeDigits(step: Step): Step {
-  if (step?.type === "Digits") return split(step.individual_digits ? "\\p{N}" : "\\p{N}+");
-  return step?.pretokenizers ? { ...step, pretokenizers: step.pretokenizers.map(withUnicodeDigits) } : step;
-}
-
-/** Text to token ids and back. @internal */
+/** Text to token ids and back, in a wasm instance of its own. @internal */
 export class Tokenizer {
-  readonly #codec: Codec;
-  readonly #special: Set<number>;
+  readonly config: Config;
+  /** The special tokens by their roles, such as `bos_token`. */
+  readonly named: Record<string, string>;
+  /** The added tokens that are not special. */
+  readonly added: string[] = [];
+  /** The highest id, plus one. */
+  readonly size: number;
+  readonly truncationSide: "left" | "right";
+  readonly maxLength: number | undefined;
+  /** If not, transformers gives the model no type ids. */
+  readonly usesTypeIds: boolean;
+  readonly cleansUpSpaces: boolean;
+  readonly #wasm: TextWasm<"tokenizer">;
+  /** Kept to build the tokenizer again, after its instance has run out of memory or grown large. */
+  #arguments: ConstructorParameters<typeof Native> | undefined;
+  #native: Native | undefined;
+  readonly #special = new Map<number, string>();
+  readonly #frames: [single: Frame, pair: Frame];
+  readonly #chatStart: number | undefined;
+  readonly #slicing: { cuts: RegExp; context: number };
+  #escaping: { also: string; starts: RegExp } | undefined;
 
-  /** `definition` is what tokenizer.json holds. `source` takes the blame for it. */
-  constructor(source: Config, definition = source.values) {
+  static async build(op: string, definition: Definition): Promise<Tokenizer> {
+    const wasm = await TextWasm.start(op, "tokenizer");
     try {
-      const pre_tokenizer = withUnicodeDigits(definition.pre_tokenizer as Step);
-      this.#codec = new Library({ ...definition, pre_tokenizer }, { clean_up_tokenization_spaces: false });
-      this.encode("a");
+      return new Tokenizer(op, wasm, definition);
     } catch (error) {
-      source.fail(`holds a tokenizer that cannot be used: ${host.describe(error)}`);
-    }
-    const added = [...this.#codec.get_added_tokens_decoder()];
-    this.#special = new Set(added.filter(([, token]) => token.special).map(([id]) => id));
-  }
-
-  /** Adds to the vocabulary of a model that has no unknown token. */
-  define(token: string, id: number): void {
-    this.#codec.model.vocab[id] = token;
-    this.#codec.model.tokens_to_ids.set(token, id);
-  }
-
-  /** With `framed`, between the special tokens that the model expects around a text. */
-  encode(text: string, framed = true): number[] {
-    return this.#codec.encode(text, { add_special_tokens: framed }).ids;
-  }
-
-  /** Cuts the text, not its frame, to `most` tokens in all. */
-  encodeAtMost(text: string, most: number): number[] {
-    // A space ends a word in every tokenizer, so the tokens of a text's start are the start of its tokens.
-    for (let length = 8 * most; ; length *= 4) {
-      const end = text.indexOf(" ", length);
-      const ids = this.encode(end < 0 ? text : text.slice(0, end));
-      if (ids.length > most) {
-        const frame = this.#codec.post_processor?.([""], null, true).tokens ?? [""];
-        const closing = frame.length - 1 - frame.indexOf("");
-        ids.splice(Math.max(0, most - closing), ids.length - most);
-        return ids;
-      }
-      if (end < 0) return ids;
+      if (!(error instanceof TensorError) || error.code !== "format") throw error;
+      definition.source.fail(`holds a tokenizer that cannot be used: ${error.message.slice(op.length + 2, 300)}`);
     }
   }
 
-  /** A model may have more rows than its tokenizer has tokens. Those give no text. */
-  decode(ids: number[]): string {
-    const known = ids.filter((id) => this.#codec.id_to_token(id) !== undefined);
-    return known.length > 0 ? this.#codec.decode(known) : "";
+  private constructor(op: string, wasm: TextWasm<"tokenizer">, definition: Definition) {
+    const { stages, tables, added, frame, chatStart } = definition;
+    this.config = definition.config;
+    this.named = definition.named;
+    this.truncationSide = definition.truncationSide ?? "right";
+    this.maxLength = definition.maxLength;
+    this.usesTypeIds = definition.usesTypeIds ?? false;
+    this.cleansUpSpaces = definition.cleansUpSpaces ?? false;
+    this.#wasm = wasm;
+    this.#arguments = [
+      JSON.stringify({ ...stages, added_tokens: added, split_special_tokens: definition.splitsSpecialTokens }),
+      JSON.stringify(tables.tokens),
+      new Uint32Array(tables.ids),
+      new Float64Array(tables.scores ?? []),
+      JSON.stringify(tables.merges ?? []),
+    ];
+    this.size = this.#call(op, (native) => native.size());
+    const addedIds = this.#call(op, (native) => native.addedIds());
+    // A token may be listed again, and then its last entry counts.
+    for (const [id, { content, special }] of new Map(added.map((token, index) => [addedIds[index], token]))) {
+      if (id < 0) continue;
+      if (special) this.#special.set(id, content);
+      else this.added.push(content);
+    }
+    this.#frames = frame ? this.#resolve(op, frame) : [this.#ownFrame(op, false), this.#ownFrame(op, true)];
+    this.#chatStart = chatStart === undefined ? undefined : this.idOf(chatStart);
+    const longestAdded = added.reduce((longest, { content }) => Math.max(longest, content.length), 0);
+    const longestWord = Number(stages.model.max_input_chars_per_word) || 0;
+    const context = 256 + Math.max(longestAdded, 2 * longestWord);
+    this.#slicing = { cuts: stages.model.type === "Unigram" ? SPACE_CUT : ANY_CUT, context };
+    this.encode(op, "a");
+  }
+
+  #call<T>(op: string, action: (native: Native) => T): T {
+    const parts = this.#arguments;
+    if (!parts) throw new TensorError("disposed", op, "the model was disposed; load it again");
+    if (this.#wasm.broken) this.#restart(op);
+    return this.#wasm.call(op, "format", (exports) => {
+      this.#native ??= new exports.Tokenizer(...parts);
+      return action(this.#native);
+    });
+  }
+
+  #restart(op: string): void {
+    this.#wasm.restart(op);
+    this.#native = undefined;
+  }
+
+  #ownFrame(op: string, pair: boolean): Frame {
+    const parts = this.#call(op, (native) => native.frame(pair));
+    return Array.from({ length: parts.length / 2 }, (_, index) => [parts[2 * index], parts[2 * index + 1]]);
+  }
+
+  #resolve(op: string, { first, second, secondType }: NamedFrame): [Frame, Frame] {
+    const resolve = (parts: NamedFrame["first"], text: number, typeId: number): Frame =>
+      parts.map((part) => {
+        const id = part === TEXT ? text : this.idOf(part);
+        if (id === undefined) throw new TensorError("format", op, `it lacks the token ${JSON.stringify(part)}`);
+        return [id, typeId];
+      });
+    const single = resolve(first, -1, 0);
+    return [single, [...single, ...resolve(second, -2, secondType)]];
+  }
+
+  /** Fills `ids`, and pauses after each slice. */
+  *#encodeInto(ids: number[], op: string, text: string, { escaped = false, limit = Infinity }: EncodeOptions) {
+    const checkLength = (length: number) => {
+      if (length <= MAX_TEXT) return;
+      throw new TensorError("value", op, `a text has ${text.length} characters, and the limit is ${MAX_TEXT}`);
+    };
+    if (limit === Infinity) checkLength(text.length);
+    const encode = (start: number, end: number) => {
+      checkLength(end - start);
+      const tokens = this.#call(op, (native) => native.encode(text.slice(start, end), escaped));
+      if (end - start > HUGE_SLICE) this.#restart(op);
+      return tokens;
+    };
+    const length = Math.min(SLICE, 8 * Math.max(limit, this.#slicing.context));
+    for (const tokens of slices(text, { ...this.#slicing, length, encode })) {
+      for (let index = 0; index < tokens.length; index++) ids.push(tokens[index]);
+      if (ids.length > limit) return;
+      yield;
+    }
+  }
+
+  /** The tokens of a text, without its frame. A special token that the text spells out is that token. */
+  encode(op: string, text: string, options: EncodeOptions = {}): number[] {
+    const ids: number[] = [];
+    for (const _ of this.#encodeInto(ids, op, text, options));
+    return ids;
+  }
+
+  /** The same, with `takeTurn` awaited between slices. */
+  async encodeAsync(op: string, text: string, options: EncodeOptions & { takeTurn(): Promise<void> }) {
+    const ids: number[] = [];
+    for (const _ of this.#encodeInto(ids, op, text, options)) await options.takeTurn();
+    return ids;
+  }
+
+  /** Puts the special tokens that the model expects around one text or a pair. */
+  frame(first: readonly number[], second?: readonly number[]): { ids: number[]; typeIds: number[] } {
+    const frame = this.#frames[second ? 1 : 0];
+    const parts = frame.map(([id]) => (id === -1 ? first : id === -2 ? (second ?? []) : [id]));
+    const types = parts.map((part, index) => new Array<number>(part.length).fill(frame[index][1]));
+    return { ids: ([] as number[]).concat(...parts), typeIds: ([] as number[]).concat(...types) };
+  }
+
+  /** How many tokens `frame` adds. */
+  frameLength(pair: boolean): number {
+    return this.#frames[pair ? 1 : 0].filter(([id]) => id >= 0).length;
+  }
+
+  /** The tokens of a chat whose template has written the special tokens. */
+  frameChat(ids: number[]): number[] {
+    return this.#chatStart === undefined || ids[0] === this.#chatStart ? ids : [this.#chatStart].concat(ids);
+  }
+
+  /** Cuts one text or a pair to `most` tokens with their frame. The longer of a pair loses tokens first. */
+  truncate(most: number, first: number[], second?: number[]): [number[], number[] | undefined] {
+    const room = Math.max(0, most - this.frameLength(second !== undefined));
+    const cut = (ids: number[], length: number) =>
+      this.truncationSide === "right" ? ids.slice(0, length) : ids.slice(Math.max(0, ids.length - length));
+    if (!second) return [cut(first, room), undefined];
+    const shorter = Math.min(first.length, second.length, Math.floor(room / 2));
+    const firstRoom = first.length > second.length ? room - shorter : shorter;
+    return [cut(first, firstRoom), cut(second, room - firstRoom)];
+  }
+
+  /** Marks the special tokens that `text` spells, and the added tokens in `also`, so that they stay text. */
+  escape(text: string, also: readonly string[] = []): string {
+    const key = also.join(MARK);
+    if (this.#escaping?.also !== key) {
+      const tokens = [...this.#special.values(), ...also].map((token) => token.replace(/[$(-+.?[-^{-}]/g, "\\$&"));
+      this.#escaping = { also: key, starts: new RegExp(`(?=${tokens.join("|") || "(?!)"})`, "g") };
+    }
+    return text.replaceAll(MARK, MARK + LITERAL).replace(this.#escaping.starts, MARK);
+  }
+
+  /** Keeps special tokens. A model may have more rows than its tokenizer has tokens, and those give no text. */
+  decode(op: string, ids: readonly number[]): string {
+    return this.#call(op, (native) => native.decode(new Uint32Array(ids)));
+  }
+
+  idOf(token: string): number | undefined {
+    return this.#call("encode", (native) => native.idOf(token));
   }
 
   isSpecial(id: number): boolean {
     return this.#special.has(id);
   }
-}
 
-const bytes = (use_regex: boolean) => ({ type: "ByteLevel", add_prefix_space: false, use_regex });
+  /** What each token adds in the middle of a text: the `bytes` from the end of the token before it to its own. */
+  tokenBytes(op: string): { bytes: Uint8Array; ends: Uint32Array; special: Uint8Array } {
+    const packed = this.#call(op, (native) => native.tokenBytes());
+    const lengths = new DataView(packed.buffer);
+    const [bytes, ends] = [new Uint8Array(packed.length - 4 * this.size), new Uint32Array(this.size)];
+    for (let id = 0, end = 0; id < this.size; id++) {
+      const start = end + 4 * (id + 1);
+      const length = lengths.getUint32(start - 4, true);
+      bytes.set(packed.subarray(start, start + length), end);
+      end += length;
+      ends[id] = end;
+    }
+    return { bytes, ends, special: Uint8Array.from(ends, (_, id) => Number(this.isSpecial(id))) };
+  }
 
-/** How Llama 3 and Qwen cut text into words. They differ in the digits that go together. */
-const words = (digits: string) =>
-  split(
-    `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|${digits}| ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+`,
-  );
-
-interface Family {
-  steps: object[];
-  normalizer?: object;
-  /** Whether a word that is in the vocabulary skips the merges, and texts start with a token unless the file says no. */
-  isLlama3?: boolean;
-}
-
-const LLAMA3: Family = { steps: [words("\\p{N}{1,3}"), bytes(false)], isLlama3: true };
-const QWEN: Family = { steps: [words("\\p{N}"), bytes(false)], normalizer: { type: "NFC" } };
-
-/** A GGUF file only names its pre-tokenizer. */
-const FAMILIES: Record<string, Family> = {
-  "gpt-2": { steps: [bytes(true)] },
-  smollm: { steps: [split("\\p{N}"), bytes(true)] },
-  "llama-bpe": LLAMA3,
-  llama3: LLAMA3,
-  "llama-v3": LLAMA3,
-  qwen2: QWEN,
-  "deepseek-r1-qwen": QWEN,
-};
-
-const TOKEN_TYPES = { unknown: 2, control: 3, userDefined: 4, unused: 5 };
-
-/** The byte-level BPE tokenizer of a GGUF file. @internal */
-export function ggufTokenizer(metadata: Config): Tokenizer {
-  metadata.choice("tokenizer.ggml.model", { gpt2: true });
-  const { steps, normalizer = null, isLlama3 = false } = metadata.choice("tokenizer.ggml.pre", FAMILIES);
-  const tokens = metadata.strings("tokenizer.ggml.tokens");
-  const types = metadata.checked<number[]>("tokenizer.ggml.token_type", "a list", Array.isArray, []);
-  const added_tokens: object[] = [];
-  tokens.forEach((content, id) => {
-    const special = types[id] === TOKEN_TYPES.control || types[id] === TOKEN_TYPES.unknown;
-    if (special || types[id] === TOKEN_TYPES.userDefined)
-      added_tokens.push({ id, content, special, normalized: false });
-  });
-  const frame = (end: string, fallback: boolean) =>
-    metadata.flag(`tokenizer.ggml.add_${end}_token`, fallback)
-      ? [{ SpecialToken: { id: tokens[metadata.integer(`tokenizer.ggml.${end}_token_id`, undefined, 0)] } }]
-      : [];
-  const single = [...frame("bos", isLlama3), { Sequence: { id: "A" } }, ...frame("eos", false)];
-  const tokenizer = new Tokenizer(metadata, {
-    added_tokens,
-    normalizer,
-    pre_tokenizer: { type: "Sequence", pretokenizers: steps },
-    model: { type: "BPE", vocab: {}, merges: metadata.strings("tokenizer.ggml.merges"), ignore_merges: isLlama3 },
-    post_processor: { type: "TemplateProcessing", single },
-    decoder: { type: "ByteLevel" },
-  });
-  // Going through one huge object, as in tokenizer.json, would take a quarter of a small model's load.
-  tokens.forEach((token, id) => {
-    if (types[id] !== TOKEN_TYPES.unused) tokenizer.define(token, id);
-  });
-  return tokenizer;
+  dispose(): void {
+    this.#wasm.dispose();
+    [this.#arguments, this.#native] = [undefined, undefined];
+  }
 }

@@ -30,7 +30,7 @@ function writeManifest() {
 }
 
 /**
- * Copies the tokenizer and template libraries, each one file with no imports, next to the models entry. A worker has no
+ * Copies the template library, one file with no imports, next to the models entry. A worker has no
  * import map, so this is what lets the entry load there without a bundler.
  */
 function vendorModelLibraries() {
@@ -47,14 +47,28 @@ function vendorModelLibraries() {
   }
 }
 
-function writeInlineWasm() {
-  const base64 = readFileSync(join(pkg, "tensorlet-plain.wasm"), "base64");
-  writeFileSync(join(pkg, "generated/plain-base64.js"), `export default "${base64}";\n`);
-  writeFileSync(join(generated, "plain-base64.d.ts"), "declare const base64: string;\nexport default base64;\n");
+function writeInlineWasm(name) {
+  const base64 = readFileSync(join(pkg, `tensorlet-${name}.wasm`), "base64");
+  writeFileSync(join(pkg, `generated/${name}-base64.js`), `export default "${base64}";\n`);
+  writeFileSync(join(generated, `${name}-base64.d.ts`), "declare const base64: string;\nexport default base64;\n");
 }
 
-/** @param built `{ variant, folder }` for each compiled variant */
-export async function assemble(built) {
+function addTextWasm({ name, folder }) {
+  copyFileSync(join(folder, "glue_bg.wasm"), join(pkg, `tensorlet-${name}.wasm`));
+  writeInlineWasm(name);
+  const factory = `export default function createGlue(): typeof import("./${name}-exports.js");\n`;
+  for (const target of [generated, join(pkg, "generated")]) {
+    copyFileSync(join(folder, "glue.js"), join(target, `${name}-glue.js`));
+    copyFileSync(join(folder, "glue.d.ts"), join(target, `${name}-exports.d.ts`));
+    writeFileSync(join(target, `${name}-glue.d.ts`), factory);
+  }
+}
+
+/**
+ * @param built `{ variant, folder }` for each compiled variant of the core
+ * @param text `{ name, folder }` for each crate of text/
+ */
+export async function assemble(built, text) {
   rmSync(pkg, { recursive: true, force: true });
   for (const folder of [generated, join(pkg, "generated")]) mkdirSync(folder, { recursive: true });
 
@@ -67,7 +81,8 @@ export async function assemble(built) {
       for (const folder of [generated, join(pkg, "generated")]) copyFileSync(source, join(folder, glue + extension));
     }
   }
-  writeInlineWasm();
+  writeInlineWasm("plain");
+  for (const crate of text) addTextWasm(crate);
   writeManifest();
   for (const file of ["README.md", "CHANGELOG.md", "LICENSE"]) {
     if (existsSync(join(root, file))) copyFileSync(join(root, file), join(pkg, file));

@@ -4,23 +4,22 @@ import { gzipSync } from "node:zlib";
 import { assemble } from "./assemble.mjs";
 import { compileForRelease, compileQuickly } from "./compile.mjs";
 import { mapOnCores } from "./run.mjs";
+import { compileText, textCrates } from "./text.mjs";
 import { setUp } from "./toolchain.mjs";
 import { VARIANTS } from "./variants.mjs";
 
 const BUDGET_KB = 650;
 
-function checkSizes(built) {
-  const over = built.filter(({ variant, folder }) => {
+function checkSizes(files) {
+  const over = files.filter(({ name, folder, budget }) => {
     const wasm = readFileSync(join(folder, "glue_bg.wasm"));
     const [raw, gzipped] = [wasm, gzipSync(wasm, { level: 9 })].map((bytes) => bytes.length / 1000);
-    console.log(
-      `${`tensorlet-${variant.name}.wasm`.padEnd(30)} ${raw.toFixed(0)} KB, ${gzipped.toFixed(1)} KB gzipped`,
-    );
-    return gzipped > BUDGET_KB;
+    console.log(`${`tensorlet-${name}.wasm`.padEnd(30)} ${raw.toFixed(0)} KB, ${gzipped.toFixed(1)} KB gzipped`);
+    return gzipped > budget;
   });
   if (over.length > 0) {
     throw new Error(
-      `Above the budget of ${BUDGET_KB} KB gzipped: ${over.map(({ variant }) => variant.name).join(", ")}.`,
+      `Above the budget: ${over.map(({ name, budget }) => `${name} (${budget} KB gzipped)`).join(", ")}.`,
     );
   }
 }
@@ -30,6 +29,9 @@ export async function build({ variants = VARIANTS, dev = false, checked = false 
   await setUp();
   const compile = dev ? (variant) => compileQuickly(variant, checked ? "checked" : "quick") : compileForRelease;
   const built = await mapOnCores(variants, async (variant) => ({ variant, folder: await compile(variant) }));
-  await assemble(built);
-  if (!dev) checkSizes(built);
+  const text = [];
+  for (const crate of textCrates()) text.push({ ...crate, folder: await compileText(crate.name, { dev }) });
+  await assemble(built, text);
+  const core = built.map(({ variant, folder }) => ({ name: variant.name, folder, budget: BUDGET_KB }));
+  if (!dev) checkSizes([...core, ...text]);
 }

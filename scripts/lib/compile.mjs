@@ -1,19 +1,10 @@
 // Rust to wasm. Each function gives a folder holding glue.js, glue.d.ts and glue_bg.wasm.
-import {
-  copyFileSync,
-  existsSync,
-  mkdirSync,
-  mkdtempSync,
-  readdirSync,
-  renameSync,
-  rmSync,
-  statSync,
-  utimesSync,
-} from "node:fs";
+import { copyFileSync, readdirSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
+import { cachedBuild } from "./build-cache.mjs";
 import { nameBySimilarity } from "./function-order.mjs";
-import { cache, output, root, run } from "./run.mjs";
+import { output, root, run } from "./run.mjs";
 import { addStackCheck } from "./stack-check.mjs";
 import { digest, unlessFresh } from "./stamp.mjs";
 import { TARGET } from "./toolchain.mjs";
@@ -42,8 +33,6 @@ const INPUTS = [
     (file) => `scripts/lib/${file}`,
   ),
 ];
-const BUILDS = join(cache, "builds");
-const BUILDS_KEPT = 24;
 
 // A kernel is a function of its own so that V8 swaps in its optimized code: nothing may be inlined for having one caller.
 // The names to sort by are those of function-order.mjs.
@@ -56,7 +45,7 @@ const WASM_OPT = [
 ];
 
 /** A few messages name source files; this keeps the builder's folders out of them. */
-function anonymousPaths() {
+export function anonymousPaths() {
   const registry = join(process.env.CARGO_HOME ?? join(homedir(), ".cargo"), "registry/src");
   const crates = readdirSync(registry).map((index) => join(registry, index));
   const standardLibrary = join(output("rustc", ["--print", "sysroot"]), "lib/rustlib/src/rust");
@@ -89,24 +78,7 @@ async function compileInto(variant, folder) {
   for (const file of ["glue.js", "glue.d.ts"]) copyFileSync(join(out, file), join(folder, file));
 }
 
-function forgetOldBuilds() {
-  const folders = readdirSync(BUILDS).map((name) => join(BUILDS, name));
-  folders.sort((a, b) => statSync(b).mtimeMs - statSync(a).mtimeMs);
-  for (const folder of folders.slice(BUILDS_KEPT)) rmSync(folder, { recursive: true, force: true });
-}
-
-/** The build that ships. It is cached under a hash of all its inputs, so other clones and git installs reuse it. */
-export async function compileForRelease(variant) {
-  const folder = join(BUILDS, `${variant.name}-${output("rustc", ["--version"]).split(" ")[1]}-${digest(INPUTS)}`);
-  if (existsSync(folder)) {
-    utimesSync(folder, new Date(), new Date());
-    return folder;
-  }
-  console.log(`Compiling the ${variant.name} build`);
-  mkdirSync(BUILDS, { recursive: true });
-  const partial = mkdtempSync(join(BUILDS, "partial-"));
-  await compileInto(variant, partial);
-  if (!existsSync(folder)) renameSync(partial, folder);
-  forgetOldBuilds();
-  return folder;
+/** The build that ships. */
+export function compileForRelease(variant) {
+  return cachedBuild(variant.name, digest(INPUTS), (folder) => compileInto(variant, folder));
 }

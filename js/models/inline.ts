@@ -1,0 +1,16 @@
+/**
+ * The models entry with all its wasm files inside the script, for tools that cannot follow a wasm URL. It includes
+ * `tensorlet/inline`.
+ * @module
+ */
+import "../inline.js";
+import tokenizer from "../generated/tokenizer-base64.js";
+import { fromBase64 } from "../init/compile.js";
+import { setTextWasm, type TextWasmSources } from "./text-wasm.js";
+
+const inlined: Required<TextWasmSources> = {
+  tokenizer: () => fromBase64(tokenizer),
+};
+setTextWasm(inlined);
+
+export * from "./index.js";
