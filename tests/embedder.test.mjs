@@ -8,7 +8,7 @@ const { texts, encoders } = readJson(tinyModel("expected.json"));
 const SIZE = 32;
 
 async function load(t, model, options) {
-  const embedder = await loadEmbedder(model, options);
+  const embedder = await loadEmbedder(model, { long: "truncate", ...options });
   t.after(() => embedder.dispose());
   return embedder;
 }
@@ -39,7 +39,6 @@ test("each pooling, alone and joined, is that of sentence-transformers", async (
   for (const [index, pooling_mode] of modes.entries()) {
     assertClose(await embed({ ...unnormalized, "1_Pooling/config.json": { pooling_mode } }), only(index));
   }
-  assertClose(await embed({ "modules.json": null }), only(modes.indexOf("mean")));
 });
 
 for (const quantize of [undefined, "q8s", "q4_0"]) {
@@ -57,7 +56,7 @@ for (const quantize of [undefined, "q8s", "q4_0"]) {
   });
 }
 
-test("a long text keeps its closing token, and a default prompt goes in front", async (t) => {
+test("a truncated text keeps its closing token, and a default prompt goes in front", async (t) => {
   const embedder = await load(t, tinyModel("bert"));
   const [opening, word, closing] = embedder.encode("the");
   assert.deepEqual(embedder.encode("the ".repeat(1e6)), [
@@ -79,18 +78,33 @@ test("weights saved with a head's prefix and the old names of norms load", async
   assertClose(take(await embedder.embed(texts)), floats(encoders.bert.embeddings));
 });
 
+test("onProgress counts the texts that are done, and can abort the rest", async (t) => {
+  const embedder = await load(t, tinyModel("bert"));
+  const many = Array(100).fill(texts[0]);
+  const reports = [];
+  take(await embedder.embed(many, { onProgress: (progress) => reports.push(progress) }));
+  assert.ok(reports.length > 1 && reports.every(({ done }, i) => done > (reports[i - 1]?.done ?? 0)));
+  assert.deepEqual(reports.at(-1), { done: 100, total: 100 });
+  const controller = new AbortController();
+  const options = { signal: controller.signal, onProgress: () => controller.abort("enough") };
+  await assert.rejects(embedder.embed(many, options), (reason) => reason === "enough");
+  assertClose(take(await embedder.embed(texts)), floats(encoders.bert.embeddings));
+});
+
 test("what is not implemented is an error that names it, and frees everything", async (t) => {
   const before = memory().bytes;
-  const dense = [...readJson(tinyModel("bert/modules.json")), { type: "sentence_transformers.models.Dense" }];
+  const withModule = (type) => JSON.stringify([...readJson(tinyModel("bert/modules.json")), { type, path: "3" }]);
   for (const [changes, message] of [
-    [{ "config.json": { model_type: "mpnet" } }, /model_type to "mpnet"/],
+    [{ "config.json": { model_type: "albert" } }, /model_type to "albert"/],
     [{ "config.json": { position_embedding_type: "relative_key" } }, /relative_key/],
     [{ "config.json": { hidden_act: "mish" } }, /mish/],
     [{ "config.json": { num_attention_heads: 5 } }, /5 heads/],
     [{ "config.json": { num_hidden_layers: 3 } }, /lack encoder\.layer\.2/],
     [{ "config.json": { num_hidden_layers: 1 } }, /hold encoder\.layer\.1/],
     [{ "config.json": { intermediate_size: 65 } }, /\[64, 32\].*\[65, 32\]/],
-    [{ "modules.json": JSON.stringify(dense) }, /Dense/],
+    [{ "config.json": { is_decoder: true } }, /is_decoder/],
+    [{ "modules.json": withModule("sentence_transformers.models.LSTM") }, /LSTM/],
+    [{ "modules.json": withModule("own_code.Normalize") }, /own_code/],
     [{ "1_Pooling/config.json": { pooling_mode: "median" } }, /median/],
     [{ "tokenizer.json": { normalizer: { type: "Rot13" } } }, /Rot13/],
   ]) {
@@ -109,6 +123,10 @@ test("bad arguments, an abort and disposal are clear errors that leave nothing b
   assert.deepEqual(none.shape, [0, SIZE]);
   none.dispose();
   await assert.rejects(embedder.embed(["a", 1]), failure("value", /not 1/));
+  await assert.rejects(embedder.embed("a", "b"), failure("value", /options/));
+  await assert.rejects(embedder.embed("a", { onProgress: 1 }), failure("value", /onProgress/));
+  await assert.rejects(embedder.embed("a", { promptName: "query" }), failure("value", /no prompt named "query"/));
+  assert.throws(() => embedder.encode("a", "b"), failure("value", /loadReranker/));
   assert.throws(() => embedder.forward([]), failure("shape"));
   assert.throws(() => embedder.forward([320]), { ...failure("index", /^forward: token 320/), op: "forward" });
   assert.throws(() => embedder.forward([1.5]), failure("value"));
@@ -121,5 +139,6 @@ test("bad arguments, an abort and disposal are clear errors that leave nothing b
   setTimeout(() => embedder.dispose());
   await assert.rejects(embedder.embed(endless), failure("disposed"));
   await assert.rejects(embedder.embed("a"), failure("disposed"));
+  await assert.rejects(embedder.split("a"), failure("disposed"));
   assert.deepEqual({ ...memory(), heapBytes: 0 }, { ...before, heapBytes: 0 });
 });

@@ -158,7 +158,10 @@ test("what is not implemented is an error that names it, and frees everything", 
 test("models that are loaded, used and disposed 20 times leave the heap as it was", async () => {
   const file = await convertToGguf(tinyModel("qwen2"), "qwen2", { dtype: "q4_0" });
   async function cycle() {
-    const [lm, embedder] = [await loadLanguageModel(file), await loadEmbedder(tinyModel("bert"), { quantize: "q8s" })];
+    const [lm, embedder] = [
+      await loadLanguageModel(file),
+      await loadEmbedder(tinyModel("bert"), { quantize: "q8s", long: "truncate" }),
+    ];
     await textOf(lm.generate(chat, { maxTokens: 4 }));
     take(await embedder.embed(texts));
     for (const model of [lm, embedder, lm]) model.dispose();

@@ -1,187 +1,162 @@
-// Reads a sentence-transformers model of the BERT family from its folder.
+// Reads an embedder, a reranker or a classifier of the BERT family from its folder.
+import { engine } from "../engine.js";
+import type { Conversion, StoredTensor, Weights } from "../files/weights.js";
+import { cleanUp } from "../guard.js";
+import { host } from "../host.js";
 import type { QuantizedDType } from "../types.js";
 import { Config } from "./config.js";
 import type { ModelFiles } from "./files.js";
-import { isNarrow, quantized } from "./network.js";
+import { calling, checkQuantize, type Find, isNarrow, Network, quantized } from "./network.js";
+import { findSentenceFiles, PLAIN, readSentenceModel, type SentenceModel } from "./sentence-files.js";
+import { type Long, TextNetwork } from "./text-network.js";
 import { readTokenizer } from "./tokenizer-files.js";
 
-const EMBEDDINGS = {
-  tokens: "embeddings.word_embeddings",
-  positions: "embeddings.position_embeddings",
-  tokenTypes: "embeddings.token_type_embeddings",
-  norm: "embeddings.LayerNorm",
-};
-
-type Names = Record<string, string>;
-
-/** The names of an architecture's tensors, and of the settings that differ. */
-interface Architecture {
-  names: Names;
-  keys: Record<"size" | "innerSize" | "layers" | "heads" | "activation", string>;
-  tokenTypes: number;
-  positionsFollowPadding?: boolean;
-}
-
-const BERT: Architecture = {
-  names: {
-    ...EMBEDDINGS,
-    query: "encoder.layer.#.attention.self.query",
-    key: "encoder.layer.#.attention.self.key",
-    value: "encoder.layer.#.attention.self.value",
-    output: "encoder.layer.#.attention.output.dense",
-    attentionNorm: "encoder.layer.#.attention.output.LayerNorm",
-    up: "encoder.layer.#.intermediate.dense",
-    down: "encoder.layer.#.output.dense",
-    innerNorm: "encoder.layer.#.output.LayerNorm",
-  },
-  keys: {
-    size: "hidden_size",
-    innerSize: "intermediate_size",
-    layers: "num_hidden_layers",
-    heads: "num_attention_heads",
-    activation: "hidden_act",
-  },
-  tokenTypes: 2,
-};
-
-const DISTILBERT: Architecture = {
-  names: {
-    ...EMBEDDINGS,
-    query: "transformer.layer.#.attention.q_lin",
-    key: "transformer.layer.#.attention.k_lin",
-    value: "transformer.layer.#.attention.v_lin",
-    output: "transformer.layer.#.attention.out_lin",
-    attentionNorm: "transformer.layer.#.sa_layer_norm",
-    up: "transformer.layer.#.ffn.lin1",
-    down: "transformer.layer.#.ffn.lin2",
-    innerNorm: "transformer.layer.#.output_layer_norm",
-  },
-  keys: { size: "dim", innerSize: "hidden_dim", layers: "n_layers", heads: "n_heads", activation: "activation" },
-  tokenTypes: 0,
-};
-
-const ROBERTA: Architecture = { ...BERT, positionsFollowPadding: true };
-const ARCHITECTURES = {
-  bert: BERT,
-  distilbert: DISTILBERT,
-  roberta: ROBERTA,
-  "xlm-roberta": ROBERTA,
-  camembert: ROBERTA,
-};
-
-const ACTIVATIONS = {
-  gelu: "gelu",
-  gelu_new: "geluTanh",
-  gelu_pytorch_tanh: "geluTanh",
-  relu: "relu",
-  silu: "silu",
-  swish: "silu",
-};
-
-/** Each mode's flag in older files, in the order in which their results are joined. */
-const POOLINGS: Record<string, string> = {
-  cls: "cls_token",
-  max: "max_tokens",
-  mean: "mean_tokens",
-  mean_sqrt_len_tokens: "mean_sqrt_len_tokens",
-  weightedmean: "weightedmean_tokens",
-  lasttoken: "lasttoken",
-};
-
-/** `Settings` of src/models/bert.rs. */
-function bertSettings(config: Config, { keys, tokenTypes, positionsFollowPadding }: Architecture) {
-  config.allowOnly({ position_embedding_type: "absolute", is_decoder: false, quantization_config: null });
-  const [size, heads] = [config.integer(keys.size), config.integer(keys.heads)];
-  if (size % heads !== 0) config.fail(`has a size of ${size}, which its ${heads} heads do not divide`);
-  return {
-    vocabulary: config.integer("vocab_size"),
-    size,
-    innerSize: config.integer(keys.innerSize),
-    layers: config.integer(keys.layers),
-    heads,
-    positions: config.integer("max_position_embeddings"),
-    tokenTypes: tokenTypes && config.integer("type_vocab_size", tokenTypes, 0),
-    eps: config.positive("layer_norm_eps", 1e-12),
-    padding: positionsFollowPadding ? config.integer("pad_token_id", 1, 0) : undefined,
-    activation: config.choice(keys.activation, ACTIVATIONS, "gelu"),
-  };
-}
-
-function poolingModes(config: Config): string[] {
-  const all = Object.keys(POOLINGS);
-  const flagged = () => all.filter((mode) => config.flag(`pooling_mode_${POOLINGS[mode]}`));
-  const modes = config.has("pooling_mode") ? ([config.get("pooling_mode")].flat() as string[]) : flagged();
-  if (modes.length === 0) config.fail("names no pooling mode");
-  if (!modes.every((mode) => all.includes(mode))) config.unsupported("pooling_mode", `these are: ${all.join(", ")}`);
-  return modes;
-}
-
-/** What follows the network. Without a list of modules, sentence-transformers takes the mean. */
-async function readModules(files: ModelFiles, hasPrompt: boolean) {
-  const list = await files.optionalJson("modules.json");
-  if (list === undefined) return { pooling: ["mean"], normalized: false };
-  const modules: { type?: unknown; path?: unknown }[] = Array.isArray(list) ? list : [];
-  const kinds = modules.map((module) => String(module?.type).split(".").pop()).join(", ");
-  if (!/^Transformer, Pooling(, Normalize)?$/.test(kinds) || modules[0].path) {
-    const implemented = "a Transformer in the model's own folder, then Pooling, then perhaps Normalize";
-    throw files.error("format", `modules.json lists [${kinds}]; what is implemented is ${implemented}`);
-  }
-  const config = await Config.read(files, `${modules[1].path}/config.json`);
-  if (hasPrompt) config.allowOnly({ include_prompt: true });
-  return { pooling: poolingModes(config), normalized: modules.length === 3 };
-}
+type Loader = "loadEmbedder" | "loadReranker" | "loadClassifier";
 
 /** A model saved with a head has a prefix, and old ones have other names for a norm's parts. */
 const plainName = (name: string) =>
   name
-    .replace(/^(bert|distilbert|roberta)\./, "")
+    .replace(/^(bert|distilbert|electra|mpnet|roberta)\./, "")
     .replace(/\.gamma$/, ".weight")
     .replace(/\.beta$/, ".bias");
 
-/** Leaves out the pooler, any head, and stored lists of ids. */
-const isUsed = (name: string) => /^(embeddings|encoder|transformer)\./.test(name) && !name.endsWith("_ids");
+const isInNetwork = (name: string) => /^(embeddings(_project)?|encoder|transformer)\./.test(name);
+const isInClassifier = (name: string) => /^(pre_)?classifier\./.test(name);
+const isTable = (name: string) => /_embeddings\.weight$|relative_attention_bias/.test(name);
+
+const FOR_SCORES = "load a cross-encoder with loadReranker, and a classifier with loadClassifier";
+
+/** The files of a folder within the model's. `folder` ends in a slash, or is empty. */
+function within(files: ModelFiles, folder: string): ModelFiles {
+  return {
+    ...files,
+    json: (path) => files.json(folder + path),
+    optionalJson: (path) => files.optionalJson(folder + path),
+    recentJson: (path) => files.recentJson(folder + path),
+    optionalText: (path) => files.optionalText(folder + path),
+    weights: (convert, onMetadata) => files.weights(convert, onMetadata, folder),
+  };
+}
+
+/** A config may name no architecture. The weights then show whether there is a head. */
+function checkArchitecture(op: Loader, config: Config): void {
+  const names = config.strings("architectures", []);
+  const isClassifier = names.some((name) => name.endsWith("ForSequenceClassification"));
+  const refuse = (reason: string) => config.fail(`describes a ${names[0]}, ${reason}`);
+  if (names.some((name) => /For(TokenClassification|QuestionAnswering|MultipleChoice)$/.test(name))) {
+    refuse("whose head is not implemented");
+  }
+  if (op === "loadEmbedder" && isClassifier) refuse(`which gives scores and not embeddings; ${FOR_SCORES}`);
+  if (op !== "loadEmbedder" && !isClassifier && names.length > 0) {
+    refuse("which has no head that gives scores; load an embedder with loadEmbedder");
+  }
+}
+
+/** What sentence-transformers saved, if that is a model for this loader. transformers' classifiers read none of it. */
+async function readSaved(op: Loader, files: ModelFiles): Promise<SentenceModel | undefined> {
+  const saved = op === "loadClassifier" ? undefined : await findSentenceFiles(files);
+  if (!saved) return undefined;
+  if (saved.type === (op === "loadEmbedder" ? "SentenceTransformer" : "CrossEncoder")) {
+    return readSentenceModel(files, saved);
+  }
+  // Its config.json tells whether it has a head.
+  if (saved.type === "SentenceTransformer") return undefined;
+  return saved.config.unsupported("model_type", saved.type === "CrossEncoder" ? FOR_SCORES : "");
+}
+
+/** As many as transformers gives the head. */
+function readLabels(config: Config): string[] {
+  const names = config.section("id2label");
+  const named = Object.keys(names.values).length;
+  const isName = (value: unknown) => typeof value === "string" || typeof value === "number";
+  if (named > 0) return Array.from({ length: named }, (_, id) => String(names.checked(`${id}`, "a name", isName)));
+  return Array.from({ length: config.integer("num_labels", 2) }, (_, id) => `LABEL_${id}`);
+}
+
+function conversionOf(tensor: StoredTensor, quantize: QuantizedDType | undefined): Conversion {
+  const name = plainName(tensor.name);
+  // The small tables are added to every token or score, and so would their rounding errors be. Heads are small too.
+  if (!isInNetwork(name) || (isTable(name) && !name.includes("word_"))) return undefined;
+  // At 8 bits, longer blocks are faster, but blocks of 128 are too coarse for texts of a token or two.
+  return quantized(tensor, quantize, quantize && isNarrow(quantize) ? 32 : 64);
+}
+
+/** Those of the modules get their folder before their names. */
+async function readModuleWeights(files: ModelFiles, { modules }: SentenceModel): Promise<Weights["tensors"]> {
+  const tensors: Weights["tensors"] = new Map();
+  for (const [kind, folder] of modules) {
+    if (kind !== "Dense" && kind !== "LayerNorm") continue;
+    const weights = await files.extraWeights(`${folder}/model.safetensors`);
+    for (const [name, tensor] of weights.tensors) tensors.set(`${folder}/${name}`, tensor);
+  }
+  return tensors;
+}
 
 /** @internal */
-export async function readBert(files: ModelFiles, quantize: QuantizedDType | undefined) {
-  const config = await Config.read(files, "config.json");
-  const architecture = config.choice("model_type", ARCHITECTURES);
-  const settings = bertSettings(config, architecture);
-  const [sentenceConfig, promptConfig] = await Promise.all([
-    ...["sentence_bert_config.json", "config_sentence_transformers.json"].map((path) =>
-      Config.read(files, path, { optional: true }),
-    ),
-  ]);
-  const prompt = promptConfig.has("default_prompt_name")
-    ? String(promptConfig.choice("default_prompt_name", promptConfig.section("prompts").values))
-    : "";
-  const modules = await readModules(files, prompt !== "");
-  const positions = settings.positions - (settings.padding === undefined ? 0 : settings.padding + 1);
-  const lowerCase = sentenceConfig.flag("do_lower_case");
-  const tokenizer = await readTokenizer("loadEmbedder", files, { model: config, lowerCase });
-  const stated = sentenceConfig.has("max_seq_length")
-    ? sentenceConfig.integer("max_seq_length")
-    : (tokenizer.maxLength ?? positions);
-  const maxTokens = Math.max(1, Math.min(stated, positions));
-  const encode = (text: string) => {
-    const limit = tokenizer.truncationSide === "right" ? maxTokens : undefined;
-    const [ids] = tokenizer.truncate(maxTokens, tokenizer.encode("embed", (prompt + text).trim(), { limit }));
-    return tokenizer.frame(ids).ids;
+export async function readBert(
+  op: Loader,
+  root: ModelFiles,
+  { quantize, long = "error" }: { quantize?: QuantizedDType | undefined; long?: Long | undefined },
+): Promise<{ network: TextNetwork; config: Config; labels: string[] }> {
+  checkQuantize(op, quantize);
+  if (root.kind === "gguf") {
+    throw root.error(
+      "format",
+      "this kind of model is not implemented for one GGUF file; pass a Hugging Face id or a folder",
+    );
+  }
+  const saved = await readSaved(op, root);
+  const sentence: SentenceModel = saved ?? { ...PLAIN, modules: op === "loadEmbedder" ? [["Pooling", "", {}]] : [] };
+  const files = within(root, sentence.folder);
+  const stored = await Config.read(files, "config.json");
+  const config = new Config(files, "config.json", { ...stored.values, ...sentence.overrides });
+  const hasClassifier = sentence.modules.length === 0;
+  if (hasClassifier || !saved) checkArchitecture(op, config);
+  const labels = hasClassifier ? readLabels(config) : [];
+  const scores = op === "loadEmbedder" ? 0 : Math.max(labels.length, 1);
+  const checkScores = (count: number) => {
+    if (op !== "loadReranker" || count === 1) return;
+    throw files.error(
+      "format",
+      `the model gives ${count} scores, and a reranker gives one; load it with loadClassifier`,
+    );
   };
+  checkScores(scores);
 
-  const { tensors } = await files.weights((tensor) => {
-    const name = plainName(tensor.name);
-    if (!isUsed(name)) return "skip";
-    // The small tables are added to every token, and so would their rounding errors be.
-    if (name.startsWith(EMBEDDINGS.positions) || name.startsWith(EMBEDDINGS.tokenTypes)) return undefined;
-    // At 8 bits, longer blocks are faster, but blocks of 128 are too coarse for texts of a token or two.
-    return quantized(tensor, quantize, quantize && isNarrow(quantize) ? 32 : 64);
-  });
-  return {
-    settings: { ...settings, ...modules },
-    names: architecture.names,
-    tensors: new Map([...tensors].map(([name, tensor]) => [plainName(name), tensor])),
-    encode,
-    maxTokens,
-    size: settings.size * modules.pooling.length,
-  };
+  const encoder = calling(op, () => new (engine().Encoder)(config.values, sentence.modules, scores));
+  let isHandedOver = false;
+  try {
+    const tokenizer = await readTokenizer(op, files, { model: config, lowerCase: sentence.lowerCase });
+    const tensors = await readModuleWeights(root, sentence);
+    const weights = await files.weights((tensor) => {
+      const name = plainName(tensor.name);
+      if (isInClassifier(name) && !hasClassifier && !saved) {
+        throw files.error(
+          "format",
+          `the weights hold ${host.describe(tensor.name)}, which gives scores; ${FOR_SCORES}`,
+        );
+      }
+      // Only BERT's classifier reads the pooler.
+      const isInHead = isInClassifier(name) || (name.startsWith("pooler.") && config.get("model_type") === "bert");
+      const isUsed = isInHead ? hasClassifier : isInNetwork(name) && !name.endsWith("_ids");
+      return isUsed ? conversionOf(tensor, quantize) : "skip";
+    });
+    for (const [name, tensor] of weights.tensors) tensors.set(plainName(name), tensor);
+
+    const description = { ...sentence, tokenizer, long, size: 0, maxTokens: 0 };
+    const create = (find: Find) => {
+      description.size = encoder.build(find);
+      description.maxTokens = Math.min(sentence.maxTokens ?? tokenizer.maxLength ?? Infinity, encoder.maxTokens);
+      checkScores(description.size);
+      isHandedOver = true;
+      return encoder;
+    };
+    return {
+      network: new TextNetwork(await Network.build(op, files, tensors, isTable, description, create)),
+      config,
+      labels,
+    };
+  } finally {
+    if (!isHandedOver) cleanUp(() => encoder.free());
+  }
 }

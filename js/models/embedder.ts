@@ -1,22 +1,54 @@
-import { engine } from "../engine.js";
 import { TensorError } from "../errors.js";
-import type { Encoder } from "../generated/glue.js";
-import { cat, zeros } from "../generated/operators.js";
 import { host } from "../host.js";
 import { readOptions } from "../options.js";
+import { scope } from "../scope.js";
 import { DISPOSE, type Tensor } from "../tensor.js";
-import { listOf } from "./arguments.js";
 import { readBert } from "./bert-files.js";
 import { type Model, withModelFiles } from "./files.js";
-import { checkQuantize, type Find, LOAD_OPTIONS, type LoadOptions, Network, takeTurn } from "./network.js";
+import { calling, LOAD_OPTIONS, type LoadOptions } from "./network.js";
+import {
+  BATCH_OPTIONS,
+  type BatchOptions,
+  checkLong,
+  checkText,
+  type Long,
+  matrixOf,
+  meanByTokens,
+  type Row,
+  type TextNetwork,
+  textsOf,
+} from "./text-network.js";
 
-/** Texts go through the network together until they have this many tokens. More would only take more memory. */
-const BATCH_TOKENS = 256;
+export interface EmbedderOptions extends LoadOptions {
+  /** What becomes of a text past `maxTokens`. Default: "error". */
+  long?: Long | undefined;
+}
 
-interface Description {
-  encode(text: string): number[];
-  maxTokens: number;
-  size: number;
+export interface PromptOptions {
+  /** Goes before each text, in place of the model's default prompt. */
+  prompt?: string | undefined;
+  /** Chooses one of the prompts in the model's files, such as "query". */
+  promptName?: string | undefined;
+}
+
+export interface EmbedOptions extends BatchOptions, PromptOptions {}
+
+export interface SplitOptions extends PromptOptions {
+  /** Each passage begins with up to this many tokens from the end of the one before. Default: 0. */
+  overlap?: number | undefined;
+  /** For shorter passages than the model takes. It counts the prompt and the special tokens. */
+  maxTokens?: number | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+/** @internal */
+export const EMBEDDER_OPTIONS = [...LOAD_OPTIONS, "long"] as const;
+const PROMPT_OPTIONS = ["prompt", "promptName"] as const;
+
+function checkCount(name: string, value: number, least: number, most: number): void {
+  if (Number.isInteger(value) && value >= least && value <= most) return;
+  const expected = `a whole number of tokens from ${least} to ${most}`;
+  throw new TensorError("value", "split", `${name} must be ${expected}, not ${host.describe(value)}`);
 }
 
 export interface Embedder {
@@ -27,73 +59,85 @@ export interface Embedder {
 /** Turns texts into vectors. Make one with `loadEmbedder`. */
 // biome-ignore lint/suspicious/noUnsafeDeclarationMerging: the method is installed below.
 export class Embedder {
-  readonly #network: Network<Encoder, Description>;
+  readonly #network: TextNetwork;
 
   /** @internal */
-  constructor(network: Network<Encoder, Description>) {
+  constructor(network: TextNetwork) {
     this.#network = network;
   }
 
   /** The length of an embedding. */
   get size(): number {
-    return this.#network.description.size;
+    const { size, maxSize } = this.#network.description;
+    return Math.min(size, maxSize);
   }
 
-  /** The tokens of a text that count. The rest is cut off. */
+  /** The most tokens of a text, with its prompt and the special tokens around it. */
   get maxTokens(): number {
     return this.#network.description.maxTokens;
   }
 
   /** Gives `[texts, size]`, pooled and normalized as the model's files say. Overlapping calls queue. */
-  async embed(texts: string | readonly string[], options?: { signal?: AbortSignal | undefined }): Promise<Tensor> {
-    const list = listOf("embed", texts, "a string or a list of them", (text) =>
-      typeof text === "string" ? text : undefined,
-    );
-    const ticket = this.#network.join("embed", readOptions("embed", options, ["signal"]).signal);
-    const parts: Tensor[] = [];
-    try {
-      await ticket.ready;
-      for (const batch of this.#batches(list)) {
-        ticket.call((encoder) => encoder.start([batch.flat(), batch.map((ids) => ids.length)]));
-        let part: Tensor | undefined;
-        while (!part) {
-          await takeTurn();
-          part = ticket.call((encoder) => encoder.step());
-        }
-        parts.push(part);
-      }
-      return ticket.call(() => (parts.length > 0 ? cat(parts) : zeros([0, this.size])));
-    } finally {
-      for (const part of parts) part.dispose();
-      ticket.leave();
-    }
+  async embed(texts: string | readonly string[], options?: EmbedOptions): Promise<Tensor> {
+    const list = textsOf("embed", texts);
+    const given = readOptions("embed", options, [...BATCH_OPTIONS, ...PROMPT_OPTIONS]);
+    const rows = await this.#network.runTexts("embed", list, this.#prompt("embed", given), given);
+    const embeddingOf = (own: Row[]) => (own.length === 1 ? own[0].values : this.#average(own));
+    return calling("embed", () => matrixOf(rows.map(embeddingOf), this.size));
   }
 
-  *#batches(texts: string[]): Generator<number[][]> {
-    let [batch, tokens]: [number[][], number] = [[], 0];
-    for (const text of texts) {
-      const ids = this.#network.description.encode(text);
-      if (ids.length === 0)
-        throw new TensorError("value", "embed", `${host.describe(text)} has no tokens in this model`);
-      batch.push(ids);
-      tokens += ids.length;
-      if (tokens < BATCH_TOKENS) continue;
-      yield batch;
-      [batch, tokens] = [[], 0];
-    }
-    if (batch.length > 0) yield batch;
+  #average(rows: Row[]): Float32Array {
+    const { size, modules } = this.#network.description;
+    const passages = rows.map((row) => row.values);
+    return scope(() => {
+      const mean = meanByTokens(matrixOf(passages, size), rows);
+      return (modules.at(-1)?.[0] === "Normalize" ? mean.normalize(0) : mean).data() as Float32Array;
+    });
+  }
+
+  #prompt(op: string, { prompt, promptName }: PromptOptions): string {
+    const { prompts, defaultPrompt } = this.#network.description;
+    if (prompt !== undefined) checkText(op, "prompt", prompt);
+    if (promptName === undefined) return prompt ?? defaultPrompt;
+    if (prompt !== undefined) throw new TensorError("value", op, "pass prompt or promptName, not both");
+    const named = prompts.get(promptName);
+    if (named !== undefined) return named;
+    const remedy = prompts.size > 0 ? `it has ${[...prompts.keys()].join(", ")}` : "pass the text itself as prompt";
+    throw new TensorError("value", op, `the model has no prompt named ${host.describe(promptName)}; ${remedy}`);
+  }
+
+  /** Cuts a text into passages that fit, at paragraphs or sentences where it can. Only blanks between them are left out. */
+  async split(text: string, options?: SplitOptions): Promise<string[]> {
+    const [op, network] = ["split", this.#network];
+    checkText(op, "text", text);
+    const given = readOptions(op, options, ["overlap", "maxTokens", "signal", ...PROMPT_OPTIONS]);
+    const { overlap = 0, maxTokens = this.maxTokens } = given;
+    const turn = network.turnOf(op, given.signal);
+    checkCount("maxTokens", maxTokens, 1 - network.room({ maxTokens: 0 }), this.maxTokens);
+    const room = network.room({ maxTokens });
+    checkCount("overlap", overlap, 0, room - 1);
+    return network.split(op, text, this.#prompt(op, given), room, overlap, turn);
   }
 
   /** The last hidden state of one text's tokens, `[ids, size]`. */
   forward(ids: readonly number[]): Tensor {
-    return this.#network.call("forward", (encoder) => encoder.forward([ids]));
+    return this.#network.forward(ids);
   }
 
-  /** The tokens that `embed` uses for a text. */
-  encode(text: string): number[] {
-    if (typeof text !== "string")
-      throw new TensorError("value", "encode", `expected a string, not ${host.describe(text)}`);
-    return this.#network.description.encode(text);
+  /** A text's tokens, with the prompt and the special tokens. Only `long: "truncate"` cuts them to `maxTokens`. */
+  encode(text: string, options?: PromptOptions): number[] {
+    const [op, network] = ["encode", this.#network];
+    checkText(op, "text", text);
+    if (typeof options === "string") {
+      throw new TensorError(
+        "value",
+        op,
+        "an embedder reads one text at a time; loadReranker scores pairs, and loadTokenizer encodes them",
+      );
+    }
+    const { tokenizer, long } = network.description;
+    const ids = tokenizer.encode(op, this.#prompt(op, readOptions(op, options, PROMPT_OPTIONS)) + text);
+    return network.frame([long === "truncate" ? network.truncate(ids) : ids]).ids;
   }
 
   /** Frees the weights. Calls that are under way fail, and a second call does nothing. */
@@ -105,25 +149,9 @@ export class Embedder {
 Embedder.prototype[DISPOSE] = Embedder.prototype.dispose;
 
 /** Loads a sentence-transformers model of the BERT family, from a Hugging Face id or a folder laid out like one. */
-export async function loadEmbedder(model: Model, options?: LoadOptions): Promise<Embedder> {
+export async function loadEmbedder(model: Model, options?: EmbedderOptions): Promise<Embedder> {
   const op = "loadEmbedder";
-  const given = readOptions(op, options, LOAD_OPTIONS);
-  return withModelFiles(op, model, given, async (files) => {
-    checkQuantize(op, given.quantize);
-    if (files.kind === "gguf") {
-      throw files.error(
-        "format",
-        "embedders from one GGUF file are not implemented; pass a Hugging Face id or a folder",
-      );
-    }
-    const { tensors, names, settings, ...description } = await readBert(files, given.quantize);
-    const create = (find: Find) =>
-      new (engine().Encoder)(settings, (key: string, layer: number) => {
-        const [role, part] = key.split(".");
-        const name = `${names[role]?.replace("#", `${layer}`)}.${part}`;
-        return [name, find(name)];
-      });
-    const isTable = (name: string) => name.endsWith("_embeddings.weight");
-    return new Embedder(await Network.build(op, files, tensors, isTable, description, create));
-  });
+  const given = readOptions(op, options, EMBEDDER_OPTIONS);
+  checkLong(op, given.long);
+  return withModelFiles(op, model, given, async (files) => new Embedder((await readBert(op, files, given)).network));
 }

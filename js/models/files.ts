@@ -36,9 +36,11 @@ export interface ModelFiles {
   metadata(): Promise<Metadata>;
   /**
    * Call it last: progress gets its total here. The handles are disposed when the load ends. A GGUF file's metadata
-   * goes to `onMetadata` before anything else.
+   * goes to `onMetadata` before anything else. `subfolder` ends in a slash.
    */
-  weights(convert?: Convert, onMetadata?: (metadata: Metadata) => Promise<void>): Promise<Weights>;
+  weights(convert?: Convert, onMetadata?: (metadata: Metadata) => Promise<void>, subfolder?: string): Promise<Weights>;
+  /** A small file of weights, to be read before the others. Its handles too are disposed when the load ends. */
+  extraWeights(path: string): Promise<Weights>;
   error(code: ErrorCode, message: string): TensorError;
   /** Await it between long steps. */
   takeTurn(): Promise<void>;
@@ -97,14 +99,15 @@ export async function withModelFiles<T extends { dispose(): void }>(
       const store = picked?.store ?? usual;
       const files = folder ? folderFiles(folder, store, transfer) : ggufFile(source, store, transfer);
       const loaded: Weights[] = [];
-      const weights: Readers["weights"] = async (convert, onMetadata) => {
-        const read = await files.weights(convert, onMetadata);
+      const keep = (read: Weights) => {
         loaded.push(read);
         return read;
       };
+      const weights: Readers["weights"] = (...options) => files.weights(...options).then(keep);
+      const extraWeights = (path: string) => files.extraWeights(path).then(keep);
       try {
         const error = (code: ErrorCode, message: string) => new TensorError(code, op, message);
-        return await load({ ...files, weights, error, takeTurn: transfer.takeTurn });
+        return await load({ ...files, weights, extraWeights, error, takeTurn: transfer.takeTurn });
       } finally {
         for (const each of loaded) each.dispose();
       }
@@ -131,8 +134,9 @@ function folderFiles(folder: URL, store: Store, transfer: Transfer): Readers {
         isRecent: true,
       }),
     metadata: () => Promise.reject(transfer.error("format", "a folder has no GGUF metadata")),
-    async weights(convert) {
-      const [singlePath, indexPath] = ["model.safetensors", "model.safetensors.index.json"];
+    extraWeights: (path) => read(path, readWeightsFile, false) as Promise<Weights>,
+    async weights(convert, _, subfolder = "") {
+      const [singlePath, indexPath] = [`${subfolder}model.safetensors`, `${subfolder}model.safetensors.index.json`];
       const readSingle = (input: Input) => {
         transfer.listLast([]);
         return readWeightsFile(input, singlePath, transfer, convert);
@@ -149,9 +153,12 @@ function folderFiles(folder: URL, store: Store, transfer: Transfer): Readers {
 }
 
 function ggufFile(source: unknown, store: Store, transfer: Transfer): Readers {
+  const lacking = (path: string) =>
+    Promise.reject(transfer.error("format", `a single file has no ${path}; pass the model's folder`));
   return {
     kind: "gguf",
-    json: (path) => Promise.reject(transfer.error("format", `a single file has no ${path}; pass the model's folder`)),
+    json: lacking,
+    extraWeights: lacking,
     optionalJson: async () => undefined,
     optionalText: async () => undefined,
     recentJson: async () => undefined,

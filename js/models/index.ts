@@ -1,6 +1,13 @@
 export { clearModelCache } from "../files/storage.js";
 export type { Progress } from "../files/transfer.js";
-export { Embedder } from "./embedder.js";
+export { Classifier, type ClassifierOptions, type LabelScore } from "./classifier.js";
+export {
+  Embedder,
+  type EmbedderOptions,
+  type EmbedOptions,
+  type PromptOptions,
+  type SplitOptions,
+} from "./embedder.js";
 export type { Model, ModelOptions } from "./files.js";
 export type { GenerateOptions } from "./generate-options.js";
 export type { Loader, ModelWorkerOptions } from "./in-worker.js";
@@ -11,4 +18,6 @@ export type { LoadOptions } from "./network.js";
 export type { PickedFolder } from "./picked-folder.js";
 export type { Message } from "./prompts.js";
 export type { InWorker } from "./remote-model.js";
+export { type Ranked, Reranker } from "./reranker.js";
+export type { BatchOptions, Long } from "./text-network.js";
 export { setTextWasm, type TextWasmSources } from "./text-wasm.js";

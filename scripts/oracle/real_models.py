@@ -1,4 +1,4 @@
-"""Records what PyTorch answers for the real models of tests/models. From the root of the checkout:
+"""Records what PyTorch answers for the real language model of tests/models. From the root of the checkout:
 
 python scripts/oracle/real_models.py > tests/fixtures/models/pytorch.json
 """
@@ -7,11 +7,9 @@ import base64
 import json
 
 import torch
-from sentence_transformers import SentenceTransformer
 from tokenizers import Tokenizer
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-EMBEDDERS = ["sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2"]
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEXTS = [
     "",
@@ -46,7 +44,6 @@ template = AutoTokenizer.from_pretrained(CHAT_MODEL).apply_chat_template
 model = AutoModelForCausalLM.from_pretrained(CHAT_MODEL, dtype=torch.float32)
 expected = {
     "texts": TEXTS,
-    "embeddings": {name: floats(SentenceTransformer(name).encode(TEXTS)) for name in EMBEDDERS},
     "tokens": [tokenizer.encode(text).ids for text in TEXTS[:-1]],
     "replies": [reply(prompt) for prompt in PROMPTS],
 }

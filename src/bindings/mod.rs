@@ -6,6 +6,7 @@ mod args;
 pub mod checksum;
 pub mod data;
 mod decoder;
+mod encoder;
 mod faults;
 mod files;
 pub mod handles;

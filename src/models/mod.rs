@@ -1,12 +1,9 @@
 //! Models as graphs: their settings and the names of their weights in, a program out.
 
-pub mod bert;
 pub mod builder;
 pub mod config;
 pub mod decoder;
-pub mod in_place;
-pub mod layers;
-pub mod pooling;
+pub mod encoder;
 pub mod sampling;
 
 use crate::error::{List, Result, ensure};

@@ -5,7 +5,7 @@ import "../support/library.mjs";
 import { floats, readJson, take } from "../support/models.mjs";
 import { embedderFolder } from "./real-models.mjs";
 
-const { texts, embeddings } = readJson(new URL("../fixtures/models/pytorch.json", import.meta.url));
+const { texts, embeddings } = readJson(new URL("../fixtures/models/encoders.json", import.meta.url));
 
 const dot = (a, b) => a.reduce((total, value, i) => total + value * b[i], 0);
 
@@ -15,7 +15,7 @@ for (const [id, expected] of Object.entries(embeddings)) {
     ["q8s", 0.994],
   ]) {
     test(`${id}, ${quantize ?? "float32"}: each cosine against PyTorch is at least ${least}, in a batch or alone`, async (t) => {
-      const embedder = await loadEmbedder(await embedderFolder(id), { quantize });
+      const embedder = await loadEmbedder(await embedderFolder(id), { quantize, long: "truncate" });
       t.after(() => embedder.dispose());
       const batch = take(await embedder.embed(texts));
       const row = (values, index) => values.subarray(index * embedder.size, (index + 1) * embedder.size);

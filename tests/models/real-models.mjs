@@ -13,6 +13,16 @@ const COMMON = ["config.json", "tokenizer.json", "tokenizer_config.json", "model
 export const embedderFolder = (id) =>
   download(id, [...COMMON, "modules.json", "sentence_bert_config.json", "1_Pooling/config.json"]);
 
+export const rerankerFolder = () => download("cross-encoder/ms-marco-MiniLM-L6-v2", COMMON);
+
+export const classifierFolder = () =>
+  download("distilbert/distilbert-base-uncased-finetuned-sst-2-english", [
+    "config.json",
+    "vocab.txt",
+    "tokenizer_config.json",
+    "model.safetensors",
+  ]);
+
 export const chatFolder = () => download("HuggingFaceTB/SmolLM2-135M-Instruct", [...COMMON, "generation_config.json"]);
 
 async function madeOnce(path, make) {

@@ -20,7 +20,7 @@ async function embedOffline({ pkg, model, texts }) {
   const { fetch } = globalThis;
   globalThis.fetch = () => Promise.reject(new TypeError("offline"));
   try {
-    const embedder = await loadEmbedder(model);
+    const embedder = await loadEmbedder(model, { long: "truncate" });
     const embeddings = await embedder.embed(texts);
     const values = [...embeddings.data()];
     embeddings.dispose();
