@@ -7,11 +7,11 @@ const MOST = 2 ** 24;
 /** Checked access to one of a model's JSON files, or to GGUF metadata. `null` counts as absent. @internal */
 export class Config {
   readonly values: Record<string, unknown>;
-  readonly #files: ModelFiles;
+  readonly files: ModelFiles;
   readonly #name: string;
 
   constructor(files: ModelFiles, name: string, values: unknown = {}) {
-    this.#files = files;
+    this.files = files;
     this.#name = name;
     if (typeof values !== "object" || values === null || Array.isArray(values)) this.fail("is not a JSON object");
     this.values = values as Record<string, unknown>;
@@ -22,7 +22,7 @@ export class Config {
   }
 
   fail(problem: string): never {
-    throw this.#files.error("format", `${this.#name} ${problem}`);
+    throw this.files.error("format", `${this.#name} ${problem}`);
   }
 
   get(key: string): unknown {
@@ -34,7 +34,7 @@ export class Config {
   }
 
   section(key: string): Config {
-    return new Config(this.#files, `${key} in ${this.#name}`, this.get(key));
+    return new Config(this.files, `${key} in ${this.#name}`, this.get(key));
   }
 
   checked<T>(key: string, expected: string, fits: (value: unknown) => boolean, fallback?: T): T {

@@ -44,6 +44,8 @@ export interface ModelFiles {
   error(code: ErrorCode, message: string): TensorError;
   /** Await it between long steps. */
   takeTurn(): Promise<void>;
+  /** Stops waiting for `work` if the load is aborted. */
+  wait<T>(work: Promise<T>): Promise<T>;
 }
 
 const HUB_ID = /^\w[\w.-]*\/\w[\w.-]*$/;
@@ -107,7 +109,8 @@ export async function withModelFiles<T extends { dispose(): void }>(
       const extraWeights = (path: string) => files.extraWeights(path).then(keep);
       try {
         const error = (code: ErrorCode, message: string) => new TensorError(code, op, message);
-        return await load({ ...files, weights, extraWeights, error, takeTurn: transfer.takeTurn });
+        const wait: ModelFiles["wait"] = (work) => transfer.wait(work);
+        return await load({ ...files, weights, extraWeights, error, takeTurn: transfer.takeTurn, wait });
       } finally {
         for (const each of loaded) each.dispose();
       }
@@ -115,7 +118,7 @@ export async function withModelFiles<T extends { dispose(): void }>(
   });
 }
 
-type Readers = Omit<ModelFiles, "error" | "takeTurn">;
+type Readers = Omit<ModelFiles, "error" | "takeTurn" | "wait">;
 
 function folderFiles(folder: URL, store: Store, transfer: Transfer): Readers {
   type Parser<T> = (input: Input, key: unknown, transfer: Transfer) => Promise<T>;

@@ -38,11 +38,14 @@ export interface TokenizerClass {
   build(given: Given): Stages & { frame?: NamedFrame | undefined };
 }
 
-const doubled = (start: string, end: string): NamedFrame => ({
-  first: [start, TEXT, end],
-  second: [end, TEXT, end],
-  secondType: 0,
-});
+/** The special token of a role that the class cannot do without. */
+const required = ({ config, named }: Given, role: string): string => named[role] ?? config.fail(`has no ${role}`);
+
+/** RoBERTa's frame, with two ending tokens between the texts of a pair. */
+function doubled(given: Given, startRole: string, endRole: string): NamedFrame {
+  const [start, end] = [required(given, startRole), required(given, endRole)];
+  return { first: [start, TEXT, end], second: [end, TEXT, end], secondType: 0 };
+}
 
 /** With a tokenizer.json, its post-processor counts and these settings do not. */
 function statedFrame({ config, named, stages }: Given) {
@@ -69,8 +72,8 @@ const BERT: TokenizerClass = {
   named: { unk_token: "[UNK]", sep_token: "[SEP]", pad_token: "[PAD]", cls_token: "[CLS]", mask_token: "[MASK]" },
   usesTypeIds: true,
   build: (given) => {
-    const { cls_token, sep_token } = given.named;
-    const frame = { first: [cls_token, TEXT, sep_token], second: [TEXT, sep_token], secondType: 1 };
+    const [start, end] = [required(given, "cls_token"), required(given, "sep_token")];
+    const frame = { first: [start, TEXT, end], second: [TEXT, end], secondType: 1 };
     return { ...wordPiece(given), frame };
   },
 };
@@ -89,7 +92,7 @@ const MASK_AS_WORD = { content: "<mask>", lstrip: true, normalized: false };
 const MPNET: TokenizerClass = {
   kind: "WordPiece",
   named: { ...FAIRSEQ_TOKENS, unk_token: "[UNK]", mask_token: MASK_AS_WORD },
-  build: (given) => ({ ...wordPiece(given), frame: doubled(given.named.cls_token, given.named.sep_token) }),
+  build: (given) => ({ ...wordPiece(given), frame: doubled(given, "cls_token", "sep_token") }),
 };
 
 const bytePairs = ({ config }: Given): Stages => ({
@@ -101,7 +104,7 @@ const bytePairs = ({ config }: Given): Stages => ({
 const ROBERTA: TokenizerClass = {
   kind: "bytes",
   named: FAIRSEQ_TOKENS,
-  build: (given) => ({ ...bytePairs(given), frame: doubled(given.named.cls_token, given.named.sep_token) }),
+  build: (given) => ({ ...bytePairs(given), frame: doubled(given, "cls_token", "sep_token") }),
 };
 
 const END_OF_TEXT = "<|endoftext|>";
@@ -166,14 +169,14 @@ const GEMMA: TokenizerClass = {
 export const stepsOf = (normalizer: Stage | undefined): Stage[] =>
   [normalizer?.normalizers ?? normalizer ?? []].flat() as Stage[];
 
-function unigram({ config, named, stages }: Given, unk_id: number) {
-  config.allowOnly({ add_prefix_space: true });
+function unigram(given: Given, unk_id: number) {
+  given.config.allowOnly({ add_prefix_space: true });
   return {
-    normalizer: stepsOf(stages?.normalizer).find((step) => step?.type === "Precompiled"),
+    normalizer: stepsOf(given.stages?.normalizer).find((step) => step?.type === "Precompiled"),
     pre_tokenizer: { type: "Sequence", pretokenizers: [{ type: "WhitespaceSplit" }, metaspace("always", true)] },
     model: { type: "Unigram", unk_id, exact_scores: true },
     decoder: metaspace("always", true),
-    frame: doubled(named.bos_token, named.eos_token),
+    frame: doubled(given, "bos_token", "eos_token"),
   };
 }
 

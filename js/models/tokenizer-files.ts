@@ -1,6 +1,7 @@
 // Reads the tokenizer of a folder, as `AutoTokenizer` of transformers 5 does.
 import { Config } from "./config.js";
 import type { ModelFiles } from "./files.js";
+import { compileTextWasm } from "./text-wasm.js";
 import { Tokenizer } from "./tokenizer.js";
 import { readAddedTokens } from "./tokenizer-added.js";
 import { classOf, type Kind, stepsOf, type TokenizerClass } from "./tokenizer-classes.js";
@@ -115,6 +116,7 @@ export async function readTokenizer(op: string, files: ModelFiles, options: Toke
     files.optionalJson("tokenizer.json"),
     Config.read(files, "tokenizer_config.json", { optional: true }),
     options.model ?? Config.read(files, "config.json", { optional: true }),
+    files.wait(compileTextWasm(op, "tokenizer")),
   ]);
   const file = new Config(files, "tokenizer.json", json);
   const wanted = classOf(config, model);

@@ -121,7 +121,8 @@ export async function ggufTokenizer(op: string, metadata: Config): Promise<Token
   const added: AddedToken[] = [];
   for (const [id, content] of tokens.entries()) {
     const special = types[id] === TOKEN_TYPES.control || types[id] === TOKEN_TYPES.unknown || ENDINGS.has(content);
-    if (!special && types[id] !== TOKEN_TYPES.userDefined) continue;
+    // llama.cpp finds "</s>" as a whole in any vocabulary. Where it is just an HTML tag, it must still show in replies.
+    if (!special && types[id] !== TOKEN_TYPES.userDefined && content !== "</s>") continue;
     const rstrip = isPhi3 && !["<unk>", "<s>", "<|endoftext|>"].includes(content);
     added.push({ content, special, normalized: false, rstrip });
   }

@@ -45,13 +45,14 @@ export class Tokenizer {
   #arguments: ConstructorParameters<typeof Native> | undefined;
   #native: Native | undefined;
   readonly #special = new Map<number, string>();
+  readonly #addedIds = new Map<string, number>();
   readonly #frames: [single: Frame, pair: Frame];
   readonly #chatStart: number | undefined;
   readonly #slicing: { cuts: RegExp; context: number };
   #escaping: { also: string; starts: RegExp } | undefined;
 
   static async build(op: string, definition: Definition): Promise<Tokenizer> {
-    const wasm = await TextWasm.start(op, "tokenizer");
+    const wasm = await definition.source.files.wait(TextWasm.start(op, "tokenizer"));
     try {
       return new Tokenizer(op, wasm, definition);
     } catch (error) {
@@ -81,6 +82,7 @@ export class Tokenizer {
     // A token may be listed again, and then its last entry counts.
     for (const [id, { content, special }] of new Map(added.map((token, index) => [addedIds[index], token]))) {
       if (id < 0) continue;
+      this.#addedIds.set(content, id);
       if (special) this.#special.set(id, content);
       else this.added.push(content);
     }
@@ -204,7 +206,7 @@ export class Tokenizer {
   }
 
   idOf(token: string): number | undefined {
-    return this.#call("encode", (native) => native.idOf(token));
+    return this.#addedIds.get(token) ?? this.#call("encode", (native) => native.idOf(token));
   }
 
   isSpecial(id: number): boolean {

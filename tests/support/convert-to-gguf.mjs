@@ -3,7 +3,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { loadWeights, scope, tensor } from "../../pkg/index.js";
-import { counted, gguf, u32, u64 } from "./weight-files.mjs";
+import { gguf, typed } from "./weight-files.mjs";
 
 const NAMES = {
   embed_tokens: "token_embd",
@@ -22,16 +22,6 @@ const NAMES = {
   down_proj: "ffn_down",
 };
 const TENSOR_TYPES = { float32: 0, float16: 1, q4_0: 2, q8_0: 8 };
-
-/** A value's GGUF type and bytes. A float is given as a Float32Array of one. */
-function typed(value) {
-  if (typeof value === "string") return [8, counted(value)];
-  if (typeof value === "boolean") return [7, Buffer.of(Number(value))];
-  if (typeof value === "number") return [4, u32(value)];
-  if (value instanceof Float32Array) return [6, Buffer.from(value.buffer)];
-  const isText = typeof value[0] === "string";
-  return [9, u32(isText ? 8 : 5), u64(value.length), Buffer.concat(value.map(isText ? counted : u32))];
-}
 
 function vocabulary({ model, added_tokens: added }, size) {
   const tokens = Array.from({ length: size }, (_, id) => `[PAD${id}]`);

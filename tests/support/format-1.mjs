@@ -18,7 +18,8 @@ async function embedOffline({ pkg, model, texts }) {
   await (await import(`${pkg}index.js`)).init();
   const { loadEmbedder } = await import(`${pkg}models/index.js`);
   const { fetch } = globalThis;
-  globalThis.fetch = () => Promise.reject(new TypeError("offline"));
+  // The package's own files are the app's to keep.
+  globalThis.fetch = (url) => (String(url).startsWith(pkg) ? fetch(url) : Promise.reject(new TypeError("offline")));
   try {
     const embedder = await loadEmbedder(model, { long: "truncate" });
     const embeddings = await embedder.embed(texts);
@@ -57,6 +58,28 @@ export function testFormat1(engine, host) {
       assertClose(values, floats(expected.encoders.distilbert.embeddings));
       await assertMigrated();
     }
+  });
+
+  test("a file that 0.2.0 never read is added to its cache, or done without while offline", async () => {
+    const readRecent = async ({ pkg, model }) => {
+      const { withModelFiles } = await import(`${pkg}models/files.js`);
+      const { value } = await withModelFiles("load", model, {}, async (files) => {
+        await files.json("model.safetensors.index.json");
+        return { value: (await files.recentJson("recent.json")) ?? null, dispose() {} };
+      });
+      return value;
+    };
+    await install(whole);
+    host.publish({ ...second.files, "recent.json": "7" });
+    for (const [offline, value] of [
+      [true, null],
+      [false, 7],
+      [true, 7],
+    ]) {
+      host.offline = offline;
+      assert.equal(await engine.evaluate(readRecent, { pkg: engine.pkg, ...folder }), value);
+    }
+    await loads(folder, first.total);
   });
 
   test("a cache of 0.2.0 stays whole if there is no room to move it", async () => {

@@ -41,6 +41,18 @@ export function gguf({ version = 3, keys = [], tensors = [], data = Buffer.alloc
   return Buffer.concat([header, Buffer.alloc(-header.length & 31), data]);
 }
 
+/** A value's GGUF type and bytes. A float is given as a Float32Array of one, and a list of floats as a longer one. */
+export function typed(value) {
+  if (typeof value === "string") return [8, counted(value)];
+  if (typeof value === "boolean") return [7, Buffer.of(Number(value))];
+  if (typeof value === "number") return [4, u32(value)];
+  if (value instanceof Float32Array) {
+    return [...(value.length === 1 ? [6] : [9, u32(6), u64(value.length)]), Buffer.from(value.buffer)];
+  }
+  const isText = typeof value[0] === "string";
+  return [9, u32(isText ? 8 : 5), u64(value.length), Buffer.concat(value.map(isText ? counted : u32))];
+}
+
 /** A stream, of a size that the reader cannot know, in pieces of `size` bytes. */
 export function streamOf(bytes, size) {
   let position = 0;

@@ -4,8 +4,11 @@
 //! vocabulary is never held as a JSON tree, a chat can mark text that must stay text, and a GGUF file can bring
 //! llama.cpp's model.
 mod model;
+mod normalizer;
 mod pipeline;
 mod sentence_piece;
+mod unicode;
+mod unigram;
 mod vocabulary;
 
 use pipeline::Pipeline;

@@ -1,10 +1,12 @@
 //! The stage that turns a word into tokens.
 use crate::sentence_piece::SentencePiece;
+use crate::unigram::Unigram;
+use crate::vocabulary::byte_level_byte;
+use ahash::RandomState;
 use serde_json::Value;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use tokenizers::Result;
 use tokenizers::models::bpe::{BPE, BpeConfig};
-use tokenizers::models::unigram::Unigram;
 use tokenizers::models::wordlevel::WordLevel;
 use tokenizers::models::wordpiece::{WordPiece, WordPieceConfig};
 use tokenizers::pipeline::{Token, Tokenize};
@@ -40,6 +42,47 @@ fn boxed(model: impl Tokenize + 'static) -> Model {
     Box::new(move |word, tokens| model.tokenize(word, &mut scratch, tokens))
 }
 
+/// Remembers the tokens of short words, as the crate's own models do.
+fn cached(mut model: Model) -> Model {
+    const LONGEST: usize = 32;
+    const MOST: usize = 1 << 16;
+    let mut cache = HashMap::<String, Box<[Token]>, RandomState>::default();
+    Box::new(move |word, tokens| {
+        if let Some(known) = cache.get(word) {
+            tokens.extend_from_slice(known);
+            return Ok(());
+        }
+        let first = tokens.len();
+        model(word, tokens)?;
+        if word.len() <= LONGEST && cache.len() < MOST {
+            cache.insert(word.into(), tokens[first..].into());
+        }
+        Ok(())
+    })
+}
+
+/// The characters that are next to each other in some token.
+type Neighbours = HashSet<(char, char), RandomState>;
+
+fn neighbours_in(ids: &HashMap<String, u32>) -> Neighbours {
+    ids.keys().flat_map(|token| token.chars().zip(token.chars().skip(1))).collect()
+}
+
+/// SentencePiece's BPE takes a whole text as one word. No merge joins characters that are not neighbours in any token,
+/// so the text can be taken apart there, into parts that are quick to merge and often come again.
+fn in_parts(neighbours: Neighbours, mut model: Model) -> Model {
+    Box::new(move |text, tokens| {
+        let mut start = 0;
+        for (left, (offset, right)) in text.chars().zip(text.char_indices().skip(1)) {
+            if !neighbours.contains(&(left, right)) {
+                model(&text[start..offset], tokens)?;
+                start = offset;
+            }
+        }
+        model(&text[start..], tokens)
+    })
+}
+
 /// `settings` is the `model` of a tokenizer.json, after the crate has brought it up to date.
 pub fn build(settings: &Value, tables: Tables) -> Result<Model> {
     let text = |key: &str| settings[key].as_str().map(String::from);
@@ -57,8 +100,23 @@ pub fn build(settings: &Value, tables: Tables) -> Result<Model> {
             config.byte_fallback = flag("byte_fallback");
             config.ignore_merges = flag("ignore_merges");
             config.dropout = settings["dropout"].as_f64().map(|share| share as f32);
+            let has_affixes = config.continuing_subword_prefix.is_some() || config.end_of_word_suffix.is_some();
+            // Otherwise the ends of a word count, or unknown characters are joined, or bytes are.
+            let falls_apart = config.byte_fallback
+                && !(has_affixes || config.byte_level || config.ignore_merges)
+                && tables.ids.contains_key("<0xFF>")
+                && !tables.merges.iter().any(|(left, right)| left.starts_with("<0x") || right.starts_with("<0x"));
+            let neighbours = falls_apart.then(|| neighbours_in(&tables.ids));
             (config.vocab, config.merges) = (tables.ids, tables.merges);
-            boxed(BPE::from_config(config)?)
+            if config.byte_level {
+                // Added tokens may be listed as plain text. The crate would take "  " for another spelling of "ĠĠ".
+                config.vocab.retain(|token, _| token.chars().all(|character| byte_level_byte(character).is_some()));
+            }
+            let model = boxed(BPE::from_config(config)?);
+            match neighbours {
+                Some(neighbours) => in_parts(neighbours, model),
+                None => model,
+            }
         }
         "WordPiece" => {
             let mut config = WordPieceConfig::default();
@@ -72,22 +130,21 @@ pub fn build(settings: &Value, tables: Tables) -> Result<Model> {
         }
         "WordLevel" => boxed(WordLevel::builder().unk_token(required_unknown()?).vocab(tables.ids).build()?),
         "Unigram" => {
-            let mut pieces: Vec<_> = tables.scores.iter().map(|&score| (String::new(), score)).collect();
-            for (token, id) in tables.ids {
-                pieces.get_mut(id as usize).ok_or("a token has no score")?.0 = token;
-            }
+            let mut scores = tables.scores;
             if !flag("exact_scores") {
                 // Python's tokenizers reads a file's numbers with serde_json, whose last bit can decide a tie.
-                for (_, score) in &mut pieces {
+                for score in &mut scores {
                     *score = serde_json::from_str(&Value::from(*score).to_string())?;
                 }
             }
             let unknown = settings["unk_id"].as_u64().map(|id| id.try_into().unwrap_or(u32::MAX));
-            boxed(Unigram::from(pieces, unknown, flag("byte_fallback"))?)
+            let mut model = Unigram::new(tables.ids, scores, unknown, flag("byte_fallback"))?;
+            cached(Box::new(move |word, tokens| model.tokenize(word, tokens)))
         }
         "SentencePiece" => {
+            let neighbours = neighbours_in(&tables.ids);
             let mut model = SentencePiece::new(tables.ids, &tables.scores);
-            Box::new(move |text, tokens| model.tokenize(text, tokens))
+            in_parts(neighbours, cached(Box::new(move |word, tokens| model.tokenize(word, tokens))))
         }
         other => return Err(format!("the model type {other:?} is not implemented").into()),
     })

@@ -1,13 +1,15 @@
 //! From text to ids: added tokens are cut out, the rest is normalized and split into words, and the model takes those.
 use crate::model::{self, Model, Tables};
+use crate::normalizer::AsciiTable;
+use crate::unicode::split_as_bert;
 use crate::vocabulary::Vocabulary;
 use serde_json::{Value, json};
 use std::borrow::Cow;
 use std::collections::HashMap;
 use tokenizers::piece_normalizers::{Metaspace, PrependScheme, WhitespaceMatch};
 use tokenizers::pipeline::{
-    NormalizerChain, PatternMatcher, PieceNormalizer, PreTokenize, PreTokenizerScratch, Segment, Span,
-    SpecialSegmentIterator, Token, normalize_all,
+    Normalize, NormalizerChain, PatternMatcher, PieceNormalizer, PreTokenize, PreTokenizer, PreTokenizerScratch,
+    Segment, Span, SpecialSegmentIterator, Token,
 };
 use tokenizers::vocab::{AddedToken, AddedVocabulary};
 use tokenizers::{Result, Tokenizer};
@@ -24,6 +26,7 @@ pub struct Pipeline {
     /// In the order of the settings.
     pub added_ids: Vec<Option<u32>>,
     added: AddedVocabulary,
+    ascii: AsciiTable,
     /// How the special tokens are spelled, but for the one that stands for unknown text.
     special: HashMap<u32, String>,
     splits_special_tokens: bool,
@@ -69,8 +72,9 @@ impl Pipeline {
         let normalizers = NormalizerChain(stages.get_normalizers());
         added.add_tokens(tokens.clone(), tables.len(), |token| tables.ids.get(token).copied(), Some(&normalizers))?;
         let ids: HashMap<_, _> = added.get_added_tokens_decoder().map(|(id, token)| (token.content, id)).collect();
-        for (token, &id) in &ids {
-            vocabulary.define(id, token);
+        for (id, token) in added.get_added_tokens_decoder() {
+            let content = &token.content;
+            vocabulary.define(id, &if token.normalized { normalizers.normalize(content)? } else { content.into() });
         }
         let added_ids = tokens.iter().map(|token| ids.get(&token.content).copied()).collect();
         let is_unknown = |id: u32, token: &str| model_settings["unk_id"] == id || model_settings["unk_token"] == token;
@@ -79,8 +83,9 @@ impl Pipeline {
             .map(|(id, token)| (id, token.content))
             .collect();
         let model = model::build(&model_settings, tables)?;
+        let ascii = AsciiTable::new(stages.get_normalizers())?;
         let words = Words { model, scratch: PreTokenizerScratch::default(), spans: Vec::new() };
-        Ok(Self { stages, vocabulary, added_ids, added, special, splits_special_tokens, words })
+        Ok(Self { stages, vocabulary, added_ids, added, ascii, special, splits_special_tokens, words })
     }
 
     pub fn encode(&mut self, text: &str, escaped: bool) -> Result<Vec<u32>> {
@@ -91,7 +96,9 @@ impl Pipeline {
         // Some added tokens are found in the text as it is, and the others once it is normalized.
         for segment in SpecialSegmentIterator::new(text, &matcher, false, splits) {
             let (normalized, offset) = match segment {
-                Segment::Text { text, input_offset } => (normalize_all(stages.get_normalizers(), text)?, input_offset),
+                Segment::Text { text, input_offset } => {
+                    (self.ascii.normalize(stages.get_normalizers(), text)?, input_offset)
+                }
                 Segment::SpecialToken(id) => {
                     tokens.push(id.into());
                     continue;
@@ -126,7 +133,10 @@ impl Words {
             _ => Cow::Borrowed(piece),
         };
         self.spans.clear();
-        stages.get_pre_tokenizer().pre_tokenize(&piece, &mut self.scratch, &mut self.spans)?;
+        match stages.get_pre_tokenizer() {
+            PreTokenizer::Bert(_) => split_as_bert(&piece, &mut self.spans),
+            other => other.pre_tokenize(&piece, &mut self.scratch, &mut self.spans)?,
+        }
         self.spans.iter().try_for_each(|span| (self.model)(&piece[span.range()], tokens))
     }
 

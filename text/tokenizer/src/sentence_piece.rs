@@ -1,13 +1,10 @@
 //! SentencePiece's BPE as a GGUF file holds it: with a score for each token, and no list of merges. The two neighbours
 //! that make the token with the highest score are joined, the leftmost first, until no two make a token.
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap, HashSet};
+use std::collections::{BinaryHeap, HashMap};
 use tokenizers::Result;
 use tokenizers::pipeline::Token;
 
-/// Words up to this many bytes are remembered, until there are `CACHED_WORDS`.
-const CACHED_BYTES: usize = 32;
-const CACHED_WORDS: usize = 1 << 16;
 /// In `ends`, for a symbol that has joined the one before it.
 const JOINED: u32 = 0;
 
@@ -15,11 +12,8 @@ pub struct SentencePiece {
     ids: HashMap<String, u32, ahash::RandomState>,
     /// By id: integers that are ordered as the scores are.
     priorities: Vec<i32>,
-    /// The characters that are next to each other in some token. A text falls apart between any others.
-    neighbours: HashSet<(char, char), ahash::RandomState>,
     /// The token of each byte, for characters that have none.
     bytes: Vec<Option<u32>>,
-    cache: HashMap<String, Box<[Token]>, ahash::RandomState>,
     /// By the offset of a symbol's first byte: where it ends, and where the symbol before it starts.
     ends: Vec<u32>,
     previous: Vec<u32>,
@@ -41,34 +35,17 @@ impl SentencePiece {
         };
         Self {
             bytes: (0..=u8::MAX).map(byte_token).collect(),
-            neighbours: ids.keys().flat_map(|token| token.chars().zip(token.chars().skip(1))).collect(),
             priorities: scores.iter().copied().map(priority).collect(),
             ids: ids.into_iter().collect(),
-            cache: HashMap::default(),
             ends: Vec::new(),
             previous: Vec::new(),
             queue: BinaryHeap::new(),
         }
     }
 
-    pub fn tokenize(&mut self, text: &str, tokens: &mut Vec<Token>) -> Result<()> {
-        let mut start = 0;
-        for (left, (offset, right)) in text.chars().zip(text.char_indices().skip(1)) {
-            if !self.neighbours.contains(&(left, right)) {
-                self.tokenize_word(&text[start..offset], tokens)?;
-                start = offset;
-            }
-        }
-        self.tokenize_word(&text[start..], tokens)
-    }
-
-    fn tokenize_word(&mut self, word: &str, tokens: &mut Vec<Token>) -> Result<()> {
-        if let Some(known) = self.cache.get(word) {
-            tokens.extend_from_slice(known);
-            return Ok(());
-        }
+    pub fn tokenize(&mut self, word: &str, tokens: &mut Vec<Token>) -> Result<()> {
         self.merge(word);
-        let (first, mut start) = (tokens.len(), 0);
+        let mut start = 0;
         while start < word.len() {
             let symbol = &word[start..self.ends[start] as usize];
             start += symbol.len();
@@ -80,9 +57,6 @@ impl SentencePiece {
                 let id = self.bytes[usize::from(byte)].ok_or_else(|| format!("it has no token for {symbol:?}"))?;
                 tokens.push(id.into());
             }
-        }
-        if word.len() <= CACHED_BYTES && self.cache.len() < CACHED_WORDS {
-            self.cache.insert(word.into(), tokens[first..].into());
         }
         Ok(())
     }

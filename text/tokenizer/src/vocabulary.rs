@@ -63,7 +63,7 @@ fn decode(tokens: Vec<String>, decoder: Option<&Decoder>) -> Result<String> {
 }
 
 /// Byte-level vocabularies write a visible byte as itself, and the 68 others as U+0100 and up.
-fn byte_level_byte(character: char) -> Option<u8> {
+pub fn byte_level_byte(character: char) -> Option<u8> {
     match u32::from(character) {
         code @ (0x21..=0x7e | 0xa1..=0xac | 0xae..=0xff) => Some(code as u8),
         code @ 0x100..=0x120 => Some((code - 0x100) as u8),
