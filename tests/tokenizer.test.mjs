@@ -7,7 +7,7 @@ import "./support/library.mjs";
 import { FOLDERS, GGUF_FILES, ggufTexts, tokenizerFixture } from "./support/tokenizer-cases.mjs";
 import { digest, digests, innerTokenizer, pickedFolder } from "./support/tokenizers.mjs";
 
-const [GROUP, PAIR_TOKENS, LONG] = [50, 21, 80_000];
+const [GROUP, MAX_TOKENS, LONG] = [50, 21, 80_000];
 const expected = tokenizerFixture("expected");
 const texts = awkwardTexts();
 const long = longTexts(LONG);
@@ -28,8 +28,10 @@ for (const [name, files] of Object.entries(FOLDERS)) {
     );
 
     const bare = texts.map((text) => inner.encode("test", text));
-    const pairs = bare.slice(1).map((first, index) => inner.frame(...inner.truncate(PAIR_TOKENS, first, bare[index])));
+    const pairs = bare.slice(1).map((first, index) => inner.frame(first, bare[index]));
     assert.equal(digest([pairs.map(({ ids }) => ids), pairs.map(({ typeIds }) => typeIds)]), answers.pairs, "pairs");
+    const truncated = bare.map((each) => inner.frame(inner.truncate(each, MAX_TOKENS - inner.frameLength(false))).ids);
+    assert.equal(digest(truncated), answers.truncated, "truncated");
     assert.deepEqual(inner.named, answers.named);
     assert.deepEqual([inner.usesTypeIds, inner.maxLength ?? null], [answers.usesTypeIds, answers.maxLength]);
 

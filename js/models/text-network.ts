@@ -106,7 +106,7 @@ export class TextNetwork {
   /** The tokens that fit, from the side that the tokenizer's files say. */
   truncate(ids: number[]): number[] {
     const { tokenizer } = this.description;
-    return tokenizer.truncate(this.room() + tokenizer.frameLength(false), ids)[0];
+    return tokenizer.truncate(ids, this.room());
   }
 
   /** Passages that fit after `prompt`. */

@@ -179,15 +179,9 @@ export class Tokenizer {
     return this.#chatStart === undefined || ids[0] === this.#chatStart ? ids : [this.#chatStart].concat(ids);
   }
 
-  /** Cuts one text or a pair to `most` tokens with their frame. The longer of a pair loses tokens first. */
-  truncate(most: number, first: number[], second?: number[]): [number[], number[] | undefined] {
-    const room = Math.max(0, most - this.frameLength(second !== undefined));
-    const cut = (ids: number[], length: number) =>
-      this.truncationSide === "right" ? ids.slice(0, length) : ids.slice(Math.max(0, ids.length - length));
-    if (!second) return [cut(first, room), undefined];
-    const shorter = Math.min(first.length, second.length, Math.floor(room / 2));
-    const firstRoom = first.length > second.length ? room - shorter : shorter;
-    return [cut(first, firstRoom), cut(second, room - firstRoom)];
+  /** Cuts a text's tokens to `most`, on the side that the files say. */
+  truncate(ids: number[], most: number): number[] {
+    return this.truncationSide === "right" ? ids.slice(0, most) : ids.slice(Math.max(0, ids.length - most));
   }
 
   /** Marks the special tokens that `text` spells, and the added tokens in `also`, so that they stay text. */

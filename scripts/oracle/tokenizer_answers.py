@@ -17,7 +17,7 @@ from transformers import AutoTokenizer
 
 FOLDER = Path("tests/fixtures/tokenizers")
 # As in tests/tokenizer.test.mjs.
-GROUP, PAIR_TOKENS, LONG = 50, 21, 80_000
+GROUP, MAX_TOKENS, LONG = 50, 21, 80_000
 
 
 def node(module, expression):
@@ -95,7 +95,7 @@ def characters(texts):
 def folder_answers(path, texts, long_texts):
     tokenizer = AutoTokenizer.from_pretrained(path)
     ids = tokenizer(texts)["input_ids"]
-    pairs = tokenizer(texts[1:], texts[:-1], truncation=True, max_length=PAIR_TOKENS, return_token_type_ids=True)
+    pairs = tokenizer(texts[1:], texts[:-1], return_token_type_ids=True)
     as_text = tokenizer(texts, add_special_tokens=False, split_special_tokens=True)["input_ids"]
     added = tokenizer.added_tokens_decoder.items()
     special = {id for id, token in added if token.special and token.content.lower() not in ("<unk>", "[unk]")}
@@ -103,6 +103,7 @@ def folder_answers(path, texts, long_texts):
         "tokens": digests(ids),
         "decoded": digests([tokenizer.decode(each) for each in ids]),
         "pairs": digest([pairs["input_ids"], pairs["token_type_ids"]]),
+        "truncated": digest(tokenizer(texts, truncation=True, max_length=MAX_TOKENS)["input_ids"]),
         # Some models make special tokens of plain text, and then transformers has no answer.
         "asText": None if any(special.intersection(each) for each in as_text) else digest(as_text),
         "named": tokenizer.special_tokens_map,
