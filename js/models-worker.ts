@@ -1,8 +1,11 @@
 // The worker of `worker: true`. It has a wasm instance of its own, and holds one model. Under esbuild, bundle this
 // script as "tensorlet/models/worker".
 import { type InitOptions, init } from "./init.js";
+import type { CallerHandlers, PortableModel } from "./models/in-worker.js";
 import { LOCAL_LOADERS, type LoaderName } from "./models/local-loaders.js";
+import { setTextWasm, TEXT_WASM_NAMES } from "./models/text-wasm.js";
 import { type Incoming, ParentChannel } from "./worker/channel.js";
+import { receiveSource } from "./worker/sources.js";
 import { type Live, type Packed, pack, unpack } from "./worker/values.js";
 
 interface Invocation {
@@ -45,11 +48,31 @@ function changedFields({ source, sent }: Stream): Record<string, unknown> {
   return fields;
 }
 
+/** The caller's thread knows where the wasm files for text are, and compiles each once for all its workers. */
+function useCallersTextWasm(loader: LoaderName): void {
+  for (const name of TEXT_WASM_NAMES) {
+    const ask = (op: string): Promise<WebAssembly.Module> => parent.call("textWasm", { op, name }, { op });
+    setTextWasm({ [name]: () => ask(model ? "generate" : loader) });
+  }
+}
+
+function receiveModel(op: string, portable: PortableModel): unknown {
+  if (!(portable instanceof Map)) return receiveSource(op, portable, parent);
+  return new Map([...portable].map(([path, file]) => [path, receiveSource(op, file, parent)]));
+}
+
 const handlers = {
-  async load(request: { loader: LoaderName; start: InitOptions; source: unknown; options: Packed }, call: Incoming) {
+  async load(
+    request: { loader: LoaderName; start: InitOptions; source: PortableModel; options: Packed },
+    call: Incoming,
+  ) {
+    useCallersTextWasm(request.loader);
     const started = await init(request.start);
     const options = { ...(unpack(request.options, call) as object), signal: call.signal };
-    model = (await LOCAL_LOADERS[request.loader](request.source as never, options)) as never;
+    model = (await LOCAL_LOADERS[request.loader](
+      receiveModel(request.loader, request.source) as never,
+      options,
+    )) as never;
     return { ...membersOf(model), started };
   },
 
@@ -83,4 +106,4 @@ const handlers = {
 /** @internal */
 export type ModelHandlers = typeof handlers;
 
-new ParentChannel(handlers);
+const parent: ParentChannel<CallerHandlers> = new ParentChannel(handlers);

@@ -27,7 +27,6 @@ export class Transfer {
   readonly #files = new Map<unknown, Progress>();
   readonly #fileErrors = new WeakSet<object>();
   #allListed = false;
-  #reported = 0;
 
   private constructor(op: string, onProgress: TransferOptions["onProgress"]) {
     this.op = op;
@@ -116,13 +115,6 @@ export class Transfer {
       sum.loaded += loaded;
       sum.total = sum.total === undefined || total === undefined ? undefined : sum.total + total;
     }
-    this.report(sum);
-  }
-
-  /** Hands progress to the caller, unless it goes back: a worker reads again what this thread has read for it. */
-  report(progress: Progress): void {
-    if (progress.loaded < this.#reported) return;
-    this.#reported = progress.loaded;
-    this.#onProgress?.(progress);
+    this.#onProgress?.(sum);
   }
 }

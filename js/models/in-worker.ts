@@ -7,13 +7,14 @@ import { checkInitOptions, init, optionsForWorker } from "../init.js";
 import type { ModelHandlers } from "../models-worker.js";
 import { readOptions } from "../options.js";
 import { Connection } from "../worker/connection.js";
-import { portableSource } from "../worker/portable.js";
+import { type PortableSource, portableSource, sourceHandlers } from "../worker/sources.js";
 import type { Script } from "../worker/spawn.js";
 import { pack } from "../worker/values.js";
 import { isHubId, type Model } from "./files.js";
 import type { LoaderName } from "./local-loaders.js";
 import { pickedFiles } from "./picked-folder.js";
 import { type InWorker, standIn } from "./remote-model.js";
+import { compileTextWasm, type TextWasmName } from "./text-wasm.js";
 
 export interface ModelWorkerOptions {
   /** How many threads compute in the worker, as for `init`. Default 1. */
@@ -40,6 +41,14 @@ const SCRIPT: Script = {
 
 const ADVICE = `Serve the package's whole folder, or bundle "tensorlet/models/worker" and pass worker: { url }`;
 
+const handlers = {
+  ...sourceHandlers,
+  textWasm: ({ op, name }: { op: string; name: TextWasmName }) => compileTextWasm(op, name),
+};
+
+/** What the worker may ask of this thread. @internal */
+export type CallerHandlers = typeof handlers;
+
 function readWorkerOption(op: string, worker: unknown): ModelWorkerOptions {
   if (worker === true) return {};
   if (kindOf(worker) !== "Object") {
@@ -53,9 +62,16 @@ function readWorkerOption(op: string, worker: unknown): ModelWorkerOptions {
   return { threads, url };
 }
 
-async function portableModel(model: unknown, transfer: Transfer): Promise<unknown> {
-  // A cloned File may lose its path.
-  return isHubId(model) ? model : (pickedFiles(model, transfer) ?? portableSource(model, transfer));
+/** Picked files go by their paths, which a cloned File may lose. @internal */
+export type PortableModel = PortableSource | Map<string, PortableSource>;
+
+async function portableModel(model: unknown, transfer: Transfer): Promise<PortableModel> {
+  if (isHubId(model)) return { sent: model };
+  const files = pickedFiles(model, transfer);
+  if (!files) return portableSource(model, transfer);
+  const portable = new Map<string, PortableSource>();
+  for (const [path, file] of files) portable.set(path, await portableSource(file, transfer));
+  return portable;
 }
 
 function loadInWorker(op: LoaderName, model: unknown, { worker, ...options }: TransferOptions & { worker?: unknown }) {
@@ -63,13 +79,13 @@ function loadInWorker(op: LoaderName, model: unknown, { worker, ...options }: Tr
   const { packed } = pack(op, options);
   return Transfer.run(op, options, async (transfer) => {
     const script = locate(url, transfer) ?? SCRIPT;
-    const connection = new Connection<ModelHandlers>(script, { name: "the model's worker", advice: ADVICE });
+    const connection = new Connection<ModelHandlers>(script, { name: "the model's worker", advice: ADVICE, handlers });
     try {
       // This thread needs the library too, to hold the tensors that come back.
-      const starting = [portableModel(model, transfer), transfer.wait(init()), connection.ready(transfer)];
+      const starting = [portableModel(model, transfer), transfer.wait(init()), connection.ready(transfer)] as const;
       const [source] = await Promise.all(starting);
       const request = { loader: op, start: optionsForWorker(threads), source, options: packed };
-      const onProgress = transfer.report.bind(transfer);
+      const { onProgress } = options;
       return standIn(connection, await connection.call("load", request, { op, signal: transfer.signal, onProgress }));
     } catch (error) {
       connection.abandon();

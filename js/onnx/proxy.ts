@@ -1,10 +1,11 @@
 // Sessions that live in a worker, for `env.wasm.proxy`. Every tensor is copied on its way there and back.
-import type { Transfer } from "../files/transfer.js";
+import type { Transfer, TransferOptions } from "../files/transfer.js";
 import { builtin } from "../platform.js";
 import type { Tensor as WasmTensor } from "../tensor.js";
 import { Connection } from "../worker/connection.js";
-import { copyOut, portableSource } from "../worker/portable.js";
+import { portableSource, sourceHandlers } from "../worker/sources.js";
 import type { Script } from "../worker/spawn.js";
+import { copyOut } from "../worker/tensors.js";
 import type { LoadSettings } from "./options.js";
 import { buffersOf, type Copied, type Feed, type Runner, type Value } from "./runner.js";
 import { warnOnce } from "./start.js";
@@ -24,7 +25,7 @@ export const canProxy = (): boolean => builtin("node:worker_threads") !== undefi
 function connect(): Connection<SessionHandlers> {
   if (!connection || connection.isClosed) {
     const advice = "Serve the package's whole folder, or use a bundler that follows workers";
-    connection = new Connection(SCRIPT, { name: "the worker of env.wasm.proxy", advice });
+    connection = new Connection(SCRIPT, { name: "the worker of env.wasm.proxy", advice, handlers: sourceHandlers });
   }
   return connection;
 }
@@ -38,7 +39,11 @@ function copyFeed(feed: Feed): Value<Copied> {
 }
 
 /** @internal */
-export async function loadInWorker(settings: LoadSettings, transfer: Transfer): Promise<Runner> {
+export async function loadInWorker(
+  settings: LoadSettings,
+  transfer: Transfer,
+  onProgress: TransferOptions["onProgress"],
+): Promise<Runner> {
   const sent: LoadSettings = { ...settings, model: await portableSource(settings.model, transfer), externalData: [] };
   for (const [path, source] of settings.externalData) {
     sent.externalData.push([path, await portableSource(source, transfer)]);
@@ -51,7 +56,7 @@ export async function loadInWorker(settings: LoadSettings, transfer: Transfer): 
   const { session, inputs, outputs, warning } = await worker.call("create", sent, {
     op: "create",
     signal: transfer.signal,
-    onProgress: (progress) => transfer.report(progress),
+    onProgress,
     discard: (created) => release(created.session),
   });
   warnOnce(warning);

@@ -5,7 +5,7 @@ import { cleanUp, guarded } from "../guard.js";
 import { Queue } from "../queue.js";
 import type { Tensor as WasmTensor } from "../tensor.js";
 import { turnTaker } from "../turns.js";
-import type { CopiedTensor } from "../worker/portable.js";
+import type { CopiedTensor } from "../worker/tensors.js";
 import type { ProfiledStep } from "./types.js";
 
 /** A tensor as it crosses into wasm or out of it. @internal */

@@ -94,7 +94,7 @@ export class InferenceSession {
     const [settings, transferOptions] = readCreateArguments(model, rest);
     const isProxied = Boolean(env.wasm.proxy) && canProxy();
     const runner = await Transfer.run("create", transferOptions, async (transfer): Promise<Runner> => {
-      if (isProxied) return loadInWorker(settings, transfer);
+      if (isProxied) return loadInWorker(settings, transfer, transferOptions.onProgress);
       warnOnce(await transfer.wait(start(settings)));
       return new LocalRunner(await loadModel(settings, transfer), true);
     });

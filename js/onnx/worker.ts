@@ -1,6 +1,7 @@
 // The worker of `env.wasm.proxy`. It has a wasm instance of its own, which holds every proxied session.
 import { Transfer } from "../files/transfer.js";
 import { type Incoming, ParentChannel } from "../worker/channel.js";
+import { type PortableSource, receiveSource, type sourceHandlers } from "../worker/sources.js";
 import { loadModel } from "./load.js";
 import type { LoadSettings } from "./options.js";
 import { buffersOf, type Copied, LocalRunner, type Request, type Value } from "./runner.js";
@@ -10,7 +11,10 @@ const runners = new Map<number, LocalRunner>();
 let nextSession = 0;
 
 const handlers = {
-  async create(settings: LoadSettings, call: Incoming) {
+  async create(sent: LoadSettings, call: Incoming) {
+    const receive = (source: unknown) => receiveSource("create", source as PortableSource, parent);
+    const externalData = sent.externalData.map(([path, source]): [string, unknown] => [path, receive(source)]);
+    const settings = { ...sent, model: receive(sent.model), externalData };
     const warning = await start(settings);
     const loaded = await Transfer.run("create", call, (transfer) => loadModel(settings, transfer));
     const [session, runner] = [nextSession++, new LocalRunner(loaded, false)];
@@ -34,4 +38,4 @@ const handlers = {
 /** @internal */
 export type SessionHandlers = typeof handlers;
 
-new ParentChannel(handlers);
+const parent: ParentChannel<typeof sourceHandlers> = new ParentChannel(handlers);

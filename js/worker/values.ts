@@ -7,7 +7,7 @@ import { fromBytes } from "../generated/operators.js";
 import { host } from "../host.js";
 import { handleOf, type Tensor } from "../tensor.js";
 import type { DType } from "../types.js";
-import { type CopiedTensor, copyOut } from "./portable.js";
+import { type CopiedTensor, copyOut } from "./tensors.js";
 
 /** @internal */
 export type Packed =

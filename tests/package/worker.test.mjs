@@ -1,8 +1,9 @@
 // `worker: true` in Node. The oracle is the same model on this thread, which other tests hold to transformers.
 import assert from "node:assert/strict";
+import { openAsBlob } from "node:fs";
 import { test } from "node:test";
 import { memory, Tensor, TensorError } from "tensorlet";
-import { loadEmbedder, loadLanguageModel } from "tensorlet/models";
+import { loadClassifier, loadEmbedder, loadLanguageModel, loadReranker, loadTokenizer } from "tensorlet/models";
 import { convertToGguf } from "../support/convert-to-gguf.mjs";
 import { inFreshProcess } from "../support/fresh.mjs";
 import { failure, filesOf, piecesOf, take, textOf, tinyModel } from "../support/models.mjs";
@@ -31,6 +32,27 @@ test("an embedder gives the same bits, as tensors of this thread", async (t) => 
   assert.ok(ids instanceof Promise);
   assert.deepEqual(await ids, here.encode(TEXTS[0]));
   assert.deepEqual(take(await there.forward(await ids)), take(here.forward(await ids)));
+});
+
+test("a tokenizer, a reranker and a classifier give the same answers, and report their progress", async (t) => {
+  const uses = [
+    [loadTokenizer, "bert", async (model) => [model.size, await model.decode(await model.encode("a", { pair: "b" }))]],
+    [loadReranker, "../tiny-encoders/bert", (model, options) => model.rank("a pet", TEXTS, options)],
+    [
+      loadClassifier,
+      "../tiny-encoders/distilbert",
+      async (model, options) => [model.labels, await model.classify(TEXTS, options)],
+    ],
+    [loadEmbedder, "bert", (model) => model.split(TEXTS.join(". ").repeat(9), { maxTokens: 12 })],
+  ];
+  for (const [load, name, use] of uses) {
+    const outcomeOf = async (model) => {
+      const reports = [];
+      return { result: await use(model, { onProgress: (report) => reports.push(report) }), reports };
+    };
+    const [here, there] = await both(t, load, name);
+    assert.deepEqual(await outcomeOf(there), await outcomeOf(here));
+  }
 });
 
 test("arguments are read at the call, also through a framework's proxy", async (t) => {
@@ -131,9 +153,28 @@ test("a load reports progress, and ends with its signal or an exception from onP
   await assert.rejects(stalled, (error) => error === own).finally(server.close);
 });
 
-test("a picked folder loads in a worker", async (t) => {
+test("a stream that breaks is a load error, and one that stalls is cancelled with its load", async () => {
+  const breaking = new ReadableStream({ pull: (controller) => controller.error(new Error("cable")) });
+  await assert.rejects(loadLanguageModel(breaking, { worker: true }), failure("load", /cable/));
+  const controller = new AbortController();
+  let isCancelled = false;
+  const cancel = () => {
+    isCancelled = true;
+  };
+  const stalling = new ReadableStream({ pull: () => controller.abort(), cancel }, { highWaterMark: 0 });
+  await assert.rejects(loadLanguageModel(stalling, { worker: true, signal: controller.signal }), {
+    name: "AbortError",
+  });
+  assert.ok(isCancelled);
+});
+
+test("picked files load in a worker, also those that Node reads from disk", async (t) => {
   const [here] = await both(t, loadEmbedder, "bert");
-  const there = await loadEmbedder(filesOf(tinyModel("bert")), { worker: true });
+  const files = new Map();
+  for (const { name, webkitRelativePath: path } of filesOf(tinyModel("bert"))) {
+    files.set(path, new File([await openAsBlob(tinyModel(path))], name));
+  }
+  const there = await loadEmbedder(files, { worker: true });
   assert.deepEqual(take(await there.embed(TEXTS)), take(await here.embed(TEXTS)));
   await there.dispose();
 });
@@ -194,10 +235,13 @@ test("a worker whose model was forgotten ends", () =>
     assert.equal(vectors.shape[0], 1);
   }, tinyModel("bert")));
 
-test("the worker runs the build that this thread was given", async () => {
+test("the worker runs the wasm that this thread was given", async () => {
   const started = await inFreshProcess(async ({ init }, folder) => {
     await init({ wasm: fs.readFileSync(wasmFile("plain")) });
-    const { loadEmbedder } = await import("tensorlet/models");
+    const { loadEmbedder, setTextWasm } = await import("tensorlet/models");
+    setTextWasm({ tokenizer: "/nowhere.wasm" });
+    await assert.rejects(loadEmbedder(folder, { worker: true }), { code: "load", message: /^loadEmbedder:.*nowhere/ });
+    setTextWasm({ tokenizer: wasmFile("tokenizer") });
     return (await loadEmbedder(folder, { worker: { threads: 2 } })).worker;
   }, tinyModel("bert"));
   assert.deepEqual([started.relaxedSimd, started.threads], [false, 1]);

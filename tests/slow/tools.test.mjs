@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 import { stripVTControlCharacters } from "node:util";
 import { launchChromium, openPage } from "../support/browser.mjs";
+import { tinyModel } from "../support/models.mjs";
 import { root, serve } from "../support/server.mjs";
 import { installTarball, userEnv } from "../support/tarball.mjs";
 
@@ -16,9 +17,10 @@ project.write({
   "node_modules/a-library/index.js": readFileSync(join(project.folder, "drop-in/library/index.js")),
 });
 const browser = await launchChromium();
-after(() => browser.close());
+const modelHost = await serve(tinyModel("bert"), { headers: { "access-control-allow-origin": "*" } });
+after(() => Promise.all([browser.close(), modelHost.close()]));
 
-const env = { ...userEnv, NEXT_TELEMETRY_DISABLED: "1" };
+const env = { ...userEnv, NEXT_TELEMETRY_DISABLED: "1", TINY_MODEL: tinyModel("bert") };
 // Both versions of Vite call their command "vite".
 const bin = (name) =>
   join(project.folder, "node_modules", name.startsWith("vite") ? `${name}/bin/vite.js` : `.bin/${name}`);
@@ -66,9 +68,18 @@ const ONE_THREAD = { ...RESULT, relaxedSimd: true, threads: 1 };
 const TWO_THREADS = { ...ONE_THREAD, threads: 2 };
 const INLINED = { ...ONE_THREAD, relaxedSimd: false };
 
+const ON_SERVER = "107,6 on 2 threads, same vector on 2";
+
+/** The page gives `expected`, and also runs a model in a worker with as many threads. */
+async function assertRunsWithWorker(url, expected) {
+  const { threads } = expected;
+  const report = await reportAt(`${url}?threads=${threads}&worker=${modelHost.url}/`);
+  assert.deepEqual(report, { ...expected, worker: `same vector on ${threads}` });
+}
+
 async function assertRunsWithThreads(url) {
-  assert.deepEqual(await reportAt(url), ONE_THREAD);
-  assert.deepEqual(await reportAt(`${url}?threads=2`), TWO_THREADS);
+  await assertRunsWithWorker(url, ONE_THREAD);
+  await assertRunsWithWorker(url, TWO_THREADS);
 }
 
 async function assertReplacesOnnxruntime(url) {
@@ -90,7 +101,7 @@ test("Vite's dev server", async (t) => {
 });
 
 test("Vite 7's dev server, which loses the URLs of a package's files", async (t) => {
-  assert.deepEqual(await reportAt(await startServer(t, "vite-7", "--port", "0")), ONE_THREAD);
+  await assertRunsWithWorker(await startServer(t, "vite-7", "--port", "0"), ONE_THREAD);
 });
 
 test("Vite 7's dev server with threads, which need the package left out of pre-bundling", async (t) => {
@@ -131,6 +142,13 @@ test("esbuild, which follows no wasm URL, with the inline entry", async (t) => {
   }
 });
 
+test("esbuild, which follows no worker, with the worker's script as a second entry", async (t) => {
+  const entries = ["main=inline-worker.js", "model-worker=tensorlet/models/worker"];
+  await tool("esbuild", ...entries, "--bundle", "--minify", "--format=esm", "--outdir=out/worker");
+  project.write({ "out/worker/index.html": pageFor("main.js") });
+  await assertRunsWithWorker(await serveFolder(t, "out/worker"), INLINED);
+});
+
 test("esbuild with a wasm file imported by path", async (t) => {
   await tool("esbuild", "by-path.js", "--bundle", "--format=esm", "--loader:.wasm=file", "--outfile=out/path/main.js");
   project.write({ "out/path/index.html": pageFor("main.js") });
@@ -149,14 +167,14 @@ test("esbuild for Node, as ESM and as CommonJS", async () => {
     ["cjs", "out/node/main.cjs"],
   ]) {
     await tool("esbuild", "node.js", "--bundle", "--platform=node", `--format=${format}`, `--outfile=${file}`);
-    assert.equal(await project.run(process.execPath, [file]), "107,6 on 2 threads\n");
+    assert.equal(await project.run(process.execPath, [file], { env }), `${ON_SERVER}\n`);
   }
 });
 
 test("Next.js, on the server, in the page, and with the alias for onnxruntime", async (t) => {
   await tool("next", "build");
   const url = await startServer(t, "next", "start", "--port", "0", "--hostname", "127.0.0.1");
-  assert.match(await (await fetch(url)).text(), /<output id="server">107,6 on 2 threads<\/output>/);
+  assert.match(await (await fetch(url)).text(), new RegExp(`<output id="server">${ON_SERVER}</output>`));
   await assertRunsWithThreads(url);
   await assertReplacesOnnxruntime(`${url}/drop-in`);
 });

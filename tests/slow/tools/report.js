@@ -1,5 +1,6 @@
 import { init, ones, scope, tensor } from "tensorlet";
 import { loadEmbedder } from "tensorlet/models";
+import { compareWithWorker } from "./in-worker.js";
 
 function maskedSums() {
   const x = tensor(new Uint8Array([200, 100, 7, 1, 2, 3]), { shape: [2, 3] });
@@ -8,12 +9,14 @@ function maskedSums() {
 
 export async function serverReport() {
   const { threads, note = "" } = await init({ threads: 2 });
-  return `${maskedSums()} on ${threads} threads${note}`;
+  const worker = await compareWithWorker(process.env.TINY_MODEL, { threads: 2 });
+  return `${maskedSums()} on ${threads} threads${note}, ${worker}`;
 }
 
-/** Uses both entries, with as many threads as the page's URL asks for, and writes what happened into #report. */
-export async function report(options) {
-  const threads = Number(new URLSearchParams(location.search).get("threads") ?? 1);
+/** Uses both entries, with the threads and the model that the page's URL names, and writes what happened into #report. */
+export async function report(options, url) {
+  const query = new URLSearchParams(location.search);
+  const threads = Number(query.get("threads") ?? 1);
   const build = await init({ threads, ...options });
   const product = scope(() =>
     ones([300, 300])
@@ -22,5 +25,7 @@ export async function report(options) {
       .item(),
   );
   const models = await loadEmbedder(new Uint8Array(8)).catch((error) => error.name);
-  document.getElementById("report").textContent = JSON.stringify({ ...build, sums: maskedSums(), product, models });
+  const worker = query.has("worker") ? await compareWithWorker(query.get("worker"), { threads, url }) : undefined;
+  const outcome = { ...build, sums: maskedSums(), product, models, worker };
+  document.getElementById("report").textContent = JSON.stringify(outcome);
 }

@@ -1,7 +1,7 @@
 // Only type-checked.
 import { init, keep, loadWeights, scope, type Tensor, TensorError, tensor } from "tensorlet";
 import { init as initInline } from "tensorlet/inline";
-import { loadEmbedder, loadLanguageModel } from "tensorlet/models";
+import { type Embedder, type InWorker, loadEmbedder, loadLanguageModel } from "tensorlet/models";
 import ort, { InferenceSession, Tensor as OnnxTensor, type ProfiledStep } from "tensorlet/onnx";
 
 const build: { relaxedSimd: boolean; threads: number; note?: string } = await init({ threads: "auto" });
@@ -22,6 +22,20 @@ export const codeOf = (error: unknown): string | undefined => (error instanceof 
 export const vectors: Tensor = await (await loadEmbedder("owner/name")).embed(["a", "b"]);
 const model = await loadLanguageModel("owner/name", { quantize: "q4s" });
 for await (const piece of model.generate([{ role: "user", content: "Hello" }], { maxTokens: 8 })) piece.toUpperCase();
+
+export const ids: number[] = model.encode("a");
+const remote = await loadLanguageModel([new File([], "a.gguf")], { worker: { threads: "auto" }, context: 9 });
+export const promised: Promise<number[]> = remote.encode("a");
+export const context: number = remote.context + remote.worker.threads;
+for await (const piece of remote.generate("Hello", { maxTokens: 8 })) piece.toUpperCase();
+await using embedder: InWorker<Embedder> = await loadEmbedder("owner/name", { worker: true });
+export const copied: Tensor = await embedder.embed("a");
+// @ts-expect-error: in a worker it is a promise
+embedder.encode("a").length;
+// @ts-expect-error: it may be a promise
+(await loadEmbedder("owner/name", { worker: context > 9 })).encode("a").length;
+// @ts-expect-error: not an option
+await loadEmbedder("owner/name", { worker: { thread: 2 } });
 
 ort.env.wasm.numThreads = 2;
 const options: InferenceSession.SessionOptions = { executionProviders: ["wasm"], quantize: "q8s", cache: true };
