@@ -4,6 +4,7 @@ import { build } from "./lib/build.mjs";
 import { readmeExample } from "./lib/examples.mjs";
 import { main, root, run } from "./lib/run.mjs";
 import { serve } from "./lib/server.mjs";
+import { npmPackages } from "./lib/toolchain.mjs";
 
 const USUAL_PORT = 8080;
 
@@ -15,6 +16,7 @@ function serveDemos(port) {
 
 await main(async () => {
   await build();
+  await npmPackages(join(root, "www"));
   console.log("\nThe README's example:");
   await run(process.execPath, ["--input-type=module", "--eval", readmeExample()]);
   const chosen = process.env.PORT;

@@ -79,6 +79,7 @@ await main(async () => {
   const unknown = positionals.find((name) => !Object.hasOwn(PARTS, name));
   if (unknown) throw new Error(`There is no part "${unknown}": choose from ${Object.keys(PARTS).join(", ")}.`);
   await (values["no-build"] ? setUp() : build());
+  await npmPackages(join(root, "www"));
 
   const failed = [];
   for (const name of positionals.length > 0 ? positionals : Object.keys(USUAL)) {

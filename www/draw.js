@@ -1,8 +1,9 @@
-// Pictures of a tensor: a grid of numbers when it is small, a heat map when it is not, and its packed bits.
+// Pictures of a tensor: a grid of its numbers, a heat map if it is large, and its packed bits.
 import { scope } from "../pkg/index.js";
 import { element } from "./page.js";
 
-const GRID = { rows: 12, columns: 12 };
+/** The most rows and columns of numbers that are drawn at once. */
+const GRID = [50, 32];
 const MAP = { rows: 96, columns: 256 };
 const [NEGATIVE, POSITIVE, NOT_A_NUMBER] = [
   [56, 132, 255],
@@ -22,21 +23,58 @@ function palette(values) {
   };
 }
 
-function grid(values, columns, isBool) {
+/** The shortest number that stands for `value` in its dtype. Of float64 it keeps 15 digits, as spreadsheets do. */
+export function shortest(value, dtype) {
+  if (typeof value === "bigint" || Number.isSafeInteger(value) || !Number.isFinite(value)) return value;
+  if (dtype === "float64") return Number(value.toPrecision(15));
+  const candidates = [1, 2, 3, 4, 5, 6, 7, 8, 9].map((digits) => Number(value.toPrecision(digits)));
+  return candidates.find((candidate) => Math.fround(candidate) === value);
+}
+
+/** Only a long fraction is rounded, and then it says so. */
+function cellText(value, dtype) {
+  if (dtype === "bool") return `${Boolean(value)}`;
+  const whole = shortest(value, dtype);
+  if (!/\.\d{5}/.test(whole)) return `${whole}`;
+  const rounded = Number(Math.abs(whole) >= 100 && Math.abs(whole) < 1e21 ? whole.toFixed(2) : whole.toPrecision(4));
+  return rounded === whole ? `${whole}` : `≈${rounded}`;
+}
+
+function tableOf(matrix) {
+  const [values, columns] = [matrix.data(), matrix.shape[1]];
   const colorOf = palette(values);
-  const digits = columns <= 2 ? 7 : 4;
   const table = element("table");
   for (const [index, value] of values.entries()) {
     const cell = (index % columns ? table.rows[table.rows.length - 1] : table.insertRow()).insertCell();
-    const exact = typeof value === "bigint" || Number.isSafeInteger(value);
-    cell.textContent = isBool ? Boolean(value) : exact ? value : Number(value.toPrecision(digits));
-    cell.title = value;
+    cell.textContent = cellText(value, matrix.dtype);
+    cell.title = shortest(value, matrix.dtype);
     cell.style.width = `${100 / columns}%`;
     const [red, green, blue, opacity] = colorOf(value);
     cell.style.background = `rgb(${red} ${green} ${blue} / ${0.04 + 0.62 * opacity})`;
   }
-  // A grid that is wider than a phone scrolls, also by keyboard.
-  return element("div", { className: "grid", tabIndex: 0, role: "group", ariaLabel: "Values" }, table);
+  return table;
+}
+
+const asMatrix = (tensor) => tensor.reshape([-1, tensor.shape.at(-1) ?? 1]);
+
+/** The numbers, in a box that scrolls. Where they are too many for it, two fields choose the part that it holds. */
+function grid(tensor, sizes) {
+  const box = element("div", { className: "grid", tabIndex: 0, role: "group", ariaLabel: "Values" });
+  const fields = sizes.map((size) => element("input", { type: "number", min: 1, max: size, value: 1, oninput: fill }));
+  function fill() {
+    const [top, left] = fields.map((field, dim) => Math.min(Math.max(Math.trunc(field.value), 1), sizes[dim]) - 1);
+    const part = () =>
+      asMatrix(tensor)
+        .slice(0, top, top + GRID[0])
+        .slice(1, left, left + GRID[1]);
+    scope(() => box.replaceChildren(tableOf(part())));
+  }
+  fill();
+  const labels = ["rows", "columns"].map((noun, dim) =>
+    element("label", {}, `${GRID[dim]} of ${sizes[dim]} ${noun}, from`, fields[dim]),
+  );
+  const needed = labels.filter((_, dim) => sizes[dim] > GRID[dim]);
+  return needed.length > 0 ? [box, element("div", { className: "fields" }, ...needed)] : [box];
 }
 
 function heatMap(values, [height, width], caption) {
@@ -53,17 +91,19 @@ function heatMap(values, [height, width], caption) {
 }
 
 export function drawTensor(tensor) {
-  if (tensor.numel === 0) return element("p", { className: "note" }, "No values.");
-  return scope(() => {
-    const matrix = tensor.reshape([-1, tensor.shape.at(-1) ?? 1]);
-    const [rows, columns] = matrix.shape;
-    if (rows <= GRID.rows && columns <= GRID.columns) return grid(matrix.data(), columns, tensor.dtype === "bool");
-    const steps = [Math.ceil(rows / MAP.rows), Math.ceil(columns / MAP.columns)];
-    const sample = matrix.slice(0, 0, rows, steps[0]).slice(1, 0, columns, steps[1]);
-    const shown = sample.numel < matrix.numel ? `An even sample of ${sample.shape.join(" × ")} values` : "All values";
-    const caption = `${shown}. Blue is negative.`;
-    return heatMap(sample.data(), sample.shape, caption);
+  if (tensor.numel === 0) return [element("p", { className: "note" }, "No values.")];
+  const columns = tensor.shape.at(-1) ?? 1;
+  const rows = tensor.numel / columns;
+  const numbers = grid(tensor, [rows, columns]);
+  if (rows <= GRID[0] && columns <= GRID[1]) return numbers;
+  const steps = [Math.ceil(rows / MAP.rows), Math.ceil(columns / MAP.columns)];
+  let map;
+  scope(() => {
+    const sample = asMatrix(tensor).slice(0, 0, rows, steps[0]).slice(1, 0, columns, steps[1]);
+    const shown = sample.numel < tensor.numel ? `An even sample of ${sample.shape.join(" × ")} values` : "All values";
+    map = heatMap(sample.data(), sample.shape, `${shown}. Blue is negative.`);
   });
+  return [map, ...numbers];
 }
 
 /** The first words of a quantized tensor, each cut into its codes. */

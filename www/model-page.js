@@ -1,73 +1,108 @@
-// What the search and chat pages share: the worker, the model's form, download progress and the Stop button.
-import { $, errorBox, formatBytes } from "./page.js";
+// What the pages that run a model share: one job at a time, its Stop button, its progress and its errors.
+import { $, element, formatBytes } from "./page.js";
 
-const worker = new Worker(new URL("worker.js", import.meta.url), { type: "module" });
-const broken = new Promise((_, reject) => {
-  worker.onerror = ({ message }) => reject(new Error(`The worker failed: ${message ?? "it could not be loaded"}.`));
-});
-broken.catch(() => {});
+/** What to tell a visitor, by the code of a TensorError. */
+const EXPLANATIONS = {
+  load: "The model could not be loaded. Check your connection, and the model's name if you changed it.",
+  format: "This page cannot run that model.",
+  memory: "This device has too little memory for that. Try a smaller model, or less input.",
+};
 
-const settings = $("#model");
-/** The choices that the worker's model was loaded with. */
-let loaded = [];
+/** An error whose message is written for the visitor. */
+export class VisitorError extends Error {}
 
-/** Runs one of the worker's tasks. Only one may run at a time. */
-export function ask(task, request, onReport) {
-  const answered = new Promise((resolve, reject) => {
-    worker.onmessage = ({ data }) => {
-      if (data.report) onReport(data.report);
-      else if (data.error) reject(data.error);
-      else resolve(data.result);
-    };
-  });
-  worker.postMessage({ task, ...request });
-  return Promise.race([answered, broken]);
+/** Says what went wrong in plain words, and folds the technical reason away. */
+export function explain(error) {
+  const isPlain = error instanceof VisitorError;
+  const text = isPlain ? error.message : (EXPLANATIONS[error.code] ?? "That did not work.");
+  const reason = (isPlain ? error.cause : error)?.message;
+  const details = reason ? [element("details", {}, element("summary", {}, "Details"), reason)] : [];
+  return element("div", { className: "error", role: "alert" }, element("p", {}, text), ...details);
 }
 
 export function setStatus(...children) {
   $("#status").replaceChildren(...children);
 }
 
-async function loadModel(kind) {
-  const { name, quantize, file } = settings.elements;
-  const wanted = [file?.files[0] ?? name.value.trim(), quantize.value || undefined];
-  if (wanted.every((choice, index) => choice === loaded[index])) return;
-  loaded = [];
+/** Without a `total`, the bar only shows that something is going on. */
+export function showProgress(value, total, text = "") {
   const bar = $("progress");
-  bar.removeAttribute("value");
   bar.hidden = false;
-  setStatus("Loading the model…");
-  const onProgress = ({ loaded, total }) => {
-    if (total) Object.assign(bar, { max: total, value: loaded });
-    $("#downloaded").textContent = formatBytes(loaded) + (total ? ` of ${formatBytes(total)}` : "");
-  };
-  await ask("load", { kind, source: wanted[0], quantize: wanted[1] }, onProgress).finally(() => {
-    bar.hidden = true;
-    $("#downloaded").textContent = "";
-  });
-  loaded = wanted;
+  if (total) Object.assign(bar, { max: total, value });
+  else bar.removeAttribute("value");
+  $("#count").textContent = text;
 }
 
-/** On each submit of the page's main form, runs `action`, which calls the function it is given to load the model. */
-export function onSubmit(kind, action) {
-  const form = $("#ask");
-  const { go, stop, text } = form.elements;
-  settings.addEventListener("submit", (event) => event.preventDefault());
-  settings.elements.name.addEventListener("input", () => {
-    if (settings.elements.file) settings.elements.file.value = "";
-  });
-  stop.addEventListener("click", () => worker.postMessage({ task: "stop" }));
-  form.addEventListener("submit", async (event) => {
+export function hideProgress() {
+  $("progress").hidden = true;
+  $("#count").textContent = "";
+}
+
+export function showDownload({ loaded, total }) {
+  showProgress(loaded, total, formatBytes(loaded) + (total ? ` of ${formatBytes(total)}` : ""));
+}
+
+/** The models that are loaded, by their loaders. */
+const held = new Map();
+
+function release(loader) {
+  held.get(loader)?.model.dispose();
+  held.delete(loader);
+}
+
+/**
+ * Gives a function that loads a model in a worker with `loader`. It keeps the model until it is asked for another
+ * source, or the same with other weights.
+ */
+export function modelSlot(loader, noun) {
+  return async (source, quantize, signal) => {
+    const key = [source, quantize].flat();
+    const known = held.get(loader);
+    if (known?.key.length === key.length && key.every((part, i) => part === known.key[i])) return known.model;
+    release(loader);
+    setStatus(`Loading ${noun}…`);
+    showProgress();
+    const options = { quantize, signal, onProgress: showDownload, worker: { threads: "auto" } };
+    const model = await loader(source, options).finally(hideProgress);
+    held.set(loader, { key, model });
+    return model;
+  };
+}
+
+let running;
+
+export const stopJob = () => running?.abort();
+
+/** Runs `job` with the signal of the Stop button, unless another is running. Controls of the class "starts" wait for it. */
+export async function runJob(job) {
+  if (running) return;
+  running = new AbortController();
+  const { signal } = running;
+  const stop = Object.assign($("[name=stop]"), { disabled: false, onclick: stopJob });
+  const starters = [...document.querySelectorAll(".starts")];
+  for (const control of starters) control.disabled = true;
+  setStatus();
+  try {
+    await job(signal);
+  } catch (error) {
+    setStatus(signal.aborted ? "Stopped." : explain(error));
+    // A worker may have died, so the next try starts anew.
+    if (error.code === "load" || error.code === "internal") for (const loader of held.keys()) release(loader);
+  }
+  hideProgress();
+  for (const control of starters) control.disabled = false;
+  if (document.activeElement === stop) ($("[name=text]") ?? starters[0]).focus();
+  stop.disabled = true;
+  running = undefined;
+}
+
+/** Runs `job` whenever `form` is submitted. */
+export function onSubmit(form, job) {
+  form.addEventListener("submit", (event) => {
     event.preventDefault();
-    if (go.disabled) return;
-    [go.disabled, stop.disabled] = [true, false];
-    text.focus();
-    try {
-      await action(() => loadModel(kind));
-    } catch (error) {
-      setStatus(error.name === "AbortError" ? "Stopped." : errorBox(error));
-    }
-    if (document.activeElement === stop) text.focus();
-    [go.disabled, stop.disabled] = [false, true];
+    runJob(job);
   });
 }
+
+// Enter in a field of the model's form must not load the page anew.
+$("#model")?.addEventListener("submit", (event) => event.preventDefault());

@@ -1,4 +1,4 @@
-// Small helpers that the three pages share. Text reaches a page only through `element` and `textContent`.
+// Small helpers that the pages share. Text reaches a page only through `element` and `textContent`.
 
 export const $ = (selector, parent = document) => parent.querySelector(selector);
 
@@ -20,7 +20,36 @@ export function formatTime(milliseconds) {
   return milliseconds < 1e3 ? `${rounded(milliseconds)} ms` : `${rounded(milliseconds / 1e3)} s`;
 }
 
+export const list = (values) => `[${values.join(", ")}]`;
+
+/** An error as a programmer would catch it. */
 export function errorBox({ name, code, message }) {
   const title = name === "TensorError" ? [element("b", {}, `TensorError, code "${code}"`)] : [];
-  return element("p", { className: "error" }, ...title, message);
+  return element("p", { className: "error", role: "alert" }, ...title, message);
+}
+
+/** Keeps what `read` gives when the visitor leaves the page, and gives what was kept the last time in this tab. */
+export function remember(name, read) {
+  const key = `${location.pathname} ${name}`;
+  addEventListener("pagehide", () => {
+    try {
+      sessionStorage.setItem(key, JSON.stringify(read()));
+    } catch {
+      // Too much to keep. An older value must not come back in its place.
+      sessionStorage.removeItem(key);
+    }
+  });
+  try {
+    return JSON.parse(sessionStorage.getItem(key));
+  } catch {
+    // The browser blocks storage.
+    return null;
+  }
+}
+
+/** What was typed into the fields that match `selector` is there again when the visitor comes back. */
+export function rememberFields(selector) {
+  for (const field of document.querySelectorAll(selector)) {
+    field.value = remember(`${field.form?.id} ${field.name}`, () => field.value) ?? field.value;
+  }
 }

@@ -1,35 +1,112 @@
-import { ask, onSubmit, setStatus } from "./model-page.js";
-import { $, element, formatTime } from "./page.js";
+import { scope } from "../pkg/index.js";
+import { loadEmbedder, loadReranker } from "../pkg/models/index.js";
+import { modelSlot, onSubmit, setStatus, showProgress, VisitorError } from "./model-page.js";
+import { $, element, formatTime, rememberFields } from "./page.js";
 
-const LONGEST_PASSAGE = 400;
+/** Short enough to read as one hit. */
+const PASSAGE_TOKENS = 128;
+/** How many of the nearest passages the reranker reads, and how many hits are shown. */
+const [CANDIDATES, HITS] = [20, 5];
 
-/** The lines of a text, with long ones cut into sentences. */
-function passagesOf(text) {
-  const sentences = new Intl.Segmenter(undefined, { granularity: "sentence" });
-  return text
-    .split("\n")
-    .flatMap((line) =>
-      line.length > LONGEST_PASSAGE ? Array.from(sentences.segment(line), ({ segment }) => segment) : line,
-    )
-    .map((passage) => passage.trim())
-    .filter(Boolean);
+/** The reranker knows only English, and would spoil the order in other languages. */
+const MODELS = {
+  english: ["sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/ms-marco-MiniLM-L6-v2"],
+  many: ["sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", ""],
+};
+
+const settings = $("#model").elements;
+const [textField, questionField] = [$("#passages"), $("[name=text]")];
+const getEmbedder = modelSlot(loadEmbedder, "the model");
+const getReranker = modelSlot(loadReranker, "the reranker");
+/** The passages of the latest text, and their vectors. */
+let index;
+
+/** A long line that stops in mid-sentence was only wrapped, as in mail or a PDF. */
+function paragraphsOf(text) {
+  const unwrapped = text.replace(/(?<=[^\n]{40}[\p{L}\p{N},]) *\n *(?=\p{Ll})/gu, " ");
+  return unwrapped.split("\n").filter((line) => /[\p{L}\p{N}]/u.test(line));
 }
 
-onSubmit("search", async (loadModel) => {
-  const query = $("#ask").elements.text.value;
-  const passages = passagesOf($("#passages").value);
-  if (passages.length === 0) throw new Error("Paste some text to search in.");
-  await loadModel();
-  setStatus("Searching…");
-  const { indices, scores, fresh, milliseconds } = await ask("search", { passages, query });
-  const hits = indices.map((index, rank) => {
-    const score = element("b", { title: "Cosine similarity" }, scores[rank].toFixed(2));
-    const hit = element("li", {}, score, element("span", {}, passages[index]));
-    hit.style.setProperty("--score", `${Math.max(scores[rank], 0) * 100}%`);
-    return hit;
+/** One row of unit length for each text. */
+async function embed(embedder, texts, options) {
+  const vectors = await embedder.embed(texts, options);
+  const unit = vectors.normalize();
+  vectors.dispose();
+  return unit;
+}
+
+async function indexOf(text, embedder, signal) {
+  if (index?.text === text && index.embedder === embedder) return index;
+  index?.vectors.dispose();
+  index = undefined;
+  setStatus("Reading the text…");
+  const options = { maxTokens: Math.min(PASSAGE_TOKENS, embedder.maxTokens), signal };
+  const pieces = [];
+  for (const paragraph of paragraphsOf(text)) pieces.push(await embedder.split(paragraph, options));
+  const passages = [...new Set(pieces.flat())];
+  const onProgress = ({ done, total }) => showProgress(done, total, `${done} of ${total} passages`);
+  index = { text, embedder, passages, vectors: await embed(embedder, passages, { signal, onProgress }) };
+  return index;
+}
+
+async function nearest({ embedder, passages, vectors }, question, signal) {
+  if ((await embedder.encode(question)).length > embedder.maxTokens) {
+    throw new VisitorError("That question is too long for the model. Ask it in a sentence or two.");
+  }
+  const query = await embed(embedder, question, { signal });
+  const [similarities, indices] = scope(() => {
+    const best = query.linear(vectors).flatten().topk(Math.min(CANDIDATES, passages.length));
+    return [best.values.toArray(), best.indices.toArray()];
   });
-  $("#hits").replaceChildren(...hits);
+  query.dispose();
+  return indices.map((place, rank) => ({ passage: passages[place], similarity: similarities[rank] }));
+}
+
+function drawHit({ passage, similarity, score }) {
+  const facts = `${score === undefined ? "" : `reranker ${score.toFixed(1)}, `}similarity ${similarity.toFixed(2)}`;
+  const hit = element("li", {}, element("span", {}, passage), element("small", {}, facts));
+  // A reranker's scores run from about -12 to 12.
+  hit.style.setProperty("--score", `${100 * (score === undefined ? Math.max(similarity, 0) : 0.5 + score / 24)}%`);
+  return hit;
+}
+
+onSubmit($("#ask"), async (signal) => {
+  const [text, question] = [textField.value, questionField.value.trim()];
+  const [embedderName, rerankerName] = [settings.name, settings.reranker].map(({ value }) => value.trim());
+  const quantize = settings.quantize.value || undefined;
+  $("#hits").replaceChildren();
+  questionField.focus();
+  if (paragraphsOf(text).length === 0) throw new VisitorError("Paste some text to search in.");
+  if (question === "") throw new VisitorError("Type what to look for.");
+  const embedder = await getEmbedder(embedderName, quantize, signal);
+  const reranker = rerankerName && (await getReranker(rerankerName, quantize, signal));
+
+  const start = performance.now();
+  const { passages } = await indexOf(text, embedder, signal);
+  setStatus("Searching…");
+  let hits = await nearest(index, question, signal);
+  if (reranker) {
+    const ranked = await reranker.rank(
+      question,
+      hits.map(({ passage }) => passage),
+      { signal },
+    );
+    hits = ranked.map(({ index: place, score }) => ({ ...hits[place], score }));
+  }
+  if (question !== questionField.value.trim() || text !== textField.value) {
+    return setStatus("The text or the question changed meanwhile. Search again.");
+  }
+  $("#hits").replaceChildren(...hits.slice(0, HITS).map(drawHit));
   setStatus(
-    `${fresh ? "Embedded and searched" : "Searched"} ${passages.length} passages in ${formatTime(milliseconds)}.`,
+    `Searched ${passages.length} passage${passages.length > 1 ? "s" : ""} in ${formatTime(performance.now() - start)}.`,
   );
 });
+
+// Hits belong to the text, the question and the model that they came from.
+$("main").addEventListener("input", ({ target }) => {
+  if (target.name === "language") [settings.name.value, settings.reranker.value] = MODELS[target.value];
+  if ($("#hits li")) setStatus();
+  $("#hits").replaceChildren();
+});
+
+rememberFields("main [name]:not(button)");

@@ -1,54 +1,35 @@
 // The tensor playground. Each card is a step: it reads its form, makes one call and shows the result.
-import { init, loadWeights, scope, tensor } from "../pkg/index.js";
+import { init, scope, tensor } from "../pkg/index.js";
 import { drawBits, drawTensor } from "./draw.js";
-import { parseNumbers } from "./numbers.js";
-import { $, element, errorBox, formatBytes, formatTime } from "./page.js";
+import { inputStep, watchInput } from "./input.js";
+import { plainText, quoted, readNumber } from "./numbers.js";
+import { $, element, errorBox, formatBytes, formatTime, list, rememberFields } from "./page.js";
 
-const list = (values) => `[${values.join(", ")}]`;
 const isFloat = (t) => t.dtype.includes("float");
 
 /** Each step's latest result, by the name that later steps know it by. */
 const results = new Map();
-let weights;
 
+/** A field's numbers, as in “2, 3”, “(2, 3)” or “2 x 3”. */
 function numbersIn(field) {
-  if (field.value.trim() === "") throw new Error(`Fill in “${field.labels[0].firstChild.textContent.trim()}”.`);
-  return parseNumbers(field.value.replace(/^\s*\(|,?\)\s*$/g, "").replace(/(?<=\d)\s*[x×*]\s*/g, " "), ".").values;
+  const words = plainText(field.value).match(/[^\s,x×*()[\]]+/g);
+  if (!words) throw new Error(`Fill in “${field.labels[0].firstChild.textContent.trim()}”.`);
+  return words.map((word) => {
+    const value = readNumber(word, ".");
+    if (value === undefined) throw new Error(`${quoted(word)} is not a number.`);
+    return value;
+  });
 }
 
 function numberIn(field) {
   const values = numbersIn(field);
-  if (values.length > 1) throw new Error(`“${field.value}” is not one number; write decimals with a point.`);
+  if (values.length > 1) throw new Error(`${quoted(field.value)} is not one number; write decimals with a point.`);
   return values[0];
-}
-
-function pastedInput({ numbers, mark, dtype }) {
-  const { values, shape, notes } = parseNumbers(numbers.value, mark.value || undefined);
-  // Only these integers cannot pass through float64.
-  const wide = dtype.value.endsWith("int64") && values.some((value) => typeof value === "bigint");
-  const data = wide ? values : Float64Array.from(values, Number);
-  return {
-    code: `tensor(values, { shape: ${list(shape)}${wide ? `, dtype: "${dtype.value}" })` : ` }).to("${dtype.value}")`}`,
-    call: () => (wide ? tensor(data, { shape, dtype: dtype.value }) : tensor(data, { shape }).to(dtype.value)),
-    details(x) {
-      const changed = isFloat(x) ? 0 : x.data().filter((value, i) => Number(value) !== Number(values[i])).length;
-      if (changed > 0) notes.push(`${dtype.value} cannot hold ${changed} of the values, so the cast changed them.`);
-      return notes.map((note) => element("p", { className: "note" }, note));
-    },
-  };
-}
-
-function fileInput({ tensorName, dtype }) {
-  const [name, stored] = [...weights.tensors][tensorName.selectedIndex];
-  return {
-    code: `weights.tensors.get(${JSON.stringify(name)}).to("${dtype.value}")`,
-    call: () => stored.to(dtype.value),
-  };
 }
 
 /** Each takes its form's fields, its operand and the operand's name. */
 const STEPS = {
-  x: (fields) => (weights ? fileInput(fields) : pastedInput(fields)),
+  x: inputStep,
 
   masked({ test, threshold, fill }, x, name) {
     const [limit, value] = [numberIn(threshold), numberIn(fill)];
@@ -72,7 +53,10 @@ const STEPS = {
   },
 
   reshaped({ shape, method }, x, name) {
-    const sizes = numbersIn(shape);
+    // Until the visitor names a shape, one that fits any input.
+    const suggested = x.ndim > 1 ? x.shape.toReversed() : [x.numel, 1];
+    shape.placeholder = suggested.join(", ");
+    const sizes = shape.value.trim() ? numbersIn(shape) : suggested;
     return { code: `${name}.${method.value}(${list(sizes)})`, call: () => x[method.value](sizes) };
   },
 
@@ -98,35 +82,30 @@ function timed(call) {
   return { result, milliseconds: first > 50 ? first : Math.min(timeBatch(call), timeBatch(call), timeBatch(call)) };
 }
 
+/** Adds what a step gives to `shown`, as far as it gets. */
+function showStep(name, fields, shown) {
+  const operand = fields.operand?.value;
+  if (operand && !results.has(operand))
+    return shown.push(element("p", { className: "note" }, `Waiting for ${operand}.`));
+  const { code, call, details, question } = STEPS[name](fields, results.get(operand), operand);
+  if (question) return shown.push(question);
+  shown.push(element("code", { className: "call" }, element("i", {}, `const ${name} = `), code));
+  const { result, milliseconds } = timed(call);
+  results.set(name, result);
+  const facts = [result.dtype, list(result.shape), formatBytes(result.nbytes)].map((fact) => element("span", {}, fact));
+  const time = element("span", { className: "time" }, formatTime(milliseconds));
+  shown.push(element("p", { className: "facts" }, ...facts, time), ...drawTensor(result), ...(details?.(result) ?? []));
+}
+
 function runStep(name) {
   const form = $(`#${name}`);
   results.get(name)?.dispose();
   results.delete(name);
   const shown = [];
   try {
-    const operand = form.elements.operand?.value;
-    if (operand && !results.has(operand)) {
-      shown.push(element("p", { className: "note" }, `Waiting for ${operand}.`));
-    } else {
-      const { code, call, details } = STEPS[name](form.elements, results.get(operand), operand);
-      shown.push(element("code", { className: "call" }, element("i", {}, `const ${name} = `), code));
-      const { result, milliseconds } = timed(call);
-      results.set(name, result);
-      const facts = [result.dtype, list(result.shape), formatBytes(result.nbytes)].map((fact) =>
-        element("span", {}, fact),
-      );
-      shown.push(
-        element(
-          "p",
-          { className: "facts" },
-          ...facts,
-          element("span", { className: "time" }, formatTime(milliseconds)),
-        ),
-      );
-      shown.push(drawTensor(result), ...(details?.(result) ?? []));
-    }
+    showStep(name, form.elements, shown);
   } catch (error) {
-    shown.push(Object.assign(errorBox(error), { role: "alert" }));
+    shown.push(errorBox(error));
   }
   $(".result", form).replaceChildren(...shown);
 }
@@ -135,47 +114,6 @@ function runStep(name) {
 function update(name) {
   runStep(name);
   for (const later of Object.keys(STEPS)) if ($(`#${later}`).elements.operand?.value === name) update(later);
-}
-
-function pickTensor() {
-  const { tensorName, dtype } = $("#x").elements;
-  const stored = [...weights.tensors.values()][tensorName.selectedIndex].dtype;
-  dtype.value = [...dtype.options].some((option) => option.value === stored) ? stored : "float32";
-}
-
-function useWeights(loaded) {
-  weights?.dispose();
-  weights = loaded;
-  $("#pasted").hidden = Boolean(weights);
-  $("#opened").hidden = !weights;
-  if (weights) {
-    const options = [...weights.tensors].map(([name, { shape }]) => new Option(`${name}  ${list(shape)}`));
-    $("#x").elements.tensorName.replaceChildren(...options);
-    pickTensor();
-  }
-  update("x");
-  $("#x").elements[weights ? "tensorName" : "numbers"].focus();
-}
-
-let opening;
-async function openFiles(files) {
-  opening?.abort();
-  opening = new AbortController();
-  const { signal } = opening;
-  const status = $("#file-status");
-  const bar = element("progress", { ariaLabel: "Reading the file" });
-  status.replaceChildren(bar);
-  try {
-    const onProgress = ({ loaded, total }) => Object.assign(bar, { max: total || 1, value: loaded });
-    const loaded = await loadWeights(files, { signal, onProgress });
-    const names = files.map((file) => file.name).join(", ");
-    if (loaded.tensors.size === 0) throw new Error(`${names} holds no tensors.`);
-    $("#file-name").textContent = names;
-    status.replaceChildren();
-    useWeights(loaded);
-  } catch (error) {
-    if (!signal.aborted) status.replaceChildren(errorBox(error));
-  }
 }
 
 const MISTAKES = {
@@ -205,19 +143,12 @@ function showMistake({ code, call }) {
 
 async function start() {
   const { relaxedSimd } = await init();
+  rememberFields("[name=numbers], .card:not(#x) [name]");
+  watchInput(() => update("x"));
   for (const name of Object.keys(STEPS)) {
     $(`#${name}`).addEventListener("submit", (event) => event.preventDefault());
-    $(`#${name}`).addEventListener("input", ({ target }) => {
-      if (target.name === "tensorName") pickTensor();
-      if (target.type !== "file") update(name);
-    });
+    if (name !== "x") $(`#${name} .fields`).addEventListener("input", () => update(name));
   }
-  $("#open").addEventListener("click", () => $("#file").click());
-  $("#file").addEventListener("change", ({ target }) => {
-    if (target.files.length > 0) openFiles([...target.files]);
-    target.value = "";
-  });
-  $("#close").addEventListener("click", () => useWeights(undefined));
   for (const [code, mistake] of Object.entries(MISTAKES))
     $(`#${code}-error`).addEventListener("click", () => showMistake(mistake));
   update("x");

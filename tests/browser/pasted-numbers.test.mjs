@@ -1,17 +1,43 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { parseNumbers } from "../../www/numbers.js";
+import { readNested } from "../../www/numbers.js";
+import { readTable } from "../../www/table.js";
+
+/** Reads a text as the page does, giving the answers whose labels match, in order. Gives rows of numbers, or a message. */
+function read(text, ...answers) {
+  let choices = {};
+  let result = readNested(text) ?? readTable(text);
+  for (const answer of answers) {
+    assert.ok(result.question, `${text} asks nothing`);
+    choices = { ...choices, ...result.question.answers.find(({ label }) => answer.test(label)).choices };
+    result = readTable(text, choices);
+  }
+  if (!result.values) return result.problem ?? result.question.text;
+  const width = result.shape.at(-1);
+  return Array.from({ length: result.values.length / width }, (_, r) =>
+    result.values.slice(r * width, (r + 1) * width),
+  );
+}
+
+const rowsOf = (text) => text.split(" / ").map((row) => row.split(" ").map(Number));
 
 test("one table, as different programs and people write it", () => {
   const texts = [
     "1.5 -2 1200\n4 0.25 6",
     "\uFEFF1.5,-2,1200,\r\n\r\n4,.25,+6,\r\n,,,\r\n",
     '"1.5","-2","1,200"\n"4","0.25","6"',
+    '"1,5",-2,1200\n4,"0,25",6',
     "1.5\t−2\t1,200.00\n4\t25%\t$6",
     "1,5;(2);1.200\n4;0,25;6",
     "1,5 -2,0 1200\n4,0 0,25 6",
     "1,5\t-2\t1\u00a0200\n4\t0,25\t6 €",
-    "Report for 2024\n\nname,a,b,c\nfirst,1.5,-2,1.2E+03\nsecond,4,0.25,6",
+    "Report for 2024\n\nname,a,b,c\nfirst,1.5,-2,1.2E+03\nsecond,4,0.25,6\nSource: page 7",
+    'name,a,b,c\n"Smith, J.\n2nd floor",1.5,-2,1200\nStore 12,4,0.25,6',
+    ",a,b,c\n0,1.5,-2,1200\n7,4,0.25,6",
+    "Preis [€];Menge;Wert\n1,5;-2;1200\n4;0,25;6",
+    "day,a,b,c\n2024-01-05,1.5,-2,1200\n1/6/2024 10:30,4,0.25,6",
+    "05.01.2024;1,5;-2;1200\n06.01.24;4;0,25;6",
+    "sep=;\n# 2 rows\n1.5;-2;1200\n4;0.25;6",
     "| a | b | c |\n|---|---|--:|\n| 1.5 | -2 | 1200 |\n| 4 | 0.25 | 6 |",
     "```json\n// values\n[[1.5, -2, 1200],\n [4, 0.25, 6],]\n```",
     "[[ 1.5e+00 -2.0e+00  1.2e+03]\n [ 4.0e+00  2.5e-01  6.0e+00]]",
@@ -20,33 +46,68 @@ test("one table, as different programs and people write it", () => {
     "[1.5 -2 1200; 4 0.25 6];",
     "[1.5, -2, 1200]\n[4, 0.25, 6]",
   ];
-  for (const text of texts) {
-    const { shape, values } = parseNumbers(text);
-    assert.deepEqual({ shape, values }, { shape: [2, 3], values: [1.5, -2, 1200, 4, 0.25, 6] }, text);
+  for (const text of texts) assert.deepEqual(read(text), rowsOf("1.5 -2 1200 / 4 0.25 6"), text);
+});
+
+test("plain tables raise no question", () => {
+  assert.deepEqual(read("Sales\n$1,234.50\n$2,500.25"), [[1234.5], [2500.25]]);
+  for (const text of ["1 2 3\n4 5 6", "1,2,3\n4,5,6", "1, 2, 3\n4, 5, 6"]) {
+    assert.deepEqual(read(text), rowsOf("1 2 3 / 4 5 6"), text);
+  }
+  assert.deepEqual(read("0 1\n1 0"), rowsOf("0 1 / 1 0"));
+  assert.deepEqual(read("Ulm;1,5\nBonn;2,5"), [[1.5], [2.5]]);
+  assert.deepEqual(read("nan -inf True 9007199254740993"), [[NaN, -Infinity, 1, 9007199254740993n]]);
+  assert.deepEqual(readNested("[[[1], [2]]]").shape, [1, 2, 1]);
+});
+
+test("where two readings give different numbers, each is an answer", () => {
+  const cases = [
+    ["Ulm;126.329;119", [/^126329/, "126329 119"], [/^126\.329/, "126.329 119"]],
+    ["1,234;5", [/point/, "1234 5"], [/comma/, "1.234 5"]],
+    ["1,5\n2,5", [/commas/, "1 5 / 2 5"], [/one column/, "1.5 / 2.5"]],
+    ["$1,234.50\n$2,500.25", [/one column/, "1234.5 / 2500.25"]],
+    ["Route 66,5\nRoute 12,7", [/commas/, "5 / 7"], [/spaces/, "66.5 / 12.7"]],
+    ["Region\t2022\t2023\nNorth\t10\t20", [/^Yes/, "10 20"], [/^No/, "2022 2023 / 10 20"]],
+    ["2022,2023\n10,20", [/commas/, /^Yes/, "10 20"]],
+    [",0,1\n0,5,6\n1,7,8", [/^Yes/, "5 6 / 7 8"]],
+    ["   a  b\n0  5  6\n3  7  8", [/^Yes/, "5 6 / 7 8"], [/^No/, "0 5 6 / 3 7 8"]],
+    ["   0  1\n0  5  6\n1  7  8", [/^Yes/, /^Yes/, "5 6 / 7 8"]],
+    ["0    10\n1    20\n2    5\ndtype: int64", [/^Yes/, "10 / 20 / 5"]],
+    ["Year,a,b\n2022,1,2\n2023,3,4", [/^Yes/, "1 2 / 3 4"]],
+    ["a,5,1\nb,7,4\nTotal,12,5", [/^Yes/, "5 1 / 7 4"]],
+    ["a,b,c\n,2,3\n4,5,6", [/0/, "0 2 3 / 4 5 6"], [/NaN/, "NaN 2 3 / 4 5 6"]],
+    ["\t2\t7\n4\t-\t6", [/0/, "0 2 7 / 4 0 6"]],
+  ];
+  for (const [text, ...ways] of cases) {
+    for (const way of ways) assert.deepEqual(read(text, ...way.slice(0, -1)), rowsOf(way.at(-1)), text);
   }
 });
 
-test("special values, and what was assumed", () => {
-  assert.deepEqual(parseNumbers("nan -inf True 9007199254740993").values, [NaN, -Infinity, 1, 9007199254740993n]);
-  assert.deepEqual(parseNumbers("[[[1], [2]]]").shape, [1, 2, 1]);
-  assert.match(parseNumbers("a b\n1 2").notes[0], /heading/);
-  assert.match(parseNumbers("1,5\n2,5").notes[0], /two columns/);
-  assert.deepEqual(parseNumbers("1,5\n2,5", ",").values, [1.5, 2.5]);
-  assert.deepEqual(parseNumbers("1,234;5", ".").values, [1234, 5]);
+test("rows and columns can be ticked and unticked", () => {
+  const { values, shape } = readTable("size,36,38\nmen,1,2\nwomen,n/a,4", {
+    rows: { 0: false },
+    columns: { 1: false },
+  });
+  assert.deepEqual({ values, shape }, { values: [2, 4], shape: [2, 1] });
 });
 
 test("what cannot be read is named", () => {
-  const cases = [
-    ["1,234;5", /“1,234” could mark decimals or thousands/],
-    ["1 2 3\n4 5", /Line 2 has 2 values where another has 3/],
-    ["1,,3\n4,5,6", /Line 1, column 2: the cell is empty/],
-    ["a,b,c\nn/a,2,3\n4,5,6", /Line 2, column 1: “n\/a”/],
-    ["1,2\n#N/A,3", /“#N\/A”/],
+  const tables = [
+    ["1 2 3\n4 5", /Row 2, column 3 is missing/],
+    ["a,b,c\nn/a,2,3\n4,5,6", /Row 2, column 1: “n\/a”/],
+    ["1;2\n#N/A;3", /“#N\/A”/],
+    ["1.5;1\n2,5;2\n3,5;3", /“1\.5” is not a number/],
+    ["only words", /holds a number/],
+    [" ", /Type or paste/],
+  ];
+  for (const [text, message] of tables) assert.match(read(text), message, text);
+  const lists = [
+    ['1,2\n"3,4', /quotation mark/],
     ["[[1, 2], [3]]", /2 items and another has 1/],
     ["[1, [2]]", /brackets/],
     ["[1, 2", /without its ]/],
+    ['["1,234"]', /not a plain number/],
     ["[1, 2, ..., 9]", /leaves values out/],
-    [" ", /Type or paste/],
   ];
-  for (const [text, message] of cases) assert.throws(() => parseNumbers(text), message, text);
+  for (const [text, message] of lists) assert.throws(() => read(text), message, text);
 });
