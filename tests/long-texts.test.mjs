@@ -45,7 +45,7 @@ test("split cuts at paragraphs, then sentences, lines, clauses and words", async
   const embedder = await loaded(t, loadEmbedder, WORDS);
   assert.deepEqual(await embedder.split(" The cat.\n\nThe mill.\n"), ["The cat.\n\nThe mill."]);
   assert.deepEqual(await embedder.split(" \n"), []);
-  for (const glue of ["\n\n", "\r\n \r\n", "\n"]) {
+  for (const glue of ["\n\n", "\r\n \r\n", "\r\r", "\n"]) {
     await assertSplitsInto(embedder, ["Cat.", "Sun. The old cat sleeps. Mill.", "Sun. The river runs."], glue, 1);
   }
   await assertSplitsInto(embedder, ['The old cat "sleeps."', "The river\nruns past!", "Sun, in the mill?"], " ", 3);
@@ -81,6 +81,8 @@ test("split knows other scripts' sentences and words, and keeps characters whole
   await assertSplitsInto(embedder, ["猫は川のそばで眠る。", "「水車は古い！」", "今日は晴れですか？"], "", 9);
   await assertSplitsInto(embedder, ["बिल्ली सो रही है।", "नदी बह रही है।"], " ", 12);
   await assertSplitsInto(embedder, ["هل ينام القط؟", "النهر يجري."], " ", 12);
+  await assertSplitsInto(embedder, ["ድመቷ ተኝታለች።", "ወንዙ ይፈሳል።"], "", 12);
+  await assertSplitsInto(embedder, ["猫在睡觉吗?", "河水在流。"], "", 9);
   await assertSplitsInto(embedder, ["ประเทศ", "สวัสดี"], "", 6);
   await assertSplitsInto(embedder, ["👩‍👩‍👧", "👩‍👩‍👧"], "", 8);
   await assertSplitsInto(embedder, ["𠮷", "𠮷"], "", 3);

@@ -4,7 +4,7 @@ import { DISPOSE, type Tensor } from "../tensor.js";
 import { readBert } from "./bert-files.js";
 import type { Config } from "./config.js";
 import { type Model, withModelFiles } from "./files.js";
-import { calling, LOAD_OPTIONS, type LoadOptions } from "./network.js";
+import { calling, LOAD_OPTIONS, type LoadOptions, takeTurn } from "./network.js";
 import {
   BATCH_OPTIONS,
   type BatchOptions,
@@ -73,7 +73,12 @@ export class Classifier {
   async classify(texts: string | readonly string[], options?: BatchOptions): Promise<LabelScore[][]> {
     const op = "classify";
     const rows = await this.#network.runTexts(op, textsOf(op, texts), "", readOptions(op, options, BATCH_OPTIONS));
-    return calling(op, () => rows.map((own) => this.#labelled(own)));
+    const results: LabelScore[][] = [];
+    for (const own of rows) {
+      await takeTurn();
+      results.push(calling(op, () => this.#labelled(own)));
+    }
+    return results;
   }
 
   #labelled(rows: Row[]): LabelScore[] {

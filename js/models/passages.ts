@@ -25,7 +25,8 @@ interface Cuts {
 /** Bounds the search for one passage. Only blanks and endless words have so many characters a token. */
 const MOST_CHARACTERS_A_TOKEN = 64;
 
-const TITLES = "Prof|Gen|Rev|Hon|Gov|Sen|Rep|Capt|Col|Maj|Messrs|Mme|Mlle|Sra|Srta|Dra|Dott|Sig|Ing|[Пп]роф|ул|им";
+const TITLES =
+  "DR|MRS?|Prof|Gen|Rev|Hon|Gov|Sen|Rep|Capt|Col|Maj|Messrs|Mme|Mlle|Sra|Srta|Dra|Dott|Sig|Ing|[Пп]роф|ул|им";
 const SHORT_FORMS = "[Ff]igs?|Eq|No|[Vv]ol|Art|Sec|Inc|Co|Corp|Ave|al|approx|ca|Jan|Feb|Apr|Aug|Sept?|Oct|Nov|Dec";
 /** Listed words, initials, and words with no vowel, such as "Dr", "Mrs" and "vs". */
 const ABBREVIATION = `(?<![\\p{L}\\p{N}'’])(?:${TITLES}|${SHORT_FORMS}|\\p{LC}|[B-DF-HJ-NP-TV-Zb-df-hj-np-tv-z][b-df-hj-np-tv-xz]{1,3})`;
@@ -34,9 +35,10 @@ const LIST_NUMBER = "(?:^|\\n)[ \\t]{0,8}\\d{1,3}";
 const NOT_ABBREVIATED = `(?<!(?:${ABBREVIATION}|${LIST_NUMBER})\\.)`;
 const CLOSERS = `[\\p{Pe}\\p{Pf}"'“*_]{0,4}`;
 const STOP = `[\\p{Sentence_Terminal}…]${NOT_ABBREVIATED}${CLOSERS}`;
-/** Chinese and Japanese put no space after these. */
-const WIDE_STOP = `[。！？｡][\\p{Pe}\\p{Pf}]{0,4}(?![。！？｡\\p{Pe}\\p{Pf}])`;
-const PARAGRAPH = "\\n[^\\S\\n]*\\n|[\\f\\u2029]";
+/** The stops of other scripts need no space after them, and Chinese and Japanese put none after any. */
+const UNSPACED = "(?![.!?．﹒․])\\p{Sentence_Terminal}|[!?．](?=[\\p{sc=Han}\\p{sc=Hiragana}\\p{sc=Katakana}])";
+const UNSPACED_STOP = `(?:${UNSPACED})[\\p{Pe}\\p{Pf}]{0,4}(?![\\p{Sentence_Terminal}\\p{Pe}\\p{Pf}])`;
+const PARAGRAPH = "(?:\\n|\\r(?!\\n))[^\\S\\r\\n]*[\\r\\n]|[\\f\\u2029]";
 
 function after(pattern: string): (text: string) => Cuts {
   const expression = new RegExp(pattern, "gu");
@@ -54,14 +56,18 @@ function between(granularity: "word" | "grapheme"): (text: string) => Cuts {
 }
 
 const paragraphs = after(PARAGRAPH);
-const sentencesThatEndLines = after(`(?:${STOP}|${WIDE_STOP})(?=[^\\S\\n]*\\n)`);
+const sentencesThatEndLines = after(`(?:${STOP}|${UNSPACED_STOP})(?=[^\\S\\n]*\\n)`);
 // Intl.Segmenter would end a sentence at "Dr." and at every line break.
-const sentences = after(`${STOP}(?=\\s+[^\\s\\p{Ll}])|${WIDE_STOP}|${PARAGRAPH}`);
+const sentences = after(`${STOP}(?=\\s+[^\\s\\p{Ll}])|${UNSPACED_STOP}|${PARAGRAPH}`);
 const lines = after("[\\n\\r\\u2028]");
 const sentencesBeforeSmallLetters = after(`${STOP}(?=\\s)`);
-const clauses = after("[,;:،؛](?=\\s)|[，、；：]");
+const clauses = after("[,;:](?=\\s)|(?![!-~．])\\p{Terminal_Punctuation}");
 const words = after(`\\S(?=[^\\S\\u00a0\\u202f])${NOT_ABBREVIATED}`);
-/** The last three serve scripts without spaces, and words that are too long. */
+/** These serve scripts without spaces, and words that are too long. */
+const segments = [between("word"), between("grapheme")];
+const codePoints = after("[^]");
+
+/** The kinds of cuts, best first. */
 const LEVELS = [
   paragraphs,
   sentencesThatEndLines,
@@ -70,22 +76,19 @@ const LEVELS = [
   sentencesBeforeSmallLetters,
   clauses,
   words,
-  between("word"),
-  between("grapheme"),
-  after("[^]"),
+  ...segments,
+  codePoints,
 ];
-/** A passage that is less than half full is filled with the start of a piece of these levels that cannot stay whole. */
-const FILLED_LEVELS = LEVELS.indexOf(sentences);
 /** Where the part that is repeated may begin. */
-const OVERLAP_LEVELS = LEVELS.slice(FILLED_LEVELS, -1);
+const OVERLAP_LEVELS = [sentences, sentencesBeforeSmallLetters, words, ...segments];
 
-/** How many of the first `length` indices pass `test`, which those after them fail. */
-function countPassing(length: number, test: (index: number) => boolean): number {
-  let [low, high] = [0, length];
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if (test(middle)) low = middle + 1;
-    else high = middle;
+/** How many of the first `length` indices pass `test`, which those after them fail. Near `guess`, it takes few tests. */
+function countPassing(length: number, test: (index: number) => boolean, guess = -1): number {
+  let [low, high, index] = [0, length, guess];
+  for (let step = 1; low < high; step *= 2) {
+    if (index < low || index >= high) index = (low + high) >>> 1;
+    if (test(index)) [low, index] = [index + 1, index + step];
+    else [high, index] = [index, index - step];
   }
   return low;
 }
@@ -97,39 +100,50 @@ function skipBlanks(text: string, position: number): number {
   return blanks.lastIndex;
 }
 
-/** The text from `start` on: all of it if it is the last passage, and else more than a passage can be. */
-function lookAhead(text: string, start: number, { room, count }: Measures): { view: string; isLast: boolean } {
+/** A text from some place on: all of it if that is the last passage, and else more than a passage can be. */
+interface View {
+  text: string;
+  isLast: boolean;
+  /** About how much of it fits. */
+  reach: number;
+}
+
+function lookAhead(whole: string, start: number, { room, count }: Measures): View {
   for (let length = 6 * room; ; length *= 2) {
-    const view = text.slice(start, start + length);
-    const fits = count(view) <= room;
-    const isLast = fits && start + length >= text.length;
-    // A view that ends within a surrogate pair would offer a cut there.
-    if (isLast || !fits || length >= MOST_CHARACTERS_A_TOKEN * room)
-      return { view: isLast ? view : view.replace(/\p{Surrogate}$/u, ""), isLast };
+    const text = whole.slice(start, start + length);
+    const tokens = count(text);
+    const reach = (text.length * room) / tokens;
+    if (tokens <= room && start + length >= whole.length) return { text, isLast: true, reach };
+    if (tokens > room || length >= MOST_CHARACTERS_A_TOKEN * room) {
+      // Half a surrogate pair at its end would offer a cut there.
+      return { text: start + length < whole.length ? text.replace(/\p{Surrogate}$/u, "") : text, isLast: false, reach };
+    }
   }
 }
 
-/** The last of the `cuts` in `view` that is past `least` and ends a passage that fits. */
-function lastCut(view: string, cuts: Cuts, least: number, { room, count }: Measures): number | undefined {
-  const fitting = countPassing(cuts.length, (index) => {
-    const cut = cuts.at(index) as number;
-    return cut <= least || count(view.slice(0, cut).trimEnd()) <= room;
-  });
-  const cut = fitting > 0 ? (cuts.at(fitting - 1) as number) : 0;
-  return cut > least ? cut : undefined;
+/** The last cut of one level that is past `least` and ends a passage that fits. */
+function lastCut(view: View, cutsIn: (text: string) => Cuts, least: number, measures: Measures): number | undefined {
+  const cuts = cutsIn(view.text);
+  const at = (index: number) => cuts.at(index) as number;
+  const fits = (cut: number) => cut <= least || measures.count(view.text.slice(0, cut).trimEnd()) <= measures.room;
+  const inReach = countPassing(cuts.length, (index) => at(index) <= view.reach);
+  const fitting = countPassing(cuts.length, (index) => fits(at(index)), Math.max(inReach - 1, 0));
+  return fitting > 0 && at(fitting - 1) > least ? at(fitting - 1) : undefined;
 }
 
 /** Where the passage from `start` ends, if it can take in anything past `fresh`. */
 function passageEnd(text: string, start: number, fresh: number, measures: Measures): number | undefined {
-  const { view, isLast } = lookAhead(text, start, measures);
-  if (isLast) return text.length;
+  const view = lookAhead(text, start, measures);
+  if (view.isLast) return text.length;
   let end: number | undefined;
-  for (const [level, cutsIn] of LEVELS.entries()) {
-    end = lastCut(view, cutsIn(view), end ?? fresh - start, measures) ?? end;
+  for (const cutsIn of LEVELS) {
+    end = lastCut(view, cutsIn, end ?? fresh - start, measures) ?? end;
     if (end === undefined) continue;
-    if (level >= FILLED_LEVELS || measures.count(view.slice(0, end)) >= measures.room / 2) break;
+    const endsParagraph = cutsIn === paragraphs || cutsIn === sentencesThatEndLines;
+    if (!endsParagraph || end >= view.reach / 2) break;
+    // A short passage, such as a heading, takes in the start of the next paragraph if that must be cut anyway.
     const next = lookAhead(text, skipBlanks(text, start + end), measures);
-    if (next.isLast || lastCut(next.view, cutsIn(next.view), 0, measures)) break;
+    if (next.isLast || lastCut(next, cutsIn, 0, measures)) break;
   }
   return end === undefined ? undefined : start + end;
 }

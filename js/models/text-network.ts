@@ -103,6 +103,11 @@ export class TextNetwork {
     return { ids, typeIds: tokenizer.usesTypeIds ? typeIds : ids.map(() => 0) };
   }
 
+  /** Past so many tokens a text need not be read, if it is to be truncated. */
+  get truncationLimit(): number | undefined {
+    return this.description.tokenizer.truncationSide === "right" ? this.room() : undefined;
+  }
+
   /** The tokens that fit, from the side that the tokenizer's files say. */
   truncate(ids: number[]): number[] {
     const { tokenizer } = this.description;
@@ -144,8 +149,8 @@ export class TextNetwork {
   async #windowsOf(op: string, text: string, index: number, prompt: string, turn: Turn): Promise<Window[]> {
     const { tokenizer, long, maxTokens } = this.description;
     const room = this.room();
-    const needsEnd = long === "truncate" && tokenizer.truncationSide === "left";
-    const ids = await tokenizer.encodeAsync(op, prompt + text, { takeTurn: turn, limit: needsEnd ? undefined : room });
+    const limit = long === "truncate" ? this.truncationLimit : room;
+    const ids = await tokenizer.encodeAsync(op, prompt + text, { takeTurn: turn, limit });
     if (ids.length <= room || long === "truncate") return [[this.truncate(ids)]];
     if (long === "error") {
       const remedy = `${op === "embed" ? "cut it with split(), or " : ""}load the model with long: "average" or "truncate"`;
