@@ -1,28 +1,12 @@
 // Safetensors and GGUF files: good ones from the reference libraries (scripts/oracle/files.py), and bad ones.
 import assert from "node:assert/strict";
-import { createHash } from "node:crypto";
 import { describe, test } from "node:test";
 import { gzipSync } from "node:zlib";
 import { loadWeights, memory, saveSafetensors, scope, TensorError, tensor } from "./support/library.mjs";
+import { describeAll, refused } from "./support/loaded-weights.mjs";
 import { counted, fixture, floatFile, gguf, safetensors, streamOf, u32, u64 } from "./support/weight-files.mjs";
 
 const expected = JSON.parse(Buffer.from(fixture("expected.json")));
-
-function describeAll({ tensors, dispose }) {
-  const digest = (t) => createHash("sha256").update(t.data()).digest("hex");
-  const described = [...tensors].map(([name, t]) => [name, { dtype: t.dtype, shape: t.shape, sha256: digest(t) }]);
-  dispose();
-  return Object.fromEntries(described);
-}
-
-/** Checks that the bytes are refused and nothing leaks, whether or not their size is known beforehand. */
-async function refused(bytes, message, code = "format", options = undefined) {
-  const before = memory();
-  for (const source of [bytes, streamOf(bytes, 1000)]) {
-    await assert.rejects(loadWeights(source, options), { name: "TensorError", op: "loadWeights", code, message });
-  }
-  assert.ok(memory().tensors <= before.tensors && memory().bytes <= before.bytes);
-}
 
 // These come first, while the heap is still small enough to show any growth.
 describe("memory", () => {
@@ -91,7 +75,7 @@ test("files of other kinds are named", async () => {
   await refused(Buffer.from("PK\x03\x04\0\0\x08\x08\0\0"), /PyTorch checkpoint/);
   await refused(Buffer.from('{"weight_map": {}}'), /JSON/);
   await refused(gzipSync(fixture("dtypes.safetensors")), /gzip/);
-  await refused(Buffer.alloc(5000), /not a safetensors or GGUF file/);
+  await refused(Buffer.alloc(5000), /not a safetensors, GGUF or NumPy file/);
 });
 
 describe("safetensors", () => {
@@ -312,7 +296,6 @@ describe("saveSafetensors", () => {
     const gone = x.clone();
     gone.dispose();
     const cases = [
-      ["dtype", { a: x.quantize("q4s") }],
       ["disposed", { a: gone }],
       ["value", { a: [1] }],
       ["value", { __metadata__: x }],

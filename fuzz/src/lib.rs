@@ -1,7 +1,7 @@
-//! What the targets for the two file formats share.
+//! What the targets for weight files share.
 
-use tensorlet::error::{Code, Result};
-use tensorlet::formats::{DataReader, Header, HeaderReader, Stored, Value};
+use tensorlet::error::{Code, Error, Result};
+use tensorlet::formats::{DataReader, Header, HeaderReader, Kind, Stored, Value};
 use tensorlet::tensor::{DType, bytes_in_use};
 
 /// Each tensor's name, shape and elements.
@@ -14,6 +14,9 @@ fn walk(value: Value) {
 }
 
 fn start(header: Header, size_known: bool, convert: bool) -> Result<(DataReader, Vec<String>)> {
+    if header.kind == Kind::Npz {
+        return Err(Error::new(Code::Format, format_args!("an archive is read member by member")));
+    }
     let mut data = DataReader::new(&header, size_known);
     header.metadata.into_iter().for_each(|(_, value)| walk(value));
     let names = header.entries.iter().map(|entry| entry.name.clone()).collect();

@@ -31,7 +31,8 @@ async function filesOf(source: unknown, store: Store, transfer: Transfer): Promi
 }
 
 /**
- * Streams a safetensors or GGUF file into tensors, without holding a second copy of it.
+ * Streams a safetensors, GGUF or `.npy` file into tensors, without holding a second copy of it. It also reads `.npz`
+ * archives. The one tensor of an `.npy` file is named "array".
  *
  * Shards load as one set, from a list of sources or from the URL or path of their `.index.json`. A file that is cut
  * short or of another kind is a `format` error, and one that cannot be read a `load` error. A load that fails frees

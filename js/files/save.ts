@@ -3,9 +3,12 @@ import { TensorError } from "../errors.js";
 import { guarded } from "../guard.js";
 import { host } from "../host.js";
 import type { Tensor } from "../tensor.js";
+import { describePacked, PACKED_KEY } from "./packed.js";
 import { kindOf } from "./source.js";
 
 const OP = "saveSafetensors";
+
+const allocate = (length: number) => new Uint8Array(length);
 
 function entriesOf(collection: unknown, what: string): [unknown, unknown][] {
   try {
@@ -24,8 +27,8 @@ function text(value: unknown, what: string): string {
 }
 
 /**
- * The bytes of a safetensors file that holds `tensors`, and `metadata` of strings. A quantized tensor is a `dtype`
- * error: store what its `toPacked` gives.
+ * The bytes of a safetensors file that holds `tensors`, and `metadata` of strings. A quantized tensor is stored
+ * packed, and `loadWeights` gives it back so.
  */
 export function saveSafetensors(
   tensors: ReadonlyMap<string, Tensor> | Readonly<Record<string, Tensor>>,
@@ -38,9 +41,18 @@ export function saveSafetensors(
     text(key, "a metadata key"),
     text(value, `metadata ${host.describe(key)}`),
   ]);
+  if (texts.some(([key]) => key === PACKED_KEY)) {
+    throw new TensorError("value", OP, `the metadata key "${PACKED_KEY}" is reserved for quantized tensors`);
+  }
+  const packed = describePacked(entries);
+  if (packed) texts.push([PACKED_KEY, packed]);
   const values = entries.map(([, tensor]) => tensor);
-  const allocate = (length: number) => new Uint8Array(length);
   const header = texts.length > 0 ? Object.fromEntries(texts) : undefined;
   const saved = guarded(OP, () => engine(OP).saveSafetensors(names, values, header, allocate));
   return saved as Uint8Array<ArrayBuffer>;
+}
+
+/** The bytes of a NumPy `.npy` file. NumPy has no `bfloat16` or quantized dtypes, so those are saved as `float32`. */
+export function saveNpy(tensor: Tensor): Uint8Array<ArrayBuffer> {
+  return guarded("saveNpy", () => engine("saveNpy").saveNpy([tensor], allocate)) as Uint8Array<ArrayBuffer>;
 }

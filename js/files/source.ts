@@ -77,7 +77,7 @@ export function nameOf(url: URL): string {
   return url.host ? url.origin + url.pathname : url.href;
 }
 
-function streamInput(
+export function streamInput(
   name: string,
   stream: ReadableStream<Uint8Array>,
   size: number | undefined,

@@ -3,6 +3,8 @@ import { TensorError } from "../errors.js";
 import { cleanUp, guarded } from "../guard.js";
 import type { Tensor } from "../tensor.js";
 import type { DTypeName, PlainDType, QuantizedDType } from "../types.js";
+import { type Member, membersOf } from "./archive.js";
+import { PACKED_KEY, parsePacked } from "./packed.js";
 import { chunksOf, type Input } from "./source.js";
 import type { Transfer } from "./transfer.js";
 
@@ -14,7 +16,7 @@ export interface Weights {
   /** In the order of their data in the file. */
   tensors: Map<string, Tensor>;
   metadata: Metadata;
-  format: "safetensors" | "gguf";
+  format: "safetensors" | "gguf" | "npy" | "npz";
   /** Frees every tensor that was loaded. Their views stay valid. */
   dispose(): void;
 }
@@ -81,31 +83,47 @@ function newReader(input: Input, transfer: Transfer): Reader {
   return naming(input.name, transfer, () => new (engine().WeightsReader)(input.exact ? input.size : undefined));
 }
 
+function refuseRepeats(file: string, what: string, names: string[], transfer: Transfer): void {
+  const seen = new Set<string>();
+  const repeated = names.find((name) => seen.size === seen.add(name).size);
+  if (repeated !== undefined)
+    throw transfer.error("format", `${file} has two ${what} named ${JSON.stringify(repeated)}`);
+}
+
+/** Turns the byte tensors that a safetensors header describes as quantized into those, in it and in the reader. */
+function applyPackings(header: Header, reader: Reader, name: string, transfer: Transfer): void {
+  const place = header.metadata.findIndex(([key]) => key === PACKED_KEY);
+  if (header.format !== "safetensors" || place < 0) return;
+  const refuse = (problem: string): never => {
+    throw transfer.error("format", `${name}: the metadata "${PACKED_KEY}" ${problem}`);
+  };
+  const [[, text]] = header.metadata.splice(place, 1);
+  const packings = parsePacked(text as string, refuse);
+  for (const [index, tensor] of header.tensors.entries()) {
+    const packing = packings.get(tensor.name);
+    if (!packing) continue;
+    const { dtype, shape, scheme } = packing;
+    header.tensors[index] = naming(name, transfer, () => reader.setPacking(index, [dtype, shape, scheme]));
+    packings.delete(tensor.name);
+  }
+  for (const missing of packings.keys()) refuse(`names tensor ${JSON.stringify(missing)}, which the file lacks`);
+}
+
 async function readHeader(
   reader: Reader,
   name: string,
   transfer: Transfer,
   chunks: ReturnType<typeof chunksOf>,
 ): Promise<Header> {
-  function refuseRepeats(what: string, names: string[]) {
-    const seen = new Set<string>();
-    const repeated = names.find((name) => seen.size === seen.add(name).size);
-    if (repeated !== undefined)
-      throw transfer.error("format", `${name} has two ${what} named ${JSON.stringify(repeated)}`);
-  }
   let header: Header | undefined;
   while (!header) {
     const { value: chunk } = await chunks.next();
     header = naming(name, transfer, () => reader.readHeader(chunk));
   }
-  refuseRepeats(
-    "tensors",
-    header.tensors.map(({ name }) => name),
-  );
-  refuseRepeats(
-    "metadata keys",
-    header.metadata.map(([key]) => key),
-  );
+  const [names, keys] = [header.tensors.map(({ name }) => name), header.metadata.map(([key]) => key)];
+  refuseRepeats(name, "tensors", names, transfer);
+  refuseRepeats(name, "metadata keys", keys, transfer);
+  applyPackings(header, reader, name, transfer);
   return header;
 }
 
@@ -169,6 +187,10 @@ export async function readWeightsFile(
     const names = header.tensors.map(({ name }) => name);
     const metadata = Object.fromEntries(header.metadata);
     await onHeader?.(header.format, metadata);
+    if (header.format === "npz") {
+      const start = step(() => reader.takeBytes());
+      return await readArrays(input.name, await membersOf(input, start, chunks, transfer, step), transfer, convert);
+    }
     const wishes: unknown[] = header.tensors.map((tensor) => convert?.(tensor, metadata));
     const choices = wishes.map(choiceOf);
     await checkFit(input.name, transfer, (footprint) => {
@@ -192,4 +214,55 @@ export async function readWeightsFile(
   } finally {
     cleanUp(() => reader.free());
   }
+}
+
+/** Asks `convert` about a member of an `.npz` archive, and adds it to `footprint`. */
+async function planArray(member: Member, footprint: Footprint, transfer: Transfer, convert?: Convert) {
+  const { name } = member;
+  const answers: Conversion[] = [];
+  const ask = (tensor: StoredTensor) => {
+    answers.push(convert?.({ ...tensor, name }, {}));
+    return answers[0];
+  };
+  try {
+    await member.read((input) => countTensors(input, footprint, transfer, ask));
+    return answers[0];
+  } catch (error) {
+    if (answers.length > 0 || transfer.faultOfFile(error) !== "format") throw error;
+    // Archives often hold labels beside their numbers, and NumPy reads only the arrays that it is asked for.
+    if (ask({ name, dtype: "uint8", shape: [member.bytes] }) === "skip") return "skip";
+    throw error;
+  }
+}
+
+/** Reads the members of an `.npz` archive: first all their headers, to see that they fit. */
+async function readArrays(file: string, members: Member[], transfer: Transfer, convert?: Convert): Promise<Weights> {
+  const names = members.map(({ name }) => name);
+  refuseRepeats(file, "tensors", names, transfer);
+  const wishes: Conversion[] = [];
+  await checkFit(file, transfer, async (footprint) => {
+    for (const member of members) wishes.push(await planArray(member, footprint, transfer, convert));
+  });
+  const tensors = new Map<string, Tensor>();
+  try {
+    for (const [index, member] of members.entries()) {
+      if (wishes[index] === "skip") continue;
+      const read = await member.read((input) =>
+        readWeightsFile(
+          input,
+          undefined,
+          transfer,
+          () => wishes[index],
+          async (format) => {
+            if (format !== "npy") throw transfer.error("format", `${input.name} is not a NumPy array`);
+          },
+        ),
+      );
+      for (const tensor of read.tensors.values()) tensors.set(member.name, tensor);
+    }
+  } catch (error) {
+    for (const tensor of tensors.values()) tensor.dispose();
+    throw error;
+  }
+  return weightsOf(tensors, {}, "npz");
 }

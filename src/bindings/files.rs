@@ -1,12 +1,13 @@
 //! Weight files, for js/files. That code feeds the reader, and checks what is particular to JavaScript.
 
+use super::data::copy_out;
 use super::host::{host, js_out_of_memory};
-use super::operators::quant::QuantizeOptions;
-use super::{Arg, DTypeName, exception, handles, object};
-use crate::error::{Error, Result, ensure, error, fail};
-use crate::formats::{DataReader, Entry, Footprint, Header, HeaderReader, Kind, Stored, Value, gguf, safetensors};
-use crate::quant::Format;
-use crate::tensor::{Tensor, reserve};
+use super::operators::quant::{QuantizeOptions, QuantizedDType};
+use super::{Arg, DTypeName, Sizes, exception, handles, object};
+use crate::error::{Error, Result, error, fail};
+use crate::formats::{DataReader, Entry, Footprint, Header, HeaderReader, Stored, Value, gguf, npy, safetensors};
+use crate::quant::{self, Format};
+use crate::tensor::{DType, Tensor, reserve};
 use js_sys::{Array, Function, JSON, JsString, Object, Uint8Array};
 use wasm_bindgen::prelude::*;
 
@@ -53,17 +54,19 @@ fn metadata_list(list: gguf::List) -> Result<Array> {
     list.map(metadata_value).collect()
 }
 
+fn describe_entry(Entry { name, stored, shape, .. }: &Entry) -> JsValue {
+    let shape = numbers(&mut shape.iter().map(|&size| size as u64));
+    object("name dtype shape", &[name.into(), stored.name().into(), shape])
+}
+
 /// `{ format, metadata: [key, value][], tensors: { name, dtype, shape }[] }`
 fn describe(header: &mut Header) -> Result<JsValue> {
     let metadata = Array::new();
     for (key, value) in header.metadata.drain(..) {
         metadata.push(&Array::of2(&JsValue::from_str(&key), &metadata_value(value)?));
     }
-    let tensors = header.entries.iter().map(|Entry { name, stored, shape, .. }| {
-        let shape = numbers(&mut shape.iter().map(|&size| size as u64));
-        object("name dtype shape", &[name.into(), stored.name().into(), shape])
-    });
-    let format = if header.kind == Kind::Gguf { "gguf" } else { "safetensors" };
+    let tensors = header.entries.iter().map(describe_entry);
+    let format = ["safetensors", "gguf", "npy", "npz"][header.kind as usize];
     Ok(object("format metadata tensors", &[format.into(), metadata.into(), tensors.collect::<Array>().into()]))
 }
 
@@ -126,6 +129,26 @@ impl WeightsReader {
         self.data = Some(DataReader::new(&header, self.size_known));
         self.entries = header.entries.into_iter();
         Ok(description)
+    }
+
+    /// The bytes that `readHeader` has taken, for a file that this reader cannot go on with.
+    #[wasm_bindgen(js_name = takeBytes)]
+    pub fn take_bytes(&mut self) -> Result<JsValue, JsValue> {
+        let header = self.header.take().ok_or_else(out_of_order);
+        header.and_then(|header| copy_out(DType::U8, &header.into_bytes())).map_err(thrown)
+    }
+
+    /// Before `choose`, says that tensor number `index` holds packed bytes. `packing` is `[dtype, shape, scheme]`, and
+    /// comes from the file. Gives the tensor's new description.
+    #[wasm_bindgen(js_name = setPacking)]
+    pub fn set_packing(&mut self, index: usize, packing: &Array) -> Result<JsValue, JsValue> {
+        let entry = self.entries.as_mut_slice().get_mut(index).ok_or_else(|| thrown(out_of_order()))?;
+        let mut set = || {
+            let (format, shape) = (QuantizedDType::at(packing, 0, "dtype")?, Sizes::at(packing, 1, "shape")?);
+            entry.set_packing(QuantizeOptions::at(packing, 2, "scheme")?.resolve(format), shape.0)
+        };
+        set().map_err(|cause| thrown(error!(Format, "quantized tensor \"{}\": {cause}", entry.name)))?;
+        Ok(describe_entry(entry))
     }
 
     /// Decides on the next tensor. `choice` is `[dtype, options]`: no dtype keeps it as it is, and "skip" drops it.
@@ -204,15 +227,7 @@ fn save(names: &Array, list: &Array, metadata: JsValue, allocate: &Function) -> 
     let mut tensors = Vec::new();
     reserve(&mut tensors, names.length() as usize)?;
     for index in 0..names.length() {
-        let tensor = Tensor::at(list, index, "each entry")?;
-        ensure!(
-            !tensor.is_quantized(),
-            Dtype,
-            "{} is {}, which safetensors cannot hold; dequantize() it, or store what toPacked() gives",
-            host().describe(&names.get(index)),
-            tensor.dtype_name()
-        );
-        tensors.push(tensor);
+        tensors.push(Tensor::at(list, index, "each entry")?);
     }
     let placed = safetensors::arrange(&tensors)?;
     let members = Array::of1(&Array::of2(&safetensors::METADATA_KEY.into(), &metadata));
@@ -224,7 +239,36 @@ fn save(names: &Array, list: &Array, metadata: JsValue, allocate: &Function) -> 
     let json = Object::from_entries(&members).and_then(|header| JSON::stringify(&header));
     let header = safetensors::frame(&String::from(json.map_err(|_| error!(Value, "the metadata is too long"))?))?;
 
-    let size = header.len() as u64 + placed.last().map_or(0, |(_, info)| info.data_offsets[1]);
+    let data_bytes = placed.last().map_or(0, |(_, info)| info.data_offsets[1]);
+    let mut parts = placed.iter().map(|&(index, _)| match &tensors[index] {
+        tensor if tensor.is_quantized() => quant::to_bytes(tensor).map_err(|cause| {
+            Error::new(cause.code(), format_args!("{}: {cause}", host().describe(&names.get(index as u32))))
+        }),
+        tensor => tensor.dense(),
+    });
+    write_file(&header, data_bytes, &mut parts, allocate)
+}
+
+/// `list` holds the tensor.
+#[wasm_bindgen(js_name = saveNpy)]
+pub fn save_npy(list: &Array, allocate: &Function) -> Result<Uint8Array, JsValue> {
+    let saved = Tensor::at(list, 0, "tensor").and_then(|tensor| {
+        let (dtype, header) = npy::frame(tensor.dtype(), tensor.shape());
+        let data_bytes = tensor.numel() as u64 * dtype.width() as u64;
+        write_file(&header, data_bytes, &mut std::iter::once(tensor.dense_as(dtype)), allocate)
+    });
+    saved.map_err(|error| exception("saveNpy", &error))
+}
+
+/// The header and then the bytes of dense tensors, of which only one need exist at a time.
+#[inline(never)]
+fn write_file(
+    header: &[u8],
+    data_bytes: u64,
+    parts: &mut dyn Iterator<Item = Result<Tensor>>,
+    allocate: &Function,
+) -> Result<Uint8Array> {
+    let size = header.len() as u64 + data_bytes;
     let size = u32::try_from(size)
         .map_err(|_| error!(Memory, "the file would take {size} bytes, over the limit of 4 GiB; save shards"))?;
     let file: Uint8Array =
@@ -235,9 +279,9 @@ fn save(names: &Array, list: &Array, metadata: JsValue, allocate: &Function) -> 
         end += bytes.len() as u32;
         file.subarray(start, end).copy_from(bytes);
     };
-    append(&header);
-    for (index, _) in &placed {
-        append(tensors[*index].dense()?.bytes());
+    append(header);
+    for part in parts {
+        append(part?.bytes());
     }
     Ok(file)
 }

@@ -22,6 +22,7 @@ mod target;
 mod threads;
 mod value;
 mod views;
+mod zip;
 
 pub use args::{Arg, DTypeName, Indices, Ints, Rest, Sizes};
 pub use output::{Either, Output, object};

@@ -1,11 +1,12 @@
 //! The data of a file, streamed into tensors.
 
-use super::header::{check_size, push};
+use super::header::{Order, check_size, push};
 use super::slab::{Slab, TRUST, trusted_bytes};
 use super::{CopyFrom, Entry, Header, Kind, Stored};
 use crate::error::{Error, Result};
 use crate::quant::RowQuantizer;
-use crate::tensor::{Buffer, DType, Layout, Tensor};
+use crate::simd::*;
+use crate::tensor::{Buffer, DType, Layout, Shape, Tensor};
 
 /// About how much of a tensor is held as stored while it is converted.
 const SLAB_BYTES: u64 = 1 << 20;
@@ -68,10 +69,10 @@ impl Incoming {
         ((self.row_len() / values) as u64 * bytes as u64).max(1)
     }
 
-    /// The size of the slab to read next: whole rows, or everything if nothing is converted.
+    /// The size of the slab to read next: whole rows, or everything unless it is converted in parts.
     fn slab_bytes(&self, trusted: u64) -> u64 {
         let Entry { bytes, .. } = self.entry;
-        if self.target.is_none() {
+        if self.target.is_none() || self.entry.order != Order::Rows {
             return bytes;
         }
         // The first slab must earn the memory for the whole result.
@@ -79,16 +80,23 @@ impl Incoming {
         least.next_multiple_of(self.row_bytes()).min(bytes - self.done)
     }
 
+    /// What follows the file's bytes in the tensor's storage.
+    fn suffix(&self) -> &'static [u8] {
+        if self.entry.order == Order::Packed { &[] } else { self.entry.stored.suffix() }
+    }
+
     /// Takes a slab of `len` bytes, and gives the tensor after the last one.
-    fn take(&mut self, slab: Buffer, len: u64) -> Result<Option<Tensor>> {
+    fn take(&mut self, mut slab: Buffer, len: u64) -> Result<Option<Tensor>> {
         let Entry { stored, shape, bytes, .. } = &self.entry;
         self.done += len;
-        let Some(target) = &self.target else {
-            return stored.tensor(shape, slab).map(Some);
-        };
-        if len == *bytes {
-            return target.convert(&stored.tensor(shape, slab)?).map(Some);
+        if self.entry.is_big_endian {
+            swap_bytes(&mut slab, stored.block().1);
         }
+        let target = match &self.target {
+            Some(target) if len < *bytes => target,
+            Some(target) => return target.convert(&self.whole(slab)?).map(Some),
+            None => return self.whole(slab).map(Some),
+        };
         let rows = stored.tensor(&[(len / self.row_bytes()) as usize, self.row_len()], slab)?;
         let mut sink = self.sink.take().map_or_else(|| Sink::new(target, shape, rows.dtype()), Ok)?;
         sink.push(&rows)?;
@@ -98,6 +106,29 @@ impl Incoming {
         self.sink = Some(sink);
         Ok(None)
     }
+
+    /// The tensor that takes over all its bytes. Fortran's order stays, as strides.
+    fn whole(&self, bytes: Buffer) -> Result<Tensor> {
+        let Entry { stored, shape, order, .. } = &self.entry;
+        let tensor = stored.tensor(shape, bytes)?;
+        if *order != Order::Columns {
+            return Ok(tensor);
+        }
+        let mut layout = Layout::contiguous(&Shape::from_iter(shape.iter().rev().copied()));
+        layout.shape.reverse();
+        layout.strides.reverse();
+        Ok(tensor.with_layout(layout))
+    }
+}
+
+/// Reverses each element of `width` bytes, which is a power of two.
+fn swap_bytes(bytes: &mut [u8], width: usize) {
+    let order = load(&std::array::from_fn::<u8, 16, _>(|place| (place ^ (width - 1)) as u8));
+    let (vectors, rest) = bytes.as_chunks_mut::<16>();
+    for vector in vectors {
+        *vector = load(vector).swizzle_dyn(order).to_array();
+    }
+    rest.chunks_exact_mut(width).for_each(<[u8]>::reverse);
 }
 
 /// Takes a file's bytes from its start, and builds the tensors that were asked for with [`want`](Self::want).
@@ -145,7 +176,7 @@ impl DataReader {
                 None => Slab::new(incoming.slab_bytes(trusted))?,
             };
             let arrived = arrived.min(slab.len);
-            slab.make_room(arrived, slab.len + incoming.entry.stored.suffix().len() as u64, trusted)?;
+            slab.make_room(arrived, slab.len + incoming.suffix().len() as u64, trusted)?;
             let offset = (slab_start + slab.filled as u64).saturating_sub(chunk_start) as usize;
             copy(offset, &mut slab.buffer[slab.filled..arrived as usize]);
             slab.filled = arrived as usize;
@@ -153,7 +184,7 @@ impl DataReader {
                 self.slab = Some(slab);
                 break;
             }
-            slab.buffer[slab.filled..].copy_from_slice(incoming.entry.stored.suffix());
+            slab.buffer[slab.filled..].copy_from_slice(incoming.suffix());
             let taken = incoming.take(slab.buffer, slab.len);
             if let Some(tensor) = taken.map_err(|cause| in_tensor(&incoming.entry.name, &cause))? {
                 push(&mut self.tensors, tensor)?;

@@ -1,9 +1,10 @@
-//! What the headers of both formats say, and the checks that they share.
+//! What the headers of all formats say, and the checks that they share.
 
-use super::{CopyFrom, Stored, gguf, safetensors};
+use super::{CopyFrom, Stored, gguf, npy, safetensors, zip};
 use crate::error::{Error, Result, ensure, error};
 use crate::heap;
-use crate::tensor::{MAX_ELEMENTS, MAX_RANK, Shape, checked_numel, out_of_memory, reserve};
+use crate::quant::{Geometry, Scheme};
+use crate::tensor::{DType, MAX_ELEMENTS, MAX_RANK, Shape, checked_numel, out_of_memory, reserve};
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
@@ -20,6 +21,20 @@ const SNIFFED_BYTES: usize = 64;
 pub enum Kind {
     Safetensors,
     Gguf,
+    Npy,
+    /// It has no entries: each member of the archive is a file to read by itself.
+    Npz,
+}
+
+/// How a tensor's elements follow each other.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Order {
+    /// Row after row, so that it can be converted in parts.
+    Rows,
+    /// Fortran's, in which the first index changes fastest.
+    Columns,
+    /// As `toPacked` gives them, which may have all scales last.
+    Packed,
 }
 
 /// A metadata value.
@@ -41,6 +56,8 @@ pub struct Entry {
     /// Counted from [`Header::data_start`].
     pub offset: u64,
     pub bytes: u64,
+    pub(super) order: Order,
+    pub(super) is_big_endian: bool,
 }
 
 impl Entry {
@@ -53,7 +70,17 @@ impl Entry {
             .map_err(|_| error!(Format, "tensor \"{name}\" is over the limit of {MAX_ELEMENTS} elements"))?;
         let (row, (values, bytes)) = (shape.last().copied().unwrap_or(1), stored.block());
         ensure!(row.is_multiple_of(values), Format, "tensor \"{name}\" has rows of {row}, but blocks of {values}");
-        Ok(Self { name, stored, shape, offset, bytes: (numel / values) as u64 * bytes as u64 })
+        let bytes = (numel / values) as u64 * bytes as u64;
+        Ok(Self { name, stored, shape, offset, bytes, order: Order::Rows, is_big_endian: false })
+    }
+
+    /// Takes an entry of bytes for the packed form of a quantized tensor.
+    pub fn set_packing(&mut self, scheme: Scheme, shape: Shape) -> Result<()> {
+        let Geometry { scheme, byte_len, .. } = Geometry::new(scheme, &shape)?;
+        let fits = self.stored == Stored::Plain(DType::U8) && self.bytes == byte_len as u64;
+        ensure!(fits, Format, "its packed form must be {byte_len} values of U8");
+        (self.stored, self.shape, self.order) = (Stored::Packed(scheme), shape, Order::Packed);
+        Ok(())
     }
 }
 
@@ -151,22 +178,21 @@ impl From<Error> for Stop {
     }
 }
 
-/// Names a file that is neither safetensors nor GGUF.
+/// Names a file of another kind.
 fn foreign(start: &[u8]) -> Error {
-    const KNOWN: [(&[u8], &str); 8] = [
+    const KNOWN: [(&[u8], &str); 7] = [
         (b"<", "it is an HTML page, so check the URL"),
         (b"version https://git-lfs", "it is a Git LFS pointer, so run `git lfs pull`"),
         (b"{", "it is JSON; an index of shards is read from a URL or path that ends in .json"),
-        (b"PK\x03\x04", "it is a zip archive, such as a PyTorch checkpoint or .npz; save it as safetensors"),
+        (b"PK\x03\x04", "it is a zip archive, such as a PyTorch checkpoint, and no .npz; save it as safetensors"),
         (b"\x80\x02", "it is a Python pickle; save it as safetensors"),
-        (b"\x93NUMPY", "it is a NumPy array; save it as safetensors"),
         (b"\x1f\x8b", "it is compressed with gzip, so unpack it first"),
         (b"\x89HDF", "it is an HDF5 file; save it as safetensors"),
     ];
     let text = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start();
     let known = KNOWN.iter().find(|(signature, _)| text.starts_with(signature));
-    let otherwise = if start.is_empty() { "it is empty" } else { "it does not start like either" };
-    error!(Format, "this is not a safetensors or GGUF file: {}", known.map_or(otherwise, |(_, what)| what))
+    let otherwise = if start.is_empty() { "it is empty" } else { "it does not start like any" };
+    error!(Format, "this is not a safetensors, GGUF or NumPy file: {}", known.map_or(otherwise, |(_, what)| what))
 }
 
 /// Gathers the start of a file until it holds the whole header.
@@ -233,8 +259,14 @@ fn parse(bytes: &[u8], file_size: Option<u64>, parse_json: safetensors::ParseJso
     let allowed = &bytes[..bytes.len().min(MAX_HEADER_BYTES as usize)];
     let header = if bytes.starts_with(gguf::MAGIC) {
         gguf::parse(allowed)?
+    } else if bytes.starts_with(npy::MAGIC) {
+        npy::parse(allowed)?
     } else if safetensors::starts(bytes) {
         safetensors::parse(allowed, parse_json)?
+    } else if let Some(end) = zip::first_name_end(bytes).filter(|&end| end > bytes.len()) {
+        return Err(Stop::Needs(end as u64));
+    } else if zip::starts_npz(bytes) {
+        return Ok(Header { kind: Kind::Npz, metadata: Vec::new(), entries: Vec::new(), data_start: 0, end: 0 });
     } else {
         return Err(foreign(bytes).into());
     };

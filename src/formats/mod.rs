@@ -5,10 +5,12 @@ mod data;
 mod fit;
 pub mod gguf;
 mod header;
+pub mod npy;
 pub mod onnx;
 pub mod safetensors;
 mod slab;
 mod stored;
+pub mod zip;
 
 pub use data::DataReader;
 pub use fit::Footprint;

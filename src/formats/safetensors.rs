@@ -5,7 +5,8 @@
 use super::header::{MAX_HEADER_BYTES, Stop, push};
 use super::{Entry, Header, Kind, Stored, Value};
 use crate::error::{List, Result, ensure, error};
-use crate::tensor::{DType, Tensor, reserve};
+use crate::quant;
+use crate::tensor::{DType, Tensor, checked_numel, reserve};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
 use std::fmt;
 
@@ -118,16 +119,22 @@ pub(super) fn parse(bytes: &[u8], parse_json: ParseJson) -> Result<Header<'_>, S
 }
 
 /// Where each of `tensors` goes in a new file, with its index. The widest come first, so that all are aligned.
+/// A quantized one goes as its packed bytes.
 pub fn arrange(tensors: &[Tensor]) -> Result<Vec<(usize, Info)>> {
     let (mut placed, mut end) = (Vec::new(), 0);
     for width in [8, 4, 2, 1] {
-        for (index, tensor) in tensors.iter().enumerate().filter(|(_, tensor)| tensor.dtype().width() == width) {
+        for (index, tensor) in tensors.iter().enumerate() {
+            let packed = tensor.is_quantized().then(|| [quant::nbytes(tensor)]);
+            let (dtype, shape) = packed.as_ref().map_or((tensor.dtype(), tensor.shape()), |len| (DType::U8, len));
+            if dtype.width() != width {
+                continue;
+            }
             let start = end;
-            end += tensor.numel() as u64 * width as u64;
-            let shape = tensor.shape().iter().map(|&size| size as u64).collect();
+            end += checked_numel(shape)? as u64 * width as u64;
+            let shape = shape.iter().map(|&size| size as u64).collect();
             push(
                 &mut placed,
-                (index, Info { dtype: dtype_name(tensor.dtype()).into(), shape, data_offsets: vec![start, end] }),
+                (index, Info { dtype: dtype_name(dtype).into(), shape, data_offsets: vec![start, end] }),
             )?;
         }
     }

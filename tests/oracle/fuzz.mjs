@@ -47,7 +47,8 @@ function otherCalls({ tensor }) {
     ["toPacked", q],
     ["fromPacked", q.toPacked()],
     ["indexSelect", q, 0, [1, 0], { packed: true }],
-    ["saveSafetensors", { x }, {}],
+    ["saveSafetensors", { x, q }, {}],
+    ["saveNpy", x],
   ];
 }
 

@@ -9,17 +9,19 @@ import * as onnxModels from "../support/onnx-models.mjs";
 
 const { FUZZ_RUNS = 50_000, FUZZ_SEED = 1 } = process.env;
 
+const SEEDS = { gguf: "files", safetensors: "files", numpy: "numpy" };
+
 await setUp();
 await cargoInstall("cargo-fuzz", "cargo-fuzz", ["cargo-fuzz"]);
 
-for (const target of ["gguf", "safetensors", "packed", "onnx"]) {
+for (const target of ["gguf", "safetensors", "numpy", "packed", "onnx"]) {
   test(`the ${target} parser survives ${FUZZ_RUNS} inputs`, async (t) => {
     const corpus = mkdtempSync(join(tmpdir(), "tensorlet-"));
     t.after(() => rmSync(corpus, { recursive: true }));
     // Sanitizers need nightly Rust. Overflow checks and debug assertions do not.
     const build = ["--sanitizer", "none", "--debug-assertions", "--codegen-units", "16"];
     const limits = [`-runs=${FUZZ_RUNS}`, `-seed=${FUZZ_SEED}`, "-timeout=20", "-verbosity=0", "-print_funcs=0"];
-    const seeds = ["gguf", "safetensors"].includes(target) ? [join(root, "tests/fixtures/files")] : [];
+    const seeds = target in SEEDS ? [join(root, "tests/fixtures", SEEDS[target])] : [];
     if (target === "onnx")
       for (const [name, file] of Object.entries(onnxModels)) writeFileSync(join(corpus, name), file);
     await run("cargo", ["fuzz", "run", ...build, target, corpus, ...seeds, "--", ...limits]);

@@ -4,7 +4,7 @@ import { hostInputs, isNarrowFloat, seeded, sliceOf } from "../values.mjs";
 import { disposeAll, eagerCall } from "./eager.mjs";
 
 const NOT_OPERATORS =
-  "init initSync scope keep dispose constructor Tensor TensorError loadWeights saveSafetensors".split(" ");
+  "init initSync scope keep dispose constructor Tensor TensorError loadWeights saveNpy saveSafetensors".split(" ");
 
 let tl;
 let settings;
