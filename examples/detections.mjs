@@ -1,25 +1,12 @@
 // YOLO-style post-processing: threshold the scores, select the rows that pass, and suppress overlapping boxes.
 // Run it with: node examples/detections.mjs
-import { cat, init, scope, tensor } from "tensorlet";
+import { cat, init, nms, scope, tensor } from "tensorlet";
 
-/** The intersection over union of every pair of `[x1, y1, x2, y2]` boxes. */
-function overlaps(boxes) {
-  const [low, high] = boxes.chunk(2, 1);
-  const areas = high.sub(low).prod(1);
-  const shared = high.unsqueeze(1).minimum(high).sub(low.unsqueeze(1).maximum(low)).clamp(0).prod(2);
-  return shared.div(areas.unsqueeze(1).add(areas).sub(shared));
-}
-
-/** Greedy non-maximum suppression of boxes that are sorted by falling score. Gives a mask of those that stay. */
-function survivors(boxes, labels, maxOverlap) {
-  // Row i marks the later boxes of the same class that box i would suppress.
-  const suppresses = overlaps(boxes).gt(maxOverlap).logicalAnd(labels.unsqueeze(1).eq(labels)).triu(1);
-  // A suppressed box suppresses nothing. Repeating that rule settles on the greedy answer, in a few rounds.
-  for (let kept = suppresses.any(0).logicalNot(); ; ) {
-    const next = scope(() => suppresses.logicalAnd(kept.unsqueeze(1)).any(0).logicalNot());
-    if (next.eq(kept).all().item()) return next;
-    kept = next;
-  }
+/** Non-maximum suppression within each class: each class's boxes are first moved clear of all others. */
+function survivors(boxes, scores, labels, maxOverlap) {
+  if (boxes.numel === 0) return [];
+  const span = boxes.max().item() - boxes.min().item() + 1;
+  return nms(boxes.to("float64").add(labels.to("float64").mul(span).unsqueeze(1)), scores, maxOverlap);
 }
 
 /** `output` is `[4 + classes, candidates]`: each column holds a box's centre and size, then a score for each class. */
@@ -31,8 +18,10 @@ export function detect(output, { minScore = 0.25, maxOverlap = 0.45, maxCandidat
     const [centres, halves] = [rows.slice(1, 0, 2), rows.slice(1, 2, 4).div(2)];
     const boxes = cat([centres.sub(halves), centres.add(halves)], 1);
     const labels = rows.slice(1, 4).argmax(1);
-    const kept = survivors(boxes, labels, maxOverlap);
-    const [corners, scores, classes] = [boxes, best.values, labels].map((column) => column.index([kept]).toArray());
+    const kept = survivors(boxes, best.values, labels, maxOverlap);
+    const [corners, scores, classes] = [boxes, best.values, labels].map((column) =>
+      column.indexSelect(0, kept).toArray(),
+    );
     return corners.map((box, i) => ({ box, score: scores[i], label: classes[i] }));
   });
 }

@@ -1,6 +1,7 @@
 import { activations, elementwise } from "./elementwise.mjs";
 import { inAndOut, properties } from "./in-and-out.mjs";
 import { layers, products } from "./layers.mjs";
+import { linearAlgebra } from "./linear-algebra.mjs";
 import { copies, indexing, views } from "./movement.mjs";
 import { normalizations, reductions } from "./reductions.mjs";
 import { statistics } from "./statistics.mjs";
@@ -17,6 +18,7 @@ export const FAMILIES = {
   elementwise,
   activations,
   products,
+  linearAlgebra,
   layers,
 };
 export const OPERATORS = Object.assign({}, ...Object.values(FAMILIES));

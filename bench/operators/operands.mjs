@@ -2,7 +2,7 @@
 // `operands({ shape, dim, dtype })` gives `{ inputs, params }`; a call receives both by name, beside its library:
 //   tensorlet: { tl, temp }   numpy: { np, temp }   tfjs: { tf }   jax: { np, nn, lax }   ort: { node, int64, constant }
 // `temp` marks an intermediate result for disposal. `givesStoredBytes` says that a half or packed input's answer is not
-// that of its float32 values.
+// that of its float32 values. `layouts` narrows those that the sweeps try, and `moreShapes` adds family rows.
 
 const FLOATS = ["float32", "float64", "float16", "bfloat16"];
 const INTEGERS = ["int32", "uint8", "int64", "int8", "int16", "uint16", "uint32", "uint64"];

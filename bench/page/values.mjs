@@ -62,6 +62,35 @@ export const sliceOf = ({ shape, layout }) =>
 /** The dims in order, but for the last two. */
 export const lastTwoSwapped = ({ shape }) => shape.map((_, i) => (i < shape.length - 2 ? i : 2 * shape.length - 3 - i));
 
+/** Makes each square matrix symmetric, with the values that `change` gives for those of its lower triangle. */
+function symmetric(data, input, stored, change = (value) => value) {
+  const [side, pitch] = stored.slice(-2);
+  const [start, , step] = ["sliced", "strided"].includes(input.layout) ? sliceOf(input) : [0, 0, 1];
+  for (let first = start; first < data.length; first += side * pitch) {
+    for (let i = 0; i < side; i++) {
+      for (let j = 0; j <= i; j++) {
+        const place = first + i * pitch + j * step;
+        data[place] = change(data[place], i === j);
+        data[first + j * pitch + i * step] = data[place];
+      }
+    }
+  }
+}
+
+/** Changes to random values, for operators that cannot take just any. */
+const FORMS = {
+  symmetric,
+  /** Near the identity, so that the determinant stays in range too. A power of two keeps halves exact. */
+  definite(data, input, stored) {
+    const scale = 2 ** -Math.ceil(Math.log2(2 * input.shape.at(-1)));
+    symmetric(data, input, stored, (value, isDiagonal) => (isDiagonal ? 1 : value * scale));
+  },
+  /** `[x1, y1, x2, y2]`, of which many overlap. */
+  boxes(data) {
+    for (let i = 0; i < data.length; i++) if (i % 4 > 1) data[i] = data[i - 2] + 0.6 + data[i] / 5;
+  },
+};
+
 // Large inputs repeat after a prime number of values, which keeps set-up short.
 const PERIOD = 262139;
 
@@ -75,6 +104,7 @@ export function hostInputs(inputs, indexDtype) {
     for (let i = 0; i < Math.min(data.length, PERIOD); i++) data[i] = draw();
     for (let i = PERIOD; i < data.length; i *= 2) data.copyWithin(i, 0, i);
     if (input.sorted) data.sort();
+    FORMS[input.form]?.(data, input, stored);
     return { ...input, name, dtype, stored, data };
   });
 }

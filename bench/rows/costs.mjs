@@ -3,7 +3,7 @@ import { FAMILIES } from "../operators/index.mjs";
 import { DTYPES } from "../operators/operands.mjs";
 import { seeded } from "../page/values.mjs";
 import { reasonForCost } from "./reasons.mjs";
-import { dimsOf, drawnRow, LAYOUTS } from "./row.mjs";
+import { dimsOf, drawnRow, layoutsOf } from "./row.mjs";
 import { GGUF_FORMATS, PACKED_FORMATS } from "./targets.mjs";
 
 const MOST_COST = 3;
@@ -14,7 +14,7 @@ function variantsOf(name, operator) {
   const [usual, ...others] = DTYPES[operator.dtypes];
   const variants = others.map((dtype) => ({ dtype }));
   if (operator.plainOnly) return variants;
-  variants.push(...LAYOUTS.map((layout) => ({ layout })));
+  variants.push(...layoutsOf(operator).map((layout) => ({ layout })));
   if (operator.broadcasts && usual !== "bool")
     variants.push(...["scalar", "row", "column"].map((other) => ({ other })));
   const formats = ON_EVERY_FORMAT.includes(name) ? [...PACKED_FORMATS, ...GGUF_FORMATS] : ["q8s", "q4s"];

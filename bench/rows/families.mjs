@@ -46,6 +46,7 @@ export function familyRows(everyDtype) {
           rows.push(...["scalar", "row", "column"].map((other) => row(`float32 with a ${other}`, { other })));
         if (name === "to") rows.push(row("float16 from float32", { to: "float16" }));
         if (operator.dims && COMMON.includes(name)) rows.push(row("float32 over dim 0", { dim: 0 }));
+        for (const shape of operator.moreShapes ?? []) rows.push(row(`float32 ${shape.join("x")}`, { shape }));
         return rows;
       }),
     ),

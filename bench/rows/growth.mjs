@@ -3,7 +3,7 @@ import { OPERATORS } from "../operators/index.mjs";
 import { DTYPES } from "../operators/operands.mjs";
 import { seeded } from "../page/values.mjs";
 import { reasonForGrowth } from "./reasons.mjs";
-import { dimsOf, drawnRow, LAYOUTS } from "./row.mjs";
+import { dimsOf, drawnRow, layoutsOf } from "./row.mjs";
 
 const MOST_TIME = 15;
 const MOST_MEMORY = 10;
@@ -17,7 +17,7 @@ export function* growthRows({ seed, mostValues }) {
         const fixed = 3 + Math.floor(200 * random() ** 2);
         const taken = DTYPES[operator.dtypes];
         const dtype = pick([taken[0], pick(taken)]);
-        const layout = operator.plainOnly ? undefined : pick([undefined, pick(LAYOUTS)]);
+        const layout = operator.plainOnly ? undefined : pick([undefined, pick(layoutsOf(operator))]);
         const [{ name: _, ...tenth }, row] = [1, 10].map((times) => {
           const shape = [fixed, fixed].with(growing, times * Math.ceil(mostValues / 10 / fixed));
           return drawnRow(name, { shape, dim, dtype, layout });

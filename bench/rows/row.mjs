@@ -26,7 +26,7 @@ export function work(operator, choice, first) {
 
 export const grouped = (group, rows) => rows.map((row) => ({ group, ...row }));
 
-export const LAYOUTS = ["transposed", "sliced", "strided", "expanded"];
+export const layoutsOf = ({ layouts = ["transposed", "sliced", "strided", "expanded"] }) => layouts;
 
 /** The values of `dim` that tell an operator's cases apart. */
 export function dimsOf({ dims }, rank) {

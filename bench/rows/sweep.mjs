@@ -2,7 +2,7 @@
 import { OPERATORS } from "../operators/index.mjs";
 import { DTYPES } from "../operators/operands.mjs";
 import { seeded } from "../page/values.mjs";
-import { drawnRow, LAYOUTS } from "./row.mjs";
+import { drawnRow, layoutsOf } from "./row.mjs";
 import { PACKED_FORMATS } from "./targets.mjs";
 
 const FEWEST_VALUES = 16;
@@ -25,7 +25,7 @@ function drawRow(name, random, mostValues) {
   const dim = pick(operator.dims === "anyOrAll" ? [...dims, undefined] : dims);
   const other =
     operator.broadcasts && dtype !== "bool" ? pick([undefined, undefined, "scalar", "row", "column"]) : undefined;
-  const layout = operator.plainOnly ? undefined : pick([undefined, undefined, undefined, ...LAYOUTS]);
+  const layout = operator.plainOnly ? undefined : pick([undefined, undefined, undefined, ...layoutsOf(operator)]);
   const format = !operator.plainOnly && dtype === "float32" && random() < 0.25 ? pick(PACKED_FORMATS) : undefined;
   // Most views of a packed tensor have no packed bytes of their own.
   const isWhole = format && operator.givesStoredBytes;

@@ -19,6 +19,7 @@ const TITLES = {
   elementwise: "Element-wise",
   matmul: "Products and transforms",
   transform: "Products and transforms",
+  linalg: "Linear algebra",
   activation: "Activations and norms",
   norm: "Activations and norms",
   conv: "Layers",

@@ -1,6 +1,6 @@
 """Writes tests/fixtures/operators from PyTorch: python scripts/oracle/generate.py [FAMILY...]
 
-Needs torch and numpy. Each family lists calls beside a reference made of PyTorch's operators, with PyTorch's own
+Needs torch, torchvision and numpy. Each family lists calls beside a reference made of PyTorch's operators, with PyTorch's own
 defaults. Wherever a reference departs from a plain call, docs/pytorch.md must list the difference.
 """
 

@@ -1,14 +1,14 @@
 //! Deformable convolution: each tap reads the input at an offset of its own. `grid_sample` gathers the taps, and one
 //! product for each group weighs them.
 
-use super::conv::{ConvSettings, Geometry};
+use super::conv::{ConvOptions, ConvSettings, Geometry};
 use super::create::counting;
 use super::elementwise::{add, mul};
 use super::grid_sample::{GridPaddingMode, GridSampleMode, GridSampleOptions, grid_sample};
 use super::matmul::matmul;
 use super::shape::stack;
 use super::view::{reshape_to, select};
-use crate::error::{List, Result, ensure};
+use crate::error::{List, Result, ensure, fail};
 use crate::tensor::{Shape, Tensor, checked_numel};
 
 pub struct Deformation<'a> {
@@ -17,6 +17,27 @@ pub struct Deformation<'a> {
     /// A factor for each tap: `[batch, groups * taps, ...outputs]`.
     pub mask: Option<&'a Tensor>,
     pub groups: usize,
+}
+
+/// torchvision's form, in which the groups of both kinds follow from the shapes.
+pub fn deform_conv2d(
+    x: &Tensor,
+    weight: &Tensor,
+    bias: Option<&Tensor>,
+    offsets: &Tensor,
+    mask: Option<&Tensor>,
+    mut options: ConvOptions,
+) -> Result<Tensor> {
+    let (&[_, channels, _, _], &[_, inputs, height, width], &[_, shifts, _, _]) =
+        (x.shape(), weight.shape(), offsets.shape())
+    else {
+        let shapes = (List(x.shape()), List(weight.shape()), List(offsets.shape()));
+        fail!(Shape, "input {}, weight {} and offset {} must each have 4 dims", shapes.0, shapes.1, shapes.2);
+    };
+    options.groups = (channels / inputs.max(1)).max(1);
+    let (settings, padding) = options.resolve(2, x.shape(), weight.shape())?;
+    let groups = (shifts / 2 / height.max(1) / width.max(1)).max(1);
+    deform_conv(x, weight, bias, Deformation { offsets, mask, groups }, &settings, &padding)
 }
 
 /// Over two or three spatial dims, for each of which `settings` and `padding` have an entry.
@@ -31,7 +52,7 @@ pub fn deform_conv(
     ensure!((4..=5).contains(&x.rank()), Shape, "the input must have 4 or 5 dims, not shape {}", List(x.shape()));
     settings.channels(weight.shape(), bias)?;
     let (_, shape) = Geometry::new(x.shape(), weight.shape(), settings, padding)?;
-    let (Deformation { offsets, mask, groups }, dtype) = (deformation, x.dtype().or_float());
+    let (Deformation { offsets, mask, groups }, dtype) = (deformation, x.dtype().promote(weight.dtype()).or_float());
     let (batch, channels, sizes, kernel, outputs) =
         (shape[0], x.shape()[1], &x.shape()[2..], &weight.shape()[2..], &shape[2..]);
     let (rank, taps, points) = (sizes.len(), checked_numel(kernel)?, checked_numel(outputs)?);
@@ -69,7 +90,8 @@ pub fn deform_conv(
     }
     let (filters, depth) = (shape[1] / settings.groups, weight.shape()[1] * taps);
     let patches = reshape_to(&sampled, &[batch, settings.groups, depth, points])?;
-    let mut result = matmul(&reshape_to(weight, &[settings.groups, filters, depth])?, &patches)?;
+    let mut result =
+        matmul(&reshape_to(&weight.cast(dtype.compute())?, &[settings.groups, filters, depth])?, &patches)?;
     if let Some(bias) = bias {
         result = add(&result, &reshape_to(bias, &[settings.groups, filters, 1])?.into())?;
     }

@@ -1,10 +1,11 @@
-//! Convolutions.
+//! Convolutions, and choosing among the boxes that a detector finds.
 
 use crate::bindings::macros::{operators, typescript};
 use crate::bindings::{Arg, Kind, Sizes, Value};
 use crate::error::Result;
 use crate::nn::Conv;
 use crate::ops::conv::{ConvOptions, Padding};
+use crate::ops::{deform_conv, nms};
 use crate::tensor::Tensor;
 
 /// `None` is "same".
@@ -109,5 +110,29 @@ operators! {
         dilation: Option<Sizes>, groups: usize = 1
     ) -> Tensor {
         convolve(3, (x, weight, bias), [stride, dilation], padding.map(ConvPadding::from), groups, Some(output_padding))
+    }
+
+    /// `conv2d` in which each tap reads the input at an offset of its own, as in torchvision. `offset` is
+    /// `[batch, offsetGroups * taps * 2, outHeight, outWidth]`, with each tap's shift down and then right, in pixels. `mask`
+    /// has a factor for each tap. The groups follow from the shapes.
+    method deform_conv2d(
+        x: Tensor, weight: Tensor, offset: Tensor;
+        mask: Option<Tensor>, bias: Option<Tensor>, stride: Option<Sizes>, padding: Option<Sizes>, dilation: Option<Sizes>
+    ) -> Tensor {
+        let options = ConvOptions {
+            stride: stride.as_deref().unwrap_or(&[1]),
+            padding: Padding::Sizes(padding.as_deref().unwrap_or(&[0])),
+            dilation: dilation.as_deref().unwrap_or(&[1]),
+            groups: 1,
+            output_padding: None,
+        };
+        deform_conv::deform_conv2d(&x, &weight, bias.as_ref(), &offset, mask.as_ref(), options)
+    }
+
+    /// Non-maximum suppression, as in torchvision: the `int64` positions of the boxes to keep, best score first. `boxes` is
+    /// `[count, 4]`, each as `[x1, y1, x2, y2]`. A box is dropped if its intersection with a better one that is kept is over
+    /// `threshold` of their union.
+    function nms(boxes: Tensor, scores: Tensor, threshold: f64) -> Tensor {
+        nms::nms(&boxes, &scores, threshold, usize::MAX)
     }
 }

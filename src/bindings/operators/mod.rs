@@ -6,6 +6,7 @@ mod conv;
 mod create;
 mod elementwise;
 mod index;
+mod linalg;
 mod mask;
 mod matmul;
 mod norm;
@@ -32,6 +33,7 @@ pub static FAMILIES: &[(&str, &[Entry])] = &[
     ("create", create::ENTRIES),
     ("index", index::ENTRIES),
     ("shape", shape::ENTRIES),
+    ("linalg", linalg::ENTRIES),
     ("mask", mask::ENTRIES),
     ("quant", quant::ENTRIES),
     ("matmul", matmul::ENTRIES),

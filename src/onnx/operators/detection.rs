@@ -47,8 +47,7 @@ fn non_max_suppression(node: &mut Node) -> Result<Vec<Id>> {
                 None => create::counting(count, 0)?,
             };
             let pick = |x: &Tensor| index::index_select(x, 0, &candidates);
-            let kept =
-                nms::nms(&pick(&view::select(&boxes, 0, image as isize)?)?, &pick(&scores)?, threshold as f32, limit)?;
+            let kept = nms::nms(&pick(&view::select(&boxes, 0, image as isize)?)?, &pick(&scores)?, threshold, limit)?;
             reserve(&mut selected, kept.numel())?;
             for &position in index::index_select(&candidates, 0, &kept)?.dense()?.values::<i64>() {
                 selected.push([image as i64, class as i64, position]);

@@ -6,9 +6,9 @@ use crate::error::{Result, ensure};
 use crate::graph::operators::{Binary, MatMul, Transpose};
 use crate::graph::{Function, Id, Inputs, Rule};
 use crate::onnx::node::required;
-use crate::ops::determinant::determinant;
 use crate::ops::einsum::Equation;
 use crate::ops::index::{self, Negatives};
+use crate::ops::linalg::{self, NonFinite};
 use crate::ops::{elementwise, shape, sort, view};
 use crate::tensor::{DType, Tensor};
 
@@ -107,7 +107,7 @@ fn fused_matmul(node: &mut Node) -> Result<Vec<Id>> {
 
 fn det(node: &mut Node) -> Result<Vec<Id>> {
     let rank = node.input_info(0).rank().and_then(|rank| rank.checked_sub(2));
-    node.function(1, of_rank(node, rank), |inputs| Ok(determinant(inputs.floats(0)?)?.into()))
+    node.function(1, of_rank(node, rank), |inputs| Ok(linalg::det(inputs.floats(0)?, NonFinite::Allow)?.into()))
 }
 
 /// Each row times the matrices of the groups that it selects. All rows of one group are multiplied together.

@@ -5,15 +5,14 @@ use super::{Node, Table};
 use crate::error::{List, Result, ensure, fail};
 use crate::graph::{Id, Info, Inputs, Rule, saturate};
 use crate::ops::fft::{self, Complex};
-use crate::ops::{elementwise, shape, view};
+use crate::ops::{shape, view};
 use crate::tensor::{DType, Tensor};
-use std::f64::consts::TAU;
 
 pub const OPERATORS: Table = &[
     ("BlackmanWindow", |node| cosine_window(node, [0.42, 0.5, 0.08])),
     ("DFT", dft),
     ("HammingWindow", hamming_window),
-    ("HannWindow", |node| cosine_window(node, [0.5, 0.5, 0.0])),
+    ("HannWindow", |node| cosine_window(node, fft::HANN)),
     ("MelWeightMatrix", mel_weight_matrix),
     ("STFT", stft),
 ];
@@ -100,20 +99,10 @@ fn output_dtype(node: &mut Node, rank: usize) -> Result<(DType, Rule)> {
     Ok((dtype, Rule::Known(vec![Info::ranked(Some(dtype), Some(rank))])))
 }
 
-/// `a - b cos(t) + c cos(2 t)` over one turn.
-fn cosine_window(node: &mut Node, [a, b, c]: [f64; 3]) -> Result<Vec<Id>> {
+fn cosine_window(node: &mut Node, terms: [f64; 3]) -> Result<Vec<Id>> {
     let (is_periodic, (dtype, rule)) = (node.flag("periodic", true)?, output_dtype(node, 1)?);
     node.function(1, rule, move |inputs| {
-        let mut window = Tensor::uninit(DType::F64, &[inputs.size(0)?])?;
-        let step = TAU / (window.numel() as f64 - if is_periodic { 0.0 } else { 1.0 });
-        for (place, value) in window.values_mut::<f64>().iter_mut().enumerate() {
-            *value = step * place as f64;
-        }
-        let mut window = elementwise::cos(&window)?;
-        for cosine in window.values_mut::<f64>() {
-            *cosine = a - b * *cosine + c * (2.0 * *cosine * *cosine - 1.0);
-        }
-        Ok(window.cast(dtype)?.into())
+        Ok(fft::cosine_window(inputs.size(0)?, is_periodic, terms)?.cast(dtype)?.into())
     })
 }
 

@@ -10,9 +10,11 @@ mod in_place;
 mod lanes;
 mod lone;
 mod plan;
+mod short_time;
 mod spectra;
 
-pub use spectra::{Complex, fft, frames};
+pub use short_time::{Framing, HANN, cosine_window, frames, hann_window, istft, stft};
+pub use spectra::{Complex, fft};
 
 use crate::error::{List, Result, ensure};
 use crate::ops::staging::Output;
@@ -34,16 +36,16 @@ pub fn rfft(x: &Tensor, dim: isize, len: Option<usize>) -> Result<(Tensor, Tenso
 
 /// The signal of `len` values, by default an even number, that has these bins.
 pub fn irfft(real: &Tensor, imag: &Tensor, dim: isize, len: Option<usize>) -> Result<Tensor> {
-    ensure!(
-        real.shape() == imag.shape(),
-        Shape,
-        "real {} and imag {} must have one shape",
-        List(real.shape()),
-        List(imag.shape())
-    );
+    same_shape(real, imag)?;
     let (dim, bins) = dim_and_size(real, dim)?;
     let len = len.unwrap_or(2 * bins.saturating_sub(1));
     Ok(transform(&[real, imag], dim, len)?.swap_remove(0))
+}
+
+fn same_shape(real: &Tensor, imag: &Tensor) -> Result<()> {
+    let shapes = (List(real.shape()), List(imag.shape()));
+    ensure!(real.shape() == imag.shape(), Shape, "real {} and imag {} must have one shape", shapes.0, shapes.1);
+    Ok(())
 }
 
 fn dim_and_size(x: &Tensor, dim: isize) -> Result<(usize, usize)> {

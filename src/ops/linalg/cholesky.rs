@@ -1,0 +1,56 @@
+//! Cholesky decomposition, a block of columns at a time.
+
+use super::matrices::{Item, Matrices};
+use super::rows::{copy_transposed, to_nalgebra};
+use super::triangular::{Triangle, add_product};
+use crate::error::{Result, error};
+use crate::tensor::Tensor;
+use nalgebra::Cholesky;
+
+const BLOCK: usize = 24;
+
+/// The lower factor. Only the lower triangle of `x` counts.
+pub fn cholesky(x: &Tensor) -> Result<Tensor> {
+    let matrices = Matrices::square(x)?;
+    let size = matrices.rows;
+    let parts =
+        matrices.map(&[&[size, size]], &|Item { values, outputs: [lower, ..], .. }| factor(values, lower, size))?;
+    parts[1].cast(x.dtype().or_float())
+}
+
+/// Right of the diagonal blocks, `matrix` becomes the negated transpose of `lower`, whose columns are there rows.
+fn factor(matrix: &mut [f64], lower: &mut [f64], size: usize) -> Result<()> {
+    for start in (0..size).step_by(BLOCK) {
+        let end = size.min(start + BLOCK);
+        let (len, corner, rest) = (end - start, start * size + start, size - end);
+        if rest > 0 {
+            let (rows, below) = matrix[corner..].split_at_mut(len * size - start);
+            copy_transposed((&mut rows[len..], size), (&below[start..], size), [len, rest], 1.0);
+        }
+        if start > 0 {
+            let (above, rows) = matrix.split_at_mut(corner);
+            add_product(
+                (rows, size),
+                (&lower[start * size..], size),
+                (&above[start..], size),
+                [len, start, len + rest],
+            )?;
+        }
+        let block = Cholesky::new(to_nalgebra(&matrix[corner..], size, [len, len], 1.0))
+            .ok_or_else(|| error!(Value, "the matrix is not positive definite"))?;
+        copy_transposed((&mut lower[corner..], size), (block.l_dirty().as_slice(), len), [len, len], 1.0);
+        for row in start..end {
+            lower[row * size..][row + 1..size].fill(0.0);
+        }
+        if rest > 0 {
+            Triangle { values: lower, size, is_lower: true }.solve_negated(matrix, size, start..end, &(end..size))?;
+            copy_transposed(
+                (&mut lower[end * size + start..], size),
+                (&matrix[corner + len..], size),
+                [rest, len],
+                -1.0,
+            );
+        }
+    }
+    Ok(())
+}

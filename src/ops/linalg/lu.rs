@@ -1,0 +1,139 @@
+//! LU decomposition with partial pivoting, in halves of the columns so that nearly all the work is matrix products.
+
+use super::matrices::{Item, Matrices, NonFinite};
+use super::rows::{add_scaled, swap_rows};
+use super::triangular::{Triangle, add_product};
+use crate::error::{Result, ensure};
+use crate::tensor::{Buffer, Tensor};
+use std::ops::Range;
+
+/// The most columns that are factored at once.
+const PANEL: usize = 8;
+/// A pivot this much smaller than other values may be nothing but rounding errors.
+const SUSPECT: f64 = 1e-8;
+
+/// The factors of a batch, as float64. Only a triangle of `upper` and of `lower` has a meaning.
+pub struct Factors {
+    pub size: usize,
+    /// A singular matrix has a zero on the diagonal.
+    pub upper: Tensor,
+    /// The lower factor, negated.
+    pub lower: Tensor,
+    /// For each row in turn, the one that it was swapped with.
+    pub swaps: Tensor,
+}
+
+pub fn factor(x: &Tensor, non_finite: NonFinite, allows_singular: bool) -> Result<Factors> {
+    let mut matrices = Matrices::square(x)?;
+    let size = matrices.rows;
+    matrices.non_finite = non_finite;
+    let mut parts =
+        matrices.map(&[&[size, size], &[size]], &|Item { values, peak, outputs: [lower, swaps, _], .. }| {
+            let mut work = Work { upper: values, lower, swaps, size };
+            work.factor(0..size)?;
+            if peak.is_finite()
+                && let Some(row) = work.lost_pivot(peak)?
+            {
+                ensure!(allows_singular, Value, "the matrix is singular; pinv() and lstsq() take such matrices");
+                work.upper[row * size + row] = 0.0;
+            }
+            Ok(())
+        })?;
+    Ok(Factors { size, swaps: parts.swap_remove(2), lower: parts.swap_remove(1), upper: parts.swap_remove(0) })
+}
+
+struct Work<'a> {
+    /// Starts as the matrix.
+    upper: &'a mut [f64],
+    lower: &'a mut [f64],
+    swaps: &'a mut [f64],
+    size: usize,
+}
+
+impl Work<'_> {
+    /// Factors these columns, from the diagonal down.
+    fn factor(&mut self, cols: Range<usize>) -> Result<()> {
+        if cols.len() <= PANEL {
+            self.eliminate(cols);
+            return Ok(());
+        }
+        let (size, middle) = (self.size, cols.start + (cols.len() / 2).next_multiple_of(PANEL));
+        let (left, right) = (cols.start..middle, middle..cols.end);
+        self.factor(left.clone())?;
+        Triangle { values: self.lower, size, is_lower: true }.solve_negated(self.upper, size, left.clone(), &right)?;
+        let (above, below) = self.upper.split_at_mut(middle * size);
+        add_product(
+            (&mut below[middle..], size),
+            (&self.lower[middle * size + left.start..], size),
+            (&above[left.start * size + middle..], size),
+            [size - middle, left.len(), right.len()],
+        )?;
+        self.factor(right)
+    }
+
+    /// Gaussian elimination. nalgebra's needs a copy of the columns, which takes a 4 x 4 matrix half as long again.
+    fn eliminate(&mut self, cols: Range<usize>) {
+        let size = self.size;
+        for col in cols.clone() {
+            // By its bits, a NaN is the largest, and so reaches the result.
+            let (mut best, mut largest) = (col, 0);
+            for row in col..size {
+                let magnitude = self.upper[row * size + col].to_bits() << 1;
+                if magnitude > largest {
+                    (best, largest) = (row, magnitude);
+                }
+            }
+            self.swaps[col] = best as f64;
+            swap_rows(self.upper, size, col, best);
+            swap_rows(self.lower, size, col, best);
+            self.lower[col * size + col] = -1.0;
+            let (pivot_row, below) = self.upper[col * size..].split_at_mut(size);
+            let divisor = if largest == 0 { 1.0 } else { -pivot_row[col] };
+            let rest = &mut pivot_row[col + 1..cols.end];
+            for (row, factors) in
+                below.chunks_exact_mut(size).zip(self.lower[(col + 1) * size..].chunks_exact_mut(size))
+            {
+                factors[col] = row[col] / divisor;
+                add_scaled(&mut row[col + 1..cols.end], factors[col], rest);
+            }
+        }
+    }
+
+    /// A pivot that is no more than its own rounding error, as that of a singular matrix seldom comes out as exactly 0.
+    /// Unlike a bound on its size, this accepts rows and columns of any scale.
+    fn lost_pivot(&self, peak: f64) -> Result<Option<usize>> {
+        let size = self.size;
+        let pivot = |row: usize| self.upper[row * size + row].abs();
+        let least = (0..size).fold(f64::INFINITY, |least, row| least.min(pivot(row)));
+        // Bounding the error is slow, so it is done for small pivots only: the least, and those in which terms cancelled.
+        for row in (0..size).filter(|&row| pivot(row) <= SUSPECT * peak) {
+            let term = |at: usize| (self.lower[row * size + at] * self.upper[at * size + row]).abs();
+            if pivot(row) > least && pivot(row) > SUSPECT * (0..row).map(term).sum::<f64>() {
+                continue;
+            }
+            let (down, across) = (influences(self.lower, [1, size], row)?, influences(self.upper, [size, 1], row)?);
+            let error = down.iter().zip(&*across).map(|(a, b)| a * b).sum::<f64>() * f64::EPSILON;
+            if pivot(row) == 0.0 || pivot(row) <= error {
+                return Ok(Some(row));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// `|t| . |v|` for the first `last` rows of an upper triangle `t`, where `t . v` is 0 in those rows and `v[last]` is 1. Those
+/// of the two factors, multiplied, say how much the rounding in each earlier step can move pivot `last`.
+#[inline(never)]
+fn influences(triangle: &[f64], [row_stride, col_stride]: [usize; 2], last: usize) -> Result<Buffer<f64>> {
+    let (mut vector, mut sizes) = (Buffer::<f64>::uninit(last + 1)?, Buffer::uninit(last)?);
+    vector[last] = 1.0;
+    for row in (0..last).rev() {
+        let (mut sum, mut size) = (0.0, 0.0);
+        for col in row + 1..=last {
+            let term = triangle[row * row_stride + col * col_stride] * vector[col];
+            (sum, size) = (sum + term, size + term.abs());
+        }
+        (vector[row], sizes[row]) = (-sum / triangle[row * (row_stride + col_stride)], size + sum.abs());
+    }
+    Ok(sizes)
+}

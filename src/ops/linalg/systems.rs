@@ -1,0 +1,139 @@
+//! Linear systems, inverses and determinants.
+
+use super::lu::{Factors, factor};
+use super::matrices::{Item, Matrices, NonFinite, joined, peak, results_for, transposed};
+use super::rows::{divide, swap_rows};
+use super::spectral::{Singular, singular_parts};
+use super::triangular::Triangle;
+use crate::error::{List, Result, ensure};
+use crate::ops::{create, elementwise, matmul::matmul, view};
+use crate::tensor::{DType, Layout, Tensor, broadcast_shapes};
+
+/// Each determinant as a fraction with its sign, which is 0 for a singular matrix, and a power of two. Apart, they hold
+/// a product of any size.
+fn determinant_parts(x: &Tensor, non_finite: NonFinite) -> Result<(Tensor, Tensor)> {
+    let Factors { size, upper, swaps, .. } = factor(x, non_finite, true)?;
+    let batch = &x.shape()[..x.rank() - 2];
+    let (mut fractions, mut powers) = (Tensor::uninit(DType::F64, batch)?, Tensor::uninit(DType::F64, batch)?);
+    let (upper, swaps) = (upper.values::<f64>(), swaps.values::<f64>());
+    for (number, parts) in fractions.values_mut().iter_mut().zip(powers.values_mut()).enumerate() {
+        let (mut fraction, mut power) = (1.0, 0);
+        for row in 0..size {
+            let place = number * size + row;
+            let (pivot, pivot_power) = libm::frexp(upper[place * size + row]);
+            fraction *= if swaps[place] == row as f64 { pivot } else { -pivot };
+            power += pivot_power;
+            if fraction.abs() < 0.5 {
+                (fraction, power) = (2.0 * fraction, power - 1);
+            }
+            if pivot == 0.0 {
+                break;
+            }
+        }
+        (*parts.0, *parts.1) = (fraction + 0.0, f64::from(power));
+    }
+    Ok((fractions, powers))
+}
+
+pub fn det(x: &Tensor, non_finite: NonFinite) -> Result<Tensor> {
+    let (mut values, powers) = determinant_parts(x, non_finite)?;
+    for (value, &power) in values.values_mut::<f64>().iter_mut().zip(powers.values::<f64>()) {
+        *value = libm::scalbn(*value, power as i32);
+    }
+    values.cast(x.dtype().or_float())
+}
+
+/// The sign of each determinant, and the logarithm of its absolute value.
+pub fn slogdet(x: &Tensor) -> Result<Vec<Tensor>> {
+    let (mut signs, mut logs) = determinant_parts(x, NonFinite::Refuse)?;
+    for (sign, log) in signs.values_mut::<f64>().iter_mut().zip(logs.values_mut::<f64>()) {
+        *log = libm::log(2.0 * sign.abs()) + (*log - 1.0) * std::f64::consts::LN_2;
+        *sign = if *sign == 0.0 { 0.0 } else { 1f64.copysign(*sign) };
+    }
+    results_for(x, &[&signs, &logs])
+}
+
+/// Gives `solver` the right-hand sides `b` as matrices, under the batch dims that both operands broadcast to.
+fn with_right_sides(a: &Tensor, b: &Tensor, solver: &dyn Fn(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
+    let Matrices { batch, rows, .. } = Matrices::new(a)?;
+    // PyTorch's rule.
+    let is_vector = b.rank() == 1 || b.shape() == &a.shape()[..a.rank() - 1];
+    let sides = if is_vector { view::unsqueeze(b, -1)? } else { b.clone() };
+    let fits = sides.rank() >= 2 && sides.shape()[sides.rank() - 2] == rows;
+    ensure!(
+        fits,
+        Shape,
+        "b {} must be [{rows}] or [..., {rows}, columns] for shape {}",
+        List(b.shape()),
+        List(a.shape())
+    );
+    let (own_batch, own_shape) = sides.shape().split_at(sides.rank() - 2);
+    let shape = joined(&broadcast_shapes(batch, own_batch)?, own_shape);
+    crate::tensor::checked_numel(&shape)?;
+    let solution = solver(&sides.with_layout(sides.layout().broadcast_to(&shape)?))?;
+    if is_vector { view::select(&solution, -1, 0)? } else { solution }.cast(a.dtype().promote(b.dtype()).or_float())
+}
+
+pub fn solve(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    Matrices::square(a)?;
+    with_right_sides(a, b, &|sides| substitute(a, sides))
+}
+
+pub fn inv(a: &Tensor) -> Result<Tensor> {
+    let size = Matrices::square(a)?.rows;
+    // An empty batch of large matrices needs no identity.
+    let identity = create::eye(if a.numel() == 0 { size.min(1) } else { size }, DType::F64)?;
+    substitute(a, &identity.with_layout(identity.layout().broadcast_to(a.shape())?))?.cast(a.dtype().or_float())
+}
+
+/// Factors each matrix of `a` once, however many of the batch of `sides` it serves.
+fn substitute(a: &Tensor, sides: &Tensor) -> Result<Tensor> {
+    let Factors { size, upper, lower, swaps } = factor(a, NonFinite::Refuse, false)?;
+    let matrices = Matrices::new(sides)?;
+    let (cols, owners) = (matrices.cols, Layout::contiguous(&a.shape()[..a.rank() - 2]).broadcast_to(matrices.batch)?);
+    let (upper, lower, swaps) = (upper.values::<f64>(), lower.values::<f64>(), swaps.values::<f64>());
+    let mut solutions = matrices.map(&[], &|Item { number, values, .. }| {
+        let first_row = owners.offset_of(number) * size;
+        for (row, &other) in swaps[first_row..][..size].iter().enumerate() {
+            swap_rows(values, cols, row, other as usize);
+        }
+        divide(values, -1.0);
+        for (factor, is_lower) in [(lower, true), (upper, false)] {
+            let triangle = Triangle { values: &factor[first_row * size..], size, is_lower };
+            triangle.solve_negated(values, cols, 0..size, &(0..cols))?;
+        }
+        ensure!(peak(values).is_finite(), Value, "the solution is too large for float64");
+        Ok(())
+    })?;
+    Ok(solutions.swap_remove(0))
+}
+
+/// Two float64 factors of the pseudo-inverse. Singular values up to `cutoff` times the largest count as 0.
+fn inverse_factors(a: &Tensor, cutoff: Option<f64>) -> Result<(Tensor, Tensor)> {
+    ensure!(cutoff.is_none_or(|cutoff| cutoff >= 0.0), Value, "the tolerance must be zero or more");
+    let Singular { u_t, mut values, v_t } = singular_parts(a)?;
+    let Matrices { rows, cols, .. } = Matrices::new(a)?;
+    let input_rounding = if a.dtype() == DType::F64 { 0.0 } else { f32::EPSILON.into() };
+    for values in values.values_mut::<f64>().chunks_exact_mut(rows.min(cols).max(1)) {
+        // By default, what the decomposition's rounding or that of the input's entries could have made of a zero.
+        let relative_norm = values.iter().map(|value| (value / values[0]).powi(2)).sum::<f64>().sqrt();
+        let noise = (rows.max(cols) as f64 * f64::EPSILON).max(input_rounding * relative_norm);
+        let least = cutoff.unwrap_or(noise) * values[0];
+        values.iter_mut().for_each(|value| *value = if *value > least { value.recip() } else { 0.0 });
+    }
+    Ok((transposed(&elementwise::mul(&v_t, &view::unsqueeze(&values, -1)?.into())?), u_t))
+}
+
+pub fn pinv(a: &Tensor, cutoff: Option<f64>) -> Result<Tensor> {
+    let (first, second) = inverse_factors(a, cutoff)?;
+    matmul(&first, &second)?.cast(a.dtype().or_float())
+}
+
+/// Of the solutions with the least squared error, the shortest.
+pub fn lstsq(a: &Tensor, b: &Tensor, cutoff: Option<f64>) -> Result<Tensor> {
+    with_right_sides(a, b, &|sides| {
+        let checked = Matrices::new(sides)?.map(&[], &|_| Ok(()))?;
+        let (first, second) = inverse_factors(a, cutoff)?;
+        matmul(&first, &matmul(&second, &checked[0])?)
+    })
+}

@@ -1,0 +1,62 @@
+//! Triangular systems, solved in halves so that nearly all the work is matrix products.
+
+use super::rows::{add_scaled, divide};
+use crate::error::Result;
+use crate::ops::matmul::{Matrix, gemm};
+use std::ops::Range;
+
+/// Up to so many rows are solved one by one.
+const FEW_ROWS: usize = 8;
+
+/// Adds `a . b` to `out`. Each comes with the pitch of its rows.
+#[inline(never)]
+pub fn add_product(
+    (out, pitch): (&mut [f64], usize),
+    a: (&[f64], usize),
+    b: (&[f64], usize),
+    [rows, depth, cols]: [usize; 3],
+) -> Result<()> {
+    gemm(Matrix::strided(a.0, rows, depth, a.1, 1), Matrix::strided(b.0, depth, cols, b.1, 1), out, pitch, true)
+}
+
+/// One triangle of a row-major square matrix. The other is not read.
+pub struct Triangle<'a> {
+    pub values: &'a [f64],
+    pub size: usize,
+    pub is_lower: bool,
+}
+
+impl Triangle<'_> {
+    /// Replaces a block of `b` by the solution of `-triangle . x = b`, for the diagonal block of those `rows`. With the
+    /// minus sign, every step adds, which is what the products can do. `b` has rows of `pitch` values.
+    pub fn solve_negated(&self, b: &mut [f64], pitch: usize, rows: Range<usize>, cols: &Range<usize>) -> Result<()> {
+        let Self { values, size, is_lower } = *self;
+        if rows.len() > FEW_ROWS {
+            let middle = rows.start + (rows.len() / 2).next_multiple_of(FEW_ROWS);
+            let (top, bottom) = (rows.start..middle, middle..rows.end);
+            let (first, second) = if is_lower { (top, bottom) } else { (bottom, top) };
+            self.solve_negated(b, pitch, first.clone(), cols)?;
+            let (top, bottom) = b.split_at_mut(middle * pitch);
+            let (top, bottom) = (&mut top[rows.start * pitch + cols.start..], &mut bottom[cols.start..]);
+            let (known, unknown) = if is_lower { (top, bottom) } else { (bottom, top) };
+            let factors = &values[second.start * size + first.start..];
+            add_product((unknown, pitch), (factors, size), (known, pitch), [second.len(), first.len(), cols.len()])?;
+            return self.solve_negated(b, pitch, second, cols);
+        }
+        for step in 0..rows.len() {
+            let row = if is_lower { rows.start + step } else { rows.end - 1 - step };
+            let (above, rest) = b.split_at_mut(row * pitch);
+            let (own, below) = rest.split_at_mut(pitch);
+            let (own, factors) = (&mut own[cols.clone()], &values[row * size..][..size]);
+            let (known, first) =
+                if is_lower { (&mut above[rows.start * pitch..], rows.start) } else { (below, row + 1) };
+            for (number, &factor) in factors[first..][..step].iter().enumerate() {
+                add_scaled(own, factor, &mut known[number * pitch + cols.start..]);
+            }
+            if factors[row] != -1.0 {
+                divide(own, -factors[row]);
+            }
+        }
+        Ok(())
+    }
+}
