@@ -8,7 +8,7 @@ import { Config } from "./config.js";
 import type { ModelFiles } from "./files.js";
 import { calling, checkQuantize, type Find, isNarrow, Network, quantized } from "./network.js";
 import { findSentenceFiles, PLAIN, readSentenceModel, type SentenceModel } from "./sentence-files.js";
-import { type Long, TextNetwork } from "./text-network.js";
+import { checkLong, type Long, TextNetwork } from "./text-network.js";
 import { readTokenizer } from "./tokenizer-files.js";
 
 type Loader = "loadEmbedder" | "loadReranker" | "loadClassifier";
@@ -81,81 +81,87 @@ function conversionOf(tensor: StoredTensor, quantize: QuantizedDType | undefined
   return quantized(tensor, quantize, quantize && isNarrow(quantize) ? 32 : 64);
 }
 
-/** Those of the modules get their folder before their names. */
-async function readModuleWeights(files: ModelFiles, { modules }: SentenceModel): Promise<Weights["tensors"]> {
-  const tensors: Weights["tensors"] = new Map();
-  for (const [kind, folder] of modules) {
-    if (kind !== "Dense" && kind !== "LayerNorm") continue;
-    const weights = await files.extraWeights(`${folder}/model.safetensors`);
-    for (const [name, tensor] of weights.tensors) tensors.set(`${folder}/${name}`, tensor);
-  }
-  return tensors;
+/** What a model's settings say, before its tokenizer and weights are read. */
+interface Settings {
+  /** Those of the network's own folder. */
+  files: ModelFiles;
+  config: Config;
+  sentence: SentenceModel;
+  /** Those of the network's own classifier, if it ends in that. */
+  labels: string[];
+  /** Whether modules.json says what follows the network, so that a stored head is no sign of a mistake. */
+  listsModules: boolean;
 }
 
-/** @internal */
-export async function readBert(
-  op: Loader,
-  root: ModelFiles,
-  { quantize, long = "error" }: { quantize?: QuantizedDType | undefined; long?: Long | undefined },
-): Promise<{ network: TextNetwork; config: Config; labels: string[] }> {
-  checkQuantize(op, quantize);
+async function readSettings(op: Loader, root: ModelFiles): Promise<Settings> {
   if (root.kind === "gguf") {
-    throw root.error(
-      "format",
-      "this kind of model is not implemented for one GGUF file; pass a Hugging Face id or a folder",
-    );
+    throw root.error("format", "GGUF is implemented only for language models; pass a Hugging Face id or a folder");
   }
   const saved = await readSaved(op, root);
   const sentence: SentenceModel = saved ?? { ...PLAIN, modules: op === "loadEmbedder" ? [["Pooling", "", {}]] : [] };
   const files = within(root, sentence.folder);
   const stored = await Config.read(files, "config.json");
   const config = new Config(files, "config.json", { ...stored.values, ...sentence.overrides });
-  const hasClassifier = sentence.modules.length === 0;
-  if (hasClassifier || !saved) checkArchitecture(op, config);
-  const labels = hasClassifier ? readLabels(config) : [];
-  const scores = op === "loadEmbedder" ? 0 : Math.max(labels.length, 1);
-  const checkScores = (count: number) => {
-    if (op !== "loadReranker" || count === 1) return;
-    throw files.error(
-      "format",
-      `the model gives ${count} scores, and a reranker gives one; load it with loadClassifier`,
-    );
-  };
-  checkScores(scores);
+  const listsModules = Boolean(saved?.modules.length);
+  if (!listsModules) checkArchitecture(op, config);
+  return { files, config, sentence, labels: sentence.modules.length > 0 ? [] : readLabels(config), listsModules };
+}
 
+/** By the names that src/models/encoder asks for. Those of a module have its folder before them. */
+async function readWeights(root: ModelFiles, settings: Settings, quantize: QuantizedDType | undefined) {
+  const { files, config, sentence, labels, listsModules } = settings;
+  const tensors: Weights["tensors"] = new Map();
+  for (const [kind, folder] of sentence.modules) {
+    if (kind !== "Dense" && kind !== "LayerNorm") continue;
+    const weights = await root.extraWeights(`${folder}/model.safetensors`);
+    for (const [name, tensor] of weights.tensors) tensors.set(`${folder}/${name}`, tensor);
+  }
+  const weights = await files.weights((tensor) => {
+    const name = plainName(tensor.name);
+    if (isInClassifier(name) && labels.length === 0 && !listsModules) {
+      throw files.error("format", `the weights hold ${host.describe(name)}, which gives scores; ${FOR_SCORES}`);
+    }
+    // Only BERT's classifier reads the pooler.
+    const isInHead = isInClassifier(name) || (name.startsWith("pooler.") && config.get("model_type") === "bert");
+    const isUsed = isInHead ? labels.length > 0 : isInNetwork(name) && !name.endsWith("_ids");
+    return isUsed ? conversionOf(tensor, quantize) : "skip";
+  });
+  for (const [name, tensor] of weights.tensors) tensors.set(plainName(name), tensor);
+  return tensors;
+}
+
+function checkScores(op: Loader, files: ModelFiles, count: number): void {
+  if (op !== "loadReranker" || count <= 1) return;
+  throw files.error("format", `the model gives ${count} scores, and a reranker one; load it with loadClassifier`);
+}
+
+/** Settings that are not implemented are refused before the weights download. @internal */
+export async function readBert(
+  op: Loader,
+  root: ModelFiles,
+  { quantize, long = "error" }: { quantize?: QuantizedDType | undefined; long?: Long | undefined },
+): Promise<{ network: TextNetwork; config: Config; labels: string[] }> {
+  checkQuantize(op, quantize);
+  checkLong(op, long);
+  const settings = await readSettings(op, root);
+  const { files, config, sentence, labels } = settings;
+  checkScores(op, files, labels.length);
+  const scores = op === "loadReranker" ? 1 : labels.length;
   const encoder = calling(op, () => new (engine().Encoder)(config.values, sentence.modules, scores));
   let isHandedOver = false;
   try {
     const tokenizer = await readTokenizer(op, files, { model: config, lowerCase: sentence.lowerCase });
-    const tensors = await readModuleWeights(root, sentence);
-    const weights = await files.weights((tensor) => {
-      const name = plainName(tensor.name);
-      if (isInClassifier(name) && !hasClassifier && !saved) {
-        throw files.error(
-          "format",
-          `the weights hold ${host.describe(tensor.name)}, which gives scores; ${FOR_SCORES}`,
-        );
-      }
-      // Only BERT's classifier reads the pooler.
-      const isInHead = isInClassifier(name) || (name.startsWith("pooler.") && config.get("model_type") === "bert");
-      const isUsed = isInHead ? hasClassifier : isInNetwork(name) && !name.endsWith("_ids");
-      return isUsed ? conversionOf(tensor, quantize) : "skip";
-    });
-    for (const [name, tensor] of weights.tensors) tensors.set(plainName(name), tensor);
-
+    const tensors = await readWeights(root, settings, quantize);
     const description = { ...sentence, tokenizer, long, size: 0, maxTokens: 0 };
     const create = (find: Find) => {
       description.size = encoder.build(find);
       description.maxTokens = Math.min(sentence.maxTokens ?? tokenizer.maxLength ?? Infinity, encoder.maxTokens);
-      checkScores(description.size);
+      checkScores(op, files, description.size);
       isHandedOver = true;
       return encoder;
     };
-    return {
-      network: new TextNetwork(await Network.build(op, files, tensors, isTable, description, create)),
-      config,
-      labels,
-    };
+    const network = new TextNetwork(await Network.build(op, files, tensors, isTable, description, create));
+    return { network, config, labels };
   } finally {
     if (!isHandedOver) cleanUp(() => encoder.free());
   }

@@ -8,7 +8,6 @@ import { calling, LOAD_OPTIONS, type LoadOptions, takeTurn } from "./network.js"
 import {
   BATCH_OPTIONS,
   type BatchOptions,
-  checkLong,
   type Long,
   matrixOf,
   meanByTokens,
@@ -99,7 +98,6 @@ Classifier.prototype[DISPOSE] = Classifier.prototype.dispose;
 export async function loadClassifier(model: Model, options?: ClassifierOptions): Promise<Classifier> {
   const op = "loadClassifier";
   const given = readOptions(op, options, CLASSIFIER_OPTIONS);
-  checkLong(op, given.long);
   return withModelFiles(op, model, given, async (files) => {
     const { network, config, labels } = await readBert(op, files, given);
     return new Classifier(network, labels, scoringOf(config, labels.length));

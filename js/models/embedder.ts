@@ -9,7 +9,6 @@ import { calling, LOAD_OPTIONS, type LoadOptions } from "./network.js";
 import {
   BATCH_OPTIONS,
   type BatchOptions,
-  checkLong,
   checkText,
   type Long,
   matrixOf,
@@ -153,6 +152,5 @@ Embedder.prototype[DISPOSE] = Embedder.prototype.dispose;
 export async function loadEmbedder(model: Model, options?: EmbedderOptions): Promise<Embedder> {
   const op = "loadEmbedder";
   const given = readOptions(op, options, EMBEDDER_OPTIONS);
-  checkLong(op, given.long);
   return withModelFiles(op, model, given, async (files) => new Embedder((await readBert(op, files, given)).network));
 }

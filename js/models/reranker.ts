@@ -4,7 +4,15 @@ import { DISPOSE } from "../tensor.js";
 import { readBert } from "./bert-files.js";
 import { type Model, withModelFiles } from "./files.js";
 import { LOAD_OPTIONS, type LoadOptions } from "./network.js";
-import { BATCH_OPTIONS, type BatchOptions, checkText, type TextNetwork, textsOf, type Window } from "./text-network.js";
+import {
+  BATCH_OPTIONS,
+  type BatchOptions,
+  checkText,
+  type TextNetwork,
+  type Turn,
+  textsOf,
+  type Window,
+} from "./text-network.js";
 
 /** A text's place in the list that was given, and the model's logit for it. */
 export interface Ranked {
@@ -56,20 +64,15 @@ export class Reranker {
     const [op, network] = ["rank", this.#network];
     checkText(op, "query", query);
     const { tokenizer, defaultPrompt } = network.description;
+    const room = network.room({ isPair: true });
+    if (room < 2) throw new TensorError("context", op, `the model's ${this.maxTokens} tokens are too few for a pair`);
     let queryIds: number[] | undefined;
-    const rows = await network.run(
-      op,
-      textsOf(op, texts),
-      readOptions(op, options, BATCH_OPTIONS),
-      async (text, _, takeTurn) => {
-        const room = network.room({ isPair: true });
-        if (room < 2)
-          throw new TensorError("context", op, `the model's ${this.maxTokens} tokens are too few for a pair`);
-        queryIds ??= await tokenizer.encodeAsync(op, defaultPrompt + query, { takeTurn });
-        return windowsOf(queryIds, await tokenizer.encodeAsync(op, text, { takeTurn }), room);
-      },
-      defaultPrompt,
-    );
+    const pairsOf = async (text: string, _: number, takeTurn: Turn) => {
+      queryIds ??= await tokenizer.encodeAsync(op, defaultPrompt + query, { takeTurn });
+      return windowsOf(queryIds, await tokenizer.encodeAsync(op, text, { takeTurn }), room);
+    };
+    const given = readOptions(op, options, BATCH_OPTIONS);
+    const rows = await network.run(op, textsOf(op, texts), given, pairsOf, defaultPrompt);
     const scores = rows.map((own) => own.reduce((best, { values }) => Math.max(best, values[0]), -Infinity));
     return scores.map((score, index) => ({ index, score })).sort((a, b) => b.score - a.score);
   }

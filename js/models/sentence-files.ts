@@ -141,7 +141,8 @@ async function readModule(files: ModelFiles, { type, path }: SentenceFiles["list
   const kind = classOf(type);
   // Under this name it had no settings, and often has no folder.
   if (type === "sentence_transformers.models.Normalize") return [kind, String(path), {}];
-  const config = await Config.read(files, `${path}/config.json`, { optional: kind === "Normalize" });
+  const file = `${path}/config.json`;
+  const config = new Config(files, file, await (kind === "Normalize" ? files.recentJson(file) : files.json(file)));
   return [kind, String(path), config.values];
 }
 

@@ -50,7 +50,7 @@ export type Turn = () => Promise<void>;
 
 /** @internal */
 export function checkLong(op: string, long: unknown): void {
-  if (long === undefined || ["error", "truncate", "average"].includes(long as string)) return;
+  if (["error", "truncate", "average"].includes(long as string)) return;
   throw new TensorError("value", op, `long must be "error", "truncate" or "average", not ${host.describe(long)}`);
 }
 

@@ -21,21 +21,26 @@ async function runWorkloads(library, options) {
 
 /** With this many tokens, some thread counts split a model by rows and others do not. */
 async function runModels({ init }, options) {
-  const { loadEmbedder, loadLanguageModel } = await import("tensorlet/models");
+  const { loadEmbedder, loadLanguageModel, loadReranker } = await import("tensorlet/models");
   const { readJson, tinyModel } = await import("./tests/support/models.mjs");
   const { poolActivity } = await import("./pkg/generated/glue-shared.js");
   await init(options);
-  const { encoders, decoders } = readJson(tinyModel("expected.json"));
-  const results = [];
+  const { encoders, decoders, texts } = readJson(tinyModel("expected.json"));
+  const [results, ranks] = [[], []];
   for (const quantize of [undefined, "q8s", "q4_0"]) {
     const embedder = await loadEmbedder(tinyModel("bert"), { quantize });
     const lm = await loadLanguageModel(tinyModel("qwen3"), { quantize });
     const jobs = options.threads > 1 && poolActivity()[0];
     results.push(embedder.forward(encoders.bert.ids), embedder.forward(encoders.bert.ids.slice(0, 13)));
     results.push(...[101, 13, 1].map((count) => lm.forward(decoders.qwen3.ids.slice(0, count))));
+    ranks.push(await (await loadReranker(tinyModel("../tiny-encoders/bert"), { quantize })).rank("the cat", texts));
     if (options.threads === 2) assert.ok(poolActivity()[0] > jobs);
   }
-  return results.map((result) => result.bytes().join());
+  for (const name of ["relative", "dense"]) {
+    const embedder = await loadEmbedder(tinyModel(`../tiny-encoders/${name}`), { long: "average" });
+    results.push(await embedder.embed(texts));
+  }
+  return [...results.map((result) => result.bytes().join()), ...ranks];
 }
 
 for (const [relaxedSimd, node] of [
