@@ -356,3 +356,20 @@ scoped("a long float32 product of factors near 1 does not drift", () => {
     "columns",
   );
 });
+
+test("an int32 sum is exact wherever its running sums leave 32 bits", () => {
+  const large = [2 ** 30 - 1, 2 ** 30, -(2 ** 30), -(2 ** 30) - 1, 2 ** 31 - 1, -(2 ** 31), 2 ** 21, -(2 ** 21)];
+  for (const value of large) {
+    for (const [start, end] of [
+      [0, 16],
+      [0, 32],
+      [100, 101],
+      [160, 176],
+      [5000, 40_003],
+    ]) {
+      const values = Int32Array.from({ length: 40_003 }, (_, i) => (i % 3) - 1).fill(value, start, end);
+      const expected = values.reduce((total, each) => total + each, 0);
+      assert.equal(tensor(values).sum().item(), expected, `${value} from ${start} to ${end}`);
+    }
+  }
+});

@@ -166,8 +166,26 @@ test("an expanded index gathers and scatters as its copy does", () => {
       const [x, source] = [filled(shape, 2, dtype), filled(shape, 2, dtype)];
       const reduce = random.pick([undefined, "sum", "max"]);
       const results = (positions) => [x.gather(dim, positions), x.scatter(dim, positions, source, { reduce })];
-      const [got, want] = [index, index.clone()].map((positions) => results(positions).map((t) => t.toObject()));
-      assert.deepEqual(got, want, `shape ${shape}, index ${stored} as ${reach}, dim ${dim}, ${reduce}`);
+      // A flipped copy is read element by element. A plain one may be found to repeat along its rows.
+      const forms = [index.flip([-1]).clone().flip([-1]), index, index.clone()];
+      const [want, ...others] = forms.map((positions) => results(positions).map((t) => t.toObject()));
+      for (const got of others)
+        assert.deepEqual(got, want, `${shape}, index ${stored} as ${reach}, dim ${dim}, ${reduce}`);
     });
   }
+});
+
+test("an index that repeats along all rows but its last is not taken for expanded", () => {
+  const index = zeros([3, 20]).assign([2, 19], 1);
+  const sums = zeros([2, 20]).scatter(0, index, 1, { reduce: "sum" });
+  assert.deepEqual(sums.at(null, [-2]).toArray().flat(), [3, 2, 0, 1]);
+});
+
+test("var of large integers that lie close together is not 0", () => {
+  assert.equal(
+    tensor([2n ** 40n, 2n ** 40n + 2n, 2n ** 40n + 4n])
+      .var()
+      .item(),
+    4,
+  );
 });

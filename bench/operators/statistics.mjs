@@ -102,12 +102,12 @@ const closeness = {
   },
 };
 
+// jax-js gives a view of one value, and writes nothing.
 const like = (name, numpy, ...value) =>
   anyDtype(one(), {
     plainOnly: true,
     tensorlet: ({ tl, x }) => tl[name](x, ...value),
     numpy: ({ np, x }) => np[numpy](x, ...value),
-    jax: ({ np, x }) => np[name](x, ...value),
     ...(value.length === 0 && { tfjs: ({ tf, x }) => tf[name](x) }),
   });
 

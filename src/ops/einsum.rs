@@ -2,7 +2,7 @@
 
 use super::reduce::{self, Over};
 use super::{elementwise, matmul, view};
-use crate::error::{List, Result, ensure, fail};
+use crate::error::{Result, ensure, fail};
 use crate::tensor::{DType, Layout, MAX_RANK, Shape, Tensor};
 
 /// Choosing the order takes time in the cube of their number.
@@ -128,17 +128,6 @@ impl Equation {
         let shape: Shape = result.iter().map(|&label| sizes[usize::from(label)]).collect();
         view::reshape_to(&ordered, &shape)?.cast(dtype)
     }
-}
-
-pub fn outer(a: &Tensor, b: &Tensor) -> Result<Tensor> {
-    ensure!(
-        a.rank() == 1 && b.rank() == 1,
-        Shape,
-        "shapes {} and {} must have one dim each",
-        List(a.shape()),
-        List(b.shape())
-    );
-    elementwise::mul(&view::unsqueeze(a, 1)?, &b.clone().into())
 }
 
 /// A tensor with a different label for each dim, none of which has size 1.

@@ -19,6 +19,7 @@ pub mod mask;
 pub mod matmul;
 pub mod nms;
 pub mod norm;
+pub mod outer;
 mod parts;
 pub mod print;
 pub mod random;

@@ -30,20 +30,18 @@ pub fn unique(x: &Tensor, dim: Option<isize>) -> Result<Unique> {
         sort_rows(&rows)?
     };
     let changes = changes(&sorted)?;
-    let (order, changes) = (order.dense()?, changes.bytes());
-    let distinct = count.min(1) + changes.iter().filter(|&&changed| changed != 0).count();
-    let list = |len: usize| Tensor::zeros(DType::I64, &[len]);
+    let (order, distinct) = (order.dense()?, count.min(1) + index::count_true(changes.bytes()));
+    let list = |len: usize| Tensor::uninit(DType::I64, &[len]);
     let (mut firsts, mut inverse, mut counts) = (list(distinct)?, list(count)?, list(distinct)?);
-    let (first_of, value_of, count_of) =
-        (firsts.values_mut::<i64>(), inverse.values_mut::<i64>(), counts.values_mut::<i64>());
-    let mut value = 0;
-    for (rank, &position) in order.values::<i64>().iter().enumerate() {
-        value += usize::from(rank > 0 && changes[rank - 1] != 0);
-        if count_of[value] == 0 {
-            first_of[value] = position;
-        }
-        count_of[value] += 1;
-        value_of[position as usize] = value as i64;
+    let (order, value_of, ends) = (order.values::<u64>(), inverse.values_mut::<u64>(), counts.values_mut::<u64>());
+    let (changes, mut value) = (changes.bytes(), 0);
+    for (rank, &position) in order.iter().enumerate() {
+        (value_of[position as usize], ends[value]) = (value as u64, rank as u64 + 1);
+        value += usize::from(*changes.get(rank).unwrap_or(&0));
+    }
+    let mut start = 0;
+    for (first, end) in firsts.values_mut::<u64>().iter_mut().zip(ends) {
+        (*first, *end, start) = (order[start as usize], *end - start, *end);
     }
     Ok(Unique { values: index::index_select(x, dim as isize, &firsts)?, firsts, inverse, counts })
 }

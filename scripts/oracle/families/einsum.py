@@ -39,7 +39,8 @@ def record(fixture):
     for dtype in DTYPES:
         for equation in ("bij,bjk->bik", "ij,jk,k->i", "ii->", "i,j"):
             summed(equation, operands(equation, dtype))
-        product(factor(dtype, [5], 0), factor(dtype, [19], 1))
+        for length in (3, 32, 45):
+            product(factor(dtype, [5], 0), factor(dtype, [length], 1))
     for equation in EQUATIONS:
         summed(equation, operands(equation, F32))
     for equation, shapes in (
@@ -55,7 +56,7 @@ def record(fixture):
         summed(equation, [draw(F32, shape, seed) for seed, shape in enumerate(shapes)])
     for dtype, other in ((F32, F64), (U8, I32), (F16, F32), (I32, F32)):
         summed("ij,j", [draw(dtype, [3, 4]), draw(other, [4])])
-        product(draw(dtype, [3]), draw(other, [4]))
+        product(draw(dtype, [3]), draw(other, [40]))
     matrix = draw(F32, [2, 3])
     for equation in ("ij->k", "ij->ii", "i1", "ij->i->j", "i..j", "......ij", "ij,jk"):
         summed.fails("value", equation, [matrix])
@@ -63,6 +64,7 @@ def record(fixture):
     for equation in ("i", "ijk", "ii"):
         summed.fails("shape", equation, [matrix])
     summed.fails("shape", "ij,jk", [matrix, matrix])
-    product(draw(F32, [0]), draw(F32, [3]))
+    product(draw(F32, [0]), draw(F32, [30]))
+    product(draw(F32, [3]), draw(F32, [0]))
     product.fails("shape", matrix, draw(F32, [3]))
     product.fails("shape", draw(F32, [3]), draw(F32, []))

@@ -168,7 +168,6 @@ def record_counts(distinct, by_label, by_interval):
             distinct(x)
         distinct(whole(dtype, [9, 2], 0, 0, 1), 0)
         by_label(whole(dtype, [70]))
-        by_label(whole(I32, [20]), weights=draw(dtype, [20]))
         by_interval(draw(dtype, [7, 50]), 7)
         by_interval(special(dtype, [60]), 4, range=[-1, 3])
         by_interval(draw(dtype, [90]), [-3, -1, 0, 0, 0.5, 4])
@@ -176,6 +175,8 @@ def record_counts(distinct, by_label, by_interval):
     distinct(whole(F32, [2, 7, 2], 0, 0, 1), 1)
     distinct(whole(F32, [1, 9]), -1)
     distinct.fails(BAD_DIM, draw(F32, [3]), 1)
+    for dtype in DTYPES:
+        by_label(whole(I32, [20]), weights=draw(dtype, [20]))
     for minlength in (3, 20):
         by_label(whole(I64, [9]), minlength=minlength)
         by_label(whole(I64, [0]), minlength=minlength)

@@ -111,7 +111,7 @@ operators! {
 
     /// Whether `isclose` holds everywhere.
     method allclose(x: Tensor, other: Operand; rtol: f64 = 1e-5, atol: f64 = 1e-8, equal_nan: bool = false) -> bool {
-        ops::all(&ops::is_close(&x, &other, Tolerance { relative: rtol, absolute: atol, equal_nan })?)
+        Ok(ops::all(&ops::is_close(&x, &other, Tolerance { relative: rtol, absolute: atol, equal_nan })?))
     }
 
     /// Whether both tensors have one shape and equal values, in whatever dtypes. NaN equals nothing.

@@ -3,7 +3,7 @@
 use crate::bindings::macros::operators;
 use crate::bindings::{Arg, Value, handles};
 use crate::error::Result;
-use crate::ops::{einsum, matmul};
+use crate::ops::{einsum, matmul, outer};
 use crate::tensor::Tensor;
 
 /// An operand that a product may reorder for good, together with every view of it that JavaScript holds.
@@ -46,7 +46,7 @@ operators! {
     }
 
     /// Each element of this list times each of `other`, as a matrix.
-    method outer(x: Tensor, other: Tensor) -> Tensor { einsum::outer(&x, &other) }
+    method outer(x: Tensor, other: Tensor) -> Tensor { outer::outer(&x, &other) }
 
     /// Sums of products in Einstein's notation, such as `"bij,bjk->bik"`: a letter names a dim, `...` stands for several,
     /// and the letters that the result lacks are summed over. The order of the products is chosen to keep them small.

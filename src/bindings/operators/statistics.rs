@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::ops::reduce::Over;
 use crate::ops::statistics::{self, Interpolation};
 use crate::ops::{sort, unique};
-use crate::tensor::{DType, Operand, Tensor};
+use crate::tensor::{DType, Operand, Scalar, Tensor};
 
 choices!(Interpolation {
     "linear" => Linear, "lower" => Lower, "higher" => Higher, "nearest" => Nearest, "midpoint" => Midpoint
@@ -24,6 +24,9 @@ typescript!("export type Interval = readonly [low: number, high: number];");
 
 impl Arg for Numbers {
     fn read(value: &Value) -> Result<Self> {
+        if let Some(number) = value.number() {
+            return Scalar::Number(number).to_tensor(DType::F64).map(Self);
+        }
         let data = Data::read(value)?;
         let dtype = data.is_plain.then_some(DType::F64);
         data.into_tensor(dtype).map(Self)

@@ -3,7 +3,7 @@
 use super::{Comparison, Pair, apply, compare, overflows, unchanged};
 use crate::dispatch;
 use crate::error::{Result, ensure};
-use crate::ops::reduce::{self, Extreme, Over};
+use crate::ops::index;
 use crate::simd::*;
 use crate::tensor::{Batch, DType, Map, Operand, Scalar, Tensor};
 
@@ -45,13 +45,13 @@ pub fn is_close(a: &Tensor, b: &Operand, tolerance: Tolerance) -> Result<Tensor>
     })
 }
 
-/// Whether every one of some bools is true.
-pub fn all(flags: &Tensor) -> Result<bool> {
-    Ok(reduce::truth(flags, Over::dims_from(0), Extreme::Smallest)?.bytes()[0] != 0)
+/// Whether a comparison's result is true everywhere.
+pub fn all(flags: &Tensor) -> bool {
+    index::count_true(flags.storage_bytes().unwrap_or_default()) == flags.numel()
 }
 
 pub fn equal(a: &Tensor, b: &Tensor) -> Result<bool> {
-    Ok(a.shape() == b.shape() && all(&compare(a, &b.clone().into(), Comparison::Eq)?)?)
+    Ok(a.shape() == b.shape() && all(&compare(a, &b.clone().into(), Comparison::Eq)?))
 }
 
 /// Replaces NaN, the positive infinity and the negative one: by default with 0 and the ends of the dtype's range.

@@ -8,7 +8,7 @@ use crate::simd::*;
 use crate::tensor::{BLOCK, DType, GROUP, Layout, Scratch, Tensor, broadcast_shapes, checked_numel};
 use seq_macro::seq;
 
-fn count_true(mask: &[u8]) -> usize {
+pub fn count_true(mask: &[u8]) -> usize {
     let mut count = 0;
     // A byte lane can count to 255.
     for block in mask.chunks(255 * GROUP) {

@@ -10,7 +10,7 @@ mod selection;
 
 pub use advanced::{index, index_put, index_reduce};
 pub use basic::{Index, assign, at};
-pub use compress::{masked_scatter, masked_select, nonzero};
+pub use compress::{count_true, masked_scatter, masked_select, nonzero};
 pub use one_hot::{labels, mark, one_hot};
 pub use positions::{Negatives, positions, whole_numbers};
 pub use put::Reduce;
@@ -87,9 +87,27 @@ fn require_within(index: &[usize], shape: &[usize], free: Option<usize>, what: &
     Ok(())
 }
 
+/// Finding out whether an index repeats along its rows pays from this length on.
+const LONG_ROW: usize = 16;
+
+/// The index's layout. If each row holds one position throughout, as after `repeat`, it is expanded from the first.
+fn with_rows_folded(index: &Tensor, dim: usize) -> Result<Layout> {
+    let (mut layout, width) = (index.layout().clone(), index.dtype().width());
+    let (last, len) = (index.rank().saturating_sub(1), index.shape().last().map_or(1, |&len| len));
+    let first_row =
+        index.dense_bytes().filter(|_| dim < last && len >= LONG_ROW).and_then(|bytes| bytes.get(..len * width));
+    if first_row.is_some_and(|row| row[width..] == row[..row.len() - width]) {
+        layout.strides[last] = 0;
+        if !super::elementwise::equal(index, &index.with_layout(layout.clone()))? {
+            layout.strides[last] = 1;
+        }
+    }
+    Ok(layout)
+}
+
 /// The elements of `layout` that `gather` reads and `scatter` writes.
 fn along(layout: &Layout, dim: usize, index: &Tensor) -> Result<Selection> {
-    let (whole, mut own) = (at_least_1d(layout), at_least_1d(index.layout()));
+    let (whole, mut own) = (at_least_1d(layout), at_least_1d(&with_rows_folded(index, dim)?));
     let mut rest = Layout { offset: whole.offset, ..Layout::contiguous(&[]) };
     // As in PyTorch, an empty index may have any shape.
     if index.numel() == 0 {

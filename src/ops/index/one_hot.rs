@@ -1,10 +1,10 @@
 //! Positions as marks along a new dim.
 
-use super::{Negatives, positions, whole_numbers};
+use super::whole_numbers;
 use crate::error::{Result, ensure};
 use crate::ops::reduce::{self, Extreme};
 use crate::tensor::copy::copy_short;
-use crate::tensor::{DType, Scalar, Shape, Tensor};
+use crate::tensor::{DType, Scalar, Shape, Tensor, checked_numel};
 
 /// Zeros, with a one at each of `indices` along a new `dim` of `count`. An index outside that marks nothing.
 pub fn mark(indices: &Tensor, dim: usize, count: usize, dtype: DType) -> Result<Tensor> {
@@ -26,16 +26,18 @@ pub fn mark(indices: &Tensor, dim: usize, count: usize, dtype: DType) -> Result<
     Ok(result)
 }
 
-/// Labels as dense int32 positions, and the number of classes: `classes`, or else one more than the largest label.
+/// The labels in an integer dtype, and the number of classes: `classes`, or else one more than the largest label.
 pub fn labels(x: &Tensor, classes: Option<usize>) -> Result<(Tensor, usize)> {
-    let x = &if x.dtype() == DType::Bool { x.cast(DType::U8)? } else { whole_numbers(x)? };
-    let classes = match classes {
-        Some(classes) => classes,
-        None if x.numel() == 0 => 0,
-        None => (reduce::extreme_value(x, Extreme::Largest)? + 1.0).max(1.0) as usize,
-    };
-    crate::tensor::checked_numel(&[classes])?;
-    Ok((positions(x, &[classes], 0, Negatives::Refused)?, classes))
+    let x = if x.dtype() == DType::Bool { x.cast(DType::U8)? } else { whole_numbers(x)? };
+    if x.numel() == 0 {
+        return Ok((x, classes.unwrap_or(0)));
+    }
+    let (least, most) = (reduce::extreme_value(&x, Extreme::Smallest)?, reduce::extreme_value(&x, Extreme::Largest)?);
+    let classes = classes.unwrap_or((most + 1.0) as usize);
+    ensure!(least >= 0.0, Index, "the label {least} is negative");
+    checked_numel(&[classes])?;
+    ensure!(most < classes as f64, Index, "the label {most} is out of range for {classes} classes");
+    Ok((x, classes))
 }
 
 pub fn one_hot(x: &Tensor, classes: Option<usize>, dtype: DType) -> Result<Tensor> {

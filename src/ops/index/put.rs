@@ -39,16 +39,21 @@ impl Selection {
         if values.numel() > 0 {
             let runs = self.runs()?;
             let picks = runs.picks.values::<i32>();
-            for (line, values) in values.bytes().chunks(picks.len() * runs.run * work.width()).enumerate() {
-                let (places, target) =
-                    (Places { base: runs.outer.offset_of(line), picks, run: runs.run }, result.bytes_mut());
-                match (reduce, work) {
-                    (None, _) => {
-                        dispatch!(bits, work, T => overwrite::<T>(target, &places, values))
-                    }
-                    (Some(Reduce::Sum), DType::Bool) => combine::<u8>(target, &places, values, Reduce::Max),
-                    (Some(reduce), _) => {
-                        dispatch!(lane, work, T => combine::<T>(target, &places, values, reduce))
+            let (mut rest, target) = (values.bytes(), result.bytes_mut());
+            let together = if reduce.is_some() && runs.run > 1 { PICKS_TOGETHER } else { picks.len() };
+            for line in 0..runs.outer.numel() {
+                let base = runs.outer.offset_of(line);
+                for picks in picks.chunks(together) {
+                    let (places, values) = (Places { base, picks, run: runs.run }, rest);
+                    rest = &rest[picks.len() * runs.run * work.width()..];
+                    match (reduce, work) {
+                        (None, _) => {
+                            dispatch!(bits, work, T => overwrite::<T>(target, &places, values))
+                        }
+                        (Some(Reduce::Sum), DType::Bool) => combine::<u8>(target, &places, values, Reduce::Max),
+                        (Some(reduce), _) => {
+                            dispatch!(lane, work, T => combine::<T>(target, &places, values, reduce))
+                        }
                     }
                 }
             }
@@ -89,27 +94,27 @@ fn combine<T: Lane>(target: &mut [u8], places: &Places, values: &[u8], reduce: R
         }
     }
     let (target, values): (&mut [T], &[T]) = (bytemuck::cast_slice_mut(target), bytemuck::cast_slice(values));
-    let (run, in_vectors) = (places.run, places.run - places.run % T::LANES);
+    let (run, mut done) = (places.run, 0);
     let place = |pick: i32| places.base.wrapping_add_signed(pick as isize);
-    for (picks, values) in places.picks.chunks(PICKS_TOGETHER).zip(values.chunks(run.saturating_mul(PICKS_TOGETHER))) {
-        if in_vectors > 0 {
-            for (&pick, values) in picks.iter().zip(values.chunks(run)) {
-                each_pair::<T>(
-                    bytemuck::cast_slice_mut(&mut target[place(pick)..][..in_vectors]),
-                    bytemuck::cast_slice(values),
-                    #[inline(always)]
-                    |old, new| apply::<T>(old, new, reduce),
-                );
-            }
+    if run >= T::LANES {
+        for (&pick, values) in places.picks.iter().zip(values.chunks(run)) {
+            let place = &mut target[place(pick)..][..run];
+            each_pair::<T>(
+                bytemuck::cast_slice_mut(place),
+                bytemuck::cast_slice(values),
+                #[inline(always)]
+                |old, new| apply::<T>(old, new, reduce),
+            );
         }
-        // What fills no vector goes a column at a time, so that single elements have a tight loop.
-        for col in in_vectors..run {
-            let mut at = col;
-            for &pick in picks {
-                let old = &mut target[place(pick) + col];
-                *old = apply::<T>(splat(*old), splat(values[at]), reduce)[0];
-                at += run;
-            }
+        done = run - run % T::LANES;
+    }
+    // What fills no vector goes a column at a time, so that single elements have a tight loop.
+    for col in done..run {
+        let mut at = col;
+        for &pick in places.picks {
+            let old = &mut target[place(pick) + col];
+            *old = apply::<T>(splat(*old), splat(values[at]), reduce)[0];
+            at += run;
         }
     }
 }

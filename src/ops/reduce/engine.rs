@@ -84,6 +84,9 @@ impl Reduction<'_> {
             return Ok(());
         }
         let as_stored = x.dtype() == self.cast && self.cast == self.reads && self.prepare.is_none();
+        if as_stored && output.len() == width && x.dense_bytes().is_some_and(|row| self.fold_row(row, output)) {
+            return Ok(());
+        }
         let (storage, stored) = match x.storage_bytes() {
             Some(bytes) if as_stored => (Storage::Readable, bytes),
             Some(_) => (Storage::Plain, &[][..]),

@@ -24,6 +24,23 @@ const SHARED_TILE: usize = 1 << 18;
 const SUBTREES: usize = 16;
 
 impl Reduction<'_> {
+    /// Reduces one row of the stored elements to the one result in `output`, if the kernel can without a plan.
+    pub(super) fn fold_row(&self, row: &[u8], output: &mut [u8]) -> bool {
+        let (along, cols) = (self.fold.along, row.len() >> self.reads.width().trailing_zeros());
+        let is_simple = along.writes == self.fold.merge.writes && self.centers.is_none() && !self.around_zero;
+        if !is_simple || row.len() < 16 || cols > LONGEST_ROW {
+            return false;
+        }
+        let (data, mut result) = (row.as_ptr(), [0u64; 4]);
+        let out = result.as_mut_ptr().cast();
+        // SAFETY: the row fills a vector, the result has one to spare, and the kernel takes no centers.
+        unsafe {
+            (along.run)(&Block { data, rows: 1, cols, stride: 0, centers: data, flip: self.flip, rows_before: 0, out })
+        };
+        copy_start(bytemuck::bytes_of(&result), output);
+        true
+    }
+
     /// Combines `rows` rows of `len` results into `out`, which already holds `rows_before`.
     pub(super) fn merge(&self, out: &mut [u8], results: &[u8], rows: usize, len: usize, rows_before: usize) {
         let stride = len * self.fold.merge.writes.width();

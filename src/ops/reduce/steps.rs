@@ -1,7 +1,7 @@
 //! How each reduction reads its elements.
 #![expect(unsafe_code)]
 
-use super::kernels::{Block, MOST_ROWS, Step, Value, matches};
+use super::kernels::{Block, LONGEST_ROW, MOST_ROWS, Step, Value, matches};
 use super::monoid::{Max, Monoid, Product, Sum, flipped};
 use crate::simd::*;
 use crate::tensor::{DType, Element};
@@ -115,15 +115,55 @@ step!(
     Words<T>, 0
 );
 
-impl<T: Narrow<Wide = i64> + IntLane> Step for Words<T> {
+/// The fewest elements for which [`sum_while_small`] makes up for its checks.
+const LONG_ROW: usize = 1024;
+
+/// Sums groups of sixteen from `at` for as long as 32 bits hold the sums, and says where it stopped.
+///
+/// They start at 2^30, and then no int32 can make one overflow without making it negative.
+#[inline(always)]
+unsafe fn sum_while_small(mut at: *const i32, end: *const i32) -> (I64, *const i32) {
+    let start: I32 = constant(1 << 30).bitcast();
+    seq!(I in 0..4 { let (mut sum~I, mut seen~I) = (start, start); });
+    // A stretch that fails is wasted, so the first is short: large values fail at once.
+    let mut stretch = 16;
+    while at != end {
+        let (mut next, stop) = (at, at.wrapping_add(unsafe { end.offset_from_unsigned(at) }.min(stretch)));
+        seq!(I in 0..4 { let mut tried~I = sum~I; });
+        while next != stop {
+            seq!(I in 0..4 {
+                tried~I += unsafe { load_at(next.add(4 * I)) };
+                seen~I |= tried~I;
+            });
+            next = next.wrapping_add(16);
+        }
+        if (seen0 | seen1 | seen2 | seen3).simd_lt(0).any_true() {
+            break;
+        }
+        (sum0, sum1, sum2, sum3, at, stretch) = (tried0, tried1, tried2, tried3, stop, 4096);
+    }
+    let (first, second) = ((sum0 + sum1 - start - start).widen(), (sum2 + sum3 - start - start).widen());
+    (first.0 + first.1 + second.0 + second.1, at)
+}
+
+impl<T: Narrow<Wide = i64> + IntLane + Element> Step for Words<T> {
     type Monoid = Sum<i64>;
     type Input = T;
-    const LIGHT: bool = true;
+    const GROUP: usize = 16;
+    const CHAIN: usize = LONGEST_ROW / Self::GROUP;
     reads!(|_| Self([], PhantomData), |_, at, _, _| T::load_widened(at));
 
     /// The sum of the top halves cannot overflow, and restores what the wrapping sum lost.
     #[inline(always)]
     unsafe fn chain(self, mut at: *const T, end: *const T, _: I64, zeros: I64) -> I64 {
+        let mut small = zeros;
+        if T::DTYPE == DType::I32 && end.addr() - at.addr() >= 4 * LONG_ROW {
+            let (sums, stop) = unsafe { sum_while_small(at.cast(), end.cast()) };
+            (small, at) = (sums, stop.cast());
+            if at == end {
+                return small;
+            }
+        }
         seq!(I in 0..4 { let (mut wrapped~I, mut tops~I): (V<T>, V<T>) = (zeros.bitcast(), zeros.bitcast()); });
         while at != end {
             seq!(I in 0..4 {
@@ -135,7 +175,7 @@ impl<T: Narrow<Wide = i64> + IntLane> Step for Words<T> {
         let tops: I32 = (tops0 + tops1 + tops2 + tops3).bitcast();
         let bottoms = (wrapped0 + wrapped1 + wrapped2 + wrapped3).bitcast::<I32>() - (tops << 16);
         let (tops, bottoms) = (tops.widen(), bottoms.widen());
-        ((tops.0 + tops.1) << 16) + bottoms.0 + bottoms.1
+        ((tops.0 + tops.1) << 16) + bottoms.0 + bottoms.1 + small
     }
 }
 

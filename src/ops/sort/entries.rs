@@ -1,7 +1,6 @@
 //! Stable sorting and selection of keys. An entry holds a key above the position that it came from.
 
 use crate::simd::*;
-use std::ops::Range;
 
 #[inline(always)]
 pub fn entry(key: u32, position: usize) -> u64 {
@@ -82,73 +81,25 @@ fn by_rank(entries: &[u64], out: &mut [u64]) {
     }
 }
 
-/// Of two or more entries: the least key, the bits of the largest's distance from it, and the lowest bit that varies.
-#[inline(never)]
-fn spread(entries: &[u64]) -> [u32; 3] {
-    let last: U32 = load(&entries[entries.len() - 2..]).bitcast();
-    let first: U32 = splat(entries[0]).bitcast();
+/// A radix sort of the keys less the least, from the lowest bit in which they differ to the highest.
+fn by_digits<'a>(mut from: &'a mut [u64], mut to: &'a mut [u64]) -> &'a mut [u64] {
+    let last: U32 = load(&from[from.len() - 2..]).bitcast();
+    let first: U32 = splat(from[0]).bitcast();
     let (mut least, mut most, mut varying) = (last, last, last ^ first);
-    for pair in entries.as_chunks::<2>().0 {
+    for pair in from.as_chunks::<2>().0 {
         let pair: U32 = load(pair).bitcast();
         (least, most, varying) = (least.min(pair), most.max(pair), varying | (pair ^ first));
     }
     // Or else the compiler would keep the lanes apart within the loop.
     let [least, most, varying] = std::hint::black_box([least, most, varying]);
     let least = least[1].min(least[3]);
-    [least, 32 - (most[1].max(most[3]) - least).leading_zeros(), (varying[1] | varying[3]).trailing_zeros()]
-}
-
-#[inline(never)]
-fn count_digits(entries: &[u64], least: u32, shift: u32, counts: &mut [u32; 256]) {
-    for &entry in entries {
-        counts[digit(key_of(entry) - least, shift)] += 1;
-    }
-}
-
-/// A radix selection. Moves to the front, in their order, some entries among which are those that a sort would put at
-/// `ranks`, and gives the ranks of them all.
-pub fn close_in(entries: &mut [u64], ranks: Range<usize>) -> Range<usize> {
-    let mut held = 0..entries.len();
-    // A key has four digits.
-    for _ in 0..4 {
-        if held.len() <= 2 * ranks.len() + FEW / 4 {
-            break;
-        }
-        let entries = &mut entries[..held.len()];
-        let [least, bits, _] = spread(entries);
-        let (shift, mut places) = (bits.saturating_sub(8), [0; 256]);
-        count_digits(entries, least, shift, &mut places);
-        counts_to_places(&mut places);
-        let digit_at = |rank: usize| places.partition_point(|&place| place as usize <= rank - held.start) - 1;
-        let (low, high) = (digit_at(ranks.start), digit_at(ranks.end - 1));
-        let kept = keep_keys(entries, least + ((low as u32) << shift), ((high - low + 1) as u64) << shift);
-        let start = held.start + places[low] as usize;
-        held = start..start + kept;
-        if shift == 0 || kept == entries.len() {
-            break;
-        }
-    }
-    held
-}
-
-/// Moves to the front the entries with one of `count` keys from `first` on, and counts them.
-#[inline(never)]
-fn keep_keys(entries: &mut [u64], first: u32, count: u64) -> usize {
-    let (widest, mut kept) = ((count - 1).min((!first).into()) as u32, 0);
-    for place in 0..entries.len() {
-        let entry = entries[place];
-        entries[kept] = entry;
-        kept += usize::from(key_of(entry).wrapping_sub(first) <= widest);
-    }
-    kept
-}
-
-/// A radix sort of the keys less the least, from the lowest bit in which they differ to the highest.
-fn by_digits<'a>(mut from: &'a mut [u64], mut to: &'a mut [u64]) -> &'a mut [u64] {
-    let [least, end, mut shift] = spread(from);
+    let end = 32 - (most[1].max(most[3]) - least).leading_zeros();
+    let mut shift = (varying[1] | varying[3]).trailing_zeros();
     let mut counts = [[0; 256]; 2];
     let [mut places, mut next] = counts.each_mut();
-    count_digits(from, least, shift, places);
+    for &entry in from.iter() {
+        places[digit(key_of(entry) - least, shift)] += 1;
+    }
     while shift < end {
         counts_to_places(places);
         if shift + 8 < end {

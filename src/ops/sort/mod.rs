@@ -6,6 +6,7 @@ mod keys;
 mod network;
 mod rows;
 mod search;
+mod selection;
 
 pub use search::search_sorted;
 

@@ -2,7 +2,7 @@
 
 use super::entries::{self, entry, key_of, position_of};
 use super::keys::{Cut, Order};
-use super::{counting, network};
+use super::{counting, network, selection};
 use crate::dispatch;
 use crate::error::Result;
 use crate::parallel;
@@ -141,9 +141,12 @@ impl Rows {
         let exact = cut.lost_bits == 0;
         let held = match entries::groups_for(self.k, self.len).filter(|_| self.skip == 0) {
             Some(groups) => 0..entries::candidates(keys, self.k, groups, exact, entries, spare),
+            None if selection::pays(self.len, self.k) => {
+                selection::around(keys, self.skip..self.skip + self.k, entries, spare)
+            }
             None => {
                 entries::number(keys, entries);
-                if self.skip == 0 { 0..self.len } else { entries::close_in(entries, self.skip..self.skip + self.k) }
+                0..self.len
             }
         };
         let (count, first) = (held.len(), self.skip - held.start);

@@ -13,7 +13,7 @@ pub fn bincount(x: &Tensor, weights: Option<&Tensor>, least_len: usize) -> Resul
     let mut totals = Tensor::zeros(if weights.is_some() { DType::F64 } else { DType::I64 }, &[classes.max(least_len)])?;
     let Some(weights) = weights else {
         let counts = totals.values_mut::<i64>();
-        for &label in labels.values::<u32>() {
+        for &label in labels.dense_as(DType::I32)?.values::<u32>() {
             counts[label as usize] += 1;
         }
         return Ok(totals);
