@@ -101,6 +101,21 @@ test("what cannot be read as transformers would is refused by name", async () =>
   await assert.rejects(japanese, failure("load", /no tokenizer.json.*BertJapaneseTokenizer/));
 });
 
+test("vocab.txt and merges.txt may have any line ends, but not be empty", async () => {
+  for (const [name, file] of Object.entries({
+    "vocab.txt alone": "vocab.txt",
+    "RoBERTa from vocab.json": "merges.txt",
+  })) {
+    const load = (text) => loadTokenizer(pickedFolder({ ...FOLDERS[name], [file]: text }));
+    const encode = async (text) => (await load(text)).encode(awkwardTexts(20).join(""));
+    const original = FOLDERS[name][file];
+    for (const end of ["\r\n", "\r", " \n"]) {
+      assert.deepEqual(await encode(`\ufeff${original.replaceAll("\n", end)}${end}`), await encode(original));
+    }
+    await assert.rejects(load(""), failure("format", /is empty/));
+  }
+});
+
 test("GPT2Tokenizer keeps the further splits of a tokenizer.json, as the model was trained", async () => {
   const files = FOLDERS["digits first"];
   const named = { ...files, "tokenizer_config.json": { tokenizer_class: "GPT2Tokenizer" } };

@@ -59,10 +59,12 @@ async function readOlderVocabulary(files: ModelFiles, config: Config, chosen?: T
   const lines = async (path: string) => {
     const text = await files.optionalText(path);
     if (text === undefined) throw files.error("load", `the model has neither tokenizer.json nor ${path}`);
-    return text.replace(/\r?\n$/, "").split(/\r?\n/);
+    if (text.trim() === "") throw files.error("format", `${path} is empty`);
+    const all = text.trimEnd().split(/\r\n?|\n/);
+    return all.map((line) => line.trimEnd());
   };
   if (chosen?.kind === "WordPiece") {
-    const tokens = (await lines("vocab.txt")).map((line) => line.trimEnd());
+    const tokens = await lines("vocab.txt");
     return { source: new Config(files, "vocab.txt"), tables: { tokens, ids: [...tokens.keys()] }, kind: chosen.kind };
   }
   if (chosen?.kind === "bytes") {

@@ -26,6 +26,12 @@ export interface EncodeOptions {
   limit?: number | undefined;
 }
 
+/** What a `format` error says of the tokenizer's files. Any other error is thrown again. */
+function faultOf(error: unknown): string {
+  if (!(error instanceof TensorError) || error.code !== "format") throw error;
+  return error.message.slice(error.op.length + 2, 300);
+}
+
 /** Text to token ids and back, in a wasm instance of its own. @internal */
 export class Tokenizer {
   readonly config: Config;
@@ -56,8 +62,7 @@ export class Tokenizer {
     try {
       return new Tokenizer(op, wasm, definition);
     } catch (error) {
-      if (!(error instanceof TensorError) || error.code !== "format") throw error;
-      definition.source.fail(`holds a tokenizer that cannot be used: ${error.message.slice(op.length + 2, 300)}`);
+      definition.source.fail(`holds a tokenizer that cannot be used: ${faultOf(error)}`);
     }
   }
 
@@ -92,7 +97,8 @@ export class Tokenizer {
     const longestWord = Number(stages.model.max_input_chars_per_word) || 0;
     const context = 256 + Math.max(longestAdded, 2 * longestWord);
     this.#slicing = { cuts: stages.model.type === "Unigram" ? SPACE_CUT : ANY_CUT, context };
-    this.encode(op, "a");
+    // Some faults show only in use.
+    this.#call(op, (native) => native.encode("a", false));
   }
 
   #call<T>(op: string, action: (native: Native) => T): T {
@@ -126,6 +132,16 @@ export class Tokenizer {
     return [single, [...single, ...resolve(second, -2, secondType)]];
   }
 
+  #encodeSlice(op: string, slice: string, escaped: boolean): Uint32Array {
+    try {
+      const tokens = this.#call(op, (native) => native.encode(slice, escaped));
+      if (slice.length > HUGE_SLICE) this.#restart(op);
+      return tokens;
+    } catch (error) {
+      throw new TensorError("format", op, `the model's tokenizer cannot take this text: ${faultOf(error)}`);
+    }
+  }
+
   /** Fills `ids`, and pauses after each slice. */
   *#encodeInto(ids: number[], op: string, text: string, { escaped = false, limit = Infinity }: EncodeOptions) {
     const checkLength = (length: number) => {
@@ -135,9 +151,7 @@ export class Tokenizer {
     if (limit === Infinity) checkLength(text.length);
     const encode = (start: number, end: number) => {
       checkLength(end - start);
-      const tokens = this.#call(op, (native) => native.encode(text.slice(start, end), escaped));
-      if (end - start > HUGE_SLICE) this.#restart(op);
-      return tokens;
+      return this.#encodeSlice(op, text.slice(start, end), escaped);
     };
     const length = Math.min(SLICE, 8 * Math.max(limit, this.#slicing.context));
     for (const tokens of slices(text, { ...this.#slicing, length, encode })) {
