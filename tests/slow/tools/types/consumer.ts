@@ -1,7 +1,14 @@
 // Only type-checked.
 import { init, keep, loadWeights, scope, type Tensor, TensorError, tensor } from "tensorlet";
 import { init as initInline } from "tensorlet/inline";
-import { type Embedder, type InWorker, loadEmbedder, loadLanguageModel } from "tensorlet/models";
+import {
+  type Embedder,
+  type InWorker,
+  loadClassifier,
+  loadEmbedder,
+  loadLanguageModel,
+  loadReranker,
+} from "tensorlet/models";
 import ort, { InferenceSession, Tensor as OnnxTensor, type ProfiledStep } from "tensorlet/onnx";
 
 const build: { relaxedSimd: boolean; threads: number; note?: string } = await init({ threads: "auto" });
@@ -20,6 +27,9 @@ export const normalized: Tensor = x.layerNorm([3], { weight: table, bias: null }
 export const codeOf = (error: unknown): string | undefined => (error instanceof TensorError ? error.code : undefined);
 
 export const vectors: Tensor = await (await loadEmbedder("owner/name")).embed(["a", "b"]);
+export const best: number = (await (await loadReranker("owner/name")).rank("a", ["b"]))[0].index;
+const classifier = await loadClassifier("owner/name", { long: "average" });
+export const label: string = (await classifier.classify("a"))[0][0].label;
 const model = await loadLanguageModel("owner/name", { quantize: "q4s" });
 for await (const piece of model.generate([{ role: "user", content: "Hello" }], { maxTokens: 8 })) piece.toUpperCase();
 
