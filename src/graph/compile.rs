@@ -19,6 +19,7 @@ const OPTIMIZED: &[Stage] = &[
     Stage::Passes(passes::FUSIONS),
     Stage::Fold,
     Stage::Prepare,
+    Stage::Passes(passes::FINAL),
 ];
 const AS_BUILT: &[Stage] = &[Stage::Fold, Stage::Prepare];
 

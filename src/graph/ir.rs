@@ -3,6 +3,7 @@
 //! Each value is defined once. Nodes lie in blocks, in an order in which they can run: the graph's own block, and the
 //! branches and bodies of `If` and `Loop`, which may read the values of the blocks around them.
 
+use super::operators::RowWise;
 use super::shapes::Origin;
 use super::{Dim, Info, Infos, Operator, Value};
 use crate::error::Result;
@@ -36,6 +37,8 @@ pub(super) struct Block {
 #[derive(Clone)]
 pub(super) enum Action {
     Apply(Rc<dyn Operator>),
+    /// Several operators as one step, within which a run can stop.
+    Rows(Rc<RowWise>),
     /// Gives the results of the first block if its one input is true, and else those of the second.
     If([BlockId; 2]),
     /// The inputs are a condition and the first state. While the condition holds, the block takes a state and gives
@@ -49,7 +52,7 @@ impl Action {
         match self {
             Self::If(branches) => branches,
             Self::Loop(body) => std::slice::from_ref(body),
-            Self::Apply(_) | Self::Removed => &[],
+            Self::Apply(_) | Self::Rows(_) | Self::Removed => &[],
         }
     }
 }

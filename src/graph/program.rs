@@ -2,7 +2,7 @@
 //! and its position. The list is written from the end back, which tells the last use of each value.
 
 use super::ir::{Action, BlockId, Node};
-use super::operators::{ShapeOf, Sizes};
+use super::operators::{RowWise, ShapeOf, Sizes};
 use super::{Graph, Id, Operator, Value};
 use std::rc::Rc;
 
@@ -15,6 +15,7 @@ pub(super) enum Source {
 
 pub(super) enum Instruction {
     Apply(Rc<dyn Operator>),
+    Rows(Rc<RowWise>),
     /// Hands each input to an output. One without an output is freed.
     Move,
     /// Skips so many steps if its input is false.
@@ -40,6 +41,7 @@ impl Step {
     pub fn operator(&self) -> &str {
         match &self.instruction {
             Instruction::Apply(operator) => operator.name(),
+            Instruction::Rows(layers) => &layers.name,
             Instruction::Move => "Move",
             Instruction::SkipUnless(_) | Instruction::Jump(_) => "Jump",
         }
@@ -50,7 +52,7 @@ impl Step {
         match &self.instruction {
             Instruction::Apply(operator) => operator.is_light(),
             Instruction::Move | Instruction::SkipUnless(_) => true,
-            Instruction::Jump(_) => false,
+            Instruction::Rows(_) | Instruction::Jump(_) => false,
         }
     }
 }
@@ -153,6 +155,7 @@ impl Writer<'_> {
                 Action::Apply(operator) => {
                     self.write(node, Instruction::Apply(operator.clone()), &node.inputs, outputs)
                 }
+                Action::Rows(layers) => self.write(node, Instruction::Rows(layers.clone()), &node.inputs, outputs),
                 Action::If(branches) => self.branches(node, *branches, outputs),
                 Action::Loop(body) => self.repetition(node, *body, outputs),
                 Action::Removed => {}

@@ -1,5 +1,6 @@
 //! One run of a program. It holds all its own state, so runs of one program can overlap, and dropping one ends it.
 
+use super::operators::Progress;
 use super::program::{Instruction, Source};
 use super::{Inputs, Program, Step, Value};
 use crate::error::{Error, List, Result, ensure};
@@ -14,6 +15,8 @@ pub struct Run {
     /// The operands of the current step.
     operands: Vec<Value>,
     fetches: Vec<usize>,
+    /// Of the next step, if it has begun.
+    progress: Option<Progress>,
 }
 
 impl Run {
@@ -21,14 +24,16 @@ impl Run {
     pub fn new(program: Rc<Program>, inputs: Vec<Value>, fetches: &[usize]) -> Self {
         let mut slots = vec![Value::Absent; program.slots];
         store(&mut slots, &program.inputs, &mut inputs.into_iter());
-        Self { program, slots, next: 0, operands: Vec::new(), fetches: fetches.into() }
+        Self { program, slots, next: 0, operands: Vec::new(), fetches: fetches.into(), progress: None }
     }
 
-    /// Runs until the outputs are ready, or until `pause`, which is told of each finished step, says so.
+    /// Runs until the outputs are ready, or until `pause`, which is told of each finished step or part of one, says so.
     pub fn advance(&mut self, pause: &mut dyn FnMut(&Step) -> bool) -> Result<Option<Vec<Value>>> {
         let program = self.program.clone();
         while let Some(step) = program.steps.get(self.next) {
-            self.load(&step.inputs);
+            if self.progress.is_none() {
+                self.load(&step.inputs);
+            }
             self.next += 1;
             let outcome = self.execute(step).map_err(|cause| self.blame(step, cause));
             self.operands.clear();
@@ -60,6 +65,14 @@ impl Run {
                 let (given, wanted) = (outputs.len(), step.outputs.len());
                 ensure!(given >= wanted, Value, "it has {wanted} outputs, but gives only {given}");
                 store(&mut self.slots, &step.outputs, &mut outputs.into_iter());
+            }
+            Instruction::Rows(ref layers) => {
+                let mut progress = self.progress.take().map_or_else(|| layers.start(&inputs), Ok)?;
+                if layers.advance(&mut progress)? {
+                    store(&mut self.slots, &step.outputs, &mut progress.outputs.into_iter().map(Value::Tensor));
+                } else {
+                    (self.progress, self.next) = (Some(progress), self.next - 1);
+                }
             }
             Instruction::Move => store(&mut self.slots, &step.outputs, &mut self.operands.drain(..)),
             Instruction::SkipUnless(count) if inputs.int(0)? == 0 => self.next += count,

@@ -72,6 +72,10 @@ impl Linear {
         Self { activation, layer: None }
     }
 
+    pub fn prepared(&self) -> Option<&nn::Linear> {
+        self.layer.as_ref()
+    }
+
     /// The prepared layer, or else one made of the inputs from `place` on.
     fn layer(&self, inputs: &Inputs, place: usize) -> Result<nn::Linear> {
         match &self.layer {

@@ -13,6 +13,7 @@ mod norms;
 mod packed_weights;
 mod pattern;
 mod rotary;
+mod rows;
 mod shape_arithmetic;
 mod shared_inputs;
 mod simplify;
@@ -41,3 +42,6 @@ pub const FUSIONS: &[Pass] = &[
     shared_inputs::fuse,
     chains::fuse,
 ];
+
+/// These take the layers with their weights packed.
+pub const FINAL: &[Pass] = &[rows::fuse];

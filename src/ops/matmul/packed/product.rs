@@ -88,7 +88,7 @@ impl<'a> Product<'a> {
         }
         // For one row, setting up `write` is much of a small panel's time.
         let Trailer { factor, outliers, .. } = activations.trailer(row);
-        let is_plain = outliers == 0 && !grouping.defers_scales && self.epilogue.is_empty();
+        let is_plain = outliers == 0 && !grouping.defers_scales;
         let (factor, Range { start, end }) = (splat(factor * self.panels.tensor_scale), self.outputs.clone());
         for (stream, totals) in streams.totals.iter_mut().enumerate() {
             let panel = first + stream * gap;
@@ -98,6 +98,9 @@ impl<'a> Product<'a> {
                 // SAFETY: only this task has this row of this panel.
                 let out = unsafe { self.out.slice(row * (end - start) + column, ROWS) };
                 seq!(QUAD in 0..4 { store(&mut out[4 * QUAD..], load(&totals[4 * QUAD..]) * factor + load(&bias[4 * QUAD..])); });
+                if !self.epilogue.is_empty() {
+                    self.epilogue.finish(row * (end - start) + column, out);
+                }
             } else {
                 self.write(activations, row, panel, std::slice::from_mut(totals));
             }
