@@ -2,7 +2,7 @@ import type { Tensor } from "../tensor.js";
 import { beside, nameOf } from "./source.js";
 import type { Store } from "./store.js";
 import type { Transfer } from "./transfer.js";
-import { type Convert, checkFit, countTensors, readWeightsFile, type Weights, weightsOf } from "./weights.js";
+import { type Convert, checkFit, countTensors, type OnHeader, readWeightsFile, type Weights, weightsOf } from "./weights.js";
 
 /** The files that hold one set of weights. */
 export interface Shards {
@@ -61,6 +61,7 @@ export async function readShards(
   store: Store,
   transfer: Transfer,
   convert?: Convert,
+  onHeader?: OnHeader,
 ): Promise<Weights> {
   const { sources, names = [], bytes } = shards;
   const needsSizes = sources.length > 1 && (transfer.wantsProgress || bytes === undefined);
@@ -81,7 +82,7 @@ export async function readShards(
         fileOf.set(tensor.name, index);
         return convert?.(tensor, metadata);
       };
-      parts.push(await store.read(source, (input) => readWeightsFile(input, index, transfer, convertNew)));
+      parts.push(await store.read(source, (input) => readWeightsFile(input, index, transfer, convertNew, onHeader)));
     }
     const missing = names.find((name) => !fileOf.has(name));
     if (missing !== undefined) {

@@ -34,13 +34,26 @@ export type Conversion = undefined | "skip" | DTypeName | ({ dtype: DTypeName } 
 /** Called for each tensor of a file once its header has been read, before any of its data. */
 export type Convert = (tensor: StoredTensor, metadata: Metadata) => Conversion;
 
-/** A conversion whose tensor is lent to `arrived` as soon as it is whole, before the later ones take memory. @internal */
-export class Watched {
+interface Watchers {
+  /** Is lent the tensor as soon as it is whole, before the later ones take memory. */
+  arrived?: ((tensor: Tensor) => void) | undefined;
+  /** Is given a checksum of the stored bytes at the end of their file, even if the tensor is skipped. */
+  summed?: ((checksum: bigint) => void) | undefined;
+}
+
+/** A conversion whose tensor is watched. Callers of `loadWeights` are not offered this kind. @internal */
+export const watched = (conversion: Conversion, watchers: Watchers) =>
+  new Watched(conversion, watchers) as unknown as Conversion;
+
+class Watched {
   constructor(
     readonly conversion: Conversion,
-    readonly arrived: (tensor: Tensor) => void,
+    readonly watchers: Watchers,
   ) {}
 }
+
+/** Is awaited once a file's header has been read. `key` is the one that its progress is counted under. @internal */
+export type OnHeader = (file: { name: string; key: unknown } & Pick<Weights, "format" | "metadata">) => Promise<void>;
 
 interface Header {
   format: Weights["format"];
@@ -152,7 +165,7 @@ export async function countTensors(input: Input, footprint: Footprint, transfer:
     const metadata = Object.fromEntries(header.metadata);
     for (const tensor of header.tensors) {
       const choice = choiceOf(convert(tensor, metadata));
-      naming(input.name, transfer, () => reader.choose(choice, footprint));
+      naming(input.name, transfer, () => reader.choose(choice, false, footprint));
     }
   } finally {
     cleanUp(() => reader.free());
@@ -177,7 +190,7 @@ export async function readWeightsFile(
   key: unknown,
   transfer: Transfer,
   convert?: Convert,
-  onHeader?: (format: Weights["format"], metadata: Metadata) => Promise<void>,
+  onHeader?: OnHeader,
 ): Promise<Weights> {
   const step = <T>(call: () => T) => naming(input.name, transfer, call);
   const chunks = chunksOf(input, key, transfer);
@@ -186,27 +199,33 @@ export async function readWeightsFile(
     const header = await readHeader(reader, input.name, transfer, chunks);
     const names = header.tensors.map(({ name }) => name);
     const metadata = Object.fromEntries(header.metadata);
-    await onHeader?.(header.format, metadata);
+    await onHeader?.({ name: input.name, key, format: header.format, metadata });
     if (header.format === "npz") {
       const start = step(() => reader.takeBytes());
       return await readArrays(input.name, await membersOf(input, start, chunks, transfer, step), transfer, convert);
     }
     const wishes: unknown[] = header.tensors.map((tensor) => convert?.(tensor, metadata));
     const choices = wishes.map(choiceOf);
+    const watchers = wishes.map((wish) => (wish instanceof Watched ? wish.watchers : {}));
     await checkFit(input.name, transfer, (footprint) => {
-      for (const choice of choices) step(() => reader.choose(choice, footprint));
+      for (const [index, choice] of choices.entries()) {
+        step(() => reader.choose(choice, watchers[index].summed !== undefined, footprint));
+      }
     });
     const isKept = (_: unknown, index: number) => choices[index][0] !== "skip";
-    const watched = wishes.filter(isKept).flatMap((wish, index) => (wish instanceof Watched ? [{ wish, index }] : []));
+    const awaited = watchers.filter(isKept).flatMap(({ arrived }, index) => (arrived ? [{ arrived, index }] : []));
 
     for await (const chunk of chunks) {
       step(() => reader.readData(chunk));
-      const arrived: Tensor | undefined = watched.length > 0 ? step(() => reader.peek(watched[0].index)) : undefined;
+      const arrived: Tensor | undefined = awaited.length > 0 ? step(() => reader.peek(awaited[0].index)) : undefined;
       try {
-        if (arrived) watched.shift()?.wish.arrived(arrived);
+        if (arrived) awaited.shift()?.arrived(arrived);
       } finally {
         arrived?.dispose();
       }
+    }
+    for (const [index, { summed }] of watchers.filter(({ summed }) => summed).entries()) {
+      summed?.(step(() => reader.checksum(index)));
     }
     const tensors: Tensor[] = step(() => reader.finish());
     const kept = names.filter(isKept);
@@ -253,7 +272,7 @@ async function readArrays(file: string, members: Member[], transfer: Transfer, c
           undefined,
           transfer,
           () => wishes[index],
-          async (format) => {
+          async ({ format }) => {
             if (format !== "npy") throw transfer.error("format", `${input.name} is not a NumPy array`);
           },
         ),

@@ -1,4 +1,5 @@
 import { type ErrorCode, TensorError } from "../errors.js";
+import { readSplits, splitsOf } from "../files/gguf-splits.js";
 import { hubEndpoint } from "../files/hub.js";
 import { readShards, shardsOf } from "../files/shards.js";
 import { beside, type Input, locate, nameOf, type Source } from "../files/source.js";
@@ -158,6 +159,7 @@ function folderFiles(folder: URL, store: Store, transfer: Transfer): Readers {
 function ggufFile(source: unknown, store: Store, transfer: Transfer): Readers {
   const lacking = (path: string) =>
     Promise.reject(transfer.error("format", `a single file has no ${path}; pass the model's folder`));
+  const sources = splitsOf(source, transfer);
   return {
     kind: "gguf",
     json: lacking,
@@ -167,19 +169,8 @@ function ggufFile(source: unknown, store: Store, transfer: Transfer): Readers {
     recentJson: async () => undefined,
     async metadata() {
       const read = (input: Input) => readGgufMetadata(input, source, transfer);
-      return (await store.peek(source, read)) ?? store.read(source, read);
+      return (await store.peek(sources[0], read)) ?? store.read(sources[0], read);
     },
-    weights: (convert, onMetadata) => {
-      transfer.listLast([]);
-      return store.read(source, (input) =>
-        readWeightsFile(input, source, transfer, convert, async (format, metadata) => {
-          if (format !== "gguf") {
-            const remedy = "pass the folder that also has the model's config.json";
-            throw transfer.error("format", `${input.name} holds only weights; ${remedy}`);
-          }
-          await onMetadata?.(metadata);
-        }),
-      );
-    },
+    weights: (convert, onMetadata) => readSplits(sources, store, transfer, convert, onMetadata),
   };
 }

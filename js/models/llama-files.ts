@@ -1,6 +1,6 @@
 // Reads a Llama-like model from a Hugging Face folder or a GGUF file.
 import { engine } from "../engine.js";
-import { type Conversion, type Metadata, type StoredTensor, Watched, type Weights } from "../files/weights.js";
+import { type Conversion, type Convert, type Metadata, type StoredTensor, type Weights, watched } from "../files/weights.js";
 import type { Decoder, DecoderSettings } from "../generated/glue.js";
 import { cleanUp } from "../guard.js";
 import type { QuantizedDType } from "../types.js";
@@ -30,28 +30,45 @@ interface Options {
 }
 
 type Check = (name: string, values: object) => DecoderSettings;
+type Summed = (checksum: bigint) => void;
 type Read = { chat: Chat; tensors: Weights["tensors"] };
 
 /**
  * The output layer decides between close logits, so it keeps 8 bits. It is also by far the largest matrix and often the
  * first, so it is reordered on arrival, while there is still room for a copy.
  */
-function asHead(tensor: StoredTensor, quantize: QuantizedDType | undefined): Conversion {
+function asHead(tensor: StoredTensor, quantize: QuantizedDType | undefined, summed?: Summed): Conversion {
   const stored = quantized(tensor, quantize && isNarrow(quantize) ? "q8_0" : quantize);
-  // Callers of `loadWeights` are not offered this kind.
-  return new Watched(stored, (weight) => reorder(OP, weight)) as unknown as Conversion;
+  return watched(stored, { arrived: (weight) => reorder(OP, weight), summed });
+}
+
+/**
+ * A tied model may store its table, its head or both, and transformers unties two that differ. They seldom do, so only
+ * the first is kept, and the files are read again for the second if its checksum turns out to be another.
+ */
+async function readTied(files: ModelFiles, quantize: QuantizedDType | undefined, others: Convert) {
+  const names: string[] = [];
+  const contents = new Set<string>();
+  const { tensors } = await files.weights((tensor, metadata) => {
+    if (!Object.values(ENDS.folder).includes(tensor.name)) return others(tensor, metadata);
+    names.push(tensor.name);
+    const summed: Summed = (checksum) => contents.add(`${tensor.dtype} ${tensor.shape} ${checksum}`);
+    return tensor.name === names[0] ? asHead(tensor, quantize, summed) : watched("skip", { summed });
+  });
+  if (contents.size < 2) return tensors;
+  const second = await files.weights((tensor) => (tensor.name === names[1] ? asHead(tensor, quantize) : "skip"));
+  return new Map([...tensors, ...second.tensors]);
 }
 
 async function readFolder(files: ModelFiles, quantize: QuantizedDType | undefined, check: Check): Promise<Read> {
   const config = await Config.read(files, "config.json");
   const { tied } = check("config.json", config.values);
   const chat = await readFolderChat(files, config);
-  const { table, head } = ENDS.folder;
-  const { tensors } = await files.weights((tensor) => {
-    if (tensor.name.endsWith("rotary_emb.inv_freq") || (tied && tensor.name === head)) return "skip";
-    return tensor.name === (tied ? table : head) ? asHead(tensor, quantize) : quantized(tensor, quantize);
-  });
-  return { chat, tensors };
+  const convert: Convert = (tensor) => {
+    if (tensor.name.endsWith("rotary_emb.inv_freq")) return "skip";
+    return tensor.name === ENDS.folder.head ? asHead(tensor, quantize) : quantized(tensor, quantize);
+  };
+  return { chat, tensors: tied ? await readTied(files, quantize, convert) : (await files.weights(convert)).tensors };
 }
 
 /** The metadata without the tokenizer's long lists, of which the network needs only one length. */

@@ -10,6 +10,7 @@ use crate::quant::{self, Format};
 use crate::tensor::{DType, Tensor, reserve};
 use js_sys::{Array, Function, JSON, JsString, Object, Uint8Array};
 use wasm_bindgen::prelude::*;
+use xxhash_rust::xxh3::Xxh3Default;
 
 fn parse_json(text: &str) -> Result<safetensors::Json, String> {
     let value = JSON::parse(text).map_err(|thrown| host().describe(&thrown))?;
@@ -152,10 +153,13 @@ impl WeightsReader {
     }
 
     /// Decides on the next tensor. `choice` is `[dtype, options]`: no dtype keeps it as it is, and "skip" drops it.
-    pub fn choose(&mut self, choice: &Array, footprint: &mut WeightsFootprint) -> Result<(), JsValue> {
+    pub fn choose(&mut self, choice: &Array, is_summed: bool, footprint: &mut WeightsFootprint) -> Result<(), JsValue> {
         let (Some(entry), Some(data)) = (self.entries.next(), &mut self.data) else {
             return Err(thrown(out_of_order()));
         };
+        if is_summed {
+            data.sum(&entry, Box::new(Xxh3Default::new()));
+        }
         let dtype = Option::<DTypeName>::at(choice, 0, "the dtype that convert gives").map_err(thrown)?;
         if dtype.as_ref().is_some_and(|dtype| dtype.0 == "skip") {
             return Ok(());
@@ -174,6 +178,11 @@ impl WeightsReader {
     pub fn peek(&mut self, index: usize) -> Result<JsValue, JsValue> {
         let tensor = self.data().map_err(thrown)?.finished().get(index).cloned();
         tensor.map_or(Ok(JsValue::UNDEFINED), handles::wrap).map_err(thrown)
+    }
+
+    /// That of the stored bytes of tensor number `index` of those that are summed, once the file has ended.
+    pub fn checksum(&mut self, index: usize) -> Result<u64, JsValue> {
+        self.data().and_then(|data| data.checksum(index).ok_or_else(out_of_order)).map_err(thrown)
     }
 
     /// The tensors that were not skipped, in order.

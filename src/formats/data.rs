@@ -7,9 +7,13 @@ use crate::error::{Error, Result};
 use crate::quant::RowQuantizer;
 use crate::simd::*;
 use crate::tensor::{Buffer, DType, Layout, Shape, Tensor};
+use std::hash::Hasher;
+use std::ops::Range;
 
 /// About how much of a tensor is held as stored while it is converted.
 const SLAB_BYTES: u64 = 1 << 20;
+/// What is summed passes through the stack in blocks of this size.
+const SUMMED_BYTES: usize = 1 << 15;
 
 /// Where the slabs of a tensor that is being converted go.
 enum Sink {
@@ -142,19 +146,42 @@ pub struct DataReader {
     wanted: Vec<Incoming>,
     tensors: Vec<Tensor>,
     slab: Option<Slab>,
+    /// Places in the file, and what their bytes so far have been fed to.
+    summed: Vec<(Range<u64>, Box<dyn Hasher>)>,
 }
 
 impl DataReader {
     /// `size_known` says that the header has been checked against the file's size.
     pub fn new(header: &Header, size_known: bool) -> Self {
         let &Header { kind, data_start, end, .. } = header;
-        Self { kind, data_start, end, size_known, position: 0, wanted: Vec::new(), tensors: Vec::new(), slab: None }
+        Self {
+            kind,
+            data_start,
+            end,
+            size_known,
+            position: 0,
+            wanted: Vec::new(),
+            tensors: Vec::new(),
+            slab: None,
+            summed: Vec::new(),
+        }
     }
 
     /// Asks for one of the header's entries, as it is or converted to `target`. Call it in their order, before `write`.
     pub fn want(&mut self, entry: Entry, target: Option<Stored>) -> Result<()> {
         let target = target.filter(|target| *target != entry.stored);
         push(&mut self.wanted, Incoming { entry, target, sink: None, done: 0 })
+    }
+
+    /// Feeds an entry's stored bytes to `hasher`, whether it is wanted or not. Call it before `write`.
+    pub fn sum(&mut self, entry: &Entry, hasher: Box<dyn Hasher>) {
+        let start = self.data_start.saturating_add(entry.offset);
+        self.summed.push((start..start.saturating_add(entry.bytes), hasher));
+    }
+
+    /// That of call number `index` of [`sum`](Self::sum), once the file has ended.
+    pub fn checksum(&self, index: usize) -> Option<u64> {
+        self.summed.get(index).map(|(_, hasher)| hasher.finish())
     }
 
     /// Takes the next `len` bytes of the file.
@@ -165,6 +192,15 @@ impl DataReader {
             check_size(self.kind, self.position, self.end)?;
         }
         let trusted = trusted_bytes(self.size_known, self.position);
+        for (left, hasher) in &mut self.summed {
+            let (mut block, end) = ([0; SUMMED_BYTES], left.end.min(self.position));
+            while left.start < end {
+                let block = &mut block[..(end - left.start).min(SUMMED_BYTES as u64) as usize];
+                copy((left.start - chunk_start) as usize, block);
+                hasher.write(block);
+                left.start += block.len() as u64;
+            }
+        }
 
         while let Some(incoming) = self.wanted.get_mut(self.tensors.len()) {
             let slab_start = self.data_start.saturating_add(incoming.entry.offset).saturating_add(incoming.done);

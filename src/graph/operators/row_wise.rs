@@ -26,7 +26,11 @@ pub enum RowLayer {
     /// Each gives a result of the first operand. A second operand is their residual.
     Linears(Vec<(nn::Linear, Option<Activation>)>),
     /// The weight and the bias are dense float32.
-    Norm { affine: [Option<Tensor>; 2], centered: bool, eps: f32 },
+    Norm {
+        affine: [Option<Tensor>; 2],
+        centered: bool,
+        eps: f32,
+    },
     Add,
     Mul,
 }
@@ -86,7 +90,8 @@ impl RowWise {
         }
         let count = left.div_ceil(left.div_ceil(PART_ROWS * parallel::threads()));
         let share = count.div_ceil(self.tasks(count));
-        let scratch_width: usize = self.results.iter().filter(|result| !result.is_output).map(|result| result.width).sum();
+        let scratch_width: usize =
+            self.results.iter().filter(|result| !result.is_output).map(|result| result.width).sum();
         let mut scratch = Buffer::<f32>::uninit(scratch_width.saturating_mul(count))?;
         let (mut scratch, mut outputs) = (&mut scratch[..], outputs.iter_mut());
         let mut matrices: [(&mut [f32], usize); MAX_RESULTS] = Default::default();
