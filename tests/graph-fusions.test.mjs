@@ -111,7 +111,7 @@ const CASES = {
     },
   ],
   "layers of which one position is kept": [
-    ["Softmax", "Gather", "LayerNorm", "Linear", "Linear"],
+    ["Softmax", "Gather", "LayerNorm+Linear+Linear"],
     (op, x) => {
       const normalized = op("LayerNormalization", op("Softmax", x), weights(24));
       const inner = op("Relu", op("MatMul", normalized, weights(24, 40)));
@@ -125,6 +125,25 @@ const CASES = {
     (op, x) => {
       const y = op("Softmax", x);
       return op("Add", y, op("Mul", weights(32, 1), op("Pow", op("Sin", op("Mul", weights(32, 1), y)), number(2))));
+    },
+  ],
+  "a gated feed-forward block, row by row": [
+    ["Softmax", "LayerNorm+Linear+Mul+Linear+LayerNorm+Add", "Softmax"],
+    (op, x) => {
+      const y = op("Softmax", x);
+      const normed = op("LayerNormalization", y, weights(24), weights(24));
+      const [gate, up] = [op("Tanh", op("MatMul", normed, weights(24, 43))), op("MatMul", normed, weights(24, 43))];
+      const down = op("LayerNormalization", op("MatMul", op("Mul", gate, up), weights(43, 24)), weights(24));
+      return op("Softmax", op("Add", down, y));
+    },
+  ],
+  "layers whose rows are outputs too, or are broadcast": [
+    ["Linear+Linear", "ReduceMean", "Mul", "Linear"],
+    (op, x) => {
+      const first = op("Relu", op("MatMul", x, weights(24, 40)));
+      const second = op("MatMul", first, weights(40, 24));
+      const scaled = op("Mul", second, op("ReduceMean", second, ints(1)));
+      return [first, op("MatMul", scaled, weights(24, 40))];
     },
   ],
   "shape arithmetic": [

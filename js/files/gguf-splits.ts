@@ -37,7 +37,8 @@ export async function readSplits(
     const [count, number] = [metadata["split.count"] || 1, metadata["split.no"] ?? 0];
     const index = sources.length > 1 ? key : 0;
     if (count !== sources.length || number !== index) {
-      const remedy = "keep the parts together, under the names that gguf-split gave them, and pass the first one's URL or path";
+      const remedy =
+        "keep the parts together, under the names that gguf-split gave them, and pass the first one's URL or path";
       throw refusal(`${name} sets split.count to ${count} and split.no to ${number}, against its name; ${remedy}`);
     }
     if (index === 0) await onMetadata?.(metadata);

@@ -2,7 +2,15 @@ import type { Tensor } from "../tensor.js";
 import { beside, nameOf } from "./source.js";
 import type { Store } from "./store.js";
 import type { Transfer } from "./transfer.js";
-import { type Convert, checkFit, countTensors, type OnHeader, readWeightsFile, type Weights, weightsOf } from "./weights.js";
+import {
+  type Convert,
+  checkFit,
+  countTensors,
+  type OnHeader,
+  readWeightsFile,
+  type Weights,
+  weightsOf,
+} from "./weights.js";
 
 /** The files that hold one set of weights. */
 export interface Shards {

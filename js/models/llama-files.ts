@@ -1,6 +1,13 @@
 // Reads a Llama-like model from a Hugging Face folder or a GGUF file.
 import { engine } from "../engine.js";
-import { type Conversion, type Convert, type Metadata, type StoredTensor, type Weights, watched } from "../files/weights.js";
+import {
+  type Conversion,
+  type Convert,
+  type Metadata,
+  type StoredTensor,
+  type Weights,
+  watched,
+} from "../files/weights.js";
 import type { Decoder, DecoderSettings } from "../generated/glue.js";
 import { cleanUp } from "../guard.js";
 import type { QuantizedDType } from "../types.js";

@@ -111,7 +111,8 @@ impl KvCache {
     }
 
     /// Makes `x` its first `kept` rows, in a cache that can grow in place to `rows`. It gets no room past `limit`.
-    pub fn reserve(x: &mut Tensor, kept: usize, rows: usize, limit: usize) -> Result<()> {
+    /// Tells how many bytes that copied.
+    pub fn reserve(x: &mut Tensor, kept: usize, rows: usize, limit: usize) -> Result<usize> {
         let is_ready = |x: &Tensor| {
             let has_room = |Self { planes, .. }: &Self| planes.filled() == kept && rows <= planes.shape()[1];
             x.shape()[1] == kept && x.encoding().is_some_and(has_room)
@@ -119,10 +120,11 @@ impl KvCache {
         if !is_ready(x) {
             Self::rewind(x, kept)?;
         }
-        if !is_ready(x) {
-            *x = Self::allocated(&[x], 1, x.shape(), Planes::capacity_for(kept, rows).min(limit))?;
+        if is_ready(x) {
+            return Ok(0);
         }
-        Ok(())
+        *x = Self::allocated(&[x], 1, x.shape(), Planes::capacity_for(kept, rows).min(limit))?;
+        Ok(x.numel() * x.dtype().width())
     }
 
     /// Makes `x` its first `kept` rows, and frees the rest of its memory if that is much and nothing else reads it.

@@ -17,10 +17,13 @@ const NAMES = {
   q_norm: "attn_q_norm",
   k_norm: "attn_k_norm",
   post_attention_layernorm: "ffn_norm",
+  pre_feedforward_layernorm: "ffn_norm",
+  post_feedforward_layernorm: "post_ffw_norm",
   gate_proj: "ffn_gate",
   up_proj: "ffn_up",
   down_proj: "ffn_down",
 };
+const GEMMA_NAMES = { ...NAMES, post_attention_layernorm: "post_attention_norm" };
 const TENSOR_TYPES = { float32: 0, float16: 1, q4_0: 2, q8_0: 8 };
 
 function vocabulary({ model, added_tokens: added }, size) {
@@ -44,13 +47,17 @@ function ropeDivisors(rope, headSize) {
   });
 }
 
-/** `family` names the pre-tokenizer, `dtype` is that of the matrices, and `changes` adds or replaces metadata. */
+/**
+ * `family` names the pre-tokenizer, `dtype` is that of the matrices, and `changes` adds or replaces metadata, with a
+ * float as `{ float }`.
+ */
 export async function convertToGguf(folder, family, { dtype = "float16", changes = {} } = {}) {
   const text = (name) => readFileSync(join(folder, name), "utf8");
   const [config, tokenizer] = ["config.json", "tokenizer.json"].map((name) => JSON.parse(text(name)));
-  const { model_type: kind, num_attention_heads: heads } = config;
+  const isGemma = config.model_type === "gemma3_text";
+  const [kind, heads] = [isGemma ? "gemma3" : config.model_type, config.num_attention_heads];
   const headSize = config.head_dim ?? config.hidden_size / heads;
-  const rope = config.rope_parameters ?? config;
+  const rope = config.rope_parameters?.full_attention ?? config.rope_parameters ?? config;
   const under = (prefix, values) => Object.entries(values).map(([key, value]) => [`${prefix}.${key}`, value]);
   const metadata = new Map([
     ["general.architecture", kind],
@@ -65,6 +72,7 @@ export async function convertToGguf(folder, family, { dtype = "float16", changes
       "attention.value_length": headSize,
       "attention.layer_norm_rms_epsilon": Float32Array.of(config.rms_norm_eps),
       "rope.freq_base": Float32Array.of(rope.rope_theta),
+      ...(isGemma && { "attention.sliding_window": config.sliding_window }),
     }),
     ...under("tokenizer.ggml", {
       model: "gpt2",
@@ -79,7 +87,10 @@ export async function convertToGguf(folder, family, { dtype = "float16", changes
         ? text("chat_template.jinja")
         : JSON.parse(text("tokenizer_config.json")).chat_template,
     ],
-    ...Object.entries(changes),
+    ...Object.entries(changes).map(([key, value]) => [
+      key,
+      value.float === undefined ? value : Float32Array.of(value.float),
+    ]),
   ]);
 
   const [tensors, parts] = [[], []];
@@ -97,9 +108,10 @@ export async function convertToGguf(folder, family, { dtype = "float16", changes
     // GGUF's Llama rotates neighbouring values, where transformers pairs the two halves of a head.
     const isPaired = kind === "llama" && /^[qk]_proj/.test(role);
     const paired = () => weight.reshape([-1, 2, headSize / 2, weight.shape[1] ?? 1]).transpose(1, 2);
-    scope(() =>
-      add(`${layer ? `blk.${layer}.` : ""}${NAMES[role]}.${part}`, isPaired ? paired().reshape(weight.shape) : weight),
-    );
+    // GGUF's Gemma has the weights of its norms as they are applied.
+    const whole = () => (isGemma && role.endsWith("norm") ? weight.to("float32").add(1) : weight);
+    const renamed = `${layer ? `blk.${layer}.` : ""}${(isGemma ? GEMMA_NAMES : NAMES)[role]}.${part}`;
+    scope(() => add(renamed, isPaired ? paired().reshape(weight.shape) : whole()));
   }
   weights.dispose();
   if (rope.rope_type === "llama3") scope(() => add("rope_freqs.weight", tensor(ropeDivisors(rope, headSize))));

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { basename, join } from "node:path";
+import { basename, isAbsolute, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
 export const tinyModel = (name) => fileURLToPath(new URL(`../fixtures/tiny/${name}`, import.meta.url));
@@ -13,7 +13,7 @@ export const floats = (base64) => new Float32Array(new Uint8Array(Buffer.from(ba
 export function changedModel(test, name, changes) {
   const folder = mkdtempSync(join(tmpdir(), "tensorlet-"));
   test.after(() => rmSync(folder, { recursive: true }));
-  cpSync(tinyModel(name), folder, { recursive: true });
+  cpSync(isAbsolute(name) ? name : tinyModel(name), folder, { recursive: true });
   for (const [file, change] of Object.entries(changes)) {
     const path = join(folder, file);
     if (change === null) rmSync(path);

@@ -1,12 +1,15 @@
 //! A sequence of tokens, with the keys and values that a decoder has made of them.
 
 use super::{Decoder, Settings};
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, ensure};
 use crate::graph::{Run, Step, Value};
 use crate::nn::KvCache;
 use crate::ops::view;
 use crate::tensor::{DType, Scalar, Tensor, reserve};
 use std::rc::Rc;
+
+/// Copying this much takes some milliseconds, after which the caller gets a turn.
+const MOST_COPIED_BYTES: usize = 32 << 20;
 
 pub struct Context {
     decoder: Rc<Decoder>,
@@ -85,8 +88,11 @@ impl Context {
     pub fn forward(&mut self, ids: &[u32]) -> Result<Tensor> {
         let before = self.tokens.len();
         self.push(ids)?;
-        let logits = self.work(&mut |_| false).inspect_err(|_| self.roll_back(before))?;
-        logits.ok_or_else(|| error!(Internal, "the run was left unfinished"))
+        loop {
+            if let Some(logits) = self.work(&mut |_| false).inspect_err(|_| self.roll_back(before))? {
+                return Ok(logits);
+            }
+        }
     }
 
     fn check_room(&self, len: usize) -> Result<()> {
@@ -113,7 +119,8 @@ impl Context {
         loop {
             let (mut run, end) = match self.chunk.take() {
                 Some(chunk) => chunk,
-                None => self.start_chunk()?,
+                None if self.make_room()? => self.start_chunk()?,
+                None => return Ok(None),
             };
             let Some(outputs) = run.advance(pause)? else {
                 self.chunk = Some((run, end));
@@ -130,13 +137,26 @@ impl Context {
         }
     }
 
-    fn start_chunk(&mut self) -> Result<(Run, usize)> {
-        let (len, Settings { size, inner_size, context, .. }) = (self.tokens.len(), &self.decoder.settings);
+    /// Readies the caches for all waiting tokens, so that runs append in place, and says whether it has finished.
+    /// Growing them here, one by one, frees each old one at once.
+    fn make_room(&mut self) -> Result<bool> {
+        let (len, limit, mut copied) = (self.tokens.len(), self.settings().context, 0);
         ensure!(len > 0, Value, "the context has no tokens");
         self.check_room(len)?;
         // Logits are not kept, so the last token is always run.
         self.cached = self.cached.min(len - 1);
-        let (start, waiting) = (self.cached, len - self.cached);
+        for cache in &mut self.caches {
+            copied += KvCache::reserve(cache, self.cached, len, limit)?;
+            if copied > MOST_COPIED_BYTES {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn start_chunk(&self) -> Result<(Run, usize)> {
+        let Settings { size, inner_size, .. } = self.decoder.settings;
+        let (start, waiting) = (self.cached, self.tokens.len() - self.cached);
         // Few enough tokens that a step is quick, and that their values stay in the processor's cache.
         let most = ((1 << 29) / size.saturating_mul(3 * (size + inner_size))).clamp(32, 128);
         let count = waiting.div_ceil(waiting.div_ceil(most));
@@ -147,9 +167,7 @@ impl Context {
         let ids = Tensor::from_slice(&self.tokens[start..][..count], &[count])?;
         let wants_logits = Scalar::Number(f64::from(u8::from(count == waiting))).to_tensor(DType::Bool)?;
         let mut inputs: Vec<Value> = vec![ids.into(), positions.into(), wants_logits.into()];
-        // Growing them here, one by one, frees each old one at once. The run then appends in place.
-        for cache in &mut self.caches {
-            KvCache::reserve(cache, start, len, *context)?;
+        for cache in &self.caches {
             inputs.push(cache.clone().into());
         }
         let fetches: Vec<usize> = (0..=self.caches.len()).collect();

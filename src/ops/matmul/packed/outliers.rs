@@ -6,6 +6,7 @@
 use crate::quant::panels::Panels;
 use crate::quant::panels::form::{CHUNK, Codes, FORMS, HALF_BITS, LINE, ROWS, Term, Words, code_mask, terms};
 use crate::simd::*;
+use crate::tensor::StackBuffer;
 use seq_macro::seq;
 
 /// The bits of its column, and its value.
@@ -148,6 +149,49 @@ pub fn add_outliers<const FORM: usize>(panels: &Panels, panel: usize, outliers: 
                 let sum = (weights * gain * tensor_scale).mul_add(value, load(results));
                 store(results, sum);
             }
+        }
+    }
+}
+
+const KEPT_COLUMNS: usize = 32;
+
+pub type ColumnRoom = StackBuffer<{ 4 * KEPT_COLUMNS * (ROWS + 1) }>;
+
+/// The columns of a panel that were last decoded for an outlier. Most rows have theirs in the same few.
+pub struct Columns<'a> {
+    panels: &'a Panels,
+    panel: usize,
+    decode: AddOutliers,
+    /// A bit for each place that holds a column.
+    filled: u32,
+    numbers: &'a mut [u32; KEPT_COLUMNS],
+    weights: &'a mut [[f32; ROWS]; KEPT_COLUMNS],
+}
+
+impl<'a> Columns<'a> {
+    #[inline(always)]
+    pub fn new(room: &'a mut ColumnRoom, panels: &'a Panels, panel: usize, decode: AddOutliers) -> Self {
+        let (weights, numbers) = room.take::<f32>(KEPT_COLUMNS * (ROWS + 1)).split_at_mut(KEPT_COLUMNS * ROWS);
+        let numbers = &mut bytemuck::cast_slice_mut(numbers).as_chunks_mut().0[0];
+        Self { panels, panel, decode, filled: 0, numbers, weights: &mut weights.as_chunks_mut().0.as_chunks_mut().0[0] }
+    }
+
+    /// Gives the very bits that [`add_outliers`] does.
+    #[inline(always)]
+    pub fn add(&mut self, outliers: &[Outlier], results: &mut [f32; ROWS]) {
+        for &[column, value] in outliers {
+            let place = column.to_bits() as usize % KEPT_COLUMNS;
+            let weights = &mut self.weights[place];
+            if self.filled >> place & 1 == 0 || self.numbers[place] != column.to_bits() {
+                (self.filled, self.numbers[place]) = (self.filled | 1 << place, column.to_bits());
+                // Adding to -0 changes nothing.
+                seq!(QUAD in 0..4 { store(&mut weights[4 * QUAD..], constant!(f32, -0.0)); });
+                (self.decode)(self.panels, self.panel, &[[column, 1.0]], weights);
+            }
+            seq!(QUAD in 0..4 {
+                let sum = load(&weights[4 * QUAD..]).mul_add(splat(value), load(&results[4 * QUAD..]));
+                store(&mut results[4 * QUAD..], sum);
+            });
         }
     }
 }

@@ -5,6 +5,7 @@ use super::super::Target;
 use super::activations::{Activations, Rounding, Trailer};
 use super::many_rows::{FACTORS, Slab};
 use super::one_row::{STREAMS, Streams, streams};
+use super::outliers::{ColumnRoom, Columns};
 use super::plan::Plan;
 use super::stored_rows;
 use crate::ops::epilogue::Epilogue;
@@ -88,16 +89,19 @@ impl<'a> Product<'a> {
         }
         // For one row, setting up `write` is much of a small panel's time.
         let Trailer { factor, outliers, .. } = activations.trailer(row);
-        let is_plain = outliers == 0 && !grouping.defers_scales;
         let (factor, Range { start, end }) = (splat(factor * self.panels.tensor_scale), self.outputs.clone());
         for (stream, totals) in streams.totals.iter_mut().enumerate() {
             let panel = first + stream * gap;
-            if is_plain && start <= panel * ROWS && (panel + 1) * ROWS <= end {
+            if !grouping.defers_scales && start <= panel * ROWS && (panel + 1) * ROWS <= end {
                 let column = panel * ROWS - start;
                 let bias = self.bias.map_or(NO_BIAS, |all| &all[column..].as_chunks().0[0]);
                 // SAFETY: only this task has this row of this panel.
-                let out = unsafe { self.out.slice(row * (end - start) + column, ROWS) };
+                let out =
+                    &mut unsafe { self.out.slice(row * (end - start) + column, ROWS) }.as_chunks_mut::<ROWS>().0[0];
                 seq!(QUAD in 0..4 { store(&mut out[4 * QUAD..], load(&totals[4 * QUAD..]) * factor + load(&bias[4 * QUAD..])); });
+                if outliers > 0 {
+                    (kernels.add_outliers)(self.panels, panel, activations.outliers(row), out);
+                }
                 if !self.epilogue.is_empty() {
                     self.epilogue.finish(row * (end - start) + column, out);
                 }
@@ -180,6 +184,9 @@ impl<'a> Product<'a> {
         // SAFETY: only this task has these rows of this panel.
         let out = |row: usize| unsafe { self.out.slice(row * width + column, lanes.len()) };
         let (is_direct, tensor_scale) = (is_whole && activation.is_none(), self.panels.tensor_scale);
+        let (add_outliers, is_lone) = (self.plan.kernels.add_outliers, totals.len() == 1);
+        let mut column_room = ColumnRoom::uninit();
+        let mut columns = Columns::new(&mut column_room, self.panels, panel, add_outliers);
         for (row, totals) in (first_row..).zip(&mut *totals) {
             let Trailer { factor, sum, outliers } = activations.trailer(row);
             seq!(QUAD in 0..4 { let mut total~QUAD = load(&totals[4 * QUAD..]); });
@@ -192,8 +199,10 @@ impl<'a> Product<'a> {
             let results = if is_direct { out(row).first_chunk_mut().unwrap_or(totals) } else { totals };
             let factor = splat(factor * tensor_scale);
             seq!(QUAD in 0..4 { store(&mut results[4 * QUAD..], total~QUAD * factor + load(&bias[4 * QUAD..])); });
-            if outliers > 0 {
-                (self.plan.kernels.add_outliers)(self.panels, panel, activations.outliers(row), results);
+            if outliers > 0 && is_lone {
+                add_outliers(self.panels, panel, activations.outliers(row), results);
+            } else if outliers > 0 {
+                columns.add(activations.outliers(row), results);
             }
             if let Some(residual) = residual {
                 add(results, &lanes, &residual[row * width + column..]);
