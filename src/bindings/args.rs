@@ -235,6 +235,6 @@ impl Arg for Indices {
     fn read(value: &Value) -> Result<Self> {
         let data = data::Data::read(value)?;
         let plain_numbers = data.is_plain && data.default_dtype == DType::F32;
-        whole_numbers(&data.into_tensor(plain_numbers.then_some(DType::I64))?).map(Self)
+        whole_numbers(&data.into_tensor(plain_numbers.then_some(DType::F64))?).map(Self)
     }
 }

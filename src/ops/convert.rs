@@ -45,7 +45,7 @@ pub fn to_safe_numbers(x: &Tensor) -> Result<Tensor> {
 }
 
 /// Asks `judge` about each exact value of a dense `x` that, as a float64, is not a whole number in `least..end`.
-fn check_range(x: &Tensor, least: f64, end: f64, judge: &dyn Fn(Scalar) -> Result<()>) -> Result<()> {
+pub(super) fn check_range(x: &Tensor, least: f64, end: f64, judge: &dyn Fn(Scalar) -> Result<()>) -> Result<()> {
     let width = x.dtype().width();
     let mut scratch = Scratch::uninit();
     for block in x.bytes().chunks(BLOCK * width) {

@@ -164,7 +164,7 @@ def record_differences(difference, covariance):
 
 def record_counts(distinct, by_label, by_interval):
     for dtype in DTYPES:
-        for x in (wide(dtype, [5, 31]), special(dtype, [40]), draw(dtype, [0, 2])):
+        for x in (wide(dtype, [5, 31]), special(dtype, [40]), draw(dtype, [0, 2]), draw(dtype, [30], 0, -9, 9)):
             distinct(x)
         distinct(whole(dtype, [9, 2], 0, 0, 1), 0)
         by_label(whole(dtype, [70]))
@@ -172,6 +172,9 @@ def record_counts(distinct, by_label, by_interval):
         by_interval(special(dtype, [60]), 4, range=[-1, 3])
         by_interval(draw(dtype, [90]), [-3, -1, 0, 0, 0.5, 4])
     distinct(draw(F32, []))
+    for least in (2**32 - 4, -(2**40), 2**60):
+        distinct(draw(I64, [30], 0, least, least + 9))
+    distinct(draw(torch.uint32, [30], 0, 2**32 - 9, 2**32))
     distinct(whole(F32, [2, 7, 2], 0, 0, 1), 1)
     distinct(whole(F32, [1, 9]), -1)
     distinct.fails(BAD_DIM, draw(F32, [3]), 1)

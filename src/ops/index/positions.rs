@@ -1,6 +1,7 @@
 //! Turns users' positions into checked storage offsets, held in int32 tensors.
 
 use crate::error::{List, Result, ensure, error};
+use crate::ops::convert::check_range;
 use crate::simd::*;
 use crate::tensor::{
     Axis, BLOCK, Batch, DType, Layout, Map, Scalar, Scratch, Shape, Tensor, advance, convert, merged_axes,
@@ -17,7 +18,16 @@ pub fn whole_numbers(x: &Tensor) -> Result<Tensor> {
     if !x.dtype().is_float() {
         return Ok(x.clone());
     }
-    crate::ops::convert::exactly(x, DType::I64)
+    let x = x.dense()?;
+    check_range(&x, i64::MIN as f64, i64::MAX as f64, &|value| {
+        ensure!(
+            value.to_int().is_some_and(|whole| whole <= i64::MAX.into()),
+            Value,
+            "positions and counts are whole numbers below 2^63, not {value}"
+        );
+        Ok(())
+    })?;
+    x.cast(DType::I64)
 }
 
 /// `index` as dense int32 positions in `dim` of `shape`.
