@@ -1,7 +1,7 @@
 const SLICE_MILLISECONDS = 50;
 
 /** Lets the event loop run a task. Timers will not do: a background tab runs them once a second. */
-function nextTask(): Promise<void> {
+export function nextTask(): Promise<void> {
   return new Promise((resolve) => {
     const { setImmediate } = globalThis as { setImmediate?: (task: () => void) => void };
     if (setImmediate) return setImmediate(resolve);
@@ -20,10 +20,14 @@ function nextTask(): Promise<void> {
  */
 export function turnTaker(signal?: AbortSignal): () => Promise<void> {
   let lastTurn = performance.now();
+  // Callers share a turn. With one each, each would then work for a whole slice before Node runs a timer.
+  let turn: Promise<void> | undefined;
   return async () => {
     if (performance.now() - lastTurn >= SLICE_MILLISECONDS) {
-      await nextTask();
-      lastTurn = performance.now();
+      turn ??= nextTask().then(() => {
+        [lastTurn, turn] = [performance.now(), undefined];
+      });
+      await turn;
     }
     signal?.throwIfAborted();
   };

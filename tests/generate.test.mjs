@@ -1,10 +1,9 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { loadLanguageModel } from "../pkg/models/index.js";
-import { TextStream } from "../pkg/models/text-stream.js";
-import "./support/library.mjs";
+import { PlainText, StopFilter } from "../pkg/models/text-stream.js";
+import { loadChanged } from "./support/chats.mjs";
 import { assertClose, changedModel, failure, piecesOf, readJson, take, textOf, tinyModel } from "./support/models.mjs";
-import { innerTokenizer } from "./support/tokenizers.mjs";
 
 const { chat, decoders } = readJson(tinyModel("expected.json"));
 const { greedy } = decoders.llama3;
@@ -12,11 +11,7 @@ const lm = await loadLanguageModel(tinyModel("llama3"));
 after(() => lm.dispose());
 const reply = (options, model = lm) => textOf(model.generate(chat, { maxTokens: 24, ...options }));
 
-async function withConfig(t, config, options) {
-  const model = await loadLanguageModel(changedModel(t, "llama3", { "generation_config.json": config }), options);
-  t.after(() => model.dispose());
-  return model;
-}
+const withConfig = (t, config) => loadChanged(t, { "generation_config.json": config });
 
 /** The chance of each first piece of text, by the definitions of the options. */
 function chances(logits, { temperature, topK, topP = 1, minP = 0 }) {
@@ -92,78 +87,83 @@ test("tokens and finishReason tell how a reply ended", async (t) => {
   assert.deepEqual((await ending(model)).slice(1), [greedy.ids.indexOf(greedy.ids[5]), "stop"]);
 });
 
-test("pieces hold whole characters, and nothing of a stop string", async () => {
-  const tokenizer = await innerTokenizer(tinyModel("llama"));
+test("pieces hold whole characters, and nothing of a stop string", () => {
+  const tokenizer = { isSpecial: (id) => id < 3, decode: (_, ids) => lm.decode(ids) };
   const streamed = (text, stops) => {
-    const stream = new TextStream(tokenizer, tokenizer.encode("test", "𝄞"), stops);
-    const pieces = tokenizer.encode("test", text).map((id) => (stream.stopped ? "" : stream.push(id)));
-    return [...pieces, stream.finish()].filter(Boolean);
+    const [plain, filter] = [new PlainText(tokenizer, lm.encode("𝄞")), new StopFilter(stops)];
+    const push = (id) => filter.push(plain.push(id)) + (id < 3 ? filter.pushSpecial(lm.decode([id])) : "");
+    const pieces = lm.encode(text).map((id) => (filter.stopped ? "" : push(id)));
+    return [...pieces, filter.finish(plain.finish())].filter(Boolean);
   };
-  assert.deepEqual(streamed("ж🙂語<|im_start|>!", []), ["ж", "🙂", "語", "!"]);
+  assert.deepEqual(streamed("ж🙂語<|im_start|>!", ["start"]), ["ж", "🙂", "語", "!"]);
   assert.deepEqual(streamed("XYXYZQ", ["XYZ"]), ["XY"]);
   assert.deepEqual(streamed("QXY", ["XYZ"]), ["Q", "XY"]);
   assert.deepEqual(streamed("Q🙂🙃Z", ["🙃"]), ["Q", "🙂"]);
+  assert.deepEqual(streamed("X<|im_start|>YX<|im_start|>ZQ", ["X<|im_start|>Z"]), ["XY"]);
 });
 
-test("a chat computes only what its context lacks, and gets the same text", async (t) => {
-  const { Sampler } = (await import("../pkg/engine.js")).engine();
-  const step = t.mock.method(Sampler.prototype, "next");
-  // With a clock that races, each call does one step of the graph.
-  let time = performance.now();
-  t.mock.method(performance, "now", () => {
-    time += 20;
-    return time;
-  });
-  const stepsOf = async (messages) => {
-    step.mock.resetCalls();
-    return [await textOf(lm.generate(messages, { maxTokens: 1, topK: 50, seed: 1 })), step.mock.callCount()];
+test("a stop string may spell a special token", async () => {
+  const generation = lm.generate(chat, { logitBias: { 1: 100 }, stop: "<|im_start|><|im_start|>", maxTokens: 9 });
+  assert.deepEqual([await textOf(generation), generation.tokens, generation.finishReason], ["", 2, "stop"]);
+});
+
+test("token ids are a prompt as they are", async () => {
+  const ids = lm.encode(chat);
+  for (const prompt of [ids, Uint32Array.from(ids)])
+    assert.equal(await textOf(lm.generate(prompt, { maxTokens: 24 })), await reply());
+  await assert.rejects(textOf(lm.generate([1, 320])), failure("index"));
+});
+
+test("logprobs are the model's own, and logitBias moves the choice", async (t) => {
+  lm.reset();
+  const logits = [...take(lm.forward(lm.encode(chat)))];
+  const total = Math.log(logits.reduce((sum, logit) => sum + Math.exp(logit), 0));
+  const ranked = [...logits.keys()].sort((a, b) => logits[b] - logits[a]);
+  const first = async (options, model = lm) => {
+    const generation = model.generate(chat, { maxTokens: 2, logprobs: true, ...options });
+    await textOf(generation);
+    return generation.logprobs[0];
   };
-  const opening = [
-    { role: "user", content: "the river ".repeat(80) },
-    { role: "assistant", content: "Yes." },
-  ];
-  const longer = [...opening, { role: "user", content: "Again?" }];
-  lm.reset();
-  const [text, fresh] = await stepsOf(longer);
-  await stepsOf(opening);
-  const [again, oneChunk] = [await stepsOf(longer), (await stepsOf([opening[1]]))[1]];
-  assert.deepEqual(again, [text, oneChunk]);
-  assert.ok(fresh > oneChunk);
+  const gap = logits[ranked[0]] - logits[ranked[5]];
+  assert.deepEqual(
+    [(await first({ logitBias: { [ranked[5]]: 0.99 * gap } })).id, (await first()).top],
+    [ranked[0], []],
+  );
+  const { top, ...chosen } = await first({ logitBias: { [ranked[5]]: 1.01 * gap }, logprobs: 3 });
+  const ids = [ranked[5], ...ranked.slice(0, 3)];
+  assert.deepEqual(
+    [chosen, ...top].map(({ id, text }) => [id, text]),
+    ids.map((id) => [id, lm.decode([id])]),
+  );
+  assertClose(
+    [chosen, ...top].map(({ logprob }) => logprob),
+    ids.map((id) => logits[id] - total),
+  );
+  assert.equal(await first({ logprobs: false }), undefined);
 
-  await reply({ maxTokens: 3 });
-  const continued = take(lm.forward([9]));
-  lm.reset();
-  assertClose(continued, take(lm.forward([...lm.encode(chat), ...greedy.ids.slice(0, 3), 9])));
+  const banning = (ids) => Object.fromEntries(ids.map((id) => [id, Number.NEGATIVE_INFINITY]));
+  const flat = { temperature: 1e6, topK: 0, repetitionPenalty: 2 };
+  assert.equal((await first({ ...flat, logitBias: banning(ranked.filter((id) => id !== 70)) })).id, 70);
+  await assert.rejects(first({ logitBias: banning(ranked) }), failure("value", /no token may come next/));
+  assert.equal((await first({}, await withConfig(t, { suppress_tokens: [ranked[0]] }))).id, ranked[1]);
 });
 
-test("overlapping calls queue, and break, abort and reset each let the next one run", async () => {
-  const [whole, other] = [await reply(), await textOf(lm.generate("The", { maxTokens: 9 }))];
-  const messages = [...chat];
-  const calls = [lm.generate("The", { maxTokens: 9 }), lm.generate(messages, { maxTokens: 24 })].map(textOf);
-  messages.pop();
-  assert.deepEqual(await Promise.all(calls), [other, whole]);
-
-  for await (const _ of lm.generate(chat)) {
-    assert.throws(() => lm.forward([1]), failure("value", /generate\(\) is using/));
-    break;
+test("a setting that is not implemented fails only the calls that rely on it", async (t) => {
+  for (const [config, override] of [
+    [{ num_beams: 4 }, { temperature: 0 }],
+    [{ typical_p: 0.5, do_sample: true }, { temperature: 0 }],
+    [{ top_k: -1, do_sample: true }, { topK: 1 }],
+    [{ no_repeat_ngram_size: 2 }, { repetitionPenalty: 1 }],
+    [{ bad_words_ids: [[5, 6]] }, { logitBias: {} }],
+  ]) {
+    const model = await withConfig(t, config);
+    await assert.rejects(
+      reply({}, model),
+      failure("format", RegExp(`${Object.keys(config)[0]}.*pass ${Object.keys(override)}`)),
+    );
+    assert.equal(await reply(override, model), await reply());
   }
-  assert.equal(await reply(), whole);
-
-  const [running, waiting] = [new AbortController(), new AbortController()];
-  const suspended = lm.generate(chat, { signal: running.signal })[Symbol.asyncIterator]();
-  await suspended.next();
-  const [cancelled, last] = [reply({ signal: waiting.signal }), reply()];
-  waiting.abort("while waiting");
-  await assert.rejects(cancelled, (reason) => reason === "while waiting");
-  running.abort("while running");
-  assert.equal(await last, whole);
-  await assert.rejects(suspended.next(), (reason) => reason === "while running");
-
-  const abandoned = lm.generate(chat)[Symbol.asyncIterator]();
-  await abandoned.next();
-  lm.reset();
-  assert.equal(await reply(), whole);
-  await assert.rejects(abandoned.next(), failure("value", /reset/));
+  assert.equal(await reply({}, await withConfig(t, { typical_p: 0.5 })), await reply());
 });
 
 test("the event loop gets turns even between short calls, and disposal ends a reply", async (t) => {
@@ -183,6 +183,10 @@ test("bad arguments are clear errors", async (t) => {
     [{ repetitionPenalty: 0 }, /repetitionPenalty/],
     [{ seed: Number.NaN }, /seed/],
     [{ stop: [""] }, /stop/],
+    [{ logitBias: { a: 1 } }, /key of logitBias/],
+    [{ logitBias: { 1: Number.NaN } }, /logitBias\[1\]/],
+    [{ logitBias: new Map() }, /plain object/],
+    [{ logprobs: 101 }, /logprobs/],
     [{ signal: {} }, /signal/],
     [{ max_tokens: 1 }, /"maxTokens"/],
   ]) {

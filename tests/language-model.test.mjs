@@ -139,8 +139,6 @@ test("what is not implemented is an error that names it, and frees everything", 
     const folder = changedModel(t, "qwen3", { "config.json": changes });
     await assert.rejects(loadLanguageModel(folder), failure("format", message));
   }
-  const beams = changedModel(t, "qwen3", { "generation_config.json": { num_beams: 4 } });
-  await assert.rejects(loadLanguageModel(beams), failure("format", /num_beams/));
   for (const [key, value] of Object.entries({
     "general.architecture": "mamba",
     "tokenizer.ggml.model": "rwkv",

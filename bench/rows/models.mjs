@@ -61,11 +61,21 @@ function chatRow(type, task, tokens, rival, target) {
   };
 }
 
+const schemaRow = {
+  ...chatRow("Q4_0", "decode", 16, "llama.cpp", 0.9),
+  name: "SmolLM2 Q4_0 decode with a schema, against none",
+  params: { type: "Q4_0", task: "decode", tokens: 16, constrained: true },
+  needsInt8Dot: false,
+  contenders: { tensorlet: page("chat"), unconstrained: page("chat-unconstrained") },
+  note: undefined,
+};
+
 export const modelRows = grouped("models", [
   ...onThreads([128, 16].flatMap((tokens) => [embedderRow(tokens), embedderRow(tokens, "q8s")])),
   ...onThreads([
     chatRow("Q4_0", "decode", 16, "llama.cpp", 1),
     chatRow("Q4_0", "decode", 1000, "llama.cpp", 1),
+    schemaRow,
     chatRow("Q4_K_M", "decode", 16, "llama.cpp"),
     chatRow("Q8_0", "decode", 16, "llama.cpp"),
     chatRow("Q4_0", "prefill", 122, "llama.cpp"),

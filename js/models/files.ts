@@ -33,6 +33,7 @@ export interface ModelFiles {
   optionalText(path: string): Promise<string | undefined>;
   /** `optionalJson` for a file that 0.2.0 did not read, and that the models it cached must do without when offline. */
   recentJson(path: string): Promise<unknown>;
+  recentText(path: string): Promise<string | undefined>;
   /** A GGUF file's metadata, without reading on into its weights. */
   metadata(): Promise<Metadata>;
   /**
@@ -123,20 +124,18 @@ type Readers = Omit<ModelFiles, "error" | "takeTurn" | "wait">;
 
 function folderFiles(folder: URL, store: Store, transfer: Transfer): Readers {
   type Parser<T> = (input: Input, key: unknown, transfer: Transfer) => Promise<T>;
-  const read = async <T>(path: string, parse: Parser<T>, optional: boolean) => {
+  const read = async <T>(path: string, parse: Parser<T>, optional: boolean, isRecent = false) => {
     const url = beside(folder, path, transfer);
     const consume = (input: Input) => parse(input, path, transfer);
-    return optional ? store.readOptional(url, consume) : store.read(url, consume);
+    return optional ? store.readOptional(url, consume, { isRecent }) : store.read(url, consume);
   };
   return {
     kind: "folder",
     json: (path) => read(path, readJson, false),
     optionalJson: (path) => read(path, readJson, true),
     optionalText: (path) => read(path, readText, true),
-    recentJson: (path) =>
-      store.readOptional(beside(folder, path, transfer), (input) => readJson(input, path, transfer), {
-        isRecent: true,
-      }),
+    recentJson: (path) => read(path, readJson, true, true),
+    recentText: (path) => read(path, readText, true, true),
     metadata: () => Promise.reject(transfer.error("format", "a folder has no GGUF metadata")),
     extraWeights: (path) => read(path, readWeightsFile, false) as Promise<Weights>,
     async weights(convert, _, subfolder = "") {
@@ -167,6 +166,7 @@ function ggufFile(source: unknown, store: Store, transfer: Transfer): Readers {
     optionalJson: async () => undefined,
     optionalText: async () => undefined,
     recentJson: async () => undefined,
+    recentText: async () => undefined,
     async metadata() {
       const read = (input: Input) => readGgufMetadata(input, source, transfer);
       return (await store.peek(sources[0], read)) ?? store.read(sources[0], read);

@@ -1,11 +1,12 @@
 import { TensorError } from "../errors.js";
 import { host } from "../host.js";
 import { readOptions } from "../options.js";
-import { listOf } from "./arguments.js";
-import type { Config } from "./config.js";
+import { idsIn, listOf } from "./arguments.js";
+import { ALL, type Defaults, NUMBERS, NUMERIC, type Numeric } from "./generation-config.js";
+import { CHAT_OPTIONS, type ChatOptions, readInput } from "./prompts.js";
 
 /** What is not given comes from the model's generation config. */
-export interface GenerateOptions {
+export interface GenerateOptions extends ChatOptions {
   /** The most tokens to generate. */
   maxTokens?: number | undefined;
   /** 0 always takes the likeliest token. */
@@ -18,6 +19,10 @@ export interface GenerateOptions {
   minP?: number | undefined;
   /** Above 1, makes the tokens of the prompt and the reply less likely to come again. */
   repetitionPenalty?: number | undefined;
+  /** Amounts to add to the logits of some tokens, by id. `-Infinity` bans a token. */
+  logitBias?: Record<number, number> | undefined;
+  /** Fills the reply's `logprobs`. A number, up to 100, asks for that many of the likeliest tokens at each step too. */
+  logprobs?: boolean | number | undefined;
   /** The same seed gives the same text. Default: a random one. */
   seed?: number | undefined;
   /** The reply ends before the first of these. */
@@ -26,86 +31,86 @@ export interface GenerateOptions {
   signal?: AbortSignal | undefined;
 }
 
-type Numeric = "maxTokens" | "temperature" | "topK" | "topP" | "minP" | "repetitionPenalty";
-
-/** @internal */
-export type Defaults = Record<Numeric, number> & { samples: boolean; stop: string[] };
-
-type Rule = [expected: string, fits: (value: number) => boolean];
-const SHARE: Rule = ["a number from 0 to 1", (value) => value >= 0 && value <= 1];
-const COUNT: Rule = ["a whole number from 0", (value) => value >= 0 && Math.floor(value) === value];
-
-/** Each option's rule, its key in generation_config.json and in GGUF, and transformers' default. */
-const NUMBERS: Record<Numeric, [rule: Rule, key: string, ggufKey: string, fallback: number]> = {
-  maxTokens: [COUNT, "max_new_tokens", "", Number.POSITIVE_INFINITY],
-  temperature: [["a number from 0", (value) => value >= 0 && value < 1e30], "temperature", "temp", 1],
-  topK: [COUNT, "top_k", "top_k", 50],
-  topP: [SHARE, "top_p", "top_p", 1],
-  minP: [SHARE, "min_p", "min_p", 0],
-  repetitionPenalty: [
-    ["a number above 0", (value) => value > 1e-30 && value < 1e30],
-    "repetition_penalty",
-    "penalty_repeat",
-    1,
-  ],
-};
-const NUMERIC = Object.keys(NUMBERS) as Numeric[];
-
-/** The settings of transformers that would change the text, with the values at which they do not. */
-const NEUTRAL = {
-  num_beams: 1,
-  typical_p: 1,
-  epsilon_cutoff: 0,
-  eta_cutoff: 0,
-  penalty_alpha: 0,
-  no_repeat_ngram_size: 0,
-  min_length: 0,
-  min_new_tokens: 0,
-  guidance_scale: 1,
-  bad_words_ids: null,
-  suppress_tokens: null,
-  begin_suppress_tokens: null,
-  sequence_bias: null,
-  forced_bos_token_id: null,
-  forced_eos_token_id: null,
-  exponential_decay_length_penalty: null,
-};
-
-/** From generation_config.json, or from a GGUF file's metadata. @internal */
-export function readDefaults(config: Config, isGguf: boolean): Defaults {
-  config.allowOnly(isGguf ? { "general.sampling.mirostat": 0, "general.sampling.xtc_probability": 0 } : NEUTRAL);
-  const numbers = NUMERIC.map((name) => {
-    const [[expected, fits], key, ggufKey, fallback] = NUMBERS[name];
-    const fitting = (value: unknown) => typeof value === "number" && fits(value);
-    return [name, config.checked(isGguf ? `general.sampling.${ggufKey}` : key, expected, fitting, fallback)];
-  });
-  const stop = config.get("stop_strings");
-  return {
-    ...(Object.fromEntries(numbers) as Record<Numeric, number>),
-    samples: isGguf ? config.has("general.sampling.temp") : config.flag("do_sample"),
-    stop: typeof stop === "string" ? [stop] : config.strings("stop_strings", []),
-  };
-}
+const OPTIONS = [...NUMERIC, "logitBias", "logprobs", "seed", "stop", "signal", ...CHAT_OPTIONS] as const;
+const MOST_ALTERNATIVES = 100;
 
 function refuse(name: string, expected: string, value: unknown): never {
   throw new TensorError("value", "generate", `${name} must be ${expected}, not ${host.describe(value)}`);
 }
 
-/** The checked options of one call, with none missing but the signal. @internal */
-export function resolveOptions(options: GenerateOptions | undefined, defaults: Defaults) {
-  const given = readOptions("generate", options, [...NUMERIC, "seed", "stop", "signal"]);
-  const numbers: Record<Numeric, number> = { ...defaults };
+function readNumbers(given: GenerateOptions, defaults: Defaults): Record<Numeric, number> {
   // Asking a greedy model for a way of sampling turns sampling on.
-  if (!defaults.samples && (given.topK ?? given.topP ?? given.minP) === undefined) numbers.temperature = 0;
-  for (const name of NUMERIC) {
-    const [value, [[expected, fits]]] = [given[name] ?? numbers[name], NUMBERS[name]];
+  const samples = defaults.samples || (given.topK ?? given.topP ?? given.minP) !== undefined;
+  const fallbacks = samples ? defaults : { ...defaults, temperature: 0 };
+  const entries = NUMERIC.map((name) => {
+    const [value, [[expected, fits]]] = [given[name] ?? fallbacks[name], NUMBERS[name]];
     if (typeof value !== "number" || !fits(value)) refuse(name, expected, value);
-    numbers[name] = value;
+    return [name, name === "topK" ? Math.min(value, ALL) : value];
+  });
+  return Object.fromEntries(entries);
+}
+
+function refuseObstacles(given: GenerateOptions, { obstacles }: Defaults, temperature: number): void {
+  for (const { option, problem } of obstacles) {
+    const isMoot = temperature === 0 && ["topK", "topP", "minP"].includes(option);
+    if (isMoot || given[option] !== undefined) continue;
+    const message = `the model's generation config sets ${problem}; pass ${option} to take its place`;
+    throw new TensorError("format", "generate", message);
   }
-  const { seed = Math.floor(Math.random() * 2 ** 53), stop = defaults.stop, signal } = given;
+}
+
+function readBias(logitBias: unknown, suppressed: readonly number[], vocabulary: number) {
+  const [entries] = listOf(
+    "generate",
+    [logitBias],
+    "logitBias to be a plain object from token ids to numbers",
+    (each) => (Object.prototype.toString.call(each) === "[object Object]" ? Object.entries(each as object) : undefined),
+  );
+  const bias = new Map(suppressed.filter((id) => id < vocabulary).map((id) => [id, Number.NEGATIVE_INFINITY]));
+  for (const [key, amount] of entries) {
+    if (!/^-?\d+$/.test(key)) refuse("each key of logitBias", "a token id", key);
+    if (typeof amount !== "number" || !(amount < 1e30)) refuse(`logitBias[${key}]`, "a number or -Infinity", amount);
+    bias.set(idsIn("generate", Number(key), vocabulary)[0], amount);
+  }
+  return { biasedIds: Uint32Array.from(bias.keys()), biases: Float32Array.from(bias.values()) };
+}
+
+/** How many of the likeliest tokens to report, or `undefined` for no log-probabilities at all. */
+function readAlternatives(logprobs: boolean | number): number | undefined {
+  if (typeof logprobs === "boolean") return logprobs ? 0 : undefined;
+  if (Number.isInteger(logprobs) && logprobs >= 0 && logprobs <= MOST_ALTERNATIVES) return logprobs;
+  refuse("logprobs", `true, false or a whole number from 0 to ${MOST_ALTERNATIVES}`, logprobs);
+}
+
+/** A checked copy of one call's arguments, with the defaults filled in. @internal */
+export function readRequest(
+  prompt: unknown,
+  options: GenerateOptions | undefined,
+  defaults: Defaults,
+  vocabulary: number,
+) {
+  const given = readOptions("generate", options, OPTIONS);
+  const { maxTokens, ...numbers } = readNumbers(given, defaults);
+  refuseObstacles(given, defaults, numbers.temperature);
+  const input = readInput("generate", prompt, given, vocabulary);
+  const { seed = Math.floor(Math.random() * 2 ** 53), logitBias = {}, logprobs = false, signal } = given;
   if (!Number.isSafeInteger(seed)) refuse("seed", "a whole number", seed);
+  const stop = given.stop ?? (input.schema === undefined ? defaults.stop : []);
   const stops = listOf("generate", stop, "stop to hold strings that are not empty", (each) =>
     typeof each === "string" && each ? each : undefined,
   );
-  return { ...numbers, topK: Math.min(numbers.topK, 2 ** 30), seed, stop: stops, signal };
+  if (input.schema !== undefined && stops.length > 0) {
+    throw new TensorError("value", "generate", "stop cannot go with schema, as it would cut the JSON short");
+  }
+  const sampling = {
+    ...numbers,
+    ...readBias(logitBias, defaults.suppressed, vocabulary),
+    penaltyWindow: defaults.penaltyWindow,
+    alternatives: readAlternatives(logprobs),
+    seed,
+  };
+  return { input, sampling, maxTokens, stops, signal };
 }
+
+/** @internal */
+export type Request = ReturnType<typeof readRequest>;

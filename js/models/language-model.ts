@@ -1,144 +1,140 @@
-import { engine } from "../engine.js";
 import { TensorError } from "../errors.js";
-import type { Decoder, DecoderContext, Sampler } from "../generated/glue.js";
-import { cleanUp } from "../guard.js";
+import type { Decoder } from "../generated/glue.js";
 import { host } from "../host.js";
 import { readOptions } from "../options.js";
+import { checkSignal } from "../queue.js";
 import { DISPOSE, type Tensor } from "../tensor.js";
 import { idsIn } from "./arguments.js";
+import { Contexts, type Sequence } from "./contexts.js";
 import { type Model, withModelFiles } from "./files.js";
-import { type GenerateOptions, resolveOptions } from "./generate-options.js";
+import { type GenerateOptions, type Request, readRequest } from "./generate-options.js";
+import { type Generation, Reply, type Shared } from "./generation.js";
+import { Grammars } from "./grammar.js";
 import { type Description, readDecoder } from "./llama-files.js";
-import { checkQuantize, LOAD_OPTIONS, type LoadOptions, type Network, takeTurn } from "./network.js";
-import type { Message } from "./prompts.js";
-import { TextStream } from "./text-stream.js";
+import { checkQuantize, LOAD_OPTIONS, type LoadOptions, type Network } from "./network.js";
+import { CHAT_OPTIONS, type ChatOptions, type Prompt, readInput } from "./prompts.js";
 
 export interface LanguageModelOptions extends LoadOptions {
   /** The most tokens of a prompt and its reply. Default: the model's own limit, up to 4096. Memory is taken on demand. */
   context?: number | undefined;
 }
 
-/** The new text, piece by piece. Nothing runs until it is iterated. */
-export interface Generation extends AsyncIterable<string> {
-  /** How many tokens have been generated, not counting the one that ends the reply. */
-  tokens: number;
-  /** "stop" after an ending token or a stop string, and "length" after `maxTokens`. */
-  finishReason?: "stop" | "length";
-}
-
-type Request = ReturnType<typeof resolveOptions> & { ids: number[] };
-
 export interface LanguageModel {
   /** `dispose`, for `using` declarations. */
   [Symbol.dispose](): void;
 }
 
-/** A language model and its context. Make one with `loadLanguageModel`. */
+/** A language model and its contexts. Make one with `loadLanguageModel`. */
 // biome-ignore lint/suspicious/noUnsafeDeclarationMerging: the method is installed below.
 export class LanguageModel {
-  readonly #network: Network<Decoder, Description>;
-  readonly #context: DecoderContext;
-  #isDisposed = false;
+  readonly #shared: Shared;
+  /** What `forward` appends to. */
+  #current: Sequence = { ids: [], busy: false };
+  #resets = 0;
 
   /** @internal */
   constructor(network: Network<Decoder, Description>) {
-    this.#network = network;
-    this.#context = network.call("loadLanguageModel", (decoder) => decoder.context());
+    const { prompts, endings, vocabulary } = network.description;
+    this.#shared = {
+      network,
+      contexts: new Contexts(),
+      grammars: new Grammars(prompts.tokenizer, endings, vocabulary),
+    };
   }
 
-  /** The most tokens that the context holds. */
+  /** The most tokens of a prompt and its reply. */
   get context(): number {
-    return this.#network.description.context;
+    return this.#shared.network.description.context;
   }
 
   /**
-   * Continues a text, or answers a chat. Pass the whole conversation each time: the part that the context already
-   * holds is not computed again. Overlapping calls queue.
+   * Continues a text, or answers a chat. Pass the whole conversation each time: the part that was computed before is
+   * not computed again. Calls may overlap, and none waits for another's reader.
    */
-  generate(prompt: string | readonly Message[], options?: GenerateOptions): Generation {
+  generate(prompt: Prompt, options?: GenerateOptions): Generation {
     // The arguments are read now, as the caller may change them while it waits. Like any other failure, a mistake in
     // them shows when the reply is read.
     let request: Request | { error: unknown };
     try {
-      const { prompts, defaults } = this.#network.description;
-      request = { ...resolveOptions(options, defaults), ids: prompts.encode("generate", prompt) };
+      const { defaults, vocabulary } = this.#shared.network.description;
+      request = readRequest(prompt, options, defaults, vocabulary);
     } catch (error) {
       request = { error };
     }
-    const generation: Generation = { tokens: 0, [Symbol.asyncIterator]: () => pieces };
+    const generation: Generation = { tokens: 0, toolCalls: [], logprobs: [], [Symbol.asyncIterator]: () => pieces };
     const pieces = this.#pieces(request, generation);
     return generation;
   }
 
   async *#pieces(request: Request | { error: unknown }, generation: Generation): AsyncGenerator<string> {
     if ("error" in request) throw request.error;
-    const { ids, maxTokens, stop, signal } = request;
-    if (ids.length === 0) throw new TensorError("value", "generate", "the prompt has no tokens; pass some text");
-    const { prompts, endings } = this.#network.description;
-    const stream = new TextStream(prompts.tokenizer, ids, stop);
-    const ticket = this.#network.join("generate", signal);
-    let ended = false;
-    let sampler: Sampler | undefined;
+    const resets = this.#resets;
+    const check = () => {
+      checkSignal("generate", request.signal);
+      this.#shared.network.checkLoaded("generate");
+      if (this.#resets !== resets)
+        throw new TensorError("value", "generate", "reset() was called before the reply had ended");
+    };
+    check();
+    const reply = new Reply(this.#shared, request, generation, check);
+    let hasFailed = false;
     try {
-      await ticket.ready;
-      sampler = ticket.call(() => new (engine().Sampler)(request));
-      ticket.call(() => this.#context.replace([ids]));
-      while (!ended && !stream.stopped && generation.tokens < maxTokens) {
-        await takeTurn();
-        const token = ticket.call(() => sampler?.next(this.#context, 10));
-        if (token === undefined) continue;
-        ended = endings.includes(token);
-        if (ended) break;
-        generation.tokens++;
-        const text = stream.push(token);
-        if (text) yield text;
-      }
-      ticket.check();
+      yield* reply.pieces();
+    } catch (error) {
+      hasFailed = true;
+      throw error;
     } finally {
-      ticket.leave();
-      cleanUp(() => sampler?.free());
+      if (!hasFailed && this.#resets === resets) {
+        this.#shared.contexts.release(this.#current);
+        this.#current = reply.sequence;
+      }
     }
-    const rest = stream.finish();
-    generation.finishReason = ended || stream.stopped ? "stop" : "length";
-    if (rest) yield rest;
   }
 
-  /** Appends `ids` to the context, and gives the logits of the last position, `[vocabulary]`. */
+  /**
+   * Appends `ids` to the context, and gives the logits of the last position, `[vocabulary]`. A generation that ends
+   * makes its prompt and reply the context.
+   */
   forward(ids: readonly number[]): Tensor {
-    if (this.#network.queue.isBusy) {
-      throw new TensorError(
-        "value",
-        "forward",
-        "generate() is using the context; finish it, break out of it, or reset()",
-      );
-    }
-    return this.#network.call("forward", () => this.#context.forward([ids]));
+    const [{ network, contexts }, sequence] = [this.#shared, this.#current];
+    const added = idsIn("forward", ids, network.description.vocabulary);
+    const logits = network.call("forward", (decoder) =>
+      contexts.use(decoder, sequence, (context) => context.forward([Uint32Array.from(added)])),
+    );
+    for (const id of added) sequence.ids.push(id);
+    return logits;
   }
 
-  /** Empties the context. Generations that are under way fail. */
+  /** Empties the context, and frees what was kept of earlier ones. Generations that are under way fail. */
   reset(): void {
-    this.#network.queue.cancelAll(
-      () => new TensorError("value", "generate", "reset() was called before the reply had ended"),
-    );
-    this.#network.call("reset", () => this.#context.truncate(0));
+    this.#shared.network.checkLoaded("reset");
+    this.#resets++;
+    this.#shared.contexts.clear();
+    this.#current = { ids: [], busy: false };
   }
 
   /** The tokens that `generate` starts from: a text's, or a chat's through the model's template. */
-  encode(prompt: string | readonly Message[]): number[] {
-    return this.#network.description.prompts.encode("encode", prompt);
+  encode(prompt: Prompt, options?: ChatOptions): number[] {
+    const { prompts, vocabulary } = this.#shared.network.description;
+    return prompts.encode(
+      "encode",
+      readInput("encode", prompt, readOptions("encode", options, CHAT_OPTIONS), vocabulary),
+    );
   }
 
   /** The text of some tokens, special ones included. */
   decode(ids: readonly number[]): string {
-    const { prompts, vocabulary } = this.#network.description;
+    const { prompts, vocabulary } = this.#shared.network.description;
     return prompts.tokenizer.decode("decode", idsIn("decode", ids, vocabulary));
   }
 
-  /** Frees the weights and the context. Generations that are under way fail, and a second call does nothing. */
+  /** Frees the weights and the contexts. Generations that are under way fail, and a second call does nothing. */
   dispose(): void {
-    if (!this.#isDisposed) cleanUp(() => this.#context.free());
-    this.#isDisposed = true;
-    this.#network.dispose("generate");
+    const { network, contexts, grammars } = this.#shared;
+    contexts.clear();
+    grammars.dispose();
+    network.description.prompts.dispose();
+    network.dispose("generate");
   }
 }
 

@@ -110,6 +110,11 @@ export class Network<Native extends { free(): void }, Description> {
     return calling(op, () => action(native));
   }
 
+  /** Fails once the model is disposed. */
+  checkLoaded(op: string): void {
+    if (!this.#native) throw disposedError(op);
+  }
+
   /** Joins the queue. The ticket's `call` fails once it is cancelled. */
   join(op: string, signal: AbortSignal | undefined): Ticket & { call<T>(action: (native: Native) => T): T } {
     const ticket = this.queue.join(op, signal);

@@ -1,55 +1,188 @@
-import { Template } from "@huggingface/jinja";
 import { TensorError } from "../errors.js";
 import { host } from "../host.js";
-import { listOf } from "./arguments.js";
+import { idsIn, listOf } from "./arguments.js";
+import {
+  copyJson,
+  isRecord,
+  type JsonSchema,
+  type Message,
+  type PlainMessage,
+  readMessage,
+  readTools,
+  type Tool,
+  type Toolbox,
+  type ToolChoice,
+  toJson,
+} from "./messages.js";
+import { takeTurn } from "./network.js";
+import { TextWasm } from "./text-wasm.js";
 import type { Tokenizer } from "./tokenizer.js";
 
-/** One turn of a chat. The role is usually "system", "user" or "assistant". */
-export interface Message {
-  role: string;
-  content: string;
+/** A text to continue, a chat to answer, or token ids to go on from. */
+export type Prompt = string | readonly Message[] | readonly number[] | Int32Array | Uint32Array | BigInt64Array;
+
+/** The options that shape a chat's prompt. */
+export interface ChatOptions {
+  /** Variables for the chat template, such as `{ enable_thinking: false }`. */
+  template?: Record<string, unknown> | undefined;
+  /** Goes on from the last message, which is the assistant's, and starts no new one. */
+  continueLast?: boolean | undefined;
+  /** A reply that ends with "stop" is JSON that is valid against this. Describe the task in the prompt too. */
+  schema?: JsonSchema | undefined;
+  /** The functions that the model may call. */
+  tools?: readonly Tool[] | undefined;
+  /** Default: "auto". */
+  toolChoice?: ToolChoice | undefined;
 }
 
-/** Other fields are kept, for templates that read them. */
-function copyMessage(item: unknown): Message | undefined {
-  const { role, content } = (item ?? {}) as Partial<Message>;
-  return typeof role === "string" && typeof content === "string" ? { ...(item as object), role, content } : undefined;
+/** @internal */
+export const CHAT_OPTIONS = ["template", "continueLast", "schema", "tools", "toolChoice"] as const;
+
+/** A checked copy of a prompt and its options. @internal */
+export interface Input {
+  /** A text, token ids, or `undefined` for a chat. */
+  plain: string | number[] | undefined;
+  messages: PlainMessage[];
+  variables: Record<string, unknown>;
+  continueLast: boolean;
+  /** The text that `continueLast` goes on from. */
+  start: string;
+  schema: unknown;
+  toolbox: Toolbox | undefined;
+}
+
+/** `syntax` is how the model writes calls, for text/grammar. @internal */
+export interface Encoded {
+  ids: number[];
+  syntax?: object;
+}
+
+/** A model may have a second template, for chats with tools. @internal */
+export interface Templates {
+  default?: string | undefined;
+  tool_use?: string | undefined;
+}
+
+function readPrompt(op: string, prompt: unknown, vocabulary: number): Pick<Input, "plain" | "messages"> {
+  if (typeof prompt === "string") return { plain: prompt, messages: [] };
+  // A lone message is a chat, but a lone number is no list of ids.
+  const isId = (item: unknown) => item !== prompt && (typeof item === "number" || typeof item === "bigint");
+  const expected = "a string, a list of { role, content }, or a list of token ids";
+  const items = listOf(op, prompt, expected, (item) => (isId(item) ? item : readMessage(op, item)));
+  if (items.length === 0) throw new TensorError("value", op, "the chat is empty; pass at least one message");
+  if (items.some(isId)) return { plain: idsIn(op, items, vocabulary), messages: [] };
+  return { plain: undefined, messages: items as PlainMessage[] };
+}
+
+/** @internal */
+export function readInput(op: string, prompt: unknown, options: ChatOptions, vocabulary: number): Input {
+  const refusal = (message: string) => new TensorError("value", op, message);
+  const { plain, messages } = readPrompt(op, prompt, vocabulary);
+  const { template = {}, continueLast = false } = options;
+  const toolbox = readTools(op, options.tools, options.toolChoice);
+  const schema = options.schema === undefined ? undefined : copyJson(op, "schema", options.schema);
+  const variables = copyJson(op, "template", template);
+  if (!isRecord(variables)) throw refusal("template must be an object of variables for the model's chat template");
+  if ("messages" in variables || "tools" in variables) throw refusal("template cannot set messages or tools");
+  if (typeof continueLast !== "boolean")
+    throw refusal(`continueLast must be true or false, not ${host.describe(continueLast)}`);
+  if (plain !== undefined && (toolbox || continueLast || Object.keys(variables).length > 0)) {
+    throw refusal("tools, template and continueLast apply only to a chat; pass a list of messages");
+  }
+  const last = messages.at(-1);
+  if (continueLast && (last?.role !== "assistant" || last.content === undefined || last.tool_calls)) {
+    throw refusal("continueLast needs a last message with the assistant's text, and no tool_calls");
+  }
+  // Such a reply has no room for thoughts, so the model should not expect to have any.
+  if (schema !== undefined || toolbox?.required) variables.enable_thinking ??= false;
+  return { plain, messages, variables, continueLast, start: (continueLast && last?.content) || "", schema, toolbox };
 }
 
 /** Turns a text or a chat into token ids. @internal */
 export class Prompts {
   readonly tokenizer: Tokenizer;
-  readonly #source: string | undefined;
-  readonly #variables: Record<string, unknown>;
-  #template: Template | undefined;
+  readonly #templates: Templates;
+  readonly #endings: readonly number[];
+  readonly #wasm: TextWasm<"template"> | undefined;
+  /** The added tokens that are not marked as special, but that a template uses as such: `<think>`, `<tool_call>`. */
+  readonly #tags: string[];
 
-  /** `variables` are the special tokens that a template may name, such as `bos_token`. */
-  constructor(tokenizer: Tokenizer, template: string | undefined, variables: Record<string, unknown>) {
+  private constructor(tokenizer: Tokenizer, templates: Templates, endings: number[], wasm?: TextWasm<"template">) {
     this.tokenizer = tokenizer;
-    this.#source = template;
-    this.#variables = variables;
+    this.#templates = templates;
+    this.#endings = endings;
+    this.#wasm = wasm;
+    const sources = Object.values(templates).join("\n");
+    this.#tags = tokenizer.added.filter((token) => token.trim() !== "" && sources.includes(token));
   }
 
-  encode(op: string, prompt: string | readonly Message[]): number[] {
-    if (typeof prompt === "string") return this.tokenizer.frame(this.tokenizer.encode(op, prompt)).ids;
-    const messages = listOf(op, prompt, "a string, or a list of { role, content } with strings in both", copyMessage);
-    if (messages.length === 0) throw new TensorError("value", op, "the chat is empty; pass at least one message");
-    // The template writes the special tokens itself.
-    return this.tokenizer.frameChat(this.tokenizer.encode(op, this.#render(op, messages)));
+  static async start(op: string, tokenizer: Tokenizer, templates: Templates, endings: number[]): Promise<Prompts> {
+    const wasm =
+      (templates.default ?? templates.tool_use) === undefined ? undefined : await TextWasm.start(op, "template");
+    return new Prompts(tokenizer, templates, endings, wasm);
   }
 
-  #render(op: string, messages: readonly Message[]): string {
-    if (this.#source === undefined) {
+  encode(op: string, input: Input): number[] {
+    if (Array.isArray(input.plain)) return input.plain;
+    const { text } = this.#render(op, input);
+    return this.#frame(input, this.tokenizer.encode(op, text, { escaped: input.plain === undefined }));
+  }
+
+  /** Like `encode`, but `check` is called between its steps, and it may stop once it has over `limit` tokens. */
+  async encodeInTurns(op: string, input: Input, limit: number, check: () => void): Promise<Encoded> {
+    if (Array.isArray(input.plain)) return { ids: input.plain };
+    const { text, ...rest } = this.#render(op, input);
+    const options = { escaped: input.plain === undefined, limit, takeTurn: () => takeTurn().then(check) };
+    return { ...rest, ids: this.#frame(input, await this.tokenizer.encodeAsync(op, text, options)) };
+  }
+
+  /** A chat's template writes most special tokens itself. */
+  #frame({ plain }: Input, ids: number[]): number[] {
+    return plain === undefined ? this.tokenizer.frameChat(ids) : this.tokenizer.frame(ids).ids;
+  }
+
+  #render(op: string, input: Input): { text: string; syntax?: object } {
+    if (typeof input.plain === "string") return { text: input.plain };
+    const [wasm, source] = [this.#wasm, (input.toolbox && this.#templates.tool_use) ?? this.#templates.default];
+    if (!wasm || source === undefined) {
       throw new TensorError("value", op, "this model has no chat template; pass the prompt as a string");
     }
-    try {
-      this.#template ??= new Template(this.#source);
-      return this.#template.render({ ...this.#variables, messages, add_generation_prompt: true });
-    } catch (cause) {
-      const [code, what] = this.#template
-        ? (["value", "refused these messages"] as const)
-        : (["format", "cannot be parsed"] as const);
-      throw new TensorError(code, op, `the model's chat template ${what}: ${host.describe(cause)}`, { cause });
-    }
+    const chat = this.#chatJson(op, input);
+    const call = <T>(code: "format" | "value", what: string, action: Parameters<typeof wasm.call<T>>[2]): T => {
+      if (wasm.broken) wasm.restart(op);
+      try {
+        return wasm.call(op, code, action);
+      } catch (cause) {
+        if (!(cause instanceof TensorError) || cause.code !== code) throw cause;
+        throw new TensorError(code, op, `the model's chat template ${what}: ${cause.message.slice(op.length + 2)}`);
+      }
+    };
+    call("format", "cannot be parsed", (exports) => exports.check(source));
+    return JSON.parse(call("value", "refused these messages", (exports) => exports.render(source, chat)));
+  }
+
+  /** `Chat` of text/template. All that the caller wrote is escaped, so that it stays text. */
+  #chatJson(op: string, { messages, toolbox, variables, continueLast }: Input): string {
+    const escaped = (value: unknown, tags = this.#tags) =>
+      JSON.parse(toJson(value, (text) => this.tokenizer.escape(text, tags)));
+    const now = new Date();
+    return JSON.stringify({
+      // `generate` yields the tags as text, and templates look for them in earlier replies.
+      messages: messages.map((message) =>
+        message.role === "assistant"
+          ? { ...escaped({ ...message, content: undefined }), ...escaped({ content: message.content }, []) }
+          : escaped(message),
+      ),
+      tools: escaped(toolbox?.shown ?? null),
+      variables: { ...this.tokenizer.named, ...escaped(variables) },
+      continueLast,
+      endings: this.#endings.map((id) => this.tokenizer.decode(op, [id])),
+      now: now.getTime() - 60_000 * now.getTimezoneOffset(),
+    });
+  }
+
+  dispose(): void {
+    this.tokenizer.dispose();
+    this.#wasm?.dispose();
   }
 }

@@ -69,7 +69,7 @@ class RemoteModel {
       parcel = error as Error;
     }
     const id = this.#nextStream++;
-    const generation = { tokens: 0, [Symbol.asyncIterator]: () => pieces };
+    const generation = { tokens: 0, toolCalls: [], logprobs: [], [Symbol.asyncIterator]: () => pieces };
     const pieces = this.#pieces(id, parcel, generation);
     forgotten.register(pieces, ending(this.#worker, id));
     return generation;

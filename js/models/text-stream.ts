@@ -3,20 +3,23 @@ import type { Tokenizer } from "./tokenizer.js";
 /** What a decoder writes for the bytes of an unfinished character. */
 const UNFINISHED = "\ufffd";
 
-/** Turns tokens into text as they come. It holds back a part of a character, and what may become a stop string. @internal */
-export class TextStream {
-  /** Whether a stop string has appeared. The text ends before it. */
-  stopped = false;
+/** Turns a reply's tokens into whole characters, without the special tokens. @internal */
+export interface Detokenizer {
+  /** The text that is now certain, often one token's and sometimes none. */
+  push(id: number): string;
+  /** The rest, but for a last character that was cut short. */
+  finish(): string;
+}
+
+/** @internal */
+export class PlainText implements Detokenizer {
   readonly #tokenizer: Tokenizer;
-  readonly #stops: readonly string[];
   /** Tokens that were decoded already. They go before the next ones, since a text's first space may be dropped. */
   #before: number[] = [];
   #waiting: number[] = [];
-  #held = "";
 
-  constructor(tokenizer: Tokenizer, prompt: number[], stops: readonly string[]) {
+  constructor(tokenizer: Tokenizer, prompt: number[]) {
     this.#tokenizer = tokenizer;
-    this.#stops = stops;
     // A character has at most four bytes.
     for (let count = 1; count <= 4; count++) {
       this.#before = prompt.slice(-count);
@@ -24,28 +27,58 @@ export class TextStream {
     }
   }
 
-  /** The text that is now certain, often one token's and sometimes none. */
   push(id: number): string {
     if (this.#tokenizer.isSpecial(id)) return "";
     this.#waiting.push(id);
     const text = this.#decodeWaiting();
     if (text === "" || text.endsWith(UNFINISHED)) return "";
     [this.#before, this.#waiting] = [this.#waiting, []];
-    return this.#release(text, false);
+    return text;
   }
 
-  /** The rest, but for a last character that was cut short. */
   finish(): string {
-    return this.stopped ? "" : this.#release(this.#decodeWaiting().replace(/\ufffd$/, ""), true);
+    return this.#decodeWaiting().replace(/\ufffd$/, "");
   }
 
   #decodeWaiting(): string {
     const known = this.#tokenizer.decode("generate", this.#before).length;
     return this.#tokenizer.decode("generate", [...this.#before, ...this.#waiting]).slice(known);
   }
+}
 
-  #release(fresh: string, isLast: boolean): string {
-    const text = this.#held + fresh;
+/** Ends a text before its first stop string. It holds back what may become one. @internal */
+export class StopFilter {
+  /** Whether a stop string has appeared. */
+  stopped = false;
+  readonly #stops: readonly string[];
+  /** Hidden parts are special tokens, which count for a match but are never given out. */
+  #held: { text: string; hidden: boolean }[] = [];
+
+  constructor(stops: readonly string[]) {
+    this.#stops = stops;
+  }
+
+  /** Gives the text that is now certain. */
+  push(text: string): string {
+    this.#held.push({ text, hidden: false });
+    return this.#release(false);
+  }
+
+  /** A special token that no stop string spells is passed over, so that "end" does not match `<|endoftext|>`. */
+  pushSpecial(spelling: string): string {
+    if (this.#stops.some((stop) => stop.includes(spelling))) this.#held.push({ text: spelling, hidden: true });
+    return this.#release(false);
+  }
+
+  /** Takes the last text, and gives all that is left. */
+  finish(text: string): string {
+    if (this.stopped) return "";
+    this.#held.push({ text, hidden: false });
+    return this.#release(true);
+  }
+
+  #release(isLast: boolean): string {
+    const text = this.#held.map((part) => part.text).join("");
     let end = text.length;
     for (const stop of this.#stops) {
       const found = text.indexOf(stop);
@@ -55,7 +88,14 @@ export class TextStream {
       end = 0;
       while (end < text.length && !this.#stops.some((stop) => stop.startsWith(text.slice(end)))) end++;
     }
-    this.#held = text.slice(end);
-    return text.slice(0, end);
+    let released = "";
+    for (const part of this.#held) {
+      const taken = part.text.slice(0, end);
+      if (!part.hidden) released += taken;
+      part.text = part.text.slice(taken.length);
+      end -= taken.length;
+    }
+    this.#held = this.#held.filter((part) => part.text !== "");
+    return released;
   }
 }

@@ -1,6 +1,8 @@
 // The wasm files of text/, each fetched when it is first needed. Every user of one gets an instance of its own, so that
 // a failure ends only that instance, and disposing gives all its memory back.
 import { type ErrorCode, TensorError } from "../errors.js";
+import grammarGlue from "../generated/grammar-glue.js";
+import templateGlue from "../generated/template-glue.js";
 import tokenizerGlue from "../generated/tokenizer-glue.js";
 import { host } from "../host.js";
 import { compile, loadError, type WasmSource } from "../init/compile.js";
@@ -10,6 +12,8 @@ import { readOptions } from "../options.js";
 /** Each URL is spelled out, because that is the form that bundlers follow. */
 const FILES = {
   tokenizer: { glue: tokenizerGlue, url: () => new URL("../tensorlet-tokenizer.wasm", import.meta.url) },
+  template: { glue: templateGlue, url: () => new URL("../tensorlet-template.wasm", import.meta.url) },
+  grammar: { glue: grammarGlue, url: () => new URL("../tensorlet-grammar.wasm", import.meta.url) },
 };
 
 /** The file is `tensorlet/tensorlet-NAME.wasm`. */

@@ -1,6 +1,6 @@
 // Compiled wasm and TypeScript to the package in pkg/.
-import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { dirname, join, relative } from "node:path";
+import { copyFileSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { bundleGlobalScript, vendorOnnxApi } from "./onnx-api.mjs";
 import { root, run } from "./run.mjs";
 import { VARIANTS } from "./variants.mjs";
@@ -27,24 +27,6 @@ function writeManifest() {
   const template = readFileSync(join(root, "pkg.json.template"), "utf8");
   const manifest = JSON.parse(template.replace(/"\{\{(\w+)\}\}"/g, (_, field) => JSON.stringify(fields[field])));
   writeFileSync(join(pkg, "package.json"), `${JSON.stringify(manifest, null, 2)}\n`);
-}
-
-/**
- * Copies the template library, one file with no imports, next to the models entry. A worker has no
- * import map, so this is what lets the entry load there without a bundler.
- */
-function vendorModelLibraries() {
-  const vendor = join(pkg, "models/vendor");
-  mkdirSync(vendor, { recursive: true });
-  const scripts = readdirSync(join(pkg, "models"), { recursive: true }).filter((file) => file.endsWith(".js"));
-  for (const file of scripts.map((name) => join(pkg, "models", name))) {
-    const local = (_, name) => `from "./${relative(dirname(file), vendor)}/${name}.js"`;
-    writeFileSync(file, readFileSync(file, "utf8").replace(/from "@huggingface\/(\w+)"/g, local));
-  }
-  for (const name of ["tokenizers", "jinja"]) {
-    copyFileSync(new URL(import.meta.resolve(`@huggingface/${name}`)), join(vendor, `${name}.js`));
-    copyFileSync(join(root, "node_modules/@huggingface", name, "LICENSE"), join(vendor, `${name}.LICENSE`));
-  }
 }
 
 function writeInlineWasm(name) {
@@ -90,6 +72,5 @@ export async function assemble(built, text) {
   await run(process.execPath, ["scripts/operators.mjs"]);
   vendorOnnxApi([generated, join(pkg, "generated")]);
   await run("tsc", []);
-  vendorModelLibraries();
   await bundleGlobalScript(pkg);
 }

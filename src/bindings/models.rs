@@ -1,40 +1,13 @@
 //! What the bindings of the models share.
 
 use super::host::host;
-use super::{Arg, Indices, Value};
+use super::{Arg, Indices};
 use crate::error::{Result, error};
 use crate::models::config::Json;
 use crate::models::token_ids;
 use crate::tensor::{Buffer, Tensor};
 use js_sys::{Array, Function};
 use wasm_bindgen::prelude::*;
-
-/// The properties of an object, read in turn.
-pub struct Fields {
-    values: Array,
-    keys: std::str::Split<'static, char>,
-    index: u32,
-}
-
-impl Fields {
-    #[inline(never)]
-    pub fn of(object: &JsValue, keys: &'static str) -> Result<Self> {
-        let list = Array::of1(object);
-        let values = Value::at(&list, 0, "the settings").fields(keys)?;
-        Ok(Self { values: values.unwrap_or_default(), keys: keys.split(' '), index: 0 })
-    }
-
-    #[inline(never)]
-    fn value(&mut self) -> Value<'_> {
-        self.index += 1;
-        Value::at(&self.values, self.index - 1, self.keys.next().unwrap_or_default())
-    }
-
-    #[inline(never)]
-    pub fn next<T: Arg>(&mut self) -> Result<T> {
-        T::read(&self.value())
-    }
-}
 
 /// The settings in `values`. `name` is what messages call them.
 pub fn read_json(name: &str, values: &JsValue) -> Result<Json> {

@@ -3,7 +3,7 @@
 use crate::error::{Result, ensure};
 use crate::ops::norm::rows;
 use crate::ops::sort::top_k;
-use crate::tensor::{Buffer, Tensor};
+use crate::tensor::{Buffer, DType, Tensor};
 use fastrand::Rng;
 
 /// How many of the likeliest tokens are first ranked when the cut is by probability alone.
@@ -17,16 +17,48 @@ pub struct Sampler {
     pub top_p: f32,
     pub min_p: f32,
     pub repetition_penalty: f32,
+    /// How many of the context's last tokens are penalized.
+    pub penalty_window: usize,
     pub random: Rng,
 }
 
-impl Sampler {
-    /// `logits` is `[vocabulary]`, and `context` lies within it.
-    pub fn sample(&mut self, mut logits: Tensor, context: &[u32]) -> Result<u32> {
-        logits.make_unique()?;
-        if self.repetition_penalty != 1.0 {
-            self.penalize(logits.values_mut(), context)?;
+/// The logarithms of the model's own probabilities, before any option changes them.
+pub fn log_probabilities(logits: &Tensor) -> Result<Tensor> {
+    let mut scores = Tensor::uninit(DType::F32, &[logits.numel()])?;
+    rows::softmax_into(logits.values::<f32>(), logits.numel(), true, scores.values_mut());
+    Ok(scores)
+}
+
+/// Rules out each token whose bit in `mask` is 0.
+fn apply_mask(logits: &mut [f32], mask: &[u32]) {
+    for (group, &bits) in logits.chunks_mut(32).zip(mask) {
+        let mut banned = !bits;
+        while let Some(logit) = group.get_mut(banned.trailing_zeros() as usize) {
+            *logit = f32::NEG_INFINITY;
+            banned &= banned - 1;
         }
+    }
+}
+
+impl Sampler {
+    /// Passes over the random numbers of a reply's first tokens.
+    pub fn skip(&mut self, tokens: usize) {
+        for _ in 0..tokens {
+            self.random.f64();
+        }
+    }
+
+    /// `logits` is `[vocabulary]`, and the ids of `context` and `bias` lie within it. An empty `mask` allows all tokens.
+    pub fn sample(&mut self, mut logits: Tensor, context: &[u32], bias: (&[u32], &[f32]), mask: &[u32]) -> Result<u32> {
+        logits.make_unique()?;
+        let values = logits.values_mut::<f32>();
+        for (&id, &amount) in bias.0.iter().zip(bias.1) {
+            values[id as usize] += amount;
+        }
+        if self.repetition_penalty != 1.0 {
+            self.penalize(values, &context[context.len().saturating_sub(self.penalty_window)..])?;
+        }
+        apply_mask(values, mask);
         let vocabulary = logits.numel();
         let kept = if self.temperature == 0.0 { 1 } else { self.top_k };
         if (1..vocabulary).contains(&kept) {
@@ -53,8 +85,8 @@ impl Sampler {
     fn penalize(&self, logits: &mut [f32], context: &[u32]) -> Result<()> {
         let mut seen = Buffer::<u8>::zeroed(logits.len())?;
         for &id in context {
-            if std::mem::replace(&mut seen[id as usize], 1) == 0 {
-                let logit = &mut logits[id as usize];
+            let logit = &mut logits[id as usize];
+            if std::mem::replace(&mut seen[id as usize], 1) == 0 && logit.is_finite() {
                 let penalty = self.repetition_penalty;
                 *logit = if *logit <= 0.0 { *logit * penalty } else { *logit / penalty };
                 *logit = logit.clamp(f32::MIN, f32::MAX);
@@ -69,6 +101,11 @@ impl Sampler {
         logits.make_unique()?;
         let logits = logits.values_mut::<f32>();
         let most = rows::max(logits);
+        ensure!(
+            most != f32::NEG_INFINITY,
+            Value,
+            "no token may come next; logitBias may have banned the only valid ones"
+        );
         ensure!(most.is_finite(), Value, "the model's logits are not finite; its weights may be damaged");
         let sharpness = 1.0 / self.temperature.max(1e-30);
         for logit in logits.iter_mut() {

@@ -88,6 +88,7 @@ test("models refuse hostile arguments, and give the same answers afterwards", as
     ),
   ]);
   const settings = ["maxTokens", "temperature", "topK", "topP", "repetitionPenalty", "seed", "stop", "signal"];
+  const chatSettings = ["logitBias", "logprobs", "template", "continueLast", "schema", "tools", "toolChoice"];
   await assertOnlyTensorErrors(
     [
       (value) => embedder.embed(value),
@@ -106,6 +107,7 @@ test("models refuse hostile arguments, and give the same answers afterwards", as
       (value) => generate([value], { maxTokens: 2 }),
       (value) => generate("a", value),
       ...each(settings, (options) => generate("a", { maxTokens: 2, temperature: 1, ...options })),
+      ...each(chatSettings, (options) => generate([{ role: "user", content: "a" }], { maxTokens: 2, ...options })),
     ],
     { strings: true },
   );

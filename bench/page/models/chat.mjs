@@ -4,13 +4,20 @@ import { ggufBlob, promptOf } from "./inputs.mjs";
 
 const SAMPLING = { temperature: 0.8, topK: 40, topP: 0.95 };
 const DECODED = 32;
+const PERSON = {
+  type: "object",
+  properties: { name: { type: "string" }, age: { type: "integer" }, city: { type: "string", maxLength: 40 } },
+  required: ["name", "age", "city"],
+};
+/** Too long to end within the tokens that are timed. */
+const SCHEMA = { type: "array", items: PERSON, minItems: 10 };
 let settings;
 
 export function load(given) {
   settings = given;
 }
 
-export async function prepare({ params: { type, task, tokens } }) {
+export async function prepare({ params: { type, task, tokens, constrained } }) {
   const [file, prompt] = [await ggufBlob(type), promptOf(tokens)];
   let [lm, seed] = [undefined, 1];
   async function start() {
@@ -19,7 +26,8 @@ export async function prepare({ params: { type, task, tokens } }) {
   }
   /** Microseconds to the first piece of text, and for each token after it. */
   async function generate(maxTokens) {
-    const [began, reply] = [performance.now(), lm.generate(prompt, { ...SAMPLING, seed, maxTokens })];
+    const options = { ...SAMPLING, seed, maxTokens, schema: constrained ? SCHEMA : undefined };
+    const [began, reply] = [performance.now(), lm.generate(prompt, options)];
     let first;
     for await (const _ of reply) first ??= { time: performance.now(), tokens: reply.tokens };
     if (reply.tokens < maxTokens) {
