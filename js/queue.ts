@@ -27,10 +27,6 @@ export function checkSignal(op: string, signal: AbortSignal | undefined): void {
 export class Queue {
   readonly #entries = new Set<Entry>();
 
-  get isBusy(): boolean {
-    return this.#entries.size > 0;
-  }
-
   join(op: string, signal: AbortSignal | undefined): Ticket {
     checkSignal(op, signal);
     let cancelled: { reason: unknown } | undefined;

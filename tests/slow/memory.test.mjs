@@ -9,6 +9,7 @@ import { inLayout, LAYOUTS } from "../oracle/layouts.mjs";
 import { Random } from "../oracle/random.mjs";
 import { invoke, runCases } from "../oracle/run.mjs";
 import { countOf } from "../oracle/values.mjs";
+import { changedModel, textOf } from "../support/models.mjs";
 import { installedLibrary } from "./installed.mjs";
 
 const [MIB, GIB] = [2 ** 20, 2 ** 30];
@@ -192,6 +193,23 @@ for (const threads of [1, 2]) {
         });
       }
       assert.deepEqual(inUse(library), empty);
+    });
+
+    test("at the ceiling a generation takes idle contexts' memory, and one that fails frees all it took", async (t) => {
+      const folder = changedModel(t, "llama3", { "config.json": { max_position_embeddings: 2 ** 16 } });
+      const lm = await library.loadLanguageModel(folder, { context: 2 ** 16 });
+      const reply = (id, length) => textOf(lm.generate(Array(length).fill(id), { maxTokens: 3 }));
+      const expected = await reply(70, 900);
+      lm.reset();
+      const room = library.zeros([4 * MIB], { dtype: "uint8" });
+      const ballast = fill(library, 1024);
+      room.dispose();
+      const before = library.memory().bytes;
+      await assert.rejects(reply(70, 30_000), { code: "memory" });
+      assert.equal(library.memory().bytes, before);
+      const replies = await Promise.all(Array.from({ length: 16 }, (_, index) => reply(85 - index, 900)));
+      assert.equal(replies.at(-1), expected);
+      for (const each of [lm, ...ballast]) each.dispose();
     });
 
     test("at the ceiling every operator gives its result or a memory error, and work goes on", () => {
