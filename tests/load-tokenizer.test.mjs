@@ -7,7 +7,7 @@ import { awkwardTexts, longTexts } from "./support/awkward-texts.mjs";
 import { convertToGguf } from "./support/convert-to-gguf.mjs";
 import "./support/library.mjs";
 import { failure, readJson, tinyModel } from "./support/models.mjs";
-import { FOLDERS, GGUF_FILES, tokenizerFixture } from "./support/tokenizer-cases.mjs";
+import { FOLDERS, GGUF_FILES, tokenizerFixture, withModel } from "./support/tokenizer-cases.mjs";
 import { innerTokenizer, pickedFolder } from "./support/tokenizers.mjs";
 
 const inner = (name) => innerTokenizer(pickedFolder(FOLDERS[name]));
@@ -62,7 +62,6 @@ test("a broken tokenizer is an error that names its file, and other tokenizers g
   const healthy = await loadTokenizer(GGUF_FILES.SentencePiece());
   const before = healthy.encode("the river");
   const [bytes, unigram, wordPiece] = ["bytes", "unigram", "word-piece"].map(tokenizerFixture);
-  const withModel = (file, changes) => ({ ...file, model: { ...file.model, ...changes } });
   const charsmap = Buffer.from([8, 0, 0, 0, ...new Array(8).fill(255)]).toString("base64");
   for (const [file, message] of [
     [[], /is not a JSON object/],

@@ -11,6 +11,7 @@ import { withFiles } from "../files/with-files.js";
 import { init } from "../init.js";
 import { builtin } from "../platform.js";
 import { openPicked, type PickedFolder } from "./picked-folder.js";
+import { compileTextWasm } from "./text-wasm.js";
 
 /** A Hugging Face id, a folder (URL, path or picked files) laid out like one, or a source that holds a GGUF file. */
 export type Model = Source | PickedFolder;
@@ -98,6 +99,8 @@ export async function withModelFiles<T extends { dispose(): void }>(
     const picked = openPicked(model, transfer);
     const source = picked?.model ?? model;
     const folder = await folderOf(source, revision, transfer);
+    // Fetched now, as it is needed in the middle of a GGUF file. A failure shows then.
+    if (!folder) compileTextWasm(op, "tokenizer").catch(() => {});
     await transfer.wait(init());
     return withFiles<T>(folder ?? source, { cache, dispose: (result) => result.dispose() }, transfer, async (usual) => {
       const store = picked?.store ?? usual;

@@ -34,6 +34,9 @@ export interface Stages {
   decoder?: Stage | undefined;
 }
 
+/** Many strings as wasm takes them quickly: with a space between them, and the length of each. @internal */
+export type Packed = [text: string, lengths: Uint32Array];
+
 /** @internal */
 export interface Tables {
   tokens: string[];
@@ -42,7 +45,7 @@ export interface Tables {
   /** By id. */
   scores?: number[];
   /** Left and right tokens in turn. */
-  merges?: string[];
+  merges?: Packed;
 }
 
 /** @internal */
@@ -75,17 +78,21 @@ export function framedBy(start: string | undefined, end: string | undefined): Na
 }
 
 /** Merges are pairs, or their two tokens with a space between. @internal */
-export function flatMerges(source: Config, merges: unknown[]): string[] {
-  const flat: string[] = [];
-  for (const merge of merges) {
-    if (typeof merge === "string" && merge.startsWith("#version")) continue;
-    const pair = typeof merge === "string" ? merge.split(" ") : merge;
-    if (!Array.isArray(pair) || pair.length !== 2 || typeof pair[0] !== "string" || typeof pair[1] !== "string") {
-      source.fail(`has a merge that is not two tokens: ${JSON.stringify(merge)?.slice(0, 80)}`);
+export function packMerges(source: Config, merges: unknown[]): Packed {
+  const lines = String(merges[0]).startsWith("#version") ? merges.slice(1) : merges;
+  const lengths = new Uint32Array(2 * lines.length);
+  const texts = lines.map((merge, index) => {
+    const isPair = Array.isArray(merge) && merge.length === 2 && merge.every((part) => typeof part === "string");
+    const text = isPair ? `${merge[0]} ${merge[1]}` : String(merge);
+    const left = isPair ? merge[0].length : text.indexOf(" ");
+    if (left < 0 || (!isPair && text.includes(" ", left + 1))) {
+      source.fail(`has a merge that is not two tokens: ${JSON.stringify(merge).slice(0, 80)}`);
     }
-    flat.push(pair[0], pair[1]);
-  }
-  return flat;
+    lengths[2 * index] = left;
+    lengths[2 * index + 1] = text.length - left - 1;
+    return text;
+  });
+  return [texts.join(" "), lengths];
 }
 
 /** @internal */

@@ -5,7 +5,7 @@ import { compileTextWasm } from "./text-wasm.js";
 import { Tokenizer } from "./tokenizer.js";
 import { readAddedTokens } from "./tokenizer-added.js";
 import { classOf, type Kind, stepsOf, type TokenizerClass } from "./tokenizer-classes.js";
-import { flatMerges, type Stage, type Stages, type Tables, WORDS } from "./tokenizer-definition.js";
+import { packMerges, type Stage, type Stages, type Tables, WORDS } from "./tokenizer-definition.js";
 
 /** Above any model's vocabulary or context. */
 const MOST = 2 ** 24;
@@ -45,7 +45,7 @@ function vocabularyIn(file: Config): Vocabulary {
   const model = file.section("model");
   const { vocab, merges: _, ...settings } = model.values;
   const tables = tablesOf(file, vocab);
-  tables.merges = flatMerges(file, model.checked("merges", "a list", Array.isArray, []));
+  tables.merges = packMerges(file, model.checked("merges", "a list", Array.isArray, []));
   const keys = ["version", "normalizer", "piece_normalizer", "pre_tokenizer", "post_processor", "decoder"];
   const type = typeOf(model);
   const stages = { ...Object.fromEntries(keys.map((key) => [key, file.get(key)])), model: { ...settings, type } };
@@ -68,7 +68,7 @@ async function readOlderVocabulary(files: ModelFiles, config: Config, chosen?: T
     return { source: new Config(files, "vocab.txt"), tables: { tokens, ids: [...tokens.keys()] }, kind: chosen.kind };
   }
   if (chosen?.kind === "bytes") {
-    const merges = flatMerges(new Config(files, "merges.txt"), (await lines("merges.txt")).filter(Boolean));
+    const merges = packMerges(new Config(files, "merges.txt"), (await lines("merges.txt")).filter(Boolean));
     const source = await Config.read(files, "vocab.json");
     return { source, tables: { ...tablesOf(source, source.values), merges }, kind: chosen.kind };
   }

@@ -4,9 +4,9 @@ import { Tokenizer } from "./tokenizer.js";
 import {
   type AddedToken,
   byteLevel,
-  flatMerges,
   framedBy,
   metaspace,
+  packMerges,
   replace,
   type Stage,
   type Stages,
@@ -22,10 +22,10 @@ interface Family {
   isLikeLlama3?: boolean;
 }
 
-const digits = (count = "") => split(String.raw`\p{N}${count}`);
+const DIGITS = { type: "Digits", individual_digits: true };
 
 const DEEPSEEK_V3 = [
-  digits("{1,3}"),
+  split("\\p{N}{1,3}"),
   split("[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+"),
   split(
     "[!\"#$%&'()*+,\\-./:;<=>?@\\[\\\\\\]^_`{|}~][A-Za-z]+|[^\r\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+" +
@@ -37,7 +37,7 @@ const DEEPSEEK_CODER = ["[\r\n]", "\\s?\\p{L}+", "\\s?\\p{P}+", "[\u0800-\u9fa5\
 /** A GGUF file only names its pre-tokenizer. Each line has the names of one. */
 const NAMES: [string, Family][] = [
   ["gpt-2 phi-2 mpt olmo jais trillion exaone4 granite-docling", { steps: [WORDS.gpt2] }],
-  ["smollm starcoder refact command-r codeshell exaone minerva-7b", { steps: [digits(), WORDS.gpt2] }],
+  ["smollm starcoder refact command-r codeshell exaone minerva-7b", { steps: [DIGITS, WORDS.gpt2] }],
   ["llama-bpe llama3 llama-v3 falcon3 falcon-h1 lfm2", { steps: [WORDS.llama3], isLikeLlama3: true }],
   ["dbrx smaug-bpe", { steps: [WORDS.llama3] }],
   ["qwen2 deepseek-r1-qwen stablelm2 megrez hunyuan", { steps: [WORDS.qwen2] }],
@@ -45,7 +45,7 @@ const NAMES: [string, Family][] = [
   ["tekken", { steps: [WORDS.tekken], isLikeLlama3: true }],
   ["gpt-4o llama4", { steps: [WORDS.gpt4o] }],
   ["deepseek-v3", { steps: DEEPSEEK_V3 }],
-  ["deepseek-coder", { steps: [...DEEPSEEK_CODER, digits()] }],
+  ["deepseek-coder", { steps: [...DEEPSEEK_CODER, DIGITS] }],
   ["falcon", { steps: [split("[\\p{P}$+<=>^~|`]+"), WORDS.gpt2, split("[0-9][0-9][0-9]")] }],
 ];
 const FAMILIES = Object.fromEntries(NAMES.flatMap(([names, family]) => names.split(" ").map((name) => [name, family])));
@@ -67,7 +67,7 @@ function bytePairs(metadata: Config): Model {
       model: { type: "BPE", ignore_merges: isLikeLlama3 },
       decoder: { type: "ByteLevel" },
     },
-    merges: flatMerges(metadata, metadata.strings("tokenizer.ggml.merges")),
+    merges: packMerges(metadata, metadata.strings("tokenizer.ggml.merges")),
     addsBos: isLikeLlama3,
     usualIds: { bos: 11, eos: 11 },
   };
@@ -76,7 +76,7 @@ function bytePairs(metadata: Config): Model {
 /** A list with a number for each token. */
 function numbersIn(metadata: Config, key: string, count: number): number[] {
   const fits = (value: unknown) => Array.isArray(value) && value.length >= count && value.every(Number.isFinite);
-  return metadata.checked(key, "a number for each token", fits, new Array(count).fill(0));
+  return metadata.has(key) ? metadata.checked(key, "a number for each token", fits) : new Array(count).fill(0);
 }
 
 function sentencePiece(metadata: Config, count: number): Model {
@@ -119,14 +119,16 @@ export async function ggufTokenizer(op: string, metadata: Config): Promise<Token
   // The format has no flag for tokens that take the spaces after them, so llama.cpp goes by the model's name.
   const isPhi3 = /phi-?3/i.test(String(metadata.get("general.name")));
   const added: AddedToken[] = [];
-  for (const [id, content] of tokens.entries()) {
+  const ids: number[] = [];
+  for (let id = 0; id < tokens.length; id++) {
+    const content = tokens[id];
     const special = types[id] === TOKEN_TYPES.control || types[id] === TOKEN_TYPES.unknown || ENDINGS.has(content);
+    if (special || types[id] !== TOKEN_TYPES.unused) ids.push(id);
     // llama.cpp finds "</s>" as a whole in any vocabulary. Where it is just an HTML tag, it must still show in replies.
     if (!special && types[id] !== TOKEN_TYPES.userDefined && content !== "</s>") continue;
     const rstrip = isPhi3 && !["<unk>", "<s>", "<|endoftext|>"].includes(content);
     added.push({ content, special, normalized: false, rstrip });
   }
-  const ids = [...tokens.keys()].filter((id) => types[id] !== TOKEN_TYPES.unused || ENDINGS.has(tokens[id]));
 
   const named: Record<string, string> = {};
   for (const [role, key] of Object.entries(ROLES)) {

@@ -77,10 +77,11 @@ export class Tokenizer {
     this.#wasm = wasm;
     this.#arguments = [
       JSON.stringify({ ...stages, added_tokens: added, split_special_tokens: definition.splitsSpecialTokens }),
-      JSON.stringify(tables.tokens),
+      tables.tokens.join(" "),
+      new Uint32Array(tables.tokens.map((token) => token.length)),
       new Uint32Array(tables.ids),
       new Float64Array(tables.scores ?? []),
-      JSON.stringify(tables.merges ?? []),
+      ...(tables.merges ?? (["", new Uint32Array()] as const)),
     ];
     this.size = this.#call(op, (native) => native.size());
     const addedIds = this.#call(op, (native) => native.addedIds());

@@ -15,6 +15,8 @@ const token = (content, flags) => ({ content, ...FLAGS, ...flags });
 const sizeOf = ({ model }) => Object.keys(model.vocab).length;
 const mergesOf = ({ model }) => model.merges.map((pair) => pair.join(" "));
 
+export const withModel = (file, changes) => ({ ...file, model: { ...file.model, ...changes } });
+
 function withAdded(file, ...tokens) {
   const added = tokens.map((entry, index) => ({ id: sizeOf(file) + index, ...entry }));
   return { ...file, added_tokens: [...file.added_tokens, ...added] };
@@ -47,6 +49,15 @@ const OWN_PATTERN = {
   behavior: "Isolated",
   invert: false,
 };
+const BYTE_TOKENS = Object.keys(CHARACTERS.model.vocab).filter((text) => /^<0x..>$/.test(text));
+const AFFIXED_TOKENS =
+  "[PAD] [UNK] [CLS] [SEP] [MASK] t c a</w> ##h ##a ##e</w> ##t</w> th the</w> ##at</w> cat</w>".split(" ");
+const AFFIXED = {
+  type: "BPE",
+  end_of_word_suffix: "</w>",
+  vocab: Object.fromEntries(AFFIXED_TOKENS.map((text, id) => [text, id])),
+  merges: ["t ##h", "th ##e</w>", "##a ##t</w>", "c ##at</w>"],
+};
 const LEFT = { direction: "Left", max_length: 8, strategy: "LongestFirst", stride: 0 };
 
 export const FOLDERS = {
@@ -56,6 +67,18 @@ export const FOLDERS = {
   "SentencePiece BPE as it is": asItIs(withAdded(CHARACTERS, ...FLAGGED)),
   "digits first": asItIs(splitting(DIGITS, BYTE_LEVEL)),
   "a pattern of its own": asItIs(splitting(OWN_PATTERN, { ...BYTE_LEVEL, use_regex: false })),
+  "BPE with fused unknown characters": asItIs(withModel(CHARACTERS, { byte_fallback: false })),
+  "BPE with single unknown characters": asItIs(withModel(CHARACTERS, { byte_fallback: false, fuse_unk: false })),
+  "BPE that drops unknown characters": asItIs(withModel(CHARACTERS, { byte_fallback: false, unk_token: null })),
+  "BPE that ignores merges": asItIs(withModel(BYTES, { ignore_merges: true, merges: BYTES.model.merges.slice(0, 99) })),
+  "BPE with a prefix and a suffix": asItIs({ ...withModel(WORD_PIECE, AFFIXED), decoder: null }),
+  "Unigram that falls back to bytes": asItIs(
+    withModel(UNIGRAM, {
+      byte_fallback: true,
+      vocab: [...UNIGRAM.model.vocab, ...BYTE_TOKENS.map((text) => [text, 0])],
+    }),
+  ),
+  WordLevel: asItIs({ ...WORD_PIECE, model: { type: "WordLevel", vocab: WORD_PIECE.model.vocab, unk_token: "[UNK]" } }),
   "padding and truncation in tokenizer.json": asItIs({
     ...WORD_PIECE,
     truncation: LEFT,

@@ -1,17 +1,22 @@
 //! Text to token ids and back, for js/models/tokenizer.ts.
 //!
 //! The stages come from the `tokenizers` crate. They are put together here, and not by its own loader, so that a
-//! vocabulary is never held as a JSON tree, a chat can mark text that must stay text, and a GGUF file can bring
-//! llama.cpp's model.
+//! vocabulary is never held as a JSON tree, a chat can mark text that must stay text, and the models can be ones that
+//! load quickly.
+mod bpe;
+mod merger;
 mod model;
 mod normalizer;
 mod pipeline;
 mod sentence_piece;
+mod tables;
 mod unicode;
 mod unigram;
 mod vocabulary;
+mod words;
 
 use pipeline::Pipeline;
+use tables::{Tables, unpack};
 use tensorlet_heap as _;
 use wasm_bindgen::prelude::*;
 
@@ -27,11 +32,21 @@ pub struct Tokenizer(Pipeline);
 
 #[wasm_bindgen]
 impl Tokenizer {
-    /// `settings` is a tokenizer.json without its model's `vocab` and `merges`. `tokens` is a JSON list, which `ids`
-    /// and any `scores` go with. `merges` is a JSON list of left and right tokens in turn.
+    /// `settings` is a tokenizer.json without its model's `vocab` and `merges`. `tokens` and `merges` come as `unpack`
+    /// takes them. `ids` has one for each token, and any `scores` are by id.
     #[wasm_bindgen(constructor)]
-    pub fn new(settings: &str, tokens: String, ids: &[u32], scores: &[f64], merges: String) -> Result<Self, JsError> {
-        let tables = model::Tables::parse(tokens, ids, scores, merges).map_err(refusal)?;
+    pub fn new(
+        settings: &str,
+        tokens: String,
+        token_lengths: &[u32],
+        ids: &[u32],
+        scores: Vec<f64>,
+        merges: &str,
+        merge_lengths: &[u32],
+    ) -> Result<Self, JsError> {
+        // An instance holds one tokenizer, and ends with it.
+        let ids = unpack(tokens.leak(), token_lengths).zip(ids.iter().copied()).collect();
+        let tables = Tables { ids, scores, merges: unpack(merges, merge_lengths).collect() };
         Pipeline::new(settings, tables).map(Self).map_err(refusal)
     }
 

@@ -1,15 +1,15 @@
 //! From text to ids: added tokens are cut out, the rest is normalized and split into words, and the model takes those.
-use crate::model::{self, Model, Tables};
+use crate::model::{self, Model};
 use crate::normalizer::AsciiTable;
-use crate::unicode::split_as_bert;
+use crate::tables::Tables;
 use crate::vocabulary::Vocabulary;
+use crate::words::Splitter;
 use serde_json::{Value, json};
 use std::borrow::Cow;
 use std::collections::HashMap;
 use tokenizers::piece_normalizers::{Metaspace, PrependScheme, WhitespaceMatch};
 use tokenizers::pipeline::{
-    Normalize, NormalizerChain, PatternMatcher, PieceNormalizer, PreTokenize, PreTokenizer, PreTokenizerScratch,
-    Segment, Span, SpecialSegmentIterator, Token,
+    Normalize, NormalizerChain, PatternMatcher, PieceNormalizer, Segment, SpecialSegmentIterator, Token,
 };
 use tokenizers::vocab::{AddedToken, AddedVocabulary};
 use tokenizers::{Result, Tokenizer};
@@ -36,8 +36,7 @@ pub struct Pipeline {
 /// What the last stages change while they work.
 struct Words {
     model: Model,
-    scratch: PreTokenizerScratch,
-    spans: Vec<Span>,
+    splitter: Splitter,
 }
 
 fn added_token(entry: &Value) -> Result<AddedToken> {
@@ -58,10 +57,11 @@ impl Pipeline {
         // Whether digits can be split after the bytes are mapped depends on the tokens with these mapped bytes.
         let numeric = tables.ids.keys().filter(|token| token.contains(['²', '³', '¹', '¼', '½', '¾']));
         let model = fields.get_mut("model").and_then(Value::as_object_mut).ok_or("it has no model")?;
-        model.insert("vocab".into(), numeric.map(|token| (token.as_str(), 0)).collect());
+        model.insert("vocab".into(), numeric.map(|token| (*token, 0)).collect());
         tokenizers::canonicalize_value(&mut settings)?;
         let no_model = json!({ "type": "WordLevel", "vocab": {}, "unk_token": "" });
         let model_settings = std::mem::replace(&mut settings["model"], no_model);
+        let splitter = Splitter::new(&mut settings["pre_tokenizer"]);
         let stages = tokenizers::from_json(&settings.to_string())?;
 
         let mut vocabulary = Vocabulary::default();
@@ -74,7 +74,8 @@ impl Pipeline {
         let ids: HashMap<_, _> = added.get_added_tokens_decoder().map(|(id, token)| (token.content, id)).collect();
         for (id, token) in added.get_added_tokens_decoder() {
             let content = &token.content;
-            vocabulary.define(id, &if token.normalized { normalizers.normalize(content)? } else { content.into() });
+            let spelling = if token.normalized { normalizers.normalize(content)? } else { content.into() };
+            vocabulary.define(id, spelling.into_owned().leak());
         }
         let added_ids = tokens.iter().map(|token| ids.get(&token.content).copied()).collect();
         let is_unknown = |id: u32, token: &str| model_settings["unk_id"] == id || model_settings["unk_token"] == token;
@@ -84,7 +85,7 @@ impl Pipeline {
             .collect();
         let model = model::build(&model_settings, tables)?;
         let ascii = AsciiTable::new(stages.get_normalizers())?;
-        let words = Words { model, scratch: PreTokenizerScratch::default(), spans: Vec::new() };
+        let words = Words { model, splitter };
         Ok(Self { stages, vocabulary, added_ids, added, ascii, special, splits_special_tokens, words })
     }
 
@@ -132,12 +133,7 @@ impl Words {
             Some(PieceNormalizer::PrefixSpace(_)) if !piece.starts_with(' ') => format!(" {piece}").into(),
             _ => Cow::Borrowed(piece),
         };
-        self.spans.clear();
-        match stages.get_pre_tokenizer() {
-            PreTokenizer::Bert(_) => split_as_bert(&piece, &mut self.spans),
-            other => other.pre_tokenize(&piece, &mut self.scratch, &mut self.spans)?,
-        }
-        self.spans.iter().try_for_each(|span| (self.model)(&piece[span.range()], tokens))
+        self.splitter.split(stages.get_pre_tokenizer(), &piece, |word| (self.model)(word, tokens))
     }
 
     /// Some models have the special tokens in their own vocabulary too, and so make them of plain text. This replaces

@@ -1,6 +1,7 @@
 //! The Unigram model: of all ways to spell a word with tokens, the one whose scores add up to the most. The crate's own
 //! gives each node of its trie a hash table, which for XLM-RoBERTa takes 270 MB and a second to build.
-use ahash::RandomState;
+use crate::tables::Ids;
+use foldhash::fast::RandomState;
 use std::collections::HashMap;
 use tokenizers::Result;
 use tokenizers::pipeline::Token;
@@ -29,11 +30,11 @@ pub struct Unigram {
 }
 
 impl Unigram {
-    pub fn new(ids: HashMap<String, u32>, scores: Vec<f64>, unknown: Option<u32>, byte_fallback: bool) -> Result<Self> {
+    pub fn new(ids: Ids, scores: Vec<f64>, unknown: Option<u32>, byte_fallback: bool) -> Result<Self> {
         if ids.values().chain(&unknown).any(|&id| id as usize >= scores.len()) {
             return Err("its unk_id or one of its tokens has no score".into());
         }
-        let mut edges = HashMap::with_capacity_and_hasher(ids.len(), RandomState::new());
+        let mut edges = HashMap::with_capacity_and_hasher(ids.len(), RandomState::default());
         for (token, id) in ids {
             let mut node = ROOT;
             for (offset, character) in token.char_indices() {

@@ -4,14 +4,14 @@ use tokenizers::decoders::{Decode, Decoder};
 
 /// How each id is spelled, the added tokens included. An id that no token has is empty.
 #[derive(Default)]
-pub struct Vocabulary(Vec<Box<str>>);
+pub struct Vocabulary(Vec<&'static str>);
 
 impl Vocabulary {
-    pub fn define(&mut self, id: u32, token: &str) {
+    pub fn define(&mut self, id: u32, token: &'static str) {
         if self.len() <= id as usize {
-            self.0.resize(id as usize + 1, Box::default());
+            self.0.resize(id as usize + 1, "");
         }
-        self.0[id as usize] = token.into();
+        self.0[id as usize] = token;
     }
 
     pub fn len(&self) -> usize {
@@ -19,7 +19,7 @@ impl Vocabulary {
     }
 
     pub fn token(&self, id: u32) -> Option<&str> {
-        self.0.get(id as usize).map(|token| &**token).filter(|token| !token.is_empty())
+        self.0.get(id as usize).copied().filter(|token| !token.is_empty())
     }
 
     /// A scan, as only a few special tokens are ever looked up.
@@ -63,14 +63,20 @@ fn decode(tokens: Vec<String>, decoder: Option<&Decoder>) -> Result<String> {
 }
 
 /// Byte-level vocabularies write a visible byte as itself, and the 68 others as U+0100 and up.
-pub fn byte_level_byte(character: char) -> Option<u8> {
-    match u32::from(character) {
-        code @ (0x21..=0x7e | 0xa1..=0xac | 0xae..=0xff) => Some(code as u8),
-        code @ 0x100..=0x120 => Some((code - 0x100) as u8),
-        code @ 0x121..=0x142 => Some((code - 0x121 + 0x7f) as u8),
-        0x143 => Some(0xad),
-        _ => None,
-    }
+pub fn byte_level_character(byte: u8) -> char {
+    let hidden = match byte {
+        0..=0x20 => byte,
+        0x7f..=0xa0 => byte - 0x7f + 0x21,
+        0xad => 0x43,
+        _ => return byte.into(),
+    };
+    char::from_u32(0x100 + u32::from(hidden)).unwrap_or_default()
+}
+
+fn byte_level_byte(character: char) -> Option<u8> {
+    // The likely ones are tried first.
+    let visible = u8::try_from(character).ok().into_iter();
+    visible.chain([b' ']).chain(0..=0xad).find(|&byte| byte_level_character(byte) == character)
 }
 
 /// SentencePiece writes a byte as `<0x0A>`.
