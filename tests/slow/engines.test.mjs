@@ -9,12 +9,14 @@ import { launchChromium, openPage } from "../support/browser.mjs";
 import { inFreshProcess } from "../support/fresh.mjs";
 import { root, serve } from "../support/server.mjs";
 import { installTarball, userEnv } from "../support/tarball.mjs";
+import { TEXT_MODELS_RESULT } from "../support/text-models.mjs";
 import { findFirefox, openInFirefox } from "./engines/firefox.mjs";
 import { bun, bunWithStaleSizes, deno, denoOnArm, versionOf } from "./engines/runtimes.mjs";
 import { openInWebKit, setUpWebKit } from "./engines/webkit.mjs";
 
 const project = await installTarball();
-for (const path of ["oracle", "fixtures/operators", "support/overflows.mjs", "support/workloads.mjs", "slow/engines"]) {
+const SUPPORT = ["overflows", "text-models", "workloads"].map((name) => `support/${name}.mjs`);
+for (const path of ["oracle", "fixtures/operators", "fixtures/tiny", "slow/engines", ...SUPPORT]) {
   cpSync(join(root, "tests", path), join(project.folder, "tests", path), { recursive: true });
 }
 
@@ -57,10 +59,11 @@ function inCommand(command, ...args) {
     JSON.parse(await project.run(command, [...args, script, JSON.stringify(options)], { env: ENV, timeout: 900_000 }));
 }
 
-function assertPassed(t, { error, failures, cases, runs, build }) {
+function assertPassed(t, { error, failures, cases, runs, build, textModels }) {
   assert.equal(error, undefined);
   assert.deepEqual(failures.slice(0, 10), []);
   assert.ok(cases > 1000);
+  assert.deepEqual(textModels, TEXT_MODELS_RESULT);
   t.diagnostic(`${t.name}: ${cases} cases in ${runs} runs, ${JSON.stringify(build)}`);
 }
 

@@ -18,8 +18,11 @@ const places = {
     return ask((await navigator.serviceWorker.ready).active, options);
   },
   async precompiled(options) {
-    const wasm = await WebAssembly.compileStreaming(fetch("/node_modules/tensorlet/tensorlet-plain.wasm"));
-    return places.worker({ ...options, wasm });
+    const compiled = (name) => WebAssembly.compileStreaming(fetch(`/node_modules/tensorlet/tensorlet-${name}.wasm`));
+    const [wasm, tokenizer, template, grammar] = await Promise.all(
+      ["plain", "tokenizer", "template", "grammar"].map(compiled),
+    );
+    return places.worker({ ...options, wasm, textWasm: { tokenizer, template, grammar } });
   },
 };
 
