@@ -43,8 +43,8 @@ const definite = matrices(128, "definite");
 const reversed = (parts) => Object.values(parts).reverse();
 
 const decompositions = {
-  solve: matrixOperator(systems(definite), namedAlike("solve")),
-  inv: matrixOperator(definite, namedAlike("inv")),
+  solve: matrixOperator(systems(definite), { ...namedAlike("solve"), jaxIsEager: true }),
+  inv: matrixOperator(definite, { ...namedAlike("inv"), jaxIsEager: true }),
   det: matrixOperator(definite, { ...namedAlike("det"), ort: ({ node, x }) => node("Det", [x]) }),
   slogdet: matrixOperator(matrices(128), namedAlike("slogdet", reversed)),
   cholesky: matrixOperator(definite, namedAlike("cholesky")),
@@ -52,7 +52,7 @@ const decompositions = {
     tensorlet: ({ x }) => x.pinv(),
     numpy: ({ np, x }) => np.linalg.pinv(x),
   }),
-  lstsq: matrixOperator(systems(matrices(4, undefined, 2)), namedAlike("lstsq")),
+  lstsq: matrixOperator(systems(matrices(4, undefined, 2)), { ...namedAlike("lstsq"), jaxIsEager: true }),
   // Libraries choose the signs of r's rows differently.
   qr: matrixOperator(matrices(16), {
     tensorlet({ x }) {
@@ -154,7 +154,6 @@ const signals = {
     plainOnly: true,
     operands: one(),
     tensorlet: ({ tl, shape }) => tl.hannWindow(count(shape), { periodic: false }),
-    numpy: ({ np, shape }) => np.hanning(count(shape)),
     jax: ({ np, shape }) => np.hann(count(shape)),
     ort: ({ node, x }) => node("HannWindow", [node("Size", [x])], { periodic: 0 }),
   },

@@ -111,14 +111,14 @@ pub fn members(mut directory: &[u8], start: u64) -> Result<Vec<Member<'_>>> {
 pub struct Crc([[u32; 256]; 8]);
 
 impl Default for Crc {
-    /// Table `n` has the remainder of each byte with `n` zero bytes after it. As constants they would be 8 KB to download.
+    /// Table `n` has the remainder of each byte with `7 - n` zero bytes after it. As constants they would be 8 KB to download.
     fn default() -> Self {
         let mut tables = [[0; 256]; 8];
-        for byte in 0..256 {
-            let mut remainder = byte as u32;
+        for byte in 0..=u8::MAX {
+            let mut remainder = u32::from(byte);
             for bit in 0..64 {
                 remainder = (remainder >> 1) ^ ((remainder & 1) * 0xedb8_8320);
-                tables[bit / 8][byte] = remainder;
+                tables[7 - bit / 8][usize::from(byte)] = remainder;
             }
         }
         Self(tables)
@@ -131,8 +131,8 @@ impl Crc {
         let (mut state, (words, rest)) = (!crc, bytes.as_chunks::<8>());
         for word in words {
             let word = (u64::from_le_bytes(*word) ^ u64::from(state)).to_le_bytes();
-            state = seq_macro::seq!(BYTE in 0..8 { 0 #(^ self.0[7 - BYTE][usize::from(word[BYTE])])* });
+            state = seq_macro::seq!(BYTE in 0..8 { 0 #(^ self.0[BYTE][usize::from(word[BYTE])])* });
         }
-        !rest.iter().fold(state, |state, byte| (state >> 8) ^ self.0[0][usize::from(state as u8 ^ byte)])
+        !rest.iter().fold(state, |state, byte| (state >> 8) ^ self.0[7][usize::from(state as u8 ^ byte)])
     }
 }

@@ -1,15 +1,20 @@
-//! Deformable convolution: each tap reads the input at an offset of its own. `grid_sample` gathers the taps, and one
-//! product for each group weighs them.
+//! Deformable convolution: each tap reads the input at an offset of its own. The taps are gathered with the channels
+//! last, and one product for each group weighs them.
+#![expect(unsafe_code)]
 
-use super::conv::{ConvOptions, ConvSettings, Geometry};
-use super::create::counting;
-use super::elementwise::{add, mul};
-use super::grid_sample::{GridPaddingMode, GridSampleMode, GridSampleOptions, grid_sample};
+use super::conv::{ConvOptions, ConvSettings, Dim, Geometry};
+use super::elementwise::add;
 use super::matmul::matmul;
-use super::shape::stack;
-use super::view::{reshape_to, select};
+use super::shape::{PadMode, pad};
+use super::view::{permute, reshape_to, transpose};
 use crate::error::{List, Result, ensure, fail};
-use crate::tensor::{Shape, Tensor, checked_numel};
+use crate::simd::*;
+use crate::tensor::{DType, Tensor, checked_numel};
+use crate::{dispatch, parallel};
+use bytemuck::cast_slice_mut;
+
+/// The zeros on each side of an image: enough that a tap far outside can be moved to where both its neighbours are zeros.
+const BORDER: usize = 2;
 
 pub struct Deformation<'a> {
     /// `[batch, groups * taps * spatial dims, ...outputs]`, in pixels. The channels of a group share their offsets.
@@ -51,11 +56,10 @@ pub fn deform_conv(
 ) -> Result<Tensor> {
     ensure!((4..=5).contains(&x.rank()), Shape, "the input must have 4 or 5 dims, not shape {}", List(x.shape()));
     settings.channels(weight.shape(), bias)?;
-    let (_, shape) = Geometry::new(x.shape(), weight.shape(), settings, padding)?;
+    let (geometry, shape) = Geometry::new(x.shape(), weight.shape(), settings, padding)?;
     let (Deformation { offsets, mask, groups }, dtype) = (deformation, x.dtype().promote(weight.dtype()).or_float());
-    let (batch, channels, sizes, kernel, outputs) =
-        (shape[0], x.shape()[1], &x.shape()[2..], &weight.shape()[2..], &shape[2..]);
-    let (rank, taps, points) = (sizes.len(), checked_numel(kernel)?, checked_numel(outputs)?);
+    let (batch, channels, outputs, computed) = (shape[0], x.shape()[1], &shape[2..], dtype.compute());
+    let (rank, taps, points) = (outputs.len(), checked_numel(&weight.shape()[2..])?, checked_numel(outputs)?);
     ensure!(
         groups > 0 && channels.is_multiple_of(groups),
         Shape,
@@ -66,34 +70,114 @@ pub fn deform_conv(
         let given = given.map_or(&wanted[..], Tensor::shape);
         ensure!(given == wanted, Shape, "the {name} must have shape {}, not {}", List(&wanted), List(given));
     }
-    let offsets = reshape_to(&offsets.cast(dtype.compute())?, &[&[batch * groups], kernel, &[rank], outputs].concat())?;
-    // The grid has the last dim's coordinate first, and spans the input with -1 to 1.
-    let mut coordinates = Vec::new();
-    for dim in (0..rank).rev() {
-        let steps = |count: usize, trailing: usize, step: usize| {
-            mul(&counting(count, trailing)?.cast(dtype.compute())?, &(step as f64).into())
-        };
-        let in_kernel = steps(kernel[dim], 2 * rank - 1 - dim, settings.dilation[dim])?;
-        let regular = add(&in_kernel, &steps(outputs[dim], rank - 1 - dim, settings.stride[dim])?.into())?;
-        let centered = add(&regular, &(0.5 - padding[dim][0] as f64 - sizes[dim] as f64 / 2.0).into())?;
-        let moved = add(&select(&offsets, rank as isize + 1, dim as isize)?, &centered.into())?;
-        coordinates.push(mul(&moved, &(2.0 / sizes[dim] as f64).into())?);
-    }
-    let mut grid_shape = Shape::from_slice(&[batch * groups, taps, points, 1][..=rank]);
-    grid_shape.push(rank);
-    let planes = reshape_to(&x.cast(dtype.compute())?, &[&[batch * groups, channels / groups], sizes].concat())?;
-    let options =
-        GridSampleOptions { mode: GridSampleMode::Bilinear, padding: GridPaddingMode::Zeros, align_corners: false };
-    let mut sampled = grid_sample(&planes, &reshape_to(&stack(coordinates, -1)?, &grid_shape)?, options)?;
-    if let Some(mask) = mask {
-        sampled = mul(&sampled, &reshape_to(mask, &[&[batch * groups, 1], &grid_shape[1..=rank]].concat())?.into())?;
-    }
-    let (filters, depth) = (shape[1] / settings.groups, weight.shape()[1] * taps);
-    let patches = reshape_to(&sampled, &[batch, settings.groups, depth, points])?;
-    let mut result =
-        matmul(&reshape_to(&weight.cast(dtype.compute())?, &[settings.groups, filters, depth])?, &patches)?;
+    let (inputs, filters) = (geometry.inputs, geometry.outputs);
+    let mut patches = Tensor::zeros(computed, &[batch, points, taps, settings.groups, inputs])?;
+    let channels_last = permute(&x.cast(computed)?, if rank == 2 { &[0, 2, 3, 1] } else { &[0, 2, 3, 4, 1] })?;
+    let mut widths = [BORDER as isize; 8];
+    widths[..2].fill(0);
+    let pixels = pad(&channels_last, &widths[..2 + 2 * rank], PadMode::Constant, None)?;
+    let (offsets, mask) = (offsets.dense_as(DType::F64)?, mask.map(|mask| mask.dense_as(DType::F64)).transpose()?);
+    let (offsets, mask) = (offsets.values(), mask.as_ref().map(Tensor::values));
+    let sampler = Sampler { geometry: &geometry, pixels: &pixels, offsets, mask, groups, rank };
+    let (gather, patch_len) = (dispatch!(float, computed, T => gather::<T>), taps * channels);
+    let cost = patch_len.saturating_add(taps.saturating_mul(32));
+    parallel::rows(patches.bytes_mut(), patch_len.saturating_mul(computed.width()), cost, &|first, patches| {
+        gather(&sampler, first, patches)
+    });
+
+    let patches = reshape_to(&permute(&patches, &[0, 3, 1, 2, 4])?, &[batch, settings.groups, points, taps * inputs])?;
+    let weight =
+        permute(&reshape_to(&weight.cast(computed)?, &[settings.groups, filters, inputs, taps])?, &[0, 3, 2, 1])?;
+    let mut result = matmul(&patches, &reshape_to(&weight, &[settings.groups, taps * inputs, filters])?)?;
     if let Some(bias) = bias {
-        result = add(&result, &reshape_to(bias, &[settings.groups, filters, 1])?.into())?;
+        result = add(&result, &reshape_to(bias, &[settings.groups, 1, filters])?.into())?;
     }
-    reshape_to(&result, &shape)?.cast(dtype)
+    reshape_to(&transpose(&result, 2, 3)?, &shape)?.dense_as(dtype)
+}
+
+struct Sampler<'a> {
+    geometry: &'a Geometry,
+    /// With the channels last, and a border.
+    pixels: &'a Tensor,
+    offsets: &'a [f64],
+    mask: Option<&'a [f64]>,
+    groups: usize,
+    rank: usize,
+}
+
+/// The pixel before a place, counted from the border's start, and how far the place is past it. NaN stays in the latter.
+#[inline(always)]
+fn split(dim: &Dim, output: usize, tap: usize, offset: f64) -> (usize, f64) {
+    let (place, last) = ((dim.source(output, tap) + BORDER as isize) as f64 + offset, (dim.input + BORDER) as i32);
+    let place = splat(place).pmax(splat(0.0)).pmin(splat(f64::from(last)))[0];
+    (place as i32 as usize, place - place.floor())
+}
+
+/// Adds the taps of the outputs from `first` on to `patches`, which has `[taps, channels]` for each.
+fn gather<T: FloatLane>(sampler: &Sampler, first: usize, patches: &mut [u8]) {
+    let &Sampler { geometry, offsets, mask, groups, rank, .. } = sampler;
+    let (pixels, channels) = (sampler.pixels.values::<T>(), sampler.pixels.shape()[rank + 1]);
+    let ([layers, rows, cols], taps, points) = (&geometry.dims, geometry.taps(), geometry.output_plane());
+    let (shared, row_pitch) = (channels / groups, (cols.input + 2 * BORDER) * channels);
+    let (layer_pitch, image_pitch) =
+        ((rows.input + 2 * BORDER) * row_pitch, sampler.pixels.layout().strides[0] as usize);
+    for (number, patch) in cast_slice_mut::<_, T>(patches).chunks_exact_mut(taps * channels).enumerate() {
+        let (image, point) = ((first + number) / points, (first + number) % points);
+        let output = [point / cols.output / rows.output, point / cols.output % rows.output, point % cols.output];
+        for group in 0..groups {
+            let (mut deep, mut down, mut across) = (0, 0, 0);
+            for tap in 0..taps {
+                let entry = (image * groups + group) * taps + tap;
+                let last_offset = ((entry + 1) * rank - 1) * points + point;
+                let (col, right) = split(cols, output[2], across, offsets[last_offset]);
+                let (row, lower) = split(rows, output[1], down, offsets[last_offset - points]);
+                let corner = image * image_pitch + row * row_pitch + col * channels + group * shared;
+                let factor = mask.map_or(1.0, |mask| mask[entry * points + point]);
+                let sums = &mut patch[tap * channels + group * shared..][..shared];
+                if rank == 2 {
+                    blend(sums, &pixels[corner..], [row_pitch, channels], lower, right, factor);
+                } else {
+                    let (layer, behind) = split(layers, output[0], deep, offsets[last_offset - 2 * points]);
+                    for (layer, share) in [(layer, 1.0 - behind), (layer + 1, behind)] {
+                        let pixels = &pixels[corner + layer * layer_pitch..];
+                        blend(sums, pixels, [row_pitch, channels], lower, right, factor * share);
+                    }
+                }
+                across += 1;
+                if across == cols.kernel {
+                    (deep, down, across) = if down + 1 < rows.kernel { (deep, down + 1, 0) } else { (deep + 1, 0, 0) };
+                }
+            }
+        }
+    }
+}
+
+/// Adds `factor` times the channels at a place that is `lower` and `right` of the first of `pixels`, by parts of a pixel.
+#[inline(always)]
+fn blend<T: FloatLane>(sums: &mut [T], pixels: &[T], [down, across]: [usize; 2], lower: f64, right: f64, factor: f64) {
+    let (len, top, bottom) = (sums.len(), factor * (1.0 - lower), factor * lower);
+    let weight = |weight: f64| num_traits::cast::<_, T>(weight).unwrap_or(T::nan());
+    let [a, b, c, d] =
+        [weight(top * (1.0 - right)), weight(top * right), weight(bottom * (1.0 - right)), weight(bottom * right)];
+    let (sums, pixels) = (sums.as_mut_ptr(), pixels[..down + across + len].as_ptr());
+    let mut at = 0;
+    // SAFETY: `sums` and all four pixels have `len` channels.
+    unsafe {
+        while at + T::LANES <= len {
+            let (upper, lower) = (pixels.add(at), pixels.add(at + down));
+            let sum = load_at(upper).mul_add(splat(a), load_at(sums.add(at)));
+            let sum = load_at(upper.add(across)).mul_add(splat(b), sum);
+            let sum = load_at(lower).mul_add(splat(c), sum);
+            store_at(sums.add(at), load_at(lower.add(across)).mul_add(splat(d), sum));
+            at += T::LANES;
+        }
+        while at < len {
+            let (upper, lower) = (pixels.add(at), pixels.add(at + down));
+            // Volatile, or the compiler makes vectors of these few too.
+            sums.add(at).write_volatile(
+                *sums.add(at) + *upper * a + *upper.add(across) * b + *lower * c + *lower.add(across) * d,
+            );
+            at += 1;
+        }
+    }
 }

@@ -1,5 +1,5 @@
 export function disposeAll(tensors) {
-  for (const tensor of tensors) tensor.dispose();
+  for (const tensor of tensors) tensor?.dispose?.();
 }
 
 /** Times a library that computes at once and whose results have `dispose()`: tensorlet and numpy-ts. */

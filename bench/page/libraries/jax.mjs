@@ -32,7 +32,9 @@ export function prepare({ operator, inputs, params }) {
   const hosts = hostInputs(inputs, "int32");
   const arrays = hosts.map(resident);
   // jit fuses views and composite operators into as few kernels as it can, and its results are real arrays.
-  const compiled = jax.jit((...traced) => {
+  // Its triangular solver does not run under jit.
+  const jit = OPERATORS[operator].jaxIsEager ? (call) => call : jax.jit;
+  const compiled = jit((...traced) => {
     const operands = hosts.map((input, i) => [input.name, input.jaxOrder ? traced[i] : viewed(traced[i], input)]);
     return [OPERATORS[operator].jax({ np, nn, lax, ...params, ...Object.fromEntries(operands) })].flat();
   });
@@ -49,7 +51,7 @@ export function prepare({ operator, inputs, params }) {
     },
     release() {
       for (const array of arrays) array.dispose();
-      compiled.dispose();
+      compiled.dispose?.();
     },
   };
 }

@@ -11,8 +11,7 @@ from inputs import draw, of, shuffled, whole
 def deform_conv2d(x, weight, offset, mask=None, bias=None, **options):
     x64, weight64, offset, mask, bias = (t if t is None else t.to(F64) for t in (x, weight, offset, mask, bias))
     exact = ops.deform_conv2d(x64, offset, weight64, bias, mask=mask, **options)
-    # A tap's position is rounded too, and its error grows with the image's side.
-    magnitude = x64.abs().max() * weight64.abs().sum((1, 2, 3)) * max(x.shape[2:]) if x.numel() else 0
+    magnitude = x64.abs().max() * weight64.abs().sum((1, 2, 3)) if x.numel() else 0
     return accumulated(exact, floating(promote(x.dtype, weight.dtype)), magnitude)
 
 
@@ -29,6 +28,8 @@ def record_deform_conv2d(call):
     call(x, draw(F32, [4, 1, 1, 1], 1), draw(F32, [2, 2, 6, 7], 2))
     call(x, weight, draw(F32, [2, 12, 3, 4], 2), stride=2, padding=1)
     call(x, weight, draw(F32, [2, 12, 2, 4], 2), stride=[1, 3], padding=[0, 2], dilation=[2, 1])
+    for value in (NAN, INF, -INF):
+        call(draw(F32, [1, 1, 1, 2]), torch.ones(1, 1, 1, 1), of(F32, [[[[value, 0]], [[0, 0]]]]))
     call(draw(F32, [0, 4, 6, 7]), weight, draw(F32, [0, 12, 4, 6]))
     for shape in ([2, 12, 4, 5], [1, 12, 4, 6], [2, 11, 4, 6], [2, 36, 4, 6], [12, 4, 6]):
         call.fails("shape", x, weight, draw(F32, shape))

@@ -14,7 +14,7 @@ mod shifted;
 mod transposed;
 
 pub(super) use geometry::setting;
-pub use geometry::{ConvSettings, Geometry};
+pub use geometry::{ConvSettings, Dim, Geometry};
 pub use options::{ConvOptions, Padding};
 
 use super::epilogue::Epilogue;

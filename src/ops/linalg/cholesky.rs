@@ -7,7 +7,7 @@ use crate::error::{Result, error};
 use crate::tensor::Tensor;
 use nalgebra::Cholesky;
 
-const BLOCK: usize = 24;
+const BLOCK: usize = 16;
 
 /// The lower factor. Only the lower triangle of `x` counts.
 pub fn cholesky(x: &Tensor) -> Result<Tensor> {
@@ -38,11 +38,14 @@ fn factor(matrix: &mut [f64], lower: &mut [f64], size: usize) -> Result<()> {
         }
         let block = Cholesky::new(to_nalgebra(&matrix[corner..], size, [len, len], 1.0))
             .ok_or_else(|| error!(Value, "the matrix is not positive definite"))?;
-        copy_transposed((&mut lower[corner..], size), (block.l_dirty().as_slice(), len), [len, len], 1.0);
-        for row in start..end {
-            lower[row * size..][row + 1..size].fill(0.0);
+        let columns = block.l_dirty().as_slice();
+        for row in 0..len {
+            for (col, value) in lower[corner + row * size..][..len].iter_mut().enumerate() {
+                *value = if col <= row { columns[col * len + row] } else { 0.0 };
+            }
         }
         if rest > 0 {
+            (start..end).for_each(|row| lower[row * size..][end..size].fill(0.0));
             Triangle { values: lower, size, is_lower: true }.solve_negated(matrix, size, start..end, &(end..size))?;
             copy_transposed(
                 (&mut lower[end * size + start..], size),

@@ -42,6 +42,23 @@ pub fn factor(x: &Tensor, non_finite: NonFinite, allows_singular: bool) -> Resul
     Ok(Factors { size, swaps: parts.swap_remove(2), lower: parts.swap_remove(1), upper: parts.swap_remove(0) })
 }
 
+/// The largest value so far in a column.
+struct Pivot {
+    row: usize,
+    magnitude: u64,
+}
+
+impl Pivot {
+    /// By its bits, a NaN is the largest, and so reaches the result.
+    #[inline(always)]
+    fn consider(&mut self, row: usize, value: f64) {
+        let magnitude = value.to_bits() << 1;
+        if magnitude > self.magnitude {
+            *self = Self { row, magnitude };
+        }
+    }
+}
+
 struct Work<'a> {
     /// Starts as the matrix.
     upper: &'a mut [f64],
@@ -74,27 +91,33 @@ impl Work<'_> {
     /// Gaussian elimination. nalgebra's needs a copy of the columns, which takes a 4 x 4 matrix half as long again.
     fn eliminate(&mut self, cols: Range<usize>) {
         let size = self.size;
+        let mut next = Pivot { row: cols.start, magnitude: 0 };
+        for row in cols.start..size {
+            next.consider(row, self.upper[row * size + cols.start]);
+        }
         for col in cols.clone() {
-            // By its bits, a NaN is the largest, and so reaches the result.
-            let (mut best, mut largest) = (col, 0);
-            for row in col..size {
-                let magnitude = self.upper[row * size + col].to_bits() << 1;
-                if magnitude > largest {
-                    (best, largest) = (row, magnitude);
-                }
+            let pivot = std::mem::replace(&mut next, Pivot { row: col + 1, magnitude: 0 });
+            self.swaps[col] = pivot.row as f64;
+            if pivot.row != col {
+                swap_rows(self.upper, size, col, pivot.row);
+                swap_rows(self.lower, size, col, pivot.row);
             }
-            self.swaps[col] = best as f64;
-            swap_rows(self.upper, size, col, best);
-            swap_rows(self.lower, size, col, best);
             self.lower[col * size + col] = -1.0;
-            let (pivot_row, below) = self.upper[col * size..].split_at_mut(size);
-            let divisor = if largest == 0 { 1.0 } else { -pivot_row[col] };
-            let rest = &mut pivot_row[col + 1..cols.end];
-            for (row, factors) in
-                below.chunks_exact_mut(size).zip(self.lower[(col + 1) * size..].chunks_exact_mut(size))
-            {
-                factors[col] = row[col] / divisor;
-                add_scaled(&mut row[col + 1..cols.end], factors[col], rest);
+            let (above, below) = self.upper.split_at_mut((col + 1) * size);
+            let divisor = if pivot.magnitude == 0 { 1.0 } else { -above[col * size + col] };
+            let rest = &above[col * size + col + 1..col * size + cols.end];
+            let (mut own, mut first) = (col, (col + 1) * size + col);
+            for row in col + 1..size {
+                let factor = below[own] / divisor;
+                self.lower[first] = factor;
+                if let [leading, ..] = rest {
+                    let values = &mut below[own + 1..own + 1 + rest.len()];
+                    // The next column is worked out apart, so that its pivot is found on the way.
+                    values[0] += factor * leading;
+                    next.consider(row, values[0]);
+                    add_scaled(&mut values[1..], factor, &rest[1..]);
+                }
+                (own, first) = (own + size, first + size);
             }
         }
     }
@@ -104,7 +127,10 @@ impl Work<'_> {
     fn lost_pivot(&self, peak: f64) -> Result<Option<usize>> {
         let size = self.size;
         let pivot = |row: usize| self.upper[row * size + row].abs();
-        let least = (0..size).fold(f64::INFINITY, |least, row| least.min(pivot(row)));
+        let least = (0..size).fold(f64::INFINITY, |least, row| if pivot(row) < least { pivot(row) } else { least });
+        if least > SUSPECT * peak {
+            return Ok(None);
+        }
         // Bounding the error is slow, so it is done for small pivots only: the least, and those in which terms cancelled.
         for row in (0..size).filter(|&row| pivot(row) <= SUSPECT * peak) {
             let term = |at: usize| (self.lower[row * size + at] * self.upper[at * size + row]).abs();

@@ -3,6 +3,7 @@
 use crate::error::{Error, List, Result, ensure, error, fail};
 use crate::ops::tasks::{pieces, tasks_for, try_chunks};
 use crate::parallel;
+use crate::simd::*;
 use crate::tensor::{Buffer, DType, Layout, Shape, Tensor};
 
 /// What to do about a matrix that holds NaN or an infinity.
@@ -17,7 +18,7 @@ pub struct Item<'a> {
     pub number: usize,
     /// A row-major copy, which the job may change.
     pub values: &'a mut [f64],
-    /// The largest absolute value.
+    /// About the largest absolute value.
     pub peak: f64,
     /// Row-major. The job fills them.
     pub outputs: [&'a mut [f64]; 3],
@@ -30,7 +31,7 @@ pub struct Matrices<'a> {
     pub rows: usize,
     pub cols: usize,
     pub non_finite: NonFinite,
-    /// The most values that nalgebra holds for one job, in units of the matrix's size.
+    /// The most values that nalgebra holds for one job, in units of the matrix's size. A few KB need not count.
     pub copies: usize,
 }
 
@@ -68,8 +69,10 @@ impl<'a> Matrices<'a> {
         let share = pieces(count, tasks_for(numel as u64 * (rows.min(cols) as u64 + 16)));
         let tasks = pieces(count, share);
         // nalgebra aborts when memory runs out, so first see that there is room for the most that it takes.
-        let scratch = (rows * cols).saturating_mul(self.copies).saturating_add((rows + cols).saturating_mul(4));
-        Buffer::uninit_elements(scratch, size_of::<f64>() * tasks.min(parallel::threads()))?;
+        if self.copies > 0 {
+            let scratch = (rows * cols).saturating_mul(self.copies).saturating_add((rows + cols).saturating_mul(2));
+            Buffer::uninit_elements(scratch, size_of::<f64>() * tasks.min(parallel::threads()))?;
+        }
 
         let mut lens = [0; 4];
         let mut slices: [(&mut [f64], usize); 4] = Default::default();
@@ -110,10 +113,15 @@ fn nth(values: &mut [f64], number: usize, len: usize) -> &mut [f64] {
     &mut values[number * len..][..len]
 }
 
-/// By its bits, a NaN is the largest of all.
+/// The largest absolute value, or NaN if there is one, cut to its first six digits: only the upper word of each is read.
 #[inline(never)]
 pub fn peak(values: &[f64]) -> f64 {
-    f64::from_bits(values.iter().fold(0, |peak, value| peak.max(value.to_bits() << 1)) >> 1)
+    let ((pairs, last), upper_words) = (values.as_chunks::<2>(), splat(0x7fff_ffff_u64 << 32).bitcast::<I32>());
+    let mut peaks = splat(last.first().copied().unwrap_or(0.0)).bitcast::<I32>() & upper_words;
+    for pair in pairs {
+        peaks = peaks.max(load(pair).bitcast::<I32>() & upper_words);
+    }
+    f64::from_bits((peaks.reduce_max() as u64) << 32)
 }
 
 /// A power of two that brings `peak` near 1 without rounding anything, so that squares neither overflow nor vanish.

@@ -5,31 +5,32 @@ use nalgebra::DMatrix;
 
 /// Changes `target` and `other`, which is at least as long, a vector at a time.
 #[inline(always)]
-fn update(target: &mut [f64], other: &mut [f64], change: impl Fn(F64, F64) -> (F64, Option<F64>)) {
+fn update(target: &mut [f64], other: &mut [f64], change: impl Fn(F64, F64) -> (F64, F64)) {
     let other = &mut other[..target.len()];
     let ((pairs, last), (other_pairs, other_last)) = (target.as_chunks_mut::<2>(), other.as_chunks_mut::<2>());
     for (pair, other) in pairs.iter_mut().zip(other_pairs) {
         let changed = change(load(pair), load(other));
         store(pair, changed.0);
-        changed.1.inspect(|&vector| store(other, vector));
+        store(other, changed.1);
     }
     if let ([last], [other]) = (last, other_last) {
         let changed = change(splat(*last), splat(*other));
-        *last = changed.0[0];
-        changed.1.inspect(|vector| *other = vector[0]);
+        (*last, *other) = (changed.0[0], changed.1[0]);
     }
 }
 
-/// `target += factor * source`
+/// `target += factor * source`, where `source` may be longer.
 #[inline(always)]
-pub fn add_scaled(target: &mut [f64], factor: f64, source: &mut [f64]) {
-    let factor = splat(factor);
-    update(
-        target,
-        source,
-        #[inline(always)]
-        |x, y| (y.mul_add(factor, x), None),
-    );
+pub fn add_scaled(target: &mut [f64], factor: f64, source: &[f64]) {
+    let source = &source[..target.len()];
+    let ((pairs, last), (source_pairs, source_last)) = (target.as_chunks_mut::<2>(), source.as_chunks::<2>());
+    for (pair, terms) in pairs.iter_mut().zip(source_pairs) {
+        let sums = load(terms).mul_add(splat(factor), load(pair));
+        store(pair, sums);
+    }
+    if let ([last], [term]) = (last, source_last) {
+        *last += factor * term;
+    }
 }
 
 /// Adding zero keeps -0 out of the results.
@@ -61,7 +62,7 @@ pub fn swap_rows(matrix: &mut [f64], len: usize, first: usize, second: usize) {
             first,
             second,
             #[inline(always)]
-            |x, y| (y, Some(x)),
+            |x, y| (y, x),
         );
     }
 }
@@ -74,7 +75,7 @@ pub fn rotate_rows(matrix: &mut [f64], len: usize, first: usize, second: usize, 
         first,
         second,
         #[inline(always)]
-        |x, y| (x * cos + y * sin, Some(y * cos - x * sin)),
+        |x, y| (x * cos + y * sin, y * cos - x * sin),
     );
 }
 
@@ -87,11 +88,15 @@ pub fn copy_transposed(
     [rows, cols]: [usize; 2],
     factor: f64,
 ) {
-    for row in 0..rows {
-        let mut place = row;
-        for value in &mut target[row * pitch..][..cols] {
-            *value = source[place] * factor + 0.0;
-            place += source_pitch;
+    // A few of the source's rows at a time stay in the cache, whatever their pitch.
+    for first in (0..cols).step_by(8) {
+        let len = (cols - first).min(8);
+        for row in 0..rows {
+            let mut place = first * source_pitch + row;
+            for value in &mut target[row * pitch + first..][..len] {
+                *value = source[place] * factor + 0.0;
+                place += source_pitch;
+            }
         }
     }
 }
@@ -99,7 +104,11 @@ pub fn copy_transposed(
 /// `factor` times a row-major matrix whose rows are `pitch` apart.
 #[inline(never)]
 pub fn to_nalgebra(values: &[f64], pitch: usize, [rows, cols]: [usize; 2], factor: f64) -> DMatrix<f64> {
-    let mut columns = vec![0.0; rows * cols];
-    copy_transposed((&mut columns, rows), (values, pitch), [cols, rows], factor);
+    let mut columns = Vec::with_capacity(rows * cols);
+    for col in 0..cols {
+        for row in 0..rows {
+            columns.push(values[row * pitch + col] * factor);
+        }
+    }
     DMatrix::from_vec(rows, cols, columns)
 }

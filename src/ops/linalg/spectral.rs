@@ -90,7 +90,7 @@ fn arrange(values: &mut [f64], direction: f64, vectors: &mut [f64], partners: &m
         swap_rows(partners, partner_len, place, best);
         let vector = &mut vectors[place * len..][..len];
         // Of entries that differ only by rounding, the first decides.
-        let least = peak(vector) * (1.0 - 1e-9);
+        let least = vector.iter().fold(0.0, |most, entry| entry.abs().max(most)) * (1.0 - 1e-9);
         let sign = vector.iter().find(|entry| entry.abs() >= least).map_or(1.0, |entry| 1f64.copysign(*entry));
         divide(vector, sign);
         divide(&mut partners[place * partner_len..][..partner_len], sign);

@@ -9,6 +9,9 @@ use crate::error::{List, Result, ensure};
 use crate::ops::{create, elementwise, matmul::matmul, view};
 use crate::tensor::{DType, Layout, Tensor, broadcast_shapes};
 
+/// The columns of the identity that go through the lower factor together.
+const IDENTITY_BLOCK: usize = 64;
+
 /// Each determinant as a fraction with its sign, which is 0 for a singular matrix, and a power of two. Apart, they hold
 /// a product of any size.
 fn determinant_parts(x: &Tensor, non_finite: NonFinite) -> Result<(Tensor, Tensor)> {
@@ -25,9 +28,6 @@ fn determinant_parts(x: &Tensor, non_finite: NonFinite) -> Result<(Tensor, Tenso
             power += pivot_power;
             if fraction.abs() < 0.5 {
                 (fraction, power) = (2.0 * fraction, power - 1);
-            }
-            if pivot == 0.0 {
-                break;
             }
         }
         (*parts.0, *parts.1) = (fraction + 0.0, f64::from(power));
@@ -76,31 +76,43 @@ fn with_right_sides(a: &Tensor, b: &Tensor, solver: &dyn Fn(&Tensor) -> Result<T
 
 pub fn solve(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     Matrices::square(a)?;
-    with_right_sides(a, b, &|sides| substitute(a, sides))
+    with_right_sides(a, b, &|sides| substitute(a, sides, false))
 }
 
 pub fn inv(a: &Tensor) -> Result<Tensor> {
     let size = Matrices::square(a)?.rows;
     // An empty batch of large matrices needs no identity.
     let identity = create::eye(if a.numel() == 0 { size.min(1) } else { size }, DType::F64)?;
-    substitute(a, &identity.with_layout(identity.layout().broadcast_to(a.shape())?))?.cast(a.dtype().or_float())
+    substitute(a, &identity.with_layout(identity.layout().broadcast_to(a.shape())?), true)?.cast(a.dtype().or_float())
 }
 
 /// Factors each matrix of `a` once, however many of the batch of `sides` it serves.
-fn substitute(a: &Tensor, sides: &Tensor) -> Result<Tensor> {
+fn substitute(a: &Tensor, sides: &Tensor, is_identity: bool) -> Result<Tensor> {
     let Factors { size, upper, lower, swaps } = factor(a, NonFinite::Refuse, false)?;
     let matrices = Matrices::new(sides)?;
     let (cols, owners) = (matrices.cols, Layout::contiguous(&a.shape()[..a.rank() - 2]).broadcast_to(matrices.batch)?);
     let (upper, lower, swaps) = (upper.values::<f64>(), lower.values::<f64>(), swaps.values::<f64>());
+    let is_identity = is_identity && size > IDENTITY_BLOCK;
     let mut solutions = matrices.map(&[], &|Item { number, values, .. }| {
         let first_row = owners.offset_of(number) * size;
-        for (row, &other) in swaps[first_row..][..size].iter().enumerate() {
-            swap_rows(values, cols, row, other as usize);
-        }
+        let swaps = swaps[first_row..][..size].iter().map(|&other| other as usize).enumerate();
+        let lower = Triangle { values: &lower[first_row * size..], size, is_lower: true };
         divide(values, -1.0);
-        for (factor, is_lower) in [(lower, true), (upper, false)] {
-            let triangle = Triangle { values: &factor[first_row * size..], size, is_lower };
-            triangle.solve_negated(values, cols, 0..size, &(0..cols))?;
+        if is_identity {
+            // With the swaps left for last, the zeros above the diagonal need no work.
+            for start in (0..size).step_by(IDENTITY_BLOCK) {
+                lower.solve_negated(values, cols, start..size, &(start..size.min(start + IDENTITY_BLOCK)))?;
+            }
+        } else {
+            swaps.clone().for_each(|(row, other)| swap_rows(values, cols, row, other));
+            lower.solve_negated(values, cols, 0..size, &(0..cols))?;
+        }
+        let upper = Triangle { values: &upper[first_row * size..], size, is_lower: false };
+        upper.solve_negated(values, cols, 0..size, &(0..cols))?;
+        if is_identity {
+            for row in values.chunks_exact_mut(cols) {
+                swaps.clone().rev().for_each(|(col, other)| row.swap(col, other));
+            }
         }
         ensure!(peak(values).is_finite(), Value, "the solution is too large for float64");
         Ok(())

@@ -48,10 +48,9 @@ impl Triangle<'_> {
             let (above, rest) = b.split_at_mut(row * pitch);
             let (own, below) = rest.split_at_mut(pitch);
             let (own, factors) = (&mut own[cols.clone()], &values[row * size..][..size]);
-            let (known, first) =
-                if is_lower { (&mut above[rows.start * pitch..], rows.start) } else { (below, row + 1) };
+            let (known, first) = if is_lower { (&above[rows.start * pitch..], rows.start) } else { (&*below, row + 1) };
             for (number, &factor) in factors[first..][..step].iter().enumerate() {
-                add_scaled(own, factor, &mut known[number * pitch + cols.start..]);
+                add_scaled(own, factor, &known[number * pitch + cols.start..]);
             }
             if factors[row] != -1.0 {
                 divide(own, -factors[row]);
