@@ -1,6 +1,8 @@
 """Records Python's tokens for real models, and for every code point. From the root of the checkout:
 
-python scripts/oracle/real_tokenizers.py PATH/TO/llama-tokenize      (after `npm run test:models` has made the GGUF files)
+python scripts/oracle/real_tokenizers.py PATH/TO/llama-tokenize
+
+It needs the GGUF files that `npm run test:models` makes.
 """
 
 import json
@@ -8,8 +10,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tokenizer_answers import GROUP, digest, digests, llama_cpp_tokens, node
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
+
+from tokenizer_answers import GROUP, digest, digests, llama_cpp_tokens, node
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 THOROUGH = ["sentence-transformers/all-MiniLM-L6-v2", SMOLLM, "FacebookAI/xlm-roberta-base"]
@@ -20,12 +23,16 @@ PLANE = 256
 
 
 def main(llama_tokenize):
-    texts, huge, code_points = node("support/awkward-texts.mjs", "[m.awkwardTexts(1000), m.hugeTexts(), m.codePointTexts()]")
+    texts, huge, code_points = node(
+        "support/awkward-texts.mjs", "[m.awkwardTexts(1000), m.hugeTexts(), m.codePointTexts()]"
+    )
     folders = node("models/real-tokenizers.mjs", "await m.tokenizerFolders()")
     answers = {}
     with tempfile.TemporaryDirectory() as scratch:
         for name in SMALL:
-            folders[name] = node("support/tokenizer-cases.mjs", f'm.writeFolder("{scratch}/{name}", m.FOLDERS["{name}"])')
+            folders[name] = node(
+                "support/tokenizer-cases.mjs", f'm.writeFolder("{scratch}/{name}", m.FOLDERS["{name}"])'
+            )
         for name, folder in folders.items():
             # AutoTokenizer loses the rule that SmolLM2 splits digits.
             tokenizer = (PreTrainedTokenizerFast if name == SMOLLM else AutoTokenizer).from_pretrained(folder)
