@@ -177,6 +177,11 @@ fn is_start(planes: &Planes, view: &Layout, dim: usize) -> bool {
 
 /// Appends `rows` if exactly `start` are filled and there is room.
 fn write(planes: &Planes, start: usize, rows: &Tensor, dim: usize) -> bool {
-    let (count, elements) = (rows.shape()[dim], Flat::new(rows, planes.dtype()));
+    let count = rows.shape()[dim];
+    // A decoded token's row is copied in less time than a general read takes to set up.
+    if let Some(bytes) = rows.dense_bytes().filter(|_| count == 1 && rows.dtype() == planes.dtype()) {
+        return planes.append(start, 1, &|plane, out| out.copy_from_slice(&bytes[plane * out.len()..][..out.len()]));
+    }
+    let elements = Flat::new(rows, planes.dtype());
     planes.append(start, count, &|plane, out| elements.read_into(plane * count * planes.shape()[2], out))
 }

@@ -36,6 +36,31 @@ pub struct Trailer {
     pub outliers: usize,
 }
 
+impl Trailer {
+    #[inline(always)]
+    fn read(words: &[f32]) -> Self {
+        let words = &words[..TRAILER_WORDS];
+        Self { factor: words[0], sum: words[1], outliers: words[2].to_bits() as usize }
+    }
+}
+
+pub struct Trailers<'a> {
+    /// From the next trailer on.
+    rest: &'a [f32],
+    step: usize,
+}
+
+impl<'a> Trailers<'a> {
+    /// Panics after the last row.
+    #[inline(always)]
+    pub fn take(&mut self) -> (Trailer, &'a [Outlier]) {
+        let trailer = Trailer::read(self.rest);
+        let outliers = &self.rest[TRAILER_WORDS..].as_chunks().0[..trailer.outliers];
+        self.rest = &self.rest[self.step.min(self.rest.len())..];
+        (trailer, outliers)
+    }
+}
+
 /// Smaller magnitudes have no finite `127 / magnitude`.
 pub const LEAST_MAGNITUDE: f32 = 4e-37;
 
@@ -107,8 +132,16 @@ impl<'a> Activations<'a> {
 
     #[inline(always)]
     pub fn trailer(&self, row: usize) -> Trailer {
-        let words = &self.words[row * self.row_words + self.trailer..][..TRAILER_WORDS];
-        Trailer { factor: words[0], sum: words[1], outliers: words[2].to_bits() as usize }
+        Trailer::read(&self.words[row * self.row_words + self.trailer..])
+    }
+
+    /// The trailer and the outliers of each row from number `first` on.
+    #[inline(always)]
+    pub fn trailers(&self, first: usize) -> Trailers<'a> {
+        Trailers {
+            rest: self.words.get(first * self.row_words + self.trailer..).unwrap_or_default(),
+            step: self.row_words,
+        }
     }
 
     #[inline(always)]

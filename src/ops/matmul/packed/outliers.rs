@@ -176,22 +176,17 @@ impl<'a> Columns<'a> {
         Self { panels, panel, decode, filled: 0, numbers, weights: &mut weights.as_chunks_mut().0.as_chunks_mut().0[0] }
     }
 
-    /// Gives the very bits that [`add_outliers`] does.
+    /// The weights that an outlier's value is multiplied by, to give the very bits that [`add_outliers`] does.
     #[inline(always)]
-    pub fn add(&mut self, outliers: &[Outlier], results: &mut [f32; ROWS]) {
-        for &[column, value] in outliers {
-            let place = column.to_bits() as usize % KEPT_COLUMNS;
-            let weights = &mut self.weights[place];
-            if self.filled >> place & 1 == 0 || self.numbers[place] != column.to_bits() {
-                (self.filled, self.numbers[place]) = (self.filled | 1 << place, column.to_bits());
-                // Adding to -0 changes nothing.
-                seq!(QUAD in 0..4 { store(&mut weights[4 * QUAD..], constant!(f32, -0.0)); });
-                (self.decode)(self.panels, self.panel, &[[column, 1.0]], weights);
-            }
-            seq!(QUAD in 0..4 {
-                let sum = load(&weights[4 * QUAD..]).mul_add(splat(value), load(&results[4 * QUAD..]));
-                store(&mut results[4 * QUAD..], sum);
-            });
+    pub fn get(&mut self, column: f32) -> &[f32; ROWS] {
+        let place = column.to_bits() as usize % KEPT_COLUMNS;
+        let weights = &mut self.weights[place];
+        if self.filled >> place & 1 == 0 || self.numbers[place] != column.to_bits() {
+            (self.filled, self.numbers[place]) = (self.filled | 1 << place, column.to_bits());
+            // Adding to -0 changes nothing.
+            seq!(QUAD in 0..4 { store(&mut weights[4 * QUAD..], constant!(f32, -0.0)); });
+            (self.decode)(self.panels, self.panel, &[[column, 1.0]], weights);
         }
+        weights
     }
 }

@@ -181,45 +181,63 @@ impl<'a> Product<'a> {
             // SAFETY: the stretch is the panel's first chunk.
             unsafe { (self.plan.kernels.unpack_factors)(weights, stretch, 1, bytemuck::cast_slice_mut(deferred)) };
         }
-        // SAFETY: only this task has these rows of this panel.
-        let out = |row: usize| unsafe { self.out.slice(row * width + column, lanes.len()) };
         let (is_direct, tensor_scale) = (is_whole && activation.is_none(), self.panels.tensor_scale);
-        let (add_outliers, is_lone) = (self.plan.kernels.add_outliers, totals.len() == 1);
         let mut column_room = ColumnRoom::uninit();
-        let mut columns = Columns::new(&mut column_room, self.panels, panel, add_outliers);
-        for (row, totals) in (first_row..).zip(&mut *totals) {
-            let Trailer { factor, sum, outliers } = activations.trailer(row);
-            seq!(QUAD in 0..4 { let mut total~QUAD = load(&totals[4 * QUAD..]); });
+        let mut columns = Columns::new(&mut column_room, self.panels, panel, self.plan.kernels.add_outliers);
+        // From the first result to the last. Checking their bounds row by row would cost as much as writing them.
+        let (start, len) = (first_row * width + column, (totals.len() * width).saturating_sub(width - lanes.len()));
+        let (out, residual) = (self.out.whole(), residual.map(|all| &all[start..][..len]));
+        assert!(start + len <= out.len());
+        let (out, terms) = (out.cast::<f32>().wrapping_add(start), residual.filter(|_| is_whole).map(<[f32]>::as_ptr));
+        let (mut trailers, mut at) = (activations.trailers(first_row), 0);
+        for totals in &mut *totals {
+            let (trailer, outliers) = trailers.take();
+            let mut results: [F32; 4] = seq!(QUAD in 0..4 { [#(load(&totals[4 * QUAD..]),)*] });
             if defers_scales {
                 seq!(QUAD in 0..4 {
-                    let offset = load(&deferred[1][4 * QUAD..]) * splat(sum);
-                    total~QUAD = total~QUAD.mul_add(load(&deferred[0][4 * QUAD..]), offset);
+                    let offset = load(&deferred[1][4 * QUAD..]) * splat(trailer.sum);
+                    results[QUAD] = results[QUAD].mul_add(load(&deferred[0][4 * QUAD..]), offset);
                 });
             }
-            let results = if is_direct { out(row).first_chunk_mut().unwrap_or(totals) } else { totals };
-            let factor = splat(factor * tensor_scale);
-            seq!(QUAD in 0..4 { store(&mut results[4 * QUAD..], total~QUAD * factor + load(&bias[4 * QUAD..])); });
-            if outliers > 0 && is_lone {
-                add_outliers(self.panels, panel, activations.outliers(row), results);
-            } else if outliers > 0 {
-                columns.add(activations.outliers(row), results);
+            let factor = splat(trailer.factor * tensor_scale);
+            seq!(QUAD in 0..4 { results[QUAD] = results[QUAD] * factor + load(&bias[4 * QUAD..]); });
+            for &[column, value] in outliers {
+                let weights = columns.get(column);
+                seq!(QUAD in 0..4 { results[QUAD] = load(&weights[4 * QUAD..]).mul_add(splat(value), results[QUAD]); });
             }
-            if let Some(residual) = residual {
-                add(results, &lanes, &residual[row * width + column..]);
+            // SAFETY: a whole panel's results lie within the checked bounds, and only this task has them.
+            unsafe {
+                if let Some(terms) = terms {
+                    seq!(QUAD in 0..4 { results[QUAD] += load_at(terms.add(at + 4 * QUAD)); });
+                }
+                let to = if is_direct { out.add(at) } else { totals.as_mut_ptr() };
+                seq!(QUAD in 0..4 { store_at(to.add(4 * QUAD), results[QUAD]); });
             }
+            at += width;
         }
         if is_direct {
             return;
+        }
+        if let Some(residual) = residual.filter(|_| !is_whole) {
+            for (totals, terms) in totals.iter_mut().zip(residual.chunks(width)) {
+                totals[lanes.clone()].iter_mut().zip(terms).for_each(|(value, term)| *value += term);
+            }
         }
         // An activation is faster on one long run.
         if let Some(activation) = activation {
             activation.apply_here(totals.as_flattened_mut());
         }
-        for (row, totals) in (first_row..).zip(&*totals) {
-            match out(row).first_chunk_mut::<ROWS>() {
-                Some(out) => seq!(QUAD in 0..4 {{ #(store(&mut out[4 * QUAD..], load(&totals[4 * QUAD..]));)* }}),
-                None => out(row).copy_from_slice(&totals[lanes.clone()]),
+        let mut to = out;
+        for totals in &*totals {
+            // SAFETY: as above, for the wanted lanes.
+            unsafe {
+                if is_whole {
+                    seq!(QUAD in 0..4 { store_at(to.add(4 * QUAD), load(&totals[4 * QUAD..])); });
+                } else {
+                    to.copy_from_nonoverlapping(totals[lanes.clone()].as_ptr(), lanes.len());
+                }
             }
+            to = to.wrapping_add(width);
         }
     }
 }
@@ -232,17 +250,4 @@ fn zeroed(all: &mut [[f32; ROWS]]) -> &mut [[f32; ROWS]] {
         seq!(QUAD in 0..4 { store(&mut totals[4 * QUAD..], zero); });
     }
     all
-}
-
-/// Adds the first of `terms` to some lanes.
-#[inline(always)]
-fn add(values: &mut [f32; ROWS], lanes: &Range<usize>, terms: &[f32]) {
-    if let Some(terms) = terms.first_chunk::<ROWS>().filter(|_| lanes.start == 0) {
-        seq!(QUAD in 0..4 {
-            let sum = load(&values[4 * QUAD..]) + load(&terms[4 * QUAD..]);
-            store(&mut values[4 * QUAD..], sum);
-        });
-    } else {
-        values[lanes.clone()].iter_mut().zip(terms).for_each(|(value, term)| *value += term);
-    }
 }
