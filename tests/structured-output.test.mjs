@@ -92,6 +92,7 @@ test("a keyword that cannot be enforced is refused by name", async () => {
     [{ $ref: "other.json" }, /\$ref/],
     [{ type: "integer", minimum: 2, maximum: 1 }, /minimum/],
     [false, /no value/],
+    [{ $ref: "#" }, /no next token/],
     ["object", /no schema/],
   ]) {
     await assert.rejects(run(lm, [ASK], { schema }), failure("value", message));
@@ -163,18 +164,20 @@ for (const [name, [template, tags, start]] of Object.entries(FAMILIES)) {
 }
 
 test("left to choose, a model may answer as it would anyway, or begin a call with a tag", async (t) => {
-  const model = await loadWithTemplate(t, templateOf("mistral"), ["[TOOL_CALLS]"], true);
-  const options = { seed: 1, maxTokens: 40, logitBias: { [FIRST_SPARE_ID]: Number.NEGATIVE_INFINITY } };
+  const model = await loadWithTemplate(t, templateOf("mistral-args"), ["[TOOL_CALLS]", "[ARGS]"], true);
+  const logitBias = { [FIRST_SPARE_ID]: Number.NEGATIVE_INFINITY, [FIRST_SPARE_ID + 1]: 200 };
+  const options = { seed: 1, maxTokens: 40, logitBias };
   const answer = await run(model, [ASK], { tools, ...options });
   assert.deepEqual(
     [answer.text, answer.toolCalls],
     [(await run(model, model.encode([ASK], { tools }), options)).text, []],
   );
-  const calling = { tools, logitBias: { ...BRIEF.logitBias, [FIRST_SPARE_ID]: 1e5 } };
-  const called = await run(model, [ASK], calling);
-  assert.deepEqual([called.text, called.toolCalls.length], ["", 1]);
+  const calling = { tools: tools.slice(1), logitBias: { [FIRST_SPARE_ID]: 1e5 } };
   const cut = await run(model, [ASK], { ...calling, maxTokens: 5 });
   assert.deepEqual([cut.text, cut.toolCalls, cut.finishReason], ["", [], "length"]);
+  const single = await loadWithTemplate(t, templateOf("llama3"));
+  const called = await run(single, [ASK], { tools, logitBias: { [idOf("{")]: 1e5 } });
+  assert.deepEqual([called.text, called.toolCalls.length], ["", 1]);
 });
 
 test("with a schema too, a reply is either that JSON or calls", async (t) => {

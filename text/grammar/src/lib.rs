@@ -11,7 +11,7 @@ use tensorlet_heap as _;
 use wasm_bindgen::prelude::*;
 
 fn refusal(error: anyhow::Error) -> JsError {
-    JsError::new(&format!("{error:#}"))
+    JsError::new(format!("{error:#}").trim_end_matches("\n<non-verbose/>"))
 }
 
 /// A model's tokens, indexed once for all its replies.
@@ -28,7 +28,8 @@ impl Vocabulary {
 
     /// Takes a [`reply::Rules`] as JSON.
     pub fn reply(&self, rules: &str) -> Result<Reply, JsError> {
-        reply::Reply::new(self.0.clone(), serde_json::from_str(rules)?).map(Reply).map_err(refusal)
+        let rules = serde_json::from_str(rules).context("a schema is nested too deeply").map_err(refusal)?;
+        reply::Reply::new(self.0.clone(), rules).map(Reply).map_err(refusal)
     }
 }
 
@@ -39,7 +40,8 @@ pub struct Reply(reply::Reply);
 impl Reply {
     /// A bit for each token that may come next, or nothing if all may.
     pub fn mask(&mut self) -> Result<Option<Vec<u32>>, JsError> {
-        Ok(self.0.mask().map_err(refusal)?.map(|mask| mask.as_slice().to_vec()))
+        let mask = self.0.mask().context("the schema allows no next token, or is too complex").map_err(refusal)?;
+        Ok(mask.map(|mask| mask.as_slice().to_vec()))
     }
 
     /// Takes the next token, and gives the bytes that are now known to be the answer's and no call's.

@@ -110,11 +110,14 @@ impl Reply {
     }
 
     pub fn push(&mut self, token: u32) -> Result<Vec<u8>> {
-        if self.silent.is_allowed(token) {
+        let vocabulary = self.vocabulary.clone();
+        let bytes = vocabulary.trie().token(token);
+        // In free text, a special token counts only if it begins calls.
+        let begins_calls = || self.calls.as_ref().is_some_and(|calls| bytes.starts_with(calls.trigger()));
+        if self.is_free && vocabulary.special.is_allowed(token) && (self.silent.is_allowed(token) || !begins_calls()) {
             return Ok(Vec::new());
         }
-        let vocabulary = self.vocabulary.clone();
-        self.push_bytes(vocabulary.trie().token(token))
+        self.push_bytes(bytes)
     }
 
     pub fn push_bytes(&mut self, bytes: &[u8]) -> Result<Vec<u8>> {
