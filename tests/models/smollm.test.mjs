@@ -74,7 +74,7 @@ async function heapSizes({ memory }, { model, quantize, tokens, rounds = 1 }) {
     weights = memory().bytes;
     if (tokens)
       for (let done = 0; done < tokens; done += 25) loaded.forward(Array(Math.min(25, tokens)).fill(9)).dispose();
-    else (await loaded.embed(Array(3).fill("word ".repeat(300)))).dispose();
+    else (await loaded.embed(Array(3).fill("word ".repeat(254)))).dispose();
     loaded.dispose();
     heaps.push(memory().heapBytes);
   }
