@@ -158,7 +158,11 @@ export class Prompts {
       }
     };
     call("format", "cannot be parsed", (exports) => exports.check(source));
-    return JSON.parse(call("value", "refused these messages", (exports) => exports.render(source, chat)));
+    const { text, syntax } = JSON.parse(
+      call("value", "refused these messages", (exports) => exports.render(source, chat)),
+    );
+    // A model that was never taught calls repeats its first one for ever, so it may make only one.
+    return { text, syntax: source.includes("tool_calls") ? syntax : { ...syntax, separator: null } };
   }
 
   /** `Chat` of text/template. All that the caller wrote is escaped, so that it stays text. */

@@ -31,7 +31,7 @@ test("SmolLM2, whose template knows no tools, calls one", async () => {
   const parameters = { type: "object", properties: { city: { type: "string" } }, required: ["city"] };
   const tools = [{ type: "function", function: { name: "get_weather", description: "A city's weather", parameters } }];
   const chat = [{ role: "user", content: "What is the weather in Paris?" }];
-  const reply = lm.generate(chat, { tools, toolChoice: tools[0], maxTokens: 80 });
+  const reply = lm.generate(chat, { tools, toolChoice: "required", maxTokens: 80 });
   assert.equal(await textOf(reply), "");
   assert.deepEqual(reply.toolCalls, [{ id: "call00001", name: "get_weather", arguments: { city: "Paris" } }]);
 });
