@@ -62,11 +62,14 @@ async function nearest({ embedder, passages, vectors }, question, signal) {
   return indices.map((place, rank) => ({ passage: passages[place], similarity: similarities[rank] }));
 }
 
-function drawHit({ passage, similarity, score }) {
+function drawHit({ passage, similarity, score }, _, [best]) {
   const facts = `${score === undefined ? "" : `reranker ${score.toFixed(1)}, `}similarity ${similarity.toFixed(2)}`;
   const hit = element("li", {}, element("span", {}, passage), element("small", {}, facts));
-  // A reranker's scores run from about -12 to 12.
-  hit.style.setProperty("--score", `${100 * (score === undefined ? Math.max(similarity, 0) : 0.5 + score / 24)}%`);
+  // A reranker's scores are logits, so its bar shows the odds against the best hit's.
+  hit.style.setProperty(
+    "--score",
+    `${100 * (score === undefined ? Math.max(similarity, 0) : Math.exp(score - best.score))}%`,
+  );
   return hit;
 }
 

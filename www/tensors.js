@@ -74,12 +74,13 @@ function timeBatch(call) {
   return (performance.now() - start) / runs;
 }
 
-/** Repeats a call unless it is slow, as the first one also compiles the wasm. */
+/** The best of a few batches, as the first call also compiles the wasm. A slow call is not repeated. */
 function timed(call) {
   const start = performance.now();
   const result = scope(call);
-  const first = performance.now() - start;
-  return { result, milliseconds: first > 50 ? first : Math.min(timeBatch(call), timeBatch(call), timeBatch(call)) };
+  const times = [performance.now() - start];
+  while (times.length < 4 && performance.now() - start < 250) times.push(timeBatch(call));
+  return { result, milliseconds: times.length > 1 ? Math.min(...times.slice(1)) : times[0] };
 }
 
 /** Adds what a step gives to `shown`, as far as it gets. */

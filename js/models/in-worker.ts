@@ -94,14 +94,24 @@ function loadInWorker(op: LoaderName, model: unknown, { worker, ...options }: Tr
   });
 }
 
+/** A copy of `options` if they ask for a worker. Their getters may throw. */
+function readForWorker(op: string, options: { worker?: unknown } | undefined): { worker: unknown } | undefined {
+  try {
+    const worker = options?.worker ?? false;
+    return worker === false ? undefined : { ...options, worker };
+  } catch (cause) {
+    throw new TensorError("value", op, "reading the options threw an exception", { cause });
+  }
+}
+
 /** Gives a loader the option `worker`. @internal */
 export function withWorker<Loaded, Options>(
   op: LoaderName,
   loadHere: (model: Model, options?: Options) => Promise<Loaded>,
 ): Loader<Loaded, Options> {
   const load = async (model: Model, options?: Options & { worker?: unknown }) => {
-    const worker = options?.worker ?? false;
-    return worker === false ? loadHere(model, options) : loadInWorker(op, model, options as { worker: unknown });
+    const forWorker = readForWorker(op, options);
+    return forWorker ? loadInWorker(op, model, forWorker) : loadHere(model, options);
   };
   return load as Loader<Loaded, Options>;
 }

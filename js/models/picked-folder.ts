@@ -23,7 +23,12 @@ function entriesOf(model: unknown): [unknown, unknown][] | undefined {
 
 /** The files by their paths, or `undefined` if `model` is no list of files. @internal */
 export function pickedFiles(model: unknown, transfer: Transfer): Map<string, Blob> | undefined {
-  const entries = entriesOf(model);
+  let entries: ReturnType<typeof entriesOf>;
+  try {
+    entries = entriesOf(model);
+  } catch (cause) {
+    throw transfer.error("value", "the list of files cannot be read", cause);
+  }
   if (!entries) return undefined;
   if (entries.length === 0) throw transfer.error("value", "the list of files is empty; pick the model's folder");
   const files = new Map<string, Blob>();

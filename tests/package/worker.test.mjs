@@ -83,6 +83,30 @@ test("a generation streams, with the fields that it has at each piece", async (t
   assert.deepEqual(await states(there), expected);
 });
 
+test("a schema, tools and logprobs give the same reply", async (t) => {
+  const [here, there] = await both(t, loadLanguageModel, "llama");
+  const schema = {
+    type: "object",
+    properties: { ok: { type: "boolean" } },
+    required: ["ok"],
+    additionalProperties: false,
+  };
+  const outcomeOf = async (model, options) => {
+    const reply = model.generate(CHAT, { maxTokens: 60, ...options });
+    const text = await textOf(reply).catch(({ code, message }) => `${code} ${message}`);
+    const { tokens, finishReason, logprobs, toolCalls } = reply;
+    return { text, tokens, finishReason, logprobs, calls: toolCalls.map((call) => [call.name, call.arguments]) };
+  };
+  const tools = [{ type: "function", function: { name: "check", parameters: schema } }];
+  for (const options of [
+    { schema, logprobs: 2, logitBias: { 5: -100 } },
+    { tools, toolChoice: "required" },
+  ]) {
+    assert.deepEqual(await outcomeOf(there, options), await outcomeOf(here, options));
+  }
+  assert.equal(typeof JSON.parse(await textOf(there.generate(CHAT, { schema }))).ok, "boolean");
+});
+
 test("break, a signal and dispose each end a generation", async (t) => {
   const [here, there] = await both(t, loadLanguageModel, "llama");
   const options = { maxTokens: 20, temperature: 1, seed: 1 };
@@ -123,7 +147,13 @@ test("an error keeps its class, code, op and message", async (t) => {
     assert.ok(actual instanceof TensorError, String(actual));
     assert.deepEqual([actual.code, actual.op, actual.message], [expected.code, expected.op, expected.message]);
   }
-  for (const worker of [1, "yes", { threads: 0 }, { thread: 2 }, { url: 5 }]) {
+  const revoked = Proxy.revocable({}, {});
+  revoked.revoke();
+  const throwing = Object.defineProperty({ worker: true }, "cache", { get: assert.fail, enumerable: true });
+  for (const options of [revoked.proxy, throwing]) {
+    await assert.rejects(loadEmbedder(tinyModel("bert"), options), failure("value", /^loadEmbedder:/));
+  }
+  for (const worker of [1, "yes", revoked.proxy, { threads: 0 }, { thread: 2 }, { url: 5 }]) {
     await assert.rejects(loadEmbedder(tinyModel("bert"), { worker }), failure("value", /^loadEmbedder:/));
   }
 });
