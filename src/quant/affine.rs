@@ -21,7 +21,7 @@ pub struct Affine<'a> {
     pub block: usize,
     /// `[rows, blocks]`
     pub scales: &'a [f32],
-    /// `[rows, blocks]`. Without them, the code 0 means zero.
+    /// `[rows, blocks]`, or one for all. Without any, the code 0 means zero.
     pub zero_points: Option<&'a [f32]>,
     /// For unsigned 4-bit codes without zero points.
     pub table: Option<&'a [f32; 16]>,
@@ -38,11 +38,19 @@ impl Affine<'_> {
         if self.rows == 0 || self.cols == 0 {
             return Tensor::zeros(DType::F32, &shape);
         }
-        let encoding: Box<dyn Encoding> = match Panels::from_affine(self) {
+        let encoding: Box<dyn Encoding> = match Panels::from_affine(self, false) {
             Some(panels) => Box::new(panels),
             None => Box::new(Verbatim::new(self)?),
         };
         Tensor::from_encoding(DType::F32, &shape, encoding)
+    }
+
+    /// [`Affine::to_tensor`] for 8-bit codes that lie column by column, with no gaps, as a `MatMul` weight's do. It makes
+    /// no transposed copy, and gives `None` unless the integer kernels take the matrix.
+    pub fn columns_to_tensor(&self) -> Result<Option<Tensor>> {
+        self.check()?;
+        let panels = (self.bits == 8).then(|| Panels::from_affine(self, true)).flatten();
+        panels.map(|panels| Tensor::from_encoding(DType::F32, &[self.rows, self.cols], Box::new(panels))).transpose()
     }
 
     fn check(&self) -> Result<()> {
@@ -60,7 +68,8 @@ impl Affine<'_> {
             self.codes.len()
         );
         let count = rows * self.blocks();
-        for (name, values) in [("scales", self.scales), ("zero points", self.zero_points.unwrap_or(self.scales))] {
+        let zero_points = self.zero_points.filter(|all| all.len() != 1).unwrap_or(self.scales);
+        for (name, values) in [("scales", self.scales), ("zero points", zero_points)] {
             let len = values.len();
             ensure!(
                 len == count,
@@ -82,14 +91,14 @@ impl Affine<'_> {
     }
 
     /// Signed codes are read as unsigned ones that are larger by this.
-    fn excess(&self) -> u8 {
+    pub(super) fn excess(&self) -> u8 {
         u8::from(self.signed) << (self.bits - 1)
     }
 
     /// The unsigned code that means zero in block `index`.
     #[inline]
     pub(super) fn zero(&self, index: usize) -> f32 {
-        self.zero_points.map_or(0.0, |zero_points| zero_points[index]) + f32::from(self.excess())
+        self.zero_points.map_or(0.0, |all| all[index.min(all.len() - 1)]) + f32::from(self.excess())
     }
 
     /// Unsigned codes from a `column` that starts a byte. `out` is whole sixty-fours, of which those past the row's end

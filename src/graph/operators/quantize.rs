@@ -157,20 +157,27 @@ impl Dequantize {
             matrix.with_layout(matrix.layout().broadcast_to(&[rows, cols.div_ceil(block)])?).dense_as(DType::F32)
         };
         let (scales, zero_points) = (by_block(scale)?, zero_point.map(by_block).transpose()?);
-        let bytes = codes.dense()?;
-        let narrow = (self.bits < 8).then(|| pack(bytes.bytes(), cols, self.bits)).transpose()?;
         let matrix = Affine {
             rows,
             cols,
             bits: self.bits,
             signed: codes.dtype() == DType::I8,
-            codes: narrow.as_deref().unwrap_or(bytes.bytes()),
+            codes: &[],
             row_bytes: cols.div_ceil(8 / self.bits as usize),
             block,
             scales: scales.values(),
             zero_points: zero_points.as_ref().map(Tensor::values),
             table: None,
         };
+        if shape.len() == 2
+            && let Some(columns) = view::transpose(codes, 0, 1)?.dense_bytes()
+            && let Some(packed) = (Affine { codes: columns, ..matrix }).columns_to_tensor()?
+        {
+            return Ok(Some(packed));
+        }
+        let bytes = codes.dense()?;
+        let narrow = (self.bits < 8).then(|| pack(bytes.bytes(), cols, self.bits)).transpose()?;
+        let matrix = Affine { codes: narrow.as_deref().unwrap_or(bytes.bytes()), ..matrix };
         Ok(Some(matrix.to_tensor()?.with_layout(Layout::contiguous(shape))))
     }
 }

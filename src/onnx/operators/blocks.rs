@@ -50,11 +50,10 @@ impl Blocks {
         if let Some(floats) = stored.filter(|stored| stored.dtype().is_float()) {
             return floats.dense_as(DType::F32);
         }
-        let mut points = Tensor::uninit(DType::F32, &[self.rows, blocks])?;
         let Some(packed) = stored.map(bytes_of).transpose()? else {
-            points.values_mut().fill(f32::from(1u8 << (self.bits - 1)));
-            return Ok(points);
+            return Tensor::from_slice(&[f32::from(1u8 << (self.bits - 1))], &[]);
         };
+        let mut points = Tensor::uninit(DType::F32, &[self.rows, blocks])?;
         let (per_byte, mask) = (8 / self.bits, u8::MAX >> (8 - self.bits));
         let (row_bytes, given) = (blocks.div_ceil(per_byte), packed.numel());
         ensure!(
