@@ -134,7 +134,10 @@ test("GroupQueryAttention turns, caches and attends for prompts and for steps of
       rotary_interleaved: interleaved,
       local_window_size: window,
     };
-    const outputs = await runNode("com.microsoft.GroupQueryAttention", feeds, attributes, 3);
+    // transformers.js feeds this where a file does not give the size of a head.
+    const sizeless = noise(random, [batch, groups, 0, 0]);
+    const fed = round % 4 === 2 ? { ...feeds, pastKey: sizeless, pastValue: sizeless } : feeds;
+    const outputs = await runNode("com.microsoft.GroupQueryAttention", fed, attributes, 3);
     const start = (b) => (past ? last.data[b] : 0);
     const turned = (x) => rotate(x, feeds.cos, feeds.sin, (b, t) => start(b) + t, interleaved);
     const cached = (old, x) =>

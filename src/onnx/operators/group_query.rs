@@ -163,6 +163,8 @@ fn angles(inputs: &Inputs, spans: &[Span], length: usize, is_prompt: bool) -> Re
 /// Each sequence's `past` up to its start, then its `new` rows, then zeros: `total` rows, or as many as `past` has.
 fn cached(past: Option<&Tensor>, new: &Tensor, starts: &[usize], total: usize) -> Result<Tensor> {
     let [batch, heads, count, size] = sizes(new, "key and value")?;
+    // Where a file names the size of a head in place of giving it, transformers.js feeds an empty past with 0 there.
+    let past = past.filter(|past| !past.shape().ends_with(&[0, 0]));
     let shape = past.map_or(Ok([batch, heads, 0, size]), |past| sizes(past, "past key and value"))?;
     let len = shape[2];
     ensure!(
