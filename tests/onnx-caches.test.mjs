@@ -58,6 +58,20 @@ test("conversations that are dropped do not pile up", async (t) => {
   assertHolds((await step(session, first[2], 9)).keys, [0, 1, 2, 9]);
 });
 
+test("the heap grows only by the cache over 2,000 tokens, and not at all over 10,000 runs", async (t) => {
+  const session = await sessionFor(t, DECODER);
+  const x = rowsOf([1]);
+  let last = await step(session, pastOf([]), 0);
+  const before = memory();
+  for (let i = 1; i < 2000; i++) last = await session.run({ x, pastKeys: last.keys, pastValues: last.values });
+  const live = 4 * (last.keys.size + last.values.size);
+  assert.ok(memory().bytes - before.bytes <= 1.3 * live);
+  const { keys, values } = pastOf([1, 2]);
+  const { heapBytes } = memory();
+  for (let i = 0; i < 10_000; i++) await session.run({ x, pastKeys: keys, pastValues: values });
+  assert.equal(memory().heapBytes, heapBytes);
+});
+
 test("a history can fork, at its end or earlier, and in overlapping runs", async (t) => {
   const session = await sessionFor(t, DECODER);
   const history = await converse(session, range(5));

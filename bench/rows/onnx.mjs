@@ -1,6 +1,8 @@
 // The ONNX models of tests/models/zoo, through `InferenceSession` on both sides.
 import { existsSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
+import { npmPackages } from "../../scripts/lib/toolchain.mjs";
+import { chatGguf } from "../../tests/models/real-models.mjs";
 import { CASES } from "../../tests/models/zoo/cases.mjs";
 import { zooWith } from "../../tests/models/zoo/files.mjs";
 import { ROOT } from "../runner/set-up.mjs";
@@ -48,6 +50,38 @@ const SCALING = {
   contenders: { tensorlet: CONTENDERS.tensorlet },
   against: { label: "one thread", library: "../models/onnx", threads: 1 },
 };
+
+const FOUR_BIT_DECODERS = {
+  smol: { dtype: "q4" },
+  "smol-fused": {
+    dtype: "fp32",
+    session_options: { externalData: [{ path: "model.onnx.data", data: "onnx/model.onnx.data" }] },
+  },
+};
+
+function decodeRow(model, tokens) {
+  const libraries = join(ROOT, "tests/models/libraries");
+  return {
+    name: `${model} in 4 bits through transformers.js, after ${tokens} tokens`,
+    params: { model, options: FOUR_BIT_DECODERS[model], tokens },
+    threads: 1,
+    target: 0.8,
+    perSecond: 1,
+    rounds: 2,
+    patience: 120,
+    contenders: { tensorlet: "/bench/page/models/chat-transformers.mjs" },
+    against: { label: "generate", library: "../models/chat", params: { type: "Q4_0", task: "decode", tokens } },
+    setUp: async () => {
+      await npmPackages(libraries);
+      return {
+        "/transformers/": join(libraries, "node_modules/transformers-4/dist"),
+        "/zoo/": await zooWith([model]),
+        "/smollm/": dirname(await chatGguf("Q4_0")),
+      };
+    },
+  };
+}
+
 const onePerFile = CASES.filter(({ file }, index) => CASES.findIndex((other) => other.file === file) === index);
 
 export const onnxRows = [
@@ -62,6 +96,10 @@ export const onnxRows = [
   ...grouped(
     "onnx scaling",
     CASES.filter(({ name }) => !BRIEF.test(name)).map((each) => row(each, "run", SCALING)),
+  ),
+  ...grouped(
+    "onnx decode",
+    Object.keys(FOUR_BIT_DECODERS).flatMap((model) => [16, 1000].map((tokens) => decodeRow(model, tokens))),
   ),
   ...grouped(
     "onnx create",

@@ -12,6 +12,8 @@ type Dims = readonly number[];
 
 const product = (dims: Dims) => dims.reduce((size, dim) => size * dim, 1);
 
+const areEqual = (a: Dims, b: Dims) => a.length === b.length && a.every((size, i) => size === b[i]);
+
 /** Whether the two have the same sizes in all dims but at most one. */
 const differInOneDim = (a: Dims, b: Dims) => a.length === b.length && a.filter((size, i) => size !== b[i]).length <= 1;
 
@@ -38,7 +40,7 @@ class Cache {
 
   /** The tensor in wasm, if the view with these dims is all of it. */
   whole(dims: Dims): WasmTensor | undefined {
-    return String(dims) === String(this.#dims) ? this.tensor : undefined;
+    return areEqual(dims, this.#dims) ? this.tensor : undefined;
   }
 
   /** Takes over another view of the buffer, if that is possible, and keeps the longer. */
@@ -86,7 +88,7 @@ export class CacheView {
 
   /** What to feed for this view, if it need not be copied. Callers assign to `dims`, so they pass what it is now. */
   inWasm(dims: Dims): WasmTensor | undefined {
-    return String(dims) === String(this.dims) ? this.cache.whole(dims) : undefined;
+    return Array.isArray(dims) && areEqual(dims, this.dims) ? this.cache.whole(dims) : undefined;
   }
 
   read(): Uint8Array {
