@@ -14,7 +14,8 @@ const cases = readCases(await nodeTestsFolder()).filter(({ name }) => new RegExp
 const UNSOUND = [
   // They expect NumPy's random numbers, so only types and shapes are compared. onnx-rules.test.mjs checks the chances.
   [/^test_(bernoulli|training_dropout(_default)?(_mask)?$)/, Infinity],
-  // It counts what ceil_mode adds as padding. onnxruntime and PyTorch do not, and onnx-operators.test.mjs holds us to that.
+  // It counts what ceil_mode adds as padding. The same test of onnx 1.22 does not, nor do onnxruntime and PyTorch, and
+  // onnx-operators.test.mjs holds us to that.
   [/^test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True$/, Infinity],
   // They expect the 1.9e-7 of NumPy's rounding where the exact result is 0.
   [/^test_dft_inverse(_opset19)?$/, 1e-6],
