@@ -29,20 +29,16 @@ export async function compileQuickly(variant, profile) {
 
 const INPUTS = [
   ...["src", "Cargo.toml", "Cargo.lock", ".cargo", "node_modules/binaryen/package.json"],
-  ...["compile.mjs", "function-order.mjs", "stack-check.mjs", "wasm-file.mjs", "variants.mjs", "rustc-lto.sh"].map(
+  ...["compile.mjs", "function-order.mjs", "stack-check.mjs", "wasm-file.mjs", "variants.mjs", "rustc-release.sh"].map(
     (file) => `scripts/lib/${file}`,
   ),
 ];
 
 // A kernel is a function of its own so that V8 swaps in its optimized code: nothing may be inlined for having one caller.
+// Engines ignore alignment hints, and equal ones compress better.
+const OPTIMIZE = ["-O2", "--one-caller-inline-max-function-size=0", "--dealign", "--debuginfo"];
 // The names to sort by are those of function-order.mjs.
-const WASM_OPT = [
-  "-O2",
-  "--one-caller-inline-max-function-size=0",
-  "--reorder-functions-by-name",
-  "--strip-debug",
-  "--strip-producers",
-];
+const SORT = ["--reorder-functions-by-name", "--strip-debug", "--strip-producers"];
 
 /** A few messages name source files; this keeps the builder's folders out of them. */
 export function anonymousPaths() {
@@ -69,11 +65,12 @@ async function compileInto(variant, folder) {
     out,
   ];
   await run("wasm-pack", ["--quiet", "build", ...options, ".", "--", "--locked", ...args], {
-    env: { ...env, RUSTC_WORKSPACE_WRAPPER: join(root, "scripts/lib/rustc-lto.sh") },
+    env: { ...env, RUSTC_WORKSPACE_WRAPPER: join(root, "scripts/lib/rustc-release.sh") },
   });
   const wasm = join(folder, "glue_bg.wasm");
-  nameBySimilarity(join(out, "glue_bg.wasm"), wasm);
-  await run("wasm-opt", [...WASM_OPT, wasm, "-o", wasm]);
+  await run("wasm-opt", [...OPTIMIZE, join(out, "glue_bg.wasm"), "-o", wasm]);
+  nameBySimilarity(wasm, wasm);
+  await run("wasm-opt", [...SORT, wasm, "-o", wasm]);
   addStackCheck(wasm);
   for (const file of ["glue.js", "glue.d.ts"]) copyFileSync(join(out, file), join(folder, file));
 }

@@ -192,7 +192,12 @@ impl Graph {
     /// Adds a node with one output.
     #[inline]
     pub fn add(&mut self, operator: impl Operator, inputs: &[Id]) -> Id {
-        self.add_node(Rc::new(operator), inputs, 1)[0]
+        self.add_shared(Rc::new(operator), inputs)
+    }
+
+    #[inline(never)]
+    fn add_shared(&mut self, operator: Rc<dyn Operator>, inputs: &[Id]) -> Id {
+        self.add_node(operator, inputs, 1)[0]
     }
 
     /// Adds a node with at least one output. If it is quick to run on constants, its outputs are constants at once.

@@ -19,7 +19,7 @@ mod value;
 pub use compile::Compilation;
 pub use halves::{narrowed, widened};
 pub use ir::{BlockId, Graph, Id};
-pub use operator::{Constants, Function, Operator, Prepared, Rule, same};
+pub use operator::{Body, Constants, Function, Operator, Prepared, Rule, same};
 pub use program::{Program, Step};
 pub use run::Run;
 pub use shapes::{Dim, Info, Infos};

@@ -91,7 +91,7 @@ pub enum Rule {
     Known(Vec<Info>),
 }
 
-type Body = Box<dyn Fn(&mut Inputs) -> Result<Outputs>>;
+pub type Body = Box<dyn Fn(&mut Inputs) -> Result<Outputs>>;
 
 /// An operator that no pass needs to recognize.
 pub struct Function {
@@ -104,6 +104,7 @@ pub struct Function {
 }
 
 impl Function {
+    #[inline(never)]
     pub fn new(name: &str, rule: Rule, body: Body) -> Self {
         Self { name: name.into(), rule, body, is_random: false, version: None }
     }

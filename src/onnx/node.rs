@@ -6,7 +6,7 @@
 use super::lower::{Attributes, Binding, Lowering};
 use crate::error::{Result, ensure, error, fail};
 use crate::formats::onnx::{self, Attribute, ElementType};
-use crate::graph::{Function, Graph, Id, Info, Inputs, Operator, Outputs, Rule, saturate};
+use crate::graph::{Body, Function, Graph, Id, Info, Inputs, Operator, Outputs, Rule, saturate};
 use crate::tensor::DType;
 use std::rc::Rc;
 
@@ -264,8 +264,13 @@ impl<'a, 'm> Node<'a, 'm> {
     /// The whole lowering of a node that is one operator, with the node's outputs.
     #[inline]
     pub fn emit(&mut self, operator: impl Operator, inputs: &[Id]) -> Result<Vec<Id>> {
+        self.emit_shared(Rc::new(operator), inputs)
+    }
+
+    #[inline(never)]
+    fn emit_shared(&mut self, operator: Rc<dyn Operator>, inputs: &[Id]) -> Result<Vec<Id>> {
         let count = self.output_count();
-        Ok(self.graph().add_node(Rc::new(operator), inputs, count))
+        Ok(self.graph().add_node(operator, inputs, count))
     }
 
     /// The whole lowering of a node that is a function of its first `arity` inputs.
@@ -276,8 +281,7 @@ impl<'a, 'm> Node<'a, 'm> {
         rule: Rule,
         body: impl Fn(&mut Inputs) -> Result<Outputs> + 'static,
     ) -> Result<Vec<Id>> {
-        let function = Function::new(self.op_type(), rule, Box::new(body));
-        self.emit_function(arity, function)
+        self.emit_function(arity, rule, Box::new(body))
     }
 
     /// The whole lowering of a node that is a function of these values.
@@ -288,13 +292,14 @@ impl<'a, 'm> Node<'a, 'm> {
         rule: Rule,
         body: impl Fn(&mut Inputs) -> Result<Outputs> + 'static,
     ) -> Result<Vec<Id>> {
-        self.emit(Function::new(self.op_type(), rule, Box::new(body)), inputs)
+        let count = self.output_count();
+        Ok(self.add_function(inputs, rule, Box::new(body), count))
     }
 
     /// Adds a function with one output, as a part of the lowering.
     #[inline]
     pub fn apply(&mut self, inputs: &[Id], rule: Rule, body: impl Fn(&mut Inputs) -> Result<Outputs> + 'static) -> Id {
-        self.add(Function::new(self.op_type(), rule, Box::new(body)), inputs)
+        self.add_function(inputs, rule, Box::new(body), 1)[0]
     }
 
     /// Lowers a part of this node as the operator `name` does, with other inputs and this node's attributes.
@@ -320,7 +325,14 @@ impl<'a, 'm> Node<'a, 'm> {
     }
 
     #[inline(never)]
-    fn emit_function(&mut self, arity: usize, function: Function) -> Result<Vec<Id>> {
+    fn add_function(&mut self, inputs: &[Id], rule: Rule, body: Body, output_count: usize) -> Vec<Id> {
+        let function = Function::new(self.op_type(), rule, body);
+        self.graph().add_node(Rc::new(function), inputs, output_count)
+    }
+
+    #[inline(never)]
+    fn emit_function(&mut self, arity: usize, rule: Rule, body: Body) -> Result<Vec<Id>> {
+        let function = Function::new(self.op_type(), rule, body);
         let inputs: Vec<Id> = (0..arity.min(self.inputs.len())).map(|place| self.optional(place)).collect();
         let is_plain = self.attributes.is_empty() && self.source.domain.is_empty();
         self.emit(if is_plain { function.without_settings(self.opset) } else { function }, &inputs)
