@@ -68,17 +68,17 @@ export const host = {
   dtypeAt: (list: unknown[], index: number): number => host.dtypes.indexOf(list[index]),
 
   /**
-   * Appends the entries of the array at `index` to `list`, and gives where they start. Gives -1 if it is no array, and
-   * -2 if reading it threw, leaving the exception at `index`.
+   * Appends the entries of the array at `index` to `list`, and gives where they start, plus their number times
+   * `MAX_ITEMS`. Gives -1 if it is no array, and -2 if reading it threw, leaving the exception at `index`.
    */
   appendItems(list: unknown[], index: number): number {
     const [value, start] = [list[index] as ArrayLike<unknown>, list.length];
     try {
       if (!Array.isArray(value) && !typedArrayName(value)) return -1;
       const length = value.length;
-      if (start + length > MAX_ITEMS) throw new RangeError(`it has ${length} entries, and a call takes ${MAX_ITEMS}`);
+      if (start + length >= MAX_ITEMS) throw new RangeError(`it has ${length} entries, and a call takes ${MAX_ITEMS}`);
       for (let i = 0; i < length; i++) list.push(value[i]);
-      return start;
+      return start + (list.length - start) * MAX_ITEMS;
     } catch (thrown) {
       list[index] = thrown;
       return -2;

@@ -27,7 +27,7 @@ extern "C" {
     pub fn unknown_option(this: &Host, key: &str, known: &str) -> String;
 
     #[wasm_bindgen(method, js_name = appendItems)]
-    pub fn append_items(this: &Host, list: &Array, index: u32) -> i32;
+    pub fn append_items(this: &Host, list: &Array, index: u32) -> f64;
 
     #[wasm_bindgen(method, catch)]
     pub fn fields(this: &Host, value: &JsValue, keys: &str) -> Result<Option<Array>, JsValue>;

@@ -7,6 +7,9 @@ use js_sys::{Array, Uint8Array};
 use std::fmt;
 use wasm_bindgen::JsValue;
 
+/// As in js/host.ts.
+const MAX_ITEMS: i64 = 1 << 22;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Tensor(i32),
@@ -121,8 +124,12 @@ impl<'a> Value<'a> {
     /// A snapshot of an array or TypedArray.
     #[inline(never)]
     pub fn items(&self) -> Result<Option<Items<'a>>> {
-        match host().append_items(self.list, self.index) {
-            start @ 0.. => Ok(Some(Items { of: *self, places: start as u32..self.list.length() })),
+        // Two numbers come as one, since a second call would be a twentieth of a view's time.
+        match host().append_items(self.list, self.index) as i64 {
+            both @ 0.. => {
+                let (start, count) = ((both % MAX_ITEMS) as u32, (both / MAX_ITEMS) as u32);
+                Ok(Some(Items { of: *self, places: start..start + count }))
+            }
             -1 => Ok(None),
             _ => Err(self.unreadable(&self.js())),
         }

@@ -321,5 +321,10 @@ pub fn chunk(x: &Tensor, count: usize, dim: isize) -> Result<Vec<Tensor>> {
 
 pub fn unbind(x: &Tensor, dim: isize) -> Result<Vec<Tensor>> {
     let dim = existing_dim(dim, x.rank())?;
-    pieces(x, x.shape()[dim], &mut |index| x.layout().selected(dim, index))
+    let (first, stride) = (x.layout().selected(dim, 0), x.layout().strides[dim]);
+    pieces(x, x.shape()[dim], &mut |index| {
+        let mut layout = first.clone();
+        layout.offset = first.offset.wrapping_add_signed(stride.wrapping_mul(index as isize));
+        layout
+    })
 }

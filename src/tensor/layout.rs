@@ -14,7 +14,10 @@ pub const MAX_ELEMENTS: usize = i32::MAX as usize - 1;
 pub fn checked_numel(shape: &[usize]) -> Result<usize> {
     ensure!(shape.len() <= MAX_RANK, Shape, "a tensor has at most {MAX_RANK} dims, not {}", shape.len());
     // Zeros are left out so that the strides of an empty tensor cannot overflow either.
-    let extent = shape.iter().fold(1usize, |extent, &size| extent.saturating_mul(size.max(1)));
+    let (mut extent, mut is_empty) = (1usize, false);
+    for &size in shape {
+        (extent, is_empty) = (extent.saturating_mul(size.max(1)), is_empty | (size == 0));
+    }
     if extent > MAX_ELEMENTS {
         // A size past the limit may have saturated on its way here, so it is not shown.
         let asker = if shape.iter().any(|&size| size > MAX_ELEMENTS) {
@@ -29,7 +32,7 @@ pub fn checked_numel(shape: &[usize]) -> Result<usize> {
             super::bytes_in_use()
         );
     }
-    Ok(if shape.contains(&0) { 0 } else { extent })
+    Ok(if is_empty { 0 } else { extent })
 }
 
 /// Resolves a dim that may count from the end. A 0-d tensor takes 0 and -1.
@@ -206,8 +209,9 @@ impl Layout {
     #[inline(never)]
     pub fn permuted(&self, order: &[usize]) -> Self {
         let mut layout = self.clone();
-        for (place, &dim) in order.iter().enumerate() {
-            (layout.shape[place], layout.strides[place]) = (self.shape[dim], self.strides[dim]);
+        let (sizes, strides) = (&self.shape[..], &self.strides[..]);
+        for ((size, stride), &dim) in layout.shape.iter_mut().zip(&mut layout.strides).zip(order) {
+            (*size, *stride) = (sizes[dim], strides[dim]);
         }
         layout
     }
@@ -244,8 +248,12 @@ impl Layout {
     #[inline(never)]
     pub fn selected(&self, dim: usize, index: usize) -> Self {
         let mut layout = self.narrowed(dim, index, 1);
-        layout.shape.remove(dim);
-        layout.strides.remove(dim);
+        // `remove` would move them with `memory.copy`, which is a call out of wasm.
+        for later in dim + 1..self.rank() {
+            (layout.shape[later - 1], layout.strides[later - 1]) = (self.shape[later], self.strides[later]);
+        }
+        layout.shape.pop();
+        layout.strides.pop();
         layout
     }
 
