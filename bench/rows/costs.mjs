@@ -2,7 +2,7 @@
 import { FAMILIES } from "../operators/index.mjs";
 import { DTYPES } from "../operators/operands.mjs";
 import { seeded } from "../page/values.mjs";
-import { reasonForCost } from "./reasons.mjs";
+import { ceilingForCost } from "./ceilings.mjs";
 import { dimsOf, drawnRow, layoutsOf } from "./row.mjs";
 import { GGUF_FORMATS, PACKED_FORMATS } from "./targets.mjs";
 
@@ -40,7 +40,7 @@ export function* costRows({ seed }) {
           against: { label: usual.dtype, ...base },
           perByte: true,
           target: 1 / MOST_COST,
-          reason: reasonForCost({ name, ...usual, ...variant }),
+          ceiling: ceilingForCost({ name, ...usual, ...variant }),
           brief: true,
         };
       }

@@ -2,7 +2,7 @@
 import { OPERATORS } from "../operators/index.mjs";
 import { DTYPES } from "../operators/operands.mjs";
 import { seeded } from "../page/values.mjs";
-import { reasonForGrowth } from "./reasons.mjs";
+import { ceilingForGrowth } from "./ceilings.mjs";
 import { dimsOf, drawnRow, layoutsOf } from "./row.mjs";
 
 const MOST_TIME = 15;
@@ -29,7 +29,7 @@ export function* growthRows({ seed, mostValues }) {
           target: 1 / MOST_TIME,
           orAsCopies: 10,
           mostMemory: MOST_MEMORY,
-          reason: reasonForGrowth({ name, dim, layout }),
+          ceiling: ceilingForGrowth({ name, dim, layout }),
           brief: true,
         };
       }

@@ -10,7 +10,7 @@
 //   perByte     compare the times for each byte read and written
 //   orAsCopies  the rival has this many times less data; the target is eased by what that costs a bare copy beyond it
 //   mostMemory  the most wasm memory allowed, as a multiple of the rival's
-//   reason      why the row may miss its target, and by how much (see reasons.mjs)
+//   ceiling     the known cause of a miss, and the time above which it has got worse (see ceilings.mjs)
 //   brief       time with a fine timer in short batches, and compare no answers
 //   limit        a loop of page/libraries/limits.mjs and its size
 //   threads, effort (a multiple of the usual time spent), rounds (the most turns), patience (seconds a step), tolerance, note

@@ -1,7 +1,7 @@
-// A bar chart of speed against the fastest peer, on a logarithmic axis, as SVG.
-import { rounded, titleOf } from "./report.mjs";
+// A bar chart of speed against onnxruntime-web, on a logarithmic axis, as SVG.
+import { rounded } from "./report.mjs";
 
-const [WIDTH, LEFT, RIGHT, TOP, ROW] = [940, 390, 170, 76, 24];
+const [WIDTH, LEFT, RIGHT, TOP, ROW] = [760, 230, 70, 58, 22];
 const TICKS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000];
 const STYLE = `text{font:13px system-ui,sans-serif;fill:#1f2328}.quiet{fill:#59636e}.page{fill:#fff}.grid{stroke:#d1d9e0}
 .mark{stroke:#1f2328;stroke-width:2}.met{fill:#2f7ed8}.missed{fill:#d9822b}
@@ -19,23 +19,22 @@ export function chart(rows) {
     (tick) =>
       `<path class="grid" d="M${x(tick)} ${TOP}V${bottom}"/><text class="quiet" x="${x(tick)}" y="${bottom + 16}" text-anchor="middle">${tick}x</text>`,
   );
-  const bars = rows.map(({ name, ratio, target, rival, verdict }, i) => {
+  const bars = rows.map(({ work, ratio, target, result }, i) => {
     const y = TOP + i * ROW;
     const end = Math.max(x(ratio), x(1), x(target ?? 1));
     return [
-      `<text x="${LEFT - 10}" y="${y + 16}" text-anchor="end">${escaped(name.replace(/, against [^,]+/, ""))}</text>`,
-      `<rect class="${verdict === "missed" ? "missed" : "met"}" x="${x(Math.min(ratio, 1))}" y="${y + 5}" width="${Math.abs(x(ratio) - x(1))}" height="14"/>`,
+      `<text x="${LEFT - 10}" y="${y + 16}" text-anchor="end">${escaped(work)}</text>`,
+      `<rect class="${result === "missed" ? "missed" : "met"}" x="${x(Math.min(ratio, 1))}" y="${y + 5}" width="${Math.abs(x(ratio) - x(1))}" height="14"/>`,
       target ? `<path class="mark" d="M${x(target)} ${y + 2}v20"/>` : "",
-      `<text x="${end + 7}" y="${y + 16}">${rounded(ratio)}x <tspan class="quiet">${escaped(titleOf(rival.name))}</tspan></text>`,
+      `<text x="${end + 7}" y="${y + 16}">${rounded(ratio)}x</text>`,
     ].join("");
   });
   return `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${WIDTH} ${bottom + 28}" width="${WIDTH}" role="img">
-<title>Speed against the fastest peer</title>
+<title>Speed against onnxruntime-web</title>
 <style>${STYLE}</style>
 <rect class="page" width="100%" height="100%"/>
-<text x="16" y="24" style="font-weight:600;font-size:15px">Speed against the fastest peer</text>
+<text x="16" y="24" style="font-weight:600;font-size:15px">Speed against onnxruntime-web</text>
 <text class="quiet" x="16" y="43">Longer is faster. A tick marks the target; an orange bar misses it.</text>
-<text class="quiet" x="16" y="61">wllama's npm build lacks ggml's own wasm dot kernels, which flatters tensorlet: native llama.cpp is the real rival.</text>
 ${[...grid, ...bars].join("\n")}
 </svg>
 `;

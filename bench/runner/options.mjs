@@ -29,7 +29,7 @@ A PATTERN is a regular expression on "group/row name"; a row runs if any matches
   --json FILE         also write the run as JSON
   --verbose           say why a peer could not run a row
   --set-up            only install the peers
-  --publish FILE      write a run's JSON into docs/benchmarks.md and its chart; may be repeated`;
+  --publish FILE      add a run's JSON to docs/benchmarks.tsv, and remake the tables; may be repeated`;
 
 const SWEEPS = ["sweep", "costs", "growth"];
 const FLAGS = [...SWEEPS, "help", "list", "peers-only", "no-limits", "every-dtype", "no-vnni", "verbose", "set-up"];

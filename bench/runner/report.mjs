@@ -14,7 +14,7 @@ function peerCell(row, name) {
   return peer?.time && `${shown(row, peer.time)}${peer.differs ? " ≠" : ""}`;
 }
 
-const grid = (titles, lines) =>
+export const grid = (titles, lines) =>
   [titles, titles.map(() => "---"), ...lines].map((cells) => `| ${cells.join(" | ")} |`).join("\n");
 const megabytes = (bytes) => rounded(bytes / 1e6);
 
@@ -48,38 +48,40 @@ function table(rows, asCost) {
   ].join("\n\n");
 }
 
-/** The rows that miss their target for a stated reason, by reason. */
-function reasonTable(rows) {
+/** The rows that miss their target but stay under a regression ceiling, by its cause. */
+function ceilingTable(rows) {
   const factor = (row) => row.time / row.rival.time;
-  const cells = [...new Set(rows.map(({ reason }) => reason.why))].map((why) => {
-    const alike = rows.filter(({ reason }) => reason.why === why).sort((a, b) => factor(b) - factor(a));
+  const cells = [...new Set(rows.map(({ ceiling }) => ceiling.why))].map((why) => {
+    const alike = rows.filter(({ ceiling }) => ceiling.why === why).sort((a, b) => factor(b) - factor(a));
     const [worst, median] = [alike[0], alike[alike.length >> 1]];
     return [
       why,
       alike.length,
       times(factor(median)),
       `${times(factor(worst))} (${worst.name})`,
-      times(worst.reason.most),
+      times(worst.ceiling.most),
     ];
   });
-  return grid(["reason", "rows", "median time", "worst time", "most"], cells);
+  return grid(["cause", "rows", "median time", "worst time", "ceiling"], cells);
 }
 
-function geometricMean(rows, role, rival) {
+export const geometricMean = (ratios) =>
+  Math.exp(ratios.reduce((total, ratio) => total + Math.log(ratio), 0) / ratios.length);
+
+function meanAgainst(rows, role, rival) {
   const ratios = rows.filter((row) => row.ratio && row.rival.role === role).map((row) => row.ratio);
   if (ratios.length === 0) return "";
-  const mean = Math.exp(ratios.reduce((total, ratio) => total + Math.log(ratio), 0) / ratios.length);
-  return ` Geometric mean against ${rival}: ${times(mean)} over ${ratios.length} rows.`;
+  return ` Geometric mean against ${rival}: ${times(geometricMean(ratios))} over ${ratios.length} rows.`;
 }
 
-export function summary({ rows }) {
-  const counts = ["met", ...(rows.some((row) => row.reason) ? ["explained"] : []), ...BAD].map(
-    (word) => `${rows.filter((row) => row.verdict?.startsWith(word)).length} ${word}`,
-  );
-  return `${rows.length} rows: ${counts.join(", ")}.${geometricMean(rows, "peer", "the fastest peer")}${geometricMean(rows, "copy", "a copy")}`;
+function summary({ rows }) {
+  const counts = ["met", ...BAD].map((word) => `${rows.filter((row) => row.verdict?.startsWith(word)).length} ${word}`);
+  const underCeilings = rows.filter((row) => row.ceiling).length;
+  const known = underCeilings > 0 ? ` Of the misses, ${underCeilings} are under a regression ceiling.` : "";
+  return `${rows.length} rows: ${counts.join(", ")}.${known}${meanAgainst(rows, "peer", "the fastest peer")}${meanAgainst(rows, "copy", "a copy")}`;
 }
 
-export function conditions({ machine, versions, sweep }) {
+function conditions({ machine, versions, sweep }) {
   const build =
     machine.relaxedSimd === undefined ? "" : `, ${machine.relaxedSimd ? "relaxed SIMD" : "plain SIMD128"} build`;
   const peers = Object.entries(versions)
@@ -93,23 +95,24 @@ export function conditions({ machine, versions, sweep }) {
 }
 
 /** A table for each group; for a sweep, one for each kind of rival with the `worst` rows first. */
-export function tables({ rows, sweep }, worst = Infinity) {
+function tables({ rows, sweep }, worst = Infinity) {
   const asCost = sweep && sweep.mode !== "sweep";
   const groupOf = (row) => {
     if (!sweep) return row.group;
     if (["failed", "differs"].includes(row.verdict)) return `${row.group}: failed or different`;
-    if (asCost) return `${row.group}: the worst without a reason`;
+    if (asCost) return `${row.group}: the worst misses that no ceiling covers`;
     return row.rival?.role === "copy" ? "sweep: against a copy of the same bytes" : "sweep: against the fastest peer";
   };
-  const explained = rows.filter((row) => row.reason);
-  const others = rows.filter((row) => !row.reason);
+  const known = rows.filter((row) => row.ceiling);
+  const others = rows.filter((row) => !row.ceiling);
   const margin = (row) => (row.ratio ?? 0) / (asCost ? row.target : 1);
   const ordered = sweep ? others.sort((a, b) => margin(a) - margin(b)) : others;
   const parts = [...new Set(ordered.map(groupOf))].map((group) => {
     const shownRows = ordered.filter((row) => groupOf(row) === group).slice(0, sweep ? worst : Infinity);
     return `### ${group}\n\n${table(shownRows, asCost)}`;
   });
-  if (explained.length > 0) parts.push(`### ${explained[0].group}: explained\n\n${reasonTable(explained)}`);
+  if (known.length > 0)
+    parts.push(`### ${known[0].group}: misses under a regression ceiling\n\n${ceilingTable(known)}`);
   return parts.join("\n\n");
 }
 

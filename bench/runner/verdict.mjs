@@ -34,7 +34,6 @@ export function judge(row, { answers, contenders }, machine) {
     if (!target || !ratio) return undefined;
     if (memory?.ours > row.mostMemory * memory?.rival) return "missed";
     if (ratio >= target) return "met";
-    if (time <= row.reason?.most * rival.time) return "explained";
     return !row.against && share >= SHARE_OF_LIMIT_THAT_MEETS ? "met at the limit" : "missed";
   }
 
@@ -59,7 +58,8 @@ export function judge(row, { answers, contenders }, machine) {
     share,
     memory,
     bytes: ours && ours.read + ours.written,
-    reason: verdict() === "explained" ? row.reason : undefined,
+    ceiling:
+      verdict() === "missed" && ratio < target && time <= row.ceiling?.most * rival.time ? row.ceiling : undefined,
     answers,
     verdict: verdict(),
     perSecond,

@@ -1,5 +1,6 @@
-// Why a row of --costs or --growth may miss its mark. `most` bounds the excuse: it is the row's time over its rival's,
-// for the same values as contiguous float32 or for a tenth of the data. The first reason that applies counts.
+// Regression ceilings for the rows of --costs and --growth that are known to miss their mark. A row under its ceiling is
+// still a miss; one above it has got worse. `most` is the row's time over its rival's, for the same values as contiguous
+// float32 or for a tenth of the data. The first ceiling that applies counts.
 import { FAMILIES } from "../operators/index.mjs";
 
 const isNarrowInteger = (dtype) => /int8|int16|bool/.test(dtype);
@@ -72,10 +73,10 @@ const GROWTH = [
   },
 ];
 
-const firstOf = (reasons) => (choice) => {
-  const { why, most } = reasons.find(({ applies }) => applies(choice)) ?? {};
+const firstOf = (ceilings) => (choice) => {
+  const { why, most } = ceilings.find(({ applies }) => applies(choice)) ?? {};
   return why && { why, most };
 };
 
-export const reasonForCost = firstOf(COSTS);
-export const reasonForGrowth = firstOf(GROWTH);
+export const ceilingForCost = firstOf(COSTS);
+export const ceilingForGrowth = firstOf(GROWTH);
