@@ -1,6 +1,7 @@
 // Compiled wasm and TypeScript to the package in pkg/.
-import { copyFileSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { copyFileSync, cpSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { writeLicences } from "./licences.mjs";
 import { bundleGlobalScript, vendorOnnxApi } from "./onnx-api.mjs";
 import { root, run } from "./run.mjs";
 import { VARIANTS } from "./variants.mjs";
@@ -23,7 +24,7 @@ function folderFor(name, built) {
 }
 
 function writeManifest() {
-  const fields = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
+  const fields = { ...JSON.parse(readFileSync(join(root, "package.json"), "utf8")), license: writeLicences(pkg) };
   const template = readFileSync(join(root, "pkg.json.template"), "utf8");
   const manifest = JSON.parse(template.replace(/"\{\{(\w+)\}\}"/g, (_, field) => JSON.stringify(fields[field])));
   writeFileSync(join(pkg, "package.json"), `${JSON.stringify(manifest, null, 2)}\n`);
@@ -66,8 +67,9 @@ export async function assemble(built, text) {
   writeInlineWasm("plain");
   for (const crate of text) addTextWasm(crate);
   writeManifest();
-  for (const file of ["README.md", "CHANGELOG.md", "LICENSE"]) {
-    if (existsSync(join(root, file))) copyFileSync(join(root, file), join(pkg, file));
+  // With the pages that the README links to, and the examples that those do.
+  for (const name of ["README.md", "CHANGELOG.md", "LICENSE", "docs", "examples"]) {
+    cpSync(join(root, name), join(pkg, name), { recursive: true });
   }
   await run(process.execPath, ["scripts/operators.mjs"]);
   vendorOnnxApi([generated, join(pkg, "generated")]);

@@ -24,7 +24,7 @@ export function run(command, args, { env, ...options } = {}) {
 
 /** What a command prints, or undefined if it is missing or fails. */
 export function output(command, args) {
-  const result = spawnSync(command, args, { cwd: root, encoding: "utf8" });
+  const result = spawnSync(command, args, { cwd: root, encoding: "utf8", maxBuffer: Infinity });
   return result.status === 0 ? result.stdout.trim() : undefined;
 }
 

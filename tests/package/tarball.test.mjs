@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
@@ -20,6 +20,22 @@ test("it installs no other package", () => {
     readdirSync(join(project.folder, "node_modules")).filter((name) => !name.startsWith(".")),
     ["tensorlet"],
   );
+});
+
+test("every link in its README and docs leads to a file that it holds", () => {
+  const pages = ["README.md", ...readdirSync(join(installed, "docs")).map((name) => `docs/${name}`)];
+  for (const page of pages.filter((name) => name.endsWith(".md"))) {
+    const prose = readFileSync(join(installed, page), "utf8").replace(/```.*?```|`.*?`/gs, "");
+    for (const [, path] of prose.matchAll(/\]\((?!\w+:|#)([^)#]+)/g))
+      assert.ok(existsSync(join(installed, page, "..", path)), `${page} links to ${path}`);
+  }
+});
+
+test("its licence field and notices cover the crates that it bundles", () => {
+  const { license } = JSON.parse(readFileSync(join(installed, "package.json"), "utf8"));
+  assert.match(license, /^MIT AND Apache-2\.0( AND [\w.-]+)*$/);
+  const notices = readFileSync(join(installed, "THIRD-PARTY-LICENSES"), "utf8");
+  for (const crate of ["tokenizers", "nalgebra", "dlmalloc"]) assert.match(notices, new RegExp(`^${crate} \\d`, "m"));
 });
 
 test("no file names a folder of the machine that built it", () => {
