@@ -29,14 +29,19 @@ export async function compileQuickly(variant, profile) {
 
 const INPUTS = [
   ...["src", "Cargo.toml", "Cargo.lock", ".cargo", "node_modules/binaryen/package.json"],
-  ...["compile.mjs", "function-order.mjs", "stack-check.mjs", "wasm-file.mjs", "variants.mjs", "rustc-release.sh"].map(
-    (file) => `scripts/lib/${file}`,
-  ),
+  ...[
+    "cold-functions.mjs",
+    "compile.mjs",
+    "function-order.mjs",
+    "stack-check.mjs",
+    "wasm-file.mjs",
+    "variants.mjs",
+    "rustc-release.sh",
+  ].map((file) => `scripts/lib/${file}`),
 ];
 
 // A kernel is a function of its own so that V8 swaps in its optimized code: nothing may be inlined for having one caller.
-// Engines ignore alignment hints, and equal ones compress better.
-const OPTIMIZE = ["-O2", "--one-caller-inline-max-function-size=0", "--dealign", "--debuginfo"];
+const OPTIMIZE = ["-O2", "--one-caller-inline-max-function-size=0", "--debuginfo"];
 // The names to sort by are those of function-order.mjs.
 const SORT = ["--reorder-functions-by-name", "--strip-debug", "--strip-producers"];
 
