@@ -8,6 +8,9 @@ const LOADING =
 const LOOPS_AMONG_LOADING = /8sampling|7pooling|7formats4data/;
 /** The layers below these, and the reading of arguments, are most of the time of a small call. */
 const OPERATORS = /^_R[A-Za-z0-9_]{0,24}?Cs\w{8,12}_9tensorlet(3ops|5quant|2nn|8bindings(9operators|4data))/;
+/** The loops of these go over dims, not over elements. */
+const SET_UP =
+  /9tensorlet(3ops(6einsum|4conv(7options|8geometry)|8resample(11interpolate|6resize)|5shape13pixel_shuffle)|2nn(9attention|4conv)|8bindings9operators)/;
 const VECTORS = /4simd|fearless_simd/;
 
 /** Whether the jumps between blocks make a cycle: blocks that lead nowhere new are removed until none is left. */
@@ -56,6 +59,6 @@ function isKernel(own) {
 }
 
 for (const [name, own] of functions) {
-  const isCold = LOADING.test(name) ? !LOOPS_AMONG_LOADING.test(name) : OPERATORS.test(name) && !isKernel(own);
-  if (isCold) console.log(`${name},minsize`);
+  const isSetUp = SET_UP.test(name) || (OPERATORS.test(name) && !isKernel(own));
+  if (LOADING.test(name) ? !LOOPS_AMONG_LOADING.test(name) : isSetUp) console.log(`${name},minsize`);
 }

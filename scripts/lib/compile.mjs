@@ -3,8 +3,8 @@ import { copyFileSync, readdirSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { cachedBuild } from "./build-cache.mjs";
-import { nameBySimilarity } from "./function-order.mjs";
 import { output, root, run } from "./run.mjs";
+import { shrink } from "./shrink.mjs";
 import { addStackCheck } from "./stack-check.mjs";
 import { digest, unlessFresh } from "./stamp.mjs";
 import { TARGET } from "./toolchain.mjs";
@@ -33,6 +33,7 @@ const INPUTS = [
     "cold-functions.mjs",
     "compile.mjs",
     "function-order.mjs",
+    "shrink.mjs",
     "stack-check.mjs",
     "wasm-file.mjs",
     "variants.mjs",
@@ -40,10 +41,13 @@ const INPUTS = [
   ].map((file) => `scripts/lib/${file}`),
 ];
 
-// A kernel is a function of its own so that V8 swaps in its optimized code: nothing may be inlined for having one caller.
-const OPTIMIZE = ["-O2", "--one-caller-inline-max-function-size=0", "--debuginfo"];
-// The names to sort by are those of function-order.mjs.
-const SORT = ["--reorder-functions-by-name", "--strip-debug", "--strip-producers"];
+const RELEASE_FLAGS = [
+  "-Cembed-bitcode=yes",
+  // LLVM inlines a function that is marked `#[inline]` up to a cost of 325, even at opt-level "s".
+  "-Cllvm-args=-inlinehint-threshold=170",
+  // Only a library's messages use `{:?}`, which brings tables of Unicode with it.
+  "-Zfmt-debug=none",
+];
 
 /** A few messages name source files; this keeps the builder's folders out of them. */
 export function anonymousPaths() {
@@ -55,7 +59,8 @@ export function anonymousPaths() {
 
 async function compileInto(variant, folder) {
   await run("cargo", ["fetch", "--quiet", "--locked", "--target", TARGET]);
-  const { args, env } = cargoSettings(variant, { ships: true, flags: ["-Cembed-bitcode=yes", ...anonymousPaths()] });
+  const { args, env } = cargoSettings(variant, { ships: true, flags: [...RELEASE_FLAGS, ...anonymousPaths()] });
+  args.push("-Zbuild-std-features=optimize_for_size");
   const out = join(targetFolder(variant), "bindgen-release");
   const options = [
     "--mode",
@@ -73,9 +78,7 @@ async function compileInto(variant, folder) {
     env: { ...env, RUSTC_WORKSPACE_WRAPPER: join(root, "scripts/lib/rustc-release.sh") },
   });
   const wasm = join(folder, "glue_bg.wasm");
-  await run("wasm-opt", [...OPTIMIZE, join(out, "glue_bg.wasm"), "-o", wasm]);
-  nameBySimilarity(wasm, wasm);
-  await run("wasm-opt", [...SORT, wasm, "-o", wasm]);
+  await shrink(join(out, "glue_bg.wasm"), wasm);
   addStackCheck(wasm);
   for (const file of ["glue.js", "glue.d.ts"]) copyFileSync(join(out, file), join(folder, file));
 }

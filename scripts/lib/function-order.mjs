@@ -9,6 +9,8 @@ const MOST_OWNERS = 200;
 /** Keeps tiny functions, which match anything, from being placed first. */
 const SIZE_BIAS = 30;
 const FUNCTION_NAMES = 1;
+/** A call of a function with a lower number takes one byte less. */
+const SHORT_NUMBERS = 128;
 
 /** The hashes of a body's distinct runs. */
 function runsOf(body) {
@@ -58,11 +60,16 @@ function order(bodies) {
   return placed;
 }
 
-/** Writes the wasm file with its functions named by their places in that order, for wasm-opt to sort by. */
+/**
+ * Writes the wasm file with its functions named by their places in that order, for wasm-opt to sort by. The file must
+ * start with those that are called most, which keep their places.
+ */
 export function nameBySimilarity(from, to) {
   const file = new WasmFile(from);
   const [imported, names] = [file.importedFunctions(), []];
-  order(file.bodies()).forEach((body, place) => {
+  const kept = Math.max(0, SHORT_NUMBERS - imported);
+  const rest = order(file.bodies().slice(kept)).map((body) => kept + body);
+  [...Array(kept).keys(), ...rest].forEach((body, place) => {
     names[body] = concat(leb128(imported + body), sized(Buffer.from(String(place).padStart(6, "0"))));
   });
   const isNames = ({ id, bytes }) => id === SECTION.custom && new Reader(bytes).sized().toString() === "name";

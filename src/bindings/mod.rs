@@ -37,7 +37,10 @@ use wasm_bindgen::prelude::*;
 /// Hands over the JavaScript half of the boundary. Runs once, before any other export.
 #[wasm_bindgen]
 pub fn connect(host: host::Host) {
-    console_error_panic_hook::set_once();
+    // In the builds that ship, a panic traps at once and runs no hook.
+    if cfg!(panic = "abort") {
+        console_error_panic_hook::set_once();
+    }
     host::install(host);
 }
 
