@@ -43,8 +43,8 @@ const INPUTS = [
 
 const RELEASE_FLAGS = [
   "-Cembed-bitcode=yes",
-  // LLVM inlines a function that is marked `#[inline]` up to a cost of 325, even at opt-level "s".
-  "-Cllvm-args=-inlinehint-threshold=170",
+  // LLVM inlines a function that is marked `#[inline]` up to a cost of 325, even at opt-level "s", where others get 50.
+  "-Cllvm-args=-inlinehint-threshold=50",
   // Only a library's messages use `{:?}`, which brings tables of Unicode with it.
   "-Zfmt-debug=none",
 ];

@@ -43,7 +43,10 @@ impl Link {
             Self::Abs => batch.unary::<f32>(|x| x.abs()),
             Self::Sqrt => batch.unary::<f32>(|x| x.sqrt()),
             Self::Exp => batch.unary::<f32>(math::exp::<f32>),
-            Self::Log => batch.unary::<f32>(math::log::<f32>),
+            Self::Log => batch.unary::<f32>(
+                #[inline(always)]
+                |x| math::log::<f32>(x),
+            ),
             Self::Sin => batch.unary::<f32>(math::sin::<f32>),
             Self::Cos => batch.unary::<f32>(math::cos::<f32>),
             Self::Erf => batch.unary::<f32>(math::erf::<f32>),

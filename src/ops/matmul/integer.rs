@@ -49,15 +49,18 @@ pub fn integer_matmul(a: &Tensor, a_zero: Option<&Tensor>, b: &Tensor, b_zero: O
 fn pack(b: &[i16], cols: usize, panels: &mut [[i16; 2 * LANES]]) {
     let words = panels.len() / cols.div_ceil(LANES);
     // Columns past the last are arbitrary, and their sums are dropped.
-    let vector = |at: usize| match b.get(at..).unwrap_or_default() {
-        rest if rest.len() >= LANES => load(rest),
-        rest => I16::from_fn(TOKEN, |lane| rest.get(lane).copied().unwrap_or(0)),
-    };
+    #[inline(always)]
+    fn vector(b: &[i16], at: usize) -> I16 {
+        match b.get(at..).unwrap_or_default() {
+            rest if rest.len() >= LANES => load(rest),
+            rest => I16::from_fn(TOKEN, |lane| rest.get(lane).copied().unwrap_or(0)),
+        }
+    }
     parallel::rows(panels, words, 2 * LANES * words, &|first, panels| {
         for (number, panel) in (first..).zip(panels.chunks_exact_mut(words)) {
             for (word, step) in panel.iter_mut().enumerate() {
                 let at = 2 * word * cols + number * LANES;
-                let (low, high) = vector(at).interleave(vector(at + cols));
+                let (low, high) = vector(b, at).interleave(vector(b, at + cols));
                 store(step, low);
                 store(&mut step[LANES..], high);
             }

@@ -206,7 +206,10 @@ fn scale_halves(halves: &mut [u8], power: i32) {
     }
     let (factor, step) = (splat(f32::from_bits(((127 + power) as u32) << 23)), splat((power << 10) as i16));
     let (magnitude, least_normal) = (constant!(i16, bits 0x7fff), splat(((1 - power.min(0)) << 10) as i16));
-    let scale = |bytes: &mut [u8; 16]| {
+    let (vectors, rest) = halves.as_chunks_mut::<16>();
+    let mut last = [0; 16];
+    last[..rest.len()].copy_from_slice(rest);
+    for bytes in vectors.iter_mut().chain([&mut last]) {
         let bits: I16 = load(bytes).bitcast();
         // Between normal numbers, only the exponent changes.
         let scaled = if (bits & magnitude).simd_lt(least_normal).any_true() {
@@ -216,11 +219,7 @@ fn scale_halves(halves: &mut [u8], power: i32) {
             (bits + step).to_bytes()
         };
         store(bytes, scaled);
-    };
-    let (vectors, rest) = halves.as_chunks_mut::<16>();
-    let mut last = [0; 16];
-    last[..rest.len()].copy_from_slice(rest);
-    vectors.iter_mut().chain([&mut last]).for_each(scale);
+    }
     rest.copy_from_slice(&last[..rest.len()]);
 }
 

@@ -32,7 +32,7 @@ pub fn copy_start(source: &[u8], target: &mut [u8]) {
 /// Replaces whole vectors of `dtype`, which is float32 or float64, by their logarithms.
 #[inline(never)]
 pub fn take_logarithms(dtype: DType, values: &mut [u8]) {
-    dispatch!(float, dtype, T => each_vector::<T>(values, math::log::<T>))
+    dispatch!(float, dtype, T => each_vector::<T>(values, #[inline(always)] |x| math::log::<T>(x)))
 }
 
 #[inline(always)]

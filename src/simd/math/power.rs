@@ -59,8 +59,12 @@ fn double_power(a: F64, y: F64) -> F64 {
 #[inline(always)]
 pub fn pow<T: FloatLane>(x: V<T>, y: V<T>) -> V<T> {
     let (a, zero, one) = (x.abs(), splat(T::zero()), constant!(T, 1.0));
-    let magnitude =
-        if is_double::<T>() { in_double::<T>(a, y, double_power) } else { in_double::<T>(a, y, single_power) };
+    let magnitude = in_double::<T>(
+        a,
+        y,
+        #[inline(always)]
+        |a, y| if is_double::<T>() { double_power(a, y) } else { single_power(a, y) },
+    );
     let (whole, half) = (y.trunc().simd_eq(y), y * constant!(T, 0.5));
     let magnitude = (y.simd_eq(zero) | x.simd_eq(one) | a.simd_eq(one) & whole).select(one, magnitude);
     let signed = with_sign_of::<T>(magnitude, only_where::<T>(whole & half.trunc().simd_ne(half), x));
