@@ -5,7 +5,7 @@ use super::host::{host, js_out_of_memory};
 use super::operators::quant::{QuantizeOptions, QuantizedDType};
 use super::{Arg, DTypeName, Sizes, exception, handles, object};
 use crate::error::{Error, Result, error, fail};
-use crate::formats::{DataReader, Entry, Footprint, Header, HeaderReader, Stored, Value, gguf, npy, safetensors};
+use crate::formats::{DataReader, Entry, Footprint, Header, HeaderReader, Stored, Value, npy, safetensors};
 use crate::quant::{self, Format};
 use crate::tensor::{DType, Tensor, reserve};
 use js_sys::{Array, Function, JSON, JsString, Object, Uint8Array};
@@ -38,7 +38,7 @@ fn metadata_value(value: Value) -> Result<JsValue> {
     })
 }
 
-fn metadata_list(list: gguf::List) -> Result<Array> {
+fn metadata_list(list: crate::formats::List) -> Result<Array> {
     // A vocabulary crosses into JavaScript as one string and is cut apart there, which is several times as fast.
     let mut joined = String::new();
     let joinable = list.clone().all(|item| match item {

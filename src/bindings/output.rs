@@ -103,17 +103,17 @@ impl Output for () {
     }
 }
 
-macro_rules! plain_outputs {
-    ($($type:ty),*) => {$(
-        impl Output for $type {
-            fn send(self, list: &Array) -> Result<i32> {
-                JsValue::from(self).send(list)
-            }
-        }
-    )*};
+impl Output for String {
+    fn send(self, list: &Array) -> Result<i32> {
+        JsValue::from(self).send(list)
+    }
 }
 
-plain_outputs!(String, &str);
+impl Output for &str {
+    fn send(self, list: &Array) -> Result<i32> {
+        JsValue::from(self).send(list)
+    }
+}
 
 /// A plain object. `keys` are separated by spaces.
 pub fn object(keys: &str, values: &[JsValue]) -> JsValue {

@@ -1,6 +1,6 @@
 //! What the headers of all formats say, and the checks that they share.
 
-use super::{CopyFrom, Stored, gguf, npy, safetensors, zip};
+use super::{Stored, Value};
 use crate::error::{Error, Result, ensure, error};
 use crate::heap;
 use crate::quant::{Geometry, Scheme};
@@ -14,8 +14,6 @@ pub(super) const MAX_HEADER_BYTES: u64 = 100_000_000;
 /// Of tensors, and of metadata keys.
 const MAX_ITEMS: usize = 1_000_000;
 const MAX_NAME_BYTES: usize = 65_535;
-/// Enough to tell what kind of file this is.
-const SNIFFED_BYTES: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -35,16 +33,6 @@ pub enum Order {
     Columns,
     /// As `toPacked` gives them, which may have all scales last.
     Packed,
-}
-
-/// A metadata value.
-pub enum Value<'a> {
-    Bool(bool),
-    Unsigned(u64),
-    Signed(i64),
-    Float(f64),
-    Text(Cow<'a, str>),
-    List(gguf::List<'a>),
 }
 
 /// One tensor of a file.
@@ -117,7 +105,7 @@ pub struct Header<'a> {
 
 impl Header<'_> {
     /// Puts the tensors in order and checks that they lie in the file and apart; in safetensors, that they fill it.
-    fn arrange(mut self, file_size: Option<u64>) -> Result<Self> {
+    pub(super) fn arrange(mut self, file_size: Option<u64>) -> Result<Self> {
         // A heap sorts in a fraction of the code that `sort` takes.
         self.entries = BinaryHeap::from(self.entries).into_sorted_vec();
         let mut used = 0;
@@ -147,7 +135,7 @@ pub(super) fn check_size(kind: Kind, size: u64, end: u64) -> Result<()> {
     Ok(())
 }
 
-fn cut_short(size: u64, needed: u64) -> Error {
+pub(super) fn cut_short(size: u64, needed: u64) -> Error {
     error!(
         Format,
         "the file is cut short: it has {size} bytes, but its header calls for {needed} or more; get it again"
@@ -163,112 +151,4 @@ pub(super) fn push<T>(items: &mut Vec<T>, item: T) -> Result<()> {
     reserve(items, 1)?;
     items.push(item);
     Ok(())
-}
-
-/// Why parsing stopped.
-pub(super) enum Stop {
-    /// The header reaches at least this far into the file.
-    Needs(u64),
-    Failed(Error),
-}
-
-impl From<Error> for Stop {
-    fn from(error: Error) -> Self {
-        Self::Failed(error)
-    }
-}
-
-/// Names a file of another kind.
-fn foreign(start: &[u8]) -> Error {
-    const KNOWN: [(&[u8], &str); 7] = [
-        (b"<", "it is an HTML page, so check the URL"),
-        (b"version https://git-lfs", "it is a Git LFS pointer, so run `git lfs pull`"),
-        (b"{", "it is JSON; an index of shards is read from a URL or path that ends in .json"),
-        (b"PK\x03\x04", "it is a zip archive, such as a PyTorch checkpoint, and no .npz; save it as safetensors"),
-        (b"\x80\x02", "it is a Python pickle; save it as safetensors"),
-        (b"\x1f\x8b", "it is compressed with gzip, so unpack it first"),
-        (b"\x89HDF", "it is an HDF5 file; save it as safetensors"),
-    ];
-    let text = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start();
-    let known = KNOWN.iter().find(|(signature, _)| text.starts_with(signature));
-    let otherwise = if start.is_empty() { "it is empty" } else { "it does not start like any" };
-    error!(Format, "this is not a safetensors, GGUF or NumPy file: {}", known.map_or(otherwise, |(_, what)| what))
-}
-
-/// Gathers the start of a file until it holds the whole header.
-pub struct HeaderReader {
-    bytes: Vec<u8>,
-    /// Parsing waits for this many bytes.
-    wanted: usize,
-    file_size: Option<u64>,
-    parse_json: safetensors::ParseJson,
-}
-
-impl HeaderReader {
-    /// With a `file_size`, a header that claims more is refused at once.
-    pub fn new(file_size: Option<u64>, parse_json: safetensors::ParseJson) -> Self {
-        Self { bytes: Vec::new(), wanted: SNIFFED_BYTES, file_size, parse_json }
-    }
-
-    /// Takes the next `len` bytes of the file, and gives the header once it is whole.
-    pub fn write(&mut self, len: usize, copy: CopyFrom) -> Result<Option<Header<'_>>> {
-        let before = self.bytes.len();
-        reserve(&mut self.bytes, len)?;
-        self.bytes.resize(before + len, 0);
-        copy(0, &mut self.bytes[before..]);
-        if self.bytes.len() < self.wanted {
-            return Ok(None);
-        }
-        match parse(&self.bytes, self.file_size, self.parse_json) {
-            Ok(header) => Ok(Some(header)),
-            Err(Stop::Failed(error)) => Err(error),
-            Err(Stop::Needs(needed)) => {
-                check_needed(needed, self.file_size)?;
-                // A GGUF header does not give its length. Trying again at twice the bytes keeps the work linear.
-                let retry = if self.bytes.starts_with(gguf::MAGIC) { 2 * self.bytes.len() } else { 0 };
-                self.wanted = retry.max(needed as usize);
-                Ok(None)
-            }
-        }
-    }
-
-    /// Gives the header of a file that has ended before `write` gave it.
-    pub fn finish(&self) -> Result<Header<'_>> {
-        let size = self.bytes.len() as u64;
-        parse(&self.bytes, Some(size), self.parse_json).map_err(|stop| match stop {
-            Stop::Failed(error) => error,
-            Stop::Needs(needed) => cut_short(size, needed),
-        })
-    }
-
-    /// Every byte taken so far, which is where a [`DataReader`](super::DataReader) starts.
-    pub fn into_bytes(self) -> Vec<u8> {
-        self.bytes
-    }
-}
-
-fn check_needed(needed: u64, file_size: Option<u64>) -> Result<()> {
-    if let Some(size) = file_size.filter(|&size| size < needed) {
-        return Err(cut_short(size, needed));
-    }
-    ensure!(needed <= MAX_HEADER_BYTES, Format, "the header takes {needed} bytes or more, over the limit of 100 MB");
-    Ok(())
-}
-
-fn parse(bytes: &[u8], file_size: Option<u64>, parse_json: safetensors::ParseJson) -> Result<Header<'_>, Stop> {
-    let allowed = &bytes[..bytes.len().min(MAX_HEADER_BYTES as usize)];
-    let header = if bytes.starts_with(gguf::MAGIC) {
-        gguf::parse(allowed)?
-    } else if bytes.starts_with(npy::MAGIC) {
-        npy::parse(allowed)?
-    } else if safetensors::starts(bytes) {
-        safetensors::parse(allowed, parse_json)?
-    } else if let Some(end) = zip::first_name_end(bytes).filter(|&end| end > bytes.len()) {
-        return Err(Stop::Needs(end as u64));
-    } else if zip::starts_npz(bytes) {
-        return Ok(Header { kind: Kind::Npz, metadata: Vec::new(), entries: Vec::new(), data_start: 0, end: 0 });
-    } else {
-        return Err(foreign(bytes).into());
-    };
-    Ok(header.arrange(file_size)?)
 }

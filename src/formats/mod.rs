@@ -5,16 +5,21 @@ mod data;
 mod fit;
 pub mod gguf;
 mod header;
+mod header_reader;
+mod metadata;
 pub mod npy;
 pub mod onnx;
 pub mod safetensors;
 mod slab;
+mod stop;
 mod stored;
 pub mod zip;
 
 pub use data::DataReader;
 pub use fit::Footprint;
-pub use header::{Entry, Header, HeaderReader, Kind, Value};
+pub use header::{Entry, Header, Kind};
+pub use header_reader::HeaderReader;
+pub use metadata::{List, Value};
 pub use stored::Stored;
 
 /// Copies the bytes of a chunk, from an offset on, into a slice. A chunk can so stay outside wasm memory until its

@@ -1,6 +1,7 @@
 //! The header of NumPy's `.npy` file: a signature, a version, a length, and a Python dict that describes one array.
 
-use super::header::{Order, Stop};
+use super::header::Order;
+use super::stop::Stop;
 use super::{Entry, Header, Kind, Stored};
 use crate::error::{Error, List, Result, ensure, error, fail};
 use crate::tensor::{DType, MAX_RANK};

@@ -2,7 +2,8 @@
 //!
 //! The `safetensors` crate counts bits and offsets in `usize`, so in wasm it refuses any tensor of 512 MiB or more.
 
-use super::header::{MAX_HEADER_BYTES, Stop, push};
+use super::header::{MAX_HEADER_BYTES, push};
+use super::stop::Stop;
 use super::{Entry, Header, Kind, Stored, Value};
 use crate::error::{List, Result, ensure, error};
 use crate::quant;

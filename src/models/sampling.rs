@@ -2,6 +2,7 @@
 
 use crate::error::{Result, ensure};
 use crate::ops::norm::rows;
+use crate::ops::reduce;
 use crate::ops::sort::top_k;
 use crate::tensor::{Buffer, DType, Tensor};
 use fastrand::Rng;
@@ -100,7 +101,7 @@ impl Sampler {
     fn soften(&self, logits: &mut Tensor) -> Result<()> {
         logits.make_unique()?;
         let logits = logits.values_mut::<f32>();
-        let most = rows::max(logits);
+        let most = reduce::rows::max(logits);
         ensure!(
             most != f32::NEG_INFINITY,
             Value,
@@ -130,7 +131,7 @@ impl Sampler {
     /// A position, as likely as its weight.
     #[inline(never)]
     fn draw(&mut self, weights: &[f32]) -> usize {
-        let mut left = self.random.f64() * f64::from(rows::sum(weights));
+        let mut left = self.random.f64() * f64::from(reduce::rows::sum(weights));
         let drawn = weights.iter().position(|&weight| {
             left -= f64::from(weight);
             left < 0.0

@@ -92,26 +92,29 @@ fn joined(batch: &[usize], last: [usize; 3]) -> Shape {
 }
 
 /// A tensor that the loops can read, and its layout over the whole batch.
-struct Operand(Tensor, Layout);
+struct Operand {
+    tensor: Tensor,
+    layout: Layout,
+}
 
 impl Operand {
     /// Copies `x` unless its rows are plain runs: of `dtype`, if one is given.
     #[inline(never)]
     fn new(x: &Tensor, dtype: Option<DType>, batch: &[usize]) -> Result<Self> {
         let shape = joined(batch, last_sizes(x));
-        let operand = Self(x.clone(), x.layout().broadcast_to(&shape)?);
+        let operand = Self { tensor: x.clone(), layout: x.layout().broadcast_to(&shape)? };
         let suits = |heads: Heads| dtype.is_none_or(|dtype| dtype == heads.dtype);
         if x.layout().strides.last() == Some(&1) && operand.heads().is_some_and(suits) {
             return Ok(operand);
         }
         let copy = x.dense_as(dtype.unwrap_or(x.dtype()))?;
         let layout = copy.layout().broadcast_to(&shape)?;
-        Ok(Self(copy, layout))
+        Ok(Self { tensor: copy, layout })
     }
 
     #[inline(never)]
     fn heads(&self) -> Option<Heads<'_>> {
-        let Self(x, layout) = self;
+        let Self { tensor: x, layout } = self;
         match x.encoding::<KvCache>() {
             Some(cache) => cache.lend(layout),
             None => Some(Heads::of(x.storage_bytes()?, x.dtype(), layout)),
@@ -204,7 +207,7 @@ impl<'a> Call<'a> {
         let (AttentionInputs { query, key, value, .. }, batch) = (self.inputs, &self.batch);
         let query = Operand::new(query, Some(computed), batch)?;
         let (key, value) = (Operand::new(key, None, batch)?, Operand::new(value, None, batch)?);
-        let axes = merged_axes(&[&query.1, &key.1, &value.1], &(0..batch.len()).collect::<Shape>());
+        let axes = merged_axes(&[&query.layout, &key.layout, &value.layout], &(0..batch.len()).collect::<Shape>());
         Ok(([query, key, value], axes))
     }
 

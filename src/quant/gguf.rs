@@ -260,16 +260,16 @@ impl Gguf {
         self.read_halves(bytes, self.scales.dmin.unwrap_or(0), 1.0, dmins);
         for (index, block) in bytes.chunks_exact(self.bytes).enumerate() {
             let header = self.header(block);
-            macro_rules! write {
+            macro_rules! write_scaled {
                 ($out:ident, $integers:expr, $factor:expr) => {
                     let (out, factor) = (&mut $out[index * groups..][..16], splat($factor));
                     let floats = integers_to_floats(load(&$integers).to_bytes());
                     four!(|i| store(&mut out[4 * i..], floats[i] * factor));
                 };
             }
-            write!(scales, header.scales, ds[index]);
+            write_scaled!(scales, header.scales, ds[index]);
             if self.has_min {
-                write!(mins, header.mins, dmins[index]);
+                write_scaled!(mins, header.mins, dmins[index]);
             }
         }
     }

@@ -183,17 +183,20 @@ fn in_stored_order(tensor: &Tensor) -> Result<Tensor> {
 type Compute = dyn Fn(&Packed, usize, &mut [u8]) + Send + Sync;
 
 /// Elements that are computed from packed storage as they are read.
-struct Computed(Tensor, Box<Compute>);
+struct Computed {
+    source: Tensor,
+    compute: Box<Compute>,
+}
 
 impl Encoding for Computed {
     fn read(&self, start: usize, out: &mut [u8]) {
-        if let Some(packed) = self.0.encoding() {
-            self.1(packed, start, out);
+        if let Some(packed) = self.source.encoding() {
+            (self.compute)(packed, start, out);
         }
     }
 }
 
 /// A short-lived tensor over `source`'s [`Packed`] storage, so that the general loops can walk its codes or sums.
 fn computed(source: &Tensor, dtype: DType, layout: Layout, compute: Box<Compute>) -> Result<Tensor> {
-    Ok(Tensor::from_encoding(dtype, &[], Box::new(Computed(source.clone(), compute)))?.with_layout(layout))
+    Ok(Tensor::from_encoding(dtype, &[], Box::new(Computed { source: source.clone(), compute }))?.with_layout(layout))
 }

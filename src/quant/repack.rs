@@ -204,23 +204,24 @@ impl<'a> Paster<'a> {
             let (to, from) = (self.to.offset_of(first), self.from.offset_of(first));
             let (index, count) = (self.target.geometry.scale_index(to), len.div_ceil(block_len));
             let is_gguf = source.geometry.scheme.format.gguf().is_some();
-            if index < scales_done {
-                // An earlier row had the same blocks.
-            } else if is_gguf || step == 1 && source.geometry.axes[0].block == block_len {
-                self.copy_scales(index, source.geometry.scale_index(from), count);
-            } else {
-                // The view's blocks are rectangles, so their scales are evenly spaced.
-                let first = source.geometry.scale_index(from);
-                let next = from.wrapping_add_signed(if count > 1 { block_len as isize * step } else { 0 });
-                let spacing = source.geometry.scale_index(next).wrapping_sub(first);
-                let width = source.geometry.scheme.scale_dtype.width();
-                let (mut at, place) = (source.geometry.scale_at(first), self.target.scale_bytes(index, count));
-                for scale in self.target.bytes[place].chunks_exact_mut(width) {
-                    match (scale.first_chunk_mut::<4>(), source.bytes[at..].first_chunk()) {
-                        (Some(word), Some(own)) => *word = *own,
-                        _ => (scale[0], scale[width - 1]) = (source.bytes[at], source.bytes[at + width - 1]),
+            // Rows may share blocks, whose scales are copied only once.
+            if index >= scales_done {
+                if is_gguf || step == 1 && source.geometry.axes[0].block == block_len {
+                    self.copy_scales(index, source.geometry.scale_index(from), count);
+                } else {
+                    // The view's blocks are rectangles, so their scales are evenly spaced.
+                    let first = source.geometry.scale_index(from);
+                    let next = from.wrapping_add_signed(if count > 1 { block_len as isize * step } else { 0 });
+                    let spacing = source.geometry.scale_index(next).wrapping_sub(first);
+                    let width = source.geometry.scheme.scale_dtype.width();
+                    let (mut at, place) = (source.geometry.scale_at(first), self.target.scale_bytes(index, count));
+                    for scale in self.target.bytes[place].chunks_exact_mut(width) {
+                        match (scale.first_chunk_mut::<4>(), source.bytes[at..].first_chunk()) {
+                            (Some(word), Some(own)) => *word = *own,
+                            _ => (scale[0], scale[width - 1]) = (source.bytes[at], source.bytes[at + width - 1]),
+                        }
+                        at = at.wrapping_add(spacing.wrapping_mul(width));
                     }
-                    at = at.wrapping_add(spacing.wrapping_mul(width));
                 }
             }
             scales_done = scales_done.max(index + count);

@@ -237,3 +237,9 @@ impl Encoding for Narrow {
         }
     }
 }
+
+pub fn check_length(element: ElementType, shape: &[usize], given: u64) -> Result<()> {
+    let (name, needed) = (element.name(), element.byte_len(shape)?);
+    ensure!(given == needed, Format, "shape {} of {name} takes {needed} bytes, but it has {given}", List(shape));
+    Ok(())
+}

@@ -1,7 +1,7 @@
 //! Weights that lie in other files than the model. A placeholder stands for each until its file has been read.
 
+use super::element::check_length;
 use super::quantize::Quantizer;
-use super::tensors::check_length;
 use super::wire::cut_short;
 use super::{Constant, ElementType, Model, push};
 use crate::error::{Result, ensure, error};

@@ -1,6 +1,6 @@
 //! The forms in which a file holds a tensor's elements: raw bytes, lists of numbers, another file, or sparse.
 
-use super::element::put_code;
+use super::element::{check_length, put_code};
 use super::external::{External, Place};
 use super::wire::{Field, WireType, count_varints, damaged, take_varint};
 use super::{Constant, ElementType};
@@ -123,12 +123,6 @@ impl TensorProto {
         check_length(element, shape, bytes.len() as u64)?;
         Ok(bytes)
     }
-}
-
-pub fn check_length(element: ElementType, shape: &[usize], given: u64) -> Result<()> {
-    let (name, needed) = (element.name(), element.byte_len(shape)?);
-    ensure!(given == needed, Format, "shape {} of {name} takes {needed} bytes, but it has {given}", List(shape));
-    Ok(())
 }
 
 fn shape_of(dims: &[i64]) -> Result<Shape> {

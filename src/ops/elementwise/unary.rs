@@ -43,15 +43,27 @@ pub(super) fn unchanged(x: &Tensor) -> Result<Tensor> {
     x.cast(x.dtype())
 }
 
-macro_rules! roundings {
-    ($($name:ident = $method:ident),+) => {$(
-        pub fn $name(x: &Tensor) -> Result<Tensor> {
-            if x.dtype().is_float() { apply_floats(&[x], x.dtype(), 1, float_kernels!(quick_unary, T => |x| x.$method())) } else { unchanged(x) }
-        }
-    )+};
+/// Rounds floats with `kernels`. Other dtypes hold whole numbers already.
+#[inline(always)]
+fn rounded(x: &Tensor, kernels: super::FloatKernels) -> Result<Tensor> {
+    if x.dtype().is_float() { apply_floats(&[x], x.dtype(), 1, kernels) } else { unchanged(x) }
 }
 
-roundings!(floor = floor, ceil = ceil, round = round_ties_even, trunc = trunc);
+pub fn floor(x: &Tensor) -> Result<Tensor> {
+    rounded(x, float_kernels!(quick_unary, T => |x| x.floor()))
+}
+
+pub fn ceil(x: &Tensor) -> Result<Tensor> {
+    rounded(x, float_kernels!(quick_unary, T => |x| x.ceil()))
+}
+
+pub fn round(x: &Tensor) -> Result<Tensor> {
+    rounded(x, float_kernels!(quick_unary, T => |x| x.round_ties_even()))
+}
+
+pub fn trunc(x: &Tensor) -> Result<Tensor> {
+    rounded(x, float_kernels!(quick_unary, T => |x| x.trunc()))
+}
 
 /// Keeps or flips the sign bit of floats of any width, with no conversion.
 fn change_float_sign(x: &Tensor, clear: bool) -> Result<Tensor> {

@@ -10,6 +10,7 @@ mod in_place;
 mod lanes;
 mod lone;
 mod plan;
+mod planner;
 mod short_time;
 mod spectra;
 
@@ -20,7 +21,7 @@ use crate::error::{List, Result, ensure};
 use crate::ops::staging::Output;
 use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
 use crate::tensor::{Axis, Buffer, Layout, Region, Room, Shape, Tensor, advance, merged_axes};
-use plan::{Method, Recipe};
+use planner::{Method, Recipe};
 
 /// About the samples of short signals that are gathered at once.
 const BLOCK: usize = 1 << 10;

@@ -3,12 +3,14 @@
 //! Every method is `unsafe` for one reason: the task's `out` must hold its rows and columns, for it alone.
 #![expect(unsafe_code)]
 
-use super::kernels::{Block, Dots, PANEL_BYTES, STREAMS};
-use super::operand::{Operand, Source, corner, fetch};
-use super::product::{Blocking, Product, Start, Task};
+use super::grid::corner;
+use super::kernels::{Block, Dots, Kernels, PANEL_BYTES, STREAMS};
+use super::operand::{Operand, Source, fetch};
+use super::product::{Product, Start};
 use crate::error::Result;
-use crate::tensor::Axis;
+use crate::ops::epilogue::Epilogue;
 use crate::tensor::copy::{Grid, copy_grid_shared};
+use crate::tensor::{Axis, Room};
 use std::ops::Range;
 
 /// Rows of `a` in a block: a multiple of every tile's height.
@@ -31,6 +33,29 @@ macro_rules! in_steps {
 }
 
 pub(super) use in_steps;
+
+#[derive(Clone, Copy)]
+pub(super) struct Blocking {
+    pub depth_step: usize,
+    pub col_step: usize,
+    pub b_in_place: bool,
+    pub tiny: bool,
+    /// Whether `a` is too large to stay in the cache from one block of `b` to the next.
+    pub fetch_ahead: bool,
+}
+
+/// One task's view of one product of the batch.
+pub(super) struct Task<'a> {
+    pub product: Product<'a>,
+    pub kernels: &'static Kernels,
+    pub out: *mut u8,
+    /// Unless it is empty, with the start of the whole output.
+    pub epilogue: Option<(Epilogue<'a>, *const u8)>,
+    pub rows: Range<usize>,
+    pub cols: Range<usize>,
+    pub a_room: Room,
+    pub b_room: Room,
+}
 
 impl Task<'_> {
     #[inline(always)]

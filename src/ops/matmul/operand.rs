@@ -1,6 +1,7 @@
 //! Where a product's operands come from, and how a block of one reaches the kernels.
 #![expect(unsafe_code)]
 
+use super::grid::corner;
 use super::kernels::PANEL_BYTES;
 use super::panels::Panels;
 use crate::error::Result;
@@ -41,15 +42,6 @@ pub struct Operand<'a> {
 
 /// Rows whose elements follow each other, and the bytes from one row to the next.
 pub type Rows = (*const u8, isize);
-
-/// The grid moved to one of its elements.
-#[inline(always)]
-pub fn corner(grid: Grid, row: usize, col: usize) -> Grid {
-    Grid {
-        offset: grid.offset.wrapping_add_signed(row as isize * grid.row_stride + col as isize * grid.col_stride),
-        ..grid
-    }
-}
 
 /// Brings rows into the cache. wasm has no prefetch, but loads that wait for nothing else miss many at a time.
 ///

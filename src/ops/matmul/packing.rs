@@ -1,5 +1,6 @@
 //! Puts a weight into the order that the kernels read. Storage never changes, so the result is another tensor.
 
+use super::grid::grid;
 use super::kernels::{TINY_COLS, sum_dtype};
 use super::panels::Panels;
 use super::product_dtype;
@@ -83,8 +84,6 @@ pub fn pack_weight(weight: &Tensor) -> Result<Tensor> {
 
 /// Whether the kernels read a matrix `[outputs, inputs]` as panels.
 pub fn is_packed(weight: &Tensor) -> bool {
-    let serves = |panels: &Panels| {
-        panels.serve(super::tensors::grid(weight.layout()).transposed(), weight.shape()[1], DType::F32)
-    };
+    let serves = |panels: &Panels| panels.serve(grid(weight.layout()).transposed(), weight.shape()[1], DType::F32);
     super::packed::stored_rows(weight).is_some() || weight.encoding::<Panels>().is_some_and(serves)
 }

@@ -1,9 +1,7 @@
 //! The order in which `linear` keeps a weight: panels of rows, interleaved so that each lane is one output.
 
-use super::kernels::{BFLOAT16_TILES, Block, FLOAT16_TILES, HalfScale, PANEL_BYTES, Tiles, sum_dtype};
-use super::operand::corner;
-use super::product::DEPTH_STEP;
-use super::tensors::grid;
+use super::grid::{corner, grid};
+use super::kernels::{BFLOAT16_TILES, Block, DEPTH_STEP, FLOAT16_TILES, HalfScale, PANEL_BYTES, Tiles, sum_dtype};
 use crate::error::Result;
 use crate::ops::tasks::piece;
 use crate::parallel;

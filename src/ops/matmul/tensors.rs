@@ -1,10 +1,11 @@
 //! `matmul` and `linear`: shapes, dtypes and broadcasting.
 
+use super::grid::grid;
 use super::kernels::{TINY_COLS, sum_dtype};
 use super::operand::{Operand, Source};
 use super::panels::Panels;
 use super::product::{Product, Start};
-use super::{Matrix, packed};
+use super::{Matrix, Target, packed};
 use crate::error::{List, Result, ensure, error};
 use crate::ops::epilogue::Epilogue;
 use crate::tensor::copy::Grid;
@@ -55,14 +56,6 @@ pub fn linear(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<
     multiply(input, weight, &weight.layout().transposed(0, weight.rank() - 1), bias)
 }
 
-/// `out[rows, cols] = epilogue(input . weight^T + bias)`, for a `weight` of `[cols, depth]`.
-pub struct Target<'a> {
-    pub weight: &'a Tensor,
-    pub bias: Option<&'a [f32]>,
-    pub epilogue: Epilogue<'a>,
-    pub out: &'a mut [f32],
-}
-
 /// [`linear`] on slices, for several weights and one `input` of `[rows, depth]`.
 pub fn linear_into(input: &[f32], targets: &mut [Target]) -> Result<()> {
     if targets.len() > 1 && packed::multiply(input, targets)? {
@@ -83,14 +76,6 @@ pub fn linear_into(input: &[f32], targets: &mut [Target]) -> Result<()> {
         product.run_then(cast_slice_mut(out), true, *epilogue)?;
     }
     Ok(())
-}
-
-/// The last two dims. Along a dim of size 1, any stride is as good as the 1 that the kernels like.
-pub(super) fn grid(layout: &Layout) -> Grid {
-    let stride = |dim: usize| {
-        if layout.shape[dim] == 1 { 1 } else { layout.strides[dim] }
-    };
-    Grid { offset: layout.offset, row_stride: stride(layout.rank() - 2), col_stride: stride(layout.rank() - 1) }
 }
 
 fn right_operand<'a>(tensor: &'a Tensor, grid: Grid, depth: usize, dtype: DType, batch: &[Axis]) -> Operand<'a> {

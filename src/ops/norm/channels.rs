@@ -1,10 +1,10 @@
 //! `groupNorm` and `batchNorm`: one mean, scale and bias for each channel of `[batch, channels, ...]`.
 
-use super::rows::Real;
 use super::{Affine, check_affine, check_parameter, computed_dtype, map, scaling};
 use crate::dispatch;
 use crate::error::{List, Result, ensure};
 use crate::ops::elementwise::sub;
+use crate::ops::reduce::map_row::Real;
 use crate::ops::reduce::{self, Over};
 use crate::parallel;
 use crate::tensor::{BLOCK, Batch, Buffer, DType, Layout, Region, Shape, Tensor};

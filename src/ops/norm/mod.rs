@@ -105,7 +105,7 @@ fn softmax_across(x: &Tensor, over: Over, logarithm: bool) -> Result<Tensor> {
         8,
         dispatch!(float, computed, T => &|batch: &mut Batch| {
             batch.binary::<T>(|x, max| x - max);
-            rows::exponentiate::<T>(cast_slice_mut(batch.output()), 0.0);
+            reduce::exponentials::exponentiate::<T>(cast_slice_mut(batch.output()), 0.0);
         }),
     )?;
     let mut sums = reduce::sum(&exponentials, over, None)?;

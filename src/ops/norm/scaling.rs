@@ -1,8 +1,9 @@
 //! The normalization layers on dense rows, on one thread and with no heap. A slice holds any number of rows of `len`.
 #![expect(unsafe_code)]
 
-use super::rows::{Real, batch_len, map_row, read_short, sum};
-use crate::ops::reduce::rows::{BATCH, Results};
+use super::rows::batch_len;
+use crate::ops::reduce::map_row::{Real, map_row, read_short};
+use crate::ops::reduce::rows::{BATCH, Results, sum};
 use crate::simd::*;
 
 /// Divides rows by their root mean square, after taking off their mean if `centered`, and applies a weight and a bias.

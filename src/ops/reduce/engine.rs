@@ -1,70 +1,15 @@
 //! What a reduction is made of, and the choice of its plan.
 
 use super::Over;
-use super::in_place::{Change, copy_start};
-use super::kernels::{Kernel, Step};
+use super::in_place::copy_start;
 use super::plan::{Needs, Plan, Storage};
+use super::reduction::{Fold, Reduction};
 use super::run::{Results, Run, padded_bytes};
 use crate::error::Result;
 use crate::tensor::copy::{Grid, copy_grid};
-use crate::tensor::{DType, Layout, Region, StackBuffer, Tensor};
-
-/// The kernels of one reduction for one dtype.
-#[derive(Clone, Copy)]
-pub struct Fold {
-    pub along: Kernel,
-    pub across: Kernel,
-    /// Combines results across rows. The others' results are converted to its dtype, which is the reduction's.
-    pub merge: Kernel,
-    /// The same along rows.
-    pub merge_along: Kernel,
-}
-
-impl Fold {
-    pub const fn new<Along: Step, Across: Step, Merge: Step>() -> Self {
-        Self {
-            along: Kernel::along::<Along>(),
-            across: Kernel::across::<Across>(),
-            merge: Kernel::across::<Merge>(),
-            merge_along: Kernel::along::<Merge>(),
-        }
-    }
-}
-
-pub struct Reduction<'a> {
-    pub fold: Fold,
-    /// Elements are cast to this dtype first.
-    pub cast: DType,
-    /// Then to this one, which the kernels read.
-    pub reads: DType,
-    /// Changes the elements before the kernels see them, given the center of each.
-    pub prepare: Option<Change<'a>>,
-    /// One value for each result, dense and in the dtype that the kernels read.
-    pub centers: Option<&'a Tensor>,
-    /// The kernels take centers, which are all zero.
-    pub around_zero: bool,
-    pub flip: u64,
-    /// The kernels find elements, and the result is the complement of the first one's position.
-    pub finds: bool,
-    /// A one-byte result that no further element can change.
-    pub settled: Option<u8>,
-}
+use crate::tensor::{Layout, Region, StackBuffer, Tensor};
 
 impl Reduction<'_> {
-    pub fn new(fold: Fold, reads: DType) -> Self {
-        Self {
-            fold,
-            cast: reads,
-            reads,
-            prepare: None,
-            centers: None,
-            around_zero: false,
-            flip: 0,
-            finds: false,
-            settled: None,
-        }
-    }
-
     /// A new dense tensor in the dtype that the fold merges in.
     pub fn run(&self, x: &Tensor, over: Over) -> Result<Tensor> {
         let mut result = Tensor::uninit(self.fold.merge.writes, &over.result_shape(x))?;

@@ -1,9 +1,9 @@
 //! The largest and smallest elements, their positions, and `any` and `all`, which are the extremes of bools.
 
-use super::engine::Fold;
 use super::in_place::{each_vector, update};
 use super::kernels::{Kernel, find_along};
 use super::monoid::{dispatch_max, order_flip};
+use super::reduction::Fold;
 use super::steps::{Flipped, Found, HalfKeys, nan_count, signed_order};
 use super::{Over, Reduction};
 use crate::error::{List, Result, ensure};

@@ -1,12 +1,16 @@
 //! Reductions. A [`Reduction`] is planned once and then run: tiles of results, each a pairwise tree of blocks.
 
+mod dims;
 mod engine;
+pub(super) mod exponentials;
 mod extremes;
 pub(super) mod in_place;
 mod kernels;
+pub mod map_row;
 pub(super) mod monoid;
 mod plan;
 mod products;
+mod reduction;
 pub mod rows;
 mod run;
 mod scan;
@@ -15,61 +19,10 @@ mod statistics;
 mod steps;
 mod totals;
 
+pub use dims::Over;
 pub use extremes::{Extreme, extreme, extreme_value, position, require_elements, truth};
 pub use scan::{running_extreme, running_product, running_sum};
 pub use statistics::{computed_norm, log_sum_exp, moments, norm, variance};
 pub use totals::{mean, product, sum};
 
-use crate::error::Result;
-use crate::tensor::{Shape, Tensor, resolve_dims};
-use engine::Reduction;
-
-/// Which dims of a shape are reduced, and whether the result keeps them with size 1.
-#[derive(Clone, Copy)]
-pub struct Over {
-    /// One bit for each dim.
-    dims: u64,
-    keepdim: bool,
-}
-
-impl Over {
-    /// An empty list means every dim.
-    pub fn new(x: &Tensor, dims: &[isize], keepdim: bool) -> Result<Self> {
-        let dims = match *dims {
-            [] => u64::MAX,
-            [dim] => 1 << x.dim(dim)?,
-            _ => resolve_dims(dims, x.rank())?.iter().fold(0, |bits, dim| bits | 1 << dim),
-        };
-        Ok(Self { dims, keepdim })
-    }
-
-    /// One dim, which the result keeps.
-    pub fn dim(dim: usize) -> Self {
-        Self { dims: 1 << dim, keepdim: true }
-    }
-
-    /// `first` and every later dim.
-    pub fn dims_from(first: usize) -> Self {
-        Self { dims: u64::MAX << first, keepdim: false }
-    }
-
-    pub fn reduces(self, dim: usize) -> bool {
-        self.dims >> dim & 1 == 1
-    }
-
-    /// How many elements go into each result.
-    pub fn count(self, x: &Tensor) -> usize {
-        let sizes = x.shape().iter().enumerate();
-        sizes.map(|(dim, &size)| if self.reduces(dim) { size } else { 1 }).product()
-    }
-
-    pub fn result_shape(self, x: &Tensor) -> Shape {
-        let mut shape = Shape::new();
-        for (dim, &size) in x.shape().iter().enumerate() {
-            if self.keepdim || !self.reduces(dim) {
-                shape.push(if self.reduces(dim) { 1 } else { size });
-            }
-        }
-        shape
-    }
-}
+use reduction::Reduction;

@@ -2,8 +2,8 @@
 //! can reach multiplies 64-bit lanes, and imitating that is several times slower.
 #![expect(unsafe_code)]
 
-use super::engine::Fold;
 use super::kernels::{Block, Kernel};
+use super::reduction::Fold;
 use crate::tensor::DType;
 use num_traits::AsPrimitive;
 use seq_macro::seq;

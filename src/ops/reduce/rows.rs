@@ -2,6 +2,7 @@
 #![expect(unsafe_code)]
 
 use super::kernels::{Block, Kernel, LONGEST_ROW};
+use super::map_row::Real;
 use super::monoid::{Max, Sum};
 use super::steps::{Flipped, Plain, Squared};
 use crate::dispatch;
@@ -88,4 +89,14 @@ impl Results {
         }
         &mut out[..rows]
     }
+}
+
+/// The largest value, or NaN. The row is not empty.
+pub fn max<T: Real>(row: &[T]) -> T {
+    Results::uninit().maxima(row, row.len())[0]
+}
+
+/// The row is not empty.
+pub fn sum<T: Real>(row: &[T]) -> T {
+    Results::uninit().sums(row, row.len())[0]
 }

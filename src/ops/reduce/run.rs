@@ -1,10 +1,10 @@
 //! Runs a reduction's kernels over its plan, on any layout, dtype and storage.
 #![expect(unsafe_code)]
 
-use super::engine::Reduction;
 use super::in_place::copy_start;
 use super::kernels::{Block, Kernel, LONGEST_ROW, MOST_ROWS};
 use super::plan::{CENTER, INPUT, POSITION, Plan, STAGED, Span, TILE, Tile};
+use super::reduction::Reduction;
 use crate::error::Result;
 use crate::parallel::{self, Disjoint};
 use crate::simd::*;

@@ -1,15 +1,15 @@
 //! Variances, norms and `logsumexp`. Bool and integers give float32.
 
-use super::engine::Fold;
+use super::exponentials::exponentiate;
 use super::extremes::{require_elements, seeking, unflipped};
 use super::in_place::{each_pair, each_vector, take_logarithms, update};
 use super::monoid::Sum;
+use super::reduction::Fold;
 use super::steps::{Plain, Squared};
 use super::totals::{divide, float_sum, summing};
 use super::{Extreme, Over, Reduction};
 use crate::dispatch;
 use crate::error::{Result, ensure};
-use crate::ops::norm::rows::exponentiate;
 use crate::simd::math::pow;
 use crate::simd::*;
 use crate::tensor::{DType, Tensor};

@@ -1,8 +1,8 @@
 //! Sums, means and products.
 
-use super::engine::Fold;
 use super::in_place::{each_vector, update};
 use super::monoid::{Monoid, Product, Sum};
+use super::reduction::Fold;
 use super::steps::{Brain, BrainPairs, ByteQuads, Factors, HALF_SCALE, Half, HalfPairs, Plain, Widened, Words};
 use super::{Extreme, Over, Reduction, extremes, products};
 use crate::dispatch;

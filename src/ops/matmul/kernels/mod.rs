@@ -2,56 +2,22 @@
 #![expect(unsafe_code)]
 
 mod dot;
+mod number;
 mod stream;
 mod tile;
 mod tiny;
 
 pub use dot::Dots;
+pub use number::Number;
 pub use stream::STREAMS;
 pub use tile::{Block, HalfScale, PANEL_BYTES, Tiles};
+pub use tiny::TINY_COLS;
 
-use crate::simd::*;
 use crate::tensor::DType;
 use tile::{Bfloat16, Float16, HalfPairs, Listed, int64_tile, tile};
 
-/// A type that products are summed in. Integers wrap, so the signed kernels serve the unsigned types too.
-pub trait Number: Lane {
-    fn plus(self, other: Self) -> Self;
-    fn times(self, other: Self) -> Self;
-    fn add_lanes(a: V<Self>, b: V<Self>) -> V<Self>;
-    fn mul_lanes(a: V<Self>, b: V<Self>) -> V<Self>;
-    fn mul_add(a: V<Self>, b: V<Self>, sum: V<Self>) -> V<Self>;
-}
-
-macro_rules! numbers {
-    ($($type:ty),* => $plus:path, $times:path, $mul_add:expr) => {$(
-        impl Number for $type {
-            #[inline(always)]
-            fn plus(self, other: Self) -> Self {
-                $plus(self, other)
-            }
-            #[inline(always)]
-            fn times(self, other: Self) -> Self {
-                $times(self, other)
-            }
-            #[inline(always)]
-            fn add_lanes(a: V<Self>, b: V<Self>) -> V<Self> {
-                a + b
-            }
-            #[inline(always)]
-            fn mul_lanes(a: V<Self>, b: V<Self>) -> V<Self> {
-                a * b
-            }
-            #[inline(always)]
-            fn mul_add(a: V<Self>, b: V<Self>, sum: V<Self>) -> V<Self> {
-                $mul_add(a, b, sum)
-            }
-        }
-    )*};
-}
-
-numbers!(f32, f64 => std::ops::Add::add, std::ops::Mul::mul, SimdFloat::mul_add);
-numbers!(i16, i32, i64 => Self::wrapping_add, Self::wrapping_mul, |a: V<Self>, b: V<Self>, sum: V<Self>| a * b + sum);
+/// The depth that is summed in registers before it is added to the output. Results depend on it.
+pub(super) const DEPTH_STEP: usize = 512;
 
 /// The loops for one number type.
 pub struct Kernels {
@@ -61,8 +27,6 @@ pub struct Kernels {
     /// Takes at most [`TINY_COLS`] columns.
     pub tiny: unsafe fn(&Block),
 }
-
-pub const TINY_COLS: usize = 4;
 
 /// V8 has 15 vector registers on x64. Six rows fill them, and an unfused product needs one more.
 macro_rules! float_tiles {

@@ -1,9 +1,12 @@
 //! Products of at most four columns and little depth: small transforms, and points times a transform.
 
-use super::{Block, Number, TINY_COLS};
+use super::{Block, Number};
 use crate::simd::*;
 use crate::tensor::{DType, Element};
 use seq_macro::seq;
+
+/// The most columns that [`tiny`] takes.
+pub const TINY_COLS: usize = 4;
 
 #[inline(never)]
 pub unsafe fn tiny<T: Number + Element>(block: &Block) {

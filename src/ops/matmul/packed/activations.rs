@@ -1,29 +1,16 @@
 //! Rounds the float operand to 8 bits, with a scale for each span of a row. For [`Lanes::Floats`] it is only rescaled.
 
-use super::dots::{Lanes, Placement};
+use super::dots::Lanes;
 use super::outliers::{self, Outlier};
+use super::rounding::{CODES, LEAST_MAGNITUDE, MAX_SPAN, PEAK, Rounding, SCALE, SUM};
 use super::spans::round_spans;
 use crate::error::Result;
 use crate::parallel;
-use crate::quant::panels::form::LINE;
 use crate::simd::*;
 use crate::tensor::{BLOCK, Buffer, Scratch, StackBuffer};
 use std::hint::black_box;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-/// The most values under one scale.
-pub const MAX_SPAN: usize = 256;
-
-// A span is these three words and its codes. A row is its spans, a trailer and room for its outliers.
-/// Where integer sums start, so that the bias in the weights' codes cancels.
-pub const START: usize = 0;
-/// The span's scale over the row's largest, times the gain of the weights' form.
-pub const SCALE: usize = 4;
-/// That scale times the sum of the codes, which the weights' offsets multiply.
-pub const SUM: usize = 8;
-/// The bits of its largest magnitude.
-pub const PEAK: usize = 12;
-pub const CODES: usize = 16;
 const TRAILER_WORDS: usize = 4;
 
 /// What a row has besides its spans.
@@ -59,26 +46,6 @@ impl<'a> Trailers<'a> {
         self.rest = &self.rest[self.step.min(self.rest.len())..];
         (trailer, outliers)
     }
-}
-
-/// Smaller magnitudes have no finite `127 / magnitude`.
-pub const LEAST_MAGNITUDE: f32 = 4e-37;
-
-/// The rounding that suits one weight and one set of kernels.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Rounding {
-    pub lanes: Lanes,
-    pub placement: Placement,
-    /// The values in a row.
-    pub depth: usize,
-    pub span: usize,
-    pub spans: usize,
-    /// What was added to each code of the weight.
-    pub bias: i32,
-    pub gain: f32,
-    /// With whole bytes in [`Lanes::Pairs`], the weight's [norm](crate::quant::panels::Panels::norm). A span's scale
-    /// then grows until no sum can leave 16 bits.
-    pub weight_norm: Option<f32>,
 }
 
 #[derive(Clone, Copy)]
@@ -151,25 +118,6 @@ impl<'a> Activations<'a> {
 }
 
 impl Rounding {
-    /// One that suits both weights, if there is one.
-    pub fn shared_with(&self, other: &Self) -> Option<Self> {
-        let weight_norm = self.weight_norm.zip(other.weight_norm).map(|(own, other)| own.max(other));
-        let is_alike = Self { weight_norm: other.weight_norm, ..*self } == *other
-            && self.weight_norm.is_some() == other.weight_norm.is_some();
-        is_alike.then_some(Self { weight_norm, ..*self })
-    }
-
-    #[inline(always)]
-    pub fn span_bytes(&self) -> usize {
-        CODES + self.span * self.lanes.words()
-    }
-
-    /// The bytes of the weight's codes for a span, once they are unpacked.
-    #[inline(always)]
-    pub fn line_bytes(&self) -> usize {
-        self.span / 4 * self.lanes.words() * LINE
-    }
-
     /// Multiplies a row by the power of two that puts its largest value near the gain, which the weight's codes are
     /// too small by.
     #[inline(never)]

@@ -2,9 +2,9 @@
 //! kernel serves every format, two rows at a time. The simplest codes need no unpacking.
 #![expect(unsafe_code)]
 
-use super::activations::{CODES, SCALE, SUM};
 use super::dots::{FLOATS, Isolator, Lanes, broadcast};
 use super::one_row::start;
+use super::rounding::{CODES, SCALE, SUM};
 use crate::quant::panels::Stretch;
 use crate::quant::panels::form::{CHUNK, Codes, FORMS, HALF_BITS, LINE, ROWS};
 use crate::quant::panels::table::Table;

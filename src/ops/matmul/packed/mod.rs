@@ -10,20 +10,21 @@ mod one_row;
 mod outliers;
 mod plan;
 mod product;
+mod rounding;
 mod spans;
 #[cfg(all(test, not(target_arch = "wasm32")))]
 mod tests;
 
+pub use product::stored_rows;
+
 use super::Target;
 use crate::error::Result;
 use crate::parallel;
-use crate::quant::panels::Panels;
 use crate::quant::panels::form::ROWS;
-use crate::tensor::{Scratch, Tensor};
+use crate::tensor::Scratch;
 use activations::Activations;
 use product::Product;
 use smallvec::SmallVec;
-use std::ops::Range;
 
 /// The rows of activations that share one unpacking of the weight. They fit the L2 cache.
 const BATCH: usize = 128;
@@ -75,15 +76,4 @@ pub fn multiply(x: &[f32], targets: &mut [Target]) -> Result<bool> {
         }
     });
     Ok(true)
-}
-
-/// The panels under a matrix and which of their rows it is, if it is consecutive whole ones.
-pub fn stored_rows(weight: &Tensor) -> Option<(&Panels, Range<usize>)> {
-    let (panels, layout) = (Panels::of(weight)?, weight.layout());
-    let (&[rows, depth], &[row_stride, 1]) = (layout.shape.as_slice(), layout.strides.as_slice()) else {
-        return None;
-    };
-    let first = layout.offset / panels.row_len;
-    (depth == panels.row_len && first * depth == layout.offset && (rows == 1 || row_stride == depth as isize))
-        .then_some((panels, first..first + rows))
 }

@@ -1,8 +1,8 @@
 //! One row of activations times some panels, straight from the packed codes: the loop that a model's decoding lives in.
 #![expect(unsafe_code)]
 
-use super::activations::{CODES, SCALE, START, SUM};
 use super::dots::{Isolator, Lanes, broadcast};
+use super::rounding::{CODES, SCALE, START, SUM};
 use crate::quant::panels::form::{CHUNK, Codes, FORMS, Form, HALF_BITS, PLAIN_BYTES, ROWS, Scaling};
 use crate::quant::panels::table::Table;
 use crate::simd::*;

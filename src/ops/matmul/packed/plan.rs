@@ -1,10 +1,10 @@
 //! Chooses the kernels for a weight, an engine and a number of rows, and the rounding that they need.
 
-use super::activations::{MAX_SPAN, Rounding};
 use super::dots::{BYTES, FLOATS, Lanes, MINIFLOAT_BIAS, PAIRS, Placement, WIDE};
 use super::many_rows::{TwoRows, UnpackCodes, UnpackFactors, two_rows, unpack_codes, unpack_factors};
 use super::one_row::{Grouping, OneRow, one_row};
 use super::outliers::{AddOutliers, add_outliers};
+use super::rounding::{MAX_SPAN, Rounding};
 use crate::quant::panels::form::{CHUNK, Codes, FORMS, Form, PLAIN_BYTES, Scaling, with_form};
 use crate::quant::panels::{Arrangement, Panels};
 use crate::simd::dot::{ByteDot, probe_byte_dot};

@@ -2,18 +2,18 @@
 #![expect(unsafe_code)]
 
 use super::super::Target;
-use super::activations::{Activations, Rounding, Trailer};
+use super::activations::{Activations, Trailer};
 use super::many_rows::{FACTORS, Slab};
 use super::one_row::{STREAMS, Streams, streams};
 use super::outliers::{ColumnRoom, Columns};
 use super::plan::Plan;
-use super::stored_rows;
+use super::rounding::Rounding;
 use crate::ops::epilogue::Epilogue;
 use crate::parallel::Disjoint;
 use crate::quant::panels::Panels;
 use crate::quant::panels::form::{CHUNK, LINE, ROWS, Scaling};
 use crate::simd::*;
-use crate::tensor::{Scratch, StackBuffer};
+use crate::tensor::{Scratch, StackBuffer, Tensor};
 use seq_macro::seq;
 use std::ops::Range;
 
@@ -250,4 +250,15 @@ fn zeroed(all: &mut [[f32; ROWS]]) -> &mut [[f32; ROWS]] {
         seq!(QUAD in 0..4 { store(&mut totals[4 * QUAD..], zero); });
     }
     all
+}
+
+/// The panels under a matrix and which of their rows it is, if it is consecutive whole ones.
+pub fn stored_rows(weight: &Tensor) -> Option<(&Panels, Range<usize>)> {
+    let (panels, layout) = (Panels::of(weight)?, weight.layout());
+    let (&[rows, depth], &[row_stride, 1]) = (layout.shape.as_slice(), layout.strides.as_slice()) else {
+        return None;
+    };
+    let first = layout.offset / panels.row_len;
+    (depth == panels.row_len && first * depth == layout.offset && (rows == 1 || row_stride == depth as isize))
+        .then_some((panels, first..first + rows))
 }

@@ -4,8 +4,8 @@
 //! processor work on several at a time.
 #![expect(unsafe_code)]
 
-use super::activations::{CODES, LEAST_MAGNITUDE, PEAK, Rounding, SCALE, START, SUM};
 use super::dots::Lanes;
+use super::rounding::{CODES, LEAST_MAGNITUDE, PEAK, Rounding, SCALE, START, SUM};
 use crate::simd::*;
 use seq_macro::seq;
 use std::hint::black_box;

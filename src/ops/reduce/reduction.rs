@@ -1,0 +1,62 @@
+//! The description of a reduction: its kernels, and how its elements are read. `engine` runs it.
+
+use super::in_place::Change;
+use super::kernels::{Kernel, Step};
+use crate::tensor::{DType, Tensor};
+
+/// The kernels of one reduction for one dtype.
+#[derive(Clone, Copy)]
+pub struct Fold {
+    pub along: Kernel,
+    pub across: Kernel,
+    /// Combines results across rows. The others' results are converted to its dtype, which is the reduction's.
+    pub merge: Kernel,
+    /// The same along rows.
+    pub merge_along: Kernel,
+}
+
+impl Fold {
+    pub const fn new<Along: Step, Across: Step, Merge: Step>() -> Self {
+        Self {
+            along: Kernel::along::<Along>(),
+            across: Kernel::across::<Across>(),
+            merge: Kernel::across::<Merge>(),
+            merge_along: Kernel::along::<Merge>(),
+        }
+    }
+}
+
+pub struct Reduction<'a> {
+    pub fold: Fold,
+    /// Elements are cast to this dtype first.
+    pub cast: DType,
+    /// Then to this one, which the kernels read.
+    pub reads: DType,
+    /// Changes the elements before the kernels see them, given the center of each.
+    pub prepare: Option<Change<'a>>,
+    /// One value for each result, dense and in the dtype that the kernels read.
+    pub centers: Option<&'a Tensor>,
+    /// The kernels take centers, which are all zero.
+    pub around_zero: bool,
+    pub flip: u64,
+    /// The kernels find elements, and the result is the complement of the first one's position.
+    pub finds: bool,
+    /// A one-byte result that no further element can change.
+    pub settled: Option<u8>,
+}
+
+impl Reduction<'_> {
+    pub fn new(fold: Fold, reads: DType) -> Self {
+        Self {
+            fold,
+            cast: reads,
+            reads,
+            prepare: None,
+            centers: None,
+            around_zero: false,
+            flip: 0,
+            finds: false,
+            settled: None,
+        }
+    }
+}
