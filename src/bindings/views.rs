@@ -10,7 +10,7 @@ use js_sys::Array;
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
-/// What the views of one tensor know of it.
+/// The state of one tensor that its views share.
 #[derive(Default)]
 pub struct Base {
     is_disposed: Cell<bool>,
@@ -28,7 +28,7 @@ impl Drop for Base {
     }
 }
 
-/// A tensor's place among views.
+/// A tensor's links to its base and to its own views.
 #[derive(Default)]
 pub struct Lineage {
     /// The tensor that it is a view of.

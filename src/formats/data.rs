@@ -79,7 +79,7 @@ impl Incoming {
         if self.target.is_none() || self.entry.order != Order::Rows {
             return bytes;
         }
-        // The first slab must earn the memory for the whole result.
+        // The whole result is allocated after the first slab, which must therefore be large enough to justify that.
         let least = if self.done == 0 && bytes > trusted { SLAB_BYTES.max(bytes / TRUST) } else { SLAB_BYTES };
         least.next_multiple_of(self.row_bytes()).min(bytes - self.done)
     }

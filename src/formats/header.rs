@@ -11,7 +11,7 @@ use std::collections::BinaryHeap;
 
 /// The limit of the safetensors library, which also holds the largest GGUF vocabularies several times over.
 pub(super) const MAX_HEADER_BYTES: u64 = 100_000_000;
-/// Of tensors, and of metadata keys.
+/// The most tensors, and the most metadata keys.
 const MAX_ITEMS: usize = 1_000_000;
 const MAX_NAME_BYTES: usize = 65_535;
 

@@ -61,7 +61,8 @@ impl<'a> Cursor<'a> {
         self.take(len)
     }
 
-    /// Some vocabularies hold tokens that are not UTF-8, against the specification; they should not sink the file.
+    /// Some vocabularies hold tokens that are not UTF-8, against the specification. Those bytes are replaced, so the
+    /// file still loads.
     pub(super) fn string(&mut self) -> Result<Cow<'a, str>, Stop> {
         self.string_bytes().map(String::from_utf8_lossy)
     }

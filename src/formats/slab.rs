@@ -1,9 +1,10 @@
-//! Memory for bytes that a file has announced and may never deliver.
+//! A buffer for bytes that a file has announced. It grows as they arrive, so that a false size cannot make a reader
+//! allocate much.
 
 use crate::error::Result;
 use crate::tensor::{Buffer, out_of_memory};
 
-/// A file of unknown size gets at most this many times the memory that it has backed with bytes.
+/// A file of unknown size gets at most this many times as much memory as it has delivered bytes.
 pub const TRUST: u64 = 16;
 const LEAST_TRUSTED_BYTES: u64 = 1 << 20;
 

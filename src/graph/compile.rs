@@ -11,7 +11,8 @@ enum Stage {
     Prepare,
 }
 
-/// Each folding turns what the passes before it made of the weights into constants for those after it.
+/// Constants are folded between the passes, so that later passes see what earlier ones made of the weights as
+/// constants.
 const OPTIMIZED: &[Stage] = &[
     Stage::Fold,
     Stage::Passes(passes::SIMPLIFICATIONS),

@@ -39,7 +39,7 @@ impl Graph {
             || (alike && first.dense_bytes().is_some() && first.dense_bytes() == second.dense_bytes())
     }
 
-    /// Whether two nodes give the same outputs.
+    /// Whether two nodes are duplicates, which give the same outputs.
     pub(super) fn are_twins(&self, a: usize, b: usize) -> bool {
         let (a, b) = (&self.nodes[a], &self.nodes[b]);
         let (Action::Apply(first), Action::Apply(second)) = (&a.action, &b.action) else {

@@ -13,7 +13,8 @@ pub trait Operator: Any {
     /// Operands come from a file or a user, so every dtype and shape must give a result or an error.
     fn run(&self, inputs: &mut Inputs) -> Result<Outputs>;
 
-    /// Fills in what can be known of the outputs, of which there is at least one. `None` only ends that early.
+    /// Shape inference: fills in what can be known of the outputs, of which there is at least one. Returning `None` is
+    /// no error; it lets `?` stop early.
     fn infer(&self, _inputs: &Infos, _outputs: &mut [Info]) -> Option<()> {
         None
     }
@@ -28,7 +29,7 @@ pub trait Operator: Any {
         true
     }
 
-    /// Whether it only changes layouts or counts sizes, as a rule, and so takes no time to speak of.
+    /// Whether it usually takes next to no time, as it only changes layouts or reads sizes.
     fn is_light(&self) -> bool {
         false
     }
@@ -109,12 +110,12 @@ impl Function {
         Self { name: name.into(), rule, body, is_random: false, version: None }
     }
 
-    /// It gives other results in every run.
+    /// Marks it as giving other results in every run.
     pub fn random(self) -> Self {
         Self { is_random: true, ..self }
     }
 
-    /// It has no settings, so it does what every function of this name and version does.
+    /// Marks it as having no settings, so that it equals every function of this name and version.
     pub fn without_settings(self, version: i64) -> Self {
         Self { version: Some(version), ..self }
     }

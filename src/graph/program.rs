@@ -87,7 +87,7 @@ impl Program {
 
 struct Writer<'a> {
     graph: &'a Graph,
-    /// Last first.
+    /// The steps so far, in reverse order.
     steps: Vec<Step>,
     /// For each node, its place in its block.
     places: Vec<usize>,
@@ -107,7 +107,7 @@ impl Writer<'_> {
         })
     }
 
-    /// Says whether the value was not needed before.
+    /// Marks the value as read by a later step. Returns whether it was not marked before.
     fn need(&mut self, value: Id) -> bool {
         let is_new = !std::mem::replace(&mut self.is_needed[value.0], true);
         if is_new {
@@ -180,7 +180,7 @@ impl Writer<'_> {
         self.write(node, Instruction::SkipUnless(self.steps.len() - second_start), &node.inputs, Vec::new());
     }
 
-    /// Each turn starts at a test of the condition, which has a slot of its own.
+    /// Each iteration starts with a test of the condition, which has a slot of its own.
     fn repetition(&mut self, node: &Node, body: BlockId, outputs: Vec<Option<usize>>) {
         let block = &self.graph.blocks[body.0];
         let condition = self.slot_count;
@@ -188,7 +188,7 @@ impl Writer<'_> {
         let mut state = vec![Some(condition)];
         state.extend(block.parameters.iter().map(|&parameter| Some(self.slot(parameter))));
 
-        // What the body reads from outside must last through every turn.
+        // What the body reads from outside must last through every iteration.
         self.free(node, &captures(self.graph, body));
         self.write(node, Instruction::Move, &block.parameters, outputs);
         self.targets(&block.parameters);

@@ -4,14 +4,14 @@ use super::ir::{Action, BlockId};
 use super::{Graph, Id, Operator};
 use crate::error::Result;
 
-/// Is shown the first output of a node, and may add nodes and give a value to take its place.
+/// A rule: it is given the first output of a node, and may add nodes and return a value to replace it.
 pub(super) type Rewrite<'a> = &'a mut dyn FnMut(&mut Graph, Id) -> Result<Option<Id>>;
 
 /// The inputs of a node, with [`Id::ABSENT`] for those that it lacks.
 pub(super) type Operands = [Id; 8];
 
 impl Graph {
-    /// Shows `rule` every node in order, so that it sees the earlier ones as it has left them.
+    /// Applies `rule` to every node in order, so that it sees the earlier ones already rewritten.
     pub(super) fn rewrite(&mut self, rule: Rewrite) -> Result<()> {
         self.rewrite_block(BlockId::ROOT, rule)?;
         self.sweep();
@@ -70,7 +70,7 @@ impl Graph {
         self.discard_unread((0..self.values.len()).map(Id).collect());
     }
 
-    /// Frees those of `values` that have no reader, and in turn what only their nodes read.
+    /// Frees those of `values` that have no reader, and then whatever only their nodes read.
     pub(super) fn discard_unread(&mut self, mut values: Vec<Id>) {
         while let Some(value) = values.pop() {
             let definition = &mut self.values[value.0];

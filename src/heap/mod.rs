@@ -22,7 +22,7 @@ pub fn limit() -> u64 {
 #[cfg(not(target_arch = "wasm32"))]
 pub fn catch_up() {}
 
-/// Whether the small allocations that cannot fail gracefully (a shape, a message) still have room.
+/// Whether memory is left for the small allocations that cannot report a failure, such as a shape or a message.
 #[cfg(not(target_arch = "wasm32"))]
 pub fn has_headroom() -> bool {
     true
@@ -49,7 +49,7 @@ mod wasm {
     /// From this size on, a request could be kept from a gap by a spare block in the middle of it.
     const LARGE: usize = 1 << 16;
 
-    // Who holds the lock.
+    // The values of the lock.
     const NOBODY: u8 = 0;
     const MAIN_THREAD: u8 = 1;
     const WORKER: u8 = 2;
@@ -215,7 +215,7 @@ mod wasm {
         }
     }
 
-    /// Whether the small allocations that cannot fail gracefully (a shape, a message) still have room.
+    /// Whether memory is left for the small allocations that cannot report a failure, such as a shape or a message.
     #[inline(always)]
     pub fn has_headroom() -> bool {
         HEAP.has_reserve() || HEAP.renew_reserve()
@@ -234,7 +234,7 @@ mod wasm {
         }
     }
 
-    /// Whether the main thread was cut off inside the allocator. Only that thread may ask.
+    /// Whether an exception interrupted the main thread inside the allocator. Only that thread may ask.
     pub fn is_half_changed() -> bool {
         HEAP.holder.load(Ordering::Relaxed) == MAIN_THREAD
     }

@@ -83,7 +83,7 @@ impl<'a> Builder<'a> {
         Ok(self.function("Embedding", &[ids], shape[1], Box::new(look_up)))
     }
 
-    /// With `name.bias`, if that is stored.
+    /// A linear layer, with `name.bias` if that is stored.
     #[inline(never)]
     pub fn linear(&mut self, name: &str, x: Id, outputs: usize) -> Result<Id> {
         let weight = self.weight(name, &[outputs, self.width(x)])?;

@@ -164,7 +164,7 @@ impl<'a> Call<'a> {
         Ok(Self { settings, inputs, sizes, batch, masks })
     }
 
-    /// Of a result with rows of `len`.
+    /// The shape of a result with rows of `len`.
     fn shape(&self, len: usize) -> Shape {
         let AttentionInputs { query, key, value, .. } = self.inputs;
         let shape = joined(&self.batch, [self.sizes.query_heads, self.sizes.queries, len]);

@@ -201,7 +201,7 @@ impl Conv {
         }
         let Some(activation) = activation else { return Ok(out) };
         let (dtype, mut floats) = (out.dtype(), out.cast(DType::F32)?);
-        // Or else the activation could not be applied in place.
+        // The activation can be applied in place only if no other reference is left.
         drop(out);
         floats.make_unique()?;
         activation.apply(floats.values_mut());

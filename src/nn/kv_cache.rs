@@ -1,4 +1,4 @@
-//! The keys or the values of one layer, in an append-only buffer with spare room.
+//! The keys or the values of one layer, in an append-only buffer with spare space.
 //!
 //! Its tensors are views of the rows so far. A row that a view can see is never written again, so every view stays
 //! right however the cache grows, and only a history that forks is copied.
@@ -29,7 +29,7 @@ impl KvCache {
         (0..x.rank()).any(|dim| is_start(planes, x.layout(), dim)).then_some(address)
     }
 
-    /// `x` as a view of a cache that grows along `dim`. Unless it is one already, it is copied with no spare room.
+    /// `x` as a view of a cache that grows along `dim`. Unless it is one already, it is copied with no spare space.
     pub fn hold(x: &Tensor, dim: usize) -> Result<Tensor> {
         if Self::holds(x) || dim >= x.rank() {
             return Ok(x.clone());
@@ -37,7 +37,8 @@ impl KvCache {
         Self::joined(&[x], dim, x.shape(), x.shape()[dim])
     }
 
-    /// `past` and then `new` along `dim`, in the dtype of `past`. If `past` is the newest view of a cache that has room,
+    /// `past` and then `new` along `dim`, in the dtype of `past`. If `past` is the newest view of a cache that has
+    /// space,
     /// only `new` is copied.
     pub fn append(past: &Tensor, new: &Tensor, dim: usize) -> Result<Tensor> {
         let fits = dim < past.rank()
@@ -110,7 +111,7 @@ impl KvCache {
         x.encoding().map_or(0, |Self { planes, .. }| planes.shape().iter().product::<usize>() * planes.dtype().width())
     }
 
-    /// Makes `x` its first `kept` rows, in a cache that can grow in place to `rows`. It gets no room past `limit`.
+    /// Makes `x` its first `kept` rows, in a cache that can grow in place to `rows`. It gets no space past `limit`.
     /// Tells how many bytes that copied.
     pub fn reserve(x: &mut Tensor, kept: usize, rows: usize, limit: usize) -> Result<usize> {
         let is_ready = |x: &Tensor| {
@@ -175,7 +176,7 @@ fn is_start(planes: &Planes, view: &Layout, dim: usize) -> bool {
         && view.dims().zip(&expected.strides).all(|((size, stride), &wanted)| size == 1 || stride == wanted)
 }
 
-/// Appends `rows` if exactly `start` are filled and there is room.
+/// Appends `rows` if exactly `start` are filled and there is space.
 fn write(planes: &Planes, start: usize, rows: &Tensor, dim: usize) -> bool {
     let count = rows.shape()[dim];
     // A decoded token's row is copied in less time than a general read takes to set up.

@@ -53,7 +53,7 @@ struct Products {
 }
 
 impl Products {
-    /// Of `count` rows of the weights, from number `first` on.
+    /// The products with `count` rows of the weights, from number `first` on.
     fn new(weights: &RecurrentWeights, first: usize, count: usize) -> Result<Self> {
         let all = weights.state.shape()[0];
         let rows = |x: &Tensor, first: usize| x.with_layout(x.layout().narrowed(0, first, count));
@@ -74,7 +74,7 @@ impl Products {
 
 struct Direction {
     gates: Products,
-    /// A GRU's, which needs the reset gate first.
+    /// The products for a GRU's candidate state. They are separate because they need the reset gate first.
     candidate: Option<Products>,
     peepholes: Option<Tensor>,
     functions: [GateFunction; 3],

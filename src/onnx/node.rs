@@ -1,4 +1,5 @@
-//! One node of a model, as its lowering sees it.
+//! The view of one ONNX node that its lowering function gets. Lowering means adding the graph operators that compute
+//! the node.
 //!
 //! It keeps track of the attributes and inputs that were asked for. Any other makes the model fail to load, so nothing
 //! is ignored unless a lowering says so.
@@ -22,7 +23,7 @@ pub struct Node<'a, 'm> {
     attribute_was_read: Vec<bool>,
     /// Inputs from here on were not asked for.
     inputs_read: usize,
-    /// Those that the lowering has stated, by output.
+    /// The element types that the lowering has stated, by output.
     elements: Vec<(usize, Option<ElementType>)>,
 }
 
@@ -85,7 +86,7 @@ impl<'a, 'm> Node<'a, 'm> {
         self.inputs.get(place).is_some_and(|input| input.id != Id::ABSENT)
     }
 
-    /// [`Id::ABSENT`] if it is left out. The inputs before it count as read too.
+    /// An optional input, or [`Id::ABSENT`] if it is left out. The inputs before it count as read too.
     pub fn optional(&mut self, place: usize) -> Id {
         self.inputs_read = self.inputs_read.max(place + 1);
         self.inputs.get(place).map_or(Id::ABSENT, |input| input.id)
@@ -146,7 +147,7 @@ impl<'a, 'm> Node<'a, 'm> {
         }
     }
 
-    /// An attribute of the kind that `read` takes, which is called `kind`.
+    /// An attribute that `read` converts. `kind` names the expected type in the error.
     pub fn typed<T>(&mut self, name: &str, kind: &str, read: fn(&'m Attribute) -> Option<T>) -> Result<Option<T>> {
         let value = self.attribute(name).map(read);
         value.map(|value| value.ok_or_else(|| error!(Format, "the attribute {name} must be {kind}"))).transpose()

@@ -16,7 +16,7 @@ pub enum Activation {
     Sigmoid,
     Tanh,
     Silu,
-    /// Within 4e-7 of that operator.
+    /// An approximation, within 4e-7 of the `gelu` operator.
     Gelu,
     GeluTanh,
     HardSigmoid {
@@ -32,7 +32,7 @@ impl Activation {
         parallel::rows(values, 1, self.cost(), &|_, part| self.apply_here(part));
     }
 
-    /// In additions.
+    /// The work for one element, an addition being 1.
     pub fn cost(self) -> usize {
         if matches!(self, Self::Sigmoid | Self::Tanh | Self::Silu | Self::Gelu | Self::GeluTanh) { 8 } else { 1 }
     }
@@ -88,7 +88,7 @@ fn update(vectors: &mut [[f32; 4]], function: impl Fn(F32) -> F32) {
     }
 }
 
-/// For a function of so few instructions that the loop's own would count.
+/// For a function so cheap that the loop's overhead would show.
 #[inline(always)]
 fn update_unrolled(vectors: &mut [[f32; 4]], function: impl Fn(F32) -> F32) {
     let (groups, rest) = vectors.as_chunks_mut::<4>();

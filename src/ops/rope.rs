@@ -1,4 +1,5 @@
-//! Rotary position embedding: each pair of a row's values is turned by its position times the pair's frequency.
+//! Rotary position embedding (RoPE): each pair of a row's values is rotated by an angle, the position times the pair's
+//! frequency.
 #![expect(unsafe_code)]
 
 use crate::dispatch;
@@ -10,7 +11,7 @@ use crate::simd::{math, *};
 use crate::tensor::{Axis, BLOCK, Buffer, DType, Layout, Region, Room, Shape, Tensor, advance, merged_axes};
 use std::f64::consts::TAU;
 
-/// The radians a position of each pair in a row of `size`: `theta^(-2 pair / size)`.
+/// The frequency of each pair in a row of `size`, in radians per position: `theta^(-2 pair / size)`.
 pub fn frequencies(size: usize, theta: f64) -> Result<Buffer<f64>> {
     let mut frequencies = Buffer::uninit(size / 2)?;
     let ratio = math::pow::<f64>(splat(theta), splat(-2.0 / size as f64))[0];
@@ -41,7 +42,7 @@ impl<T: FloatLane> Rotations<T> {
         cosines[len.saturating_sub(4)..].fill(T::zero());
         for (position, angles) in positions.iter().zip(cosines.chunks_mut(pairs.max(1))) {
             for (angle, frequency) in angles.iter_mut().zip(frequencies) {
-                // Whole turns come off in float64, so that a far position is as exact as a near one.
+                // The angle is reduced modulo 2π in float64, so that a far position is as exact as a near one.
                 let exact = position * frequency;
                 let rest = exact - (exact * (1.0 / TAU)).round_ties_even() * TAU;
                 *angle = num_traits::cast::<_, T>(rest).unwrap_or(T::nan());
@@ -77,7 +78,7 @@ pub fn table(positions: &[f64], frequencies: &[f64]) -> Result<Tensor> {
     Ok(rows)
 }
 
-/// Turns a token's `heads` in place, by its row of a [`table`].
+/// Rotates a token's `heads` in place, by its row of a [`table`].
 pub fn turn_heads(heads: &mut [f32], rotation: &[f32], interleaved: bool) {
     let (cosines, sines) = rotation.split_at(rotation.len() / 2);
     for head in heads.chunks_exact_mut(rotation.len()) {
@@ -145,7 +146,7 @@ impl Pairing {
     }
 }
 
-/// Turns the start of each row of `x` by given cosines and sines, whose rows broadcast to those of `x`. Their length
+/// Rotates the start of each row of `x` by given cosines and sines, whose rows broadcast to those of `x`. Their length
 /// tells how many pairs there are. The result keeps the order that `x` has in memory.
 pub fn rotate(x: &Tensor, cosines: &Tensor, sines: &Tensor, pairing: Pairing) -> Result<Tensor> {
     let last = |x: &Tensor| x.shape().last().copied();
@@ -198,7 +199,7 @@ pub fn rotate(x: &Tensor, cosines: &Tensor, sines: &Tensor, pairing: Pairing) ->
 
 type TurnByTables = fn([&[u8]; 3], usize, Pairing, &mut [u8]);
 
-/// One row, from the starts of the input, the cosines and the sines.
+/// Rotates one row. The three slices start at its input, its cosines and its sines.
 fn turn_by_tables<T: FloatLane>([from, cosines, sines]: [&[u8]; 3], pairs: usize, pairing: Pairing, to: &mut [u8]) {
     let (half, len) = (pairs * size_of::<T>(), to.len());
     let gap = if pairing == Pairing::HalvesApart { half } else { 0 };
@@ -212,7 +213,7 @@ fn turn_by_tables<T: FloatLane>([from, cosines, sines]: [&[u8]; 3], pairs: usize
     unsafe { turn_row(from, to, pairs, pairing == Pairing::Interleaved, [tables(0), tables(gap)]) };
 }
 
-/// Turns dense rows into others, by the positions from some index of the table on.
+/// Rotates dense rows into an output, by the positions from some index of the table on.
 type Turn<'a> = dyn Fn(usize, &[u8], &mut [u8]) + Sync + 'a;
 
 pub fn rope(x: &Tensor, positions: &Tensor, theta: f64, interleaved: bool) -> Result<Tensor> {

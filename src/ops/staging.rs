@@ -1,4 +1,5 @@
-//! Takes any tensor to a kernel that wants dense runs of one dtype, and its results to the output, a part at a time.
+//! Adapters for a kernel that only handles contiguous data of one dtype. [`Flat`] reads any tensor for it, and
+//! [`Writer`] converts its results and places them in the output, a part at a time.
 #![expect(unsafe_code)]
 
 use crate::error::Result;
@@ -55,7 +56,7 @@ impl<'a> Flat<'a> {
         });
     }
 
-    /// Some elements, at least one: where they lie, or else gathered in `room`.
+    /// At least one element: in place if possible, or else gathered in `room`.
     pub fn read<'r>(&'r self, range: Range<usize>, room: &'r mut Room) -> Result<&'r [u8]> {
         let region = self.region(&range);
         if let Some(bytes) = self.tensor.borrow_region(&region, self.dtype).filter(|_| region.len() == range.len()) {
@@ -101,7 +102,8 @@ impl<'a> Writer<'a, '_> {
         region.is_dense().then(|| unsafe { output.bytes.slice(region.offset * width, region.len() * width) })
     }
 
-    /// Where to put the results for `region`, row after row. They count once [`Writer::finish`] is called.
+    /// Where to put the results for `region`, row after row. They are sure to be in the output only after
+    /// [`Writer::finish`].
     ///
     /// # Safety
     /// No other task may use the region.

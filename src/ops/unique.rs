@@ -31,7 +31,7 @@ pub fn unique(x: &Tensor, dim: Option<isize>) -> Result<Unique> {
     Ok(Unique { values: index::index_select(x, dim as isize, &firsts)?, firsts, inverse, counts })
 }
 
-/// Room for the `firsts`, `inverse` and `counts` of `count` rows.
+/// Space for the `firsts`, `inverse` and `counts` of `count` rows.
 fn lists(count: usize, distinct: usize) -> Result<[Tensor; 3]> {
     let list = |len: usize| Tensor::uninit(DType::I64, &[len]);
     Ok([list(distinct)?, list(count)?, list(distinct)?])

@@ -266,7 +266,7 @@ pub fn diagonal(x: &Tensor, offset: isize, dim1: isize, dim2: isize) -> Result<T
     Ok(x.part(corner.inserted(corner.rank(), len, stride)))
 }
 
-/// Each piece is a JS object too, and an engine that runs out of room for those crashes.
+/// Each piece is a JS object too, and an engine that runs out of memory for those crashes.
 const MAX_PIECES: usize = 1 << 22;
 
 fn pieces(x: &Tensor, count: usize, layout_of: &mut dyn FnMut(usize) -> Layout) -> Result<Vec<Tensor>> {

@@ -19,7 +19,7 @@ impl Counter {
         self.0.load(Ordering::Acquire)
     }
 
-    /// Gives the count before.
+    /// Returns the previous count.
     #[inline(always)]
     pub fn add(&self, change: i64) -> u64 {
         if pool().is_none_or(|pool| pool.is_busy()) {

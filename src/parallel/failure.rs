@@ -4,7 +4,7 @@ use crate::error::{Error, Result};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-/// Keeps the first error that it is told of.
+/// Keeps the first error that any task reports.
 #[derive(Default)]
 pub struct Failure {
     error: OnceLock<Error>,

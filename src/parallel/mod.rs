@@ -52,7 +52,7 @@ pub fn ranges(count: usize, cost: usize, job: &(dyn Fn(Range<usize>) + Sync)) {
     if threads == 1 {
         return job(0..count);
     }
-    // Every thread gets as many.
+    // A multiple of the thread count, so that all get equally many tasks.
     let tasks = if worth < threads { worth } else { (worth / threads).min(4) * threads };
     let step = count.div_ceil(tasks);
     run(count.div_ceil(step), &move |task| job(task * step..count.min((task + 1) * step)));

@@ -1,4 +1,4 @@
-//! The worker pool: one job at a time, whose tasks are dealt out in a share for each thread.
+//! The thread pool. It runs one job at a time, and deals the job's tasks out in one contiguous share for each thread.
 //!
 //! A thread works through its own share, and then helps with the others from their far ends. So it gets the same part
 //! of the data call after call, and touches another thread's cache line only as a job begins and ends. Between cores
@@ -28,7 +28,7 @@ const SPINS: u32 = 1 << 19;
 #[repr(align(128))]
 pub struct Apart<T>(pub T);
 
-/// What belongs to one thread. The caller has the first.
+/// One thread's task queue, and what it sleeps on. The calling thread has slot 0.
 struct Seat {
     /// The tasks of its share that are not yet claimed, as `end << 32 | start`.
     open: AtomicU64,
@@ -104,7 +104,7 @@ impl Pool {
         self.busy.0.store(false, Release);
     }
 
-    /// One turn of a wait for another thread.
+    /// One iteration of a busy wait for another thread.
     #[inline(always)]
     fn spin(&self) {
         if self.abandoned.load(Relaxed) {
@@ -134,7 +134,7 @@ impl Pool {
         self.occupied_seats().iter().fold(0, |sum, seat| sum.wrapping_add(seat.0.finished.load(Acquire)))
     }
 
-    /// Makes the calling thread a worker, for good.
+    /// The main loop of a worker thread.
     pub fn work(&self) -> ! {
         let own = 1 + self.workers.0.fetch_add(1, Relaxed);
         let seat = &self.seats[own].0;
@@ -159,7 +159,7 @@ impl Pool {
         [self.jobs.load(Relaxed), self.finished(), asleep]
     }
 
-    /// Runs what is open in the first `shares` seats, beginning with `own`, and says how many tasks that was.
+    /// Runs the unclaimed tasks of the first `shares` slots, beginning with `own`. Returns how many it ran.
     #[inline(never)]
     fn take_tasks(&self, own: usize, shares: usize) -> usize {
         let mut taken = 0;

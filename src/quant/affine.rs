@@ -85,7 +85,7 @@ impl Affine<'_> {
         Ok(())
     }
 
-    /// In a row.
+    /// The blocks in a row.
     pub(super) fn blocks(&self) -> usize {
         self.cols.div_ceil(self.block)
     }
@@ -118,7 +118,7 @@ impl Affine<'_> {
     }
 }
 
-/// The values of unsigned codes under one scale. `codes` has sixteen more than `out` has room for.
+/// The values of unsigned codes under one scale. `codes` has sixteen more than `out` has space for.
 #[inline(never)]
 pub(super) fn dequantize(codes: &[u8], zero: f32, scale: f32, table: Option<&[f32; 16]>, out: &mut [f32]) {
     if let Some(table) = table {
@@ -136,12 +136,12 @@ pub(super) fn dequantize(codes: &[u8], zero: f32, scale: f32, table: Option<&[f3
     }
 }
 
-/// What such a tensor calls its dtype.
+/// The dtype name that such a tensor reports.
 pub(super) const NAME: &str = "quantized";
 
 /// A copy of an [`Affine`] that panels cannot hold, in the order that it came in.
 struct Verbatim {
-    /// With no slices.
+    /// The sizes and settings only: its slices are empty.
     sizes: Affine<'static>,
     codes: Buffer,
     scales: Buffer<f32>,

@@ -92,7 +92,7 @@ impl Cursor {
         }
     }
 
-    /// Writes values while there is room for sixteen, and counts them. A row overwrites the padding of the one before.
+    /// Writes values while there is space for sixteen, and counts them. A row overwrites the padding of the one before.
     #[inline(never)]
     unsafe fn run<const KIND: u32>(&mut self, lookup: &Lookup, out: &mut [f32]) -> usize {
         let (integers, float) = (integer_decoder(), [&E2M1, &E2M1, &E5M2, &E4M3, &E2M1, &E2M1][KIND as usize]);
@@ -110,7 +110,7 @@ impl Cursor {
             let (start, end) = (at, at.wrapping_add(left.min(room - 15)));
             macro_rules! sixteen {
                 ($shares_scale:expr) => {
-                    // SAFETY: the caller promises the codes and factors, and `end` leaves room for the values.
+                    // SAFETY: the caller promises the codes and factors, and `end` leaves space for the values.
                     unsafe {
                         let (bytes, scale) = (load_at(codes), scales.add((passed / SCALE) as usize));
                         let values = match &looked_up {
@@ -131,7 +131,7 @@ impl Cursor {
                     (codes, at, passed) = (codes.wrapping_add(code_stride), at.wrapping_add(stride), passed + step);
                 };
             }
-            // Two a turn pay only where the loop around them is a large part.
+            // Unrolling by two pays only where the loop's overhead is a large part of the time.
             let pairs_end = if KIND <= 1 && step <= SCALE { end.wrapping_sub(stride) } else { at };
             while at < pairs_end {
                 sixteen!(true);

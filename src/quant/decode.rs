@@ -75,7 +75,8 @@ impl Packed {
         }
     }
 
-    /// The most elements from a place whose codes and scales fit their rooms, and whose rows' scales are evenly spaced.
+    /// The most elements from this row and column on whose codes and scales fit the scratch memory, and whose rows'
+    /// scales are evenly spaced.
     fn stretch_len(&self, row: usize, column: usize, pitch: usize) -> usize {
         let geometry = &self.geometry;
         let most = if geometry.shares_scales_by_sixteen() { UNPACKED } else { BLOCK };

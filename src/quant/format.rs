@@ -78,7 +78,7 @@ pub static FORMATS: [Format; 22] = [
 ];
 
 impl Format {
-    /// In any letter case.
+    /// Looks a format up by name, in any letter case.
     pub fn named(name: &str) -> Option<&'static Self> {
         FORMATS.iter().find(|format| format.name.eq_ignore_ascii_case(name))
     }

@@ -16,9 +16,9 @@ pub(super) struct Axis {
 
 #[derive(Clone)]
 pub struct Geometry {
-    /// As users see it, with `packed_dim` -1 for the last dim and from the front for the others.
+    /// The scheme as users see it, with `packed_dim` -1 for the last dim and counted from the front for the others.
     pub scheme: Scheme,
-    /// Of the storage: the packed dim is swapped with the last.
+    /// The shape of the storage, in which the packed dim is swapped with the last.
     pub shape: Shape,
     pub rows: usize,
     pub row_len: usize,
@@ -30,7 +30,7 @@ pub struct Geometry {
     pub row_bytes: usize,
     /// The blocks that a row passes through.
     pub(super) row_blocks: usize,
-    /// From the innermost out. Never empty.
+    /// The axes, from the innermost out. Never empty.
     pub(super) axes: SmallVec<[Axis; 4]>,
 }
 

@@ -244,7 +244,7 @@ impl Gguf {
     }
 
     /// The scales and minima of the whole blocks of `bytes`: value = scale * code - min.
-    /// Both outputs need room for sixteen more.
+    /// Both outputs need space for sixteen more.
     pub(super) fn all_factors(&self, bytes: &[u8], scales: &mut [f32], mins: &mut [f32]) {
         let count = bytes.len() / self.bytes;
         if self.scales.fields == Fields::None {

@@ -76,7 +76,7 @@ impl Packed {
         self.geometry.scheme.scale_dtype.store(&[scale], &mut self.bytes[self.geometry.scale_at(index)..]);
     }
 
-    /// 1 where the scheme has none.
+    /// The scale of the whole tensor, or 1 if the scheme has none.
     pub fn tensor_scale(&self) -> f32 {
         self.bytes
             .last_chunk()

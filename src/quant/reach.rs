@@ -1,4 +1,5 @@
-//! Refuses input that the dtype of the scales cannot reach, and that would otherwise be clamped or turn to zeros.
+//! Checks that the input's magnitudes are within the range of the scales' dtype. Otherwise values would silently be
+//! clamped or become zeros.
 
 use super::vectors::peak;
 use super::{Format, ScaleDtype, Scheme};
@@ -20,7 +21,7 @@ const LEAST_GGUF_FACTOR: f32 = 4.0 / (1 << 24) as f32;
 #[derive(Default)]
 pub(super) struct Reach {
     largest: AtomicU32,
-    /// Of the blocks that turn to zeros under the least scale.
+    /// The largest magnitude among the blocks that become zeros under the least scale.
     largest_lost: AtomicU32,
 }
 

@@ -12,7 +12,7 @@ pub(super) const MAX_SCALES: usize = 1024;
 /// Decodes the scales of one piece after another, several pieces' at a time.
 pub(super) struct ScaleReader<'a> {
     packed: &'a Packed,
-    /// Room for scales, then as much for minima.
+    /// Space for scales, then as much for minima.
     room: &'a mut [f32],
     /// The blocks whose factors are in `room`.
     held: Range<usize>,

@@ -14,7 +14,7 @@ pub fn shift_up(bytes: U8, by: u32) -> U8 {
     (bytes.bitcast::<U16>() << by).bitcast()
 }
 
-/// A vector that V8 keeps in a register. It rebuilds one that it knows to be constant in every turn of a loop.
+/// A vector that V8 keeps in a register. It rebuilds one that it knows to be constant in every iteration of a loop.
 #[inline(always)]
 pub fn held<T: Lane>(value: T) -> V<T> {
     std::hint::black_box(splat(value))
@@ -88,7 +88,7 @@ pub fn add(values: &mut [f32], terms: &[f32]) {
 }
 
 /// Writes `len` elements: each of `values` repeated `times`, but for the first `skipped` repeats.
-/// `out` needs room for three more, which are overwritten.
+/// `out` needs space for three more, which are overwritten.
 #[inline(never)]
 pub fn spread(values: &[f32], times: usize, skipped: usize, len: usize, out: &mut [f32]) {
     let (mut at, mut end) = (0, times - skipped);

@@ -2,7 +2,7 @@
 
 use super::*;
 
-/// Writes as many of the vector's lanes as `values` has room for.
+/// Writes as many of the vector's lanes as fit in `values`.
 #[inline(always)]
 pub fn store_part<T: Lane>(values: &mut [T], vector: V<T>) {
     if values.len() >= T::LANES {

@@ -1,4 +1,5 @@
-//! How an element-wise kernel is called, what it is handed, and the vector loops that it runs over that.
+//! The interface of element-wise kernels. A kernel is handed a [`Batch`] of dense inputs and one output, and calls one
+//! of its methods with a function of vectors. The loops are here, so a kernel is only its arithmetic.
 #![expect(unsafe_code)]
 
 use super::cast::{GROUP, whole_groups};
@@ -10,7 +11,8 @@ use std::mem::MaybeUninit;
 
 pub(super) const MAX_INPUTS: usize = 3;
 
-/// Runs of equal length, a multiple of [`GROUP`] elements, in the dtypes that the kernel asked for.
+/// The inputs and the output of one kernel call. They are dense, in the dtypes that the kernel asked for, and of one
+/// length that is a multiple of [`GROUP`].
 ///
 /// A kernel may see an element twice, and zeros as padding, so it must be a pure function that cannot trap.
 pub struct Batch<'a> {
@@ -21,15 +23,15 @@ pub struct Batch<'a> {
 
 pub type Kernel<'a> = &'a (dyn Fn(&mut Batch) + Sync);
 
-/// Room for one group of any dtype.
+/// Space for [`GROUP`] elements of any dtype.
 pub(super) type Group = MaybeUninit<[u64; GROUP]>;
 
-/// Where an input's elements, of `width` bytes each, lie.
+/// A pointer to one input's elements, of `width` bytes each.
 #[derive(Clone, Copy)]
 pub(super) struct Run {
     pub start: *const u8,
     pub width: usize,
-    /// All ones, or 0 for one [`Group`] of copies that serves every position.
+    /// A mask for offsets: all ones for a dense input, or 0 for a scalar, which is one [`Group`] of copies.
     advance: usize,
 }
 
@@ -110,7 +112,7 @@ pub enum Wire {
 #[derive(Clone, Copy)]
 struct Input<T> {
     start: *const u8,
-    /// All ones, or 0 to stay on the one group of a repeated value.
+    /// A mask for offsets: all ones for a dense input, or 0 for a scalar, whose one group is read again and again.
     advance: usize,
     lane: std::marker::PhantomData<T>,
 }
@@ -144,8 +146,9 @@ impl Batch<'_> {
         self.output
     }
 
-    /// Runs several float32 kernels in turn, on pieces so short that what they hand on stays in the L1 cache.
-    /// `stages` has the operands of each, `kernel` is told which to run, and the last one writes the output.
+    /// Runs several float32 kernels one after the other, on pieces short enough for the intermediate results to stay in
+    /// the L1 cache. `stages` has the operands of each, `kernel` is told which to run, and the last one writes the
+    /// output.
     pub fn compose(&mut self, stages: &[[Wire; 2]], kernel: &dyn Fn(usize, &mut Batch)) {
         let piece = Scratch::BYTES / 4 / stages.len() / GROUP * GROUP;
         let (mut scratch, mut groups) = (Scratch::uninit(), [Group::uninit(); 2]);
@@ -191,7 +194,7 @@ impl Batch<'_> {
         self.vectors::<T, 3, false>(f);
     }
 
-    /// [`Batch::unary`] unrolled, for a function of so few instructions that the loop's own would count.
+    /// [`Batch::unary`] unrolled, for a function so cheap that the loop's overhead would show.
     #[inline(always)]
     pub fn quick_unary<T: Lane>(&mut self, f: impl Fn(V<T>) -> V<T>) {
         self.vectors::<T, 1, true>(
@@ -209,7 +212,8 @@ impl Batch<'_> {
         );
     }
 
-    /// Runs `fast`, and only if some element was outside its `domain`, `general` over it. Both must agree there.
+    /// Runs `fast`, and redoes the batch with `general` if some element was outside the `domain` of `fast`. The two
+    /// must agree inside it.
     #[inline(always)]
     pub fn unary_with_shortcut<T: Lane>(
         &mut self,

@@ -1,4 +1,5 @@
-//! Counted memory whose allocation can fail.
+//! Heap memory for tensors. Unlike a `Vec`'s, its allocation fails with an error, and its bytes count towards
+//! [`bytes_in_use`].
 #![expect(unsafe_code)]
 
 use crate::error::{Error, Result, error};
@@ -31,7 +32,7 @@ pub fn out_of_memory(bytes: u64) -> Error {
     )
 }
 
-/// Makes room in a vector whose length depends on input.
+/// `Vec::reserve` that fails with an error, for a vector whose length depends on input.
 pub fn reserve<T>(items: &mut Vec<T>, additional: usize) -> Result<()> {
     items.try_reserve(additional).map_err(|_| out_of_memory(additional as u64 * size_of::<T>() as u64))
 }
@@ -58,13 +59,13 @@ fn padding(bytes: usize) -> usize {
     }
 }
 
-/// What a block holds besides its buffer's bytes.
+/// The bytes that are allocated on top of the buffer's own: alignment padding and guard zones.
 #[inline(always)]
 fn overhead(bytes: usize) -> usize {
     padding(bytes) + 2 * GUARD
 }
 
-/// How far into its block a buffer starts.
+/// The offset of the buffer in its allocation.
 #[inline(always)]
 fn lead(block: NonNull<u8>, bytes: usize) -> usize {
     GUARD + ((block.addr().get() + GUARD).wrapping_neg() & (padding(bytes) - 1))

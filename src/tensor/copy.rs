@@ -8,7 +8,7 @@ use crate::dispatch;
 use crate::simd::*;
 use seq_macro::seq;
 
-/// Where a rectangle lies in a slice, in elements.
+/// The offset and the strides of a matrix in a slice, in elements.
 #[derive(Clone, Copy, Debug)]
 pub struct Grid {
     pub offset: usize,
@@ -17,7 +17,7 @@ pub struct Grid {
 }
 
 impl Grid {
-    /// The first element throughout.
+    /// Broadcasts the first element to every position.
     pub const REPEATED: Self = Self { offset: 0, row_stride: 0, col_stride: 0 };
 
     /// Rows of `cols` elements, one after the other from the start.
@@ -68,7 +68,7 @@ pub unsafe fn copy_grid_shared(
     }
 }
 
-/// The way to copy rectangles of one size and one pair of strides, none of them empty.
+/// A copy method, chosen once for many rectangles of one size and one pair of strides. They are not empty.
 pub(super) struct Copier {
     width: usize,
     from: Grid,
@@ -79,7 +79,7 @@ pub(super) struct Copier {
 }
 
 enum Method {
-    /// Both sides' rows are runs.
+    /// Rows are contiguous in both the source and the target.
     Rows,
     Transpose,
     /// A few columns that are runs in the source become one run.

@@ -42,7 +42,7 @@ pub fn resolve_dim(dim: isize, rank: usize) -> Result<usize> {
     Ok(if dim < 0 { dim + span } else { dim } as usize)
 }
 
-/// Resolves a list of dims and refuses one that repeats.
+/// Resolves a list of dims, none of which may occur twice.
 pub fn resolve_dims(dims: &[isize], rank: usize) -> Result<Shape> {
     let mut resolved = Shape::new();
     for &dim in dims {
@@ -147,7 +147,8 @@ impl Layout {
         (in_order || step == 0).then_some(step as usize)
     }
 
-    /// The dims from the longest stride to the shortest. Those whose stride says nothing keep their place.
+    /// The dims from the longest stride to the shortest. Dims whose stride tells nothing about the order keep their
+    /// position.
     pub fn dims_by_stride(&self) -> Shape {
         let mut order: Shape = (0..self.rank()).collect();
         let reach = |dim: usize| {

@@ -123,7 +123,8 @@ impl Map<'_> {
         failure.into_result().map(|()| result)
     }
 
-    /// Tiles that need no scratch memory can have any size, and those that are not converted can fill it.
+    /// A larger tile size than the plan's, if the operands allow one: any size if none goes through scratch memory, or
+    /// the whole scratch if none is converted.
     fn larger_tiles(&self, plan: &Plan) -> Option<usize> {
         if plan.tiles() == 1 || self.computed != self.result {
             return None;
@@ -140,7 +141,7 @@ impl Map<'_> {
         Some(if in_place { 16 * BLOCK } else { Scratch::BYTES / widest })
     }
 
-    /// Long rows go to the kernel one at a time and where they lie. Short ones are gathered into one run.
+    /// Long rows go to the kernel one at a time, without a copy. Short ones are gathered into one run first.
     fn run_tiles(
         &self,
         kernel: Kernel,
@@ -224,7 +225,7 @@ fn stored_rows<'a>(input: &'a Tensor, dtype: DType, region: &Region) -> Option<&
     input.storage_bytes().filter(|_| input.dtype() == dtype && has_plain_rows(region))
 }
 
-/// Whether each row is a run or one value.
+/// Whether each row is contiguous, or one broadcast value.
 fn has_plain_rows(region: &Region) -> bool {
     matches!(region.col_stride, 0 | 1)
 }

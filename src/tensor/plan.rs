@@ -118,7 +118,7 @@ fn transposed_cols(capacity: usize) -> usize {
     }
 }
 
-/// Whether some operand's neighbours in memory lie along `rows` and not along `cols`.
+/// Whether some operand is transposed: its neighbours in memory lie along `rows` and not along `cols`.
 fn runs_down(rows: &Axis, cols: &Axis) -> bool {
     rows.strides.iter().zip(&cols.strides).any(|(row, col)| row.unsigned_abs() == 1 && col.unsigned_abs() > 1)
 }

@@ -1,4 +1,4 @@
-//! Reads any tensor in dense runs.
+//! Reads regions of a tensor of any layout, dtype and encoding as contiguous slices.
 
 use super::{DType, Region, Room, Scratch, Tensor};
 use crate::error::Result;
@@ -6,7 +6,7 @@ use crate::error::Result;
 /// Hands out regions of one tensor as dense runs of one dtype: in place if it can, else through scratch memory.
 pub struct Reader {
     scratch: Scratch,
-    /// For what the scratch cannot hold.
+    /// For regions that are too large for the stack.
     room: Room,
     /// What was read last, so that a scalar or a broadcast row is expanded once.
     held: Region,

@@ -4,7 +4,8 @@ use super::{DType, Tensor, convert};
 use crate::error::{Result, ensure};
 use std::fmt;
 
-/// A weak value, like a Python scalar: it has a category but no width.
+/// A JavaScript scalar. Like Python's in PyTorch it is "weak": in promotion it counts as bool, integer or float, but
+/// has no width.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scalar {
     Bool(bool),
@@ -34,7 +35,7 @@ impl Scalar {
         }
     }
 
-    /// What it promotes as: bool, int64 if it is whole, else float32.
+    /// Its dtype in promotion: bool, int64 if it is a whole number, else float32.
     pub fn weak_dtype(self) -> DType {
         match self {
             Self::Bool(_) => DType::Bool,

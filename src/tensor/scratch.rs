@@ -1,4 +1,5 @@
-//! Scratch memory, on the stack and on the heap.
+//! Scratch memory, which kernels use for temporary values: [`Scratch`] on the stack and [`Room`] on the heap. Neither
+//! is cleared.
 #![expect(unsafe_code)]
 
 use super::Buffer;
@@ -33,7 +34,7 @@ impl<const BYTES: usize> StackBuffer<BYTES> {
         return Self(std::mem::MaybeUninit::zeroed());
     }
 
-    /// The first `len` elements, which hold what they held before.
+    /// The first `len` elements, with their old contents.
     #[inline(always)]
     pub fn take<T: Pod>(&mut self, len: usize) -> &mut [T] {
         const { assert!(align_of::<T>() <= 16) };
@@ -52,12 +53,12 @@ impl<const BYTES: usize> StackBuffer<BYTES> {
     }
 }
 
-/// Scratch memory that is allocated when it is first needed.
+/// Scratch memory of any size. It is allocated on first use, and grows when more is asked for.
 #[derive(Default)]
 pub struct Room(Option<Buffer>);
 
 impl Room {
-    /// Holds what it held before, unless it had to grow.
+    /// The first `bytes` bytes. They keep their old contents, unless the memory had to grow.
     #[inline(never)]
     pub fn take(&mut self, bytes: usize) -> Result<&mut [u8]> {
         let buffer = match self.0.take().filter(|buffer| buffer.len() >= bytes) {

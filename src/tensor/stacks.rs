@@ -1,5 +1,6 @@
-//! Element-wise operators on stacks of small planes. A tile is one plane at most and costs much to start, so the
-//! inputs that keep the planes apart are first copied into the result's order, which goes through whole stacks.
+//! Element-wise operators on a batch of small matrices ("planes") whose dims cannot be merged. A tile never spans two
+//! planes, so setting tiles up would take most of the time. The inputs that prevent the merging are therefore first
+//! copied into the result's order, many planes at a time.
 
 use super::batch::{Kernel, MAX_INPUTS};
 use super::map::plan_for;

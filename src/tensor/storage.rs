@@ -1,4 +1,4 @@
-//! What a tensor's elements are kept in: a plain buffer, or an encoding that decodes runs of them.
+//! The memory behind a tensor: a plain buffer, or an [`Encoding`] that decodes elements on demand.
 
 use super::copy::{Grid, copy_grid};
 use super::{BLOCK, Buffer, DType, Layout, Region, Scratch, Tensor, convert};
@@ -55,7 +55,7 @@ const LONG_RUN: usize = 128;
 const MAX_DECODED_STRIDE: usize = 64;
 
 impl Storage {
-    /// The region's bytes where they lie, if they are already `dtype` and in order.
+    /// The region's bytes without a copy, if they are already `dtype` and contiguous.
     #[inline]
     pub fn borrow(&self, region: &Region, dtype: DType) -> Option<&[u8]> {
         match &self.data {

@@ -174,7 +174,7 @@ impl Tensor {
         bytemuck::cast_slice(self.bytes())
     }
 
-    /// The region where it lies, if it is one run of plain `dtype` elements.
+    /// The region without a copy, if it is one run of plain `dtype` elements.
     pub fn borrow_region(&self, region: &Region, dtype: DType) -> Option<&[u8]> {
         self.0.storage.borrow(region, dtype)
     }

@@ -6,7 +6,7 @@ use crate::graph::{Info, Infos, Inputs, Operator, Outputs};
 use crate::nn::KvCache;
 use crate::ops::view;
 
-/// `[past, new]`, of one dtype: a [`Concat`] that leaves room for the next.
+/// `[past, new]`, of one dtype: a [`Concat`] that leaves space for the next.
 pub struct Append {
     pub axis: isize,
 }

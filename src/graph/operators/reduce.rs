@@ -75,7 +75,7 @@ impl Operator for Reduce {
     fn run(&self, inputs: &mut Inputs) -> Result<Outputs> {
         let (x, axes) = (inputs.tensor(0)?, inputs.dims(1)?);
         if axes.is_empty() && !self.defaults_to_all {
-            // Each element is reduced by itself, which is not nothing: a length is never negative.
+            // Each element is reduced by itself. That can change it: the length of a negative number is positive.
             let x = view::unsqueeze(x, 0)?;
             return Ok(self.reduction.apply(&x, Over::new(&x, &[0], false)?)?.into());
         }

@@ -5,7 +5,7 @@ use crate::graph::{Dim, Info, Infos, Inputs, Operator, Outputs};
 use crate::ops::rope::{self, Pairing};
 use crate::tensor::{Tensor, broadcast_shapes, checked_numel};
 
-/// `[x, cosines, sines]`, which broadcast to each other as they did in the products. Whole rows are turned.
+/// `[x, cosines, sines]`, which broadcast to each other as they did in the products. Whole rows are rotated.
 pub struct Rotate(pub Pairing);
 
 impl Operator for Rotate {

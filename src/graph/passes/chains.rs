@@ -18,7 +18,7 @@ pub fn fuse(graph: &mut Graph) -> Result<()> {
         let Some((link, operands)) = as_link(graph, value) else {
             return Ok(None);
         };
-        // Take in the chains of both operands if there is room, or else of one, or of none.
+        // Take in the chains of both operands if there is space, or else of one, or of none.
         let attempts = [[true, true], [true, false], [false, true], [false, false]];
         let built = attempts.into_iter().find_map(|takes| Builder::build(graph, value, link, operands, takes));
         Ok(built.map(|Builder { name, chain, inputs }| graph.add(Chained { name, chain }, &inputs)))

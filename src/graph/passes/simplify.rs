@@ -52,11 +52,11 @@ fn joined_transposes(graph: &mut Graph, value: Id) -> Option<Id> {
     Some(graph.add(Transpose(Some(outer.iter().map(|&axis| inner[axis] as isize).collect())), &[x]))
 }
 
-/// For each value, the nodes so far whose first input that is no constant it is.
+/// The nodes seen so far, listed under their first input that is not a constant.
 #[derive(Default)]
 struct Seen(Vec<Vec<usize>>);
 
-/// How far back among the readers of one value a twin is sought, which keeps the time linear.
+/// How far back among the readers of one value a duplicate is sought, which keeps the time linear.
 const REACH: usize = 64;
 
 impl Seen {

@@ -6,7 +6,7 @@ use crate::nn::{self, AttentionInputs, KvCache};
 use crate::ops::{norm, rope};
 use crate::tensor::{DType, Layout, Tensor};
 
-/// How the queries or the keys are finished, head by head.
+/// What is applied to each head of the queries or the keys: an optional norm, then the rotary embedding.
 pub struct Rotation {
     pub head_size: usize,
     /// The weight of an RMS norm that comes first.
@@ -23,7 +23,7 @@ impl Rotation {
         x.with_layout(Layout { offset: x.layout().offset, ..Layout::contiguous(&shape) }.transposed(0, 1))
     }
 
-    /// Takes input 0 and turns it, in place if it can, by the last rows of the table at input 1.
+    /// Takes input 0 and rotates it, in place if it can, by the last rows of the table at input 1.
     #[inline(never)]
     fn apply(&self, inputs: &mut Inputs) -> Result<Tensor> {
         let mut x = inputs.tensor(0)?.clone();

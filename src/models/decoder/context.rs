@@ -78,7 +78,7 @@ impl Context {
     }
 
     /// Works until it has the logits after the last token, or until `pause` says so. A failure drops the tokens that
-    /// were not yet computed, and frees the room that was taken for them.
+    /// were not yet computed, and frees the space that was taken for them.
     #[inline(never)]
     pub fn advance(&mut self, pause: &mut dyn FnMut(&Step) -> bool) -> Result<Option<Tensor>> {
         self.work(pause).inspect_err(|_| self.roll_back(self.cached))

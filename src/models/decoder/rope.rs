@@ -5,12 +5,12 @@ use crate::ops::rope;
 use crate::tensor::Buffer;
 use std::f64::consts::TAU;
 
-/// Which pairs are slowed down.
+/// Which pairs have their frequency lowered.
 #[derive(Clone, Copy)]
 pub enum Scaling {
     /// All alike.
     Linear,
-    /// Fully up to `low` turns in the trained positions, and not at all from `high` on.
+    /// Fully for pairs that make up to `low` full rotations over the trained positions, and not at all from `high` on.
     Llama3 { low: f64, high: f64 },
     /// The same with a ramp over the pairs' numbers, whose ends are rounded outwards if `truncate`.
     Yarn { low: f64, high: f64, truncate: bool },
@@ -38,7 +38,7 @@ impl Rope {
         Self { theta, scaling: Scaling::Linear, factor: 1.0, trained: 0.0, gain: 1.0 }
     }
 
-    /// The radians a position of each pair of a head.
+    /// The frequency of each pair of a head, in radians per position.
     pub fn frequencies(&self, head_size: usize) -> Result<Buffer<f64>> {
         let mut frequencies = rope::frequencies(head_size, self.theta)?;
         for (pair, frequency) in frequencies.iter_mut().enumerate() {
@@ -60,7 +60,7 @@ impl Rope {
         Ok(frequencies)
     }
 
-    /// The number, not a whole one, of the pair that makes so many turns in the trained positions.
+    /// The fractional index of the pair that makes so many full rotations over the trained positions.
     #[inline(never)]
     fn pair_turning(&self, turns: f64, head_size: usize) -> f64 {
         head_size as f64 * libm::log(self.trained / (turns * TAU)) / (2.0 * libm::log(self.theta))

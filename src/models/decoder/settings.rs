@@ -28,7 +28,7 @@ pub struct Biases {
     pub feed_forward: bool,
 }
 
-/// No size is zero.
+/// A decoder's sizes, none of which is zero, and its options.
 pub struct Settings {
     pub family: Family,
     pub is_gguf: bool,

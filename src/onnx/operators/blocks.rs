@@ -115,7 +115,7 @@ fn product(node: &mut Node, weight: Id) -> Result<Id> {
 }
 
 fn matmul_nbits(node: &mut Node) -> Result<Vec<Id>> {
-    // It allows a cheaper product, and asks for none.
+    // This attribute permits a less precise product, but does not require one.
     node.allow(&["accuracy_level"]);
     ensure!(!node.flag("weight_prepacked", false)?, Format, "weight_prepacked is not supported");
     ensure!(!node.has_input(4), Format, "the input g_idx is not supported");
@@ -225,7 +225,7 @@ impl Operator for TableBlocks {
 }
 
 fn matmul_bnb4(node: &mut Node) -> Result<Vec<Id>> {
-    // It says whether gradients will be asked for.
+    // This attribute only matters for gradients.
     node.allow(&["training_mode"]);
     let (rows, cols, block) = (node.size("N", None)?, node.size("K", None)?, node.size("block_size", None)?);
     ensure!(checked_numel(&[rows, cols])? > 0, Format, "the matrix cannot be empty");

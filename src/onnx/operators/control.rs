@@ -63,7 +63,7 @@ fn branch(node: &mut Node) -> Result<Vec<Id>> {
     Ok(node.graph().add_if(condition, [first?, second?]))
 }
 
-/// What one turn of a loop gives.
+/// The results of one iteration of a loop.
 pub struct Turn {
     /// Whether to go on, if the body decides that.
     pub condition: Option<Id>,
@@ -72,18 +72,18 @@ pub struct Turn {
     pub gathered: Vec<Id>,
 }
 
-/// What a loop is given.
+/// The inputs of a loop.
 pub struct Repetition<'a> {
-    /// The most turns, as an int64 scalar, or [`Id::ABSENT`].
+    /// The most iterations, as an int64 scalar, or [`Id::ABSENT`].
     pub limit: Id,
-    /// Whether to take the first turn, as a bool scalar.
+    /// Whether to run the first iteration, as a bool scalar.
     pub condition: Id,
     pub state: &'a [Id],
     /// How many sequences it gathers.
     pub sequences: usize,
 }
 
-/// Is given the number of the turn and the state.
+/// Adds the nodes of a loop's body, given the number of the iteration and the state.
 type Body<'a, 'n, 'm> = &'a dyn Fn(&mut Node<'n, 'm>, Id, &[Id]) -> Result<Turn>;
 
 /// Adds a loop, and gives its last state and then its sequences.
@@ -101,7 +101,7 @@ pub fn add_loop<'n, 'm>(node: &mut Node<'n, 'm>, repetition: Repetition, body: B
     node.graph().open_block();
     let counter = node.info(zero).outline();
     let turn = node.graph().parameter(counter);
-    // Shapes may change from turn to turn.
+    // Shapes may change from one iteration to the next.
     let parameter = |&first: &Id| {
         let info = Info { dtype: node.info(first).dtype, ..Info::default() };
         node.graph().parameter(info)

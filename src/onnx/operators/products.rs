@@ -55,7 +55,7 @@ pub fn scaled(node: &mut Node, x: Id, factor: f32) -> Result<Id> {
 fn gemm(node: &mut Node) -> Result<Vec<Id>> {
     let mut factors = [node.input(0)?, node.input(1)?];
     for (factor, name) in factors.iter_mut().zip(["transA", "transB"]) {
-        // The order that changes nothing still refuses what is not a matrix.
+        // The identity permutation is not skipped, as it refuses an operand that is not a matrix.
         let order = if node.flag(name, false)? { [1, 0] } else { [0, 1] };
         *factor = match (name, node.opset) {
             ("transA", 29..) => oriented(node, *factor, order == [1, 0], false),

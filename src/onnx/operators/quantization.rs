@@ -33,7 +33,7 @@ pub fn quantizer(element: ElementType, granularity: Granularity) -> Result<Quant
 
 fn quantize(node: &mut Node) -> Result<Vec<Id>> {
     let (granularity, inputs) = (granularity(node)?, [node.input(0)?, node.input(1)?, node.optional(2)]);
-    // The first only concerns the 8-bit floats, and the division is never less precise than the second asks.
+    // `saturate` only concerns the 8-bit floats, and the division is never less precise than `precision` asks.
     node.allow(&["saturate", "precision"]);
     let element = match node.element_attribute("output_dtype")?.or(node.element(2)) {
         Some(element) => element,

@@ -27,12 +27,12 @@ const WEIGHTS: [usize; 8] = [1, 2, 3, 7, 8, 9, 10, 11];
 struct Recurrent {
     cell: Cell,
     clip: Option<f32>,
-    /// 0 if it is not stated.
+    /// The hidden size, or 0 if the node does not state it.
     size: usize,
     /// Whether each is reversed, and its functions.
     directions: Vec<(bool, [GateFunction; 3])>,
     is_batch_first: bool,
-    /// Once the weights are packed.
+    /// The prepared layer, once the weights are packed.
     layer: Option<Rc<nn::Recurrent>>,
 }
 

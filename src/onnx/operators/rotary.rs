@@ -35,7 +35,7 @@ impl Positions<'_> {
 #[derive(Clone, Copy)]
 struct Rotary {
     heads: usize,
-    /// How much of each head is turned. With 0, all of it.
+    /// How many values of each head are rotated. With 0, all of them.
     turned: usize,
     pairing: Pairing,
 }
@@ -80,13 +80,13 @@ fn standard(node: &mut Node) -> Result<Vec<Id>> {
 fn microsoft(node: &mut Node) -> Result<Vec<Id>> {
     let rotary = Rotary::read(node)?;
     ensure!(node.float("scale", 1.0)? == 1.0, Format, "a scale other than 1 is not supported");
-    // It only lets a sequence be longer than the tables, which given positions always may.
+    // This attribute only lets a sequence be longer than the tables, which is always allowed with explicit positions.
     node.allow(&["is_packed_batching"]);
     node.function(4, Rule::Same, move |inputs| {
         let (x, ids, cosines) = (inputs.tensor(0)?, inputs.tensor(1)?, inputs.tensor(2)?);
         let positions = if ids.numel() == 1 { Positions::From(inputs.int(1)?) } else { Positions::Each(ids) };
         let last = |x: &Tensor| x.shape().last().copied().unwrap_or(0);
-        // Where whole heads are turned, the tables tell their size.
+        // Where whole heads are rotated, the tables tell their size.
         let heads = if rotary.heads == 0 { last(x) / (2 * last(cosines)).max(1) } else { rotary.heads };
         Rotary { heads, ..rotary }
             .apply(x, [cosines, inputs.tensor(3)?], &|table, length| positions.rows(table, length))

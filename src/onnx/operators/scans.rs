@@ -84,7 +84,7 @@ fn running_log_sum_exp(node: &mut Node) -> Result<Vec<Id>> {
 
 fn top_k(node: &mut Node) -> Result<Vec<Id>> {
     let (axis, largest, x) = (node.axis(-1)?, node.flag("largest", true)?, node.input(0)?);
-    // Results that need not be sorted may be.
+    // The results are always sorted, which `sorted = 0` allows too.
     node.allow(&["sorted"]);
     let count = match node.opset {
         ..10 => node.required_int("k").and_then(|count| node.graph().ints(&[count]))?,

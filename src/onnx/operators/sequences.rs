@@ -135,7 +135,7 @@ fn map(node: &mut Node) -> Result<Vec<Id>> {
 }
 
 fn optional(node: &mut Node) -> Result<Vec<Id>> {
-    // Emptiness has no type here.
+    // An empty optional value has no type in the graph.
     node.allow(&["type"]);
     Ok(vec![if node.has_input(0) { node.input(0)? } else { node.graph().constant(Value::Absent) }])
 }

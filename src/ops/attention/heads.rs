@@ -37,7 +37,7 @@ impl<'a> Heads<'a> {
         unsafe { Self::from_raw(bytes, dtype, layout.offset, Self::strides(layout)) }
     }
 
-    /// From head to head and from row to row.
+    /// The strides from head to head and from row to row.
     pub fn strides(layout: &Layout) -> [isize; 2] {
         [layout.strides[layout.rank() - 3], layout.strides[layout.rank() - 2]]
     }

@@ -91,17 +91,17 @@ fn exp<T: FloatLane>(x: T) -> T {
     math::exp::<T>(splat(x))[0]
 }
 
-/// The softmax of one row so far.
+/// The running maximum and sum of one row's softmax, which are updated for each block of keys, as in FlashAttention.
 #[repr(C)]
 pub struct Running<T: FloatLane> {
-    /// In every lane.
+    /// The largest score so far, in every lane.
     max: V<T>,
     /// The lanes add up to the sum of `exp(score - max)`.
     total: V<T>,
 }
 
 impl<T: FloatLane> Running<T> {
-    /// The elements that one takes.
+    /// Its size, in elements of `T`.
     pub const LEN: usize = 2 * T::LANES;
 
     /// `memory` is aligned for vectors.
@@ -180,7 +180,7 @@ impl<T: FloatLane> Running<T> {
     }
 }
 
-/// Rows where they lie: the first, and the bytes from one to the next and in each.
+/// Rows that are read in place: a pointer to the first, the bytes from one to the next, and the bytes in each.
 #[derive(Clone, Copy)]
 pub struct Rows {
     pub first: *const u8,
@@ -198,7 +198,7 @@ impl Rows {
     }
 }
 
-/// The scores of a few dense `queries`, which are whole vectors, against keys read where they lie.
+/// The scores of a few dense `queries`, which are whole vectors, against keys read in place.
 ///
 /// Each key's value is fetched on the way: memory then streams at an even pace, which the product with the values,
 /// going down their columns, cannot make it do.

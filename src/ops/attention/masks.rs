@@ -33,7 +33,7 @@ impl Window {
 /// How the queries of one sequence lie among its keys.
 #[derive(Clone, Copy)]
 pub struct Span {
-    /// The keys after so many are padding.
+    /// The number of real keys. Any after them are padding.
     pub keys: usize,
     /// The position of the first query, counted in keys, within 2^32 of the first. The others follow it.
     pub first_query: i64,
@@ -70,7 +70,7 @@ impl Effect {
     }
 }
 
-/// A query: the item of the batch, its head and its number, and the keys in its window.
+/// One query: its item of the batch, its head and its position, and the range of keys in its window.
 pub(super) struct Place {
     pub item: usize,
     pub head: usize,
@@ -92,7 +92,7 @@ pub struct Mask<'a> {
     tensor: &'a Tensor,
     effect: Effect,
     batch: Axes,
-    /// From head to head, query to query, and key to key.
+    /// The strides from head to head, query to query, and key to key.
     strides: [isize; 3],
 }
 

@@ -68,7 +68,7 @@ pub struct Job<'a> {
     pub query: Heads<'a>,
     pub key: Heads<'a>,
     pub value: Heads<'a>,
-    /// Has the strides of the query, key and value.
+    /// The batch dims, with the strides of the query, key and value.
     pub batch: &'a [Axis],
     /// Applied in order.
     pub masks: &'a [Mask<'a>],
@@ -95,7 +95,7 @@ struct SharedOutput<'a, T> {
 }
 
 impl<'a> Job<'a> {
-    /// One item, with no masks.
+    /// A job for a batch of one, with no masks.
     pub fn new(settings: Settings, sizes: Sizes, [query, key, value]: [Heads<'a>; 3]) -> Self {
         Self { settings, sizes, query, key, value, batch: &[], masks: &[], spans: &[], sinks: &[] }
     }

@@ -1,4 +1,4 @@
-//! Memory that can be appended to while it is being read.
+//! The memory of a key/value cache: one plane of rows for each head, which can be appended to while it is being read.
 
 #![expect(unsafe_code)]
 
@@ -48,7 +48,7 @@ impl Planes {
         self.filled.load(Ordering::Acquire)
     }
 
-    /// A capacity for `rows`. A quarter to spare bounds both the copying and the waste.
+    /// A capacity for `rows` with a quarter to spare, which bounds both the copying and the waste.
     pub fn roomy(rows: usize) -> usize {
         (rows + rows / 4 + 1).next_multiple_of(GRAIN)
     }
@@ -78,7 +78,7 @@ impl Planes {
         std::ptr::slice_from_raw_parts_mut(self.bytes.cast::<u8>().wrapping_add(start * width), len * width)
     }
 
-    /// Adds `rows` to each plane if exactly `start` are filled and there is room. `fill` is given each plane's number
+    /// Adds `rows` to each plane if exactly `start` are filled and there is space. `fill` is given each plane's number
     /// and its new rows.
     #[inline(never)]
     pub fn append(&self, start: usize, rows: usize, fill: &dyn Fn(usize, &mut [u8])) -> bool {
@@ -97,7 +97,7 @@ impl Planes {
         true
     }
 
-    /// Converts elements from number `start` on until `out` is full. The spare room reads as zeros.
+    /// Converts elements from number `start` on until `out` is full. The spare space reads as zeros.
     pub fn read(&self, mut start: usize, dtype: DType, mut out: &mut [u8]) {
         let (plane, filled, width) = (self.capacity * self.size, self.filled() * self.size, dtype.width());
         while out.len() >= width {

@@ -1,4 +1,5 @@
-//! Takes a block of query rows through all the keys that they see.
+//! The inner loop of attention: takes a block of query rows through all the keys that they see, a block of keys at a
+//! time.
 
 #![expect(unsafe_code)]
 
@@ -48,22 +49,22 @@ impl<T: FloatLane> SharedOutput<'_, T> {
 /// One task's scratch memory, and the item of the batch that it is at.
 pub struct Worker<'a, T: FloatLane> {
     whole: &'a Job<'a>,
-    /// With its operands moved to the item.
+    /// The job with its operands offset to the current item of the batch.
     job: Job<'a>,
     places: Vec<Place>,
     out: &'a SharedOutput<'a, T>,
     few_rows: bool,
     key_block: usize,
-    /// `value_size` in whole panels.
+    /// `value_size`, rounded up to whole panels.
     value_pitch: usize,
-    /// Scaled.
+    /// The queries, already multiplied by the scale.
     queries: &'a mut [T],
     /// Each row's weighted sum of values so far.
     sums: &'a mut [T],
     running: &'a mut [Running<T>],
     /// Where the weights are an output: each row's maximum after each block.
     maxima: &'a mut [T],
-    /// Of one strip.
+    /// The scores of one strip of rows.
     scores: &'a mut [T],
     mask_row: &'a mut [T],
     transposed_keys: &'a mut [T],
@@ -72,7 +73,7 @@ pub struct Worker<'a, T: FloatLane> {
 }
 
 impl<'a, T: FloatLane + Element> Worker<'a, T> {
-    /// For up to `rows` rows at a time.
+    /// A worker for up to `rows` rows at a time.
     pub fn new(
         job: &'a Job<'a>,
         out: &'a SharedOutput<'a, T>,
@@ -129,7 +130,8 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
             spans.get(item).or(spans.first()).copied().unwrap_or(Span::ending_together(sizes.queries, sizes.keys));
         let span = Span { keys: span.keys.min(sizes.keys), ..span };
 
-        // Which few rows come together depends on the threads, so they meet the keys that any row of the head does.
+        // How few rows are grouped depends on the threads. To keep results the same, every group walks the keys that
+        // any row of the head sees.
         let shared = sizes.query_heads / sizes.key_heads;
         let together = if self.few_rows { 0..shared * sizes.queries } else { rows.clone() };
         let mut peers = std::mem::take(&mut self.places);
@@ -250,7 +252,7 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
                 if size == 0 {
                     bytemuck::fill_zeroes(self.scores);
                 } else if !self.few_rows {
-                    // SAFETY: all three are scratch memory, with room for whole panels.
+                    // SAFETY: all three are scratch memory, with space for whole panels.
                     unsafe { tiles.multiply(&product) };
                 }
                 self.weigh(places, strip.clone(), keys.start..keys.start + len, started[number]);

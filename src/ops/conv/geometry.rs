@@ -14,7 +14,7 @@ pub struct ConvSettings {
 }
 
 impl ConvSettings {
-    /// With ones for `rank` spatial dims in the place of an empty list.
+    /// A copy in which an empty list is replaced by ones for `rank` spatial dims.
     pub fn filled(&self, rank: usize) -> Self {
         let or_ones = |list: &Vec<usize>| if list.is_empty() { vec![1; rank] } else { list.clone() };
         Self { stride: or_ones(&self.stride), dilation: or_ones(&self.dilation), ..*self }
@@ -93,7 +93,7 @@ impl Dim {
         (output * self.stride + tap * self.dilation) as isize - self.padding
     }
 
-    /// The inputs, padding included, that so many outputs in a row reach over.
+    /// How many inputs, padding included, `outputs` neighbouring outputs read.
     pub fn reach(&self, outputs: usize) -> usize {
         (outputs - 1) * self.stride + (self.kernel - 1) * self.dilation + 1
     }
@@ -105,7 +105,7 @@ impl Dim {
         outputs_before(0)..outputs_before(self.input)
     }
 
-    /// With its padding and the outputs that follow from it.
+    /// This dim with `padding`, and the output size that follows from it.
     fn padded(self, padding: [isize; 2], transposed: bool, shapes: std::fmt::Arguments) -> Result<Self> {
         let [input, stride, before, after] =
             [self.input as i64, self.stride as i64, padding[0] as i64, padding[1] as i64];
@@ -123,7 +123,7 @@ impl Dim {
             "{shapes} leave no output: the kernel spans {span} of {input} values with padding {}; change the padding or the sizes",
             List(&padding)
         );
-        // With room to spare, so that no position overflows 32 bits.
+        // The limit leaves a margin, so that no position overflows 32 bits.
         ensure!(
             extent <= 1 << 30,
             Value,
@@ -216,7 +216,7 @@ impl Geometry {
         self.volume(|dim| dim.kernel)
     }
 
-    /// Multiply-adds, done directly.
+    /// The multiply-adds of the direct method.
     #[inline(never)]
     pub fn work(&self) -> u64 {
         (self.images * self.groups * self.outputs * self.output_plane()) as u64 * (self.inputs * self.taps()) as u64

@@ -25,7 +25,8 @@ use crate::tensor::{DType, Tensor, checked_numel};
 use channels_last::winograd::{self, Rounding};
 use channels_last::{Bias, Filters, Job};
 
-/// The weight and the bias are dense and in the dtype that is summed. The methods take an input that is too.
+/// The operands of one convolution. The weight and the bias are dense and in the dtype that is summed, and the methods
+/// need the input to be so too.
 #[derive(Clone, Copy)]
 struct Convolution<'a> {
     geometry: Geometry,
@@ -36,7 +37,7 @@ struct Convolution<'a> {
     bias: Option<&'a Tensor>,
 }
 
-/// Convolves with a weight as it lies, giving a row-major result. The bias has been checked against the weight.
+/// Convolves without packing the weight, giving a row-major result. The bias has been checked against the weight.
 pub fn convolve(
     input: &Tensor,
     weight: &Tensor,

@@ -1,4 +1,5 @@
-//! Any convolution as a matrix product: the weight as it lies, times patches of the input made a block at a time.
+//! Any convolution as a matrix product (im2col): the weight, read in place, times patches of the input that are made a
+//! block at a time.
 
 use super::Convolution;
 use super::geometry::{Dim, Geometry};

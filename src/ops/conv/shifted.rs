@@ -54,7 +54,7 @@ pub(super) fn run(convolution: &Convolution, out: &mut [u8]) -> Result<()> {
     let col_step = evenly(wide.output, (pixels / fewest_rows).max(PIXELS[0]).max(8 * margin(&wide)));
     let row_step = evenly(high.output, (pixels / col_step).max(fewest_rows));
     let (pitch, height) = (col_step + margin(&wide), row_step + margin(&high));
-    // An odd number of cache lines spreads the layers over the cache's sets, and leaves room to read whole panels.
+    // An odd number of cache lines spreads the layers over the cache's sets, and leaves space to read whole panels.
     let layer = height.saturating_mul(pitch).saturating_add(24) & !15 | 16;
 
     let mut offsets = Buffer::<u32>::uninit(depth)?;

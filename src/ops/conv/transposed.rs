@@ -1,4 +1,4 @@
-//! A transposed convolution as a plain one run backwards: the weight as it lies times a block of the input gives
+//! A transposed convolution as a matrix product and a scatter (col2im). The weight times a block of the input gives
 //! patches, which are added to the output where a plain convolution would read them.
 #![expect(unsafe_code)]
 

@@ -110,7 +110,7 @@ fn power(pair: &Pair, b: &Operand) -> Result<Tensor> {
     apply(&[&pair.a], dtype, 2, shortcut)
 }
 
-/// By squaring, from the top bit of an exponent that is not 0.
+/// Exponentiation by squaring, from the top bit of an exponent that is not 0.
 fn fixed_power<T: IntLane>(batch: &mut Batch, exponent: u64) {
     let top = 1 << exponent.ilog2();
     batch.unary::<T>(|base| {
@@ -123,7 +123,7 @@ fn fixed_power<T: IntLane>(batch: &mut Batch, exponent: u64) {
     });
 }
 
-/// By squaring. Of a negative power only that of 1 or -1 is not 0.
+/// Exponentiation by squaring. A negative exponent gives 0, unless the base is 1 or -1.
 fn integer_power<T: IntLane>(batch: &mut Batch, signed: bool) {
     let (zero, one) = (splat(T::zero()), splat(T::one()));
     let below_sign = splat(T::max_value());

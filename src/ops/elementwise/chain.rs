@@ -57,7 +57,7 @@ impl Link {
         }
     }
 
-    /// In additions.
+    /// The work for one element, an addition being 1.
     pub fn cost(self) -> usize {
         match self {
             Self::Exp | Self::Log | Self::Sin | Self::Cos | Self::Erf => HEAVY,

@@ -22,13 +22,13 @@ pub(super) fn divide_integers(pair: &Pair, division: Division) -> Result<Tensor>
             met_zero.store(true, Relaxed);
         }
     })?;
-    // What a kernel met may have been padding.
+    // The zero that a kernel saw may have been padding, so look at the divisors themselves.
     let has_zero = met_zero.into_inner() && b.dense_as(DType::Bool)?.bytes().contains(&0);
     ensure!(!has_zero, Value, "an integer ({dtype}) cannot be divided by zero; use div(), which gives floats");
     Ok(result)
 }
 
-/// Is told whether the integers are signed, and says whether a divisor was zero.
+/// Its last argument says whether the integers are signed. It returns whether a divisor was zero.
 type Kernel = fn(&mut Batch, Division, bool) -> bool;
 
 /// The quotient or the remainder, plus the [`shifter`].

@@ -53,7 +53,7 @@ pub fn table_bytes(len: usize) -> usize {
 }
 
 pub fn transform<T: FloatLane>(len: usize) -> Result<Transform<T>> {
-    // rustfft aborts when memory runs out, so first see that there is room for the most that it takes.
+    // rustfft aborts when memory runs out, so first see that there is space for the most that it takes.
     Buffer::uninit_elements(table_bytes(len).saturating_add(1 << 14), 2)?;
     Ok(compose(len))
 }

@@ -57,7 +57,7 @@ impl Across {
     }
 }
 
-/// For a length that is whole vectors.
+/// The transform for a length that is a multiple of the lanes, by decimation in time.
 pub struct Decimated {
     count: usize,
     inverse: bool,

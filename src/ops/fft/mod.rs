@@ -1,7 +1,7 @@
 //! Fourier transforms of real signals of any length.
 //!
 //! Neighbouring signals are transformed together as `columns`, one in each lane. A `lone` or long one is spread over
-//! the lanes. `plan` chooses, and both ways end in the `complex` transforms of rustfft.
+//! the lanes. The `planner` chooses, and both ways end in the `complex` transforms of rustfft.
 #![expect(unsafe_code)]
 
 mod columns;
@@ -114,7 +114,7 @@ fn transform(inputs: &[&Tensor], dim: usize, len: usize) -> Result<Vec<Tensor>> 
             }
             let writers = &mut writers[..outputs.len()];
             let (runs, cols) = if lone { (block.len(), 1) } else { (1, block.len()) };
-            // SAFETY: each signal belongs to one unit, and the rooms were sized for the block.
+            // SAFETY: each signal belongs to one unit, and the scratch buffers were sized for the block.
             unsafe {
                 for (start, writer) in to.iter_mut().zip(&mut *writers) {
                     *start = writer.begin(region(2, given))?.as_mut_ptr();

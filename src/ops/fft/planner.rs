@@ -1,4 +1,4 @@
-//! Chooses how to transform a length, and keeps the latest plans.
+//! Chooses the algorithm for a length, and caches the latest plans.
 
 use super::columns::Columns;
 use super::complex::{is_smooth, table_bytes};

@@ -48,7 +48,7 @@ impl Compressor {
         {
             let bits = load(&mask[done..]).simd_ne(0).to_bitmask() as usize;
             if bits != 0 {
-                // SAFETY: the loop's condition leaves room on both sides.
+                // SAFETY: the loop's condition leaves space on both sides.
                 written +=
                     unsafe { self.group(bits, source.as_ptr().add(done * width), out.as_mut_ptr().add(written)) };
             }

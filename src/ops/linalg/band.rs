@@ -8,7 +8,7 @@ use crate::error::{Result, ensure};
 
 /// In a matrix whose largest value is about 1, smaller ones count as 0. Their fourth powers are still normal numbers.
 const TINY: f64 = 1e-70;
-/// A value takes two or three.
+/// The limit on sweeps for each value. Two or three usually suffice.
 const MOST_SWEEPS_EACH: usize = 100;
 
 /// The matrix `leftᵀ . b . right`, where `b` has `diagonal`, and `above` just over it.

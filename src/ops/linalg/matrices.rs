@@ -68,7 +68,7 @@ impl<'a> Matrices<'a> {
         let count = numel / (rows * cols);
         let share = pieces(count, tasks_for(numel as u64 * (rows.min(cols) as u64 + 16)));
         let tasks = pieces(count, share);
-        // nalgebra aborts when memory runs out, so first see that there is room for the most that it takes.
+        // nalgebra aborts when memory runs out, so first see that there is space for the most that it takes.
         if self.copies > 0 {
             let scratch = (rows * cols).saturating_mul(self.copies).saturating_add((rows + cols).saturating_mul(2));
             Buffer::uninit_elements(scratch, size_of::<f64>() * tasks.min(parallel::threads()))?;

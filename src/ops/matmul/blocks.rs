@@ -49,7 +49,7 @@ pub(super) struct Task<'a> {
     pub product: Product<'a>,
     pub kernels: &'static Kernels,
     pub out: *mut u8,
-    /// Unless it is empty, with the start of the whole output.
+    /// The epilogue, if it does anything, and the start of the whole output.
     pub epilogue: Option<(Epilogue<'a>, *const u8)>,
     pub rows: Range<usize>,
     pub cols: Range<usize>,
@@ -72,7 +72,8 @@ impl Task<'_> {
         unsafe { copy_grid_shared(width, bytes, from, target, Grid::dense(stride), rows.len(), cols.len()) };
     }
 
-    /// Readies a block of the output for the steps `depth`, and says whether their sums are to be added to it.
+    /// Initializes a block of the output if `depth` is its first part. Returns whether the kernel must add to the block
+    /// rather than overwrite it.
     #[inline(always)]
     unsafe fn begin(&self, rows: &Range<usize>, cols: &Range<usize>, depth: &Range<usize>) -> bool {
         match self.product.start {
@@ -99,7 +100,7 @@ impl Task<'_> {
         }
     }
 
-    /// Writes what the products are added to.
+    /// Writes the output's initial value.
     pub unsafe fn start_output(&self) {
         let everywhere = Grid { offset: 0, row_stride: 0, col_stride: 0 };
         unsafe {
@@ -109,7 +110,7 @@ impl Task<'_> {
         }
     }
 
-    /// All the task's rows, with the operands still to be found.
+    /// A block of all the task's rows. The caller fills in the operands.
     #[inline(always)]
     fn block(&self, cols: usize, depth: usize) -> Block {
         Block {
@@ -154,7 +155,7 @@ impl Task<'_> {
         true
     }
 
-    /// A block of `b` waits in the L2 cache while the rows of `a` go by, each few of them staying in L1.
+    /// The general method. A block of `b` stays in the L2 cache while the rows of `a` go by, a few at a time in L1.
     #[inline(never)]
     pub unsafe fn by_tiles(&mut self, blocking: &Blocking) -> Result<()> {
         let (dtype, all_depth) = (self.product.dtype, 0..self.product.depth);
@@ -205,7 +206,8 @@ impl Task<'_> {
         Ok(())
     }
 
-    /// Each pass takes rows of `b` from far apart, so that the next pass reads on where it stopped.
+    /// For few rows and a row-major `b`, which is read once without a copy. Each pass takes rows of `b` from far apart,
+    /// so that the next pass continues the same streams of memory.
     #[inline(never)]
     pub unsafe fn by_streams(&mut self) -> Result<()> {
         let Product { dtype, a, b, depth, .. } = self.product;
@@ -229,7 +231,8 @@ impl Task<'_> {
         Ok(())
     }
 
-    /// Each of the few rows (or columns) meets all lines of the other operand, which are read once, as they lie.
+    /// For few rows (or columns): takes the dot product of each with every line of the other operand, which is read
+    /// once.
     #[inline(never)]
     pub unsafe fn by_dots(&mut self) -> Result<()> {
         let dtype = self.product.dtype;

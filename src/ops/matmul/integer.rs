@@ -1,7 +1,7 @@
 //! Exact int32 products of 8-bit integers that have zero points.
 //!
-//! Less its zero point, each fits 16 bits. Two neighbours along the depth make a word, and the usual tiles multiply
-//! words by a dot product.
+//! With its zero point subtracted, each value fits 16 bits. Two neighbours along the depth then make one 32-bit word,
+//! and the usual tiles multiply such words with a dot product instruction.
 
 use super::kernels::{Block, HALF_PAIR_TILES, PANEL_BYTES};
 use super::tensors::Shapes;

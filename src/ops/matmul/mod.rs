@@ -1,7 +1,8 @@
-//! Matrix products.
+//! Matrix products, `out[rows, cols] = a[rows, depth] . b[depth, cols]`.
 //!
-//! `tensors` and `slices` describe a `product`, which picks a method and splits it into tasks. A task walks its
-//! share in `blocks`, each `operand` being read in place or gathered, and hands them to the `kernels`.
+//! `tensors` and `slices` turn their arguments into a `product`. `schedule` picks a method for it and splits it into
+//! tasks. Each task walks its share in cache-sized `blocks`, reads each `operand` in place or from a copy, and calls
+//! the `kernels`. `packing` reorders a weight into `panels` beforehand, and `packed` multiplies by quantized weights.
 
 mod blocks;
 mod grid;

@@ -40,7 +40,7 @@ pub struct Operand<'a> {
     pub grid: Grid,
 }
 
-/// Rows whose elements follow each other, and the bytes from one row to the next.
+/// A pointer to contiguous rows, and the bytes from one row to the next.
 pub type Rows = (*const u8, isize);
 
 /// Brings rows into the cache. wasm has no prefetch, but loads that wait for nothing else miss many at a time.
@@ -70,13 +70,13 @@ impl Operand<'_> {
         Self { grid: self.grid.transposed(), ..self }
     }
 
-    /// Whether the kernels can read its rows where they lie.
+    /// Whether the kernels can read its rows without a copy.
     #[inline(always)]
     pub fn has_plain_rows(&self) -> bool {
         matches!(self.source, Source::Plain(_)) && self.grid.col_stride == 1
     }
 
-    /// The block where it lies, if it has plain rows that are all followed by `spare` more elements.
+    /// The block without a copy, if its rows are contiguous and each is followed by `spare` readable elements.
     #[inline(always)]
     pub fn in_place(&self, width: usize, rows: &Range<usize>, cols: &Range<usize>, spare: usize) -> Option<Rows> {
         let (Source::Plain(bytes), 1) = (self.source, self.grid.col_stride) else {
@@ -88,7 +88,7 @@ impl Operand<'_> {
         fits.then_some((bytes.as_ptr().wrapping_add(first * width), self.grid.row_stride.wrapping_mul(width as isize)))
     }
 
-    /// The block where it lies, or else gathered.
+    /// The block in place if possible, or else gathered into `room`.
     #[inline(always)]
     pub fn rows(&self, dtype: DType, rows: &Range<usize>, cols: &Range<usize>, room: &mut Room) -> Result<Rows> {
         match self.in_place(dtype.width(), rows, cols, 0) {

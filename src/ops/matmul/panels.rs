@@ -1,4 +1,5 @@
-//! The order in which `linear` keeps a weight: panels of rows, interleaved so that each lane is one output.
+//! The layout of a float weight that has been packed for `linear`. Its rows are grouped into panels, and interleaved
+//! within each, so that one vector load gives the weights of neighbouring outputs for one input.
 
 use super::grid::{corner, grid};
 use super::kernels::{BFLOAT16_TILES, Block, DEPTH_STEP, FLOAT16_TILES, HalfScale, PANEL_BYTES, Tiles, sum_dtype};
@@ -21,7 +22,7 @@ const MAX_ROWS_FOR_BFLOAT16_TILES: usize = 48;
 pub struct Panels {
     bytes: Buffer,
     dtype: DType,
-    /// With the padding.
+    /// The number of rows, rounded up to whole panels.
     rows: usize,
     depth: usize,
     /// float16 is stored times `2^lift`, which is exact and leaves no subnormals to slow a multiplication.
@@ -78,7 +79,8 @@ impl Panels {
         (panel + (col - slab.start) * Self::lanes(self.dtype) + lane, slab.end - col)
     }
 
-    /// Whether the panels serve as the right operand at `grid`, in a product of `depth` that is summed in `dtype`.
+    /// Whether the kernels can use the panels as the right operand at `grid`, in a product of `depth` that is summed in
+    /// `dtype`.
     pub fn serve(&self, grid: Grid, depth: usize, dtype: DType) -> bool {
         (depth, grid.row_stride, grid.col_stride) == (self.depth, 1, self.depth as isize)
             && self.is_panel_step(grid.offset as isize)

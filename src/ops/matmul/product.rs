@@ -4,7 +4,7 @@ use super::operand::Operand;
 use crate::tensor::copy::Grid;
 use crate::tensor::{Axis, DType};
 
-/// What the products are added to.
+/// The initial value of the output, to which the products are added.
 #[derive(Clone, Copy)]
 pub enum Start<'a> {
     Zero,
@@ -16,7 +16,7 @@ pub enum Start<'a> {
 /// `out[rows, cols] = start + a[rows, depth] . b[depth, cols]`, for each step of `batch`.
 #[derive(Clone, Copy)]
 pub struct Product<'a> {
-    /// A [`sum_dtype`](super::kernels::sum_dtype).
+    /// The dtype of the sums, a [`sum_dtype`](super::kernels::sum_dtype).
     pub dtype: DType,
     pub rows: usize,
     pub cols: usize,
@@ -24,7 +24,7 @@ pub struct Product<'a> {
     pub a: Operand<'a>,
     pub b: Operand<'a>,
     pub start: Start<'a>,
-    /// With the strides of `a`, `b`, the output and the bias.
+    /// The batch dims, with the strides of `a`, `b`, the output and the bias.
     pub batch: &'a [Axis],
     pub out_stride: usize,
 }

@@ -1,4 +1,4 @@
-//! A batch of matrix products: the choice of method, and the split into tasks.
+//! Runs a [`Product`]: chooses a method from its sizes and strides, and splits the work into tasks.
 #![expect(unsafe_code)]
 
 use super::blocks::{Blocking, Task, in_steps};
@@ -13,7 +13,8 @@ use crate::parallel;
 use crate::tensor::{Axis, DType, Region, Room, Tensor, advance};
 use std::ops::Range;
 
-/// About the sums that exist at a time when the result has a narrower dtype, and the least rows and columns of them.
+/// When the result has a narrower dtype than the sums, they are converted in blocks of about this many, with at least
+/// this many rows and columns.
 const NARROWED_BLOCK: usize = 1 << 16;
 const NARROWED_SIDE: usize = 480;
 

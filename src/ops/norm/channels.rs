@@ -50,7 +50,7 @@ pub fn batch_norm(x: &Tensor, means: &Tensor, variances: &Tensor, affine: Affine
     rescale(x, &Statistics { means, squares: variances, count: 1, group: 1, eps }, affine)
 }
 
-/// Of each `group` neighbouring channels: for every item of the batch, or once for all of them.
+/// The mean and variance of each `group` neighbouring channels: for every item of the batch, or once for all of them.
 struct Statistics<'a> {
     means: &'a Tensor,
     /// `count` times the variances.

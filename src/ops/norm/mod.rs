@@ -61,7 +61,7 @@ fn map_rows(x: &Tensor, first: usize, cost: usize, kernel: &(dyn Fn(&[u8], &mut 
     Ok(out)
 }
 
-/// Rows shorter than this are better turned into columns.
+/// Rows shorter than this are faster to treat as columns.
 const SHORT_ROW: usize = 4;
 
 /// `softmax`, or with `logarithm` `logSoftmax`.

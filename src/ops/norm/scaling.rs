@@ -109,8 +109,8 @@ fn recenter<T: Real>(x: &[T], centered: bool, count: T, eps: T, out: &mut [T]) -
     moments(num_traits::cast(f64::from_bits((1023 - exponent) << 52)).unwrap_or(T::one()))
 }
 
-/// Gives `(x - mean) * scale + bias` for each row. Those three are taken in turn from `place` on, and start over at the
-/// end.
+/// Writes `(x - mean) * scale + bias` for each row. The first row takes entry `place` of the three lists, the next row
+/// the next entry, and so on, wrapping around at their end.
 #[inline(never)]
 pub fn rescale<T: Real>(x: &[T], len: usize, [means, scales, biases]: [&[T]; 3], mut place: usize, out: &mut [T]) {
     let (scales, biases) = (&scales[..means.len()], &biases[..means.len()]);

@@ -1,4 +1,4 @@
-//! What a reduction is made of, and the choice of its plan.
+//! Runs a [`Reduction`]: chooses a plan, with shortcuts for small inputs.
 
 use super::Over;
 use super::in_place::copy_start;
@@ -49,7 +49,7 @@ impl Reduction<'_> {
             let (mut results, mut dense, mut stored) =
                 (Results::uninit(), StackBuffer::<{ padded_bytes(GATHERED) }>::uninit(), stored);
             if let Some(region) = &gathered {
-                // With the room's spare bytes after them, the kernels read every row there.
+                // The scratch has spare bytes after the elements, so the kernels can read every row in place.
                 x.read_region(region, self.reads, &mut dense.bytes()[..region.len() * self.reads.width()]);
                 stored = dense.bytes();
             }

@@ -17,7 +17,8 @@ pub enum Extreme {
     Smallest,
 }
 
-/// Finds an extreme of `reads`, and leaves it flipped, or for a half as its key.
+/// The reduction that finds an extreme of elements of the dtype `reads`. Its result still has the bits of
+/// [`order_flip`] flipped, and for a half it is an integer key. [`unflipped`] undoes both.
 pub(super) fn seeking<'a>(reads: DType, which: Extreme) -> Reduction<'a> {
     let mut fold = *match reads {
         DType::F16 => const { &Fold::new::<HalfKeys<f16>, HalfKeys<f16>, Flipped<i16>>() },

@@ -26,7 +26,7 @@ pub struct Block {
     pub flip: u64,
     /// The rows that [`across`] has already accumulated in `out`.
     pub rows_before: usize,
-    /// [`along`] needs room for one vector a row.
+    /// [`along`] needs space for one vector a row.
     pub out: *mut u8,
 }
 
@@ -49,16 +49,17 @@ impl Kernel {
 
 pub type Value<S> = <<S as Step>::Monoid as Monoid>::Value;
 
-/// Turns some elements into a vector of terms. It holds its constants, which engines would rebuild in the loop.
+/// How a reduction loads elements as a vector of terms. It holds its constants, which engines would rebuild in the
+/// loop.
 pub trait Step: Copy {
     type Monoid: Monoid;
     type Input;
     /// The elements in one step. Only [`along`] takes a step that has more of them than terms.
     const ELEMENTS: usize = Value::<Self>::LANES;
     const CENTERED: bool = false;
-    /// Whether it is so cheap that the loop around it would show.
+    /// Whether it is so cheap that the loop's overhead would show, and is worth unrolling further.
     const LIGHT: bool = false;
-    /// The elements in one turn of the loop along a row.
+    /// The elements in one iteration of the loop along a row.
     const GROUP: usize = Self::ELEMENTS * if Self::LIGHT { 8 } else { 4 };
 
     /// The groups that are added one after the other before a subtotal is taken. Rounding errors grow with it.
@@ -143,7 +144,7 @@ unsafe fn along<S: Step>(block: &Block) {
     let group = S::GROUP;
     let (out, centers) = (block.out.cast::<Value<S>>(), block.centers.cast::<Value<S>>());
     let rest = cols % per;
-    // SAFETY: `Block` promises the rows and the room after them.
+    // SAFETY: `Block` promises the rows and the spare bytes after them.
     unsafe {
         let center = |row: usize| {
             if S::CENTERED { splat(*centers.add(row)) } else { identity }
@@ -206,7 +207,7 @@ unsafe fn across<S: Step>(block: &Block) {
     let &Block { rows, cols, stride, rows_before, .. } = block;
     let out = block.out.cast::<Value<S>>();
     let to_centers = block.centers.addr().wrapping_sub(out.addr());
-    // SAFETY: `Block` promises the rows and the room after them.
+    // SAFETY: `Block` promises the rows and the spare bytes after them.
     unsafe {
         let end = out.byte_add(16 * cols.div_ceil(S::ELEMENTS));
         if rows_before == 0 {
@@ -258,7 +259,7 @@ pub unsafe fn find_along<T: Lane>(block: &Block) {
     let (cols, lanes) = (block.cols, T::LANES);
     let last = cols.saturating_sub(lanes);
     for row in 0..block.rows {
-        // SAFETY: `Block` promises the rows and the room after them.
+        // SAFETY: `Block` promises the rows and the spare bytes after them.
         unsafe {
             let start = block.data.add(row * block.stride).cast::<T>();
             let center = splat(*block.centers.cast::<T>().add(row));

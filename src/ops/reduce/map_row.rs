@@ -8,8 +8,8 @@ use seq_macro::seq;
 pub trait Real: FloatLane + Element {}
 impl<T: FloatLane + Element> Real for T {}
 
-/// Writes `f` of each vector of a row, which also gets the vector's place in bytes. `from` and `to` may be the same.
-/// `UNROLLED` takes four vectors a turn.
+/// Writes `f` of each vector of a row. `f` also gets the vector's offset in bytes. `from` and `to` may be the same.
+/// `UNROLLED` takes four vectors in each iteration.
 ///
 /// # Safety
 /// Both rows have `len` elements.
@@ -46,6 +46,9 @@ pub unsafe fn map_row<T: Real, const UNROLLED: bool>(
 }
 
 /// A row of one to three elements, as a vector.
+///
+/// # Safety
+/// The row has `len` elements.
 #[inline(never)]
 pub unsafe fn read_short<T: Real>(row: *const T, len: usize) -> V<T> {
     let mut vector = splat(unsafe { *row });

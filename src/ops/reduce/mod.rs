@@ -1,4 +1,8 @@
-//! Reductions. A [`Reduction`] is planned once and then run: tiles of results, each a pairwise tree of blocks.
+//! Reductions and scans.
+//!
+//! `totals`, `extremes` and `statistics` each describe a [`Reduction`], whose `kernels` are made of a `monoid` and of
+//! `steps` that read the elements. The `engine` makes a `plan`, and `run` follows it: the results are cut into tiles,
+//! and each tile's elements are combined pairwise, as a tree of blocks, which keeps rounding errors small.
 
 mod dims;
 mod engine;

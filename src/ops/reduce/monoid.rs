@@ -21,7 +21,8 @@ pub trait Monoid {
         splat(0u8)
     }
 
-    /// A cheaper way to notice a NaN: starting from zeros, this takes in every operand, and then the result is suspect.
+    /// A cheaper way to notice a NaN: fold every operand into `watched`, starting from zeros, and then ask
+    /// [`Monoid::is_suspect`].
     #[inline(always)]
     fn watch(watched: V<Self::Value>, _: V<Self::Value>) -> V<Self::Value> {
         watched
@@ -86,7 +87,7 @@ macro_rules! float_maxima {
                 sum + x
             }
 
-            /// So are infinities of both signs.
+            /// The sum is NaN if an operand was, but also if there were infinities of both signs.
             #[inline(always)]
             fn is_suspect(sum: V<$type>) -> bool {
                 sum.simd_ne(sum).any_true()

@@ -29,7 +29,7 @@ const DECODED_STRIDE: usize = 32;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Storage {
-    /// What the kernels take.
+    /// Plain storage in the dtype that the kernels read.
     Readable,
     Plain,
     Encoded,
@@ -60,7 +60,7 @@ pub struct Plan {
     offsets: [usize; 4],
 }
 
-/// Some neighbouring results.
+/// Neighbouring results that are computed together.
 pub struct Tile {
     offsets: [usize; 4],
     pub len: usize,
@@ -109,9 +109,9 @@ fn steps(mut axis: Axis, len: usize) -> Axis {
 #[derive(Clone, Copy)]
 pub struct Needs {
     pub storage: Storage,
-    /// Positions are wanted.
+    /// Whether the elements' positions matter, as for `argmax`.
     pub ordered: bool,
-    /// The caller can take stacks.
+    /// Whether a block may be a stack of small matrices.
     pub stackable: bool,
 }
 
@@ -135,8 +135,8 @@ impl Plan {
         }
     }
 
-    /// The plan for row-major elements from `offset` that are a single block, which a small call has no time to find
-    /// the long way.
+    /// The plan for row-major elements from `offset`, if they are a single block. It spares small calls the general
+    /// planning.
     #[inline(always)]
     pub fn single(shape: &[usize], offset: usize, over: Over, needs: Needs) -> Option<(Self, Tile)> {
         let (mut outer, mut len, mut inner) = (1, 1, 1);

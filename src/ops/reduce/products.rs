@@ -40,7 +40,7 @@ unsafe fn read<T: AsPrimitive<i64>>(at: *const T) -> i64 {
 #[inline(never)]
 unsafe fn along<T: AsPrimitive<i64>>(&Block { data, rows, cols, stride, out, .. }: &Block) {
     for row in 0..rows {
-        // SAFETY: `Block` promises the rows, and room for their results.
+        // SAFETY: `Block` promises the rows, and space for their results.
         unsafe {
             let mut at = data.add(row * stride).cast::<T>();
             let (groups_end, end) = (at.add(cols - cols % 8), at.add(cols));
@@ -60,7 +60,7 @@ unsafe fn along<T: AsPrimitive<i64>>(&Block { data, rows, cols, stride, out, .. 
 
 #[inline(never)]
 unsafe fn across<T: AsPrimitive<i64>>(&Block { data, rows, cols, stride, rows_before, out, .. }: &Block) {
-    // SAFETY: `Block` promises the rows, and room for the columns' results.
+    // SAFETY: `Block` promises the rows, and space for the columns' results.
     unsafe {
         let (mut top, mut slot) = (data.cast::<T>(), out.cast::<i64>());
         let so_far = |slot: *mut i64| if rows_before == 0 { 1 } else { slot.read_unaligned() };

@@ -11,7 +11,7 @@ pub struct Fold {
     pub across: Kernel,
     /// Combines results across rows. The others' results are converted to its dtype, which is the reduction's.
     pub merge: Kernel,
-    /// The same along rows.
+    /// Like `merge`, but along rows.
     pub merge_along: Kernel,
 }
 
@@ -41,7 +41,8 @@ pub struct Reduction<'a> {
     pub flip: u64,
     /// The kernels find elements, and the result is the complement of the first one's position.
     pub finds: bool,
-    /// A one-byte result that no further element can change.
+    /// A one-byte result that no further element can change, such as true for `any`. Reaching it ends the reduction
+    /// early.
     pub settled: Option<u8>,
 }
 

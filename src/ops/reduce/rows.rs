@@ -12,7 +12,7 @@ use crate::tensor::{DType, Element, Scratch};
 /// The most rows in one call.
 pub const BATCH: usize = 64;
 
-/// Room for the results of a batch, and for the kernels to work in.
+/// Scratch memory for the results of a batch, and for the kernels to work in.
 pub struct Results(Scratch);
 
 impl Results {
@@ -21,7 +21,7 @@ impl Results {
         Self(Scratch::uninit())
     }
 
-    /// For results that the caller works out.
+    /// Space for results that the caller computes itself.
     #[inline(always)]
     pub fn room<T: Lane>(&mut self, rows: usize) -> &mut [T] {
         self.0.take(rows)
@@ -35,7 +35,7 @@ impl Results {
 
     /// The largest value of each row, or NaN.
     pub fn maxima<T: FloatLane + Element>(&mut self, values: &[T], len: usize) -> &mut [T] {
-        // A step that flips nothing takes longer turns, which only long rows fill.
+        // A step that flips nothing is unrolled further, which pays only for long rows.
         let kernel = match T::DTYPE {
             DType::F32 if len >= 256 => Kernel::along::<Plain<Max<f32>>>(),
             dtype => dispatch!(float, dtype, F => Kernel::along::<Flipped<F>>()),
@@ -81,7 +81,7 @@ impl Results {
                 rows_before: 0,
                 out: if start == 0 { out.as_mut_ptr() } else { spare.as_mut_ptr() }.cast(),
             };
-            // SAFETY: rows shorter than a vector were moved to where there is room after them.
+            // SAFETY: rows shorter than a vector were moved to where there is space after them.
             unsafe { (kernel.run)(&block) };
             if start > 0 {
                 out.iter_mut().zip(&spare[..rows]).for_each(|(total, &part)| *total = merge(*total, part));
@@ -96,7 +96,7 @@ pub fn max<T: Real>(row: &[T]) -> T {
     Results::uninit().maxima(row, row.len())[0]
 }
 
-/// The row is not empty.
+/// The sum of a row that is not empty.
 pub fn sum<T: Real>(row: &[T]) -> T {
     Results::uninit().sums(row, row.len())[0]
 }

@@ -219,7 +219,7 @@ impl Run<'_> {
             // What a matrix of a stack writes past its results, the next one overwrites.
             while rows > 0 {
                 block.rows = rows.min(height - block.rows_before);
-                // SAFETY: a tile's results fit their room, and the callers below leave room after the rows.
+                // SAFETY: a tile's results fit their scratch, and the callers below leave spare bytes after the rows.
                 unsafe { (kernel.run)(&block) };
                 rows -= block.rows;
                 block.data = block.data.wrapping_add(block.rows.wrapping_mul(stride));

@@ -44,7 +44,7 @@ pub unsafe fn scan_block<M: Monoid>(block: &Block) {
     let (flip, identity) = (splat(block.flip).to_bytes(), std::hint::black_box(splat(M::IDENTITY)));
     let (&Block { rows, cols, pitches, is_first, .. }, lanes) = (block, M::Value::LANES);
     let last_lane = std::hint::black_box(U8::from_fn(TOKEN, |byte| (byte | (16 - size_of::<M::Value>())) as u8));
-    // SAFETY: `Block` promises the elements and the room after them.
+    // SAFETY: `Block` promises the elements and the spare bytes after them.
     block.each_column::<M::Value>(
         lanes,
         #[inline(always)]
@@ -74,7 +74,7 @@ pub unsafe fn scan_block<M: Monoid>(block: &Block) {
 #[inline(never)]
 pub unsafe fn scan_single_columns<M: Monoid<Value = f64>>(block: &Block) {
     let (&Block { rows, pitches, is_first, .. }, identity) = (block, std::hint::black_box(splat(M::IDENTITY)));
-    // SAFETY: `Block` promises the elements and the room after them.
+    // SAFETY: `Block` promises the elements and the spare bytes after them.
     block.each_column::<f32>(
         4,
         #[inline(always)]
@@ -145,7 +145,7 @@ pub unsafe fn scan_products(block: &Block) {
         |column, mut source, mut target| unsafe {
             let slot = block.carry.cast::<i64>().add(column);
             let mut carry = if is_first { 1 } else { *slot };
-            // Two rows a turn wait for only one multiplication of the turn before.
+            // With two rows in each iteration, only one multiplication depends on the iteration before.
             for _ in 0..rows / 2 {
                 let first = *source;
                 *target = carry.wrapping_mul(first);

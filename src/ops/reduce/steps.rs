@@ -1,4 +1,5 @@
-//! How each reduction reads its elements.
+//! The implementations of [`Step`]: how each reduction loads its elements and converts them to the terms that it
+//! combines.
 #![expect(unsafe_code)]
 
 use super::kernels::{Block, LONGEST_ROW, MOST_ROWS, Step, Value, matches};
@@ -302,7 +303,7 @@ impl HalfPairs {
     #[inline(always)]
     fn spoil(self, sums: F32, exponents: I16) -> F32 {
         let exponent = self.0[1].bitcast::<I16>();
-        // Each odd value adds -0x7c00, which as a float32 is a NaN.
+        // Each infinity or NaN adds -0x7c00, which as a float32 is a NaN.
         let odd = exponents.simd_eq(exponent).to_vector();
         (sums.bitcast::<I32>() | odd.pairwise_dot_product(exponent)).bitcast()
     }

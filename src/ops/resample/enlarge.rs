@@ -10,13 +10,13 @@ use crate::tensor::Buffer;
 use seq_macro::seq;
 use std::ops::Range;
 
-/// The rows that take a group of outputs in turn, while its taps are in registers.
+/// The rows that are processed for one group of outputs while its taps are in registers.
 const ROWS: usize = 16;
 
 /// Where the vector of inputs starts, the bytes of it that each output takes, and the bits of their weights.
 type Tap = [[u32; 4]; 3];
 
-/// The same for output rows that blend two enlarged rows.
+/// Like [`ROWS`], for output rows that blend two enlarged rows.
 const BLENDED_ROWS: usize = 32;
 
 /// The rows of planes with so many outputs are fetched first, as the processor does not foresee a walk down columns.

@@ -15,7 +15,7 @@ use std::ops::Range;
 pub enum Keep {
     All,
     Even,
-    /// Each two are combined in turn, with no weights. The line has whole pairs and fills a vector.
+    /// Each two neighbours are then combined, with no weights. The line has whole pairs and fills a vector.
     Pairs,
 }
 
@@ -56,7 +56,7 @@ pub struct Kernel {
     pub dtype: DType,
     /// For windows of two lines, of three, and of any number.
     combine: [Combine; 3],
-    /// Absent for a sum.
+    /// The bits to flip to order a maximum. `None` for a sum.
     flip: Option<u64>,
 }
 
@@ -263,7 +263,7 @@ unsafe fn combine<F: Fold, const COUNT: usize>(lines: &Lines, taps: &Taps) {
     let shift = usize::from(halved);
     for _ in 0..lines.repeats {
         let mut at = 0;
-        // SAFETY: the caller vouches for the lines, and `at` stays inside them.
+        // SAFETY: the caller guarantees the bounds of the lines, and `at` stays inside them.
         unsafe {
             while at + 64 <= len {
                 let [a, b, c, d] = folded!(4, from.wrapping_add(at), |address| load_at(address));

@@ -180,7 +180,7 @@ fn transposed_pass(whole: &Lines, kernel: Kernel, from: &[u8], to: &Disjoint<u8>
                 let grid =
                     |len: usize, col: usize| Grid { offset: strip.start * len + col, ..Grid::dense(len) }.transposed();
                 copy_grid(width, from, grid(pitch, span.start), before, Grid::dense(height), span.len(), strip.len());
-                // SAFETY: the rooms hold the span and the part, and strips do not overlap.
+                // SAFETY: the scratch buffers hold the span and the part, and strips do not overlap.
                 unsafe {
                     kernel.run(&Lines {
                         windows,

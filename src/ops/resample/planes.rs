@@ -1,4 +1,4 @@
-//! Takes planes through one pass for each dim, a cacheful at a time.
+//! Takes the planes of a tensor through one pass for each dim, as many planes at a time as fit the cache.
 
 use super::kernel::Kernel;
 use super::pass::{STRIP_BYTES, Source, pass};
@@ -117,7 +117,7 @@ fn schedule<'a>(dims: &[&'a Windows], dtype: DType) -> (SmallVec<[usize; 4]>, Op
     (order, fused)
 }
 
-/// To nearest, as converting would truncate.
+/// Rounds to the nearest whole number, as a conversion alone would truncate.
 fn round(values: &mut [f32]) {
     use crate::simd::*;
     let (vectors, rest) = values.as_chunks_mut::<4>();

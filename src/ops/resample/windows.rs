@@ -43,7 +43,7 @@ pub struct Windows {
 }
 
 impl Windows {
-    /// The padded input fits an `isize`.
+    /// A pool's windows. The padded input must fit an `isize`.
     pub fn sliding(inputs: usize, outputs: usize, dilation: usize, sliding: Sliding) -> Self {
         Self {
             inputs,
@@ -56,7 +56,7 @@ impl Windows {
         }
     }
 
-    /// Each output is the input at its place.
+    /// The identity: each output is the input at the same position.
     pub fn unchanged(len: usize) -> Self {
         Self::sliding(len, len, 1, Sliding { kernel: 1, stride: 1, padding: 0, counted_after: None })
     }
@@ -94,7 +94,7 @@ impl Windows {
         }
     }
 
-    /// It lies within the inputs.
+    /// The window of an output, clipped to the inputs.
     #[inline(always)]
     pub fn get(&self, output: usize) -> Window {
         let [start, count, divisor] = match &self.placement {
@@ -163,7 +163,7 @@ impl Windows {
         start.min(end)..end
     }
 
-    /// Whether each output is the input at its place.
+    /// Whether the windows are the identity.
     pub fn change_nothing(&self) -> bool {
         let unchanged = |output| self.get(output).start == output;
         (self.inputs, self.taps) == (self.outputs, 1) && self.weights.is_none() && (0..self.outputs).all(unchanged)

@@ -9,7 +9,7 @@ pub const SHORTEST_ROW: usize = 48;
 const FETCHED_ROW: usize = 1 << 16;
 
 /// A sort of `WIDTH`-byte elements, whose order is that of the low `WIDTH` bytes of `keys ^ flip`.
-/// Single bytes are their own keys. `spare`, `values` and `indices` have room for the row.
+/// Single bytes are their own keys. `spare`, `values` and `indices` have space for the row.
 #[inline(never)]
 pub fn sort<const WIDTH: usize>(
     elements: &[u8],

@@ -51,7 +51,7 @@ impl<'a> Sorted<'a> {
         let spread = (most[0] - least[0]).max(most[1] - least[1]).reduce_max();
         let position_bits = len.next_power_of_two().ilog2();
         let lost_bits = position_bits.saturating_sub(spread.leading_zeros());
-        // Multiplying moves each key to the top, where one mask makes room for the position.
+        // Multiplying moves each key to the top, where one mask makes space for the position.
         let (lift, kept) = (splat(1u32 << (position_bits - lost_bits)), splat(u32::MAX << position_bits));
         for (position, words) in (0u32..).zip(words.iter_mut()) {
             let [low, high] = both(words);

@@ -27,7 +27,7 @@ pub struct Rows {
     pub order: Order,
 }
 
-/// Some rows, with their keys and the room for their results. `values` is empty if they are not wanted.
+/// Some rows, with their keys and the space for their results. `values` is empty if they are not wanted.
 struct Batch<'a> {
     elements: &'a [u8],
     keys: &'a [u32],
@@ -107,7 +107,7 @@ impl Rows {
         }
     }
 
-    /// `entries` has room for two rows.
+    /// `entries` has space for two rows.
     #[inline(never)]
     fn sort_alone(&self, batch: &mut Batch, row: usize, method: Method, entries: &mut [u64]) {
         let (&Self { len, k, order, .. }, width) = (self, self.order.dtype.width());

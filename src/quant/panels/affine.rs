@@ -21,7 +21,7 @@ impl Panels {
         let Affine { rows, cols, bits, block, scales, .. } = *affine;
         let (mut form, chunks_per_block) = Form::for_blocks(bits as usize, block.min(cols), cols)?;
         let middle = 1 << (bits - 1);
-        // One zero point for all needs no room in the headers. Codes of under 8 bits must stay centred on it, though.
+        // One zero point for all needs no space in the headers. Codes of under 8 bits must stay centred on it, though.
         let first = affine.zero(0);
         let is_shared = affine.zero_points.is_none_or(|all| all.iter().all(|&zero| zero == all[0]));
         let mut centre = middle;

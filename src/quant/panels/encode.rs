@@ -11,7 +11,7 @@ use std::ops::Range;
 /// The codes of each row that are reordered at once.
 const SLAB: usize = 1024;
 
-/// Takes a row, a column, room for whole sixty-fours of codes from there on, and how many of them the row has.
+/// Takes a row, a column, space for whole sixty-fours of codes from there on, and how many of them the row has.
 type ReadCodes<'a> = &'a dyn Fn(usize, usize, &mut [u8], usize);
 
 impl Arrangement {

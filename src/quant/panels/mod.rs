@@ -1,5 +1,5 @@
-//! Codes in the order that the packed matmul reads. They take the place of a weight's storage, and are then its only
-//! copy: elements are decoded from them, and the stored order is rebuilt on demand.
+//! Quantized weights in the layout that the matmul kernels read, which `form` describes. Panels replace a weight's
+//! storage and are then its only copy: elements are decoded from them, and the stored order is rebuilt on demand.
 
 mod affine;
 mod encode;
@@ -25,9 +25,9 @@ use table::Table;
 pub struct Arrangement {
     /// An index of [`FORMS`].
     pub form: usize,
-    /// In a panel. The last is padded with zeros, and so is the last panel.
+    /// The chunks in a panel. The last is padded with zeros, and so is the last panel.
     pub chunks: usize,
-    /// A panel's last block may have fewer.
+    /// The chunks under one header. A panel's last block may have fewer.
     pub chunks_per_block: usize,
     pub panel_bytes: usize,
     /// What was added to every code.
@@ -87,7 +87,7 @@ impl Arrangement {
 /// Consecutive chunks of a panel. Places count bytes from the start of the panels.
 #[derive(Clone, Copy)]
 pub struct Stretch {
-    /// That of the first chunk, and how many of its block's chunks come before that one.
+    /// The offset of the first chunk's header, and how many chunks of its block come before that chunk.
     pub header: usize,
     skipped: usize,
     len: usize,
@@ -196,7 +196,7 @@ impl Panels {
     }
 }
 
-/// Those of an [`Affine`](super::Affine) matrix.
+/// Panels are an encoding by themselves only when they were made from an [`Affine`](super::Affine) matrix.
 impl Encoding for Panels {
     fn read(&self, start: usize, out: &mut [u8]) {
         self.decode(start, None, bytemuck::cast_slice_mut(out));

@@ -12,7 +12,7 @@ use crate::tensor::{BLOCK, Room, Scratch};
 use seq_macro::seq;
 
 impl Panels {
-    /// Without a format, they are those of an affine matrix.
+    /// Decodes elements from `start` on. Without a `format`, the panels are those of an affine matrix.
     pub(super) fn decode(&self, mut start: usize, format: Option<&Format>, mut out: &mut [f32]) {
         let (form, row_len) = (self.arrangement.form(), self.row_len);
         let (mut code_room, mut factor_room) = (Scratch::uninit(), Scratch::uninit());

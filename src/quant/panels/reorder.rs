@@ -30,7 +30,7 @@ impl Encoding for Reordered {
 }
 
 /// What panels multiply block scales by, and divide the tensor's scale by. Under a tensor's scale, those of a block
-/// reach the top of their dtype's range, which for the wide dtypes leaves the kernels no room.
+/// reach the top of their dtype's range, which for the wide dtypes leaves the kernels no space.
 pub(super) fn shrink(scheme: &Scheme) -> f32 {
     let is_narrow = matches!(scheme.scale_dtype, ScaleDtype::F16 | ScaleDtype::UE4M3);
     if scheme.tensor_scale && !is_narrow { 1.0 / (1u128 << 64) as f32 } else { 1.0 }

@@ -20,7 +20,7 @@ impl Packed {
     pub(super) fn column_sums(&self, mut start: usize, step: usize, rows: usize, mut out: &mut [f32]) {
         let (geometry, numel) = (&self.geometry, self.geometry.numel());
         while !out.is_empty() {
-            // Each turn takes columns that all have the same number of rows.
+            // Each iteration takes columns that all have the same number of rows.
             let rows = rows.min((numel - start).div_ceil(step));
             let mut len = out.len().min(BLOCK).min(numel - start - (rows - 1) * step);
             let piece = geometry.piece(start, len);

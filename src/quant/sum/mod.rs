@@ -14,7 +14,7 @@ use rows::Grouping;
 pub fn partial_sums(tensor: &Tensor, reduced: &[bool]) -> Option<Tensor> {
     // The sum of codes that are looked up says nothing about that of their values.
     super::geometry(tensor).filter(|geometry| geometry.scheme.format.lookup.is_none())?;
-    // Panels are put back in order for the while, so that a sum has the same bits before and after `linear`.
+    // Panels are first copied back to the stored order, so that a sum has the same bits before and after `linear`.
     let tensor = &super::in_stored_order(tensor).ok()?;
     let packed = tensor.encoding::<Packed>().filter(|_| tensor.numel() > 0)?;
     let mut layout = tensor.layout().clone();

@@ -20,7 +20,7 @@ pub struct Terms {
     factor: F32,
     /// The bits that count in the low and the high half of each byte.
     halves: [U8; 2],
-    // V8 would rebuild a constant in every turn of a loop.
+    // V8 would rebuild a constant in every iteration of a loop.
     ones: I16,
 }
 

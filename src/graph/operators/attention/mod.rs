@@ -13,7 +13,7 @@ use crate::ops::elementwise::{self, Class};
 use crate::ops::{mask, norm};
 use crate::tensor::{Shape, Tensor};
 
-/// What happens to a value on its way. Each step has one more input, which some leave out.
+/// One operator of a chain. It has one input besides the value, which some leave out.
 #[derive(Clone, PartialEq)]
 pub enum Link {
     Reshape {

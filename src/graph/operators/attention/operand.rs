@@ -1,4 +1,5 @@
-//! A query, key or value on its way through its chain, without the copies and products that the nodes would make.
+//! Applies a chain to a query, key or value by changing its layout and noting its scale, without the copies and
+//! products that the nodes would make.
 
 use super::{Chain, Link};
 use crate::graph::operators::{Binary, Reshape};

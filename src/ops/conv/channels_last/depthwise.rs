@@ -36,7 +36,7 @@ struct Strips<'a> {
 /// The kernel for the taps along a line.
 struct Kernel {
     sweep: unsafe fn(&Strips),
-    /// In a run.
+    /// The taps in a run.
     taps: usize,
     /// The pixels that a run reads, and the distance between them.
     span: usize,
@@ -133,7 +133,7 @@ unsafe fn sweep<const TAPS: usize, const STRIDE: usize>(strips: &Strips) {
         while next < channels {
             // The last channels overlap the ones before.
             let channel = next.min(channels - CHANNELS);
-            // SAFETY: the caller vouches for the strips.
+            // SAFETY: the caller guarantees the bounds of the strips.
             unsafe {
                 let bias = [load_at(strips.bias.add(channel)), load_at(strips.bias.add(channel + 4))];
                 let mut sums = [bias, bias, bias, bias];

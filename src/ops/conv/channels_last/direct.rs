@@ -1,4 +1,5 @@
-//! Any convolution as a product that reads the input where it lies.
+//! Any convolution as a matrix product that reads the input through pointers, without copying it (indirect
+//! convolution).
 //!
 //! For a block of output pixels, a table points to the input pixel that each tap meets, or to a row of zeros. A
 //! transposed convolution is one such product for each phase, that is each position within its stride.
@@ -18,7 +19,7 @@ use std::ops::Range;
 /// The most pixels in a block, and the most entries in its table.
 const BLOCK_PIXELS: usize = 40 * TILE_ROWS;
 const TABLE: usize = 1 << 15;
-/// About the weights that wait in the L2 cache while a block's pixels go by.
+/// About how many weights stay in the L2 cache while a block's pixels go by.
 const WEIGHTS: usize = 1 << 15;
 /// About the outputs that are finished together, while they are in the L1 cache.
 const FINISHED: usize = 1 << 11;

@@ -111,7 +111,7 @@ impl Filters {
         Ok(dense.with_layout(Layout { offset: dense.layout().offset, ..Layout::contiguous(shape) }))
     }
 
-    /// Whether a job's sizes are these.
+    /// Whether the filters have the sizes that `geometry` expects.
     pub(super) fn fit(&self, geometry: &super::Geometry) -> bool {
         (self.groups, self.outputs, self.inputs, self.taps)
             == (geometry.groups, geometry.outputs, geometry.inputs, geometry.taps())
@@ -126,7 +126,7 @@ impl Filters {
         !self.is_packed() && self.tensor.numel() <= 1 << 20
     }
 
-    /// In one group.
+    /// The panels in one group.
     pub(super) fn panel_count(&self) -> usize {
         pieces(self.outputs, PANEL)
     }
@@ -181,7 +181,7 @@ fn whole_gain(filters: &Tensor, depth: usize) -> Result<f32> {
             let weights: &[f32] = cast_slice(rows.read(start..start + len, &mut scratch)?);
             Ok(weights.iter().try_fold(0.0, |sum, weight| (weight.trunc() == *weight).then(|| sum + weight.abs())))
         };
-        // The first few weights of a trained filter settle it.
+        // Trained weights are not whole numbers, which the first few of a filter already show.
         if gain(depth.min(4))?.is_some() {
             largest = largest.max(gain(depth)?.unwrap_or(0.0));
         }

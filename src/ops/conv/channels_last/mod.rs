@@ -80,8 +80,8 @@ impl Job<'_> {
     }
 }
 
-/// Into how many pieces of at most `most` to cut `len`. Several are as many for every task, or at least for every thread.
-/// One is left whole, as its output channels are then shared out.
+/// The number of pieces, of at most `most` each, to cut `len` into. It is rounded up to divide evenly among the tasks,
+/// or at least the threads. A single piece is not cut, as its output channels are shared out instead.
 fn even_pieces(len: usize, most: usize, tasks: usize) -> usize {
     match len.div_ceil(most) {
         1 => 1,

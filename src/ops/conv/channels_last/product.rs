@@ -103,7 +103,7 @@ unsafe fn tile<const ROWS: usize, const PANELS: usize>(product: &Product, first_
         let number = |panel: usize| if panel == 0 { first } else { (first + panel).min(panels - 1) };
         // Spelled out, because a repeat expression leaves loops behind that fill unused memory.
         let mut sums = seq!(_ in 0..6 { [#([[zero, zero], [zero, zero], [zero, zero], [zero, zero]],)*] });
-        // SAFETY: the caller vouches for the product.
+        // SAFETY: the caller guarantees the bounds of the product.
         unsafe {
             each!(panel < PANELS {
                 let bias = product.bias.add(number(panel) * PANEL);

@@ -37,7 +37,7 @@ pub unsafe fn dots<T: Number>(job: &Dots) {
         });
         let mut sums = seq!(_ in 0..4 { [#([zero, zero],)*] });
         let mut at = 0;
-        // SAFETY: the caller vouches for the job's pointers.
+        // SAFETY: the caller guarantees the bounds of the job.
         unsafe {
             while at < whole {
                 let (low, high) = (load_at(vector.add(at)), load_at(vector.add(at).add(T::LANES)));

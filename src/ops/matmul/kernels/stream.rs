@@ -30,7 +30,7 @@ unsafe fn pass<T: Number, const ROWS: usize, const DEPTH: usize>(block: &Block, 
     let line = |step: usize| block.b.wrapping_offset(step as isize * b_stride).cast::<T>();
     let sums = |row: usize| c.wrapping_byte_add(row * c_stride);
     let whole = cols & !(T::LANES - 1);
-    // SAFETY: the caller vouches for the block. Rows and steps past the last repeat it, and are not used.
+    // SAFETY: the caller guarantees the bounds of the block. Rows and steps past the last repeat it, and are not used.
     unsafe {
         let lines = seq!(STEP in 0..4 { [#(line(usize::min(STEP, DEPTH - 1)),)*] });
         let upper = seq!(STEP in 0..4 { [#(splat(*factor(0, usize::min(STEP, DEPTH - 1))),)*] });

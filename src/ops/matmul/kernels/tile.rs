@@ -58,7 +58,8 @@ impl Block {
     }
 }
 
-/// Widens finite float16 values. It is data because V8 rebuilds a vector constant at every turn of a loop.
+/// The constants that widen finite float16 values. They are passed as data because V8 rebuilds a vector constant in
+/// every iteration of a loop.
 #[derive(Clone, Copy)]
 pub struct HalfScale {
     mask: u16,
@@ -79,7 +80,7 @@ impl HalfScale {
     }
 }
 
-/// How one step of a panel is stored.
+/// The element type of `b`: how to load one step of a panel's depth as two vectors of sums.
 pub trait Stored {
     type Sum: Number;
     const LISTED: bool = false;
@@ -176,7 +177,7 @@ pub unsafe fn tile<S: Stored, const ROWS: usize, const PANELS: usize>(
         // Spelled out, because a repeat expression leaves loops behind that fill unused memory.
         let mut sums = seq!(_ in 0..6 { [#([[zero, zero], [zero, zero], [zero, zero], [zero, zero]],)*] });
         let (mut left, mut right, mut offset) = (a, b, block.offsets);
-        // SAFETY: the caller vouches for the block.
+        // SAFETY: the caller guarantees the bounds of the block.
         unsafe {
             loop {
                 if S::LISTED {
@@ -225,7 +226,7 @@ unsafe fn int64_rows(block: &Block, rows: usize, a: *const u8, mut b: *const u8,
         let (mut left, mut out) = (a.cast::<i64>(), c.cast::<i64>());
         for _ in 0..rows {
             let mut right = b.cast::<i64>();
-            // SAFETY: the caller vouches for the block. Volatile loads keep the compiler from vectorizing.
+            // SAFETY: the caller guarantees the bounds of the block. Volatile loads keep the compiler from vectorizing.
             unsafe {
                 let mut sums = seq!(I in 0..4 { [#(if accumulate { *out.add(I) } else { 0 },)*] });
                 for &value in std::slice::from_raw_parts(left, depth) {
@@ -246,7 +247,7 @@ pub struct Tiles {
     pub width: usize,
     /// One panel wide.
     pub narrow: &'static [Tile],
-    /// With their number of panels. So few rows need several to keep enough sums in flight.
+    /// Tiles of few rows, each with its width in panels. They need several panels to keep enough sums in flight.
     pub wide: &'static [(Tile, usize)],
 }
 

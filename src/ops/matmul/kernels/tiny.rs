@@ -16,7 +16,7 @@ pub unsafe fn tiny<T: Number + Element>(block: &Block) {
     let spills = !accumulate && c_stride == cols * size_of::<T>();
     let mut room = rows * cols;
     if const { matches!(T::DTYPE, DType::F32) } && spills && depth <= 4 {
-        // SAFETY: the caller vouches for the block. Steps past the last repeat it, and are not used.
+        // SAFETY: the caller guarantees the bounds of the block. Steps past the last repeat it, and are not used.
         unsafe {
             let right = seq!(STEP in 0..4 {
                 [#(load_at(b.wrapping_offset(usize::min(STEP, depth - 1) as isize * b_stride).cast::<T>()),)*]
@@ -37,7 +37,7 @@ pub unsafe fn tiny<T: Number + Element>(block: &Block) {
         let (mut low, mut high) = (splat(T::default()), splat(T::default()));
         let (mut left, mut right, out) = (a.cast::<T>(), b.cast::<T>(), c.cast::<T>());
         let end = left.wrapping_add(depth);
-        // SAFETY: the caller vouches for the block.
+        // SAFETY: the caller guarantees the bounds of the block.
         unsafe {
             loop {
                 low = T::mul_add(splat(*left), load_at(right), low);

@@ -18,7 +18,7 @@ const TRAILER_WORDS: usize = 4;
 pub struct Trailer {
     /// What its results must be multiplied by. It is finite if every value is.
     pub factor: f32,
-    /// That of every span's [`SUM`].
+    /// The total of every span's [`SUM`].
     pub sum: f32,
     pub outliers: usize,
 }
@@ -57,8 +57,8 @@ pub struct Activations<'a> {
 }
 
 impl<'a> Activations<'a> {
-    /// `None` if a value is NaN or infinite, which 8 bits cannot hold.
-    /// A few rows stay on the `stack`, as threads take turns at the `heap`.
+    /// `None` if a value is NaN or infinite, which 8 bits cannot hold. A few rows fit the `stack`, which spares the
+    /// allocator's lock; more go to the `heap`.
     pub fn round(
         x: &[f32],
         rounding: &Rounding,
@@ -170,7 +170,7 @@ impl Rounding {
             }
         }
 
-        // Scales relative to the row's largest leave room for the gain, whatever the row's magnitude.
+        // Scales relative to the row's largest leave space for the gain, whatever the row's magnitude.
         let scales = (0..self.spans).map(|index| row[index * span_words + SCALE / 4].to_bits());
         let largest = f32::from_bits(scales.fold(LEAST_MAGNITUDE.to_bits(), u32::max));
         let (gain, mut sum) = (self.gain / f32::from(self.placement.gain()), 0.0);

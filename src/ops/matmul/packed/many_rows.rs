@@ -11,11 +11,11 @@ use crate::quant::panels::table::Table;
 use crate::simd::*;
 use seq_macro::seq;
 
-/// Takes the panels, some of their chunks, their table, and room for a line for each word of each step.
+/// Takes the panels, some of their chunks, their table, and space for a line for each word of each step.
 pub type UnpackCodes = unsafe fn(*const u8, Stretch, &Table, *mut u8);
 
 /// # Safety
-/// The stretch must lie in panels of this form, and there must be room for their lines.
+/// The stretch must lie in panels of this form, and there must be space for their lines.
 #[inline(never)]
 pub unsafe fn unpack_codes<const FORM: usize, const LANES: u8>(
     panels: *const u8,
@@ -48,14 +48,14 @@ pub unsafe fn unpack_codes<const FORM: usize, const LANES: u8>(
     }
 }
 
-/// The room for a span's scales, followed by any offsets.
+/// The space for a span's scales, followed by any offsets.
 pub const FACTORS: usize = 2 * ROWS;
 
-/// Takes the panels, some of their chunks, the chunks in a span, and room for just the factors of their spans.
+/// Takes the panels, some of their chunks, the chunks in a span, and space for just the factors of their spans.
 pub type UnpackFactors = unsafe fn(*const u8, Stretch, usize, &mut [[f32; FACTORS]]);
 
 /// # Safety
-/// The stretch must lie in panels of this form, and be as many whole spans as `out` has room for.
+/// The stretch must lie in panels of this form, and be as many whole spans as `out` has space for.
 #[inline(never)]
 pub unsafe fn unpack_factors<const FORM: usize>(
     panels: *const u8,

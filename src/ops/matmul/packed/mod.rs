@@ -1,4 +1,4 @@
-//! Float activations times packed weights, mostly by integer dot products.
+//! Products of float activations and quantized weights, mostly by integer dot products.
 //!
 //! The activations are rounded to 8 bits unless the codes are 8-bit floats, and the weight is [`Panels`]. Every kernel
 //! does the same arithmetic in the same order, so a row's result depends on neither the other rows nor the threads.

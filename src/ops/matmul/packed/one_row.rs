@@ -1,4 +1,5 @@
-//! One row of activations times some panels, straight from the packed codes: the loop that a model's decoding lives in.
+//! One row of activations times some panels, read straight from the packed codes. A language model spends most of its
+//! decoding time here.
 #![expect(unsafe_code)]
 
 use super::dots::{Isolator, Lanes, broadcast};
@@ -17,7 +18,7 @@ pub struct Grouping {
     pub defers_scales: bool,
 }
 
-/// The most panels that are read in turn. A core fetches memory twice as fast in four streams as in one.
+/// The most panels whose reads are interleaved. A core fetches memory twice as fast in four streams as in one.
 pub const STREAMS: usize = 4;
 
 /// How many panels a form's kernel takes. One that is bound by its arithmetic keeps a lone panel's totals in registers.
@@ -94,7 +95,7 @@ pub unsafe fn one_row<const FORM: usize, const LANES: u8>(
     }
 }
 
-/// How many steps are spelled out, after which a chunk's pattern must repeat.
+/// How many steps one iteration of the loop unrolls. A chunk's pattern of bits must repeat after that many.
 const fn steps_per_turn(form: Form) -> usize {
     match form.bits {
         // More would not fit the registers.
@@ -112,7 +113,7 @@ pub unsafe fn start(span: *const u8) -> [I32; 4] {
     [start, start, start, start]
 }
 
-/// What stays in registers.
+/// The constants that the loop keeps in registers.
 struct Kernel<const FORM: usize, const LANES: u8> {
     isolator: Isolator<FORM, LANES>,
     half_bits: I32,
@@ -161,7 +162,7 @@ impl<const FORM: usize, const LANES: u8> Kernel<FORM, LANES> {
         }
     }
 
-    /// Adds the steps `FROM..TO` of a turn.
+    /// Adds the steps `FROM..TO` of one unrolled iteration.
     #[inline(always)]
     unsafe fn steps<const FROM: usize, const TO: usize>(
         &self,

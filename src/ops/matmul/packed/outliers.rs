@@ -1,4 +1,5 @@
-//! Activations so much larger than the rest of their row that they would leave their neighbours no bits.
+//! Outliers: activations so much larger than the rest of their row that, under one scale, their neighbours would round
+//! to zero.
 //!
 //! They are taken out before the row is rounded, and multiplied as floats with their column of the weight.
 #![expect(unsafe_code)]
@@ -90,7 +91,8 @@ fn measure(row: &[f32], bound: f32) -> (usize, f32, f32) {
     (above.reduce_sum() as usize, sum.reduce_sum(), squares.reduce_sum())
 }
 
-/// Moves the values above `threshold`, the first of which has `column`, to `outliers` while there is room. Counts them.
+/// Moves the values above `threshold`, the first of which has `column`, to `outliers` while there is space. Counts
+/// them.
 #[inline(never)]
 pub fn take(values: &mut [f32], column: usize, threshold: f32, outliers: &mut [Outlier]) -> usize {
     let (threshold, mut count) = (splat(threshold), 0);

@@ -17,7 +17,7 @@ use crate::tensor::{Scratch, StackBuffer, Tensor};
 use seq_macro::seq;
 use std::ops::Range;
 
-/// The room for a slab's codes, which shares the L1 cache with its scales and the totals.
+/// The space for a slab's codes, which shares the L1 cache with its scales and the totals.
 const SLAB_BYTES: usize = 16 * 1024;
 
 /// Adding -0 changes nothing.
@@ -128,12 +128,13 @@ impl<'a> Product<'a> {
             let spans = slab_spans.min(all_spans - done);
             let stretch = arrangement.stretch(panel, done * span / CHUNK..(done + spans) * span / CHUNK);
             let factors = factor_room.take::<[f32; FACTORS]>(spans);
-            // SAFETY: the stretch lies in the panels, a slab fits its room, and the activations were rounded for both.
+            // SAFETY: the stretch lies in the panels, a slab fits its space, and the activations were rounded for both.
             unsafe {
                 let factor_step = size_of::<[f32; FACTORS]>();
                 let mut slab = Slab { lines, factors: std::ptr::null(), spans, span_bytes, gap: 0, factor_step };
                 if let Some(gap) = self.plan.gap.filter(|_| form.scaling == Scaling::Single && !form.offsets) {
-                    // These headers are the factors, and are best read in their turn, as one stream with the codes.
+                    // These headers already are the factors. Reading them in place keeps them in one stream with the
+                    // codes.
                     slab.factors = weights.add(stretch.header).cast();
                     slab.factor_step = if gap == 0 { 0 } else { span_bytes + gap };
                 } else if !self.plan.grouping.defers_scales {
@@ -242,7 +243,7 @@ impl<'a> Product<'a> {
     }
 }
 
-/// A fill would be a call out of wasm.
+/// Zeroes with vector stores, as `memory.fill` would be a call out of wasm.
 #[inline(always)]
 fn zeroed(all: &mut [[f32; ROWS]]) -> &mut [[f32; ROWS]] {
     let zero = constant!(f32, 0.0);

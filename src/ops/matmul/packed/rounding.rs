@@ -6,7 +6,9 @@ use crate::quant::panels::form::LINE;
 /// The most values under one scale.
 pub const MAX_SPAN: usize = 256;
 
-// A span is these three words and its codes. A row is its spans, a trailer and room for its outliers.
+// A span is a run of activations under one scale. In memory it is four words, at these byte offsets, and then its
+// codes.
+// A row is its spans, a trailer and space for its outliers.
 /// Where integer sums start, so that the bias in the weights' codes cancels.
 pub const START: usize = 0;
 /// The span's scale over the row's largest, times the gain of the weights' form.
@@ -38,7 +40,7 @@ pub struct Rounding {
 }
 
 impl Rounding {
-    /// One that suits both weights, if there is one.
+    /// A rounding that suits both weights, if there is one.
     pub fn shared_with(&self, other: &Self) -> Option<Self> {
         let weight_norm = self.weight_norm.zip(other.weight_norm).map(|(own, other)| own.max(other));
         let is_alike = Self { weight_norm: other.weight_norm, ..*self } == *other

@@ -1,4 +1,4 @@
-//! Takes some tiles through the transforms and the products.
+//! Convolves one batch of tiles: transforms the inputs and the filters, multiplies them, and transforms the sums back.
 #![expect(unsafe_code)]
 
 use super::super::filters::PanelScratch;
@@ -167,7 +167,7 @@ impl Batch<'_> {
         Ok(finite)
     }
 
-    /// Writes the points of one tile, `stride` apart. `spare` has room for two tiles.
+    /// Writes the points of one tile, `stride` apart. `spare` has space for two tiles.
     unsafe fn transform_input(&self, strip: &Strip, tile: usize, points: *mut f32, stride: usize, spare: &mut [f32]) {
         let (Self { job, plan, .. }, inputs) = (self, self.job.geometry.inputs);
         let ([_, high, wide], pixel, scheme) = (&job.geometry.dims, job.input_channels(), plan.scheme);

@@ -8,16 +8,16 @@ use crate::ops::tasks::pieces;
 
 /// How many times larger than the weakest pixel the strongest may be under [`Rounding::ByPixel`].
 const PIXEL_SPREAD: f32 = 256.0;
-/// Tiles as many as the dilation are always transformed together.
+/// With a dilation of `d`, `d` tiles interleave and are always transformed together.
 const MAX_DILATION: usize = 64;
 
-/// A large tile spreads the rounding error of its largest value over all its outputs. It is used only if the values
-/// that an output reads are not much smaller.
+/// How the input's range is checked before a large tile is used. Such a tile spreads the rounding error of its largest
+/// value over all its outputs, so the values that an output reads must not be much smaller.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Rounding {
-    /// That holds in every channel by itself, whatever the filters pick from them.
+    /// Checks each channel by itself, which is safe for any filters.
     ByChannel,
-    /// It holds for pixels as a whole. That is enough for trained filters, which mix all channels.
+    /// Checks whole pixels. That is enough for trained filters, which mix all channels.
     ByPixel,
 }
 
@@ -33,7 +33,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// In a tile.
+    /// The transformed points in a tile.
     pub fn points(&self) -> usize {
         self.scheme.points * if self.square { self.scheme.points } else { 1 }
     }
@@ -58,7 +58,7 @@ impl Plan {
         if self.square { 3888 / self.points() / 6 * 6 } else { 144 }
     }
 
-    /// In multiply-adds, for one group.
+    /// The estimated multiply-adds for one group.
     fn cost(&self, geometry: &Geometry) -> u64 {
         let (wide, lines) = (&geometry.dims[2], self.lines(geometry) as u64);
         let (inputs, outputs, chunks) = (geometry.inputs as u64, geometry.outputs as u64, self.chunks as u64);

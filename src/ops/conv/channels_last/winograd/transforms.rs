@@ -10,7 +10,7 @@ use seq_macro::seq;
 
 const MAX_POINTS: usize = 10;
 const MAX_PAIRS: usize = 4;
-/// Outputs below this leave room for the others of their tile.
+/// If the outputs that are checked are below this, no other of their tile has overflowed.
 const FAR_FROM_OVERFLOW: f32 = 1e30;
 
 /// Lines of vectors. Strides count values.
