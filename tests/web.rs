@@ -6,7 +6,7 @@ use js_sys::{Array, Float32Array, Uint8Array};
 use tensorlet::bindings::{self, Arg, data::Data, host::Host};
 use tensorlet::error::{Code, Result};
 use tensorlet::ops::elementwise::{self, Comparison};
-use tensorlet::ops::reduce::{self, Over};
+use tensorlet::ops::reduce::{self, ReduceDims};
 use tensorlet::ops::{mask, view};
 use tensorlet::quant::{self, Format, Scheme};
 use tensorlet::tensor::{DType, Tensor, bytes_in_use};
@@ -69,7 +69,7 @@ fn every_dtype_sums_along_each_dim() -> Result<()> {
     for dtype in numeric_dtypes() {
         let x = x.cast(dtype)?;
         for (dim, expected) in [(0, &columns), (1, &rows)] {
-            let sums = reduce::sum(&x, Over::new(&x, &[dim], false)?, Some(DType::F32))?;
+            let sums = reduce::sum(&x, ReduceDims::new(&x, &[dim], false)?, Some(DType::F32))?;
             assert_eq!(&numbers(&sums)?, expected, "{dtype} over dim {dim}");
         }
     }
@@ -109,7 +109,7 @@ fn a_packed_tensor_reshapes_exactly_and_refuses_a_misaligned_view() -> Result<()
     let reshaped = view::reshape(&packed, &[-1, 7])?;
     assert_eq!(reshaped.dtype_name(), "q4s");
     assert_eq!(reshaped.dense()?.values::<f32>(), values);
-    let total = reduce::sum(&reshaped, Over::new(&reshaped, &[], false)?, None)?;
+    let total = reduce::sum(&reshaped, ReduceDims::new(&reshaped, &[], false)?, None)?;
     assert_eq!(numbers(&total)?, [f64::from(values.iter().sum::<f32>())]);
     assert_eq!(code(view::view(&packed, &[-1, 7])), Some(Code::Packing));
     Ok(())

@@ -1,20 +1,20 @@
 //! What the targets for weight files share.
 
 use tensorlet::error::{Code, Error, Result};
-use tensorlet::formats::{DataReader, Header, HeaderReader, Kind, Stored, Value};
+use tensorlet::formats::{DataReader, FileKind, Header, HeaderReader, MetadataValue, Stored};
 use tensorlet::tensor::{DType, bytes_in_use};
 
 /// Each tensor's name, shape and elements.
 pub type Contents = Vec<(String, Vec<usize>, Vec<u8>)>;
 
-fn walk(value: Value) {
-    if let Value::List(list) = value {
+fn walk(value: MetadataValue) {
+    if let MetadataValue::List(list) = value {
         list.for_each(walk);
     }
 }
 
 fn start(header: Header, size_known: bool, convert: bool) -> Result<(DataReader, Vec<String>)> {
-    if header.kind == Kind::Npz {
+    if header.kind == FileKind::Npz {
         return Err(Error::new(Code::Format, format_args!("an archive is read member by member")));
     }
     let mut data = DataReader::new(&header, size_known);

@@ -1,6 +1,6 @@
 //! Checked conversions of arguments. A type's name is also its name in TypeScript (js/types.ts).
 
-use super::{Arguments, Kind, Value, data, handles};
+use super::{ArgKind, Arguments, RawArg, data, handles};
 use crate::error::{List, Result, ensure, error, fail};
 use crate::ops::index::whole_numbers;
 use crate::tensor::{Buffer, DType, Operand, Scalar, Shape, Strides, Tensor, reserve};
@@ -8,7 +8,7 @@ use js_sys::Array;
 use std::ops::Deref;
 
 pub trait Arg: Sized {
-    fn read(value: &Value) -> Result<Self>;
+    fn read(value: &RawArg) -> Result<Self>;
 
     /// Reads element `index` of a list that the library made.
     fn at(list: &Array, index: u32, name: &'static str) -> Result<Self> {
@@ -22,13 +22,13 @@ pub trait Arg: Sized {
 }
 
 impl<T: Arg> Arg for Option<T> {
-    fn read(value: &Value) -> Result<Self> {
-        if value.kind == Kind::Missing { Ok(None) } else { T::read(value).map(Some) }
+    fn read(value: &RawArg) -> Result<Self> {
+        if value.kind == ArgKind::Missing { Ok(None) } else { T::read(value).map(Some) }
     }
 }
 
 impl<T: Arg> Arg for Vec<T> {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         let list = value.items()?.ok_or_else(|| value.refuse("an array"))?;
         let mut items = Vec::new();
         reserve(&mut items, list.len())?;
@@ -43,8 +43,8 @@ impl<T: Arg> Arg for Vec<T> {
 pub type Rest<T> = Vec<T>;
 
 impl Arg for bool {
-    fn read(value: &Value) -> Result<Self> {
-        let Kind::Bool(flag) = value.kind else {
+    fn read(value: &RawArg) -> Result<Self> {
+        let ArgKind::Bool(flag) = value.kind else {
             return Err(value.refuse("true or false"));
         };
         Ok(flag)
@@ -52,14 +52,14 @@ impl Arg for bool {
 }
 
 impl Arg for f64 {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         value.number().ok_or_else(|| value.refuse("a number"))
     }
 }
 
 /// Saturates, infinities included.
 impl Arg for i64 {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         let whole = value.number().filter(|number| number.trunc() == *number);
         whole.map(|number| number as i64).ok_or_else(|| value.refuse("a whole number"))
     }
@@ -67,8 +67,8 @@ impl Arg for i64 {
 
 /// Saturates at ±`i32::MAX`, which is past every size.
 impl Arg for isize {
-    fn read(value: &Value) -> Result<Self> {
-        if let Kind::Number(Some(whole)) = value.kind {
+    fn read(value: &RawArg) -> Result<Self> {
+        if let ArgKind::Number(Some(whole)) = value.kind {
             return Ok(whole as isize);
         }
         Ok(i64::read(value)?.clamp((-i32::MAX).into(), i32::MAX.into()) as isize)
@@ -76,7 +76,7 @@ impl Arg for isize {
 }
 
 impl Arg for usize {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         isize::read(value)?.try_into().map_err(|_| value.refuse("zero or more"))
     }
 }
@@ -85,10 +85,10 @@ impl Arg for usize {
 const MAX_STRING: u32 = 1 << 16;
 
 impl Arg for String {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         use wasm_bindgen::JsCast;
         let js = value.js();
-        let fits = value.kind == Kind::String && js.unchecked_ref::<js_sys::JsString>().length() <= MAX_STRING;
+        let fits = value.kind == ArgKind::String && js.unchecked_ref::<js_sys::JsString>().length() <= MAX_STRING;
         fits.then(|| js.as_string()).flatten().ok_or_else(|| value.refuse("a string"))
     }
 }
@@ -97,7 +97,7 @@ impl Arg for String {
 pub struct DTypeName(pub String);
 
 impl Arg for DTypeName {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         let name = value.usual_dtype().map_or_else(|| String::read(value), |dtype| Ok(dtype.name().into()));
         name.map(Self).map_err(|refusal| error!(Dtype, "{refusal}"))
     }
@@ -117,18 +117,18 @@ impl DTypeName {
 }
 
 impl Arg for DType {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         value.usual_dtype().map_or_else(|| DTypeName::read(value)?.plain(), Ok)
     }
 }
 
 impl Arg for Scalar {
-    fn read(value: &Value) -> Result<Self> {
-        if let Kind::Bool(flag) = value.kind {
+    fn read(value: &RawArg) -> Result<Self> {
+        if let ArgKind::Bool(flag) = value.kind {
             return Ok(Self::Bool(flag));
         }
         let number = value.number().ok_or_else(|| value.refuse("a number, a bigint or a boolean"))?;
-        if value.kind == Kind::BigInt {
+        if value.kind == ArgKind::BigInt {
             let exact = if number < 0.0 {
                 i64::try_from(value.js()).map(i128::from)
             } else {
@@ -143,16 +143,16 @@ impl Arg for Scalar {
 }
 
 impl Arg for Tensor {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         handles::get(value.handle()?)
     }
 }
 
 impl Arg for Operand {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         match value.kind {
-            Kind::Tensor(handle) => handles::get(handle).map(Self::Tensor),
-            Kind::Number(_) | Kind::BigInt | Kind::Bool(_) => Scalar::read(value).map(Self::Scalar),
+            ArgKind::Tensor(handle) => handles::get(handle).map(Self::Tensor),
+            ArgKind::Number(_) | ArgKind::BigInt | ArgKind::Bool(_) => Scalar::read(value).map(Self::Scalar),
             _ => Err(value.refuse("a scalar or a tensor (tensor() makes one)")),
         }
     }
@@ -160,7 +160,7 @@ impl Arg for Operand {
 
 /// A copy of the bytes of a TypedArray, a DataView or an ArrayBuffer.
 impl Arg for Buffer {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         data::copy_in(&value.bytes()?.ok_or_else(|| value.refuse("a TypedArray or an ArrayBuffer"))?)
     }
 }
@@ -193,9 +193,9 @@ impl Deref for Sizes {
 const MAX_INTS: usize = 256;
 
 impl Arg for Ints {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         let mut ints = Strides::new();
-        if matches!(value.kind, Kind::Number(_) | Kind::BigInt) {
+        if matches!(value.kind, ArgKind::Number(_) | ArgKind::BigInt) {
             ints.push(isize::read(value)?);
             return Ok(Self(ints));
         }
@@ -210,7 +210,7 @@ impl Arg for Ints {
 }
 
 impl Arg for Sizes {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         let ints = Ints::read(value)?;
         if ints.iter().any(|&size| size < 0) {
             fail!(Shape, "{} {} has a negative size", value.name, List(&ints));
@@ -232,7 +232,7 @@ impl Deref for Indices {
 }
 
 impl Arg for Indices {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         let data = data::Data::read(value)?;
         let plain_numbers = data.is_plain && data.default_dtype == DType::F32;
         whole_numbers(&data.into_tensor(plain_numbers.then_some(DType::F64))?).map(Self)

@@ -1,7 +1,7 @@
 //! Values on their way in and out: TypedArrays, nested arrays and other libraries' tensors.
 
 use super::host::{host, js_out_of_memory};
-use super::{Arg, Kind, Sizes, Value};
+use super::{Arg, ArgKind, RawArg, Sizes};
 use crate::error::{List, Result, ensure, error, fail};
 use crate::ops::{convert, view};
 use crate::tensor::{Buffer, DType, Scalar, Tensor, out_of_memory};
@@ -26,7 +26,7 @@ pub struct TypedArray {
 }
 
 impl TypedArray {
-    fn of(value: &Value) -> Result<Option<Self>> {
+    fn of(value: &RawArg) -> Result<Option<Self>> {
         let Some(dtype) = host().dtype_of(&value.js()).as_deref().and_then(DType::parse) else {
             return Ok(None);
         };
@@ -44,18 +44,18 @@ impl TypedArray {
             is_plain: false,
             is_bare: true,
             may_be_json: false,
-            source: Source::Values(values),
+            source: DataSource::Values(values),
         })
     }
 }
 
 impl Arg for TypedArray {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         Self::of(value)?.ok_or_else(|| value.refuse("a TypedArray"))
     }
 }
 
-enum Source {
+enum DataSource {
     Values(Tensor),
     /// Scalars that no one dtype is sure to hold, in row-major order.
     Mixed(Array, Sizes),
@@ -63,7 +63,7 @@ enum Source {
 
 /// Whatever `tensor()` takes, read but not yet converted.
 pub struct Data {
-    source: Source,
+    source: DataSource,
     pub default_dtype: DType,
     /// Made of JavaScript scalars, which have no width of their own.
     pub is_plain: bool,
@@ -74,20 +74,20 @@ pub struct Data {
 }
 
 impl Arg for Data {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         if let Some(data) = Self::read_values(value)? {
             return Ok(data);
         }
         let refusal =
             || value.refuse("a TypedArray, nested arrays, a scalar, { data, shape, dtype } or { data, dims, type }");
         let fields = value.fields("data shape dtype dims type")?.ok_or_else(refusal)?;
-        let mut data = Self::read_values(&Value::at(&fields, 0, "data"))?.ok_or_else(refusal)?;
-        let foreign = Value::at(&fields, 3, "dims").kind != Kind::Missing;
+        let mut data = Self::read_values(&RawArg::at(&fields, 0, "data"))?.ok_or_else(refusal)?;
+        let foreign = RawArg::at(&fields, 3, "dims").kind != ArgKind::Missing;
         let (first, [shape_name, dtype_name]) = if foreign { (3, ["dims", "type"]) } else { (1, ["shape", "dtype"]) };
         let shape = Option::<Sizes>::at(&fields, first, shape_name)?;
         let dtype = Option::<DType>::at(&fields, first + 1, dtype_name)?;
         data.may_be_json = !foreign && dtype.is_some();
-        if let (true, Some(half), Source::Values(bits)) =
+        if let (true, Some(half), DataSource::Values(bits)) =
             (foreign, dtype.filter(|&dtype| data.is_ambiguous(dtype)), &data.source)
         {
             let halves = Tensor::from_buffer(half, bits.shape(), Buffer::from_slice(bits.bytes())?)?;
@@ -104,24 +104,24 @@ impl Data {
             is_plain: false,
             is_bare: false,
             may_be_json: false,
-            source: Source::Values(values),
+            source: DataSource::Values(values),
         }
     }
 
-    fn read_values(value: &Value) -> Result<Option<Self>> {
+    fn read_values(value: &RawArg) -> Result<Option<Self>> {
         let plain = |source, default_dtype| {
             Some(Self { source, default_dtype, is_plain: true, is_bare: false, may_be_json: false })
         };
         match value.kind {
-            Kind::Tensor(_) | Kind::Disposed => {
+            ArgKind::Tensor(_) | ArgKind::Disposed => {
                 return Ok(Some(Self::of_tensor(Tensor::read(value)?)));
             }
-            Kind::Number(_) | Kind::BigInt | Kind::Bool(_) => {
-                let source = Source::Mixed(Array::of1(&value.js()), Sizes::default());
+            ArgKind::Number(_) | ArgKind::BigInt | ArgKind::Bool(_) => {
+                let source = DataSource::Mixed(Array::of1(&value.js()), Sizes::default());
                 return Ok(plain(source, Scalar::read(value)?.default_dtype()));
             }
-            Kind::Missing | Kind::String => return Ok(None),
-            Kind::Other => {}
+            ArgKind::Missing | ArgKind::String => return Ok(None),
+            ArgKind::Other => {}
         }
         if let Some(array) = TypedArray::of(value)? {
             return array.to_data().map(Some);
@@ -132,8 +132,8 @@ impl Data {
         // The layout of `flat` is that of `flatten` in js/nested.ts.
         let shape = Sizes::at(&flat, 0, "shape")?;
         let numel = crate::tensor::checked_numel(&shape)?;
-        let values = Value::at(&flat, 1, value.name);
-        if values.kind == Kind::String {
+        let values = RawArg::at(&flat, 1, value.name);
+        if values.kind == ArgKind::String {
             fail!(
                 Shape,
                 "{} is ragged: its first entries have shape {}, but {}",
@@ -141,12 +141,12 @@ impl Data {
                 List(&shape),
                 String::read(&values)?
             );
-        } else if values.kind == Kind::Missing {
+        } else if values.kind == ArgKind::Missing {
             return Err(out_of_memory(8 * numel as u64));
         }
         let source = match values.bytes()? {
-            Some(bytes) => Source::Values(Tensor::from_buffer(DType::F64, &shape, copy_in(&bytes)?)?),
-            None => Source::Mixed(values.js().into(), shape),
+            Some(bytes) => DataSource::Values(Tensor::from_buffer(DType::F64, &shape, copy_in(&bytes)?)?),
+            None => DataSource::Mixed(values.js().into(), shape),
         };
         Ok(plain(source, DType::at(&flat, 2, "dtype")?))
     }
@@ -164,13 +164,13 @@ impl Data {
             "a Uint16Array for {target} could hold values or bits; use fromBytes() for bits, or tensor(data).to(\"{target}\") for values"
         );
         match self.source {
-            Source::Values(values) if dtype.is_none() && !self.is_plain => Ok(values),
-            Source::Values(values) => convert::exactly(&values, target),
-            Source::Mixed(list, shape) => {
+            DataSource::Values(values) if dtype.is_none() && !self.is_plain => Ok(values),
+            DataSource::Values(values) => convert::exactly(&values, target),
+            DataSource::Mixed(list, shape) => {
                 let mut tensor = Tensor::uninit(target, &shape)?;
                 for (index, element) in (0..).zip(tensor.bytes_mut().chunks_exact_mut(target.width())) {
-                    let value = Value::at(&list, index, "each value");
-                    let is_text = self.may_be_json && value.kind == Kind::String;
+                    let value = RawArg::at(&list, index, "each value");
+                    let is_text = self.may_be_json && value.kind == ArgKind::String;
                     if is_text { parse_scalar(&value) } else { Scalar::read(&value) }?
                         .write_rounded(target, element)?;
                 }
@@ -186,7 +186,7 @@ impl Data {
 }
 
 /// A value that `toJSON` had to write as a string.
-fn parse_scalar(value: &Value) -> Result<Scalar> {
+fn parse_scalar(value: &RawArg) -> Result<Scalar> {
     Ok(match String::read(value)?.as_str() {
         "NaN" => Scalar::Number(f64::NAN),
         "Infinity" => Scalar::Number(f64::INFINITY),

@@ -7,7 +7,7 @@ use super::{Arg, Indices, handles};
 use crate::error::Result;
 use crate::graph::{Program, Run, Step};
 use crate::models::config::{Config, Json};
-use crate::models::encoder::{self, Bert, Head, Module, Output, Texts};
+use crate::models::encoder::{self, Bert, EncoderOutput, Head, Module, Texts};
 use crate::tensor::{DType, Tensor};
 use js_sys::{Array, Function};
 use std::rc::Rc;
@@ -42,7 +42,7 @@ impl Encoder {
     }
 
     /// `list` is `[ids, tokenTypes, lengths]`, or `[ids]` for one text.
-    fn begin(&self, list: &Array, prompt_length: u32, output: Output) -> Result<Run> {
+    fn begin(&self, list: &Array, prompt_length: u32, output: EncoderOutput) -> Result<Run> {
         let ids = &ids_in(list, self.bert.vocabulary)?;
         let given =
             |place| Option::<Indices>::at(list, place, "a batch")?.map(|list| list.dense_as(DType::U32)).transpose();
@@ -83,12 +83,14 @@ impl Encoder {
 
     /// Takes `[ids]`, and gives the last hidden state.
     pub fn forward(&self, list: &Array) -> Result<JsValue, JsValue> {
-        self.begin(list, 0, Output::HiddenStates).and_then(|mut run| advance(&mut run, &mut |_| false)).map_err(thrown)
+        self.begin(list, 0, EncoderOutput::HiddenStates)
+            .and_then(|mut run| advance(&mut run, &mut |_| false))
+            .map_err(thrown)
     }
 
     /// Begins a batch, given `[ids, tokenTypes, lengths]`.
     pub fn start(&mut self, list: &Array, prompt_length: u32) -> Result<(), JsValue> {
-        self.batch = Some(self.begin(list, prompt_length, Output::Head).map_err(thrown)?);
+        self.batch = Some(self.begin(list, prompt_length, EncoderOutput::Head).map_err(thrown)?);
         Ok(())
     }
 

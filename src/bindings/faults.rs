@@ -1,13 +1,13 @@
 //! What js/guard.ts needs after an exception has cut a call short. No destructor runs on its way through wasm.
 
 use crate::heap;
-use crate::parallel::{self, Pool};
+use crate::parallel::{self, ThreadPool};
 use wasm_bindgen::prelude::*;
 
 /// Whether work can go on: the call was not in a panic, the allocator or a job.
 #[wasm_bindgen(js_name = isIntact)]
 pub fn is_intact() -> bool {
-    !std::thread::panicking() && !heap::is_half_changed() && !parallel::pool().is_some_and(Pool::is_busy)
+    !std::thread::panicking() && !heap::is_half_changed() && !parallel::pool().is_some_and(ThreadPool::is_busy)
 }
 
 /// Gives the instance up, from any thread, so that no other waits for this one.

@@ -5,14 +5,14 @@ use super::host::{host, js_out_of_memory};
 use super::operators::quant::{QuantizeOptions, QuantizedDType};
 use super::{Arg, DTypeName, Sizes, exception, handles, object};
 use crate::error::{Error, Result, error, fail};
-use crate::formats::{DataReader, Entry, Footprint, Header, HeaderReader, Stored, Value, npy, safetensors};
+use crate::formats::{DataReader, Entry, Footprint, Header, HeaderReader, MetadataValue, Stored, npy, safetensors};
 use crate::quant::{self, Format};
 use crate::tensor::{DType, Tensor, reserve};
 use js_sys::{Array, Function, JSON, JsString, Object, Uint8Array};
 use wasm_bindgen::prelude::*;
 use xxhash_rust::xxh3::Xxh3Default;
 
-fn parse_json(text: &str) -> Result<safetensors::Json, String> {
+fn parse_json(text: &str) -> Result<safetensors::HeaderJson, String> {
     let value = JSON::parse(text).map_err(|thrown| host().describe(&thrown))?;
     if Array::is_array(&value) {
         return Err("it is not an object".into());
@@ -24,25 +24,25 @@ pub(super) fn numbers(values: &mut dyn Iterator<Item = u64>) -> JsValue {
     values.map(|value| JsValue::from(value as f64)).collect::<Array>().into()
 }
 
-fn metadata_value(value: Value) -> Result<JsValue> {
+fn metadata_value(value: MetadataValue) -> Result<JsValue> {
     const MAX_SAFE: u64 = (1 << 53) - 1;
     Ok(match value {
-        Value::Bool(flag) => flag.into(),
-        Value::Unsigned(number) if number > MAX_SAFE => number.into(),
-        Value::Signed(number) if number.unsigned_abs() > MAX_SAFE => number.into(),
-        Value::Unsigned(number) => (number as f64).into(),
-        Value::Signed(number) => (number as f64).into(),
-        Value::Float(number) => number.into(),
-        Value::Text(text) => JsValue::from_str(&text),
-        Value::List(list) => metadata_list(list)?.into(),
+        MetadataValue::Bool(flag) => flag.into(),
+        MetadataValue::Unsigned(number) if number > MAX_SAFE => number.into(),
+        MetadataValue::Signed(number) if number.unsigned_abs() > MAX_SAFE => number.into(),
+        MetadataValue::Unsigned(number) => (number as f64).into(),
+        MetadataValue::Signed(number) => (number as f64).into(),
+        MetadataValue::Float(number) => number.into(),
+        MetadataValue::Text(text) => JsValue::from_str(&text),
+        MetadataValue::List(list) => metadata_list(list)?.into(),
     })
 }
 
-fn metadata_list(list: crate::formats::List) -> Result<Array> {
+fn metadata_list(list: crate::formats::MetadataList) -> Result<Array> {
     // A vocabulary crosses into JavaScript as one string and is cut apart there, which is several times as fast.
     let mut joined = String::new();
     let joinable = list.clone().all(|item| match item {
-        Value::Text(text) if !text.as_bytes().contains(&0) && joined.try_reserve(text.len() + 1).is_ok() => {
+        MetadataValue::Text(text) if !text.as_bytes().contains(&0) && joined.try_reserve(text.len() + 1).is_ok() => {
             joined.push_str(&text);
             joined.push('\0');
             true

@@ -15,7 +15,7 @@ enum Slot {
     Free(i32),
 }
 
-struct Table {
+struct HandleTable {
     slots: Vec<Slot>,
     first_free: i32,
     live: usize,
@@ -23,10 +23,11 @@ struct Table {
 
 thread_local! {
     // JavaScript can call back in, so no borrow lasts across a call to it.
-    static TABLE: RefCell<Table> = const { RefCell::new(Table { slots: Vec::new(), first_free: 0, live: 0 }) };
+    static TABLE: RefCell<HandleTable> =
+        const { RefCell::new(HandleTable { slots: Vec::new(), first_free: 0, live: 0 }) };
 }
 
-impl Table {
+impl HandleTable {
     fn slot(&mut self, handle: i32) -> Option<&mut Slot> {
         self.slots.get_mut((handle as usize).wrapping_sub(1))
     }
@@ -40,7 +41,7 @@ impl Table {
 }
 
 /// Makes sure that the next `count` insertions succeed.
-pub fn make_room(count: usize) -> Result<()> {
+pub fn reserve_handles(count: usize) -> Result<()> {
     if !heap::has_headroom() {
         return Err(out_of_memory(size_of::<Slot>() as u64 * count as u64));
     }
@@ -50,7 +51,7 @@ pub fn make_room(count: usize) -> Result<()> {
     })
 }
 
-/// A new handle. [`make_room`] comes first.
+/// A new handle. [`reserve_handles`] comes first.
 pub fn insert(tensor: Tensor) -> i32 {
     insert_view(tensor, None)
 }
@@ -73,13 +74,13 @@ pub fn insert_view(tensor: Tensor, base: Option<Rc<Base>>) -> i32 {
 
 /// A new JS `Tensor` in the current scope.
 pub fn wrap(tensor: Tensor) -> Result<JsValue> {
-    make_room(1)?;
+    reserve_handles(1)?;
     Ok(super::host::host().wrap(insert(tensor)))
 }
 
 /// An array of new JS tensors: all or none.
 pub fn wrap_all(tensors: Vec<Tensor>) -> Result<JsValue> {
-    make_room(tensors.len())?;
+    reserve_handles(tensors.len())?;
     Ok(tensors.into_iter().map(|tensor| super::host::host().wrap(insert(tensor))).collect::<Array>().into())
 }
 

@@ -21,7 +21,7 @@ macro_rules! operators {
             $(; $($option:ident: $option_type:ty $(= $option_default:expr)?),+)? $(,)?
         ) -> $returns:ty $body:block
     )+) => {
-        pub static ENTRIES: &[$crate::bindings::operators::Entry] = &[$(
+        pub static ENTRIES: &[$crate::bindings::operators::OperatorEntry] = &[$(
             |list| {
                 #[allow(unused_mut, unused_variables, reason = "an operator may have no arguments")]
                 let mut places = 0u32..;
@@ -77,7 +77,7 @@ macro_rules! typescript {
 macro_rules! choices {
     ($name:ident { $($text:literal => $variant:ident),+ $(,)? }) => {
         impl $crate::bindings::Arg for $name {
-            fn read(value: &$crate::bindings::Value) -> $crate::error::Result<Self> {
+            fn read(value: &$crate::bindings::RawArg) -> $crate::error::Result<Self> {
                 Ok([$(Self::$variant),+][value.choice(&[$($text),+])?])
             }
         }
@@ -93,10 +93,10 @@ macro_rules! tensor_record {
             $(pub $rest: $crate::tensor::Tensor,)+
         }
         const _: () = {
-            use $crate::bindings::{Arg, Arguments, Output, Value, macros::argument};
+            use $crate::bindings::{Arg, Arguments, Output, RawArg, macros::argument};
             const KEYS: &str = concat!(stringify!($first), $(" ", stringify!($rest),)+);
             impl Arg for $name {
-                fn read(value: &Value) -> $crate::error::Result<Self> {
+                fn read(value: &RawArg) -> $crate::error::Result<Self> {
                     let fields = value.fields(KEYS)?.ok_or_else(|| value.refuse(stringify!({ $first $(, $rest)+ })))?;
                     let list = &Arguments::of(&fields);
                     let mut places = 0..;

@@ -27,7 +27,7 @@ mod zip;
 pub use args::{Arg, DTypeName, Indices, Ints, Rest, Sizes};
 pub use output::{Either, Output, object};
 pub use target::{Delivered, Target};
-pub use value::{Arguments, Kind, Value};
+pub use value::{ArgKind, Arguments, RawArg};
 pub use views::Viewed;
 
 use crate::error::{Error, Result, error};

@@ -5,7 +5,7 @@ use super::data::{copy_in, copy_out};
 use super::files::{copier, numbers, out_of_order, thrown};
 use super::operators::quant::QuantizedDType;
 use super::pause::now;
-use super::{Arg, Kind, Sizes, exception, handles, object};
+use super::{Arg, ArgKind, Sizes, exception, handles, object};
 use crate::error::{Error, Result, ensure, error};
 use crate::formats::onnx::{Dimension, ElementType, ExternalReader, ModelReader, ValueInfo, ValueType};
 use crate::graph::{Run, Step, Value};
@@ -20,7 +20,7 @@ use wasm_bindgen::prelude::*;
 const LIGHT_STEPS: u32 = 256;
 
 #[derive(Default)]
-enum Stage {
+enum LoadStage {
     Model(Box<ModelReader>),
     External(Box<ExternalReader>),
     Loading(Box<Loading>),
@@ -30,7 +30,7 @@ enum Stage {
 
 /// Loads one model: `write` its file and `end`; `begin`, `write` and `end` each external file; `lower`, and `advance`.
 #[wasm_bindgen]
-pub struct OnnxLoader(Stage);
+pub struct OnnxLoader(LoadStage);
 
 #[wasm_bindgen]
 impl OnnxLoader {
@@ -38,14 +38,14 @@ impl OnnxLoader {
     #[wasm_bindgen(constructor)]
     pub fn new(file_size: Option<f64>, list: &Array) -> Result<Self, JsValue> {
         let quantize = Option::<QuantizedDType>::at(list, 0, "quantize").map_err(thrown)?;
-        Ok(Self(Stage::Model(Box::new(ModelReader::new(file_size.map(|size| size as u64), quantize)))))
+        Ok(Self(LoadStage::Model(Box::new(ModelReader::new(file_size.map(|size| size as u64), quantize)))))
     }
 
     pub fn write(&mut self, chunk: &Uint8Array) -> Result<(), JsValue> {
         let (len, copy) = (chunk.length() as usize, &copier(chunk));
         match &mut self.0 {
-            Stage::Model(reader) => reader.write(len, copy),
-            Stage::External(reader) => reader.write(len, copy),
+            LoadStage::Model(reader) => reader.write(len, copy),
+            LoadStage::External(reader) => reader.write(len, copy),
             _ => Err(out_of_order()),
         }
         .map_err(thrown)
@@ -53,25 +53,25 @@ impl OnnxLoader {
 
     pub fn end(&mut self) -> Result<(), JsValue> {
         let reader = match std::mem::take(&mut self.0) {
-            Stage::Model(reader) => Box::new(reader.finish().map_err(thrown)?),
-            Stage::External(reader) => reader,
+            LoadStage::Model(reader) => Box::new(reader.finish().map_err(thrown)?),
+            LoadStage::External(reader) => reader,
             _ => return Err(thrown(out_of_order())),
         };
         let ended = reader.end();
-        self.0 = Stage::External(reader);
+        self.0 = LoadStage::External(reader);
         ended.map_err(thrown)
     }
 
     /// `[path, least size]` for each external file.
     pub fn locations(&self) -> Array {
-        let Stage::External(reader) = &self.0 else {
+        let LoadStage::External(reader) = &self.0 else {
             return Array::new();
         };
         reader.locations().map(|(path, size)| Array::of2(&path.into(), &(size as f64).into())).collect()
     }
 
     pub fn begin(&mut self, file: usize, size: Option<f64>) -> Result<(), JsValue> {
-        let Stage::External(reader) = &mut self.0 else {
+        let LoadStage::External(reader) = &mut self.0 else {
             return Err(thrown(out_of_order()));
         };
         reader.begin(file, size.map(|size| size as u64)).map_err(thrown)
@@ -79,18 +79,18 @@ impl OnnxLoader {
 
     /// `names` and `sizes` fix symbolic dims.
     pub fn lower(&mut self, names: &Array, sizes: &[usize], optimize: bool) -> Result<(), JsValue> {
-        let Stage::External(reader) = std::mem::take(&mut self.0) else {
+        let LoadStage::External(reader) = std::mem::take(&mut self.0) else {
             return Err(thrown(out_of_order()));
         };
         let dimensions = names.iter().filter_map(|name| name.as_string()).zip(sizes.iter().copied()).collect();
         let loading = reader.finish().and_then(|model| Loading::new(model, &Options { dimensions, optimize }));
-        self.0 = Stage::Loading(Box::new(loading.map_err(thrown)?));
+        self.0 = LoadStage::Loading(Box::new(loading.map_err(thrown)?));
         Ok(())
     }
 
     /// Works for about so long, and gives the session once it is ready.
     pub fn advance(&mut self, milliseconds: f64) -> Result<Option<OnnxSession>, JsValue> {
-        let Stage::Loading(loading) = &mut self.0 else {
+        let LoadStage::Loading(loading) = &mut self.0 else {
             return Err(thrown(out_of_order()));
         };
         let deadline = now() + milliseconds;
@@ -139,23 +139,23 @@ fn failed_run(error: Error) -> JsValue {
 }
 
 fn read_feed(input: &ValueInfo, feeds: &Array, index: u32) -> Result<Value> {
-    let feed = super::Value::at(feeds, index, "a feed");
-    if feed.kind == Kind::Missing {
+    let feed = super::RawArg::at(feeds, index, "a feed");
+    if feed.kind == ArgKind::Missing {
         return Ok(Value::Absent);
     }
     let parts: Array = feed.js().unchecked_into();
-    if feed.kind != Kind::Other || parts.length() != 1 {
+    if feed.kind != ArgKind::Other || parts.length() != 1 {
         return read_tensor(input, &feed).map(Value::Tensor);
     }
     let (items, mut tensors): (Array, _) = (parts.get(0).unchecked_into(), Vec::new());
     reserve(&mut tensors, items.length() as usize)?;
     for index in 0..items.length() {
-        tensors.push(read_tensor(input, &super::Value::at(&items, index, "a feed"))?);
+        tensors.push(read_tensor(input, &super::RawArg::at(&items, index, "a feed"))?);
     }
     Ok(Value::Sequence(Rc::new(tensors)))
 }
 
-fn read_tensor(input: &ValueInfo, feed: &super::Value) -> Result<Tensor> {
+fn read_tensor(input: &ValueInfo, feed: &super::RawArg) -> Result<Tensor> {
     let name = &input.name;
     let named = |cause: Error| Error::new(cause.code(), format_args!("input \"{name}\": {cause}"));
     let (element, tensor) = decode_feed(feed).map_err(named)?;
@@ -165,8 +165,8 @@ fn read_tensor(input: &ValueInfo, feed: &super::Value) -> Result<Tensor> {
     Ok(tensor)
 }
 
-fn decode_feed(feed: &super::Value) -> Result<(ElementType, Tensor)> {
-    if feed.kind != Kind::Other {
+fn decode_feed(feed: &super::RawArg) -> Result<(ElementType, Tensor)> {
+    if feed.kind != ArgKind::Other {
         return Tensor::read(feed).map(|tensor| (ElementType::Plain(tensor.dtype()), tensor));
     }
     let parts: Array = feed.js().unchecked_into();
@@ -229,7 +229,7 @@ impl OnnxRun {
             });
         }
         // Handles come last, so that a failure leaves none behind.
-        handles::make_room(caches.len())?;
+        handles::reserve_handles(caches.len())?;
         for (parts, tensor) in caches {
             parts.push(&handles::wrap(tensor.clone())?);
             parts.push(&KvCache::identity(tensor).map(|address| address as f64).into());

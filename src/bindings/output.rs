@@ -17,7 +17,7 @@ pub trait Output {
 impl Output for Tensor {
     #[inline(never)]
     fn send(self, _: &Array) -> Result<i32> {
-        handles::make_room(1)?;
+        handles::reserve_handles(1)?;
         Ok(handles::insert(self))
     }
 }
@@ -40,7 +40,7 @@ impl Output for Vec<Tensor> {
 #[inline(never)]
 pub(super) fn offer(tensors: Vec<Tensor>, base: Option<Rc<Base>>) -> Result<i32> {
     let count = tensors.len();
-    handles::make_room(count)?;
+    handles::reserve_handles(count)?;
     UNCLAIMED.set((count > 0).then(|| (tensors.into_iter(), base)));
     Ok(-5 - count as i32)
 }

@@ -4,7 +4,7 @@ use super::data::Data;
 use super::decoder::DecoderContext;
 use super::files::thrown;
 use super::pause::pause_after;
-use super::{Arg, Value};
+use super::{Arg, RawArg};
 use crate::error::Result;
 use crate::models::decoder::Context;
 use crate::models::sampling::{Sampler, log_probabilities};
@@ -28,14 +28,14 @@ impl Fields {
     #[inline(never)]
     fn of(object: &JsValue, keys: &'static str) -> Result<Self> {
         let list = Array::of1(object);
-        let values = Value::at(&list, 0, "the settings").fields(keys)?;
+        let values = RawArg::at(&list, 0, "the settings").fields(keys)?;
         Ok(Self { values: values.unwrap_or_default(), keys: keys.split(' '), index: 0 })
     }
 
     #[inline(never)]
-    fn value(&mut self) -> Value<'_> {
+    fn value(&mut self) -> RawArg<'_> {
         self.index += 1;
-        Value::at(&self.values, self.index - 1, self.keys.next().unwrap_or_default())
+        RawArg::at(&self.values, self.index - 1, self.keys.next().unwrap_or_default())
     }
 
     #[inline(never)]

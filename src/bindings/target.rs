@@ -1,6 +1,6 @@
 //! Writing to a tensor that JavaScript holds.
 
-use super::{Arg, Either, Output, Value, handles};
+use super::{Arg, Either, Output, RawArg, handles};
 use crate::error::{Result, ensure};
 use crate::tensor::{DType, Tensor};
 use js_sys::Array;
@@ -14,7 +14,7 @@ pub struct Target {
 }
 
 impl Arg for Target {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         let target = Self { list: Array::of1(&value.js()), name: value.name };
         target.handle().map(|_| target)
     }
@@ -22,7 +22,7 @@ impl Arg for Target {
 
 impl Target {
     fn handle(&self) -> Result<i32> {
-        let value = Value::at(&self.list, 0, self.name);
+        let value = RawArg::at(&self.list, 0, self.name);
         let handle = value.handle()?;
         let (tensor, has_live_base) =
             handles::with(handle, |tensor, lineage| (tensor.clone(), lineage.has_live_base()))?;

@@ -11,7 +11,7 @@ use wasm_bindgen::JsValue;
 const MAX_ITEMS: i64 = 1 << 22;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum ArgKind {
     Tensor(i32),
     Disposed,
     /// `undefined` or `null`.
@@ -40,39 +40,39 @@ impl<'a> Arguments<'a> {
     }
 
     #[inline(never)]
-    pub fn value(&self, index: u32, name: &'static str) -> Value<'a> {
-        let known = |kind| Value { list: self.list, index, name, is_entry: false, kind };
+    pub fn value(&self, index: u32, name: &'static str) -> RawArg<'a> {
+        let known = |kind| RawArg { list: self.list, index, name, is_entry: false, kind };
         match self.leading.get(index as usize) {
-            Some(&handle @ 1..) => known(Kind::Tensor(handle)),
-            _ if self.given.wrapping_shr(index) & 1 == 0 => known(Kind::Missing),
-            _ => Value::at(self.list, index, name),
+            Some(&handle @ 1..) => known(ArgKind::Tensor(handle)),
+            _ if self.given.wrapping_shr(index) & 1 == 0 => known(ArgKind::Missing),
+            _ => RawArg::at(self.list, index, name),
         }
     }
 }
 
 /// An element of an array that the library made, so reading it runs no user code and creates no wasm-side reference.
 #[derive(Clone, Copy)]
-pub struct Value<'a> {
+pub struct RawArg<'a> {
     list: &'a Array,
     index: u32,
     /// What messages call it.
     pub name: &'static str,
     /// It is one entry of the list that has this name.
     is_entry: bool,
-    pub kind: Kind,
+    pub kind: ArgKind,
 }
 
 /// The entries of an array, which were copied to the end of its list.
 pub struct Items<'a> {
-    of: Value<'a>,
+    of: RawArg<'a>,
     places: std::ops::Range<u32>,
 }
 
 impl<'a> Iterator for Items<'a> {
-    type Item = Value<'a>;
+    type Item = RawArg<'a>;
 
-    fn next(&mut self) -> Option<Value<'a>> {
-        self.places.next().map(|place| Value { is_entry: true, ..Value::at(self.of.list, place, self.of.name) })
+    fn next(&mut self) -> Option<RawArg<'a>> {
+        self.places.next().map(|place| RawArg { is_entry: true, ..RawArg::at(self.of.list, place, self.of.name) })
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
@@ -82,21 +82,21 @@ impl<'a> Iterator for Items<'a> {
 
 impl ExactSizeIterator for Items<'_> {}
 
-impl<'a> Value<'a> {
+impl<'a> RawArg<'a> {
     #[inline(never)]
     pub fn at(list: &'a Array, index: u32, name: &'static str) -> Self {
         // The numbers are those of `kindAt` in js/host.ts.
         let kind = match host().kind_at(list, index) {
-            handle @ 1.. => Kind::Tensor(handle),
-            0 => Kind::Disposed,
-            -1 => Kind::Missing,
-            -2 => Kind::Number(None),
-            -3 => Kind::Bool(false),
-            -4 => Kind::Bool(true),
-            -5 => Kind::BigInt,
-            -6 => Kind::String,
-            -7 => Kind::Other,
-            lowered => Kind::Number(Some(lowered + (1 << 29))),
+            handle @ 1.. => ArgKind::Tensor(handle),
+            0 => ArgKind::Disposed,
+            -1 => ArgKind::Missing,
+            -2 => ArgKind::Number(None),
+            -3 => ArgKind::Bool(false),
+            -4 => ArgKind::Bool(true),
+            -5 => ArgKind::BigInt,
+            -6 => ArgKind::String,
+            -7 => ArgKind::Other,
+            lowered => ArgKind::Number(Some(lowered + (1 << 29))),
         };
         Self { list, index, name, is_entry: false, kind }
     }
@@ -106,7 +106,7 @@ impl<'a> Value<'a> {
     }
 
     pub fn handle(&self) -> Result<i32> {
-        let Kind::Tensor(handle) = self.kind else {
+        let ArgKind::Tensor(handle) = self.kind else {
             return Err(self.refuse("a tensor (tensor() makes one)"));
         };
         Ok(handle)
@@ -115,8 +115,8 @@ impl<'a> Value<'a> {
     /// A number, or the nearest number to a bigint.
     pub fn number(&self) -> Option<f64> {
         match self.kind {
-            Kind::Number(Some(whole)) => Some(whole.into()),
-            Kind::Number(None) | Kind::BigInt => Some(host().number_at(self.list, self.index)),
+            ArgKind::Number(Some(whole)) => Some(whole.into()),
+            ArgKind::Number(None) | ArgKind::BigInt => Some(host().number_at(self.list, self.index)),
             _ => None,
         }
     }
@@ -160,7 +160,7 @@ impl<'a> Value<'a> {
     /// The error for a value that is not `expected`.
     #[cold]
     pub fn refuse(&self, expected: &str) -> Error {
-        if self.kind == Kind::Disposed {
+        if self.kind == ArgKind::Disposed {
             return error!(
                 Disposed,
                 "{self} was disposed, by dispose() or by the end of its scope; keep() a tensor that must outlive one"
@@ -176,7 +176,7 @@ impl<'a> Value<'a> {
 }
 
 /// The subject of a message. The operator tables call a receiver `x`, a name that users never see.
-impl fmt::Display for Value<'_> {
+impl fmt::Display for RawArg<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         if self.is_entry {
             f.write_str("an entry of ")?;

@@ -3,7 +3,7 @@
 //! A base counts as live until it is disposed. One that the garbage collector frees stays live here, so that whether a
 //! write is refused never depends on when that ran.
 
-use super::{Arg, Output, Value, handles, output};
+use super::{Arg, Output, RawArg, handles, output};
 use crate::error::Result;
 use crate::tensor::Tensor;
 use js_sys::Array;
@@ -69,7 +69,7 @@ pub struct Viewed {
 }
 
 impl Arg for Viewed {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         handles::with(value.handle()?, |tensor, lineage| Self {
             tensor: tensor.clone(),
             base: lineage.own.get_or_init(Rc::default).clone(),
@@ -91,7 +91,7 @@ pub struct View<T>(T, Rc<Base>);
 impl Output for View<Tensor> {
     #[inline(never)]
     fn send(self, _: &Array) -> Result<i32> {
-        handles::make_room(1)?;
+        handles::reserve_handles(1)?;
         Ok(handles::insert_view(self.0, Some(self.1)))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::header::{Order, check_size, push};
 use super::slab::{Slab, TRUST, trusted_bytes};
-use super::{CopyFrom, Entry, Header, Kind, Stored};
+use super::{CopyFrom, Entry, FileKind, Header, Stored};
 use crate::error::{Error, Result};
 use crate::quant::RowQuantizer;
 use crate::simd::*;
@@ -54,7 +54,7 @@ impl Sink {
 }
 
 /// A tensor that is wanted, and how far it has come.
-struct Incoming {
+struct PendingTensor {
     entry: Entry,
     /// What to convert it to.
     target: Option<Stored>,
@@ -63,7 +63,7 @@ struct Incoming {
     done: u64,
 }
 
-impl Incoming {
+impl PendingTensor {
     fn row_len(&self) -> usize {
         self.entry.shape.last().copied().unwrap_or(1)
     }
@@ -137,13 +137,13 @@ fn swap_bytes(bytes: &mut [u8], width: usize) {
 
 /// Takes a file's bytes from its start, and builds the tensors that were asked for with [`want`](Self::want).
 pub struct DataReader {
-    kind: Kind,
+    kind: FileKind,
     data_start: u64,
     end: u64,
     size_known: bool,
     position: u64,
     /// In the file's order. The first `tensors.len()` have been read.
-    wanted: Vec<Incoming>,
+    wanted: Vec<PendingTensor>,
     tensors: Vec<Tensor>,
     slab: Option<Slab>,
     /// Places in the file, and what their bytes so far have been fed to.
@@ -170,7 +170,7 @@ impl DataReader {
     /// Asks for one of the header's entries, as it is or converted to `target`. Call it in their order, before `write`.
     pub fn want(&mut self, entry: Entry, target: Option<Stored>) -> Result<()> {
         let target = target.filter(|target| *target != entry.stored);
-        push(&mut self.wanted, Incoming { entry, target, sink: None, done: 0 })
+        push(&mut self.wanted, PendingTensor { entry, target, sink: None, done: 0 })
     }
 
     /// Feeds an entry's stored bytes to `hasher`, whether it is wanted or not. Call it before `write`.
@@ -212,7 +212,7 @@ impl DataReader {
                 None => Slab::new(incoming.slab_bytes(trusted))?,
             };
             let arrived = arrived.min(slab.len);
-            slab.make_room(arrived, slab.len + incoming.suffix().len() as u64, trusted)?;
+            slab.grow(arrived, slab.len + incoming.suffix().len() as u64, trusted)?;
             let offset = (slab_start + slab.filled as u64).saturating_sub(chunk_start) as usize;
             copy(offset, &mut slab.buffer[slab.filled..arrived as usize]);
             slab.filled = arrived as usize;

@@ -24,14 +24,14 @@ impl Size {
         *self = Self { total: self.total + bytes, largest: self.largest.max(bytes) };
     }
 
-    fn fits(self, room: u64) -> bool {
-        self.total <= room && self.largest < TENSOR_BYTES
+    fn fits(self, available: u64) -> bool {
+        self.total <= available && self.largest < TENSOR_BYTES
     }
 }
 
-struct Bytes(u64);
+struct ByteSize(u64);
 
-impl fmt::Display for Bytes {
+impl fmt::Display for ByteSize {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         if self.0 < 1_000_000_000 {
             return write!(f, "{} MB", self.0.div_ceil(1_000_000));
@@ -72,23 +72,26 @@ impl Footprint {
     pub fn check(&self) -> Result<()> {
         let in_use = bytes_in_use() as u64;
         let memory = heap::limit() - OVERHEAD_BYTES;
-        let room = memory.saturating_sub(in_use);
+        let available = memory.saturating_sub(in_use);
         let Size { total, largest } = self.asked;
-        if self.asked.fits(room) {
+        if self.asked.fits(available) {
             return Ok(());
         }
         let problem = if largest >= TENSOR_BYTES {
-            format!("one tensor needs {}, and a tensor holds under {}", Bytes(largest), Bytes(TENSOR_BYTES))
+            format!("one tensor needs {}, and a tensor holds under {}", ByteSize(largest), ByteSize(TENSOR_BYTES))
         } else {
-            format!("the tensors need {}, and WebAssembly has room for {}", Bytes(total), Bytes(room))
+            format!("the tensors need {}, and WebAssembly has room for {}", ByteSize(total), ByteSize(available))
         };
-        let advice = match self.smaller.iter().zip(SMALLER).find(|(size, _)| size.fits(room)) {
-            _ if self.asked.fits(memory) => format!("they would fit without the {} in use", Bytes(in_use)),
+        let advice = match self.smaller.iter().zip(SMALLER).find(|(size, _)| size.fits(available)) {
+            _ if self.asked.fits(memory) => format!("they would fit without the {} in use", ByteSize(in_use)),
             Some((size, (dtype, _))) => {
-                format!("with the float matrices as {dtype}, all would fit in {}", Bytes(size.total))
+                format!("with the float matrices as {dtype}, all would fit in {}", ByteSize(size.total))
             }
             None => {
-                format!("what would fit is a model of up to {} million weights at 4 bits", room / 18 * 32 / 1_000_000)
+                format!(
+                    "what would fit is a model of up to {} million weights at 4 bits",
+                    available / 18 * 32 / 1_000_000
+                )
             }
         };
         fail!(Memory, "{problem}; {advice}")

@@ -1,9 +1,9 @@
 //! The header of a GGUF file, versions 2 and 3, which share one layout.
 
 use super::header::push;
-use super::metadata::{Cursor, require};
+use super::metadata::{GgufCursor, require};
 use super::stop::Stop;
-use super::{Entry, Header, Kind, Stored, Value};
+use super::{Entry, FileKind, Header, MetadataValue, Stored};
 use crate::error::{Result, error};
 use crate::tensor::MAX_RANK;
 
@@ -15,7 +15,7 @@ const DEFAULT_ALIGNMENT: u64 = 32;
 const TENSOR_TYPES: &str = "F32 F16 Q4_0 Q4_1 - - Q5_0 Q5_1 Q8_0 Q8_1 Q2_K Q3_K Q4_K Q5_K Q6_K Q8_K IQ2_XXS IQ2_XS IQ3_XXS \
     IQ1_S IQ4_NL IQ3_S IQ2_S IQ4_XS I8 I16 I32 I64 F64 IQ1_M BF16 - - - TQ1_0 TQ2_0 - - - MXFP4 NVFP4 Q1_0";
 
-fn read_entry(cursor: &mut Cursor, alignment: u64) -> Result<Entry, Stop> {
+fn read_entry(cursor: &mut GgufCursor, alignment: u64) -> Result<Entry, Stop> {
     let name = cursor.string()?;
     let rank = cursor.unsigned(4)?;
     require!(rank <= MAX_RANK as u64, "tensor \"{name}\" has {rank} dims, over the limit of {MAX_RANK}");
@@ -38,7 +38,7 @@ fn read_entry(cursor: &mut Cursor, alignment: u64) -> Result<Entry, Stop> {
 }
 
 pub(super) fn parse(bytes: &[u8]) -> Result<Header<'_>, Stop> {
-    let mut cursor = Cursor { bytes, position: MAGIC.len() };
+    let mut cursor = GgufCursor { bytes, position: MAGIC.len() };
     let version = cursor.unsigned(4)? as u32;
     require!(!matches!(version.swap_bytes(), 2 | 3), "this GGUF file is big-endian; use its little-endian form");
     require!(matches!(version, 2 | 3), "GGUF version {version} is not supported, only 2 and 3");
@@ -52,7 +52,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Header<'_>, Stop> {
         let (key, value_type) = (cursor.string()?, cursor.value_type()?);
         let value = cursor.value(value_type, 0)?;
         if key == "general.alignment" {
-            alignment = if let Value::Unsigned(number @ ..=0xFFFF_FFFF) = value { number } else { 0 };
+            alignment = if let MetadataValue::Unsigned(number @ ..=0xFFFF_FFFF) = value { number } else { 0 };
             require!(alignment > 0 && alignment.is_multiple_of(8), "general.alignment must be a multiple of 8");
         }
         push(&mut metadata, (key, value))?;
@@ -65,5 +65,5 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Header<'_>, Stop> {
         push(&mut entries, read_entry(&mut cursor, alignment)?)?;
     }
     let end = cursor.position as u64;
-    Ok(Header { kind: Kind::Gguf, metadata, entries, data_start: end.next_multiple_of(alignment), end })
+    Ok(Header { kind: FileKind::Gguf, metadata, entries, data_start: end.next_multiple_of(alignment), end })
 }

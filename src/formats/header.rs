@@ -1,6 +1,6 @@
 //! What the headers of all formats say, and the checks that they share.
 
-use super::{Stored, Value};
+use super::{MetadataValue, Stored};
 use crate::error::{Error, Result, ensure, error};
 use crate::heap;
 use crate::quant::{Geometry, Scheme};
@@ -16,7 +16,7 @@ const MAX_ITEMS: usize = 1_000_000;
 const MAX_NAME_BYTES: usize = 65_535;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum FileKind {
     Safetensors,
     Gguf,
     Npy,
@@ -94,8 +94,8 @@ impl PartialEq for Entry {
 impl Eq for Entry {}
 
 pub struct Header<'a> {
-    pub kind: Kind,
-    pub metadata: Vec<(Cow<'a, str>, Value<'a>)>,
+    pub kind: FileKind,
+    pub metadata: Vec<(Cow<'a, str>, MetadataValue<'a>)>,
     /// In the file's order.
     pub entries: Vec<Entry>,
     pub data_start: u64,
@@ -111,7 +111,7 @@ impl Header<'_> {
         let mut used = 0;
         for Entry { name, offset, bytes, .. } in &self.entries {
             ensure!(*offset >= used, Format, "tensor \"{name}\" overlaps the one before it");
-            ensure!(*offset == used || self.kind == Kind::Gguf, Format, "there is a gap before tensor \"{name}\"");
+            ensure!(*offset == used || self.kind == FileKind::Gguf, Format, "there is a gap before tensor \"{name}\"");
             used = offset.saturating_add(*bytes);
             self.end = self.data_start.saturating_add(used);
         }
@@ -123,12 +123,12 @@ impl Header<'_> {
 }
 
 /// Checks the size of a whole file against the end of its last tensor.
-pub(super) fn check_size(kind: Kind, size: u64, end: u64) -> Result<()> {
+pub(super) fn check_size(kind: FileKind, size: u64, end: u64) -> Result<()> {
     if size < end {
         return Err(cut_short(size, end));
     }
     ensure!(
-        size == end || kind == Kind::Gguf,
+        size == end || kind == FileKind::Gguf,
         Format,
         "the file goes on after its last tensor, which ends at byte {end}"
     );

@@ -2,7 +2,7 @@
 
 use super::header::{MAX_HEADER_BYTES, cut_short};
 use super::stop::Stop;
-use super::{CopyFrom, Header, Kind, gguf, npy, safetensors, zip};
+use super::{CopyFrom, FileKind, Header, gguf, npy, safetensors, zip};
 use crate::error::{Error, Result, ensure, error};
 use crate::tensor::reserve;
 
@@ -10,7 +10,7 @@ use crate::tensor::reserve;
 const SNIFFED_BYTES: usize = 64;
 
 /// Names a file of another kind.
-fn foreign(start: &[u8]) -> Error {
+fn unknown_format(start: &[u8]) -> Error {
     const KNOWN: [(&[u8], &str); 7] = [
         (b"<", "it is an HTML page, so check the URL"),
         (b"version https://git-lfs", "it is a Git LFS pointer, so run `git lfs pull`"),
@@ -97,9 +97,9 @@ fn parse(bytes: &[u8], file_size: Option<u64>, parse_json: safetensors::ParseJso
     } else if let Some(end) = zip::first_name_end(bytes).filter(|&end| end > bytes.len()) {
         return Err(Stop::Needs(end as u64));
     } else if zip::starts_npz(bytes) {
-        return Ok(Header { kind: Kind::Npz, metadata: Vec::new(), entries: Vec::new(), data_start: 0, end: 0 });
+        return Ok(Header { kind: FileKind::Npz, metadata: Vec::new(), entries: Vec::new(), data_start: 0, end: 0 });
     } else {
-        return Err(foreign(bytes).into());
+        return Err(unknown_format(bytes).into());
     };
     Ok(header.arrange(file_size)?)
 }

@@ -23,22 +23,22 @@ macro_rules! require {
 pub(super) use require;
 
 /// A metadata value.
-pub enum Value<'a> {
+pub enum MetadataValue<'a> {
     Bool(bool),
     Unsigned(u64),
     Signed(i64),
     Float(f64),
     Text(Cow<'a, str>),
-    List(List<'a>),
+    List(MetadataList<'a>),
 }
 
 #[derive(Clone)]
-pub(super) struct Cursor<'a> {
+pub(super) struct GgufCursor<'a> {
     pub(super) bytes: &'a [u8],
     pub(super) position: usize,
 }
 
-impl<'a> Cursor<'a> {
+impl<'a> GgufCursor<'a> {
     /// Stops unless `count` items of `size` bytes follow.
     pub(super) fn expect(&self, count: u64, size: u8) -> Result<(), Stop> {
         let end = count.saturating_mul(size.into()).saturating_add(self.position as u64);
@@ -73,10 +73,10 @@ impl<'a> Cursor<'a> {
         Ok(number as u8)
     }
 
-    pub(super) fn value(&mut self, value_type: u8, depth: u8) -> Result<Value<'a>, Stop> {
+    pub(super) fn value(&mut self, value_type: u8, depth: u8) -> Result<MetadataValue<'a>, Stop> {
         match value_type {
-            STRING => return self.string().map(Value::Text),
-            ARRAY => return self.list(depth + 1).map(Value::List),
+            STRING => return self.string().map(MetadataValue::Text),
+            ARRAY => return self.list(depth + 1).map(MetadataValue::List),
             _ => {}
         }
         let width = VALUE_BYTES[usize::from(value_type)];
@@ -84,21 +84,21 @@ impl<'a> Cursor<'a> {
         require!(value_type != BOOL || bits <= 1, "a GGUF metadata bool is {bits}, not 0 or 1");
         let unused = 64 - 8 * width;
         Ok(match value_type {
-            BOOL => Value::Bool(bits == 1),
-            1 | 3 | 5 | 11 => Value::Signed((bits << unused) as i64 >> unused),
-            6 => Value::Float(f32::from_bits(bits as u32).into()),
-            12 => Value::Float(f64::from_bits(bits)),
-            _ => Value::Unsigned(bits),
+            BOOL => MetadataValue::Bool(bits == 1),
+            1 | 3 | 5 | 11 => MetadataValue::Signed((bits << unused) as i64 >> unused),
+            6 => MetadataValue::Float(f32::from_bits(bits as u32).into()),
+            12 => MetadataValue::Float(f64::from_bits(bits)),
+            _ => MetadataValue::Unsigned(bits),
         })
     }
 
     /// Checks a list and steps over it.
-    fn list(&mut self, depth: u8) -> Result<List<'a>, Stop> {
+    fn list(&mut self, depth: u8) -> Result<MetadataList<'a>, Stop> {
         require!(depth <= MAX_NESTING, "GGUF metadata arrays are nested over the limit of {MAX_NESTING} deep");
         let (value_type, len) = (self.value_type()?, self.unsigned(8)?);
         require!(len <= MAX_LIST_LEN, "a GGUF metadata array has {len} items, over the limit of {MAX_LIST_LEN}");
         self.expect(len, VALUE_BYTES[usize::from(value_type)])?;
-        let list = List { items: self.clone(), value_type, len: len as usize, depth };
+        let list = MetadataList { items: self.clone(), value_type, len: len as usize, depth };
         for _ in 0..len {
             if value_type == STRING {
                 self.string_bytes()?;
@@ -112,17 +112,17 @@ impl<'a> Cursor<'a> {
 
 /// A metadata array, read from the header's bytes as it is iterated.
 #[derive(Clone)]
-pub struct List<'a> {
-    items: Cursor<'a>,
+pub struct MetadataList<'a> {
+    items: GgufCursor<'a>,
     value_type: u8,
     len: usize,
     depth: u8,
 }
 
-impl<'a> Iterator for List<'a> {
-    type Item = Value<'a>;
+impl<'a> Iterator for MetadataList<'a> {
+    type Item = MetadataValue<'a>;
 
-    fn next(&mut self) -> Option<Value<'a>> {
+    fn next(&mut self) -> Option<MetadataValue<'a>> {
         self.len = self.len.checked_sub(1)?;
         self.items.value(self.value_type, self.depth).ok()
     }

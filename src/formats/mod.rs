@@ -17,9 +17,9 @@ pub mod zip;
 
 pub use data::DataReader;
 pub use fit::Footprint;
-pub use header::{Entry, Header, Kind};
+pub use header::{Entry, FileKind, Header};
 pub use header_reader::HeaderReader;
-pub use metadata::{List, Value};
+pub use metadata::{MetadataList, MetadataValue};
 pub use stored::Stored;
 
 /// Copies the bytes of a chunk, from an offset on, into a slice. A chunk can so stay outside wasm memory until its

@@ -2,7 +2,7 @@
 
 use super::header::Order;
 use super::stop::Stop;
-use super::{Entry, Header, Kind, Stored};
+use super::{Entry, FileKind, Header, Stored};
 use crate::error::{Error, List, Result, ensure, error, fail};
 use crate::tensor::{DType, MAX_RANK};
 
@@ -22,7 +22,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Header<'_>, Stop> {
     let data_start = start as u64 + u64::from(length);
     let text = bytes[start..].get(..length as usize).ok_or(Stop::Needs(data_start))?;
     let entries = vec![Literal(text).entry()?];
-    Ok(Header { kind: Kind::Npy, metadata: Vec::new(), entries, data_start, end: data_start })
+    Ok(Header { kind: FileKind::Npy, metadata: Vec::new(), entries, data_start, end: data_start })
 }
 
 #[cold]

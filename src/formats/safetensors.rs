@@ -4,7 +4,7 @@
 
 use super::header::{MAX_HEADER_BYTES, push};
 use super::stop::Stop;
-use super::{Entry, Header, Kind, Stored, Value};
+use super::{Entry, FileKind, Header, MetadataValue, Stored};
 use crate::error::{List, Result, ensure, error};
 use crate::quant;
 use crate::tensor::{DType, Tensor, checked_numel, reserve};
@@ -14,8 +14,8 @@ use std::fmt;
 pub const METADATA_KEY: &str = "__metadata__";
 const LENGTH_BYTES: usize = 8;
 
-/// Turns a header's text into [`Json`], or says what is wrong with it. In wasm the engine's own parser does it.
-pub type ParseJson = fn(&str) -> Result<Json, String>;
+/// Turns a header's text into [`HeaderJson`], or says what is wrong with it. In wasm the engine's own parser does it.
+pub type ParseJson = fn(&str) -> Result<HeaderJson, String>;
 
 /// A tensor as the header describes it.
 #[derive(serde::Deserialize)]
@@ -27,7 +27,7 @@ pub struct Info {
 
 /// The members of a header, or of its metadata, in order.
 #[derive(Default)]
-pub struct Json {
+pub struct HeaderJson {
     tensors: Vec<(String, Info)>,
     texts: Vec<(String, String)>,
 }
@@ -37,19 +37,19 @@ struct Members {
 }
 
 impl<'de> Visitor<'de> for Members {
-    type Value = Json;
+    type Value = HeaderJson;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("an object")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Json, A::Error> {
-        let mut json = Json::default();
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<HeaderJson, A::Error> {
+        let mut json = HeaderJson::default();
         while let Some(key) = members.next_key::<String>()? {
             if self.are_texts {
                 push(&mut json.texts, (key, members.next_value()?)).map_err(de::Error::custom)?;
             } else if key == METADATA_KEY {
-                json.texts = members.next_value::<Option<Texts>>()?.map_or_else(Vec::new, |texts| texts.0);
+                json.texts = members.next_value::<Option<MetadataTexts>>()?.map_or_else(Vec::new, |texts| texts.0);
             } else {
                 push(&mut json.tensors, (key, members.next_value()?)).map_err(de::Error::custom)?;
             }
@@ -58,15 +58,15 @@ impl<'de> Visitor<'de> for Members {
     }
 }
 
-impl<'de> Deserialize<'de> for Json {
+impl<'de> Deserialize<'de> for HeaderJson {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_map(Members { are_texts: false })
     }
 }
 
-struct Texts(Vec<(String, String)>);
+struct MetadataTexts(Vec<(String, String)>);
 
-impl<'de> Deserialize<'de> for Texts {
+impl<'de> Deserialize<'de> for MetadataTexts {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_map(Members { are_texts: true }).map(|json| Self(json.texts))
     }
@@ -111,12 +111,12 @@ pub(super) fn parse(bytes: &[u8], parse_json: ParseJson) -> Result<Header<'_>, S
     let json = text.and_then(parse_json).map_err(|why| error!(Format, "the safetensors header is damaged: {why}"))?;
     let (mut metadata, mut entries) = (Vec::new(), Vec::new());
     for (key, text) in json.texts {
-        push(&mut metadata, (key.into(), Value::Text(text.into())))?;
+        push(&mut metadata, (key.into(), MetadataValue::Text(text.into())))?;
     }
     for (name, info) in json.tensors {
         push(&mut entries, entry(name, info)?)?;
     }
-    Ok(Header { kind: Kind::Safetensors, metadata, entries, data_start, end: data_start })
+    Ok(Header { kind: FileKind::Safetensors, metadata, entries, data_start, end: data_start })
 }
 
 /// Where each of `tensors` goes in a new file, with its index. The widest come first, so that all are aligned.

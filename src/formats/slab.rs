@@ -31,23 +31,23 @@ impl Slab {
 
     /// The place for the next `count` bytes.
     pub fn append(&mut self, count: usize, trusted: u64) -> Result<&mut [u8]> {
-        self.make_room(self.filled as u64 + count as u64, self.len, trusted)?;
+        self.grow(self.filled as u64 + count as u64, self.len, trusted)?;
         self.filled += count;
         Ok(&mut self.buffer[self.filled - count..self.filled])
     }
 
     /// Grows the buffer to hold the bytes that have `arrived`: to `whole` if that much is trusted, and otherwise to a
     /// sixteenth of it, or of that, so that growing later wastes little.
-    pub fn make_room(&mut self, arrived: u64, whole: u64, trusted: u64) -> Result<()> {
+    pub fn grow(&mut self, arrived: u64, whole: u64, trusted: u64) -> Result<()> {
         let needed = if arrived == self.len { whole } else { arrived };
         if self.buffer.len() as u64 >= needed {
             return Ok(());
         }
-        let mut room = whole;
-        while room > trusted && room / TRUST >= needed {
-            room /= TRUST;
+        let mut capacity = whole;
+        while capacity > trusted && capacity / TRUST >= needed {
+            capacity /= TRUST;
         }
-        let mut grown = Buffer::uninit(usize::try_from(room).map_err(|_| out_of_memory(room))?)?;
+        let mut grown = Buffer::uninit(usize::try_from(capacity).map_err(|_| out_of_memory(capacity))?)?;
         grown[..self.filled].copy_from_slice(&self.buffer[..self.filled]);
         self.buffer = grown;
         Ok(())

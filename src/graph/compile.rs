@@ -5,7 +5,7 @@ use super::{Graph, Id, Program};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy)]
-enum Stage {
+enum CompileStage {
     Fold,
     Passes(&'static [Pass]),
     Prepare,
@@ -13,20 +13,20 @@ enum Stage {
 
 /// Constants are folded between the passes, so that later passes see what earlier ones made of the weights as
 /// constants.
-const OPTIMIZED: &[Stage] = &[
-    Stage::Fold,
-    Stage::Passes(passes::SIMPLIFICATIONS),
-    Stage::Fold,
-    Stage::Passes(passes::FUSIONS),
-    Stage::Fold,
-    Stage::Prepare,
-    Stage::Passes(passes::FINAL),
+const OPTIMIZED: &[CompileStage] = &[
+    CompileStage::Fold,
+    CompileStage::Passes(passes::SIMPLIFICATIONS),
+    CompileStage::Fold,
+    CompileStage::Passes(passes::FUSIONS),
+    CompileStage::Fold,
+    CompileStage::Prepare,
+    CompileStage::Passes(passes::FINAL),
 ];
-const AS_BUILT: &[Stage] = &[Stage::Fold, Stage::Prepare];
+const AS_BUILT: &[CompileStage] = &[CompileStage::Fold, CompileStage::Prepare];
 
 pub struct Compilation {
     graph: Graph,
-    stages: &'static [Stage],
+    stages: &'static [CompileStage],
     /// The next node or pass of the first stage.
     position: usize,
 }
@@ -45,9 +45,9 @@ impl Compilation {
             let (graph, position) = (&mut self.graph, self.position);
             self.position += 1;
             let has_worked = match stage {
-                Stage::Passes(passes) if position < passes.len() => passes[position](graph).map(|()| true)?,
-                Stage::Fold if position < graph.nodes.len() => graph.fold(position),
-                Stage::Prepare if position < graph.nodes.len() => graph.prepare(position).map_err(|cause| {
+                CompileStage::Passes(passes) if position < passes.len() => passes[position](graph).map(|()| true)?,
+                CompileStage::Fold if position < graph.nodes.len() => graph.fold(position),
+                CompileStage::Prepare if position < graph.nodes.len() => graph.prepare(position).map_err(|cause| {
                     let message = format_args!("node \"{}\": {cause}", graph.nodes[position].name);
                     Error::new(cause.code(), message)
                 })?,

@@ -40,7 +40,7 @@ impl Graph {
     }
 
     /// Whether two nodes are duplicates, which give the same outputs.
-    pub(super) fn are_twins(&self, a: usize, b: usize) -> bool {
+    pub(super) fn are_duplicates(&self, a: usize, b: usize) -> bool {
         let (a, b) = (&self.nodes[a], &self.nodes[b]);
         let (Action::Apply(first), Action::Apply(second)) = (&a.action, &b.action) else {
             return false;
@@ -76,7 +76,7 @@ impl Graph {
     }
 
     /// Turns a node's outputs into constants, and gives the values that it read.
-    fn settle(&mut self, node: usize, constants: &[Value]) -> Vec<Id> {
+    fn replace_with_constants(&mut self, node: usize, constants: &[Value]) -> Vec<Id> {
         for (output, constant) in self.nodes[node].outputs.clone().into_iter().zip(constants) {
             self.make_constant(output, constant.clone());
         }
@@ -89,7 +89,7 @@ impl Graph {
             && (operator.is_light() || !self.has_weights(node))
             && let Some(constants) = self.evaluate(node, operator.as_ref())
         {
-            self.settle(node, &constants);
+            self.replace_with_constants(node, &constants);
         }
     }
 
@@ -100,9 +100,9 @@ impl Graph {
         };
         // The branches of a merged decoder each make the same matrices from one set of weights.
         let later = node + 1..if count(&constants, Tensor::numel) > SMALL as u64 { self.nodes.len() } else { 0 };
-        let twins: Vec<usize> = later.filter(|&other| self.are_twins(node, other)).collect();
-        for node in [node].into_iter().chain(twins) {
-            let read = self.settle(node, &constants);
+        let duplicates: Vec<usize> = later.filter(|&other| self.are_duplicates(node, other)).collect();
+        for node in [node].into_iter().chain(duplicates) {
+            let read = self.replace_with_constants(node, &constants);
             self.discard_unread(read);
         }
         true
@@ -118,8 +118,8 @@ impl Graph {
             return Ok(false);
         };
         self.nodes[node].action = Action::Apply(prepared.operator);
-        for place in prepared.consumed {
-            if let Some(input) = self.nodes[node].inputs.get_mut(place) {
+        for index in prepared.consumed {
+            if let Some(input) = self.nodes[node].inputs.get_mut(index) {
                 let value = std::mem::replace(input, Id::ABSENT);
                 self.values[Id::ABSENT.0].readers += 1;
                 self.values[value.0].readers -= 1;

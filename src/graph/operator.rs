@@ -55,13 +55,13 @@ pub fn same<T: Operator + PartialEq>(operator: &T, other: &dyn Operator) -> bool
 pub struct Constants(pub(super) Vec<Option<Value>>);
 
 impl Constants {
-    pub fn tensor(&self, place: usize) -> Option<&Tensor> {
-        self.0.get(place)?.as_ref()?.as_tensor()
+    pub fn tensor(&self, index: usize) -> Option<&Tensor> {
+        self.0.get(index)?.as_ref()?.as_tensor()
     }
 
     /// Whether an input is computed in each run.
-    pub fn varies(&self, place: usize) -> bool {
-        matches!(self.0.get(place), Some(None))
+    pub fn varies(&self, index: usize) -> bool {
+        matches!(self.0.get(index), Some(None))
     }
 }
 
@@ -92,13 +92,13 @@ pub enum Rule {
     Known(Vec<Info>),
 }
 
-pub type Body = Box<dyn Fn(&mut Inputs) -> Result<Outputs>>;
+pub type FunctionBody = Box<dyn Fn(&mut Inputs) -> Result<Outputs>>;
 
 /// An operator that no pass needs to recognize.
 pub struct Function {
     name: Rc<str>,
     rule: Rule,
-    body: Body,
+    body: FunctionBody,
     is_random: bool,
     /// Functions of one name and version are the same.
     version: Option<i64>,
@@ -106,7 +106,7 @@ pub struct Function {
 
 impl Function {
     #[inline(never)]
-    pub fn new(name: &str, rule: Rule, body: Body) -> Self {
+    pub fn new(name: &str, rule: Rule, body: FunctionBody) -> Self {
         Self { name: name.into(), rule, body, is_random: false, version: None }
     }
 

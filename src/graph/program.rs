@@ -2,11 +2,11 @@
 //! and its position. The list is written from the end back, which tells the last use of each value.
 
 use super::ir::{Action, BlockId, Node};
-use super::operators::{RowWise, ShapeOf, Sizes};
+use super::operators::{RowWise, ShapeOf, SizeList};
 use super::{Graph, Id, Operator, Value};
 use std::rc::Rc;
 
-pub(super) enum Source {
+pub(super) enum InputSource {
     Constant(Value),
     Copy(usize),
     /// The last use, which empties the slot.
@@ -27,7 +27,7 @@ pub(super) enum Instruction {
 pub struct Step {
     name: Rc<str>,
     pub(super) instruction: Instruction,
-    pub(super) inputs: Vec<Source>,
+    pub(super) inputs: Vec<InputSource>,
     /// `None` for a result that nothing reads.
     pub(super) outputs: Vec<Option<usize>>,
 }
@@ -60,14 +60,14 @@ impl Step {
 pub struct Program {
     pub(super) inputs: Vec<Option<usize>>,
     pub(super) steps: Vec<Step>,
-    pub(super) outputs: Vec<Source>,
+    pub(super) outputs: Vec<InputSource>,
     pub(super) slots: usize,
 }
 
 impl Program {
     pub(super) fn new(graph: &Graph) -> Self {
         let count = graph.values.len();
-        let mut writer = Writer {
+        let mut writer = ProgramWriter {
             graph,
             steps: Vec::new(),
             places: vec![0; graph.nodes.len()],
@@ -85,7 +85,7 @@ impl Program {
     }
 }
 
-struct Writer<'a> {
+struct ProgramWriter<'a> {
     graph: &'a Graph,
     /// The steps so far, in reverse order.
     steps: Vec<Step>,
@@ -99,7 +99,7 @@ struct Writer<'a> {
     needed: Vec<Id>,
 }
 
-impl Writer<'_> {
+impl ProgramWriter<'_> {
     fn slot(&mut self, value: Id) -> usize {
         *self.slots[value.0].get_or_insert_with(|| {
             self.slot_count += 1;
@@ -116,13 +116,13 @@ impl Writer<'_> {
         is_new
     }
 
-    fn sources(&mut self, values: &[Id]) -> Vec<Source> {
+    fn sources(&mut self, values: &[Id]) -> Vec<InputSource> {
         let mut sources = Vec::new();
         for &value in values.iter().rev() {
             sources.push(match &self.graph.values[value.0].constant {
-                Some(constant) => Source::Constant(constant.clone()),
-                None if self.need(value) => Source::Take(self.slot(value)),
-                None => Source::Copy(self.slot(value)),
+                Some(constant) => InputSource::Constant(constant.clone()),
+                None if self.need(value) => InputSource::Take(self.slot(value)),
+                None => InputSource::Copy(self.slot(value)),
             });
         }
         sources.reverse();
@@ -157,7 +157,7 @@ impl Writer<'_> {
                 }
                 Action::Rows(layers) => self.write(node, Instruction::Rows(layers.clone()), &node.inputs, outputs),
                 Action::If(branches) => self.branches(node, *branches, outputs),
-                Action::Loop(body) => self.repetition(node, *body, outputs),
+                Action::Loop(body) => self.write_loop(node, *body, outputs),
                 Action::Removed => {}
             }
         }
@@ -181,7 +181,7 @@ impl Writer<'_> {
     }
 
     /// Each iteration starts with a test of the condition, which has a slot of its own.
-    fn repetition(&mut self, node: &Node, body: BlockId, outputs: Vec<Option<usize>>) {
+    fn write_loop(&mut self, node: &Node, body: BlockId, outputs: Vec<Option<usize>>) {
         let block = &self.graph.blocks[body.0];
         let condition = self.slot_count;
         self.slot_count += 1;
@@ -202,7 +202,7 @@ impl Writer<'_> {
         self.steps.push(Step {
             name: node.name.clone(),
             instruction: Instruction::SkipUnless(length),
-            inputs: vec![Source::Take(condition)],
+            inputs: vec![InputSource::Take(condition)],
             outputs: Vec::new(),
         });
         self.write(node, Instruction::Move, &node.inputs, state);
@@ -231,7 +231,7 @@ fn schedule<'a>(graph: &'a Graph, block: BlockId, places: &mut [usize]) -> Vec<&
         let node = &graph.nodes[number];
         places[number] = match &node.action {
             Action::Apply(operator)
-                if operator.downcast::<Sizes>().is_some() || operator.downcast::<ShapeOf>().is_some() =>
+                if operator.downcast::<SizeList>().is_some() || operator.downcast::<ShapeOf>().is_some() =>
             {
                 let local = node.inputs.iter().map(|input| &graph.values[input.0]).filter(|input| input.block == block);
                 local.filter_map(|input| Some(places[input.producer?])).max().unwrap_or(0)

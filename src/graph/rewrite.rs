@@ -8,7 +8,7 @@ use crate::error::Result;
 pub(super) type Rewrite<'a> = &'a mut dyn FnMut(&mut Graph, Id) -> Result<Option<Id>>;
 
 /// The inputs of a node, with [`Id::ABSENT`] for those that it lacks.
-pub(super) type Operands = [Id; 8];
+pub(super) type NodeInputs = [Id; 8];
 
 impl Graph {
     /// Applies `rule` to every node in order, so that it sees the earlier ones already rewritten.
@@ -56,8 +56,8 @@ impl Graph {
     }
 
     fn update_inputs(&mut self, node: usize) {
-        for place in 0..self.nodes[node].inputs.len() {
-            self.nodes[node].inputs[place] = self.current(self.nodes[node].inputs[place]);
+        for index in 0..self.nodes[node].inputs.len() {
+            self.nodes[node].inputs[index] = self.current(self.nodes[node].inputs[index]);
         }
     }
 
@@ -117,7 +117,7 @@ impl Graph {
     }
 
     /// The `T` that gives `value` as its first output, and its inputs.
-    pub(super) fn producer<T: Operator>(&self, value: Id) -> Option<(&T, Operands)> {
+    pub(super) fn producer<T: Operator>(&self, value: Id) -> Option<(&T, NodeInputs)> {
         let (operator, inputs) = self.operator(value)?;
         let mut operands = [Id::ABSENT; 8];
         operands.get_mut(..inputs.len())?.copy_from_slice(inputs);
@@ -125,7 +125,7 @@ impl Graph {
     }
 
     /// [`Graph::producer`], if the node can be fused into the one that reads it.
-    pub(super) fn fusable<T: Operator>(&self, value: Id) -> Option<(&T, Operands)> {
+    pub(super) fn fusable<T: Operator>(&self, value: Id) -> Option<(&T, NodeInputs)> {
         self.producer(value).filter(|_| self.is_fusable(value))
     }
 

@@ -1,7 +1,7 @@
 //! One run of a program. It holds all its own state, so runs of one program can overlap, and dropping one ends it.
 
 use super::operators::Progress;
-use super::program::{Instruction, Source};
+use super::program::{InputSource, Instruction};
 use super::{Inputs, Program, Step, Value};
 use crate::error::{Error, List, Result, ensure};
 use crate::heap;
@@ -35,7 +35,7 @@ impl Run {
                 self.load(&step.inputs);
             }
             self.next += 1;
-            let outcome = self.execute(step).map_err(|cause| self.blame(step, cause));
+            let outcome = self.execute(step).map_err(|cause| self.step_error(step, cause));
             self.operands.clear();
             outcome?;
             if pause(step) {
@@ -47,12 +47,12 @@ impl Run {
         Ok(Some(self.fetches.iter().map(|&output| outputs.get(output).cloned().unwrap_or_default()).collect()))
     }
 
-    fn load(&mut self, sources: &[Source]) {
+    fn load(&mut self, sources: &[InputSource]) {
         for source in sources {
             self.operands.push(match *source {
-                Source::Constant(ref constant) => constant.clone(),
-                Source::Copy(slot) => self.slots[slot].clone(),
-                Source::Take(slot) => std::mem::take(&mut self.slots[slot]),
+                InputSource::Constant(ref constant) => constant.clone(),
+                InputSource::Copy(slot) => self.slots[slot].clone(),
+                InputSource::Take(slot) => std::mem::take(&mut self.slots[slot]),
             });
         }
     }
@@ -85,7 +85,7 @@ impl Run {
     }
 
     #[cold]
-    fn blame(&self, step: &Step, cause: Error) -> Error {
+    fn step_error(&self, step: &Step, cause: Error) -> Error {
         let given = self.operands.iter().rposition(|operand| !matches!(operand, Value::Absent));
         let operands = List(&self.operands[..given.map_or(0, |last| last + 1)]);
         let (name, operator) = (step.name(), step.operator());

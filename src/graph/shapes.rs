@@ -172,8 +172,8 @@ pub struct Infos<'a> {
 }
 
 impl Infos<'_> {
-    pub fn is_given(&self, place: usize) -> bool {
-        self.ids.get(place).is_some_and(|&id| id != Id::ABSENT)
+    pub fn is_given(&self, index: usize) -> bool {
+        self.ids.get(index).is_some_and(|&id| id != Id::ABSENT)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Info> {
@@ -181,21 +181,21 @@ impl Infos<'_> {
     }
 
     /// The known elements of an optional list, which is empty if it is left out.
-    pub fn fixed_ints(&self, place: usize) -> Option<Vec<i64>> {
-        if self.is_given(place) { self[place].fixed_ints() } else { Some(Vec::new()) }
+    pub fn fixed_ints(&self, index: usize) -> Option<Vec<i64>> {
+        if self.is_given(index) { self[index].fixed_ints() } else { Some(Vec::new()) }
     }
 
     /// The shape that all inputs broadcast to.
     pub fn broadcast(&self) -> Option<Vec<Dim>> {
-        let mut given = (0..self.ids.len()).filter(|&place| self.is_given(place));
-        given.try_fold(Vec::new(), |shape, place| Some(Dim::broadcast(&shape, self[place].shape.as_ref()?)))
+        let mut given = (0..self.ids.len()).filter(|&index| self.is_given(index));
+        given.try_fold(Vec::new(), |shape, index| Some(Dim::broadcast(&shape, self[index].shape.as_ref()?)))
     }
 }
 
 impl Index<usize> for Infos<'_> {
     type Output = Info;
 
-    fn index(&self, place: usize) -> &Info {
-        self.graph.info(self.ids.get(place).copied().unwrap_or(Id::ABSENT))
+    fn index(&self, index: usize) -> &Info {
+        self.graph.info(self.ids.get(index).copied().unwrap_or(Id::ABSENT))
     }
 }

@@ -37,7 +37,7 @@ impl fmt::Display for Value {
     }
 }
 
-pub type Ints = SmallVec<[i64; 4]>;
+pub type IntList = SmallVec<[i64; 4]>;
 
 /// The nearest `isize`, which has 32 bits in wasm. Graphs say "to the end" with the largest int64.
 pub fn saturate(value: i64) -> isize {
@@ -52,76 +52,76 @@ pub struct Inputs<'a> {
 }
 
 impl Inputs<'_> {
-    pub fn value(&self, place: usize) -> &Value {
-        self.values.get(place).unwrap_or(&Value::Absent)
+    pub fn value(&self, index: usize) -> &Value {
+        self.values.get(index).unwrap_or(&Value::Absent)
     }
 
     /// Moves an operand out, so that its storage can be reused if this was the last reference.
-    pub fn take(&mut self, place: usize) -> Value {
-        self.values.get_mut(place).map(std::mem::take).unwrap_or_default()
+    pub fn take(&mut self, index: usize) -> Value {
+        self.values.get_mut(index).map(std::mem::take).unwrap_or_default()
     }
 
-    pub fn tensor(&self, place: usize) -> Result<&Tensor> {
-        let value = self.value(place);
-        value.as_tensor().ok_or_else(|| error!(Value, "input {place} must be a tensor, not {value}"))
+    pub fn tensor(&self, index: usize) -> Result<&Tensor> {
+        let value = self.value(index);
+        value.as_tensor().ok_or_else(|| error!(Value, "input {index} must be a tensor, not {value}"))
     }
 
-    pub fn optional(&self, place: usize) -> Result<Option<&Tensor>> {
-        if matches!(self.value(place), Value::Absent) { Ok(None) } else { self.tensor(place).map(Some) }
+    pub fn optional(&self, index: usize) -> Result<Option<&Tensor>> {
+        if matches!(self.value(index), Value::Absent) { Ok(None) } else { self.tensor(index).map(Some) }
     }
 
-    pub fn floats(&self, place: usize) -> Result<&Tensor> {
-        let tensor = self.tensor(place)?;
-        ensure!(tensor.dtype().is_float(), Dtype, "input {place} must hold floats, not {}", tensor.dtype_name());
+    pub fn floats(&self, index: usize) -> Result<&Tensor> {
+        let tensor = self.tensor(index)?;
+        ensure!(tensor.dtype().is_float(), Dtype, "input {index} must hold floats, not {}", tensor.dtype_name());
         Ok(tensor)
     }
 
-    pub fn integers(&self, place: usize) -> Result<&Tensor> {
-        let tensor = self.tensor(place)?;
-        ensure!(tensor.dtype().is_int(), Dtype, "input {place} must hold integers, not {}", tensor.dtype_name());
+    pub fn integers(&self, index: usize) -> Result<&Tensor> {
+        let tensor = self.tensor(index)?;
+        ensure!(tensor.dtype().is_int(), Dtype, "input {index} must hold integers, not {}", tensor.dtype_name());
         Ok(tensor)
     }
 
     /// A tensor that must have the dtype of the first input.
-    pub fn like_first(&self, place: usize) -> Result<&Tensor> {
-        let (tensor, dtype) = (self.tensor(place)?, self.tensor(0)?.dtype());
-        ensure!(tensor.dtype() == dtype, Dtype, "input {place} must be {dtype}, not {}", tensor.dtype_name());
+    pub fn like_first(&self, index: usize) -> Result<&Tensor> {
+        let (tensor, dtype) = (self.tensor(index)?, self.tensor(0)?.dtype());
+        ensure!(tensor.dtype() == dtype, Dtype, "input {index} must be {dtype}, not {}", tensor.dtype_name());
         Ok(tensor)
     }
 
     pub fn tensors(&self) -> Result<Vec<Tensor>> {
-        (0..self.values.len()).map(|place| self.tensor(place).cloned()).collect()
+        (0..self.values.len()).map(|index| self.tensor(index).cloned()).collect()
     }
 
     /// The elements of an integer tensor.
-    pub fn ints(&self, place: usize) -> Result<Ints> {
-        let tensor = self.tensor(place)?;
-        ensure!(!tensor.dtype().is_float(), Dtype, "input {place} must hold integers, not {}", tensor.dtype_name());
+    pub fn ints(&self, index: usize) -> Result<IntList> {
+        let tensor = self.tensor(index)?;
+        ensure!(!tensor.dtype().is_float(), Dtype, "input {index} must hold integers, not {}", tensor.dtype_name());
         let dense = tensor.dense_as(DType::I64)?;
         if dense.numel() <= 4 {
-            return Ok(Ints::from_slice(dense.values()));
+            return Ok(IntList::from_slice(dense.values()));
         }
         let mut ints = Vec::new();
         reserve(&mut ints, dense.numel())?;
         ints.extend_from_slice(dense.values());
-        Ok(Ints::from_vec(ints))
+        Ok(IntList::from_vec(ints))
     }
 
-    pub fn optional_ints(&self, place: usize) -> Result<Option<Ints>> {
-        self.optional(place)?.map(|_| self.ints(place)).transpose()
+    pub fn optional_ints(&self, index: usize) -> Result<Option<IntList>> {
+        self.optional(index)?.map(|_| self.ints(index)).transpose()
     }
 
     /// A list of dims or sizes, which may be negative. It is empty if the input is left out.
-    pub fn dims(&self, place: usize) -> Result<SmallVec<[isize; 4]>> {
-        let count = self.optional(place)?.map_or(0, Tensor::numel);
-        ensure!(count <= 64, Shape, "input {place} lists {count} dims, which is more than a tensor can have");
-        Ok(self.optional_ints(place)?.unwrap_or_default().into_iter().map(saturate).collect())
+    pub fn dims(&self, index: usize) -> Result<SmallVec<[isize; 4]>> {
+        let count = self.optional(index)?.map_or(0, Tensor::numel);
+        ensure!(count <= 64, Shape, "input {index} lists {count} dims, which is more than a tensor can have");
+        Ok(self.optional_ints(index)?.unwrap_or_default().into_iter().map(saturate).collect())
     }
 
     /// A shape within the limits of a tensor.
-    pub fn shape(&self, place: usize) -> Result<Shape> {
-        self.tensor(place)?;
-        let sizes = self.dims(place)?;
+    pub fn shape(&self, index: usize) -> Result<Shape> {
+        self.tensor(index)?;
+        let sizes = self.dims(index)?;
         ensure!(sizes.iter().all(|&size| size >= 0), Shape, "shape {} has a negative size", List(&sizes));
         let shape: Shape = sizes.iter().map(|&size| size as usize).collect();
         checked_numel(&shape)?;
@@ -129,27 +129,27 @@ impl Inputs<'_> {
     }
 
     /// The value of a tensor that has one element, whatever its rank.
-    pub fn scalar(&self, place: usize) -> Result<Scalar> {
-        let tensor = self.tensor(place)?;
-        ensure!(tensor.numel() == 1, Shape, "input {place} must hold one value, not shape {}", List(tensor.shape()));
+    pub fn scalar(&self, index: usize) -> Result<Scalar> {
+        let tensor = self.tensor(index)?;
+        ensure!(tensor.numel() == 1, Shape, "input {index} must hold one value, not shape {}", List(tensor.shape()));
         Ok(Scalar::of_element(tensor.dtype(), tensor.dense()?.bytes()))
     }
 
     /// [`Inputs::scalar`] as a number, or `default` if the input is left out.
-    pub fn number_or(&self, place: usize, default: f64) -> Result<f64> {
-        self.optional(place)?.map_or(Ok(default), |_| Ok(self.scalar(place)?.to_f64()))
+    pub fn number_or(&self, index: usize, default: f64) -> Result<f64> {
+        self.optional(index)?.map_or(Ok(default), |_| Ok(self.scalar(index)?.to_f64()))
     }
 
     /// One integer that is not negative. Past the limits of a tensor it saturates.
-    pub fn size(&self, place: usize) -> Result<usize> {
-        let int = self.int(place)?;
-        ensure!(int >= 0, Value, "input {place} cannot be {int}");
+    pub fn size(&self, index: usize) -> Result<usize> {
+        let int = self.int(index)?;
+        ensure!(int >= 0, Value, "input {index} cannot be {int}");
         Ok(int.min(i32::MAX.into()) as usize)
     }
 
-    pub fn int(&self, place: usize) -> Result<i64> {
-        self.scalar(place)?;
-        Ok(self.ints(place)?[0])
+    pub fn int(&self, index: usize) -> Result<i64> {
+        self.scalar(index)?;
+        Ok(self.ints(index)?[0])
     }
 }
 

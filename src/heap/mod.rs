@@ -146,7 +146,7 @@ mod wasm {
         }
 
         #[inline(never)]
-        fn carve(&self, size: usize, align: usize) -> *mut u8 {
+        fn allocate(&self, size: usize, align: usize) -> *mut u8 {
             // SAFETY: only this thread has the spares, and they and the reserve came from `blocks`.
             self.with_blocks(|blocks| unsafe {
                 if let Some(spares) = self.spares().as_mut().filter(|_| size >= LARGE) {
@@ -167,7 +167,7 @@ mod wasm {
         }
 
         /// # Safety
-        /// The block must have come from `carve`, and be out of use.
+        /// The block must have come from `allocate`, and be out of use.
         #[inline(never)]
         unsafe fn release(&self, block: *mut u8) {
             // The garbage collector still frees a dead instance's models, and nothing could catch a trap there.
@@ -198,10 +198,10 @@ mod wasm {
         #[inline(never)]
         unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
             let Some(grains) = grains(layout) else {
-                return self.carve(layout.size(), layout.align());
+                return self.allocate(layout.size(), layout.align());
             };
             let spare = unsafe { self.spares().as_mut() }.and_then(|spares| spares.take(grains));
-            spare.unwrap_or_else(|| self.carve(grains * GRAIN, GRAIN / 2))
+            spare.unwrap_or_else(|| self.allocate(grains * GRAIN, GRAIN / 2))
         }
 
         #[inline(never)]

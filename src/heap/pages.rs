@@ -13,8 +13,8 @@ const KEPT_BACK: usize = if THREADED { 128 } else { 1 };
 
 /// The page at which the allocator's memory ends. Every task reads it, so it has cache lines to itself.
 #[repr(align(128))]
-struct End(AtomicUsize);
-static END: End = End(AtomicUsize::new(0));
+struct HeapEnd(AtomicUsize);
+static END: HeapEnd = HeapEnd(AtomicUsize::new(0));
 
 /// How many pages [`refresh`] has added since the allocator last grew the memory.
 static ADDED: AtomicUsize = AtomicUsize::new(0);

@@ -3,13 +3,16 @@
 use super::KvCache;
 use crate::dispatch;
 use crate::error::{List, Result, ensure};
-use crate::ops::attention::{Effect, Heads, Job, Mask, Output, Settings, Sizes, Span, Stage};
+use crate::ops::attention::{
+    AttentionJob, AttentionOutput, AttentionSettings, AttentionSizes, Heads, MaskEffect, ScoreMask, ScoreStage,
+    SequenceSpan,
+};
 use crate::simd::FloatLane;
 use crate::tensor::{Axes, DType, Element, Layout, Shape, Tensor, broadcast_shapes, checked_numel, merged_axes};
 
 #[derive(Clone, Copy)]
 pub struct Attention {
-    settings: Settings,
+    settings: AttentionSettings,
 }
 
 /// Any views of `[..., heads, length, size]`, whose leading dims broadcast. A matrix is one head.
@@ -20,9 +23,9 @@ pub struct AttentionInputs<'a> {
     pub key: &'a Tensor,
     pub value: &'a Tensor,
     /// They broadcast to `[..., heads, queries, keys]`, and are applied in order.
-    pub masks: &'a [(Tensor, Effect)],
+    pub masks: &'a [(Tensor, MaskEffect)],
     /// One for each item of the batch, or one for all. With none, the last query lines up with the last key.
-    pub spans: &'a [Span],
+    pub spans: &'a [SequenceSpan],
     /// For each query head, the score of one more key whose value is zero.
     pub sinks: &'a [f32],
 }
@@ -34,7 +37,7 @@ impl<'a> AttentionInputs<'a> {
 }
 
 impl Attention {
-    pub fn new(settings: Settings) -> Result<Self> {
+    pub fn new(settings: AttentionSettings) -> Result<Self> {
         ensure!(
             settings.scale.is_none_or(f64::is_finite)
                 && settings.softcap.is_none_or(|cap| cap > 0.0 && cap.is_finite()),
@@ -49,7 +52,7 @@ impl Attention {
         let call = Call::new(self.settings, inputs)?;
         let len = checked_numel(&call.shape(call.sizes.value_size))?;
         ensure!(out.len() == len, Shape, "the result has {len} elements, not {}", out.len());
-        call.run(Output { values: out, by_position: true, scores: None })
+        call.run(AttentionOutput { values: out, by_position: true, scores: None })
     }
 
     /// `[..., heads, queries, value_size]`, lying in memory by query and then by head, so that joining the heads is free.
@@ -66,7 +69,7 @@ impl Attention {
     pub fn forward_with_scores(
         &self,
         inputs: AttentionInputs,
-        stage: Option<Stage>,
+        stage: Option<ScoreStage>,
     ) -> Result<(Tensor, Option<Tensor>)> {
         Call::new(self.settings, inputs)?.results(true, stage)
     }
@@ -92,12 +95,12 @@ fn joined(batch: &[usize], last: [usize; 3]) -> Shape {
 }
 
 /// A tensor that the loops can read, and its layout over the whole batch.
-struct Operand {
+struct BatchOperand {
     tensor: Tensor,
     layout: Layout,
 }
 
-impl Operand {
+impl BatchOperand {
     /// Copies `x` unless its rows are plain runs: of `dtype`, if one is given.
     #[inline(never)]
     fn new(x: &Tensor, dtype: Option<DType>, batch: &[usize]) -> Result<Self> {
@@ -124,16 +127,16 @@ impl Operand {
 
 /// Inputs that are known to fit each other.
 struct Call<'a> {
-    settings: Settings,
+    settings: AttentionSettings,
     inputs: AttentionInputs<'a>,
-    sizes: Sizes,
+    sizes: AttentionSizes,
     batch: Shape,
-    masks: Vec<Mask<'a>>,
+    masks: Vec<ScoreMask<'a>>,
 }
 
 impl<'a> Call<'a> {
     #[inline(never)]
-    fn new(settings: Settings, inputs: AttentionInputs<'a>) -> Result<Self> {
+    fn new(settings: AttentionSettings, inputs: AttentionInputs<'a>) -> Result<Self> {
         let AttentionInputs { query, key, value, .. } = inputs;
         let [query_heads, queries, size] = last_sizes(query);
         let [key_heads, keys, key_size] = last_sizes(key);
@@ -152,7 +155,7 @@ impl<'a> Call<'a> {
         let batch = broadcast_shapes(&broadcast_shapes(batch_shape(query), batch_shape(key))?, batch_shape(value))?;
         let mut masks = Vec::new();
         for (mask, effect) in inputs.masks {
-            masks.push(Mask::new(mask, *effect, &joined(&batch, [query_heads, queries, keys]))?);
+            masks.push(ScoreMask::new(mask, *effect, &joined(&batch, [query_heads, queries, keys]))?);
             ensure!(
                 !mask.dtype().is_int(),
                 Dtype,
@@ -160,7 +163,7 @@ impl<'a> Call<'a> {
                 mask.dtype()
             );
         }
-        let sizes = Sizes { query_heads, key_heads, queries, keys, size, value_size };
+        let sizes = AttentionSizes { query_heads, key_heads, queries, keys, size, value_size };
         Ok(Self { settings, inputs, sizes, batch, masks })
     }
 
@@ -172,7 +175,7 @@ impl<'a> Call<'a> {
     }
 
     #[inline(never)]
-    fn results(&self, by_position: bool, stage: Option<Stage>) -> Result<(Tensor, Option<Tensor>)> {
+    fn results(&self, by_position: bool, stage: Option<ScoreStage>) -> Result<(Tensor, Option<Tensor>)> {
         let AttentionInputs { query, key, value, .. } = self.inputs;
         let dtype = query.dtype().promote(key.dtype()).promote(value.dtype()).or_float();
         let mut shape = self.shape(self.sizes.value_size);
@@ -185,7 +188,7 @@ impl<'a> Call<'a> {
         let mut scores = stage.map(|_| Tensor::uninit(dtype.compute(), &self.shape(self.sizes.keys))).transpose()?;
         dispatch!(float, dtype, T => {
             let scores = stage.zip(scores.as_mut().map(Tensor::values_mut::<T>));
-            self.run(Output { values: out.values_mut(), by_position, scores })
+            self.run(AttentionOutput { values: out.values_mut(), by_position, scores })
         })?;
         if let Some(heads) = heads {
             out = out.with_layout(out.layout().transposed(heads, heads + 1));
@@ -193,7 +196,7 @@ impl<'a> Call<'a> {
         Ok((out.cast(dtype)?, scores.map(|scores| scores.cast(dtype)).transpose()?))
     }
 
-    fn run<T: FloatLane + Element>(&self, out: Output<T>) -> Result<()> {
+    fn run<T: FloatLane + Element>(&self, out: AttentionOutput<T>) -> Result<()> {
         if self.sizes.keys == 0 || (out.values.is_empty() && out.scores.as_ref().is_none_or(|all| all.1.is_empty())) {
             bytemuck::fill_zeroes(out.values);
             return Ok(());
@@ -203,18 +206,18 @@ impl<'a> Call<'a> {
     }
 
     #[inline(never)]
-    fn operands(&self, computed: DType) -> Result<([Operand; 3], Axes)> {
+    fn operands(&self, computed: DType) -> Result<([BatchOperand; 3], Axes)> {
         let (AttentionInputs { query, key, value, .. }, batch) = (self.inputs, &self.batch);
-        let query = Operand::new(query, Some(computed), batch)?;
-        let (key, value) = (Operand::new(key, None, batch)?, Operand::new(value, None, batch)?);
+        let query = BatchOperand::new(query, Some(computed), batch)?;
+        let (key, value) = (BatchOperand::new(key, None, batch)?, BatchOperand::new(value, None, batch)?);
         let axes = merged_axes(&[&query.layout, &key.layout, &value.layout], &(0..batch.len()).collect::<Shape>());
         Ok(([query, key, value], axes))
     }
 
     #[inline(never)]
-    fn job<'j>(&'j self, operands: &'j [Operand; 3], batch: &'j Axes) -> Job<'j> {
+    fn job<'j>(&'j self, operands: &'j [BatchOperand; 3], batch: &'j Axes) -> AttentionJob<'j> {
         let heads = operands.each_ref().map(|operand| operand.heads().expect("the operand was made readable"));
         let AttentionInputs { spans, sinks, .. } = self.inputs;
-        Job { batch, masks: &self.masks, spans, sinks, ..Job::new(self.settings, self.sizes, heads) }
+        AttentionJob { batch, masks: &self.masks, spans, sinks, ..AttentionJob::new(self.settings, self.sizes, heads) }
     }
 }

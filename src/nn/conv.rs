@@ -2,9 +2,9 @@
 
 use super::{Activation, Epilogue, Linear};
 use crate::error::{List, Result, ensure};
-use crate::ops::conv::channels_last::winograd::{self, Rounding};
-use crate::ops::conv::channels_last::{self, Bias, Filters, Job, depthwise, direct};
-use crate::ops::conv::{ConvSettings, Geometry, all_finite, convolve};
+use crate::ops::conv::channels_last::winograd::{self, RangeCheck};
+use crate::ops::conv::channels_last::{self, Bias, ConvJob, Filters, depthwise, direct};
+use crate::ops::conv::{ConvGeometry, ConvSettings, all_finite, convolve};
 use crate::ops::elementwise::add;
 use crate::tensor::{DType, Layout, Shape, Tensor};
 
@@ -19,7 +19,7 @@ const DEEP: usize = 128;
 /// Its methods take the zeros before and after each spatial dim as `padding`. For a transposed convolution these are
 /// the outputs that are cut off, and a negative number adds outputs.
 pub struct Conv {
-    weight: Weight,
+    weight: ConvWeight,
     weight_shape: Shape,
     bias: Option<Tensor>,
     /// What the weight and the bias promote to.
@@ -27,13 +27,13 @@ pub struct Conv {
     settings: ConvSettings,
 }
 
-enum Weight {
+enum ConvWeight {
     /// As PyTorch lays it out, for the methods that work on planes.
     Plain(Tensor),
-    ChannelsLast(Method, Bias),
+    ChannelsLast(ConvMethod, Bias),
 }
 
-enum Method {
+enum ConvMethod {
     /// float32 that lies in memory as `[taps, channels]`.
     Depthwise(Tensor),
     Filters(Filters),
@@ -48,7 +48,7 @@ impl Conv {
         let mut conv = Self::unpacked(weight, bias, settings)?;
         if let Some(method) = conv.method(weight)? {
             let (_, outputs) = conv.settings.channels(weight.shape(), None)?;
-            conv.weight = Weight::ChannelsLast(method, Bias::new(bias, outputs * conv.settings.groups)?);
+            conv.weight = ConvWeight::ChannelsLast(method, Bias::new(bias, outputs * conv.settings.groups)?);
         }
         Ok(conv)
     }
@@ -57,7 +57,7 @@ impl Conv {
     pub fn unpacked(weight: &Tensor, bias: Option<&Tensor>, settings: ConvSettings) -> Result<Self> {
         settings.channels(weight.shape(), bias)?;
         Ok(Self {
-            weight: Weight::Plain(weight.clone()),
+            weight: ConvWeight::Plain(weight.clone()),
             weight_shape: weight.shape().into(),
             bias: bias.cloned(),
             dtype: weight.dtype().promote(bias.unwrap_or(weight).dtype()),
@@ -66,7 +66,7 @@ impl Conv {
     }
 
     /// Packs the weight, unless planes suit it better than channels that lie last.
-    fn method(&self, weight: &Tensor) -> Result<Option<Method>> {
+    fn method(&self, weight: &Tensor) -> Result<Option<ConvMethod>> {
         let ConvSettings { groups, transposed, ref stride, .. } = self.settings;
         let (inputs, outputs) = self.settings.channels(weight.shape(), None)?;
         if self.dtype.compute() != DType::F32 || weight.numel() == 0 {
@@ -76,7 +76,7 @@ impl Conv {
             let mut order: Shape = (1..weight.rank()).collect();
             order.push(0);
             let moved = weight.with_layout(weight.layout().permuted(&order));
-            return Ok(Some(Method::Depthwise(moved.copy_as(DType::F32, Layout::contiguous(moved.shape()))?)));
+            return Ok(Some(ConvMethod::Depthwise(moved.copy_as(DType::F32, Layout::contiguous(moved.shape()))?)));
         }
         // So few outputs would leave most of a vector idle.
         let narrow = outputs <= 2 || inputs == 1 && groups > 1 && outputs <= 4;
@@ -95,10 +95,10 @@ impl Conv {
         {
             let linear = Linear::new(&weight.with_layout(matrix), self.bias.as_ref())?;
             let filters = Filters::new(linear.weight(), groups, transposed)?;
-            return Ok(Some(Method::Pointwise(linear, filters)));
+            return Ok(Some(ConvMethod::Pointwise(linear, filters)));
         }
         let filters = Filters::new(weight, groups, transposed)?;
-        Ok(Some(Method::Filters(if stays_narrow {
+        Ok(Some(ConvMethod::Filters(if stays_narrow {
             filters.packed_as_bytes()?.unwrap_or(filters)
         } else {
             filters.packed()?
@@ -106,7 +106,7 @@ impl Conv {
     }
 
     pub fn output_shape(&self, input: &[usize], padding: &[[isize; 2]]) -> Result<Shape> {
-        Ok(Geometry::new(input, &self.weight_shape, &self.settings, padding)?.1)
+        Ok(ConvGeometry::new(input, &self.weight_shape, &self.settings, padding)?.1)
     }
 
     /// `activation(convolution + bias + residual)`. The result may lie in memory with its channels last.
@@ -125,7 +125,7 @@ impl Conv {
             let fits = activation.is_none() || dtype.compute() == DType::F32;
             ensure!(fits, Dtype, "a fused activation takes float32 or halves, not {dtype}");
         }
-        if matches!(self.weight, Weight::Plain(_)) || dtype.compute() != DType::F32 {
+        if matches!(self.weight, ConvWeight::Plain(_)) || dtype.compute() != DType::F32 {
             return self.on_planes(x, padding, residual, activation);
         }
         let (shape, rank) = (self.output_shape(x.shape(), padding)?, padding.len());
@@ -142,9 +142,9 @@ impl Conv {
 
     /// [`Conv::forward`] into float32 values with the channels last, which is also the order of the residual.
     pub fn run(&self, x: &Tensor, padding: &[[isize; 2]], epilogue: Epilogue, out: &mut [f32]) -> Result<()> {
-        let (mut geometry, _) = Geometry::new(x.shape(), &self.weight_shape, &self.settings, padding)?;
+        let (mut geometry, _) = ConvGeometry::new(x.shape(), &self.weight_shape, &self.settings, padding)?;
         let (rank, transposed) = (padding.len(), self.settings.transposed);
-        let Weight::ChannelsLast(method, bias) = &self.weight else {
+        let ConvWeight::ChannelsLast(method, bias) = &self.weight else {
             out.copy_from_slice(channels_last::pixels(&self.on_planes(x, padding, None, None)?, rank)?.values());
             epilogue.finish(0, out);
             return Ok(());
@@ -153,21 +153,21 @@ impl Conv {
             return Ok(());
         }
         let input = match method {
-            Method::Pointwise(linear, _) if padding.iter().all(|&sides| sides == [0, 0]) => {
+            ConvMethod::Pointwise(linear, _) if padding.iter().all(|&sides| sides == [0, 0]) => {
                 return linear.run(
                     channels_last::pixels(&strided(x, &self.settings.stride), rank)?.values(),
                     epilogue,
                     out,
                 );
             }
-            Method::Depthwise(_) => channels_last::pixels(x, rank)?,
+            ConvMethod::Depthwise(_) => channels_last::pixels(x, rank)?,
             _ => direct::input(x, rank, &mut geometry, transposed)?,
         };
-        let job = &Job { geometry, transposed, input: input.values(), bias, epilogue };
+        let job = &ConvJob { geometry, transposed, input: input.values(), bias, epilogue };
         match method {
-            Method::Depthwise(weights) => depthwise::run(job, weights.values(), out),
-            Method::Filters(filters) | Method::Pointwise(_, filters) => {
-                let done = !transposed && winograd::run(job, filters, Rounding::ByPixel, out)?;
+            ConvMethod::Depthwise(weights) => depthwise::run(job, weights.values(), out),
+            ConvMethod::Filters(filters) | ConvMethod::Pointwise(_, filters) => {
+                let done = !transposed && winograd::run(job, filters, RangeCheck::ByPixel, out)?;
                 if done { Ok(()) } else { direct::run(job, filters, out) }
             }
         }
@@ -176,13 +176,13 @@ impl Conv {
     /// The weight as PyTorch lays it out.
     fn plain_weight(&self) -> Result<Tensor> {
         match &self.weight {
-            Weight::Plain(weight) => Ok(weight.clone()),
-            Weight::ChannelsLast(Method::Depthwise(weights), _) => {
+            ConvWeight::Plain(weight) => Ok(weight.clone()),
+            ConvWeight::ChannelsLast(ConvMethod::Depthwise(weights), _) => {
                 let last = weights.rank() - 1;
                 Ok(weights
                     .with_layout(weights.layout().permuted(&[last].into_iter().chain(0..last).collect::<Shape>())))
             }
-            Weight::ChannelsLast(Method::Filters(filters) | Method::Pointwise(_, filters), _) => {
+            ConvWeight::ChannelsLast(ConvMethod::Filters(filters) | ConvMethod::Pointwise(_, filters), _) => {
                 filters.to_weight(&self.weight_shape, self.settings.transposed)
             }
         }

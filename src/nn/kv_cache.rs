@@ -5,7 +5,7 @@
 
 use crate::error::{List, Result, ensure};
 use crate::ops::attention::{Heads, Planes};
-use crate::ops::staging::Flat;
+use crate::ops::staging::FlatReader;
 use crate::parallel::Counted;
 use crate::tensor::{DType, Encoding, Layout, Shape, Tensor, checked_numel};
 
@@ -59,7 +59,7 @@ impl KvCache {
         {
             return Ok(past.with_layout(first_rows(&shape, dim, planes.shape()[1])));
         }
-        Self::joined(&[past, new], dim, &shape, Planes::roomy(shape[dim]))
+        Self::joined(&[past, new], dim, &shape, Planes::padded_capacity(shape[dim]))
     }
 
     /// [`Tensor::cast`] that leaves a cache a cache. One of halves goes to float32 and back without a copy, and rounds
@@ -115,8 +115,8 @@ impl KvCache {
     /// Tells how many bytes that copied.
     pub fn reserve(x: &mut Tensor, kept: usize, rows: usize, limit: usize) -> Result<usize> {
         let is_ready = |x: &Tensor| {
-            let has_room = |Self { planes, .. }: &Self| planes.filled() == kept && rows <= planes.shape()[1];
-            x.shape()[1] == kept && x.encoding().is_some_and(has_room)
+            let has_capacity = |Self { planes, .. }: &Self| planes.filled() == kept && rows <= planes.shape()[1];
+            x.shape()[1] == kept && x.encoding().is_some_and(has_capacity)
         };
         if !is_ready(x) {
             Self::rewind(x, kept)?;
@@ -131,7 +131,8 @@ impl KvCache {
     /// Makes `x` its first `kept` rows, and frees the rest of its memory if that is much and nothing else reads it.
     pub fn shrink(x: &mut Tensor, kept: usize) -> Result<()> {
         let is_sole_view = Self::rewind(x, kept)?;
-        let is_wasteful = x.encoding().is_some_and(|Self { planes, .. }| planes.shape()[1] > Planes::roomy(kept));
+        let is_wasteful =
+            x.encoding().is_some_and(|Self { planes, .. }| planes.shape()[1] > Planes::padded_capacity(kept));
         if kept == 0 || (is_sole_view && is_wasteful) {
             *x = Self::joined(&[x], 1, x.shape(), kept)?;
         }
@@ -183,6 +184,6 @@ fn write(planes: &Planes, start: usize, rows: &Tensor, dim: usize) -> bool {
     if let Some(bytes) = rows.dense_bytes().filter(|_| count == 1 && rows.dtype() == planes.dtype()) {
         return planes.append(start, 1, &|plane, out| out.copy_from_slice(&bytes[plane * out.len()..][..out.len()]));
     }
-    let elements = Flat::new(rows, planes.dtype());
+    let elements = FlatReader::new(rows, planes.dtype());
     planes.append(start, count, &|plane, out| elements.read_into(plane * count * planes.shape()[2], out))
 }

@@ -2,7 +2,7 @@
 
 use super::Epilogue;
 use crate::error::{List, Result, ensure};
-use crate::ops::matmul::{self, Target};
+use crate::ops::matmul::{self, LinearTarget};
 use crate::tensor::{DType, Tensor};
 use smallvec::SmallVec;
 
@@ -56,15 +56,15 @@ impl Linear {
 
     /// [`Linear::run`] for several layers on one input, which quantized weights then round only once.
     pub fn run_together(x: &[f32], layers: &mut [(&Self, Epilogue, &mut [f32])]) -> Result<()> {
-        let mut targets = SmallVec::<[Target; 3]>::new();
+        let mut targets = SmallVec::<[LinearTarget; 3]>::new();
         for (layer, epilogue, out) in layers {
             targets.push(layer.target(x, *epilogue, out));
         }
         matmul::linear_into(x, &mut targets)
     }
 
-    fn target<'a>(&'a self, x: &[f32], epilogue: Epilogue<'a>, out: &'a mut [f32]) -> Target<'a> {
+    fn target<'a>(&'a self, x: &[f32], epilogue: Epilogue<'a>, out: &'a mut [f32]) -> LinearTarget<'a> {
         assert!(x.len() as u64 * self.outputs() as u64 == out.len() as u64 * self.inputs() as u64);
-        Target { weight: &self.weight, bias: self.bias.as_ref().map(Tensor::values), epilogue, out }
+        LinearTarget { weight: &self.weight, bias: self.bias.as_ref().map(Tensor::values), epilogue, out }
     }
 }

@@ -173,8 +173,8 @@ impl<'m> Lowering<'m> {
             }
             None => self.operator(source, inputs)?,
         };
-        for (place, name) in source.outputs.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
-            let binding = outputs.get(place).copied().unwrap_or_else(|| self.placeholder());
+        for (index, name) in source.outputs.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
+            let binding = outputs.get(index).copied().unwrap_or_else(|| self.placeholder());
             self.bind(name, binding);
         }
         Ok(())

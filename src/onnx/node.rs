@@ -7,7 +7,7 @@
 use super::lower::{Attributes, Binding, Lowering};
 use crate::error::{Result, ensure, error, fail};
 use crate::formats::onnx::{self, Attribute, ElementType};
-use crate::graph::{Body, Function, Graph, Id, Info, Inputs, Operator, Outputs, Rule, saturate};
+use crate::graph::{Function, FunctionBody, Graph, Id, Info, Inputs, Operator, Outputs, Rule, saturate};
 use crate::tensor::DType;
 use std::rc::Rc;
 
@@ -55,16 +55,16 @@ impl<'a, 'm> Node<'a, 'm> {
         for ((name, _), _) in self.attributes.iter().zip(&self.attribute_was_read).filter(|(_, was_read)| !**was_read) {
             problems.push(format!("the attribute {name} is not supported"));
         }
-        for place in (self.inputs_read..self.inputs.len()).filter(|&place| self.has_input(place)) {
-            problems.push(format!("input {place} is not supported"));
+        for index in (self.inputs_read..self.inputs.len()).filter(|&index| self.has_input(index)) {
+            problems.push(format!("input {index} is not supported"));
         }
-        for place in (0..self.output_count()).filter(|&place| self.wants(place)) {
-            if outputs.get(place).is_none() {
-                problems.push(format!("output {place} is not supported"));
+        for index in (0..self.output_count()).filter(|&index| self.wants(index)) {
+            if outputs.get(index).is_none() {
+                problems.push(format!("output {index} is not supported"));
             }
         }
-        let bind = |(place, &id): (usize, &Id)| {
-            let stated = self.elements.iter().find(|(own, _)| *own == place).map(|&(_, element)| element);
+        let bind = |(index, &id): (usize, &Id)| {
+            let stated = self.elements.iter().find(|(own, _)| *own == index).map(|&(_, element)| element);
             Binding { id, element: stated.unwrap_or(self.inputs.first().and_then(|first| first.element)) }
         };
         (outputs.iter().enumerate().map(bind).collect(), problems)
@@ -82,19 +82,19 @@ impl<'a, 'm> Node<'a, 'm> {
         self.lowering.graph.info(value)
     }
 
-    pub fn has_input(&self, place: usize) -> bool {
-        self.inputs.get(place).is_some_and(|input| input.id != Id::ABSENT)
+    pub fn has_input(&self, index: usize) -> bool {
+        self.inputs.get(index).is_some_and(|input| input.id != Id::ABSENT)
     }
 
     /// An optional input, or [`Id::ABSENT`] if it is left out. The inputs before it count as read too.
-    pub fn optional(&mut self, place: usize) -> Id {
-        self.inputs_read = self.inputs_read.max(place + 1);
-        self.inputs.get(place).map_or(Id::ABSENT, |input| input.id)
+    pub fn optional(&mut self, index: usize) -> Id {
+        self.inputs_read = self.inputs_read.max(index + 1);
+        self.inputs.get(index).map_or(Id::ABSENT, |input| input.id)
     }
 
-    pub fn input(&mut self, place: usize) -> Result<Id> {
-        ensure!(place < self.inputs.len(), Format, "input {place} is missing");
-        Ok(self.optional(place))
+    pub fn input(&mut self, index: usize) -> Result<Id> {
+        ensure!(index < self.inputs.len(), Format, "input {index} is missing");
+        Ok(self.optional(index))
     }
 
     pub fn inputs(&mut self) -> Vec<Id> {
@@ -107,8 +107,8 @@ impl<'a, 'm> Node<'a, 'm> {
     }
 
     /// An input's type in the file, if that is known.
-    pub fn element(&self, place: usize) -> Option<ElementType> {
-        let input = self.inputs.get(place)?;
+    pub fn element(&self, index: usize) -> Option<ElementType> {
+        let input = self.inputs.get(index)?;
         let dtype = self.info(input.id).dtype?;
         let agrees = |element: &ElementType| element.dtype().map(DType::compute) == Some(dtype);
         Some(input.element.filter(agrees).unwrap_or(ElementType::Plain(dtype)))
@@ -249,9 +249,9 @@ impl<'a, 'm> Node<'a, 'm> {
     }
 
     /// A list of integers that was an attribute before opset `since`, and is an input from then on.
-    pub fn moved_ints(&mut self, name: &str, since: i64, place: usize) -> Result<Id> {
+    pub fn moved_ints(&mut self, name: &str, since: i64, index: usize) -> Result<Id> {
         if self.opset >= since {
-            return Ok(self.optional(place));
+            return Ok(self.optional(index));
         }
         self.ints(name)?.map_or(Ok(Id::ABSENT), |ints| self.graph().ints(ints))
     }
@@ -317,24 +317,24 @@ impl<'a, 'm> Node<'a, 'm> {
     /// The first `N` inputs, of which those from `required` on may be left out.
     pub fn first_inputs<const N: usize>(&mut self, required: usize) -> Result<[Id; N]> {
         self.input(required - 1)?;
-        Ok(std::array::from_fn(|place| self.optional(place)))
+        Ok(std::array::from_fn(|index| self.optional(index)))
     }
 
     /// What is known about an input.
-    pub fn input_info(&self, place: usize) -> Info {
-        self.info(self.inputs.get(place).map_or(Id::ABSENT, |input| input.id)).outline()
+    pub fn input_info(&self, index: usize) -> Info {
+        self.info(self.inputs.get(index).map_or(Id::ABSENT, |input| input.id)).outline()
     }
 
     #[inline(never)]
-    fn add_function(&mut self, inputs: &[Id], rule: Rule, body: Body, output_count: usize) -> Vec<Id> {
+    fn add_function(&mut self, inputs: &[Id], rule: Rule, body: FunctionBody, output_count: usize) -> Vec<Id> {
         let function = Function::new(self.op_type(), rule, body);
         self.graph().add_node(Rc::new(function), inputs, output_count)
     }
 
     #[inline(never)]
-    fn emit_function(&mut self, arity: usize, rule: Rule, body: Body) -> Result<Vec<Id>> {
+    fn emit_function(&mut self, arity: usize, rule: Rule, body: FunctionBody) -> Result<Vec<Id>> {
         let function = Function::new(self.op_type(), rule, body);
-        let inputs: Vec<Id> = (0..arity.min(self.inputs.len())).map(|place| self.optional(place)).collect();
+        let inputs: Vec<Id> = (0..arity.min(self.inputs.len())).map(|index| self.optional(index)).collect();
         let is_plain = self.attributes.is_empty() && self.source.domain.is_empty();
         self.emit(if is_plain { function.without_settings(self.opset) } else { function }, &inputs)
     }

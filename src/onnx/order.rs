@@ -40,7 +40,7 @@ fn producers(nodes: &[Node]) -> Names<'_> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Visit {
+enum VisitState {
     Unseen,
     Waiting,
     Placed,
@@ -48,23 +48,28 @@ enum Visit {
 
 /// The nodes in the file's order, except that each comes after those whose outputs it reads.
 pub fn sorted(nodes: &[Node]) -> Result<Vec<&Node>> {
-    let (producers, mut visits) = (producers(nodes), vec![Visit::Unseen; nodes.len()]);
+    let (producers, mut visits) = (producers(nodes), vec![VisitState::Unseen; nodes.len()]);
     let (mut order, mut names) = (Vec::new(), Vec::new());
     let mut stack: Vec<usize> = (0..nodes.len()).rev().collect();
     while let Some(&position) = stack.last() {
         let node = &nodes[position];
-        if visits[position] != Visit::Unseen {
+        if visits[position] != VisitState::Unseen {
             stack.pop();
-            if std::mem::replace(&mut visits[position], Visit::Placed) == Visit::Waiting {
+            if std::mem::replace(&mut visits[position], VisitState::Placed) == VisitState::Waiting {
                 order.push(node);
             }
             continue;
         }
-        visits[position] = Visit::Waiting;
+        visits[position] = VisitState::Waiting;
         names_read(node, &mut names);
         for &producer in names.drain(..).filter_map(|name| producers.get(name)) {
-            ensure!(visits[producer] != Visit::Waiting, Format, "node \"{}\" depends on its own output", node.name);
-            if visits[producer] == Visit::Unseen {
+            ensure!(
+                visits[producer] != VisitState::Waiting,
+                Format,
+                "node \"{}\" depends on its own output",
+                node.name
+            );
+            if visits[producer] == VisitState::Unseen {
                 stack.push(producer);
             }
         }

@@ -129,11 +129,11 @@ impl Session {
         for (position, (name, value)) in feeds.into_iter().enumerate() {
             // Feeds usually come in the order of the inputs.
             let mut places = (position..values.len()).chain(0..values.len());
-            let place = places.find(|&place| self.inputs[place].name == name).ok_or_else(|| {
+            let index = places.find(|&index| self.inputs[index].name == name).ok_or_else(|| {
                 let names: Vec<&str> = self.inputs.iter().map(|input| input.name.as_str()).collect();
                 error!(Value, "the model has no input \"{name}\"; its inputs are {}", List(&names))
             })?;
-            values[place] = value;
+            values[index] = value;
         }
         for (input, value) in self.inputs.iter().zip(&mut values) {
             // Callers give a scalar as a list of one, and onnxruntime lets them.

@@ -44,8 +44,8 @@ pub fn to_safe_numbers(x: &Tensor) -> Result<Tensor> {
     x.dense_as(DType::F64)
 }
 
-/// Asks `judge` about each exact value of a dense `x` that, as a float64, is not a whole number in `least..end`.
-pub(super) fn check_range(x: &Tensor, least: f64, end: f64, judge: &dyn Fn(Scalar) -> Result<()>) -> Result<()> {
+/// Asks `check` about each exact value of a dense `x` that, as a float64, is not a whole number in `least..end`.
+pub(super) fn check_range(x: &Tensor, least: f64, end: f64, check: &dyn Fn(Scalar) -> Result<()>) -> Result<()> {
     let width = x.dtype().width();
     let mut scratch = Scratch::uninit();
     for block in x.bytes().chunks(BLOCK * width) {
@@ -56,7 +56,7 @@ pub(super) fn check_range(x: &Tensor, least: f64, end: f64, judge: &dyn Fn(Scala
         for (pair, elements) in values.chunks_exact(2).zip(block.chunks(2 * width)) {
             let pair = load(pair);
             if (pair.simd_ge(least) & pair.simd_lt(end) & pair.simd_eq(pair.trunc())).any_false() {
-                elements.chunks(width).try_for_each(|element| judge(Scalar::of_element(x.dtype(), element)))?;
+                elements.chunks(width).try_for_each(|element| check(Scalar::of_element(x.dtype(), element)))?;
             }
         }
     }

@@ -4,10 +4,10 @@
 use crate::error::{List, Result, fail};
 use crate::ops::matmul::kernels::{Number, dispatch_number, sum_dtype};
 use crate::ops::matmul::product_dtype;
-use crate::ops::staging::{Flat, Output};
+use crate::ops::staging::{FlatReader, OutputTensor};
 use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
 use crate::simd::*;
-use crate::tensor::{DType, Region, Room, Tensor, broadcast_shapes};
+use crate::tensor::{DType, HeapScratch, Region, Tensor, broadcast_shapes};
 use seq_macro::seq;
 
 /// The products in a block that is gathered or converted.
@@ -34,7 +34,7 @@ pub fn cross(a: &Tensor, b: &Tensor, dim: Option<isize>) -> Result<Tensor> {
     if out.numel() == 0 {
         return Ok(out);
     }
-    let (computed, kernel): (_, Kernel) = match dtype.width() {
+    let (computed, kernel): (_, CrossKernel) = match dtype.width() {
         1 => (dtype, cross_groups::<u8>),
         _ => (sum_dtype(dtype), dispatch_number!(sum_dtype(dtype), T => cross_groups::<T>)),
     };
@@ -43,19 +43,20 @@ pub fn cross(a: &Tensor, b: &Tensor, dim: Option<isize>) -> Result<Tensor> {
     let (groups, width) = (out.numel() / 3 / line, computed.width());
     let spread = |x: &Tensor| x.layout().broadcast_to(&shape).map(|layout| x.with_layout(layout));
     let (a, b) = (spread(a)?, spread(b)?);
-    let operands = [Operand::new(&a, computed, groups, line), Operand::new(&b, computed, groups, line)];
+    let operands = [CrossOperand::new(&a, computed, groups, line), CrossOperand::new(&b, computed, groups, line)];
     let (group_step, parts) = ((BLOCK / line).max(1), line.div_ceil(BLOCK));
     let blocks = pieces(groups, group_step) * parts;
     let tasks = tasks_for(8 * out.numel() as u64);
-    let output = Output::new(&mut out);
+    let output = OutputTensor::new(&mut out);
     try_ranges(blocks, tasks, &|share| {
-        let ([a_room, b_room], mut writer) = (&mut [Room::default(), Room::default()], output.writer(computed));
+        let ([a_scratch, b_scratch], mut writer) =
+            (&mut [HeapScratch::default(), HeapScratch::default()], output.writer(computed));
         for block in share {
             let (groups, part) = (piece(groups, group_step, block / parts), piece(line, BLOCK, block % parts));
             let offset = groups.start * 3 * line + part.start;
             let region =
                 Region { offset, rows: 3 * groups.len(), cols: part.len(), row_stride: line as isize, col_stride: 1 };
-            let sides = [operands[0].read(&region, a_room)?, operands[1].read(&region, b_room)?];
+            let sides = [operands[0].read(&region, a_scratch)?, operands[1].read(&region, b_scratch)?];
             // SAFETY: blocks do not overlap.
             kernel(&sides, part.len() * width, unsafe { writer.begin(region)? });
             writer.finish()?;
@@ -68,16 +69,16 @@ pub fn cross(a: &Tensor, b: &Tensor, dim: Option<isize>) -> Result<Tensor> {
 /// Groups of three dense lines, and the bytes from one group to the next.
 type Groups<'a> = (&'a [u8], usize);
 
-type Kernel = fn(&[Groups; 2], usize, &mut [u8]);
+type CrossKernel = fn(&[Groups; 2], usize, &mut [u8]);
 
-struct Operand<'a> {
-    flat: Flat<'a>,
+struct CrossOperand<'a> {
+    flat: FlatReader<'a>,
     width: usize,
     /// Its groups where they lie, if the kernel takes those one at a time anyway.
     in_place: Option<Groups<'a>>,
 }
 
-impl<'a> Operand<'a> {
+impl<'a> CrossOperand<'a> {
     #[inline(never)]
     fn new(x: &'a Tensor, dtype: DType, groups: usize, line: usize) -> Self {
         let width = dtype.width();
@@ -87,18 +88,18 @@ impl<'a> Operand<'a> {
             let stride = usize::try_from(layout.strides[0]).ok().filter(|_| suits)?;
             Some((&bytes[layout.offset * width..], stride.wrapping_mul(width)))
         };
-        Self { flat: Flat::new(x, dtype), width, in_place: in_place() }
+        Self { flat: FlatReader::new(x, dtype), width, in_place: in_place() }
     }
 
     /// The values for a region of the output.
     #[inline(never)]
-    fn read<'r>(&'r self, region: &Region, room: &'r mut Room) -> Result<Groups<'r>> {
+    fn read<'r>(&'r self, region: &Region, scratch: &'r mut HeapScratch) -> Result<Groups<'r>> {
         let (line, part) = (region.row_stride as usize, region.cols * self.width);
         if let Some((bytes, 0)) = self.in_place
             && bytes.len() < 16
         {
             // One group serves all, and must fill a vector.
-            let padded = room.take(16)?;
+            let padded = scratch.take(16)?;
             padded.fill(0);
             padded[..bytes.len()].copy_from_slice(bytes);
             return Ok((padded, 0));
@@ -107,9 +108,9 @@ impl<'a> Operand<'a> {
             return Ok((&bytes[region.offset / 3 / line * stride..], stride));
         }
         if region.is_dense() {
-            return Ok((self.flat.read(region.offset..region.offset + region.len(), room)?, 3 * part));
+            return Ok((self.flat.read(region.offset..region.offset + region.len(), scratch)?, 3 * part));
         }
-        let lines = room.take(3 * part)?;
+        let lines = scratch.take(3 * part)?;
         for number in 0..3 {
             self.flat.read_into(region.offset + number * line, &mut lines[number * part..][..part]);
         }
@@ -150,7 +151,7 @@ fn cross_groups<T: Determinant>(&[(a, a_stride), (b, b_stride)]: &[Groups; 2], l
         // Groups of neighbours fill most of a vector, and the next ones overwrite the rest. Several are never apart.
         let together = T::LANES / 3;
         let next = |byte: usize| ((byte / line / 3 * 3 * line + (byte + line) % (3 * line)) % 16) as u8;
-        let turn = std::hint::black_box(load(&seq!(BYTE in 0..16 { [#(next(BYTE),)*] })));
+        let rotation = std::hint::black_box(load(&seq!(BYTE in 0..16 { [#(next(BYTE),)*] })));
         // How many groups start a whole vector before the end.
         let reach = |len: usize, stride: usize| match len.checked_sub(16) {
             Some(last) => last.checked_div(stride).map_or(left, |last| last + 1),
@@ -161,7 +162,10 @@ fn cross_groups<T: Determinant>(&[(a, a_stride), (b, b_stride)]: &[Groups; 2], l
             // SAFETY: a vector is left in all three.
             unsafe {
                 let (a, b) = (load_at(a), load_at(b));
-                store_at(out, T::determinant([a, b.swizzle_dyn(turn), a.swizzle_dyn(turn), b]).swizzle_dyn(turn));
+                store_at(
+                    out,
+                    T::determinant([a, b.swizzle_dyn(rotation), a.swizzle_dyn(rotation), b]).swizzle_dyn(rotation),
+                );
             }
             (a, b) = (a.wrapping_byte_add(together * a_stride), b.wrapping_byte_add(together * b_stride));
             (out, left) = (out.wrapping_add(3 * together), left - together);

@@ -2,7 +2,7 @@
 //! last, and one product for each group weighs them.
 #![expect(unsafe_code)]
 
-use super::conv::{ConvOptions, ConvSettings, Dim, Geometry};
+use super::conv::{ConvDim, ConvGeometry, ConvOptions, ConvSettings};
 use super::elementwise::add;
 use super::matmul::matmul;
 use super::shape::{PadMode, pad};
@@ -56,7 +56,7 @@ pub fn deform_conv(
 ) -> Result<Tensor> {
     ensure!((4..=5).contains(&x.rank()), Shape, "the input must have 4 or 5 dims, not shape {}", List(x.shape()));
     settings.channels(weight.shape(), bias)?;
-    let (geometry, shape) = Geometry::new(x.shape(), weight.shape(), settings, padding)?;
+    let (geometry, shape) = ConvGeometry::new(x.shape(), weight.shape(), settings, padding)?;
     let (Deformation { offsets, mask, groups }, dtype) = (deformation, x.dtype().promote(weight.dtype()).or_float());
     let (batch, channels, outputs, computed) = (shape[0], x.shape()[1], &shape[2..], dtype.compute());
     let (rank, taps, points) = (outputs.len(), checked_numel(&weight.shape()[2..])?, checked_numel(outputs)?);
@@ -96,7 +96,7 @@ pub fn deform_conv(
 }
 
 struct Sampler<'a> {
-    geometry: &'a Geometry,
+    geometry: &'a ConvGeometry,
     /// With the channels last, and a border.
     pixels: &'a Tensor,
     offsets: &'a [f64],
@@ -107,7 +107,7 @@ struct Sampler<'a> {
 
 /// The pixel before a place, counted from the border's start, and how far the place is past it. NaN stays in the latter.
 #[inline(always)]
-fn split(dim: &Dim, output: usize, tap: usize, offset: f64) -> (usize, f64) {
+fn split(dim: &ConvDim, output: usize, tap: usize, offset: f64) -> (usize, f64) {
     let (place, last) = ((dim.source(output, tap) + BORDER as isize) as f64 + offset, (dim.input + BORDER) as i32);
     let place = splat(place).pmax(splat(0.0)).pmin(splat(f64::from(last)))[0];
     (place as i32 as usize, place - place.floor())

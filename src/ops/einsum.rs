@@ -1,6 +1,6 @@
 //! Einstein summation. Operands are contracted two at a time on `matmul`, the pair with the smallest result first.
 
-use super::reduce::{self, Over};
+use super::reduce::{self, ReduceDims};
 use super::{elementwise, matmul, view};
 use crate::error::{Result, ensure, fail};
 use crate::tensor::{DType, Layout, MAX_RANK, Shape, Tensor};
@@ -177,8 +177,11 @@ impl Term {
     fn summed_to(&self, kept: Set) -> Result<Self> {
         let dims: Vec<isize> = self.dims(&within(&self.labels, !kept)).iter().map(|&dim| dim as isize).collect();
         let x = &self.tensor;
-        let sum =
-            if dims.is_empty() { x.clone() } else { reduce::sum(x, Over::new(x, &dims, false)?, Some(x.dtype()))? };
+        let sum = if dims.is_empty() {
+            x.clone()
+        } else {
+            reduce::sum(x, ReduceDims::new(x, &dims, false)?, Some(x.dtype()))?
+        };
         Ok(Self::of(sum, within(&self.labels, kept)))
     }
 

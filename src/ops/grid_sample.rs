@@ -5,10 +5,10 @@
 
 use crate::dispatch;
 use crate::error::{List, Result, ensure};
-use crate::ops::staging::{Flat, Output};
+use crate::ops::staging::{FlatReader, OutputTensor};
 use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
 use crate::simd::{math, *};
-use crate::tensor::{DType, Region, Room, Shape, Tensor};
+use crate::tensor::{DType, HeapScratch, Region, Shape, Tensor};
 use bytemuck::{cast_slice, cast_slice_mut};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -71,21 +71,22 @@ pub fn grid_sample(x: &Tensor, grid: &Tensor, options: GridSampleOptions) -> Res
     let bundle = (BUNDLE_BYTES / computed.width() / plane).clamp(FEWEST_CHANNELS, 256);
     let (bundles, blocks) = (pieces(channels, bundle), points.div_ceil(BLOCK));
     let kernel = dispatch!(float, computed, T => sample::<T>);
-    let (x, grid, output) = (Flat::new(x, computed), Flat::new(grid, computed), Output::new(&mut out));
+    let (x, grid, output) =
+        (FlatReader::new(x, computed), FlatReader::new(grid, computed), OutputTensor::new(&mut out));
     // Threads share the bundles or, inside a task that runs alone, the points of each.
     let work = |channels: usize| (channels as u64 + 4) * points as u64 * 16;
     let tasks = if blocks < 8 { tasks_for(work(channels) * images as u64) } else { 1 };
     try_ranges(images * bundles, tasks, &|share| {
-        let mut room = Room::default();
+        let mut scratch = HeapScratch::default();
         for number in share {
             let (image, bundle) = (number / bundles, piece(channels, bundle, number % bundles));
             let first = image * channels + bundle.start;
-            let planes = x.read(first * plane..(first + bundle.len()) * plane, &mut room)?;
+            let planes = x.read(first * plane..(first + bundle.len()) * plane, &mut scratch)?;
             try_ranges(blocks, tasks_for(work(bundle.len())), &|share| {
-                let (mut room, mut writer) = (Room::default(), output.writer(computed));
+                let (mut scratch, mut writer) = (HeapScratch::default(), output.writer(computed));
                 for block in share {
                     let (block, before) = (piece(points, BLOCK, block), image * points);
-                    let grid = grid.read((before + block.start) * rank..(before + block.end) * rank, &mut room)?;
+                    let grid = grid.read((before + block.start) * rank..(before + block.end) * rank, &mut scratch)?;
                     let region = Region {
                         offset: first * points + block.start,
                         rows: bundle.len(),
@@ -107,7 +108,7 @@ pub fn grid_sample(x: &Tensor, grid: &Tensor, options: GridSampleOptions) -> Res
 
 /// One input for each of a vector of points.
 #[derive(Clone, Copy)]
-struct Tap<T: FloatLane> {
+struct GridTap<T: FloatLane> {
     weight: V<T>,
     /// False where the input is padding.
     inside: Mask<T>,
@@ -119,7 +120,7 @@ fn sample<T: FloatLane>(planes: &[u8], sizes: &[usize], grid: &[u8], options: Gr
     let (planes, grid, out): (&[T], &[T], &mut [T]) = (cast_slice(planes), cast_slice(grid), cast_slice_mut(out));
     let (rank, plane, one) = (sizes.len(), sizes.iter().product::<usize>(), splat(T::one()));
     let points = grid.len() / rank;
-    let whole = Tap::<T> { weight: one, inside: one.simd_eq(one), offsets: [0; 4] };
+    let whole = GridTap::<T> { weight: one, inside: one.simd_eq(one), offsets: [0; 4] };
     let mut table = [[whole; MAX_TAPS]; RUN];
     for run in 0..points.div_ceil(RUN * T::LANES) {
         let run = piece(points, RUN * T::LANES, run);
@@ -165,7 +166,7 @@ fn whole_numbers<T: FloatLane>(x: V<T>) -> U32 {
 /// Turns each of the first `taps` into one for each neighbour along an axis, and gives their new number.
 #[inline(never)]
 fn split<T: FloatLane>(
-    table: &mut [Tap<T>; MAX_TAPS],
+    table: &mut [GridTap<T>; MAX_TAPS],
     taps: usize,
     coordinate: V<T>,
     size: usize,
@@ -221,7 +222,7 @@ fn split<T: FloatLane>(
 /// # Safety
 /// The offsets lie in `plane`.
 #[inline(never)]
-unsafe fn blend<T: FloatLane>(plane: &[T], table: &[[Tap<T>; MAX_TAPS]; RUN], taps: usize, out: &mut [T]) {
+unsafe fn blend<T: FloatLane>(plane: &[T], table: &[[GridTap<T>; MAX_TAPS]; RUN], taps: usize, out: &mut [T]) {
     let mut at = 0;
     for table in &table[..out.len().div_ceil(T::LANES)] {
         let mut sum = splat(T::zero());

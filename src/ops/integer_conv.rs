@@ -1,6 +1,6 @@
 //! The exact convolution of 8-bit codes, as the product of the input's patches and the filters.
 
-use super::conv::{ConvSettings, Geometry};
+use super::conv::{ConvGeometry, ConvSettings};
 use super::matmul::integer_matmul;
 use super::shape::{self, PadMode};
 use super::view;
@@ -24,7 +24,7 @@ pub fn integer_conv(
     settings: &ConvSettings,
     padding: &[[isize; 2]],
 ) -> Result<Tensor> {
-    let (_, shape) = Geometry::new(x.shape(), weight.shape(), settings, padding)?;
+    let (_, shape) = ConvGeometry::new(x.shape(), weight.shape(), settings, padding)?;
     if checked_numel(&shape)? == 0 || weight.numel() == 0 {
         return Tensor::zeros(DType::I32, &shape);
     }

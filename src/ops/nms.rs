@@ -6,7 +6,7 @@ use crate::simd::*;
 use crate::tensor::{DType, Tensor, reserve};
 
 /// The two lower edges, the two upper edges and the areas of a box in each lane.
-type Group<T> = [V<T>; 5];
+type BoxGroup<T> = [V<T>; 5];
 
 /// The int64 positions of at most `limit` boxes, best first, none of whose intersection with a better one is more than
 /// `threshold` of their union. `boxes` is `[count, 4]`, with the lower corner first, and `scores` is `[count]`.
@@ -33,7 +33,7 @@ pub fn nms(boxes: &Tensor, scores: &Tensor, threshold: f64, limit: usize) -> Res
 }
 
 fn choose<T: FloatLane>(boxes: &[T], positions: &[i64], threshold: T, limit: usize, kept: &mut Vec<i64>) -> Result<()> {
-    let mut groups = Vec::<Group<T>>::new();
+    let mut groups = Vec::<BoxGroup<T>>::new();
     reserve(&mut groups, positions.len().min(limit).div_ceil(T::LANES))?;
     for (&[left, top, right, bottom], &position) in boxes.as_chunks().0.iter().zip(positions) {
         if kept.len() == limit {
@@ -54,7 +54,7 @@ fn choose<T: FloatLane>(boxes: &[T], positions: &[i64], threshold: T, limit: usi
 }
 
 #[inline(always)]
-fn overlaps<T: FloatLane>(group: &Group<T>, own: &Group<T>, threshold: T) -> bool {
+fn overlaps<T: FloatLane>(group: &BoxGroup<T>, own: &BoxGroup<T>, threshold: T) -> bool {
     let side = |axis: usize| (group[axis + 2].pmin(own[axis + 2]) - group[axis].pmax(own[axis])).pmax(splat(T::zero()));
     let shared = side(0) * side(1);
     (shared / (group[4] + own[4] - shared)).simd_gt(splat(threshold)).any_true()

@@ -1,6 +1,6 @@
 //! Runs an operator that needs copies of its input or results on one part at a time, so that the copies stay small.
 
-use super::reduce::Over;
+use super::reduce::ReduceDims;
 use crate::error::Result;
 use crate::tensor::{DType, Layout, Shape, Tensor};
 
@@ -13,7 +13,7 @@ const LINE: usize = 16;
 /// their sizes may change. A part has at least `least` lines, each of all those dims.
 pub fn in_parts<const N: usize>(
     x: &Tensor,
-    whole: Over,
+    whole: ReduceDims,
     least: usize,
     dtypes: [DType; N],
     operator: &dyn Fn(&Tensor) -> Result<[Tensor; N]>,
@@ -32,14 +32,14 @@ pub fn in_parts<const N: usize>(
 
 /// Single steps of the dims before `cut`, and `len` steps of it.
 struct Parts {
-    whole: Over,
+    whole: ReduceDims,
     cut: usize,
     len: usize,
     count: usize,
 }
 
 impl Parts {
-    fn new(x: &Tensor, whole: Over, least: usize) -> Self {
+    fn new(x: &Tensor, whole: ReduceDims, least: usize) -> Self {
         let (layout, line) = (x.layout(), whole.count(x));
         let mut parts = Self { whole, cut: 0, len: 1, count: 1 };
         let mut elements = layout.numel();

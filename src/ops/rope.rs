@@ -4,11 +4,11 @@
 
 use crate::dispatch;
 use crate::error::{List, Result, ensure};
-use crate::ops::staging::{Flat, Output};
+use crate::ops::staging::{FlatReader, OutputTensor};
 use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
 use crate::parallel;
 use crate::simd::{math, *};
-use crate::tensor::{Axis, BLOCK, Buffer, DType, Layout, Region, Room, Shape, Tensor, advance, merged_axes};
+use crate::tensor::{Axis, BLOCK, Buffer, DType, HeapScratch, Layout, Region, Shape, Tensor, advance, merged_axes};
 use std::f64::consts::TAU;
 
 /// The frequency of each pair in a row of `size`, in radians per position: `theta^(-2 pair / size)`.
@@ -59,12 +59,12 @@ impl<T: FloatLane> Rotations<T> {
     /// # Safety
     /// Both rows have all their pairs. They may be the same.
     #[inline(never)]
-    unsafe fn turn(&self, index: usize, from: *const T, to: *mut T) {
+    unsafe fn rotate_pairs(&self, index: usize, from: *const T, to: *mut T) {
         let pairs = self.pairs;
         let cosines = &self.table[index * pairs..][..pairs];
         let sines = &self.table[self.table.len() / 2 + index * pairs..][..pairs];
         let table = [cosines.as_ptr(), sines.as_ptr()];
-        unsafe { turn_row(from, to, pairs, self.interleaved, [table, table]) };
+        unsafe { rotate_row(from, to, pairs, self.interleaved, [table, table]) };
     }
 }
 
@@ -79,12 +79,12 @@ pub fn table(positions: &[f64], frequencies: &[f64]) -> Result<Tensor> {
 }
 
 /// Rotates a token's `heads` in place, by its row of a [`table`].
-pub fn turn_heads(heads: &mut [f32], rotation: &[f32], interleaved: bool) {
+pub fn rotate_heads(heads: &mut [f32], rotation: &[f32], interleaved: bool) {
     let (cosines, sines) = rotation.split_at(rotation.len() / 2);
     for head in heads.chunks_exact_mut(rotation.len()) {
         let (head, table) = (head.as_mut_ptr(), [cosines.as_ptr(), sines.as_ptr()]);
         // SAFETY: the head and both tables have all their pairs.
-        unsafe { turn_row(head, head, cosines.len(), interleaved, [table, table]) };
+        unsafe { rotate_row(head, head, cosines.len(), interleaved, [table, table]) };
     }
 }
 
@@ -93,7 +93,7 @@ pub fn turn_heads(heads: &mut [f32], rotation: &[f32], interleaved: bool) {
 /// # Safety
 /// Both rows have all their pairs, and each table a value for each. The rows may be the same.
 #[inline(always)]
-unsafe fn turn_row<T: FloatLane>(
+unsafe fn rotate_row<T: FloatLane>(
     from: *const T,
     to: *mut T,
     pairs: usize,
@@ -106,15 +106,15 @@ unsafe fn turn_row<T: FloatLane>(
         while pair + T::LANES <= pairs {
             let of_x = (load_at(x_cos.add(pair)), load_at(x_sin.add(pair)));
             let of_y = (load_at(y_cos.add(pair)), load_at(y_sin.add(pair)));
-            let turned = |(x, y): (V<T>, V<T>)| (x * of_x.0 - y * of_x.1, y * of_y.0 + x * of_y.1);
+            let rotated = |(x, y): (V<T>, V<T>)| (x * of_x.0 - y * of_x.1, y * of_y.0 + x * of_y.1);
             let (first, second, (x, y));
             if interleaved {
                 (first, second) = (2 * pair, 2 * pair + T::LANES);
-                let apart = turned(load_at(from.add(first)).deinterleave(load_at(from.add(second))));
+                let apart = rotated(load_at(from.add(first)).deinterleave(load_at(from.add(second))));
                 (x, y) = apart.0.interleave(apart.1);
             } else {
                 (first, second) = (pair, pair + pairs);
-                (x, y) = turned((load_at(from.add(first)), load_at(from.add(second))));
+                (x, y) = rotated((load_at(from.add(first)), load_at(from.add(second))));
             }
             store_at(to.add(first), x);
             store_at(to.add(second), y);
@@ -137,7 +137,7 @@ pub enum Pairing {
     /// A value from each half, with one cosine and sine.
     Halves,
     /// A value from each half. The tables have halves too, so each value has its own cosine and sine.
-    HalvesApart,
+    HalvesWithOwnAngles,
 }
 
 impl Pairing {
@@ -151,9 +151,9 @@ impl Pairing {
 pub fn rotate(x: &Tensor, cosines: &Tensor, sines: &Tensor, pairing: Pairing) -> Result<Tensor> {
     let last = |x: &Tensor| x.shape().last().copied();
     let (size, width) = (last(x).unwrap_or(0), last(cosines).unwrap_or(0));
-    let turned = if pairing == Pairing::HalvesApart { width } else { 2 * width };
+    let rotated = if pairing == Pairing::HalvesWithOwnAngles { width } else { 2 * width };
     ensure!(
-        x.rank().min(cosines.rank()) > 0 && last(sines) == Some(width) && turned.is_multiple_of(2) && turned <= size,
+        x.rank().min(cosines.rank()) > 0 && last(sines) == Some(width) && rotated.is_multiple_of(2) && rotated <= size,
         Shape,
         "cosines {} and sines {} do not fit the pairs of input {}",
         List(cosines.shape()),
@@ -175,7 +175,7 @@ pub fn rotate(x: &Tensor, cosines: &Tensor, sines: &Tensor, pairing: Pairing) ->
     order.retain(|dim| *dim != rank - 1);
     let mut outer = merged_axes(&layouts, &order);
     let inner = outer.pop().unwrap_or(Axis::UNIT);
-    let turn: TurnByTables = dispatch!(float, dtype, T => turn_by_tables::<T>);
+    let rotate_pairs: RotateByTables = dispatch!(float, dtype, T => rotate_by_tables::<T>);
     let (stored, bytes) = (operands.each_ref().map(|x| x.storage_bytes().unwrap_or_default()), out.dtype().width());
     parallel::rows(out.bytes_mut(), size * bytes, 2 * size, &|first, rows| {
         let (mut line, mut step, mut starts) = (first / inner.size, first % inner.size, None);
@@ -187,7 +187,7 @@ pub fn rotate(x: &Tensor, cosines: &Tensor, sines: &Tensor, pairing: Pairing) ->
             });
             let at = |operand: usize| start[operand].wrapping_add_signed(step as isize * inner.strides[operand]);
             let rest = |operand: usize| stored[operand].get(at(operand) * bytes..).unwrap_or_default();
-            turn([rest(0), rest(1), rest(2)], turned / 2, pairing, row);
+            rotate_pairs([rest(0), rest(1), rest(2)], rotated / 2, pairing, row);
             step += 1;
             if step == inner.size {
                 (line, step, starts) = (line + 1, 0, None);
@@ -197,12 +197,12 @@ pub fn rotate(x: &Tensor, cosines: &Tensor, sines: &Tensor, pairing: Pairing) ->
     out.cast(dtype)
 }
 
-type TurnByTables = fn([&[u8]; 3], usize, Pairing, &mut [u8]);
+type RotateByTables = fn([&[u8]; 3], usize, Pairing, &mut [u8]);
 
 /// Rotates one row. The three slices start at its input, its cosines and its sines.
-fn turn_by_tables<T: FloatLane>([from, cosines, sines]: [&[u8]; 3], pairs: usize, pairing: Pairing, to: &mut [u8]) {
+fn rotate_by_tables<T: FloatLane>([from, cosines, sines]: [&[u8]; 3], pairs: usize, pairing: Pairing, to: &mut [u8]) {
     let (half, len) = (pairs * size_of::<T>(), to.len());
-    let gap = if pairing == Pairing::HalvesApart { half } else { 0 };
+    let gap = if pairing == Pairing::HalvesWithOwnAngles { half } else { 0 };
     assert!(2 * half <= len && len <= from.len() && gap + half <= cosines.len().min(sines.len()));
     if 2 * half < len {
         to[2 * half..].copy_from_slice(&from[2 * half..len]);
@@ -210,11 +210,11 @@ fn turn_by_tables<T: FloatLane>([from, cosines, sines]: [&[u8]; 3], pairs: usize
     let tables = |start: usize| [cosines[start..].as_ptr().cast::<T>(), sines[start..].as_ptr().cast()];
     let (from, to) = (from.as_ptr().cast(), to.as_mut_ptr().cast());
     // SAFETY: the lengths were checked, and tensors are aligned.
-    unsafe { turn_row(from, to, pairs, pairing == Pairing::Interleaved, [tables(0), tables(gap)]) };
+    unsafe { rotate_row(from, to, pairs, pairing == Pairing::Interleaved, [tables(0), tables(gap)]) };
 }
 
 /// Rotates dense rows into an output, by the positions from some index of the table on.
-type Turn<'a> = dyn Fn(usize, &[u8], &mut [u8]) + Sync + 'a;
+type RotateRows<'a> = dyn Fn(usize, &[u8], &mut [u8]) + Sync + 'a;
 
 pub fn rope(x: &Tensor, positions: &Tensor, theta: f64, interleaved: bool) -> Result<Tensor> {
     ensure!(
@@ -244,28 +244,29 @@ pub fn rope(x: &Tensor, positions: &Tensor, theta: f64, interleaved: bool) -> Re
         return Ok(out);
     }
     let (computed, count) = (out.dtype().compute(), out.numel() / size);
-    let (x, positions) = (Flat::new(x, computed), positions.dense_as(DType::F64)?);
+    let (x, positions) = (FlatReader::new(x, computed), positions.dense_as(DType::F64)?);
     let frequencies = frequencies(size, theta)?;
     let axes = merged_axes(&[&places], &(0..rows.len()).collect::<Shape>());
     let length = rows.last().map_or(1, |&length| length);
     let step = (2 * BLOCK).div_ceil(size);
     let blocks = pieces(count, step);
     let tasks = tasks_for(2 * out.numel() as u64);
-    let output = Output::new(&mut out);
-    let run = |turn: &Turn| {
+    let output = OutputTensor::new(&mut out);
+    let run = |rotate_pairs: &RotateRows| {
         try_ranges(blocks, tasks, &|share| {
-            let (mut room, mut writer, row_bytes) = (Room::default(), output.writer(computed), size * computed.width());
+            let (mut scratch, mut writer, row_bytes) =
+                (HeapScratch::default(), output.writer(computed), size * computed.width());
             for block in share {
                 let rows = piece(count, step, block);
-                let values = x.read(rows.start * size..rows.end * size, &mut room)?;
+                let values = x.read(rows.start * size..rows.end * size, &mut scratch)?;
                 // SAFETY: blocks do not overlap.
-                let turned = unsafe { writer.begin(Region::line(rows.start * size, rows.len() * size, 1))? };
+                let rotated = unsafe { writer.begin(Region::line(rows.start * size, rows.len() * size, 1))? };
                 let mut row = rows.start;
                 while row < rows.end {
                     let (mut index, end) = ([0], rows.end.min(row + length - row % length));
                     advance(&axes, row, &mut index);
                     let part = (row - rows.start) * row_bytes..(end - rows.start) * row_bytes;
-                    turn(index[0], &values[part.clone()], &mut turned[part]);
+                    rotate_pairs(index[0], &values[part.clone()], &mut rotated[part]);
                     row = end;
                 }
                 writer.finish()?;
@@ -279,7 +280,9 @@ pub fn rope(x: &Tensor, positions: &Tensor, theta: f64, interleaved: bool) -> Re
             let (from, to): (&[T], &mut [T]) = (bytemuck::cast_slice(from), bytemuck::cast_slice_mut(to));
             for row in 0..to.len() / size {
                 // SAFETY: both rows are whole.
-                unsafe { rotations.turn(first + row, from.as_ptr().add(row * size), to.as_mut_ptr().add(row * size)) };
+                unsafe {
+                    rotations.rotate_pairs(first + row, from.as_ptr().add(row * size), to.as_mut_ptr().add(row * size))
+                };
             }
         })
     })?;

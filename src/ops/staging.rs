@@ -1,15 +1,15 @@
-//! Adapters for a kernel that only handles contiguous data of one dtype. [`Flat`] reads any tensor for it, and
-//! [`Writer`] converts its results and places them in the output, a part at a time.
+//! Adapters for a kernel that only handles contiguous data of one dtype. [`FlatReader`] reads any tensor for it, and
+//! [`OutputWriter`] converts its results and places them in the output, a part at a time.
 #![expect(unsafe_code)]
 
 use crate::error::Result;
 use crate::parallel::{self, Disjoint};
 use crate::tensor::copy::{Grid, copy_grid_shared};
-use crate::tensor::{Axes, Axis, DType, Region, Room, Shape, Tensor, advance, convert, merged_axes};
+use crate::tensor::{Axes, Axis, DType, HeapScratch, Region, Shape, Tensor, advance, convert, merged_axes};
 use std::ops::Range;
 
 /// The elements of a tensor, which is not empty, in row-major order and in one dtype.
-pub struct Flat<'a> {
+pub struct FlatReader<'a> {
     tensor: &'a Tensor,
     dtype: DType,
     outer: Axes,
@@ -17,7 +17,7 @@ pub struct Flat<'a> {
     cols: Axis,
 }
 
-impl<'a> Flat<'a> {
+impl<'a> FlatReader<'a> {
     #[inline(never)]
     pub fn new(tensor: &'a Tensor, dtype: DType) -> Self {
         let mut outer = merged_axes(&[tensor.layout()], &(0..tensor.rank()).collect::<Shape>());
@@ -56,25 +56,25 @@ impl<'a> Flat<'a> {
         });
     }
 
-    /// At least one element: in place if possible, or else gathered in `room`.
-    pub fn read<'r>(&'r self, range: Range<usize>, room: &'r mut Room) -> Result<&'r [u8]> {
+    /// At least one element: in place if possible, or else gathered in `scratch`.
+    pub fn read<'r>(&'r self, range: Range<usize>, scratch: &'r mut HeapScratch) -> Result<&'r [u8]> {
         let region = self.region(&range);
         if let Some(bytes) = self.tensor.borrow_region(&region, self.dtype).filter(|_| region.len() == range.len()) {
             return Ok(bytes);
         }
-        let gathered = room.take(range.len().saturating_mul(self.dtype.width()))?;
+        let gathered = scratch.take(range.len().saturating_mul(self.dtype.width()))?;
         self.read_into(range.start, gathered);
         Ok(gathered)
     }
 }
 
 /// A new tensor, of which tasks write different regions.
-pub struct Output<'a> {
+pub struct OutputTensor<'a> {
     bytes: Disjoint<'a, u8>,
     dtype: DType,
 }
 
-impl<'a> Output<'a> {
+impl<'a> OutputTensor<'a> {
     #[inline(never)]
     pub fn new(tensor: &'a mut Tensor) -> Self {
         let (dtype, bytes) = (tensor.dtype(), tensor.bytes_mut());
@@ -82,20 +82,26 @@ impl<'a> Output<'a> {
     }
 
     /// For one task, whose results have the dtype `computed`.
-    pub fn writer(&self, computed: DType) -> Writer<'a, '_> {
-        Writer { output: self, computed, region: Region::default(), results: Room::default(), cast: Room::default() }
+    pub fn writer(&self, computed: DType) -> OutputWriter<'a, '_> {
+        OutputWriter {
+            output: self,
+            computed,
+            region: Region::default(),
+            results: HeapScratch::default(),
+            cast: HeapScratch::default(),
+        }
     }
 }
 
-pub struct Writer<'a, 'o> {
-    output: &'o Output<'a>,
+pub struct OutputWriter<'a, 'o> {
+    output: &'o OutputTensor<'a>,
     computed: DType,
     region: Region,
-    results: Room,
-    cast: Room,
+    results: HeapScratch,
+    cast: HeapScratch,
 }
 
-impl<'a> Writer<'a, '_> {
+impl<'a> OutputWriter<'a, '_> {
     /// The region's own bytes, if it is one run.
     unsafe fn run(&self) -> Option<&'a mut [u8]> {
         let (Self { output, region, .. }, width) = (self, self.output.dtype.width());
@@ -103,7 +109,7 @@ impl<'a> Writer<'a, '_> {
     }
 
     /// Where to put the results for `region`, row after row. They are sure to be in the output only after
-    /// [`Writer::finish`].
+    /// [`OutputWriter::finish`].
     ///
     /// # Safety
     /// No other task may use the region.
@@ -116,7 +122,7 @@ impl<'a> Writer<'a, '_> {
     }
 
     pub fn finish(&mut self) -> Result<()> {
-        let (region, Output { bytes, dtype }) = (self.region, self.output);
+        let (region, OutputTensor { bytes, dtype }) = (self.region, self.output);
         // SAFETY: `begin` was promised the region.
         let run = unsafe { self.run() };
         if run.is_some() && self.computed == *dtype {

@@ -18,7 +18,7 @@ pub fn try_tasks(tasks: usize, job: &(dyn Fn(usize) -> Result<()> + Sync)) -> Re
     if tasks == 1 {
         return job(0);
     }
-    let failure = parallel::Failure::default();
+    let failure = parallel::FirstError::default();
     parallel::run(tasks, &|task| failure.note(job(task)));
     failure.into_result()
 }
@@ -30,7 +30,7 @@ pub fn try_chunks<T: Send, const N: usize>(
     slices: [(&mut [T], usize); N],
     job: impl Fn(usize, [&mut [T]; N]) -> Result<()> + Sync,
 ) -> Result<()> {
-    let failure = parallel::Failure::default();
+    let failure = parallel::FirstError::default();
     parallel::chunks(tasks, slices, &|task, chunks| failure.note(job(task, chunks)));
     failure.into_result()
 }

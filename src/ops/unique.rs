@@ -1,7 +1,7 @@
 //! The distinct elements or slices of a tensor.
 
 use super::elementwise::{self, Comparison, Tolerance};
-use super::reduce::{self, Extreme, Over};
+use super::reduce::{self, Extreme, ReduceDims};
 use super::{create, index, sort, view};
 use crate::error::Result;
 use crate::tensor::{Buffer, DType, Tensor};
@@ -111,5 +111,5 @@ fn changes(rows: &Tensor) -> Result<Tensor> {
         true => elementwise::logical_not(&elementwise::is_close(&before, after, Tolerance::SAME)?),
         false => elementwise::compare(&before, after, Comparison::Ne),
     }?;
-    if rows.rank() == 1 { differ } else { reduce::truth(&differ, Over::dim(1), Extreme::Largest)? }.dense()
+    if rows.rank() == 1 { differ } else { reduce::truth(&differ, ReduceDims::dim(1), Extreme::Largest)? }.dense()
 }

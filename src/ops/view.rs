@@ -177,13 +177,13 @@ pub fn expand(x: &Tensor, wanted: &[isize]) -> Result<Tensor> {
 
 /// Python's `start:end:step`.
 #[derive(Clone, Copy, Default)]
-pub struct Span {
+pub struct SliceRange {
     pub start: Option<isize>,
     pub end: Option<isize>,
     pub step: Option<isize>,
 }
 
-impl Span {
+impl SliceRange {
     /// These positions of `dim`. A negative step goes backwards.
     pub fn of(self, layout: &Layout, dim: usize) -> Result<Layout> {
         let (size, step) = (layout.shape[dim] as isize, self.step.unwrap_or(1));
@@ -197,7 +197,7 @@ impl Span {
     }
 }
 
-pub fn slice(layout: &Layout, dim: isize, span: Span) -> Result<Layout> {
+pub fn slice(layout: &Layout, dim: isize, span: SliceRange) -> Result<Layout> {
     let (dim, step) = (existing_dim(dim, layout.rank())?, span.step.unwrap_or(1));
     ensure!(step > 0, Value, "step must be positive, not {step}; use flip() to reverse a dim");
     span.of(layout, dim)

@@ -71,10 +71,10 @@ impl<T> Clone for Counted<T> {
     #[inline(always)]
     fn clone(&self) -> Self {
         #[cfg_attr(target_feature = "atomics", inline(never))]
-        fn join(owners: &Counter) {
+        fn retain(owners: &Counter) {
             owners.add(1);
         }
-        join(self.owners());
+        retain(self.owners());
         Self(self.0)
     }
 }
@@ -84,7 +84,7 @@ impl<T> Drop for Counted<T> {
     fn drop(&mut self) {
         /// Tensors are dropped in so many places that one shared call is kilobytes smaller than inlined counting.
         #[inline(never)]
-        unsafe fn leave<T>(block: NonNull<(Counter, T)>) {
+        unsafe fn release<T>(block: NonNull<(Counter, T)>) {
             unsafe {
                 if (*block.as_ptr()).0.add(-1) == 1 {
                     drop(Box::from_raw(block.as_ptr()));
@@ -92,7 +92,7 @@ impl<T> Drop for Counted<T> {
             }
         }
         // SAFETY: the block came from a box, and this owner does not use it again.
-        unsafe { leave(self.0) };
+        unsafe { release(self.0) };
     }
 }
 

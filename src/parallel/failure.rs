@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Keeps the first error that any task reports.
 #[derive(Default)]
-pub struct Failure {
+pub struct FirstError {
     error: OnceLock<Error>,
     claimed: AtomicBool,
 }
 
-impl Failure {
+impl FirstError {
     #[inline(never)]
     pub fn note(&self, outcome: Result<()>) {
         // Only one task touches the cell, as a browser's main thread may not wait for it.

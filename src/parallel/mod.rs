@@ -5,9 +5,9 @@ mod failure;
 mod pool;
 
 pub use counted::{Counted, Counter};
-pub use failure::Failure;
-use pool::Apart;
-pub use pool::Pool;
+pub use failure::FirstError;
+use pool::CachePadded;
+pub use pool::ThreadPool;
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -15,12 +15,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 /// The least work worth a task of its own, in units of one cheap operation on one element.
 const TASK_COST: usize = 1 << 16;
 
-static THREADS: Apart<AtomicUsize> = Apart(AtomicUsize::new(1));
+static THREADS: CachePadded<AtomicUsize> = CachePadded(AtomicUsize::new(1));
 
 /// The pool, in the builds with shared memory. The others compile it away.
 #[inline(always)]
-pub fn pool() -> Option<&'static Pool> {
-    static POOL: Pool = Pool::new();
+pub fn pool() -> Option<&'static ThreadPool> {
+    static POOL: ThreadPool = ThreadPool::new();
     cfg!(target_feature = "atomics").then_some(&POOL)
 }
 
@@ -28,7 +28,7 @@ pub fn pool() -> Option<&'static Pool> {
 #[inline(always)]
 pub fn threads() -> usize {
     let threads = pool().map_or(1, |_| THREADS.0.load(Ordering::Relaxed));
-    if pool().is_some_and(Pool::is_busy) { 1 } else { threads }
+    if pool().is_some_and(ThreadPool::is_busy) { 1 } else { threads }
 }
 
 /// Called between operators, once the workers have started.

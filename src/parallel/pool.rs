@@ -26,10 +26,10 @@ const SPINS: u32 = 1 << 19;
 /// A value on cache lines of its own, so that threads reading it are not disturbed by writes to its neighbours.
 /// Processors fetch lines in pairs.
 #[repr(align(128))]
-pub struct Apart<T>(pub T);
+pub struct CachePadded<T>(pub T);
 
 /// One thread's task queue, and what it sleeps on. The calling thread has slot 0.
-struct Seat {
+struct ThreadSlot {
     /// The tasks of its share that are not yet claimed, as `end << 32 | start`.
     open: AtomicU64,
     /// Written only while no task is open or running.
@@ -37,17 +37,17 @@ struct Seat {
     /// How many tasks its worker has ever finished, from any share.
     finished: AtomicUsize,
     asleep: AtomicBool,
-    falling_asleep: Mutex<()>,
-    alarm: Condvar,
+    sleep_lock: Mutex<()>,
+    wakeup: Condvar,
 }
 
 // SAFETY: `job` is read only by a thread that holds a task, which orders it after the write and before the next.
-unsafe impl Sync for Seat {}
+unsafe impl Sync for ThreadSlot {}
 
-pub struct Pool {
-    seats: [Apart<Seat>; MAX_THREADS],
-    workers: Apart<AtomicUsize>,
-    busy: Apart<AtomicBool>,
+pub struct ThreadPool {
+    slots: [CachePadded<ThreadSlot>; MAX_THREADS],
+    workers: CachePadded<AtomicUsize>,
+    busy: CachePadded<AtomicBool>,
     /// A thread has trapped, so what it had begun will never be finished.
     abandoned: AtomicBool,
     jobs: AtomicUsize,
@@ -56,17 +56,17 @@ pub struct Pool {
 }
 
 #[derive(Clone, Copy)]
-enum End {
+enum QueueEnd {
     Front,
     Back,
 }
 
-impl Pool {
+impl ThreadPool {
     pub(super) const fn new() -> Self {
         Self {
-            seats: [const { Apart(Seat::new()) }; MAX_THREADS],
-            workers: Apart(AtomicUsize::new(0)),
-            busy: Apart(AtomicBool::new(false)),
+            slots: [const { CachePadded(ThreadSlot::new()) }; MAX_THREADS],
+            workers: CachePadded(AtomicUsize::new(0)),
+            busy: CachePadded(AtomicBool::new(false)),
             abandoned: AtomicBool::new(false),
             jobs: AtomicUsize::new(0),
             delegated: AtomicUsize::new(0),
@@ -87,11 +87,11 @@ impl Pool {
         }
         // The caller starts first, so its share is never the smaller.
         let start = |share: usize| (share as u64 * tasks as u64).div_ceil(shares as u64);
-        for (share, Apart(seat)) in self.seats[..shares].iter().enumerate().rev() {
+        for (share, CachePadded(slot)) in self.slots[..shares].iter().enumerate().rev() {
             // SAFETY: the last job has ended, and this one outlives its tasks, which are awaited below.
-            unsafe { *seat.job.get() = Some(std::mem::transmute::<Job, Job<'static>>(job)) };
-            seat.open.store(start(share + 1) << 32 | start(share), SeqCst);
-            self.wake(seat);
+            unsafe { *slot.job.get() = Some(std::mem::transmute::<Job, Job<'static>>(job)) };
+            slot.open.store(start(share + 1) << 32 | start(share), SeqCst);
+            self.wake(slot);
         }
         self.jobs.fetch_add(1, Relaxed);
 
@@ -114,35 +114,35 @@ impl Pool {
         spin_loop();
     }
 
-    fn wake(&self, seat: &Seat) {
-        if !seat.asleep.load(SeqCst) {
+    fn wake(&self, slot: &ThreadSlot) {
+        if !slot.asleep.load(SeqCst) {
             return;
         }
         // A worker holds the lock from its last look for tasks until it waits, so it cannot miss this call.
-        while let Err(TryLockError::WouldBlock) = seat.falling_asleep.try_lock() {
+        while let Err(TryLockError::WouldBlock) = slot.sleep_lock.try_lock() {
             self.spin();
         }
-        seat.alarm.notify_one();
+        slot.wakeup.notify_one();
     }
 
     #[inline(always)]
-    fn occupied_seats(&self) -> &[Apart<Seat>] {
-        &self.seats[..(1 + self.workers.0.load(Relaxed)).min(MAX_THREADS)]
+    fn active_slots(&self) -> &[CachePadded<ThreadSlot>] {
+        &self.slots[..(1 + self.workers.0.load(Relaxed)).min(MAX_THREADS)]
     }
 
     fn finished(&self) -> usize {
-        self.occupied_seats().iter().fold(0, |sum, seat| sum.wrapping_add(seat.0.finished.load(Acquire)))
+        self.active_slots().iter().fold(0, |sum, slot| sum.wrapping_add(slot.0.finished.load(Acquire)))
     }
 
     /// The main loop of a worker thread.
     pub fn work(&self) -> ! {
         let own = 1 + self.workers.0.fetch_add(1, Relaxed);
-        let seat = &self.seats[own].0;
+        let slot = &self.slots[own].0;
         loop {
-            if seat.await_tasks() {
-                self.take_tasks(own, self.occupied_seats().len());
+            if slot.await_tasks() {
+                self.take_tasks(own, self.active_slots().len());
             } else {
-                seat.sleep();
+                slot.sleep();
             }
         }
     }
@@ -150,12 +150,12 @@ impl Pool {
     /// After a trap on any thread: closes the open tasks, and makes a `run` that waits for one trap too.
     pub fn abandon(&self) {
         self.abandoned.store(true, Relaxed);
-        self.seats.iter().for_each(|seat| seat.0.open.store(0, SeqCst));
+        self.slots.iter().for_each(|slot| slot.0.open.store(0, SeqCst));
     }
 
     /// How many jobs were shared, how many tasks workers took, and how many workers sleep now.
     pub fn activity(&self) -> [usize; 3] {
-        let asleep = self.seats.iter().filter(|seat| seat.0.asleep.load(Relaxed)).count();
+        let asleep = self.slots.iter().filter(|slot| slot.0.asleep.load(Relaxed)).count();
         [self.jobs.load(Relaxed), self.finished(), asleep]
     }
 
@@ -164,15 +164,15 @@ impl Pool {
     fn take_tasks(&self, own: usize, shares: usize) -> usize {
         let mut taken = 0;
         for share in (own..shares).chain(0..own) {
-            let seat = &self.seats[share].0;
-            while let Some(task) = seat.claim(if share == own { End::Front } else { End::Back }) {
+            let slot = &self.slots[share].0;
+            while let Some(task) = slot.claim(if share == own { QueueEnd::Front } else { QueueEnd::Back }) {
                 heap::catch_up();
                 // SAFETY: `run` stored its job before it opened this task, and does not return until that is finished.
-                if let Some(job) = unsafe { *seat.job.get() } {
+                if let Some(job) = unsafe { *slot.job.get() } {
                     job(task as usize);
                 }
                 if own > 0 {
-                    self.seats[own].0.finished.fetch_add(1, Release);
+                    self.slots[own].0.finished.fetch_add(1, Release);
                 }
                 taken += 1;
             }
@@ -181,15 +181,15 @@ impl Pool {
     }
 }
 
-impl Seat {
+impl ThreadSlot {
     const fn new() -> Self {
         Self {
             open: AtomicU64::new(0),
             job: UnsafeCell::new(None),
             finished: AtomicUsize::new(0),
             asleep: AtomicBool::new(false),
-            falling_asleep: Mutex::new(()),
-            alarm: Condvar::new(),
+            sleep_lock: Mutex::new(()),
+            wakeup: Condvar::new(),
         }
     }
 
@@ -205,14 +205,14 @@ impl Seat {
         (0..SPINS).any(|_| self.has_open_tasks())
     }
 
-    fn claim(&self, from: End) -> Option<u32> {
+    fn claim(&self, from: QueueEnd) -> Option<u32> {
         let mut open = self.open.load(Relaxed);
         loop {
             let (start, end) = (open as u32, (open >> 32) as u32);
             let (task, rest) = match from {
                 _ if start == end => return None,
-                End::Front => (start, open + 1),
-                End::Back => (end - 1, open - (1 << 32)),
+                QueueEnd::Front => (start, open + 1),
+                QueueEnd::Back => (end - 1, open - (1 << 32)),
             };
             match self.open.compare_exchange_weak(open, rest, AcqRel, Relaxed) {
                 Ok(_) => return Some(task),
@@ -222,12 +222,12 @@ impl Seat {
     }
 
     fn sleep(&self) {
-        let Ok(lock) = self.falling_asleep.lock() else {
+        let Ok(lock) = self.sleep_lock.lock() else {
             return;
         };
         self.asleep.store(true, SeqCst);
         if !self.has_open_tasks() {
-            drop(self.alarm.wait(lock));
+            drop(self.wakeup.wait(lock));
         }
         self.asleep.store(false, SeqCst);
     }
@@ -239,15 +239,15 @@ mod tests {
     use std::sync::Barrier;
     use std::thread;
 
-    fn pool_with(workers: usize) -> &'static Pool {
-        let pool: &Pool = Box::leak(Box::new(Pool::new()));
+    fn pool_with(workers: usize) -> &'static ThreadPool {
+        let pool: &ThreadPool = Box::leak(Box::new(ThreadPool::new()));
         for _ in 0..workers {
             thread::spawn(|| pool.work());
         }
         pool
     }
 
-    fn assert_each_runs_once(pool: &Pool, tasks: usize) {
+    fn assert_each_runs_once(pool: &ThreadPool, tasks: usize) {
         let counts: Vec<_> = (0..tasks).map(|_| AtomicUsize::new(0)).collect();
         pool.run(4, tasks, &|task| _ = counts[task].fetch_add(1, Relaxed));
         assert!(counts.iter().all(|count| count.load(Relaxed) == 1));

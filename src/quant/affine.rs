@@ -1,6 +1,6 @@
 //! Quantized matrices as ONNX files hold them: codes with a scale and a zero point, or a table, for each block.
 
-use super::panels::Panels;
+use super::panels::QuantPanels;
 use super::vectors::*;
 use crate::error::{Result, ensure};
 use crate::simd::*;
@@ -38,9 +38,9 @@ impl Affine<'_> {
         if self.rows == 0 || self.cols == 0 {
             return Tensor::zeros(DType::F32, &shape);
         }
-        let encoding: Box<dyn Encoding> = match Panels::from_affine(self, false) {
+        let encoding: Box<dyn Encoding> = match QuantPanels::from_affine(self, false) {
             Some(panels) => Box::new(panels),
-            None => Box::new(Verbatim::new(self)?),
+            None => Box::new(RowMajorAffine::new(self)?),
         };
         Tensor::from_encoding(DType::F32, &shape, encoding)
     }
@@ -49,7 +49,7 @@ impl Affine<'_> {
     /// no transposed copy, and gives `None` unless the integer kernels take the matrix.
     pub fn columns_to_tensor(&self) -> Result<Option<Tensor>> {
         self.check()?;
-        let panels = (self.bits == 8).then(|| Panels::from_affine(self, true)).flatten();
+        let panels = (self.bits == 8).then(|| QuantPanels::from_affine(self, true)).flatten();
         panels.map(|panels| Tensor::from_encoding(DType::F32, &[self.rows, self.cols], Box::new(panels))).transpose()
     }
 
@@ -140,7 +140,7 @@ pub(super) fn dequantize(codes: &[u8], zero: f32, scale: f32, table: Option<&[f3
 pub(super) const NAME: &str = "quantized";
 
 /// A copy of an [`Affine`] that panels cannot hold, in the order that it came in.
-struct Verbatim {
+struct RowMajorAffine {
     /// The sizes and settings only: its slices are empty.
     sizes: Affine<'static>,
     codes: Buffer,
@@ -149,7 +149,7 @@ struct Verbatim {
     table: Option<[f32; 16]>,
 }
 
-impl Verbatim {
+impl RowMajorAffine {
     fn new(affine: &Affine) -> Result<Self> {
         Ok(Self {
             sizes: Affine { codes: &[], scales: &[], zero_points: None, table: None, ..*affine },
@@ -161,7 +161,7 @@ impl Verbatim {
     }
 }
 
-impl Encoding for Verbatim {
+impl Encoding for RowMajorAffine {
     fn read(&self, mut start: usize, out: &mut [u8]) {
         let (zero_points, table) = (self.zero_points.as_deref(), self.table.as_ref());
         let affine = Affine { codes: &self.codes, scales: &self.scales, zero_points, table, ..self.sizes };

@@ -36,15 +36,15 @@ impl Geometry {
     pub(super) fn read_codes(&self, bytes: &[u8], mut start: usize, out: &mut [i8]) {
         let mut out: &mut [u8] = bytemuck::cast_slice_mut(out);
         let step = self.step();
-        let mut room = Scratch::uninit();
+        let mut scratch = Scratch::uninit();
         while !out.is_empty() {
             let (mut at, skip, rest) = self.locate(start);
-            let (mut len, room_left) = (out.len().min(rest), out.len());
+            let (mut len, out_len) = (out.len().min(rest), out.len());
             let padded = (len + step - 1) & !(step - 1);
-            if skip == 0 && padded <= room_left {
+            if skip == 0 && padded <= out_len {
                 // What runs past the end of a row is overwritten by the next.
                 self.unpack(&bytes[at..], &mut out[..padded]);
-                while rest == self.row_len && len + padded <= room_left {
+                while rest == self.row_len && len + padded <= out_len {
                     at += self.row_bytes;
                     self.unpack(&bytes[at..], &mut out[len..][..padded]);
                     len += rest;
@@ -53,7 +53,7 @@ impl Geometry {
                 len &= !(step - 1);
                 self.unpack(&bytes[at..], &mut out[..len]);
             } else {
-                let codes = room.take(step);
+                let codes = scratch.take(step);
                 self.unpack(&bytes[at..], codes);
                 len = len.min(step - skip);
                 out[..len].copy_from_slice(&codes[skip..][..len]);
@@ -73,7 +73,7 @@ impl Geometry {
         let (is_gguf, shift) = (self.scheme.format.gguf().is_some(), unit.trailing_zeros());
         let (mut at, mut skip, mut rest) = self.locate(start);
         let mut next_row = if rest == usize::MAX { 0 } else { (start / self.row_len + 1) * self.row_bytes };
-        let mut room = Scratch::uninit();
+        let mut scratch = Scratch::uninit();
         while !codes.is_empty() {
             let mut len = codes.len().min(rest);
             if skip == 0 && len >= step {
@@ -82,7 +82,7 @@ impl Geometry {
             } else {
                 // Zeros around the codes leave their neighbours' bits as they are.
                 len = len.min(step - skip);
-                let (padded, packed) = room.take::<u8>(step + 16).split_at_mut(step);
+                let (padded, packed) = scratch.take::<u8>(step + 16).split_at_mut(step);
                 padded.as_chunks_mut::<16>().0.iter_mut().for_each(|vector| store(vector, held(0u8)));
                 copy_short(&codes[..len], &mut padded[skip..][..len]);
                 if is_gguf {

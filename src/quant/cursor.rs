@@ -16,7 +16,7 @@ const LOOKED_UP: u32 = 5;
 /// One scale, in the fixed point that counts them. A counter that starts over would take a branch and two registers.
 const SCALE: u64 = 1 << 32;
 
-pub struct Cursor {
+pub struct DecodeCursor {
     codes: *const u8,
     scales: *const f32,
     /// The bytes from a scale to its minimum, if there is one.
@@ -34,7 +34,7 @@ pub struct Cursor {
     pitches: [usize; 2],
 }
 
-impl Cursor {
+impl DecodeCursor {
     /// In a row without an end, of which some thousands of values may be taken. A group is 1 or whole sixteens.
     #[inline(always)]
     pub fn new(codes: &[u8], Factors { scales, mins, group, phase }: Factors) -> Self {
@@ -104,10 +104,10 @@ impl Cursor {
             ),
         );
         let (mut codes, mut scales, mut passed, mut left) = (self.codes, self.scales, self.passed, self.left);
-        let (step, to_min, mut at, mut room) = (self.step, self.to_min.unwrap_or(0), out.as_mut_ptr(), out.len());
+        let (step, to_min, mut at, mut remaining) = (self.step, self.to_min.unwrap_or(0), out.as_mut_ptr(), out.len());
         let [code_stride, stride] = self.strides;
-        while room >= 16 {
-            let (start, end) = (at, at.wrapping_add(left.min(room - 15)));
+        while remaining >= 16 {
+            let (start, end) = (at, at.wrapping_add(left.min(remaining - 15)));
             macro_rules! sixteen {
                 ($shares_scale:expr) => {
                     // SAFETY: the caller promises the codes and factors, and `end` leaves space for the values.
@@ -141,14 +141,14 @@ impl Cursor {
                 sixteen!(step <= SCALE);
             }
             let len = left.min((at.addr() - start.addr()) / 4);
-            (at, room, left) = (start.wrapping_add(len), room - len, left - len);
+            (at, remaining, left) = (start.wrapping_add(len), remaining - len, left - len);
             if left == 0 {
                 (codes, scales) = (self.row.0.wrapping_add(self.pitches[0]), self.row.1.wrapping_add(self.pitches[1]));
                 (self.row, left, passed) = ((codes, scales), self.row_len, 0);
             }
         }
         (self.codes, self.scales, self.passed, self.left) = (codes, scales, passed, left);
-        out.len() - room
+        out.len() - remaining
     }
 }
 

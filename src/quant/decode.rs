@@ -1,7 +1,7 @@
 //! Turns runs of codes and their scales into float32 values.
 #![expect(unsafe_code)]
 
-use super::cursor::Cursor;
+use super::cursor::DecodeCursor;
 use super::geometry::Piece;
 use super::scales::{MAX_SCALES, ScaleReader};
 use super::vectors::*;
@@ -29,7 +29,7 @@ pub(super) const MARGIN: usize = 16;
 
 /// A run of elements, as a part of some rows.
 #[derive(Clone, Copy)]
-struct Stretch {
+struct RowRange {
     row: usize,
     /// In the first row, rounded down to a multiple of sixteen.
     column: usize,
@@ -50,20 +50,21 @@ impl Packed {
         let geometry = &self.geometry;
         let (row_len, (unit, unit_bytes)) = (geometry.row_len, geometry.unit());
         let pitch = if given.is_some() { row_len } else { geometry.row_bytes / unit_bytes * unit };
-        let (mut code_room, mut scale_room, mut spread_room) =
+        let (mut code_scratch, mut scale_scratch, mut spread_scratch) =
             (Scratch::uninit(), Scratch::uninit(), Scratch::uninit());
-        let mut reader = ScaleReader::new(self, &mut scale_room);
+        let mut reader = ScaleReader::new(self, &mut scale_scratch);
         while !out.is_empty() {
             let (row, column) = (start / row_len, start % row_len);
             let len = self.stretch_len(row, column, pitch).min(out.len());
             let (last, skipped) = (column + len - 1, column % 16);
-            let stretch = Stretch { row, column: column - skipped, more_rows: last / row_len, end: last % row_len + 1 };
+            let stretch =
+                RowRange { row, column: column - skipped, more_rows: last / row_len, end: last % row_len + 1 };
             let codes = match given {
                 Some(codes) => &codes[MARGIN - skipped..len + 2 * MARGIN],
-                None => self.unpacked(stretch, pitch, &mut code_room),
+                None => self.unpacked(stretch, pitch, &mut code_scratch),
             };
-            let (factors, scale_steps) = self.factors(stretch, &mut reader, &mut spread_room);
-            let mut cursor = Cursor::new(codes, factors);
+            let (factors, scale_steps) = self.factors(stretch, &mut reader, &mut spread_scratch);
+            let mut cursor = DecodeCursor::new(codes, factors);
             let is_even = factors.group == ENDLESS && scale_steps[1] == 0
                 || factors.group.checked_mul(scale_steps[1]) == Some(row_len);
             if pitch != row_len || !is_even {
@@ -90,7 +91,7 @@ impl Packed {
     }
 
     /// The codes from the start of a stretch, `pitch` a row, with sixteen to spare.
-    fn unpacked<'a>(&'a self, stretch: Stretch, pitch: usize, room: &'a mut Scratch) -> &'a [u8] {
+    fn unpacked<'a>(&'a self, stretch: RowRange, pitch: usize, scratch: &'a mut Scratch) -> &'a [u8] {
         let (geometry, (unit, unit_bytes), step) = (&self.geometry, self.geometry.unit(), self.geometry.step());
         let first = stretch.column & !(unit - 1);
         let bytes = &self.bytes[stretch.row * geometry.row_bytes + (first >> unit.ilog2()) * unit_bytes..];
@@ -98,7 +99,7 @@ impl Packed {
         if unit == 1 && bytes.len() >= count + 16 {
             return bytes;
         }
-        let codes = room.take(count + step + 16);
+        let codes = scratch.take(count + step + 16);
         geometry.unpack(bytes, &mut codes[..(count + step - 1) & !(step - 1)]);
         &codes[stretch.column - first..]
     }
@@ -107,11 +108,11 @@ impl Packed {
     /// Where sixteen codes do not share a scale each has its own, and there are sixteen to spare.
     fn factors<'a>(
         &self,
-        stretch: Stretch,
+        stretch: RowRange,
         reader: &'a mut ScaleReader,
-        room: &'a mut Scratch,
+        scratch: &'a mut Scratch,
     ) -> (Factors<'a>, [usize; 2]) {
-        let (geometry, Stretch { row, column, more_rows, end }) = (&self.geometry, stretch);
+        let (geometry, RowRange { row, column, more_rows, end }) = (&self.geometry, stretch);
         let (row_len, blocks, gguf) = (geometry.row_len, geometry.row_blocks, geometry.scheme.format.gguf());
         let block = gguf.map_or(geometry.block_len, |gguf| gguf.values);
         let (row_scale, mut pitch) = if geometry.has_own_row_scales() {
@@ -134,7 +135,7 @@ impl Packed {
             let mins = mins.map(|mins| &mins[skipped..]);
             return (Factors { scales: &all[skipped..], mins, group, phase }, [before, pitch]);
         }
-        let each = room.take(more_rows * row_len + end - column + 16);
+        let each = scratch.take(more_rows * row_len + end - column + 16);
         spread(&all[skipped..], block, phase, if more_rows == 0 { end } else { row_len } - column, each);
         for row in 1..=more_rows {
             let len = if row == more_rows { end } else { row_len };
@@ -151,5 +152,5 @@ pub(super) fn scale(codes: &[i8], format: &Format, factors: Factors, len: usize,
     assert!(len == 0 || (factors.phase + len) as u64 <= groups as u64 * factors.group as u64);
     let codes = bytemuck::cast_slice(&codes[..len.next_multiple_of(16)]);
     // SAFETY: both were just checked.
-    unsafe { Cursor::new(codes, factors).write(format, 0, &mut out[..len]) };
+    unsafe { DecodeCursor::new(codes, factors).write(format, 0, &mut out[..len]) };
 }

@@ -2,7 +2,7 @@
 #![expect(unsafe_code)]
 
 use super::gguf_encode::encode_gguf;
-use super::reach::{Reach, half_range};
+use super::reach::{MagnitudeRange, half_range};
 use super::vectors::*;
 use super::{Calibration, Geometry, Packed, ScaleDtype, Scheme};
 use crate::error::{List, Result, ensure};
@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 const TASK: usize = 1 << 15;
 
 pub fn quantize(tensor: &Tensor, scheme: Scheme) -> Result<Tensor> {
-    let (mut packed, reach) = (blank(scheme, tensor.shape())?, Reach::default());
+    let (mut packed, reach) = (blank(scheme, tensor.shape())?, MagnitudeRange::default());
     let stored = tensor.with_layout(packed.geometry.swapped(tensor.layout()));
     let geometry = &packed.geometry;
     let is_ready = stored.dtype() == DType::F32 && stored.dense_bytes().is_some();
@@ -50,7 +50,7 @@ fn blank(scheme: Scheme, shape: &[usize]) -> Result<Packed> {
 /// Quantizes a tensor that arrives some rows at a time.
 pub struct RowQuantizer {
     packed: Packed,
-    reach: Reach,
+    reach: MagnitudeRange,
     rows_done: usize,
 }
 
@@ -61,7 +61,7 @@ impl RowQuantizer {
         if !geometry.has_independent_rows() || !geometry.layout().is_contiguous() || *geometry.shape != *shape {
             return Ok(None);
         }
-        Ok(Some(Self { packed: blank(scheme, shape)?, reach: Reach::default(), rows_done: 0 }))
+        Ok(Some(Self { packed: blank(scheme, shape)?, reach: MagnitudeRange::default(), rows_done: 0 }))
     }
 
     /// Takes the next whole rows, in any dtype and under any shape.
@@ -102,13 +102,13 @@ impl Geometry {
 }
 
 impl Packed {
-    fn finish(self, reach: Reach) -> Result<Tensor> {
+    fn finish(self, reach: MagnitudeRange) -> Result<Tensor> {
         reach.check(&self.geometry.scheme)?;
         self.into_tensor()
     }
 
     /// Encodes whole bands from element `start`: the whole tensor, unless its rows are independent.
-    fn encode(&mut self, start: usize, values: &[f32], reach: &Reach) -> Result<()> {
+    fn encode(&mut self, start: usize, values: &[f32], reach: &MagnitudeRange) -> Result<()> {
         let (geometry, scheme) = (&self.geometry, &self.geometry.scheme);
         let gguf = scheme.format.gguf();
         let (end, numel) = (start + values.len(), geometry.numel());
@@ -261,10 +261,11 @@ fn divide(geometry: &Geometry, start: usize, values: &[f32], divisors: &[f32], b
     // Where sixteen values always share a divisor, one vector of it serves all four of theirs.
     let is_shared = (geometry.axes[0].block | geometry.axes[0].size).is_multiple_of(16);
     let (thinning, apart) = if is_shared { (2, 0) } else { (0, 4) };
-    let (mut divisor_room, mut code_room, mut padding_room) = (Scratch::uninit(), Scratch::uninit(), Scratch::uninit());
+    let (mut divisor_scratch, mut code_scratch, mut padding_scratch) =
+        (Scratch::uninit(), Scratch::uninit(), Scratch::uninit());
     for (index, mut values) in values.chunks(BLOCK).enumerate() {
         let (len, padded) = (values.len(), values.len().next_multiple_of(16));
-        let each: &mut [f32] = divisor_room.take(padded + 16);
+        let each: &mut [f32] = divisor_scratch.take(padded + 16);
         for piece in geometry.pieces(start + index * BLOCK, len) {
             let (divisors, each) = (&divisors[piece.first_scale - first..], &mut each[piece.at >> thinning..]);
             if piece.block == 1 {
@@ -274,11 +275,11 @@ fn divide(geometry: &Geometry, start: usize, values: &[f32], divisors: &[f32], b
             }
         }
         if padded > len {
-            let longer = padding_room.take(padded);
+            let longer = padding_scratch.take(padded);
             longer[..len].copy_from_slice(values);
             values = longer;
         }
-        let codes: &mut [i8] = code_room.take(padded);
+        let codes: &mut [i8] = code_scratch.take(padded);
         macro_rules! round_with {
             ($round:expr) => {{
                 let round = $round;

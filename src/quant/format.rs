@@ -1,18 +1,18 @@
 //! The format table: one row for each quantized dtype.
 
-use super::gguf::{Codes, Fields, Gguf, Plane, Scales};
+use super::gguf::{CodeLayout, Gguf, GroupScales, Plane, Scales};
 use super::lookup::{IQ4, Lookup, NF4};
 use super::minifloat::{E2M1, E4M3, E5M2, Minifloat};
 
 pub struct Format {
     pub name: &'static str,
     pub bits: u32,
-    pub kind: Kind,
+    pub kind: FormatKind,
     /// The values of its codes, if they are looked up.
     pub lookup: Option<&'static Lookup>,
 }
 
-pub enum Kind {
+pub enum FormatKind {
     /// Two's complement codes, times a scale.
     Integer { min: i8, max: i8 },
     /// Minifloat codes, times a scale.
@@ -24,20 +24,20 @@ pub enum Kind {
 }
 
 const fn integer(name: &'static str, bits: u32, min: i8, max: i8) -> Format {
-    Format { name, bits, kind: Kind::Integer { min, max }, lookup: None }
+    Format { name, bits, kind: FormatKind::Integer { min, max }, lookup: None }
 }
 
 const fn float(name: &'static str, float: &'static Minifloat) -> Format {
-    Format { name, bits: float.bits, kind: Kind::Float(float), lookup: None }
+    Format { name, bits: float.bits, kind: FormatKind::Float(float), lookup: None }
 }
 
 /// `values in bytes`, the code that means zero, the planes of low and high bits as (offset, bits, span), the scales.
 macro_rules! gguf {
     ($name:literal, $values:literal in $bytes:literal, $zero:literal, $low:expr, $high:expr, $scales:expr) => {{
-        const CODES: Codes =
-            Codes { values: $values, bytes: $bytes, zero: $zero, low: Plane::new($low), high: Plane::new($high) };
+        const CODES: CodeLayout =
+            CodeLayout { values: $values, bytes: $bytes, zero: $zero, low: Plane::new($low), high: Plane::new($high) };
         const BLOCK: Gguf = Gguf::new(CODES, $scales, |bytes, out| CODES.unpack(bytes, out));
-        Format { name: $name, bits: $low.1 + $high.1, kind: Kind::Gguf(&BLOCK), lookup: None }
+        Format { name: $name, bits: $low.1 + $high.1, kind: FormatKind::Gguf(&BLOCK), lookup: None }
     }};
 }
 
@@ -48,7 +48,7 @@ const fn with_iq4_values(format: Format) -> Format {
 const NONE: (usize, u32, usize) = (0, 0, 16);
 
 /// Where the float16 scale and minimum lie.
-const fn scales(d: usize, dmin: Option<usize>, fields: Fields) -> Scales {
+const fn scales(d: usize, dmin: Option<usize>, fields: GroupScales) -> Scales {
     Scales { d, dmin, fields }
 }
 
@@ -62,19 +62,19 @@ pub static FORMATS: [Format; 22] = [
     float("e4m3", &E4M3),
     float("e5m2", &E5M2),
     float("e2m1", &E2M1),
-    Format { name: "nf4", bits: 4, kind: Kind::Table, lookup: Some(&NF4) },
-    gguf!("q8_0", 32 in 34, 0, (2, 8, 16), NONE, scales(0, None, Fields::None)),
-    gguf!("q4_0", 32 in 18, 8, (2, 4, 16), NONE, scales(0, None, Fields::None)),
-    gguf!("q4_1", 32 in 20, 0, (4, 4, 16), NONE, scales(0, Some(2), Fields::None)),
-    gguf!("q5_0", 32 in 22, 16, (6, 4, 16), (2, 1, 1), scales(0, None, Fields::None)),
-    gguf!("q5_1", 32 in 24, 0, (8, 4, 16), (4, 1, 1), scales(0, Some(2), Fields::None)),
-    gguf!("q2_k", 256 in 84, 0, (16, 2, 32), NONE, scales(80, Some(82), Fields::Nibbles)),
-    gguf!("q3_k", 256 in 110, 4, (32, 2, 32), (0, 1, 32), scales(108, None, Fields::SixBits)),
-    gguf!("q4_k", 256 in 144, 0, (16, 4, 32), NONE, scales(0, Some(2), Fields::SixBitPairs)),
-    gguf!("q5_k", 256 in 176, 0, (48, 4, 32), (16, 1, 32), scales(0, Some(2), Fields::SixBitPairs)),
-    gguf!("q6_k", 256 in 210, 32, (0, 4, 64), (128, 2, 32), scales(208, None, Fields::Bytes)),
-    with_iq4_values(gguf!("iq4_nl", 32 in 18, 0, (2, 4, 16), NONE, scales(0, None, Fields::None))),
-    with_iq4_values(gguf!("iq4_xs", 256 in 136, 0, (8, 4, 16), NONE, scales(0, None, Fields::EightSixBits))),
+    Format { name: "nf4", bits: 4, kind: FormatKind::Table, lookup: Some(&NF4) },
+    gguf!("q8_0", 32 in 34, 0, (2, 8, 16), NONE, scales(0, None, GroupScales::None)),
+    gguf!("q4_0", 32 in 18, 8, (2, 4, 16), NONE, scales(0, None, GroupScales::None)),
+    gguf!("q4_1", 32 in 20, 0, (4, 4, 16), NONE, scales(0, Some(2), GroupScales::None)),
+    gguf!("q5_0", 32 in 22, 16, (6, 4, 16), (2, 1, 1), scales(0, None, GroupScales::None)),
+    gguf!("q5_1", 32 in 24, 0, (8, 4, 16), (4, 1, 1), scales(0, Some(2), GroupScales::None)),
+    gguf!("q2_k", 256 in 84, 0, (16, 2, 32), NONE, scales(80, Some(82), GroupScales::Nibbles)),
+    gguf!("q3_k", 256 in 110, 4, (32, 2, 32), (0, 1, 32), scales(108, None, GroupScales::SixBits)),
+    gguf!("q4_k", 256 in 144, 0, (16, 4, 32), NONE, scales(0, Some(2), GroupScales::SixBitPairs)),
+    gguf!("q5_k", 256 in 176, 0, (48, 4, 32), (16, 1, 32), scales(0, Some(2), GroupScales::SixBitPairs)),
+    gguf!("q6_k", 256 in 210, 32, (0, 4, 64), (128, 2, 32), scales(208, None, GroupScales::Bytes)),
+    with_iq4_values(gguf!("iq4_nl", 32 in 18, 0, (2, 4, 16), NONE, scales(0, None, GroupScales::None))),
+    with_iq4_values(gguf!("iq4_xs", 256 in 136, 0, (8, 4, 16), NONE, scales(0, None, GroupScales::EightSixBits))),
 ];
 
 impl Format {
@@ -85,18 +85,18 @@ impl Format {
 
     #[inline]
     pub fn gguf(&self) -> Option<&'static Gguf> {
-        if let Kind::Gguf(gguf) = self.kind { Some(gguf) } else { None }
+        if let FormatKind::Gguf(gguf) = self.kind { Some(gguf) } else { None }
     }
 
     #[inline]
     pub fn float(&self) -> Option<&'static Minifloat> {
-        if let Kind::Float(float) = self.kind { Some(float) } else { None }
+        if let FormatKind::Float(float) = self.kind { Some(float) } else { None }
     }
 
     /// Whether a code is a pattern of bits and not a number, so that a byte of its own need not repeat its top bit.
     #[inline]
     pub fn has_bit_patterns(&self) -> bool {
-        matches!(self.kind, Kind::Float(_) | Kind::Table)
+        matches!(self.kind, FormatKind::Float(_) | FormatKind::Table)
     }
 
     /// The least and the greatest value of a code.
@@ -105,11 +105,11 @@ impl Format {
             return (lookup.values[0], lookup.values[15]);
         }
         match self.kind {
-            Kind::Table => unreachable!(),
-            Kind::Integer { min, max } => (min.into(), max.into()),
-            Kind::Float(float) => (-float.max, float.max),
-            Kind::Gguf(_) if self.bits == 8 => (-127.0, 127.0),
-            Kind::Gguf(gguf) => (f32::from(-gguf.zero), ((1 << self.bits) - 1 - i32::from(gguf.zero)) as f32),
+            FormatKind::Table => unreachable!(),
+            FormatKind::Integer { min, max } => (min.into(), max.into()),
+            FormatKind::Float(float) => (-float.max, float.max),
+            FormatKind::Gguf(_) if self.bits == 8 => (-127.0, 127.0),
+            FormatKind::Gguf(gguf) => (f32::from(-gguf.zero), ((1 << self.bits) - 1 - i32::from(gguf.zero)) as f32),
         }
     }
 }

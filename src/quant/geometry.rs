@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 /// One or more neighbouring dims of the storage, along which the scale changes every `block` elements.
 #[derive(Clone, Copy)]
-pub(super) struct Axis {
+pub(super) struct ScaleAxis {
     pub size: usize,
     pub block: usize,
     /// `size / block`, rounded up.
@@ -31,7 +31,7 @@ pub struct Geometry {
     /// The blocks that a row passes through.
     pub(super) row_blocks: usize,
     /// The axes, from the innermost out. Never empty.
-    pub(super) axes: SmallVec<[Axis; 4]>,
+    pub(super) axes: SmallVec<[ScaleAxis; 4]>,
 }
 
 /// A run of elements whose scales follow one another.
@@ -80,20 +80,21 @@ impl Geometry {
             shape.swap(packed_dim, rank - 1);
             extents.swap(packed_dim, rank - 1);
         }
-        let mut axes = SmallVec::<[Axis; 4]>::from_elem(Axis { size: 1, block: 1, blocks: 1 }, 1);
+        let mut axes = SmallVec::<[ScaleAxis; 4]>::from_elem(ScaleAxis { size: 1, block: 1, blocks: 1 }, 1);
         for (depth, (&size, &extent)) in shape.iter().zip(&extents).rev().enumerate() {
             let block = extent.min(size).max(1);
             let (blocks, last) = (size.div_ceil(block), axes.len() - 1);
-            let inner: &mut Axis = &mut axes[last];
+            let inner: &mut ScaleAxis = &mut axes[last];
             // A GGUF block is as long as its format says, however short the row.
             let whole = inner.size.is_multiple_of(inner.block)
                 && format.gguf().is_none_or(|gguf| depth == 0 || inner.block == gguf.values);
             if size == 1 || (inner.blocks == 1 && whole) {
-                *inner = Axis { size: inner.size * size, block: inner.block * block, blocks: inner.blocks * blocks };
+                *inner =
+                    ScaleAxis { size: inner.size * size, block: inner.block * block, blocks: inner.blocks * blocks };
             } else if block == 1 && whole {
-                *inner = Axis { size: inner.size * size, block: inner.block, blocks: inner.blocks * size };
+                *inner = ScaleAxis { size: inner.size * size, block: inner.block, blocks: inner.blocks * size };
             } else {
-                axes.push(Axis { size, block, blocks });
+                axes.push(ScaleAxis { size, block, blocks });
             }
         }
 
@@ -157,7 +158,7 @@ impl Geometry {
     /// Whether the scales of one piece are followed by those of the next.
     #[inline]
     pub(super) fn has_running_scales(&self) -> bool {
-        matches!(self.axes.as_slice(), [_] | [_, Axis { block: 1, .. }])
+        matches!(self.axes.as_slice(), [_] | [_, ScaleAxis { block: 1, .. }])
     }
 
     /// Whether no two rows share a scale.
@@ -176,7 +177,7 @@ impl Geometry {
     pub(super) fn rows_with_same_scales(&self, row: usize) -> usize {
         // The rows are the innermost axis that reaches past one of them.
         let mut step = 1;
-        for &Axis { size, block, .. } in &self.axes {
+        for &ScaleAxis { size, block, .. } in &self.axes {
             if size * step > self.row_len {
                 let (place, row_steps) = (row * self.row_len / step % size, self.row_len / step);
                 return ((block - place % block).min(size - place) / row_steps).max(1);
@@ -189,7 +190,7 @@ impl Geometry {
     /// The first of [`Geometry::pieces`].
     #[inline(never)]
     pub(super) fn piece(&self, start: usize, len: usize) -> Piece {
-        let Axis { size, block, blocks } = self.axes[0];
+        let ScaleAxis { size, block, blocks } = self.axes[0];
         let (line, column) = (start / size, start % size);
         let (len, phase) = (len.min(size - column), column % block);
         let first_scale =
@@ -200,7 +201,7 @@ impl Geometry {
     /// Cuts `len` elements from `start` wherever the spacing of their scales breaks.
     #[inline(always)]
     pub(super) fn pieces(&self, start: usize, len: usize) -> impl Iterator<Item = Piece> {
-        let (Axis { size, blocks, .. }, is_running) = (self.axes[0], self.has_running_scales());
+        let (ScaleAxis { size, blocks, .. }, is_running) = (self.axes[0], self.has_running_scales());
         let (mut at, mut first_scale) = (0, 0);
         std::iter::from_fn(
             #[inline(always)]

@@ -32,7 +32,7 @@ impl Plane {
 }
 
 /// Where the codes of a block lie.
-pub(super) struct Codes {
+pub(super) struct CodeLayout {
     pub values: usize,
     pub bytes: usize,
     pub zero: i8,
@@ -40,7 +40,7 @@ pub(super) struct Codes {
     pub high: Plane,
 }
 
-impl Codes {
+impl CodeLayout {
     /// Signed codes, for as many whole blocks as both slices have. Each format inlines it, to make the shifts constant.
     #[inline(always)]
     pub fn unpack(&self, bytes: &[u8], out: &mut [u8]) {
@@ -78,7 +78,7 @@ impl Codes {
 
 /// How a block stores the integer scale and minimum of each of its groups.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Fields {
+pub enum GroupScales {
     /// The block is one group.
     None,
     /// Sixteen bytes at 0: a scale in the low half and a minimum in the high one.
@@ -96,7 +96,7 @@ pub enum Fields {
 pub struct Scales {
     pub d: usize,
     pub dmin: Option<usize>,
-    pub fields: Fields,
+    pub fields: GroupScales,
 }
 
 pub struct Gguf {
@@ -110,7 +110,7 @@ pub struct Gguf {
     low: Plane,
     high: Plane,
     pub(super) scales: Scales,
-    /// [`Codes::unpack`] for this format.
+    /// [`CodeLayout::unpack`] for this format.
     pub(super) unpack: Unpack,
 }
 
@@ -119,7 +119,7 @@ type Unpack = fn(&[u8], &mut [u8]);
 /// All of a block but its codes. `scales` and `mins` are for the `_k` formats, and arbitrary past the block's groups.
 /// The other formats add `dmin` to each value.
 #[derive(Clone, Copy, Default)]
-pub struct Header {
+pub struct BlockHeader {
     pub d: f16,
     pub dmin: f16,
     pub scales: [i8; 16],
@@ -130,9 +130,17 @@ pub struct Header {
 const BYTES: u32 = 0x0101_0101;
 
 impl Gguf {
-    pub(super) const fn new(Codes { values, bytes, zero, low, high }: Codes, scales: Scales, unpack: Unpack) -> Self {
-        let group =
-            if matches!(scales.fields, Fields::None | Fields::SixBitPairs | Fields::EightSixBits) { 32 } else { 16 };
+    pub(super) const fn new(
+        CodeLayout { values, bytes, zero, low, high }: CodeLayout,
+        scales: Scales,
+        unpack: Unpack,
+    ) -> Self {
+        let group = if matches!(scales.fields, GroupScales::None | GroupScales::SixBitPairs | GroupScales::EightSixBits)
+        {
+            32
+        } else {
+            16
+        };
         Self { values, bytes, group, zero, has_min: scales.dmin.is_some(), low, high, scales, unpack }
     }
 
@@ -141,7 +149,7 @@ impl Gguf {
         (self.values == self.group && self.high.bits == 0).then_some(self.low.places[0].0.into())
     }
 
-    /// The inverse of [`Codes::unpack`], into planes that are still zero.
+    /// The inverse of [`CodeLayout::unpack`], into planes that are still zero.
     pub(super) fn pack(&self, codes: &[u8], bytes: &mut [u8]) {
         let zero = splat(self.zero as u8);
         for (plane, below) in [(&self.low, 0), (&self.high, self.low.bits)] {
@@ -176,20 +184,20 @@ impl Gguf {
     }
 
     #[inline(always)]
-    pub(super) fn header(&self, block: &[u8]) -> Header {
+    pub(super) fn header(&self, block: &[u8]) -> BlockHeader {
         let half = |at: usize| f16::from_le_bytes([block[at], block[at + 1]]);
         let sixteen = |at: usize| load(&block[at..]);
         let (nibble, top_pair) = (constant!(u8, bits 15), constant!(u8, bits 48));
         let (scales, mins) = match self.scales.fields {
-            Fields::None => (splat(0u8), splat(0u8)),
-            Fields::Nibbles => (sixteen(0) & nibble, shift_down(sixteen(0), 4) & nibble),
-            Fields::SixBits => {
+            GroupScales::None => (splat(0u8), splat(0u8)),
+            GroupScales::Nibbles => (sixteen(0) & nibble, shift_down(sixteen(0), 4) & nibble),
+            GroupScales::SixBits => {
                 let high = u32::from_le_bytes(four!(|i| block[104 + i]));
                 let low = sixteen(88).bitcast::<U64>().zip_high(shift_down(sixteen(88), 4).bitcast::<U64>());
                 let high = load(&[high << 4, high << 2, high, high >> 2]).to_bytes();
                 (((low.to_bytes() & nibble) | (high & top_pair)) - constant!(u8, bits 32), splat(0u8))
             }
-            Fields::SixBitPairs => {
+            GroupScales::SixBitPairs => {
                 // The first four scales and minima have a byte each, whose top bits complete the last four.
                 let (first, both) = (sixteen(4), splat(u32::from_le_bytes(four!(|i| block[12 + i]))));
                 let low = both.zip_low(both >> 4).to_bytes();
@@ -197,37 +205,37 @@ impl Gguf {
                 let all = (first & (nibble | top_pair)).bitcast::<U32>().zip_low(last.bitcast::<U32>());
                 (all.to_bytes(), all.bitcast::<U64>().zip_high(all.bitcast::<U64>()).to_bytes())
             }
-            Fields::EightSixBits => {
+            GroupScales::EightSixBits => {
                 let (low, _) = (sixteen(4) & nibble).interleave(shift_down(sixteen(4), 4) & nibble);
                 // Each two bits are moved to the top of a lane of their own.
                 let high = (splat(half(2).to_bits()) * load(&[1u16 << 14, 1 << 12, 1 << 10, 256, 64, 16, 4, 1])) >> 10;
                 ((low | (high.narrow(high) & top_pair)) - constant!(u8, bits 32), splat(0u8))
             }
-            Fields::Bytes => (sixteen(192), splat(0u8)),
+            GroupScales::Bytes => (sixteen(192), splat(0u8)),
         };
         let (scales, mins) = (scales.to_array(), mins.to_array());
         let dmin = self.scales.dmin.map_or(f16::ZERO, half);
-        Header { d: half(self.scales.d), dmin, scales: bytemuck::cast(scales), mins }
+        BlockHeader { d: half(self.scales.d), dmin, scales: bytemuck::cast(scales), mins }
     }
 
-    pub(super) fn set_header(&self, header: &Header, block: &mut [u8]) {
+    pub(super) fn set_header(&self, header: &BlockHeader, block: &mut [u8]) {
         let mut put =
             |at: usize, words: &[u32]| block[at..][..4 * words.len()].copy_from_slice(bytemuck::cast_slice(words));
         let (scales, mins): ([u32; 4], [u32; 4]) = (bytemuck::cast(header.scales), bytemuck::cast(header.mins));
         let nibbles = |low: u32, high: u32| (low & (15 * BYTES)) | ((high & (15 * BYTES)) << 4);
         match self.scales.fields {
-            Fields::None => {}
-            Fields::Nibbles => put(0, &four!(|i| nibbles(scales[i], mins[i]))),
-            Fields::SixBits => {
+            GroupScales::None => {}
+            GroupScales::Nibbles => put(0, &four!(|i| nibbles(scales[i], mins[i]))),
+            GroupScales::SixBits => {
                 let high =
                     (0..4).fold(0, |high, i| high | ((((scales[i] >> 4) ^ (2 * BYTES)) & (3 * BYTES)) << (2 * i)));
                 put(96, &[nibbles(scales[0], scales[2]), nibbles(scales[1], scales[3]), high]);
             }
-            Fields::SixBitPairs => {
+            GroupScales::SixBitPairs => {
                 let first = |words: [u32; 4]| words[0] | ((words[1] & (48 * BYTES)) << 2);
                 put(4, &[first(scales), first(mins), nibbles(scales[1], mins[1])]);
             }
-            Fields::EightSixBits => {
+            GroupScales::EightSixBits => {
                 let (mut high, mut low) = (0, 0);
                 for (group, &scale) in header.scales[..8].iter().enumerate() {
                     let bits = (scale + 32) as u32;
@@ -235,7 +243,7 @@ impl Gguf {
                 }
                 put(0, &[high << 16, low]);
             }
-            Fields::Bytes => put(192, &scales),
+            GroupScales::Bytes => put(192, &scales),
         }
         block[self.scales.d..][..2].copy_from_slice(&header.d.to_le_bytes());
         if let Some(at) = self.scales.dmin {
@@ -247,15 +255,15 @@ impl Gguf {
     /// Both outputs need space for sixteen more.
     pub(super) fn all_factors(&self, bytes: &[u8], scales: &mut [f32], mins: &mut [f32]) {
         let count = bytes.len() / self.bytes;
-        if self.scales.fields == Fields::None {
+        if self.scales.fields == GroupScales::None {
             self.read_halves(bytes, self.scales.d, 1.0, &mut scales[..count.next_multiple_of(8)]);
             if let Some(at) = self.scales.dmin {
                 self.read_halves(bytes, at, -1.0, &mut mins[..count.next_multiple_of(8)]);
             }
             return;
         }
-        let (groups, mut room) = (self.values / self.group, Scratch::uninit());
-        let (ds, dmins) = room.take(2 * count.next_multiple_of(8)).split_at_mut(count.next_multiple_of(8));
+        let (groups, mut scratch) = (self.values / self.group, Scratch::uninit());
+        let (ds, dmins) = scratch.take(2 * count.next_multiple_of(8)).split_at_mut(count.next_multiple_of(8));
         self.read_halves(bytes, self.scales.d, 1.0, ds);
         self.read_halves(bytes, self.scales.dmin.unwrap_or(0), 1.0, dmins);
         for (index, block) in bytes.chunks_exact(self.bytes).enumerate() {

@@ -1,7 +1,7 @@
 //! Quantizes to GGUF's blocks of 32, as ggml's reference code does.
 
 use super::lookup::Lookup;
-use super::reach::Reach;
+use super::reach::MagnitudeRange;
 use super::vectors::*;
 use super::{Format, Geometry, Gguf};
 use crate::simd::*;
@@ -10,7 +10,7 @@ use crate::tensor::{DType, Scratch, convert};
 /// Blocks that go through each step together.
 const BATCH: usize = 64;
 
-type Block = [[f32; 16]; 2];
+type BlockValues = [[f32; 16]; 2];
 
 /// Encodes whole rows, or whole blocks of the only row. False if a value is not finite.
 pub(super) fn encode_gguf(
@@ -18,16 +18,16 @@ pub(super) fn encode_gguf(
     gguf: &Gguf,
     mut values: &[f32],
     bytes: &mut [u8],
-    reach: &Reach,
+    reach: &MagnitudeRange,
 ) -> bool {
-    let mut room = Scratch::uninit();
+    let mut scratch = Scratch::uninit();
     let (mut column, mut is_finite) = (0, true);
     for bytes in bytes.chunks_mut(BATCH * gguf.bytes) {
         let count = bytes.len() / gguf.bytes;
         let blocks = if geometry.row_len.is_multiple_of(32) {
             values.split_off(..32 * count).unwrap_or_default()
         } else {
-            let padded = room.take(32 * count);
+            let padded = scratch.take(32 * count);
             for block in padded.as_chunks_mut::<32>().0 {
                 let len = (geometry.row_len - column).min(32).min(values.len());
                 // Repeating a value leaves the block's range as it is.
@@ -47,7 +47,7 @@ pub(super) fn encode_gguf(
 
 /// The least and the greatest value.
 #[inline(always)]
-fn range(block: &Block) -> (f32, f32) {
+fn range(block: &BlockValues) -> (f32, f32) {
     let (first, second) = (load_sixteen(&block[0]), load_sixteen(&block[1]));
     macro_rules! extreme {
         ($choose:ident) => {{
@@ -62,7 +62,7 @@ fn range(block: &Block) -> (f32, f32) {
 
 /// Gives the largest magnitude among the scales and minima.
 #[inline(never)]
-fn encode_batch(format: &Format, gguf: &Gguf, blocks: &[Block], bytes: &mut [u8]) -> f32 {
+fn encode_batch(format: &Format, gguf: &Gguf, blocks: &[BlockValues], bytes: &mut [u8]) -> f32 {
     let (count, zero) = (blocks.len(), f32::from(gguf.zero));
     let (least_code, most_code) = (format.range().0 + zero, format.range().1 + zero);
     let mut factors = [[0.0f32; BATCH]; 2];
@@ -82,8 +82,8 @@ fn encode_batch(format: &Format, gguf: &Gguf, blocks: &[Block], bytes: &mut [u8]
         };
     }
 
-    let mut room = Scratch::uninit();
-    let codes: &mut [[i8; 16]] = room.take(2 * count);
+    let mut scratch = Scratch::uninit();
+    let codes: &mut [[i8; 16]] = scratch.take(2 * count);
     match format.lookup {
         Some(lookup) => fit_nearest(lookup, blocks, scales, codes),
         None => round(format, gguf, blocks, scales, mins, codes),
@@ -103,7 +103,7 @@ fn inverse(scale: f32) -> F32 {
 }
 
 #[inline(always)]
-fn round(format: &Format, gguf: &Gguf, blocks: &[Block], scales: &[f32], mins: &[f32], codes: &mut [[i8; 16]]) {
+fn round(format: &Format, gguf: &Gguf, blocks: &[BlockValues], scales: &[f32], mins: &[f32], codes: &mut [[i8; 16]]) {
     let zero = f32::from(gguf.zero);
     // 8-bit codes round half away from zero, and the others half up.
     let (bias, bias_sign) = if format.bits == 8 { (0.5f32.next_down(), -0.0f32) } else { (zero + 0.5, 0.0) };
@@ -125,7 +125,7 @@ fn round(format: &Format, gguf: &Gguf, blocks: &[Block], scales: &[f32], mins: &
 /// Takes the nearest codes under each scale. The scale then becomes the one with the least squared error, in which a
 /// value counts by its own square.
 #[inline(never)]
-fn fit_nearest(lookup: &Lookup, blocks: &[Block], scales: &mut [f32], codes: &mut [[i8; 16]]) {
+fn fit_nearest(lookup: &Lookup, blocks: &[BlockValues], scales: &mut [f32], codes: &mut [[i8; 16]]) {
     let (encode, decode) = (lookup.encoder(), lookup.decoder());
     for ((block, scale), codes) in blocks.iter().zip(scales).zip(codes.chunks_exact_mut(2)) {
         let (inverse, mut products, mut squares) = (inverse(*scale), splat(0.0f32), splat(0.0f32));

@@ -25,9 +25,9 @@ mod views;
 
 pub use affine::Affine;
 pub use encode::{RowQuantizer, quantize};
-pub use format::{FORMATS, Format, Kind};
+pub use format::{FORMATS, Format, FormatKind};
 pub use geometry::Geometry;
-pub use gguf::{Gguf, Header};
+pub use gguf::{BlockHeader, Gguf};
 pub use lookup::NF4;
 pub use minifloat::Minifloat;
 pub use repack::{cat, index_select};
@@ -91,15 +91,15 @@ impl Packed {
     }
 
     /// The scales of GGUF block `index`.
-    pub fn header(&self, index: usize) -> Header {
+    pub fn header(&self, index: usize) -> BlockHeader {
         self.geometry
             .scheme
             .format
             .gguf()
-            .map_or_else(Header::default, |gguf| gguf.header(&self.bytes[index * gguf.bytes..]))
+            .map_or_else(BlockHeader::default, |gguf| gguf.header(&self.bytes[index * gguf.bytes..]))
     }
 
-    pub fn set_header(&mut self, index: usize, header: &Header) {
+    pub fn set_header(&mut self, index: usize, header: &BlockHeader) {
         if let Some(gguf) = self.geometry.scheme.format.gguf() {
             gguf.set_header(header, &mut self.bytes[index * gguf.bytes..]);
         }

@@ -19,7 +19,7 @@ const LEAST_GGUF_FACTOR: f32 = 4.0 / (1 << 24) as f32;
 /// The magnitudes that a tensor's blocks have shown so far: what sets their scales, or for GGUF their factors.
 /// They are kept as bits, which order as positive floats do.
 #[derive(Default)]
-pub(super) struct Reach {
+pub(super) struct MagnitudeRange {
     largest: AtomicU32,
     /// The largest magnitude among the blocks that become zeros under the least scale.
     largest_lost: AtomicU32,
@@ -49,7 +49,7 @@ fn least_codes(format: &Format) -> (f32, f32) {
     }
 }
 
-impl Reach {
+impl MagnitudeRange {
     /// Takes the finite magnitudes of some blocks.
     pub fn note(&self, scheme: &Scheme, magnitudes: &[f32]) {
         self.note_peak(peak(magnitudes));

@@ -261,9 +261,9 @@ impl<'a> Paster<'a> {
         let unit = self.source.geometry.unit().0;
         let bytes = if to_skip == 0 && from_skip == 0 { len.min(rest) / unit } else { 0 };
         self.target.bytes[to_byte..][..bytes].copy_from_slice(&self.source.bytes[from_byte..][..bytes]);
-        let mut room = Scratch::uninit();
+        let mut scratch = Scratch::uninit();
         for done in (bytes * unit..len).step_by(BLOCK) {
-            let codes = room.take(BLOCK.min(len - done));
+            let codes = scratch.take(BLOCK.min(len - done));
             self.source.read_codes(from + done, codes);
             self.target.write_codes(to + done, codes);
         }

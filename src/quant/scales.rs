@@ -13,24 +13,24 @@ pub(super) const MAX_SCALES: usize = 1024;
 pub(super) struct ScaleReader<'a> {
     packed: &'a Packed,
     /// Space for scales, then as much for minima.
-    room: &'a mut [f32],
-    /// The blocks whose factors are in `room`.
+    scratch: &'a mut [f32],
+    /// The blocks whose factors are in `scratch`.
     held: Range<usize>,
     /// All the scales, if they need no decoding.
     pub in_place: Option<&'a [f32]>,
 }
 
 /// Decoding runs up to a vector or a block past the end.
-const ROOM: usize = MAX_SCALES + 64;
+const SCRATCH_LEN: usize = MAX_SCALES + 64;
 
 impl<'a> ScaleReader<'a> {
     #[inline]
-    pub fn new(packed: &'a Packed, room: &'a mut Scratch) -> Self {
+    pub fn new(packed: &'a Packed, scratch: &'a mut Scratch) -> Self {
         let scheme = &packed.geometry.scheme;
         let is_plain = scheme.scale_dtype == ScaleDtype::F32 && !scheme.tensor_scale;
         let in_place =
             is_plain.then(|| bytemuck::try_cast_slice(&packed.bytes[packed.geometry.scale_at(0)..]).ok()).flatten();
-        Self { packed, room: room.take(2 * ROOM), held: 0..0, in_place }
+        Self { packed, scratch: scratch.take(2 * SCRATCH_LEN), held: 0..0, in_place }
     }
 
     /// For a piece of at most [`MAX_SCALES`] groups, in a run of `len` elements.
@@ -45,11 +45,11 @@ impl<'a> ScaleReader<'a> {
         }
         let block = piece.first_scale - self.held.start;
         let Some(gguf) = self.packed.geometry.scheme.format.gguf() else {
-            return Factors { scales: &self.room[block..], mins: None, group, phase };
+            return Factors { scales: &self.scratch[block..], mins: None, group, phase };
         };
         let skipped = (block * gguf.values + phase) >> gguf.group.trailing_zeros();
-        let mins = gguf.has_min.then_some(&self.room[ROOM + skipped..]);
-        Factors { scales: &self.room[skipped..], mins, group: gguf.group, phase: phase & (gguf.group - 1) }
+        let mins = gguf.has_min.then_some(&self.scratch[SCRATCH_LEN + skipped..]);
+        Factors { scales: &self.scratch[skipped..], mins, group: gguf.group, phase: phase & (gguf.group - 1) }
     }
 
     /// Starts with the scales of at most [`MAX_SCALES`] blocks that have one each.
@@ -70,7 +70,7 @@ impl<'a> ScaleReader<'a> {
             count = count.max(most.min(count + ahead).min(geometry.scale_count - first));
         }
         self.held = first..first + count;
-        let (scales, mins) = self.room.split_at_mut(ROOM);
+        let (scales, mins) = self.scratch.split_at_mut(SCRATCH_LEN);
         match gguf {
             Some(gguf) => gguf.all_factors(&bytes[first * gguf.bytes..][..count * gguf.bytes], scales, mins),
             None => geometry.scheme.scale_dtype.decode_all(

@@ -28,10 +28,10 @@ impl Geometry {
                 if step % block == 0 && axis.blocks > 1 {
                     continue;
                 }
-                let room = [phase - within[0], block - 1 - phase - within[1]];
-                extents[dim] = if step * (size as i64 - 1) <= room[forward] && !is_tiled {
+                let slack = [phase - within[0], block - 1 - phase - within[1]];
+                extents[dim] = if step * (size as i64 - 1) <= slack[forward] && !is_tiled {
                     size
-                } else if block % step == 0 && block - step <= room[forward] && !is_tiled {
+                } else if block % step == 0 && block - step <= slack[forward] && !is_tiled {
                     is_tiled = true;
                     (block / step) as usize
                 } else {

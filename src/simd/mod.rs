@@ -24,7 +24,7 @@ pub use order::{larger, less, smaller};
 pub use partial::store_part;
 pub use transpose::transpose;
 pub use volatile::{load_volatile, store_volatile};
-pub use widened::Narrow;
+pub use widened::Widen;
 
 use bytemuck::Pod;
 

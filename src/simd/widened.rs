@@ -2,7 +2,7 @@
 
 use super::*;
 
-pub trait Narrow: Lane {
+pub trait Widen: Lane {
     /// The signed integer of twice the width.
     type Wide: Lane;
 
@@ -13,7 +13,7 @@ pub trait Narrow: Lane {
 
 macro_rules! narrow {
     ($($narrow:ty => $wide:ty, $intrinsic:ident;)*) => {$(
-        impl Narrow for $narrow {
+        impl Widen for $narrow {
             type Wide = $wide;
 
             #[inline(always)]

@@ -16,7 +16,7 @@ pub(super) const MAX_INPUTS: usize = 3;
 ///
 /// A kernel may see an element twice, and zeros as padding, so it must be a pure function that cannot trap.
 pub struct Batch<'a> {
-    inputs: [Run; MAX_INPUTS],
+    inputs: [InputRun; MAX_INPUTS],
     count: usize,
     output: &'a mut [u8],
 }
@@ -24,21 +24,21 @@ pub struct Batch<'a> {
 pub type Kernel<'a> = &'a (dyn Fn(&mut Batch) + Sync);
 
 /// Space for [`GROUP`] elements of any dtype.
-pub(super) type Group = MaybeUninit<[u64; GROUP]>;
+pub(super) type GroupBuffer = MaybeUninit<[u64; GROUP]>;
 
 /// A pointer to one input's elements, of `width` bytes each.
 #[derive(Clone, Copy)]
-pub(super) struct Run {
+pub(super) struct InputRun {
     pub start: *const u8,
     pub width: usize,
-    /// A mask for offsets: all ones for a dense input, or 0 for a scalar, which is one [`Group`] of copies.
+    /// A mask for offsets: all ones for a dense input, or 0 for a scalar, which is one [`GroupBuffer`] of copies.
     advance: usize,
 }
 
 // SAFETY: a run is only read through.
-unsafe impl Sync for Run {}
+unsafe impl Sync for InputRun {}
 
-impl Run {
+impl InputRun {
     pub const UNUSED: Self = Self { start: std::ptr::null(), width: 0, advance: 0 };
 
     #[inline(always)]
@@ -47,7 +47,7 @@ impl Run {
     }
 
     /// Fills `group` with copies of `element`.
-    pub fn repeated(element: &[u8], group: &mut Group) -> Self {
+    pub fn repeated(element: &[u8], group: &mut GroupBuffer) -> Self {
         let copies = match *element {
             [byte] => splat(byte),
             [a, b] => splat(u16::from_le_bytes([a, b])).to_bytes(),
@@ -72,7 +72,13 @@ impl Run {
 ///
 /// # Safety
 /// The runs must hold those elements.
-pub(super) unsafe fn call(kernel: Kernel, runs: &[Run; MAX_INPUTS], first: usize, output: &mut [u8], width: usize) {
+pub(super) unsafe fn call(
+    kernel: Kernel,
+    runs: &[InputRun; MAX_INPUTS],
+    first: usize,
+    output: &mut [u8],
+    width: usize,
+) {
     let count = output.len() >> width.trailing_zeros();
     if count < GROUP {
         return unsafe { call_padded(kernel, runs, first, output, width) };
@@ -85,8 +91,8 @@ pub(super) unsafe fn call(kernel: Kernel, runs: &[Run; MAX_INPUTS], first: usize
 }
 
 #[inline(never)]
-unsafe fn call_padded(kernel: Kernel, runs: &[Run; MAX_INPUTS], first: usize, output: &mut [u8], width: usize) {
-    let (mut inputs, mut padded) = (*runs, [Group::uninit(); MAX_INPUTS + 1]);
+unsafe fn call_padded(kernel: Kernel, runs: &[InputRun; MAX_INPUTS], first: usize, output: &mut [u8], width: usize) {
+    let (mut inputs, mut padded) = (*runs, [GroupBuffer::uninit(); MAX_INPUTS + 1]);
     let [padded_output, padded_inputs @ ..] = &mut padded;
     for (run, padded) in inputs.iter_mut().zip(padded_inputs).filter(|(run, _)| run.advance != 0) {
         let padded = padded.write([0; GROUP]).as_mut_ptr().cast();
@@ -151,18 +157,18 @@ impl Batch<'_> {
     /// output.
     pub fn compose(&mut self, stages: &[[Wire; 2]], kernel: &dyn Fn(usize, &mut Batch)) {
         let piece = Scratch::BYTES / 4 / stages.len() / GROUP * GROUP;
-        let (mut scratch, mut groups) = (Scratch::uninit(), [Group::uninit(); 2]);
+        let (mut scratch, mut groups) = (Scratch::uninit(), [GroupBuffer::uninit(); 2]);
         let results = scratch.take::<u8>(4 * piece * stages.len());
         for start in (0..self.count).step_by(piece) {
             let count = piece.min(self.count - start);
             for (stage, wires) in stages.iter().enumerate() {
                 let (earlier, own) = results.split_at_mut(4 * piece * stage);
-                let mut inputs = [Run::UNUSED; MAX_INPUTS];
+                let mut inputs = [InputRun::UNUSED; MAX_INPUTS];
                 for ((input, wire), group) in inputs.iter_mut().zip(wires).zip(&mut groups) {
                     *input = match *wire {
-                        Wire::Input(place) => self.inputs[place].skipping(start),
-                        Wire::Constant(value) => Run::repeated(&value.to_le_bytes(), group),
-                        Wire::Stage(other) => Run::dense(earlier[4 * piece * other..][..4 * count].as_ptr(), 4),
+                        Wire::Input(index) => self.inputs[index].skipping(start),
+                        Wire::Constant(value) => InputRun::repeated(&value.to_le_bytes(), group),
+                        Wire::Stage(other) => InputRun::dense(earlier[4 * piece * other..][..4 * count].as_ptr(), 4),
                     };
                 }
                 let output = if stage + 1 == stages.len() { &mut self.output[4 * start..] } else { own };
@@ -171,10 +177,10 @@ impl Batch<'_> {
         }
     }
 
-    /// Input number `place`, of which `count` elements are to be read.
+    /// Input number `index`, of which `count` elements are to be read.
     #[inline(always)]
-    fn input<T: Lane>(&self, place: usize, count: usize) -> Input<T> {
-        let Run { start, width, advance } = self.inputs[place];
+    fn input<T: Lane>(&self, index: usize, count: usize) -> Input<T> {
+        let InputRun { start, width, advance } = self.inputs[index];
         assert!(count * size_of::<T>() == self.count * width && size_of::<T>() <= width);
         Input { start, advance, lane: std::marker::PhantomData }
     }

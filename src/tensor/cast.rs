@@ -8,7 +8,7 @@ use num_traits::AsPrimitive;
 use seq_macro::seq;
 
 /// Converts a multiple of [`GROUP`] elements. The dtype is the chain's last, to which floats saturate.
-type Step = fn(&[u8], &mut [u8], DType);
+type CastStep = fn(&[u8], &mut [u8], DType);
 
 /// Elements in the smallest run that fills whole vectors at every width.
 pub const GROUP: usize = 16;
@@ -66,7 +66,7 @@ fn convert_groups(from: DType, source: &[u8], to: DType, target: &mut [u8], coun
 }
 
 /// The first step from `from` towards `to` and the dtype it reaches; none if the bytes already are the answer.
-fn next_step(from: DType, to: DType) -> Option<(Step, DType)> {
+fn next_step(from: DType, to: DType) -> Option<(CastStep, DType)> {
     use DType as D;
     let signed = from.is_signed_int();
     Some(match (from, to) {

@@ -2,7 +2,7 @@
 #![expect(unsafe_code)]
 
 use super::shuffle::{MAX_SOURCES, Shuffle};
-use super::transpose::{Lines, transpose_grid};
+use super::transpose::{TransposeShape, transpose_grid};
 use super::{Axis, DType};
 use crate::dispatch;
 use crate::simd::*;
@@ -75,10 +75,10 @@ pub(super) struct Copier {
     to: Grid,
     rows: usize,
     cols: usize,
-    method: Method,
+    method: CopyMethod,
 }
 
-enum Method {
+enum CopyMethod {
     /// Rows are contiguous in both the source and the target.
     Rows,
     Transpose,
@@ -93,7 +93,7 @@ impl Copier {
         let lanes = 16 >> width.trailing_zeros();
         let fills_one_run = (to.row_stride, to.col_stride) == (cols as isize, 1);
         if (2..lanes.min(MAX_SOURCES + 1)).contains(&cols) && rows >= lanes && from.row_stride == 1 && fills_one_run {
-            return Self { width, from, to, rows, cols, method: Method::Interleave };
+            return Self { width, from, to, rows, cols, method: CopyMethod::Interleave };
         }
         let writes_down = to.col_stride != 1 && to.row_stride == 1 && rows > 1;
         let (from, to, mut rows, mut cols) =
@@ -107,10 +107,14 @@ impl Copier {
             (rows, cols) = (1, rows * cols);
         }
         let method = match (from.col_stride, to.col_stride) {
-            (1, 1) => Method::Rows,
-            (step, 1) if cols >= lanes && step != 0 && from.row_stride.abs() == 1 && rows >= lanes => Method::Transpose,
-            (step, 1) if cols >= lanes => Shuffle::strided(width, step).map_or(Method::OneByOne, Method::Shuffle),
-            _ => Method::OneByOne,
+            (1, 1) => CopyMethod::Rows,
+            (step, 1) if cols >= lanes && step != 0 && from.row_stride.abs() == 1 && rows >= lanes => {
+                CopyMethod::Transpose
+            }
+            (step, 1) if cols >= lanes => {
+                Shuffle::strided(width, step).map_or(CopyMethod::OneByOne, CopyMethod::Shuffle)
+            }
+            _ => CopyMethod::OneByOne,
         };
         Self { width, from, to, rows, cols, method }
     }
@@ -146,13 +150,13 @@ impl Copier {
             };
         }
         match &self.method {
-            Method::Rows => {
+            CopyMethod::Rows => {
                 each_plane!(|source, target| copy_rows(source, from_row, target, to_row, rows, cols << shift))
             }
-            Method::Transpose => {
+            CopyMethod::Transpose => {
                 // A source that runs backwards is read from its end, into the target's last row first.
                 let last = if from.row_stride < 0 { rows as isize - 1 } else { 0 };
-                let lines = Lines { from: from.col_stride, to: to.row_stride * from.row_stride, rows, cols };
+                let lines = TransposeShape { from: from.col_stride, to: to.row_stride * from.row_stride, rows, cols };
                 each_plane!(|source, target| transpose_grid(
                     width,
                     source.offset(last * from_row),
@@ -160,7 +164,7 @@ impl Copier {
                     lines
                 ))
             }
-            Method::Interleave => {
+            CopyMethod::Interleave => {
                 for vector in 0..cols {
                     let shuffle = Shuffle::interleaved(width, cols, from.col_stride << shift, vector);
                     each_plane!(|source, target| shuffle.run(
@@ -172,7 +176,7 @@ impl Copier {
                     ));
                 }
             }
-            Method::Shuffle(shuffle) => each_plane!(|source, target| for row in 0..rows as isize {
+            CopyMethod::Shuffle(shuffle) => each_plane!(|source, target| for row in 0..rows as isize {
                 shuffle.run(
                     source.offset(row * from_row),
                     from.col_stride,
@@ -181,7 +185,7 @@ impl Copier {
                     cols << shift,
                 );
             }),
-            Method::OneByOne => {
+            CopyMethod::OneByOne => {
                 let copy =
                     dispatch!(bits, DType::int(width, false), T => Self::one_by_one::<T> as unsafe fn(&Self, _, _));
                 each_plane!(|source, target| copy(self, source, target));

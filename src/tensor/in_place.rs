@@ -1,19 +1,19 @@
 //! Runs an element-wise kernel over a tensor that nothing else refers to, so that no new one is allocated.
 #![expect(unsafe_code)]
 
-use super::batch::{Group, Kernel, MAX_INPUTS, Run, call};
+use super::batch::{GroupBuffer, InputRun, Kernel, MAX_INPUTS, call};
 use super::map::plan_for;
-use super::{BLOCK, Layout, Map, Reader, Region, Scratch, Tensor};
+use super::{BLOCK, Layout, Map, Region, RegionReader, Scratch, Tensor};
 use crate::error::Result;
-use crate::parallel::{Disjoint, Failure};
+use crate::parallel::{Disjoint, FirstError};
 use smallvec::SmallVec;
 
 impl Map<'_> {
-    /// Overwrites `target`, which the kernel reads as its input number `place`, between this map's own inputs.
+    /// Overwrites `target`, which the kernel reads as its input number `index`, between this map's own inputs.
     /// Gives false, and does nothing, if the target is shared or is not laid out as a result would be.
-    pub fn run_in_place(&self, target: &mut Tensor, place: usize, kernel: Kernel) -> Result<bool> {
+    pub fn run_in_place(&self, target: &mut Tensor, index: usize, kernel: Kernel) -> Result<bool> {
         let suits = (target.dtype(), target.dtype()) == (self.computed, self.result) && target.numel() > 0;
-        if !suits || self.inputs.len() >= MAX_INPUTS || place > self.inputs.len() || !target.owns_storage() {
+        if !suits || self.inputs.len() >= MAX_INPUTS || index > self.inputs.len() || !target.owns_storage() {
             return Ok(false);
         }
         let mut layouts = SmallVec::<[Layout; MAX_INPUTS]>::new();
@@ -28,20 +28,20 @@ impl Map<'_> {
         if plan.transposed_plane.is_some() || !plan.tile(0)[0].is_dense() {
             return Ok(false);
         }
-        let (output, failure) = (Disjoint::new(target.bytes_mut()), Failure::default());
+        let (output, failure) = (Disjoint::new(target.bytes_mut()), FirstError::default());
         plan.run(self.cost, &|tiles| {
-            let (mut readers, mut before) = ([Reader::new(), Reader::new()], Scratch::uninit());
-            let mut groups = [Group::uninit(); MAX_INPUTS];
+            let (mut readers, mut before) = ([RegionReader::new(), RegionReader::new()], Scratch::uninit());
+            let mut groups = [GroupBuffer::uninit(); MAX_INPUTS];
             for tile in tiles {
                 let [own, regions @ ..] = plan.tile(tile);
-                let mut runs = [Run::UNUSED; MAX_INPUTS];
+                let mut runs = [InputRun::UNUSED; MAX_INPUTS];
                 for (operand, (reader, &(input, dtype))) in readers.iter_mut().zip(self.inputs).enumerate() {
                     let region = regions[operand];
                     let repeats = region.col_stride == 0 && (region.rows == 1 || region.row_stride == 0);
                     let read = if repeats { Region::line(region.offset, 1, 0) } else { region };
-                    runs[operand + usize::from(operand >= place)] = match reader.read(input, &read, dtype) {
-                        Ok(bytes) if repeats => Run::repeated(bytes, &mut groups[operand]),
-                        Ok(bytes) => Run::dense(bytes.as_ptr(), dtype.width()),
+                    runs[operand + usize::from(operand >= index)] = match reader.read(input, &read, dtype) {
+                        Ok(bytes) if repeats => InputRun::repeated(bytes, &mut groups[operand]),
+                        Ok(bytes) => InputRun::dense(bytes.as_ptr(), dtype.width()),
                         Err(error) => return failure.note(Err(error)),
                     };
                 }
@@ -50,7 +50,7 @@ impl Map<'_> {
                 // A kernel may read an element again after it has written its result.
                 let before = before.take(output.len());
                 before.copy_from_slice(output);
-                runs[place] = Run::dense(before.as_ptr(), width);
+                runs[index] = InputRun::dense(before.as_ptr(), width);
                 // SAFETY: each run holds the tile's elements, or repeats.
                 unsafe { call(kernel, &runs, 0, output, width) };
             }

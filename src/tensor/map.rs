@@ -1,15 +1,15 @@
 //! Runs an element-wise kernel over broadcast operands of any layout, dtype and storage.
 #![expect(unsafe_code)]
 
-use super::batch::{Group, Kernel, MAX_INPUTS, Run, call};
+use super::batch::{GroupBuffer, InputRun, Kernel, MAX_INPUTS, call};
 use super::copy::{Grid, copy_grid_shared};
 use super::stacks::{is_stack, is_stacked_in};
 use super::{
-    BLOCK, DType, Layout, MAX_OPERANDS, Plan, Reader, Region, Scratch, Shape, Tensor, broadcast_shapes, checked_numel,
-    convert,
+    BLOCK, DType, Layout, LoopPlan, MAX_OPERANDS, Region, RegionReader, Scratch, Shape, Tensor, broadcast_shapes,
+    checked_numel, convert,
 };
 use crate::error::Result;
-use crate::parallel::{self, Disjoint, Failure};
+use crate::parallel::{self, Disjoint, FirstError};
 use seq_macro::seq;
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -33,16 +33,16 @@ impl Map<'_> {
         if shape.is_empty() {
             shape = self.inputs[self.inputs.len().min(2) - 1].0.shape();
         }
-        let mut runs = [Run::UNUSED; MAX_INPUTS];
-        let mut scalars = [Group::uninit(); MAX_INPUTS];
+        let mut runs = [InputRun::UNUSED; MAX_INPUTS];
+        let mut scalars = [GroupBuffer::uninit(); MAX_INPUTS];
         // Dense operands of one shape, and scalars, need no plan.
         for ((run, scalar), &(input, dtype)) in runs.iter_mut().zip(&mut scalars).zip(self.inputs) {
             *run = match input.dense_bytes() {
                 _ if input.dtype() != dtype || self.computed != self.result => {
                     return self.run_converted(kernel, shape);
                 }
-                Some(bytes) if input.shape().iter().eq(shape) => Run::dense(bytes.as_ptr(), dtype.width()),
-                Some(bytes) if input.rank() == 0 => Run::repeated(bytes, scalar),
+                Some(bytes) if input.shape().iter().eq(shape) => InputRun::dense(bytes.as_ptr(), dtype.width()),
+                Some(bytes) if input.rank() == 0 => InputRun::repeated(bytes, scalar),
                 _ => return self.run_converted(kernel, shape),
             };
         }
@@ -68,7 +68,7 @@ impl Map<'_> {
         let mut result = Tensor::uninit(self.result, shape)?;
         let numel = result.numel();
         let output = Disjoint::new(result.bytes_mut());
-        let failure = Failure::default();
+        let failure = FirstError::default();
         parallel::ranges(numel.div_ceil(BLOCK), self.cost * BLOCK, &|blocks| {
             failure.note(self.run_tiles(kernel, blocks, &output, &|block| {
                 let mut tile = lines;
@@ -110,7 +110,7 @@ impl Map<'_> {
     pub(super) fn run_plan(
         &self,
         kernel: Kernel,
-        mut plan: Plan,
+        mut plan: LoopPlan,
         layout: &Layout,
         layouts: &[Layout],
     ) -> Result<Tensor> {
@@ -118,14 +118,14 @@ impl Map<'_> {
             plan = plan_for(layout, layouts, capacity);
         }
         let mut result = Tensor::uninit_with(self.result, layout.clone())?;
-        let (output, failure) = (Disjoint::new(result.bytes_mut()), Failure::default());
+        let (output, failure) = (Disjoint::new(result.bytes_mut()), FirstError::default());
         plan.run(self.cost, &|tiles| failure.note(self.run_tiles(kernel, tiles, &output, &|tile| plan.tile(tile))));
         failure.into_result().map(|()| result)
     }
 
     /// A larger tile size than the plan's, if the operands allow one: any size if none goes through scratch memory, or
     /// the whole scratch if none is converted.
-    fn larger_tiles(&self, plan: &Plan) -> Option<usize> {
+    fn larger_tiles(&self, plan: &LoopPlan) -> Option<usize> {
         if plan.tiles() == 1 || self.computed != self.result {
             return None;
         }
@@ -149,9 +149,9 @@ impl Map<'_> {
         output: &Disjoint<u8>,
         tile_at: &dyn Fn(usize) -> [Region; MAX_OPERANDS],
     ) -> Result<()> {
-        let mut readers = [Reader::new(), Reader::new(), Reader::new()];
+        let mut readers = [RegionReader::new(), RegionReader::new(), RegionReader::new()];
         let (mut computed, mut gathered) = (Scratch::uninit(), Scratch::uninit());
-        let mut groups = [Group::uninit(); MAX_INPUTS];
+        let mut groups = [GroupBuffer::uninit(); MAX_INPUTS];
         let width = self.result.width();
         for tile in tiles {
             let [target, regions @ ..] = &tile_at(tile);
@@ -175,15 +175,15 @@ impl Map<'_> {
                 grid.assert_within(rows, len, bytes.len() >> dtype.width().trailing_zeros());
                 sources[operand] = (bytes, dtype.width(), grid);
             }
-            let mut runs = [Run::UNUSED; MAX_INPUTS];
+            let mut runs = [InputRun::UNUSED; MAX_INPUTS];
             for row in 0..rows {
                 seq!(OPERAND in 0..3 {
                     let &(bytes, size, ref grid) = &sources[OPERAND];
                     let start = grid.row(row) * size;
                     if grid.col_stride != 0 {
-                        runs[OPERAND] = Run::dense(bytes.as_ptr().wrapping_add(start), size);
+                        runs[OPERAND] = InputRun::dense(bytes.as_ptr().wrapping_add(start), size);
                     } else if size > 0 && (row == 0 || grid.row_stride != 0) {
-                        runs[OPERAND] = Run::repeated(&bytes[start..][..size], &mut groups[OPERAND]);
+                        runs[OPERAND] = InputRun::repeated(&bytes[start..][..size], &mut groups[OPERAND]);
                     }
                 });
                 // SAFETY: tiles do not overlap, and the inputs' rows were checked.
@@ -209,9 +209,9 @@ impl Map<'_> {
 }
 
 #[inline(never)]
-pub(super) fn plan_for(result: &Layout, inputs: &[Layout], capacity: usize) -> Plan {
+pub(super) fn plan_for(result: &Layout, inputs: &[Layout], capacity: usize) -> LoopPlan {
     let operands: SmallVec<[&Layout; MAX_OPERANDS]> = [result].into_iter().chain(inputs).collect();
-    Plan::with_tile_size(&operands, capacity)
+    LoopPlan::with_tile_size(&operands, capacity)
 }
 
 /// A tile that stays in the L2 cache. In a smaller one, no operand's runs are long enough for the prefetcher.

@@ -27,9 +27,9 @@ pub use layout::{
     Layout, MAX_ELEMENTS, MAX_RANK, Shape, Strides, broadcast_shapes, checked_numel, resolve_dim, resolve_dims,
 };
 pub use map::Map;
-pub use plan::{Axes, Axis, MAX_OPERANDS, Plan, Region, advance, merged_axes};
-pub use reader::Reader;
+pub use plan::{Axes, Axis, LoopPlan, MAX_OPERANDS, Region, advance, merged_axes};
+pub use reader::RegionReader;
 pub use scalar::{Operand, Scalar, result_dtype};
-pub use scratch::{BLOCK, Room, Scratch, StackBuffer};
+pub use scratch::{BLOCK, HeapScratch, Scratch, StackBuffer};
 pub use storage::Encoding;
 pub use view::Tensor;

@@ -124,7 +124,7 @@ fn runs_down(rows: &Axis, cols: &Axis) -> bool {
 }
 
 /// Tiles that cover a shape, in the memory order of the first layout.
-pub struct Plan {
+pub struct LoopPlan {
     /// The loops around a tile. The last two step from tile to tile, down and across.
     outer: Axes,
     rows: Axis,
@@ -139,7 +139,7 @@ pub struct Plan {
     pub stacked_plane: Option<usize>,
 }
 
-impl Plan {
+impl LoopPlan {
     /// Tiles hold at most [`BLOCK`] elements. The layouts have one shape, which is not empty.
     pub fn new(layouts: &[&Layout]) -> Self {
         Self::with_tile_size(layouts, BLOCK)

@@ -1,23 +1,23 @@
 //! Reads regions of a tensor of any layout, dtype and encoding as contiguous slices.
 
-use super::{DType, Region, Room, Scratch, Tensor};
+use super::{DType, HeapScratch, Region, Scratch, Tensor};
 use crate::error::Result;
 
 /// Hands out regions of one tensor as dense runs of one dtype: in place if it can, else through scratch memory.
-pub struct Reader {
+pub struct RegionReader {
     scratch: Scratch,
     /// For regions that are too large for the stack.
-    room: Room,
+    heap_scratch: HeapScratch,
     /// What was read last, so that a scalar or a broadcast row is expanded once.
     held: Region,
 }
 
-impl Reader {
+impl RegionReader {
     #[inline(always)]
     #[expect(clippy::new_without_default, reason = "16 KB of uninitialized stack is no default value")]
     pub fn new() -> Self {
         // With all zeros here, the compiler would clear the scratch too.
-        Self { scratch: Scratch::uninit(), room: Room::default(), held: Region::line(0, 0, 1) }
+        Self { scratch: Scratch::uninit(), heap_scratch: HeapScratch::default(), held: Region::line(0, 0, 1) }
     }
 
     /// Every call must pass the same tensor and dtype.
@@ -26,7 +26,7 @@ impl Reader {
             return Ok(bytes);
         }
         let len = region.len() * dtype.width();
-        let bytes = if len <= Scratch::BYTES { self.scratch.take(len) } else { self.room.take(len)? };
+        let bytes = if len <= Scratch::BYTES { self.scratch.take(len) } else { self.heap_scratch.take(len)? };
         if *region != self.held {
             tensor.read_region(region, dtype, bytes);
             self.held = *region;

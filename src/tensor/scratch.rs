@@ -1,5 +1,5 @@
-//! Scratch memory, which kernels use for temporary values: [`Scratch`] on the stack and [`Room`] on the heap. Neither
-//! is cleared.
+//! Scratch memory, which kernels use for temporary values: [`Scratch`] on the stack and [`HeapScratch`] on the heap.
+//! Neither is cleared.
 #![expect(unsafe_code)]
 
 use super::Buffer;
@@ -55,9 +55,9 @@ impl<const BYTES: usize> StackBuffer<BYTES> {
 
 /// Scratch memory of any size. It is allocated on first use, and grows when more is asked for.
 #[derive(Default)]
-pub struct Room(Option<Buffer>);
+pub struct HeapScratch(Option<Buffer>);
 
-impl Room {
+impl HeapScratch {
     /// The first `bytes` bytes. They keep their old contents, unless the memory had to grow.
     #[inline(never)]
     pub fn take(&mut self, bytes: usize) -> Result<&mut [u8]> {

@@ -4,7 +4,7 @@
 
 use super::batch::{Kernel, MAX_INPUTS};
 use super::map::plan_for;
-use super::{BLOCK, Layout, Map, Plan, Tensor};
+use super::{BLOCK, Layout, LoopPlan, Map, Tensor};
 use crate::error::Result;
 use smallvec::SmallVec;
 
@@ -12,13 +12,13 @@ const SMALL_PLANE: usize = 256;
 /// The most elements of an input that are copied at once.
 const PART: usize = 1 << 16;
 
-pub(super) fn is_stack(plan: &Plan) -> bool {
+pub(super) fn is_stack(plan: &LoopPlan) -> bool {
     plan.stacked_plane.is_some_and(|plane| plane <= SMALL_PLANE)
 }
 
 /// Whether an input would by itself cut the result into small planes.
 pub(super) fn is_stacked_in(result: &Layout, input: &Layout) -> bool {
-    is_stack(&Plan::new(&[result, input]))
+    is_stack(&LoopPlan::new(&[result, input]))
 }
 
 impl Map<'_> {

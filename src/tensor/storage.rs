@@ -39,14 +39,14 @@ pub trait Encoding: Any + Send + Sync {
     }
 }
 
-pub(super) enum Data {
+pub(super) enum StorageData {
     Plain(Buffer),
     Encoded(Box<dyn Encoding>),
 }
 
 pub(super) struct Storage {
     pub dtype: DType,
-    pub data: Data,
+    pub data: StorageData,
 }
 
 /// Runs at least this long pay for a conversion each.
@@ -59,7 +59,7 @@ impl Storage {
     #[inline]
     pub fn borrow(&self, region: &Region, dtype: DType) -> Option<&[u8]> {
         match &self.data {
-            Data::Plain(bytes) if self.dtype == dtype && region.is_dense() => {
+            StorageData::Plain(bytes) if self.dtype == dtype && region.is_dense() => {
                 bytes.get(region.offset * dtype.width()..)?.get(..region.len() * dtype.width())
             }
             _ => None,
@@ -75,12 +75,12 @@ impl Storage {
         let same_dtype = dtype == self.dtype;
         match &self.data {
             _ if region.is_empty() => {}
-            Data::Plain(bytes) if same_dtype => copy_grid(width, bytes, region.grid(), out, target, rows, cols),
-            data if gapless && region.is_dense() && (same_dtype || matches!(data, Data::Plain(_))) => {
+            StorageData::Plain(bytes) if same_dtype => copy_grid(width, bytes, region.grid(), out, target, rows, cols),
+            data if gapless && region.is_dense() && (same_dtype || matches!(data, StorageData::Plain(_))) => {
                 let out = &mut out[..region.len() * dtype.width()];
                 match data {
-                    Data::Plain(bytes) => convert(self.dtype, &bytes[region.offset * width..], dtype, out),
-                    Data::Encoded(encoding) => encoding.read(region.offset, out),
+                    StorageData::Plain(bytes) => convert(self.dtype, &bytes[region.offset * width..], dtype, out),
+                    StorageData::Encoded(encoding) => encoding.read(region.offset, out),
                 }
             }
             // Long runs are converted straight into their places.
@@ -97,7 +97,7 @@ impl Storage {
                 self.read(&first, dtype, out, pitch);
                 self.read(&second, dtype, &mut out[skipped * dtype.width()..], pitch);
             }
-            Data::Encoded(encoding) if same_dtype => decode(encoding.as_ref(), width, region, out, target),
+            StorageData::Encoded(encoding) if same_dtype => decode(encoding.as_ref(), width, region, out, target),
             _ if gapless => self.read_then_convert(region, dtype, &mut out[..region.len() * dtype.width()]),
             _ => self.read_then_spread(region, dtype, out, target),
         }

@@ -2,7 +2,7 @@
 #![expect(unsafe_code)]
 
 use super::copy::{Copier, Grid, copy_grid_shared};
-use super::{Axis, BLOCK, DType, Layout, Plan, Region, Scratch, Tensor};
+use super::{Axis, BLOCK, DType, Layout, LoopPlan, Region, Scratch, Tensor};
 use crate::error::Result;
 use crate::parallel::{self, Disjoint};
 
@@ -63,7 +63,7 @@ impl Tensor {
             });
         }
         let stored = source.storage_bytes().filter(|_| source.dtype() == dtype);
-        let mut plan = Plan::with_tile_size(&[to, from], if stored.is_some() { DIRECT_TILE } else { BLOCK });
+        let mut plan = LoopPlan::with_tile_size(&[to, from], if stored.is_some() { DIRECT_TILE } else { BLOCK });
         let planes = if stored.is_some() { plan.stack(16 * DIRECT_TILE) } else { Axis::UNIT };
         let target = Disjoint::new(self.bytes_mut());
         let copy = |tiles: std::ops::Range<usize>| {

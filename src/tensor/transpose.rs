@@ -13,7 +13,7 @@ const PIECE: (usize, usize) = (64, 256);
 
 /// `cols` lines of the source become `rows` lines of the target. Both are at least a vector's elements.
 #[derive(Clone, Copy)]
-pub(super) struct Lines {
+pub(super) struct TransposeShape {
     /// The elements from one line to the next.
     pub from: isize,
     pub to: isize,
@@ -22,8 +22,8 @@ pub(super) struct Lines {
 }
 
 #[inline(never)]
-pub(super) unsafe fn transpose_grid(width: usize, source: *const u8, target: *mut u8, lines: Lines) {
-    let Lines { from, to, rows, cols } = lines;
+pub(super) unsafe fn transpose_grid(width: usize, source: *const u8, target: *mut u8, lines: TransposeShape) {
+    let TransposeShape { from, to, rows, cols } = lines;
     let transpose = dispatch!(bits, DType::int(width, false), T => transpose_lanes::<T> as unsafe fn(_, _, _));
     let (size, piece_cols) = (width as isize, cols.min(PIECE.1 / width));
     if to * size % CONFLICTING_PITCH != 0 || rows * to.unsigned_abs() * width <= Scratch::BYTES {
@@ -36,7 +36,11 @@ pub(super) unsafe fn transpose_grid(width: usize, source: *const u8, target: *mu
             unsafe {
                 let (source, target) =
                     (source.offset((row + col * from) * size), target.offset((row * to + col) * size));
-                transpose(source, piece, Lines { from, to: piece_cols as isize, rows: piece_rows, cols: piece_cols });
+                transpose(
+                    source,
+                    piece,
+                    TransposeShape { from, to: piece_cols as isize, rows: piece_rows, cols: piece_cols },
+                );
                 copy_rows(piece, piece_cols as isize * size, target, to * size, piece_rows, piece_cols * width);
             }
         }
@@ -58,7 +62,11 @@ fn overlapping_steps(len: usize, step: usize) -> impl Iterator<Item = isize> {
 }
 
 /// Walks along the source's lines, so that each is fetched once however they lie in the cache.
-unsafe fn transpose_lanes<T: Lane>(source: *const u8, target: *mut u8, Lines { from, to, rows, cols }: Lines) {
+unsafe fn transpose_lanes<T: Lane>(
+    source: *const u8,
+    target: *mut u8,
+    TransposeShape { from, to, rows, cols }: TransposeShape,
+) {
     for col in overlapping_steps(cols, T::LANES) {
         unsafe {
             let (source, target) = (source.cast::<T>().offset(col * from), target.cast::<T>().offset(col));

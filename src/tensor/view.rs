@@ -1,6 +1,6 @@
 //! The tensor itself: a cheap reference to a layout over shared storage.
 
-use super::storage::{Data, Storage};
+use super::storage::{Storage, StorageData};
 use super::{Buffer, DType, Element, Encoding, Layout, Region, checked_numel, resolve_dim};
 use crate::error::{List, Result, ensure};
 use crate::parallel::Counted;
@@ -9,9 +9,9 @@ use std::any::Any;
 
 /// A value: cloning shares the storage, and writing needs [`Tensor::make_unique`] first.
 #[derive(Clone)]
-pub struct Tensor(Counted<View>);
+pub struct Tensor(Counted<TensorInner>);
 
-struct View {
+struct TensorInner {
     storage: Counted<Storage>,
     layout: Layout,
     /// It was cut from a larger tensor, so a copy of it can be smaller than its storage.
@@ -19,15 +19,15 @@ struct View {
 }
 
 impl Tensor {
-    fn new(dtype: DType, data: Data, layout: Layout) -> Self {
+    fn new(dtype: DType, data: StorageData, layout: Layout) -> Self {
         let storage = Counted::new(Storage { dtype, data });
-        Self(Counted::new(View { storage, layout, is_part: false }))
+        Self(Counted::new(TensorInner { storage, layout, is_part: false }))
     }
 
     /// Row-major, holding stale bytes: the caller writes every element.
     pub fn uninit(dtype: DType, shape: &[usize]) -> Result<Self> {
         let buffer = Buffer::uninit_elements(checked_numel(shape)?, dtype.width())?;
-        Ok(Self::new(dtype, Data::Plain(buffer), Layout::contiguous(shape)))
+        Ok(Self::new(dtype, StorageData::Plain(buffer), Layout::contiguous(shape)))
     }
 
     /// [`Tensor::uninit`] under a layout that has no gaps.
@@ -35,7 +35,7 @@ impl Tensor {
         let numel = checked_numel(&layout.shape)?;
         assert!(layout.lies_within(numel));
         let buffer = Buffer::uninit_elements(numel, dtype.width())?;
-        Ok(Self::new(dtype, Data::Plain(buffer), layout))
+        Ok(Self::new(dtype, StorageData::Plain(buffer), layout))
     }
 
     pub fn zeros(dtype: DType, shape: &[usize]) -> Result<Self> {
@@ -54,7 +54,7 @@ impl Tensor {
             List(shape),
             bytes.len()
         );
-        Ok(Self::new(dtype, Data::Plain(bytes), Layout::contiguous(shape)))
+        Ok(Self::new(dtype, StorageData::Plain(bytes), Layout::contiguous(shape)))
     }
 
     pub fn from_slice<T: Element>(values: &[T], shape: &[usize]) -> Result<Self> {
@@ -64,7 +64,7 @@ impl Tensor {
     /// Row-major over an encoding that decodes to `dtype`.
     pub fn from_encoding(dtype: DType, shape: &[usize], encoding: Box<dyn Encoding>) -> Result<Self> {
         checked_numel(shape)?;
-        Ok(Self::new(dtype, Data::Encoded(encoding), Layout::contiguous(shape)))
+        Ok(Self::new(dtype, StorageData::Encoded(encoding), Layout::contiguous(shape)))
     }
 
     /// The dtype of the elements as they are read: float32 for a quantized tensor.
@@ -120,7 +120,7 @@ impl Tensor {
         // Kernels trust layouts with raw pointers.
         let shift = self.dtype().width().trailing_zeros();
         assert!(self.storage_bytes().is_none_or(|bytes| layout.lies_within(bytes.len() >> shift)));
-        Self(Counted::new(View { storage: self.0.storage.clone(), layout, is_part }))
+        Self(Counted::new(TensorInner { storage: self.0.storage.clone(), layout, is_part }))
     }
 
     pub fn is_part(&self) -> bool {
@@ -129,8 +129,8 @@ impl Tensor {
 
     pub fn encoded(&self) -> Option<&dyn Encoding> {
         match &self.0.storage.data {
-            Data::Encoded(encoding) => Some(encoding.as_ref()),
-            Data::Plain(_) => None,
+            StorageData::Encoded(encoding) => Some(encoding.as_ref()),
+            StorageData::Plain(_) => None,
         }
     }
 
@@ -151,8 +151,8 @@ impl Tensor {
     /// The whole storage, which the layout indexes, unless it is encoded.
     pub fn storage_bytes(&self) -> Option<&[u8]> {
         match &self.0.storage.data {
-            Data::Plain(bytes) => Some(bytes),
-            Data::Encoded(_) => None,
+            StorageData::Plain(bytes) => Some(bytes),
+            StorageData::Encoded(_) => None,
         }
     }
 
@@ -191,8 +191,8 @@ impl Tensor {
 
     fn unique_buffer(&mut self) -> Option<&mut [u8]> {
         match &mut self.0.get_mut()?.storage.get_mut()?.data {
-            Data::Plain(bytes) => Some(bytes),
-            Data::Encoded(_) => None,
+            StorageData::Plain(bytes) => Some(bytes),
+            StorageData::Encoded(_) => None,
         }
     }
 

@@ -3,7 +3,7 @@
 use crate::bindings::Indices;
 use crate::bindings::macros::operators;
 use crate::nn::{Attention, AttentionInputs};
-use crate::ops::attention::{Effect, Settings, Window};
+use crate::ops::attention::{AttentionSettings, KeyWindow, MaskEffect};
 use crate::ops::rope::rope;
 use crate::tensor::Tensor;
 
@@ -15,8 +15,9 @@ operators! {
         query: Tensor, key: Tensor, value: Tensor;
         mask: Option<Tensor>, causal: bool = false, scale: Option<f64>, softcap: Option<f64>
     ) -> Tensor {
-        let attention = Attention::new(Settings { scale, softcap, window: Window::causal(causal), ..Default::default() })?;
-        let mask = mask.map(Effect::usual);
+        let window = KeyWindow::causal(causal);
+        let attention = Attention::new(AttentionSettings { scale, softcap, window, ..Default::default() })?;
+        let mask = mask.map(MaskEffect::usual);
         attention.forward_contiguous(AttentionInputs { masks: mask.as_slice(), ..AttentionInputs::new(&query, &key, &value) })
     }
 

@@ -1,7 +1,7 @@
 //! Convolutions, and choosing among the boxes that a detector finds.
 
 use crate::bindings::macros::{operators, typescript};
-use crate::bindings::{Arg, Kind, Sizes, Value};
+use crate::bindings::{Arg, ArgKind, RawArg, Sizes};
 use crate::error::Result;
 use crate::nn::Conv;
 use crate::ops::conv::{ConvOptions, Padding};
@@ -23,8 +23,8 @@ impl From<Sizes> for ConvPadding {
 }
 
 impl Arg for ConvPadding {
-    fn read(value: &Value) -> Result<Self> {
-        if value.kind != Kind::String {
+    fn read(value: &RawArg) -> Result<Self> {
+        if value.kind != ArgKind::String {
             return Sizes::read(value).map(Self::from);
         }
         Ok(Self((value.choice(&["same", "valid"])? == 1).then(|| Sizes([0][..].into()))))

@@ -1,7 +1,7 @@
 //! Making tensors.
 
 use crate::bindings::{
-    Arg, Sizes, Value,
+    Arg, RawArg, Sizes,
     data::Data,
     macros::{choices, operators},
 };
@@ -13,7 +13,7 @@ use crate::tensor::{Buffer, DType, Scalar, Tensor};
 struct Seed(u64);
 
 impl Arg for Seed {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         let whole = Scalar::read(value)?.to_int().ok_or_else(|| value.refuse("a whole number of at most 64 bits"))?;
         Ok(Self(whole as u64))
     }

@@ -1,10 +1,10 @@
 //! Reading and writing by position.
 
 use crate::bindings::macros::{choices, operators, typescript};
-use crate::bindings::{Arg, Indices, Kind, Rest, Target, Value, Viewed};
+use crate::bindings::{Arg, ArgKind, Indices, RawArg, Rest, Target, Viewed};
 use crate::error::Result;
 use crate::ops::index::{self, Index, Reduce};
-use crate::ops::view::Span;
+use crate::ops::view::SliceRange;
 use crate::tensor::{DType, Operand, Tensor};
 
 choices!(Reduce { "sum" => Sum, "prod" => Prod, "min" => Min, "max" => Max });
@@ -19,13 +19,13 @@ export type Index = number | bigint | Tensor | Span | \"...\";"
 );
 
 impl Arg for Index {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         let refusal = || value.refuse("one position, [start, end, step], null or \"...\" (index() takes lists)");
         match value.kind {
-            Kind::Missing => Ok(Self::Span(Span::default())),
-            Kind::Number(_) | Kind::BigInt => isize::read(value).map(Self::Position),
-            Kind::String if String::read(value)? == "..." => Ok(Self::Ellipsis),
-            Kind::Tensor(_) => {
+            ArgKind::Missing => Ok(Self::Span(SliceRange::default())),
+            ArgKind::Number(_) | ArgKind::BigInt => isize::read(value).map(Self::Position),
+            ArgKind::String if String::read(value)? == "..." => Ok(Self::Ellipsis),
+            ArgKind::Tensor(_) => {
                 let position = Indices::read(value)?;
                 if position.rank() > 0 || position.dtype() == DType::Bool {
                     return Err(refusal());
@@ -39,7 +39,7 @@ impl Arg for Index {
                     *bound = Arg::read(&item)?;
                 }
                 let [start, end, step] = bounds;
-                Ok(Self::Span(Span { start, end, step }))
+                Ok(Self::Span(SliceRange { start, end, step }))
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Matrix products.
 
 use crate::bindings::macros::operators;
-use crate::bindings::{Arg, Value, handles};
+use crate::bindings::{Arg, RawArg, handles};
 use crate::error::Result;
 use crate::ops::{einsum, matmul, outer};
 use crate::tensor::Tensor;
@@ -13,7 +13,7 @@ pub struct Weight {
 }
 
 impl Arg for Weight {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         let handle = value.handle()?;
         Ok(Self { handle, tensor: handles::get(handle)? })
     }

@@ -22,9 +22,9 @@ mod view;
 use crate::error::Result;
 
 /// Reads its arguments from the list, runs, and answers as [`call`](super::call) describes.
-pub type Entry = fn(&super::Arguments) -> Result<i32>;
+pub type OperatorEntry = fn(&super::Arguments) -> Result<i32>;
 
-pub static FAMILIES: &[(&str, &[Entry])] = &[
+pub static FAMILIES: &[(&str, &[OperatorEntry])] = &[
     // One line for each, so that additions merge.
     ("attention", attention::ENTRIES),
     ("conv", conv::ENTRIES),

@@ -3,7 +3,7 @@
 use crate::bindings::data::copy_out;
 use crate::bindings::host::host;
 use crate::bindings::macros::{argument, choices, operators, typescript};
-use crate::bindings::{Arg, Arguments, DTypeName, Kind, Sizes, Value, object};
+use crate::bindings::{Arg, ArgKind, Arguments, DTypeName, RawArg, Sizes, object};
 use crate::error::{List, Result, ensure, error};
 use crate::ops::convert;
 use crate::quant::{self, Calibration, FORMATS, Format, ScaleDtype, Scheme, Store};
@@ -33,7 +33,7 @@ const SCALE_NAMES: [&str; 5] = ["float32", "float16", "bfloat16", "ue8m0", "ue4m
 pub type QuantizedDType = &'static Format;
 
 impl Arg for QuantizedDType {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         let DTypeName(name) = Arg::read(value)?;
         let names = || FORMATS.each_ref().map(|format| format.name);
         Format::named(&name)
@@ -42,7 +42,7 @@ impl Arg for QuantizedDType {
 }
 
 impl Arg for ScaleDtype {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         let DTypeName(name) = Arg::read(value)?;
         let long = DType::parse(&name).map_or(name.as_str(), |dtype| dtype.name());
         let position = SCALE_NAMES.iter().position(|known| known.eq_ignore_ascii_case(long));
@@ -55,8 +55,8 @@ impl Arg for ScaleDtype {
 struct Block(Option<Shape>);
 
 impl Arg for Block {
-    fn read(value: &Value) -> Result<Self> {
-        if value.kind != Kind::String {
+    fn read(value: &RawArg) -> Result<Self> {
+        if value.kind != ArgKind::String {
             return Ok(Self(Some(Sizes::read(value)?.0)));
         }
         value
@@ -78,7 +78,7 @@ pub struct QuantizeOptions(
 );
 
 impl Arg for QuantizeOptions {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         let list = &value.fields(OPTIONS)?.ok_or_else(|| value.refuse("an object"))?;
         // A misspelt key would make the bytes mean other numbers.
         let keys = Reflect::own_keys(&value.js()).map_err(|thrown| value.unreadable(&thrown))?;
@@ -121,7 +121,7 @@ impl QuantizeOptions {
 struct PackedSource(Scheme, Sizes, Buffer);
 
 impl Arg for PackedSource {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         let list = &value.fields(PACKED_KEYS)?.ok_or_else(|| value.refuse("{ dtype, shape, scheme, bytes }"))?;
         let (list, mut places) = (&Arguments::of(list), 0..);
         let (format, shape) = (argument!(list, places, dtype), argument!(list, places, shape));

@@ -3,7 +3,7 @@
 use crate::bindings::macros::{operators, tensor_record};
 use crate::bindings::{Delivered, Ints, Target};
 use crate::error::Result;
-use crate::ops::reduce::{self, Extreme::*, Over};
+use crate::ops::reduce::{self, Extreme::*, ReduceDims};
 use crate::ops::sort;
 use crate::tensor::{DType, Tensor};
 
@@ -18,9 +18,9 @@ fn reduced(
     dim: Option<Ints>,
     keepdim: bool,
     out: Option<Target>,
-    reduction: &dyn Fn(Over) -> Result<Tensor>,
+    reduction: &dyn Fn(ReduceDims) -> Result<Tensor>,
 ) -> Result<Delivered> {
-    Target::deliver(out, reduction(Over::new(x, &dim.unwrap_or_default(), keepdim)?)?)
+    Target::deliver(out, reduction(ReduceDims::new(x, &dim.unwrap_or_default(), keepdim)?)?)
 }
 
 fn total(
@@ -29,7 +29,7 @@ fn total(
     keepdim: bool,
     dtype: Option<DType>,
     out: Option<Target>,
-    reduction: fn(&Tensor, Over, Option<DType>) -> Result<Tensor>,
+    reduction: fn(&Tensor, ReduceDims, Option<DType>) -> Result<Tensor>,
 ) -> Result<Delivered> {
     let dtype = dtype.or(out.as_ref().map(Target::dtype).transpose()?);
     reduced(x, dim, keepdim, out, &|over| reduction(x, over, dtype))

@@ -1,10 +1,10 @@
 //! Pools, interpolation and grid sampling.
 
 use crate::bindings::macros::{choices, operators, typescript};
-use crate::bindings::{Arg, Kind, Sizes, Value};
+use crate::bindings::{Arg, ArgKind, RawArg, Sizes};
 use crate::error::{Result, ensure, fail};
 use crate::ops::grid_sample::{GridPaddingMode, GridSampleMode, GridSampleOptions, grid_sample};
-use crate::ops::resample::{self, InterpolateMode, InterpolateOptions, Pool, PoolOptions, adaptive_average_pool};
+use crate::ops::resample::{self, InterpolateMode, InterpolateOptions, PoolKind, PoolOptions, adaptive_average_pool};
 use crate::tensor::Tensor;
 
 choices!(InterpolateMode {
@@ -28,7 +28,7 @@ export type ScaleFactor = number | readonly number[];"
 );
 
 impl<T: Arg> Arg for PerDim<T> {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         Ok(match value.number() {
             Some(_) => Self(vec![T::read(value)?], true),
             None => Self(Vec::read(value)?, false),
@@ -51,9 +51,9 @@ export type PooledSize = number | readonly (number | null)[];"
 );
 
 impl Arg for PooledSize {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         let sizes = match value.kind {
-            Kind::Number(_) | Kind::BigInt => vec![Some(isize::read(value)?)],
+            ArgKind::Number(_) | ArgKind::BigInt => vec![Some(isize::read(value)?)],
             _ if value.items()?.is_some_and(|items| items.len() > 3) => {
                 fail!(Value, "{} takes one number, or one for each of at most 3 spatial dims", value.name)
             }
@@ -67,7 +67,7 @@ impl Arg for PooledSize {
 #[inline(never)]
 fn pool(
     rank: usize,
-    kind: Pool,
+    kind: PoolKind,
     (x, kernel): (Tensor, Sizes),
     [stride, padding, dilation]: [Option<Sizes>; 3],
     ceil_mode: bool,
@@ -89,7 +89,7 @@ operators! {
         x: Tensor, kernel: Sizes;
         stride: Option<Sizes>, padding: Option<Sizes>, dilation: Option<Sizes>, ceil_mode: bool = false
     ) -> Tensor {
-        pool(1, Pool::Max, (x, kernel), [stride, padding, dilation], ceil_mode)
+        pool(1, PoolKind::Max, (x, kernel), [stride, padding, dilation], ceil_mode)
     }
 
     /// The largest value in each window of `[batch, channels, height, width]` (the batch is optional).
@@ -98,7 +98,7 @@ operators! {
         x: Tensor, kernel: Sizes;
         stride: Option<Sizes>, padding: Option<Sizes>, dilation: Option<Sizes>, ceil_mode: bool = false
     ) -> Tensor {
-        pool(2, Pool::Max, (x, kernel), [stride, padding, dilation], ceil_mode)
+        pool(2, PoolKind::Max, (x, kernel), [stride, padding, dilation], ceil_mode)
     }
 
     /// The largest value in each window of `[batch, channels, depth, height, width]` (the batch is optional).
@@ -107,7 +107,7 @@ operators! {
         x: Tensor, kernel: Sizes;
         stride: Option<Sizes>, padding: Option<Sizes>, dilation: Option<Sizes>, ceil_mode: bool = false
     ) -> Tensor {
-        pool(3, Pool::Max, (x, kernel), [stride, padding, dilation], ceil_mode)
+        pool(3, PoolKind::Max, (x, kernel), [stride, padding, dilation], ceil_mode)
     }
 
     /// The mean of each window of `[batch, channels, length]` (the batch is optional).
@@ -116,7 +116,7 @@ operators! {
         x: Tensor, kernel: Sizes;
         stride: Option<Sizes>, padding: Option<Sizes>, ceil_mode: bool = false, count_include_pad: bool = true
     ) -> Tensor {
-        pool(1, Pool::Average { count_include_pad }, (x, kernel), [stride, padding, None], ceil_mode)
+        pool(1, PoolKind::Average { count_include_pad }, (x, kernel), [stride, padding, None], ceil_mode)
     }
 
     /// The mean of each window of `[batch, channels, height, width]` (the batch is optional).
@@ -125,7 +125,7 @@ operators! {
         x: Tensor, kernel: Sizes;
         stride: Option<Sizes>, padding: Option<Sizes>, ceil_mode: bool = false, count_include_pad: bool = true
     ) -> Tensor {
-        pool(2, Pool::Average { count_include_pad }, (x, kernel), [stride, padding, None], ceil_mode)
+        pool(2, PoolKind::Average { count_include_pad }, (x, kernel), [stride, padding, None], ceil_mode)
     }
 
     /// The mean of each window of `[batch, channels, depth, height, width]` (the batch is optional).
@@ -134,7 +134,7 @@ operators! {
         x: Tensor, kernel: Sizes;
         stride: Option<Sizes>, padding: Option<Sizes>, ceil_mode: bool = false, count_include_pad: bool = true
     ) -> Tensor {
-        pool(3, Pool::Average { count_include_pad }, (x, kernel), [stride, padding, None], ceil_mode)
+        pool(3, PoolKind::Average { count_include_pad }, (x, kernel), [stride, padding, None], ceil_mode)
     }
 
     /// Averages `[batch, channels, length]` (the batch is optional) over windows that give `size` outputs.

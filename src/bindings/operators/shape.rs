@@ -1,7 +1,7 @@
 //! Operators that rearrange elements into a new tensor.
 
 use crate::bindings::macros::{choices, operators, typescript};
-use crate::bindings::{Arg, Indices, Ints, Kind, Sizes, Value};
+use crate::bindings::{Arg, ArgKind, Indices, Ints, RawArg, Sizes};
 use crate::error::Result;
 use crate::ops::shape::{self, PadMode};
 use crate::tensor::{Scalar, Tensor};
@@ -13,8 +13,8 @@ struct Shifts(Vec<i64>);
 typescript!("export type Shifts = Ints;");
 
 impl Arg for Shifts {
-    fn read(value: &Value) -> Result<Self> {
-        let shifts: Vec<i64> = if value.kind == Kind::Other { Arg::read(value)? } else { vec![Arg::read(value)?] };
+    fn read(value: &RawArg) -> Result<Self> {
+        let shifts: Vec<i64> = if value.kind == ArgKind::Other { Arg::read(value)? } else { vec![Arg::read(value)?] };
         let exact = shifts.iter().all(|shift| shift.unsigned_abs() < 1 << 53);
         exact.then_some(Self(shifts)).ok_or_else(|| value.refuse("below 2^53"))
     }

@@ -1,9 +1,9 @@
 //! Order statistics, counts and covariances.
 
 use crate::bindings::macros::{choices, operators, tensor_record, typescript};
-use crate::bindings::{Arg, Ints, Value, data::Data};
+use crate::bindings::{Arg, Ints, RawArg, data::Data};
 use crate::error::Result;
-use crate::ops::reduce::Over;
+use crate::ops::reduce::ReduceDims;
 use crate::ops::statistics::{self, Interpolation};
 use crate::ops::{sort, unique};
 use crate::tensor::{DType, Operand, Scalar, Tensor};
@@ -23,7 +23,7 @@ type Interval = Numbers;
 typescript!("export type Interval = readonly [low: number, high: number];");
 
 impl Arg for Numbers {
-    fn read(value: &Value) -> Result<Self> {
+    fn read(value: &RawArg) -> Result<Self> {
         if let Some(number) = value.number() {
             return Scalar::Number(number).to_tensor(DType::F64).map(Self);
         }
@@ -37,7 +37,7 @@ operators! {
     /// The middle value over `dim`, or over everything; NaN if there is one. Of an even count it is the lower of the
     /// two in the middle, and `quantile(0.5)` is their mean.
     method median(x: Tensor, dim: Option<Ints>; keepdim: bool = false) -> Tensor {
-        statistics::median(&x, Over::new(&x, &dim.unwrap_or_default(), keepdim)?)
+        statistics::median(&x, ReduceDims::new(&x, &dim.unwrap_or_default(), keepdim)?)
     }
 
     /// The value below which the share `q`, from 0 to 1, of the elements lies, over `dim` or over everything; NaN if
@@ -46,7 +46,7 @@ operators! {
         x: Tensor, q: Numbers, dim: Option<Ints>;
         keepdim: bool = false, interpolation: Interpolation = Interpolation::Linear
     ) -> Tensor {
-        statistics::quantile(&x, &q.0, Over::new(&x, &dim.unwrap_or_default(), keepdim)?, interpolation)
+        statistics::quantile(&x, &q.0, ReduceDims::new(&x, &dim.unwrap_or_default(), keepdim)?, interpolation)
     }
 
     /// Each element along `dim` less the one before it, `n` times over. Bools give whether they differ.

@@ -1,7 +1,7 @@
 //! Cross products, distances and Fourier transforms.
 
 use crate::bindings::macros::{argument, operators, tensor_record, typescript};
-use crate::bindings::{Arg, Arguments, Kind, Value};
+use crate::bindings::{Arg, ArgKind, Arguments, RawArg};
 use crate::error::Result;
 use crate::ops::fft::{self, Complex, Framing};
 use crate::ops::shape::PadMode;
@@ -23,8 +23,8 @@ export type Signal = Tensor | { real: Tensor; imag?: Tensor | null | undefined }
 );
 
 impl Arg for Signal {
-    fn read(value: &Value) -> Result<Self> {
-        if matches!(value.kind, Kind::Tensor(_) | Kind::Disposed) {
+    fn read(value: &RawArg) -> Result<Self> {
+        if matches!(value.kind, ArgKind::Tensor(_) | ArgKind::Disposed) {
             return Ok(Self(Tensor::read(value)?, None));
         }
         let fields = value.fields("real imag")?.ok_or_else(|| value.refuse("a tensor or { real, imag }"))?;

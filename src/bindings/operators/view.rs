@@ -1,6 +1,6 @@
 //! Operators that copy nothing.
 
-use crate::bindings::{Arg, Ints, Kind, Value, Viewed, macros::operators};
+use crate::bindings::{Arg, ArgKind, Ints, RawArg, Viewed, macros::operators};
 use crate::error::Result;
 use crate::ops::view;
 
@@ -11,8 +11,8 @@ enum SplitSizes {
 }
 
 impl Arg for SplitSizes {
-    fn read(value: &Value) -> Result<Self> {
-        if value.kind == Kind::Other { Arg::read(value).map(Self::Listed) } else { Arg::read(value).map(Self::Each) }
+    fn read(value: &RawArg) -> Result<Self> {
+        if value.kind == ArgKind::Other { Arg::read(value).map(Self::Listed) } else { Arg::read(value).map(Self::Each) }
     }
 }
 
@@ -52,7 +52,7 @@ operators! {
 
     /// Every `step`th position of `dim` from `start` up to `end`. Both may count from the end, and are clamped.
     method slice(x: Viewed, dim: isize, start: Option<isize>, end: Option<isize>, step: Option<isize>) -> Tensor {
-        x.view(|x| Ok(x.part(view::slice(x.layout(), dim, view::Span { start, end, step })?)))
+        x.view(|x| Ok(x.part(view::slice(x.layout(), dim, view::SliceRange { start, end, step })?)))
     }
 
     /// One position of `dim`, without that dim.

@@ -12,7 +12,7 @@ use std::collections::BinaryHeap;
 use std::ops::Range;
 
 #[derive(Default)]
-pub struct Place {
+pub struct ExternalLocation {
     /// A path from the model's folder, which whoever opens the file must check.
     pub location: String,
     pub offset: u64,
@@ -39,8 +39,14 @@ impl Encoding for Placeholder {
 
 impl External {
     /// Adds a tensor to `list`, and gives its placeholder.
-    pub fn defer(list: &mut Vec<Self>, name: &str, element: ElementType, shape: Shape, place: Place) -> Result<Tensor> {
-        let Place { location, offset, length } = place;
+    pub fn defer(
+        list: &mut Vec<Self>,
+        name: &str,
+        element: ElementType,
+        shape: Shape,
+        place: ExternalLocation,
+    ) -> Result<Tensor> {
+        let ExternalLocation { location, offset, length } = place;
         let len = element.byte_len(&shape)?;
         if len == 0 {
             return element.decode(&shape, Slab::new(0)?.buffer);
@@ -60,7 +66,7 @@ impl External {
 
 /// The file that is being read.
 #[derive(Default)]
-struct Cursor {
+struct FileCursor {
     size_known: bool,
     position: u64,
     /// Its tensors that are still to come, as a range of `order`.
@@ -78,7 +84,7 @@ pub struct ExternalReader {
     order: Vec<usize>,
     /// Each file's range of `order`.
     files: Vec<Range<usize>>,
-    cursor: Cursor,
+    cursor: FileCursor,
 }
 
 impl ExternalReader {
@@ -102,7 +108,7 @@ impl ExternalReader {
             }
             push(&mut order, number)?;
         }
-        Ok(Self { model, quantizer, tensors, order, files, cursor: Cursor::default() })
+        Ok(Self { model, quantizer, tensors, order, files, cursor: FileCursor::default() })
     }
 
     /// The path of each file, and the least size that it must have.
@@ -118,7 +124,7 @@ impl ExternalReader {
     pub fn begin(&mut self, file: usize, size: Option<u64>) -> Result<()> {
         let waiting = self.files.get(file).ok_or_else(|| error!(Internal, "there is no external file {file}"))?.clone();
         let needed = self.last_of(&waiting).bytes.end;
-        self.cursor = Cursor { size_known: size.is_some(), position: 0, waiting, slab: None };
+        self.cursor = FileCursor { size_known: size.is_some(), position: 0, waiting, slab: None };
         size.filter(|&size| size < needed).map_or(Ok(()), |size| Err(cut_short(size, needed)))
     }
 
@@ -126,7 +132,7 @@ impl ExternalReader {
     pub fn write(&mut self, len: usize, copy: CopyFrom) -> Result<()> {
         let chunk_start = self.cursor.position;
         self.cursor.position += len as u64;
-        let Cursor { size_known, position, .. } = self.cursor;
+        let FileCursor { size_known, position, .. } = self.cursor;
         while !self.cursor.waiting.is_empty() {
             let bytes = self.tensors[self.order[self.cursor.waiting.start]].bytes.clone();
             let mut slab = self.cursor.slab.take().map_or_else(|| Slab::new(bytes.end - bytes.start), Ok)?;
@@ -165,7 +171,7 @@ impl ExternalReader {
 
     /// Checks that the file, which has ended, held all of its tensors.
     pub fn end(&self) -> Result<()> {
-        let Cursor { waiting, position, .. } = &self.cursor;
+        let FileCursor { waiting, position, .. } = &self.cursor;
         if waiting.is_empty() { Ok(()) } else { Err(cut_short(*position, self.last_of(waiting).bytes.end)) }
     }
 

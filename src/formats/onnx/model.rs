@@ -112,10 +112,10 @@ pub enum Dimension {
 }
 
 /// Takes a constant, and the name by which nodes read it, if it has one.
-type Visit<'a> = &'a mut dyn FnMut(&str, &mut Constant) -> Result<()>;
+type ConstantVisitor<'a> = &'a mut dyn FnMut(&str, &mut Constant) -> Result<()>;
 
 impl Model {
-    pub(super) fn visit_constants(&mut self, visit: Visit) -> Result<()> {
+    pub(super) fn visit_constants(&mut self, visit: ConstantVisitor) -> Result<()> {
         for function in &mut self.functions {
             visit_attributes("", &mut function.defaults, visit)?;
             visit_nodes(&mut function.nodes, visit)?;
@@ -124,19 +124,19 @@ impl Model {
     }
 }
 
-fn visit_graph(graph: &mut Graph, visit: Visit) -> Result<()> {
+fn visit_graph(graph: &mut Graph, visit: ConstantVisitor) -> Result<()> {
     graph.initializers.iter_mut().try_for_each(|(name, constant)| visit(name, constant))?;
     visit_nodes(&mut graph.nodes, visit)
 }
 
-fn visit_nodes(nodes: &mut [Node], visit: Visit) -> Result<()> {
+fn visit_nodes(nodes: &mut [Node], visit: ConstantVisitor) -> Result<()> {
     nodes.iter_mut().try_for_each(|node| {
         let name = node.outputs.first().filter(|_| node.op_type == "Constant");
         visit_attributes(name.map_or("", String::as_str), &mut node.attributes, visit)
     })
 }
 
-fn visit_attributes(name: &str, attributes: &mut [(String, Attribute)], visit: Visit) -> Result<()> {
+fn visit_attributes(name: &str, attributes: &mut [(String, Attribute)], visit: ConstantVisitor) -> Result<()> {
     attributes.iter_mut().try_for_each(|(_, attribute)| match attribute {
         Attribute::Tensor(constant) => visit(name, constant),
         Attribute::Graph(graph) => visit_graph(graph, visit),

@@ -4,7 +4,7 @@ use super::external::{External, ExternalReader};
 use super::messages::Message;
 use super::quantize::Quantizer;
 use super::tensors::TensorProto;
-use super::wire::{Decoder, Field, Handling, Visitor, damaged};
+use super::wire::{Field, FieldAction, Visitor, WireDecoder, damaged};
 use super::{Constant, Model, push};
 use crate::error::{Code, Error, Result, ensure, error, fail};
 use crate::formats::{CopyFrom, gguf, safetensors};
@@ -19,7 +19,7 @@ const MAX_FIELD_BYTES: u64 = 1 << 24;
 const SNIFFED_BYTES: usize = 64;
 
 /// Builds a model from the fields of its file.
-struct Builder {
+struct ModelBuilder {
     model: Message,
     /// The messages that have begun, the innermost last, each with its field's number.
     open: Vec<(u32, Message)>,
@@ -32,7 +32,7 @@ struct Builder {
     quantizer: Option<Quantizer>,
 }
 
-impl Builder {
+impl ModelBuilder {
     fn innermost(&mut self) -> &mut Message {
         self.open.last_mut().map_or(&mut self.model, |(_, message)| message)
     }
@@ -49,18 +49,18 @@ impl Builder {
     }
 }
 
-impl Visitor for Builder {
-    fn open(&mut self, number: u32, len: u64) -> Result<Handling> {
+impl Visitor for ModelBuilder {
+    fn open(&mut self, number: u32, len: u64) -> Result<FieldAction> {
         self.fields += 1;
         ensure!(self.fields <= MAX_FIELDS, Format, "the model is over the limit of {MAX_FIELDS} names and parts");
         let parent = self.innermost();
         let Some(child) = parent.child(number) else {
             if !parent.reads(number) {
-                return Ok(Handling::Skip);
+                return Ok(FieldAction::Skip);
             }
             let is_data = matches!(parent, Message::Tensor(_)) && TensorProto::is_data(number);
             ensure!(is_data || len <= MAX_FIELD_BYTES, Format, "a name or an attribute is over the limit of 16 MiB");
-            return Ok(Handling::Value);
+            return Ok(FieldAction::Value);
         };
         match child {
             Message::Node(_) => {
@@ -72,7 +72,7 @@ impl Visitor for Builder {
             _ => {}
         }
         push(&mut self.open, (number, child))?;
-        Ok(Handling::Message)
+        Ok(FieldAction::Message)
     }
 
     fn close(&mut self) -> Result<()> {
@@ -94,8 +94,8 @@ impl Visitor for Builder {
 
 /// Takes a model file in chunks of any size.
 pub struct ModelReader {
-    decoder: Decoder,
-    builder: Builder,
+    decoder: WireDecoder,
+    builder: ModelBuilder,
     /// The first bytes. Decoding waits for them, so that an error can say what the file is.
     start: Vec<u8>,
 }
@@ -103,7 +103,7 @@ pub struct ModelReader {
 impl ModelReader {
     /// With a `file_size`, a file that claims more is refused at once. `quantize` packs the weights of products.
     pub fn new(file_size: Option<u64>, quantize: Option<&'static Format>) -> Self {
-        let builder = Builder {
+        let builder = ModelBuilder {
             model: Message::Model(Model::default()),
             open: Vec::new(),
             has_graph: false,
@@ -114,7 +114,7 @@ impl ModelReader {
             quantize,
             quantizer: None,
         };
-        Self { decoder: Decoder::new(file_size), builder, start: Vec::new() }
+        Self { decoder: WireDecoder::new(file_size), builder, start: Vec::new() }
     }
 
     /// Takes the next `len` bytes of the file. After an error, the reader is of no more use.
@@ -143,7 +143,7 @@ impl ModelReader {
     /// Once the file has ended, gives what takes the model's other files, if it has any.
     pub fn finish(mut self) -> Result<ExternalReader> {
         self.check_whole().map_err(|error| explain(&self.start, error))?;
-        let Builder { model: Message::Model(model), external, quantize, .. } = self.builder else {
+        let ModelBuilder { model: Message::Model(model), external, quantize, .. } = self.builder else {
             fail!(Internal, "the outermost message is not the model");
         };
         let quantizer = quantize.map(|format| Quantizer::new(format, &model.graph)).transpose()?;

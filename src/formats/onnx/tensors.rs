@@ -1,7 +1,7 @@
 //! The forms in which a file holds a tensor's elements: raw bytes, lists of numbers, another file, or sparse.
 
 use super::element::{check_length, put_code};
-use super::external::{External, Place};
+use super::external::{External, ExternalLocation};
 use super::wire::{Field, WireType, count_varints, damaged, take_varint};
 use super::{Constant, ElementType};
 use crate::error::{List, Result, ensure, error, fail};
@@ -28,7 +28,7 @@ pub struct TensorProto {
     /// The rest of a list that came in several pieces.
     more: Vec<u8>,
     is_external: bool,
-    place: Place,
+    place: ExternalLocation,
 }
 
 impl TensorProto {

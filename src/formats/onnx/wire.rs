@@ -24,7 +24,7 @@ pub enum WireType {
 }
 
 /// What to do with a length-delimited field.
-pub enum Handling {
+pub enum FieldAction {
     Message,
     Value,
     Skip,
@@ -32,13 +32,13 @@ pub enum Handling {
 
 pub trait Visitor {
     /// A length-delimited field of `len` bytes begins.
-    fn open(&mut self, number: u32, len: u64) -> Result<Handling>;
+    fn open(&mut self, number: u32, len: u64) -> Result<FieldAction>;
     /// The innermost message has ended.
     fn close(&mut self) -> Result<()>;
     fn field(&mut self, field: Field) -> Result<()>;
 }
 
-enum Bytes<'a> {
+enum FieldBytes<'a> {
     Borrowed(&'a [u8]),
     Owned(Buffer),
 }
@@ -47,7 +47,7 @@ enum Bytes<'a> {
 pub struct Field<'a> {
     pub number: u32,
     wire_type: WireType,
-    bytes: Bytes<'a>,
+    bytes: FieldBytes<'a>,
 }
 
 impl Field<'_> {
@@ -56,16 +56,16 @@ impl Field<'_> {
         let fits = self.wire_type == scalar || self.wire_type == WireType::Delimited;
         ensure!(fits, Format, "the file is damaged: field {} has the wrong wire type", self.number);
         Ok(match &self.bytes {
-            Bytes::Borrowed(bytes) => bytes,
-            Bytes::Owned(buffer) => buffer,
+            FieldBytes::Borrowed(bytes) => bytes,
+            FieldBytes::Owned(buffer) => buffer,
         })
     }
 
     pub fn into_buffer(self, scalar: WireType) -> Result<Buffer> {
         self.bytes(scalar)?;
         match self.bytes {
-            Bytes::Borrowed(bytes) => Buffer::from_slice(bytes),
-            Bytes::Owned(buffer) => Ok(buffer),
+            FieldBytes::Borrowed(bytes) => Buffer::from_slice(bytes),
+            FieldBytes::Owned(buffer) => Ok(buffer),
         }
     }
 
@@ -174,7 +174,7 @@ enum State {
 }
 
 #[derive(Default)]
-pub struct Decoder {
+pub struct WireDecoder {
     file_size: Option<u64>,
     /// The bytes of earlier chunks.
     received: u64,
@@ -185,7 +185,7 @@ pub struct Decoder {
     scalar: SmallVec<[u8; MAX_VARINT_BYTES]>,
 }
 
-impl Decoder {
+impl WireDecoder {
     /// With a `file_size`, a field that claims more is refused at once.
     pub fn new(file_size: Option<u64>) -> Self {
         Self { file_size, ..Self::default() }
@@ -209,7 +209,7 @@ impl Decoder {
                     if slab.missing() > 0 {
                         State::Value(number, slab)
                     } else {
-                        let bytes = Bytes::Owned(slab.buffer);
+                        let bytes = FieldBytes::Owned(slab.buffer);
                         visitor.field(Field { number, wire_type: WireType::Delimited, bytes })?;
                         State::Tag
                     }
@@ -262,7 +262,7 @@ impl Decoder {
                 self.open(number, take_varint(&mut &scalar[..])?, chunk, visitor)
             }
             State::Scalar(number, wire_type) => {
-                visitor.field(Field { number, wire_type, bytes: Bytes::Borrowed(&scalar) })?;
+                visitor.field(Field { number, wire_type, bytes: FieldBytes::Borrowed(&scalar) })?;
                 Ok(State::Tag)
             }
             _ => read_tag(take_varint(&mut &scalar[..])?),
@@ -279,14 +279,14 @@ impl Decoder {
             return Err(cut_short(size, end));
         }
         match visitor.open(number, len)? {
-            Handling::Message => {
+            FieldAction::Message => {
                 let fits = self.ends.len() < MAX_DEPTH;
                 ensure!(fits, Format, "the model's parts are nested over the limit of {MAX_DEPTH} deep");
                 self.ends.push(end);
             }
-            Handling::Skip if len == 0 => {}
-            Handling::Skip => return Ok(State::Skip(len)),
-            Handling::Value => match chunk.borrow(len).map(Bytes::Borrowed) {
+            FieldAction::Skip if len == 0 => {}
+            FieldAction::Skip => return Ok(State::Skip(len)),
+            FieldAction::Value => match chunk.borrow(len).map(FieldBytes::Borrowed) {
                 Some(bytes) => visitor.field(Field { number, wire_type: WireType::Delimited, bytes })?,
                 None => return Ok(State::Value(number, Slab::new(len)?)),
             },

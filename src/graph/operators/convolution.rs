@@ -21,10 +21,10 @@ pub struct Convolution {
     pub settings: ConvSettings,
     pub padding: PaddingRule,
     pub activation: Option<Activation>,
-    layer: Option<Rc<Layer>>,
+    layer: Option<Rc<PreparedConv>>,
 }
 
-struct Layer {
+struct PreparedConv {
     conv: nn::Conv,
     kernel: Shape,
     dtype: DType,
@@ -39,14 +39,14 @@ impl Convolution {
         Self { activation, ..self.clone() }
     }
 
-    fn layer(&self, weight: &Tensor, bias: Option<&Tensor>) -> Result<Layer> {
+    fn layer(&self, weight: &Tensor, bias: Option<&Tensor>) -> Result<PreparedConv> {
         let kernel = weight.shape().get(2..).unwrap_or_default();
         let settings = self.settings.filled(kernel.len());
         let conv = nn::Conv::new(&narrowed(weight), bias, settings)?;
-        Ok(Layer { conv, kernel: kernel.into(), dtype: weight.dtype() })
+        Ok(PreparedConv { conv, kernel: kernel.into(), dtype: weight.dtype() })
     }
 
-    fn apply(&self, layer: &Layer, x: &Tensor, residual: Option<&Tensor>) -> Result<Tensor> {
+    fn apply(&self, layer: &PreparedConv, x: &Tensor, residual: Option<&Tensor>) -> Result<Tensor> {
         ensure!(
             x.dtype() == layer.dtype,
             Dtype,
@@ -92,8 +92,8 @@ impl Convolution {
         let setting = |list: &[usize], dim: usize| list.get(dim).map_or(1, |&value| value as i64);
         let size = |(dim, &[before, after]): (usize, &[isize; 2])| {
             let reach = (kernel[dim] as i64 - 1).checked_mul(setting(&self.settings.dilation, dim))? + 1;
-            let room = sizes[dim] as i64 + before as i64 + after as i64 - reach;
-            Some(Dim::Fixed(room.checked_div(setting(&self.settings.stride, dim))? + 1)).filter(|_| room >= 0)
+            let slack = sizes[dim] as i64 + before as i64 + after as i64 - reach;
+            Some(Dim::Fixed(slack.checked_div(setting(&self.settings.stride, dim))? + 1)).filter(|_| slack >= 0)
         };
         padding.iter().enumerate().map(size).collect()
     }

@@ -76,20 +76,20 @@ impl Linear {
         self.layer.as_ref()
     }
 
-    /// The prepared layer, or else one made of the inputs from `place` on.
-    fn layer(&self, inputs: &Inputs, place: usize) -> Result<nn::Linear> {
+    /// The prepared layer, or else one made of the inputs from `index` on.
+    fn layer(&self, inputs: &Inputs, index: usize) -> Result<nn::Linear> {
         match &self.layer {
             Some(layer) => Ok(layer.clone()),
-            None => nn::Linear::new(inputs.tensor(place)?, inputs.optional(place + 1)?),
+            None => nn::Linear::new(inputs.tensor(index)?, inputs.optional(index + 1)?),
         }
     }
 
-    /// This with the weight at `place` and the bias after it packed, and the weight before and after.
-    fn packed(&self, constants: &Constants, place: usize) -> Result<Option<(Self, [Tensor; 2])>> {
-        let Some(weight) = constants.tensor(place).filter(|_| !constants.varies(place + 1)) else {
+    /// This with the weight at `index` and the bias after it packed, and the weight before and after.
+    fn packed(&self, constants: &Constants, index: usize) -> Result<Option<(Self, [Tensor; 2])>> {
+        let Some(weight) = constants.tensor(index).filter(|_| !constants.varies(index + 1)) else {
             return Ok(None);
         };
-        let layer = nn::Linear::new(&narrowed(weight), constants.tensor(place + 1))?;
+        let layer = nn::Linear::new(&narrowed(weight), constants.tensor(index + 1))?;
         let repacked = [weight.clone(), widened(layer.weight())?];
         Ok(Some((Self { activation: self.activation, layer: Some(layer) }, repacked)))
     }

@@ -4,7 +4,7 @@ use super::Binary;
 use crate::error::Result;
 use crate::graph::{Info, Infos, Inputs, Operator, Outputs};
 use crate::ops::elementwise::{self, Comparison};
-use crate::ops::reduce::{self, Extreme, Over};
+use crate::ops::reduce::{self, Extreme, ReduceDims};
 use crate::ops::{mask, norm, view};
 use crate::tensor::Tensor;
 
@@ -17,11 +17,11 @@ pub struct Softmax {
 /// The logarithm of a probability near 1 is lost in the rounding of the sum, so it is found from the other ones.
 fn refined(logarithms: Tensor, axis: isize) -> Result<Tensor> {
     let is_near_one = elementwise::compare(&logarithms, &(-1e-3).into(), Comparison::Gt)?;
-    if reduce::truth(&is_near_one, Over::dims_from(0), Extreme::Largest)?.dense()?.bytes() == [0] {
+    if reduce::truth(&is_near_one, ReduceDims::dims_from(0), Extreme::Largest)?.dense()?.bytes() == [0] {
         return Ok(logarithms);
     }
     let others = mask::masked_fill(&elementwise::exp(&logarithms)?, &is_near_one, &0.0.into())?;
-    let rest = reduce::sum(&others, Over::new(&others, &[axis], true)?, None)?;
+    let rest = reduce::sum(&others, ReduceDims::new(&others, &[axis], true)?, None)?;
     mask::choose(&is_near_one, &elementwise::log1p(&elementwise::neg(&rest)?)?.into(), &logarithms.into())
 }
 

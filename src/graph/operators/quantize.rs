@@ -3,7 +3,7 @@
 use super::Binary;
 use crate::error::{List, Result, ensure};
 use crate::graph::{Info, Infos, Inputs, Operator, Outputs, same};
-use crate::ops::reduce::{self, Extreme, Over};
+use crate::ops::reduce::{self, Extreme, ReduceDims};
 use crate::ops::{elementwise, view};
 use crate::quant::Affine;
 use crate::tensor::{Buffer, DType, Layout, Scalar, Shape, Tensor};
@@ -100,7 +100,7 @@ impl Operator for DynamicQuantize {
         let x = inputs.tensor(0)?.cast(DType::F32)?;
         let bound = |which: Extreme| match x.numel() {
             0 => Ok(0.0),
-            _ => reduce::extreme(&x, Over::dims_from(0), which).map(|bound| bound.values::<f32>()[0]),
+            _ => reduce::extreme(&x, ReduceDims::dims_from(0), which).map(|bound| bound.values::<f32>()[0]),
         };
         let (least, most) = (bound(Extreme::Smallest)?.min(0.0), bound(Extreme::Largest)?.max(0.0));
         let step = if most == least { 1.0 } else { (most - least) / 255.0 };

@@ -3,12 +3,12 @@
 use crate::error::Result;
 use crate::graph::shapes::resolve_axis;
 use crate::graph::{Dim, Info, Infos, Inputs, Operator, Outputs, same};
-use crate::ops::reduce::{self, Extreme, Over};
+use crate::ops::reduce::{self, Extreme, ReduceDims};
 use crate::ops::{create, view};
 use crate::tensor::{DType, Scalar, Tensor};
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Reduction {
+pub enum ReduceKind {
     Sum,
     Mean,
     Product,
@@ -22,14 +22,14 @@ pub enum Reduction {
 /// `[x, axes?]`.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Reduce {
-    pub reduction: Reduction,
+    pub reduction: ReduceKind,
     pub keeps_dims: bool,
     /// Whether no axes mean all of them, or none.
     pub defaults_to_all: bool,
 }
 
 /// `max` or `min`, where that of no elements is the value that any other would beat.
-fn extreme(x: &Tensor, over: Over, which: Extreme) -> Result<Tensor> {
+fn extreme(x: &Tensor, over: ReduceDims, which: Extreme) -> Result<Tensor> {
     if over.count(x) > 0 {
         return reduce::extreme(x, over, which);
     }
@@ -43,8 +43,8 @@ fn extreme(x: &Tensor, over: Over, which: Extreme) -> Result<Tensor> {
     create::full(reduce::sum(x, over, None)?.shape(), identity, dtype)
 }
 
-impl Reduction {
-    fn apply(self, x: &Tensor, over: Over) -> Result<Tensor> {
+impl ReduceKind {
+    fn apply(self, x: &Tensor, over: ReduceDims) -> Result<Tensor> {
         let floats = || if x.dtype().is_float() { Ok(x.clone()) } else { x.cast(DType::F64) };
         match self {
             Self::Sum => reduce::sum(x, over, None),
@@ -62,13 +62,13 @@ impl Reduction {
 impl Operator for Reduce {
     fn name(&self) -> &str {
         match self.reduction {
-            Reduction::Sum => "ReduceSum",
-            Reduction::Mean => "ReduceMean",
-            Reduction::Product => "ReduceProd",
-            Reduction::Max => "ReduceMax",
-            Reduction::Min => "ReduceMin",
-            Reduction::Length => "ReduceL2",
-            Reduction::LogSumExp => "ReduceLogSumExp",
+            ReduceKind::Sum => "ReduceSum",
+            ReduceKind::Mean => "ReduceMean",
+            ReduceKind::Product => "ReduceProd",
+            ReduceKind::Max => "ReduceMax",
+            ReduceKind::Min => "ReduceMin",
+            ReduceKind::Length => "ReduceL2",
+            ReduceKind::LogSumExp => "ReduceLogSumExp",
         }
     }
 
@@ -77,9 +77,9 @@ impl Operator for Reduce {
         if axes.is_empty() && !self.defaults_to_all {
             // Each element is reduced by itself. That can change it: the length of a negative number is positive.
             let x = view::unsqueeze(x, 0)?;
-            return Ok(self.reduction.apply(&x, Over::new(&x, &[0], false)?)?.into());
+            return Ok(self.reduction.apply(&x, ReduceDims::new(&x, &[0], false)?)?.into());
         }
-        Ok(self.reduction.apply(x, Over::new(x, &axes, self.keeps_dims)?)?.into())
+        Ok(self.reduction.apply(x, ReduceDims::new(x, &axes, self.keeps_dims)?)?.into())
     }
 
     fn infer(&self, inputs: &Infos, outputs: &mut [Info]) -> Option<()> {

@@ -18,7 +18,7 @@ impl Operator for Rotate {
         ensure!(all.iter().all(|x| x.dtype() == all[0].dtype()), Dtype, "all inputs must have one dtype");
         let [x, cosines, sines] = all.map(|x| &x.shape()[..x.rank().saturating_sub(1)]);
         let size = all[0].shape().last().copied().unwrap_or(0);
-        let width = if self.0 == Pairing::HalvesApart { size } else { size / 2 };
+        let width = if self.0 == Pairing::HalvesWithOwnAngles { size } else { size / 2 };
         let fitted = |x: &Tensor, rows: &[usize], last: usize| {
             let shape = [rows, &[last]].concat();
             checked_numel(&shape)?;

@@ -138,9 +138,9 @@ impl RowWise {
             let [x, other] = operands.map(|operand| match operand {
                 RowOperand::Absent => None,
                 RowOperand::Result(number) => Some(&*earlier[number]),
-                RowOperand::Input(place) => {
-                    let width = inputs[place].shape().last()?;
-                    Some(&inputs[place].values()[first * width..][..rows * width])
+                RowOperand::Input(index) => {
+                    let width = inputs[index].shape().last()?;
+                    Some(&inputs[index].values()[first * width..][..rows * width])
                 }
             });
             next += layer.apply(x.unwrap_or_default(), other, self.results[next].width, later)?;
@@ -183,7 +183,7 @@ fn combine(a: &[f32], b: &[f32], adds: bool, out: &mut [f32]) {
         store(out, low);
         store(&mut out[4..], high);
     }
-    for (out, place) in rest.iter_mut().zip(8 * groups.len()..) {
-        *out = if adds { a[place] + b[place] } else { a[place] * b[place] };
+    for (out, index) in rest.iter_mut().zip(8 * groups.len()..) {
+        *out = if adds { a[index] + b[index] } else { a[index] * b[index] };
     }
 }

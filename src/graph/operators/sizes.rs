@@ -1,7 +1,7 @@
 //! Sizes as int64 tensors.
 
 use crate::error::{Result, error};
-use crate::graph::{Dim, Info, Infos, Inputs, Ints, Operator, Outputs, same};
+use crate::graph::{Dim, Info, Infos, Inputs, IntList, Operator, Outputs, same};
 use crate::tensor::{DType, Tensor};
 use std::ops::Range;
 
@@ -16,8 +16,8 @@ impl ShapeOf {
     pub const ALL: Self = Self { start: 0, end: i64::MAX };
 
     pub fn axes(&self, rank: usize) -> Range<usize> {
-        let place = |bound: i64| if bound < 0 { bound + rank as i64 } else { bound }.clamp(0, rank as i64) as usize;
-        place(self.start)..place(self.end).max(place(self.start))
+        let index = |bound: i64| if bound < 0 { bound + rank as i64 } else { bound }.clamp(0, rank as i64) as usize;
+        index(self.start)..index(self.end).max(index(self.start))
     }
 }
 
@@ -28,7 +28,7 @@ impl Operator for ShapeOf {
 
     fn run(&self, inputs: &mut Inputs) -> Result<Outputs> {
         let shape = inputs.tensor(0)?.shape();
-        let sizes: Ints = shape[self.axes(shape.len())].iter().map(|&size| size as i64).collect();
+        let sizes: IntList = shape[self.axes(shape.len())].iter().map(|&size| size as i64).collect();
         Ok(Tensor::from_slice(&sizes, &[sizes.len()])?.into())
     }
 
@@ -61,19 +61,19 @@ pub enum SizeSource {
 }
 
 /// A short list of integers, each read straight from where it comes from. It stands for a tree of shape arithmetic.
-pub struct Sizes {
+pub struct SizeList {
     pub sources: Vec<SizeSource>,
     /// What is known of the list.
     pub info: Info,
 }
 
-impl Operator for Sizes {
+impl Operator for SizeList {
     fn name(&self) -> &str {
         "Sizes"
     }
 
     fn run(&self, inputs: &mut Inputs) -> Result<Outputs> {
-        let mut sizes = Ints::new();
+        let mut sizes = IntList::new();
         for &source in &self.sources {
             sizes.push(match source {
                 SizeSource::Fixed(size) => size,

@@ -12,13 +12,13 @@ pub struct Slice;
 
 /// The first position and the number of positions that a slice takes of a dim. The step is not 0.
 fn span(size: i64, start: i64, end: i64, step: i64) -> (i64, i64) {
-    let place = |bound: i64, least: i64, most: i64| if bound < 0 { bound + size } else { bound }.min(most).max(least);
+    let index = |bound: i64, least: i64, most: i64| if bound < 0 { bound + size } else { bound }.min(most).max(least);
     // onnxruntime reads the largest integers as "to the end" in either direction, and exporters rely on that.
     let end = if step < 0 && (end == i64::MAX || end == i64::from(i32::MAX)) { i64::MIN } else { end };
     let (first, distance) = if step > 0 {
-        (place(start, 0, size), place(end, 0, size) - place(start, 0, size))
+        (index(start, 0, size), index(end, 0, size) - index(start, 0, size))
     } else {
-        (place(start, 0, size - 1), place(start, 0, size - 1) - place(end, -1, size - 1))
+        (index(start, 0, size - 1), index(start, 0, size - 1) - index(end, -1, size - 1))
     };
     (first, (distance.clamp(0, size) as u64).div_ceil(step.unsigned_abs()) as i64)
 }
@@ -35,9 +35,9 @@ impl Operator for Slice {
             ends.len() == starts.len() && [axes.len(), steps.len()].iter().all(|&len| len == 0 || len == ends.len());
         ensure!(fits, Shape, "starts, ends, axes and steps must be equally long");
         let (mut layout, mut sliced) = (x.layout().clone(), 0u64);
-        for (place, (&start, &end)) in starts.iter().zip(&ends).enumerate() {
-            let axis = view::existing_dim(axes.get(place).copied().unwrap_or(place as isize), x.rank())?;
-            let step = steps.get(place).copied().unwrap_or(1);
+        for (index, (&start, &end)) in starts.iter().zip(&ends).enumerate() {
+            let axis = view::existing_dim(axes.get(index).copied().unwrap_or(index as isize), x.rank())?;
+            let step = steps.get(index).copied().unwrap_or(1);
             ensure!(step != 0, Value, "a step cannot be 0");
             ensure!(sliced >> axis & 1 == 0, Value, "axis {axis} is listed twice");
             sliced |= 1 << axis;
@@ -53,9 +53,9 @@ impl Operator for Slice {
         outputs[0].shape = Some(vec![Dim::UNKNOWN; shape.len()]);
         let (starts, ends, axes) = (inputs[1].listed()?, inputs[2].listed()?, inputs.fixed_ints(3)?);
         let steps = inputs.fixed_ints(4)?;
-        for (place, (&start, &end)) in starts.iter().zip(&ends).enumerate() {
-            let axis = resolve_axis(axes.get(place).copied().unwrap_or(place as i64), shape.len())?;
-            let step = Some(steps.get(place).copied().unwrap_or(1)).filter(|&step| step != 0)?;
+        for (index, (&start, &end)) in starts.iter().zip(&ends).enumerate() {
+            let axis = resolve_axis(axes.get(index).copied().unwrap_or(index as i64), shape.len())?;
+            let step = Some(steps.get(index).copied().unwrap_or(1)).filter(|&step| step != 0)?;
             let reaches_end = end == shape[axis] || end.fixed().is_some_and(|end| end >= MAX_ELEMENTS as i64);
             shape[axis] = match (shape[axis], start, end) {
                 (Dim::Fixed(size), Dim::Fixed(start), Dim::Fixed(end)) => {

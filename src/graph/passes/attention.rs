@@ -6,7 +6,7 @@
 use super::pattern::{activation_of, either_order, number_beside, operands};
 use crate::error::Result;
 use crate::graph::ir::Action;
-use crate::graph::operators::{Attention, Binary, Link, MatMul, Reshape, Softmax, Transpose, Unary, Where};
+use crate::graph::operators::{Attention, AttentionLink, Binary, MatMul, Reshape, Softmax, Transpose, Unary, Where};
 use crate::graph::{Dim, Graph, Id};
 use crate::nn::Activation;
 use std::rc::Rc;
@@ -29,13 +29,13 @@ pub fn fuse(graph: &mut Graph) -> Result<()> {
 }
 
 /// The links that make a value from `source`, each with its input.
-struct Chain {
+struct MatchedChain {
     source: Id,
-    links: Vec<(Link, Id)>,
+    links: Vec<(AttentionLink, Id)>,
 }
 
 /// One node: the value that it works on, and what it does to that. Rounding to halves is left out.
-type Step = (Id, Option<(Link, Id)>);
+type ChainStep = (Id, Option<(AttentionLink, Id)>);
 
 /// The operator, its inputs, and the weights if other nodes read them too.
 fn find(graph: &Graph, value: Id) -> Option<(Attention, Vec<Id>, Option<Id>)> {
@@ -59,26 +59,26 @@ fn find(graph: &Graph, value: Id) -> Option<(Attention, Vec<Id>, Option<Id>)> {
     shared.is_none_or(|weights| !inputs.contains(&weights)).then_some((attention, inputs, shared))
 }
 
-impl Chain {
+impl MatchedChain {
     fn new(value: Id) -> Self {
         Self { source: value, links: Vec::new() }
     }
 
     /// Takes in the node that gives the source.
-    fn prepend(&mut self, (source, link): Step) {
+    fn prepend(&mut self, (source, link): ChainStep) {
         self.source = source;
         self.links.splice(..0, link);
     }
 
     /// Gives the links, and adds their inputs to a list.
-    fn split(self, inputs: &mut Vec<Id>) -> Vec<Link> {
+    fn split(self, inputs: &mut Vec<Id>) -> Vec<AttentionLink> {
         inputs.extend(self.links.iter().map(|&(_, input)| input));
         self.links.into_iter().map(|(link, _)| link).collect()
     }
 }
 
-fn operand_chain(graph: &Graph, value: Id, may_scale: bool) -> Chain {
-    let mut chain = Chain::new(value);
+fn operand_chain(graph: &Graph, value: Id, may_scale: bool) -> MatchedChain {
+    let mut chain = MatchedChain::new(value);
     for _ in 0..MAX_LINKS {
         let value = chain.source;
         let step = neutral(graph, value).or_else(|| transposed(graph, value));
@@ -91,8 +91,8 @@ fn operand_chain(graph: &Graph, value: Id, may_scale: bool) -> Chain {
 }
 
 /// From the softmax on, and the one value on the way that later nodes may read too.
-fn weights_chain(graph: &Graph, value: Id) -> Option<(Chain, Option<Id>)> {
-    let (mut chain, mut shared, mut readers) = (Chain::new(value), None, 1);
+fn weights_chain(graph: &Graph, value: Id) -> Option<(MatchedChain, Option<Id>)> {
+    let (mut chain, mut shared, mut readers) = (MatchedChain::new(value), None, 1);
     for _ in 0..MAX_LINKS {
         let value = chain.source;
         if graph.values[value.0].block != graph.current_block() {
@@ -105,10 +105,10 @@ fn weights_chain(graph: &Graph, value: Id) -> Option<(Chain, Option<Id>)> {
             {
                 return None;
             }
-            chain.links.insert(0, (Link::Output, Id::ABSENT));
+            chain.links.insert(0, (AttentionLink::Output, Id::ABSENT));
         }
         if let Some((&Softmax { axis, logarithm: false }, [scores, ..])) = graph.producer(value) {
-            chain.prepend((scores, Some((Link::Softmax, Id::ABSENT))));
+            chain.prepend((scores, Some((AttentionLink::Softmax, Id::ABSENT))));
             let is_last = axis == -1 || graph.info(scores).rank() == Some(axis as usize + 1);
             return is_last.then_some((chain, shared));
         }
@@ -133,15 +133,16 @@ fn readers_so_far(graph: &Graph, value: Id) -> Option<usize> {
 }
 
 /// From the first product to `value`. Either term of a sum may be the one that leads there.
-fn scores_chain(graph: &Graph, value: Id, depth: usize) -> Option<Chain> {
+fn scores_chain(graph: &Graph, value: Id, depth: usize) -> Option<MatchedChain> {
     if depth > MAX_LINKS || !graph.is_fusable(value) {
         return None;
     }
     if graph.producer::<MatMul>(value).is_some() {
-        return Some(Chain::new(value));
+        return Some(MatchedChain::new(value));
     }
     let masked = [Binary::Add, Binary::Max].into_iter().flat_map(|operator| {
-        either_order(graph, value, operator).map(move |[scores, mask]| (scores, Some((Link::Binary(operator), mask))))
+        either_order(graph, value, operator)
+            .map(move |[scores, mask]| (scores, Some((AttentionLink::Binary(operator), mask))))
     });
     let only = [neutral, scaled, filled, capped].iter().find_map(|step| step(graph, value));
     only.into_iter().chain(masked).find_map(|(source, link)| {
@@ -152,50 +153,50 @@ fn scores_chain(graph: &Graph, value: Id, depth: usize) -> Option<Chain> {
 }
 
 /// `reshape(x)`, or `x` rounded to halves.
-fn neutral(graph: &Graph, value: Id) -> Option<Step> {
+fn neutral(graph: &Graph, value: Id) -> Option<ChainStep> {
     if let Some((Unary::RoundTo(_), [x, ..])) = graph.producer(value) {
         return (graph.info(x).dtype == graph.info(value).dtype).then_some((x, None));
     }
     let (&Reshape { copies_zeros }, [x, shape, ..]) = graph.producer(value)?;
-    Some((x, Some((Link::Reshape { copies_zeros }, shape))))
+    Some((x, Some((AttentionLink::Reshape { copies_zeros }, shape))))
 }
 
-fn transposed(graph: &Graph, value: Id) -> Option<Step> {
+fn transposed(graph: &Graph, value: Id) -> Option<ChainStep> {
     let (transpose, [x, ..]) = graph.producer::<Transpose>(value)?;
-    Some((x, Some((Link::Transpose(transpose.order(graph.info(value).rank()?)?), Id::ABSENT))))
+    Some((x, Some((AttentionLink::Transpose(transpose.order(graph.info(value).rank()?)?), Id::ABSENT))))
 }
 
 /// `x * number` or `x / number`, where a run may compute the number from a size.
-fn scaled(graph: &Graph, value: Id) -> Option<Step> {
+fn scaled(graph: &Graph, value: Id) -> Option<ChainStep> {
     let is_number =
         |id: Id| graph.info(id).shape.as_ref().is_some_and(|all| all.iter().all(|&dim| dim == Dim::Fixed(1)));
     let products = either_order(graph, value, Binary::Mul).map(|pair| (Binary::Mul, pair));
     let mut all = products.chain(operands(graph, value, Binary::Div).map(|pair| (Binary::Div, pair)));
     let (operator, [x, number]) = all.find(|&(_, [_, number])| is_number(number))?;
-    Some((x, Some((Link::Binary(operator), number))))
+    Some((x, Some((AttentionLink::Binary(operator), number))))
 }
 
 /// `where(mask, x, number)` or `where(mask, number, x)`.
-fn filled(graph: &Graph, value: Id) -> Option<Step> {
+fn filled(graph: &Graph, value: Id) -> Option<ChainStep> {
     let (Where, [mask, if_true, if_false, ..]) = graph.producer(value)?;
     [(true, if_true, if_false), (false, if_false, if_true)].into_iter().find_map(|(when, number, x)| {
-        Some((x, Some((Link::Fill { when, value: number_beside(graph, number, x)? }, mask))))
+        Some((x, Some((AttentionLink::Fill { when, value: number_beside(graph, number, x)? }, mask))))
     })
 }
 
 /// `tanh(x)`, which between two scales is a soft cap.
-fn capped(graph: &Graph, value: Id) -> Option<Step> {
+fn capped(graph: &Graph, value: Id) -> Option<ChainStep> {
     let (_, &[x]) = graph.operator(value).filter(|_| activation_of(graph, value) == Some(Activation::Tanh))? else {
         return None;
     };
-    Some((x, Some((Link::Tanh, Id::ABSENT))))
+    Some((x, Some((AttentionLink::Tanh, Id::ABSENT))))
 }
 
 /// `where(isNaN(x), 0, x)`
-fn guarded(graph: &Graph, value: Id) -> Option<Step> {
-    let (x, Some((Link::Fill { when: true, value: 0.0 }, test))) = filled(graph, value)? else {
+fn guarded(graph: &Graph, value: Id) -> Option<ChainStep> {
+    let (x, Some((AttentionLink::Fill { when: true, value: 0.0 }, test))) = filled(graph, value)? else {
         return None;
     };
     let (operator, inputs) = graph.operator(test).filter(|_| graph.is_fusable(test))?;
-    (operator.name() == "IsNaN" && inputs == [x]).then_some((x, Some((Link::ZeroIfNan, Id::ABSENT))))
+    (operator.name() == "IsNaN" && inputs == [x]).then_some((x, Some((AttentionLink::ZeroIfNan, Id::ABSENT))))
 }

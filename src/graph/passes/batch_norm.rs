@@ -8,7 +8,7 @@ use crate::graph::{Graph, Id};
 use crate::ops::view;
 use crate::tensor::{DType, Tensor};
 
-struct Found {
+struct Match {
     convolution: Convolution,
     /// Its input, weight and bias.
     inputs: [Id; 3],
@@ -19,7 +19,7 @@ struct Found {
 
 pub fn fuse(graph: &mut Graph) -> Result<()> {
     graph.rewrite(&mut |graph, value| {
-        let Some(Found { convolution, inputs: [x, mut weight, mut bias], operator, numbers }) = find(graph, value)
+        let Some(Match { convolution, inputs: [x, mut weight, mut bias], operator, numbers }) = find(graph, value)
         else {
             return Ok(None);
         };
@@ -38,7 +38,7 @@ pub fn fuse(graph: &mut Graph) -> Result<()> {
     })
 }
 
-fn find(graph: &Graph, value: Id) -> Option<Found> {
+fn find(graph: &Graph, value: Id) -> Option<Match> {
     let (&operator, _) = graph.producer::<Binary>(value)?;
     match operator {
         Binary::Add | Binary::Mul => {
@@ -49,7 +49,7 @@ fn find(graph: &Graph, value: Id) -> Option<Found> {
     }
 }
 
-fn foldable(graph: &Graph, operator: Binary, [convolved, constant]: [Id; 2]) -> Option<Found> {
+fn foldable(graph: &Graph, operator: Binary, [convolved, constant]: [Id; 2]) -> Option<Match> {
     let (convolution, [x, weight, bias, Id::ABSENT, ..]) = graph.fusable::<Convolution>(convolved)? else {
         return None;
     };
@@ -69,7 +69,7 @@ fn foldable(graph: &Graph, operator: Binary, [convolved, constant]: [Id; 2]) -> 
                 .iter()
                 .all(|&number| number.is_finite() && (operator == Binary::Mul || number != 0.0))
     };
-    (suits && (operator == Binary::Add || scales_soundly())).then(|| Found {
+    (suits && (operator == Binary::Add || scales_soundly())).then(|| Match {
         convolution: convolution.clone(),
         inputs: [x, weight, bias],
         operator,

@@ -36,8 +36,8 @@ fn attended(graph: &Graph) -> Vec<bool> {
         if let Action::Apply(operator) = &node.action
             && let Some(attention) = operator.downcast::<Attention>()
         {
-            for &place in &attention.places()[1..] {
-                let mut next = Some(node.inputs[place]);
+            for &index in &attention.places()[1..] {
+                let mut next = Some(node.inputs[index]);
                 while let Some(value) = next.filter(|value| !attended[value.0]) {
                     attended[value.0] = true;
                     let view = graph.operator(value).filter(|(operator, _)| operator.is_light());
@@ -57,12 +57,12 @@ fn hold_results(graph: &mut Graph, block: BlockId, is_attended: &dyn Fn(Id) -> b
             branches.into_iter().for_each(|branch| hold_results(graph, branch, is_attended));
         }
     }
-    for (place, result) in graph.blocks[block.0].results.clone().into_iter().enumerate() {
+    for (index, result) in graph.blocks[block.0].results.clone().into_iter().enumerate() {
         // With fewer dims it has no heads, and is more likely a model's own result that attention also reads.
         if is_attended(uncast(graph, result)) && graph.info(result).rank() == Some(4) && graph.tensor(result).is_none()
         {
             let held = graph.add(Hold, &[result]);
-            graph.blocks[block.0].results[place] = held;
+            graph.blocks[block.0].results[index] = held;
             graph.values[result.0].readers -= 1;
             graph.values[held.0].readers += 1;
         }

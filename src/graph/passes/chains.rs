@@ -8,7 +8,7 @@ use crate::ops::elementwise::chain::{Chain, Link, MAX_INPUTS, MAX_LINKS};
 use crate::tensor::{DType, Wire};
 
 #[derive(Clone, Copy)]
-enum Operand {
+enum ChainOperand {
     Value(Id),
     Number(f32),
 }
@@ -20,18 +20,18 @@ pub fn fuse(graph: &mut Graph) -> Result<()> {
         };
         // Take in the chains of both operands if there is space, or else of one, or of none.
         let attempts = [[true, true], [true, false], [false, true], [false, false]];
-        let built = attempts.into_iter().find_map(|takes| Builder::build(graph, value, link, operands, takes));
-        Ok(built.map(|Builder { name, chain, inputs }| graph.add(Chained { name, chain }, &inputs)))
+        let built = attempts.into_iter().find_map(|takes| ChainBuilder::build(graph, value, link, operands, takes));
+        Ok(built.map(|ChainBuilder { name, chain, inputs }| graph.add(Chained { name, chain }, &inputs)))
     })
 }
 
-fn as_link(graph: &Graph, value: Id) -> Option<(Link, [Operand; 2])> {
+fn as_link(graph: &Graph, value: Id) -> Option<(Link, [ChainOperand; 2])> {
     let (operator, inputs) = graph.operator(value).filter(|_| graph.info(value).dtype == Some(DType::F32))?;
     let (a, b) = (*inputs.first()?, *inputs.last()?);
     let operand = |own: Id, other: Id| match number_beside(graph, own, other) {
         _ if graph.info(own).dtype != Some(DType::F32) => None,
-        Some(number) => Some(Operand::Number(number as f32)),
-        None => Some(Operand::Value(own)),
+        Some(number) => Some(ChainOperand::Number(number as f32)),
+        None => Some(ChainOperand::Value(own)),
     };
     let first = operand(a, b)?;
     if let Some(&Activate(activation)) = operator.downcast() {
@@ -39,7 +39,7 @@ fn as_link(graph: &Graph, value: Id) -> Option<(Link, [Operand; 2])> {
     }
     if let Some(unary) = operator.downcast::<Unary>() {
         let link = match unary {
-            Unary::Reciprocal => return Some((Link::Div, [Operand::Number(1.0), first])),
+            Unary::Reciprocal => return Some((Link::Div, [ChainOperand::Number(1.0), first])),
             Unary::Neg => Link::Neg,
             Unary::Abs => Link::Abs,
             Unary::Sqrt => Link::Sqrt,
@@ -66,27 +66,27 @@ fn as_link(graph: &Graph, value: Id) -> Option<(Link, [Operand; 2])> {
 }
 
 #[derive(Default)]
-struct Builder {
+struct ChainBuilder {
     name: String,
     chain: Chain,
     inputs: Vec<Id>,
 }
 
-impl Builder {
+impl ChainBuilder {
     /// The chain that ends in `link` and gives `value`, with the chains of the operands that `takes` names.
-    fn build(graph: &Graph, value: Id, link: Link, operands: [Operand; 2], takes: [bool; 2]) -> Option<Self> {
+    fn build(graph: &Graph, value: Id, link: Link, operands: [ChainOperand; 2], takes: [bool; 2]) -> Option<Self> {
         let (mut builder, mut wires) = (Self::default(), [Wire::Constant(0.0); 2]);
         let (operator, inputs) = graph.operator(value)?;
-        for place in 0..2 {
-            wires[place] = match (operands[0], operands[place]) {
-                (_, Operand::Number(number)) => Wire::Constant(number),
-                (Operand::Value(first), Operand::Value(own)) if place == 1 && first == own => wires[0],
-                (_, Operand::Value(own)) => {
+        for index in 0..2 {
+            wires[index] = match (operands[0], operands[index]) {
+                (_, ChainOperand::Number(number)) => Wire::Constant(number),
+                (ChainOperand::Value(first), ChainOperand::Value(own)) if index == 1 && first == own => wires[0],
+                (_, ChainOperand::Value(own)) => {
                     let is_private = graph.readers(own) == inputs.iter().filter(|&&input| input == own).count();
                     // What is broadcast would be computed again for each position that it is broadcast to.
                     let suits =
                         is_private && graph.is_local(own) && !graph.info(own).is_broadcast_to(graph.info(value));
-                    match graph.producer::<Chained>(own).filter(|_| takes[place] && suits) {
+                    match graph.producer::<Chained>(own).filter(|_| takes[index] && suits) {
                         Some((earlier, inputs)) => builder.append(earlier, &inputs),
                         None => builder.input(own),
                     }
@@ -111,7 +111,7 @@ impl Builder {
         let first = self.chain.links.len();
         for wires in &earlier.chain.wires {
             let wires = wires.map(|wire| match wire {
-                Wire::Input(place) => self.input(inputs[place]),
+                Wire::Input(index) => self.input(inputs[index]),
                 Wire::Stage(stage) => Wire::Stage(first + stage),
                 Wire::Constant(_) => wire,
             });

@@ -11,7 +11,7 @@ use std::rc::Rc;
 /// The place of the residual among the inputs of both kinds of layer.
 const RESIDUAL: usize = 3;
 
-type Layer = (Rc<dyn Operator>, [Id; 4]);
+type FusedLayer = (Rc<dyn Operator>, [Id; 4]);
 
 pub fn fuse(graph: &mut Graph) -> Result<()> {
     graph.rewrite(&mut |graph, value| {
@@ -21,7 +21,7 @@ pub fn fuse(graph: &mut Graph) -> Result<()> {
 }
 
 /// The layer that gives `value` with another activation, if it has none yet.
-fn layer(graph: &Graph, value: Id, activation: Option<Activation>) -> Option<Layer> {
+fn layer(graph: &Graph, value: Id, activation: Option<Activation>) -> Option<FusedLayer> {
     if let Some((Linear { activation: None, .. }, [x, weight, bias, residual, ..])) = graph.fusable(value) {
         return Some((Rc::new(Linear::with(activation)), [x, weight, bias, residual]));
     }
@@ -30,12 +30,12 @@ fn layer(graph: &Graph, value: Id, activation: Option<Activation>) -> Option<Lay
     suits.then(|| (Rc::new(convolution.with(activation)) as _, [x, weight, bias, residual]))
 }
 
-fn with_activation(graph: &Graph, value: Id) -> Option<Layer> {
+fn with_activation(graph: &Graph, value: Id) -> Option<FusedLayer> {
     let (&Activate(activation), [x, ..]) = graph.producer(value)?;
     layer(graph, x, Some(activation))
 }
 
-fn with_residual(graph: &Graph, value: Id) -> Option<Layer> {
+fn with_residual(graph: &Graph, value: Id) -> Option<FusedLayer> {
     either_order(graph, value, Binary::Add).find_map(|[result, residual]| {
         let (layer, mut inputs) = layer(graph, result, None)?;
         let (own, other) = (graph.info(result), graph.info(residual));

@@ -24,10 +24,10 @@ pub fn move_up(graph: &mut Graph) -> Result<()> {
 }
 
 fn moved(graph: &mut Graph, value: Id) -> Option<Id> {
-    let (gather, [whole, index, ..]) = graph.producer::<Gather>(value)?;
+    let (gather, [whole, picked_row, ..]) = graph.producer::<Gather>(value)?;
     let (axis, rank) = (graph.info(whole).axis(gather.axis)?, graph.info(whole).rank()?);
     // These two positions are right in an operand that is broadcast along the axis, too.
-    let picks_an_end = graph.info(index).rank() == Some(0) && matches!(graph.number(index), Some(0.0 | -1.0));
+    let picks_an_end = graph.info(picked_row).rank() == Some(0) && matches!(graph.number(picked_row), Some(0.0 | -1.0));
     let node = &graph.nodes[graph.values[whole.0].producer?];
     let Action::Apply(operator) = node.action.clone() else {
         return None;
@@ -42,17 +42,17 @@ fn moved(graph: &mut Graph, value: Id) -> Option<Id> {
         return None;
     }
     let (mut inputs, mut picked) = (node.inputs.clone(), Vec::new());
-    for (place, &input) in inputs.iter().enumerate().filter(|(_, input)| **input != Id::ABSENT) {
+    for (index, &input) in inputs.iter().enumerate().filter(|(_, input)| **input != Id::ABSENT) {
         match graph.info(input).rank()? {
             // The weight and the bias.
-            _ if is_linear && matches!(place, 1 | 2) => {}
-            own if own == rank => picked.push(place),
+            _ if is_linear && matches!(index, 1 | 2) => {}
+            own if own == rank => picked.push(index),
             own if own < rank - axis => {}
             _ => return None,
         }
     }
-    for place in picked {
-        inputs[place] = graph.add(Gather { axis: axis as isize }, &[inputs[place], index]);
+    for index in picked {
+        inputs[index] = graph.add(Gather { axis: axis as isize }, &[inputs[index], picked_row]);
     }
     Some(graph.add_node(operator, &inputs, 1)[0])
 }

@@ -2,7 +2,7 @@
 
 use super::pattern::{Pattern, X, either_order, is_unary, operands};
 use crate::error::Result;
-use crate::graph::operators::{Binary, Norm, Reduce, Reduction, Unary};
+use crate::graph::operators::{Binary, Norm, Reduce, ReduceKind, Unary};
 use crate::graph::{Graph, Id};
 
 const EPS: Pattern = Pattern::Scalar(1);
@@ -14,7 +14,7 @@ fn sqrt(x: Pattern) -> Pattern {
 /// Over the last dim, which is kept.
 fn mean(x: Pattern) -> Pattern {
     let test = |graph: &Graph, value: Id| match graph.producer::<Reduce>(value) {
-        Some((Reduce { reduction: Reduction::Mean, keeps_dims: true, .. }, [x, axes, ..])) => {
+        Some((Reduce { reduction: ReduceKind::Mean, keeps_dims: true, .. }, [x, axes, ..])) => {
             let last = graph.info(x).rank().map(|rank| rank as i64 - 1);
             matches!(graph.info(axes).fixed_ints().as_deref(), Some(&[axis]) if axis == -1 || Some(axis) == last)
         }
@@ -51,13 +51,13 @@ fn with_centering(graph: &Graph, value: Id, deviations: &Pattern) -> Option<(Nor
 
 /// `norm * weight`, or `norm + bias`.
 fn with_affine(graph: &Graph, value: Id) -> Option<(Norm, [Id; 3])> {
-    [(Binary::Mul, 1), (Binary::Add, 2)].into_iter().find_map(|(operator, place)| {
+    [(Binary::Mul, 1), (Binary::Add, 2)].into_iter().find_map(|(operator, index)| {
         either_order(graph, value, operator).find_map(|[normalized, parameter]| {
             let (&norm, [x, weight, bias, ..]) = graph.fusable::<Norm>(normalized)?;
             let mut inputs = [x, weight, bias];
-            let is_free = inputs[place..].iter().all(|&input| input == Id::ABSENT);
+            let is_free = inputs[index..].iter().all(|&input| input == Id::ABSENT);
             let is_row = graph.tensor(parameter).is_some_and(|own| own.shape().last() == Some(&own.numel()));
-            inputs[place] = parameter;
+            inputs[index] = parameter;
             (is_free && is_row).then_some((norm, inputs))
         })
     })

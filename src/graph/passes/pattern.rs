@@ -71,7 +71,7 @@ pub fn tolerance(number: f64) -> f64 {
 }
 
 /// A value as a number times some factors, of which those marked are divisors.
-pub struct Factors {
+pub struct Factorization {
     pub coefficient: f64,
     tolerance: f64,
     pub factors: Vec<(Id, bool)>,
@@ -79,7 +79,7 @@ pub struct Factors {
 
 const MAX_FACTORS: usize = 4;
 
-impl Factors {
+impl Factorization {
     /// Takes apart `value` itself, and then whatever nothing else reads.
     pub fn of(graph: &Graph, value: Id) -> Self {
         let mut all = Self { coefficient: 1.0, tolerance: FLOAT_TOLERANCE, factors: Vec::new() };
@@ -129,9 +129,9 @@ impl Pattern {
 
     fn matches(&self, graph: &Graph, value: Id, mut bindings: Bindings) -> Option<Bindings> {
         match self {
-            Self::Variable(place) | Self::Scalar(place) => {
-                let is_free = bindings[*place] == Id::ABSENT || bindings[*place] == value;
-                bindings[*place] = value;
+            Self::Variable(index) | Self::Scalar(index) => {
+                let is_free = bindings[*index] == Id::ABSENT || bindings[*index] == value;
+                bindings[*index] = value;
                 is_free.then_some(bindings)
             }
             Self::Number(wanted) => {
@@ -145,7 +145,7 @@ impl Pattern {
                 terms[1].inner(graph, b, terms[0].inner(graph, a, bindings)?)
             }),
             Self::Product(coefficient, wanted) => {
-                let mut found = Factors::of(graph, value);
+                let mut found = Factorization::of(graph, value);
                 let fits =
                     found.factors.len() == wanted.len() && is_close(found.coefficient, *coefficient, found.tolerance);
                 if fits { match_factors(graph, wanted, &mut found.factors, bindings) } else { None }

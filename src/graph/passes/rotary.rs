@@ -9,7 +9,7 @@ use crate::ops::rope::Pairing;
 
 pub fn fuse(graph: &mut Graph) -> Result<()> {
     graph.rewrite(&mut |graph, value| {
-        let found = of_whole_rows(graph, value).map(|inputs| (Pairing::HalvesApart, inputs));
+        let found = of_whole_rows(graph, value).map(|inputs| (Pairing::HalvesWithOwnAngles, inputs));
         let found = found.or_else(|| Some((Pairing::Halves, of_halves(graph, value)?)));
         let is_float = graph.info(value).dtype.is_some_and(|dtype| dtype.is_float());
         Ok(found.filter(|_| is_float).map(|(pairing, inputs)| graph.add(Rotate(pairing), &inputs)))
@@ -23,8 +23,8 @@ fn factors(graph: &Graph, value: Id) -> impl Iterator<Item = [Id; 2]> {
 
 fn of_whole_rows(graph: &Graph, value: Id) -> Option<[Id; 3]> {
     either_order(graph, value, Binary::Add).find_map(|[kept, crossed]| {
-        factors(graph, crossed).find_map(|[turned, sin]| {
-            let [negated, a] = joined(graph, turned).filter(|_| graph.is_fusable(turned))?;
+        factors(graph, crossed).find_map(|[rotated, sin]| {
+            let [negated, a] = joined(graph, rotated).filter(|_| graph.is_fusable(rotated))?;
             let (Unary::Neg, [b, ..]) = graph.fusable(negated)? else {
                 return None;
             };

@@ -20,8 +20,8 @@ pub fn fuse(graph: &mut Graph) -> Result<()> {
             }
             let found = as_layer(graph, &graph.nodes[node]);
             let follows = |(_, [x, _]): &(RowLayer, [Id; 2])| {
-                let has_room = group.results.len() + outputs.len() <= MAX_RESULTS;
-                has_room && group.inputs.first().is_some_and(|&first| rows(graph, first) == rows(graph, *x))
+                let has_capacity = group.results.len() + outputs.len() <= MAX_RESULTS;
+                has_capacity && group.inputs.first().is_some_and(|&first| rows(graph, first) == rows(graph, *x))
             };
             if !found.as_ref().is_some_and(follows) {
                 std::mem::take(&mut group).finish(graph);
@@ -53,7 +53,7 @@ fn as_layer(graph: &Graph, node: &Node) -> Option<(RowLayer, [Id; 2])> {
     let Action::Apply(operator) = &node.action else {
         return None;
     };
-    let input = |place: usize| node.inputs.get(place).copied().unwrap_or(Id::ABSENT);
+    let input = |index: usize| node.inputs.get(index).copied().unwrap_or(Id::ABSENT);
     let (x, len) = (input(0), width(graph, input(0))?);
     let (layer, other) = if let Some(linear) = operator.downcast::<Linear>() {
         (linears(std::slice::from_ref(linear), len)?, input(3))
@@ -62,8 +62,8 @@ fn as_layer(graph: &Graph, node: &Node) -> Option<(RowLayer, [Id; 2])> {
     } else if let Some(&Norm { axis, centered, eps }) = operator.downcast() {
         graph.info(x).axis(axis).filter(|&axis| Some(axis + 1) == graph.info(x).rank())?;
         let mut affine = [None, None];
-        for (row, place) in affine.iter_mut().zip(1..).filter(|(_, place)| input(*place) != Id::ABSENT) {
-            *row = Some(graph.tensor(input(place)).filter(|row| row.shape() == [len])?.dense_as(DType::F32).ok()?);
+        for (row, index) in affine.iter_mut().zip(1..).filter(|(_, index)| input(*index) != Id::ABSENT) {
+            *row = Some(graph.tensor(input(index)).filter(|row| row.shape() == [len])?.dense_as(DType::F32).ok()?);
         }
         (RowLayer::Norm { affine, centered, eps: eps as f32 }, Id::ABSENT)
     } else {

@@ -3,7 +3,7 @@
 //! looked at then have fewer readers, and can be fused away.
 
 use crate::error::Result;
-use crate::graph::operators::{Reshape, ShapeOf, SizeSource, Sizes};
+use crate::graph::operators::{Reshape, ShapeOf, SizeList, SizeSource};
 use crate::graph::shapes::Origin;
 use crate::graph::{Dim, Graph, Id};
 use crate::ops::view;
@@ -23,7 +23,7 @@ pub fn resolve(graph: &mut Graph, value: Id) -> Result<Option<Id>> {
     let mut inputs = Vec::new();
     let sources = ints.iter().map(|&int| source(graph, int, &mut inputs)).collect::<Option<Vec<_>>>();
     let sources = sources.filter(|_| dtype == DType::I64 && !inputs.contains(&value));
-    Ok(sources.map(|sources| graph.add(Sizes { sources, info }, &inputs)))
+    Ok(sources.map(|sources| graph.add(SizeList { sources, info }, &inputs)))
 }
 
 /// Where a node at this point can find a symbol.

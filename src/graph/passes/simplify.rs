@@ -16,7 +16,7 @@ pub fn simplify(graph: &mut Graph) -> Result<()> {
             resolved => resolved,
         };
         let current = simpler.unwrap_or(value);
-        Ok(unchanged_input(graph, current).or_else(|| seen.twin(graph, current)).or(simpler))
+        Ok(unchanged_input(graph, current).or_else(|| seen.duplicate(graph, current)).or(simpler))
     })?;
     graph.origins[..origins.len()].copy_from_slice(&origins);
     Ok(())
@@ -61,17 +61,17 @@ const REACH: usize = 64;
 
 impl Seen {
     /// The first output of an earlier node that does the same. The other outputs are replaced here.
-    fn twin(&mut self, graph: &mut Graph, value: Id) -> Option<Id> {
+    fn duplicate(&mut self, graph: &mut Graph, value: Id) -> Option<Id> {
         let node = graph.values[value.0].producer?;
         let key = graph.nodes[node].inputs.iter().find(|input| graph.values[input.0].constant.is_none())?.0;
         self.0.resize(graph.values.len(), Vec::new());
         let is_twin =
-            |&&other: &&usize| graph.are_twins(node, other) && graph.is_visible(graph.nodes[other].outputs[0]);
-        let Some(&twin) = self.0[key].iter().rev().take(REACH).find(is_twin) else {
+            |&&other: &&usize| graph.are_duplicates(node, other) && graph.is_visible(graph.nodes[other].outputs[0]);
+        let Some(&duplicate) = self.0[key].iter().rev().take(REACH).find(is_twin) else {
             self.0[key].push(node);
             return None;
         };
-        let (own, earlier) = (graph.nodes[node].outputs.clone(), graph.nodes[twin].outputs.clone());
+        let (own, earlier) = (graph.nodes[node].outputs.clone(), graph.nodes[duplicate].outputs.clone());
         for (&old, &new) in own.iter().zip(&earlier).skip(1) {
             graph.replace(old, new);
         }

@@ -39,7 +39,7 @@ impl Rotation {
         let table = inputs.tensor(1)?.values::<f32>();
         let rotations = table[table.len() - tokens * size..].chunks_exact(size);
         for (heads, rotation) in x.values_mut().chunks_exact_mut(width).zip(rotations) {
-            rope::turn_heads(heads, rotation, self.interleaved);
+            rope::rotate_heads(heads, rotation, self.interleaved);
         }
         Ok(self.by_head(&x))
     }

@@ -71,7 +71,7 @@ impl Context {
 
     /// Makes `ids` the tokens, and keeps the work done on the start that they share with the old ones.
     pub fn replace(&mut self, ids: &[u32]) -> Result<()> {
-        self.check_room(ids.len())?;
+        self.check_capacity(ids.len())?;
         let shared = self.shared(ids);
         self.truncate(shared);
         self.push(&ids[shared..])
@@ -95,7 +95,7 @@ impl Context {
         }
     }
 
-    fn check_room(&self, len: usize) -> Result<()> {
+    fn check_capacity(&self, len: usize) -> Result<()> {
         let context = self.settings().context;
         ensure!(
             len <= context,
@@ -119,7 +119,7 @@ impl Context {
         loop {
             let (mut run, end) = match self.chunk.take() {
                 Some(chunk) => chunk,
-                None if self.make_room()? => self.start_chunk()?,
+                None if self.reserve_caches()? => self.start_chunk()?,
                 None => return Ok(None),
             };
             let Some(outputs) = run.advance(pause)? else {
@@ -139,10 +139,10 @@ impl Context {
 
     /// Readies the caches for all waiting tokens, so that runs append in place, and says whether it has finished.
     /// Growing them here, one by one, frees each old one at once.
-    fn make_room(&mut self) -> Result<bool> {
+    fn reserve_caches(&mut self) -> Result<bool> {
         let (len, limit, mut copied) = (self.tokens.len(), self.settings().context, 0);
         ensure!(len > 0, Value, "the context has no tokens");
-        self.check_room(len)?;
+        self.check_capacity(len)?;
         // Logits are not kept, so the last token is always run.
         self.cached = self.cached.min(len - 1);
         for cache in &mut self.caches {

@@ -1,14 +1,14 @@
 //! A decoder's config.json, read as transformers reads it.
 
-use super::rope::{Rope, Scaling, yarn_gain};
-use super::settings::{Biases, Family, Settings};
+use super::rope::{Rope, RopeScaling, yarn_gain};
+use super::settings::{Biases, DecoderFamily, Settings};
 use crate::error::Result;
 use crate::models::activation;
 use crate::models::config::{Config, Json};
-use Family::{Gemma3, Llama, Mistral, Qwen2, Qwen3};
+use DecoderFamily::{Gemma3, Llama, Mistral, Qwen2, Qwen3};
 
 const MODEL_TYPES: [&str; 6] = ["llama", "mistral", "ministral", "qwen2", "qwen3", "gemma3_text"];
-const FAMILIES: [Family; 6] = [Llama, Mistral, Mistral, Qwen2, Qwen3, Gemma3];
+const FAMILIES: [DecoderFamily; 6] = [Llama, Mistral, Mistral, Qwen2, Qwen3, Gemma3];
 const LAYER_TYPES: [&str; 2] = ["full_attention", "sliding_attention"];
 
 pub fn read(config: &Config) -> Result<Settings> {
@@ -39,7 +39,7 @@ pub fn read(config: &Config) -> Result<Settings> {
     let ropes = ropes(config, is_gemma, positions)?;
     // YaRN is switched on by adding its section, with the number of positions left as it was.
     let stretched =
-        if matches!(ropes[0].scaling, Scaling::Yarn { .. }) { ropes[0].trained * ropes[0].factor } else { 0.0 };
+        if matches!(ropes[0].scaling, RopeScaling::Yarn { .. }) { ropes[0].trained * ropes[0].factor } else { 0.0 };
     let has_softcap = is_gemma && config.has("final_logit_softcapping");
     let attention_bias = !matches!(family, Mistral | Qwen2) && config.flag("attention_bias", false)?;
     Ok(Settings {
@@ -71,7 +71,7 @@ pub fn read(config: &Config) -> Result<Settings> {
     })
 }
 
-fn slides(config: &Config, family: Family) -> Result<Vec<bool>> {
+fn slides(config: &Config, family: DecoderFamily) -> Result<Vec<bool>> {
     let (layers, types) = (config.size("num_hidden_layers", None)?, config.list("layer_types")?);
     let is_qwen = matches!(family, Qwen2 | Qwen3);
     // Left out, the window has a default.
@@ -136,10 +136,10 @@ fn rope(section: &Config, theta: f64, positions: usize, outer: &Config) -> Resul
         if high < low {
             return Err(section.error(format_args!("has a high_freq_factor below its low_freq_factor")));
         }
-        rope.scaling = Scaling::Llama3 { low, high };
+        rope.scaling = RopeScaling::Llama3 { low, high };
     } else if kind == "yarn" {
         let (low, high) = (section.positive("beta_slow", Some(1.0))?, section.positive("beta_fast", Some(32.0))?);
-        rope.scaling = Scaling::Yarn { low, high, truncate: section.flag("truncate", true)? };
+        rope.scaling = RopeScaling::Yarn { low, high, truncate: section.flag("truncate", true)? };
         let gain = |key| section.positive(key, None).map(|strength| yarn_gain(rope.factor, strength));
         let usual = match section.has("mscale") && section.has("mscale_all_dim") {
             true => gain("mscale")? / gain("mscale_all_dim")?,

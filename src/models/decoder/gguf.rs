@@ -1,13 +1,14 @@
 //! A decoder's GGUF metadata, read as llama.cpp reads it.
 
-use super::rope::{Rope, Scaling, yarn_gain};
-use super::settings::{Family, Settings};
+use super::rope::{Rope, RopeScaling, yarn_gain};
+use super::settings::{DecoderFamily, Settings};
 use crate::error::Result;
 use crate::models::config::{Config, Json};
 use crate::nn::Activation;
 
 const ARCHITECTURES: [&str; 4] = ["llama", "qwen2", "qwen3", "gemma3"];
-const FAMILIES: [Family; 4] = [Family::Llama, Family::Qwen2, Family::Qwen3, Family::Gemma3];
+const FAMILIES: [DecoderFamily; 4] =
+    [DecoderFamily::Llama, DecoderFamily::Qwen2, DecoderFamily::Qwen3, DecoderFamily::Gemma3];
 /// The file does not say that Gemma 3 27B scales its scores otherwise, so it is known by its number of layers.
 const GEMMA_27B_LAYERS: usize = 62;
 
@@ -15,7 +16,7 @@ const GEMMA_27B_LAYERS: usize = 62;
 pub fn read(config: &mut Config) -> Result<Settings> {
     let architecture = config.choice("general.architecture", &ARCHITECTURES, None)?;
     let (family, vocabulary) = (FAMILIES[architecture], config.size("tokenizer.ggml.tokens", None)?);
-    let is_gemma = family == Family::Gemma3;
+    let is_gemma = family == DecoderFamily::Gemma3;
     config.prefix = format!("{}.", ARCHITECTURES[architecture]);
 
     let (size, heads) = (config.size("embedding_length", None)?, config.size("attention.head_count", None)?);
@@ -91,7 +92,7 @@ fn rope(config: &Config, positions: usize, gain: f64) -> Result<Rope> {
         {
             config.allow_only(key, Json::Null)?;
         }
-        rope.scaling = Scaling::Yarn { low: 1.0, high: 32.0, truncate: true };
+        rope.scaling = RopeScaling::Yarn { low: 1.0, high: 32.0, truncate: true };
         rope.trained = unless_zero(config, "rope.scaling.original_context_length")?.unwrap_or(positions as f64);
         rope.gain *= yarn_gain(rope.factor, 1.0);
     }

@@ -1,13 +1,13 @@
 //! A decoder's graph.
 
 use super::attention::{Cache, Rotation, attend};
-use super::settings::{Biases, Family, Settings};
+use super::settings::{Biases, DecoderFamily, Settings};
 use crate::error::{Result, ensure};
 use crate::graph::operators::{Activate, Binary, Norm};
 use crate::graph::{Dim, Function, Id, Info, Inputs, Program, Rule};
 use crate::models::builder::{Builder, Find};
 use crate::nn::{Activation, Attention};
-use crate::ops::attention::{self, Window};
+use crate::ops::attention::{self, KeyWindow};
 use crate::ops::rope;
 use crate::tensor::{DType, Tensor};
 use std::rc::Rc;
@@ -45,7 +45,7 @@ impl Network<'_> {
         let positions = self.builder.input(DType::F64, 1);
         let wants_logits = self.builder.input(DType::Bool, 0);
         let mut hidden = self.builder.embedding(self.name(self.stored(TABLE, HEAD)?), [vocabulary, size], ids)?;
-        if family == Family::Gemma3 {
+        if family == DecoderFamily::Gemma3 {
             hidden = self.scaled(hidden, (size as f64).sqrt())?;
         }
         let rotations = [self.rotations(positions, false)?, self.rotations(positions, true)?];
@@ -91,9 +91,9 @@ impl Network<'_> {
     fn attend(&mut self, inputs: [Id; 4], slides: bool) -> Result<Id> {
         let Settings { score_divisor, window, ref ropes, .. } = *self.settings;
         let gain = ropes[usize::from(slides)].gain;
-        let layer = Attention::new(attention::Settings {
+        let layer = Attention::new(attention::AttentionSettings {
             scale: Some(gain * gain / score_divisor.sqrt()),
-            window: Window { before: slides.then(|| window - 1), after: Some(0) },
+            window: KeyWindow { before: slides.then(|| window - 1), after: Some(0) },
             ..Default::default()
         })?;
         let (rotation, width) = (self.rotation(["self_attn.q_norm", "attn_q_norm"])?, self.builder.width(inputs[0]));
@@ -111,7 +111,7 @@ impl Network<'_> {
         let has_bias = self.has_bias(|biases| biases.output);
         let mut x = self.linear(["self_attn.o_proj", "attn_output"], attended, size, has_bias)?;
         let mut inner_norm = ["post_attention_layernorm", "ffn_norm"];
-        if family == Family::Gemma3 {
+        if family == DecoderFamily::Gemma3 {
             x = self.norm(["post_attention_layernorm", "post_attention_norm"], x)?;
             inner_norm[0] = "pre_feedforward_layernorm";
         }
@@ -124,7 +124,7 @@ impl Network<'_> {
         let up = self.linear(["mlp.up_proj", "ffn_up"], x, inner_size, has_bias)?;
         x = self.binary(Binary::Mul, gate, up);
         x = self.linear(["mlp.down_proj", "ffn_down"], x, size, has_bias)?;
-        if family == Family::Gemma3 {
+        if family == DecoderFamily::Gemma3 {
             x = self.norm(["post_feedforward_layernorm", "post_ffw_norm"], x)?;
         }
         Ok(self.binary(Binary::Add, x, hidden))
@@ -159,10 +159,10 @@ impl Network<'_> {
     #[inline(never)]
     fn rotation(&self, norm: Name) -> Result<Rotation> {
         let Settings { head_size, eps, family, is_gguf, .. } = *self.settings;
-        let has_norm = matches!(family, Family::Qwen3 | Family::Gemma3);
+        let has_norm = matches!(family, DecoderFamily::Qwen3 | DecoderFamily::Gemma3);
         let norm = if has_norm { Some(self.norm_weight(norm, head_size)?) } else { None };
         // The conversion to GGUF reorders the rows of Llama's queries and keys, and not the others'.
-        Ok(Rotation { head_size, norm, eps, interleaved: is_gguf && family == Family::Llama })
+        Ok(Rotation { head_size, norm, eps, interleaved: is_gguf && family == DecoderFamily::Llama })
     }
 
     fn name(&self, name: Name) -> &'static str {
@@ -195,7 +195,7 @@ impl Network<'_> {
     #[inline(never)]
     fn norm_weight(&self, name: Name, len: usize) -> Result<Tensor> {
         let mut weight = self.builder.weight(self.name(name), &[len])?.dense_as(DType::F32)?;
-        if self.settings.family == Family::Gemma3 && !self.settings.is_gguf {
+        if self.settings.family == DecoderFamily::Gemma3 && !self.settings.is_gguf {
             weight.make_unique()?;
             weight.values_mut::<f32>().iter_mut().for_each(|weight| *weight += 1.0);
         }

@@ -7,7 +7,7 @@ use std::f64::consts::TAU;
 
 /// Which pairs have their frequency lowered.
 #[derive(Clone, Copy)]
-pub enum Scaling {
+pub enum RopeScaling {
     /// All alike.
     Linear,
     /// Fully for pairs that make up to `low` full rotations over the trained positions, and not at all from `high` on.
@@ -19,7 +19,7 @@ pub enum Scaling {
 #[derive(Clone, Copy)]
 pub struct Rope {
     pub theta: f64,
-    pub scaling: Scaling,
+    pub scaling: RopeScaling,
     /// By how much pairs are slowed down.
     pub factor: f64,
     /// The positions that the model was trained on before that.
@@ -35,7 +35,7 @@ pub fn yarn_gain(factor: f64, strength: f64) -> f64 {
 
 impl Rope {
     pub fn unscaled(theta: f64) -> Self {
-        Self { theta, scaling: Scaling::Linear, factor: 1.0, trained: 0.0, gain: 1.0 }
+        Self { theta, scaling: RopeScaling::Linear, factor: 1.0, trained: 0.0, gain: 1.0 }
     }
 
     /// The frequency of each pair of a head, in radians per position.
@@ -43,10 +43,11 @@ impl Rope {
         let mut frequencies = rope::frequencies(head_size, self.theta)?;
         for (pair, frequency) in frequencies.iter_mut().enumerate() {
             let slowed = match self.scaling {
-                Scaling::Linear => 1.0,
-                Scaling::Llama3 { low, high } => (high - self.trained * *frequency / TAU) / (high - low).max(1e-30),
-                Scaling::Yarn { low, high, truncate } => {
-                    let (mut first, mut last) = (self.pair_turning(high, head_size), self.pair_turning(low, head_size));
+                RopeScaling::Linear => 1.0,
+                RopeScaling::Llama3 { low, high } => (high - self.trained * *frequency / TAU) / (high - low).max(1e-30),
+                RopeScaling::Yarn { low, high, truncate } => {
+                    let (mut first, mut last) =
+                        (self.pair_with_rotations(high, head_size), self.pair_with_rotations(low, head_size));
                     if truncate {
                         (first, last) = (first.floor(), last.ceil());
                     }
@@ -62,7 +63,7 @@ impl Rope {
 
     /// The fractional index of the pair that makes so many full rotations over the trained positions.
     #[inline(never)]
-    fn pair_turning(&self, turns: f64, head_size: usize) -> f64 {
-        head_size as f64 * libm::log(self.trained / (turns * TAU)) / (2.0 * libm::log(self.theta))
+    fn pair_with_rotations(&self, rotations: f64, head_size: usize) -> f64 {
+        head_size as f64 * libm::log(self.trained / (rotations * TAU)) / (2.0 * libm::log(self.theta))
     }
 }

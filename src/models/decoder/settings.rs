@@ -8,7 +8,7 @@ use crate::nn::Activation;
 const DEFAULT_CONTEXT: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Family {
+pub enum DecoderFamily {
     Llama,
     Mistral,
     Qwen2,
@@ -30,7 +30,7 @@ pub struct Biases {
 
 /// A decoder's sizes, none of which is zero, and its options.
 pub struct Settings {
-    pub family: Family,
+    pub family: DecoderFamily,
     pub is_gguf: bool,
     pub vocabulary: usize,
     pub size: usize,

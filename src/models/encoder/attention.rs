@@ -3,7 +3,7 @@
 use crate::error::Result;
 use crate::graph::{Id, Inputs, Outputs};
 use crate::models::builder::Builder;
-use crate::ops::attention::{Effect, Heads, Job, Mask, Sizes};
+use crate::ops::attention::{AttentionJob, AttentionSizes, Heads, MaskEffect, ScoreMask};
 use crate::ops::index;
 use crate::tensor::{DType, Layout, Tensor};
 
@@ -21,11 +21,12 @@ fn attend(heads: usize, inputs: &Inputs) -> Result<Outputs> {
     for &len in inputs.tensor(3)?.values::<u32>() {
         let len = len as usize;
         let text = |all| Heads::new::<f32>(&Tensor::values(all)[start..], size, width);
-        let sizes = Sizes { query_heads: heads, key_heads: heads, queries: len, keys: len, size, value_size: size };
+        let sizes =
+            AttentionSizes { query_heads: heads, key_heads: heads, queries: len, keys: len, size, value_size: size };
         let bias = inputs.optional(4)?.map(|by_distance| bias_of_pairs(by_distance, len));
-        let mask = bias.as_ref().map(|bias| Mask::new(bias, Effect::Add, bias.shape())).transpose()?;
-        let job = Job::new(Default::default(), sizes, [text(query), text(key), text(value)]);
-        Job { masks: mask.as_slice(), ..job }.run_by_position(&mut out.values_mut()[start..])?;
+        let mask = bias.as_ref().map(|bias| ScoreMask::new(bias, MaskEffect::Add, bias.shape())).transpose()?;
+        let job = AttentionJob::new(Default::default(), sizes, [text(query), text(key), text(value)]);
+        AttentionJob { masks: mask.as_slice(), ..job }.run_by_position(&mut out.values_mut()[start..])?;
         start += len * width;
     }
     Ok(out.into())

@@ -1,7 +1,7 @@
 //! BERT and its kin. They differ in their names, in how they count positions, and in their classifiers.
 
 use super::pooling::{self, Mode};
-use super::{Batch, attention};
+use super::{BatchInputs, attention};
 use crate::error::{Result, ensure};
 use crate::graph::Id;
 use crate::graph::operators::{Activate, Binary};
@@ -11,7 +11,7 @@ use crate::nn::Activation::{self, Gelu, Relu, Tanh};
 use crate::tensor::Buffer;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Family {
+enum BertFamily {
     Bert,
     DistilBert,
     Electra,
@@ -20,7 +20,7 @@ enum Family {
 }
 
 /// The tensors of a layer.
-struct Names {
+struct LayerNames {
     layers: &'static str,
     /// Query, key and value.
     projections: [&'static str; 3],
@@ -31,7 +31,7 @@ struct Names {
     output_norm: &'static str,
 }
 
-const BERT: Names = Names {
+const BERT: LayerNames = LayerNames {
     layers: "encoder.layer",
     projections: ["attention.self.query", "attention.self.key", "attention.self.value"],
     output: "attention.output.dense",
@@ -41,14 +41,14 @@ const BERT: Names = Names {
     output_norm: "output.LayerNorm",
 };
 
-const MPNET: Names = Names {
+const MPNET: LayerNames = LayerNames {
     projections: ["attention.attn.q", "attention.attn.k", "attention.attn.v"],
     output: "attention.attn.o",
     attention_norm: "attention.LayerNorm",
     ..BERT
 };
 
-const DISTILBERT: Names = Names {
+const DISTILBERT: LayerNames = LayerNames {
     layers: "transformer.layer",
     projections: ["attention.q_lin", "attention.k_lin", "attention.v_lin"],
     output: "attention.out_lin",
@@ -59,7 +59,7 @@ const DISTILBERT: Names = Names {
 };
 
 pub struct Bert {
-    family: Family,
+    family: BertFamily,
     pub vocabulary: usize,
     /// Of the tables. ELECTRA's may be narrower than its layers.
     embedding_size: usize,
@@ -79,7 +79,7 @@ pub struct Bert {
 
 impl Bert {
     pub fn new(config: &Config) -> Result<Self> {
-        use Family::*;
+        use BertFamily::*;
         let types = ["bert", "distilbert", "electra", "mpnet", "roberta", "xlm-roberta", "camembert"];
         let families = [Bert, DistilBert, Electra, MpNet, Roberta, Roberta, Roberta];
         let family = families[config.choice("model_type", &types, None)?];
@@ -141,7 +141,7 @@ impl Bert {
         Ok(positions)
     }
 
-    fn embeddings(&self, builder: &mut Builder, batch: Batch) -> Result<Id> {
+    fn embeddings(&self, builder: &mut Builder, batch: BatchInputs) -> Result<Id> {
         let size = self.embedding_size;
         builder.prefix = "embeddings.".into();
         let mut sum = builder.embedding("word_embeddings", [self.vocabulary, size], batch.ids)?;
@@ -161,11 +161,11 @@ impl Bert {
     }
 
     /// With `only_first`, the last layer finishes only the first token of each text.
-    pub(super) fn hidden_states(&self, builder: &mut Builder, batch: Batch, only_first: bool) -> Result<Id> {
+    pub(super) fn hidden_states(&self, builder: &mut Builder, batch: BatchInputs, only_first: bool) -> Result<Id> {
         let mut x = self.embeddings(builder, batch)?;
         let (names, bias) = match self.family {
-            Family::DistilBert => (&DISTILBERT, Id::ABSENT),
-            Family::MpNet => (&MPNET, attention::relative_bias(builder, self.heads, self.positions)?),
+            BertFamily::DistilBert => (&DISTILBERT, Id::ABSENT),
+            BertFamily::MpNet => (&MPNET, attention::relative_bias(builder, self.heads, self.positions)?),
             _ => (&BERT, Id::ABSENT),
         };
         for layer in 0..self.layers {
@@ -193,10 +193,10 @@ impl Bert {
     /// `first` has the hidden state of each text's first token.
     pub(super) fn logits(&self, builder: &mut Builder, first: Id, labels: usize) -> Result<Id> {
         let (dense, activation, output) = match self.family {
-            Family::Bert => ("pooler.dense", Tanh, "classifier"),
-            Family::DistilBert => ("pre_classifier", Relu, "classifier"),
-            Family::Electra => ("classifier.dense", Gelu, "classifier.out_proj"),
-            Family::MpNet | Family::Roberta => ("classifier.dense", Tanh, "classifier.out_proj"),
+            BertFamily::Bert => ("pooler.dense", Tanh, "classifier"),
+            BertFamily::DistilBert => ("pre_classifier", Relu, "classifier"),
+            BertFamily::Electra => ("classifier.dense", Gelu, "classifier.out_proj"),
+            BertFamily::MpNet | BertFamily::Roberta => ("classifier.dense", Tanh, "classifier.out_proj"),
         };
         let inner = builder.linear(dense, first, self.size)?;
         let inner = builder.graph.add(Activate(activation), &[inner]);

@@ -26,7 +26,7 @@ pub enum Head {
 
 /// A program's inputs, as values of its graph. All but the last are lists.
 #[derive(Clone, Copy)]
-struct Batch {
+struct BatchInputs {
     ids: Id,
     token_types: Id,
     positions: Id,
@@ -38,7 +38,7 @@ struct Batch {
 
 /// Which output of the program a run gives.
 #[derive(Clone, Copy)]
-pub enum Output {
+pub enum EncoderOutput {
     /// `[tokens, size]`. A classifier computes only the first of each text.
     HiddenStates,
     /// One row for each text.
@@ -49,8 +49,13 @@ pub enum Output {
 pub fn build(bert: &Bert, head: &Head, find: Find) -> Result<(Rc<Program>, usize)> {
     let mut builder = Builder::new(find);
     let mut input = |rank| builder.input(DType::U32, rank);
-    let batch =
-        Batch { ids: input(1), token_types: input(1), positions: input(1), lengths: input(1), prompt_length: input(0) };
+    let batch = BatchInputs {
+        ids: input(1),
+        token_types: input(1),
+        positions: input(1),
+        lengths: input(1),
+        prompt_length: input(0),
+    };
     let hidden = bert.hidden_states(&mut builder, batch, matches!(head, Head::Classifier { .. }))?;
     let mut rows = hidden;
     match head {
@@ -75,7 +80,7 @@ pub struct Texts<'a> {
     pub prompt_length: u32,
 }
 
-pub fn start(bert: &Bert, program: Rc<Program>, texts: Texts, output: Output) -> Result<Run> {
+pub fn start(bert: &Bert, program: Rc<Program>, texts: Texts, output: EncoderOutput) -> Result<Run> {
     let Texts { ids, token_types, lengths, prompt_length } = texts;
     let list = |values: &[u32]| Tensor::from_slice(values, &[values.len()]);
     let inputs = vec![

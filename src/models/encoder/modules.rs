@@ -1,6 +1,6 @@
 //! The modules that sentence-transformers puts after a network.
 
-use super::Batch;
+use super::BatchInputs;
 use super::pooling::{self, Mode};
 use crate::error::Result;
 use crate::graph::operators::{Activate, Binary};
@@ -59,7 +59,7 @@ impl Module {
         Ok(Self { prefix: format!("{folder}/"), kind })
     }
 
-    pub(super) fn add(&self, builder: &mut Builder, x: Id, batch: Batch) -> Result<Id> {
+    pub(super) fn add(&self, builder: &mut Builder, x: Id, batch: BatchInputs) -> Result<Id> {
         builder.prefix.clone_from(&self.prefix);
         let width = builder.width(x);
         Ok(match self.kind {

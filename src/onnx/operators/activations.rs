@@ -4,7 +4,7 @@ use super::arithmetic::activate;
 use super::elementwise::{of_floats, of_two, select};
 use super::products::scaled;
 use super::rules::require_shape;
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::{Result, ensure};
 use crate::graph::operators::{Activate, Binary};
 use crate::graph::{Id, Rule};
@@ -12,7 +12,7 @@ use crate::nn::Activation;
 use crate::ops::elementwise::{self as ops, Comparison};
 use crate::tensor::{DType, Tensor};
 
-pub const OPERATORS: Table = &[
+pub const OPERATORS: OperatorTable = &[
     ("Celu", celu),
     ("Elu", |node| with_attributes(node, [("alpha", 1.0); 2], |x, alpha, _| ops::elu(x, alpha))),
     ("GeGLU", ge_glu),

@@ -1,6 +1,6 @@
 //! The element-wise operators that passes recognize.
 
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::Result;
 use crate::graph::Id;
 use crate::graph::operators::{Activate, Binary, Unary, Where};
@@ -8,7 +8,7 @@ use crate::nn::Activation;
 use crate::ops::elementwise::Comparison;
 use crate::tensor::DType;
 
-pub const OPERATORS: Table = &[
+pub const OPERATORS: OperatorTable = &[
     ("Abs", |node| unary(node, Unary::Abs)),
     ("Add", |node| binary(node, Binary::Add)),
     ("And", |node| binary(node, Binary::And)),

@@ -1,17 +1,17 @@
 //! The standard attention operators, and what they share with those of `com.microsoft`.
 
-use super::{Node, Table, control};
+use super::{Node, OperatorTable, control};
 use crate::error::{List, Result, ensure, fail};
 use crate::formats::onnx::ElementType;
 use crate::graph::operators::{Cast, MatMul, Softmax};
 use crate::graph::{Dim, Function, Id, Info, Infos, Inputs, Outputs, Rule, Value};
 use crate::nn::{Attention, AttentionInputs, KvCache};
-use crate::ops::attention::{Effect, Settings, Span, Stage, Window};
+use crate::ops::attention::{AttentionSettings, KeyWindow, MaskEffect, ScoreStage, SequenceSpan};
 use crate::ops::shape::{self, PadMode};
 use crate::ops::{elementwise, view};
 use crate::tensor::{DType, Scalar, Tensor};
 
-pub const OPERATORS: Table =
+pub const OPERATORS: OperatorTable =
     &[("Attention", attention), ("TensorScatter", tensor_scatter), ("ai.onnx.preview.FlexAttention", flex_attention)];
 
 /// The sizes of a tensor that must have `N` dims.
@@ -87,13 +87,13 @@ pub fn limit(node: &mut Node, name: &str) -> Result<Option<usize>> {
 fn attention(node: &mut Node) -> Result<Vec<Id>> {
     let heads = [node.size("q_num_heads", Some(0))?, node.size("kv_num_heads", Some(0))?];
     let (before, after) = (limit(node, "left_window_size")?, limit(node, "right_window_size")?);
-    let layer = Attention::new(Settings {
+    let layer = Attention::new(AttentionSettings {
         scale: node.optional_float("scale")?.map(f64::from),
         softcap: nonzero(node, "softcap")?.filter(|&cap| cap > 0.0),
-        window: Window { before, after: if node.flag("is_causal", false)? { Some(0) } else { after } },
+        window: KeyWindow { before, after: if node.flag("is_causal", false)? { Some(0) } else { after } },
         ..Default::default()
     })?;
-    let stages = [Stage::Scaled, Stage::Capped, Stage::Masked, Stage::Weights];
+    let stages = [ScoreStage::Scaled, ScoreStage::Capped, ScoreStage::Masked, ScoreStage::Weights];
     let Some(&stage) = stages.get(node.size("qk_matmul_output_mode", Some(0))?) else {
         fail!(Format, "qk_matmul_output_mode must be from 0 to 3");
     };
@@ -115,11 +115,11 @@ fn attention(node: &mut Node) -> Result<Vec<Id>> {
             Some(lengths) => {
                 let fits = lengths.len() == shape[0] && lengths.iter().all(|len| (0..=keys as i64).contains(len));
                 ensure!(fits, Value, "nonpad_kv_seqlen must be {} lengths from 0 to {keys}", shape[0]);
-                lengths.iter().map(|&len| Span::ending_together(shape[2], len as usize)).collect()
+                lengths.iter().map(|&len| SequenceSpan::ending_together(shape[2], len as usize)).collect()
             }
-            None => vec![Span { keys, first_query: past.map_or(0, |past| past.shape()[2] as i64) }],
+            None => vec![SequenceSpan { keys, first_query: past.map_or(0, |past| past.shape()[2] as i64) }],
         };
-        let mask = inputs.optional(3)?.map(|mask| full_mask(mask, keys, pads_mask)).transpose()?.map(Effect::usual);
+        let mask = inputs.optional(3)?.map(|mask| full_mask(mask, keys, pads_mask)).transpose()?.map(MaskEffect::usual);
         let query = if in_double { query.cast(DType::F64)? } else { query.clone() };
         let operands =
             AttentionInputs { masks: mask.as_slice(), spans: &spans, ..AttentionInputs::new(&query, &key, &value) };
@@ -204,15 +204,15 @@ fn tensor_scatter(node: &mut Node) -> Result<Vec<Id>> {
             List(update.shape()),
             List(cache.shape())
         );
-        let (batch, room, len) = (cache.shape()[0], cache.shape()[dim] as i64, update.shape()[dim]);
+        let (batch, capacity, len) = (cache.shape()[0], cache.shape()[dim] as i64, update.shape()[dim]);
         let starts = inputs.optional_ints(2)?;
         ensure!(starts.as_ref().is_none_or(|all| all.len() == batch), Shape, "expected {batch} write indices");
         cache.make_unique()?;
         for item in 0..if update.numel() > 0 { batch } else { 0 } {
             let start = starts.as_ref().map_or(0, |all| all[item]);
-            let start = if wraps { start.rem_euclid(room) } else { start };
-            let fits = wraps || (0..=room - len as i64).contains(&start);
-            ensure!(fits, Index, "{len} rows from {start} on do not fit a cache of {room}");
+            let start = if wraps { start.rem_euclid(capacity) } else { start };
+            let fits = wraps || (0..=capacity - len as i64).contains(&start);
+            ensure!(fits, Index, "{len} rows from {start} on do not fit a cache of {capacity}");
             scatter_rows(&mut cache, item, dim, start as usize, update);
         }
         Ok(cache.into())

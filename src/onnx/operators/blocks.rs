@@ -1,7 +1,7 @@
 //! onnxruntime's weights in blocks of 2, 4 or 8 bits. Each becomes a quantized tensor of exactly its values.
 
 use super::movement::reshaped;
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::{Result, ensure, fail};
 use crate::formats::onnx::ElementType;
 use crate::graph::operators::{Binary, Dequantize, Gather, Granularity, MatMul, Transpose};
@@ -9,7 +9,7 @@ use crate::graph::{Dim, Id, Info, Infos, Inputs, Operator, Outputs, same, satura
 use crate::quant::{Affine, NF4};
 use crate::tensor::{Buffer, DType, Tensor, checked_numel};
 
-pub const OPERATORS: Table = &[
+pub const OPERATORS: OperatorTable = &[
     ("com.microsoft.GatherBlockQuantized", gather_blocks),
     ("com.microsoft.MatMulBnb4", matmul_bnb4),
     ("com.microsoft.MatMulNBits", matmul_nbits),

@@ -1,6 +1,6 @@
 //! Constants, and changes of element type.
 
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::{Result, error};
 use crate::formats::onnx::{Attribute, Constant, ElementType};
 use crate::graph::operators::{Cast, Expand, Unary};
@@ -8,7 +8,7 @@ use crate::graph::{Function, Id, Rule};
 use crate::onnx::node::required;
 use crate::tensor::{DType, Tensor};
 
-pub const OPERATORS: Table =
+pub const OPERATORS: OperatorTable =
     &[("Cast", cast), ("CastLike", cast_like), ("Constant", constant), ("ConstantOfShape", constant_of_shape)];
 
 /// `x` with the values that `element` can hold, in the dtype in which the graph holds that type.

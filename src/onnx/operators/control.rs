@@ -1,7 +1,8 @@
-//! `If`, `Loop` and `Scan`. The last two become the graph's plain loop, with a counter and sequences as more state.
+//! `If`, `Loop` and `ScanLayout`. The last two become the graph's plain loop, with a counter and sequences as more
+//! state.
 
 use super::movement::reshaped;
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::{Result, ensure};
 use crate::formats::onnx::{self, Attribute, Dimension, ValueType};
 use crate::graph::operators::{Binary, Gather};
@@ -13,7 +14,7 @@ use crate::ops::{shape, view};
 use crate::tensor::{DType, Scalar, Shape, Tensor, resolve_dim};
 use std::rc::Rc;
 
-pub const OPERATORS: Table = &[("If", branch), ("Loop", repeat), ("Scan", scan)];
+pub const OPERATORS: OperatorTable = &[("If", branch), ("Loop", repeat), ("Scan", scan)];
 
 pub fn subgraph<'m>(node: &mut Node<'_, 'm>, name: &str) -> Result<&'m onnx::Graph> {
     required(
@@ -38,8 +39,8 @@ pub fn ids(bindings: &[Binding]) -> Vec<Id> {
 }
 
 fn declare_outputs(node: &mut Node, declared: &[onnx::ValueInfo]) {
-    for (place, output) in declared.iter().enumerate() {
-        node.set_element(place, output.value_type.element());
+    for (index, output) in declared.iter().enumerate() {
+        node.set_element(index, output.value_type.element());
     }
 }
 
@@ -64,7 +65,7 @@ fn branch(node: &mut Node) -> Result<Vec<Id>> {
 }
 
 /// The results of one iteration of a loop.
-pub struct Turn {
+pub struct Iteration {
     /// Whether to go on, if the body decides that.
     pub condition: Option<Id>,
     pub state: Vec<Id>,
@@ -73,7 +74,7 @@ pub struct Turn {
 }
 
 /// The inputs of a loop.
-pub struct Repetition<'a> {
+pub struct LoopInputs<'a> {
     /// The most iterations, as an int64 scalar, or [`Id::ABSENT`].
     pub limit: Id,
     /// Whether to run the first iteration, as a bool scalar.
@@ -84,14 +85,18 @@ pub struct Repetition<'a> {
 }
 
 /// Adds the nodes of a loop's body, given the number of the iteration and the state.
-type Body<'a, 'n, 'm> = &'a dyn Fn(&mut Node<'n, 'm>, Id, &[Id]) -> Result<Turn>;
+type LoopBody<'a, 'n, 'm> = &'a dyn Fn(&mut Node<'n, 'm>, Id, &[Id]) -> Result<Iteration>;
 
 /// Adds a loop, and gives its last state and then its sequences.
-pub fn add_loop<'n, 'm>(node: &mut Node<'n, 'm>, repetition: Repetition, body: Body<'_, 'n, 'm>) -> Result<Vec<Id>> {
-    let Repetition { limit, condition, state, sequences } = repetition;
+pub fn add_loop<'n, 'm>(
+    node: &mut Node<'n, 'm>,
+    loop_inputs: LoopInputs,
+    body: LoopBody<'_, 'n, 'm>,
+) -> Result<Vec<Id>> {
+    let LoopInputs { limit, condition, state, sequences } = loop_inputs;
     let [zero, one] = [node.graph().scalar(0.0, DType::I64)?, node.graph().scalar(1.0, DType::I64)?];
-    let goes_on = |node: &mut Node, turn: Id, condition: Option<Id>| {
-        let is_early = (limit != Id::ABSENT).then(|| node.add(Binary::Compare(Comparison::Lt), &[turn, limit]));
+    let goes_on = |node: &mut Node, iteration: Id, condition: Option<Id>| {
+        let is_early = (limit != Id::ABSENT).then(|| node.add(Binary::Compare(Comparison::Lt), &[iteration, limit]));
         is_early.into_iter().chain(condition).reduce(|a, b| node.add(Binary::And, &[a, b]))
     };
     let empty = node.graph().constant(Value::Sequence(Rc::default()));
@@ -100,18 +105,18 @@ pub fn add_loop<'n, 'm>(node: &mut Node<'n, 'm>, repetition: Repetition, body: B
 
     node.graph().open_block();
     let counter = node.info(zero).outline();
-    let turn = node.graph().parameter(counter);
+    let iteration = node.graph().parameter(counter);
     // Shapes may change from one iteration to the next.
     let parameter = |&first: &Id| {
         let info = Info { dtype: node.info(first).dtype, ..Info::default() };
         node.graph().parameter(info)
     };
     let parameters: Vec<Id> = first_state[1..].iter().map(parameter).collect();
-    let results = body(node, turn, &parameters[..state.len()]).and_then(|next| {
+    let results = body(node, iteration, &parameters[..state.len()]).and_then(|next| {
         let fits = (next.state.len(), next.gathered.len()) == (state.len(), sequences);
         ensure!(fits, Format, "the body has the wrong number of outputs");
-        let next_turn = node.add(Binary::Add, &[turn, one]);
-        let mut results = vec![goes_on(node, next_turn, next.condition).unwrap_or(condition), next_turn];
+        let next_iteration = node.add(Binary::Add, &[iteration, one]);
+        let mut results = vec![goes_on(node, next_iteration, next.condition).unwrap_or(condition), next_iteration];
         for (&parameter, &value) in parameters.iter().zip(&next.state) {
             let (before, after) = (node.info(parameter).dtype, node.info(value).dtype);
             ensure!(before.zip(after).is_none_or(|(a, b)| a == b), Format, "the body changes the type of its state");
@@ -156,8 +161,8 @@ fn stacked(node: &mut Node, sequence: Id, declared: &ValueType, axis: isize, rev
 
 /// The body's inputs, with the types that it declares for them.
 pub fn declared(graph: &onnx::Graph, values: &[Id]) -> Vec<Binding> {
-    let element = |place: usize| graph.inputs.get(place)?.value_type.element();
-    values.iter().enumerate().map(|(place, &id)| Binding { id, element: element(place) }).collect()
+    let element = |index: usize| graph.inputs.get(index)?.value_type.element();
+    values.iter().enumerate().map(|(index, &id)| Binding { id, element: element(index) }).collect()
 }
 
 fn repeat(node: &mut Node) -> Result<Vec<Id>> {
@@ -165,17 +170,17 @@ fn repeat(node: &mut Node) -> Result<Vec<Id>> {
     let (state, truth) = (inputs.get(2..).unwrap_or_default(), node.graph().scalar(1.0, DType::Bool)?);
     ensure!(graph.outputs.len() > state.len(), Format, "the body has too few outputs");
     let (limit, condition) = (node.optional(0), node.optional(1));
-    let repetition = Repetition {
+    let loop_inputs = LoopInputs {
         limit: if limit == Id::ABSENT { limit } else { reshaped(node, limit, &[])? },
         condition: if condition == Id::ABSENT { truth } else { reshaped(node, condition, &[])? },
         state,
         sequences: graph.outputs.len() - 1 - state.len(),
     };
-    let mut outputs = add_loop(node, repetition, &|node, turn, state| {
-        let mut results = ids(&inline(node, graph, &declared(graph, &[&[turn, truth], state].concat()))?);
+    let mut outputs = add_loop(node, loop_inputs, &|node, iteration, state| {
+        let mut results = ids(&inline(node, graph, &declared(graph, &[&[iteration, truth], state].concat()))?);
         let gathered = results.split_off(1 + state.len());
         // As in onnxruntime, the body can end even a loop that was given no condition.
-        Ok(Turn { condition: Some(reshaped(node, results.remove(0), &[])?), state: results, gathered })
+        Ok(Iteration { condition: Some(reshaped(node, results.remove(0), &[])?), state: results, gathered })
     })?;
     for (output, declared) in outputs.iter_mut().zip(&graph.outputs[1..]).skip(state.len()) {
         *output = stacked(node, *output, &declared.value_type, 0, false);
@@ -206,29 +211,29 @@ fn common_length(node: &mut Node, inputs: &[Id], axes: Vec<isize>) -> Id {
 }
 
 /// How a scan walks its inputs and lays out its outputs: an axis for each, and whether it runs backwards.
-struct Scan<'m> {
+struct ScanLayout<'m> {
     graph: &'m onnx::Graph,
     inputs: Vec<(isize, bool)>,
     outputs: Vec<(isize, bool)>,
 }
 
-impl<'m> Scan<'m> {
+impl<'m> ScanLayout<'m> {
     /// `values` are the state and then the scanned inputs.
     fn add(&self, node: &mut Node<'_, 'm>, values: &[Id]) -> Result<Vec<Id>> {
         let (state, scanned) = values.split_at(values.len() - self.inputs.len());
         let limit = common_length(node, scanned, self.inputs.iter().map(|&(axis, _)| axis).collect());
         let (condition, last) = (node.graph().scalar(1.0, DType::Bool)?, node.graph().scalar(-1.0, DType::I64)?);
-        let repetition = Repetition { limit, condition, state, sequences: self.outputs.len() };
-        let mut outputs = add_loop(node, repetition, &|node, turn, state| {
-            let (mut inputs, from_end) = (state.to_vec(), node.add(Binary::Sub, &[last, turn]));
+        let loop_inputs = LoopInputs { limit, condition, state, sequences: self.outputs.len() };
+        let mut outputs = add_loop(node, loop_inputs, &|node, iteration, state| {
+            let (mut inputs, from_end) = (state.to_vec(), node.add(Binary::Sub, &[last, iteration]));
             for (&x, &(axis, reversed)) in scanned.iter().zip(&self.inputs) {
-                inputs.push(node.add(Gather { axis }, &[x, if reversed { from_end } else { turn }]));
+                inputs.push(node.add(Gather { axis }, &[x, if reversed { from_end } else { iteration }]));
             }
             let mut results = ids(&inline(node, self.graph, &declared(self.graph, &inputs))?);
-            Ok(Turn { condition: None, gathered: results.split_off(state.len()), state: results })
+            Ok(Iteration { condition: None, gathered: results.split_off(state.len()), state: results })
         })?;
-        for (place, &(axis, reversed)) in (state.len()..).zip(&self.outputs) {
-            outputs[place] = stacked(node, outputs[place], &self.graph.outputs[place].value_type, axis, reversed);
+        for (index, &(axis, reversed)) in (state.len()..).zip(&self.outputs) {
+            outputs[index] = stacked(node, outputs[index], &self.graph.outputs[index].value_type, axis, reversed);
         }
         Ok(outputs)
     }
@@ -237,10 +242,10 @@ impl<'m> Scan<'m> {
     fn add_batched(&self, node: &mut Node<'_, 'm>, values: &[Id]) -> Result<Vec<Id>> {
         let (limit, condition) =
             (common_length(node, values, vec![0; values.len()]), node.graph().scalar(1.0, DType::Bool)?);
-        let repetition = Repetition { limit, condition, state: &[], sequences: self.graph.outputs.len() };
-        let sequences = add_loop(node, repetition, &|node, turn, _| {
-            let items: Vec<Id> = values.iter().map(|&x| node.add(Gather { axis: 0 }, &[x, turn])).collect();
-            Ok(Turn { condition: None, state: Vec::new(), gathered: self.add(node, &items)? })
+        let loop_inputs = LoopInputs { limit, condition, state: &[], sequences: self.graph.outputs.len() };
+        let sequences = add_loop(node, loop_inputs, &|node, iteration, _| {
+            let items: Vec<Id> = values.iter().map(|&x| node.add(Gather { axis: 0 }, &[x, iteration])).collect();
+            Ok(Iteration { condition: None, state: Vec::new(), gathered: self.add(node, &items)? })
         })?;
         let outputs = sequences.into_iter().zip(&self.graph.outputs);
         Ok(outputs.map(|(sequence, declared)| stacked(node, sequence, &declared.value_type, 0, false)).collect())
@@ -255,7 +260,7 @@ fn scan(node: &mut Node) -> Result<Vec<Id>> {
     let fits = (1..=values.len()).contains(&count) && graph.outputs.len() >= values.len() - count;
     ensure!(fits, Format, "num_scan_inputs does not suit the inputs and the body");
     let input_directions = if is_batched { "directions" } else { "scan_input_directions" };
-    let scan = Scan {
+    let scan = ScanLayout {
         graph,
         inputs: scan_axes(node, ["scan_input_axes", input_directions], count)?,
         outputs: scan_axes(

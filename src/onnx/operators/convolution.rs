@@ -1,6 +1,6 @@
 //! Convolutions, and the attributes that they share with the pools.
 
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::{List, Result, ensure};
 use crate::graph::operators::{Convolution, IntegerConvolution};
 use crate::graph::{Id, saturate};
@@ -8,7 +8,8 @@ use crate::nn::ConvSettings;
 use smallvec::SmallVec;
 use std::rc::Rc;
 
-pub const OPERATORS: Table = &[("Conv", conv), ("ConvInteger", conv_integer), ("ConvTranspose", conv_transpose)];
+pub const OPERATORS: OperatorTable =
+    &[("Conv", conv), ("ConvInteger", conv_integer), ("ConvTranspose", conv_transpose)];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum AutoPad {
@@ -20,11 +21,11 @@ pub enum AutoPad {
     SameLower,
 }
 
-pub type Padding = SmallVec<[[isize; 2]; 3]>;
+pub type PadPairs = SmallVec<[[isize; 2]; 3]>;
 
 /// How a window slides. A list that the node leaves out is empty.
 #[derive(Clone)]
-pub struct Window {
+pub struct WindowAttributes {
     pub kernel: Vec<usize>,
     pub strides: Vec<usize>,
     pub dilations: Vec<usize>,
@@ -32,7 +33,7 @@ pub struct Window {
     pub auto_pad: AutoPad,
 }
 
-impl Window {
+impl WindowAttributes {
     pub fn read(node: &mut Node) -> Result<Self> {
         use AutoPad::*;
         let modes = [
@@ -77,11 +78,11 @@ impl Window {
     }
 
     fn explicit(&self, dim: usize) -> [i64; 2] {
-        [dim, dim + self.pads.len() / 2].map(|place| self.pads.get(place).map_or(0, |&pad| pad as i64))
+        [dim, dim + self.pads.len() / 2].map(|index| self.pads.get(index).map_or(0, |&pad| pad as i64))
     }
 
     /// The zeros before and after each spatial dim. The input and the kernel have equally many.
-    pub fn padding(&self, input: &[usize], kernel: &[usize]) -> Result<Padding> {
+    pub fn padding(&self, input: &[usize], kernel: &[usize]) -> Result<PadPairs> {
         self.check(kernel)?;
         let of_dim = |(dim, &size): (usize, &usize)| {
             let outputs = (size as u64).div_ceil(self.stride(dim) as u64) as i64;
@@ -97,7 +98,7 @@ impl Window {
     }
 
     /// The outputs that a transposed convolution cuts off. `extra` is its `output_padding`, and `shape` its `output_shape`.
-    fn cropping(&self, input: &[usize], kernel: &[usize], extra: &[usize], shape: &[usize]) -> Result<Padding> {
+    fn cropping(&self, input: &[usize], kernel: &[usize], extra: &[usize], shape: &[usize]) -> Result<PadPairs> {
         self.check(kernel)?;
         let rank = kernel.len();
         // The shape may include the batch and the channels.
@@ -128,7 +129,7 @@ impl Window {
 
 /// The convolution that a node's attributes describe.
 pub fn convolution(node: &mut Node) -> Result<Convolution> {
-    let window = Window::read(node)?;
+    let window = WindowAttributes::read(node)?;
     Ok(Convolution::new(window.settings(node, false)?, Rc::new(move |input, kernel| window.padding(input, kernel))))
 }
 
@@ -143,7 +144,8 @@ fn conv_integer(node: &mut Node) -> Result<Vec<Id>> {
 }
 
 fn conv_transpose(node: &mut Node) -> Result<Vec<Id>> {
-    let (window, extra, shape) = (Window::read(node)?, node.sizes("output_padding")?, node.sizes("output_shape")?);
+    let (window, extra, shape) =
+        (WindowAttributes::read(node)?, node.sizes("output_padding")?, node.sizes("output_shape")?);
     let settings = window.settings(node, true)?;
     let cropping = Rc::new(move |input: &[usize], kernel: &[usize]| window.cropping(input, kernel, &extra, &shape));
     let inputs = [node.input(0)?, node.input(1)?, node.optional(2)];

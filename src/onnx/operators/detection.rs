@@ -1,15 +1,15 @@
 //! Object detection: choosing among boxes, and pooling the features inside each.
 
 use super::rules::{of_rank, require_shape, sizes_of};
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::{Result, ensure};
 use crate::graph::{Dim, Id, Info, Inputs, Rule};
 use crate::ops::elementwise::{self as ops, Comparison};
-use crate::ops::reduce::{self, Extreme, Over};
+use crate::ops::reduce::{self, Extreme, ReduceDims};
 use crate::ops::{create, index, nms, shape, view};
 use crate::tensor::{DType, Layout, Tensor, reserve};
 
-pub const OPERATORS: Table =
+pub const OPERATORS: OperatorTable =
     &[("MaxRoiPool", max_roi_pool), ("NonMaxSuppression", non_max_suppression), ("RoiAlign", roi_align)];
 
 /// The lower corners and then the upper ones, from any two opposite corners or from a center and a size.
@@ -30,8 +30,8 @@ fn non_max_suppression(node: &mut Node) -> Result<Vec<Id>> {
         let (boxes, scores) = (inputs.floats(0)?, inputs.floats(1)?);
         let [batch, classes, count] = sizes_of("the scores", scores)?;
         require_shape("the boxes", boxes, &[batch, count, 4])?;
-        let setting = |place: usize| match inputs.optional(place)? {
-            Some(setting) if setting.numel() > 0 => inputs.scalar(place).map(|setting| Some(setting.to_f64())),
+        let setting = |index: usize| match inputs.optional(index)? {
+            Some(setting) if setting.numel() > 0 => inputs.scalar(index).map(|setting| Some(setting.to_f64())),
             _ => Ok(None),
         };
         let (limit, threshold, least) = (setting(2)?.unwrap_or(0.0) as usize, setting(3)?.unwrap_or(0.0), setting(4)?);
@@ -58,18 +58,18 @@ fn non_max_suppression(node: &mut Node) -> Result<Vec<Id>> {
 }
 
 /// The pixels along one axis that each output is made of, and their weights: both `[outputs, taps]`.
-struct Taps {
+struct RoiTaps {
     pixels: Tensor,
     weights: Tensor,
 }
 
-impl Taps {
+impl RoiTaps {
     /// `tap` is given the output and the number of the tap.
     fn new(outputs: usize, count: usize, tap: &dyn Fn(usize, usize) -> (usize, f64)) -> Result<Self> {
         let (mut pixels, mut weights) =
             (Tensor::uninit(DType::I32, &[outputs, count])?, Tensor::uninit(DType::F64, &[outputs, count, 1, 1])?);
-        for (place, (pixel, weight)) in pixels.values_mut::<i32>().iter_mut().zip(weights.values_mut()).enumerate() {
-            let own = tap(place / count, place % count);
+        for (index, (pixel, weight)) in pixels.values_mut::<i32>().iter_mut().zip(weights.values_mut()).enumerate() {
+            let own = tap(index / count, index % count);
             (*pixel, *weight) = (own.0 as i32, own.1);
         }
         Ok(Self { pixels, weights })
@@ -78,7 +78,7 @@ impl Taps {
     /// From `[pixels, others, channels]` to `[others, outputs, channels]`.
     fn apply(&self, x: &Tensor, takes_max: bool) -> Result<Tensor> {
         let terms = ops::mul(&index::index(x, &[Some(self.pixels.clone())])?, &self.weights.cast(x.dtype())?.into())?;
-        let over = Over::new(&terms, &[1], false)?;
+        let over = ReduceDims::new(&terms, &[1], false)?;
         view::transpose(
             &if takes_max {
                 reduce::extreme(&terms, over, Extreme::Largest)?
@@ -92,7 +92,7 @@ impl Taps {
 }
 
 /// Is given a region's two ends along an axis, the pixels that the axis has, and the outputs.
-type TapsOf<'a> = &'a dyn Fn([f64; 2], usize, usize) -> Result<Taps>;
+type TapsOf<'a> = &'a dyn Fn([f64; 2], usize, usize) -> Result<RoiTaps>;
 
 /// Pools each of `regions`, which are `[x1, y1, x2, y2]` in the image that `images` gives, down and then across.
 fn pool_regions(
@@ -139,14 +139,14 @@ fn roi_align(node: &mut Node) -> Result<Vec<Id>> {
         let [start, end] = ends.map(|end| end as f32 * scale - shift as f32);
         let bin = f64::from(if shift == 0.0 { (end - start).max(1.0) } else { end - start } / outputs as f32);
         let samples = if ratio > 0 { ratio } else { bin.ceil() as usize };
-        Taps::new(outputs, samples.max(1).saturating_mul(2), &|output, tap| {
-            let place = f64::from(start) + bin * (output as f64 + ((tap / 2) as f64 + 0.5) / samples as f64);
-            let inside = f64::max(place, 0.0).min(pixels as f64 - 1.0);
+        RoiTaps::new(outputs, samples.max(1).saturating_mul(2), &|output, tap| {
+            let index = f64::from(start) + bin * (output as f64 + ((tap / 2) as f64 + 0.5) / samples as f64);
+            let inside = f64::max(index, 0.0).min(pixels as f64 - 1.0);
             let weight = if tap % 2 == 0 { 1.0 - inside.fract() } else { inside.fract() };
             let share = if takes_max { weight } else { weight / samples as f64 };
             (
                 (inside as usize + tap % 2).min(pixels - 1),
-                if (-1.0..=pixels as f64).contains(&place) { share } else { 0.0 },
+                if (-1.0..=pixels as f64).contains(&index) { share } else { 0.0 },
             )
         })
     };
@@ -161,7 +161,7 @@ fn max_roi_pool(node: &mut Node) -> Result<Vec<Id>> {
     let taps_of = move |ends: [f64; 2], pixels: usize, outputs: usize| {
         let [start, end] = ends.map(|end| (end as f32 * scale).round());
         let bin = (end - start + 1.0).max(1.0) / outputs as f32;
-        Taps::new(outputs, (bin as usize).saturating_add(2).min(pixels), &|output, tap| {
+        RoiTaps::new(outputs, (bin as usize).saturating_add(2).min(pixels), &|output, tap| {
             let bounds = [(output as f32 * bin).floor(), ((output + 1) as f32 * bin).ceil()];
             let [first, end] = bounds.map(|bound| ((bound + start) as usize).min(pixels));
             if first < end { ((first + tap).min(end - 1), 1.0) } else { (first.min(pixels - 1), 0.0) }

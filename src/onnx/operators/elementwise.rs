@@ -2,7 +2,7 @@
 
 use super::arithmetic::variadic;
 use super::rules::retyped;
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::Result;
 use crate::graph::operators::Binary;
 use crate::graph::{Id, Rule};
@@ -11,7 +11,7 @@ use crate::ops::elementwise::{self as ops, Class, Comparison, Division, Gate};
 use crate::ops::{create, mask};
 use crate::tensor::{DType, Operand, Scalar, Tensor};
 
-pub const OPERATORS: Table = &[
+pub const OPERATORS: OperatorTable = &[
     ("Acos", |node| of_floats(node, ops::acos)),
     ("Acosh", |node| of_floats(node, ops::acosh)),
     ("Asin", |node| of_floats(node, ops::asin)),

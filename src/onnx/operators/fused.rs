@@ -3,17 +3,17 @@
 use super::activations::plus;
 use super::convolution::convolution;
 use super::rules::sizes_of;
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::{Result, ensure, fail};
 use crate::graph::operators::{Activate, Binary, Gather, Norm};
 use crate::graph::{Id, Info, Rule};
 use crate::nn::Activation;
 use crate::ops::create::counting;
 use crate::ops::elementwise::{Comparison, compare};
-use crate::ops::reduce::{self, Over};
+use crate::ops::reduce::{self, ReduceDims};
 use crate::tensor::{DType, Tensor};
 
-pub const OPERATORS: Table = &[
+pub const OPERATORS: OperatorTable = &[
     ("com.microsoft.EmbedLayerNormalization", embed_layer_norm),
     ("com.microsoft.FusedConv", fused_conv),
     ("com.microsoft.FusedGemm", fused_gemm),
@@ -76,8 +76,12 @@ fn embed_layer_norm(node: &mut Node) -> Result<Vec<Id>> {
         let Some(mask) = inputs.optional(1)? else {
             return Ok(Tensor::zeros(DType::I32, &[batch])?.into());
         };
-        Ok(reduce::sum(&compare(mask, &1.0.into(), Comparison::Eq)?, Over::new(mask, &[1], false)?, Some(DType::I32))?
-            .into())
+        Ok(reduce::sum(
+            &compare(mask, &1.0.into(), Comparison::Eq)?,
+            ReduceDims::new(mask, &[1], false)?,
+            Some(DType::I32),
+        )?
+        .into())
     });
     let norm = Norm { axis: -1, centered: true, eps: node.float("epsilon", 1e-12)?.into() };
     [0, 2].into_iter().for_each(|output| node.set_element(output, node.element(2)));

@@ -2,17 +2,17 @@
 
 use super::attention::{infer, join_heads, limit, narrow, nonzero, outputs, present, scatter_rows, sizes, split_heads};
 use super::rotary::Positions;
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::{List, Result, ensure, fail};
 use crate::graph::{Id, Inputs, Outputs, Rule};
 use crate::nn::{Attention, AttentionInputs};
-use crate::ops::attention::{Effect, Settings, Span, Stage, Window};
+use crate::ops::attention::{AttentionSettings, KeyWindow, MaskEffect, ScoreStage, SequenceSpan};
 use crate::ops::elementwise::{self, Comparison};
 use crate::ops::mask;
 use crate::ops::rope::{self, Pairing};
 use crate::tensor::{DType, MAX_ELEMENTS, Tensor};
 
-pub const OPERATORS: Table = &[("com.microsoft.GroupQueryAttention", lower)];
+pub const OPERATORS: OperatorTable = &[("com.microsoft.GroupQueryAttention", lower)];
 
 // The places of the inputs, after the query, key and value. Keys come before values, and cosines before sines.
 const PAST: usize = 3;
@@ -31,7 +31,7 @@ struct GroupQuery {
     rotary: Option<Pairing>,
     /// Whether every head has a sink of 0 unless it is given one.
     is_smooth: bool,
-    stage: Option<Stage>,
+    stage: Option<ScoreStage>,
 }
 
 fn lower(node: &mut Node) -> Result<Vec<Id>> {
@@ -46,19 +46,19 @@ fn lower(node: &mut Node) -> Result<Vec<Id>> {
     // The window counts the query's own position.
     let local = limit(node, "local_window_size")?;
     ensure!(local != Some(0), Format, "local_window_size cannot be 0");
-    let window = Window { before: local.map(|size| size - 1), ..Window::causal(node.flag("causal", true)?) };
+    let window = KeyWindow { before: local.map(|size| size - 1), ..KeyWindow::causal(node.flag("causal", true)?) };
     let (scale, softcap) = (nonzero(node, "scale")?, nonzero(node, "softcap")?.filter(|&cap| cap > 0.0));
     let pairing = Pairing::new(node.flag("rotary_interleaved", false)?);
     let operator = GroupQuery {
-        layer: Attention::new(Settings { scale, softcap, window, ..Default::default() })?,
+        layer: Attention::new(AttentionSettings { scale, softcap, window, ..Default::default() })?,
         heads: node.size("num_heads", None)?,
         key_heads: node.size("kv_num_heads", None)?,
         rotary: node.flag("do_rotary", false)?.then_some(pairing),
         is_smooth: node.int("smooth_softmax", 0)? == 1,
         stage: match (node.int("qk_output", 0)?, node.wants(3)) {
             (0..=2, false) => None,
-            (1, true) => Some(Stage::Masked),
-            (2, true) => Some(Stage::Weights),
+            (1, true) => Some(ScoreStage::Masked),
+            (2, true) => Some(ScoreStage::Weights),
             _ => fail!(Format, "qk_output must be 1 or 2 where the scores are an output"),
         },
     };
@@ -97,10 +97,10 @@ impl GroupQuery {
             "seqlens_k must be {batch} positions from {least} on, and below the total_sequence_length of {total}"
         );
         let span = |&last: &i64| match last as usize + 1 {
-            keys if is_prompt => Span { keys, first_query: 0 },
-            keys => Span::ending_together(length, keys),
+            keys if is_prompt => SequenceSpan { keys, first_query: 0 },
+            keys => SequenceSpan::ending_together(length, keys),
         };
-        let (spans, total): (Vec<Span>, _) = (last_keys.iter().map(span).collect(), total as usize);
+        let (spans, total): (Vec<SequenceSpan>, _) = (last_keys.iter().map(span).collect(), total as usize);
 
         if let Some(pairing) = self.rotary {
             let [cosines, sines] = angles(inputs, &spans, length, is_prompt)?;
@@ -110,14 +110,14 @@ impl GroupQuery {
                 key = rope::rotate(&key, &cosines, &sines, pairing)?;
             }
         }
-        let start = |span: &Span| if is_prompt && new_keys > 0 { 0 } else { span.keys - new_keys };
+        let start = |span: &SequenceSpan| if is_prompt && new_keys > 0 { 0 } else { span.keys - new_keys };
         let starts: Vec<usize> = spans.iter().map(start).collect();
         let keys = cached(past, &key, &starts, total)?;
         let values = cached(inputs.optional(PAST + 1)?, &value, &starts, total)?;
 
         let bias = inputs.optional(BIAS)?.map(|bias| match bias.shape() {
-            &[_, _, _, len] if len > total => (narrow(bias, 3, 0, total), Effect::Add),
-            _ => (bias.clone(), Effect::Add),
+            &[_, _, _, len] if len > total => (narrow(bias, 3, 0, total), MaskEffect::Add),
+            _ => (bias.clone(), MaskEffect::Add),
         });
         let sinks = match inputs.optional(SINKS)? {
             Some(sinks) if sinks.numel() == self.heads => sinks.dense_as(DType::F32)?,
@@ -142,7 +142,7 @@ impl GroupQuery {
 }
 
 /// The cosines and sines of the new tokens.
-fn angles(inputs: &Inputs, spans: &[Span], length: usize, is_prompt: bool) -> Result<[Tensor; 2]> {
+fn angles(inputs: &Inputs, spans: &[SequenceSpan], length: usize, is_prompt: bool) -> Result<[Tensor; 2]> {
     let counted;
     let positions = match (inputs.optional(POSITIONS)?, spans) {
         (Some(_), _) if is_prompt => Positions::From(inputs.ints(POSITIONS)?.first().copied().unwrap_or(0)),

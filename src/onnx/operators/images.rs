@@ -1,9 +1,9 @@
 //! Moving pixels: between space and channels, along a grid, and out of columns.
 
-use super::convolution::Window;
+use super::convolution::WindowAttributes;
 use super::padding::padded_along;
 use super::rules::{of_rank, require_rank, require_shape, sizes_of};
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::{List, Result, ensure};
 use crate::graph::{Dim, Id, Rule};
 use crate::ops::create::counting;
@@ -12,7 +12,7 @@ use crate::ops::grid_sample::{self, GridPaddingMode, GridSampleMode, GridSampleO
 use crate::ops::{elementwise, index, view};
 use crate::tensor::{DType, Layout, Scalar, Shape, Tensor, checked_numel};
 
-pub const OPERATORS: Table = &[
+pub const OPERATORS: OperatorTable = &[
     ("AffineGrid", affine_grid),
     ("Col2Im", col2im),
     ("DeformConv", deformable),
@@ -105,7 +105,7 @@ fn affine_grid(node: &mut Node) -> Result<Vec<Id>> {
 }
 
 fn col2im(node: &mut Node) -> Result<Vec<Id>> {
-    let (window, rank) = (Window::read(node)?, node.input_info(1).list_len().map(|len| len + 2));
+    let (window, rank) = (WindowAttributes::read(node)?, node.input_info(1).list_len().map(|len| len + 2));
     node.function(3, of_rank(node, rank), move |inputs| {
         let (columns, image, block) = (inputs.tensor(0)?, inputs.shape(1)?, inputs.shape(2)?);
         let ([batch, rows, _], taps) = (sizes_of("the input", columns)?, checked_numel(&block)?);
@@ -142,7 +142,7 @@ fn col2im(node: &mut Node) -> Result<Vec<Id>> {
 }
 
 fn deformable(node: &mut Node) -> Result<Vec<Id>> {
-    let (window, groups) = (Window::read(node)?, node.size("offset_group", Some(1))?);
+    let (window, groups) = (WindowAttributes::read(node)?, node.size("offset_group", Some(1))?);
     let settings = window.settings(node, false)?;
     let rank = node.input_info(0).rank().unwrap_or(4);
     ensure!((4..=5).contains(&rank), Format, "only 2 or 3 spatial dims are supported");

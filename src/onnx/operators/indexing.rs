@@ -2,16 +2,16 @@
 
 use super::elementwise::select;
 use super::rules::{of_rank, require_rank, require_shape, with_axis};
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::{List, Result, ensure};
 use crate::graph::{Dim, Id, Info, Infos, Inputs, Rule, saturate};
 use crate::ops::create::counting;
 use crate::ops::elementwise::{self as ops, Comparison};
-use crate::ops::index::{self, Negatives};
+use crate::ops::index::{self, NegativeIndices};
 use crate::ops::{mask, sort, unique, view};
 use crate::tensor::{DType, Shape, Tensor, resolve_dim};
 
-pub const OPERATORS: Table = &[
+pub const OPERATORS: OperatorTable = &[
     ("Compress", compress),
     ("GatherElements", gather_elements),
     ("GatherND", gather_nd),
@@ -25,7 +25,7 @@ pub const OPERATORS: Table = &[
 pub fn positions(inputs: &Inputs, axis: isize) -> Result<Tensor> {
     let (x, indices) = (inputs.tensor(0)?, inputs.integers(1)?);
     require_rank("the indices", indices, x.rank())?;
-    index::positions(indices, x.shape(), view::existing_dim(axis, x.rank())?, Negatives::CountFromEnd)
+    index::positions(indices, x.shape(), view::existing_dim(axis, x.rank())?, NegativeIndices::CountFromEnd)
 }
 
 fn gather_elements(node: &mut Node) -> Result<Vec<Id>> {
@@ -124,8 +124,8 @@ fn reverse_sequence(node: &mut Node) -> Result<Vec<Id>> {
             sizes.get(1) == Some(&lengths.len()) && lengths.iter().all(|length| (0..=sizes[0] as i64).contains(length));
         ensure!(fits, Value, "sequence_lens must have a length for each item, within the steps that there are");
         let mut steps = Tensor::uninit(DType::I32, &sizes)?;
-        for (place, source) in steps.values_mut::<i32>().iter_mut().enumerate() {
-            let (step, length) = ((place / sizes[1]) as i32, lengths[place % sizes[1]] as i32);
+        for (index, source) in steps.values_mut::<i32>().iter_mut().enumerate() {
+            let (step, length) = ((index / sizes[1]) as i32, lengths[index % sizes[1]] as i32);
             *source = if step < length { length - 1 - step } else { step };
         }
         let reversed = index::index(&x, &[Some(steps), Some(counting(sizes[1], 0)?)])?;

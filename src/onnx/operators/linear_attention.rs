@@ -1,14 +1,14 @@
 //! The layers of hybrid language models that carry a state of a fixed size from one run to the next.
 
 use super::attention::{infer, narrow, nonzero, sizes, with_heads};
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::{List, Result, ensure};
 use crate::graph::{Id, Rule};
 use crate::nn::{Activation, Conv, ConvSettings, LinearAttention};
 use crate::ops::{shape, view};
 use crate::tensor::{DType, Tensor};
 
-pub const OPERATORS: Table = &[
+pub const OPERATORS: OperatorTable = &[
     ("CausalConvWithState", causal_conv),
     ("LinearAttention", linear_attention),
     ("com.microsoft.CausalConvWithState", causal_conv),

@@ -1,20 +1,20 @@
 //! Classification losses, with which models score a text as well as train.
 
 use super::rules::require_shape;
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::Result;
 use crate::graph::operators::Softmax;
 use crate::graph::{Id, Info, Inputs, Rule};
 use crate::ops::elementwise::{self as ops, Comparison};
-use crate::ops::reduce::{self, Over};
+use crate::ops::reduce::{self, ReduceDims};
 use crate::ops::{create, index, mask, view};
 use crate::tensor::{DType, Scalar, Tensor};
 
-pub const OPERATORS: Table =
+pub const OPERATORS: OperatorTable =
     &[("NegativeLogLikelihoodLoss", likelihood_loss), ("SoftmaxCrossEntropyLoss", cross_entropy)];
 
 #[derive(Clone, Copy, PartialEq)]
-enum Reduction {
+enum LossReduction {
     Mean,
     Sum,
     None,
@@ -43,17 +43,19 @@ fn losses(inputs: &Inputs, ignored: Option<i64>) -> Result<[Tensor; 2]> {
 }
 
 fn likelihood_loss(node: &mut Node) -> Result<Vec<Id>> {
-    let reduction =
-        node.choice("reduction", &[("mean", Reduction::Mean), ("sum", Reduction::Sum), ("none", Reduction::None)])?;
+    let reduction = node.choice(
+        "reduction",
+        &[("mean", LossReduction::Mean), ("sum", LossReduction::Sum), ("none", LossReduction::None)],
+    )?;
     let (ignored, inputs) = (node.optional_int("ignore_index")?, node.first_inputs::<3>(2)?);
-    let shape = if reduction == Reduction::None { node.input_info(1).shape } else { Some(Vec::new()) };
+    let shape = if reduction == LossReduction::None { node.input_info(1).shape } else { Some(Vec::new()) };
     Ok(vec![node.apply(&inputs, Rule::Known(vec![Info::new(node.input_info(0).dtype, shape)]), move |inputs| {
         let ([losses, weights], total) =
-            (losses(inputs, ignored)?, |x: &Tensor| reduce::sum(x, Over::new(x, &[], false)?, None));
+            (losses(inputs, ignored)?, |x: &Tensor| reduce::sum(x, ReduceDims::new(x, &[], false)?, None));
         Ok(match reduction {
-            Reduction::Mean => ops::div(&total(&losses)?, &total(&weights)?.into())?,
-            Reduction::Sum => total(&losses)?,
-            Reduction::None => losses,
+            LossReduction::Mean => ops::div(&total(&losses)?, &total(&weights)?.into())?,
+            LossReduction::Sum => total(&losses)?,
+            LossReduction::None => losses,
         }
         .into())
     })])

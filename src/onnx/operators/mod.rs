@@ -43,9 +43,9 @@ use crate::graph::Id;
 
 /// Reads a node's attributes and inputs, adds operators to the graph, and gives the node's outputs.
 pub type Lower = fn(&mut Node) -> Result<Vec<Id>>;
-pub type Table = &'static [(&'static str, Lower)];
+pub type OperatorTable = &'static [(&'static str, Lower)];
 
-const TABLES: &[Table] = &[
+const TABLES: &[OperatorTable] = &[
     activations::OPERATORS,
     arithmetic::OPERATORS,
     attention::OPERATORS,

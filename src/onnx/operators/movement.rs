@@ -1,6 +1,6 @@
 //! The operators on shapes and layouts that shapes are inferred through.
 
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::{Result, ensure};
 use crate::graph::operators::*;
 use crate::graph::{Dim, Id, Info, Infos, Inputs, Operator, Outputs, Rule, saturate};
@@ -8,7 +8,7 @@ use crate::onnx::node::required;
 use crate::ops::{create, view};
 use crate::tensor::{DType, Scalar, Tensor};
 
-pub const OPERATORS: Table = &[
+pub const OPERATORS: OperatorTable = &[
     ("Concat", concat),
     ("Expand", expand),
     ("Flatten", flatten),
@@ -64,7 +64,7 @@ fn range(node: &mut Node) -> Result<Vec<Id>> {
     // Halves are computed in float32 in any case.
     node.allow(&["stash_type"]);
     let infer = |inputs: &Infos, outputs: &mut [Info]| {
-        let bounds = [0, 1, 2].map(|place| inputs[place].ints.as_deref());
+        let bounds = [0, 1, 2].map(|index| inputs[index].ints.as_deref());
         let len = match bounds {
             [Some([Dim::Fixed(0)]), Some(&[end]), Some([Dim::Fixed(1)])] if end.is_size() => end,
             _ => Dim::UNKNOWN,

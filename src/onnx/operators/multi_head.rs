@@ -1,17 +1,17 @@
 //! `com.microsoft`'s MultiHeadAttention, and its Attention, which is that after one product for all three operands.
 
 use super::attention::{infer, join_heads, nonzero, outputs, present, sizes, split_heads};
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::{List, Result, ensure, fail};
 use crate::graph::operators::{Binary, MatMul};
 use crate::graph::{Function, Id, Inputs, Outputs, Rule};
 use crate::nn::{Attention, AttentionInputs};
-use crate::ops::attention::{Effect, Settings, Span, Stage, Window};
+use crate::ops::attention::{AttentionSettings, KeyWindow, MaskEffect, ScoreStage, SequenceSpan};
 use crate::ops::elementwise::{self, Comparison};
 use crate::ops::{shape, view};
 use crate::tensor::{DType, Tensor};
 
-pub const OPERATORS: Table =
+pub const OPERATORS: OperatorTable =
     &[("com.microsoft.Attention", projected), ("com.microsoft.MultiHeadAttention", multi_head)];
 
 #[derive(Clone, Copy)]
@@ -24,9 +24,9 @@ struct MultiHead {
 
 impl MultiHead {
     fn read(node: &mut Node) -> Result<Self> {
-        let (scale, window) = (nonzero(node, "scale")?, Window::causal(node.flag("unidirectional", false)?));
+        let (scale, window) = (nonzero(node, "scale")?, KeyWindow::causal(node.flag("unidirectional", false)?));
         Ok(Self {
-            layer: Attention::new(Settings { scale, window, ..Default::default() })?,
+            layer: Attention::new(AttentionSettings { scale, window, ..Default::default() })?,
             heads: node.size("num_heads", None)?,
             penalty: node.float("mask_filter_value", -10000.0)?,
         })
@@ -38,16 +38,16 @@ impl MultiHead {
         [query, key, value]: [&Tensor; 3],
         past: usize,
         [mask, bias]: [Option<&Tensor>; 2],
-        stage: Option<Stage>,
+        stage: Option<ScoreStage>,
     ) -> Result<(Tensor, Option<Tensor>)> {
         let ([batch, _, queries, _], [_, _, keys, _]) = (sizes(query, "query")?, sizes(key, "key")?);
-        let mut masks = Vec::from_iter(bias.map(|bias| (bias.clone(), Effect::Add)));
+        let mut masks = Vec::from_iter(bias.map(|bias| (bias.clone(), MaskEffect::Add)));
         if let Some(mask) = mask {
             let hidden = hidden_keys(mask, batch, keys)?.cast(query.dtype())?;
-            masks.push((elementwise::mul(&hidden, &f64::from(self.penalty).into())?, Effect::Add));
+            masks.push((elementwise::mul(&hidden, &f64::from(self.penalty).into())?, MaskEffect::Add));
         }
         // A single query sees every key.
-        let spans = [Span { keys, first_query: if queries == 1 { keys } else { past } as i64 }];
+        let spans = [SequenceSpan { keys, first_query: if queries == 1 { keys } else { past } as i64 }];
         let operands = AttentionInputs { masks: &masks, spans: &spans, ..AttentionInputs::new(query, key, value) };
         let (result, scores) = self.layer.forward_with_scores(operands, stage)?;
         Ok((join_heads(&result)?.cast(query.dtype())?, scores))
@@ -80,7 +80,7 @@ fn packed_part(x: &Tensor, index: isize) -> Result<Tensor> {
 
 fn multi_head(node: &mut Node) -> Result<Vec<Id>> {
     let (operator, wants_cache) = (MultiHead::read(node)?, node.wants(1));
-    let stage = node.wants(3).then_some(Stage::Masked);
+    let stage = node.wants(3).then_some(ScoreStage::Masked);
     ensure!(node.has_input(6) == node.has_input(7), Format, "past keys and values must be given together");
     node.function(8, Rule::Custom(infer), move |inputs| {
         let (query, split) = (inputs.tensor(0)?, |x: &Tensor| split_heads(x, operator.heads));

@@ -1,7 +1,7 @@
 //! Types of at most 8 bits that tensors have no dtype for, and other ways to read bits.
 
 use super::rules::{require_rank, retyped};
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::{List, Result, ensure, error, fail};
 use crate::formats::onnx::ElementType::{self, *};
 use crate::graph::{Dim, Id, Info, Rule};
@@ -9,10 +9,10 @@ use crate::onnx::node::required;
 use crate::quant::{self, Format, Scheme};
 use crate::tensor::{Buffer, DType, Layout};
 
-pub const OPERATORS: Table = &[("BitCast", bit_cast), ("DequantizePacked", dequantize_packed)];
+pub const OPERATORS: OperatorTable = &[("BitCast", bit_cast), ("DequantizePacked", dequantize_packed)];
 
 /// A float type with a sign bit.
-struct Minifloat {
+struct MinifloatValues {
     /// The finite values that are not negative, by code, and then the one that would come next.
     magnitudes: Vec<f64>,
     /// What a magnitude becomes that rounds past the last finite one.
@@ -21,7 +21,7 @@ struct Minifloat {
     has_negative_zero: bool,
 }
 
-impl Minifloat {
+impl MinifloatValues {
     fn new(element: ElementType, saturates: bool) -> Self {
         let (sign_bit, is_byte) = (1u8 << (element.bits() - 1), element.bits() == 8);
         let values = (0..sign_bit).map(|code| f64::from(element.value_of(code)));
@@ -67,7 +67,7 @@ const MANTISSA: u64 = (1 << 52) - 1;
 pub fn rounded(node: &mut Node, x: Id, element: ElementType) -> Result<Id> {
     let (saturates, dtype) = (node.flag("saturate", true)?, element.dtype().unwrap_or(DType::F32));
     let carry = node.choice("round_mode", &[("up", MANTISSA), ("down", 0), ("nearest", 1 << 51)])?;
-    let minifloat = (dtype.is_float() && element != Float8E8M0).then(|| Minifloat::new(element, saturates));
+    let minifloat = (dtype.is_float() && element != Float8E8M0).then(|| MinifloatValues::new(element, saturates));
     let rule = Rule::Known(vec![Info::new(Some(dtype), node.info(x).shape.clone())]);
     Ok(node.apply(&[x], rule, move |inputs| {
         let (x, wide) = (inputs.tensor(0)?, if dtype.is_float() { DType::F64 } else { DType::I64 });

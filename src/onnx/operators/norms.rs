@@ -4,18 +4,18 @@ use super::activations::plus;
 use super::elementwise::select;
 use super::padding::padded_along;
 use super::rules::require_shape;
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::{List, Result, ensure};
 use crate::formats::onnx::ElementType;
 use crate::graph::operators::{Binary, Cast, Norm};
 use crate::graph::{Function, Id, Info, Inputs, Outputs, Rule};
 use crate::ops::elementwise::{self as ops, Comparison};
-use crate::ops::reduce::{self, Over};
+use crate::ops::reduce::{self, ReduceDims};
 use crate::ops::{norm, shape, view};
 use crate::tensor::{DType, Scalar, Shape, Tensor};
 use std::rc::Rc;
 
-pub const OPERATORS: Table = &[
+pub const OPERATORS: OperatorTable = &[
     ("BatchNormalization", batch_norm),
     ("GroupNormalization", group_norm),
     ("InstanceNormalization", instance_norm),
@@ -35,7 +35,7 @@ fn epsilon(node: &mut Node, default: f32) -> Result<f64> {
 
 /// The means and the biased variances.
 fn moments(x: &Tensor, axes: &[isize], keeps_dims: bool) -> Result<[Tensor; 2]> {
-    let over = Over::new(x, axes, keeps_dims)?;
+    let over = ReduceDims::new(x, axes, keeps_dims)?;
     Ok([reduce::mean(x, over, None)?, reduce::variance(x, over, 0.0, false)?])
 }
 
@@ -112,7 +112,7 @@ fn group_norm(node: &mut Node) -> Result<Vec<Id>> {
     node.allow(&["stash_type"]);
     node.function(3, Rule::Same, move |inputs| {
         let x = inputs.floats(0)?;
-        let per_channel = |place: usize| match inputs.like_first(place)? {
+        let per_channel = |index: usize| match inputs.like_first(index)? {
             parameter if is_per_group && parameter.shape() == [groups] => {
                 let repeats = Scalar::Number((channels_of(x)? / groups.max(1)) as f64).to_tensor(DType::I64)?;
                 shape::repeat_interleave(parameter, &repeats, None)
@@ -185,7 +185,7 @@ fn lp_norm(node: &mut Node) -> Result<Vec<Id>> {
     ensure!(p > 0, Format, "p must be positive");
     node.function(1, Rule::Same, move |inputs| {
         let x = inputs.floats(0)?;
-        let lengths = reduce::norm(x, Over::dim(view::existing_dim(axis, x.rank())?), p as f64)?;
+        let lengths = reduce::norm(x, ReduceDims::dim(view::existing_dim(axis, x.rank())?), p as f64)?;
         Ok(ops::div(x, &select(&lengths, Comparison::Eq, 0.0, 1.0.into(), lengths.clone().into())?.into())?.into())
     })
 }

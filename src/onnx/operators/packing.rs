@@ -1,13 +1,13 @@
 //! `Pack` and `Unpack`: a group of codes is the digits of one number, and the numbers of a row follow each other bit by bit.
 
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::{Result, ensure, fail};
 use crate::formats::onnx::ElementType;
 use crate::graph::{Id, Info, Rule};
 use crate::ops::view;
 use crate::tensor::{DType, Shape, Tensor};
 
-pub const OPERATORS: Table = &[("Pack", pack), ("Unpack", unpack)];
+pub const OPERATORS: OperatorTable = &[("Pack", pack), ("Unpack", unpack)];
 
 #[derive(Clone, Copy)]
 struct Packing {

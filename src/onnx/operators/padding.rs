@@ -1,7 +1,7 @@
 //! Padding, cropping, tiling and triangles.
 
 use super::rules::{listed_or_all, require_rank};
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::{List, Result, ensure};
 use crate::graph::{Dim, Id, Info, Infos, Inputs, Rule, saturate};
 use crate::onnx::node::required;
@@ -9,7 +9,7 @@ use crate::ops::shape::{self, PadMode};
 use crate::ops::{create, index};
 use crate::tensor::{DType, Scalar, Shape, Tensor};
 
-pub const OPERATORS: Table =
+pub const OPERATORS: OperatorTable =
     &[("CenterCropPad", center_crop_pad), ("EyeLike", eye_like), ("Pad", pad), ("Tile", tile), ("Trilu", trilu)];
 
 const ZERO: Scalar = Scalar::Bool(false);
@@ -26,8 +26,8 @@ fn padded(x: &Tensor, widths: &[[isize; 2]], mode: PadMode, value: Scalar) -> Re
         if mode == PadMode::Circular && kept > 0 && before.max(after) > kept {
             // It wraps around more than once.
             let mut positions = Tensor::uninit(DType::I32, &[saturate(total) as usize])?;
-            for (place, position) in (-before.max(0)..).zip(positions.values_mut::<i32>()) {
-                *position = place.rem_euclid(kept) as i32;
+            for (index, position) in (-before.max(0)..).zip(positions.values_mut::<i32>()) {
+                *position = index.rem_euclid(kept) as i32;
             }
             (x, *pair) = (index::index_select(&x, dim as isize, &positions)?, [0, 0]);
         }
@@ -79,8 +79,8 @@ fn pad(node: &mut Node) -> Result<Vec<Id>> {
         let axes = if is_empty { Shape::new() } else { listed_or_all(&inputs.dims(3)?, x.rank())? };
         ensure!(pads.len() == 2 * axes.len(), Shape, "pads {} must have {} entries", List(&pads), 2 * axes.len());
         let mut widths = vec![[0, 0]; x.rank()];
-        for (place, &axis) in axes.iter().enumerate() {
-            widths[axis] = [pads[place], pads[axes.len() + place]];
+        for (index, &axis) in axes.iter().enumerate() {
+            widths[axis] = [pads[index], pads[axes.len() + index]];
         }
         let has_value = inputs.optional(2)?.is_some_and(|value| value.numel() > 0);
         Ok(padded(x, &widths, mode, if has_value { inputs.scalar(2)? } else { ZERO })?.into())

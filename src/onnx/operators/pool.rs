@@ -1,15 +1,15 @@
 //! Pools, and the inverse of a maximum's.
 
-use super::convolution::{AutoPad, Window};
-use super::{Node, Table};
+use super::convolution::{AutoPad, WindowAttributes};
+use super::{Node, OperatorTable};
 use crate::error::{List, Result, ensure};
 use crate::graph::{Dim, Id, Info, Infos, Inputs, Operator, Outputs, Rule};
-use crate::ops::reduce::{Extreme, Over, extreme, mean, norm};
-use crate::ops::resample::{Pool, PoolDim, max_positions, pool_dims};
+use crate::ops::reduce::{Extreme, ReduceDims, extreme, mean, norm};
+use crate::ops::resample::{PoolDim, PoolKind, max_positions, pool_dims};
 use crate::ops::{index, view};
 use crate::tensor::{DType, Shape, Tensor, checked_numel};
 
-pub const OPERATORS: Table = &[
+pub const OPERATORS: OperatorTable = &[
     ("AveragePool", average_pool),
     ("GlobalAveragePool", |node| global(node, |x, over| mean(x, over, None))),
     ("GlobalLpPool", global_lp_pool),
@@ -20,22 +20,22 @@ pub const OPERATORS: Table = &[
 ];
 
 /// `[x]`: the pooled values, and for a maximum their positions too.
-struct Pooling {
-    kind: Pool,
-    window: Window,
+struct PoolOperator {
+    kind: PoolKind,
+    window: WindowAttributes,
     ceil_mode: bool,
     /// Whether positions count down the columns of a plane.
     by_columns: bool,
 }
 
-fn read_window(node: &mut Node) -> Result<Window> {
-    let window = Window::read(node)?;
+fn read_window(node: &mut Node) -> Result<WindowAttributes> {
+    let window = WindowAttributes::read(node)?;
     ensure!(!window.kernel.is_empty(), Format, "the attribute kernel_shape is missing");
     Ok(window)
 }
 
-impl Pooling {
-    fn read(node: &mut Node, kind: Pool) -> Result<Self> {
+impl PoolOperator {
+    fn read(node: &mut Node, kind: PoolKind) -> Result<Self> {
         let window = read_window(node)?;
         ensure!(window.kernel.len() <= 3, Format, "pools over {} dims are not supported", window.kernel.len());
         // Automatic padding settles the number of outputs by itself.
@@ -45,12 +45,12 @@ impl Pooling {
 
     fn emit(self, node: &mut Node) -> Result<Vec<Id>> {
         let x = node.input(0)?;
-        let positions = self.kind == Pool::Max && node.wants(1);
+        let positions = self.kind == PoolKind::Max && node.wants(1);
         Ok(node.graph().add_node(std::rc::Rc::new(self), &[x], 1 + usize::from(positions)))
     }
 
     fn dims(&self, sizes: &[usize]) -> Result<Vec<PoolDim>> {
-        let Window { kernel, strides, dilations, .. } = &self.window;
+        let WindowAttributes { kernel, strides, dilations, .. } = &self.window;
         let dim = |(dim, padding): (usize, &[isize; 2])| PoolDim {
             kernel: kernel[dim],
             stride: strides.get(dim).copied().unwrap_or(1),
@@ -81,19 +81,19 @@ fn check_rank(x: &Tensor, kernel: &[usize]) -> Result<()> {
     Ok(())
 }
 
-impl Operator for Pooling {
+impl Operator for PoolOperator {
     fn name(&self) -> &str {
         match self.kind {
-            Pool::Max => "MaxPool",
-            Pool::Average { .. } => "AveragePool",
-            Pool::Norm(_) => "LpPool",
+            PoolKind::Max => "MaxPool",
+            PoolKind::Average { .. } => "AveragePool",
+            PoolKind::Norm(_) => "LpPool",
         }
     }
 
     fn run(&self, inputs: &mut Inputs) -> Result<Outputs> {
         let x = inputs.tensor(0)?;
         check_rank(x, &self.window.kernel)?;
-        if self.kind != Pool::Max {
+        if self.kind != PoolKind::Max {
             check_float(x)?;
         }
         let dims = self.dims(&x.shape()[2..])?;
@@ -121,13 +121,13 @@ fn check_float(x: &Tensor) -> Result<()> {
 
 fn average_pool(node: &mut Node) -> Result<Vec<Id>> {
     let count_include_pad = node.flag("count_include_pad", false)?;
-    Pooling::read(node, Pool::Average { count_include_pad })?.emit(node)
+    PoolOperator::read(node, PoolKind::Average { count_include_pad })?.emit(node)
 }
 
 fn max_pool(node: &mut Node) -> Result<Vec<Id>> {
     let by_columns = node.flag("storage_order", false)?;
     node.set_element(1, None);
-    Pooling { by_columns, ..Pooling::read(node, Pool::Max)? }.emit(node)
+    PoolOperator { by_columns, ..PoolOperator::read(node, PoolKind::Max)? }.emit(node)
 }
 
 fn read_power(node: &mut Node) -> Result<f64> {
@@ -138,7 +138,7 @@ fn read_power(node: &mut Node) -> Result<f64> {
 
 fn lp_pool(node: &mut Node) -> Result<Vec<Id>> {
     let power = read_power(node)?;
-    Pooling::read(node, Pool::Norm(power))?.emit(node)
+    PoolOperator::read(node, PoolKind::Norm(power))?.emit(node)
 }
 
 fn global_lp_pool(node: &mut Node) -> Result<Vec<Id>> {
@@ -146,7 +146,7 @@ fn global_lp_pool(node: &mut Node) -> Result<Vec<Id>> {
     global(node, move |x, over| norm(x, over, power))
 }
 
-fn global(node: &mut Node, reduce: impl Fn(&Tensor, Over) -> Result<Tensor> + 'static) -> Result<Vec<Id>> {
+fn global(node: &mut Node, reduce: impl Fn(&Tensor, ReduceDims) -> Result<Tensor> + 'static) -> Result<Vec<Id>> {
     let infer = |inputs: &Infos, outputs: &mut [Info]| {
         outputs[0].dtype = inputs[0].dtype;
         let mut shape = inputs[0].shape.clone()?;
@@ -160,10 +160,10 @@ fn global(node: &mut Node, reduce: impl Fn(&Tensor, Over) -> Result<Tensor> + 's
     })
 }
 
-fn spatial_dims(x: &Tensor) -> Result<Over> {
+fn spatial_dims(x: &Tensor) -> Result<ReduceDims> {
     check_float(x)?;
     ensure!(x.rank() > 2, Shape, "the input must be [batch, channels] and spatial dims, not {}", List(x.shape()));
-    Over::new(x, &(2..x.rank() as isize).collect::<Vec<_>>(), true)
+    ReduceDims::new(x, &(2..x.rank() as isize).collect::<Vec<_>>(), true)
 }
 
 fn max_unpool(node: &mut Node) -> Result<Vec<Id>> {
@@ -187,7 +187,7 @@ fn max_unpool(node: &mut Node) -> Result<Vec<Id>> {
 }
 
 /// The smallest input that a pool would turn into `pooled`.
-fn unpooled_shape(pooled: &[usize], window: &Window) -> Result<Shape> {
+fn unpooled_shape(pooled: &[usize], window: &WindowAttributes) -> Result<Shape> {
     let mut shape = Shape::from_slice(pooled);
     for (dim, [before, after]) in window.padding(&pooled[2..], &window.kernel)?.into_iter().enumerate() {
         let stride = window.strides.get(dim).map_or(1, |&stride| stride as i64);

@@ -1,18 +1,18 @@
 //! Products of float matrices.
 
 use super::rules::{of_rank, require_shape, sizes_of};
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::{Result, ensure};
 use crate::graph::operators::{Binary, MatMul, Transpose};
 use crate::graph::{Function, Id, Inputs, Rule};
 use crate::onnx::node::required;
 use crate::ops::einsum::Equation;
-use crate::ops::index::{self, Negatives};
+use crate::ops::index::{self, NegativeIndices};
 use crate::ops::linalg::{self, NonFinite};
 use crate::ops::{elementwise, shape, sort, view};
 use crate::tensor::{DType, Tensor};
 
-pub const OPERATORS: Table = &[
+pub const OPERATORS: OperatorTable = &[
     ("Det", det),
     ("Einsum", einsum),
     ("Gemm", gemm),
@@ -31,7 +31,7 @@ fn einsum(node: &mut Node) -> Result<Vec<Id>> {
     let ranks: Option<Vec<usize>> = operands.iter().map(|&operand| node.info(operand).rank()).collect();
     let rank = ranks.and_then(|ranks| equation.result_rank(&ranks).ok());
     node.function_of(&operands, of_rank(node, rank), move |inputs| {
-        let operands = (0..inputs.values.len()).map(|place| inputs.like_first(place).cloned());
+        let operands = (0..inputs.values.len()).map(|index| inputs.like_first(index).cloned());
         Ok(equation.apply(&operands.collect::<Result<Vec<_>>>()?)?.into())
     })
 }
@@ -119,7 +119,7 @@ fn grouped_matmul(node: &mut Node) -> Result<Vec<Id>> {
         let ([count, depth, cols], [rows, choices]) =
             (sizes_of("the weights", &weights)?, sizes_of("the indices", groups)?);
         require_shape("the input", x, &[rows, depth])?;
-        let groups = view::flatten(&index::positions(groups, weights.shape(), 0, Negatives::Refused)?, 0, -1)?;
+        let groups = view::flatten(&index::positions(groups, weights.shape(), 0, NegativeIndices::Refused)?, 0, -1)?;
         let [sorted, order] = sort::sort(&groups, 0, false)?;
         let sources = elementwise::divide(&order, &(choices.max(1) as f64).into(), elementwise::Division::Floor)?;
         let (mut products, mut start) = (vec![Tensor::zeros(x.dtype(), &[0, cols])?], 0);

@@ -5,7 +5,7 @@ use super::activations::plus;
 use super::convolution::convolution;
 use super::products::scaled;
 use super::quantization::quantizer;
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::{Result, ensure, error};
 use crate::graph::operators::*;
 use crate::graph::{Id, Info, Rule};
@@ -13,7 +13,7 @@ use crate::ops::view;
 use crate::tensor::{DType, Tensor};
 use std::rc::Rc;
 
-pub const OPERATORS: Table = &[
+pub const OPERATORS: OperatorTable = &[
     ("QLinearConv", conv),
     ("QLinearMatMul", matmul),
     ("com.microsoft.DynamicQuantizeMatMul", dynamic_matmul),
@@ -38,7 +38,7 @@ const PER_CHANNEL: Granularity = Granularity { axis: 1, block: 0 };
 
 /// The floats that the inputs at these places stand for: codes, scale and zero point.
 fn dequantized(node: &mut Node, places: [usize; 3]) -> Id {
-    let inputs = places.map(|place| node.optional(place));
+    let inputs = places.map(|index| node.optional(index));
     if inputs[0] == Id::ABSENT {
         inputs[0]
     } else {
@@ -71,7 +71,7 @@ fn channels_moved(node: &mut Node, x: Id, back: bool) -> Result<Id> {
 /// The operator of this name without `QLinear`. `plain` inputs come before its `count` quantized ones.
 fn in_floats(node: &mut Node, plain: usize, count: usize) -> Result<Vec<Id>> {
     let (name, end) = (node.op_type().trim_start_matches("QLinear"), plain + 3 * count);
-    let mut inputs: Vec<Id> = (0..plain).map(|place| node.optional(place)).collect();
+    let mut inputs: Vec<Id> = (0..plain).map(|index| node.optional(index)).collect();
     inputs.extend((plain..end).step_by(3).map(|first| dequantized(node, [first, first + 1, first + 2])));
     inputs[0] = channels_moved(node, inputs[0], false)?;
     let (result, scale) = (node.lower_as(name, &inputs)?[0], node.input(end)?);
@@ -180,8 +180,8 @@ fn attention(node: &mut Node) -> Result<Vec<Id>> {
 
 fn embed_layer_norm(node: &mut Node) -> Result<Vec<Id>> {
     let mut inputs = node.first_inputs::<8>(7)?;
-    for (place, input) in inputs.iter_mut().enumerate().take(7).skip(2) {
-        *input = dequantized(node, [place, place + 6, place + 11]);
+    for (index, input) in inputs.iter_mut().enumerate().take(7).skip(2) {
+        *input = dequantized(node, [index, index + 6, index + 11]);
     }
     node.lower_as("com.microsoft.EmbedLayerNormalization", &inputs)
 }

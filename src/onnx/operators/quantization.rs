@@ -1,14 +1,14 @@
 //! Linear quantization, and the products of such codes.
 
 use super::rules::retyped;
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::{Result, fail};
 use crate::formats::onnx::ElementType;
 use crate::graph::operators::{Binary, Dequantize, DynamicQuantize, Granularity, IntegerMatMul, Quantize};
 use crate::graph::{Id, Rule};
 use crate::tensor::{DType, Tensor};
 
-pub const OPERATORS: Table = &[
+pub const OPERATORS: OperatorTable = &[
     ("DequantizeLinear", dequantize),
     ("DynamicQuantizeLinear", dynamic_quantize),
     ("MatMulInteger", matmul_integer),

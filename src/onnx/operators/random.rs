@@ -1,7 +1,7 @@
 //! Random tensors. A node with a seed gives the same series of results in every session, though not onnxruntime's.
 
 use super::rules::{require_rank, retyped};
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::{Result, ensure};
 use crate::formats::onnx::ElementType;
 use crate::graph::{Dim, Function, Id, Info, Inputs, Outputs, Rule};
@@ -13,7 +13,7 @@ use fastrand::Rng;
 use std::cell::RefCell;
 use std::f64::consts::TAU;
 
-pub const OPERATORS: Table = &[
+pub const OPERATORS: OperatorTable = &[
     ("Bernoulli", bernoulli),
     ("Dropout", dropout),
     ("Multinomial", multinomial),

@@ -1,7 +1,7 @@
 //! LSTM, GRU and RNN, and the LSTM with 8-bit weights.
 
 use super::attention::sizes;
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::{List, Result, ensure, fail};
 use crate::graph::{Constants, Dim, Id, Info, Infos, Inputs, Operator, Outputs, Prepared, narrowed};
 use crate::nn::{self, Activation, Cell, GateFunction, RecurrentWeights};
@@ -10,7 +10,7 @@ use crate::quant::Affine;
 use crate::tensor::{DType, Tensor};
 use std::rc::Rc;
 
-pub const OPERATORS: Table = &[
+pub const OPERATORS: OperatorTable = &[
     ("GRU", |node| {
         let linear_before_reset = node.flag("linear_before_reset", false)?;
         lower(node, Cell::Gru { linear_before_reset }, 6)
@@ -24,7 +24,7 @@ pub const OPERATORS: Table = &[
 const WEIGHTS: [usize; 8] = [1, 2, 3, 7, 8, 9, 10, 11];
 
 #[derive(Clone)]
-struct Recurrent {
+struct RecurrentOperator {
     cell: Cell,
     clip: Option<f32>,
     /// The hidden size, or 0 if the node does not state it.
@@ -61,8 +61,9 @@ fn lower(node: &mut Node, cell: Cell, arity: usize) -> Result<Vec<Id>> {
     }
     let (clip, size) = (node.optional_float("clip")?, node.size("hidden_size", Some(0))?);
     ensure!(clip.is_none_or(|clip| clip > 0.0), Format, "clip must be above 0");
-    let operator = Recurrent { cell, clip, size, directions, is_batch_first: node.flag("layout", false)?, layer: None };
-    let inputs: Vec<Id> = (0..arity).map(|place| node.optional(place)).collect();
+    let operator =
+        RecurrentOperator { cell, clip, size, directions, is_batch_first: node.flag("layout", false)?, layer: None };
+    let inputs: Vec<Id> = (0..arity).map(|index| node.optional(index)).collect();
     ensure!(node.info(inputs[0]).dtype != Some(DType::F64), Format, "float64 is not supported");
     node.emit(operator, &inputs)
 }
@@ -114,7 +115,7 @@ fn packed(codes: &Tensor, scales: &Tensor, zero_points: &Tensor) -> Result<Tenso
     .to_tensor()
 }
 
-impl Recurrent {
+impl RecurrentOperator {
     /// From the inputs at [`WEIGHTS`], each of which has a dim for the directions.
     fn layer(&self, given: [Option<&Tensor>; 8]) -> Result<nn::Recurrent> {
         let count = self.directions.len();
@@ -144,7 +145,7 @@ impl Recurrent {
     }
 }
 
-impl Operator for Recurrent {
+impl Operator for RecurrentOperator {
     fn name(&self) -> &str {
         match self.cell {
             Cell::Plain => "RNN",
@@ -156,7 +157,7 @@ impl Operator for Recurrent {
     fn run(&self, inputs: &mut Inputs) -> Result<Outputs> {
         let layer = match &self.layer {
             Some(layer) => layer.clone(),
-            None => Rc::new(self.layer(WEIGHTS.map(|place| inputs.value(place).as_tensor()))?),
+            None => Rc::new(self.layer(WEIGHTS.map(|index| inputs.value(index).as_tensor()))?),
         };
         let swapped = |x: &Tensor| if self.is_batch_first { view::transpose(x, 0, 1) } else { Ok(x.clone()) };
         let x = swapped(inputs.tensor(0)?)?;
@@ -173,8 +174,8 @@ impl Operator for Recurrent {
         let [first, second] = [0, 1].map(|axis| inputs[0].dim(axis).unwrap_or(Dim::UNKNOWN));
         let count = Dim::Fixed(self.directions.len() as i64);
         let size = if self.size > 0 { Dim::Fixed(self.size as i64) } else { Dim::UNKNOWN };
-        for (place, output) in outputs.iter_mut().enumerate() {
-            let shape = match (place, self.is_batch_first) {
+        for (index, output) in outputs.iter_mut().enumerate() {
+            let shape = match (index, self.is_batch_first) {
                 (0, false) => vec![first, count, second, size],
                 (0, true) => vec![first, second, count, size],
                 (_, false) => vec![count, second, size],
@@ -186,10 +187,10 @@ impl Operator for Recurrent {
     }
 
     fn prepare(&self, constants: &Constants) -> Result<Option<Prepared>> {
-        if WEIGHTS.iter().any(|&place| constants.varies(place)) {
+        if WEIGHTS.iter().any(|&index| constants.varies(index)) {
             return Ok(None);
         }
-        let layer = Some(Rc::new(self.layer(WEIGHTS.map(|place| constants.tensor(place)))?));
+        let layer = Some(Rc::new(self.layer(WEIGHTS.map(|index| constants.tensor(index)))?));
         Ok(Some(Prepared {
             operator: Rc::new(Self { layer, ..self.clone() }),
             consumed: WEIGHTS.into(),

@@ -1,14 +1,14 @@
 //! `Resize` and `Upsample`: where their outputs lie among the inputs.
 
 use super::rules::listed_or_all;
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::{List, Result, ensure, fail};
 use crate::graph::{Dim, Id, Info, Inputs, Rule};
 use crate::ops::resample::{self, Filter, Sampling};
 use crate::ops::{mask, view};
 use crate::tensor::{DType, MAX_RANK, Tensor};
 
-pub const OPERATORS: Table = &[("Resize", resize), ("Upsample", resize)];
+pub const OPERATORS: OperatorTable = &[("Resize", resize), ("Upsample", resize)];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Coordinates {
@@ -22,7 +22,7 @@ enum Coordinates {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Rounding {
+enum NearestMode {
     HalfDown,
     HalfUp,
     Floor,
@@ -39,7 +39,7 @@ struct Resize {
     filter: Option<Filter>,
     antialias: bool,
     coordinates: Coordinates,
-    rounding: Rounding,
+    rounding: NearestMode,
     axes: Vec<isize>,
     aspect: AspectPolicy,
     extrapolation: f32,
@@ -47,7 +47,7 @@ struct Resize {
 
 /// One dim that is resized.
 #[derive(Clone, Copy)]
-struct Axis {
+struct ResizedAxis {
     dim: usize,
     inputs: usize,
     outputs: usize,
@@ -72,7 +72,7 @@ fn scaled_size(inputs: usize, scale: f64) -> usize {
 
 impl Resize {
     fn read(node: &mut Node) -> Result<Self> {
-        use {Coordinates::*, Rounding::*};
+        use {Coordinates::*, NearestMode::*};
         let cubic = f64::from(node.float("cubic_coeff_a", -0.75)?);
         let linear = Filter { cubic: None, stretch: 1.0, cuts_edges: node.flag("exclude_outside", false)? };
         let filters = [
@@ -106,7 +106,7 @@ impl Resize {
         })
     }
 
-    fn axes(&self, inputs: &Inputs) -> Result<Vec<Axis>> {
+    fn axes(&self, inputs: &Inputs) -> Result<Vec<ResizedAxis>> {
         let (x, scales, sizes) = (inputs.tensor(0)?, listed(inputs.optional(2)?)?, inputs.dims(3)?);
         let dims = listed_or_all(&self.axes, x.rank())?;
         let region =
@@ -119,16 +119,16 @@ impl Resize {
         );
         ensure!([0, 2 * count].contains(&region.len()), Value, "roi must have {} entries", 2 * count);
         let mut axes = Vec::new();
-        for (place, &dim) in dims.iter().enumerate() {
+        for (index, &dim) in dims.iter().enumerate() {
             let inputs = x.shape()[dim];
-            let (outputs, scale) = match (scales.get(place), sizes.get(place)) {
+            let (outputs, scale) = match (scales.get(index), sizes.get(index)) {
                 (Some(1.0), _) => (inputs, 1.0),
                 (Some(&scale), _) if scale > 0.0 => (scaled_size(inputs, scale), scale),
                 (_, Some(&size @ 0..)) => (size as usize, size as f64 / inputs.max(1) as f64),
                 _ => fail!(Value, "scales must be positive, and sizes cannot be negative"),
             };
-            let region = if region.is_empty() { [0.0, 1.0] } else { [region[place], region[count + place]] };
-            axes.push(Axis { dim, inputs, outputs, scale, region });
+            let region = if region.is_empty() { [0.0, 1.0] } else { [region[index], region[count + index]] };
+            axes.push(ResizedAxis { dim, inputs, outputs, scale, region });
         }
         let aspect = self.aspect.filter(|_| scales.is_empty());
         if let Some(scale) = aspect.and_then(|pick| axes.iter().map(|axis| axis.scale).reduce(pick)) {
@@ -140,7 +140,7 @@ impl Resize {
         Ok(axes)
     }
 
-    fn position(&self, axis: Axis, output: usize) -> f64 {
+    fn position(&self, axis: ResizedAxis, output: usize) -> f64 {
         // onnxruntime's float32 decides which input is nearest to an output that lies just at a boundary.
         let rounded = |value: f64| if self.filter.is_none() { f64::from(value as f32) } else { value };
         let (output, inputs, outputs) = (output as f64, axis.inputs as f64, axis.outputs as f64);
@@ -158,18 +158,18 @@ impl Resize {
         })
     }
 
-    fn sampling(&self, axis: Axis) -> Sampling<'_> {
+    fn sampling(&self, axis: ResizedAxis) -> Sampling<'_> {
         let position = move |output: usize| {
             // Only a crop reaches further, and those outputs are replaced. NaN becomes the first bound.
             let (position, end) = (self.position(axis, output), axis.inputs as f64 - 1e-3);
             let position = if position > -0.5 { position.clamp(-0.5, end) } else { -0.5 };
             match self.rounding {
                 _ if self.filter.is_some() => position,
-                Rounding::HalfDown => (position - 0.5).ceil(),
-                Rounding::HalfUp => (position + 0.5).floor(),
-                Rounding::Ceil => position.ceil(),
-                Rounding::ByScale if axis.scale < 1.0 => position.ceil(),
-                Rounding::Floor | Rounding::ByScale => position.floor(),
+                NearestMode::HalfDown => (position - 0.5).ceil(),
+                NearestMode::HalfUp => (position + 0.5).floor(),
+                NearestMode::Ceil => position.ceil(),
+                NearestMode::ByScale if axis.scale < 1.0 => position.ceil(),
+                NearestMode::Floor | NearestMode::ByScale => position.floor(),
             }
         };
         let stretch = if self.antialias { axis.scale.recip().max(1.0) } else { 1.0 };
@@ -201,11 +201,11 @@ impl Resize {
         let mut shape = node.input_info(0).shape?;
         let (dims, scales) = (listed_or_all(&self.axes, shape.len()).ok()?, listed(node.graph().tensor(scales)).ok()?);
         let sizes = node.info(sizes).ints.as_deref().filter(|_| self.aspect.is_none()).unwrap_or_default();
-        for (place, &dim) in dims.iter().enumerate() {
-            shape[dim] = match (scales.get(place), shape[dim]) {
+        for (index, &dim) in dims.iter().enumerate() {
+            shape[dim] = match (scales.get(index), shape[dim]) {
                 (Some(1.0), size) => size,
                 (Some(&scale), Dim::Fixed(size)) => Dim::Fixed(scaled_size(size as usize, scale) as i64),
-                _ => sizes.get(place).copied().unwrap_or(Dim::UNKNOWN),
+                _ => sizes.get(index).copied().unwrap_or(Dim::UNKNOWN),
             };
         }
         Some(shape)
@@ -218,7 +218,7 @@ fn resize(node: &mut Node) -> Result<Vec<Id>> {
     let [region, scales, sizes] = match node.floats("scales")? {
         Some(scales) => [Id::ABSENT, node.graph().constant(Tensor::from_slice(scales, &[scales.len()])?), Id::ABSENT],
         None if node.opset < 11 => [Id::ABSENT, node.input(1)?, Id::ABSENT],
-        None => [1, 2, 3].map(|place| node.optional(place)),
+        None => [1, 2, 3].map(|index| node.optional(index)),
     };
     let rule = Rule::Known(vec![Info::new(node.input_info(0).dtype, resize.shape(node, scales, sizes))]);
     node.function_of(&[x, region, scales, sizes], rule, move |inputs| Ok(resize.run(inputs)?.into()))

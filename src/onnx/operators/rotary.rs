@@ -1,14 +1,14 @@
 //! Rotary position embedding from tables of cosines and sines.
 
 use super::attention::{join_heads, narrow, sizes, split_heads};
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::{List, Result, ensure};
 use crate::graph::{Id, Outputs, Rule};
 use crate::ops::rope::{self, Pairing};
 use crate::ops::{index, view};
 use crate::tensor::Tensor;
 
-pub const OPERATORS: Table = &[("RotaryEmbedding", standard), ("com.microsoft.RotaryEmbedding", microsoft)];
+pub const OPERATORS: OperatorTable = &[("RotaryEmbedding", standard), ("com.microsoft.RotaryEmbedding", microsoft)];
 
 pub enum Positions<'a> {
     /// Each sequence counts up from this one.
@@ -36,7 +36,7 @@ impl Positions<'_> {
 struct Rotary {
     heads: usize,
     /// How many values of each head are rotated. With 0, all of them.
-    turned: usize,
+    rotary_dim: usize,
     pairing: Pairing,
 }
 
@@ -44,7 +44,7 @@ impl Rotary {
     fn read(node: &mut Node) -> Result<Self> {
         Ok(Self {
             heads: node.size("num_heads", Some(0))?,
-            turned: node.size("rotary_embedding_dim", Some(0))?,
+            rotary_dim: node.size("rotary_embedding_dim", Some(0))?,
             pairing: Pairing::new(node.flag("interleaved", false)?),
         })
     }
@@ -58,7 +58,7 @@ impl Rotary {
     ) -> Result<Outputs> {
         let heads = split_heads(x, self.heads)?;
         let [_, _, length, size] = sizes(&heads, "input")?;
-        let pairs = if self.turned == 0 { size } else { self.turned } / 2;
+        let pairs = if self.rotary_dim == 0 { size } else { self.rotary_dim } / 2;
         let shape = tables[0].shape();
         ensure!(shape.last() == Some(&pairs), Shape, "cosines {} do not fit {pairs} pairs", List(shape));
         let result = rope::rotate(&heads, &rows(tables[0], length)?, &rows(tables[1], length)?, self.pairing)?;

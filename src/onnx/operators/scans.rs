@@ -3,14 +3,14 @@
 use super::padding::padded_along;
 use super::reductions::along_axis;
 use super::rules::with_axis;
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::Result;
 use crate::graph::{Dim, Id, Info, Rule, saturate};
-use crate::ops::reduce::{self, Extreme, Over};
+use crate::ops::reduce::{self, Extreme, ReduceDims};
 use crate::ops::{elementwise, index, sort, view};
 use crate::tensor::{DType, Layout, Scalar, Tensor};
 
-pub const OPERATORS: Table = &[
+pub const OPERATORS: OperatorTable = &[
     ("ArgMax", |node| arg_extreme(node, Extreme::Largest)),
     ("ArgMin", |node| arg_extreme(node, Extreme::Smallest)),
     ("CumProd", |node| running(node, true)),
@@ -26,7 +26,7 @@ fn arg_extreme(node: &mut Node, which: Extreme) -> Result<Vec<Id>> {
     let info = Info::new(Some(DType::I64), with_axis(node, axis, if keeps_dims { &[Dim::Fixed(1)] } else { &[] }));
     node.function(1, Rule::Known(vec![info]), move |inputs| {
         let x = inputs.tensor(0)?;
-        let (size, over) = (x.shape()[view::existing_dim(axis, x.rank())?], Over::new(x, &[axis], keeps_dims)?);
+        let (size, over) = (x.shape()[view::existing_dim(axis, x.rank())?], ReduceDims::new(x, &[axis], keeps_dims)?);
         if !takes_last {
             return Ok(reduce::position(x, over, which)?.into());
         }
@@ -44,7 +44,7 @@ fn hardmax(node: &mut Node) -> Result<Vec<Id>> {
             if x.numel() == 0 {
                 return Ok(x.clone().into());
             }
-            let first = reduce::position(x, Over::new(x, &[axis], false)?, Extreme::Largest)?;
+            let first = reduce::position(x, ReduceDims::new(x, &[axis], false)?, Extreme::Largest)?;
             Ok(index::mark(&first, dim, x.shape()[dim], x.dtype())?.into())
         })
     })
@@ -71,11 +71,11 @@ fn running_log_sum_exp(node: &mut Node) -> Result<Vec<Id>> {
         let step: usize = x.shape()[view::existing_dim(axis, x.rank())? + 1..].iter().product();
         let (mut result, size) = (x.copy_as(DType::F64, Layout::contiguous(x.shape()))?, x.shape()[x.dim(axis)?]);
         for block in result.values_mut::<f64>().chunks_mut((size * step).max(1)) {
-            for place in step..block.len() {
-                let (a, b) = (block[place - step], block[place]);
+            for index in step..block.len() {
+                let (a, b) = (block[index - step], block[index]);
                 // Equal infinities have no difference.
                 let gap = if a == b { 0.0 } else { (a - b).abs() };
-                block[place] = a.max(b) + libm::log1p(libm::exp(-gap));
+                block[index] = a.max(b) + libm::log1p(libm::exp(-gap));
             }
         }
         Ok(result.cast(x.dtype())?.into())

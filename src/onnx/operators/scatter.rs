@@ -2,7 +2,7 @@
 
 use super::indexing::{coordinates, positions};
 use super::rules::require_shape;
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::{Result, ensure};
 use crate::graph::{Id, Rule};
 use crate::ops::elementwise::{self as ops, Class, Division};
@@ -10,7 +10,7 @@ use crate::ops::index::{self, Reduce};
 use crate::ops::{create, mask, view};
 use crate::tensor::{DType, Scalar, Tensor};
 
-pub const OPERATORS: Table =
+pub const OPERATORS: OperatorTable =
     &[("Scatter", scatter_elements), ("ScatterElements", scatter_elements), ("ScatterND", scatter_nd)];
 
 /// How a scatter combines the updates with the data.

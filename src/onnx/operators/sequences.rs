@@ -1,14 +1,14 @@
 //! Sequences of tensors, and optional values. An optional value is held as what is in it, or as [`Value::Absent`].
 
-use super::control::{Repetition, Turn, add_loop, declared, ids, inline, subgraph};
-use super::{Node, Table};
+use super::control::{Iteration, LoopInputs, add_loop, declared, ids, inline, subgraph};
+use super::{Node, OperatorTable};
 use crate::error::{Result, ensure, fail};
 use crate::graph::{Id, Info, Inputs, Outputs, Rule, Value, saturate};
 use crate::ops::{shape, view};
 use crate::tensor::{DType, Scalar, Tensor, reserve};
 use std::rc::Rc;
 
-pub const OPERATORS: Table = &[
+pub const OPERATORS: OperatorTable = &[
     ("ConcatFromSequence", concat),
     ("Optional", optional),
     ("OptionalGetElement", |node| node.function(1, Rule::Same, get_element)),
@@ -40,9 +40,9 @@ fn take_sequence(inputs: &mut Inputs) -> Result<Rc<Vec<Tensor>>> {
 }
 
 /// A position in a sequence of `len`, that is at most `len - margin`. That is also the default.
-fn position(inputs: &Inputs, place: usize, len: usize, margin: i64) -> Result<usize> {
+fn position(inputs: &Inputs, index: usize, len: usize, margin: i64) -> Result<usize> {
     let (len, last) = (len as i64, len as i64 - margin);
-    let given = if inputs.optional(place)?.is_some() { inputs.int(place)? } else { last };
+    let given = if inputs.optional(index)?.is_some() { inputs.int(index)? } else { last };
     ensure!((-len..=last).contains(&given), Index, "position {given} is out of range for a sequence of {len}");
     Ok(if given < 0 { given + len } else { given } as usize)
 }
@@ -74,7 +74,7 @@ fn length(inputs: &mut Inputs) -> Result<Outputs> {
 
 fn construct(node: &mut Node) -> Result<Vec<Id>> {
     node.function(usize::MAX, Rule::Unknown, |inputs| {
-        (0..inputs.values.len()).try_for_each(|place| inputs.like_first(place).map(drop))?;
+        (0..inputs.values.len()).try_for_each(|index| inputs.like_first(index).map(drop))?;
         Ok(sequence(inputs.tensors()?))
     })
 }
@@ -125,13 +125,22 @@ fn map(node: &mut Node) -> Result<Vec<Id>> {
     let (graph, values) = (subgraph(node, "body")?, node.inputs());
     let (limit, condition) =
         (node.apply(&values, scalar_of(DType::I64), common_length), node.graph().scalar(1.0, DType::Bool)?);
-    add_loop(node, Repetition { limit, condition, state: &[], sequences: graph.outputs.len() }, &|node, turn, _| {
-        let item = |inputs: &mut Inputs| {
-            if inputs.value(0).as_tensor().is_some() { Ok(inputs.take(0).into()) } else { at(inputs) }
-        };
-        let items: Vec<Id> = values.iter().map(|&value| node.apply(&[value, turn], Rule::Same, item)).collect();
-        Ok(Turn { condition: None, state: Vec::new(), gathered: ids(&inline(node, graph, &declared(graph, &items))?) })
-    })
+    add_loop(
+        node,
+        LoopInputs { limit, condition, state: &[], sequences: graph.outputs.len() },
+        &|node, iteration, _| {
+            let item = |inputs: &mut Inputs| {
+                if inputs.value(0).as_tensor().is_some() { Ok(inputs.take(0).into()) } else { at(inputs) }
+            };
+            let items: Vec<Id> =
+                values.iter().map(|&value| node.apply(&[value, iteration], Rule::Same, item)).collect();
+            Ok(Iteration {
+                condition: None,
+                state: Vec::new(),
+                gathered: ids(&inline(node, graph, &declared(graph, &items))?),
+            })
+        },
+    )
 }
 
 fn optional(node: &mut Node) -> Result<Vec<Id>> {

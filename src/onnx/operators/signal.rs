@@ -1,14 +1,14 @@
 //! Fourier transforms, windows and mel filters. A last dim of 2 holds the parts of a complex number, and one of 1 a real.
 
 use super::rules::of_rank;
-use super::{Node, Table};
+use super::{Node, OperatorTable};
 use crate::error::{List, Result, ensure, fail};
 use crate::graph::{Id, Info, Inputs, Rule, saturate};
 use crate::ops::fft::{self, Complex};
 use crate::ops::{shape, view};
 use crate::tensor::{DType, Tensor};
 
-pub const OPERATORS: Table = &[
+pub const OPERATORS: OperatorTable = &[
     ("BlackmanWindow", |node| cosine_window(node, [0.42, 0.5, 0.08])),
     ("DFT", dft),
     ("HammingWindow", hamming_window),
@@ -34,8 +34,8 @@ fn forward(real: &Tensor, imag: Option<&Tensor>, dim: isize, len: Option<usize>,
     joined(if is_onesided { fft::rfft(real, dim, len)? } else { fft::fft(real, imag, dim, len, false)? })
 }
 
-fn optional_size(inputs: &Inputs, place: usize) -> Result<Option<usize>> {
-    inputs.optional(place)?.map(|_| inputs.size(place)).transpose()
+fn optional_size(inputs: &Inputs, index: usize) -> Result<Option<usize>> {
+    inputs.optional(index)?.map(|_| inputs.size(index)).transpose()
 }
 
 fn dft(node: &mut Node) -> Result<Vec<Id>> {
@@ -119,7 +119,7 @@ fn mel_weight_matrix(node: &mut Node) -> Result<Vec<Id>> {
     node.function(5, rule, move |inputs| {
         let (bands, len, rate) = (inputs.size(0)?, inputs.size(1)?, inputs.size(2)? as f64);
         // The mel scale, but for a factor that cancels.
-        let mel = |place: usize| inputs.scalar(place).map(|hertz| libm::log1p(hertz.to_f64() / 700.0));
+        let mel = |index: usize| inputs.scalar(index).map(|hertz| libm::log1p(hertz.to_f64() / 700.0));
         let (low, high, bins) = (mel(3)?, mel(4)?, len / 2 + 1);
         let mut matrix = Tensor::zeros(DType::F32, &[bins, bands])?;
         let edge = |number: usize| {

@@ -2,7 +2,7 @@
 
 #![expect(unsafe_code)]
 
-use super::kernels::Rows;
+use super::kernels::RawRows;
 use crate::tensor::copy::Grid;
 use crate::tensor::{DType, Element, Layout, convert};
 use bytemuck::cast_slice;
@@ -73,9 +73,9 @@ impl<'a> Heads<'a> {
 
     /// Some rows of `size` elements, which are checked to exist.
     #[inline(always)]
-    pub(super) fn stored(&self, head: usize, rows: &Range<usize>, size: usize) -> Rows {
+    pub(super) fn stored(&self, head: usize, rows: &Range<usize>, size: usize) -> RawRows {
         let (bytes, grid) = self.span(head, rows, size);
-        Rows::new(bytes, grid, self.dtype.width(), rows.len(), size)
+        RawRows::new(bytes, grid, self.dtype.width(), rows.len(), size)
     }
 
     /// Some rows of `size` elements as `dtype`: where they lie, or copied to `scratch` at a pitch of `copied`.

@@ -1,7 +1,7 @@
 //! The loops of attention other than its matrix products. Rows of scores are whole pairs of vectors.
 #![expect(unsafe_code)]
 
-use super::Undefined;
+use super::UndefinedSoftmax;
 use crate::simd::{math, *};
 use crate::tensor::copy::Grid;
 use seq_macro::seq;
@@ -93,14 +93,14 @@ fn exp<T: FloatLane>(x: T) -> T {
 
 /// The running maximum and sum of one row's softmax, which are updated for each block of keys, as in FlashAttention.
 #[repr(C)]
-pub struct Running<T: FloatLane> {
+pub struct OnlineSoftmax<T: FloatLane> {
     /// The largest score so far, in every lane.
     max: V<T>,
     /// The lanes add up to the sum of `exp(score - max)`.
     total: V<T>,
 }
 
-impl<T: FloatLane> Running<T> {
+impl<T: FloatLane> OnlineSoftmax<T> {
     /// Its size, in elements of `T`.
     pub const LEN: usize = 2 * T::LANES;
 
@@ -156,11 +156,11 @@ impl<T: FloatLane> Running<T> {
 
     /// What turns the weighted sum into a mean. Zero stands for a result of zeros, whatever the sum.
     #[inline(always)]
-    pub fn factor(&self, sink: Option<T>, undefined: Undefined) -> T {
+    pub fn factor(&self, sink: Option<T>, undefined: UndefinedSoftmax) -> T {
         let total = across::<T>(self.total, |a, b| a + b)[0];
         match undefined {
-            Undefined::Nan if total == T::zero() => T::nan(),
-            Undefined::Zero if total.is_nan() => T::zero(),
+            UndefinedSoftmax::Nan if total == T::zero() => T::nan(),
+            UndefinedSoftmax::Zero if total.is_nan() => T::zero(),
             _ if total == T::zero() => T::zero(),
             _ => sink.map_or(total, |sink| total + exp(sink - self.max())).recip(),
         }
@@ -182,14 +182,14 @@ impl<T: FloatLane> Running<T> {
 
 /// Rows that are read in place: a pointer to the first, the bytes from one to the next, and the bytes in each.
 #[derive(Clone, Copy)]
-pub struct Rows {
+pub struct RawRows {
     pub first: *const u8,
     pub stride: isize,
     pub len: usize,
     pub count: usize,
 }
 
-impl Rows {
+impl RawRows {
     /// `count` rows of `size` elements, each of `width` bytes.
     #[inline(always)]
     pub fn new(bytes: &[u8], grid: Grid, width: usize, count: usize, size: usize) -> Self {
@@ -205,7 +205,14 @@ impl Rows {
 ///
 /// # Safety
 /// The keys and as many values must be readable.
-pub unsafe fn few_scores(queries: &[f32], rows: usize, keys: Rows, mut values: Rows, scores: &mut [f32], pitch: usize) {
+pub unsafe fn few_scores(
+    queries: &[f32],
+    rows: usize,
+    keys: RawRows,
+    mut values: RawRows,
+    scores: &mut [f32],
+    pitch: usize,
+) {
     assert!(keys.count.next_multiple_of(2) <= pitch);
     let size = keys.len / 4;
     let mut done = 0;
@@ -221,7 +228,13 @@ pub unsafe fn few_scores(queries: &[f32], rows: usize, keys: Rows, mut values: R
 
 /// Each key is loaded once for all `ROWS`. A score does not depend on the rows beside it.
 #[inline(never)]
-unsafe fn dots<const ROWS: usize>(queries: *const f32, keys: &Rows, values: &Rows, scores: *mut f32, pitch: usize) {
+unsafe fn dots<const ROWS: usize>(
+    queries: *const f32,
+    keys: &RawRows,
+    values: &RawRows,
+    scores: *mut f32,
+    pitch: usize,
+) {
     let (zero, size, count) = (splat(0f32), keys.len / 4, keys.count);
     let mut first = 0;
     while first < count {

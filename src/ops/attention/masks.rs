@@ -1,6 +1,6 @@
 //! Which keys a query sees: by their positions, and by masks.
 
-use super::{Sizes, kernels};
+use super::{AttentionSizes, kernels};
 use crate::error::Result;
 use crate::simd::FloatLane;
 use crate::tensor::{Axes, DType, Element, Region, Shape, Tensor, advance, merged_axes};
@@ -9,12 +9,12 @@ use std::ops::Range;
 
 /// How many keys a query sees on either side of its own position. `None` is all.
 #[derive(Clone, Copy, Default)]
-pub struct Window {
+pub struct KeyWindow {
     pub before: Option<usize>,
     pub after: Option<usize>,
 }
 
-impl Window {
+impl KeyWindow {
     /// Everything, or with `causal` no later key.
     pub fn causal(causal: bool) -> Self {
         Self { before: None, after: causal.then_some(0) }
@@ -22,7 +22,7 @@ impl Window {
 
     /// The keys that query number `query` sees.
     #[inline(always)]
-    pub(super) fn visible(self, span: Span, query: usize) -> Range<usize> {
+    pub(super) fn visible(self, span: SequenceSpan, query: usize) -> Range<usize> {
         let position = span.first_query + query as i64;
         let limited = |key: i64| key.min(span.keys as i64).max(0) as usize;
         let start = self.before.map_or(0, |before| limited(position - before as i64));
@@ -32,14 +32,14 @@ impl Window {
 
 /// How the queries of one sequence lie among its keys.
 #[derive(Clone, Copy)]
-pub struct Span {
+pub struct SequenceSpan {
     /// The number of real keys. Any after them are padding.
     pub keys: usize,
     /// The position of the first query, counted in keys, within 2^32 of the first. The others follow it.
     pub first_query: i64,
 }
 
-impl Span {
+impl SequenceSpan {
     /// The last query lines up with the last key.
     pub fn ending_together(queries: usize, keys: usize) -> Self {
         Self { keys, first_query: keys as i64 - queries as i64 }
@@ -48,7 +48,7 @@ impl Span {
 
 /// What a mask does to the scores.
 #[derive(Clone, Copy)]
-pub enum Effect {
+pub enum MaskEffect {
     Add,
     /// Raises a score to the mask's value.
     AtLeast,
@@ -59,7 +59,7 @@ pub enum Effect {
     },
 }
 
-impl Effect {
+impl MaskEffect {
     /// A bool mask hides the keys where it is false, and any other is added.
     pub fn usual(mask: Tensor) -> (Tensor, Self) {
         let effect = match mask.dtype() {
@@ -71,7 +71,7 @@ impl Effect {
 }
 
 /// One query: its item of the batch, its head and its position, and the range of keys in its window.
-pub(super) struct Place {
+pub(super) struct QueryRow {
     pub item: usize,
     pub head: usize,
     pub position: usize,
@@ -79,26 +79,26 @@ pub(super) struct Place {
     pub end_key: usize,
 }
 
-impl Place {
+impl QueryRow {
     /// Its number among the rows of `[batch, heads, queries]`.
     #[inline(always)]
-    pub fn row(&self, sizes: &Sizes) -> usize {
+    pub fn row(&self, sizes: &AttentionSizes) -> usize {
         (self.item * sizes.query_heads + self.head) * sizes.queries + self.position
     }
 }
 
 /// A tensor broadcast over the scores.
-pub struct Mask<'a> {
+pub struct ScoreMask<'a> {
     tensor: &'a Tensor,
-    effect: Effect,
+    effect: MaskEffect,
     batch: Axes,
     /// The strides from head to head, query to query, and key to key.
     strides: [isize; 3],
 }
 
-impl<'a> Mask<'a> {
+impl<'a> ScoreMask<'a> {
     /// `scores` is the shape `[..., heads, queries, keys]`.
-    pub fn new(tensor: &'a Tensor, effect: Effect, scores: &[usize]) -> Result<Self> {
+    pub fn new(tensor: &'a Tensor, effect: MaskEffect, scores: &[usize]) -> Result<Self> {
         let (layout, rank) = (tensor.layout().broadcast_to(scores)?, scores.len());
         let batch = merged_axes(&[&layout], &(0..rank - 3).collect::<Shape>());
         let strides = [layout.strides[rank - 3], layout.strides[rank - 2], layout.strides[rank - 1]];
@@ -106,7 +106,7 @@ impl<'a> Mask<'a> {
     }
 
     #[inline(always)]
-    fn region(&self, place: &Place, keys: &Range<usize>) -> Region {
+    fn region(&self, place: &QueryRow, keys: &Range<usize>) -> Region {
         let ([by_head, by_query, by_key], mut offset) = (self.strides, [self.tensor.layout().offset]);
         if place.item > 0 {
             advance(&self.batch, place.item, &mut offset);
@@ -120,7 +120,7 @@ impl<'a> Mask<'a> {
     #[inline(never)]
     pub(super) fn apply<T: FloatLane + Element>(
         &self,
-        place: &Place,
+        place: &QueryRow,
         keys: &Range<usize>,
         scores: &mut [T],
         scratch: &mut [T],
@@ -134,9 +134,9 @@ impl<'a> Mask<'a> {
             }
         };
         match self.effect {
-            Effect::Add => kernels::add(scores, mask),
-            Effect::AtLeast => kernels::raise(scores, mask),
-            Effect::Fill { when, value } => kernels::fill(scores, mask, when, kernels::number(value)),
+            MaskEffect::Add => kernels::add(scores, mask),
+            MaskEffect::AtLeast => kernels::raise(scores, mask),
+            MaskEffect::Fill { when, value } => kernels::fill(scores, mask, when, kernels::number(value)),
         }
     }
 }

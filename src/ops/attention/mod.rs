@@ -1,8 +1,8 @@
 //! The loops of scaled dot-product attention, which `nn::Attention` and the models run.
 //!
-//! A [`Job`] is cut into blocks of query rows. A `worker` walks the keys a block at a time with a running softmax, so
-//! only a strip of scores ever exists. The rows of a key/value head are those of all its query heads, by position and
-//! then by head, so that they share each block of keys and values.
+//! A [`AttentionJob`] is cut into blocks of query rows. A `worker` walks the keys a block at a time with a running
+//! softmax, so only a strip of scores ever exists. The rows of a key/value head are those of all its query heads, by
+//! position and then by head, so that they share each block of keys and values.
 
 mod heads;
 mod kernels;
@@ -11,7 +11,7 @@ mod planes;
 mod worker;
 
 pub use heads::Heads;
-pub use masks::{Effect, Mask, Span, Window};
+pub use masks::{KeyWindow, MaskEffect, ScoreMask, SequenceSpan};
 pub use planes::Planes;
 
 use crate::error::Result;
@@ -22,18 +22,18 @@ use crate::tensor::{Axis, DType, Element};
 use worker::{FEW_ROWS, ROW_BLOCK, STRIP, Worker};
 
 #[derive(Clone, Copy, Default)]
-pub struct Settings {
+pub struct AttentionSettings {
     /// `1 / sqrt(size)` by default.
     pub scale: Option<f64>,
     /// Limits each score to `softcap * tanh(score / softcap)`, before any mask.
     pub softcap: Option<f64>,
-    pub window: Window,
-    pub undefined: Undefined,
+    pub window: KeyWindow,
+    pub undefined: UndefinedSoftmax,
 }
 
 /// What a query gives when its softmax is undefined: every key is hidden, or a score is NaN.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Undefined {
+pub enum UndefinedSoftmax {
     /// Zeros for hidden keys, and NaN for NaN.
     #[default]
     ZeroIfHidden,
@@ -43,7 +43,7 @@ pub enum Undefined {
 
 /// The steps that scores go through, in order.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Stage {
+pub enum ScoreStage {
     Scaled,
     Capped,
     Masked,
@@ -51,7 +51,7 @@ pub enum Stage {
 }
 
 #[derive(Clone, Copy)]
-pub struct Sizes {
+pub struct AttentionSizes {
     pub query_heads: usize,
     /// Divides `query_heads`.
     pub key_heads: usize,
@@ -62,53 +62,53 @@ pub struct Sizes {
 }
 
 #[derive(Clone, Copy)]
-pub struct Job<'a> {
-    pub settings: Settings,
-    pub sizes: Sizes,
+pub struct AttentionJob<'a> {
+    pub settings: AttentionSettings,
+    pub sizes: AttentionSizes,
     pub query: Heads<'a>,
     pub key: Heads<'a>,
     pub value: Heads<'a>,
     /// The batch dims, with the strides of the query, key and value.
     pub batch: &'a [Axis],
     /// Applied in order.
-    pub masks: &'a [Mask<'a>],
+    pub masks: &'a [ScoreMask<'a>],
     /// One for each item of the batch, or one for all. With none, the last query lines up with the last key.
-    pub spans: &'a [Span],
+    pub spans: &'a [SequenceSpan],
     /// For each query head, the score of one more key whose value is zero.
     pub sinks: &'a [f32],
 }
 
 /// Where results go. The items of a batch follow each other.
-pub struct Output<'a, T> {
+pub struct AttentionOutput<'a, T> {
     pub values: &'a mut [T],
     /// Whether an item is `[queries, heads, value_size]`, and not `[heads, queries, value_size]`.
     pub by_position: bool,
     /// `[heads, queries, keys]` for each item.
-    pub scores: Option<(Stage, &'a mut [T])>,
+    pub scores: Option<(ScoreStage, &'a mut [T])>,
 }
 
-/// An [`Output`] of which tasks write different rows.
+/// An [`AttentionOutput`] of which tasks write different rows.
 struct SharedOutput<'a, T> {
     values: Disjoint<'a, T>,
     by_position: bool,
-    scores: Option<(Stage, Disjoint<'a, T>)>,
+    scores: Option<(ScoreStage, Disjoint<'a, T>)>,
 }
 
-impl<'a> Job<'a> {
+impl<'a> AttentionJob<'a> {
     /// A job for a batch of one, with no masks.
-    pub fn new(settings: Settings, sizes: Sizes, [query, key, value]: [Heads<'a>; 3]) -> Self {
+    pub fn new(settings: AttentionSettings, sizes: AttentionSizes, [query, key, value]: [Heads<'a>; 3]) -> Self {
         Self { settings, sizes, query, key, value, batch: &[], masks: &[], spans: &[], sinks: &[] }
     }
 
     /// Writes `[queries, heads, value_size]` to `values`.
     pub fn run_by_position(&self, values: &mut [f32]) -> Result<()> {
-        self.run(Output { values, by_position: true, scores: None })
+        self.run(AttentionOutput { values, by_position: true, scores: None })
     }
 
     /// Runs on all threads.
     #[inline(never)]
-    pub fn run<T: FloatLane + Element>(&self, out: Output<T>) -> Result<()> {
-        let Sizes { query_heads, key_heads, queries, keys, size, value_size } = self.sizes;
+    pub fn run<T: FloatLane + Element>(&self, out: AttentionOutput<T>) -> Result<()> {
+        let AttentionSizes { query_heads, key_heads, queries, keys, size, value_size } = self.sizes;
         let rows = query_heads / key_heads.max(1) * queries;
         let groups = self.batch.iter().map(|axis| axis.size).product::<usize>() * key_heads;
         if rows == 0 || groups == 0 {

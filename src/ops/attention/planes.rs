@@ -49,13 +49,13 @@ impl Planes {
     }
 
     /// A capacity for `rows` with a quarter to spare, which bounds both the copying and the waste.
-    pub fn roomy(rows: usize) -> usize {
+    pub fn padded_capacity(rows: usize) -> usize {
         (rows + rows / 4 + 1).next_multiple_of(GRAIN)
     }
 
     /// A capacity for `rows` that are known to come, when `filled` must be copied.
     pub fn capacity_for(filled: usize, rows: usize) -> usize {
-        rows.next_multiple_of(GRAIN).max(Self::roomy(filled))
+        rows.next_multiple_of(GRAIN).max(Self::padded_capacity(filled))
     }
 
     /// Takes back the rows after the first `kept`. No view can see them while this is borrowed.

@@ -3,11 +3,11 @@
 
 #![expect(unsafe_code)]
 
-use super::kernels::{self, Rows, Running, number};
-use super::masks::Place;
-use super::{Job, SharedOutput, Sizes, Span, Stage};
+use super::kernels::{self, OnlineSoftmax, RawRows, number};
+use super::masks::QueryRow;
+use super::{AttentionJob, AttentionSizes, ScoreStage, SequenceSpan, SharedOutput};
 use crate::error::Result;
-use crate::ops::matmul::kernels::{Block, Kernels, PANEL_BYTES};
+use crate::ops::matmul::kernels::{GemmBlock, GemmKernels, PANEL_BYTES};
 use crate::ops::tasks::piece;
 use crate::simd::FloatLane;
 use crate::tensor::copy::{Grid, copy_grid};
@@ -36,7 +36,7 @@ const NEGLIGIBLE: f64 = -1e30;
 impl<T: FloatLane> SharedOutput<'_, T> {
     /// Keeps some scores of a row, from element `first` on, if they are wanted at this stage.
     #[inline(always)]
-    fn record(&self, stage: Stage, first: impl Fn() -> usize, scores: &[T]) {
+    fn record(&self, stage: ScoreStage, first: impl Fn() -> usize, scores: &[T]) {
         if let Some((wanted, all)) = &self.scores
             && *wanted == stage
         {
@@ -48,10 +48,10 @@ impl<T: FloatLane> SharedOutput<'_, T> {
 
 /// One task's scratch memory, and the item of the batch that it is at.
 pub struct Worker<'a, T: FloatLane> {
-    whole: &'a Job<'a>,
+    whole: &'a AttentionJob<'a>,
     /// The job with its operands offset to the current item of the batch.
-    job: Job<'a>,
-    places: Vec<Place>,
+    job: AttentionJob<'a>,
+    places: Vec<QueryRow>,
     out: &'a SharedOutput<'a, T>,
     few_rows: bool,
     key_block: usize,
@@ -61,7 +61,7 @@ pub struct Worker<'a, T: FloatLane> {
     queries: &'a mut [T],
     /// Each row's weighted sum of values so far.
     sums: &'a mut [T],
-    running: &'a mut [Running<T>],
+    running: &'a mut [OnlineSoftmax<T>],
     /// Where the weights are an output: each row's maximum after each block.
     maxima: &'a mut [T],
     /// The scores of one strip of rows.
@@ -75,20 +75,20 @@ pub struct Worker<'a, T: FloatLane> {
 impl<'a, T: FloatLane + Element> Worker<'a, T> {
     /// A worker for up to `rows` rows at a time.
     pub fn new(
-        job: &'a Job<'a>,
+        job: &'a AttentionJob<'a>,
         out: &'a SharedOutput<'a, T>,
         few_rows: bool,
         rows: usize,
         memory: &'a mut Option<Buffer<T>>,
     ) -> Result<Self> {
-        let Sizes { keys, size, value_size, .. } = job.sizes;
+        let AttentionSizes { keys, size, value_size, .. } = job.sizes;
         let value_pitch = value_size.next_multiple_of(PANEL_BYTES / size_of::<T>());
         let key_block = if few_rows { FEW_ROWS_KEY_BLOCK } else { KEY_BLOCK };
-        let gives_weights = matches!(out.scores, Some((Stage::Weights, _)));
+        let gives_weights = matches!(out.scores, Some((ScoreStage::Weights, _)));
         let parts = [
             (rows, size),
             (rows, value_pitch),
-            (rows, Running::<T>::LEN),
+            (rows, OnlineSoftmax::<T>::LEN),
             (if gives_weights { rows } else { 0 }, keys.div_ceil(key_block)),
             (rows.min(STRIP), PITCH),
             (1, PITCH),
@@ -111,7 +111,7 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
             value_pitch,
             queries,
             sums,
-            running: Running::cast(running),
+            running: OnlineSoftmax::cast(running),
             scores,
             mask_row,
             transposed_keys,
@@ -122,13 +122,16 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
     /// Writes some rows of one key/value head.
     #[inline(never)]
     pub fn attend(&mut self, item: usize, head: usize, rows: Range<usize>) {
-        let Job { settings, sizes, query, key, value, batch, spans, masks, .. } = *self.whole;
+        let AttentionJob { settings, sizes, query, key, value, batch, spans, masks, .. } = *self.whole;
         let mut offsets = [query.offset, key.offset, value.offset];
         advance(batch, item, &mut offsets);
         [self.job.query.offset, self.job.key.offset, self.job.value.offset] = offsets;
-        let span =
-            spans.get(item).or(spans.first()).copied().unwrap_or(Span::ending_together(sizes.queries, sizes.keys));
-        let span = Span { keys: span.keys.min(sizes.keys), ..span };
+        let span = spans
+            .get(item)
+            .or(spans.first())
+            .copied()
+            .unwrap_or(SequenceSpan::ending_together(sizes.queries, sizes.keys));
+        let span = SequenceSpan { keys: span.keys.min(sizes.keys), ..span };
 
         // How few rows are grouped depends on the threads. To keep results the same, every group walks the keys that
         // any row of the head sees.
@@ -139,7 +142,7 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
         let (mut member, mut position) = (together.start % shared, together.start / shared);
         for _ in together.clone() {
             let Range { start, end } = settings.window.visible(span, position);
-            peers.push(Place { item, head: head * shared + member, position, first_key: start, end_key: end });
+            peers.push(QueryRow { item, head: head * shared + member, position, first_key: start, end_key: end });
             member += 1;
             if member == shared {
                 (member, position) = (0, position + 1);
@@ -165,7 +168,7 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
 
     /// From the first key that one of these rows sees to the last.
     #[inline(always)]
-    fn reach(&self, places: &[Place]) -> Range<usize> {
+    fn reach(&self, places: &[QueryRow]) -> Range<usize> {
         match self.out.scores {
             Some(_) => 0..self.job.sizes.keys,
             None => places[0].first_key..places[places.len() - 1].end_key,
@@ -174,7 +177,7 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
 
     /// Whether the masks make all of `keys` negligible for all these rows.
     #[inline(never)]
-    fn is_masked(&mut self, places: &[Place], keys: Range<usize>) -> bool {
+    fn is_masked(&mut self, places: &[QueryRow], keys: Range<usize>) -> bool {
         let scores = &mut self.scores[..keys.len().next_multiple_of(T::LANES)];
         // Under a causal mask the last row sees the most.
         places.iter().rev().all(|place| {
@@ -186,11 +189,11 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
 
     /// Adds up the weighted values of all blocks of keys. Tells whether masked keys were skipped.
     #[inline(never)]
-    fn sweep(&mut self, head: usize, places: &[Place], peers: &[Place], may_skip: bool) -> bool {
-        let (Sizes { size, value_size, .. }, width) = (self.job.sizes, size_of::<T>());
+    fn sweep(&mut self, head: usize, places: &[QueryRow], peers: &[QueryRow], may_skip: bool) -> bool {
+        let (AttentionSizes { size, value_size, .. }, width) = (self.job.sizes, size_of::<T>());
         let (key, value, value_pitch, count) = (self.job.key, self.job.value, self.value_pitch, places.len());
-        self.running[..count].iter_mut().for_each(Running::start);
-        let tiles = &Kernels::of(T::DTYPE).tiles;
+        self.running[..count].iter_mut().for_each(OnlineSoftmax::start);
+        let tiles = &GemmKernels::of(T::DTYPE).tiles;
         let (reach, key_block) = (self.reach(peers), self.key_block);
         let (strips, mut started, mut skipped) = (count.div_ceil(STRIP), [false; STRIPS], false);
         for block in reach.start / key_block..reach.end.div_ceil(key_block) {
@@ -219,7 +222,7 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
             if self.few_rows {
                 let (queries, scores) = (cast_slice(self.queries), cast_slice_mut(self.scores));
                 let values = value.stored(head, &keys, value_size);
-                let keys = Rows::new(key_bytes, key_grid, width, keys.len(), size);
+                let keys = RawRows::new(key_bytes, key_grid, width, keys.len(), size);
                 // SAFETY: `rows` checked the keys, and `stored` the values.
                 unsafe { kernels::few_scores(queries, count, keys, values, scores, PITCH) };
             } else if size > 0 {
@@ -229,14 +232,14 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
             let crowded = !self.few_rows && (value.row_stride.unsigned_abs() * width).is_multiple_of(1024);
             let copied = (crowded || value_pitch != value_size).then_some(value_pitch);
             let (value_bytes, value_grid) = value.rows((head, &keys), value_size, T::DTYPE, copied, self.converted);
-            let values = Rows::new(value_bytes, value_grid, width, keys.len(), value_size);
+            let values = RawRows::new(value_bytes, value_grid, width, keys.len(), value_size);
 
             for (number, &len) in lens[..strips].iter().enumerate() {
                 if len == 0 {
                     continue;
                 }
                 let strip = piece(count, STRIP, number);
-                let mut product = Block {
+                let mut product = GemmBlock {
                     a: self.queries[strip.start * size..].as_ptr().cast(),
                     a_stride: (size * width) as isize,
                     b: self.transposed_keys.as_ptr().cast(),
@@ -247,7 +250,7 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
                     cols: len.next_multiple_of(PANEL_BYTES / width),
                     depth: size,
                     accumulate: false,
-                    ..Block::EMPTY
+                    ..GemmBlock::EMPTY
                 };
                 if size == 0 {
                     bytemuck::fill_zeroes(self.scores);
@@ -272,29 +275,29 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
 
     /// Turns a strip's scores for `keys` into weights. It has sums to rescale once it has `started`.
     #[inline(never)]
-    fn weigh(&mut self, places: &[Place], strip: Range<usize>, keys: Range<usize>, started: bool) {
-        let (Job { settings, sizes, masks, .. }, len) = (self.whole, keys.end - keys.start);
+    fn weigh(&mut self, places: &[QueryRow], strip: Range<usize>, keys: Range<usize>, started: bool) {
+        let (AttentionJob { settings, sizes, masks, .. }, len) = (self.whole, keys.end - keys.start);
         let (padded, earlier_len) = (len.next_multiple_of(2 * T::LANES), if started { self.value_pitch } else { 0 });
         let within = |key: usize| key.saturating_sub(keys.start).min(len);
         let out = self.out;
         for (row, scores) in strip.zip(self.scores.chunks_exact_mut(PITCH)) {
             let (place, scores) = (&places[row], &mut scores[..padded]);
             let first = || place.row(sizes) * sizes.keys + keys.start;
-            out.record(Stage::Scaled, first, &scores[..len]);
+            out.record(ScoreStage::Scaled, first, &scores[..len]);
             if let Some(cap) = settings.softcap {
                 kernels::cap(scores, number(cap));
             }
-            out.record(Stage::Capped, first, &scores[..len]);
+            out.record(ScoreStage::Capped, first, &scores[..len]);
             for mask in *masks {
                 mask.apply(place, &keys, scores, self.mask_row);
             }
             if place.first_key > keys.start || place.end_key.min(keys.end) < keys.start + padded {
                 kernels::hide_outside(scores, within(place.first_key)..within(place.end_key));
             }
-            out.record(Stage::Masked, first, &scores[..len]);
+            out.record(ScoreStage::Masked, first, &scores[..len]);
             self.running[row].absorb(scores, &mut self.sums[row * self.value_pitch..][..earlier_len]);
             if !self.maxima.is_empty() {
-                out.record(Stage::Weights, first, &scores[..len]);
+                out.record(ScoreStage::Weights, first, &scores[..len]);
                 let block = row * sizes.keys.div_ceil(self.key_block) + keys.start / self.key_block;
                 self.maxima[block] = self.running[row].max();
             }
@@ -303,8 +306,8 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
 
     /// Writes a row's weighted mean.
     #[inline(always)]
-    fn finish(&self, row: usize, place: &Place) {
-        let (Job { settings, sizes, sinks, .. }, running) = (&self.job, &self.running[row]);
+    fn finish(&self, row: usize, place: &QueryRow) {
+        let (AttentionJob { settings, sizes, sinks, .. }, running) = (&self.job, &self.running[row]);
         let sink = sinks.get(place.head).map(|&sink| number(sink.into()));
         let factor = running.factor(sink, settings.undefined);
         let index = match self.out.by_position {
@@ -318,7 +321,7 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
         } else {
             kernels::scale_into(&self.sums[row * self.value_pitch..], factor, out);
         }
-        if let Some((Stage::Weights, all)) = &self.out.scores {
+        if let Some((ScoreStage::Weights, all)) = &self.out.scores {
             // SAFETY: as above.
             let blocks = unsafe { all.slice(place.row(sizes) * sizes.keys, sizes.keys) }.chunks_mut(self.key_block);
             let maxima = &self.maxima[row * blocks.len()..];

@@ -1,8 +1,8 @@
 //! Cuts a large convolution that must gather its input or convert its output into bands, so that only one band's
 //! copies exist at a time.
 
-use super::Convolution;
-use super::geometry::Dim;
+use super::ConvCall;
+use super::geometry::ConvDim;
 use crate::error::Result;
 use crate::ops::tasks::{piece, pieces};
 use crate::tensor::{Layout, Tensor};
@@ -14,8 +14,8 @@ pub const BAND: usize = 1 << 18;
 const FEWEST_PIXELS: usize = 1024;
 
 /// Runs `convolution`, whose input has any layout and dtype, over bands of images or of its first spatial dim.
-pub(super) fn run(convolution: &Convolution, out: &mut Tensor) -> Result<()> {
-    let Convolution { geometry, rank, input, transposed, .. } = *convolution;
+pub(super) fn run(convolution: &ConvCall, out: &mut Tensor) -> Result<()> {
+    let ConvCall { geometry, rank, input, transposed, .. } = *convolution;
     let batched = |layout: &Layout| if layout.rank() == rank + 2 { layout.clone() } else { layout.inserted(0, 1, 0) };
     let (source, target, dim) = (batched(input.layout()), batched(out.layout()), geometry.dims[3 - rank]);
     // Counted in positions of that dim, through all images.
@@ -33,9 +33,9 @@ pub(super) fn run(convolution: &Convolution, out: &mut Tensor) -> Result<()> {
             layout.narrowed(0, images.start, images.len()).narrowed(2, band.start, band.len())
         };
         let input = &input.with_layout(part(&source, &inputs));
-        let mut band = Convolution { input, ..*convolution };
+        let mut band = ConvCall { input, ..*convolution };
         band.geometry.images = images.len();
-        band.geometry.dims[3 - rank] = Dim { input: inputs.len(), output: outputs.len(), padding, ..dim };
+        band.geometry.dims[3 - rank] = ConvDim { input: inputs.len(), output: outputs.len(), padding, ..dim };
         let target = part(&target, &outputs);
         let result = band.run(&target.shape)?;
         out.paste(&target, &result, result.layout());
@@ -44,7 +44,7 @@ pub(super) fn run(convolution: &Convolution, out: &mut Tensor) -> Result<()> {
 }
 
 /// The inputs, at least one, that some outputs read, and the padding that puts them in place.
-fn inputs_for(dim: &Dim, outputs: &Range<usize>, transposed: bool) -> (Range<usize>, isize) {
+fn inputs_for(dim: &ConvDim, outputs: &Range<usize>, transposed: bool) -> (Range<usize>, isize) {
     let (span, stride) = (dim.reach(1) as isize - 1, dim.stride as isize);
     let (first, last) = match transposed {
         true => (outputs.start as isize + dim.padding, outputs.end as isize - 1 + dim.padding),

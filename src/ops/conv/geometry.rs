@@ -76,7 +76,7 @@ pub fn check_ranks(rank: usize, input: &[usize], weight: &[usize], transposed: b
 
 /// One spatial dim. Output `o` and tap `t` meet input `o * stride + t * dilation - padding`.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Dim {
+pub struct ConvDim {
     pub input: usize,
     pub output: usize,
     pub kernel: usize,
@@ -85,7 +85,7 @@ pub struct Dim {
     pub padding: isize,
 }
 
-impl Dim {
+impl ConvDim {
     pub const UNIT: Self = Self { input: 1, output: 1, kernel: 1, stride: 1, dilation: 1, padding: 0 };
 
     #[inline(always)]
@@ -148,17 +148,17 @@ impl Dim {
 }
 
 #[derive(Clone, Copy)]
-pub struct Geometry {
+pub struct ConvGeometry {
     pub images: usize,
     pub groups: usize,
     /// Channels in one group.
     pub inputs: usize,
     pub outputs: usize,
-    /// Depth, height and width. Those that the operator lacks are [`Dim::UNIT`].
-    pub dims: [Dim; 3],
+    /// Depth, height and width. Those that the operator lacks are [`ConvDim::UNIT`].
+    pub dims: [ConvDim; 3],
 }
 
-impl Geometry {
+impl ConvGeometry {
     /// Also gives the result's shape. `padding` has the zeros before and after each spatial dim, or for a transposed
     /// convolution the outputs that are cut off.
     pub fn new(
@@ -181,11 +181,11 @@ impl Geometry {
         ensure!(padding.len() == rank, Value, "{shapes} take {rank} pairs of paddings, not {}", padding.len());
         let mut shape = Shape::from_slice(input);
         shape[channel_dim] = outputs.saturating_mul(groups);
-        let mut dims = [Dim::UNIT; 3];
+        let mut dims = [ConvDim::UNIT; 3];
         for (number, dim) in dims[3 - rank..].iter_mut().enumerate() {
             let size = &mut shape[channel_dim + 1 + number];
             let (stride, dilation) = (settings.stride[number], settings.dilation[number]);
-            *dim = Dim { input: *size, kernel: weight[2 + number], stride, dilation, ..Dim::UNIT }.padded(
+            *dim = ConvDim { input: *size, kernel: weight[2 + number], stride, dilation, ..ConvDim::UNIT }.padded(
                 padding[number],
                 settings.transposed,
                 shapes,
@@ -197,7 +197,7 @@ impl Geometry {
     }
 
     /// The product of one size over the spatial dims.
-    fn volume(&self, size: fn(&Dim) -> usize) -> usize {
+    fn volume(&self, size: fn(&ConvDim) -> usize) -> usize {
         size(&self.dims[0]) * size(&self.dims[1]) * size(&self.dims[2])
     }
 

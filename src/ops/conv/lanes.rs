@@ -1,7 +1,7 @@
 //! Moves pixels between planes, as tensors hold them, and vectors whose four lanes are four channels.
 #![expect(unsafe_code)]
 
-use super::geometry::Dim;
+use super::geometry::ConvDim;
 use crate::simd::*;
 use seq_macro::seq;
 
@@ -63,7 +63,7 @@ pub unsafe fn store_pixels(planes: [*mut f32; 4], at: usize, pixels: [F32; 4], c
 #[inline(never)]
 pub unsafe fn load_window(
     planes: [*const f32; 4],
-    [high, wide]: [&Dim; 2],
+    [high, wide]: [&ConvDim; 2],
     (y, x): (usize, usize),
     cols: usize,
     window: &mut [Pixel],

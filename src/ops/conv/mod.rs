@@ -14,7 +14,7 @@ mod shifted;
 mod transposed;
 
 pub(super) use geometry::setting;
-pub use geometry::{ConvSettings, Dim, Geometry};
+pub use geometry::{ConvDim, ConvGeometry, ConvSettings};
 pub use options::{ConvOptions, Padding};
 
 use super::epilogue::Epilogue;
@@ -22,14 +22,14 @@ use super::matmul::kernels::sum_dtype;
 use super::matmul::product_dtype;
 use crate::error::Result;
 use crate::tensor::{DType, Tensor, checked_numel};
-use channels_last::winograd::{self, Rounding};
-use channels_last::{Bias, Filters, Job};
+use channels_last::winograd::{self, RangeCheck};
+use channels_last::{Bias, ConvJob, Filters};
 
 /// The operands of one convolution. The weight and the bias are dense and in the dtype that is summed, and the methods
 /// need the input to be so too.
 #[derive(Clone, Copy)]
-struct Convolution<'a> {
-    geometry: Geometry,
+struct ConvCall<'a> {
+    geometry: ConvGeometry,
     rank: usize,
     transposed: bool,
     input: &'a Tensor,
@@ -45,7 +45,7 @@ pub fn convolve(
     settings: &ConvSettings,
     padding: &[[isize; 2]],
 ) -> Result<Tensor> {
-    let (mut geometry, shape) = Geometry::new(input.shape(), weight.shape(), settings, padding)?;
+    let (mut geometry, shape) = ConvGeometry::new(input.shape(), weight.shape(), settings, padding)?;
     let result_dtype = product_dtype(input, weight, bias)?;
     let (dtype, outputs) = (sum_dtype(result_dtype), checked_numel(&shape)?);
     if outputs == 0 {
@@ -60,7 +60,7 @@ pub fn convolve(
     }
     let bias = bias.map(|bias| bias.dense_as(dtype)).transpose()?;
     let convolution =
-        Convolution { geometry, rank: padding.len(), transposed, input, weight: &weight, bias: bias.as_ref() };
+        ConvCall { geometry, rank: padding.len(), transposed, input, weight: &weight, bias: bias.as_ref() };
     let in_place = (input.dtype(), result_dtype) == (dtype, dtype) && input.dense_bytes().is_some();
     if input.numel() + outputs <= 2 * bands::BAND || in_place && !convolution.suits_winograd() {
         return convolution.run(&shape)?.dense_as(result_dtype);
@@ -70,8 +70,8 @@ pub fn convolve(
     Ok(out)
 }
 
-fn suits_winograd(geometry: &Geometry) -> bool {
-    winograd::suits(geometry, Rounding::ByChannel)
+fn suits_winograd(geometry: &ConvGeometry) -> bool {
+    winograd::suits(geometry, RangeCheck::ByChannel)
 }
 
 /// A transposed convolution has no padding, so a method that pads with zeros needs weights that keep them zero.
@@ -80,7 +80,7 @@ pub fn all_finite(weight: &Tensor) -> Result<bool> {
     Ok(weight.values::<f32>().iter().all(|weight| weight.is_finite()))
 }
 
-impl Convolution<'_> {
+impl ConvCall<'_> {
     fn suits_winograd(&self) -> bool {
         self.weight.dtype() == DType::F32 && !self.transposed && suits_winograd(&self.geometry)
     }
@@ -93,7 +93,7 @@ impl Convolution<'_> {
             return Ok(out);
         }
         let (dtype, geometry) = (self.weight.dtype(), &self.geometry);
-        let dense = &Convolution { input: &self.input.dense_as(dtype)?, ..*self };
+        let dense = &ConvCall { input: &self.input.dense_as(dtype)?, ..*self };
         let (mut out, float32) = (Tensor::uninit(dtype, shape)?, dtype == DType::F32);
         if float32 && depthwise::suits(geometry, self.transposed) && (!self.transposed || all_finite(self.weight)?) {
             depthwise::run(dense, out.values_mut())?;
@@ -112,8 +112,8 @@ impl Convolution<'_> {
         let input = channels_last::pixels(self.input, self.rank)?;
         let filters = Filters::new(self.weight, geometry.groups, false)?;
         let bias = &Bias::new(self.bias, geometry.groups * geometry.outputs)?;
-        let job = Job { geometry, transposed: false, input: input.values(), bias, epilogue: Epilogue::default() };
+        let job = ConvJob { geometry, transposed: false, input: input.values(), bias, epilogue: Epilogue::default() };
         let mut out = Tensor::uninit_with(DType::F32, channels_last::layout(shape, self.rank))?;
-        Ok(winograd::run(&job, &filters, Rounding::ByChannel, out.values_mut())?.then_some(out))
+        Ok(winograd::run(&job, &filters, RangeCheck::ByChannel, out.values_mut())?.then_some(out))
     }
 }

@@ -1,38 +1,42 @@
 //! Any convolution as a matrix product (im2col): the weight, read in place, times patches of the input that are made a
 //! block at a time.
 
-use super::Convolution;
-use super::geometry::{Dim, Geometry};
+use super::ConvCall;
+use super::geometry::{ConvDim, ConvGeometry};
 use crate::error::Result;
-use crate::ops::matmul::operand::{Operand, Source};
-use crate::ops::matmul::product::{Product, Start};
+use crate::ops::matmul::operand::{MatrixOperand, OperandSource};
+use crate::ops::matmul::product::{MatrixProduct, Start};
 use crate::tensor::copy::{Grid, copy_grid};
 use crate::tensor::{Axis, Tensor};
 use std::ops::Range;
 
-pub(super) fn run(convolution: &Convolution, out: &mut Tensor) -> Result<()> {
-    let Convolution { geometry, input, weight, bias, .. } = convolution;
-    let Geometry { images, groups, inputs, outputs, dims } = *geometry;
+pub(super) fn run(convolution: &ConvCall, out: &mut Tensor) -> Result<()> {
+    let ConvCall { geometry, input, weight, bias, .. } = convolution;
+    let ConvGeometry { images, groups, inputs, outputs, dims } = *geometry;
     let (dtype, input) = (out.dtype(), input.bytes());
     let (plane, pixels, depth) = (geometry.input_plane(), geometry.output_plane(), inputs * geometry.taps());
     let width = dtype.width();
-    let padded = dims.iter().any(Dim::meets_padding);
+    let padded = dims.iter().any(ConvDim::meets_padding);
     let generate = |offset: usize, rows: Range<usize>, cols: Range<usize>, out: &mut [u8], pitch: usize| {
         if padded {
             out.fill(0);
         }
         write_patches(geometry, width, &input[offset * width..], rows, cols, out, pitch);
     };
-    let patches = if dims.iter().all(Dim::is_pointwise) { Source::Plain(input) } else { Source::Generated(&generate) };
+    let patches = if dims.iter().all(ConvDim::is_pointwise) {
+        OperandSource::Plain(input)
+    } else {
+        OperandSource::Generated(&generate)
+    };
     let group = [outputs * depth, inputs * plane, outputs * pixels, outputs].map(|step| step as isize);
     let image = [0, group[1] * groups as isize, group[2] * groups as isize, 0];
-    Product {
+    MatrixProduct {
         dtype,
         rows: outputs,
         cols: pixels,
         depth,
-        a: Operand { source: Source::Plain(weight.bytes()), grid: Grid::dense(depth) },
-        b: Operand { source: patches, grid: Grid::dense(plane) },
+        a: MatrixOperand { source: OperandSource::Plain(weight.bytes()), grid: Grid::dense(depth) },
+        b: MatrixOperand { source: patches, grid: Grid::dense(plane) },
         start: bias.map_or(Start::Zero, |bias| Start::Bias(bias.bytes(), Grid::dense(0).transposed())),
         batch: &[Axis { size: images, strides: image }, Axis { size: groups, strides: group }],
         out_stride: pixels,
@@ -42,7 +46,7 @@ pub(super) fn run(convolution: &Convolution, out: &mut Tensor) -> Result<()> {
 
 /// Copies what [`each_rectangle`] visits.
 pub(super) fn write_patches(
-    geometry: &Geometry,
+    geometry: &ConvGeometry,
     width: usize,
     input: &[u8],
     rows: Range<usize>,
@@ -56,18 +60,18 @@ pub(super) fn write_patches(
 }
 
 /// Takes a rectangle in the input's planes, the same among the patches, and its rows and columns.
-type Visitor<'a> = dyn FnMut(Grid, Grid, usize, usize) + 'a;
+type RectangleVisitor<'a> = dyn FnMut(Grid, Grid, usize, usize) + 'a;
 
 /// Visits all but the padding in part of the matrix that has a row for each channel and tap, and a column for each
 /// output pixel. The part is stored with a `pitch`.
 ///
 /// One tap and some lines of the output make a box over the channels, which is cut the way that gives fewer rectangles.
 pub(super) fn each_rectangle(
-    geometry: &Geometry,
+    geometry: &ConvGeometry,
     rows: Range<usize>,
     pixels: Range<usize>,
     pitch: usize,
-    visit: &mut Visitor,
+    visit: &mut RectangleVisitor,
 ) {
     let [deep, high, wide] = &geometry.dims;
     let (taps, plane) = (geometry.taps(), geometry.input_plane());

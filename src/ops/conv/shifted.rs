@@ -5,11 +5,11 @@
 //! window's rows belong to no output and are dropped.
 #![expect(unsafe_code)]
 
-use super::Convolution;
-use super::geometry::{Dim, Geometry};
+use super::ConvCall;
+use super::geometry::{ConvDim, ConvGeometry};
 use super::patches::write_patches;
 use crate::error::Result;
-use crate::ops::matmul::kernels::{Block, LISTED_TILES};
+use crate::ops::matmul::kernels::{GemmBlock, LISTED_TILES};
 use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
 use crate::parallel::Disjoint;
 use crate::tensor::Buffer;
@@ -23,18 +23,18 @@ const PIXELS: [usize; 2] = [128, 1024];
 const MOST_OUTPUTS: usize = 32;
 
 /// The positions within the stride that taps may have.
-fn phases(dim: &Dim) -> usize {
+fn phases(dim: &ConvDim) -> usize {
     dim.stride.min(dim.kernel)
 }
 
 /// How much longer than its outputs a side of the window is.
-fn margin(dim: &Dim) -> usize {
+fn margin(dim: &ConvDim) -> usize {
     (dim.reach(1) - 1) / dim.stride
 }
 
-pub(super) fn suits(geometry: &Geometry) -> bool {
+pub(super) fn suits(geometry: &ConvGeometry) -> bool {
     let [_, high, wide] = &geometry.dims;
-    let dense = |dim: &Dim| dim.stride <= dim.kernel && margin(dim) <= 4 * dim.kernel.max(16) || dim.kernel == 1;
+    let dense = |dim: &ConvDim| dim.stride <= dim.kernel && margin(dim) <= 4 * dim.kernel.max(16) || dim.kernel == 1;
     let dropped = if high.output > 1 { margin(wide).saturating_mul(geometry.outputs.max(8)) } else { 0 };
     let shared = margin(high) + margin(wide) > 0 && (1..=1 << 13).contains(&(geometry.inputs * geometry.taps()));
     dense(high)
@@ -44,9 +44,9 @@ pub(super) fn suits(geometry: &Geometry) -> bool {
         && dropped <= wide.output.saturating_mul(16)
 }
 
-pub(super) fn run(convolution: &Convolution, out: &mut [u8]) -> Result<()> {
+pub(super) fn run(convolution: &ConvCall, out: &mut [u8]) -> Result<()> {
     let geometry = &convolution.geometry;
-    let Geometry { images, groups, inputs, outputs, dims: [deep, high, wide] } = *geometry;
+    let ConvGeometry { images, groups, inputs, outputs, dims: [deep, high, wide] } = *geometry;
     let (depth, layers) = (inputs * geometry.taps(), inputs * deep.kernel * phases(&high) * phases(&wide));
     let pixels = (WINDOW / layers).clamp(PIXELS[0], PIXELS[1]);
     let evenly = |len: usize, most: usize| pieces(len, pieces(len, most));
@@ -76,21 +76,22 @@ pub(super) fn run(convolution: &Convolution, out: &mut [u8]) -> Result<()> {
         (convolution.input.bytes(), convolution.weight.values::<f32>(), geometry.output_plane());
     let out = Disjoint::new(out);
     try_ranges(windows, tasks_for(geometry.work()), &|share| {
-        let mut room = Buffer::<f32>::uninit((layers + outputs).saturating_mul(layer))?;
-        let (window, sums) = room.split_at_mut(layers * layer);
+        let mut scratch = Buffer::<f32>::uninit((layers + outputs).saturating_mul(layer))?;
+        let (window, sums) = scratch.split_at_mut(layers * layer);
         for number in share {
             let (cols, number) = (piece(wide.output, col_step, number % col_pieces), number / col_pieces);
             let (rows, number) = (piece(high.output, row_step, number % row_pieces), number / row_pieces);
             // The group is counted through all images.
             let (z, group) = (number % deep.output, number / deep.output);
-            let moved = |dim: Dim, first: usize, output: usize| Dim { padding: -dim.source(first, 0), output, ..dim };
-            let split = |dim: Dim| Dim { kernel: phases(&dim), dilation: 1, ..dim };
+            let moved =
+                |dim: ConvDim, first: usize, output: usize| ConvDim { padding: -dim.source(first, 0), output, ..dim };
+            let split = |dim: ConvDim| ConvDim { kernel: phases(&dim), dilation: 1, ..dim };
             let dims =
                 [moved(deep, z, 1), split(moved(high, rows.start, height)), split(moved(wide, cols.start, pitch))];
             let input = &input[group * inputs * geometry.input_plane() * 4..];
             window.fill(0.0);
             write_patches(
-                &Geometry { dims, ..*geometry },
+                &ConvGeometry { dims, ..*geometry },
                 4,
                 input,
                 0..layers,
@@ -105,7 +106,7 @@ pub(super) fn run(convolution: &Convolution, out: &mut [u8]) -> Result<()> {
                 let spread = Grid { offset: filter, row_stride: 1, col_stride: 0 };
                 copy_grid(4, bias.bytes(), spread, cast_slice_mut(sums), Grid::dense(layer), outputs, len);
             }
-            let block = Block {
+            let block = GemmBlock {
                 a: weight[filter * depth..].as_ptr().cast(),
                 a_stride: 4 * depth as isize,
                 b: window.as_ptr().cast(),
@@ -116,7 +117,7 @@ pub(super) fn run(convolution: &Convolution, out: &mut [u8]) -> Result<()> {
                 cols: len,
                 depth,
                 accumulate: convolution.bias.is_some(),
-                ..Block::EMPTY
+                ..GemmBlock::EMPTY
             };
             // SAFETY: `len` values from each offset lie in one layer, and `sums` has a layer for each channel.
             unsafe { LISTED_TILES.multiply(&block) };

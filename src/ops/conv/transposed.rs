@@ -2,13 +2,13 @@
 //! patches, which are added to the output where a plain convolution would read them.
 #![expect(unsafe_code)]
 
-use super::geometry::{Dim, Geometry};
+use super::geometry::{ConvDim, ConvGeometry};
 use super::patches::each_rectangle;
-use super::{Convolution, all_finite, depthwise, shifted, suits_winograd};
+use super::{ConvCall, all_finite, depthwise, shifted, suits_winograd};
 use crate::error::Result;
 use crate::ops::matmul::kernels::{Number, dispatch_number};
-use crate::ops::matmul::operand::{Operand, Source};
-use crate::ops::matmul::product::{Product, Start};
+use crate::ops::matmul::operand::{MatrixOperand, OperandSource};
+use crate::ops::matmul::product::{MatrixProduct, Start};
 use crate::ops::tasks::{piece, pieces};
 use crate::parallel;
 use crate::simd::*;
@@ -22,7 +22,7 @@ const BLOCK_PIXELS: usize = 512;
 
 /// With a stride of 1 it is a plain convolution with a flipped weight. Gives that geometry and weight if they have a
 /// faster method and enough pixels to pay for the copy, unless a weight would turn the plain one's padding into NaN.
-pub(super) fn as_plain(geometry: &Geometry, weight: &Tensor) -> Result<Option<(Geometry, Tensor)>> {
+pub(super) fn as_plain(geometry: &ConvGeometry, weight: &Tensor) -> Result<Option<(ConvGeometry, Tensor)>> {
     let (mut plain, taps) = (*geometry, geometry.taps());
     for dim in &mut plain.dims {
         dim.padding = dim.reach(1) as isize - 1 - dim.padding;
@@ -39,10 +39,11 @@ pub(super) fn as_plain(geometry: &Geometry, weight: &Tensor) -> Result<Option<(G
     Ok(Some((plain, flipped.with_layout(Layout { offset: flipped.layout().offset, ..layout }))))
 }
 
-pub(super) fn run(convolution: &Convolution, out: &mut Tensor) -> Result<()> {
-    let Convolution { geometry, input, weight, bias, .. } = *convolution;
-    let Geometry { images, groups, inputs, outputs, dims } = geometry;
-    let backwards = Geometry { dims: dims.map(|dim| Dim { input: dim.output, output: dim.input, ..dim }), ..geometry };
+pub(super) fn run(convolution: &ConvCall, out: &mut Tensor) -> Result<()> {
+    let ConvCall { geometry, input, weight, bias, .. } = *convolution;
+    let ConvGeometry { images, groups, inputs, outputs, dims } = geometry;
+    let backwards =
+        ConvGeometry { dims: dims.map(|dim| ConvDim { input: dim.output, output: dim.input, ..dim }), ..geometry };
     let (dtype, width) = (out.dtype(), out.dtype().width());
     let (pixels, plane, taps) = (geometry.input_plane(), geometry.output_plane(), geometry.taps());
     let pixel_step = pieces(pixels, pieces(pixels, (BLOCK / taps).clamp(16, BLOCK_PIXELS))).next_multiple_of(8);
@@ -74,13 +75,13 @@ pub(super) fn run(convolution: &Convolution, out: &mut Tensor) -> Result<()> {
         for block in 0..pixels.div_ceil(pixel_step) {
             let block = piece(pixels, pixel_step, block);
             let planes = Grid { offset: first_input * pixels + block.start, ..Grid::dense(pixels) };
-            Product {
+            MatrixProduct {
                 dtype,
                 rows,
                 cols: block.len(),
                 depth: inputs,
-                a: Operand { source: Source::Plain(weight.bytes()), grid: filters.transposed() },
-                b: Operand { source: Source::Plain(input.bytes()), grid: planes },
+                a: MatrixOperand { source: OperandSource::Plain(weight.bytes()), grid: filters.transposed() },
+                b: MatrixOperand { source: OperandSource::Plain(input.bytes()), grid: planes },
                 start: Start::Zero,
                 batch: &[Axis { size: these.len(), strides: group }],
                 out_stride: pitch,

@@ -1,7 +1,7 @@
 //! Activation functions.
 
 use super::unary::{float_functions, unchanged};
-use super::{HEAVY, Pair, apply, apply_floats, float_kernels, kernel};
+use super::{BinaryOperands, HEAVY, apply, apply_floats, float_kernels, kernel};
 use crate::error::{List, Result, ensure};
 use crate::ops::view;
 use crate::simd::*;
@@ -25,12 +25,12 @@ pub fn relu(x: &Tensor) -> Result<Tensor> {
 }
 
 /// `x` and a parameter that keeps the precision of the arithmetic.
-fn with_parameter(x: &Tensor, parameter: f64) -> Result<Pair> {
+fn with_parameter(x: &Tensor, parameter: f64) -> Result<BinaryOperands> {
     let dtype = x.dtype().or_float();
-    Ok(Pair { a: x.clone(), b: Scalar::Number(parameter).to_tensor(dtype.compute())?, dtype })
+    Ok(BinaryOperands { a: x.clone(), b: Scalar::Number(parameter).to_tensor(dtype.compute())?, dtype })
 }
 
-fn leak(pair: &Pair) -> Result<Tensor> {
+fn leak(pair: &BinaryOperands) -> Result<Tensor> {
     pair.apply_floats(1, float_kernels!(binary, T => math::leaky_relu::<T>))
 }
 
@@ -58,7 +58,7 @@ pub fn prelu(x: &Tensor, weight: &Tensor) -> Result<Tensor> {
 
 /// With `slopes` that broadcast.
 pub fn leaky_relu_by(x: &Tensor, slopes: &Tensor) -> Result<Tensor> {
-    leak(&Pair { a: x.clone(), b: slopes.clone(), dtype: x.dtype().promote(slopes.dtype()).or_float() })
+    leak(&BinaryOperands { a: x.clone(), b: slopes.clone(), dtype: x.dtype().promote(slopes.dtype()).or_float() })
 }
 
 pub fn elu(x: &Tensor, alpha: f64) -> Result<Tensor> {

@@ -1,6 +1,6 @@
 //! Arithmetic on two operands.
 
-use super::{HEAVY, Pair, apply, float_kernels, kernel, overflows, promoted, require_numbers};
+use super::{BinaryOperands, HEAVY, apply, float_kernels, kernel, overflows, promoted, require_numbers};
 use crate::dispatch;
 use crate::error::{Result, ensure, fail};
 use crate::simd::*;
@@ -9,14 +9,18 @@ use crate::tensor::{Batch, DType, Kernel, Operand, Scalar, Tensor, result_dtype}
 /// JavaScript cannot write `2.0`, so a number makes a narrow integer tensor float32 rather than wrap.
 fn widened_dtype(a: &Tensor, b: &Operand) -> DType {
     let is_narrow = a.dtype().width() <= 2 && !a.dtype().is_float();
-    if is_narrow && matches!(b, Operand::Scalar(Scalar::Number(_))) { DType::F32 } else { Pair::dtype_of(a, b) }
+    if is_narrow && matches!(b, Operand::Scalar(Scalar::Number(_))) {
+        DType::F32
+    } else {
+        BinaryOperands::dtype_of(a, b)
+    }
 }
 
 /// As in PyTorch, a single factor or divisor of a half tensor is not rounded to the half dtype first.
-pub(super) fn scaling_pair(a: &Tensor, b: &Operand, dtype: DType) -> Result<Pair> {
+pub(super) fn scaling_pair(a: &Tensor, b: &Operand, dtype: DType) -> Result<BinaryOperands> {
     let is_single = !matches!(b, Operand::Tensor(b) if b.rank() > 0);
     let b = promoted(b, if is_single { dtype.compute() } else { dtype })?;
-    Ok(Pair { a: super::rounded_for(a.clone(), dtype)?, b, dtype })
+    Ok(BinaryOperands { a: super::rounded_for(a.clone(), dtype)?, b, dtype })
 }
 
 /// Wrapping arithmetic is the same for both signs.
@@ -37,7 +41,7 @@ pub(super) fn arithmetic(b: &Operand, dtype: DType, operator: impl FnOnce(DType)
 
 pub fn add(a: &Tensor, b: &Operand) -> Result<Tensor> {
     arithmetic(b, widened_dtype(a, b), |dtype| {
-        let pair = Pair::with_dtype(a, b, dtype)?;
+        let pair = BinaryOperands::with_dtype(a, b, dtype)?;
         if dtype == DType::Bool { super::Gate::Or.apply(&pair) } else { pair.apply(ring_kernel!(dtype, |a, b| a + b)) }
     })
 }
@@ -45,13 +49,13 @@ pub fn add(a: &Tensor, b: &Operand) -> Result<Tensor> {
 pub fn sub(a: &Tensor, b: &Operand) -> Result<Tensor> {
     arithmetic(b, widened_dtype(a, b), |dtype| {
         require_numbers(dtype)?;
-        Pair::with_dtype(a, b, dtype)?.apply(ring_kernel!(dtype, |a, b| a - b))
+        BinaryOperands::with_dtype(a, b, dtype)?.apply(ring_kernel!(dtype, |a, b| a - b))
     })
 }
 
 /// [`arithmetic`] on a [`scaling_pair`], whose scalar has the range of float32 even beside halves.
 #[inline(always)]
-fn scale(a: &Tensor, b: &Operand, dtype: DType, apply: impl Fn(Pair) -> Result<Tensor>) -> Result<Tensor> {
+fn scale(a: &Tensor, b: &Operand, dtype: DType, apply: impl Fn(BinaryOperands) -> Result<Tensor>) -> Result<Tensor> {
     let operator = |dtype| apply(scaling_pair(a, b, dtype)?);
     if overflows(b, dtype.compute()) { arithmetic(b, dtype, operator) } else { operator(dtype) }
 }
@@ -61,11 +65,15 @@ pub fn mul(a: &Tensor, b: &Operand) -> Result<Tensor> {
 }
 
 pub fn div(a: &Tensor, b: &Operand) -> Result<Tensor> {
-    scale(a, b, Pair::dtype_of(a, b).or_float(), |pair| pair.apply_floats(2, float_kernels!(binary, T => |a, b| a / b)))
+    scale(a, b, BinaryOperands::dtype_of(a, b).or_float(), |pair| {
+        pair.apply_floats(2, float_kernels!(binary, T => |a, b| a / b))
+    })
 }
 
 fn float_function(a: &Tensor, b: &Operand, kernels: super::FloatKernels) -> Result<Tensor> {
-    arithmetic(b, Pair::dtype_of(a, b).or_float(), |dtype| Pair::with_dtype(a, b, dtype)?.apply_floats(HEAVY, kernels))
+    arithmetic(b, BinaryOperands::dtype_of(a, b).or_float(), |dtype| {
+        BinaryOperands::with_dtype(a, b, dtype)?.apply_floats(HEAVY, kernels)
+    })
 }
 
 pub fn atan2(a: &Tensor, b: &Operand) -> Result<Tensor> {
@@ -77,10 +85,10 @@ pub fn hypot(a: &Tensor, b: &Operand) -> Result<Tensor> {
 }
 
 pub fn pow(a: &Tensor, b: &Operand) -> Result<Tensor> {
-    arithmetic(b, widened_dtype(a, b), |dtype| power(&Pair::with_dtype(a, b, dtype)?, b))
+    arithmetic(b, widened_dtype(a, b), |dtype| power(&BinaryOperands::with_dtype(a, b, dtype)?, b))
 }
 
-fn power(pair: &Pair, b: &Operand) -> Result<Tensor> {
+fn power(pair: &BinaryOperands, b: &Operand) -> Result<Tensor> {
     let dtype = pair.dtype;
     require_numbers(dtype)?;
     let exponent = if let Operand::Scalar(scalar) = b { scalar.to_f64() } else { f64::NAN };
@@ -149,12 +157,12 @@ fn bound_kernel(dtype: DType, lower: bool) -> Kernel<'static> {
 }
 
 pub fn maximum(a: &Tensor, b: &Operand) -> Result<Tensor> {
-    let pair = Pair::new(a, b)?;
+    let pair = BinaryOperands::new(a, b)?;
     pair.apply(bound_kernel(pair.dtype, true))
 }
 
 pub fn minimum(a: &Tensor, b: &Operand) -> Result<Tensor> {
-    let pair = Pair::new(a, b)?;
+    let pair = BinaryOperands::new(a, b)?;
     pair.apply(bound_kernel(pair.dtype, false))
 }
 

@@ -1,6 +1,6 @@
 //! Bitwise and logical operators.
 
-use super::{Pair, apply, bits_kernel};
+use super::{BinaryOperands, apply, bits_kernel};
 use crate::error::{Result, ensure};
 use crate::simd::*;
 use crate::tensor::{DType, Operand, Tensor};
@@ -13,7 +13,7 @@ pub enum Gate {
 }
 
 impl Gate {
-    pub(super) fn apply(self, pair: &Pair) -> Result<Tensor> {
+    pub(super) fn apply(self, pair: &BinaryOperands) -> Result<Tensor> {
         let width = pair.dtype.width();
         pair.apply(&|batch| match self {
             Self::And => bits_kernel!(batch, width, quick_binary, |a, b| a & b),
@@ -33,13 +33,13 @@ pub(super) fn require_bits(dtype: DType) -> Result<()> {
 }
 
 pub fn bitwise(a: &Tensor, b: &Operand, gate: Gate) -> Result<Tensor> {
-    let pair = Pair::new(a, b)?;
+    let pair = BinaryOperands::new(a, b)?;
     require_bits(pair.dtype)?;
     gate.apply(&pair)
 }
 
 pub fn logical(a: &Tensor, b: &Operand, gate: Gate) -> Result<Tensor> {
-    gate.apply(&Pair::with_dtype(a, b, DType::Bool)?)
+    gate.apply(&BinaryOperands::with_dtype(a, b, DType::Bool)?)
 }
 
 fn flip_bits(x: &Tensor, dtype: DType) -> Result<Tensor> {

@@ -1,6 +1,6 @@
 //! Whether values agree, and making them finite.
 
-use super::{Comparison, Pair, apply, compare, overflows, unchanged};
+use super::{BinaryOperands, Comparison, apply, compare, overflows, unchanged};
 use crate::dispatch;
 use crate::error::{Result, ensure};
 use crate::ops::index;
@@ -23,8 +23,9 @@ impl Tolerance {
 pub fn is_close(a: &Tensor, b: &Operand, tolerance: Tolerance) -> Result<Tensor> {
     let Tolerance { relative, absolute, equal_nan } = tolerance;
     ensure!(relative >= 0.0 && absolute >= 0.0, Value, "rtol and atol must be zero or more");
-    let dtype = Pair::dtype_of(a, b);
-    let pair = Pair::with_dtype(a, b, if dtype.is_float() && !overflows(b, dtype) { dtype } else { DType::F64 })?;
+    let dtype = BinaryOperands::dtype_of(a, b);
+    let pair =
+        BinaryOperands::with_dtype(a, b, if dtype.is_float() && !overflows(b, dtype) { dtype } else { DType::F64 })?;
     let computed = pair.dtype.compute();
     let map = Map {
         inputs: &[(&pair.a, computed), (&pair.b, computed)],

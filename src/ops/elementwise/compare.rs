@@ -1,6 +1,6 @@
 //! Comparisons and classification, which give bools.
 
-use super::Pair;
+use super::BinaryOperands;
 use crate::dispatch;
 use crate::error::Result;
 use crate::ops::{create, mask};
@@ -58,7 +58,7 @@ pub fn compare(a: &Tensor, b: &Operand, comparison: Comparison) -> Result<Tensor
         Operand::Scalar(scalar) if !a.dtype().is_float() => compare_with_scalar(a, *scalar, comparison),
         Operand::Tensor(b) if !a.dtype().is_float() && !b.dtype().is_float() => compare_integers(a, b, comparison),
         _ if super::overflows(b, a.dtype()) => compare_as(a, &b.to_tensor(DType::F64)?, DType::F64, comparison),
-        _ => Pair::new(a, b).and_then(|pair| compare_as(&pair.a, &pair.b, pair.dtype, comparison)),
+        _ => BinaryOperands::new(a, b).and_then(|pair| compare_as(&pair.a, &pair.b, pair.dtype, comparison)),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::arithmetic::{arithmetic, scaling_pair};
 use super::integer_division::divide_integers;
-use super::{HEAVY, Pair, float_kernels};
+use super::{BinaryOperands, HEAVY, float_kernels};
 use crate::error::Result;
 use crate::simd::math::{ShortDivision, only_where};
 use crate::simd::*;
@@ -19,11 +19,12 @@ pub enum Division {
 }
 
 pub fn divide(a: &Tensor, b: &Operand, division: Division) -> Result<Tensor> {
-    arithmetic(b, Pair::dtype_of(a, b), |dtype| divide_as(a, b, dtype, division))
+    arithmetic(b, BinaryOperands::dtype_of(a, b), |dtype| divide_as(a, b, dtype, division))
 }
 
 fn divide_as(a: &Tensor, b: &Operand, dtype: DType, division: Division) -> Result<Tensor> {
-    let pair = if division == Division::Floor { scaling_pair(a, b, dtype) } else { Pair::with_dtype(a, b, dtype) }?;
+    let pair =
+        if division == Division::Floor { scaling_pair(a, b, dtype) } else { BinaryOperands::with_dtype(a, b, dtype) }?;
     if !dtype.is_float() {
         return divide_integers(&pair, division);
     }

@@ -1,6 +1,6 @@
 //! Division of integers. Wasm has no vectors for it, but floats hold most integers and their quotients exactly.
 
-use super::{Division, Pair};
+use super::{BinaryOperands, Division};
 use crate::error::{Result, ensure};
 use crate::simd::math::shifter;
 use crate::simd::*;
@@ -8,10 +8,10 @@ use crate::tensor::{Batch, DType, Map, Tensor};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-pub(super) fn divide_integers(pair: &Pair, division: Division) -> Result<Tensor> {
+pub(super) fn divide_integers(pair: &BinaryOperands, division: Division) -> Result<Tensor> {
     let (dtype, signed) = (pair.dtype, pair.dtype.is_signed_int());
     let (a, b) = (pair.a.cast(dtype)?, pair.b.cast(dtype)?);
-    let (read, computed, kernel): (_, _, Kernel) = match dtype.width() {
+    let (read, computed, kernel): (_, _, DivisionKernel) = match dtype.width() {
         8 => (dtype, dtype, divide_wide),
         4 => (dtype, dtype, divide_words),
         _ => (DType::F32, DType::I32, divide_narrow),
@@ -29,7 +29,7 @@ pub(super) fn divide_integers(pair: &Pair, division: Division) -> Result<Tensor>
 }
 
 /// Its last argument says whether the integers are signed. It returns whether a divisor was zero.
-type Kernel = fn(&mut Batch, Division, bool) -> bool;
+type DivisionKernel = fn(&mut Batch, Division, bool) -> bool;
 
 /// The quotient or the remainder, plus the [`shifter`].
 #[inline(always)]

@@ -90,13 +90,13 @@ fn rounded_for(tensor: Tensor, dtype: DType) -> Result<Tensor> {
 }
 
 /// Two operands and the dtype that they promote to.
-struct Pair {
+struct BinaryOperands {
     a: Tensor,
     b: Tensor,
     dtype: DType,
 }
 
-impl Pair {
+impl BinaryOperands {
     fn new(a: &Tensor, b: &Operand) -> Result<Self> {
         Self::with_dtype(a, b, Self::dtype_of(a, b))
     }

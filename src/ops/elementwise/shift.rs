@@ -1,6 +1,6 @@
 //! Bit shifts. Wasm shifts all lanes by one count, so a count for each lane takes a detour.
 
-use super::{Pair, require_bits, require_numbers};
+use super::{BinaryOperands, require_bits, require_numbers};
 use crate::dispatch;
 use crate::error::Result;
 use crate::simd::*;
@@ -18,7 +18,7 @@ struct Shift {
 
 /// A count that is negative or at least the width shifts every bit out, as in PyTorch.
 pub fn shift(a: &Tensor, b: &Operand, left: bool) -> Result<Tensor> {
-    let pair = Pair::new(a, b)?;
+    let pair = BinaryOperands::new(a, b)?;
     let dtype = pair.dtype;
     require_bits(dtype)?;
     require_numbers(dtype)?;

@@ -1,8 +1,8 @@
 //! Real transforms of the columns of a matrix, one in each lane.
 
 use super::complex::{POINT_BYTES, Point, Roots, Transform, point, points, transform};
-use super::lanes::Lanes;
-use super::plan::{Parts, Plan};
+use super::lanes::LaneNumber;
+use super::plan::{ComplexPointers, FftPlan};
 use crate::error::Result;
 use crate::simd::*;
 
@@ -20,7 +20,7 @@ pub struct Columns<T: FloatLane> {
 
 /// A row of one vector of neighbouring columns, in a signal or in both parts of a spectrum.
 #[derive(Clone, Copy)]
-struct Strip<T> {
+struct ColumnStrip<T> {
     real: *mut T,
     imag: *mut T,
     pitch: usize,
@@ -28,7 +28,7 @@ struct Strip<T> {
     cols: usize,
 }
 
-impl<T: FloatLane> Strip<T> {
+impl<T: FloatLane> ColumnStrip<T> {
     #[inline(always)]
     fn down(self, rows: isize) -> Self {
         let step = rows * self.pitch as isize;
@@ -69,17 +69,17 @@ impl<T: FloatLane> Columns<T> {
     /// Between the spectrum of a real signal and that of its even and odd samples as complex numbers: the step is
     /// the same both ways, but for conjugation. It takes and gives bin `low` and its mirror image.
     #[inline(always)]
-    fn untangle(&self, low: usize, [a, b]: [Point<T>; 2], scale: Lanes<T>) -> [Point<T>; 2] {
+    fn untangle(&self, low: usize, [a, b]: [Point<T>; 2], scale: LaneNumber<T>) -> [Point<T>; 2] {
         let ((re, im), b) = (self.twiddles.get(low), b.conj());
-        let (sum, turned) = (a + b, (a - b) * point(splat(im), splat(-re)));
-        [(sum + turned) * scale, (sum - turned).conj() * scale]
+        let (sum, rotated) = (a + b, (a - b) * point(splat(im), splat(-re)));
+        [(sum + rotated) * scale, (sum - rotated).conj() * scale]
     }
 
     /// # Safety
     /// A vector can be read in each row of the input.
     #[inline(never)]
-    unsafe fn gather(&self, from: &Strip<T>, points: &mut [Point<T>], scale: T) {
-        let (mut from, count, scale) = (*from, points.len(), Lanes(splat(scale)));
+    unsafe fn gather(&self, from: &ColumnStrip<T>, points: &mut [Point<T>], scale: T) {
+        let (mut from, count, scale) = (*from, points.len(), LaneNumber(splat(scale)));
         let (even, points) = (count < self.len, points.as_mut_ptr());
         unsafe {
             if !self.inverse {
@@ -105,8 +105,8 @@ impl<T: FloatLane> Columns<T> {
     /// # Safety
     /// The output has all its rows.
     #[inline(never)]
-    unsafe fn scatter(&self, points: &[Point<T>], to: &Strip<T>) {
-        let (mut to, count, half) = (*to, points.len(), Lanes(constant!(T, 0.5)));
+    unsafe fn scatter(&self, points: &[Point<T>], to: &ColumnStrip<T>) {
+        let (mut to, count, half) = (*to, points.len(), LaneNumber(constant!(T, 0.5)));
         let even = count < self.len;
         unsafe {
             if self.inverse {
@@ -148,17 +148,17 @@ impl<T: FloatLane> Columns<T> {
     }
 }
 
-impl<T: FloatLane> Plan for Columns<T> {
+impl<T: FloatLane> FftPlan for Columns<T> {
     fn scratch_bytes(&self) -> usize {
         let points = self.together() * self.transform.len() + self.transform.get_inplace_scratch_len();
         points.saturating_mul(POINT_BYTES)
     }
 
-    unsafe fn run(&self, from: Parts, to: Parts, cols: usize, scratch: &mut [u8]) {
+    unsafe fn run(&self, from: ComplexPointers, to: ComplexPointers, cols: usize, scratch: &mut [u8]) {
         let (count, together) = (self.transform.len(), self.together());
         let (points, scratch) = points::<T>(scratch).split_at_mut(together * count);
         let scale = num_traits::cast::<_, T>((self.len as f64).recip()).unwrap_or(T::one());
-        let strip = |[first, second]: Parts, col: usize| Strip {
+        let strip = |[first, second]: ComplexPointers, col: usize| ColumnStrip {
             real: first.cast::<T>().wrapping_add(col),
             imag: second.cast::<T>().wrapping_add(col),
             pitch: cols,

@@ -1,7 +1,7 @@
 //! rustfft's complex transforms, with one signal in each lane, and tables of roots of unity.
 
 use super::in_place::in_place;
-use super::lanes::Lanes;
+use super::lanes::LaneNumber;
 use crate::error::Result;
 use crate::simd::*;
 use crate::tensor::{Buffer, reserve};
@@ -13,8 +13,8 @@ use rustfft::num_complex::Complex;
 use rustfft::{Fft, FftDirection::Forward};
 use std::sync::Arc;
 
-pub type Point<T> = Complex<Lanes<T>>;
-pub type Transform<T> = Arc<dyn Fft<Lanes<T>>>;
+pub type Point<T> = Complex<LaneNumber<T>>;
+pub type Transform<T> = Arc<dyn Fft<LaneNumber<T>>>;
 
 /// The bytes of a complex number in every lane.
 pub const POINT_BYTES: usize = 32;
@@ -22,7 +22,7 @@ const BUTTERFLIES: [usize; 4] = [7, 5, 3, 2];
 
 #[inline(always)]
 pub fn point<T: FloatLane>(re: V<T>, im: V<T>) -> Point<T> {
-    Complex::new(Lanes(re), Lanes(im))
+    Complex::new(LaneNumber(re), LaneNumber(im))
 }
 
 /// `bytes` start at a buffer's start.

@@ -7,11 +7,11 @@ use std::ops::{Add, Div, Mul, Neg, Rem, Sub};
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Lanes<T: FloatLane>(pub V<T>);
+pub struct LaneNumber<T: FloatLane>(pub V<T>);
 
 macro_rules! arithmetic {
     ($($trait:ident $method:ident |$a:ident, $b:ident| $result:expr;)*) => {$(
-        impl<T: FloatLane> $trait for Lanes<T> {
+        impl<T: FloatLane> $trait for LaneNumber<T> {
             type Output = Self;
             #[inline(always)]
             fn $method(self, other: Self) -> Self {
@@ -30,7 +30,7 @@ arithmetic! {
     Rem rem |a, b| a - (a / b).trunc() * b;
 }
 
-impl<T: FloatLane> Neg for Lanes<T> {
+impl<T: FloatLane> Neg for LaneNumber<T> {
     type Output = Self;
     #[inline(always)]
     fn neg(self) -> Self {
@@ -38,7 +38,7 @@ impl<T: FloatLane> Neg for Lanes<T> {
     }
 }
 
-impl<T: FloatLane> FromPrimitive for Lanes<T> {
+impl<T: FloatLane> FromPrimitive for LaneNumber<T> {
     fn from_i64(value: i64) -> Option<Self> {
         Self::from_f64(value as f64)
     }
@@ -51,7 +51,7 @@ impl<T: FloatLane> FromPrimitive for Lanes<T> {
     }
 }
 
-impl<T: FloatLane> Zero for Lanes<T> {
+impl<T: FloatLane> Zero for LaneNumber<T> {
     #[inline(always)]
     fn zero() -> Self {
         Self(splat(T::zero()))
@@ -61,7 +61,7 @@ impl<T: FloatLane> Zero for Lanes<T> {
     }
 }
 
-impl<T: FloatLane> One for Lanes<T> {
+impl<T: FloatLane> One for LaneNumber<T> {
     #[inline(always)]
     fn one() -> Self {
         Self(splat(T::one()))
@@ -70,26 +70,26 @@ impl<T: FloatLane> One for Lanes<T> {
 
 // The rest is asked for by rustfft's bounds; a transform calls none of it.
 
-impl<T: FloatLane> PartialEq for Lanes<T> {
+impl<T: FloatLane> PartialEq for LaneNumber<T> {
     fn eq(&self, other: &Self) -> bool {
         self.0.as_slice() == other.0.as_slice()
     }
 }
 
-impl<T: FloatLane> fmt::Debug for Lanes<T> {
+impl<T: FloatLane> fmt::Debug for LaneNumber<T> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("Lanes")
     }
 }
 
-impl<T: FloatLane> Num for Lanes<T> {
+impl<T: FloatLane> Num for LaneNumber<T> {
     type FromStrRadixErr = T::FromStrRadixErr;
     fn from_str_radix(text: &str, radix: u32) -> Result<Self, Self::FromStrRadixErr> {
         T::from_str_radix(text, radix).map(|value| Self(splat(value)))
     }
 }
 
-impl<T: FloatLane> Signed for Lanes<T> {
+impl<T: FloatLane> Signed for LaneNumber<T> {
     fn abs(&self) -> Self {
         Self(self.0.abs())
     }

@@ -5,8 +5,8 @@
 
 use super::columns::Columns;
 use super::complex::{POINT_BYTES, Point, Roots, Transform, point, points, quick_len, table, transform};
-use super::lanes::Lanes;
-use super::plan::{Parts, Plan};
+use super::lanes::LaneNumber;
+use super::plan::{ComplexPointers, FftPlan};
 use crate::error::Result;
 use crate::simd::*;
 use crate::tensor::Buffer;
@@ -15,11 +15,11 @@ use seq_macro::seq;
 const LANES: usize = 4;
 
 /// The step across the lanes, for a signal of `LANES * count` samples.
-struct Across {
+struct CrossLaneStep {
     twiddles: Roots<f32>,
 }
 
-impl Across {
+impl CrossLaneStep {
     /// For the first `points`.
     fn new(count: usize, points: usize) -> Result<Self> {
         Ok(Self { twiddles: Roots::new(points * LANES, 4 * count as u64, &|at| at / 4 * (at % 4))? })
@@ -39,7 +39,7 @@ impl Across {
 
     /// Multiplies the last lane by `-i`.
     #[inline(always)]
-    fn turn_last(x: Point<f32>) -> Point<f32> {
+    fn rotate_last(x: Point<f32>) -> Point<f32> {
         let last = load(&[0f32, 0.0, 0.0, 1.0]).simd_eq(splat(1f32));
         point(last.select(x.im.0, x.re.0), last.select(-x.re.0, x.im.0))
     }
@@ -47,13 +47,14 @@ impl Across {
     /// From bin `at` of each lane to the bins `at + count * [0, 2, 1, 3]` of the whole.
     #[inline(always)]
     fn join(&self, at: usize, x: Point<f32>) -> Point<f32> {
-        Self::butterflies::<1>(Self::turn_last(Self::butterflies::<2>(x * self.twiddles.point(at))))
+        Self::butterflies::<1>(Self::rotate_last(Self::butterflies::<2>(x * self.twiddles.point(at))))
     }
 
-    /// The same steps in the opposite order, which undo [`Across::join`] on conjugates, but for a factor of `LANES`.
+    /// The same steps in the opposite order, which undo [`CrossLaneStep::join`] on conjugates, but for a factor of
+    /// `LANES`.
     #[inline(always)]
     fn part(&self, at: usize, x: Point<f32>) -> Point<f32> {
-        Self::butterflies::<2>(Self::turn_last(Self::butterflies::<1>(x))) * self.twiddles.point(at)
+        Self::butterflies::<2>(Self::rotate_last(Self::butterflies::<1>(x))) * self.twiddles.point(at)
     }
 }
 
@@ -62,13 +63,18 @@ pub struct Decimated {
     count: usize,
     inverse: bool,
     columns: Columns<f32>,
-    across: Across,
+    across: CrossLaneStep,
 }
 
 impl Decimated {
     pub fn new(len: usize, inverse: bool) -> Result<Self> {
         let count = len / LANES;
-        Ok(Self { count, inverse, columns: Columns::new(count, inverse)?, across: Across::new(count, count / 2 + 1)? })
+        Ok(Self {
+            count,
+            inverse,
+            columns: Columns::new(count, inverse)?,
+            across: CrossLaneStep::new(count, count / 2 + 1)?,
+        })
     }
 
     /// The bytes of one part of the lanes' spectra.
@@ -78,11 +84,16 @@ impl Decimated {
 
     /// Makes bin `at` of the lanes' spectra from the whole one, or the other way.
     #[inline(never)]
-    unsafe fn exchange(&self, bins: std::ops::Range<usize>, [re, im]: Parts, [whole_re, whole_im]: Parts) {
+    unsafe fn exchange(
+        &self,
+        bins: std::ops::Range<usize>,
+        [re, im]: ComplexPointers,
+        [whole_re, whole_im]: ComplexPointers,
+    ) {
         let (count, whole_re, whole_im) = (self.count, whole_re.cast::<f32>(), whole_im.cast::<f32>());
         // The odd lanes have bins past the middle, which are the conjugates of their mirror images.
         let mirror = load(&[1f32, -1f32, 1f32, -1f32]);
-        let scale = Lanes(constant!(f32, 0.25));
+        let scale = LaneNumber(constant!(f32, 0.25));
         for at in bins {
             let places = [at, 2 * count - at, count + at, count - at];
             let (re, im) = (re.wrapping_add(16 * at).cast::<f32>(), im.wrapping_add(16 * at).cast::<f32>());
@@ -104,12 +115,12 @@ impl Decimated {
     }
 }
 
-impl Plan for Decimated {
+impl FftPlan for Decimated {
     fn scratch_bytes(&self) -> usize {
         self.columns.scratch_bytes().saturating_add(self.part_bytes().saturating_mul(2))
     }
 
-    unsafe fn run(&self, from: Parts, to: Parts, _: usize, scratch: &mut [u8]) {
+    unsafe fn run(&self, from: ComplexPointers, to: ComplexPointers, _: usize, scratch: &mut [u8]) {
         let (spectra, scratch) = scratch.split_at_mut(2 * self.part_bytes());
         let spectra = spectra.as_mut_ptr();
         let (spectra, bins) = ([spectra, spectra.wrapping_add(self.part_bytes())], 0..self.count / 2 + 1);
@@ -126,23 +137,23 @@ impl Plan for Decimated {
 }
 
 /// For any length: Bluestein's convolution with a chirp, over only the inputs and outputs that a real signal has.
-pub struct Chirped {
+pub struct Bluestein {
     len: usize,
     inverse: bool,
     /// `exp(-pi i k^2 / len)`.
     chirp: Roots<f32>,
-    /// The spectrum of the conjugate chirp, as [`Across::join`] orders it, with all constant factors.
+    /// The spectrum of the conjugate chirp, as [`CrossLaneStep::join`] orders it, with all constant factors.
     filter: Vec<Point<f32>>,
     transform: Transform<f32>,
-    across: Across,
+    across: CrossLaneStep,
 }
 
-impl Chirped {
+impl Bluestein {
     pub fn new(len: usize, inverse: bool) -> Result<Self> {
         let (inputs, outputs) = sides(len, inverse);
         let count = quick_len((inputs + outputs - 1).div_ceil(LANES));
         let mut filter = table(count, point::<f32>(splat(0f32), splat(0f32)))?;
-        let (transform, across) = (transform(count)?, Across::new(count, count)?);
+        let (transform, across) = (transform(count)?, CrossLaneStep::new(count, count)?);
         let chirp = Roots::<f32>::new(len, 2 * len as u64, &|at| at * at)?;
         let size = count * LANES;
         // Each bin of an inverse stands for its mirror image too.
@@ -174,12 +185,12 @@ fn sides(len: usize, inverse: bool) -> (usize, usize) {
     if inverse { (len / 2 + 1, len) } else { (len, len / 2 + 1) }
 }
 
-impl Plan for Chirped {
+impl FftPlan for Bluestein {
     fn scratch_bytes(&self) -> usize {
         (self.transform.len() + self.transform.get_inplace_scratch_len()).saturating_mul(POINT_BYTES)
     }
 
-    unsafe fn run(&self, from: Parts, to: Parts, _: usize, scratch: &mut [u8]) {
+    unsafe fn run(&self, from: ComplexPointers, to: ComplexPointers, _: usize, scratch: &mut [u8]) {
         let ((inputs, outputs), zero) = (sides(self.len, self.inverse), splat(0f32));
         let (points, scratch) = points::<f32>(scratch).split_at_mut(self.transform.len());
         let (re, im) = (from[0].cast::<f32>(), from[1].cast::<f32>());

@@ -18,10 +18,10 @@ pub use short_time::{Framing, HANN, cosine_window, frames, hann_window, istft, s
 pub use spectra::{Complex, fft};
 
 use crate::error::{List, Result, ensure};
-use crate::ops::staging::Output;
+use crate::ops::staging::OutputTensor;
 use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
-use crate::tensor::{Axis, Buffer, Layout, Region, Room, Shape, Tensor, advance, merged_axes};
-use planner::{Method, Recipe};
+use crate::tensor::{Axis, Buffer, HeapScratch, Layout, Region, Shape, Tensor, advance, merged_axes};
+use planner::{FftMethod, PlanKey};
 
 /// About the samples of short signals that are gathered at once.
 const BLOCK: usize = 1 << 10;
@@ -79,8 +79,8 @@ fn transform(inputs: &[&Tensor], dim: usize, len: usize) -> Result<Vec<Tensor>> 
         [.., outer, inner] if inner.size < outer.size.min(16 / width) => axes.remove(axes.len() - 2),
         _ => axes.pop().unwrap_or(Axis::UNIT),
     };
-    let recipe = Recipe::new(len, across.size, computed, inverse);
-    let (plan, lone) = (recipe.plan()?, recipe.method != Method::Columns);
+    let key = PlanKey::new(len, across.size, computed, inverse);
+    let (plan, lone) = (key.plan()?, key.method != FftMethod::Columns);
     let strides = [first.layout().strides[dim], last.layout().strides[dim], layout.strides[dim]];
     let tasks = tasks_for(signals as u64 * len as u64 * 16);
     let neighbours = if strides == [1; 3] { 1 } else { (LARGEST_BLOCK / len).clamp(1, 64 / width) };
@@ -88,9 +88,10 @@ fn transform(inputs: &[&Tensor], dim: usize, len: usize) -> Result<Vec<Tensor>> 
     let step = if lone { step } else { step.next_multiple_of(16 / width) };
     let blocks = pieces(across.size, step);
     let units = signals / across.size * blocks;
-    let outputs: Vec<_> = results.iter_mut().map(Output::new).collect();
+    let outputs: Vec<_> = results.iter_mut().map(OutputTensor::new).collect();
     try_ranges(units, tasks, &|share| {
-        let (mut scratch, mut rooms) = (Buffer::uninit(plan.scratch_bytes())?, [Room::default(), Room::default()]);
+        let (mut scratch, mut input_scratch) =
+            (Buffer::uninit(plan.scratch_bytes())?, [HeapScratch::default(), HeapScratch::default()]);
         let mut writers = [outputs[0].writer(computed), outputs[outputs.len() - 1].writer(computed)];
         for unit in share {
             let block = piece(across.size, step, unit % blocks);
@@ -104,13 +105,13 @@ fn transform(inputs: &[&Tensor], dim: usize, len: usize) -> Result<Vec<Tensor>> 
                 if lone { region.transposed() } else { region }
             };
             let (mut from, mut to) = ([std::ptr::null_mut(); 2], [std::ptr::null_mut(); 2]);
-            for (part, (input, room)) in inputs.iter().zip(&mut rooms).enumerate() {
+            for (part, (input, gathered)) in inputs.iter().zip(&mut input_scratch).enumerate() {
                 let bytes = (block.len() * wanted).saturating_mul(width);
-                let room = room.take(bytes.saturating_add(16))?;
-                room[if present < wanted { 0 } else { bytes }..].fill(0);
+                let gathered = gathered.take(bytes.saturating_add(16))?;
+                gathered[if present < wanted { 0 } else { bytes }..].fill(0);
                 let pitch = if lone { wanted } else { block.len() };
-                input.read_region_pitched(&region(part, present), computed, room, pitch);
-                from[part] = room.as_mut_ptr();
+                input.read_region_pitched(&region(part, present), computed, gathered, pitch);
+                from[part] = gathered.as_mut_ptr();
             }
             let writers = &mut writers[..outputs.len()];
             let (runs, cols) = if lone { (block.len(), 1) } else { (1, block.len()) };

@@ -1,9 +1,9 @@
 //! The interface of a real transform that is prepared for one length and direction.
 
 /// Where the real and the imaginary parts of a spectrum start. A signal has only the first.
-pub type Parts = [*mut u8; 2];
+pub type ComplexPointers = [*mut u8; 2];
 
-pub trait Plan: Send + Sync {
+pub trait FftPlan: Send + Sync {
     fn scratch_bytes(&self) -> usize;
 
     /// Transforms the columns of a dense matrix, of which only `Columns` takes more than one.
@@ -12,5 +12,5 @@ pub trait Plan: Send + Sync {
     /// # Safety
     /// Both sides have all their rows. The input may be overwritten, and is followed by a vector that can be read.
     /// If it is whole vectors, it is aligned for them.
-    unsafe fn run(&self, from: Parts, to: Parts, cols: usize, scratch: &mut [u8]);
+    unsafe fn run(&self, from: ComplexPointers, to: ComplexPointers, cols: usize, scratch: &mut [u8]);
 }

@@ -1,7 +1,7 @@
 //! NumPy's advanced indexing: several index tensors and masks at once.
 
 use super::compress::true_positions;
-use super::positions::{Negatives, add, offsets};
+use super::positions::{NegativeIndices, add, offsets};
 use super::{Reduce, Selection, source_for};
 use crate::error::{List, Result, ensure};
 use crate::tensor::{DType, Layout, Operand, Tensor};
@@ -24,7 +24,7 @@ fn select(layout: &Layout, indices: &[Option<Tensor>]) -> Result<Selection> {
             let own = if is_mask {
                 mask_offsets(index, layout, dim)?
             } else {
-                offsets(index, layout, dim, Negatives::CountFromEnd)?
+                offsets(index, layout, dim, NegativeIndices::CountFromEnd)?
             };
             // The picked dims stay where they were if they are neighbours, and go first if not.
             place = if picks.is_none() || place == kept { kept } else { 0 };

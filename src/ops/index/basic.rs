@@ -2,14 +2,14 @@
 
 use super::spread;
 use crate::error::{List, Result, ensure};
-use crate::ops::view::{self, Span};
+use crate::ops::view::{self, SliceRange};
 use crate::tensor::{Layout, Operand, Tensor};
 
 #[derive(Clone, Copy)]
 pub enum Index {
     /// Drops its dim.
     Position(isize),
-    Span(Span),
+    Span(SliceRange),
     /// Keeps as many dims as the other indices leave.
     Ellipsis,
 }

@@ -12,7 +12,7 @@ pub use advanced::{index, index_put, index_reduce};
 pub use basic::{Index, assign, at};
 pub use compress::{count_true, masked_scatter, masked_select, nonzero};
 pub use one_hot::{labels, mark, one_hot};
-pub use positions::{Negatives, positions, whole_numbers};
+pub use positions::{NegativeIndices, positions, whole_numbers};
 pub use put::Reduce;
 
 use super::view;
@@ -42,7 +42,7 @@ fn picked(x: &Tensor, dim: usize, count: usize) -> usize {
 fn take_along(x: &Tensor, dim: usize, index: &Tensor) -> Result<Tensor> {
     let x = &source_for(x, picked(x, dim, index.numel()))?;
     let layout = at_least_1d(x.layout());
-    let picks = offsets(index, &layout, dim, Negatives::Refused)?;
+    let picks = offsets(index, &layout, dim, NegativeIndices::Refused)?;
     Selection { rest: layout.selected(dim, 0), place: dim, picks }.take(x)
 }
 
@@ -65,7 +65,7 @@ pub fn index_select(x: &Tensor, dim: isize, index: &Tensor) -> Result<Tensor> {
 pub fn index_select_packed(x: &Tensor, dim: isize, index: &Tensor) -> Result<Tensor> {
     ensure!(x.is_quantized(), Dtype, "a {} tensor is not packed; quantize() it, or leave out the option", x.dtype());
     let dim = view::existing_dim(dim, x.rank())?;
-    let positions = positions(&index_list(index)?, x.shape(), dim, Negatives::Refused)?;
+    let positions = positions(&index_list(index)?, x.shape(), dim, NegativeIndices::Refused)?;
     quant::index_select(x, dim, positions.dense_as(DType::int(size_of::<usize>(), true))?.values())
 }
 
@@ -111,7 +111,7 @@ fn along(layout: &Layout, dim: usize, index: &Tensor) -> Result<Selection> {
     let mut rest = Layout { offset: whole.offset, ..Layout::contiguous(&[]) };
     // As in PyTorch, an empty index may have any shape.
     if index.numel() == 0 {
-        return Ok(Selection { rest, place: 0, picks: offsets(index, &whole, dim, Negatives::Refused)? });
+        return Ok(Selection { rest, place: 0, picks: offsets(index, &whole, dim, NegativeIndices::Refused)? });
     }
     require_within(&own.shape, &whole.shape, Some(dim), "the tensor")?;
     // Outer and inner dims along which the index is expanded are taken whole, as `indexSelect` takes them.
@@ -123,7 +123,7 @@ fn along(layout: &Layout, dim: usize, index: &Tensor) -> Result<Selection> {
         rest = rest.inserted(0, own.shape[other], whole.strides[other]);
         (own, grid) = (own.selected(other, 0), grid.selected(other, 0));
     }
-    let mut picks = offsets(&index.with_layout(own), &whole, dim, Negatives::Refused)?;
+    let mut picks = offsets(&index.with_layout(own), &whole, dim, NegativeIndices::Refused)?;
     if grid.rank() > 1 {
         add_offsets(picks.values_mut(), &grid);
     }

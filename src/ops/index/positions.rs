@@ -8,7 +8,7 @@ use crate::tensor::{
 };
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Negatives {
+pub enum NegativeIndices {
     Refused,
     CountFromEnd,
 }
@@ -31,20 +31,20 @@ pub fn whole_numbers(x: &Tensor) -> Result<Tensor> {
 }
 
 /// `index` as dense int32 positions in `dim` of `shape`.
-pub fn positions(index: &Tensor, shape: &[usize], dim: usize, negatives: Negatives) -> Result<Tensor> {
+pub fn positions(index: &Tensor, shape: &[usize], dim: usize, negatives: NegativeIndices) -> Result<Tensor> {
     scaled(index, shape, dim, 1, negatives)
 }
 
 /// How far each of `index` lies from position 0 of `dim`.
-pub(super) fn offsets(index: &Tensor, layout: &Layout, dim: usize, negatives: Negatives) -> Result<Tensor> {
+pub(super) fn offsets(index: &Tensor, layout: &Layout, dim: usize, negatives: NegativeIndices) -> Result<Tensor> {
     scaled(index, &layout.shape, dim, layout.strides[dim] as i32, negatives)
 }
 
-fn scaled(index: &Tensor, shape: &[usize], dim: usize, scale: i32, negatives: Negatives) -> Result<Tensor> {
+fn scaled(index: &Tensor, shape: &[usize], dim: usize, scale: i32, negatives: NegativeIndices) -> Result<Tensor> {
     let dtype = index.dtype();
     ensure!(dtype.is_int(), Dtype, "the index is {}, not an integer dtype; use to(\"int64\")", index.dtype_name());
     let size = shape[dim] as i32;
-    let least = if negatives == Negatives::CountFromEnd && dtype.is_signed_int() { -size } else { 0 };
+    let least = if negatives == NegativeIndices::CountFromEnd && dtype.is_signed_int() { -size } else { 0 };
     let index = index.dense()?;
     let mut result = Tensor::uninit(DType::I32, index.shape())?;
     let mut scratch = Scratch::uninit();

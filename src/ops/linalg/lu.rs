@@ -13,7 +13,7 @@ const PANEL: usize = 8;
 const SUSPECT: f64 = 1e-8;
 
 /// The factors of a batch, as float64. Only a triangle of `upper` and of `lower` has a meaning.
-pub struct Factors {
+pub struct LuFactors {
     pub size: usize,
     /// A singular matrix has a zero on the diagonal.
     pub upper: Tensor,
@@ -23,7 +23,7 @@ pub struct Factors {
     pub swaps: Tensor,
 }
 
-pub fn factor(x: &Tensor, non_finite: NonFinite, allows_singular: bool) -> Result<Factors> {
+pub fn factor(x: &Tensor, non_finite: NonFinite, allows_singular: bool) -> Result<LuFactors> {
     let mut matrices = Matrices::square(x)?;
     let size = matrices.rows;
     matrices.non_finite = non_finite;
@@ -39,7 +39,7 @@ pub fn factor(x: &Tensor, non_finite: NonFinite, allows_singular: bool) -> Resul
             }
             Ok(())
         })?;
-    Ok(Factors { size, swaps: parts.swap_remove(2), lower: parts.swap_remove(1), upper: parts.swap_remove(0) })
+    Ok(LuFactors { size, swaps: parts.swap_remove(2), lower: parts.swap_remove(1), upper: parts.swap_remove(0) })
 }
 
 /// The largest value so far in a column.

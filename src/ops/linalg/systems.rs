@@ -1,6 +1,6 @@
 //! Linear systems, inverses and determinants.
 
-use super::lu::{Factors, factor};
+use super::lu::{LuFactors, factor};
 use super::matrices::{Item, Matrices, NonFinite, joined, peak, results_for, transposed};
 use super::rows::{divide, swap_rows};
 use super::spectral::{Singular, singular_parts};
@@ -15,7 +15,7 @@ const IDENTITY_BLOCK: usize = 64;
 /// Each determinant as a fraction with its sign, which is 0 for a singular matrix, and a power of two. Apart, they hold
 /// a product of any size.
 fn determinant_parts(x: &Tensor, non_finite: NonFinite) -> Result<(Tensor, Tensor)> {
-    let Factors { size, upper, swaps, .. } = factor(x, non_finite, true)?;
+    let LuFactors { size, upper, swaps, .. } = factor(x, non_finite, true)?;
     let batch = &x.shape()[..x.rank() - 2];
     let (mut fractions, mut powers) = (Tensor::uninit(DType::F64, batch)?, Tensor::uninit(DType::F64, batch)?);
     let (upper, swaps) = (upper.values::<f64>(), swaps.values::<f64>());
@@ -88,7 +88,7 @@ pub fn inv(a: &Tensor) -> Result<Tensor> {
 
 /// Factors each matrix of `a` once, however many of the batch of `sides` it serves.
 fn substitute(a: &Tensor, sides: &Tensor, is_identity: bool) -> Result<Tensor> {
-    let Factors { size, upper, lower, swaps } = factor(a, NonFinite::Refuse, false)?;
+    let LuFactors { size, upper, lower, swaps } = factor(a, NonFinite::Refuse, false)?;
     let matrices = Matrices::new(sides)?;
     let (cols, owners) = (matrices.cols, Layout::contiguous(&a.shape()[..a.rank() - 2]).broadcast_to(matrices.batch)?);
     let (upper, lower, swaps) = (upper.values::<f64>(), lower.values::<f64>(), swaps.values::<f64>());

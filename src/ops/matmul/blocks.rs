@@ -4,13 +4,13 @@
 #![expect(unsafe_code)]
 
 use super::grid::corner;
-use super::kernels::{Block, Dots, Kernels, PANEL_BYTES, STREAMS};
-use super::operand::{Operand, Source, fetch};
-use super::product::{Product, Start};
+use super::kernels::{Dots, GemmBlock, GemmKernels, PANEL_BYTES, STREAMS};
+use super::operand::{MatrixOperand, OperandSource, fetch};
+use super::product::{MatrixProduct, Start};
 use crate::error::Result;
 use crate::ops::epilogue::Epilogue;
 use crate::tensor::copy::{Grid, copy_grid_shared};
-use crate::tensor::{Axis, Room};
+use crate::tensor::{Axis, HeapScratch};
 use std::ops::Range;
 
 /// Rows of `a` in a block: a multiple of every tile's height.
@@ -46,15 +46,15 @@ pub(super) struct Blocking {
 
 /// One task's view of one product of the batch.
 pub(super) struct Task<'a> {
-    pub product: Product<'a>,
-    pub kernels: &'static Kernels,
+    pub product: MatrixProduct<'a>,
+    pub kernels: &'static GemmKernels,
     pub out: *mut u8,
     /// The epilogue, if it does anything, and the start of the whole output.
     pub epilogue: Option<(Epilogue<'a>, *const u8)>,
     pub rows: Range<usize>,
     pub cols: Range<usize>,
-    pub a_room: Room,
-    pub b_room: Room,
+    pub a_scratch: HeapScratch,
+    pub b_scratch: HeapScratch,
 }
 
 impl Task<'_> {
@@ -112,14 +112,14 @@ impl Task<'_> {
 
     /// A block of all the task's rows. The caller fills in the operands.
     #[inline(always)]
-    fn block(&self, cols: usize, depth: usize) -> Block {
-        Block {
+    fn block(&self, cols: usize, depth: usize) -> GemmBlock {
+        GemmBlock {
             c: self.out,
             c_stride: self.product.out_stride * self.product.dtype.width(),
             rows: self.rows.len(),
             cols,
             depth,
-            ..Block::EMPTY
+            ..GemmBlock::EMPTY
         }
     }
 
@@ -132,7 +132,7 @@ impl Task<'_> {
     /// Computes `count` steps of `axis` if each is one block that is read in place, as in a batch of small matrices.
     #[inline(never)]
     pub unsafe fn repeat_in_place(&self, blocking: &Blocking, axis: &Axis, count: usize) -> bool {
-        let Product { dtype, a, mut b, depth, start, .. } = self.product;
+        let MatrixProduct { dtype, a, mut b, depth, start, .. } = self.product;
         let (width, all_depth, spare) = (dtype.width(), 0..depth, self.spare(&self.cols));
         let first = (a.in_place(width, &self.rows, &all_depth, 0), b.in_place(width, &all_depth, &self.cols, spare));
         let ((Some(a_rows), Some(b_rows)), Start::Zero, None) = (first, start, self.epilogue) else {
@@ -178,17 +178,17 @@ impl Task<'_> {
             in_steps!(depth in all_depth.clone(), blocking.depth_step => {
                 let mut block = self.block(cols.len(), depth.len());
                 let mut tiles = &self.kernels.tiles;
-                if let Source::Panels(panels) = b.source {
+                if let OperandSource::Panels(panels) = b.source {
                     let offset = corner(b.grid, 0, cols.start).offset;
-                    tiles = panels.lend(offset, &depth, dtype, &mut block, &mut self.b_room)?.unwrap_or(tiles);
+                    tiles = panels.lend(offset, &depth, dtype, &mut block, &mut self.b_scratch)?.unwrap_or(tiles);
                 } else {
                     (block.b, block.b_stride) = match b.in_place(width, &depth, &cols, spare) {
                         Some(rows) if blocking.b_in_place => rows,
-                        _ => b.gather(dtype, &depth, &cols, &mut self.b_room)?,
+                        _ => b.gather(dtype, &depth, &cols, &mut self.b_scratch)?,
                     };
                 }
                 in_steps!(rows in self.rows.clone(), ROW_STEP => {
-                    (block.a, block.a_stride) = self.product.a.rows(dtype, &rows, &depth, &mut self.a_room)?;
+                    (block.a, block.a_stride) = self.product.a.rows(dtype, &rows, &depth, &mut self.a_scratch)?;
                     (block.c, block.rows) = (self.out_at(rows.start, cols.start), rows.len());
                     unsafe {
                         if blocking.fetch_ahead {
@@ -210,19 +210,20 @@ impl Task<'_> {
     /// so that the next pass continues the same streams of memory.
     #[inline(never)]
     pub unsafe fn by_streams(&mut self) -> Result<()> {
-        let Product { dtype, a, b, depth, .. } = self.product;
+        let MatrixProduct { dtype, a, b, depth, .. } = self.product;
         unsafe { self.start_output() };
         in_steps!(cols in self.cols.clone(), STREAM_STEP => {
             in_steps!(depth in 0..depth, STREAM_STEP => {
                 let mut block = self.block(cols.len(), STREAMS);
-                let (factors, a_stride) = a.rows(dtype, &self.rows, &depth, &mut self.a_room)?;
+                let (factors, a_stride) = a.rows(dtype, &self.rows, &depth, &mut self.a_scratch)?;
                 (block.a_stride, block.c) = (a_stride, self.out_at(self.rows.start, cols.start));
                 let gap = depth.len() / STREAMS;
                 for step in (0..gap).chain(STREAMS * gap..depth.len()) {
                     let row_stride = b.grid.row_stride * gap as isize;
-                    let lines = Operand { grid: Grid { row_stride, ..corner(b.grid, depth.start + step, 0) }, ..b };
+                    let lines =
+                        MatrixOperand { grid: Grid { row_stride, ..corner(b.grid, depth.start + step, 0) }, ..b };
                     block.depth = if step < gap { STREAMS } else { 1 };
-                    (block.b, block.b_stride) = lines.rows(dtype, &(0..block.depth), &cols, &mut self.b_room)?;
+                    (block.b, block.b_stride) = lines.rows(dtype, &(0..block.depth), &cols, &mut self.b_scratch)?;
                     block.a = factors.wrapping_add(step * dtype.width());
                     unsafe { (self.kernels.stream)(&block, gap) };
                 }
@@ -242,9 +243,9 @@ impl Task<'_> {
             if rows.1.len() <= cols.1.len() { (rows, cols) } else { (cols, rows) };
         in_steps!(depth in 0..self.product.depth, DOT_DEPTH_STEP => {
             let accumulate = unsafe { self.begin(&self.rows, &self.cols, &depth) };
-            let (first_vector, vector_stride) = few.rows(dtype, &vectors, &depth, &mut self.a_room)?;
+            let (first_vector, vector_stride) = few.rows(dtype, &vectors, &depth, &mut self.a_scratch)?;
             in_steps!(part in lines.clone(), (4096 / depth.len()).next_multiple_of(4) => {
-                let (lines, line_stride) = many.rows(dtype, &part, &depth, &mut self.b_room)?;
+                let (lines, line_stride) = many.rows(dtype, &part, &depth, &mut self.b_scratch)?;
                 for number in 0..vectors.len() {
                     let dots = Dots {
                         vector: first_vector.wrapping_offset(number as isize * vector_stride),

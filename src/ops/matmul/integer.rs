@@ -3,7 +3,7 @@
 //! With its zero point subtracted, each value fits 16 bits. Two neighbours along the depth then make one 32-bit word,
 //! and the usual tiles multiply such words with a dot product instruction.
 
-use super::kernels::{Block, HALF_PAIR_TILES, PANEL_BYTES};
+use super::kernels::{GemmBlock, INT16_PAIR_TILES, PANEL_BYTES};
 use super::tensors::Shapes;
 use crate::error::{List, Result, ensure, fail};
 use crate::ops::elementwise::sub;
@@ -77,7 +77,7 @@ fn multiply(a: &[i16], depth: usize, panels: &[[i16; 2 * LANES]], cols: usize, o
     parallel::ranges(row_blocks * cols.div_ceil(col_step), cost, &|blocks| {
         for number in blocks {
             let (row, col) = (number % row_blocks * ROW_STEP, number / row_blocks * col_step);
-            let block = Block {
+            let block = GemmBlock {
                 a: a[row * depth..].as_ptr().cast(),
                 a_stride: 2 * depth as isize,
                 b: panels[col / LANES * words..].as_ptr().cast(),
@@ -88,10 +88,10 @@ fn multiply(a: &[i16], depth: usize, panels: &[[i16; 2 * LANES]], cols: usize, o
                 rows: ROW_STEP.min(rows - row),
                 cols: col_step.min(cols - col),
                 depth: words,
-                ..Block::EMPTY
+                ..GemmBlock::EMPTY
             };
             // SAFETY: the block lies within the three matrices, and no other has its part of `out`.
-            unsafe { HALF_PAIR_TILES.multiply(&block) };
+            unsafe { INT16_PAIR_TILES.multiply(&block) };
         }
     });
 }

@@ -23,6 +23,6 @@ mod tests;
 pub use integer::integer_matmul;
 pub use packing::{is_packed, pack_weight, reordered_for_linear, reordered_for_matmul};
 pub use slices::{Matrix, gemm};
-pub use target::Target;
+pub use target::LinearTarget;
 pub(super) use tensors::product_dtype;
 pub use tensors::{linear, linear_into, matmul};

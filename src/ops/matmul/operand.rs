@@ -3,11 +3,11 @@
 
 use super::grid::corner;
 use super::kernels::PANEL_BYTES;
-use super::panels::Panels;
+use super::panels::FloatPanels;
 use crate::error::Result;
 use crate::simd::*;
 use crate::tensor::copy::{Grid, copy_grid};
-use crate::tensor::{DType, Region, Room, Tensor};
+use crate::tensor::{DType, HeapScratch, Region, Tensor};
 use std::ops::Range;
 
 /// A row of fewer bytes costs more to start converting than to convert.
@@ -17,31 +17,31 @@ const SHORT_ROW: usize = 1024;
 pub type Generator<'a> = dyn Fn(usize, Range<usize>, Range<usize>, &mut [u8], usize) + Sync + 'a;
 
 #[derive(Clone, Copy)]
-pub enum Source<'a> {
+pub enum OperandSource<'a> {
     /// Elements of the dtype that is summed.
     Plain(&'a [u8]),
     /// Storage that is decoded or converted, a block at a time.
     Converted(&'a Tensor),
     /// A weight that `linear` has reordered. Only on the right.
-    Panels(&'a Panels),
+    Panels(&'a FloatPanels),
     /// A matrix that exists only block by block, such as a convolution's patches. Only on the right.
     Generated(&'a Generator<'a>),
 }
 
-impl<'a> Source<'a> {
+impl<'a> OperandSource<'a> {
     pub fn of(tensor: &'a Tensor, dtype: DType) -> Self {
         tensor.storage_bytes().filter(|_| tensor.dtype() == dtype).map_or(Self::Converted(tensor), Self::Plain)
     }
 }
 
 #[derive(Clone, Copy)]
-pub struct Operand<'a> {
-    pub source: Source<'a>,
+pub struct MatrixOperand<'a> {
+    pub source: OperandSource<'a>,
     pub grid: Grid,
 }
 
 /// A pointer to contiguous rows, and the bytes from one row to the next.
-pub type Rows = (*const u8, isize);
+pub type RowPointer = (*const u8, isize);
 
 /// Brings rows into the cache. wasm has no prefetch, but loads that wait for nothing else miss many at a time.
 ///
@@ -65,7 +65,7 @@ fn zero_panel(panel: &mut [u8]) {
     store(&mut panel[16..], splat(0u8));
 }
 
-impl Operand<'_> {
+impl MatrixOperand<'_> {
     pub fn transposed(self) -> Self {
         Self { grid: self.grid.transposed(), ..self }
     }
@@ -73,13 +73,13 @@ impl Operand<'_> {
     /// Whether the kernels can read its rows without a copy.
     #[inline(always)]
     pub fn has_plain_rows(&self) -> bool {
-        matches!(self.source, Source::Plain(_)) && self.grid.col_stride == 1
+        matches!(self.source, OperandSource::Plain(_)) && self.grid.col_stride == 1
     }
 
     /// The block without a copy, if its rows are contiguous and each is followed by `spare` readable elements.
     #[inline(always)]
-    pub fn in_place(&self, width: usize, rows: &Range<usize>, cols: &Range<usize>, spare: usize) -> Option<Rows> {
-        let (Source::Plain(bytes), 1) = (self.source, self.grid.col_stride) else {
+    pub fn in_place(&self, width: usize, rows: &Range<usize>, cols: &Range<usize>, spare: usize) -> Option<RowPointer> {
+        let (OperandSource::Plain(bytes), 1) = (self.source, self.grid.col_stride) else {
             return None;
         };
         let (first, last) =
@@ -88,27 +88,39 @@ impl Operand<'_> {
         fits.then_some((bytes.as_ptr().wrapping_add(first * width), self.grid.row_stride.wrapping_mul(width as isize)))
     }
 
-    /// The block in place if possible, or else gathered into `room`.
+    /// The block in place if possible, or else gathered into `scratch`.
     #[inline(always)]
-    pub fn rows(&self, dtype: DType, rows: &Range<usize>, cols: &Range<usize>, room: &mut Room) -> Result<Rows> {
+    pub fn rows(
+        &self,
+        dtype: DType,
+        rows: &Range<usize>,
+        cols: &Range<usize>,
+        scratch: &mut HeapScratch,
+    ) -> Result<RowPointer> {
         match self.in_place(dtype.width(), rows, cols, 0) {
             Some(block) => Ok(block),
-            None => self.gather(dtype, rows, cols, room),
+            None => self.gather(dtype, rows, cols, scratch),
         }
     }
 
-    /// Copies the block to `room` as `dtype`, so that each row can be read in whole panels.
+    /// Copies the block to `scratch` as `dtype`, so that each row can be read in whole panels.
     #[inline(never)]
-    pub fn gather(&self, dtype: DType, rows: &Range<usize>, cols: &Range<usize>, room: &mut Room) -> Result<Rows> {
+    pub fn gather(
+        &self,
+        dtype: DType,
+        rows: &Range<usize>,
+        cols: &Range<usize>,
+        scratch: &mut HeapScratch,
+    ) -> Result<RowPointer> {
         let (width, height, len) = (dtype.width(), rows.len(), cols.len());
         let from = corner(self.grid, rows.start, cols.start);
         let Grid { offset, row_stride, col_stride } = from;
         let region = Region { offset, rows: height, cols: len, row_stride, col_stride };
-        if let Source::Converted(tensor) = self.source
+        if let OperandSource::Converted(tensor) = self.source
             && len * width < SHORT_ROW
         {
             // Rows with no gaps are converted as one run, and each pads the one before it.
-            let out = room.take(region.len() * width + PANEL_BYTES)?;
+            let out = scratch.take(region.len() * width + PANEL_BYTES)?;
             zero_panel(&mut out[region.len() * width..]);
             tensor.read_region(&region, dtype, out);
             return Ok((out.as_ptr(), (len * width) as isize));
@@ -116,14 +128,14 @@ impl Operand<'_> {
         // An odd number of cache lines spreads the rows over all of the cache's sets.
         let stride = (len * width).next_multiple_of(64) | 64;
         let pitch = stride / width;
-        let out = room.take(height * stride)?;
+        let out = scratch.take(height * stride)?;
         if !(len * width).is_multiple_of(PANEL_BYTES) {
             for row in 0..height {
                 zero_panel(&mut out[row * stride + len * width / PANEL_BYTES * PANEL_BYTES..]);
             }
         }
         match self.source {
-            Source::Plain(bytes) => {
+            OperandSource::Plain(bytes) => {
                 // A transpose takes a few columns at a time, so that it follows them through memory.
                 let strip = if from.row_stride != 1 || matches!(from.col_stride, 0 | 1) {
                     len
@@ -139,9 +151,9 @@ impl Operand<'_> {
                     col += strip;
                 }
             }
-            Source::Converted(tensor) => tensor.read_region_pitched(&region, dtype, out, pitch),
-            Source::Generated(generate) => generate(self.grid.offset, rows.clone(), cols.clone(), out, pitch),
-            Source::Panels(_) => unreachable!(),
+            OperandSource::Converted(tensor) => tensor.read_region_pitched(&region, dtype, out, pitch),
+            OperandSource::Generated(generate) => generate(self.grid.offset, rows.clone(), cols.clone(), out, pitch),
+            OperandSource::Panels(_) => unreachable!(),
         }
         Ok((out.as_ptr(), stride as isize))
     }

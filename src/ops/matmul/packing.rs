@@ -2,7 +2,7 @@
 
 use super::grid::grid;
 use super::kernels::{TINY_COLS, sum_dtype};
-use super::panels::Panels;
+use super::panels::FloatPanels;
 use super::product_dtype;
 use crate::error::Result;
 use crate::quant;
@@ -24,12 +24,12 @@ pub fn reordered_for_linear(input: &Tensor, weight: &Tensor, bias: Option<&Tenso
     let stored = plain.len() / dtype.width();
     // A slice qualifies if it is a good part of its storage, as in a fused projection.
     let is_worthwhile = suits_panels(rows, depth) && stored / 4 <= rows * depth && layout.is_contiguous();
-    let is_aligned = || stored.is_multiple_of(depth) && layout.offset.is_multiple_of(depth * Panels::lanes(dtype));
+    let is_aligned = || stored.is_multiple_of(depth) && layout.offset.is_multiple_of(depth * FloatPanels::lanes(dtype));
     let sums_alike = sum_dtype(product_dtype(input, weight, bias).ok()?).width() == sum_dtype(dtype).width();
     if !(is_worthwhile && is_aligned() && sums_alike && input.shape().last() == Some(&depth)) {
         return None;
     }
-    let whole = Panels::pack(&weight.with_layout(Layout::contiguous(&[stored / depth, depth]))).ok()??;
+    let whole = FloatPanels::pack(&weight.with_layout(Layout::contiguous(&[stored / depth, depth]))).ok()??;
     Some(whole.with_layout(layout.clone()))
 }
 
@@ -78,12 +78,12 @@ pub fn pack_weight(weight: &Tensor) -> Result<Tensor> {
     let dtype = if weight.dtype().is_half() { weight.dtype() } else { DType::F32 };
     let is_plain = weight.dtype() == dtype && weight.storage_bytes().is_some();
     let plain = if is_plain { weight.clone() } else { weight.dense_as(dtype)? };
-    let panels = if suits_panels(rows, depth) { Panels::pack(&plain)? } else { None };
+    let panels = if suits_panels(rows, depth) { FloatPanels::pack(&plain)? } else { None };
     panels.map_or_else(|| plain.copy_as(dtype, Layout::contiguous(&[rows, depth])), Ok)
 }
 
 /// Whether the kernels read a matrix `[outputs, inputs]` as panels.
 pub fn is_packed(weight: &Tensor) -> bool {
-    let serves = |panels: &Panels| panels.serve(grid(weight.layout()).transposed(), weight.shape()[1], DType::F32);
-    super::packed::stored_rows(weight).is_some() || weight.encoding::<Panels>().is_some_and(serves)
+    let serves = |panels: &FloatPanels| panels.serve(grid(weight.layout()).transposed(), weight.shape()[1], DType::F32);
+    super::packed::stored_rows(weight).is_some() || weight.encoding::<FloatPanels>().is_some_and(serves)
 }

@@ -2,14 +2,14 @@
 //! within each, so that one vector load gives the weights of neighbouring outputs for one input.
 
 use super::grid::{corner, grid};
-use super::kernels::{BFLOAT16_TILES, Block, DEPTH_STEP, FLOAT16_TILES, HalfScale, PANEL_BYTES, Tiles, sum_dtype};
+use super::kernels::{BFLOAT16_TILES, DEPTH_STEP, FLOAT16_TILES, GemmBlock, HalfScale, PANEL_BYTES, Tiles, sum_dtype};
 use crate::error::Result;
 use crate::ops::tasks::piece;
 use crate::parallel;
 use crate::simd::halves::{narrow_f16, widen_f16};
 use crate::simd::*;
 use crate::tensor::copy::{Grid, copy_grid};
-use crate::tensor::{Buffer, DType, Encoding, Room, Tensor, convert};
+use crate::tensor::{Buffer, DType, Encoding, HeapScratch, Tensor, convert};
 use bytemuck::{cast_slice, cast_slice_mut};
 use std::ops::Range;
 
@@ -19,7 +19,7 @@ const MAX_ROWS_FOR_BFLOAT16_TILES: usize = 48;
 
 /// Row-major `[rows, depth]`, cut into slabs of [`DEPTH_STEP`] columns that are each stored as
 /// `[rows / lanes, columns, lanes]`, the last panel padded with zeros. A product reads a slab as one long stream.
-pub struct Panels {
+pub struct FloatPanels {
     bytes: Buffer,
     dtype: DType,
     /// The number of rows, rounded up to whole panels.
@@ -29,7 +29,7 @@ pub struct Panels {
     lift: u32,
 }
 
-impl Panels {
+impl FloatPanels {
     /// The rows of a panel.
     pub fn lanes(dtype: DType) -> usize {
         PANEL_BYTES / sum_dtype(dtype).width()
@@ -64,7 +64,7 @@ impl Panels {
                 }
             });
         }
-        let Some(lift) = (if dtype == DType::F16 { room_to_lift(cast_slice(&bytes)) } else { Some(0) }) else {
+        let Some(lift) = (if dtype == DType::F16 { exponent_headroom(cast_slice(&bytes)) } else { Some(0) }) else {
             return Ok(None);
         };
         parallel::rows(&mut bytes, 16, 8, &|_, halves| scale_halves(halves, lift as i32));
@@ -104,8 +104,8 @@ impl Panels {
         offset: usize,
         depth: &Range<usize>,
         dtype: DType,
-        block: &mut Block,
-        room: &mut Room,
+        block: &mut GemmBlock,
+        scratch: &mut HeapScratch,
     ) -> Result<Option<&'static Tiles>> {
         let (width, lanes) = (self.dtype.width(), Self::lanes(dtype));
         let stored = &self.bytes[self.locate(offset / self.depth, depth.start).0 * width..];
@@ -123,7 +123,7 @@ impl Panels {
             _ => {}
         }
         let widened_stride = depth.len() * PANEL_BYTES;
-        let widened = room.take(block.cols.div_ceil(lanes) * widened_stride)?;
+        let widened = scratch.take(block.cols.div_ceil(lanes) * widened_stride)?;
         for (number, panel) in widened.chunks_exact_mut(widened_stride).enumerate() {
             let stored = &stored[number * block.panel_stride..][..depth.len() * lanes * width];
             if self.dtype == DType::F16 {
@@ -137,7 +137,7 @@ impl Panels {
     }
 }
 
-impl Encoding for Panels {
+impl Encoding for FloatPanels {
     fn read(&self, start: usize, out: &mut [u8]) {
         let (width, lanes, depth) = (self.dtype.width(), Self::lanes(self.dtype), self.depth);
         let (mut row, mut col) = (start / depth, start % depth);
@@ -190,12 +190,12 @@ fn copy_runs(plain: &[u8], from: Grid, width: usize, steps: usize, panel_bytes: 
 }
 
 /// The power of two, up to the 10 that clears all subnormals, by which every value can grow. `None` unless all are finite.
-fn room_to_lift(halves: &[u16]) -> Option<u32> {
+fn exponent_headroom(halves: &[u16]) -> Option<u32> {
     const EXPONENT: u16 = 0x7c00;
     let (vectors, tail) = halves.as_chunks::<8>();
     let largest = vectors.iter().fold(splat(0u16), |largest, vector| largest.max(load(vector) & EXPONENT));
     let exponent = largest.as_slice().iter().chain(tail).fold(0, |largest, bits| (bits & EXPONENT).max(largest)) >> 10;
-    30u32.checked_sub(exponent.into()).map(|room| room.min(10))
+    30u32.checked_sub(exponent.into()).map(|scratch| scratch.min(10))
 }
 
 /// Multiplies finite float16 values by `2^power`, under which they stay finite and exact.

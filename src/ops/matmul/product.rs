@@ -1,6 +1,6 @@
 //! The description of a batch of matrix products. `schedule` runs it.
 
-use super::operand::Operand;
+use super::operand::MatrixOperand;
 use crate::tensor::copy::Grid;
 use crate::tensor::{Axis, DType};
 
@@ -15,14 +15,14 @@ pub enum Start<'a> {
 
 /// `out[rows, cols] = start + a[rows, depth] . b[depth, cols]`, for each step of `batch`.
 #[derive(Clone, Copy)]
-pub struct Product<'a> {
+pub struct MatrixProduct<'a> {
     /// The dtype of the sums, a [`sum_dtype`](super::kernels::sum_dtype).
     pub dtype: DType,
     pub rows: usize,
     pub cols: usize,
     pub depth: usize,
-    pub a: Operand<'a>,
-    pub b: Operand<'a>,
+    pub a: MatrixOperand<'a>,
+    pub b: MatrixOperand<'a>,
     pub start: Start<'a>,
     /// The batch dims, with the strides of `a`, `b`, the output and the bias.
     pub batch: &'a [Axis],

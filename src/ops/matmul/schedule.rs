@@ -1,16 +1,16 @@
-//! Runs a [`Product`]: chooses a method from its sizes and strides, and splits the work into tasks.
+//! Runs a [`MatrixProduct`]: chooses a method from its sizes and strides, and splits the work into tasks.
 #![expect(unsafe_code)]
 
 use super::blocks::{Blocking, Task, in_steps};
-use super::kernels::{DEPTH_STEP, Kernels, TINY_COLS};
-use super::operand::Source;
-use super::product::{Product, Start};
+use super::kernels::{DEPTH_STEP, GemmKernels, TINY_COLS};
+use super::operand::OperandSource;
+use super::product::{MatrixProduct, Start};
 use crate::error::Result;
 use crate::ops::epilogue::Epilogue;
-use crate::ops::staging::Output;
+use crate::ops::staging::OutputTensor;
 use crate::ops::tasks::{piece, pieces, tasks_for, try_tasks};
 use crate::parallel;
-use crate::tensor::{Axis, DType, Region, Room, Tensor, advance};
+use crate::tensor::{Axis, DType, HeapScratch, Region, Tensor, advance};
 use std::ops::Range;
 
 /// When the result has a narrower dtype than the sums, they are converted in blocks of about this many, with at least
@@ -20,17 +20,17 @@ const NARROWED_SIDE: usize = 480;
 
 /// Chosen from the whole product, never from a task's share, so that results are the same on any number of threads.
 #[derive(Clone, Copy)]
-pub(super) enum Method {
+pub(super) enum MatmulMethod {
     Dots,
     Streams,
     Tiles(Blocking),
 }
 
 /// Runs a task for some steps of the batch.
-type Job<'a, 'b> = dyn Fn(&mut Task<'a>, Method, Range<usize>) -> Result<()> + Sync + 'b;
+type TaskFn<'a, 'b> = dyn Fn(&mut Task<'a>, MatmulMethod, Range<usize>) -> Result<()> + Sync + 'b;
 
-impl<'a> Product<'a> {
-    fn method(&self) -> Method {
+impl<'a> MatrixProduct<'a> {
+    fn method(&self) -> MatmulMethod {
         let Self { rows, cols, depth, b, .. } = *self;
         let width = self.dtype.width();
         let depth_step = DEPTH_STEP;
@@ -40,38 +40,38 @@ impl<'a> Product<'a> {
         let blocked = Blocking { depth_step, col_step, b_in_place: false, tiny: false, fetch_ahead };
         match b.source {
             // With one tile of rows nothing is read twice, and long streams are the fastest.
-            Source::Panels(panels) if rows <= 3 && panels.is_read_in_place(self.dtype) => {
-                return Method::Tiles(Blocking { col_step: cols, ..blocked });
+            OperandSource::Panels(panels) if rows <= 3 && panels.is_read_in_place(self.dtype) => {
+                return MatmulMethod::Tiles(Blocking { col_step: cols, ..blocked });
             }
-            Source::Panels(_) | Source::Generated(_) => return Method::Tiles(blocked),
+            OperandSource::Panels(_) | OperandSource::Generated(_) => return MatmulMethod::Tiles(blocked),
             _ => {}
         }
         if cols <= TINY_COLS {
             return if depth <= 16 {
-                Method::Tiles(Blocking { b_in_place: true, tiny: true, ..blocked })
+                MatmulMethod::Tiles(Blocking { b_in_place: true, tiny: true, ..blocked })
             } else {
-                Method::Dots
+                MatmulMethod::Dots
             };
         }
         if b.grid.col_stride != 1 {
             let few_rows = rows <= if depth >= 256 { 8 } else { 4 };
             return if b.grid.row_stride == 1 && few_rows && depth >= 16 {
-                Method::Dots
+                MatmulMethod::Dots
             } else {
-                Method::Tiles(blocked)
+                MatmulMethod::Tiles(blocked)
             };
         }
         let row_bytes = b.grid.row_stride.unsigned_abs().saturating_mul(width);
         if row_bytes <= if rows <= 32 { 1024 } else { 256 } || row_bytes.saturating_mul(depth) <= 32 << 10 {
-            Method::Tiles(Blocking { b_in_place: true, ..blocked })
+            MatmulMethod::Tiles(Blocking { b_in_place: true, ..blocked })
         } else if rows <= 12 {
             // Too few rows to pay for a copy.
-            Method::Streams
+            MatmulMethod::Streams
         } else if rows <= 48 {
             // The copy still costs, less so if it stays in the L1 cache.
-            Method::Tiles(Blocking { depth_step: 32, col_step: 256, ..blocked })
+            MatmulMethod::Tiles(Blocking { depth_step: 32, col_step: 256, ..blocked })
         } else {
-            Method::Tiles(blocked)
+            MatmulMethod::Tiles(blocked)
         }
     }
 
@@ -91,7 +91,7 @@ impl<'a> Product<'a> {
         self.run_then(out, threaded, Epilogue::default())
     }
 
-    /// [`Product::run`] in float32, finishing each block of `out` as soon as it is summed.
+    /// [`MatrixProduct::run`] in float32, finishing each block of `out` as soon as it is summed.
     pub fn run_then(&self, out: &mut [u8], threaded: bool, epilogue: Epilogue<'a>) -> Result<()> {
         assert!(epilogue.is_empty() || self.dtype == DType::F32);
         let Self { rows, cols, out_stride, .. } = *self;
@@ -114,7 +114,7 @@ impl<'a> Product<'a> {
             return self.run(out.bytes_mut(), true);
         }
         assert!(self.out_stride == self.cols && self.count() * self.rows * self.cols == out.numel());
-        let (output, size) = (Output::new(out), self.rows * self.cols);
+        let (output, size) = (OutputTensor::new(out), self.rows * self.cols);
         self.split(true, &|task, method, steps| {
             let (mut writer, all_rows, all_cols) = (output.writer(self.dtype), task.rows.clone(), task.cols.clone());
             let col_step = (NARROWED_BLOCK / all_rows.len()).max(NARROWED_SIDE) & !31;
@@ -149,7 +149,7 @@ impl<'a> Product<'a> {
     }
 
     /// Cuts the work into tasks. No size but the depth is zero.
-    fn split(&self, threaded: bool, job: &Job<'a, '_>) -> Result<()> {
+    fn split(&self, threaded: bool, job: &TaskFn<'a, '_>) -> Result<()> {
         let (count, Self { rows, cols, depth, .. }) = (self.count(), *self);
         // Reading `b` costs about as much as two more rows.
         let work = count as u64 * (rows as u64 + 2) * cols.max(8) as u64 * (depth as u64 + 4);
@@ -161,19 +161,19 @@ impl<'a> Product<'a> {
         try_tasks(pieces(count, batch_step) * row_pieces * col_pieces, &|number| {
             let mut task = Task {
                 product: *self,
-                kernels: Kernels::of(self.dtype),
+                kernels: GemmKernels::of(self.dtype),
                 out: std::ptr::null_mut(),
                 epilogue: None,
                 rows: piece(rows, row_step, number / col_pieces % row_pieces),
                 cols: piece(cols, col_step, number % col_pieces),
-                a_room: Room::default(),
-                b_room: Room::default(),
+                a_scratch: HeapScratch::default(),
+                b_scratch: HeapScratch::default(),
             };
             job(&mut task, method, piece(count, batch_step, number / col_pieces / row_pieces))
         })
     }
 
-    unsafe fn run_steps(&self, task: &mut Task, out: *mut u8, method: Method, steps: Range<usize>) -> Result<()> {
+    unsafe fn run_steps(&self, task: &mut Task, out: *mut u8, method: MatmulMethod, steps: Range<usize>) -> Result<()> {
         let width = self.dtype.width();
         let inner = self.batch.last().unwrap_or(&Axis::UNIT);
         let bias_offset = if let Start::Bias(_, grid) = self.start { grid.offset } else { 0 };
@@ -196,17 +196,17 @@ impl<'a> Product<'a> {
                 unsafe {
                     match &method {
                         _ if self.depth == 0 => task.start_output(),
-                        Method::Dots => task.by_dots()?,
-                        Method::Streams => task.by_streams()?,
-                        Method::Tiles(blocking)
+                        MatmulMethod::Dots => task.by_dots()?,
+                        MatmulMethod::Streams => task.by_streams()?,
+                        MatmulMethod::Tiles(blocking)
                             if position == 1 && repeats > 1 && task.repeat_in_place(blocking, inner, repeats) =>
                         {
                             position = repeats as isize
                         }
-                        Method::Tiles(blocking) => task.by_tiles(blocking)?,
+                        MatmulMethod::Tiles(blocking) => task.by_tiles(blocking)?,
                     }
                     // Tiles finish their blocks one by one.
-                    if self.depth == 0 || !matches!(method, Method::Tiles(_)) {
+                    if self.depth == 0 || !matches!(method, MatmulMethod::Tiles(_)) {
                         task.finish(&task.rows, &task.cols);
                     }
                 }

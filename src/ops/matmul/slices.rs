@@ -1,7 +1,7 @@
 //! Products of plain slices, for the kernels and models that are built on them.
 
-use super::operand::{Operand, Source};
-use super::product::{Product, Start};
+use super::operand::{MatrixOperand, OperandSource};
+use super::product::{MatrixProduct, Start};
 use crate::error::Result;
 use crate::tensor::copy::Grid;
 use crate::tensor::{DType, Element};
@@ -35,8 +35,8 @@ impl<'a, T: Element> Matrix<'a, T> {
     }
 
     #[inline]
-    pub(crate) fn operand(self) -> Operand<'a> {
-        Operand { source: Source::Plain(cast_slice(self.data)), grid: self.grid }
+    pub(crate) fn operand(self) -> MatrixOperand<'a> {
+        MatrixOperand { source: OperandSource::Plain(cast_slice(self.data)), grid: self.grid }
     }
 }
 
@@ -47,6 +47,6 @@ pub fn gemm<T: Element>(a: Matrix<T>, b: Matrix<T>, out: &mut [T], out_stride: u
     assert!(a.cols == b.rows);
     let start = if accumulate { Start::Output } else { Start::Zero };
     let (rows, cols, depth) = (a.rows, b.cols, a.cols);
-    Product { dtype: T::DTYPE, rows, cols, depth, a: a.operand(), b: b.operand(), start, batch: &[], out_stride }
+    MatrixProduct { dtype: T::DTYPE, rows, cols, depth, a: a.operand(), b: b.operand(), start, batch: &[], out_stride }
         .run(cast_slice_mut(out), false)
 }

@@ -4,7 +4,7 @@ use crate::ops::epilogue::Epilogue;
 use crate::tensor::Tensor;
 
 /// `out[rows, cols] = epilogue(input . weight^T + bias)`, for a `weight` of `[cols, depth]`.
-pub struct Target<'a> {
+pub struct LinearTarget<'a> {
     pub weight: &'a Tensor,
     pub bias: Option<&'a [f32]>,
     pub epilogue: Epilogue<'a>,

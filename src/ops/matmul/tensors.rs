@@ -2,10 +2,10 @@
 
 use super::grid::grid;
 use super::kernels::{TINY_COLS, sum_dtype};
-use super::operand::{Operand, Source};
-use super::panels::Panels;
-use super::product::{Product, Start};
-use super::{Matrix, Target, packed};
+use super::operand::{MatrixOperand, OperandSource};
+use super::panels::FloatPanels;
+use super::product::{MatrixProduct, Start};
+use super::{LinearTarget, Matrix, packed};
 use crate::error::{List, Result, ensure, error};
 use crate::ops::epilogue::Epilogue;
 use crate::tensor::copy::Grid;
@@ -57,7 +57,7 @@ pub fn linear(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<
 }
 
 /// [`linear`] on slices, for several weights and one `input` of `[rows, depth]`.
-pub fn linear_into(input: &[f32], targets: &mut [Target]) -> Result<()> {
+pub fn linear_into(input: &[f32], targets: &mut [LinearTarget]) -> Result<()> {
     if targets.len() > 1 && packed::multiply(input, targets)? {
         return Ok(());
     }
@@ -65,25 +65,28 @@ pub fn linear_into(input: &[f32], targets: &mut [Target]) -> Result<()> {
         if target.out.is_empty() || packed::multiply(input, std::slice::from_mut(target))? {
             continue;
         }
-        let Target { weight, bias, epilogue, out } = target;
+        let LinearTarget { weight, bias, epilogue, out } = target;
         let (dtype, cols, depth) = (DType::F32, weight.shape()[0], weight.shape()[1]);
         let rows = out.len() / cols;
         assert!(input.len() as u64 >= rows as u64 * depth as u64);
         let a = Matrix::new(input, rows, depth).operand();
         let b = right_operand(weight, grid(weight.layout()).transposed(), depth, dtype, &[]);
         let start = bias.map_or(Start::Zero, |bias| Start::Bias(cast_slice(bias), Grid::dense(0)));
-        let product = Product { dtype, rows, cols, depth, a, b, start, batch: &[], out_stride: cols };
+        let product = MatrixProduct { dtype, rows, cols, depth, a, b, start, batch: &[], out_stride: cols };
         product.run_then(cast_slice_mut(out), true, *epilogue)?;
     }
     Ok(())
 }
 
-fn right_operand<'a>(tensor: &'a Tensor, grid: Grid, depth: usize, dtype: DType, batch: &[Axis]) -> Operand<'a> {
-    let serve = |panels: &&Panels| {
+fn right_operand<'a>(tensor: &'a Tensor, grid: Grid, depth: usize, dtype: DType, batch: &[Axis]) -> MatrixOperand<'a> {
+    let serve = |panels: &&FloatPanels| {
         panels.serve(grid, depth, dtype) && batch.iter().all(|axis| panels.is_panel_step(axis.strides[1]))
     };
-    Operand {
-        source: tensor.encoding::<Panels>().filter(serve).map_or(Source::of(tensor, dtype), Source::Panels),
+    MatrixOperand {
+        source: tensor
+            .encoding::<FloatPanels>()
+            .filter(serve)
+            .map_or(OperandSource::of(tensor, dtype), OperandSource::Panels),
         grid,
     }
 }
@@ -144,7 +147,7 @@ fn multiply(a: &Tensor, b: &Tensor, b_layout: &Layout, bias: Option<&Tensor>) ->
     // Packed codes, panels and a matrix that runs down its columns all serve best on the right: (a b)' = b' a'.
     let thin = cols <= TINY_COLS
         && rows > 16
-        && (a.encoding::<Panels>().is_some() || grid(&left).col_stride != 1 && grid(&left).row_stride == 1);
+        && (a.encoding::<FloatPanels>().is_some() || grid(&left).col_stride != 1 && grid(&left).row_stride == 1);
     if out.numel() == 0 {
         return Ok(out);
     }
@@ -199,12 +202,12 @@ fn multiply_into(
         }
     }
     let start = bias.and_then(Tensor::storage_bytes).map_or(Start::Zero, |bytes| Start::Bias(bytes, bias_grid));
-    let product = Product {
+    let product = MatrixProduct {
         dtype,
         rows,
         cols,
         depth,
-        a: Operand { source: Source::of(a, dtype), grid: a_grid },
+        a: MatrixOperand { source: OperandSource::of(a, dtype), grid: a_grid },
         b: right_operand(b, grid(right), depth, dtype, &batch),
         start,
         batch: &batch,
@@ -222,8 +225,8 @@ fn multiply_into(
 }
 
 /// Runs the product on the integer kernels, if they take the weight and the bias.
-fn multiply_packed(product: &Product, input: &Tensor, weight: &Tensor, out: &mut [f32]) -> Result<bool> {
-    let Product { rows, cols, depth, a, b, batch, .. } = *product;
+fn multiply_packed(product: &MatrixProduct, input: &Tensor, weight: &Tensor, out: &mut [f32]) -> Result<bool> {
+    let MatrixProduct { rows, cols, depth, a, b, batch, .. } = *product;
     let bias = match product.start {
         Start::Bias(_, grid)
             if grid.col_stride != 1
@@ -244,7 +247,8 @@ fn multiply_packed(product: &Product, input: &Tensor, weight: &Tensor, out: &mut
         advance(batch, step, &mut offsets);
         let input = view(input, a.grid, offsets[0], rows).dense_as(DType::F32)?;
         let weight = &view(weight, b.grid.transposed(), offsets[1], cols);
-        if !packed::multiply(input.values(), &mut [Target { weight, bias, epilogue: Epilogue::default(), out }])? {
+        if !packed::multiply(input.values(), &mut [LinearTarget { weight, bias, epilogue: Epilogue::default(), out }])?
+        {
             return Ok(false);
         }
     }

@@ -1,6 +1,6 @@
 //! Packed weights, epilogues and integer products against plain loops.
 
-use super::{Target, integer_matmul, is_packed, linear_into, pack_weight};
+use super::{LinearTarget, integer_matmul, is_packed, linear_into, pack_weight};
 use crate::ops::epilogue::{Activation, Epilogue};
 use crate::quant::{Format, Scheme, quantize};
 use crate::tensor::{DType, Layout, Tensor};
@@ -54,7 +54,7 @@ fn any_view_is_packed_with_its_values_and_finished_by_its_epilogue() {
                     [outputs, rows * outputs].map(|len| (0..len).map(|_| 99.0 * rng.f32()).collect());
                 let epilogue = Epilogue { residual: Some(&residual), activation: Some(Activation::LeakyRelu(0.5)) };
                 let out = &mut vec![f32::NAN; rows * outputs];
-                linear_into(&x, &mut [Target { weight: &packed, bias: Some(&bias), epilogue, out }]).unwrap();
+                linear_into(&x, &mut [LinearTarget { weight: &packed, bias: Some(&bias), epilogue, out }]).unwrap();
                 for (index, (sum, size)) in reference(&x, &values, depth).into_iter().enumerate() {
                     let sum = sum + f64::from(bias[index % outputs]) + f64::from(residual[index]);
                     let error = (f64::from(out[index]) - sum.max(sum / 2.0)).abs();

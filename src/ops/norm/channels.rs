@@ -1,11 +1,11 @@
 //! `groupNorm` and `batchNorm`: one mean, scale and bias for each channel of `[batch, channels, ...]`.
 
-use super::{Affine, check_affine, check_parameter, computed_dtype, map, scaling};
+use super::{WeightAndBias, check_affine, check_parameter, computed_dtype, map, scaling};
 use crate::dispatch;
 use crate::error::{List, Result, ensure};
 use crate::ops::elementwise::sub;
 use crate::ops::reduce::map_row::Real;
-use crate::ops::reduce::{self, Over};
+use crate::ops::reduce::{self, ReduceDims};
 use crate::parallel;
 use crate::tensor::{BLOCK, Batch, Buffer, DType, Layout, Region, Shape, Tensor};
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -22,7 +22,7 @@ fn split_channels(layout: &Layout, groups: usize) -> Layout {
     layout.narrowed(1, 0, group).inserted(1, groups, layout.strides[1].wrapping_mul(group as isize))
 }
 
-pub fn group_norm(x: &Tensor, groups: usize, affine: Affine, eps: f64) -> Result<Tensor> {
+pub fn group_norm(x: &Tensor, groups: usize, affine: WeightAndBias, eps: f64) -> Result<Tensor> {
     let channels = channels_of(x)?;
     ensure!(
         groups > 0 && channels.is_multiple_of(groups),
@@ -34,12 +34,12 @@ pub fn group_norm(x: &Tensor, groups: usize, affine: Affine, eps: f64) -> Result
     if x.numel() == 0 {
         return Tensor::uninit(x.dtype().or_float(), x.shape());
     }
-    let (grouped, over) = (x.with_layout(split_channels(x.layout(), groups)), Over::dims_from(2));
+    let (grouped, over) = (x.with_layout(split_channels(x.layout(), groups)), ReduceDims::dims_from(2));
     let [means, squares] = &reduce::moments(&grouped, over)?;
     rescale(x, &Statistics { means, squares, count: over.count(&grouped), group: channels / groups, eps }, affine)
 }
 
-pub fn batch_norm(x: &Tensor, means: &Tensor, variances: &Tensor, affine: Affine, eps: f64) -> Result<Tensor> {
+pub fn batch_norm(x: &Tensor, means: &Tensor, variances: &Tensor, affine: WeightAndBias, eps: f64) -> Result<Tensor> {
     let shape = &[channels_of(x)?];
     check_parameter(Some(means), "mean", shape)?;
     check_parameter(Some(variances), "variance", shape)?;
@@ -63,14 +63,14 @@ struct Statistics<'a> {
 impl Statistics<'_> {
     /// Writes a mean for each channel of each group, then as many scales, and then biases. With `fold` the biases take
     /// the means in, as `bias - mean * scale`. Gives whether that keeps the precision.
-    fn factors<T>(&self, channels: usize, [weight, bias]: Affine, fold: bool, out: &mut [T]) -> Result<bool>
+    fn factors<T>(&self, channels: usize, [weight, bias]: WeightAndBias, fold: bool, out: &mut [T]) -> Result<bool>
     where
         f64: AsPrimitive<T>,
         T: Real + AsPrimitive<f64>,
     {
         let groups = self.means.numel();
-        let mut room = Buffer::<f64>::uninit((groups + channels).saturating_mul(2))?;
-        let (statistics, affine) = room.split_at_mut(2 * groups);
+        let mut scratch = Buffer::<f64>::uninit((groups + channels).saturating_mul(2))?;
+        let (statistics, affine) = scratch.split_at_mut(2 * groups);
         let ((means, squares), (weights, biases)) = (statistics.split_at_mut(groups), affine.split_at_mut(channels));
         read(Some(self.means), 0.0, means);
         read(Some(self.squares), 0.0, squares);
@@ -110,9 +110,9 @@ fn read(tensor: Option<&Tensor>, missing: f64, out: &mut [f64]) {
 /// Up to this, `x * scale` and `mean * scale` are too small for their roundings to show in their difference.
 const FOLDED_MEAN: f64 = 64.0;
 
-fn rescale(x: &Tensor, statistics: &Statistics, affine: Affine) -> Result<Tensor> {
+fn rescale(x: &Tensor, statistics: &Statistics, affine: WeightAndBias) -> Result<Tensor> {
     let (channels, computed, result) = (x.shape()[1], computed_dtype(x), x.dtype().or_float());
-    let (places, plane) = (statistics.means.numel() * statistics.group, Over::dims_from(2).count(x));
+    let (places, plane) = (statistics.means.numel() * statistics.group, ReduceDims::dims_from(2).count(x));
     let by_planes = x.numel() <= BLOCK / 8 || (plane >= 4 && x.dtype() == computed && x.dense_bytes().is_some());
     let mut factors = Buffer::uninit_elements(3 * places, computed.width())?;
     let mut write_factors = |fold| dispatch!(float, computed, T => statistics.factors::<T>(channels, affine, fold, cast_slice_mut(&mut factors)));

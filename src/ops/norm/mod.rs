@@ -8,7 +8,7 @@ pub use channels::{batch_norm, group_norm};
 
 use super::parts::in_parts;
 use super::reduce::in_place::{take_logarithms, update};
-use super::reduce::{self, Extreme, Over};
+use super::reduce::{self, Extreme, ReduceDims};
 use crate::dispatch;
 use crate::error::{List, Result, ensure};
 use crate::parallel;
@@ -17,7 +17,7 @@ use crate::tensor::{BLOCK, Batch, DType, Kernel, Map, Scratch, Tensor, convert};
 use bytemuck::{cast_slice, cast_slice_mut};
 
 /// The optional weight and bias of a layer.
-pub type Affine<'a> = [Option<&'a Tensor>; 2];
+pub type WeightAndBias<'a> = [Option<&'a Tensor>; 2];
 
 fn computed_dtype(x: &Tensor) -> DType {
     x.dtype().or_float().compute()
@@ -32,7 +32,7 @@ fn map(x: &Tensor, others: &[&Tensor], result: DType, cost: usize, kernel: Kerne
 
 /// Runs `kernel` from dense rows, each the dims from `first` on, to others, both in the computed dtype.
 fn map_rows(x: &Tensor, first: usize, cost: usize, kernel: &(dyn Fn(&[u8], &mut [u8]) + Sync)) -> Result<Tensor> {
-    let (computed, result, row) = (computed_dtype(x), x.dtype().or_float(), Over::dims_from(first));
+    let (computed, result, row) = (computed_dtype(x), x.dtype().or_float(), ReduceDims::dims_from(first));
     let len = row.count(x);
     // Rows that fit the scratch memory are converted there.
     let reads = if len <= BLOCK { x.dtype() } else { computed };
@@ -67,7 +67,7 @@ const SHORT_ROW: usize = 4;
 /// `softmax`, or with `logarithm` `logSoftmax`.
 pub fn softmax(x: &Tensor, dim: isize, logarithm: bool) -> Result<Tensor> {
     let dim = x.dim(dim)?;
-    let (computed, result, len) = (computed_dtype(x), x.dtype().or_float(), Over::dim(dim).count(x));
+    let (computed, result, len) = (computed_dtype(x), x.dtype().or_float(), ReduceDims::dim(dim).count(x));
     if x.numel() == 0 {
         return Tensor::uninit(result, x.shape());
     }
@@ -82,20 +82,20 @@ pub fn softmax(x: &Tensor, dim: isize, logarithm: bool) -> Result<Tensor> {
     }
     // Parts that are narrower than a block would be slow to read.
     if !is_last && x.numel() / len <= BLOCK {
-        return softmax_across(x, Over::dim(dim), logarithm);
+        return softmax_across(x, ReduceDims::dim(dim), logarithm);
     }
     let of_part = |part: &Tensor| {
         if !is_last {
-            return Ok([softmax_across(part, Over::dim(dim), logarithm)?]);
+            return Ok([softmax_across(part, ReduceDims::dim(dim), logarithm)?]);
         }
         let swapped = |x: &Tensor| x.with_layout(x.layout().transposed(dim, 0));
-        Ok([swapped(&softmax_across(&swapped(part).dense()?, Over::dim(0), logarithm)?)])
+        Ok([swapped(&softmax_across(&swapped(part).dense()?, ReduceDims::dim(0), logarithm)?)])
     };
-    in_parts(x, Over::dim(dim), BLOCK, [result], &of_part).map(|[out]| out)
+    in_parts(x, ReduceDims::dim(dim), BLOCK, [result], &of_part).map(|[out]| out)
 }
 
 /// Softmax in steps that each take the whole tensor.
-fn softmax_across(x: &Tensor, over: Over, logarithm: bool) -> Result<Tensor> {
+fn softmax_across(x: &Tensor, over: ReduceDims, logarithm: bool) -> Result<Tensor> {
     let (computed, result) = (computed_dtype(x), x.dtype().or_float());
     let maxima = reduce::extreme(x, over, Extreme::Largest)?;
     let exponentials = map(
@@ -137,7 +137,7 @@ fn divided(x: &Tensor, divisors: &Tensor, least: f64, result: DType) -> Result<T
 
 /// Divides by the `p`-norm along `dim`, or by `eps` if that is larger.
 pub fn normalize(x: &Tensor, dim: isize, p: f64, eps: f64) -> Result<Tensor> {
-    let (over, result) = (Over::new(x, &[dim], true)?, x.dtype().or_float());
+    let (over, result) = (ReduceDims::new(x, &[dim], true)?, x.dtype().or_float());
     if x.numel() == 0 {
         return Tensor::uninit(result, x.shape());
     }
@@ -150,12 +150,12 @@ fn check_parameter(tensor: Option<&Tensor>, name: &str, shape: &[usize]) -> Resu
     Ok(())
 }
 
-fn check_affine([weight, bias]: Affine, shape: &[usize]) -> Result<()> {
+fn check_affine([weight, bias]: WeightAndBias, shape: &[usize]) -> Result<()> {
     check_parameter(weight, "weight", shape)?;
     check_parameter(bias, "bias", shape)
 }
 
-pub fn layer_norm(x: &Tensor, shape: &[usize], affine: Affine, eps: f64) -> Result<Tensor> {
+pub fn layer_norm(x: &Tensor, shape: &[usize], affine: WeightAndBias, eps: f64) -> Result<Tensor> {
     standardize(x, shape, true, affine, eps)
 }
 
@@ -165,7 +165,7 @@ pub fn rms_norm(x: &Tensor, shape: &[usize], weight: Option<&Tensor>, eps: Optio
     standardize(x, shape, false, [weight, None], eps.unwrap_or(gap))
 }
 
-fn standardize(x: &Tensor, shape: &[usize], centered: bool, affine: Affine, eps: f64) -> Result<Tensor> {
+fn standardize(x: &Tensor, shape: &[usize], centered: bool, affine: WeightAndBias, eps: f64) -> Result<Tensor> {
     ensure!(
         !shape.is_empty() && x.shape().ends_with(shape),
         Shape,

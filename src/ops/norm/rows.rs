@@ -4,7 +4,7 @@
 use crate::ops::reduce::exponentials::exponentials;
 use crate::ops::reduce::in_place::{each_vector, take_logarithms, update};
 use crate::ops::reduce::map_row::{Real, map_row};
-use crate::ops::reduce::rows::{BATCH, Results};
+use crate::ops::reduce::rows::{BATCH, RowResults};
 use crate::simd::*;
 use crate::tensor::BLOCK;
 
@@ -23,7 +23,7 @@ unsafe fn softmax_rows<T: Real>(from: *const T, to: *mut [T], len: usize, logari
         return;
     }
     let (total, to) = (to.len() - to.len() % len, to.cast::<T>());
-    let (mut maxima, mut sums) = (Results::uninit(), Results::uninit());
+    let (mut maxima, mut sums) = (RowResults::uninit(), RowResults::uninit());
     for start in (0..total).step_by(batch_len(len)) {
         let count = batch_len(len).min(total - start);
         unsafe {
@@ -35,7 +35,7 @@ unsafe fn softmax_rows<T: Real>(from: *const T, to: *mut [T], len: usize, logari
                 exponentials(to, to, count, T::zero(), 0);
                 sums.sums(std::slice::from_raw_parts(to, count), len)
             } else {
-                let (sums, ahead) = (sums.room(maxima.len()), if start + 2 * count <= total { count } else { 0 });
+                let (sums, ahead) = (sums.slots(maxima.len()), if start + 2 * count <= total { count } else { 0 });
                 rows()
                     .zip(sums.iter_mut())
                     .for_each(|((from, to, max), sum)| *sum = exponentials(from, to, len, max, ahead));

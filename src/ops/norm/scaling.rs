@@ -3,7 +3,7 @@
 
 use super::rows::batch_len;
 use crate::ops::reduce::map_row::{Real, map_row, read_short};
-use crate::ops::reduce::rows::{BATCH, Results, sum};
+use crate::ops::reduce::rows::{BATCH, RowResults, sum};
 use crate::simd::*;
 
 /// Divides rows by their root mean square, after taking off their mean if `centered`, and applies a weight and a bias.
@@ -17,7 +17,7 @@ pub fn standardize<T: Real>(x: &[T], len: usize, centered: bool, affine: [Option
     let short = [weight, bias].map(|row| row.filter(|_| len < T::LANES).map(|row| unsafe { read_short(row, len) }));
     let weight = short[0].as_ref().map(|vector| vector.as_slice().as_ptr()).or(weight);
     let bias = short[1].as_ref().map(|vector| vector.as_slice().as_ptr()).or(bias);
-    let (mut sums, mut squares) = (Results::uninit(), Results::uninit());
+    let (mut sums, mut squares) = (RowResults::uninit(), RowResults::uninit());
     let (mut means, mut scales) = ([T::zero(); BATCH], [T::zero(); BATCH]);
     let batch = batch_len(len);
     for (x, out) in x.chunks(batch).zip(out.chunks_mut(batch)) {
@@ -98,7 +98,7 @@ fn recenter<T: Real>(x: &[T], centered: bool, count: T, eps: T, out: &mut [T]) -
         // SAFETY: both rows have `len` elements.
         unsafe { map_row::<T, false>(x.as_ptr(), out.as_mut_ptr(), len, |x, _| x * splat(scale) - pivot) };
         let mean = if centered { sum(out) / count } else { T::zero() };
-        let squares = Results::uninit().squared_distances(out, len, &[mean; 4])[0];
+        let squares = RowResults::uninit().squared_distances(out, len, &[mean; 4])[0];
         (mean, squares / count + eps * scale * scale)
     };
     let (mean, variance) = moments(T::one());

@@ -5,13 +5,13 @@ use crate::tensor::{Shape, Tensor, resolve_dims};
 
 /// Which dims of a shape are reduced, and whether the result keeps them with size 1.
 #[derive(Clone, Copy)]
-pub struct Over {
+pub struct ReduceDims {
     /// One bit for each dim.
     dims: u64,
     keepdim: bool,
 }
 
-impl Over {
+impl ReduceDims {
     /// An empty list means every dim.
     pub fn new(x: &Tensor, dims: &[isize], keepdim: bool) -> Result<Self> {
         let dims = match *dims {

@@ -18,7 +18,7 @@ pub unsafe fn exponentials<T: Real>(from: *const T, to: *mut T, len: usize, shif
         while start < len {
             // The last piece is never shorter than a vector.
             let piece = if len - start >= PIECE + 4 { PIECE } else { len - start };
-            sum += unsafe { single_exponentials(from.add(start).cast(), to.add(start).cast(), piece, shift, ahead) };
+            sum += unsafe { f32_exponentials(from.add(start).cast(), to.add(start).cast(), piece, shift, ahead) };
             start += piece;
         }
         return bytemuck::cast(sum as f32);
@@ -42,7 +42,7 @@ const PIECE: usize = 1024;
 /// [`math::exp_nonpositive`] for a row, within 4 ULPs. Two loops keep their constants in registers and their chains
 /// of dependent operations short enough to overlap, which is most of softmax's speed.
 #[inline(always)]
-unsafe fn single_exponentials(from: *const f32, to: *mut f32, len: usize, shift: f32, ahead: usize) -> f64 {
+unsafe fn f32_exponentials(from: *const f32, to: *mut f32, len: usize, shift: f32, ahead: usize) -> f64 {
     /// The leading bits of ln 2, whose product with an exponent is exact.
     const LN_2_HIGH: f64 = 355.0 / 512.0;
     let mut powers = Scratch::uninit();

@@ -1,11 +1,11 @@
 //! The largest and smallest elements, their positions, and `any` and `all`, which are the extremes of bools.
 
 use super::in_place::{each_vector, update};
-use super::kernels::{Kernel, find_along};
+use super::kernels::{ReduceKernel, find_along};
 use super::monoid::{dispatch_max, order_flip};
-use super::reduction::Fold;
+use super::reduction::ReduceKernels;
 use super::steps::{Flipped, Found, HalfKeys, nan_count, signed_order};
-use super::{Over, Reduction};
+use super::{ReduceDims, Reduction};
 use crate::error::{List, Result, ensure};
 use crate::simd::*;
 use crate::tensor::{DType, Scalar, Tensor};
@@ -19,19 +19,19 @@ pub enum Extreme {
 
 /// The reduction that finds an extreme of elements of the dtype `reads`. Its result still has the bits of
 /// [`order_flip`] flipped, and for a half it is an integer key. [`unflipped`] undoes both.
-pub(super) fn seeking<'a>(reads: DType, which: Extreme) -> Reduction<'a> {
+pub(super) fn extreme_reduction<'a>(reads: DType, which: Extreme) -> Reduction<'a> {
     let mut fold = *match reads {
-        DType::F16 => const { &Fold::new::<HalfKeys<f16>, HalfKeys<f16>, Flipped<i16>>() },
-        DType::BF16 => const { &Fold::new::<HalfKeys<bf16>, HalfKeys<bf16>, Flipped<i16>>() },
+        DType::F16 => const { &ReduceKernels::new::<HalfKeys<f16>, HalfKeys<f16>, Flipped<i16>>() },
+        DType::BF16 => const { &ReduceKernels::new::<HalfKeys<bf16>, HalfKeys<bf16>, Flipped<i16>>() },
         _ => {
-            dispatch_max!(reads, T => const { &Fold::new::<Flipped<T>, Flipped<T>, Flipped<T>>() })
+            dispatch_max!(reads, T => const { &ReduceKernels::new::<Flipped<T>, Flipped<T>, Flipped<T>>() })
         }
     };
     (fold.along.writes, fold.across.writes, fold.merge.writes, fold.merge_along.writes) = (reads, reads, reads, reads);
     Reduction { flip: order_flip(reads, which == Extreme::Largest), ..Reduction::new(fold, reads) }
 }
 
-pub(super) fn unflipped(reduction: &Reduction, x: &Tensor, over: Over) -> Result<Tensor> {
+pub(super) fn unflipped(reduction: &Reduction, x: &Tensor, over: ReduceDims) -> Result<Tensor> {
     let mut result = reduction.run(x, over)?;
     if reduction.flip != 0 {
         let flip = splat(reduction.flip).to_bytes();
@@ -40,7 +40,7 @@ pub(super) fn unflipped(reduction: &Reduction, x: &Tensor, over: Over) -> Result
     Ok(result)
 }
 
-pub fn require_elements(x: &Tensor, over: Over) -> Result<()> {
+pub fn require_elements(x: &Tensor, over: ReduceDims) -> Result<()> {
     ensure!(
         over.count(x) > 0,
         Shape,
@@ -51,10 +51,10 @@ pub fn require_elements(x: &Tensor, over: Over) -> Result<()> {
 }
 
 /// `max` and `min`. Any NaN is the result.
-pub fn extreme(x: &Tensor, over: Over, which: Extreme) -> Result<Tensor> {
+pub fn extreme(x: &Tensor, over: ReduceDims, which: Extreme) -> Result<Tensor> {
     require_elements(x, over)?;
     let dtype = x.dtype();
-    let search = seeking(dtype, which);
+    let search = extreme_reduction(dtype, which);
     if !dtype.is_half() {
         return unflipped(&search, x, over);
     }
@@ -66,27 +66,27 @@ pub fn extreme(x: &Tensor, over: Over, which: Extreme) -> Result<Tensor> {
 
 /// The [`extreme`] of all elements, as the nearest float64.
 pub fn extreme_value(x: &Tensor, which: Extreme) -> Result<f64> {
-    Ok(Scalar::of_element(x.dtype(), extreme(x, Over::dims_from(0), which)?.bytes()).to_f64())
+    Ok(Scalar::of_element(x.dtype(), extreme(x, ReduceDims::dims_from(0), which)?.bytes()).to_f64())
 }
 
 /// `argmax` and `argmin`: the first extreme or NaN, counted in row-major order over the reduced dims.
-pub fn position(x: &Tensor, over: Over, which: Extreme) -> Result<Tensor> {
+pub fn position(x: &Tensor, over: ReduceDims, which: Extreme) -> Result<Tensor> {
     let extremes = extreme(x, over, which)?.cast(x.dtype().compute())?;
     let reads = extremes.dtype();
-    let fold = dispatch_max!(reads, T => Fold {
-        along: Kernel { run: find_along::<T>, writes: DType::I32 },
-        across: Kernel { writes: DType::int(size_of::<T>(), true), ..Kernel::across::<Found<T>>() },
-        merge: Kernel::across::<Flipped<i32>>(),
-        merge_along: Kernel::along::<Flipped<i32>>(),
+    let fold = dispatch_max!(reads, T => ReduceKernels {
+        along: ReduceKernel { run: find_along::<T>, writes: DType::I32 },
+        across: ReduceKernel { writes: DType::int(size_of::<T>(), true), ..ReduceKernel::across::<Found<T>>() },
+        merge: ReduceKernel::across::<Flipped<i32>>(),
+        merge_along: ReduceKernel::along::<Flipped<i32>>(),
     });
     let search = Reduction { centers: Some(&extremes), finds: true, flip: u64::MAX, ..Reduction::new(fold, reads) };
     unflipped(&search, x, over)?.dense_as(DType::I64)
 }
 
 /// Whether any element is nonzero (the largest), or all are (the smallest).
-pub(super) fn bools(x: &Tensor, over: Over, which: Extreme) -> Result<Tensor> {
+pub(super) fn bools(x: &Tensor, over: ReduceDims, which: Extreme) -> Result<Tensor> {
     let any = which == Extreme::Largest;
-    let mut search = seeking(DType::Bool, which);
+    let mut search = extreme_reduction(DType::Bool, which);
     // With these flips the answer for no elements is the kernels' identity.
     search.flip = order_flip(DType::Bool, true) ^ if any { 0 } else { u64::MAX / 0xff };
     search.settled = Some(0x81);
@@ -94,6 +94,6 @@ pub(super) fn bools(x: &Tensor, over: Over, which: Extreme) -> Result<Tensor> {
 }
 
 /// `any` and `all`. As in PyTorch, uint8 stays uint8.
-pub fn truth(x: &Tensor, over: Over, which: Extreme) -> Result<Tensor> {
+pub fn truth(x: &Tensor, over: ReduceDims, which: Extreme) -> Result<Tensor> {
     bools(x, over, which)?.cast(if x.dtype() == DType::U8 { DType::U8 } else { DType::Bool })
 }

@@ -6,10 +6,10 @@ use crate::tensor::DType;
 use crate::tensor::copy::copy_short;
 
 /// Changes whole vectors of elements, given a second operand that is as long if it is used at all.
-pub type Change<'a> = &'a (dyn Fn(&mut [u8], &[u8]) + Sync);
+pub type InPlaceFn<'a> = &'a (dyn Fn(&mut [u8], &[u8]) + Sync);
 
 /// Applies `change` to any number of elements. `others` is empty or as long as `values`.
-pub fn update(values: &mut [u8], others: &[u8], change: Change) {
+pub fn update(values: &mut [u8], others: &[u8], change: InPlaceFn) {
     let (whole, rest) = values.split_at_mut(values.len() & !15);
     let (whole_others, other_rest) = others.split_at(others.len() & !15);
     change(whole, whole_others);

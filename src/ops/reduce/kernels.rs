@@ -15,7 +15,7 @@ pub const MOST_ROWS: usize = 64;
 ///
 /// Kernels move whole vectors. So 16 bytes must be readable after a row that is shorter than a vector (along) or
 /// not a whole number of them (across), and `centers` and `out` must have a vector to spare.
-pub struct Block {
+pub struct ReduceBlock {
     pub data: *const u8,
     pub rows: usize,
     pub cols: usize,
@@ -31,31 +31,31 @@ pub struct Block {
 }
 
 #[derive(Clone, Copy)]
-pub struct Kernel {
-    pub run: unsafe fn(&Block),
+pub struct ReduceKernel {
+    pub run: unsafe fn(&ReduceBlock),
     /// The dtype of its results.
     pub writes: DType,
 }
 
-impl Kernel {
-    pub const fn along<S: Step>() -> Self {
-        Self { run: along::<S>, writes: Value::<S>::DTYPE }
+impl ReduceKernel {
+    pub const fn along<S: ReduceStep>() -> Self {
+        Self { run: along::<S>, writes: Accumulator::<S>::DTYPE }
     }
 
-    pub const fn across<S: Step>() -> Self {
-        Self { run: across::<S>, writes: Value::<S>::DTYPE }
+    pub const fn across<S: ReduceStep>() -> Self {
+        Self { run: across::<S>, writes: Accumulator::<S>::DTYPE }
     }
 }
 
-pub type Value<S> = <<S as Step>::Monoid as Monoid>::Value;
+pub type Accumulator<S> = <<S as ReduceStep>::Monoid as Monoid>::Value;
 
 /// How a reduction loads elements as a vector of terms. It holds its constants, which engines would rebuild in the
 /// loop.
-pub trait Step: Copy {
+pub trait ReduceStep: Copy {
     type Monoid: Monoid;
     type Input;
     /// The elements in one step. Only [`along`] takes a step that has more of them than terms.
-    const ELEMENTS: usize = Value::<Self>::LANES;
+    const ELEMENTS: usize = Accumulator::<Self>::LANES;
     const CENTERED: bool = false;
     /// Whether it is so cheap that the loop's overhead would show, and is worth unrolling further.
     const LIGHT: bool = false;
@@ -63,13 +63,13 @@ pub trait Step: Copy {
     const GROUP: usize = Self::ELEMENTS * if Self::LIGHT { 8 } else { 4 };
 
     /// The groups that are added one after the other before a subtotal is taken. Rounding errors grow with it.
-    const CHAIN: usize = if size_of::<Value<Self>>() == 8 && size_of::<Self::Input>() == 8 { 16 } else { 32 };
+    const CHAIN: usize = if size_of::<Accumulator<Self>>() == 8 && size_of::<Self::Input>() == 8 { 16 } else { 32 };
 
-    fn new(block: &Block) -> Self;
+    fn new(block: &ReduceBlock) -> Self;
 
     /// # Safety
-    /// [`Step::ELEMENTS`] elements at `at` must be readable.
-    unsafe fn terms(self, at: *const Self::Input, center: V<Value<Self>>, row: usize) -> V<Value<Self>>;
+    /// [`ReduceStep::ELEMENTS`] elements at `at` must be readable.
+    unsafe fn terms(self, at: *const Self::Input, center: V<Accumulator<Self>>, row: usize) -> V<Accumulator<Self>>;
 
     /// The combined terms of `at..end`, which is whole groups of steps.
     ///
@@ -80,9 +80,9 @@ pub trait Step: Copy {
         self,
         mut at: *const Self::Input,
         end: *const Self::Input,
-        center: V<Value<Self>>,
-        identity: V<Value<Self>>,
-    ) -> V<Value<Self>> {
+        center: V<Accumulator<Self>>,
+        identity: V<Accumulator<Self>>,
+    ) -> V<Accumulator<Self>> {
         let (combine, watch, start) = (Self::Monoid::quick, Self::Monoid::watch, at);
         // Four subtotals, because the compiler turns a tree of integer additions into one slow chain.
         seq!(I in 0..4 { let (mut subtotal~I, mut watched~I) = (identity, splat(0u8).bitcast()); });
@@ -111,18 +111,18 @@ pub trait Step: Copy {
         total
     }
 
-    /// [`Step::terms`] of the elements whose share of the vector `keep` is all ones.
+    /// [`ReduceStep::terms`] of the elements whose share of the vector `keep` is all ones.
     ///
     /// # Safety
-    /// As for [`Step::terms`].
+    /// As for [`ReduceStep::terms`].
     #[inline(always)]
     unsafe fn some_terms(
         self,
         at: *const Self::Input,
-        center: V<Value<Self>>,
+        center: V<Accumulator<Self>>,
         keep: U8,
         identity: U8,
-    ) -> V<Value<Self>> {
+    ) -> V<Accumulator<Self>> {
         ((unsafe { self.terms(at, center, 0) }.to_bytes() & keep) | (identity & !keep)).bitcast()
     }
 }
@@ -136,15 +136,15 @@ fn byte_mask(start: usize, end: usize) -> U8 {
 
 /// One result for each row.
 #[inline(never)]
-unsafe fn along<S: Step>(block: &Block) {
+unsafe fn along<S: ReduceStep>(block: &ReduceBlock) {
     let (step, combine) = (S::new(block), S::Monoid::combine);
     let identity = std::hint::black_box(splat(S::Monoid::IDENTITY));
-    let &Block { rows, cols, stride, .. } = block;
+    let &ReduceBlock { rows, cols, stride, .. } = block;
     let (per, share) = (S::ELEMENTS, 16 / S::ELEMENTS);
     let group = S::GROUP;
-    let (out, centers) = (block.out.cast::<Value<S>>(), block.centers.cast::<Value<S>>());
+    let (out, centers) = (block.out.cast::<Accumulator<S>>(), block.centers.cast::<Accumulator<S>>());
     let rest = cols % per;
-    // SAFETY: `Block` promises the rows and the spare bytes after them.
+    // SAFETY: `ReduceBlock` promises the rows and the spare bytes after them.
     unsafe {
         let center = |row: usize| {
             if S::CENTERED { splat(*centers.add(row)) } else { identity }
@@ -202,12 +202,12 @@ unsafe fn fold_lanes<M: Monoid>(vectors: *mut M::Value, mut count: usize) {
 
 /// One result for each column. Each quarter of the rows is one long stream, which prefetchers follow.
 #[inline(never)]
-unsafe fn across<S: Step>(block: &Block) {
+unsafe fn across<S: ReduceStep>(block: &ReduceBlock) {
     let (step, combine) = (S::new(block), S::Monoid::combine);
-    let &Block { rows, cols, stride, rows_before, .. } = block;
-    let out = block.out.cast::<Value<S>>();
+    let &ReduceBlock { rows, cols, stride, rows_before, .. } = block;
+    let out = block.out.cast::<Accumulator<S>>();
     let to_centers = block.centers.addr().wrapping_sub(out.addr());
-    // SAFETY: `Block` promises the rows and the spare bytes after them.
+    // SAFETY: `ReduceBlock` promises the rows and the spare bytes after them.
     unsafe {
         let end = out.byte_add(16 * cols.div_ceil(S::ELEMENTS));
         if rows_before == 0 {
@@ -225,7 +225,7 @@ unsafe fn across<S: Step>(block: &Block) {
                     while slot != end {
                         let $total = load_at(slot);
                         let center = block.centers.with_addr(slot.addr().wrapping_add(to_centers));
-                        let center = if S::CENTERED { load_at::<Value<S>>(center.cast()) } else { $total };
+                        let center = if S::CENTERED { load_at::<Accumulator<S>>(center.cast()) } else { $total };
                         let $terms = seq!(I in 0..$count { [#({
                             let below = gap.wrapping_mul(I);
                             step.terms(at.byte_add(below * stride), center, rows_before + row + below)
@@ -255,11 +255,11 @@ pub fn matches<T: Lane>(x: V<T>, center: V<T>) -> Mask<T> {
 
 /// For each row, [`LONGEST_ROW`] less the first column that [`matches`], as an `i32`; 0 if none does.
 #[inline(never)]
-pub unsafe fn find_along<T: Lane>(block: &Block) {
+pub unsafe fn find_along<T: Lane>(block: &ReduceBlock) {
     let (cols, lanes) = (block.cols, T::LANES);
     let last = cols.saturating_sub(lanes);
     for row in 0..block.rows {
-        // SAFETY: `Block` promises the rows and the spare bytes after them.
+        // SAFETY: `ReduceBlock` promises the rows and the spare bytes after them.
         unsafe {
             let start = block.data.add(row * block.stride).cast::<T>();
             let center = splat(*block.centers.cast::<T>().add(row));

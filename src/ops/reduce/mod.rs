@@ -23,7 +23,7 @@ mod statistics;
 mod steps;
 mod totals;
 
-pub use dims::Over;
+pub use dims::ReduceDims;
 pub use extremes::{Extreme, extreme, extreme_value, position, require_elements, truth};
 pub use scan::{running_extreme, running_product, running_sum};
 pub use statistics::{computed_norm, log_sum_exp, moments, norm, variance};

@@ -1,7 +1,7 @@
 //! Cuts a reduction into tiles of results, and each tile's elements into a binary tree of blocks.
 //! The tree depends on the layout alone, so results do not depend on threads.
 
-use super::Over;
+use super::ReduceDims;
 use super::kernels::{LONGEST_ROW, MOST_ROWS};
 use crate::tensor::{Axes, Axis, Layout, Region, advance, merged_axes};
 use std::ops::Range;
@@ -28,14 +28,14 @@ const JOINED_ROW: usize = 256;
 const DECODED_STRIDE: usize = 32;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Storage {
+pub enum InputStorage {
     /// Plain storage in the dtype that the kernels read.
     Readable,
     Plain,
     Encoded,
 }
 
-pub struct Plan {
+pub struct ReducePlan {
     /// The loops around tiles. The last steps along `kept`.
     tiles: Axes,
     /// The reduced loops around blocks.
@@ -61,14 +61,14 @@ pub struct Plan {
 }
 
 /// Neighbouring results that are computed together.
-pub struct Tile {
+pub struct ResultTile {
     offsets: [usize; 4],
     pub len: usize,
 }
 
 /// A node of the tree: steps of the loops around blocks, and of the reduced direction.
 #[derive(Clone)]
-pub struct Span {
+pub struct Subtree {
     outer: Range<usize>,
     pub inner: Range<usize>,
 }
@@ -84,7 +84,7 @@ fn take_nearest(axes: &mut Axes) -> Axis {
 }
 
 /// The merged loops of a reduction, from the longest stride to the shortest.
-fn axes(layout: &Layout, over: Over, ordered: bool) -> Axes {
+fn axes(layout: &Layout, over: ReduceDims, ordered: bool) -> Axes {
     let (mut results, mut positions) = (1, isize::from(ordered));
     let (mut output, mut position) = (layout.clone(), layout.clone());
     for (dim, &size) in layout.shape.iter().enumerate().rev() {
@@ -107,24 +107,24 @@ fn steps(mut axis: Axis, len: usize) -> Axis {
 
 /// What a plan depends on besides the layout.
 #[derive(Clone, Copy)]
-pub struct Needs {
-    pub storage: Storage,
+pub struct PlanOptions {
+    pub storage: InputStorage,
     /// Whether the elements' positions matter, as for `argmax`.
     pub ordered: bool,
     /// Whether a block may be a stack of small matrices.
     pub stackable: bool,
 }
 
-impl Plan {
+impl ReducePlan {
     /// Blocks of all of two loops, with none around them.
-    fn of_block(offsets: [usize; 4], kept: Axis, reduced: Axis, storage: Storage) -> Self {
+    fn of_block(offsets: [usize; 4], kept: Axis, reduced: Axis, storage: InputStorage) -> Self {
         Self {
             tiles: Axes::new(),
             blocks: Axes::new(),
             kept,
             reduced,
             along: false,
-            in_place: storage == Storage::Readable,
+            in_place: storage == InputStorage::Readable,
             stacked_cols: 0,
             copies: Axis::UNIT,
             repeats: 1,
@@ -138,7 +138,12 @@ impl Plan {
     /// The plan for row-major elements from `offset`, if they are a single block. It spares small calls the general
     /// planning.
     #[inline(always)]
-    pub fn single(shape: &[usize], offset: usize, over: Over, needs: Needs) -> Option<(Self, Tile)> {
+    pub fn single(
+        shape: &[usize],
+        offset: usize,
+        over: ReduceDims,
+        options: PlanOptions,
+    ) -> Option<(Self, ResultTile)> {
         let (mut outer, mut len, mut inner) = (1, 1, 1);
         for (dim, &size) in shape.iter().enumerate().rev().filter(|&(_, &size)| size > 1) {
             if over.reduces(dim) && outer > 1 {
@@ -151,26 +156,26 @@ impl Plan {
             } *= size;
         }
         let (along, results) = (inner == 1, outer * inner);
-        let longest = if needs.storage == Storage::Readable { LONGEST_ROW } else { STAGED };
-        let fits = if along { results <= TILE / 2 } else { results <= TILE && len <= MOST_ROWS && needs.stackable };
+        let longest = if options.storage == InputStorage::Readable { LONGEST_ROW } else { STAGED };
+        let fits = if along { results <= TILE / 2 } else { results <= TILE && len <= MOST_ROWS && options.stackable };
         let kept = Axis { size: results, strides: [if along { len as isize } else { 1 }, 1, 0, 1] };
         let reduced = Axis { size: len, strides: [inner as isize, 0, 1, 0] };
         let offsets = [offset, 0, 0, 0];
         (fits && results * len <= longest).then(|| {
             let stacked_cols = if along { 0 } else { inner };
             (
-                Self { along, stacked_cols, ..Self::of_block(offsets, kept, reduced, needs.storage) },
-                Tile { offsets, len: results },
+                Self { along, stacked_cols, ..Self::of_block(offsets, kept, reduced, options.storage) },
+                ResultTile { offsets, len: results },
             )
         })
     }
 
     /// `layout` is not empty.
     #[inline(never)]
-    pub fn new(layout: &Layout, over: Over, needs: Needs) -> Self {
-        let mut plan = Self::of_block([layout.offset, 0, 0, 0], Axis::UNIT, Axis::UNIT, needs.storage);
+    pub fn new(layout: &Layout, over: ReduceDims, options: PlanOptions) -> Self {
+        let mut plan = Self::of_block([layout.offset, 0, 0, 0], Axis::UNIT, Axis::UNIT, options.storage);
         let mut results = 1;
-        for &(mut axis) in axes(layout, over, needs.ordered).iter() {
+        for &(mut axis) in axes(layout, over, options.ordered).iter() {
             if axis.strides[INPUT] < 0 && axis.strides[POSITION] == 0 {
                 advance(&[axis], axis.size - 1, &mut plan.offsets);
                 axis.strides.iter_mut().for_each(|stride| *stride = -*stride);
@@ -184,11 +189,11 @@ impl Plan {
             }
         }
         (plan.kept, plan.reduced) = (take_nearest(&mut plan.tiles), take_nearest(&mut plan.blocks));
-        if !(needs.stackable && plan.stack()) {
-            if !needs.ordered {
+        if !(options.stackable && plan.stack()) {
+            if !options.ordered {
                 plan.keep_parts(results);
             }
-            plan.shape_blocks(needs.storage);
+            plan.shape_blocks(options.storage);
         }
         plan
     }
@@ -231,10 +236,10 @@ impl Plan {
     }
 
     /// Chooses the blocks' loops, direction and size.
-    fn shape_blocks(&mut self, storage: Storage) {
+    fn shape_blocks(&mut self, storage: InputStorage) {
         let Self { tiles, blocks, kept, reduced, .. } = self;
         for axis in tiles.iter_mut().chain(blocks.iter_mut()) {
-            let gathers = storage != Storage::Encoded || reach(axis) < DECODED_STRIDE;
+            let gathers = storage != InputStorage::Encoded || reach(axis) < DECODED_STRIDE;
             let small = gathers && kept.size * reduced.size < SMALL_BLOCK;
             let chosen = if axis.strides[OUTPUT] == 0 { &mut *reduced } else { &mut *kept };
             if small && axis.size > chosen.size {
@@ -268,21 +273,21 @@ impl Plan {
         self.tile_len * self.root().outer.len() * self.reduced.size
     }
 
-    pub fn tile(&self, index: usize) -> Tile {
+    pub fn tile(&self, index: usize) -> ResultTile {
         let mut offsets = self.offsets;
         advance(&self.tiles, index, &mut offsets);
         let done = self.tiles.last().map_or(0, |step| index % step.size) * self.tile_len;
-        Tile { offsets, len: self.tile_len.min(self.kept.size - done) }
+        ResultTile { offsets, len: self.tile_len.min(self.kept.size - done) }
     }
 
     /// Where a tile's results go, a row for each copy.
-    pub fn results(&self, tile: &Tile) -> Region {
+    pub fn results(&self, tile: &ResultTile) -> Region {
         let line = Region::line(tile.offsets[OUTPUT], tile.len, self.kept.strides[OUTPUT]);
         Region { rows: self.copies.size, row_stride: self.copies.strides[OUTPUT], ..line }
     }
 
-    pub fn root(&self) -> Span {
-        Span { outer: 0..self.blocks.iter().map(|axis| axis.size).product(), inner: 0..self.reduced.size }
+    pub fn root(&self) -> Subtree {
+        Subtree { outer: 0..self.blocks.iter().map(|axis| axis.size).product(), inner: 0..self.reduced.size }
     }
 
     /// How many of a block's `rows` are read as one, so that narrow rows fill vectors.
@@ -291,7 +296,7 @@ impl Plan {
     }
 
     /// The two halves of a span, unless it is one block.
-    pub fn split(&self, span: &Span) -> Option<[Span; 2]> {
+    pub fn split(&self, span: &Subtree) -> Option<[Subtree; 2]> {
         let [mut first, mut second] = [span.clone(), span.clone()];
         let longest = match (self.along, self.in_place) {
             (true, true) => LONGEST_ROW,
@@ -311,7 +316,7 @@ impl Plan {
     }
 
     /// The offsets of a block's first element.
-    pub fn corner(&self, tile: &Tile, block: &Span) -> [usize; 4] {
+    pub fn corner(&self, tile: &ResultTile, block: &Subtree) -> [usize; 4] {
         let mut offsets = tile.offsets;
         if block.outer.start > 0 {
             advance(&self.blocks, block.outer.start, &mut offsets);

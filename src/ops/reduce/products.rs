@@ -2,18 +2,18 @@
 //! can reach multiplies 64-bit lanes, and imitating that is several times slower.
 #![expect(unsafe_code)]
 
-use super::kernels::{Block, Kernel};
-use super::reduction::Fold;
+use super::kernels::{ReduceBlock, ReduceKernel};
+use super::reduction::ReduceKernels;
 use crate::tensor::DType;
 use num_traits::AsPrimitive;
 use seq_macro::seq;
 
-pub fn fold(reads: DType) -> Fold {
-    const fn of<T: AsPrimitive<i64>>() -> Fold {
-        const fn kernel(run: unsafe fn(&Block)) -> Kernel {
-            Kernel { run, writes: DType::I64 }
+pub fn fold(reads: DType) -> ReduceKernels {
+    const fn of<T: AsPrimitive<i64>>() -> ReduceKernels {
+        const fn kernel(run: unsafe fn(&ReduceBlock)) -> ReduceKernel {
+            ReduceKernel { run, writes: DType::I64 }
         }
-        Fold {
+        ReduceKernels {
             along: kernel(along::<T>),
             across: kernel(across::<T>),
             merge: kernel(across::<i64>),
@@ -38,9 +38,9 @@ unsafe fn read<T: AsPrimitive<i64>>(at: *const T) -> i64 {
 }
 
 #[inline(never)]
-unsafe fn along<T: AsPrimitive<i64>>(&Block { data, rows, cols, stride, out, .. }: &Block) {
+unsafe fn along<T: AsPrimitive<i64>>(&ReduceBlock { data, rows, cols, stride, out, .. }: &ReduceBlock) {
     for row in 0..rows {
-        // SAFETY: `Block` promises the rows, and space for their results.
+        // SAFETY: `ReduceBlock` promises the rows, and space for their results.
         unsafe {
             let mut at = data.add(row * stride).cast::<T>();
             let (groups_end, end) = (at.add(cols - cols % 8), at.add(cols));
@@ -59,8 +59,8 @@ unsafe fn along<T: AsPrimitive<i64>>(&Block { data, rows, cols, stride, out, .. 
 }
 
 #[inline(never)]
-unsafe fn across<T: AsPrimitive<i64>>(&Block { data, rows, cols, stride, rows_before, out, .. }: &Block) {
-    // SAFETY: `Block` promises the rows, and space for the columns' results.
+unsafe fn across<T: AsPrimitive<i64>>(&ReduceBlock { data, rows, cols, stride, rows_before, out, .. }: &ReduceBlock) {
+    // SAFETY: `ReduceBlock` promises the rows, and space for the columns' results.
     unsafe {
         let (mut top, mut slot) = (data.cast::<T>(), out.cast::<i64>());
         let so_far = |slot: *mut i64| if rows_before == 0 { 1 } else { slot.read_unaligned() };

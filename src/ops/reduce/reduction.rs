@@ -1,39 +1,39 @@
 //! The description of a reduction: its kernels, and how its elements are read. `engine` runs it.
 
-use super::in_place::Change;
-use super::kernels::{Kernel, Step};
+use super::in_place::InPlaceFn;
+use super::kernels::{ReduceKernel, ReduceStep};
 use crate::tensor::{DType, Tensor};
 
 /// The kernels of one reduction for one dtype.
 #[derive(Clone, Copy)]
-pub struct Fold {
-    pub along: Kernel,
-    pub across: Kernel,
+pub struct ReduceKernels {
+    pub along: ReduceKernel,
+    pub across: ReduceKernel,
     /// Combines results across rows. The others' results are converted to its dtype, which is the reduction's.
-    pub merge: Kernel,
+    pub merge: ReduceKernel,
     /// Like `merge`, but along rows.
-    pub merge_along: Kernel,
+    pub merge_along: ReduceKernel,
 }
 
-impl Fold {
-    pub const fn new<Along: Step, Across: Step, Merge: Step>() -> Self {
+impl ReduceKernels {
+    pub const fn new<Along: ReduceStep, Across: ReduceStep, Merge: ReduceStep>() -> Self {
         Self {
-            along: Kernel::along::<Along>(),
-            across: Kernel::across::<Across>(),
-            merge: Kernel::across::<Merge>(),
-            merge_along: Kernel::along::<Merge>(),
+            along: ReduceKernel::along::<Along>(),
+            across: ReduceKernel::across::<Across>(),
+            merge: ReduceKernel::across::<Merge>(),
+            merge_along: ReduceKernel::along::<Merge>(),
         }
     }
 }
 
 pub struct Reduction<'a> {
-    pub fold: Fold,
+    pub fold: ReduceKernels,
     /// Elements are cast to this dtype first.
     pub cast: DType,
     /// Then to this one, which the kernels read.
     pub reads: DType,
     /// Changes the elements before the kernels see them, given the center of each.
-    pub prepare: Option<Change<'a>>,
+    pub prepare: Option<InPlaceFn<'a>>,
     /// One value for each result, dense and in the dtype that the kernels read.
     pub centers: Option<&'a Tensor>,
     /// The kernels take centers, which are all zero.
@@ -47,7 +47,7 @@ pub struct Reduction<'a> {
 }
 
 impl Reduction<'_> {
-    pub fn new(fold: Fold, reads: DType) -> Self {
+    pub fn new(fold: ReduceKernels, reads: DType) -> Self {
         Self {
             fold,
             cast: reads,

@@ -1,7 +1,7 @@
 //! Reductions of a few dense rows of floats, for kernels that work on slices. They use one thread and no heap.
 #![expect(unsafe_code)]
 
-use super::kernels::{Block, Kernel, LONGEST_ROW};
+use super::kernels::{LONGEST_ROW, ReduceBlock, ReduceKernel};
 use super::map_row::Real;
 use super::monoid::{Max, Sum};
 use super::steps::{Flipped, Plain, Squared};
@@ -13,9 +13,9 @@ use crate::tensor::{DType, Element, Scratch};
 pub const BATCH: usize = 64;
 
 /// Scratch memory for the results of a batch, and for the kernels to work in.
-pub struct Results(Scratch);
+pub struct RowResults(Scratch);
 
-impl Results {
+impl RowResults {
     #[inline(always)]
     pub fn uninit() -> Self {
         Self(Scratch::uninit())
@@ -23,13 +23,13 @@ impl Results {
 
     /// Space for results that the caller computes itself.
     #[inline(always)]
-    pub fn room<T: Lane>(&mut self, rows: usize) -> &mut [T] {
+    pub fn slots<T: Lane>(&mut self, rows: usize) -> &mut [T] {
         self.0.take(rows)
     }
 
     /// One sum for each row of `len` values.
     pub fn sums<T: FloatLane + Element>(&mut self, values: &[T], len: usize) -> &mut [T] {
-        let kernel = dispatch!(float, T::DTYPE, F => Kernel::along::<Plain<Sum<F>>>());
+        let kernel = dispatch!(float, T::DTYPE, F => ReduceKernel::along::<Plain<Sum<F>>>());
         self.reduce(kernel, values, len, &[], |a, b| a + b)
     }
 
@@ -37,8 +37,8 @@ impl Results {
     pub fn maxima<T: FloatLane + Element>(&mut self, values: &[T], len: usize) -> &mut [T] {
         // A step that flips nothing is unrolled further, which pays only for long rows.
         let kernel = match T::DTYPE {
-            DType::F32 if len >= 256 => Kernel::along::<Plain<Max<f32>>>(),
-            dtype => dispatch!(float, dtype, F => Kernel::along::<Flipped<F>>()),
+            DType::F32 if len >= 256 => ReduceKernel::along::<Plain<Max<f32>>>(),
+            dtype => dispatch!(float, dtype, F => ReduceKernel::along::<Flipped<F>>()),
         };
         self.reduce(kernel, values, len, &[], |a, b| if a.is_nan() || a > b { a } else { b })
     }
@@ -46,14 +46,14 @@ impl Results {
     /// Each row's sum of squared distances from its center.
     pub fn squared_distances<T: FloatLane + Element>(&mut self, values: &[T], len: usize, centers: &[T]) -> &mut [T] {
         assert!(centers.len() * len >= values.len());
-        let kernel = dispatch!(float, T::DTYPE, F => Kernel::along::<Squared<F>>());
+        let kernel = dispatch!(float, T::DTYPE, F => ReduceKernel::along::<Squared<F>>());
         self.reduce(kernel, values, len, centers, |a, b| a + b)
     }
 
     #[inline(never)]
     fn reduce<T: Lane>(
         &mut self,
-        kernel: Kernel,
+        kernel: ReduceKernel,
         values: &[T],
         len: usize,
         centers: &[T],
@@ -71,7 +71,7 @@ impl Results {
         let pieces = len.div_ceil(LONGEST_ROW);
         for piece in 0..pieces {
             let start = piece * (len / pieces);
-            let block = Block {
+            let block = ReduceBlock {
                 data: data.wrapping_add(start).cast(),
                 rows,
                 cols: if piece + 1 == pieces { len - start } else { len / pieces },
@@ -93,10 +93,10 @@ impl Results {
 
 /// The largest value, or NaN. The row is not empty.
 pub fn max<T: Real>(row: &[T]) -> T {
-    Results::uninit().maxima(row, row.len())[0]
+    RowResults::uninit().maxima(row, row.len())[0]
 }
 
 /// The sum of a row that is not empty.
 pub fn sum<T: Real>(row: &[T]) -> T {
-    Results::uninit().sums(row, row.len())[0]
+    RowResults::uninit().sums(row, row.len())[0]
 }

@@ -2,8 +2,8 @@
 #![expect(unsafe_code)]
 
 use super::in_place::copy_start;
-use super::kernels::{Block, Kernel, LONGEST_ROW, MOST_ROWS};
-use super::plan::{CENTER, INPUT, POSITION, Plan, STAGED, Span, TILE, Tile};
+use super::kernels::{LONGEST_ROW, MOST_ROWS, ReduceBlock, ReduceKernel};
+use super::plan::{CENTER, INPUT, POSITION, ReducePlan, ResultTile, STAGED, Subtree, TILE};
 use super::reduction::Reduction;
 use crate::error::Result;
 use crate::parallel::{self, Disjoint};
@@ -16,8 +16,8 @@ pub const fn padded_bytes(elements: usize) -> usize {
     elements * 8 + 32
 }
 
-pub type Results = StackBuffer<{ padded_bytes(TILE) }>;
-type Stage = StackBuffer<{ padded_bytes(STAGED) }>;
+pub type TileResults = StackBuffer<{ padded_bytes(TILE) }>;
+type StagingBuffer = StackBuffer<{ padded_bytes(STAGED) }>;
 
 /// One tile with at least this many elements is shared among threads, as this many subtrees.
 const SHARED_TILE: usize = 1 << 18;
@@ -35,7 +35,16 @@ impl Reduction<'_> {
         let out = result.as_mut_ptr().cast();
         // SAFETY: the row fills a vector, the result has one to spare, and the kernel takes no centers.
         unsafe {
-            (along.run)(&Block { data, rows: 1, cols, stride: 0, centers: data, flip: self.flip, rows_before: 0, out })
+            (along.run)(&ReduceBlock {
+                data,
+                rows: 1,
+                cols,
+                stride: 0,
+                centers: data,
+                flip: self.flip,
+                rows_before: 0,
+                out,
+            })
         };
         copy_start(bytemuck::bytes_of(&result), output);
         true
@@ -48,24 +57,33 @@ impl Reduction<'_> {
         let (data, out) = (results.as_ptr(), out.as_mut_ptr());
         // SAFETY: both lengths were just checked, and merging takes no centers.
         unsafe {
-            (self.fold.merge.run)(&Block { data, rows, cols: len, stride, centers: data, flip: 0, rows_before, out })
+            (self.fold.merge.run)(&ReduceBlock {
+                data,
+                rows,
+                cols: len,
+                stride,
+                centers: data,
+                flip: 0,
+                rows_before,
+                out,
+            })
         };
     }
 }
 
-pub struct Run<'a> {
+pub struct ReduceRun<'a> {
     pub reduction: &'a Reduction<'a>,
     pub x: &'a Tensor,
     pub stored: &'a [u8],
-    pub plan: &'a Plan,
+    pub plan: &'a ReducePlan,
 }
 
-impl Run<'_> {
+impl ReduceRun<'_> {
     #[inline(never)]
     pub fn fold_tiles(&self, output: &mut [u8]) -> Result<()> {
         let (plan, width) = (self.plan, self.reduction.fold.merge.writes.width());
         let output = Disjoint::new(output);
-        let deliver = |tile: &Tile, results: &mut [u8]| {
+        let deliver = |tile: &ResultTile, results: &mut [u8]| {
             if plan.repeats > 1 {
                 self.repeat(results, tile.len);
             }
@@ -77,7 +95,7 @@ impl Run<'_> {
         let tiles = plan.tile_count();
         let cost = plan.tile_elements();
         if parallel::threads() > 1 && tiles < 4 * parallel::threads() && cost >= SHARED_TILE {
-            let mut subtrees = Buffer::uninit(SUBTREES * Results::BYTES)?;
+            let mut subtrees = Buffer::uninit(SUBTREES * TileResults::BYTES)?;
             for tile in (0..tiles).map(|index| plan.tile(index)) {
                 self.fold_shared(&tile, &mut subtrees);
                 deliver(&tile, &mut subtrees);
@@ -86,7 +104,7 @@ impl Run<'_> {
         }
         // An addition with no store is a fraction of the usual unit of cost.
         parallel::ranges(tiles, cost / 2, &|tiles| {
-            let mut results = Results::uninit();
+            let mut results = TileResults::uninit();
             for tile in tiles.map(|index| plan.tile(index)) {
                 self.fold(&tile, &plan.root(), results.bytes());
                 deliver(&tile, results.bytes());
@@ -99,7 +117,7 @@ impl Run<'_> {
     #[inline(never)]
     fn repeat(&self, results: &mut [u8], len: usize) {
         let (repeats, bytes) = (self.plan.repeats, len * self.reduction.fold.merge.writes.width());
-        let (mut once, mut so_far) = (Results::uninit(), Results::uninit());
+        let (mut once, mut so_far) = (TileResults::uninit(), TileResults::uninit());
         copy_start(&results[..bytes], once.bytes());
         for bit in (0..repeats.ilog2()).rev() {
             copy_start(&results[..bytes], so_far.bytes());
@@ -110,8 +128,8 @@ impl Run<'_> {
         }
     }
 
-    /// Reduces a span pairwise. `out` is as long as [`Results`].
-    fn fold(&self, tile: &Tile, span: &Span, out: &mut [u8]) {
+    /// Reduces a span pairwise. `out` is as long as [`TileResults`].
+    fn fold(&self, tile: &ResultTile, span: &Subtree, out: &mut [u8]) {
         let Some([first, second]) = &self.plan.split(span) else {
             return self.fold_block(tile, span, out);
         };
@@ -119,14 +137,14 @@ impl Run<'_> {
         if self.reduction.settled.is_some_and(|settled| out[..tile.len].iter().all(|&result| result == settled)) {
             return;
         }
-        let mut rest = Results::uninit();
+        let mut rest = TileResults::uninit();
         self.fold(tile, second, rest.bytes());
         self.reduction.merge(out, rest.bytes(), 1, tile.len, 1);
     }
 
-    /// [`Run::fold`] of the root into the start of `subtrees`, with the top of the same tree spread over threads.
-    fn fold_shared(&self, tile: &Tile, subtrees: &mut [u8]) {
-        parallel::chunks(SUBTREES, [(subtrees, Results::BYTES)], &|task, [out]| {
+    /// [`ReduceRun::fold`] of the root into the start of `subtrees`, with the top of the same tree spread over threads.
+    fn fold_shared(&self, tile: &ResultTile, subtrees: &mut [u8]) {
+        parallel::chunks(SUBTREES, [(subtrees, TileResults::BYTES)], &|task, [out]| {
             let mut span = self.plan.root();
             for level in (0..SUBTREES.ilog2()).rev() {
                 match (self.plan.split(&span), task >> level & 1) {
@@ -138,15 +156,15 @@ impl Run<'_> {
             self.fold(tile, &span, out);
         });
         for level in 0..SUBTREES.ilog2() {
-            for pair in subtrees.chunks_exact_mut((2 * Results::BYTES) << level) {
-                let (first, second) = pair.split_at_mut(Results::BYTES << level);
+            for pair in subtrees.chunks_exact_mut((2 * TileResults::BYTES) << level) {
+                let (first, second) = pair.split_at_mut(TileResults::BYTES << level);
                 self.reduction.merge(first, second, 1, tile.len, 1);
             }
         }
     }
 
     #[inline(never)]
-    pub fn fold_block(&self, tile: &Tile, block: &Span, out: &mut [u8]) {
+    pub fn fold_block(&self, tile: &ResultTile, block: &Subtree, out: &mut [u8]) {
         let (plan, reduction) = (self.plan, self.reduction);
         let corner = plan.corner(tile, block);
         let joined = plan.joined(block.inner.len());
@@ -162,7 +180,8 @@ impl Run<'_> {
             (false, 0) => (across, reduction.fold.across),
             (false, cols) => (Region { rows: across.len() / cols, cols, ..across }, reduction.fold.across),
         };
-        let (mut centers, mut raw, mut converted) = (Results::uninit(), Results::uninit(), Results::uninit());
+        let (mut centers, mut raw, mut converted) =
+            (TileResults::uninit(), TileResults::uninit(), TileResults::uninit());
         if let Some(tensor) = reduction.centers {
             let line = Region::line(corner[CENTER], tile.len, plan.kept.strides[CENTER]);
             tensor.read_region(&Region { rows: joined, ..line }, reduction.reads, centers.bytes());
@@ -197,7 +216,7 @@ impl Run<'_> {
     }
 
     /// Runs a kernel over a region: on the storage as far as it can, and on staged copies of the other rows.
-    fn call(&self, kernel: Kernel, region: &Region, centers: &[u8], out: &mut [u8]) {
+    fn call(&self, kernel: ReduceKernel, region: &Region, centers: &[u8], out: &mut [u8]) {
         let along = self.plan.along;
         let width = self.reduction.reads.width();
         let row_bytes = region.cols * width;
@@ -206,7 +225,7 @@ impl Run<'_> {
         let mut on_rows = |data: &[u8], first: usize, mut rows: usize, stride: usize| {
             let (results_before, rows_before) =
                 if along { (first, 0) } else { (first / height * stacked_cols, first % height) };
-            let mut block = Block {
+            let mut block = ReduceBlock {
                 data: data.as_ptr(),
                 rows,
                 cols: region.cols,
@@ -237,7 +256,7 @@ impl Run<'_> {
                 .map_or(0, |spare| spare.checked_div(stride).map_or(region.rows, |last| region.rows.min(last + 1)));
             on_rows(data, 0, done, stride);
         }
-        let mut stage = Stage::uninit();
+        let mut stage = StagingBuffer::uninit();
         while done < region.rows {
             let rows = (STAGED / region.cols).min(region.rows - done);
             let offset = region.offset.wrapping_add_signed(done as isize * region.row_stride);
@@ -252,7 +271,7 @@ impl Run<'_> {
     fn stage(&self, region: &Region, centers: &[u8], stage: &mut [u8]) {
         let &Reduction { cast, reads, .. } = self.reduction;
         let bytes = region.len() * reads.width();
-        let mut other = Stage::uninit();
+        let mut other = StagingBuffer::uninit();
         if cast == reads || cast == self.x.dtype() {
             self.x.read_region(region, reads, &mut stage[..bytes]);
         } else {

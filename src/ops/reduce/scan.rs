@@ -2,9 +2,9 @@
 #![expect(unsafe_code)]
 
 use super::monoid::{Max, Monoid, Product, Sum, dispatch_max, order_flip};
-use super::scan_kernels::{Block, scan_block, scan_products, scan_single_columns, scan_singles};
+use super::scan_kernels::{ScanBlock, scan_block, scan_f32_columns, scan_f32_rows, scan_products};
 use super::totals::{integer_terms, total_dtype};
-use super::{Extreme, Over};
+use super::{Extreme, ReduceDims};
 use crate::error::Result;
 use crate::ops::parts::in_parts;
 use crate::parallel::{self, Disjoint};
@@ -15,13 +15,13 @@ const CAPACITY: usize = BLOCK - 16;
 /// The most columns in a block.
 const STRIP: usize = CAPACITY / 4;
 
-type Kernel = unsafe fn(&Block);
+type ScanKernel = unsafe fn(&ScanBlock);
 type RowScan = fn(&[f32], usize, &mut [f32]);
 
 struct Scan {
-    kernel: Kernel,
+    kernel: ScanKernel,
     /// The same scan for dense rows of float32, and for its columns.
-    of_singles: Option<(RowScan, Kernel)>,
+    f32_kernels: Option<(RowScan, ScanKernel)>,
     flip: u64,
     /// Elements are cast to the first dtype, scanned in the second, and stored as the third.
     dtypes: [DType; 3],
@@ -42,7 +42,7 @@ impl Scan {
                 let scan = |part: &Tensor| Ok([self.run(&part.dense_as(cast)?, dim as isize)?]);
                 // A lone column rounds like a row, so where columns are cut must not depend on the threads.
                 let least = if inner == 1 { parallel::threads() } else { 16 };
-                in_parts(x, Over::dim(dim), least, [stored], &scan).map(|[result]| result)
+                in_parts(x, ReduceDims::dim(dim), least, [stored], &scan).map(|[result]| result)
             }
         }
     }
@@ -52,7 +52,7 @@ impl Scan {
         let [_, computed, stored] = self.dtypes;
         let mut result = Tensor::uninit(stored, x.shape())?;
         let (inner, row_stride, col_stride) = (matrix.shape[1], matrix.strides[0], matrix.strides[1]);
-        if let Some((scan, _)) = self.of_singles.filter(|_| inner == 1) {
+        if let Some((scan, _)) = self.f32_kernels.filter(|_| inner == 1) {
             parallel::rows(result.values_mut(), len, 2 * len, &|first, out| {
                 scan(&x.values()[first * len..], len, out);
             });
@@ -64,7 +64,7 @@ impl Scan {
         let strip = inner.div_ceil(strips);
         let most_rows = CAPACITY / strip;
         let most_batches = if strips == 1 { (most_rows / len).max(1) } else { 1 };
-        let (kernel, computed) = self.of_singles.map_or((self.kernel, computed), |(_, kernel)| (kernel, DType::F32));
+        let (kernel, computed) = self.f32_kernels.map_or((self.kernel, computed), |(_, kernel)| (kernel, DType::F32));
         // Kernels work on the tensors themselves where those have their dtype and rows that fill a vector.
         let is_wide = inner * computed.width() >= 16;
         let input = x.storage_bytes().filter(|_| is_wide && x.dtype() == computed && col_stride == 1);
@@ -91,7 +91,7 @@ impl Scan {
                     if input.is_none() {
                         x.read_region(&region, computed, &mut source[..runs * run_bytes]);
                     }
-                    let block = Block {
+                    let block = ScanBlock {
                         source: input
                             .map_or(source.as_ptr(), |input| input.as_ptr().wrapping_add(offset * computed.width())),
                         target: if writes_output {
@@ -129,7 +129,7 @@ fn extremes(stored: DType, which: Extreme) -> Scan {
     let computed = stored.compute();
     Scan {
         kernel: dispatch_max!(computed, T => scan_block::<Max<T>>),
-        of_singles: None,
+        f32_kernels: None,
         flip: order_flip(computed, which == Extreme::Largest),
         dtypes: [stored, computed, stored],
     }
@@ -139,20 +139,20 @@ fn extremes(stored: DType, which: Extreme) -> Scan {
 fn totals<Float: Monoid<Value = f64>>(
     x: &Tensor,
     dtype: Option<DType>,
-    of_integers: Kernel,
+    of_integers: ScanKernel,
     of_bools: Extreme,
 ) -> Scan {
     match dtype.unwrap_or(total_dtype(x.dtype())) {
         DType::Bool => extremes(DType::Bool, of_bools),
         dtype if dtype.is_float() => Scan {
             kernel: scan_block::<Float>,
-            of_singles: (dtype == DType::F32).then_some((scan_singles::<Float>, scan_single_columns::<Float>)),
+            f32_kernels: (dtype == DType::F32).then_some((scan_f32_rows::<Float>, scan_f32_columns::<Float>)),
             flip: 0,
             dtypes: [dtype, DType::F64, dtype],
         },
         dtype => Scan {
             kernel: of_integers,
-            of_singles: None,
+            f32_kernels: None,
             flip: 0,
             dtypes: [integer_terms(x, dtype), DType::I64, dtype],
         },

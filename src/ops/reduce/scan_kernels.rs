@@ -6,7 +6,7 @@ use crate::simd::*;
 
 /// `[batches, rows, cols]` elements to scan down the rows. Rows that are shorter than a vector are dense, and have a
 /// vector to spare after them.
-pub struct Block {
+pub struct ScanBlock {
     pub source: *const u8,
     pub target: *mut u8,
     /// The elements from one row to the next, in the source and in the target.
@@ -20,7 +20,7 @@ pub struct Block {
     pub flip: u64,
 }
 
-impl Block {
+impl ScanBlock {
     /// Calls `scan` with the number of every `lanes` columns, and their tops in the source and in the target.
     /// The last columns overlap the ones before them.
     #[inline(always)]
@@ -40,11 +40,11 @@ impl Block {
 
 /// A vector that runs past its row writes where a later one will.
 #[inline(never)]
-pub unsafe fn scan_block<M: Monoid>(block: &Block) {
+pub unsafe fn scan_block<M: Monoid>(block: &ScanBlock) {
     let (flip, identity) = (splat(block.flip).to_bytes(), std::hint::black_box(splat(M::IDENTITY)));
-    let (&Block { rows, cols, pitches, is_first, .. }, lanes) = (block, M::Value::LANES);
+    let (&ScanBlock { rows, cols, pitches, is_first, .. }, lanes) = (block, M::Value::LANES);
     let last_lane = std::hint::black_box(U8::from_fn(TOKEN, |byte| (byte | (16 - size_of::<M::Value>())) as u8));
-    // SAFETY: `Block` promises the elements and the spare bytes after them.
+    // SAFETY: `ScanBlock` promises the elements and the spare bytes after them.
     block.each_column::<M::Value>(
         lanes,
         #[inline(always)]
@@ -72,9 +72,9 @@ pub unsafe fn scan_block<M: Monoid>(block: &Block) {
 
 /// [`scan_block`] of float32 in float64, converting in registers.
 #[inline(never)]
-pub unsafe fn scan_single_columns<M: Monoid<Value = f64>>(block: &Block) {
-    let (&Block { rows, pitches, is_first, .. }, identity) = (block, std::hint::black_box(splat(M::IDENTITY)));
-    // SAFETY: `Block` promises the elements and the spare bytes after them.
+pub unsafe fn scan_f32_columns<M: Monoid<Value = f64>>(block: &ScanBlock) {
+    let (&ScanBlock { rows, pitches, is_first, .. }, identity) = (block, std::hint::black_box(splat(M::IDENTITY)));
+    // SAFETY: `ScanBlock` promises the elements and the spare bytes after them.
     block.each_column::<f32>(
         4,
         #[inline(always)]
@@ -110,7 +110,7 @@ fn prefix<M: Monoid>(mut x: V<M::Value>, identity: V<M::Value>) -> V<M::Value> {
 
 /// Scans rows of `len` float32 in float64, converting in registers.
 #[inline(never)]
-pub fn scan_singles<M: Monoid<Value = f64>>(rows: &[f32], len: usize, out: &mut [f32]) {
+pub fn scan_f32_rows<M: Monoid<Value = f64>>(rows: &[f32], len: usize, out: &mut [f32]) {
     let identity = std::hint::black_box(splat(M::IDENTITY));
     let (mut source, mut target) = (rows[..out.len()].as_ptr(), out.as_mut_ptr());
     // SAFETY: both slices hold these rows.
@@ -136,9 +136,9 @@ pub fn scan_singles<M: Monoid<Value = f64>>(rows: &[f32], len: usize, out: &mut 
 
 /// [`scan_block`] for integer products, one element at a time, as [`products`](super::products) explains.
 #[inline(never)]
-pub unsafe fn scan_products(block: &Block) {
-    let &Block { rows, pitches, is_first, .. } = block;
-    // SAFETY: `Block` promises the elements.
+pub unsafe fn scan_products(block: &ScanBlock) {
+    let &ScanBlock { rows, pitches, is_first, .. } = block;
+    // SAFETY: `ScanBlock` promises the elements.
     block.each_column::<i64>(
         1,
         #[inline(always)]

@@ -1,13 +1,13 @@
 //! Variances, norms and `logsumexp`. Bool and integers give float32.
 
 use super::exponentials::exponentiate;
-use super::extremes::{require_elements, seeking, unflipped};
+use super::extremes::{extreme_reduction, require_elements, unflipped};
 use super::in_place::{each_pair, each_vector, take_logarithms, update};
 use super::monoid::Sum;
-use super::reduction::Fold;
+use super::reduction::ReduceKernels;
 use super::steps::{Plain, Squared};
-use super::totals::{divide, float_sum, summing};
-use super::{Extreme, Over, Reduction};
+use super::totals::{divide, float_sum, sum_reduction};
+use super::{Extreme, ReduceDims, Reduction};
 use crate::dispatch;
 use crate::error::{Result, ensure};
 use crate::simd::math::pow;
@@ -15,8 +15,8 @@ use crate::simd::*;
 use crate::tensor::{DType, Tensor};
 
 /// The sums of squared distances from `centers`, or else from zero, in the float `dtype`.
-fn squared_distances(x: &Tensor, over: Over, dtype: DType, centers: Option<&Tensor>) -> Result<Tensor> {
-    let fold = dispatch!(float, dtype, T => const { &Fold::new::<Squared<T>, Squared<T>, Plain<Sum<T>>>() });
+fn squared_distances(x: &Tensor, over: ReduceDims, dtype: DType, centers: Option<&Tensor>) -> Result<Tensor> {
+    let fold = dispatch!(float, dtype, T => const { &ReduceKernels::new::<Squared<T>, Squared<T>, Plain<Sum<T>>>() });
     Reduction { centers, around_zero: centers.is_none(), ..Reduction::new(*fold, dtype) }.run(x, over)
 }
 
@@ -49,9 +49,10 @@ fn needs_correction(means: &[f64], squares: &[f64], count: usize) -> bool {
 }
 
 /// Adds to float64 means the mean distance from them, which makes that of equal values exact.
-fn correct(means: &mut Tensor, x: &Tensor, over: Over) -> Result<()> {
+fn correct(means: &mut Tensor, x: &Tensor, over: ReduceDims) -> Result<()> {
     let prepare = &|values: &mut [u8], means: &[u8]| each_pair::<f64>(values, means, |value, mean| value - mean);
-    let mut errors = Reduction { prepare: Some(prepare), centers: Some(means), ..summing(DType::F64) }.run(x, over)?;
+    let mut errors =
+        Reduction { prepare: Some(prepare), centers: Some(means), ..sum_reduction(DType::F64) }.run(x, over)?;
     divide(&mut errors, over.count(x) as f64);
     means.values_mut::<f64>().iter_mut().zip(errors.values::<f64>()).for_each(|(mean, error)| *mean += error);
     Ok(())
@@ -59,7 +60,7 @@ fn correct(means: &mut Tensor, x: &Tensor, over: Over) -> Result<()> {
 
 /// The means and the sums of squared distances from them, in float32 or float64.
 /// Two passes, because a sum of squares cancels.
-pub fn moments(x: &Tensor, over: Over) -> Result<[Tensor; 2]> {
+pub fn moments(x: &Tensor, over: ReduceDims) -> Result<[Tensor; 2]> {
     let (mut dtype, count) = (x.dtype().or_float().compute(), over.count(x));
     let exact_below = if x.dtype().is_float() { f32::INFINITY } else { (1 << f32::MANTISSA_DIGITS) as f32 };
     loop {
@@ -78,7 +79,7 @@ pub fn moments(x: &Tensor, over: Over) -> Result<[Tensor; 2]> {
 }
 
 /// `var`, or with `root` `std`.
-pub fn variance(x: &Tensor, over: Over, correction: f64, root: bool) -> Result<Tensor> {
+pub fn variance(x: &Tensor, over: ReduceDims, correction: f64, root: bool) -> Result<Tensor> {
     let (result, count) = (x.dtype().or_float(), over.count(x));
     let [_, mut squares] = moments(x, over)?;
     let freedom = count as f64 - correction;
@@ -90,13 +91,13 @@ pub fn variance(x: &Tensor, over: Over, correction: f64, root: bool) -> Result<T
 }
 
 /// The `p`-norm of the elements as one vector.
-pub fn norm(x: &Tensor, over: Over, p: f64) -> Result<Tensor> {
+pub fn norm(x: &Tensor, over: ReduceDims, p: f64) -> Result<Tensor> {
     let result = x.dtype().or_float();
     computed_norm(x, over, p)?.cast(result)
 }
 
 /// [`norm`] before a half is rounded.
-pub fn computed_norm(x: &Tensor, over: Over, p: f64) -> Result<Tensor> {
+pub fn computed_norm(x: &Tensor, over: ReduceDims, p: f64) -> Result<Tensor> {
     ensure!(!p.is_nan(), Value, "p is NaN; pass a number, such as 2 or Infinity");
     let dtype = x.dtype().or_float().compute();
     if p == 2.0 {
@@ -105,7 +106,7 @@ pub fn computed_norm(x: &Tensor, over: Over, p: f64) -> Result<Tensor> {
         return Ok(squares);
     }
     if p == 0.0 {
-        return summing(DType::Bool).run(x, over)?.cast(dtype);
+        return sum_reduction(DType::Bool).run(x, over)?.cast(dtype);
     }
     let raise = |values: &mut [u8], p: f64| {
         dispatch!(float, dtype, T => {
@@ -121,24 +122,24 @@ pub fn computed_norm(x: &Tensor, over: Over, p: f64) -> Result<Tensor> {
     }
     if p.is_infinite() {
         let which = if p > 0.0 { Extreme::Largest } else { Extreme::Smallest };
-        return unflipped(&Reduction { prepare: Some(prepare), ..seeking(dtype, which) }, x, over);
+        return unflipped(&Reduction { prepare: Some(prepare), ..extreme_reduction(dtype, which) }, x, over);
     }
-    let mut sums = Reduction { prepare: Some(prepare), ..summing(dtype) }.run(x, over)?;
+    let mut sums = Reduction { prepare: Some(prepare), ..sum_reduction(dtype) }.run(x, over)?;
     update(sums.bytes_mut(), &[], &|values, _| raise(values, p.recip()));
     Ok(sums)
 }
 
-pub fn log_sum_exp(x: &Tensor, over: Over) -> Result<Tensor> {
+pub fn log_sum_exp(x: &Tensor, over: ReduceDims) -> Result<Tensor> {
     let result = x.dtype().or_float();
     let dtype = result.compute();
-    let peaks = seeking(dtype, Extreme::Largest).run(x, over)?;
+    let peaks = extreme_reduction(dtype, Extreme::Largest).run(x, over)?;
     let prepare = &|values: &mut [u8], peaks: &[u8]| {
         dispatch!(float, dtype, T => {
             each_pair::<T>(values, peaks, |value, peak| value - peak);
             exponentiate::<T>(bytemuck::cast_slice_mut(values), 0.0);
         })
     };
-    let mut sums = Reduction { prepare: Some(prepare), centers: Some(&peaks), ..summing(dtype) }.run(x, over)?;
+    let mut sums = Reduction { prepare: Some(prepare), centers: Some(&peaks), ..sum_reduction(dtype) }.run(x, over)?;
     update(sums.bytes_mut(), peaks.bytes(), &|sums, peaks| {
         take_logarithms(dtype, sums);
         dispatch!(float, dtype, T => each_pair::<T>(sums, peaks, |sum, peak| peak.is_finite().select(sum + peak, peak)))

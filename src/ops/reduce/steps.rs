@@ -1,8 +1,8 @@
-//! The implementations of [`Step`]: how each reduction loads its elements and converts them to the terms that it
+//! The implementations of [`ReduceStep`]: how each reduction loads its elements and converts them to the terms that it
 //! combines.
 #![expect(unsafe_code)]
 
-use super::kernels::{Block, LONGEST_ROW, MOST_ROWS, Step, Value, matches};
+use super::kernels::{Accumulator, LONGEST_ROW, MOST_ROWS, ReduceBlock, ReduceStep, matches};
 use super::monoid::{Max, Monoid, Product, Sum, flipped};
 use crate::simd::*;
 use crate::tensor::{DType, Element};
@@ -28,12 +28,17 @@ macro_rules! step {
 macro_rules! reads {
     (|$block:pat_param| $new:expr, |$step:pat_param, $at:ident, $center:pat_param, $row:pat_param| $terms:expr) => {
         #[inline(always)]
-        fn new($block: &Block) -> Self {
+        fn new($block: &ReduceBlock) -> Self {
             $new
         }
 
         #[inline(always)]
-        unsafe fn terms(self, $at: *const Self::Input, $center: V<Value<Self>>, $row: usize) -> V<Value<Self>> {
+        unsafe fn terms(
+            self,
+            $at: *const Self::Input,
+            $center: V<Accumulator<Self>>,
+            $row: usize,
+        ) -> V<Accumulator<Self>> {
             let $step = self.0;
             unsafe { $terms }
         }
@@ -44,7 +49,13 @@ macro_rules! reads {
 macro_rules! masks_elements {
     () => {
         #[inline(always)]
-        unsafe fn some_terms(self, at: *const Self::Input, _: V<Value<Self>>, keep: U8, _: U8) -> V<Value<Self>> {
+        unsafe fn some_terms(
+            self,
+            at: *const Self::Input,
+            _: V<Accumulator<Self>>,
+            keep: U8,
+            _: U8,
+        ) -> V<Accumulator<Self>> {
             self.add_neighbours(unsafe { load_at(at.cast::<u8>()) } & keep)
         }
     };
@@ -60,7 +71,7 @@ step!(
     Plain<M>, 0
 );
 
-impl<M: Monoid> Step for Plain<M> {
+impl<M: Monoid> ReduceStep for Plain<M> {
     type Monoid = M;
     type Input = M::Value;
     const LIGHT: bool = true;
@@ -72,7 +83,7 @@ step!(
     Flipped<T>, 1
 );
 
-impl<T: Lane> Step for Flipped<T>
+impl<T: Lane> ReduceStep for Flipped<T>
 where
     Max<T>: Monoid<Value = T>,
 {
@@ -89,7 +100,7 @@ step!(
     Widened<T>, 0
 );
 
-impl<T: Narrow> Step for Widened<T>
+impl<T: Widen> ReduceStep for Widened<T>
 where
     Sum<T::Wide>: Monoid<Value = T::Wide>,
 {
@@ -101,10 +112,10 @@ where
 
 step!(
     /// The factors of a float32 product, as float64. In float32 the roundings of factors near 1 nearly all go one way.
-    Factors, 0
+    ProductTerms, 0
 );
 
-impl Step for Factors {
+impl ReduceStep for ProductTerms {
     type Monoid = Product<f64>;
     type Input = f32;
     const LIGHT: bool = true;
@@ -113,7 +124,7 @@ impl Step for Factors {
 
 step!(
     /// [`Widened`] 32-bit integers along a row, which are widened only once in a chain.
-    Words<T>, 0
+    Int32Terms<T>, 0
 );
 
 /// The fewest elements for which [`sum_while_small`] makes up for its checks.
@@ -147,7 +158,7 @@ unsafe fn sum_while_small(mut at: *const i32, end: *const i32) -> (I64, *const i
     (first.0 + first.1 + second.0 + second.1, at)
 }
 
-impl<T: Narrow<Wide = i64> + IntLane + Element> Step for Words<T> {
+impl<T: Widen<Wide = i64> + IntLane + Element> ReduceStep for Int32Terms<T> {
     type Monoid = Sum<i64>;
     type Input = T;
     const GROUP: usize = 16;
@@ -196,7 +207,7 @@ pub fn signed_order(bits: I16) -> I16 {
     bits ^ ((bits >> 15).bitcast::<U16>() >> 1).bitcast::<I16>()
 }
 
-impl<T: Element> Step for HalfKeys<T> {
+impl<T: Element> ReduceStep for HalfKeys<T> {
     type Monoid = Max<i16>;
     type Input = i16;
     // The subtraction wraps the negative NaNs round to the top.
@@ -224,7 +235,7 @@ impl<T: Element> ByteQuads<T> {
     }
 }
 
-impl<T: Element> Step for ByteQuads<T> {
+impl<T: Element> ReduceStep for ByteQuads<T> {
     type Monoid = Sum<i32>;
     type Input = u8;
     const ELEMENTS: usize = 16;
@@ -236,28 +247,28 @@ impl<T: Element> Step for ByteQuads<T> {
 
 step!(
     /// bfloat16 as float32.
-    Brain, 0
+    FromBf16, 0
 );
 
-impl Step for Brain {
+impl ReduceStep for FromBf16 {
     type Monoid = Sum<f32>;
     type Input = u16;
     reads!(|_| Self([]), |_, at, _, _| (u16::load_widened(at) << 16).bitcast());
 }
 
 step!(
-    /// Sums of two neighbours of [`Brain`].
-    BrainPairs, 1
+    /// Sums of two neighbours of [`FromBf16`].
+    Bf16Pairs, 1
 );
 
-impl BrainPairs {
+impl Bf16Pairs {
     #[inline(always)]
     fn add_neighbours(self, halves: U8) -> F32 {
         (halves.bitcast::<U32>() << 16).bitcast::<F32>() + (halves & self.0[0]).bitcast::<F32>()
     }
 }
 
-impl Step for BrainPairs {
+impl ReduceStep for Bf16Pairs {
     type Monoid = Sum<f32>;
     type Input = u16;
     const ELEMENTS: usize = 8;
@@ -266,17 +277,17 @@ impl Step for BrainPairs {
     masks_elements!();
 }
 
-/// What [`Half`] and [`HalfPairs`] divide by: they leave out the difference of the two formats' exponent biases.
+/// What [`FromF16`] and [`F16Pairs`] divide by: they leave out the difference of the two formats' exponent biases.
 pub const HALF_SCALE: f64 = (1u128 << 112) as f64;
 /// The bits of a float16 that was sign-extended and moved to its place in a float32.
 const HALF_BITS: u32 = 0x8fff_e000;
 
 step!(
     /// float16 over [`HALF_SCALE`]. Infinities become NaN.
-    Half, 2
+    FromF16, 2
 );
 
-impl Step for Half {
+impl ReduceStep for FromF16 {
     type Monoid = Sum<f32>;
     type Input = i16;
     reads!(|_| Self([constant(HALF_BITS), constant(0x0f80_0000)]), |[bits, exponent], at, _, _| {
@@ -286,11 +297,11 @@ impl Step for Half {
 }
 
 step!(
-    /// Sums of two neighbours of [`Half`].
-    HalfPairs, 3
+    /// Sums of two neighbours of [`FromF16`].
+    F16Pairs, 3
 );
 
-impl HalfPairs {
+impl F16Pairs {
     /// Takes infinities and NaN for large numbers.
     #[inline(always)]
     fn add_finite(self, x: I16) -> F32 {
@@ -301,7 +312,7 @@ impl HalfPairs {
 
     /// Makes NaN of the sums whose `exponents` are all ones.
     #[inline(always)]
-    fn spoil(self, sums: F32, exponents: I16) -> F32 {
+    fn propagate_nans(self, sums: F32, exponents: I16) -> F32 {
         let exponent = self.0[1].bitcast::<I16>();
         // Each infinity or NaN adds -0x7c00, which as a float32 is a NaN.
         let odd = exponents.simd_eq(exponent).to_vector();
@@ -310,11 +321,11 @@ impl HalfPairs {
 
     #[inline(always)]
     fn add_neighbours(self, halves: U8) -> F32 {
-        self.spoil(self.add_finite(halves.bitcast()), (halves & self.0[1]).bitcast())
+        self.propagate_nans(self.add_finite(halves.bitcast()), (halves & self.0[1]).bitcast())
     }
 }
 
-impl Step for HalfPairs {
+impl ReduceStep for F16Pairs {
     type Monoid = Sum<f32>;
     type Input = u16;
     const ELEMENTS: usize = 8;
@@ -336,7 +347,7 @@ impl Step for HalfPairs {
             });
             at = at.wrapping_add(Self::GROUP);
         }
-        self.spoil(sums[0] + sums[1], largest[0].max(largest[1]))
+        self.propagate_nans(sums[0] + sums[1], largest[0].max(largest[1]))
     }
 }
 
@@ -345,7 +356,7 @@ step!(
     Squared<T>, 0
 );
 
-impl<T: Lane> Step for Squared<T>
+impl<T: Lane> ReduceStep for Squared<T>
 where
     Sum<T>: Monoid<Value = T>,
 {
@@ -363,7 +374,7 @@ step!(
     Found<T>, 0
 );
 
-impl<T: Lane> Step for Found<T> {
+impl<T: Lane> ReduceStep for Found<T> {
     type Monoid = Max<i8>;
     type Input = T;
     const ELEMENTS: usize = T::LANES;

@@ -1,7 +1,7 @@
 //! Enlarges float32 rows where they lie: a tap of four neighbouring outputs is a shuffle of one vector of inputs.
 #![expect(unsafe_code)]
 
-use super::pass::Source;
+use super::pass::PassInput;
 use super::windows::Windows;
 use crate::error::Result;
 use crate::ops::matmul::operand::fetch;
@@ -14,7 +14,7 @@ use std::ops::Range;
 const ROWS: usize = 16;
 
 /// Where the vector of inputs starts, the bytes of it that each output takes, and the bits of their weights.
-type Tap = [[u32; 4]; 3];
+type ShuffleTap = [[u32; 4]; 3];
 
 /// Like [`ROWS`], for output rows that blend two enlarged rows.
 const BLENDED_ROWS: usize = 32;
@@ -26,12 +26,12 @@ const FETCHED_PLANE: usize = 40_000;
 #[derive(Clone, Copy)]
 struct Blend {
     weights: [f32; 2],
-    next: Next,
+    next: NextBlend,
 }
 
 /// What the next output row blends.
 #[derive(Clone, Copy, PartialEq)]
-enum Next {
+enum NextBlend {
     Same,
     /// The row below, and the one after it.
     Row,
@@ -42,7 +42,7 @@ enum Next {
 
 pub struct Enlargement {
     /// `taps` for each four outputs. The last four overlap those before them.
-    table: Buffer<Tap>,
+    table: Buffer<ShuffleTap>,
     taps: usize,
     inputs: usize,
     outputs: usize,
@@ -52,7 +52,7 @@ impl Enlargement {
     /// `windows` have float32 weights, at most `taps` (2 or 4) each, at least four inputs and more outputs.
     pub fn new(windows: &Windows, weights: &[u32], taps: usize) -> Result<Self> {
         let Windows { inputs, outputs, .. } = *windows;
-        let mut table = Buffer::<Tap>::uninit(outputs.div_ceil(4) * taps)?;
+        let mut table = Buffer::<ShuffleTap>::uninit(outputs.div_ceil(4) * taps)?;
         for (number, [start, bytes, factors]) in table.iter_mut().enumerate() {
             let (first, tap) = ((number / taps * 4).min(outputs - 4), number % taps);
             let base = (windows.get(first).start + tap).min(inputs - 4);
@@ -90,9 +90,16 @@ impl Enlargement {
     ///
     /// # Safety
     /// `from` and `to` have all the planes, and nothing else uses these rows of `to`.
-    pub unsafe fn both_ways(&self, down: &Windows, outputs: Range<usize>, planes: usize, from: Source, to: *mut f32) {
+    pub unsafe fn both_ways(
+        &self,
+        down: &Windows,
+        outputs: Range<usize>,
+        planes: usize,
+        from: PassInput,
+        to: *mut f32,
+    ) {
         let weights: &[f32] = bytemuck::cast_slice(down.weights.as_deref().unwrap_or_default());
-        let mut blends = [Blend { weights: [0.0; 2], next: Next::Stop }; BLENDED_ROWS];
+        let mut blends = [Blend { weights: [0.0; 2], next: NextBlend::Stop }; BLENDED_ROWS];
         // Long rows may all fall into the same few sets of the cache.
         let step =
             if self.outputs >= 1000 || self.outputs.is_multiple_of(256) { BLENDED_ROWS / 2 } else { BLENDED_ROWS };
@@ -101,10 +108,10 @@ impl Enlargement {
             for (row, blend) in rows.clone().zip(&mut blends) {
                 // Linear windows that grow move by at most one row, and have two weights but at the last row.
                 let next = match down.get((row + 1).min(rows.end - 1)) {
-                    _ if row + 1 == rows.end => Next::Stop,
-                    next if next.start == down.get(row).start => Next::Same,
-                    next if next.start + 1 < down.inputs => Next::Row,
-                    _ => Next::Edge,
+                    _ if row + 1 == rows.end => NextBlend::Stop,
+                    next if next.start == down.get(row).start => NextBlend::Same,
+                    next if next.start + 1 < down.inputs => NextBlend::Row,
+                    _ => NextBlend::Edge,
                 };
                 *blend = Blend { weights: [weights[row * down.taps], weights[row * down.taps + 1]], next };
             }
@@ -126,7 +133,7 @@ impl Enlargement {
     /// Goes down the rows eight columns at a time. `pitch` counts bytes.
     #[inline(never)]
     unsafe fn blend_rows(&self, blends: *const Blend, has_below: bool, from: *const f32, pitch: usize, to: *mut f32) {
-        let (mut groups, outputs, zero) = (self.table.as_ptr().cast::<[Tap; 2]>(), self.outputs, splat(0f32));
+        let (mut groups, outputs, zero) = (self.table.as_ptr().cast::<[ShuffleTap; 2]>(), self.outputs, splat(0f32));
         let mut col = 0;
         while col < outputs {
             let (left, right) = (col.min(outputs - 4), (col + 4).min(outputs - 4));
@@ -135,11 +142,11 @@ impl Enlargement {
                 let taps = [in_registers(&*groups), in_registers(&*groups.add(usize::from(right > left)))];
                 let (mut row, mut blend, mut out) = (from, blends, (to.add(left), to.add(right)));
                 let mut lower = [enlarged::<2>(row, &taps[0]), enlarged::<2>(row, &taps[1])];
-                let mut next = if has_below { Next::Row } else { Next::Edge };
-                while next != Next::Stop {
+                let mut next = if has_below { NextBlend::Row } else { NextBlend::Edge };
+                while next != NextBlend::Stop {
                     let upper = lower;
                     row = row.wrapping_byte_add(pitch);
-                    lower = if next == Next::Row {
+                    lower = if next == NextBlend::Row {
                         [enlarged::<2>(row, &taps[0]), enlarged::<2>(row, &taps[1])]
                     } else {
                         [zero, zero]
@@ -150,7 +157,7 @@ impl Enlargement {
                         store_at(out.0, lower[0].mul_add(below, upper[0] * above));
                         store_at(out.1, lower[1].mul_add(below, upper[1] * above));
                         (out, blend) = ((out.0.wrapping_add(outputs), out.1.wrapping_add(outputs)), blend.add(1));
-                        if next != Next::Same {
+                        if next != NextBlend::Same {
                             break;
                         }
                     }
@@ -180,7 +187,7 @@ impl Enlargement {
 type Loaded = [(usize, U8, F32); 4];
 
 #[inline(always)]
-fn in_registers<const TAPS: usize>(taps: &[Tap; TAPS]) -> Loaded {
+fn in_registers<const TAPS: usize>(taps: &[ShuffleTap; TAPS]) -> Loaded {
     seq!(TAP in 0..4 { [#({
         let [start, bytes, weights] = &taps[TAP % TAPS];
         (start[0] as usize, load(bytes).to_bytes(), load(weights).bitcast::<F32>())

@@ -2,7 +2,7 @@
 
 use super::adaptive_average_pool;
 use super::filter::Filter;
-use super::kernel::Kernel;
+use super::kernel::ResampleKernel;
 use super::planes::{Dims, resample};
 use super::windows::Windows;
 use crate::error::{List, Result, ensure, fail};
@@ -104,7 +104,7 @@ pub fn interpolate(x: &Tensor, options: &InterpolateOptions) -> Result<Tensor> {
     }
     let dims: Dims = (0..rank).map(|dim| &distinct[(dim..rank).filter(|&dim| is_own(dim)).count() - 1]).collect();
     // Nearest only copies, so any kernel of its dtype serves.
-    let kernel = if smooth { Kernel::weighted_sum(summed) } else { Kernel::largest(dtype) };
+    let kernel = if smooth { ResampleKernel::weighted_sum(summed) } else { ResampleKernel::largest(dtype) };
     resample(x, &dims, kernel, dtype)
 }
 

@@ -21,7 +21,7 @@ pub enum Keep {
 
 /// Writes a line for each of `outputs`, `repeats` times over. Strides count bytes.
 #[derive(Clone)]
-pub struct Lines<'a> {
+pub struct LineJob<'a> {
     pub windows: &'a Windows,
     pub outputs: Range<usize>,
     /// Where the lines of input 0 and of output 0 are, or would be.
@@ -38,7 +38,7 @@ pub struct Lines<'a> {
 }
 
 /// The lines of one window, and the line that they make.
-struct Taps {
+struct WindowTaps {
     from: *const u8,
     to: *mut u8,
     count: usize,
@@ -49,10 +49,10 @@ struct Taps {
     setting: u64,
 }
 
-type Combine = unsafe fn(&Lines, &Taps);
+type Combine = unsafe fn(&LineJob, &WindowTaps);
 
 #[derive(Clone, Copy)]
-pub struct Kernel {
+pub struct ResampleKernel {
     pub dtype: DType,
     /// For windows of two lines, of three, and of any number.
     combine: [Combine; 3],
@@ -61,7 +61,7 @@ pub struct Kernel {
 }
 
 /// Only float32 is common enough to pay for unrolled copies.
-const fn loops<F: Fold>() -> [Combine; 3] {
+const fn loops<F: Combiner>() -> [Combine; 3] {
     if const { matches!(F::Value::DTYPE, DType::F32) } {
         [combine::<F, 2>, combine::<F, 3>, combine::<F, 0>]
     } else {
@@ -69,7 +69,7 @@ const fn loops<F: Fold>() -> [Combine; 3] {
     }
 }
 
-impl Kernel {
+impl ResampleKernel {
     /// `dtype` is float32 or float64.
     pub fn weighted_sum(dtype: DType) -> Self {
         let combine = dispatch!(float, dtype, T => const { loops::<WeightedSum<T>>() });
@@ -100,8 +100,8 @@ impl Kernel {
     /// # Safety
     /// The windows' lines must be readable and the outputs' writable. A line has at least one element to keep.
     #[inline(never)]
-    pub unsafe fn run(&self, lines: &Lines) {
-        let (&Lines { windows, from_line, to_line, .. }, one) = (lines, self.lanes_of(1.0));
+    pub unsafe fn run(&self, lines: &LineJob) {
+        let (&LineJob { windows, from_line, to_line, .. }, one) = (lines, self.lanes_of(1.0));
         let (weights, weight_stride) = match &windows.weights {
             Some(weights) => (weights.as_ptr(), self.dtype.width()),
             None => ((&raw const one).cast(), 0),
@@ -113,7 +113,7 @@ impl Kernel {
                 divisor = window.divisor * across;
                 reciprocal = self.lanes_of((divisor as f64).recip());
             }
-            let taps = Taps {
+            let taps = WindowTaps {
                 from: lines.from.wrapping_add(window.start.wrapping_mul(from_line)),
                 to: lines.to.wrapping_add(output.wrapping_mul(to_line)),
                 count: window.count,
@@ -127,7 +127,7 @@ impl Kernel {
     }
 }
 
-trait Fold {
+trait Combiner {
     type Value: Lane + Element;
     fn start() -> V<Self::Value>;
     /// A step from the start.
@@ -139,7 +139,7 @@ trait Fold {
 
 struct WeightedSum<T>(PhantomData<T>);
 
-impl<T: FloatLane + Element> Fold for WeightedSum<T> {
+impl<T: FloatLane + Element> Combiner for WeightedSum<T> {
     type Value = T;
     #[inline(always)]
     fn start() -> V<T> {
@@ -163,7 +163,7 @@ impl<T: FloatLane + Element> Fold for WeightedSum<T> {
     }
 }
 
-impl<T: Lane + Element> Fold for Max<T>
+impl<T: Lane + Element> Combiner for Max<T>
 where
     Self: Monoid<Value = T>,
 {
@@ -201,7 +201,7 @@ impl HalfMax {
     }
 }
 
-impl Fold for HalfMax {
+impl Combiner for HalfMax {
     type Value = i16;
     #[inline(always)]
     fn start() -> I16 {
@@ -227,7 +227,7 @@ impl Fold for HalfMax {
 
 /// `COUNT` is the number of taps, or 0 for any.
 #[inline(never)]
-unsafe fn combine<F: Fold, const COUNT: usize>(lines: &Lines, taps: &Taps) {
+unsafe fn combine<F: Combiner, const COUNT: usize>(lines: &LineJob, taps: &WindowTaps) {
     let (len, halved, paired) = (lines.len, lines.keep != Keep::All, lines.keep == Keep::Pairs);
     let (mut from, mut to, stride) = (taps.from, taps.to, taps.stride);
     let (start, setting) = (F::start(), splat(taps.setting).to_bytes());

@@ -16,6 +16,6 @@ mod windows;
 
 pub use filter::Filter;
 pub use interpolate::{InterpolateMode, InterpolateOptions, interpolate};
-pub use pool::{Pool, PoolDim, PoolOptions, adaptive_average_pool, pool, pool_dims};
+pub use pool::{PoolDim, PoolKind, PoolOptions, adaptive_average_pool, pool, pool_dims};
 pub use positions::max_positions;
 pub use resize::{Sampling, resize};

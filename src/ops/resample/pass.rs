@@ -1,14 +1,14 @@
 //! One pass along one dim: chooses which way the kernel's lines run.
 #![expect(unsafe_code)]
 
-use super::kernel::{Keep, Kernel, Lines, pick};
+use super::kernel::{Keep, LineJob, ResampleKernel, pick};
 use super::windows::Windows;
 use crate::dispatch;
 use crate::error::Result;
 use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
 use crate::parallel::{self, Disjoint};
 use crate::tensor::copy::{Grid, copy_grid, copy_grid_shared, copy_run};
-use crate::tensor::{DType, Room, Tensor};
+use crate::tensor::{DType, HeapScratch, Tensor};
 use std::ops::Range;
 
 /// About the elements of the rows whose edges and interiors are done together, while they are in the cache.
@@ -20,13 +20,13 @@ const STRIP_COLS: usize = 64;
 
 /// The input of a pass: `[repeats, inputs, inner]`, with dense lines. Strides count bytes.
 #[derive(Clone, Copy)]
-pub struct Source<'a> {
+pub struct PassInput<'a> {
     pub bytes: &'a [u8],
     pub line: usize,
     pub repeat: usize,
 }
 
-impl<'a> Source<'a> {
+impl<'a> PassInput<'a> {
     /// All of `x` where it lies, if a pass along `dim` can read that.
     pub fn of(x: &'a Tensor, dim: usize, dtype: DType) -> Option<Self> {
         let (bytes, width) = (x.storage_bytes().filter(|_| x.dtype() == dtype)?, dtype.width());
@@ -48,10 +48,10 @@ impl<'a> Source<'a> {
 #[inline(never)]
 pub fn pass(
     windows: &Windows,
-    kernel: Kernel,
+    kernel: ResampleKernel,
     inner: usize,
     along: Option<&Windows>,
-    source: Source,
+    source: PassInput,
     to: &mut [u8],
 ) -> Result<()> {
     let width = kernel.dtype.width();
@@ -61,7 +61,7 @@ pub fn pass(
     let repeats = to.len() / to_stride;
     assert!((repeats - 1) * from_stride + (windows.inputs - 1) * source.line + line <= from.len());
     let to = Disjoint::new(to);
-    let lines = |outputs: Range<usize>, repeats: Range<usize>| Lines {
+    let lines = |outputs: Range<usize>, repeats: Range<usize>| LineJob {
         windows,
         outputs,
         from: from[repeats.start * from_stride..].as_ptr(),
@@ -117,7 +117,7 @@ pub fn pass(
             kernel.run(&lines(outputs.start..start, 0..repeats));
             kernel.run(&lines(end..outputs.end, 0..repeats));
             for repeat in 0..repeats {
-                kernel.run(&Lines {
+                kernel.run(&LineJob {
                     repeats: end - start,
                     from_stride: stride.wrapping_mul(source.line),
                     to_stride: to_line,
@@ -132,7 +132,7 @@ pub fn pass(
         let along_rows = |rows: Range<usize>, interior: Range<usize>| unsafe {
             kernel.run(&lines(0..interior.start, rows.clone()));
             kernel.run(&lines(interior.end..windows.outputs, rows.clone()));
-            kernel.run(&Lines {
+            kernel.run(&LineJob {
                 len: interior.len() * stride * width,
                 keep: if stride == 2 { Keep::Even } else { Keep::All },
                 ..lines(interior.start..interior.start + 1, rows)
@@ -161,7 +161,7 @@ pub fn pass(
 }
 
 /// Along the last dim, with the rows of a strip as the lanes.
-fn transposed_pass(whole: &Lines, kernel: Kernel, from: &[u8], to: &Disjoint<u8>) -> Result<()> {
+fn transposed_pass(whole: &LineJob, kernel: ResampleKernel, from: &[u8], to: &Disjoint<u8>) -> Result<()> {
     let (windows, rows, width) = (whole.windows, whole.repeats, kernel.dtype.width());
     let Windows { inputs, outputs, .. } = *windows;
     let height = rows.min(STRIP_BYTES / width);
@@ -169,7 +169,7 @@ fn transposed_pass(whole: &Lines, kernel: Kernel, from: &[u8], to: &Disjoint<u8>
     let cols = (STRIP_COLS / pieces(inputs, outputs)).next_multiple_of(16).clamp(1, outputs);
     let (line, pitch) = (height * width, whole.from_stride / width);
     try_ranges(strips, tasks_for(8 * (rows * inputs.max(outputs)) as u64), &|share| {
-        let (mut before, mut after) = (Room::default(), Room::default());
+        let (mut before, mut after) = (HeapScratch::default(), HeapScratch::default());
         let target = to.whole();
         for part in 0..outputs.div_ceil(cols) {
             let part = piece(outputs, cols, part);
@@ -182,7 +182,7 @@ fn transposed_pass(whole: &Lines, kernel: Kernel, from: &[u8], to: &Disjoint<u8>
                 copy_grid(width, from, grid(pitch, span.start), before, Grid::dense(height), span.len(), strip.len());
                 // SAFETY: the scratch buffers hold the span and the part, and strips do not overlap.
                 unsafe {
-                    kernel.run(&Lines {
+                    kernel.run(&LineJob {
                         windows,
                         outputs: part.clone(),
                         from: before.as_ptr().wrapping_sub(span.start * line),

@@ -1,12 +1,12 @@
 //! Takes the planes of a tensor through one pass for each dim, as many planes at a time as fit the cache.
 
-use super::kernel::Kernel;
-use super::pass::{STRIP_BYTES, Source, pass};
+use super::kernel::ResampleKernel;
+use super::pass::{PassInput, STRIP_BYTES, pass};
 use super::windows::Windows;
 use crate::error::Result;
-use crate::ops::staging::Flat;
+use crate::ops::staging::FlatReader;
 use crate::ops::tasks::{piece, pieces, tasks_for, try_chunks};
-use crate::tensor::{DType, Room, Shape, Tensor, checked_numel, convert};
+use crate::tensor::{DType, HeapScratch, Shape, Tensor, checked_numel, convert};
 use smallvec::SmallVec;
 
 /// The elements of the planes that go through the passes together.
@@ -18,7 +18,7 @@ const LARGE_PLANE: usize = 1 << 17;
 pub type Dims<'a> = SmallVec<[&'a Windows; 4]>;
 
 /// Applies `dims` to the last dims of `x`, giving `dtype`. Its values pass through the kernel's dtype.
-pub fn resample(x: &Tensor, dims: &[&Windows], kernel: Kernel, dtype: DType) -> Result<Tensor> {
+pub fn resample(x: &Tensor, dims: &[&Windows], kernel: ResampleKernel, dtype: DType) -> Result<Tensor> {
     let leading = x.rank() - dims.len();
     let mut shape = Shape::from_slice(&x.shape()[..leading]);
     let planes: usize = shape.iter().product();
@@ -28,8 +28,8 @@ pub fn resample(x: &Tensor, dims: &[&Windows], kernel: Kernel, dtype: DType) -> 
         return Ok(out);
     }
     let (order, fused) = schedule(dims, kernel.dtype);
-    let in_place = order.first().and_then(|&dim| Source::of(x, leading + dim, kernel.dtype));
-    let flat = in_place.is_none().then(|| Flat::new(x, kernel.dtype));
+    let in_place = order.first().and_then(|&dim| PassInput::of(x, leading + dim, kernel.dtype));
+    let flat = in_place.is_none().then(|| FlatReader::new(x, kernel.dtype));
     let (input_plane, output_plane) = (x.numel() / planes, out.numel() / planes);
     let plane = input_plane.max(output_plane);
     let strips = dims.last().is_some_and(|dim| !matches!(dim.interior(), Some((..=2, _)))) && dims.len() == 1;
@@ -48,7 +48,7 @@ pub fn resample(x: &Tensor, dims: &[&Windows], kernel: Kernel, dtype: DType) -> 
     let share_bytes = planes.min(share * bundle) * plane_bytes;
     try_chunks(pieces(bundles, share), [(out.bytes_mut(), share_bytes)], |task, [mut rest]| {
         let ([gathered, current, next], mut sizes) =
-            (&mut <[Room; 3]>::default(), Shape::from_slice(&x.shape()[leading - 1..]));
+            (&mut <[HeapScratch; 3]>::default(), Shape::from_slice(&x.shape()[leading - 1..]));
         for number in piece(bundles, share, task) {
             let planes = piece(planes, bundle, number);
             let target = rest.split_off_mut(..planes.len() * plane_bytes).unwrap_or_default();
@@ -65,7 +65,7 @@ pub fn resample(x: &Tensor, dims: &[&Windows], kernel: Kernel, dtype: DType) -> 
                 let inner: usize = sizes[dim + 2..].iter().product();
                 let from = match in_place.filter(|_| step == 0) {
                     Some(whole) => whole.skip(planes.start * sizes[1..=dim].iter().product::<usize>()),
-                    None => Source { bytes: values, line: inner * width, repeat: dims[dim].inputs * inner * width },
+                    None => PassInput { bytes: values, line: inner * width, repeat: dims[dim].inputs * inner * width },
                 };
                 sizes[dim + 1] = dims[dim].outputs;
                 let (last, along) = (step + 1 == order.len(), fused.filter(|_| dim + 2 == dims.len()));

@@ -1,17 +1,17 @@
 //! Pools over one to three spatial dims.
 
-use super::kernel::Kernel;
+use super::kernel::ResampleKernel;
 use super::planes::{Dims, resample};
 use super::windows::{Sliding, Windows};
 use crate::error::{List, Result, ensure};
 use crate::ops::conv::{channels_last, setting};
 use crate::ops::elementwise::{abs, mul, pow};
-use crate::ops::reduce::{Over, mean};
+use crate::ops::reduce::{ReduceDims, mean};
 use crate::tensor::{MAX_ELEMENTS, Shape, Tensor, checked_numel};
 use smallvec::SmallVec;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Pool {
+pub enum PoolKind {
     Max,
     Average {
         count_include_pad: bool,
@@ -77,11 +77,11 @@ fn spatial_sizes(x: &Tensor, rank: usize) -> Result<&[usize]> {
 
 fn average(x: &Tensor, dims: &[&Windows]) -> Result<Tensor> {
     let dtype = x.dtype().or_float();
-    resample(x, dims, Kernel::weighted_sum(dtype.compute()), dtype)
+    resample(x, dims, ResampleKernel::weighted_sum(dtype.compute()), dtype)
 }
 
 /// A pool by PyTorch's rules, with a row-major result.
-pub fn pool(x: &Tensor, rank: usize, kind: Pool, options: &PoolOptions) -> Result<Tensor> {
+pub fn pool(x: &Tensor, rank: usize, kind: PoolKind, options: &PoolOptions) -> Result<Tensor> {
     spatial_sizes(x, rank)?;
     let mut dims = SmallVec::<[PoolDim; 3]>::new();
     for dim in 0..rank {
@@ -91,22 +91,22 @@ pub fn pool(x: &Tensor, rank: usize, kind: Pool, options: &PoolOptions) -> Resul
         ensure!(padding <= kernel / 2, Value, "padding {padding} must be at most half of kernel {kernel}");
         dims.push(PoolDim { kernel, stride, dilation, padding: [padding; 2] });
     }
-    let windows = windows(x, &dims, options.ceil_mode, kind == Pool::Average { count_include_pad: true })?;
+    let windows = windows(x, &dims, options.ceil_mode, kind == PoolKind::Average { count_include_pad: true })?;
     let mut dims: Dims = windows.iter().collect();
     if let ([.., high, wide], [.., 1, (2..)]) = (&mut dims[..], &x.layout().strides[..])
         && 2 * high.outputs <= high.inputs
     {
         // Planes that lie transposed are pooled as they lie, which leaves fewer values to transpose.
-        let turned = |x: &Tensor| x.with_layout(x.layout().transposed(x.rank() - 2, x.rank() - 1));
+        let swap_axes = |x: &Tensor| x.with_layout(x.layout().transposed(x.rank() - 2, x.rank() - 1));
         std::mem::swap(high, wide);
-        return turned(&combine(&turned(x), &dims, kind)?).dense();
+        return swap_axes(&combine(&swap_axes(x), &dims, kind)?).dense();
     }
     combine(x, &dims, kind)
 }
 
 /// A pool over the last one to three dims. Channels that lie last in memory stay there.
-pub fn pool_dims(x: &Tensor, kind: Pool, dims: &[PoolDim], ceil_mode: bool) -> Result<Tensor> {
-    let mut windows = windows(x, dims, ceil_mode, kind == Pool::Average { count_include_pad: true })?;
+pub fn pool_dims(x: &Tensor, kind: PoolKind, dims: &[PoolDim], ceil_mode: bool) -> Result<Tensor> {
+    let mut windows = windows(x, dims, ceil_mode, kind == PoolKind::Average { count_include_pad: true })?;
     let run = |x: &Tensor, windows: &[Windows]| {
         if x.rank() != dims.len() + 2 || !x.layout().has_channels_last() || x.shape()[1] < 4 {
             return combine(x, &windows.iter().collect::<Dims>(), kind);
@@ -116,7 +116,7 @@ pub fn pool_dims(x: &Tensor, kind: Pool, dims: &[PoolDim], ceil_mode: bool) -> R
         let pixels = channels_last::view(x, dims.len());
         Ok(channels_last::planes(&combine(&pixels, &windows.iter().chain([&channels]).collect::<Dims>(), kind)?))
     };
-    let Pool::Norm(power) = kind else {
+    let PoolKind::Norm(power) = kind else {
         return run(x, &windows);
     };
     // With every tap counted, a sum is a fixed multiple of the mean.
@@ -136,8 +136,12 @@ pub(super) fn windows(x: &Tensor, dims: &[PoolDim], ceil_mode: bool, counts_padd
     Ok(windows)
 }
 
-fn combine(x: &Tensor, dims: &[&Windows], kind: Pool) -> Result<Tensor> {
-    if kind == Pool::Max { resample(x, dims, Kernel::largest(x.dtype()), x.dtype()) } else { average(x, dims) }
+fn combine(x: &Tensor, dims: &[&Windows], kind: PoolKind) -> Result<Tensor> {
+    if kind == PoolKind::Max {
+        resample(x, dims, ResampleKernel::largest(x.dtype()), x.dtype())
+    } else {
+        average(x, dims)
+    }
 }
 
 /// `size` has one value for all spatial dims or one for each. `None` keeps a dim as it is.
@@ -153,7 +157,7 @@ pub fn adaptive_average_pool(x: &Tensor, rank: usize, size: &[Option<usize>]) ->
         return Tensor::zeros(x.dtype().or_float(), &shape);
     }
     if size.iter().all(|&size| size == 1) {
-        return mean(x, Over::new(x, &[-1, -2, -3][..rank], true)?, None);
+        return mean(x, ReduceDims::new(x, &[-1, -2, -3][..rank], true)?, None);
     }
     let mut dims = Vec::new();
     for (&inputs, &outputs) in inputs.iter().zip(&shape[x.rank() - rank..]) {

@@ -3,9 +3,9 @@
 use super::pool::{PoolDim, windows};
 use super::windows::{Window, Windows};
 use crate::error::Result;
-use crate::ops::staging::Flat;
+use crate::ops::staging::FlatReader;
 use crate::ops::tasks::{pieces, tasks_for, try_chunks};
-use crate::tensor::{DType, Room, Tensor};
+use crate::tensor::{DType, HeapScratch, Tensor};
 use bytemuck::cast_slice;
 
 /// For each of the `maxima` that [`pool_dims`](super::pool_dims) found in `x`, the int64 position of the first element
@@ -32,8 +32,8 @@ pub fn max_positions(
     let planes = out.numel() / output_plane;
     let share = pieces(planes, tasks_for(8 * x.numel() as u64));
     try_chunks(pieces(planes, share), [(out.values_mut::<i64>(), share * output_plane)], |task, [out]| {
-        let (values, maxima) = (Flat::new(x, DType::F64), Flat::new(maxima, DType::F64));
-        let (mut value_scratch, mut maximum_scratch) = (Room::default(), Room::default());
+        let (values, maxima) = (FlatReader::new(x, DType::F64), FlatReader::new(maxima, DType::F64));
+        let (mut value_scratch, mut maximum_scratch) = (HeapScratch::default(), HeapScratch::default());
         for (plane, out) in (task * share..).zip(out.chunks_exact_mut(output_plane)) {
             let values: &[f64] =
                 cast_slice(values.read(plane * input_plane..(plane + 1) * input_plane, &mut value_scratch)?);

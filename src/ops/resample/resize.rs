@@ -1,7 +1,7 @@
 //! Resizing any dims, at positions that the caller chooses.
 
 use super::filter::Filter;
-use super::kernel::Kernel;
+use super::kernel::ResampleKernel;
 use super::planes::{Dims, resample};
 use super::windows::Windows;
 use crate::error::{List, Result, ensure};
@@ -68,7 +68,7 @@ pub fn resize(x: &Tensor, samplings: &[Option<Sampling>]) -> Result<Tensor> {
             });
         }
         // Nearest only copies, so any kernel of its dtype serves.
-        let kernel = if is_smooth { Kernel::weighted_sum(summed) } else { Kernel::largest(x.dtype()) };
+        let kernel = if is_smooth { ResampleKernel::weighted_sum(summed) } else { ResampleKernel::largest(x.dtype()) };
         let planes = stored.with_layout(stored.layout().inserted(0, 1, 0));
         let resized = resample(&planes, &windows.iter().collect::<Dims>(), kernel, x.dtype())?;
         Ok(resized.with_layout(resized.layout().selected(0, 0)))

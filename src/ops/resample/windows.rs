@@ -23,7 +23,7 @@ pub struct Sliding {
     pub counted_after: Option<usize>,
 }
 
-enum Placement {
+enum WindowPlacement {
     Sliding(Sliding),
     /// Start, count and divisor.
     Listed(Buffer<[usize; 3]>),
@@ -39,7 +39,7 @@ pub struct Windows {
     pub taps: usize,
     /// A faster way to the same sums, along the last dim.
     pub enlargement: Option<Enlargement>,
-    placement: Placement,
+    placement: WindowPlacement,
 }
 
 impl Windows {
@@ -52,7 +52,7 @@ impl Windows {
             weights: None,
             enlargement: None,
             taps: sliding.kernel,
-            placement: Placement::Sliding(sliding),
+            placement: WindowPlacement::Sliding(sliding),
         }
     }
 
@@ -83,13 +83,13 @@ impl Windows {
             weights: None,
             enlargement: None,
             taps,
-            placement: Placement::Listed(list),
+            placement: WindowPlacement::Listed(list),
         })
     }
 
     /// Makes a pool's means divide by the whole kernel, however far it reaches past the inputs.
     pub fn count_every_tap(&mut self) {
-        if let Placement::Sliding(sliding) = &mut self.placement {
+        if let WindowPlacement::Sliding(sliding) = &mut self.placement {
             sliding.counted_after = Some(usize::MAX);
         }
     }
@@ -98,8 +98,8 @@ impl Windows {
     #[inline(always)]
     pub fn get(&self, output: usize) -> Window {
         let [start, count, divisor] = match &self.placement {
-            Placement::Listed(list) => list[output],
-            Placement::Sliding(sliding) => {
+            WindowPlacement::Listed(list) => list[output],
+            WindowPlacement::Sliding(sliding) => {
                 let start = (output * sliding.stride).wrapping_sub(sliding.padding);
                 if start < self.inputs.saturating_sub((sliding.kernel - 1) * self.dilation) {
                     [start, sliding.kernel, sliding.kernel]
@@ -124,7 +124,7 @@ impl Windows {
 
     /// For a pool: its stride, and the outputs whose windows meet no padding.
     pub fn interior(&self) -> Option<(usize, Range<usize>)> {
-        let Placement::Sliding(Sliding { kernel, stride, padding, .. }) = self.placement else {
+        let WindowPlacement::Sliding(Sliding { kernel, stride, padding, .. }) = self.placement else {
             return None;
         };
         let starts = (self.inputs + padding).saturating_sub((kernel - 1) * self.dilation);
@@ -134,15 +134,16 @@ impl Windows {
 
     /// Whether output `i` is made of inputs `2 i` and `2 i + 1`.
     pub fn are_pairs(&self) -> bool {
-        let pairs = matches!(self.placement, Placement::Sliding(Sliding { kernel: 2, stride: 2, padding: 0, .. }));
+        let pairs =
+            matches!(self.placement, WindowPlacement::Sliding(Sliding { kernel: 2, stride: 2, padding: 0, .. }));
         pairs && self.dilation == 1 && 2 * self.outputs <= self.inputs
     }
 
     /// The start, count and divisor of each window, unless they are a pool's.
     pub fn list(&self) -> Option<&[[usize; 3]]> {
         match &self.placement {
-            Placement::Listed(list) => Some(list),
-            Placement::Sliding(_) => None,
+            WindowPlacement::Listed(list) => Some(list),
+            WindowPlacement::Sliding(_) => None,
         }
     }
 

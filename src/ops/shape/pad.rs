@@ -13,20 +13,20 @@ pub enum PadMode {
 
 /// `len` positions of the result from `to` on. They copy the input from `from` in steps of `step`, or hold the constant.
 #[derive(Clone, Copy)]
-struct Stretch {
+struct PadSegment {
     to: usize,
     len: usize,
     from: Option<(usize, isize)>,
 }
 
 /// The margin before, the input itself and the margin after, along one dim. A negative width crops.
-fn stretches(size: usize, before: i64, after: i64, mode: PadMode) -> [Stretch; 3] {
+fn stretches(size: usize, before: i64, after: i64, mode: PadMode) -> [PadSegment; 3] {
     let (size, total) = (size as i64, size as i64 + before + after);
     // Positions here count from the input's first, so the result covers `-before..size + after`.
     let stretch = |start: i64, end: i64, source: &dyn Fn(i64) -> Option<(i64, isize)>| {
         let start = start.max(-before);
         let len = (end.min(total - before) - start).max(0);
-        Stretch {
+        PadSegment {
             to: (start + before) as usize,
             len: len as usize,
             from: source(start).map(|(from, step)| (from as usize, step)),
@@ -96,7 +96,7 @@ fn paste_padded(
     x: &Tensor,
     from: &Layout,
     fill: &Tensor,
-    dims: &[(usize, [Stretch; 3])],
+    dims: &[(usize, [PadSegment; 3])],
 ) -> Result<()> {
     let Some(((dim, stretches), inner)) = dims.split_last() else {
         result.paste(to, x, from);

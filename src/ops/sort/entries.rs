@@ -56,9 +56,9 @@ pub fn number(keys: &[u32], entries: &mut [u64]) {
 fn by_rank(entries: &[u64], out: &mut [u64]) {
     let count = entries.len();
     // Lanes past `count` hold stale numbers, whose ranks nothing reads.
-    let mut room = crate::tensor::Scratch::uninit();
-    let (keys, room) = room.take::<i32>(3 * FEW).split_at_mut(FEW);
-    let (ranks, taken) = room.split_at_mut(FEW);
+    let mut scratch = crate::tensor::Scratch::uninit();
+    let (keys, scratch) = scratch.take::<i32>(3 * FEW).split_at_mut(FEW);
+    let (ranks, taken) = scratch.split_at_mut(FEW);
     for (key, &entry) in keys.iter_mut().zip(entries) {
         *key = key_of(entry) as i32 ^ i32::MIN;
     }

@@ -5,22 +5,22 @@ use crate::simd::*;
 use crate::tensor::{DType, convert};
 
 #[derive(Clone, Copy)]
-pub struct Order {
+pub struct SortOrder {
     pub dtype: DType,
     pub descending: bool,
 }
 
 /// How 64-bit keys were cut to 32 bits.
 #[derive(Clone, Copy, Default)]
-pub struct Cut {
+pub struct KeyTruncation {
     least: u64,
     /// The low bits that were lost. Without any, equal keys are equal elements.
     pub lost_bits: u32,
 }
 
-impl Order {
+impl SortOrder {
     /// Fills the first `elements` keys; `keys` has whole vectors.
-    pub fn keys(self, elements: &[u8], keys: &mut [u32]) -> Cut {
+    pub fn keys(self, elements: &[u8], keys: &mut [u32]) -> KeyTruncation {
         let count = elements.len() / self.dtype.width();
         if self.dtype.width() == 8 {
             return self.cut_keys(bytemuck::cast_slice(elements), keys);
@@ -51,7 +51,7 @@ impl Order {
                 store(vector, key);
             }
         }
-        Cut::default()
+        KeyTruncation::default()
     }
 
     /// The bits to flip in a single byte, or in the key of a two-byte element, to order it as an unsigned one.
@@ -86,7 +86,7 @@ impl Order {
 
     /// Keeps the top 32 bits of a range that holds the elements.
     #[inline(never)]
-    fn cut_keys(self, elements: &[u64], keys: &mut [u32]) -> Cut {
+    fn cut_keys(self, elements: &[u64], keys: &mut [u32]) -> KeyTruncation {
         let (keys_of, first) = (self.wide_keys(), self.wide_key(elements[0]) & !1);
         let (whole, rest) = elements.as_chunks::<4>();
         let mut last = [elements[0]; 4];
@@ -109,7 +109,7 @@ impl Order {
                 store(slot, cut(four).unzip_low(cut(&four[2..])));
             }
         }
-        Cut { least, lost_bits }
+        KeyTruncation { least, lost_bits }
     }
 
     /// The key of a row's element, with no bits lost.
@@ -121,7 +121,7 @@ impl Order {
     }
 
     /// The key that orders 64-bit elements whose cut keys are equal.
-    pub fn tie_key(self, bits: u64, cut: Cut) -> u32 {
+    pub fn tie_key(self, bits: u64, cut: KeyTruncation) -> u32 {
         ((self.wide_key(bits) - cut.least) & ((1 << cut.lost_bits) - 1)) as u32
     }
 }

@@ -12,11 +12,11 @@ pub use search::search_sorted;
 
 use crate::error::{List, Result, ensure};
 use crate::ops::parts::in_parts;
-use crate::ops::reduce::Over;
+use crate::ops::reduce::ReduceDims;
 use crate::parallel;
 use crate::tensor::{DType, Shape, Tensor};
-use keys::Order;
-use rows::Rows;
+use keys::SortOrder;
+use rows::RowSort;
 use std::ops::Range;
 
 /// The values in order, and the positions that they came from.
@@ -35,7 +35,7 @@ pub fn top_k(x: &Tensor, k: usize, dim: isize, largest: bool) -> Result<[Tensor;
 
 /// What sorting the rows of a dense `x` would put at `ranks`, which they have.
 pub fn select(x: &Tensor, ranks: Range<usize>) -> Result<Tensor> {
-    sort_rows(x, ranks, Order { dtype: x.dtype(), descending: false }, true).map(|[values, _]| values)
+    sort_rows(x, ranks, SortOrder { dtype: x.dtype(), descending: false }, true).map(|[values, _]| values)
 }
 
 /// Without `with_values`, the values are an empty tensor.
@@ -50,19 +50,19 @@ fn first_in_order(
     let len = x.shape().get(dim).copied().unwrap_or(1);
     let k = k.unwrap_or(len);
     ensure!(k <= len, Value, "k is {k}, but dim {dim} of shape {} has only {len} elements", List(x.shape()));
-    let order = Order { dtype: x.dtype(), descending };
+    let order = SortOrder { dtype: x.dtype(), descending };
     if dim == last && x.dense_bytes().is_some() {
         return sort_rows(x, 0..k, order, with_values);
     }
     let swapped = |x: &Tensor| x.with_layout(x.layout().transposed(dim, last));
-    in_parts(x, Over::dim(dim), parallel::threads(), [x.dtype(), DType::I64], &|part| {
+    in_parts(x, ReduceDims::dim(dim), parallel::threads(), [x.dtype(), DType::I64], &|part| {
         let [values, indices] = &sort_rows(&swapped(part).dense()?, 0..k, order, with_values)?;
         Ok([swapped(values), swapped(indices)])
     })
 }
 
 /// `x` is dense.
-fn sort_rows(x: &Tensor, ranks: Range<usize>, order: Order, with_values: bool) -> Result<[Tensor; 2]> {
+fn sort_rows(x: &Tensor, ranks: Range<usize>, order: SortOrder, with_values: bool) -> Result<[Tensor; 2]> {
     let (skip, k) = (ranks.start, ranks.len());
     let uninit = |dtype, len| {
         let mut shape = Shape::from_slice(x.shape());
@@ -75,7 +75,7 @@ fn sort_rows(x: &Tensor, ranks: Range<usize>, order: Order, with_values: bool) -
     };
     let (mut values, mut indices) = (uninit(x.dtype(), if with_values { k } else { 0 })?, uninit(DType::I64, k)?);
     if indices.numel() > 0 {
-        let rows = Rows { len: x.shape().last().map_or(1, |&len| len), skip, k, order };
+        let rows = RowSort { len: x.shape().last().map_or(1, |&len| len), skip, k, order };
         rows.sort(x.bytes(), values.bytes_mut(), indices.values_mut())?;
     }
     Ok([values, indices])

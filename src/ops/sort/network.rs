@@ -12,23 +12,23 @@ pub const ROWS: usize = 8;
 pub const LONGEST_ROW: usize = 256;
 
 /// One place of every row.
-type Words = [u32; ROWS];
+type SortWords = [u32; ROWS];
 
 pub struct Sorted<'a> {
-    words: &'a mut [Words],
+    words: &'a mut [SortWords],
     rows: usize,
     position_mask: u32,
     /// One bit for each row in which two words have the same leading bits of keys that may differ.
-    doubtful: u32,
+    tied_rows: u32,
 }
 
 #[inline(always)]
-fn both(words: &Words) -> [U32; 2] {
+fn both(words: &SortWords) -> [U32; 2] {
     [load(words), load(&words[4..])]
 }
 
 #[inline(always)]
-fn set(words: &mut Words, [low, high]: [U32; 2]) {
+fn set(words: &mut SortWords, [low, high]: [U32; 2]) {
     store(words, low);
     store(&mut words[4..], high);
 }
@@ -36,8 +36,8 @@ fn set(words: &mut Words, [low, high]: [U32; 2]) {
 impl<'a> Sorted<'a> {
     /// Of up to [`ROWS`] rows of `len` keys. `exact`: equal keys are equal elements.
     #[inline(never)]
-    pub fn new(keys: &[u32], len: usize, exact: bool, room: &'a mut Scratch) -> Self {
-        let (words, rows) = (room.take::<Words>(len), keys.len() / len);
+    pub fn new(keys: &[u32], len: usize, exact: bool, scratch: &'a mut Scratch) -> Self {
+        let (words, rows) = (scratch.take::<SortWords>(len), keys.len() / len);
         if rows < ROWS {
             bytemuck::fill_zeroes(words);
         }
@@ -68,19 +68,19 @@ impl<'a> Sorted<'a> {
             }
         }
         let ties = |nearest: U32| (nearest & kept).simd_eq(0).to_bitmask() as u32;
-        let doubtful = (ties(nearest[0]) | ties(nearest[1]) << 4) & !(u32::MAX << rows);
-        Self { words, rows, position_mask: !(u32::MAX << position_bits), doubtful }
+        let tied_rows = (ties(nearest[0]) | ties(nearest[1]) << 4) & !(u32::MAX << rows);
+        Self { words, rows, position_mask: !(u32::MAX << position_bits), tied_rows }
     }
 
     /// Orders the words that tie by the whole `key` of each element, of which the rows lie one after the other.
     /// Gives a bit for each row in which that would take too long.
     #[inline(always)]
-    pub fn settle(&mut self, key: &dyn Fn(usize) -> u64) -> u32 {
-        let (mut doubtful, mut unsettled) = (self.doubtful, 0);
-        while doubtful != 0 {
-            let row = doubtful.trailing_zeros();
+    pub fn break_ties(&mut self, key: &dyn Fn(usize) -> u64) -> u32 {
+        let (mut tied_rows, mut unsettled) = (self.tied_rows, 0);
+        while tied_rows != 0 {
+            let row = tied_rows.trailing_zeros();
             unsettled |= u32::from(!self.insertion_sort(row as usize, key)) << row;
-            doubtful &= doubtful - 1;
+            tied_rows &= tied_rows - 1;
         }
         unsettled
     }
@@ -140,11 +140,11 @@ impl<'a> Sorted<'a> {
 
 /// Knuth's Algorithm 5.2.2M, with places counted in bytes.
 #[inline(never)]
-fn merge_exchange(words: &mut [Words]) {
+fn merge_exchange(words: &mut [SortWords]) {
     let (start, len) = (words.as_mut_ptr(), size_of_val(words));
     let top = len.next_power_of_two() / 2;
     let mut bit = top;
-    while bit >= size_of::<Words>() {
+    while bit >= size_of::<SortWords>() {
         // Each pass orders the pairs `distance` apart whose first place has `bit` as it is in `first`.
         let (mut first, mut distance, mut reach) = (0, bit, top);
         loop {
@@ -156,7 +156,7 @@ fn merge_exchange(words: &mut [Words]) {
                 let ([a, b], [c, d]) = (both(low), both(high));
                 set(low, [a.min(c), b.min(d)]);
                 set(high, [a.max(c), b.max(d)]);
-                place = ((place | bit) + size_of::<Words>()) & !bit;
+                place = ((place | bit) + size_of::<SortWords>()) & !bit;
             }
             if reach == bit {
                 break;

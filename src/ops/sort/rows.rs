@@ -1,7 +1,7 @@
 //! Chooses how dense rows are sorted, and shares them among threads.
 
 use super::entries::{self, entry, key_of, position_of};
-use super::keys::{Cut, Order};
+use super::keys::{KeyTruncation, SortOrder};
 use super::{counting, network, selection};
 use crate::dispatch;
 use crate::error::Result;
@@ -13,40 +13,40 @@ use bytemuck::cast_slice_mut;
 const TASK_ELEMENTS: usize = 1 << 13;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Method {
+enum SortMethod {
     Counting,
     Network,
     Entries,
 }
 
 /// A sort of rows of `len` elements that passes over the first `skip`, and keeps the next `k`.
-pub struct Rows {
+pub struct RowSort {
     pub len: usize,
     pub skip: usize,
     pub k: usize,
-    pub order: Order,
+    pub order: SortOrder,
 }
 
 /// Some rows, with their keys and the space for their results. `values` is empty if they are not wanted.
-struct Batch<'a> {
+struct RowBatch<'a> {
     elements: &'a [u8],
     keys: &'a [u32],
-    cut: Cut,
+    cut: KeyTruncation,
     values: &'a mut [u8],
     indices: &'a mut [u64],
 }
 
-impl Rows {
-    fn method(&self, count: usize) -> Method {
+impl RowSort {
+    fn method(&self, count: usize) -> SortMethod {
         let (&Self { len, k, .. }, width) = (self, self.order.dtype.width());
         let counts = width <= 2 && k == len && len >= counting::SHORTEST_ROW;
         let longest = network::LONGEST_ROW / if entries::groups_for(k, len).is_some() { 2 } else { 1 };
         if count > 2 && len <= longest && !(counts && width == 1) {
-            Method::Network
+            SortMethod::Network
         } else if counts {
-            Method::Counting
+            SortMethod::Counting
         } else {
-            Method::Entries
+            SortMethod::Entries
         }
     }
 
@@ -58,28 +58,31 @@ impl Rows {
         let (method, value_bytes) = (self.method(count), if values.is_empty() { 0 } else { k * width });
         // Short rows get their keys many at a time.
         let batch = (BLOCK / len / network::ROWS * network::ROWS).clamp(1, count);
-        let room = (2 * len).saturating_add(batch * len / 2 + 2);
-        let mut rooms = Buffer::<u64>::uninit(room.saturating_mul(tasks))?;
+        let scratch_len = (2 * len).saturating_add(batch * len / 2 + 2);
+        let mut all_scratch = Buffer::<u64>::uninit(scratch_len.saturating_mul(tasks))?;
         let share = count.div_ceil(tasks);
         let outputs = [
-            (cast_slice_mut(&mut rooms), 8 * room),
+            (cast_slice_mut(&mut all_scratch), 8 * scratch_len),
             (values, share * value_bytes),
             (cast_slice_mut(indices), 8 * share * k),
         ];
-        parallel::chunks(count.div_ceil(share), outputs, &|task, [room, values, indices]| {
-            let (entries, keys) = cast_slice_mut::<_, u64>(room).split_at_mut(2 * len);
+        parallel::chunks(count.div_ceil(share), outputs, &|task, [scratch, values, indices]| {
+            let (entries, keys) = cast_slice_mut::<_, u64>(scratch).split_at_mut(2 * len);
             let (keys, indices) = (cast_slice_mut(keys), cast_slice_mut::<_, u64>(indices));
             let end = count.min((task + 1) * share);
             for first in (task * share..end).step_by(batch) {
                 let rows = batch.min(end - first);
                 let elements = &elements[first * len * width..][..rows * len * width];
-                let cut =
-                    if method == Method::Counting && width == 1 { Cut::default() } else { order.keys(elements, keys) };
+                let cut = if method == SortMethod::Counting && width == 1 {
+                    KeyTruncation::default()
+                } else {
+                    order.keys(elements, keys)
+                };
                 let done = first - task * share;
                 let values = &mut values[done * value_bytes..][..rows * value_bytes];
                 let indices = &mut indices[done * k..][..rows * k];
-                let batch = &mut Batch { elements, keys: &keys[..rows * len], cut, values, indices };
-                if method == Method::Network {
+                let batch = &mut RowBatch { elements, keys: &keys[..rows * len], cut, values, indices };
+                if method == SortMethod::Network {
                     (0..rows)
                         .step_by(network::ROWS)
                         .for_each(|row| self.sort_together(batch, row..rows.min(row + network::ROWS), entries));
@@ -92,30 +95,30 @@ impl Rows {
     }
 
     #[inline(never)]
-    fn sort_together(&self, batch: &mut Batch, rows: std::ops::Range<usize>, entries: &mut [u64]) {
-        let (&Self { len, skip, k, order }, mut room) = (self, Scratch::uninit());
+    fn sort_together(&self, batch: &mut RowBatch, rows: std::ops::Range<usize>, entries: &mut [u64]) {
+        let (&Self { len, skip, k, order }, mut scratch) = (self, Scratch::uninit());
         let (keys, width) = (&batch.keys[rows.start * len..rows.end * len], order.dtype.width());
         let elements = &batch.elements[rows.start * len * width..];
-        let mut sorted = network::Sorted::new(keys, len, batch.cut.lost_bits == 0, &mut room);
-        let mut unsettled = sorted.settle(&|position| order.whole_key(elements, keys, position));
+        let mut sorted = network::Sorted::new(keys, len, batch.cut.lost_bits == 0, &mut scratch);
+        let mut unsettled = sorted.break_ties(&|position| order.whole_key(elements, keys, position));
         let values = batch.values.get_mut(rows.start * k * width..).unwrap_or_default();
         let indices = &mut batch.indices[rows.start * k..rows.end * k];
         dispatch!(bits, order.dtype, T => sorted.write::<{ size_of::<T>() }>(skip, k, elements, values, indices));
         while unsettled != 0 {
-            self.sort_alone(batch, rows.start + unsettled.trailing_zeros() as usize, Method::Entries, entries);
+            self.sort_alone(batch, rows.start + unsettled.trailing_zeros() as usize, SortMethod::Entries, entries);
             unsettled &= unsettled - 1;
         }
     }
 
     /// `entries` has space for two rows.
     #[inline(never)]
-    fn sort_alone(&self, batch: &mut Batch, row: usize, method: Method, entries: &mut [u64]) {
+    fn sort_alone(&self, batch: &mut RowBatch, row: usize, method: SortMethod, entries: &mut [u64]) {
         let (&Self { len, k, order, .. }, width) = (self, self.order.dtype.width());
         let (elements, keys) = (&batch.elements[row * len * width..][..len * width], &batch.keys[row * len..][..len]);
         let (values, indices) =
             (batch.values.get_mut(row * k * width..(row + 1) * k * width), &mut batch.indices[row * k..][..k]);
         let (entries, spare) = entries.split_at_mut(len);
-        if method == Method::Counting {
+        if method == SortMethod::Counting {
             let sort = if width == 1 { counting::sort::<1> } else { counting::sort::<2> };
             let values = values.unwrap_or(bytemuck::cast_slice_mut(entries));
             return sort(elements, keys, order.narrow_flip(), spare, values, indices);
@@ -134,7 +137,7 @@ impl Rows {
         &self,
         elements: &[u8],
         keys: &[u32],
-        cut: Cut,
+        cut: KeyTruncation,
         entries: &'a mut [u64],
         spare: &'a mut [u64],
     ) -> &'a [u64] {

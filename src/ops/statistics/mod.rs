@@ -7,7 +7,7 @@ pub use histogram::{bincount, histogram};
 pub use quantile::{Interpolation, median, quantile};
 
 use super::elementwise::{self, Comparison};
-use super::reduce::{self, Over};
+use super::reduce::{self, ReduceDims};
 use super::{matmul, view};
 use crate::error::{List, Result, ensure};
 use crate::tensor::{DType, Tensor};
@@ -20,7 +20,7 @@ pub fn covariance(x: &Tensor, correction: f64) -> Result<Tensor> {
         rows = view::unsqueeze(&rows, 0)?;
     }
     // The means are float64 where float32 would lose the spread.
-    let [means, _] = reduce::moments(&rows, Over::dim(1))?;
+    let [means, _] = reduce::moments(&rows, ReduceDims::dim(1))?;
     let centered = elementwise::sub(&rows.cast(means.dtype())?, &means.into())?;
     let sums = matmul::matmul(&centered, &view::transpose(&centered, 0, 1)?)?;
     let freedom = rows.shape()[1] as f64 - correction;

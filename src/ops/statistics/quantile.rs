@@ -2,7 +2,7 @@
 
 use crate::error::{Result, ensure};
 use crate::ops::elementwise::{self, Class};
-use crate::ops::reduce::{self, Extreme, Over};
+use crate::ops::reduce::{self, Extreme, ReduceDims};
 use crate::ops::{mask, sort, view};
 use crate::tensor::{DType, Layout, Shape, Tensor};
 use std::ops::Range;
@@ -31,7 +31,7 @@ impl Interpolation {
 }
 
 /// A row for each result, with its elements of the given ranks. One NaN makes them all NaN.
-fn ranked(x: &Tensor, over: Over, ranks: Range<usize>) -> Result<Tensor> {
+fn ranked(x: &Tensor, over: ReduceDims, ranks: Range<usize>) -> Result<Tensor> {
     let mut order = Shape::new();
     for reduced in [false, true] {
         order.extend((0..x.rank()).filter(|&dim| over.reduces(dim) == reduced));
@@ -43,19 +43,19 @@ fn ranked(x: &Tensor, over: Over, ranks: Range<usize>) -> Result<Tensor> {
     if !x.dtype().is_float() || x.numel() == 0 || !reduce::extreme_value(rows, Extreme::Largest)?.is_nan() {
         return Ok(values);
     }
-    let largest = reduce::extreme(rows, Over::dim(1), Extreme::Largest)?;
+    let largest = reduce::extreme(rows, ReduceDims::dim(1), Extreme::Largest)?;
     mask::choose(&elementwise::classify(&largest, Class::Nan)?, &largest.into(), &values.into())?.dense()
 }
 
 /// Of an even count, the lower of the two in the middle.
-pub fn median(x: &Tensor, over: Over) -> Result<Tensor> {
+pub fn median(x: &Tensor, over: ReduceDims) -> Result<Tensor> {
     reduce::require_elements(x, over)?;
     let middle = (over.count(x) - 1) / 2;
     Ok(ranked(x, over, middle..middle + 1)?.with_layout(Layout::contiguous(&over.result_shape(x))))
 }
 
 /// A list of quantiles gives the result a first dim.
-pub fn quantile(x: &Tensor, q: &Tensor, over: Over, interpolation: Interpolation) -> Result<Tensor> {
+pub fn quantile(x: &Tensor, q: &Tensor, over: ReduceDims, interpolation: Interpolation) -> Result<Tensor> {
     ensure!(q.rank() <= 1, Shape, "q must be a number or a flat list");
     reduce::require_elements(x, over)?;
     let (dtype, count) = (x.dtype().or_float(), over.count(x));

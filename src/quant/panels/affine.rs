@@ -1,9 +1,9 @@
 //! Panels for an [`Affine`] matrix, which has no other stored order to go back to.
 
-use super::form::{CHUNK, Codes, Form, HALF_BITS, HALF_GAIN, LINE, ROWS, Scaling};
+use super::form::{CHUNK, CodeKind, Form, HALF_BITS, HALF_GAIN, LINE, ROWS, ScaleLayout};
 use super::headers::SCALE_LIMIT;
-use super::table::Table;
-use super::{Arrangement, Panels};
+use super::table::CodeTable;
+use super::{PanelLayout, QuantPanels};
 use crate::quant::Affine;
 use crate::quant::vectors::ROUNDER;
 use crate::simd::dot::{dot_halves, has_unsigned_byte_pairs};
@@ -12,10 +12,10 @@ use seq_macro::seq;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-/// Past this [norm](Panels::norm), activations would have to be rounded too coarsely for sums in 16 bits.
+/// Past this [norm](QuantPanels::norm), activations would have to be rounded too coarsely for sums in 16 bits.
 const LARGEST_NORM: f32 = 300.0;
 
-impl Panels {
+impl QuantPanels {
     /// `None` if panels cannot hold the matrix exactly, or there is no memory for them.
     pub(in crate::quant) fn from_affine(affine: &Affine, by_column: bool) -> Option<Self> {
         let Affine { rows, cols, bits, block, scales, .. } = *affine;
@@ -26,37 +26,37 @@ impl Panels {
         let is_shared = affine.zero_points.is_none_or(|all| all.iter().all(|&zero| zero == all[0]));
         let mut centre = middle;
         if affine.table.is_some() {
-            form.codes = Codes::Table;
+            form.codes = CodeKind::Table;
         } else if is_shared && f32::from(first as u8) == first && (bits == 8 || first == middle as f32) {
             centre = first as i32;
         } else {
             (form.offsets, form.zero_points) = (true, true);
         }
-        let halves = Form { scaling: Scaling::Half, ..form };
+        let halves = Form { scaling: ScaleLayout::Half, ..form };
         if block == CHUNK && halves.index().is_some() && are_halves(scales) {
             form = halves;
         }
         let stored_bytes = rows as u64 * cols as u64 * u64::from(bits) / 8 + 4 * scales.len() as u64;
-        let arrangement = Arrangement::new(form, [rows, cols], chunks_per_block, middle as u8, stored_bytes)?;
+        let panel_layout = PanelLayout::new(form, [rows, cols], chunks_per_block, middle as u8, stored_bytes)?;
 
-        let measures = bits == 8 && !form.halved && form.scaling == Scaling::Single && has_unsigned_byte_pairs();
+        let measures = bits == 8 && !form.halved && form.scaling == ScaleLayout::Single && has_unsigned_byte_pairs();
         let squared_norm = AtomicU32::new(0);
-        let mut panels = Self::build(arrangement, [rows, cols], &|rows, panel| {
+        let mut panels = Self::build(panel_layout, [rows, cols], &|rows, panel| {
             if by_column {
-                arrangement.put_columns(affine, rows.clone(), centre as u8, panel);
+                panel_layout.put_columns(affine, rows.clone(), centre as u8, panel);
             } else {
                 let read = |row, column, codes: &mut [u8], _| affine.read_codes(row, column, codes);
-                arrangement.put_codes(rows.clone(), cols, middle as u8, centre as u8, &read, panel);
+                panel_layout.put_codes(rows.clone(), cols, middle as u8, centre as u8, &read, panel);
             }
             if measures {
-                squared_norm.fetch_max(arrangement.squared_norm(panel, centre as i16), Relaxed);
+                squared_norm.fetch_max(panel_layout.squared_norm(panel, centre as i16), Relaxed);
             }
-            rows.into_iter().all(|row| arrangement.put_affine_headers(affine, row, panel))
+            rows.into_iter().all(|row| panel_layout.put_affine_headers(affine, row, panel))
         })?;
         panels.centre += centre - middle;
         panels.norm = Some((squared_norm.into_inner() as f32).sqrt()).filter(|&norm| measures && norm <= LARGEST_NORM);
         if let Some(values) = affine.table {
-            (panels.table, panels.centre) = (Table::new(values)?, 0);
+            (panels.table, panels.centre) = (CodeTable::new(values)?, 0);
         }
         Some(panels)
     }
@@ -84,7 +84,7 @@ fn are_halves(scales: &[f32]) -> bool {
     })
 }
 
-impl Arrangement {
+impl PanelLayout {
     /// Fills in a panel's codes from bytes that lie column by column. `padding` is the unsigned code of zero.
     #[inline(never)]
     fn put_columns(&self, affine: &Affine, rows: Range<usize>, padding: u8, panel: &mut [u8]) {
@@ -126,7 +126,7 @@ impl Arrangement {
                 let index = if form.halved { column.min(affine.cols - 1) / affine.block } else { block };
                 let scale = scales[index];
                 suitable &= scale.abs() < SCALE_LIMIT;
-                if form.scaling == Scaling::Half {
+                if form.scaling == ScaleLayout::Half {
                     panel[scale_at..].as_chunks_mut().0[0] = as_half(scale).to_le_bytes();
                 } else {
                     panel[scale_at..].as_chunks_mut().0[0] = scale.to_le_bytes();
@@ -144,7 +144,7 @@ impl Arrangement {
         suitable
     }
 
-    /// The square of [`Panels::norm`] for one panel of unsigned bytes.
+    /// The square of [`QuantPanels::norm`] for one panel of unsigned bytes.
     #[inline(never)]
     fn squared_norm(&self, panel: &[u8], centre: i16) -> u32 {
         let (centre, mut largest) = (splat(centre), splat(0i32));

@@ -1,8 +1,8 @@
 //! Writes rows of codes, a byte each, into the chunks of a panel.
 #![expect(unsafe_code)]
 
-use super::Arrangement;
-use super::form::{CHUNK, LINE, ROWS, Term, terms};
+use super::PanelLayout;
+use super::form::{CHUNK, LINE, ROWS, WordTerm, terms};
 use crate::simd::*;
 use crate::tensor::Scratch;
 use seq_macro::seq;
@@ -14,7 +14,7 @@ const SLAB: usize = 1024;
 /// Takes a row, a column, space for whole sixty-fours of codes from there on, and how many of them the row has.
 type ReadCodes<'a> = &'a dyn Fn(usize, usize, &mut [u8], usize);
 
-impl Arrangement {
+impl PanelLayout {
     /// Fills in a zeroed panel's codes. Those that `read` gives are signed ones plus `excess`, as is `padding`.
     pub(super) fn put_codes(
         &self,
@@ -26,7 +26,7 @@ impl Arrangement {
         panel: &mut [u8],
     ) {
         let form = self.form();
-        let terms: [[Term; 3]; 8] = std::array::from_fn(|step| terms(form.bits, step));
+        let terms: [[WordTerm; 3]; 8] = std::array::from_fn(|step| terms(form.bits, step));
         let mut scratch = Scratch::uninit();
         let slab: &mut [u8] = scratch.take(ROWS * SLAB);
         for column in (0..row_len).step_by(SLAB) {
@@ -51,9 +51,9 @@ impl Arrangement {
 
 /// Fills a zeroed chunk from codes whose rows are [`SLAB`] apart.
 #[inline(never)]
-unsafe fn encode_chunk(codes: *const u8, bias: u8, terms: &[[Term; 3]; 8], chunk: *mut u8) {
-    let mut room = std::mem::MaybeUninit::<[[u32; ROWS]; 8]>::uninit();
-    let steps = room.as_mut_ptr().cast::<u32>();
+unsafe fn encode_chunk(codes: *const u8, bias: u8, terms: &[[WordTerm; 3]; 8], chunk: *mut u8) {
+    let mut scratch = std::mem::MaybeUninit::<[[u32; ROWS]; 8]>::uninit();
+    let steps = scratch.as_mut_ptr().cast::<u32>();
     unsafe {
         for square in 0..8 {
             let (row, step) = (square / 2 * 4, square % 2 * 4);
@@ -66,7 +66,7 @@ unsafe fn encode_chunk(codes: *const u8, bias: u8, terms: &[[Term; 3]; 8], chunk
         }
         for (step, terms) in terms.iter().enumerate() {
             let used = &terms[..1 + usize::from(terms[1].owned != 0) + usize::from(terms[2].owned != 0)];
-            let words = |term: &Term, quad: usize| chunk.add(term.word * LINE).add(16 * quad).cast::<u32>();
+            let words = |term: &WordTerm, quad: usize| chunk.add(term.word * LINE).add(16 * quad).cast::<u32>();
             seq!(QUAD in 0..4 {
                 let mut missing~QUAD: U32 = (load_at(steps.add(step * ROWS).add(4 * QUAD)).to_bytes() + bias).bitcast();
             });

@@ -14,12 +14,12 @@ pub const ROWS: usize = 16;
 pub const CHUNK: usize = 32;
 /// The bytes of one word of every row.
 pub const LINE: usize = 4 * ROWS;
-/// The codes of a row under one [`Scaling::Nested`] header.
+/// The codes of a row under one [`ScaleLayout::Nested`] header.
 pub const NESTED_BLOCK: usize = 256;
 
 /// What a block's header holds. Offsets, where a form has them, follow each kind of scale and are stored alike.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Scaling {
+pub enum ScaleLayout {
     /// A float32 a row, for any number of chunks; or two, for the halves of one.
     Single,
     /// A float16 a row, for one chunk.
@@ -32,22 +32,22 @@ pub enum Scaling {
 #[derive(Clone, Copy, PartialEq)]
 pub struct Form {
     pub bits: usize,
-    pub scaling: Scaling,
+    pub scaling: ScaleLayout,
     pub offsets: bool,
     /// Whether an offset is minus the scale times a signed byte. Those bytes follow the scales.
     pub zero_points: bool,
     /// Whether each half of a chunk has a scale of its own.
     pub halved: bool,
-    pub codes: Codes,
+    pub codes: CodeKind,
 }
 
 /// What a code stands for.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Codes {
+pub enum CodeKind {
     Integer,
     /// The kernels look it up as a whole number of halves.
     E2m1,
-    /// The kernels look it up in a [`Table`](super::table::Table) of 16-bit integers.
+    /// The kernels look it up in a [`Table`](super::table::CodeTable) of 16-bit integers.
     Table,
     /// An 8-bit float, which the kernels multiply as a float.
     Float {
@@ -57,11 +57,11 @@ pub enum Codes {
 
 /// Every form that has kernels.
 pub const FORMS: [Form; 32] = {
-    use Scaling::*;
-    const fn form(bits: usize, scaling: Scaling, offsets: bool, halved: bool) -> Form {
-        Form { bits, scaling, offsets, zero_points: false, halved, codes: Codes::Integer }
+    use ScaleLayout::*;
+    const fn form(bits: usize, scaling: ScaleLayout, offsets: bool, halved: bool) -> Form {
+        Form { bits, scaling, offsets, zero_points: false, halved, codes: CodeKind::Integer }
     }
-    const fn with_zero_points(bits: usize, scaling: Scaling, halved: bool) -> Form {
+    const fn with_zero_points(bits: usize, scaling: ScaleLayout, halved: bool) -> Form {
         Form { zero_points: true, ..form(bits, scaling, true, halved) }
     }
     [
@@ -71,9 +71,9 @@ pub const FORMS: [Form; 32] = {
         form(2, Nested, true, true),
         form(3, Nested, false, true),
         form(4, Single, false, false),
-        Form { codes: Codes::E2m1, ..form(4, Single, false, false) },
+        Form { codes: CodeKind::E2m1, ..form(4, Single, false, false) },
         form(4, Single, false, true),
-        Form { codes: Codes::E2m1, ..form(4, Single, false, true) },
+        Form { codes: CodeKind::E2m1, ..form(4, Single, false, true) },
         form(4, Half, false, false),
         form(4, Half, true, false),
         form(4, Nested, true, false),
@@ -84,8 +84,8 @@ pub const FORMS: [Form; 32] = {
         form(8, Single, false, false),
         form(8, Single, false, true),
         form(8, Half, false, false),
-        Form { codes: Codes::Float { mantissa: 2 }, ..form(8, Single, false, false) },
-        Form { codes: Codes::Float { mantissa: 3 }, ..form(8, Single, false, false) },
+        Form { codes: CodeKind::Float { mantissa: 2 }, ..form(8, Single, false, false) },
+        Form { codes: CodeKind::Float { mantissa: 3 }, ..form(8, Single, false, false) },
         with_zero_points(2, Single, false),
         with_zero_points(2, Single, true),
         with_zero_points(4, Single, false),
@@ -93,10 +93,10 @@ pub const FORMS: [Form; 32] = {
         with_zero_points(4, Half, false),
         with_zero_points(8, Single, false),
         with_zero_points(8, Single, true),
-        Form { codes: Codes::Table, ..form(4, Single, false, false) },
-        Form { codes: Codes::Table, ..form(4, Single, false, true) },
-        Form { codes: Codes::Table, ..form(4, Half, false, false) },
-        Form { codes: Codes::Table, ..form(4, Nested, false, false) },
+        Form { codes: CodeKind::Table, ..form(4, Single, false, false) },
+        Form { codes: CodeKind::Table, ..form(4, Single, false, true) },
+        Form { codes: CodeKind::Table, ..form(4, Half, false, false) },
+        Form { codes: CodeKind::Table, ..form(4, Nested, false, false) },
     ]
 };
 
@@ -129,7 +129,7 @@ impl Form {
     /// The form of integer codes with a float32 scale for each block, and the chunks under one of its headers.
     pub fn for_blocks(bits: usize, block_len: usize, row_len: usize) -> Option<(Self, usize)> {
         let halved = block_len != row_len && !block_len.is_multiple_of(CHUNK);
-        let (scaling, codes) = (Scaling::Single, Codes::Integer);
+        let (scaling, codes) = (ScaleLayout::Single, CodeKind::Integer);
         let form = Self { bits, scaling, offsets: false, zero_points: false, halved, codes };
         (!halved || block_len.is_multiple_of(CHUNK / 2))
             .then_some((form, if halved { 1 } else { block_len.div_ceil(CHUNK) }))
@@ -155,7 +155,7 @@ impl Form {
     /// The groups that have multipliers in a header.
     #[inline(always)]
     pub const fn nested_groups(self) -> usize {
-        if matches!(self.scaling, Scaling::Nested) { NESTED_BLOCK / self.group() } else { 0 }
+        if matches!(self.scaling, ScaleLayout::Nested) { NESTED_BLOCK / self.group() } else { 0 }
     }
 
     /// Whether a nested scale and its offset are the low and high half of one byte.
@@ -167,7 +167,7 @@ impl Form {
     /// Whether a header has a float for each half of its chunk.
     #[inline(always)]
     pub const fn has_two_scales(self) -> bool {
-        self.halved && matches!(self.scaling, Scaling::Single)
+        self.halved && matches!(self.scaling, ScaleLayout::Single)
     }
 
     /// Where the float for a row's scale or offset in `group` lies in a header.
@@ -175,7 +175,7 @@ impl Form {
     pub const fn factor_at(self, row: usize, group: usize, offset: bool) -> usize {
         match self.scaling {
             _ if self.has_two_scales() => group * LINE + row * 4,
-            Scaling::Half => offset as usize * 2 * ROWS + row / 8 * 16 + row % 4 * 4 + row / 4 % 2 * 2,
+            ScaleLayout::Half => offset as usize * 2 * ROWS + row / 8 * 16 + row % 4 * 4 + row / 4 % 2 * 2,
             _ => offset as usize * LINE + row * 4,
         }
     }
@@ -194,13 +194,13 @@ impl Form {
     /// Of the scales in a header that is not nested.
     #[inline(always)]
     const fn scale_bytes(self) -> usize {
-        if matches!(self.scaling, Scaling::Half) { 2 * ROWS } else { LINE * (1 + self.halved as usize) }
+        if matches!(self.scaling, ScaleLayout::Half) { 2 * ROWS } else { LINE * (1 + self.halved as usize) }
     }
 
     #[inline(always)]
     pub const fn header_bytes(self) -> usize {
         match self.scaling {
-            Scaling::Nested => self.multiplier_at(0, self.nested_groups(), false),
+            ScaleLayout::Nested => self.multiplier_at(0, self.nested_groups(), false),
             _ if self.zero_points => self.multiplier_at(0, CHUNK / self.group(), true),
             _ => self.scale_bytes() * (1 + self.offsets as usize),
         }
@@ -208,7 +208,7 @@ impl Form {
 
     /// What the results of [`Form::factors`] must still be multiplied by.
     pub const fn gain(self) -> f32 {
-        if matches!(self.scaling, Scaling::Half) { HALF_GAIN } else { 1.0 }
+        if matches!(self.scaling, ScaleLayout::Half) { HALF_GAIN } else { 1.0 }
     }
 
     /// The scales or offsets of rows `4 * quad..4 * quad + 4`. `half_bits` holds [`HALF_BITS`] in every lane.
@@ -219,13 +219,13 @@ impl Form {
     pub unsafe fn factors(self, header: *const u8, group: usize, quad: usize, offset: bool, half_bits: I32) -> F32 {
         let has_own_float = offset && !self.zero_points;
         unsafe {
-            let whole: F32 = if matches!(self.scaling, Scaling::Half) {
+            let whole: F32 = if matches!(self.scaling, ScaleLayout::Half) {
                 let pairs = load_at::<i32>(header.add(self.factor_at(quad / 2 * 8, group, has_own_float)).cast());
                 (((pairs << (16 - quad as u32 % 2 * 16)) >> 3) & half_bits).bitcast()
             } else {
                 load_at::<f32>(header.add(self.factor_at(4 * quad, group, has_own_float)).cast())
             };
-            if !matches!(self.scaling, Scaling::Nested) && offset == has_own_float {
+            if !matches!(self.scaling, ScaleLayout::Nested) && offset == has_own_float {
                 return whole;
             }
             // A block of several chunks counts its spans as groups.
@@ -244,7 +244,7 @@ impl Form {
 
 /// A word that contributes to a step: shifted right by `shift`, it supplies the bits `owned` of each byte.
 #[derive(Clone, Copy)]
-pub struct Term {
+pub struct WordTerm {
     pub word: usize,
     pub shift: u32,
     pub owned: u8,
@@ -254,11 +254,11 @@ pub struct Term {
 ///
 /// A code that is split over words is not masked piece by piece, which would double its cost. The stray bits that a
 /// term brings along belong to earlier steps, so the encoder knows them and cancels them beforehand.
-pub const fn terms(bits: usize, step: usize) -> [Term; 3] {
-    const fn term(word: usize, shift: usize, owned: u8) -> Term {
-        Term { word, shift: shift as u32, owned }
+pub const fn terms(bits: usize, step: usize) -> [WordTerm; 3] {
+    const fn term(word: usize, shift: usize, owned: u8) -> WordTerm {
+        WordTerm { word, shift: shift as u32, owned }
     }
-    const NONE: Term = term(0, 0, 0);
+    const NONE: WordTerm = term(0, 0, 0);
     let (fit, triple) = (8 / bits, step / 4 * 3);
     match (bits, step) {
         (3, 6 | 7) => [term(step - 6, 6, 0b011), term(2, step - 2, 0b100), NONE],
@@ -275,20 +275,20 @@ pub const fn code_mask(bits: usize) -> u8 {
 }
 
 /// One word of one row, or of four.
-pub trait Words: Copy + BitXor<Output = Self> + Shr<u32, Output = Self> {
+pub trait CodeWords: Copy + BitXor<Output = Self> + Shr<u32, Output = Self> {
     /// # Safety
     /// The words must be readable.
     unsafe fn read(address: *const u8) -> Self;
 }
 
-impl Words for u32 {
+impl CodeWords for u32 {
     #[inline(always)]
     unsafe fn read(address: *const u8) -> Self {
         unsafe { address.cast::<u32>().read_unaligned() }
     }
 }
 
-impl Words for U32 {
+impl CodeWords for U32 {
     #[inline(always)]
     unsafe fn read(address: *const u8) -> Self {
         unsafe { load_at::<u32>(address.cast()) }
@@ -300,7 +300,7 @@ impl Words for U32 {
 /// # Safety
 /// `words` must point to a row's first word in a chunk of form `FORM`.
 #[inline(always)]
-pub unsafe fn step<W: Words, const FORM: usize, const STEP: usize>(words: *const u8) -> W {
+pub unsafe fn step<W: CodeWords, const FORM: usize, const STEP: usize>(words: *const u8) -> W {
     let used = const { terms(FORMS[FORM].bits, STEP) };
     let mut codes = unsafe { W::read(words.add(used[0].word * LINE)) } >> used[0].shift;
     seq!(T in 1..3 {

@@ -1,9 +1,9 @@
 //! One row's part of a panel's headers: to and from the stored order, and as floats.
 
-use super::form::{CHUNK, Form, HALF_BITS, ROWS, Scaling};
+use super::form::{CHUNK, Form, HALF_BITS, ROWS, ScaleLayout};
 use super::reorder::shrink;
-use super::{Arrangement, Panels, Reordered};
-use crate::quant::{Geometry, Header, Packed, ScaleDtype};
+use super::{PanelLayout, QuantPanels, Reordered};
+use crate::quant::{BlockHeader, Geometry, Packed, ScaleDtype};
 use half::f16;
 use std::ops::Range;
 
@@ -11,24 +11,24 @@ use std::ops::Range;
 pub(super) const SCALE_LIMIT: f32 = (1u128 << 81) as f32;
 
 /// Where the stored order has a row's scales, when headers hold the very same bytes.
-struct Verbatim {
+struct StoredScales {
     scale: usize,
     offset: usize,
     stride: usize,
 }
 
-impl Verbatim {
+impl StoredScales {
     #[inline(never)]
     fn of(geometry: &Geometry, form: Form, first_block: usize) -> Option<Self> {
         let (scheme, start) = (&geometry.scheme, |stride| first_block * stride);
         match (scheme.format.gguf(), form.scaling, scheme.scale_dtype) {
-            (Some(gguf), Scaling::Half, _) => Some(Self {
+            (Some(gguf), ScaleLayout::Half, _) => Some(Self {
                 scale: start(gguf.bytes) + gguf.scales.d,
                 offset: start(gguf.bytes) + gguf.scales.dmin.unwrap_or(0),
                 stride: gguf.bytes,
             }),
             _ if shrink(scheme) != 1.0 || form.halved => None,
-            (None, Scaling::Half, _) | (None, _, ScaleDtype::F32) => {
+            (None, ScaleLayout::Half, _) | (None, _, ScaleDtype::F32) => {
                 let scale = geometry.scale_at(first_block);
                 Some(Self { scale, offset: scale, stride: scheme.scale_dtype.width() })
             }
@@ -59,7 +59,7 @@ impl Form {
         let bits =
             header[self.factor_at(lane, group, offset)..].first_chunk().map_or(0, |&bytes| i32::from_le_bytes(bytes));
         match self.scaling {
-            Scaling::Half => f32::from_bits((((bits << 16) >> 3) & HALF_BITS) as u32) * self.gain(),
+            ScaleLayout::Half => f32::from_bits((((bits << 16) >> 3) & HALF_BITS) as u32) * self.gain(),
             _ => f32::from_bits(bits as u32),
         }
     }
@@ -73,10 +73,10 @@ impl Form {
     /// The pairs of bytes that a verbatim block has: where they are stored, where in a header, and the magnitude from
     /// which on they do not suit the kernels.
     #[inline(never)]
-    fn pairs(self, verbatim: &Verbatim, lane: usize) -> impl Iterator<Item = (usize, usize, u16)> {
+    fn pairs(self, verbatim: &StoredScales, lane: usize) -> impl Iterator<Item = (usize, usize, u16)> {
         let (stored, at, infinite) = (verbatim.scale, self.factor_at(lane, 0, false), f16::INFINITY.to_bits());
         let (pairs, count) = match self.scaling {
-            Scaling::Half => {
+            ScaleLayout::Half => {
                 let offset = (verbatim.offset, self.factor_at(lane, 0, true), infinite);
                 ([(stored, at, infinite), offset], 1 + usize::from(self.offsets))
             }
@@ -86,8 +86,8 @@ impl Form {
     }
 }
 
-impl Arrangement {
-    /// For each group in a block with [`Scaling::Single`], which of its row's stored scales it has.
+impl PanelLayout {
+    /// For each group in a block with [`ScaleLayout::Single`], which of its row's stored scales it has.
     fn stored_scales(&self, row_len: usize, block_len: usize, block: usize) -> impl Iterator<Item = (usize, usize)> {
         let start = block * self.chunks_per_block * CHUNK;
         let groups = 1 + usize::from(self.form().halved && start + CHUNK / 2 < row_len);
@@ -98,7 +98,7 @@ impl Arrangement {
     pub(super) fn put_headers(&self, packed: &Packed, row: usize, panel: &mut [u8]) -> bool {
         let (form, lane, geometry) = (self.form(), row % ROWS, &packed.geometry);
         let first = geometry.scale_index(row * geometry.row_len);
-        if let Some(verbatim) = Verbatim::of(geometry, form, first) {
+        if let Some(verbatim) = StoredScales::of(geometry, form, first) {
             return form.pairs(&verbatim, lane).all(|(stored, at, limit)| {
                 let stored = (&packed.bytes[stored..], verbatim.stride);
                 copy_pairs(stored, (&mut panel[at..], self.block_bytes()), self.blocks()) < limit
@@ -111,7 +111,7 @@ impl Arrangement {
                 suitable &= factor.abs() < SCALE_LIMIT;
                 header[form.factor_at(lane, group, offset)..][..4].copy_from_slice(&factor.to_le_bytes());
             };
-            if form.scaling == Scaling::Single {
+            if form.scaling == ScaleLayout::Single {
                 let shrink = shrink(&geometry.scheme);
                 for (group, index) in self.stored_scales(geometry.row_len, geometry.block_len, block) {
                     let scale = packed.scale(first + index);
@@ -119,7 +119,7 @@ impl Arrangement {
                 }
                 continue;
             }
-            let Header { d, dmin, scales, mins } = packed.header(first + block);
+            let BlockHeader { d, dmin, scales, mins } = packed.header(first + block);
             put(0, false, d.to_f32());
             if form.offsets {
                 put(0, true, -dmin.to_f32());
@@ -136,28 +136,29 @@ impl Arrangement {
 }
 
 impl Reordered {
-    /// The inverse of [`Arrangement::put_headers`].
+    /// The inverse of [`PanelLayout::put_headers`].
     pub(super) fn restore_headers(&self, row: usize, packed: &mut Packed) {
-        let (arrangement, geometry) = (&self.panels.arrangement, &self.geometry);
-        let (form, lane, first) = (arrangement.form(), row % ROWS, geometry.scale_index(row * geometry.row_len));
+        let (panel_layout, geometry) = (&self.panels.panel_layout, &self.geometry);
+        let (form, lane, first) = (panel_layout.form(), row % ROWS, geometry.scale_index(row * geometry.row_len));
         let (panel, block_bytes) =
-            (&self.panels.bytes()[row / ROWS * arrangement.panel_bytes..], arrangement.block_bytes());
-        if let Some(verbatim) = Verbatim::of(geometry, form, first) {
+            (&self.panels.bytes()[row / ROWS * panel_layout.panel_bytes..], panel_layout.block_bytes());
+        if let Some(verbatim) = StoredScales::of(geometry, form, first) {
             for (stored, at, _) in form.pairs(&verbatim, lane) {
                 let stored = (&mut packed.bytes[stored..], verbatim.stride);
-                copy_pairs((&panel[at..], block_bytes), stored, arrangement.blocks());
+                copy_pairs((&panel[at..], block_bytes), stored, panel_layout.blocks());
             }
             return;
         }
-        for block in 0..arrangement.blocks() {
+        for block in 0..panel_layout.blocks() {
             let header = &panel[block * block_bytes..];
-            if form.scaling == Scaling::Single {
-                for (group, index) in arrangement.stored_scales(geometry.row_len, geometry.block_len, block) {
+            if form.scaling == ScaleLayout::Single {
+                for (group, index) in panel_layout.stored_scales(geometry.row_len, geometry.block_len, block) {
                     packed.set_scale(first + index, form.factor(header, lane, group, false) / shrink(&geometry.scheme));
                 }
                 continue;
             }
-            let mut restored = Header { d: f16::from_f32(form.factor(header, lane, 0, false)), ..Header::default() };
+            let mut restored =
+                BlockHeader { d: f16::from_f32(form.factor(header, lane, 0, false)), ..BlockHeader::default() };
             if form.offsets {
                 restored.dmin = f16::from_f32(-form.factor(header, lane, 0, true));
             }
@@ -170,13 +171,13 @@ impl Reordered {
     }
 }
 
-impl Panels {
+impl QuantPanels {
     /// A scale, or else a minimum or a zero point, for each group in some chunks of a row.
     pub(super) fn read_factors(&self, row: usize, chunks: Range<usize>, minimum: bool, out: &mut [f32]) {
-        let (form, lane) = (self.arrangement.form(), row % ROWS);
+        let (form, lane) = (self.panel_layout.form(), row % ROWS);
         let (groups, outer) = (CHUNK / form.group(), if minimum { -1.0 } else { self.tensor_scale });
         let (bytes, out) = (self.bytes(), &mut out[..chunks.len() * groups]);
-        let mut next = self.arrangement.stretch(row / ROWS, chunks).groups(groups, 1);
+        let mut next = self.panel_layout.stretch(row / ROWS, chunks).groups(groups, 1);
         for out in out {
             let (header, group) = next();
             if minimum && form.zero_points {
@@ -184,7 +185,7 @@ impl Panels {
                 continue;
             }
             *out = form.factor(&bytes[header..], lane, group, minimum) * outer;
-            if form.scaling == Scaling::Nested {
+            if form.scaling == ScaleLayout::Nested {
                 *out *= f32::from(form.multiplier(&bytes[header..], lane, group, minimum));
             }
         }

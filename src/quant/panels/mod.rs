@@ -15,14 +15,14 @@ pub use reorder::reordered;
 use crate::parallel;
 use crate::simd::dot::{ByteDot, probe_byte_dot};
 use crate::tensor::{Buffer, Encoding, Tensor};
-use form::{CHUNK, Codes, FORMS, Form, ROWS};
+use form::{CHUNK, CodeKind, FORMS, Form, ROWS};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use table::Table;
+use table::CodeTable;
 
 /// Where the chunks and headers of a weight lie.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Arrangement {
+pub struct PanelLayout {
     /// An index of [`FORMS`].
     pub form: usize,
     /// The chunks in a panel. The last is padded with zeros, and so is the last panel.
@@ -34,7 +34,7 @@ pub struct Arrangement {
     pub bias: u8,
 }
 
-impl Arrangement {
+impl PanelLayout {
     /// `None` for a form that has no kernels, and for shapes that would be mostly padding. Adding `bias` makes every
     /// signed code unsigned.
     #[inline(never)]
@@ -46,7 +46,7 @@ impl Arrangement {
         stored_bytes: u64,
     ) -> Option<Self> {
         let bias = match form.bits {
-            8 if form.codes != Codes::Integer || probe_byte_dot() == ByteDot::Signed => 0,
+            8 if form.codes != CodeKind::Integer || probe_byte_dot() == ByteDot::Signed => 0,
             8 => 128,
             _ => bias,
         };
@@ -76,17 +76,17 @@ impl Arrangement {
 
     /// Where some chunks of a panel lie.
     #[inline(never)]
-    pub fn stretch(&self, panel: usize, chunks: Range<usize>) -> Stretch {
+    pub fn stretch(&self, panel: usize, chunks: Range<usize>) -> ChunkRange {
         let (header_bytes, chunk_bytes) = (self.form().header_bytes(), self.form().chunk_bytes());
         let (block, skipped) = (chunks.start / self.chunks_per_block, chunks.start % self.chunks_per_block);
         let header = panel * self.panel_bytes + block * (header_bytes + self.chunks_per_block * chunk_bytes);
-        Stretch { header, skipped, len: chunks.len(), per_block: self.chunks_per_block, header_bytes, chunk_bytes }
+        ChunkRange { header, skipped, len: chunks.len(), per_block: self.chunks_per_block, header_bytes, chunk_bytes }
     }
 }
 
 /// Consecutive chunks of a panel. Places count bytes from the start of the panels.
 #[derive(Clone, Copy)]
-pub struct Stretch {
+pub struct ChunkRange {
     /// The offset of the first chunk's header, and how many chunks of its block come before that chunk.
     pub header: usize,
     skipped: usize,
@@ -96,7 +96,7 @@ pub struct Stretch {
     chunk_bytes: usize,
 }
 
-impl Stretch {
+impl ChunkRange {
     /// Where the first chunk's codes lie.
     #[inline(always)]
     pub fn start(&self) -> usize {
@@ -129,7 +129,7 @@ impl Stretch {
 }
 
 pub struct Chunks {
-    rest: Stretch,
+    rest: ChunkRange,
     next: usize,
 }
 
@@ -151,22 +151,22 @@ impl Iterator for Chunks {
 /// Fills the zeroed panel of some rows, and says whether they suit the kernels.
 type Fill<'a> = &'a (dyn Fn(Range<usize>, &mut [u8]) -> bool + Sync);
 
-pub struct Panels {
+pub struct QuantPanels {
     pub rows: usize,
     pub row_len: usize,
-    pub arrangement: Arrangement,
+    pub panel_layout: PanelLayout,
     pub tensor_scale: f32,
     /// The stored integer code that stands for zero, where there is no offset.
     pub centre: i32,
     /// For codes that are looked up.
-    pub table: Table,
+    pub table: CodeTable,
     /// For bytes that may be summed in 16 bits: the largest Euclidean norm of the sixteen centred codes of a chunk that
     /// meet in one half of a lane.
     pub norm: Option<f32>,
     bytes: Buffer,
 }
 
-impl Panels {
+impl QuantPanels {
     /// The tensor's storage, if it is panels.
     pub fn of(weight: &Tensor) -> Option<&Self> {
         weight.encoding::<Reordered>().map(|reordered| &reordered.panels).or_else(|| weight.encoding())
@@ -174,8 +174,8 @@ impl Panels {
 
     /// `None` if some rows do not suit the kernels, or there is no memory.
     #[inline(never)]
-    fn build(arrangement: Arrangement, [rows, row_len]: [usize; 2], fill: Fill) -> Option<Self> {
-        let (panel_bytes, suitable) = (arrangement.panel_bytes, AtomicBool::new(true));
+    fn build(panel_layout: PanelLayout, [rows, row_len]: [usize; 2], fill: Fill) -> Option<Self> {
+        let (panel_bytes, suitable) = (panel_layout.panel_bytes, AtomicBool::new(true));
         let mut bytes = Buffer::uninit(rows.div_ceil(ROWS) * panel_bytes).ok()?;
         parallel::rows(&mut bytes, panel_bytes, ROWS * row_len, &|first, panels| {
             for (index, panel) in (first..).zip(panels.chunks_exact_mut(panel_bytes)) {
@@ -185,8 +185,8 @@ impl Panels {
                 }
             }
         });
-        let (centre, table) = (arrangement.bias.into(), Table::default());
-        let panels = Self { rows, row_len, arrangement, tensor_scale: 1.0, centre, table, norm: None, bytes };
+        let (centre, table) = (panel_layout.bias.into(), CodeTable::default());
+        let panels = Self { rows, row_len, panel_layout, tensor_scale: 1.0, centre, table, norm: None, bytes };
         suitable.into_inner().then_some(panels)
     }
 
@@ -197,7 +197,7 @@ impl Panels {
 }
 
 /// Panels are an encoding by themselves only when they were made from an [`Affine`](super::Affine) matrix.
-impl Encoding for Panels {
+impl Encoding for QuantPanels {
     fn read(&self, start: usize, out: &mut [u8]) {
         self.decode(start, None, bytemuck::cast_slice_mut(out));
     }

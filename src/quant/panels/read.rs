@@ -1,24 +1,24 @@
 //! Decodes runs of elements from panels, to the same bits as from the stored order.
 #![expect(unsafe_code)]
 
-use super::form::{CHUNK, Codes, ROWS, code_mask, step, with_form};
-use super::{Arrangement, Panels, Stretch};
+use super::form::{CHUNK, CodeKind, ROWS, code_mask, step, with_form};
+use super::{ChunkRange, PanelLayout, QuantPanels};
 use crate::error::Result;
 use crate::quant::Format;
 use crate::quant::affine::dequantize;
 use crate::quant::decode::{Factors, scale};
 use crate::simd::*;
-use crate::tensor::{BLOCK, Room, Scratch};
+use crate::tensor::{BLOCK, HeapScratch, Scratch};
 use seq_macro::seq;
 
-impl Panels {
+impl QuantPanels {
     /// Decodes elements from `start` on. Without a `format`, the panels are those of an affine matrix.
     pub(super) fn decode(&self, mut start: usize, format: Option<&Format>, mut out: &mut [f32]) {
-        let (form, row_len) = (self.arrangement.form(), self.row_len);
-        let (mut code_room, mut factor_room) = (Scratch::uninit(), Scratch::uninit());
-        let (scales, mins) = factor_room.take::<f32>(BLOCK).split_at_mut(BLOCK / 2);
+        let (form, row_len) = (self.panel_layout.form(), self.row_len);
+        let (mut code_scratch, mut factor_scratch) = (Scratch::uninit(), Scratch::uninit());
+        let (scales, mins) = factor_scratch.take::<f32>(BLOCK).split_at_mut(BLOCK / 2);
         // An affine matrix has unsigned codes.
-        let excess = self.arrangement.bias.wrapping_sub(if format.is_some() { 0 } else { 1 << (form.bits - 1) });
+        let excess = self.panel_layout.bias.wrapping_sub(if format.is_some() { 0 } else { 1 << (form.bits - 1) });
         while !out.is_empty() {
             let (row, column) = (start / row_len, start % row_len);
             let (chunk, skipped) = (column / CHUNK, column % CHUNK);
@@ -26,7 +26,7 @@ impl Panels {
             let most = if skipped.is_multiple_of(16) { BLOCK } else { 16 - skipped % 16 };
             let len = most.min(out.len()).min(row_len - column);
             let chunks = (skipped + len).div_ceil(CHUNK);
-            let codes = code_room.take((chunks + 1) * CHUNK);
+            let codes = code_scratch.take((chunks + 1) * CHUNK);
             self.read_codes(row, chunk, excess, &mut codes[..chunks * CHUNK]);
             self.read_factors(row, chunk..chunk + chunks, false, scales);
             if form.offsets {
@@ -48,10 +48,10 @@ impl Panels {
     }
 
     /// A row of an affine matrix as unsigned codes, their zero point and their scale, if it is bytes under one scale.
-    pub fn read_byte_row<'a>(&self, row: usize, scratch: &'a mut Room) -> Result<Option<(&'a [u8], f32, f32)>> {
-        let Arrangement { chunks, bias, .. } = self.arrangement;
-        let form = self.arrangement.form();
-        if form.bits != 8 || form.codes != Codes::Integer {
+    pub fn read_byte_row<'a>(&self, row: usize, scratch: &'a mut HeapScratch) -> Result<Option<(&'a [u8], f32, f32)>> {
+        let PanelLayout { chunks, bias, .. } = self.panel_layout;
+        let form = self.panel_layout.form();
+        if form.bits != 8 || form.codes != CodeKind::Integer {
             return Ok(None);
         }
         let groups = chunks * CHUNK / form.group();
@@ -70,15 +70,15 @@ impl Panels {
 
     /// The unsigned code that stands for zero, where there is no zero point.
     fn unsigned_centre(&self) -> f32 {
-        (self.centre - i32::from(self.arrangement.bias) + (1 << (self.arrangement.form().bits - 1))) as f32
+        (self.centre - i32::from(self.panel_layout.bias) + (1 << (self.panel_layout.form().bits - 1))) as f32
     }
 
     /// The minima of `factors` are zero points.
     fn scale_unsigned(&self, codes: &[u8], factors: Factors, out: &mut [f32]) {
         let Factors { scales, mins: zeros, group, phase } = factors;
-        let form = self.arrangement.form();
+        let form = self.panel_layout.form();
         let centre = self.unsigned_centre();
-        let table = (form.codes == Codes::Table).then_some(&self.table.values);
+        let table = (form.codes == CodeKind::Table).then_some(&self.table.values);
         for index in 0..(phase + out.len()).div_ceil(group) {
             let (start, end) = ((index * group).saturating_sub(phase), out.len().min((index + 1) * group - phase));
             let zero = centre + zeros.map_or(0.0, |zeros| zeros[index]);
@@ -88,12 +88,12 @@ impl Panels {
 
     /// The stored codes of a row less `excess`, from the start of chunk `first`. `out` holds whole chunks.
     pub(super) fn read_codes(&self, row: usize, first: usize, excess: u8, out: &mut [i8]) {
-        assert!(row < self.rows && first + out.len() / CHUNK <= self.arrangement.chunks);
-        let gather: unsafe fn(_, _, _) = with_form!(self.arrangement.form, FORM => gather::<FORM>);
-        let stretch = self.arrangement.stretch(row / ROWS, first..first + out.len() / CHUNK);
+        assert!(row < self.rows && first + out.len() / CHUNK <= self.panel_layout.chunks);
+        let gather: unsafe fn(_, _, _) = with_form!(self.panel_layout.form, FORM => gather::<FORM>);
+        let stretch = self.panel_layout.stretch(row / ROWS, first..first + out.len() / CHUNK);
         // SAFETY: the stretch lies in the panels, and fills `out`.
         unsafe { gather(self.bytes.as_ptr().add(4 * (row % ROWS)), stretch, out.as_mut_ptr()) };
-        let (mask, bias) = (splat(code_mask(self.arrangement.form().bits) as i8), splat(excess as i8));
+        let (mask, bias) = (splat(code_mask(self.panel_layout.form().bits) as i8), splat(excess as i8));
         for codes in out.as_chunks_mut::<16>().0 {
             let signed = (load(codes) & mask) - bias;
             store(codes, signed);
@@ -103,7 +103,7 @@ impl Panels {
 
 /// Copies one row's steps, stray bits and all. `lane` is where that row's words start in a line.
 #[inline(never)]
-unsafe fn gather<const FORM: usize>(lane: *const u8, stretch: Stretch, mut out: *mut i8) {
+unsafe fn gather<const FORM: usize>(lane: *const u8, stretch: ChunkRange, mut out: *mut i8) {
     for chunk in stretch.chunks() {
         unsafe {
             seq!(STEP in 0..8 { let codes~STEP = step::<u32, FORM, STEP>(lane.add(chunk)); });

@@ -1,10 +1,10 @@
 //! From the stored order to panels, and back to the very same bytes.
 
-use super::form::{CHUNK, Codes, Form, NESTED_BLOCK, ROWS, Scaling};
-use super::table::Table;
-use super::{Arrangement, Panels};
+use super::form::{CHUNK, CodeKind, Form, NESTED_BLOCK, ROWS, ScaleLayout};
+use super::table::CodeTable;
+use super::{PanelLayout, QuantPanels};
 use crate::error::Result;
-use crate::quant::{Geometry, Kind, Minifloat, Packed, ScaleDtype, Scheme, Store, quantized_hooks};
+use crate::quant::{FormatKind, Geometry, Minifloat, Packed, ScaleDtype, Scheme, Store, quantized_hooks};
 use crate::simd::*;
 use crate::tensor::{BLOCK, Buffer, DType, Encoding, Layout, Scratch, Tensor};
 use std::ops::Range;
@@ -18,7 +18,7 @@ pub fn reordered(view: &Tensor) -> Option<Tensor> {
 /// Panels that stand for packed bytes.
 pub struct Reordered {
     pub geometry: Geometry,
-    pub panels: Panels,
+    pub panels: QuantPanels,
 }
 
 impl Encoding for Reordered {
@@ -36,50 +36,51 @@ pub(super) fn shrink(scheme: &Scheme) -> f32 {
     if scheme.tensor_scale && !is_narrow { 1.0 / (1u128 << 64) as f32 } else { 1.0 }
 }
 
-fn arrangement_of(geometry: &Geometry) -> Option<Arrangement> {
+fn panel_layout_of(geometry: &Geometry) -> Option<PanelLayout> {
     let Geometry { rows, row_len, block_len, ref scheme, byte_len, .. } = *geometry;
     let bits = scheme.format.bits as usize;
     let (mut form, mut chunks_per_block) = Form::for_blocks(bits, block_len, row_len)?;
     let mut bias = 1 << (bits - 1);
     match &scheme.format.kind {
-        Kind::Gguf(gguf) => {
-            form.scaling = if gguf.values == NESTED_BLOCK { Scaling::Nested } else { Scaling::Half };
+        FormatKind::Gguf(gguf) => {
+            form.scaling = if gguf.values == NESTED_BLOCK { ScaleLayout::Nested } else { ScaleLayout::Half };
             (form.offsets, form.halved) = (gguf.has_min, gguf.group < CHUNK);
             (chunks_per_block, bias) = (gguf.values / CHUNK, gguf.zero as u8);
         }
-        Kind::Float(float) => {
-            (form.codes, bias) = (if bits == 8 { Codes::Float { mantissa: float.mantissa } } else { Codes::E2m1 }, 0);
+        FormatKind::Float(float) => {
+            (form.codes, bias) =
+                (if bits == 8 { CodeKind::Float { mantissa: float.mantissa } } else { CodeKind::E2m1 }, 0);
         }
-        _ if block_len == CHUNK && scheme.scale_dtype == ScaleDtype::F16 => form.scaling = Scaling::Half,
+        _ if block_len == CHUNK && scheme.scale_dtype == ScaleDtype::F16 => form.scaling = ScaleLayout::Half,
         _ => {}
     }
     if scheme.format.lookup.is_some() {
-        (form.codes, bias) = (Codes::Table, 0);
+        (form.codes, bias) = (CodeKind::Table, 0);
     }
-    Arrangement::new(form, [rows, row_len], chunks_per_block, bias, byte_len as u64)
+    PanelLayout::new(form, [rows, row_len], chunks_per_block, bias, byte_len as u64)
 }
 
 impl Reordered {
     #[inline(never)]
     fn new(packed: &Packed) -> Option<Self> {
         let geometry @ &Geometry { rows, row_len, .. } = &packed.geometry;
-        let arrangement = arrangement_of(geometry)?;
+        let panel_layout = panel_layout_of(geometry)?;
         let codes = &packed.bytes[..rows * geometry.row_bytes];
         if geometry.scheme.format.float().is_some_and(|float| float.bits == 8 && !suit_kernels(codes, float)) {
             return None;
         }
         let tensor_scale = Some(packed.tensor_scale() / shrink(&geometry.scheme)).filter(|scale| scale.is_finite())?;
-        let mut panels = Panels::build(arrangement, [rows, row_len], &|rows, panel| {
+        let mut panels = QuantPanels::build(panel_layout, [rows, row_len], &|rows, panel| {
             let read = |row, column, codes: &mut [u8], len| {
                 packed.read_codes(row * row_len + column, bytemuck::cast_slice_mut(&mut codes[..len]));
             };
-            arrangement.put_codes(rows.clone(), row_len, 0, 0, &read, panel);
-            rows.into_iter().all(|row| arrangement.put_headers(packed, row, panel))
+            panel_layout.put_codes(rows.clone(), row_len, 0, 0, &read, panel);
+            rows.into_iter().all(|row| panel_layout.put_headers(packed, row, panel))
         })?;
         panels.tensor_scale = tensor_scale;
         if let Some(lookup) = geometry.scheme.format.lookup {
-            panels.table = Table::new(&lookup.values)?;
-        } else if arrangement.form().codes == Codes::E2m1 {
+            panels.table = CodeTable::new(&lookup.values)?;
+        } else if panel_layout.form().codes == CodeKind::E2m1 {
             panels.table.values =
                 [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, -0.0, -0.5, -1.0, -1.5, -2.0, -3.0, -4.0, -6.0];
         }
@@ -96,7 +97,7 @@ impl Reordered {
     /// `None` if that cannot be panels too, or there is no memory.
     pub fn followed_by(&self, rows: usize, tail: &Tensor) -> Option<Tensor> {
         let Self { geometry, mut panels } = Self::new(tail.encoding()?)?;
-        let (own, added) = (self.panels.arrangement, panels.arrangement);
+        let (own, added) = (self.panels.panel_layout, panels.panel_layout);
         let is_alike = geometry.scheme == self.geometry.scheme && own == added;
         let geometry =
             Geometry::new(geometry.scheme, &[rows + panels.rows, panels.row_len]).ok().filter(|_| is_alike)?;
@@ -114,12 +115,12 @@ impl Reordered {
         let mut packed = Packed { geometry: self.geometry.clone(), bytes: Buffer::uninit(byte_len)? };
         packed.bytes[rows.start * row_bytes..rows.end * row_bytes].fill(0);
         packed.set_tensor_scale(self.panels.tensor_scale * shrink(&self.geometry.scheme));
-        let mut room = Scratch::uninit();
+        let mut scratch = Scratch::uninit();
         for row in rows {
             for column in (0..row_len).step_by(BLOCK) {
                 let len = BLOCK.min(row_len - column);
-                let codes = room.take(len.next_multiple_of(CHUNK));
-                self.panels.read_codes(row, column / CHUNK, self.panels.arrangement.bias, codes);
+                let codes = scratch.take(len.next_multiple_of(CHUNK));
+                self.panels.read_codes(row, column / CHUNK, self.panels.panel_layout.bias, codes);
                 packed.write_codes(row * row_len + column, &codes[..len]);
             }
             self.restore_headers(row, &mut packed);

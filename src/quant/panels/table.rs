@@ -2,7 +2,7 @@
 
 /// The values as floats, and as the 16-bit integers that the kernels multiply.
 #[derive(Clone, Copy, Default)]
-pub struct Table {
+pub struct CodeTable {
     pub values: [f32; 16],
     /// The low and the high byte of each value over `unit`.
     pub bytes: [[u8; 16]; 2],
@@ -10,7 +10,7 @@ pub struct Table {
     pub unit: f32,
 }
 
-impl Table {
+impl CodeTable {
     /// `None` unless the values are of a size that keeps the kernels' sums finite.
     pub fn new(values: &[f32; 16]) -> Option<Self> {
         let largest = crate::quant::vectors::peak(values);

@@ -43,9 +43,9 @@ impl Packed {
 
     /// Adds up decoded rows. The codes of up to `most` rows that share their scales are added first, and decoded once.
     fn add_rows(&self, mut start: usize, step: usize, mut rows: usize, most: usize, out: &mut [f32]) {
-        let (mut room, mut code_room, geometry, len) =
+        let (mut scratch, mut code_scratch, geometry, len) =
             (Scratch::uninit(), Scratch::uninit(), &self.geometry, out.len());
-        let (values, codes) = (room.take(len), code_room.take::<i8>(MARGIN + len + 32));
+        let (values, codes) = (scratch.take(len), code_scratch.take::<i8>(MARGIN + len + 32));
         out.fill(0.0);
         while rows > 0 {
             let own = geometry.scale_index(start);
@@ -109,15 +109,15 @@ impl Packed {
         if !has_same_blocks || !has_same_words || !is_aligned || first.len < out.len().min(16) {
             return None;
         }
-        let (mut scale_room, mut room) = (Scratch::uninit(), Scratch::uninit());
-        let mut reader = ScaleReader::new(self, &mut room);
+        let (mut scale_scratch, mut scratch) = (Scratch::uninit(), Scratch::uninit());
+        let mut reader = ScaleReader::new(self, &mut scratch);
         let (scales, pitch) = match reader.in_place.filter(|_| geometry.has_running_scales()) {
             Some(all) => (
                 &all[first.first_scale..],
                 geometry.piece(start + step * usize::from(rows > 1), 1).first_scale - first.first_scale,
             ),
             None => {
-                let scales = scale_room.take(rows * first.scales);
+                let scales = scale_scratch.take(rows * first.scales);
                 for (row, own) in scales.chunks_mut(first.scales).enumerate() {
                     let index = geometry.scale_index(start + row * step);
                     own.copy_from_slice(&reader.scales(index, own.len())[..own.len()]);
@@ -131,8 +131,8 @@ impl Packed {
             _ => sum_columns::<2>,
         };
         let byte_step = geometry.locate(step).0;
-        let mut room = Scratch::uninit();
-        let sums: &mut [[f32; 32]] = room.take(first.len.div_ceil(32));
+        let mut scratch = Scratch::uninit();
+        let sums: &mut [[f32; 32]] = scratch.take(first.len.div_ceil(32));
         for (index, sums) in sums.iter_mut().enumerate() {
             let bytes =
                 self.bytes[at + plane + index * spacing..].get(..(rows - 1) * byte_step + (4 * bits).max(16))?;

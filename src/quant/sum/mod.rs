@@ -7,7 +7,7 @@ mod rows;
 use super::{Packed, computed};
 use crate::tensor::{DType, Layout, Tensor};
 use columns::STACKED_ROWS;
-use rows::Grouping;
+use rows::SumGrouping;
 
 /// A float32 tensor that has the same sums over the `reduced` dims and is shorter along them.
 /// Its elements are computed from the packed bytes as they are read.
@@ -35,7 +35,7 @@ fn along_rows(tensor: &Tensor, packed: &Packed, mut layout: Layout, reduced: &[b
             (run_dim, run) = (Some(dim), run * std::mem::replace(&mut layout.shape[dim], 1));
         }
     }
-    let (dim, grouping) = (run_dim?, Grouping::of(&packed.geometry)?);
+    let (dim, grouping) = (run_dim?, SumGrouping::of(&packed.geometry)?);
     let (unit, groups) = grouping.ratio(&packed.geometry);
     let groups_in =
         |elements: isize| (elements % unit as isize == 0).then(|| elements / unit as isize * groups as isize);

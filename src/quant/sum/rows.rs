@@ -9,7 +9,7 @@ use crate::tensor::Scratch;
 
 /// What one partial sum covers.
 #[derive(Clone, Copy)]
-pub(super) enum Grouping {
+pub(super) enum SumGrouping {
     /// This many codes, which share a scale and divide every row.
     Even(usize),
     /// A short row with a scale of its own, which padding makes a group of this many codes.
@@ -20,7 +20,7 @@ pub(super) enum Grouping {
 
 const SEGMENT: usize = 1024;
 
-impl Grouping {
+impl SumGrouping {
     pub fn of(geometry: &Geometry) -> Option<Self> {
         let (format, bits) = (geometry.scheme.format, geometry.stored_bits() as usize);
         if format.float().is_some() && bits != 4 {
@@ -55,15 +55,15 @@ impl Grouping {
 
 impl Packed {
     /// The partial sums from number `first` on.
-    pub(super) fn row_sums(&self, grouping: Grouping, first: usize, out: &mut [f32]) {
+    pub(super) fn row_sums(&self, grouping: SumGrouping, first: usize, out: &mut [f32]) {
         let size = match grouping {
-            Grouping::Even(codes) => {
+            SumGrouping::Even(codes) => {
                 self.group_sums(codes, first, out);
                 codes
             }
-            Grouping::Padded(codes) => {
-                let mut room = Scratch::uninit();
-                let mut reader = ScaleReader::new(self, &mut room);
+            SumGrouping::Padded(codes) => {
+                let mut scratch = Scratch::uninit();
+                let mut reader = ScaleReader::new(self, &mut scratch);
                 for (index, out) in out.chunks_mut(MAX_SCALES).enumerate() {
                     let row = first + index * MAX_SCALES;
                     self.code_sums(row * self.geometry.row_len, codes, out);
@@ -71,7 +71,7 @@ impl Packed {
                 }
                 codes
             }
-            Grouping::Ragged(step) => {
+            SumGrouping::Ragged(step) => {
                 self.segment_sums(step, first, out);
                 SEGMENT
             }
@@ -79,9 +79,9 @@ impl Packed {
         // An infinite scale makes NaN of a zero code, which the sum of the codes hides.
         if !all_finite(out) {
             let (unit, groups) = grouping.ratio(&self.geometry);
-            let mut room = Scratch::uninit();
+            let mut scratch = Scratch::uninit();
             for (number, sum) in (first..).zip(out) {
-                let values = room.take(size.min(unit - number % groups * size));
+                let values = scratch.take(size.min(unit - number % groups * size));
                 self.decode(number / groups * unit + number % groups * size, values);
                 *sum = values.iter().map(|&value| f64::from(value)).sum::<f64>() as f32;
             }
@@ -89,8 +89,8 @@ impl Packed {
     }
 
     fn group_sums(&self, group: usize, first: usize, out: &mut [f32]) {
-        let (mut room, mut spread_room) = (Scratch::uninit(), Scratch::uninit());
-        let mut reader = ScaleReader::new(self, &mut room);
+        let (mut scratch, mut spread_scratch) = (Scratch::uninit(), Scratch::uninit());
+        let mut reader = ScaleReader::new(self, &mut scratch);
         let shift = group.trailing_zeros();
         for (index, out) in out.chunks_mut(MAX_SCALES / 2).enumerate() {
             let (start, len) = ((first + index * (MAX_SCALES / 2)) << shift, out.len() << shift);
@@ -101,7 +101,7 @@ impl Packed {
                 if factors.group == group {
                     multiply(sums, factors.scales);
                 } else {
-                    let each = spread_room.take(sums.len() + 4);
+                    let each = spread_scratch.take(sums.len() + 4);
                     spread(factors.scales, factors.group >> shift, factors.phase >> shift, sums.len(), each);
                     multiply(sums, each);
                 }
@@ -116,12 +116,12 @@ impl Packed {
     fn code_sums(&self, start: usize, group: usize, out: &mut [f32]) {
         let geometry = &self.geometry;
         let (bytes, bits) = (&self.bytes[geometry.locate(start).0..], geometry.stored_bits());
-        let mut room = Scratch::uninit();
+        let mut scratch = Scratch::uninit();
         let (bytes, bits, stride) = match geometry.scheme.format.gguf().map(|gguf| (gguf, gguf.sole_plane())) {
             None => (bytes, bits, group * bits as usize / 8),
             Some((gguf, Some(at))) => (&bytes[at..], bits, gguf.bytes),
             Some(_) => {
-                let codes = room.take(out.len() * group);
+                let codes = scratch.take(out.len() * group);
                 self.read_codes(start, codes);
                 (bytemuck::cast_slice(codes), 8, group)
             }
@@ -164,8 +164,8 @@ impl Packed {
             1 if geometry.scale_count == 1 => (8192 / row_bytes, 0),
             _ => (1, 0),
         };
-        let (mut room, mut spare) = (Scratch::uninit(), Scratch::uninit());
-        let mut reader = ScaleReader::new(self, &mut room);
+        let (mut scratch, mut spare) = (Scratch::uninit(), Scratch::uninit());
+        let mut reader = ScaleReader::new(self, &mut scratch);
         while !out.is_empty() {
             let (row, column, rows) = (first / per_row, first % per_row * SEGMENT, most_rows.min(out.len()));
             let len = SEGMENT.min(row_len - column);
@@ -195,11 +195,11 @@ fn leading_bits(bits: usize, period: usize) -> U8 {
 
 /// `bytes`, or a copy of them that is `len` long and ends in stale bytes.
 #[inline(always)]
-fn at_least<'a>(bytes: &'a [u8], len: usize, room: &'a mut Scratch) -> &'a [u8] {
+fn at_least<'a>(bytes: &'a [u8], len: usize, scratch: &'a mut Scratch) -> &'a [u8] {
     if bytes.len() >= len {
         return bytes;
     }
-    let longer = room.take(len);
+    let longer = scratch.take(len);
     longer[..bytes.len()].copy_from_slice(bytes);
     longer
 }

@@ -15,7 +15,7 @@ use crate::tensor::{Shape, Tensor};
 
 /// One operator of a chain. It has one input besides the value, which some leave out.
 #[derive(Clone, PartialEq)]
-pub enum Link {
+pub enum AttentionLink {
     Reshape {
         copies_zeros: bool,
     },
@@ -38,16 +38,16 @@ pub enum Link {
 /// The inputs are each operand followed by the inputs of its chain, and then the inputs of the scores' chain.
 pub struct Attention {
     /// Of the query, the transposed key and the value.
-    pub operands: [Vec<Link>; 3],
-    pub scores: Vec<Link>,
+    pub operands: [Vec<AttentionLink>; 3],
+    pub scores: Vec<AttentionLink>,
     /// What is known of the outputs.
     pub infos: Vec<Info>,
 }
 
 /// Links, and their inputs.
 #[derive(Clone, Copy)]
-struct Chain<'a> {
-    links: &'a [Link],
+struct AttentionChain<'a> {
+    links: &'a [AttentionLink],
     inputs: &'a Inputs<'a>,
     /// The place of the first link's input.
     first: usize,
@@ -61,25 +61,29 @@ impl Attention {
     }
 }
 
-impl Chain<'_> {
-    /// Runs the links one by one. It keeps the value at [`Link::Output`] in `kept`.
+impl AttentionChain<'_> {
+    /// Runs the links one by one. It keeps the value at [`AttentionLink::Output`] in `kept`.
     fn apply(self, mut x: Tensor, kept: &mut Option<Tensor>) -> Result<Tensor> {
-        for (link, place) in self.links.iter().zip(self.first..) {
+        for (link, index) in self.links.iter().zip(self.first..) {
             x = match *link {
-                Link::Reshape { copies_zeros } => first(&Reshape { copies_zeros }, &x, self.inputs.value(place))?,
-                Link::Transpose(ref order) => {
+                AttentionLink::Reshape { copies_zeros } => {
+                    first(&Reshape { copies_zeros }, &x, self.inputs.value(index))?
+                }
+                AttentionLink::Transpose(ref order) => {
                     first(&Transpose(Some(order.iter().map(|&dim| dim as isize).collect())), &x, &Value::Absent)?
                 }
-                Link::Binary(operator) => operator.apply(&x, self.inputs.tensor(place)?)?,
-                Link::Fill { when, value } => {
+                AttentionLink::Binary(operator) => operator.apply(&x, self.inputs.tensor(index)?)?,
+                AttentionLink::Fill { when, value } => {
                     let (own, filled) = (x.into(), value.into());
                     let [if_true, if_false] = if when { [&filled, &own] } else { [&own, &filled] };
-                    mask::choose(self.inputs.tensor(place)?, if_true, if_false)?
+                    mask::choose(self.inputs.tensor(index)?, if_true, if_false)?
                 }
-                Link::Tanh => elementwise::tanh(&x)?,
-                Link::Softmax => norm::softmax(&x, -1, false)?,
-                Link::ZeroIfNan => mask::masked_fill(&x, &elementwise::classify(&x, Class::Nan)?, &0.0.into())?,
-                Link::Output => kept.insert(x).clone(),
+                AttentionLink::Tanh => elementwise::tanh(&x)?,
+                AttentionLink::Softmax => norm::softmax(&x, -1, false)?,
+                AttentionLink::ZeroIfNan => {
+                    mask::masked_fill(&x, &elementwise::classify(&x, Class::Nan)?, &0.0.into())?
+                }
+                AttentionLink::Output => kept.insert(x).clone(),
             };
         }
         Ok(x)
@@ -99,10 +103,11 @@ impl Operator for Attention {
 
     fn run(&self, inputs: &mut Inputs) -> Result<Outputs> {
         let (inputs, places) = (&*inputs, self.places());
-        let chains = [0, 1, 2].map(|index| Chain { links: &self.operands[index], inputs, first: places[index] + 1 });
-        let scores = Chain { links: &self.scores, inputs, first: chains[2].first + chains[2].links.len() };
+        let chains =
+            [0, 1, 2].map(|index| AttentionChain { links: &self.operands[index], inputs, first: places[index] + 1 });
+        let scores = AttentionChain { links: &self.scores, inputs, first: chains[2].first + chains[2].links.len() };
         let sources = [inputs.tensor(places[0])?, inputs.tensor(places[1])?, inputs.tensor(places[2])?];
-        if let Some(plan) = plan::Plan::new(sources, chains, scores) {
+        if let Some(plan) = plan::AttentionPlan::new(sources, chains, scores) {
             return plan.run();
         }
         let mut weights = None;

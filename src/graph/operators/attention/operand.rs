@@ -1,31 +1,31 @@
 //! Applies a chain to a query, key or value by changing its layout and noting its scale, without the copies and
 //! products that the nodes would make.
 
-use super::{Chain, Link};
+use super::{AttentionChain, AttentionLink};
 use crate::graph::operators::{Binary, Reshape};
 use crate::ops::view;
 use crate::tensor::{Layout, Shape, Tensor};
 
 /// `scale` times a tensor with each of its heads `repeats` times in a row. The heads are the third dim from the end.
-pub struct Operand {
+pub struct ScaledOperand {
     pub tensor: Tensor,
     pub repeats: usize,
     pub scale: f64,
 }
 
-impl Chain<'_> {
-    /// The shape that the input at `place` reshapes `shape` to. `any` is a tensor that is not empty.
-    pub fn reshaped(self, place: usize, copies_zeros: bool, shape: &[usize], any: &Tensor) -> Option<Shape> {
-        let mut target = self.inputs.dims(place).ok()?;
+impl AttentionChain<'_> {
+    /// The shape that the input at `index` reshapes `shape` to. `any` is a tensor that is not empty.
+    pub fn reshaped(self, index: usize, copies_zeros: bool, shape: &[usize], any: &Tensor) -> Option<Shape> {
+        let mut target = self.inputs.dims(index).ok()?;
         Reshape { copies_zeros }.resolve(shape, &mut target).ok()?;
         let stand_in = any.with_layout(Layout::contiguous(&[]).broadcast_to(shape).ok()?);
         Some(view::reshape(&stand_in, &target).ok()?.shape().into())
     }
 
-    /// The factor that the input at `place` amounts to, if it is one number that suits a value like `x`.
-    pub fn factor(self, place: usize, operator: Binary, x: &Tensor, rank: usize) -> Option<f64> {
-        self.inputs.tensor(place).ok().filter(|number| number.dtype() == x.dtype() && number.rank() <= rank)?;
-        let number = self.inputs.scalar(place).ok()?.to_f64();
+    /// The factor that the input at `index` amounts to, if it is one number that suits a value like `x`.
+    pub fn factor(self, index: usize, operator: Binary, x: &Tensor, rank: usize) -> Option<f64> {
+        self.inputs.tensor(index).ok().filter(|number| number.dtype() == x.dtype() && number.rank() <= rank)?;
+        let number = self.inputs.scalar(index).ok()?.to_f64();
         match operator {
             Binary::Mul => Some(number),
             Binary::Div => Some(number.recip()),
@@ -34,17 +34,17 @@ impl Chain<'_> {
     }
 }
 
-impl Operand {
-    pub fn new(source: &Tensor, chain: Chain) -> Option<Self> {
+impl ScaledOperand {
+    pub fn new(source: &Tensor, chain: AttentionChain) -> Option<Self> {
         let mut operand = Self { tensor: Some(source).filter(|x| x.numel() > 0)?.clone(), repeats: 1, scale: 1.0 };
-        for (link, place) in chain.links.iter().zip(chain.first..) {
+        for (link, index) in chain.links.iter().zip(chain.first..) {
             match *link {
-                Link::Reshape { copies_zeros } => {
-                    operand.reshape(&chain.reshaped(place, copies_zeros, &operand.shape(), source)?)?;
+                AttentionLink::Reshape { copies_zeros } => {
+                    operand.reshape(&chain.reshaped(index, copies_zeros, &operand.shape(), source)?)?;
                 }
-                Link::Transpose(ref order) => operand.permute(order)?,
-                Link::Binary(operator) => {
-                    operand.scale *= chain.factor(place, operator, source, operand.tensor.rank())?
+                AttentionLink::Transpose(ref order) => operand.permute(order)?,
+                AttentionLink::Binary(operator) => {
+                    operand.scale *= chain.factor(index, operator, source, operand.tensor.rank())?
                 }
                 _ => return None,
             }

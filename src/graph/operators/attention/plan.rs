@@ -1,19 +1,19 @@
 //! Reads the chains of one run as the settings and masks of an attention layer.
 
-use super::operand::Operand;
-use super::{Chain, Link};
+use super::operand::ScaledOperand;
+use super::{AttentionChain, AttentionLink};
 use crate::error::Result;
 use crate::graph::Outputs;
 use crate::graph::operators::Binary;
 use crate::nn::{Attention, AttentionInputs};
-use crate::ops::attention::{Effect, Settings, Stage, Undefined};
+use crate::ops::attention::{AttentionSettings, MaskEffect, ScoreStage, UndefinedSoftmax};
 use crate::ops::view;
 use crate::tensor::{DType, Shape, Tensor, broadcast_shapes};
 
-pub struct Plan {
+pub struct AttentionPlan {
     layer: Attention,
     operands: [Tensor; 3],
-    masks: Vec<(Tensor, Effect)>,
+    masks: Vec<(Tensor, MaskEffect)>,
     result_shape: Shape,
     weights_shape: Option<Shape>,
 }
@@ -24,43 +24,47 @@ struct Scores {
     scale: f64,
     /// What the tangent is multiplied by, once there is one.
     softcap: Option<f64>,
-    masks: Vec<(Tensor, Effect)>,
+    masks: Vec<(Tensor, MaskEffect)>,
     /// The shape in which the masks meet the scores.
     masked_shape: Option<Shape>,
     /// Once the softmax is taken.
-    undefined: Option<Undefined>,
+    undefined: Option<UndefinedSoftmax>,
     weights_shape: Option<Shape>,
 }
 
 impl Scores {
     /// Takes a link in, if the layer can do what it does at this point.
-    fn follow(&mut self, chain: Chain, link: &Link, place: usize, query: &Tensor) -> Option<()> {
+    fn follow(&mut self, chain: AttentionChain, link: &AttentionLink, index: usize, query: &Tensor) -> Option<()> {
         let is_plain = self.masks.is_empty();
         match (link, self.undefined) {
-            (&Link::Reshape { copies_zeros }, _) => {
-                let shape = chain.reshaped(place, copies_zeros, &self.shape, query)?;
+            (&AttentionLink::Reshape { copies_zeros }, _) => {
+                let shape = chain.reshaped(index, copies_zeros, &self.shape, query)?;
                 self.shape = Some(shape).filter(|shape| shape.ends_with(&self.shape[self.shape.len() - 2..]))?;
             }
-            (&Link::Binary(operator @ (Binary::Mul | Binary::Div)), None) if is_plain => {
+            (&AttentionLink::Binary(operator @ (Binary::Mul | Binary::Div)), None) if is_plain => {
                 *self.softcap.as_mut().unwrap_or(&mut self.scale) *=
-                    chain.factor(place, operator, query, self.shape.len())?;
+                    chain.factor(index, operator, query, self.shape.len())?;
             }
-            (Link::Tanh, None) if is_plain && self.softcap.is_none() => self.softcap = Some(1.0),
-            (Link::Binary(Binary::Add), None) => self.mask(chain, place, query.dtype(), Effect::Add)?,
-            (Link::Binary(Binary::Max), None) => self.mask(chain, place, query.dtype(), Effect::AtLeast)?,
-            (&Link::Fill { when, value }, None) => {
-                self.mask(chain, place, DType::Bool, Effect::Fill { when, value })?
+            (AttentionLink::Tanh, None) if is_plain && self.softcap.is_none() => self.softcap = Some(1.0),
+            (AttentionLink::Binary(Binary::Add), None) => self.mask(chain, index, query.dtype(), MaskEffect::Add)?,
+            (AttentionLink::Binary(Binary::Max), None) => {
+                self.mask(chain, index, query.dtype(), MaskEffect::AtLeast)?
             }
-            (Link::Softmax, None) => self.undefined = Some(Undefined::Nan),
-            (Link::ZeroIfNan, Some(_)) if self.weights_shape.is_none() => self.undefined = Some(Undefined::Zero),
-            (Link::Output, Some(_)) => self.weights_shape = Some(self.shape.clone()),
+            (&AttentionLink::Fill { when, value }, None) => {
+                self.mask(chain, index, DType::Bool, MaskEffect::Fill { when, value })?
+            }
+            (AttentionLink::Softmax, None) => self.undefined = Some(UndefinedSoftmax::Nan),
+            (AttentionLink::ZeroIfNan, Some(_)) if self.weights_shape.is_none() => {
+                self.undefined = Some(UndefinedSoftmax::Zero)
+            }
+            (AttentionLink::Output, Some(_)) => self.weights_shape = Some(self.shape.clone()),
             _ => return None,
         }
         Some(())
     }
 
-    fn mask(&mut self, chain: Chain, place: usize, dtype: DType, effect: Effect) -> Option<()> {
-        let mask = chain.inputs.tensor(place).ok().filter(|mask| mask.dtype() == dtype)?;
+    fn mask(&mut self, chain: AttentionChain, index: usize, dtype: DType, effect: MaskEffect) -> Option<()> {
+        let mask = chain.inputs.tensor(index).ok().filter(|mask| mask.dtype() == dtype)?;
         if self.masked_shape.replace(self.shape.clone()).is_some_and(|earlier| earlier != self.shape) {
             for (earlier, _) in &mut self.masks {
                 *earlier = view::reshape_to(earlier, &self.shape).ok()?;
@@ -71,16 +75,16 @@ impl Scores {
     }
 }
 
-impl Plan {
+impl AttentionPlan {
     /// `None` if the chains are not attention, or have an error for the nodes themselves to tell.
-    pub fn new(sources: [&Tensor; 3], chains: [Chain; 3], chain: Chain) -> Option<Self> {
+    pub fn new(sources: [&Tensor; 3], chains: [AttentionChain; 3], chain: AttentionChain) -> Option<Self> {
         let dtype = sources[0].dtype();
         if !dtype.is_float() || sources.iter().any(|x| x.dtype() != dtype) {
             return None;
         }
-        let operand = |index: usize| Operand::new(sources[index], chains[index]);
+        let operand = |number: usize| ScaledOperand::new(sources[number], chains[number]);
         let (mut query, mut key, mut value) = (operand(0)?, operand(1)?, operand(2)?);
-        let shapes = [&query, &key, &value].map(Operand::shape);
+        let shapes = [&query, &key, &value].map(ScaledOperand::shape);
         let [(query_batch, &[queries, size]), (key_batch, &[key_size, keys]), (value_batch, &[values, value_size])] =
             [shapes[0].split_last_chunk()?, shapes[1].split_last_chunk()?, shapes[2].split_last_chunk()?];
         let batch = broadcast_shapes(query_batch, key_batch).ok()?;
@@ -95,8 +99,8 @@ impl Plan {
             undefined: None,
             weights_shape: None,
         };
-        for (link, place) in chain.links.iter().zip(chain.first..) {
-            scores.follow(chain, link, place, sources[0])?;
+        for (link, index) in chain.links.iter().zip(chain.first..) {
+            scores.follow(chain, link, index, sources[0])?;
         }
         let last_batch = &scores.shape[..scores.shape.len() - 2];
         let fits =
@@ -118,8 +122,13 @@ impl Plan {
         }
         let (scale, softcap) = (Some(scores.scale * scores.softcap.unwrap_or(1.0)), scores.softcap);
         Some(Self {
-            layer: Attention::new(Settings { scale, softcap, undefined: scores.undefined?, ..Default::default() })
-                .ok()?,
+            layer: Attention::new(AttentionSettings {
+                scale,
+                softcap,
+                undefined: scores.undefined?,
+                ..Default::default()
+            })
+            .ok()?,
             operands: [query.tensor, view::transpose(&key.tensor, -1, -2).ok()?, value.tensor],
             masks: scores.masks,
             result_shape: last_batch.iter().copied().chain([queries, value_size]).collect(),
@@ -131,7 +140,7 @@ impl Plan {
         let [query, key, value] = &self.operands;
         let inputs = AttentionInputs { masks: &self.masks, ..AttentionInputs::new(query, key, value) };
         let (result, weights) =
-            self.layer.forward_with_scores(inputs, self.weights_shape.as_ref().map(|_| Stage::Weights))?;
+            self.layer.forward_with_scores(inputs, self.weights_shape.as_ref().map(|_| ScoreStage::Weights))?;
         let mut outputs = Outputs::from(view::reshape_to(&result, &self.result_shape)?);
         if let Some((weights, shape)) = weights.zip(self.weights_shape.as_ref()) {
             outputs.0.push(view::reshape_to(&weights, shape)?.into());

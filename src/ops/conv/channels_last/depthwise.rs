@@ -1,9 +1,9 @@
 //! Convolutions in which each channel has one filter of its own: strips of four pixels, eight channels at a time.
 #![expect(unsafe_code)]
 
-use super::Job;
+use super::ConvJob;
 use crate::error::Result;
-use crate::ops::conv::geometry::Dim;
+use crate::ops::conv::geometry::ConvDim;
 use crate::ops::tasks::{pieces, tasks_for, try_ranges};
 use crate::simd::*;
 use crate::tensor::Buffer;
@@ -34,7 +34,7 @@ struct Strips<'a> {
 }
 
 /// The kernel for the taps along a line.
-struct Kernel {
+struct DepthwiseKernel {
     sweep: unsafe fn(&Strips),
     /// The taps in a run.
     taps: usize,
@@ -43,8 +43,8 @@ struct Kernel {
     gap: usize,
 }
 
-impl Kernel {
-    fn new(wide: &Dim) -> Self {
+impl DepthwiseKernel {
+    fn new(wide: &ConvDim) -> Self {
         let sweep = match (wide.kernel, wide.stride, wide.dilation) {
             (3, 1, 1) => sweep::<3, 1>,
             (3, 2, 1) => sweep::<3, 2>,
@@ -58,12 +58,12 @@ impl Kernel {
 }
 
 /// `weights` is `[taps, channels]`.
-pub fn run(job: &Job, weights: &[f32], out: &mut [f32]) -> Result<()> {
+pub fn run(job: &ConvJob, weights: &[f32], out: &mut [f32]) -> Result<()> {
     let (geometry, out) = (&job.geometry, job.share(out));
     let ([deep, high, wide], channels) = (&geometry.dims, geometry.groups);
     assert!((geometry.inputs, geometry.outputs, job.transposed) == (1, 1, false));
     assert!(channels >= CHANNELS && weights.len() == geometry.taps() * channels);
-    let (kernel, zeros) = (Kernel::new(wide), Buffer::<f32>::zeroed(channels)?);
+    let (kernel, zeros) = (DepthwiseKernel::new(wide), Buffer::<f32>::zeroed(channels)?);
     let (across, most_runs) = (pieces(wide.output, STRIP), geometry.taps() / kernel.taps);
     // The strips that are whole and meet no padding can share a table.
     let inside = pieces(wide.covered(0).start, STRIP)..wide.covered(wide.kernel - 1).end.min(wide.output) / STRIP;

@@ -7,10 +7,10 @@
 
 use super::filters::PanelScratch;
 use super::panels::PANEL;
-use super::product::{Product, TILE_ROWS};
-use super::{Filters, Job, even_pieces, view};
+use super::product::{IndirectProduct, TILE_ROWS};
+use super::{ConvJob, Filters, even_pieces, view};
 use crate::error::Result;
-use crate::ops::conv::geometry::{Dim, Geometry};
+use crate::ops::conv::geometry::{ConvDim, ConvGeometry};
 use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
 use crate::parallel::{self, Disjoint};
 use crate::tensor::{Buffer, DType, Shape, Tensor, reserve};
@@ -30,7 +30,7 @@ pub const MAX_TRANSPOSED_STRIDE: usize = 64;
 
 /// `x` as the input of a job. Pixels of few channels are copied with the padding of their rows, so that the taps of a
 /// row become one run; `geometry` then describes the copy.
-pub fn input(x: &Tensor, rank: usize, geometry: &mut Geometry, transposed: bool) -> Result<Tensor> {
+pub fn input(x: &Tensor, rank: usize, geometry: &mut ConvGeometry, transposed: bool) -> Result<Tensor> {
     let (pixels, wide) = (view(x, rank), &mut geometry.dims[2]);
     let width = wide.reach(wide.output);
     let short = geometry.inputs < SHORT_RUN && geometry.groups == 1 && wide.dilation == 1 && !transposed;
@@ -56,7 +56,7 @@ struct Phase {
     taps: Vec<(usize, isize)>,
 }
 
-fn phases(dim: &Dim, transposed: bool) -> Result<Vec<Phase>> {
+fn phases(dim: &ConvDim, transposed: bool) -> Result<Vec<Phase>> {
     let (step, input_step) = if transposed { (dim.stride, 1) } else { (1, dim.stride) };
     let mut phases = Vec::new();
     for first in 0..step.min(dim.output) {
@@ -76,11 +76,11 @@ fn phases(dim: &Dim, transposed: bool) -> Result<Vec<Phase>> {
 }
 
 /// What all tasks of a job share.
-struct Plan<'a> {
-    job: &'a Job<'a>,
+struct DirectPlan<'a> {
+    job: &'a ConvJob<'a>,
     filters: &'a Filters,
     /// Depth, height and width. Taps that follow each other in memory count as one.
-    dims: [Dim; 3],
+    dims: [ConvDim; 3],
     /// The values in a run, and the weights from one run's to the next.
     depth: usize,
     run_stride: usize,
@@ -89,8 +89,8 @@ struct Plan<'a> {
     out: Disjoint<'a, f32>,
 }
 
-/// What [`Product`] reads for one block.
-struct Table {
+/// What [`IndirectProduct`] reads for one block.
+struct PointerTable {
     sources: Buffer<usize>,
     targets: Buffer<usize>,
     runs: Buffer<usize>,
@@ -98,8 +98,8 @@ struct Table {
     rows: usize,
 }
 
-pub fn run(job: &Job, filters: &Filters, out: &mut [f32]) -> Result<()> {
-    let Geometry { images, groups, inputs, mut dims, .. } = job.geometry;
+pub fn run(job: &ConvJob, filters: &Filters, out: &mut [f32]) -> Result<()> {
+    let ConvGeometry { images, groups, inputs, mut dims, .. } = job.geometry;
     assert!(filters.fit(&job.geometry));
     let (mut depth, mut run_stride, wide) = (inputs, filters.tap_stride(), dims[2]);
     if groups == 1 && wide.dilation == 1 && !job.transposed && !wide.meets_padding() && run_stride == inputs * PANEL {
@@ -121,10 +121,10 @@ pub fn run(job: &Job, filters: &Filters, out: &mut [f32]) -> Result<()> {
     let panel_pieces = pieces(groups * filters.panel_count(), panel_step);
 
     let zeros = Buffer::zeroed(job.input_channels().max(depth))?;
-    let plan = Plan { job, filters, dims, depth, run_stride, block, zeros, out: job.share(out) };
+    let plan = DirectPlan { job, filters, dims, depth, run_stride, block, zeros, out: job.share(out) };
     try_ranges(blocks * panel_pieces, tasks, &|share| {
         let (sources, targets) = (Buffer::uninit(block.saturating_mul(runs))?, Buffer::uninit(block)?);
-        let mut table = Table { sources, targets, runs: Buffer::uninit(runs)?, run_count: 0, rows: 0 };
+        let mut table = PointerTable { sources, targets, runs: Buffer::uninit(runs)?, run_count: 0, rows: 0 };
         let mut scratch = PanelScratch::default();
         for number in share {
             let panels = piece(groups * filters.panel_count(), panel_step, number % panel_pieces);
@@ -138,10 +138,10 @@ pub fn run(job: &Job, filters: &Filters, out: &mut [f32]) -> Result<()> {
     })
 }
 
-impl Plan<'_> {
+impl DirectPlan<'_> {
     /// Makes the table for a block of a phase's pixels, which are numbered through all images.
     #[inline(never)]
-    fn fill(&self, table: &mut Table, [deep, high, wide]: [&Phase; 3], block: usize) {
+    fn fill(&self, table: &mut PointerTable, [deep, high, wide]: [&Phase; 3], block: usize) {
         let ([depth, height, width], input) = (&self.dims, self.job.input);
         let (pixel, output_pixel) = (self.job.input_channels(), self.job.output_channels());
         let pixels = piece(self.job.geometry.images * deep.count * high.count * wide.count, self.block, block);
@@ -190,8 +190,13 @@ impl Plan<'_> {
     ///
     /// # Safety
     /// No other task may use those outputs.
-    unsafe fn multiply(&self, table: &Table, mut panels: Range<usize>, scratch: &mut PanelScratch) -> Result<()> {
-        let (&Self { job, filters, .. }, Geometry { inputs, outputs, .. }) = (self, self.job.geometry);
+    unsafe fn multiply(
+        &self,
+        table: &PointerTable,
+        mut panels: Range<usize>,
+        scratch: &mut PanelScratch,
+    ) -> Result<()> {
+        let (&Self { job, filters, .. }, ConvGeometry { inputs, outputs, .. }) = (self, self.job.geometry);
         let (group_panels, panel_stride) = (filters.panel_count(), filters.panel_stride());
         let used = (table.run_count * self.depth * PANEL).max(1);
         let step = pieces(group_panels, pieces(group_panels, (WEIGHTS / used).max(1))).next_multiple_of(2);
@@ -201,7 +206,7 @@ impl Plan<'_> {
             let (group, first) = (panels.start / group_panels, panels.start % group_panels);
             let these = first..group_panels.min(first + step.min(panels.len()));
             let channels = group * outputs + first * PANEL..group * outputs + outputs.min(these.end * PANEL);
-            let product = Product {
+            let product = IndirectProduct {
                 sources: table.sources.as_ptr().cast(),
                 pitch: self.block,
                 shift: group * inputs,

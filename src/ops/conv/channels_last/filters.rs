@@ -2,16 +2,16 @@
 
 use super::panels::{PANEL, interleave, widen};
 use crate::error::Result;
-use crate::ops::staging::Flat;
+use crate::ops::staging::FlatReader;
 use crate::ops::tasks::{piece, pieces, tasks_for, try_chunks};
-use crate::quant::panels::Panels;
-use crate::tensor::{Buffer, DType, Layout, Room, Tensor, convert};
+use crate::quant::panels::QuantPanels;
+use crate::tensor::{Buffer, DType, HeapScratch, Layout, Tensor, convert};
 use bytemuck::{cast_slice, cast_slice_mut};
 use std::ops::Range;
 
 pub struct Filters {
     tensor: Tensor,
-    storage: Storage,
+    storage: FilterStorage,
     groups: usize,
     outputs: usize,
     inputs: usize,
@@ -21,7 +21,7 @@ pub struct Filters {
 }
 
 /// What the tensor of some [`Filters`] holds.
-enum Storage {
+enum FilterStorage {
     /// `[groups, outputs, inputs, taps]` in any dtype or encoding.
     Rows,
     /// The float32 panels of every group.
@@ -33,8 +33,8 @@ enum Storage {
 /// Holds the panels of filters that are packed only as they are used.
 #[derive(Default)]
 pub(super) struct PanelScratch {
-    rows: Room,
-    panels: Room,
+    rows: HeapScratch,
+    panels: HeapScratch,
 }
 
 impl Filters {
@@ -51,7 +51,7 @@ impl Filters {
         let (outputs, inputs) = (layout.shape[1], layout.shape[2]);
         let tensor = weight.with_layout(layout);
         let whole_gain = if taps > 1 { whole_gain(&tensor, inputs * taps)? } else { 0.0 };
-        Ok(Self { tensor, storage: Storage::Rows, groups, outputs, inputs, taps, whole_gain })
+        Ok(Self { tensor, storage: FilterStorage::Rows, groups, outputs, inputs, taps, whole_gain })
     }
 
     /// The same filters as float32 panels, in storage of their own.
@@ -60,24 +60,24 @@ impl Filters {
         let mut tensor = Tensor::uninit(DType::F32, &[self.groups * panels, stride])?;
         let share = pieces(self.groups * panels, tasks_for(4 * self.tensor.numel() as u64));
         try_chunks(pieces(self.groups * panels, share), [(tensor.values_mut(), share * stride)], |task, [out]| {
-            let (mut scratch, mut numbered) = (Room::default(), (task * share..).zip(out.chunks_mut(stride)));
+            let (mut scratch, mut numbered) = (HeapScratch::default(), (task * share..).zip(out.chunks_mut(stride)));
             numbered.try_for_each(|(number, panel)| self.pack(number / panels, number % panels, &mut scratch, panel))
         })?;
-        Ok(Self { tensor, storage: Storage::Floats, ..*self })
+        Ok(Self { tensor, storage: FilterStorage::Floats, ..*self })
     }
 
     /// The same filters as panels of bytes, which are quick to widen, if each is 8-bit codes under one scale.
     pub fn packed_as_bytes(&self) -> Result<Option<Self>> {
         let (depth, layout) = (self.inputs * self.taps, self.tensor.layout());
-        let fits = |matrix: &&Panels| matrix.row_len == depth && layout.offset == 0 && layout.is_contiguous();
-        let Some(matrix) = self.tensor.encoding::<Panels>().filter(fits) else {
+        let fits = |matrix: &&QuantPanels| matrix.row_len == depth && layout.offset == 0 && layout.is_contiguous();
+        let Some(matrix) = self.tensor.encoding::<QuantPanels>().filter(fits) else {
             return Ok(None);
         };
         let (panels, stride) = (self.panel_count(), self.panel_stride());
         let mut tensor = Tensor::uninit(DType::U8, &[self.groups * panels, stride])?;
         let mut factors = Buffer::<[[f32; PANEL]; 2]>::uninit(self.groups * panels)?;
         let (mut rows, mut panel) = (Buffer::<f32>::uninit(PANEL * depth)?, Buffer::<f32>::zeroed(stride)?);
-        let mut codes = Room::default();
+        let mut codes = HeapScratch::default();
         for (number, (bytes, [zeros, scales])) in tensor.bytes_mut().chunks_mut(stride).zip(&mut *factors).enumerate() {
             for (lane, row) in rows.chunks_mut(depth).enumerate() {
                 let filter = number / panels * self.outputs + (number % panels * PANEL + lane).min(self.outputs - 1);
@@ -90,14 +90,14 @@ impl Filters {
             interleave(&rows, self.inputs, self.taps, &mut panel);
             convert(DType::F32, cast_slice(&panel), DType::U8, bytes);
         }
-        Ok(Some(Self { tensor, storage: Storage::Bytes(factors), ..*self }))
+        Ok(Some(Self { tensor, storage: FilterStorage::Bytes(factors), ..*self }))
     }
 
     /// The weight, in the `shape` and order that [`Filters::new`] took.
     pub fn to_weight(&self, shape: &[usize], transposed: bool) -> Result<Tensor> {
         let Self { groups, outputs, inputs, taps, .. } = *self;
         let mut rows = self.tensor.clone();
-        if let Storage::Bytes(_) = self.storage {
+        if let FilterStorage::Bytes(_) = self.storage {
             return self.packed()?.to_weight(shape, transposed);
         } else if self.is_packed() {
             let (panels, stride) = (self.panel_count(), self.panel_stride());
@@ -112,13 +112,13 @@ impl Filters {
     }
 
     /// Whether the filters have the sizes that `geometry` expects.
-    pub(super) fn fit(&self, geometry: &super::Geometry) -> bool {
+    pub(super) fn fit(&self, geometry: &super::ConvGeometry) -> bool {
         (self.groups, self.outputs, self.inputs, self.taps)
             == (geometry.groups, geometry.outputs, geometry.inputs, geometry.taps())
     }
 
     pub(super) fn is_packed(&self) -> bool {
-        matches!(self.storage, Storage::Floats)
+        matches!(self.storage, FilterStorage::Floats)
     }
 
     /// Whether packing them for one call takes little memory.
@@ -159,13 +159,13 @@ impl Filters {
         Ok(out)
     }
 
-    fn pack(&self, group: usize, number: usize, scratch: &mut Room, panel: &mut [f32]) -> Result<()> {
-        if let Storage::Bytes(factors) = &self.storage {
+    fn pack(&self, group: usize, number: usize, scratch: &mut HeapScratch, panel: &mut [f32]) -> Result<()> {
+        if let FilterStorage::Bytes(factors) = &self.storage {
             let number = group * self.panel_count() + number;
             widen(&self.tensor.bytes()[number * panel.len()..], &factors[number], panel);
             return Ok(());
         }
-        let rows = Flat::new(&self.tensor, DType::F32);
+        let rows = FlatReader::new(&self.tensor, DType::F32);
         let (channels, depth) = (piece(self.outputs, PANEL, number), self.inputs * self.taps);
         let first = (group * self.outputs + channels.start) * depth;
         let rows = rows.read(first..first + channels.len() * depth, scratch)?;
@@ -175,7 +175,7 @@ impl Filters {
 }
 
 fn whole_gain(filters: &Tensor, depth: usize) -> Result<f32> {
-    let (rows, mut scratch, mut largest) = (Flat::new(filters, DType::F32), Room::default(), 0f32);
+    let (rows, mut scratch, mut largest) = (FlatReader::new(filters, DType::F32), HeapScratch::default(), 0f32);
     for start in (0..filters.numel()).step_by(depth) {
         let mut gain = |len: usize| -> Result<Option<f32>> {
             let weights: &[f32] = cast_slice(rows.read(start..start + len, &mut scratch)?);

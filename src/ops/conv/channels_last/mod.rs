@@ -12,7 +12,7 @@ pub mod winograd;
 
 pub use filters::Filters;
 
-use super::Geometry;
+use super::ConvGeometry;
 use crate::error::Result;
 use crate::ops::epilogue::Epilogue;
 use crate::parallel::{self, Disjoint};
@@ -22,8 +22,8 @@ use std::ops::Range;
 
 /// One convolution, apart from its filters. The input is `[images, depth, height, width, channels]`.
 #[derive(Clone, Copy)]
-pub struct Job<'a> {
-    pub geometry: Geometry,
+pub struct ConvJob<'a> {
+    pub geometry: ConvGeometry,
     pub transposed: bool,
     pub input: &'a [f32],
     pub bias: &'a Bias,
@@ -43,7 +43,7 @@ impl Bias {
     }
 }
 
-impl Job<'_> {
+impl ConvJob<'_> {
     /// The values in a pixel of the input.
     fn input_channels(&self) -> usize {
         self.geometry.groups * self.geometry.inputs

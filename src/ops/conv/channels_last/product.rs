@@ -14,7 +14,7 @@ pub const TILE_ROWS: usize = if cfg!(target_feature = "relaxed-simd") { 6 } else
 
 /// `out[targets[row] + col] = bias[col] + sum of sources[run, row][shift + i] * panels[runs[run] + i, col]`
 #[derive(Clone, Copy)]
-pub struct Product<'a> {
+pub struct IndirectProduct<'a> {
     /// `[runs, pitch]`
     pub sources: *const *const f32,
     pub pitch: usize,
@@ -33,10 +33,10 @@ pub struct Product<'a> {
 }
 
 /// Takes the first row and a number of whole panels.
-type Tile = unsafe fn(&Product, usize, usize);
+type ConvTileFn = unsafe fn(&IndirectProduct, usize, usize);
 
 /// By their number of rows. Few rows need several panels to keep enough sums in flight.
-const TILES: [Tile; TILE_ROWS] = [
+const TILES: [ConvTileFn; TILE_ROWS] = [
     tile::<1, 4>,
     tile::<2, 2>,
     tile::<3, 1>,
@@ -46,7 +46,7 @@ const TILES: [Tile; TILE_ROWS] = [
     tile::<6, 1>,
 ];
 
-impl Product<'_> {
+impl IndirectProduct<'_> {
     /// # Safety
     /// The pointers must be valid for these rows, and nothing else may use their outputs.
     #[inline(never)]
@@ -71,7 +71,7 @@ impl Product<'_> {
         const TARGETS: [usize; 6] = seq!(I in 0..6 { [#(I * PANEL,)*] });
         let (done, mut sums) = (self.cols / PANEL * PANEL, [[0f32; PANEL]; TILE_ROWS]);
         unsafe {
-            let last = Product {
+            let last = IndirectProduct {
                 sources: self.sources.wrapping_add(row),
                 panels: self.panels.add(done / PANEL * self.panel_stride),
                 bias: self.bias.add(done),
@@ -90,7 +90,7 @@ impl Product<'_> {
 
 #[inline(never)]
 #[allow(unconditional_panic, reason = "the panels past the fourth are in branches that are never taken")]
-unsafe fn tile<const ROWS: usize, const PANELS: usize>(product: &Product, first_row: usize, panels: usize) {
+unsafe fn tile<const ROWS: usize, const PANELS: usize>(product: &IndirectProduct, first_row: usize, panels: usize) {
     macro_rules! each {
         ($I:ident < $limit:ident $body:block) => {
             seq!(N in 0..6 { if const { $limit > N } { let $I: usize = N; $body } })

@@ -5,22 +5,22 @@
 mod phases;
 mod sweep;
 
-use super::Convolution;
-use super::geometry::{Dim, Geometry};
+use super::ConvCall;
+use super::geometry::{ConvDim, ConvGeometry};
 use super::lanes::{Pixel, four_channels, load_window};
 use crate::error::Result;
 use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
 use crate::parallel::Disjoint;
 use crate::tensor::Buffer;
 use phases::{Phases, by_strides};
-use sweep::{Sweep, Tap, sweep_window};
+use sweep::{DepthwiseTap, Sweep, sweep_window};
 
 /// Pixels of input that a window should hold, to stay in the L1 cache.
 const WINDOW: usize = 1536;
 
-pub(super) fn suits(geometry: &Geometry, transposed: bool) -> bool {
+pub(super) fn suits(geometry: &ConvGeometry, transposed: bool) -> bool {
     let [deep, high, wide] = &geometry.dims;
-    let compact = |dim: &Dim| dim.stride <= if transposed { 32 } else { 8 } && dim.reach(1) <= 2048;
+    let compact = |dim: &ConvDim| dim.stride <= if transposed { 32 } else { 8 } && dim.reach(1) <= 2048;
     let cropped = !transposed || high.padding >= 0 && wide.padding >= 0;
     let small_kernel = compact(high) && compact(wide) && high.reach(1) * wide.reach(1) <= 4096;
     // A single channel would leave three lanes idle.
@@ -28,7 +28,7 @@ pub(super) fn suits(geometry: &Geometry, transposed: bool) -> bool {
     channels && deep.input == 1 && deep.is_pointwise() && small_kernel && cropped
 }
 
-pub(super) fn run(convolution: &Convolution, out: &mut [f32]) -> Result<()> {
+pub(super) fn run(convolution: &ConvCall, out: &mut [f32]) -> Result<()> {
     let geometry = &convolution.geometry;
     let (input, weight) = (convolution.input.values::<f32>(), convolution.weight.values::<f32>());
     let bias = convolution.bias.map(|bias| bias.values::<f32>());
@@ -54,14 +54,14 @@ pub(super) fn run(convolution: &Convolution, out: &mut [f32]) -> Result<()> {
     let out = Disjoint::new(out);
     try_ranges(windows, tasks_for(2 * geometry.work()), &|share| {
         let mut window = Buffer::<Pixel>::uninit(high.reach(row_step) * pitch)?;
-        let mut taps = Buffer::<Tap>::uninit(tap_count)?;
+        let mut taps = Buffer::<DepthwiseTap>::uninit(tap_count)?;
         let mut phases = None;
         if convolution.transposed {
             phases = Some(Phases::new(given, col_step, pitch, &mut taps)?);
         } else {
             for (number, tap) in taps.iter_mut().enumerate() {
                 let offset = number / wide.kernel * high.dilation * pitch + number % wide.kernel * wide.dilation;
-                *tap = Tap { weight: [0.0; 4], offset, number };
+                *tap = DepthwiseTap { weight: [0.0; 4], offset, number };
             }
         }
         for number in share {

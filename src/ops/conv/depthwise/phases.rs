@@ -2,9 +2,9 @@
 //! plain convolution with some of the taps. A row's phases are interleaved while each pixel is still one vector.
 #![expect(unsafe_code)]
 
-use super::sweep::{Sweep, Tap, four_sums};
+use super::sweep::{DepthwiseTap, Sweep, four_sums};
 use crate::error::Result;
-use crate::ops::conv::geometry::Dim;
+use crate::ops::conv::geometry::ConvDim;
 use crate::ops::conv::lanes::{Pixel, store_pixels};
 use crate::simd::*;
 use crate::tensor::Buffer;
@@ -12,30 +12,30 @@ use seq_macro::seq;
 use std::ops::Range;
 
 /// The plain convolution, each of whose outputs stands for a stride of the transposed one's.
-pub fn by_strides(dim: &Dim) -> Dim {
+pub fn by_strides(dim: &ConvDim) -> ConvDim {
     let behind = (dim.reach(1) - 1) / dim.stride;
-    Dim {
+    ConvDim {
         input: dim.input,
         output: (dim.output + skipped(dim)).div_ceil(dim.stride),
         kernel: behind + 1,
         padding: behind as isize - dim.padding / dim.stride as isize,
-        ..Dim::UNIT
+        ..ConvDim::UNIT
     }
 }
 
 /// The phases of the first stride that the padding cuts off.
-fn skipped(dim: &Dim) -> usize {
+fn skipped(dim: &ConvDim) -> usize {
     dim.padding as usize % dim.stride
 }
 
 /// The positions in these strides that are outputs, counted from the first phase of all.
-fn kept(dim: &Dim, strides: &Range<usize>) -> Range<usize> {
+fn kept(dim: &ConvDim, strides: &Range<usize>) -> Range<usize> {
     (strides.start * dim.stride).max(skipped(dim))..(strides.end * dim.stride).min(dim.output + skipped(dim))
 }
 
 pub struct Phases<'a> {
-    high: &'a Dim,
-    wide: &'a Dim,
+    high: &'a ConvDim,
+    wide: &'a ConvDim,
     /// Where the taps of each phase start, and then where the last end.
     starts: Buffer<usize>,
     row: Buffer<Pixel>,
@@ -43,12 +43,12 @@ pub struct Phases<'a> {
 
 impl<'a> Phases<'a> {
     /// Orders `taps` by phase, for windows of up to `cols` strides whose rows are `pitch` apart.
-    pub fn new([high, wide]: [&'a Dim; 2], cols: usize, pitch: usize, taps: &mut [Tap]) -> Result<Self> {
+    pub fn new([high, wide]: [&'a ConvDim; 2], cols: usize, pitch: usize, taps: &mut [DepthwiseTap]) -> Result<Self> {
         let mut starts = Buffer::uninit(high.stride * wide.stride + 1)?;
         starts.fill(0);
         let phase_and_offset = |number: usize| {
             let (y, x) = (number / wide.kernel * high.dilation, number % wide.kernel * wide.dilation);
-            let ahead = |dim: &Dim, at: usize| (dim.reach(1) - 1) / dim.stride - at / dim.stride;
+            let ahead = |dim: &ConvDim, at: usize| (dim.reach(1) - 1) / dim.stride - at / dim.stride;
             (y % high.stride * wide.stride + x % wide.stride, ahead(high, y) * pitch + ahead(wide, x))
         };
         for number in 0..taps.len() {
@@ -60,7 +60,7 @@ impl<'a> Phases<'a> {
         for number in 0..taps.len() {
             let (phase, offset) = phase_and_offset(number);
             starts[phase] -= 1;
-            taps[starts[phase]] = Tap { weight: [0.0; 4], offset, number };
+            taps[starts[phase]] = DepthwiseTap { weight: [0.0; 4], offset, number };
         }
         Ok(Self { high, wide, starts, row: Buffer::uninit(cols * wide.stride + 4)? })
     }

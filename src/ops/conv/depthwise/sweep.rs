@@ -1,7 +1,7 @@
 //! The depthwise kernel: sums of taps over a window of pixels.
 #![expect(unsafe_code)]
 
-use crate::ops::conv::geometry::Dim;
+use crate::ops::conv::geometry::ConvDim;
 use crate::ops::conv::lanes::{Pixel, store_pixels};
 use crate::simd::*;
 use seq_macro::seq;
@@ -10,18 +10,18 @@ use std::ops::Range;
 /// A weight of four channels, how many pixels into the window it applies, and its place in a filter.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Tap {
+pub struct DepthwiseTap {
     pub weight: Pixel,
     pub offset: usize,
     pub number: usize,
 }
 
 // SAFETY: plain numbers with no padding between them.
-unsafe impl bytemuck::Zeroable for Tap {}
-unsafe impl bytemuck::Pod for Tap {}
+unsafe impl bytemuck::Zeroable for DepthwiseTap {}
+unsafe impl bytemuck::Pod for DepthwiseTap {}
 
 pub struct Sweep<'a> {
-    pub taps: &'a [Tap],
+    pub taps: &'a [DepthwiseTap],
     pub start: Pixel,
     /// Pixels of the window from one row of outputs to the next.
     pub line_step: usize,
@@ -34,7 +34,11 @@ pub struct Sweep<'a> {
 ///
 /// `TAPS` neighbouring taps share their loads, which needs a known `STRIDE`; 0 stands for any.
 #[inline(never)]
-pub unsafe fn sweep_window<const TAPS: usize, const STRIDE: usize>(sweep: &Sweep, wide: &Dim, mut line: *const Pixel) {
+pub unsafe fn sweep_window<const TAPS: usize, const STRIDE: usize>(
+    sweep: &Sweep,
+    wide: &ConvDim,
+    mut line: *const Pixel,
+) {
     let Sweep { taps, planes, .. } = *sweep;
     let (cols, target_step) = (sweep.cols.len(), wide.output);
     let (stride, last) = (if STRIDE == 0 { wide.stride } else { STRIDE }, cols.saturating_sub(4));
@@ -56,7 +60,7 @@ pub unsafe fn sweep_window<const TAPS: usize, const STRIDE: usize>(sweep: &Sweep
 /// Four outputs, whose first taps meet the pixels that are `stride` apart from `first` on.
 #[inline(always)]
 pub unsafe fn four_sums<const TAPS: usize>(
-    taps: &[Tap],
+    taps: &[DepthwiseTap],
     start: &Pixel,
     first: *const Pixel,
     stride: usize,

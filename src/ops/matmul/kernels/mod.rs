@@ -10,29 +10,29 @@ mod tiny;
 pub use dot::Dots;
 pub use number::Number;
 pub use stream::STREAMS;
-pub use tile::{Block, HalfScale, PANEL_BYTES, Tiles};
+pub use tile::{GemmBlock, HalfScale, PANEL_BYTES, Tiles};
 pub use tiny::TINY_COLS;
 
 use crate::tensor::DType;
-use tile::{Bfloat16, Float16, HalfPairs, Listed, int64_tile, tile};
+use tile::{Bfloat16, Float16, Int16Pairs, Listed, int64_tile, tile};
 
 /// The depth that is summed in registers before it is added to the output. Results depend on it.
 pub(super) const DEPTH_STEP: usize = 512;
 
 /// The loops for one number type.
-pub struct Kernels {
+pub struct GemmKernels {
     pub tiles: Tiles,
     pub dots: unsafe fn(&Dots),
-    pub stream: unsafe fn(&Block, usize),
+    pub stream: unsafe fn(&GemmBlock, usize),
     /// Takes at most [`TINY_COLS`] columns.
-    pub tiny: unsafe fn(&Block),
+    pub tiny: unsafe fn(&GemmBlock),
 }
 
 /// V8 has 15 vector registers on x64. Six rows fill them, and an unfused product needs one more.
 macro_rules! float_tiles {
     ($T:ty) => {
         Tiles {
-            width: size_of::<<$T as tile::Stored>::Sum>(),
+            width: size_of::<<$T as tile::PanelElement>::Sum>(),
             narrow: &[
                 tile::<$T, 1, 1>,
                 tile::<$T, 2, 1>,
@@ -47,13 +47,13 @@ macro_rules! float_tiles {
     };
 }
 
-pub static FLOAT32: Kernels = Kernels {
+pub static FLOAT32: GemmKernels = GemmKernels {
     tiles: float_tiles!(f32),
     dots: dot::dots::<f32>,
     stream: stream::stream::<f32>,
     tiny: tiny::tiny::<f32>,
 };
-static FLOAT64: Kernels = Kernels {
+static FLOAT64: GemmKernels = GemmKernels {
     tiles: float_tiles!(f64),
     dots: dot::dots::<f64>,
     stream: stream::stream::<f64>,
@@ -62,7 +62,7 @@ static FLOAT64: Kernels = Kernels {
 
 macro_rules! integer_kernels {
     ($T:ty) => {
-        Kernels {
+        GemmKernels {
             tiles: Tiles {
                 width: size_of::<$T>(),
                 narrow: &[tile::<$T, 1, 1>, tile::<$T, 2, 1>, tile::<$T, 3, 1>, tile::<$T, 4, 1>],
@@ -75,10 +75,10 @@ macro_rules! integer_kernels {
     };
 }
 
-static INT16: Kernels = integer_kernels!(i16);
-static INT32: Kernels = integer_kernels!(i32);
+static INT16: GemmKernels = integer_kernels!(i16);
+static INT32: GemmKernels = integer_kernels!(i32);
 
-static INT64: Kernels = Kernels {
+static INT64: GemmKernels = GemmKernels {
     tiles: Tiles { width: 8, narrow: &[int64_tile::<1>, int64_tile::<2>, int64_tile::<3>, int64_tile::<4>], wide: &[] },
     dots: dot::dots::<i64>,
     stream: stream::stream::<i64>,
@@ -89,9 +89,9 @@ static INT64: Kernels = Kernels {
 pub static LISTED_TILES: Tiles = float_tiles!(Listed);
 
 /// int16 summed in int32, with a depth that counts pairs.
-pub static HALF_PAIR_TILES: Tiles = Tiles {
+pub static INT16_PAIR_TILES: Tiles = Tiles {
     width: 4,
-    narrow: &[tile::<HalfPairs, 1, 1>, tile::<HalfPairs, 2, 1>, tile::<HalfPairs, 3, 1>, tile::<HalfPairs, 4, 1>],
+    narrow: &[tile::<Int16Pairs, 1, 1>, tile::<Int16Pairs, 2, 1>, tile::<Int16Pairs, 3, 1>, tile::<Int16Pairs, 4, 1>],
     wide: &[],
 };
 
@@ -139,7 +139,7 @@ macro_rules! dispatch_number {
 
 pub(crate) use dispatch_number;
 
-impl Kernels {
+impl GemmKernels {
     /// `dtype` is a [`sum_dtype`].
     pub fn of(dtype: DType) -> &'static Self {
         match dtype {

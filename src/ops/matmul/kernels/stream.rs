@@ -1,6 +1,6 @@
 //! A few rows times a wide row-major matrix, which streams past once with nothing repacked.
 
-use super::{Block, Number};
+use super::{GemmBlock, Number};
 use crate::simd::*;
 use seq_macro::seq;
 
@@ -8,10 +8,10 @@ use seq_macro::seq;
 pub const STREAMS: usize = 4;
 
 /// Adds `a . b` to `c` for a block whose depth is 1 or [`STREAMS`], with `a_gap` elements between the steps of `a`.
-pub unsafe fn stream<T: Number>(block: &Block, a_gap: usize) {
+pub unsafe fn stream<T: Number>(block: &GemmBlock, a_gap: usize) {
     let (mut a, mut c, mut rows) = (block.a, block.c, block.rows);
     while rows > 0 {
-        let (pass, done): (unsafe fn(&Block, *const T, usize, *mut T), _) = match (rows, block.depth) {
+        let (pass, done): (unsafe fn(&GemmBlock, *const T, usize, *mut T), _) = match (rows, block.depth) {
             (_, 1) => (pass::<T, 1, 1>, 1),
             (1, _) => (pass::<T, 1, STREAMS>, 1),
             _ => (pass::<T, 2, STREAMS>, 2),
@@ -24,8 +24,13 @@ pub unsafe fn stream<T: Number>(block: &Block, a_gap: usize) {
 
 /// The factors from `a` stay in registers, and the sums in the cache.
 #[inline(never)]
-unsafe fn pass<T: Number, const ROWS: usize, const DEPTH: usize>(block: &Block, a: *const T, a_gap: usize, c: *mut T) {
-    let Block { a_stride, b_stride, c_stride, cols, .. } = *block;
+unsafe fn pass<T: Number, const ROWS: usize, const DEPTH: usize>(
+    block: &GemmBlock,
+    a: *const T,
+    a_gap: usize,
+    c: *mut T,
+) {
+    let GemmBlock { a_stride, b_stride, c_stride, cols, .. } = *block;
     let factor = |row: usize, step: usize| a.wrapping_byte_offset(row as isize * a_stride).wrapping_add(step * a_gap);
     let line = |step: usize| block.b.wrapping_offset(step as isize * b_stride).cast::<T>();
     let sums = |row: usize| c.wrapping_byte_add(row * c_stride);

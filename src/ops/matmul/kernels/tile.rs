@@ -16,7 +16,7 @@ const MAX_ROWS: usize = 6;
 
 /// `c[rows, cols] (+)= a[rows, depth] . b[depth, cols]`. Strides count bytes, and no size is zero.
 #[derive(Clone, Copy)]
-pub struct Block {
+pub struct GemmBlock {
     pub a: *const u8,
     pub a_stride: isize,
     /// Readable up to the end of the last panel, even if `cols` ends inside it.
@@ -34,7 +34,7 @@ pub struct Block {
     pub half: HalfScale,
 }
 
-impl Block {
+impl GemmBlock {
     /// With panels that follow each other.
     pub const EMPTY: Self = Self {
         a: std::ptr::null(),
@@ -81,7 +81,7 @@ impl HalfScale {
 }
 
 /// The element type of `b`: how to load one step of a panel's depth as two vectors of sums.
-pub trait Stored {
+pub trait PanelElement {
     type Sum: Number;
     const LISTED: bool = false;
     unsafe fn load(step: *const u8, half: HalfScale) -> [V<Self::Sum>; 2];
@@ -92,7 +92,7 @@ pub trait Stored {
     }
 }
 
-impl<T: Number> Stored for T {
+impl<T: Number> PanelElement for T {
     type Sum = T;
     #[inline(always)]
     unsafe fn load(step: *const u8, _: HalfScale) -> [V<T>; 2] {
@@ -103,23 +103,23 @@ impl<T: Number> Stored for T {
 /// float32 rows that lie at the block's offsets.
 pub struct Listed;
 
-impl Stored for Listed {
+impl PanelElement for Listed {
     type Sum = f32;
     const LISTED: bool = true;
     #[inline(always)]
     unsafe fn load(step: *const u8, half: HalfScale) -> [F32; 2] {
-        unsafe { <f32 as Stored>::load(step, half) }
+        unsafe { <f32 as PanelElement>::load(step, half) }
     }
 }
 
 /// Words of two 16-bit integers that follow each other along the depth, in both operands.
-pub struct HalfPairs;
+pub struct Int16Pairs;
 
-impl Stored for HalfPairs {
+impl PanelElement for Int16Pairs {
     type Sum = i32;
     #[inline(always)]
     unsafe fn load(step: *const u8, half: HalfScale) -> [I32; 2] {
-        unsafe { <i32 as Stored>::load(step, half) }
+        unsafe { <i32 as PanelElement>::load(step, half) }
     }
 
     #[inline(always)]
@@ -130,7 +130,7 @@ impl Stored for HalfPairs {
 
 pub struct Bfloat16;
 
-impl Stored for Bfloat16 {
+impl PanelElement for Bfloat16 {
     type Sum = f32;
     #[inline(always)]
     unsafe fn load(step: *const u8, _: HalfScale) -> [F32; 2] {
@@ -141,7 +141,7 @@ impl Stored for Bfloat16 {
 
 pub struct Float16;
 
-impl Stored for Float16 {
+impl PanelElement for Float16 {
     type Sum = f32;
     #[inline(always)]
     unsafe fn load(step: *const u8, half: HalfScale) -> [F32; 2] {
@@ -150,18 +150,18 @@ impl Stored for Float16 {
 }
 
 /// Takes the block's strides and depth, where `a`, `b` and `c` start, and a number of tiles from left to right.
-pub type Tile = unsafe fn(&Block, *const u8, *const u8, *mut u8, usize);
+pub type TileFn = unsafe fn(&GemmBlock, *const u8, *const u8, *mut u8, usize);
 
 #[inline(never)]
 #[allow(unconditional_panic, reason = "the panels past the fourth are in branches that are never taken")]
-pub unsafe fn tile<S: Stored, const ROWS: usize, const PANELS: usize>(
-    block: &Block,
+pub unsafe fn tile<S: PanelElement, const ROWS: usize, const PANELS: usize>(
+    block: &GemmBlock,
     a: *const u8,
     mut b: *const u8,
     mut c: *mut u8,
     count: usize,
 ) {
-    let Block { a_stride, b_stride, c_stride, depth, accumulate, half, .. } = *block;
+    let GemmBlock { a_stride, b_stride, c_stride, depth, accumulate, half, .. } = *block;
     let panel_stride = if S::LISTED { PANEL_BYTES } else { block.panel_stride };
     let width = size_of::<S::Sum>();
     let zero = splat(S::Sum::default());
@@ -198,7 +198,8 @@ pub unsafe fn tile<S: Stored, const ROWS: usize, const PANELS: usize>(
             }
             if accumulate {
                 each!(row < ROWS { each!(panel < PANELS {
-                    let [low, high] = <S::Sum as Stored>::load(c.add(row * c_stride).add(panel * gap * PANEL_BYTES), half);
+                    let [low, high] =
+                        <S::Sum as PanelElement>::load(c.add(row * c_stride).add(panel * gap * PANEL_BYTES), half);
                     let sum = &mut sums[row][panel];
                     *sum = [S::Sum::add_lanes(sum[0], low), S::Sum::add_lanes(sum[1], high)];
                 }); });
@@ -214,14 +215,14 @@ pub unsafe fn tile<S: Stored, const ROWS: usize, const PANELS: usize>(
 }
 
 /// Rows of 64-bit integers, which vectors multiply more slowly than scalars do.
-pub unsafe fn int64_tile<const ROWS: usize>(block: &Block, a: *const u8, b: *const u8, c: *mut u8, count: usize) {
+pub unsafe fn int64_tile<const ROWS: usize>(block: &GemmBlock, a: *const u8, b: *const u8, c: *mut u8, count: usize) {
     unsafe { int64_rows(block, ROWS, a, b, c, count) }
 }
 
 /// One row and one panel at a time.
 #[inline(never)]
-unsafe fn int64_rows(block: &Block, rows: usize, a: *const u8, mut b: *const u8, mut c: *mut u8, count: usize) {
-    let Block { a_stride, b_stride, panel_stride, c_stride, depth, accumulate, .. } = *block;
+unsafe fn int64_rows(block: &GemmBlock, rows: usize, a: *const u8, mut b: *const u8, mut c: *mut u8, count: usize) {
+    let GemmBlock { a_stride, b_stride, panel_stride, c_stride, depth, accumulate, .. } = *block;
     for _ in 0..count {
         let (mut left, mut out) = (a.cast::<i64>(), c.cast::<i64>());
         for _ in 0..rows {
@@ -246,9 +247,9 @@ pub struct Tiles {
     /// Bytes in one sum.
     pub width: usize,
     /// One panel wide.
-    pub narrow: &'static [Tile],
+    pub narrow: &'static [TileFn],
     /// Tiles of few rows, each with its width in panels. They need several panels to keep enough sums in flight.
-    pub wide: &'static [(Tile, usize)],
+    pub wide: &'static [(TileFn, usize)],
 }
 
 impl Tiles {
@@ -257,7 +258,7 @@ impl Tiles {
     /// # Safety
     /// The block's pointers must be valid for its sizes, and nothing else may use its part of `c`.
     #[inline(never)]
-    pub unsafe fn multiply(&self, block: &Block) {
+    pub unsafe fn multiply(&self, block: &GemmBlock) {
         let row_bytes = block.cols * self.width;
         let (panels, ragged) = (row_bytes / PANEL_BYTES, row_bytes % PANEL_BYTES);
         let most = self.narrow.len();
@@ -285,7 +286,7 @@ impl Tiles {
                     narrow(block, a, block.b.add(row_bytes - PANEL_BYTES), c.add(row_bytes - PANEL_BYTES), 1);
                 } else if ragged > 0 {
                     let (b, c) = panel(panels);
-                    last_columns(narrow, &Block { a, b, c, rows, ..*block }, ragged);
+                    last_columns(narrow, &GemmBlock { a, b, c, rows, ..*block }, ragged);
                 }
             }
             (a, c) = (a.wrapping_offset(rows as isize * block.a_stride), c.wrapping_add(rows * block.c_stride));
@@ -296,19 +297,19 @@ impl Tiles {
 
 /// A tile of which only the first `bytes` of each row exist in `c`.
 #[inline(always)]
-unsafe fn last_columns(tile: Tile, block: &Block, bytes: usize) {
-    let mut room = MaybeUninit::<[[U8; 2]; MAX_ROWS]>::uninit();
-    let room = room.as_mut_ptr().cast::<u8>();
+unsafe fn last_columns(tile: TileFn, block: &GemmBlock, bytes: usize) {
+    let mut scratch = MaybeUninit::<[[U8; 2]; MAX_ROWS]>::uninit();
+    let scratch = scratch.as_mut_ptr().cast::<u8>();
     unsafe {
         for row in 0..if block.accumulate { block.rows } else { 0 } {
-            let line = room.add(row * PANEL_BYTES);
+            let line = scratch.add(row * PANEL_BYTES);
             store_at(line, splat(0u8));
             store_at(line.add(16), splat(0u8));
             copy_run(block.c.add(row * block.c_stride), line, bytes);
         }
-        tile(&Block { c_stride: PANEL_BYTES, ..*block }, block.a, block.b, room, 1);
+        tile(&GemmBlock { c_stride: PANEL_BYTES, ..*block }, block.a, block.b, scratch, 1);
         for row in 0..block.rows {
-            copy_run(room.add(row * PANEL_BYTES), block.c.add(row * block.c_stride), bytes);
+            copy_run(scratch.add(row * PANEL_BYTES), block.c.add(row * block.c_stride), bytes);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Products of at most four columns and little depth: small transforms, and points times a transform.
 
-use super::{Block, Number};
+use super::{GemmBlock, Number};
 use crate::simd::*;
 use crate::tensor::{DType, Element};
 use seq_macro::seq;
@@ -9,19 +9,19 @@ use seq_macro::seq;
 pub const TINY_COLS: usize = 4;
 
 #[inline(never)]
-pub unsafe fn tiny<T: Number + Element>(block: &Block) {
-    let Block { mut a, a_stride, b, b_stride, mut c, c_stride, rows, cols, depth, accumulate, .. } = *block;
+pub unsafe fn tiny<T: Number + Element>(block: &GemmBlock) {
+    let GemmBlock { mut a, a_stride, b, b_stride, mut c, c_stride, rows, cols, depth, accumulate, .. } = *block;
     let two_vectors = T::LANES < TINY_COLS;
     // A whole store may spill into the next rows if those are written afterwards.
     let spills = !accumulate && c_stride == cols * size_of::<T>();
-    let mut room = rows * cols;
+    let mut remaining = rows * cols;
     if const { matches!(T::DTYPE, DType::F32) } && spills && depth <= 4 {
         // SAFETY: the caller guarantees the bounds of the block. Steps past the last repeat it, and are not used.
         unsafe {
             let right = seq!(STEP in 0..4 {
                 [#(load_at(b.wrapping_offset(usize::min(STEP, depth - 1) as isize * b_stride).cast::<T>()),)*]
             });
-            while room >= TINY_COLS {
+            while remaining >= TINY_COLS {
                 let mut sum = splat(T::default());
                 seq!(STEP in 0..4 {
                     if depth > STEP {
@@ -29,11 +29,11 @@ pub unsafe fn tiny<T: Number + Element>(block: &Block) {
                     }
                 });
                 store_at(c.cast::<T>(), sum);
-                (a, c, room) = (a.wrapping_offset(a_stride), c.wrapping_add(c_stride), room - cols);
+                (a, c, remaining) = (a.wrapping_offset(a_stride), c.wrapping_add(c_stride), remaining - cols);
             }
         }
     }
-    while room > 0 {
+    while remaining > 0 {
         let (mut low, mut high) = (splat(T::default()), splat(T::default()));
         let (mut left, mut right, out) = (a.cast::<T>(), b.cast::<T>(), c.cast::<T>());
         let end = left.wrapping_add(depth);
@@ -49,7 +49,7 @@ pub unsafe fn tiny<T: Number + Element>(block: &Block) {
                     break;
                 }
             }
-            if spills && room >= TINY_COLS.max(T::LANES) {
+            if spills && remaining >= TINY_COLS.max(T::LANES) {
                 store_at(out, low);
                 if two_vectors {
                     store_at(out.add(T::LANES), high);
@@ -62,6 +62,6 @@ pub unsafe fn tiny<T: Number + Element>(block: &Block) {
                 }
             }
         }
-        (a, c, room) = (a.wrapping_offset(a_stride), c.wrapping_add(c_stride), room - cols);
+        (a, c, remaining) = (a.wrapping_offset(a_stride), c.wrapping_add(c_stride), remaining - cols);
     }
 }

@@ -1,8 +1,9 @@
-//! Rounds the float operand to 8 bits, with a scale for each span of a row. For [`Lanes::Floats`] it is only rescaled.
+//! Rounds the float operand to 8 bits, with a scale for each span of a row. For [`DotLanes::Floats`] it is only
+//! rescaled.
 
-use super::dots::Lanes;
+use super::dots::DotLanes;
 use super::outliers::{self, Outlier};
-use super::rounding::{CODES, LEAST_MAGNITUDE, MAX_SPAN, PEAK, Rounding, SCALE, SUM};
+use super::rounding::{ActivationRounding, CODES, LEAST_MAGNITUDE, MAX_SPAN, PEAK, SCALE, SUM};
 use super::spans::round_spans;
 use crate::error::Result;
 use crate::parallel;
@@ -61,7 +62,7 @@ impl<'a> Activations<'a> {
     /// allocator's lock; more go to the `heap`.
     pub fn round(
         x: &[f32],
-        rounding: &Rounding,
+        rounding: &ActivationRounding,
         stack: &'a mut Scratch,
         heap: &'a mut Option<Buffer<f32>>,
     ) -> Result<Option<Self>> {
@@ -72,7 +73,11 @@ impl<'a> Activations<'a> {
         let finite = AtomicBool::new(true);
         parallel::rows(words, row_words, 4 * row_len, &|first, rows| {
             for (index, row) in rows.chunks_exact_mut(row_words).enumerate() {
-                let prepare = if rounding.lanes == Lanes::Floats { Rounding::lift_row } else { Rounding::round_row };
+                let prepare = if rounding.lanes == DotLanes::Floats {
+                    ActivationRounding::lift_row
+                } else {
+                    ActivationRounding::round_row
+                };
                 let (spans, rest) = row.split_at_mut(trailer);
                 let (trailer, outliers) = rest.split_at_mut(TRAILER_WORDS);
                 let values = &x[(first + index) * row_len..][..row_len];
@@ -117,7 +122,7 @@ impl<'a> Activations<'a> {
     }
 }
 
-impl Rounding {
+impl ActivationRounding {
     /// Multiplies a row by the power of two that puts its largest value near the gain, which the weight's codes are
     /// too small by.
     #[inline(never)]

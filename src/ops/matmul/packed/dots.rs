@@ -1,15 +1,15 @@
 //! The four ways to multiply codes, one of which suits each engine and kind of code.
 #![expect(unsafe_code)]
 
-use crate::quant::panels::form::{Codes, FORMS, Form, LINE, Words, code_mask, step};
-use crate::quant::panels::table::Table;
+use crate::quant::panels::form::{CodeKind, CodeWords, FORMS, Form, LINE, code_mask, step};
+use crate::quant::panels::table::CodeTable;
 use crate::simd::dot::{add_halves, dot_byte_pairs, dot_bytes, dot_halves};
 use crate::simd::*;
 use std::hint::black_box;
 
 /// How the kernels hold codes and their running sums.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Lanes {
+pub enum DotLanes {
     /// Bytes, summed in 32 bits by one relaxed instruction.
     Bytes,
     /// Bytes, summed in 16 bits, which is twice as fast where that instruction is really several.
@@ -20,12 +20,12 @@ pub enum Lanes {
     Floats,
 }
 
-pub const BYTES: u8 = Lanes::Bytes as u8;
-pub const PAIRS: u8 = Lanes::Pairs as u8;
-pub const WIDE: u8 = Lanes::Wide as u8;
-pub const FLOATS: u8 = Lanes::Floats as u8;
+pub const BYTES: u8 = DotLanes::Bytes as u8;
+pub const PAIRS: u8 = DotLanes::Pairs as u8;
+pub const WIDE: u8 = DotLanes::Wide as u8;
+pub const FLOATS: u8 = DotLanes::Floats as u8;
 
-impl Lanes {
+impl DotLanes {
     /// The lanes that a kernel's constant parameter stands for.
     pub const fn of(parameter: u8) -> Self {
         [Self::Bytes, Self::Pairs, Self::Wide, Self::Floats][parameter as usize]
@@ -70,7 +70,7 @@ pub const MINIFLOAT_BIAS: u8 = 12;
 /// How wide codes are cut from their words. Below 8 bits they are masked where they lie, which saves the shifts, and
 /// the activations make up for it, so that every product comes out 256 times too large.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Placement {
+pub enum CodePlacement {
     /// At the bottom of their lanes, as are all codes that are not wide.
     Bottom,
     /// A step's odd codes stay in the upper byte.
@@ -79,10 +79,10 @@ pub enum Placement {
     Nibbles,
 }
 
-impl Placement {
-    pub const fn of(form: Form, lanes: Lanes) -> Self {
+impl CodePlacement {
+    pub const fn of(form: Form, lanes: DotLanes) -> Self {
         match form.bits {
-            _ if !matches!(form.codes, Codes::Integer) || !matches!(lanes, Lanes::Wide) => Self::Bottom,
+            _ if !matches!(form.codes, CodeKind::Integer) || !matches!(lanes, DotLanes::Wide) => Self::Bottom,
             8 => Self::Bottom,
             4 => Self::Nibbles,
             _ => Self::Bytes,
@@ -106,7 +106,7 @@ impl Placement {
 
 /// Reads a step's codes as operands. Its vectors are hidden from the compiler, as V8 would rebuild a constant at each
 /// use.
-pub struct Isolator<const FORM: usize, const LANES: u8> {
+pub struct CodeReader<const FORM: usize, const LANES: u8> {
     /// Of the codes at the bottom of a lane, a byte up, and a nibble up.
     masks: [U32; 3],
     /// For a minifloat: the mask of its bits, and the code of each value.
@@ -115,25 +115,25 @@ pub struct Isolator<const FORM: usize, const LANES: u8> {
     table: Option<[U8; 4]>,
 }
 
-impl<const FORM: usize, const LANES: u8> Isolator<FORM, LANES> {
+impl<const FORM: usize, const LANES: u8> CodeReader<FORM, LANES> {
     /// A byte that has been looked up has no stray bits.
-    const BITS: usize = if matches!(FORMS[FORM].codes, Codes::E2m1) { 8 } else { FORMS[FORM].bits };
-    const PLACEMENT: Placement = Placement::of(FORMS[FORM], Lanes::of(LANES));
+    const BITS: usize = if matches!(FORMS[FORM].codes, CodeKind::E2m1) { 8 } else { FORMS[FORM].bits };
+    const PLACEMENT: CodePlacement = CodePlacement::of(FORMS[FORM], DotLanes::of(LANES));
 
     #[inline(always)]
-    pub fn load(table: &Table) -> Self {
+    pub fn load(table: &CodeTable) -> Self {
         let ones = if LANES == WIDE { 0x0001_0001 } else { 0x0101_0101 };
         let mask = black_box(splat(match const { FORMS[FORM].codes } {
-            Codes::Float { mantissa } => 1 << 31 | 0x7f << (23 - mantissa),
+            CodeKind::Float { mantissa } => 1 << 31 | 0x7f << (23 - mantissa),
             _ => ones * u32::from(code_mask(Self::BITS)),
         }));
-        let lookup = if const { matches!(FORMS[FORM].codes, Codes::E2m1) } {
+        let lookup = if const { matches!(FORMS[FORM].codes, CodeKind::E2m1) } {
             const DOUBLED: [i8; 16] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
             Some((black_box(splat(15u8)), black_box(load(&DOUBLED).to_bytes() + MINIFLOAT_BIAS)))
         } else {
             None
         };
-        let table = if const { matches!(FORMS[FORM].codes, Codes::Table) } {
+        let table = if const { matches!(FORMS[FORM].codes, CodeKind::Table) } {
             let even_first = black_box(load(&[0u8, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15]));
             Some([black_box(splat(15u8)), even_first, load(&table.bytes[0]), load(&table.bytes[1])])
         } else {
@@ -148,7 +148,7 @@ impl<const FORM: usize, const LANES: u8> Isolator<FORM, LANES> {
     /// As for [`step`].
     #[inline(always)]
     pub unsafe fn read<const STEP: usize>(&self, words: *const u8) -> [U32; 4] {
-        if let Codes::Float { mantissa } = const { FORMS[FORM].codes } {
+        if let CodeKind::Float { mantissa } = const { FORMS[FORM].codes } {
             // The sign stays on top, and the exponent goes to the bottom of a float32's.
             let (bytes, mask) = (unsafe { step::<U32, FORM, STEP>(words) }.bitcast::<I16>(), self.masks[0]);
             let (even, odd): (U32, U32) =
@@ -162,7 +162,7 @@ impl<const FORM: usize, const LANES: u8> Isolator<FORM, LANES> {
     #[inline(always)]
     unsafe fn integers<const STEP: usize>(&self, words: *const u8) -> [U32; 2] {
         let [bottom, byte_up, nibble_up] = self.masks;
-        if const { matches!(Self::PLACEMENT, Placement::Nibbles) && STEP % 2 == 1 } {
+        if const { matches!(Self::PLACEMENT, CodePlacement::Nibbles) && STEP % 2 == 1 } {
             let both_steps = unsafe { U32::read(words.add(STEP / 2 * LINE)) };
             return [both_steps & nibble_up, (both_steps.bitcast::<U16>() >> 12).bitcast()];
         }

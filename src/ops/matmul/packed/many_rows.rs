@@ -2,41 +2,41 @@
 //! kernel serves every format, two rows at a time. The simplest codes need no unpacking.
 #![expect(unsafe_code)]
 
-use super::dots::{FLOATS, Isolator, Lanes, broadcast};
+use super::dots::{CodeReader, DotLanes, FLOATS, broadcast};
 use super::one_row::start;
 use super::rounding::{CODES, SCALE, SUM};
-use crate::quant::panels::Stretch;
-use crate::quant::panels::form::{CHUNK, Codes, FORMS, HALF_BITS, LINE, ROWS};
-use crate::quant::panels::table::Table;
+use crate::quant::panels::ChunkRange;
+use crate::quant::panels::form::{CHUNK, CodeKind, FORMS, HALF_BITS, LINE, ROWS};
+use crate::quant::panels::table::CodeTable;
 use crate::simd::*;
 use seq_macro::seq;
 
 /// Takes the panels, some of their chunks, their table, and space for a line for each word of each step.
-pub type UnpackCodes = unsafe fn(*const u8, Stretch, &Table, *mut u8);
+pub type UnpackCodes = unsafe fn(*const u8, ChunkRange, &CodeTable, *mut u8);
 
 /// # Safety
 /// The stretch must lie in panels of this form, and there must be space for their lines.
 #[inline(never)]
 pub unsafe fn unpack_codes<const FORM: usize, const LANES: u8>(
     panels: *const u8,
-    stretch: Stretch,
-    table: &Table,
+    stretch: ChunkRange,
+    table: &CodeTable,
     mut lines: *mut u8,
 ) {
-    let lanes = const { Lanes::of(LANES) };
-    let isolator = Isolator::<FORM, LANES>::load(table);
+    let lanes = const { DotLanes::of(LANES) };
+    let reader = CodeReader::<FORM, LANES>::load(table);
     unsafe {
         for chunk in stretch.chunks() {
             for quad in 0..4 {
                 let (from, to) = (panels.add(chunk + 16 * quad), lines.add(16 * quad));
-                seq!(STEP in 0..8 { let mut words~STEP = isolator.read::<STEP>(from); });
+                seq!(STEP in 0..8 { let mut words~STEP = reader.read::<STEP>(from); });
                 seq!(STEP in 0..8 {
-                    if LANES == FLOATS || const { matches!(FORMS[FORM].codes, Codes::Table) } {
+                    if LANES == FLOATS || const { matches!(FORMS[FORM].codes, CodeKind::Table) } {
                         // The registers cannot hold every step's words.
-                        words~STEP = isolator.read::<STEP>(from);
+                        words~STEP = reader.read::<STEP>(from);
                     }
                     seq!(WORD in 0..4 {
-                        if const { Lanes::of(LANES).words() > WORD } {
+                        if const { DotLanes::of(LANES).words() > WORD } {
                             let line = to.add(STEP * lanes.words() * LINE).add(WORD * LINE);
                             store_at::<u32>(line.cast(), words~STEP[WORD]);
                         }
@@ -52,14 +52,14 @@ pub unsafe fn unpack_codes<const FORM: usize, const LANES: u8>(
 pub const FACTORS: usize = 2 * ROWS;
 
 /// Takes the panels, some of their chunks, the chunks in a span, and space for just the factors of their spans.
-pub type UnpackFactors = unsafe fn(*const u8, Stretch, usize, &mut [[f32; FACTORS]]);
+pub type UnpackFactors = unsafe fn(*const u8, ChunkRange, usize, &mut [[f32; FACTORS]]);
 
 /// # Safety
 /// The stretch must lie in panels of this form, and be as many whole spans as `out` has space for.
 #[inline(never)]
 pub unsafe fn unpack_factors<const FORM: usize>(
     panels: *const u8,
-    stretch: Stretch,
+    stretch: ChunkRange,
     chunks_per_span: usize,
     out: &mut [[f32; FACTORS]],
 ) {
@@ -78,7 +78,7 @@ pub unsafe fn unpack_factors<const FORM: usize>(
 }
 
 /// Consecutive spans of a panel, unpacked or where they lie.
-pub struct Slab {
+pub struct UnpackedSlab {
     pub lines: *const u8,
     pub factors: *const f32,
     pub spans: usize,
@@ -91,7 +91,7 @@ pub struct Slab {
 }
 
 /// Takes a slab, the matching spans of two rows of activations, and the running totals of both.
-pub type TwoRows = unsafe fn(&Slab, *const u8, *const u8, *mut f32);
+pub type TwoRows = unsafe fn(&UnpackedSlab, *const u8, *const u8, *mut f32);
 
 /// Eight integer sums fill half of x64's registers, so the float totals stay in memory. With `NIBBLES`, a line is two
 /// steps of 4-bit codes as a panel holds them. A span has no factors, scales, or scales and offsets.
@@ -100,13 +100,13 @@ pub type TwoRows = unsafe fn(&Slab, *const u8, *const u8, *mut f32);
 /// The activations must have been rounded for this slab and these lanes.
 #[inline(never)]
 pub unsafe fn two_rows<const LANES: u8, const FACTOR_KINDS: usize, const NIBBLES: bool>(
-    slab: &Slab,
+    slab: &UnpackedSlab,
     mut span0: *const u8,
     mut span1: *const u8,
     totals: *mut f32,
 ) {
-    let lanes = const { Lanes::of(LANES) };
-    let Slab { mut lines, mut factors, spans, span_bytes, gap, factor_step } = *slab;
+    let lanes = const { DotLanes::of(LANES) };
+    let UnpackedSlab { mut lines, mut factors, spans, span_bytes, gap, factor_step } = *slab;
     let nibble: U32 = if NIBBLES { std::hint::black_box(splat(0x0f0f_0f0fu32)) } else { splat(0u32) };
     unsafe {
         for _ in 0..spans {

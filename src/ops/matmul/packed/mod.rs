@@ -17,13 +17,13 @@ mod tests;
 
 pub use product::stored_rows;
 
-use super::Target;
+use super::LinearTarget;
 use crate::error::Result;
 use crate::parallel;
 use crate::quant::panels::form::ROWS;
 use crate::tensor::Scratch;
 use activations::Activations;
-use product::Product;
+use product::PackedProduct;
 use smallvec::SmallVec;
 
 /// The rows of activations that share one unpacking of the weight. They fit the L2 cache.
@@ -34,10 +34,10 @@ const BATCH: usize = 128;
 /// It is `false`, with nothing written, unless every weight is whole rows of [`Panels`] and one rounding suits them all,
 /// and for activations that hold NaN or an infinity.
 #[inline(never)]
-pub fn multiply(x: &[f32], targets: &mut [Target]) -> Result<bool> {
-    let mut products = SmallVec::<[Product; 3]>::new();
+pub fn multiply(x: &[f32], targets: &mut [LinearTarget]) -> Result<bool> {
+    let mut products = SmallVec::<[PackedProduct; 3]>::new();
     for target in targets {
-        let Some(product) = Product::new(x, target) else {
+        let Some(product) = PackedProduct::new(x, target) else {
             return Ok(false);
         };
         products.push(product);

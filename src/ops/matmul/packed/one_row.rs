@@ -2,16 +2,16 @@
 //! decoding time here.
 #![expect(unsafe_code)]
 
-use super::dots::{Isolator, Lanes, broadcast};
+use super::dots::{CodeReader, DotLanes, broadcast};
 use super::rounding::{CODES, SCALE, START, SUM};
-use crate::quant::panels::form::{CHUNK, Codes, FORMS, Form, HALF_BITS, PLAIN_BYTES, ROWS, Scaling};
-use crate::quant::panels::table::Table;
+use crate::quant::panels::form::{CHUNK, CodeKind, FORMS, Form, HALF_BITS, PLAIN_BYTES, ROWS, ScaleLayout};
+use crate::quant::panels::table::CodeTable;
 use crate::simd::*;
 use seq_macro::seq;
 use std::hint::black_box;
 
-/// How a panel's chunks are grouped. Only forms with [`Scaling::Single`] need to be told.
-pub struct Grouping {
+/// How a panel's chunks are grouped. Only forms with [`ScaleLayout::Single`] need to be told.
+pub struct SpanGrouping {
     pub chunks_per_span: usize,
     pub spans_per_block: usize,
     /// Whether the one scale of each row is left out, to be applied to its total.
@@ -24,7 +24,7 @@ pub const STREAMS: usize = 4;
 /// How many panels a form's kernel takes. One that is bound by its arithmetic keeps a lone panel's totals in registers.
 pub const fn streams(form: Form) -> usize {
     let is_light = form.bits == 8 || (form.bits == 4 && form.offsets == form.zero_points);
-    if is_light && matches!(form.codes, Codes::Integer) { STREAMS } else { 1 }
+    if is_light && matches!(form.codes, CodeKind::Integer) { STREAMS } else { 1 }
 }
 
 /// Evenly spaced panels, with zeroed totals for each.
@@ -37,7 +37,7 @@ pub struct Streams<'a> {
 }
 
 /// Takes the panels, a row of activations, that row's end, and how the codes are read.
-pub type OneRow = unsafe fn(&mut Streams, *const u8, *const u8, &Grouping, &Table);
+pub type OneRow = unsafe fn(&mut Streams, *const u8, *const u8, &SpanGrouping, &CodeTable);
 
 /// # Safety
 /// The activations must have been rounded for these panels and these lanes.
@@ -46,18 +46,18 @@ pub unsafe fn one_row<const FORM: usize, const LANES: u8>(
     panels: &mut Streams,
     mut span: *const u8,
     end: *const u8,
-    grouping: &Grouping,
-    table: &Table,
+    grouping: &SpanGrouping,
+    table: &CodeTable,
 ) {
     let form = const { FORMS[FORM] };
     let (chunks_per_span, spans_per_block) = match form.scaling {
-        Scaling::Single if form.halved => (1, 2),
-        Scaling::Single => (grouping.chunks_per_span, grouping.spans_per_block),
-        Scaling::Half => (1, 1),
-        Scaling::Nested => (1, form.nested_groups()),
+        ScaleLayout::Single if form.halved => (1, 2),
+        ScaleLayout::Single => (grouping.chunks_per_span, grouping.spans_per_block),
+        ScaleLayout::Half => (1, 1),
+        ScaleLayout::Nested => (1, form.nested_groups()),
     };
-    let kernel = Kernel::<FORM, LANES> {
-        isolator: Isolator::load(table),
+    let kernel = OneRowKernel::<FORM, LANES> {
+        reader: CodeReader::load(table),
         half_bits: black_box(splat(HALF_BITS)),
         fence: black_box(8),
     };
@@ -67,7 +67,7 @@ pub unsafe fn one_row<const FORM: usize, const LANES: u8>(
     let (is_lone, zero) = (const { streams(FORMS[FORM]) == 1 }, splat(0.0f32));
     let mut lone = [zero, zero, zero, zero];
     while span < end {
-        if spans_per_block == group || const { matches!(FORMS[FORM].scaling, Scaling::Half) } {
+        if spans_per_block == group || const { matches!(FORMS[FORM].scaling, ScaleLayout::Half) } {
             (header, group, chunk) = (chunk, 0, chunk.wrapping_add(form.header_bytes()));
         }
         let (mut offset, mut totals) = (0, all_totals.start);
@@ -96,10 +96,10 @@ pub unsafe fn one_row<const FORM: usize, const LANES: u8>(
 }
 
 /// How many steps one iteration of the loop unrolls. A chunk's pattern of bits must repeat after that many.
-const fn steps_per_turn(form: Form) -> usize {
+const fn unrolled_steps(form: Form) -> usize {
     match form.bits {
         // More would not fit the registers.
-        _ if matches!(form.codes, Codes::Float { .. }) => 1,
+        _ if matches!(form.codes, CodeKind::Float { .. }) => 1,
         8 => 2,
         2 | 4 | 6 if form.halved => 4,
         _ => 8,
@@ -114,15 +114,15 @@ pub unsafe fn start(span: *const u8) -> [I32; 4] {
 }
 
 /// The constants that the loop keeps in registers.
-struct Kernel<const FORM: usize, const LANES: u8> {
-    isolator: Isolator<FORM, LANES>,
+struct OneRowKernel<const FORM: usize, const LANES: u8> {
+    reader: CodeReader<FORM, LANES>,
     half_bits: I32,
     /// Never an actual step. Without a branch on it after every other step, LLVM moves all of a chunk's loads ahead
     /// of its products, and the vectors spill.
     fence: usize,
 }
 
-impl<const FORM: usize, const LANES: u8> Kernel<FORM, LANES> {
+impl<const FORM: usize, const LANES: u8> OneRowKernel<FORM, LANES> {
     /// Adds a span to one panel's totals, or both spans of a chunk that is spelled out. Returns the chunk, the span and
     /// the group that follow.
     #[inline(always)]
@@ -135,10 +135,10 @@ impl<const FORM: usize, const LANES: u8> Kernel<FORM, LANES> {
         chunks_per_span: usize,
         totals: &mut [F32; 4],
     ) -> (*const u8, *const u8, usize) {
-        let (form, lanes) = const { (FORMS[FORM], Lanes::of(LANES)) };
+        let (form, lanes) = const { (FORMS[FORM], DotLanes::of(LANES)) };
         unsafe {
             let (mut sums, mut codes) = (start(span), span.add(CODES));
-            if const { FORMS[FORM].halved && steps_per_turn(FORMS[FORM]) == 8 } {
+            if const { FORMS[FORM].halved && unrolled_steps(FORMS[FORM]) == 8 } {
                 self.steps::<0, 4>(&mut sums, chunk, codes);
                 self.finish(&sums, span, header, group, totals);
                 (span, group) = (codes.add(CHUNK / 2 * lanes.words()), group + 1);
@@ -146,7 +146,7 @@ impl<const FORM: usize, const LANES: u8> Kernel<FORM, LANES> {
                 self.steps::<4, 8>(&mut sums, chunk, span.add(CODES));
                 (chunk, codes) = (chunk.add(form.chunk_bytes()), span.add(CODES + CHUNK / 2 * lanes.words()));
             } else {
-                let steps = const { steps_per_turn(FORMS[FORM]) };
+                let steps = const { unrolled_steps(FORMS[FORM]) };
                 let mut left = chunks_per_span * (form.group() / 4 / steps);
                 loop {
                     self.steps::<0, 8>(&mut sums, chunk, codes);
@@ -170,18 +170,18 @@ impl<const FORM: usize, const LANES: u8> Kernel<FORM, LANES> {
         chunk: *const u8,
         codes: *const u8,
     ) {
-        let lanes = const { Lanes::of(LANES) };
+        let lanes = const { DotLanes::of(LANES) };
         seq!(STEP in 0..8 {
-            if const { FROM < STEP + 1 && TO > STEP && steps_per_turn(FORMS[FORM]) > STEP } {
+            if const { FROM < STEP + 1 && TO > STEP && unrolled_steps(FORMS[FORM]) > STEP } {
                 if const { FROM != STEP && usize::is_multiple_of(STEP, 2) } && self.fence == STEP {
                     return;
                 }
                 let codes = codes.wrapping_add(4 * lanes.words() * usize::wrapping_sub(STEP, FROM));
                 seq!(WORD in 0..4 {
-                    if const { Lanes::of(LANES).words() > WORD } {
+                    if const { DotLanes::of(LANES).words() > WORD } {
                         let activations = unsafe { broadcast(codes.add(4 * WORD)) };
                         seq!(QUAD in 0..4 {
-                            let words = unsafe { self.isolator.read::<STEP>(chunk.add(16 * QUAD)) };
+                            let words = unsafe { self.reader.read::<STEP>(chunk.add(16 * QUAD)) };
                             sums[QUAD] = lanes.add(sums[QUAD], activations, words[WORD]);
                         });
                     }
@@ -193,7 +193,7 @@ impl<const FORM: usize, const LANES: u8> Kernel<FORM, LANES> {
     /// Scales a span's sums into the totals, in the same order as the kernel for many rows.
     #[inline(always)]
     unsafe fn finish(&self, sums: &[I32; 4], span: *const u8, header: *const u8, group: usize, totals: &mut [F32; 4]) {
-        let (form, lanes) = const { (FORMS[FORM], Lanes::of(LANES)) };
+        let (form, lanes) = const { (FORMS[FORM], DotLanes::of(LANES)) };
         unsafe {
             let scale: F32 = broadcast(span.add(SCALE)).bitcast();
             seq!(QUAD in 0..4 {

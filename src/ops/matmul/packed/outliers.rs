@@ -4,8 +4,10 @@
 //! They are taken out before the row is rounded, and multiplied as floats with their column of the weight.
 #![expect(unsafe_code)]
 
-use crate::quant::panels::Panels;
-use crate::quant::panels::form::{CHUNK, Codes, FORMS, HALF_BITS, LINE, ROWS, Term, Words, code_mask, terms};
+use crate::quant::panels::QuantPanels;
+use crate::quant::panels::form::{
+    CHUNK, CodeKind, CodeWords, FORMS, HALF_BITS, LINE, ROWS, WordTerm, code_mask, terms,
+};
 use crate::simd::*;
 use crate::tensor::StackBuffer;
 use seq_macro::seq;
@@ -110,38 +112,44 @@ pub fn take(values: &mut [f32], column: usize, threshold: f32, outliers: &mut [O
 }
 
 /// Takes the panels, the number of one, a row's outliers, and that row's results for the panel.
-pub type AddOutliers = fn(&Panels, usize, &[Outlier], &mut [f32; ROWS]);
+pub type AddOutliers = fn(&QuantPanels, usize, &[Outlier], &mut [f32; ROWS]);
 
 #[inline(never)]
-pub fn add_outliers<const FORM: usize>(panels: &Panels, panel: usize, outliers: &[Outlier], results: &mut [f32; ROWS]) {
-    let (form, arrangement) = (const { FORMS[FORM] }, &panels.arrangement);
-    let steps: &[[Term; 3]; 8] = &const { seq!(STEP in 0..8 { [#(terms(FORMS[FORM].bits, STEP),)*] }) };
+pub fn add_outliers<const FORM: usize>(
+    panels: &QuantPanels,
+    panel: usize,
+    outliers: &[Outlier],
+    results: &mut [f32; ROWS],
+) {
+    let (form, panel_layout) = (const { FORMS[FORM] }, &panels.panel_layout);
+    let steps: &[[WordTerm; 3]; 8] = &const { seq!(STEP in 0..8 { [#(terms(FORMS[FORM].bits, STEP),)*] }) };
     let (mask, half_bits) = (splat(u32::from(code_mask(form.bits))), constant!(i32, bits HALF_BITS as u64));
     // Bytes without a bias are signed, and flipping their top bit gives them one.
-    let sign = if form.bits == 8 && arrangement.bias == 0 { 128 } else { 0 };
+    let sign = if form.bits == 8 && panel_layout.bias == 0 { 128 } else { 0 };
     let (centre, sign) = (splat(panels.centre + sign), splat(sign));
     let (tensor_scale, gain) = (splat(panels.tensor_scale), splat(form.gain()));
-    let panel = panels.bytes()[panel * arrangement.panel_bytes..][..arrangement.panel_bytes].as_ptr();
+    let panel = panels.bytes()[panel * panel_layout.panel_bytes..][..panel_layout.panel_bytes].as_ptr();
     for &[column, value] in outliers {
         let (column, value) = (column.to_bits() as usize, splat(value));
         assert!(column < panels.row_len);
         let (chunk, terms, byte) = (column / CHUNK, &steps[column / 4 % 8], column as u32 % 4);
-        let block = chunk / arrangement.chunks_per_block;
-        let group = (column - block * arrangement.chunks_per_block * CHUNK) / form.group();
+        let block = chunk / panel_layout.chunks_per_block;
+        let group = (column - block * panel_layout.chunks_per_block * CHUNK) / form.group();
         // SAFETY: the column's chunk and its header lie in the panel.
         unsafe {
-            let header = panel.add(block * (form.header_bytes() + arrangement.chunks_per_block * form.chunk_bytes()));
+            let header = panel.add(block * (form.header_bytes() + panel_layout.chunks_per_block * form.chunk_bytes()));
             let chunk = panel.add((block + 1) * form.header_bytes() + chunk * form.chunk_bytes());
             let group = if form.halved || form.nested_groups() > 0 { group } else { 0 };
             for (quad, results) in results.as_chunks_mut::<4>().0.iter_mut().enumerate() {
-                let read = |term: Term| U32::read(chunk.add(term.word * LINE + 16 * quad)) >> (term.shift + 8 * byte);
+                let read =
+                    |term: WordTerm| U32::read(chunk.add(term.word * LINE + 16 * quad)) >> (term.shift + 8 * byte);
                 let mut codes = read(terms[0]);
                 if !form.bits.is_power_of_two() {
                     terms[1..].iter().filter(|term| term.owned != 0).for_each(|&term| codes ^= read(term));
                 }
                 let codes = codes & mask;
                 let mut weights = match form.codes {
-                    Codes::Integer => ((codes.bitcast::<I32>() ^ sign) - centre).to_float(),
+                    CodeKind::Integer => ((codes.bitcast::<I32>() ^ sign) - centre).to_float(),
                     _ => F32::from_fn(TOKEN, |lane| panels.table.values[codes[lane] as usize % 16]),
                 };
                 weights *= form.factors(header, group, quad, false, half_bits);
@@ -157,11 +165,11 @@ pub fn add_outliers<const FORM: usize>(panels: &Panels, panel: usize, outliers: 
 
 const KEPT_COLUMNS: usize = 32;
 
-pub type ColumnRoom = StackBuffer<{ 4 * KEPT_COLUMNS * (ROWS + 1) }>;
+pub type ColumnScratch = StackBuffer<{ 4 * KEPT_COLUMNS * (ROWS + 1) }>;
 
 /// The columns of a panel that were last decoded for an outlier. Most rows have theirs in the same few.
-pub struct Columns<'a> {
-    panels: &'a Panels,
+pub struct OutlierColumns<'a> {
+    panels: &'a QuantPanels,
     panel: usize,
     decode: AddOutliers,
     /// A bit for each place that holds a column.
@@ -170,10 +178,10 @@ pub struct Columns<'a> {
     weights: &'a mut [[f32; ROWS]; KEPT_COLUMNS],
 }
 
-impl<'a> Columns<'a> {
+impl<'a> OutlierColumns<'a> {
     #[inline(always)]
-    pub fn new(room: &'a mut ColumnRoom, panels: &'a Panels, panel: usize, decode: AddOutliers) -> Self {
-        let (weights, numbers) = room.take::<f32>(KEPT_COLUMNS * (ROWS + 1)).split_at_mut(KEPT_COLUMNS * ROWS);
+    pub fn new(scratch: &'a mut ColumnScratch, panels: &'a QuantPanels, panel: usize, decode: AddOutliers) -> Self {
+        let (weights, numbers) = scratch.take::<f32>(KEPT_COLUMNS * (ROWS + 1)).split_at_mut(KEPT_COLUMNS * ROWS);
         let numbers = &mut bytemuck::cast_slice_mut(numbers).as_chunks_mut().0[0];
         Self { panels, panel, decode, filled: 0, numbers, weights: &mut weights.as_chunks_mut().0.as_chunks_mut().0[0] }
     }

@@ -1,21 +1,21 @@
 //! Chooses the kernels for a weight, an engine and a number of rows, and the rounding that they need.
 
-use super::dots::{BYTES, FLOATS, Lanes, MINIFLOAT_BIAS, PAIRS, Placement, WIDE};
+use super::dots::{BYTES, CodePlacement, DotLanes, FLOATS, MINIFLOAT_BIAS, PAIRS, WIDE};
 use super::many_rows::{TwoRows, UnpackCodes, UnpackFactors, two_rows, unpack_codes, unpack_factors};
-use super::one_row::{Grouping, OneRow, one_row};
+use super::one_row::{OneRow, SpanGrouping, one_row};
 use super::outliers::{AddOutliers, add_outliers};
-use super::rounding::{MAX_SPAN, Rounding};
-use crate::quant::panels::form::{CHUNK, Codes, FORMS, Form, PLAIN_BYTES, Scaling, with_form};
-use crate::quant::panels::{Arrangement, Panels};
+use super::rounding::{ActivationRounding, MAX_SPAN};
+use crate::quant::panels::form::{CHUNK, CodeKind, FORMS, Form, PLAIN_BYTES, ScaleLayout, with_form};
+use crate::quant::panels::{PanelLayout, QuantPanels};
 use crate::simd::dot::{ByteDot, probe_byte_dot};
 
 /// Up to this many rows, splitting 4-bit codes anew for each pair of rows beats unpacking them once.
 const MOST_ROWS_FOR_NIBBLES: usize = 20;
 
-pub struct Plan {
-    pub kernels: Kernels,
-    pub grouping: Grouping,
-    pub rounding: Rounding,
+pub struct PackedPlan {
+    pub kernels: PackedKernels,
+    pub grouping: SpanGrouping,
+    pub rounding: ActivationRounding,
     /// The bytes of a span's codes as the kernel for two rows reads them.
     pub span_bytes: usize,
     /// The bytes between spans, if that kernel reads them where they lie.
@@ -24,30 +24,31 @@ pub struct Plan {
     pub few_rows: usize,
 }
 
-impl Plan {
+impl PackedPlan {
     #[inline(always)]
-    pub fn new(panels: &Panels, rows: usize) -> Self {
-        let (arrangement, form) = (&panels.arrangement, panels.arrangement.form());
+    pub fn new(panels: &QuantPanels, rows: usize) -> Self {
+        let (panel_layout, form) = (&panels.panel_layout, panels.panel_layout.form());
         let engine = probe_byte_dot();
-        let mut kernels = *with_form!(arrangement.form, FORM => Kernels::choose::<FORM>(engine, panels.norm.is_some()));
+        let mut kernels =
+            *with_form!(panel_layout.form, FORM => PackedKernels::choose::<FORM>(engine, panels.norm.is_some()));
         let (grouping, rounding) = spans(panels, kernels.lanes);
         if grouping.defers_scales {
-            let plain = Kernels::choose::<PLAIN_BYTES>(engine, panels.norm.is_some());
+            let plain = PackedKernels::choose::<PLAIN_BYTES>(engine, panels.norm.is_some());
             let two_rows = match plain.lanes {
-                Lanes::Wide => two_rows::<WIDE, 0, false>,
-                Lanes::Pairs => two_rows::<PAIRS, 0, false>,
+                DotLanes::Wide => two_rows::<WIDE, 0, false>,
+                DotLanes::Pairs => two_rows::<PAIRS, 0, false>,
                 _ => two_rows::<BYTES, 0, false>,
             };
-            kernels = Kernels { one_row: plain.one_row, two_rows, ..kernels };
+            kernels = PackedKernels { one_row: plain.one_row, two_rows, ..kernels };
         }
 
-        let has_nibbles = form.bits == 4 && form.codes == Codes::Integer && kernels.lanes == Lanes::Bytes;
+        let has_nibbles = form.bits == 4 && form.codes == CodeKind::Integer && kernels.lanes == DotLanes::Bytes;
         let nibbles = has_nibbles && rows <= MOST_ROWS_FOR_NIBBLES;
         let has_lines = form.bits == 8 && kernels.lanes.words() == 1;
         let gap = match grouping.spans_per_block {
             _ if !(nibbles || has_lines) || form.halved => None,
             1 => Some(form.header_bytes()),
-            _ => (arrangement.chunks_per_block >= arrangement.chunks).then_some(0),
+            _ => (panel_layout.chunks_per_block >= panel_layout.chunks).then_some(0),
         };
         let mut span_bytes = rounding.line_bytes();
         if nibbles && gap.is_some() {
@@ -65,30 +66,34 @@ impl Plan {
 }
 
 /// Makes spans as long as they may be while all are alike and none crosses a block.
-fn spans(panels: &Panels, lanes: Lanes) -> (Grouping, Rounding) {
-    let Arrangement { chunks, chunks_per_block, .. } = panels.arrangement;
-    let form = panels.arrangement.form();
-    let norm = panels.norm.filter(|_| lanes == Lanes::Pairs);
+fn spans(panels: &QuantPanels, lanes: DotLanes) -> (SpanGrouping, ActivationRounding) {
+    let PanelLayout { chunks, chunks_per_block, .. } = panels.panel_layout;
+    let form = panels.panel_layout.form();
+    let norm = panels.norm.filter(|_| lanes == DotLanes::Pairs);
     let most = match form.scaling {
         // 16 bits hold 16 products of up to 12 x 127, or 32 of up to 8 x 127, and each half of a lane gets half a span's.
-        Scaling::Single if form.halved || norm.is_some() || (lanes == Lanes::Pairs && form.codes == Codes::E2m1) => 1,
-        Scaling::Single if lanes == Lanes::Pairs && form.bits == 4 => 2,
-        Scaling::Single => MAX_SPAN / CHUNK,
+        ScaleLayout::Single
+            if form.halved || norm.is_some() || (lanes == DotLanes::Pairs && form.codes == CodeKind::E2m1) =>
+        {
+            1
+        }
+        ScaleLayout::Single if lanes == DotLanes::Pairs && form.bits == 4 => 2,
+        ScaleLayout::Single => MAX_SPAN / CHUNK,
         _ => 1,
     };
     let fits = |&count: &usize| chunks.is_multiple_of(count) && chunks_per_block.is_multiple_of(count);
     let chunks_per_span = (2..=most).rev().find(fits).unwrap_or(1);
     let span = chunks_per_span * form.group();
     let (bias, gain) = match form.codes {
-        Codes::Integer => (panels.centre, form.gain()),
-        Codes::E2m1 => (MINIFLOAT_BIAS.into(), 0.5),
-        Codes::Table => (0, panels.table.unit * form.gain()),
+        CodeKind::Integer => (panels.centre, form.gain()),
+        CodeKind::E2m1 => (MINIFLOAT_BIAS.into(), 0.5),
+        CodeKind::Table => (0, panels.table.unit * form.gain()),
         // The ratio of float32's exponent bias to the code's.
-        Codes::Float { mantissa } => (0, f32::from_bits((255 - (64 >> mantissa)) << 23)),
+        CodeKind::Float { mantissa } => (0, f32::from_bits((255 - (64 >> mantissa)) << 23)),
     };
-    let rounding = Rounding {
+    let rounding = ActivationRounding {
         lanes,
-        placement: Placement::of(form, lanes),
+        placement: CodePlacement::of(form, lanes),
         depth: panels.row_len,
         span,
         spans: chunks * CHUNK / span,
@@ -98,12 +103,12 @@ fn spans(panels: &Panels, lanes: Lanes) -> (Grouping, Rounding) {
     };
     let is_plain = Form { offsets: false, zero_points: false, ..form } == FORMS[PLAIN_BYTES];
     let defers_scales = is_plain && chunks_per_block >= chunks;
-    (Grouping { chunks_per_span, spans_per_block: chunks_per_block / chunks_per_span, defers_scales }, rounding)
+    (SpanGrouping { chunks_per_span, spans_per_block: chunks_per_block / chunks_per_span, defers_scales }, rounding)
 }
 
 #[derive(Clone, Copy)]
-pub struct Kernels {
-    lanes: Lanes,
+pub struct PackedKernels {
+    lanes: DotLanes,
     pub one_row: OneRow,
     pub unpack_codes: UnpackCodes,
     pub unpack_factors: UnpackFactors,
@@ -111,17 +116,18 @@ pub struct Kernels {
     pub add_outliers: AddOutliers,
 }
 
-impl Kernels {
-    /// The fastest kernels that are exact on this engine. `is_small` is for bytes that have a [norm](Panels::norm).
+impl PackedKernels {
+    /// The fastest kernels that are exact on this engine. `is_small` is for bytes that have a
+    /// [norm](QuantPanels::norm).
     #[inline(always)]
     fn choose<const FORM: usize>(engine: ByteDot, is_small: bool) -> &'static Self {
-        if const { matches!(FORMS[FORM].codes, Codes::Float { .. }) } {
+        if const { matches!(FORMS[FORM].codes, CodeKind::Float { .. }) } {
             return &const { Self::new::<FORM, FLOATS>() };
         }
-        if const { matches!(FORMS[FORM].codes, Codes::Table) } {
+        if const { matches!(FORMS[FORM].codes, CodeKind::Table) } {
             return &const { Self::new::<FORM, WIDE>() };
         }
-        if const { FORMS[FORM].bits == 8 && !FORMS[FORM].halved && matches!(FORMS[FORM].scaling, Scaling::Single) }
+        if const { FORMS[FORM].bits == 8 && !FORMS[FORM].halved && matches!(FORMS[FORM].scaling, ScaleLayout::Single) }
             && engine == ByteDot::Saturating
             && is_small
         {
@@ -140,7 +146,7 @@ impl Kernels {
 
     const fn new<const FORM: usize, const LANES: u8>() -> Self {
         Self {
-            lanes: const { Lanes::of(LANES) },
+            lanes: const { DotLanes::of(LANES) },
             one_row: one_row::<FORM, LANES>,
             unpack_codes: unpack_codes::<FORM, LANES>,
             unpack_factors: unpack_factors::<FORM>,

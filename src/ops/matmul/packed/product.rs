@@ -1,17 +1,17 @@
 //! One weight's product, a panel and some rows at a time.
 #![expect(unsafe_code)]
 
-use super::super::Target;
+use super::super::LinearTarget;
 use super::activations::{Activations, Trailer};
-use super::many_rows::{FACTORS, Slab};
+use super::many_rows::{FACTORS, UnpackedSlab};
 use super::one_row::{STREAMS, Streams, streams};
-use super::outliers::{ColumnRoom, Columns};
-use super::plan::Plan;
-use super::rounding::Rounding;
+use super::outliers::{ColumnScratch, OutlierColumns};
+use super::plan::PackedPlan;
+use super::rounding::ActivationRounding;
 use crate::ops::epilogue::Epilogue;
 use crate::parallel::Disjoint;
-use crate::quant::panels::Panels;
-use crate::quant::panels::form::{CHUNK, LINE, ROWS, Scaling};
+use crate::quant::panels::QuantPanels;
+use crate::quant::panels::form::{CHUNK, LINE, ROWS, ScaleLayout};
 use crate::simd::*;
 use crate::tensor::{Scratch, StackBuffer, Tensor};
 use seq_macro::seq;
@@ -23,9 +23,9 @@ const SLAB_BYTES: usize = 16 * 1024;
 /// Adding -0 changes nothing.
 const NO_BIAS: &[f32; ROWS] = &[-0.0; ROWS];
 
-pub struct Product<'a> {
-    panels: &'a Panels,
-    pub plan: Plan,
+pub struct PackedProduct<'a> {
+    panels: &'a QuantPanels,
+    pub plan: PackedPlan,
     /// The rows of the weight's storage that are wanted, and the panels that hold them.
     outputs: Range<usize>,
     pub wanted: Range<usize>,
@@ -34,13 +34,13 @@ pub struct Product<'a> {
     out: Disjoint<'a, f32>,
 }
 
-impl<'a> Product<'a> {
+impl<'a> PackedProduct<'a> {
     #[inline(never)]
-    pub fn new(x: &[f32], Target { weight, bias, epilogue, out }: &'a mut Target) -> Option<Self> {
+    pub fn new(x: &[f32], LinearTarget { weight, bias, epilogue, out }: &'a mut LinearTarget) -> Option<Self> {
         let (panels, outputs) = stored_rows(weight).filter(|_| !out.is_empty())?;
         let rows = x.len() / panels.row_len;
         assert!(out.len() as u64 == rows as u64 * outputs.len() as u64);
-        let (plan, wanted) = (Plan::new(panels, rows), outputs.start / ROWS..outputs.end.div_ceil(ROWS));
+        let (plan, wanted) = (PackedPlan::new(panels, rows), outputs.start / ROWS..outputs.end.div_ceil(ROWS));
         Some(Self { panels, plan, outputs, wanted, bias: *bias, epilogue: *epilogue, out: Disjoint::new(out) })
     }
 
@@ -52,7 +52,7 @@ impl<'a> Product<'a> {
     pub unsafe fn run(&self, activations: &Activations, rows: Range<usize>, panels: Range<usize>) {
         if rows.len() <= self.plan.few_rows {
             // Each stream goes on from one panel into the next.
-            let gap = panels.len().div_ceil(streams(self.panels.arrangement.form()));
+            let gap = panels.len().div_ceil(streams(self.panels.panel_layout.form()));
             for first in panels.start..panels.start + gap {
                 let count = (panels.end - first).div_ceil(gap);
                 rows.clone().for_each(|row| self.one_row(activations, row, first, gap, count));
@@ -71,14 +71,14 @@ impl<'a> Product<'a> {
     /// Takes `count` panels that are `gap` apart.
     #[inline(always)]
     fn one_row(&self, activations: &Activations, row: usize, first: usize, gap: usize, count: usize) {
-        let Plan { kernels, grouping, rounding, .. } = &self.plan;
-        let arrangement = &self.panels.arrangement;
+        let PackedPlan { kernels, grouping, rounding, .. } = &self.plan;
+        let panel_layout = &self.panels.panel_layout;
         // Without its scales, the kernel is that of a form with no zero points in its header.
-        let skipped = if grouping.defers_scales { arrangement.form().header_bytes() - LINE } else { 0 };
+        let skipped = if grouping.defers_scales { panel_layout.form().header_bytes() - LINE } else { 0 };
         let mut scratch = StackBuffer::<{ 4 * ROWS * STREAMS }>::uninit();
         let mut streams = Streams {
-            first: self.panels.bytes()[first * arrangement.panel_bytes + skipped..].as_ptr(),
-            gap: gap * arrangement.panel_bytes,
+            first: self.panels.bytes()[first * panel_layout.panel_bytes + skipped..].as_ptr(),
+            gap: gap * panel_layout.panel_bytes,
             totals: zeroed(scratch.take(count)),
         };
         let spans = activations.row(row);
@@ -114,25 +114,27 @@ impl<'a> Product<'a> {
     /// Takes an even number of rows.
     #[inline(never)]
     fn slab_by_slab(&self, activations: &Activations, rows: Range<usize>, panel: usize) {
-        let (arrangement, weights) = (&self.panels.arrangement, self.panels.bytes().as_ptr());
-        let Plan { ref kernels, rounding: Rounding { span, spans: all_spans, .. }, span_bytes, .. } = self.plan;
+        let (panel_layout, weights) = (&self.panels.panel_layout, self.panels.bytes().as_ptr());
+        let PackedPlan { ref kernels, rounding: ActivationRounding { span, spans: all_spans, .. }, span_bytes, .. } =
+            self.plan;
         // That makes whole chunks, as a span is half a chunk or a multiple of one.
         let slab_spans = SLAB_BYTES / self.plan.rounding.line_bytes();
-        let (mut line_room, mut factor_room, mut total_room) =
+        let (mut line_scratch, mut factor_scratch, mut total_scratch) =
             (Scratch::uninit(), Scratch::uninit(), Scratch::uninit());
-        let lines = line_room.take::<u8>(SLAB_BYTES).as_mut_ptr();
-        let totals = zeroed(total_room.take(rows.len()));
+        let lines = line_scratch.take::<u8>(SLAB_BYTES).as_mut_ptr();
+        let totals = zeroed(total_scratch.take(rows.len()));
 
-        let (form, mut done) = (arrangement.form(), 0);
+        let (form, mut done) = (panel_layout.form(), 0);
         while done < all_spans {
             let spans = slab_spans.min(all_spans - done);
-            let stretch = arrangement.stretch(panel, done * span / CHUNK..(done + spans) * span / CHUNK);
-            let factors = factor_room.take::<[f32; FACTORS]>(spans);
+            let stretch = panel_layout.stretch(panel, done * span / CHUNK..(done + spans) * span / CHUNK);
+            let factors = factor_scratch.take::<[f32; FACTORS]>(spans);
             // SAFETY: the stretch lies in the panels, a slab fits its space, and the activations were rounded for both.
             unsafe {
                 let factor_step = size_of::<[f32; FACTORS]>();
-                let mut slab = Slab { lines, factors: std::ptr::null(), spans, span_bytes, gap: 0, factor_step };
-                if let Some(gap) = self.plan.gap.filter(|_| form.scaling == Scaling::Single && !form.offsets) {
+                let mut slab =
+                    UnpackedSlab { lines, factors: std::ptr::null(), spans, span_bytes, gap: 0, factor_step };
+                if let Some(gap) = self.plan.gap.filter(|_| form.scaling == ScaleLayout::Single && !form.offsets) {
                     // These headers already are the factors. Reading them in place keeps them in one stream with the
                     // codes.
                     slab.factors = weights.add(stretch.header).cast();
@@ -178,13 +180,13 @@ impl<'a> Product<'a> {
         let deferred: &mut [[f32; ROWS]] = scratch.take(2);
         if defers_scales {
             zeroed(deferred);
-            let (weights, stretch) = (self.panels.bytes().as_ptr(), self.panels.arrangement.stretch(panel, 0..1));
+            let (weights, stretch) = (self.panels.bytes().as_ptr(), self.panels.panel_layout.stretch(panel, 0..1));
             // SAFETY: the stretch is the panel's first chunk.
             unsafe { (self.plan.kernels.unpack_factors)(weights, stretch, 1, bytemuck::cast_slice_mut(deferred)) };
         }
         let (is_direct, tensor_scale) = (is_whole && activation.is_none(), self.panels.tensor_scale);
-        let mut column_room = ColumnRoom::uninit();
-        let mut columns = Columns::new(&mut column_room, self.panels, panel, self.plan.kernels.add_outliers);
+        let mut column_scratch = ColumnScratch::uninit();
+        let mut columns = OutlierColumns::new(&mut column_scratch, self.panels, panel, self.plan.kernels.add_outliers);
         // From the first result to the last. Checking their bounds row by row would cost as much as writing them.
         let (start, len) = (first_row * width + column, (totals.len() * width).saturating_sub(width - lanes.len()));
         let (out, residual) = (self.out.whole(), residual.map(|all| &all[start..][..len]));
@@ -254,8 +256,8 @@ fn zeroed(all: &mut [[f32; ROWS]]) -> &mut [[f32; ROWS]] {
 }
 
 /// The panels under a matrix and which of their rows it is, if it is consecutive whole ones.
-pub fn stored_rows(weight: &Tensor) -> Option<(&Panels, Range<usize>)> {
-    let (panels, layout) = (Panels::of(weight)?, weight.layout());
+pub fn stored_rows(weight: &Tensor) -> Option<(&QuantPanels, Range<usize>)> {
+    let (panels, layout) = (QuantPanels::of(weight)?, weight.layout());
     let (&[rows, depth], &[row_stride, 1]) = (layout.shape.as_slice(), layout.strides.as_slice()) else {
         return None;
     };

@@ -1,6 +1,6 @@
 //! How activations are rounded to 8 bits, and how a rounded span lies in memory.
 
-use super::dots::{Lanes, Placement};
+use super::dots::{CodePlacement, DotLanes};
 use crate::quant::panels::form::LINE;
 
 /// The most values under one scale.
@@ -24,9 +24,9 @@ pub const LEAST_MAGNITUDE: f32 = 4e-37;
 
 /// The rounding that suits one weight and one set of kernels.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Rounding {
-    pub lanes: Lanes,
-    pub placement: Placement,
+pub struct ActivationRounding {
+    pub lanes: DotLanes,
+    pub placement: CodePlacement,
     /// The values in a row.
     pub depth: usize,
     pub span: usize,
@@ -34,12 +34,12 @@ pub struct Rounding {
     /// What was added to each code of the weight.
     pub bias: i32,
     pub gain: f32,
-    /// With whole bytes in [`Lanes::Pairs`], the weight's [norm](crate::quant::panels::Panels::norm). A span's scale
-    /// then grows until no sum can leave 16 bits.
+    /// With whole bytes in [`DotLanes::Pairs`], the weight's [norm](crate::quant::panels::QuantPanels::norm). A span's
+    /// scale then grows until no sum can leave 16 bits.
     pub weight_norm: Option<f32>,
 }
 
-impl Rounding {
+impl ActivationRounding {
     /// A rounding that suits both weights, if there is one.
     pub fn shared_with(&self, other: &Self) -> Option<Self> {
         let weight_norm = self.weight_norm.zip(other.weight_norm).map(|(own, other)| own.max(other));

@@ -4,8 +4,8 @@
 //! processor work on several at a time.
 #![expect(unsafe_code)]
 
-use super::dots::Lanes;
-use super::rounding::{CODES, LEAST_MAGNITUDE, PEAK, Rounding, SCALE, START, SUM};
+use super::dots::DotLanes;
+use super::rounding::{ActivationRounding, CODES, LEAST_MAGNITUDE, PEAK, SCALE, START, SUM};
 use crate::simd::*;
 use seq_macro::seq;
 use std::hint::black_box;
@@ -13,7 +13,7 @@ use std::hint::black_box;
 /// Rounds whole spans. Returns the bits of the largest magnitude, which as integers put NaN above infinity, and the sum
 /// of all magnitudes.
 #[inline(never)]
-pub fn round_spans(rounding: &Rounding, values: &[f32], out: &mut [f32]) -> (u32, f32) {
+pub fn round_spans(rounding: &ActivationRounding, values: &[f32], out: &mut [f32]) -> (u32, f32) {
     let (span, span_bytes) = (rounding.span, rounding.span_bytes());
     assert!(values.len().is_multiple_of(span) && values.len() / span * span_bytes <= size_of_val(out));
     let (all, first) = (values.as_ptr_range(), out.as_mut_ptr().cast::<u8>());
@@ -95,8 +95,8 @@ unsafe fn coarsened(values: *const f32, largest: f32, per_norm: F32) -> f32 {
 
 /// Writes a span's codes and the rest of its head, whose scale is the magnitude that becomes 127.
 #[inline(always)]
-unsafe fn round(rounding: &Rounding, mut values: *const f32, head: *mut u8, rounder: F32, zero: I16) {
-    let Rounding { lanes, placement, span, bias, .. } = *rounding;
+unsafe fn round(rounding: &ActivationRounding, mut values: *const f32, head: *mut u8, rounder: F32, zero: I16) {
+    let ActivationRounding { lanes, placement, span, bias, .. } = *rounding;
     unsafe {
         let (multipliers, inverse) = (placement.multipliers(), splat(127.0 / head.add(SCALE).cast::<f32>().read()));
         let (end, mut to, mut sums) = (values.add(span), head.add(CODES), splat(0i16));
@@ -110,7 +110,7 @@ unsafe fn round(rounding: &Rounding, mut values: *const f32, head: *mut u8, roun
             let codes: I16 = low.saturating_narrow(high).bitcast();
             let (even, odd) = ((codes << 8) >> 8, codes >> 8);
             sums += even + odd;
-            if lanes == Lanes::Wide {
+            if lanes == DotLanes::Wide {
                 let (even, odd) = (even * load(&multipliers[0]), odd * load(&multipliers[1]));
                 let (low, high) = even.bitcast::<U32>().interleave(odd.bitcast::<U32>());
                 store_at::<u32>(to.cast(), low);
@@ -126,12 +126,13 @@ unsafe fn round(rounding: &Rounding, mut values: *const f32, head: *mut u8, roun
             }
         }
 
-        // A word's halves are summed apart, as `Lanes::Pairs` does with the products. Adding rotated words as 16-bit
+        // A word's halves are summed apart, as `DotLanes::Pairs` does with the products. Adding rotated words as 16-bit
         // lanes would be shorter, but V8's optimizer gets that wrong on Arm.
         let sums: I32 = sums.bitcast();
         let (low, high) = (((sums << 16) >> 16).reduce_sum(), (sums >> 16).reduce_sum());
         let sum = (low + high) * i32::from(placement.gain());
-        let start = if lanes == Lanes::Pairs { ((-bias * low) & 0xffff) | ((-bias * high) << 16) } else { -bias * sum };
+        let start =
+            if lanes == DotLanes::Pairs { ((-bias * low) & 0xffff) | ((-bias * high) << 16) } else { -bias * sum };
         head.add(START).cast::<i32>().write(start);
         head.add(SUM).cast::<f32>().write(sum as f32);
         // A span of zeros gets no tiny scale, whose products would be subnormal and slow.

@@ -1,9 +1,9 @@
 //! Every format under every way an engine may implement the relaxed dot product, against a plain loop.
 
 use super::super::tests::{exact_activations, floats, reference};
-use super::{Target, multiply};
-use crate::quant::panels::{Panels, reordered};
-use crate::quant::{Affine, FORMATS, Geometry, Header, Kind, Packed, ScaleDtype, Scheme};
+use super::{LinearTarget, multiply};
+use crate::quant::panels::{QuantPanels, reordered};
+use crate::quant::{Affine, BlockHeader, FORMATS, FormatKind, Geometry, Packed, ScaleDtype, Scheme};
 use crate::simd::dot::{ByteDot, emulated::ENGINE, probe_byte_dot};
 use crate::tensor::{Shape, Tensor};
 use fastrand::Rng;
@@ -18,8 +18,8 @@ fn schemes() -> Vec<(Scheme, usize)> {
         let default = Scheme::new(format);
         let block = |len: usize| Scheme { block: Some(Shape::from_slice(&[len])), ..default.clone() };
         match format.kind {
-            Kind::Gguf(_) => schemes.push((default, 1280)),
-            Kind::Integer { .. } if format.name.ends_with('f') => schemes.extend([
+            FormatKind::Gguf(_) => schemes.push((default, 1280)),
+            FormatKind::Integer { .. } if format.name.ends_with('f') => schemes.extend([
                 (block(16), 77),
                 (block(48), 240),
                 (block(32), 77),
@@ -28,10 +28,10 @@ fn schemes() -> Vec<(Scheme, usize)> {
                 (block(1280), 1280),
                 (Scheme { scale_dtype: ScaleDtype::F16, ..default.clone() }, 96),
             ]),
-            Kind::Float(_) | Kind::Table if format.bits == 4 => {
+            FormatKind::Float(_) | FormatKind::Table if format.bits == 4 => {
                 schemes.extend([(block(16), 96), (block(32), 77), (block(256), 512)])
             }
-            Kind::Float(_) => schemes.extend([(block(32), 77), (block(320), 640)]),
+            FormatKind::Float(_) => schemes.extend([(block(32), 77), (block(320), 640)]),
             _ => {}
         }
     }
@@ -65,7 +65,7 @@ fn weight(scheme: &Scheme, rows: usize, depth: usize, rng: &mut Rng) -> Tensor {
             packed.set_scale(block, d.to_f32().abs());
         } else {
             let (scales, mins) = (std::array::from_fn(|_| rng.i8(0..16)), std::array::from_fn(|_| rng.u8(..16)));
-            packed.set_header(block, &Header { d, dmin, scales, mins });
+            packed.set_header(block, &BlockHeader { d, dmin, scales, mins });
         }
     }
     packed.into_tensor().unwrap()
@@ -73,7 +73,9 @@ fn weight(scheme: &Scheme, rows: usize, depth: usize, rng: &mut Rng) -> Tensor {
 
 fn product(x: &[f32], weight: &Tensor) -> Vec<f32> {
     let mut out = vec![f32::NAN; x.len() / weight.shape()[1] * weight.shape()[0]];
-    assert!(multiply(x, &mut [Target { weight, bias: None, epilogue: Default::default(), out: &mut out }]).unwrap());
+    assert!(
+        multiply(x, &mut [LinearTarget { weight, bias: None, epilogue: Default::default(), out: &mut out }]).unwrap()
+    );
     out
 }
 
@@ -121,7 +123,7 @@ fn activations_that_round_exactly_give_the_dequantized_product_on_every_engine()
             let weight = reordered(&stored).expect(&name);
             let (values, bytes) = (floats(&stored), crate::quant::to_bytes(&stored).unwrap());
             // The kernels round this table to 16 bits.
-            let tolerance = if matches!(scheme.format.kind, Kind::Table) { 2e-4 } else { 2e-6 };
+            let tolerance = if matches!(scheme.format.kind, FormatKind::Table) { 2e-4 } else { 2e-6 };
             check(&name, &activations(depth, &mut rng), &weight, &values, tolerance);
             let bits = |values: &[f32]| bytemuck::cast_slice::<_, u32>(values).to_vec();
             assert!(bits(&floats(&weight)) == bits(&values), "{name}");
@@ -188,7 +190,7 @@ fn affine_weights_keep_their_values_and_take_the_integer_kernels() {
                 let part = weight.with_layout(weight.layout().narrowed(0, 20, 1).narrowed(1, 3, cols - 4));
                 assert!(floats(&part) == values[20 * cols + 3..21 * cols - 1], "{name}");
                 let has_kernels = block > 9 && kind != "fractional";
-                assert_eq!(Panels::of(&weight).is_some(), has_kernels, "{name}");
+                assert_eq!(QuantPanels::of(&weight).is_some(), has_kernels, "{name}");
                 // Where zero points are taken off afterwards, sums of larger terms cancel.
                 if has_kernels {
                     let x = activations(cols, &mut rng);
@@ -223,7 +225,7 @@ fn small_bytes_are_summed_in_16_bits_without_overflow() {
         let zero_points = Some(&[f32::from(zero); 21][..]);
         let affine = Affine { cols, codes: &codes, row_bytes: cols, block: cols, zero_points, ..NO_AFFINE };
         let (weight, values) = affine_weight(affine, &mut rng);
-        assert!(Panels::of(&weight).unwrap().norm.is_some());
+        assert!(QuantPanels::of(&weight).unwrap().norm.is_some());
         // Each row of the weight, as activations, makes the largest sum that it can.
         let mut x: Vec<f32> = codes.iter().map(|&code| f32::from(code) - f32::from(zero)).collect();
         x[2 * cols + 2..3 * cols].fill(20.0);

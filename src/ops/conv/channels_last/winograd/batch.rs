@@ -3,14 +3,14 @@
 
 use super::super::filters::PanelScratch;
 use super::super::panels::PANEL;
-use super::super::product::Product;
-use super::super::{Filters, Job};
-use super::plan::Plan;
-use super::transforms::{Lines, Outputs, Pass};
+use super::super::product::IndirectProduct;
+use super::super::{ConvJob, Filters};
+use super::plan::WinogradPlan;
+use super::transforms::{OutputTile, TransformPass, VectorLines};
 use crate::error::Result;
 use crate::ops::tasks::piece;
 use crate::parallel::Disjoint;
-use crate::tensor::Room;
+use crate::tensor::HeapScratch;
 use crate::tensor::copy::copy_run;
 use bytemuck::cast_slice_mut;
 use std::ops::Range;
@@ -22,10 +22,10 @@ const WEIGHTS: usize = 5 << 14;
 static NO_BIAS: [f32; BLOCK] = [0.0; BLOCK];
 
 /// Some tiles of one group. Tiles are numbered through all images, line by line.
-pub struct Batch<'a> {
-    pub job: &'a Job<'a>,
+pub struct TileBatch<'a> {
+    pub job: &'a ConvJob<'a>,
     pub filters: &'a Filters,
-    pub plan: Plan,
+    pub plan: WinogradPlan,
     pub group: usize,
     pub tiles: Range<usize>,
     pub out: &'a Disjoint<'a, f32>,
@@ -34,12 +34,12 @@ pub struct Batch<'a> {
 #[derive(Default)]
 pub struct BatchScratch {
     panels: PanelScratch,
-    points: Room,
-    tables: Room,
+    points: HeapScratch,
+    tables: HeapScratch,
 }
 
 /// The tiles of a batch that lie on one line.
-struct Strip {
+struct TileStrip {
     image: usize,
     /// The first row of outputs.
     y: usize,
@@ -52,8 +52,8 @@ fn point_stride(values: usize) -> usize {
     values.next_multiple_of(16) | 16
 }
 
-impl Batch<'_> {
-    fn each_strip(&self, visit: &mut dyn FnMut(&Strip)) {
+impl TileBatch<'_> {
+    fn each_strip(&self, visit: &mut dyn FnMut(&TileStrip)) {
         let [_, high, wide] = &self.job.geometry.dims;
         let (down, across) = (high.output.div_ceil(self.plan.height()), self.plan.across(wide));
         let mut tile = self.tiles.start;
@@ -61,7 +61,7 @@ impl Batch<'_> {
             let (line, first) = (tile / across, tile % across);
             let tiles = first..across.min(first + self.tiles.end - tile);
             tile += tiles.len();
-            visit(&Strip { image: line / down, y: line % down * self.plan.height(), tiles });
+            visit(&TileStrip { image: line / down, y: line % down * self.plan.height(), tiles });
         }
     }
 
@@ -129,11 +129,11 @@ impl Batch<'_> {
             let block = panels.start + block.start..panels.start + block.end;
             let stored = filters.panels(group, &block, &mut scratch.panels)?;
             for first_point in (0..plan.points()).step_by(held) {
-                let to = Lines { start: weights.as_mut_ptr(), along: filter_stride, across: panel_stride };
+                let to = VectorLines { start: weights.as_mut_ptr(), along: filter_stride, across: panel_stride };
                 // SAFETY: the buffers were sized for these loops.
                 unsafe {
                     self.transform_filters(stored, to, first_point / held);
-                    let mut product = Product {
+                    let mut product = IndirectProduct {
                         sources: sources.as_ptr().cast(),
                         pitch: tiles,
                         shift: first_point * input_stride,
@@ -168,7 +168,14 @@ impl Batch<'_> {
     }
 
     /// Writes the points of one tile, `stride` apart. `spare` has space for two tiles.
-    unsafe fn transform_input(&self, strip: &Strip, tile: usize, points: *mut f32, stride: usize, spare: &mut [f32]) {
+    unsafe fn transform_input(
+        &self,
+        strip: &TileStrip,
+        tile: usize,
+        points: *mut f32,
+        stride: usize,
+        spare: &mut [f32],
+    ) {
         let (Self { job, plan, .. }, inputs) = (self, self.job.geometry.inputs);
         let ([_, high, wide], pixel, scheme) = (&job.geometry.dims, job.input_channels(), plan.scheme);
         let (side, pitch) = (scheme.points, inputs.next_multiple_of(4));
@@ -182,13 +189,13 @@ impl Batch<'_> {
         let inside =
             top < high.input.saturating_sub(rows - 1) && left < wide.input.saturating_sub((side - 1) * wide.dilation);
         // Each row of the tile is a line.
-        let mut from = Lines { start: window.as_mut_ptr(), along: pitch, across: side * pitch };
+        let mut from = VectorLines { start: window.as_mut_ptr(), along: pitch, across: side * pitch };
         // Whole vectors are read, so channels that end inside one must be followed by something.
         if inside
             && (pitch == inputs || offset(top + rows - 1, left + (side - 1) * wide.dilation) + pitch <= job.input.len())
         {
             let start = job.input[offset(top, left)..].as_ptr().cast_mut();
-            from = Lines { start, along: wide.dilation * pixel, across: wide.input * pixel };
+            from = VectorLines { start, along: wide.dilation * pixel, across: wide.input * pixel };
         } else {
             window.fill(0.0);
             let before = |end: isize| ((end - left as isize).max(0) as usize).div_ceil(wide.dilation).min(side);
@@ -208,21 +215,24 @@ impl Batch<'_> {
         }
         unsafe {
             if plan.square {
-                let to = Lines { start: halfway.as_mut_ptr(), along: side * pitch, across: pitch };
-                (scheme.input)(scheme, &Pass { from: from.transposed(), to, len: pitch, repeats: side });
+                let to = VectorLines { start: halfway.as_mut_ptr(), along: side * pitch, across: pitch };
+                (scheme.input)(scheme, &TransformPass { from: from.transposed(), to, len: pitch, repeats: side });
                 from = to.transposed();
             }
-            let to = Lines { start: points, along: stride, across: side * stride };
-            (scheme.input)(scheme, &Pass { from, to, len: pitch, repeats: rows });
+            let to = VectorLines { start: points, along: stride, across: side * stride };
+            (scheme.input)(scheme, &TransformPass { from, to, len: pitch, repeats: rows });
         }
     }
 
     /// Writes the points of some panels: for a square those of one `pair` of rows, or else all.
-    unsafe fn transform_filters(&self, panels: &[f32], to: Lines, pair: usize) {
+    unsafe fn transform_filters(&self, panels: &[f32], to: VectorLines, pair: usize) {
         let (Self { plan, filters, .. }, geometry) = (self, &self.job.geometry);
-        let from =
-            Lines { start: panels.as_ptr().cast_mut(), along: filters.tap_stride(), across: filters.panel_stride() };
-        let mut pass = Pass { from, to, len: geometry.inputs * PANEL, repeats: panels.len() / from.across };
+        let from = VectorLines {
+            start: panels.as_ptr().cast_mut(),
+            along: filters.tap_stride(),
+            across: filters.panel_stride(),
+        };
+        let mut pass = TransformPass { from, to, len: geometry.inputs * PANEL, repeats: panels.len() / from.across };
         if plan.square {
             return unsafe { plan.scheme.square_filters(&pass, pair) };
         }
@@ -237,7 +247,7 @@ impl Batch<'_> {
     /// Writes some channels of one tile from its points, `stride` apart, and says whether they are finite.
     unsafe fn transform_output(
         &self,
-        strip: &Strip,
+        strip: &TileStrip,
         tile: usize,
         sums: *mut f32,
         stride: usize,
@@ -253,19 +263,20 @@ impl Batch<'_> {
         let (ragged, halfway) = spare.split_at_mut(plan.points() * BLOCK);
         let corner = ((strip.image * high.output + strip.y) * wide.output + x) * pixel + channels.start;
         let start = self.out.as_ptr().wrapping_add(corner);
-        let target = Lines { start, along: wide.dilation * pixel, across: wide.output * pixel };
-        let mut from = Lines { start: sums, along: stride, across: side * stride };
+        let target = VectorLines { start, along: wide.dilation * pixel, across: wide.output * pixel };
+        let mut from = VectorLines { start: sums, along: stride, across: side * stride };
         unsafe {
             if plan.square {
-                let to = Lines { start: halfway.as_mut_ptr(), along: side * len, across: len };
-                let outputs = Outputs { tile: plan.tile, count: rows, bias: NO_BIAS.as_ptr() };
-                (scheme.output)(scheme, &Pass { from: from.transposed(), to, len, repeats: side }, &outputs);
+                let to = VectorLines { start: halfway.as_mut_ptr(), along: side * len, across: len };
+                let outputs = OutputTile { tile: plan.tile, count: rows, bias: NO_BIAS.as_ptr() };
+                (scheme.output)(scheme, &TransformPass { from: from.transposed(), to, len, repeats: side }, &outputs);
                 from = to.transposed();
             }
             let whole = len == channels.len();
-            let to = if whole { target } else { Lines { start: ragged.as_mut_ptr(), along: len, across: cols * len } };
-            let outputs = Outputs { tile: plan.tile, count: cols, bias: job.bias.0[channels.start..].as_ptr() };
-            let finite = (scheme.output)(scheme, &Pass { from, to, len, repeats: rows }, &outputs);
+            let to =
+                if whole { target } else { VectorLines { start: ragged.as_mut_ptr(), along: len, across: cols * len } };
+            let outputs = OutputTile { tile: plan.tile, count: cols, bias: job.bias.0[channels.start..].as_ptr() };
+            let finite = (scheme.output)(scheme, &TransformPass { from, to, len, repeats: rows }, &outputs);
             for number in 0..if whole { 0 } else { rows * cols } {
                 let pixel = target.start.add(number / cols * target.across + number % cols * target.along);
                 copy_run(to.start.add(number * len).cast(), pixel.cast(), 4 * channels.len());

@@ -10,28 +10,28 @@ mod plan;
 mod ranges;
 mod transforms;
 
-pub use plan::Rounding;
+pub use plan::RangeCheck;
 
-use super::{Filters, Job, even_pieces};
+use super::{ConvJob, Filters, even_pieces};
 use crate::error::Result;
-use crate::ops::conv::Geometry;
+use crate::ops::conv::ConvGeometry;
 use crate::ops::tasks::{piece, pieces, tasks_for, try_ranges};
 use crate::parallel;
-use batch::{Batch, BatchScratch};
-use plan::Plan;
+use batch::{BatchScratch, TileBatch};
+use plan::WinogradPlan;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Whether [`run`] may take a plain convolution of these sizes.
-pub fn suits(geometry: &Geometry, rounding: Rounding) -> bool {
-    Plan::cheapest(geometry, usize::MAX).is_some_and(|plan| plan.square || rounding == Rounding::ByPixel)
+pub fn suits(geometry: &ConvGeometry, rounding: RangeCheck) -> bool {
+    WinogradPlan::cheapest(geometry, usize::MAX).is_some_and(|plan| plan.square || rounding == RangeCheck::ByPixel)
 }
 
 /// Returns false, with `out` still to be computed, if the sizes or the values do not suit the method. Among those are an
 /// infinity and a NaN, which the transforms spread to outputs that should not have them.
-pub fn run(job: &Job, filters: &Filters, rounding: Rounding, out: &mut [f32]) -> Result<bool> {
+pub fn run(job: &ConvJob, filters: &Filters, rounding: RangeCheck, out: &mut [f32]) -> Result<bool> {
     let (geometry, out) = (&job.geometry, job.share(out));
     assert!(filters.fit(geometry) && !job.transposed);
-    let Some(plan) = Plan::choose(job, filters, rounding) else {
+    let Some(plan) = WinogradPlan::choose(job, filters, rounding) else {
         return Ok(false);
     };
     let (wide, panels) = (&geometry.dims[2], filters.panel_count());
@@ -53,7 +53,7 @@ pub fn run(job: &Job, filters: &Filters, rounding: Rounding, out: &mut [f32]) ->
         for number in share {
             let (group, tiles) =
                 (number / panel_pieces / batches, piece(tiles, tile_step, number / panel_pieces % batches));
-            let batch = Batch { job, filters, plan, group, tiles, out: &out };
+            let batch = TileBatch { job, filters, plan, group, tiles, out: &out };
             // SAFETY: no other task has these tiles and channels.
             if !unsafe { batch.convolve(piece(panels, panel_step, number % panel_pieces), &mut scratch)? } {
                 finite.store(false, Relaxed);

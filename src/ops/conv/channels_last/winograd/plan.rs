@@ -1,12 +1,12 @@
 //! Chooses the tile that needs the least arithmetic, among those that the values allow.
 
-use super::super::{Filters, Job};
+use super::super::{ConvJob, Filters};
 use super::ranges::{channels_are_even, pixel_range};
-use super::transforms::{FOUR_POINTS, SIX_POINTS, Scheme, TEN_POINTS};
-use crate::ops::conv::geometry::{Dim, Geometry};
+use super::transforms::{FOUR_POINTS, SIX_POINTS, TEN_POINTS, WinogradScheme};
+use crate::ops::conv::geometry::{ConvDim, ConvGeometry};
 use crate::ops::tasks::pieces;
 
-/// How many times larger than the weakest pixel the strongest may be under [`Rounding::ByPixel`].
+/// How many times larger than the weakest pixel the strongest may be under [`RangeCheck::ByPixel`].
 const PIXEL_SPREAD: f32 = 256.0;
 /// With a dilation of `d`, `d` tiles interleave and are always transformed together.
 const MAX_DILATION: usize = 64;
@@ -14,7 +14,7 @@ const MAX_DILATION: usize = 64;
 /// How the input's range is checked before a large tile is used. Such a tile spreads the rounding error of its largest
 /// value over all its outputs, so the values that an output reads must not be much smaller.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Rounding {
+pub enum RangeCheck {
     /// Checks each channel by itself, which is safe for any filters.
     ByChannel,
     /// Checks whole pixels. That is enough for trained filters, which mix all channels.
@@ -22,8 +22,8 @@ pub enum Rounding {
 }
 
 #[derive(Clone, Copy)]
-pub struct Plan {
-    pub scheme: &'static Scheme,
+pub struct WinogradPlan {
+    pub scheme: &'static WinogradScheme,
     /// Whether the height is transformed too.
     pub square: bool,
     /// The outputs along a tile's side.
@@ -32,7 +32,7 @@ pub struct Plan {
     pub chunks: usize,
 }
 
-impl Plan {
+impl WinogradPlan {
     /// The transformed points in a tile.
     pub fn points(&self) -> usize {
         self.scheme.points * if self.square { self.scheme.points } else { 1 }
@@ -44,12 +44,12 @@ impl Plan {
     }
 
     /// The tiles along a line. With a dilation, as many tiles interleave.
-    pub fn across(&self, wide: &Dim) -> usize {
+    pub fn across(&self, wide: &ConvDim) -> usize {
         pieces(wide.output, self.tile * wide.dilation) * wide.dilation
     }
 
     /// The lines of tiles in all images.
-    pub fn lines(&self, geometry: &Geometry) -> usize {
+    pub fn lines(&self, geometry: &ConvGeometry) -> usize {
         geometry.images * geometry.dims[0].output * pieces(geometry.dims[1].output, self.height())
     }
 
@@ -59,7 +59,7 @@ impl Plan {
     }
 
     /// The estimated multiply-adds for one group.
-    fn cost(&self, geometry: &Geometry) -> u64 {
+    fn cost(&self, geometry: &ConvGeometry) -> u64 {
         let (wide, lines) = (&geometry.dims[2], self.lines(geometry) as u64);
         let (inputs, outputs, chunks) = (geometry.inputs as u64, geometry.outputs as u64, self.chunks as u64);
         let tiles = lines * self.across(wide) as u64;
@@ -70,9 +70,9 @@ impl Plan {
     }
 
     /// The cheapest plan with at most so many points to a side, if it beats the direct method.
-    pub fn cheapest(geometry: &Geometry, most_points: usize) -> Option<Self> {
+    pub fn cheapest(geometry: &ConvGeometry, most_points: usize) -> Option<Self> {
         let [deep, high, wide] = &geometry.dims;
-        let three = |dim: &Dim| (dim.kernel, dim.stride, dim.dilation) == (3, 1, 1);
+        let three = |dim: &ConvDim| (dim.kernel, dim.stride, dim.dilation) == (3, 1, 1);
         let square = three(high) && three(wide);
         let line = high.is_pointwise() && wide.stride == 1 && wide.kernel >= 3 && wide.dilation <= MAX_DILATION;
         let channels = geometry.inputs.min(geometry.outputs) >= 8 && geometry.inputs * wide.kernel <= 1 << 14;
@@ -95,7 +95,7 @@ impl Plan {
         best
     }
 
-    pub fn choose(job: &Job, filters: &Filters, rounding: Rounding) -> Option<Self> {
+    pub fn choose(job: &ConvJob, filters: &Filters, rounding: RangeCheck) -> Option<Self> {
         let geometry = &job.geometry;
         let (best, exact) = (Self::cheapest(geometry, usize::MAX)?, Self::cheapest(geometry, FOUR_POINTS.points));
         if filters.whole_gain > 0.0 {
@@ -105,10 +105,10 @@ impl Plan {
         }
         let safe = match rounding {
             _ if best.scheme.points == FOUR_POINTS.points => true,
-            Rounding::ByChannel => best.square && channels_are_even(job),
-            Rounding::ByPixel => {
+            RangeCheck::ByChannel => best.square && channels_are_even(job),
+            RangeCheck::ByPixel => {
                 let (weakest, strongest) = pixel_range(job.input, job.input_channels());
-                geometry.dims.iter().all(Dim::always_meets_input) && strongest <= PIXEL_SPREAD * weakest
+                geometry.dims.iter().all(ConvDim::always_meets_input) && strongest <= PIXEL_SPREAD * weakest
             }
         };
         if safe { Some(best) } else { exact }

@@ -1,8 +1,8 @@
 //! Measures how far apart the magnitudes of an input are. They are compared as bits, among which NaN is the largest.
 #![expect(unsafe_code)]
 
-use super::super::Job;
-use crate::ops::conv::geometry::Dim;
+use super::super::ConvJob;
+use crate::ops::conv::geometry::ConvDim;
 use crate::parallel;
 use crate::simd::*;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
@@ -53,11 +53,11 @@ fn measure_pixels(pixels: &[f32], channels: usize) -> (u32, u32) {
 }
 
 /// Whether every 3 x 3 window of every channel has a value that is near the channel's largest.
-pub fn channels_are_even(job: &Job) -> bool {
+pub fn channels_are_even(job: &ConvJob) -> bool {
     let ([_, high, wide], channels) = (&job.geometry.dims, job.input_channels());
     // A window then has two rows and two columns of the input.
     let barely_padded =
-        |dim: &Dim| dim.input >= 2 && dim.padding <= 1 && dim.source(dim.output - 1, 1) < dim.input as isize;
+        |dim: &ConvDim| dim.input >= 2 && dim.padding <= 1 && dim.source(dim.output - 1, 1) < dim.input as isize;
     if !(barely_padded(high) && barely_padded(wide)) {
         return false;
     }

@@ -15,7 +15,7 @@ const FAR_FROM_OVERFLOW: f32 = 1e30;
 
 /// Lines of vectors. Strides count values.
 #[derive(Clone, Copy)]
-pub struct Lines {
+pub struct VectorLines {
     pub start: *mut f32,
     /// From one element of a line to the next.
     pub along: usize,
@@ -23,7 +23,7 @@ pub struct Lines {
     pub across: usize,
 }
 
-impl Lines {
+impl VectorLines {
     /// The columns of a square whose rows these are.
     pub fn transposed(self) -> Self {
         Self { along: self.across, across: self.along, ..self }
@@ -31,16 +31,16 @@ impl Lines {
 }
 
 /// One transform of `len` neighbouring channels, which are whole vectors, `repeats` times over.
-pub struct Pass {
-    pub from: Lines,
-    pub to: Lines,
+pub struct TransformPass {
+    pub from: VectorLines,
+    pub to: VectorLines,
     pub len: usize,
     pub repeats: usize,
 }
 
 /// What an output pass keeps of each line.
 #[derive(Clone, Copy)]
-pub struct Outputs {
+pub struct OutputTile {
     /// The outputs that the scheme gives, and how many of them are written.
     pub tile: usize,
     pub count: usize,
@@ -48,7 +48,7 @@ pub struct Outputs {
 }
 
 #[derive(Clone, Copy)]
-pub struct Scheme {
+pub struct WinogradScheme {
     pub points: usize,
     /// The product of `x² - a²` over all pairs `±a`, in powers of `x²`; then for each pair, that over the others.
     all_roots: [f32; MAX_PAIRS],
@@ -57,18 +57,18 @@ pub struct Scheme {
     powers: [[f32; MAX_PAIRS]; MAX_POINTS],
     scaled_powers: [[f32; MAX_PAIRS]; MAX_POINTS],
     zero_scale: f32,
-    pub input: unsafe fn(&Self, &Pass),
+    pub input: unsafe fn(&Self, &TransformPass),
     /// Takes the taps that are given, and how many the scheme has. The rest are zero.
-    pub filters: unsafe fn(&Self, &Pass, usize, usize),
+    pub filters: unsafe fn(&Self, &TransformPass, usize, usize),
     /// Says whether what it wrote is finite.
-    pub output: unsafe fn(&Self, &Pass, &Outputs) -> bool,
+    pub output: unsafe fn(&Self, &TransformPass, &OutputTile) -> bool,
 }
 
 /// Adds and subtracts only, and each output is made from its own window alone.
-pub static FOUR_POINTS: Scheme = Scheme::new([1.0]);
+pub static FOUR_POINTS: WinogradScheme = WinogradScheme::new([1.0]);
 /// These points round less than the usual whole numbers and their reciprocals.
-pub static SIX_POINTS: Scheme = Scheme::new([0.625, 1.5]);
-pub static TEN_POINTS: Scheme = Scheme::new([0.4375, 0.8125, 1.25, 2.25]);
+pub static SIX_POINTS: WinogradScheme = WinogradScheme::new([0.625, 1.5]);
+pub static TEN_POINTS: WinogradScheme = WinogradScheme::new([0.4375, 0.8125, 1.25, 2.25]);
 
 /// The product of `x² - a²` over `points` but for number `skipped`, in powers of `x²`. The leading 1 is implied.
 const fn polynomial(points: &[f64], skipped: usize) -> [f32; MAX_PAIRS] {
@@ -96,7 +96,7 @@ const fn denominator(points: &[f64], number: usize) -> f64 {
     product
 }
 
-impl Scheme {
+impl WinogradScheme {
     const fn new<const PAIRS: usize>(points: [f64; PAIRS]) -> Self {
         let all_roots = polynomial(&points, PAIRS);
         let mut scheme = Self {
@@ -125,7 +125,7 @@ impl Scheme {
     }
 
     /// Transforms 3 x 3 filters to rows `2 * pair` and `2 * pair + 1` of the points, with four or six to a row.
-    pub unsafe fn square_filters(&self, pass: &Pass, pair: usize) {
+    pub unsafe fn square_filters(&self, pass: &TransformPass, pair: usize) {
         unsafe {
             if self.points == 4 { square_filters::<1>(self, pass, pair) } else { square_filters::<2>(self, pass, pair) }
         }
@@ -139,7 +139,7 @@ macro_rules! unrolled {
     };
 }
 
-impl Pass {
+impl TransformPass {
     /// Calls `visit` with where each line starts, and its first channel.
     #[inline(always)]
     fn each_line(&self, mut visit: impl FnMut(*const f32, *mut f32, usize)) {
@@ -176,7 +176,7 @@ unsafe fn read_line<const PAIRS: usize>(start: *const f32, along: usize) -> [F32
 
 #[inline(never)]
 #[allow(unconditional_panic, reason = "the pairs past the last are in branches that are never taken")]
-unsafe fn input<const PAIRS: usize>(scheme: &Scheme, pass: &Pass) {
+unsafe fn input<const PAIRS: usize>(scheme: &WinogradScheme, pass: &TransformPass) {
     // A copy stays in registers, which a small scheme fits.
     let scheme = if PAIRS <= 2 { &{ *scheme } } else { scheme };
     let (from_along, to_along) = (pass.from.along, pass.to.along);
@@ -198,7 +198,7 @@ unsafe fn input<const PAIRS: usize>(scheme: &Scheme, pass: &Pass) {
 
 #[inline(never)]
 #[allow(unconditional_panic, reason = "the pairs past the last are in branches that are never taken")]
-unsafe fn filters<const PAIRS: usize>(scheme: &Scheme, pass: &Pass, given: usize, taps: usize) {
+unsafe fn filters<const PAIRS: usize>(scheme: &WinogradScheme, pass: &TransformPass, given: usize, taps: usize) {
     let (from_along, to_along, zero) = (pass.from.along, pass.to.along, splat(0f32));
     pass.each_line(
         #[inline(always)]
@@ -231,7 +231,7 @@ fn evaluate([constant, linear, square]: [F32; 3], [point, point_squared]: [F32; 
 }
 
 #[inline(never)]
-unsafe fn square_filters<const PAIRS: usize>(scheme: &Scheme, pass: &Pass, pair: usize) {
+unsafe fn square_filters<const PAIRS: usize>(scheme: &WinogradScheme, pass: &TransformPass, pair: usize) {
     let (from_along, to_along) = (pass.from.along, pass.to.along);
     let powers = |pair: usize| [splat(scheme.powers[1][pair]), splat(scheme.powers[2][pair])];
     let (down, across) = (powers(pair.saturating_sub(1) % MAX_PAIRS), [powers(0), powers(1)]);
@@ -257,11 +257,11 @@ unsafe fn square_filters<const PAIRS: usize>(scheme: &Scheme, pass: &Pass, pair:
 }
 
 #[inline(never)]
-unsafe fn output<const PAIRS: usize>(scheme: &Scheme, pass: &Pass, outputs: &Outputs) -> bool {
+unsafe fn output<const PAIRS: usize>(scheme: &WinogradScheme, pass: &TransformPass, outputs: &OutputTile) -> bool {
     unsafe {
         if PAIRS <= 2 && outputs.count == 2 * PAIRS {
             // Known sizes leave no branches, and a copy of the scheme stays in registers.
-            interpolate::<PAIRS>(&{ *scheme }, pass, &Outputs { tile: 2 * PAIRS, count: 2 * PAIRS, ..*outputs })
+            interpolate::<PAIRS>(&{ *scheme }, pass, &OutputTile { tile: 2 * PAIRS, count: 2 * PAIRS, ..*outputs })
         } else {
             interpolate::<PAIRS>(scheme, pass, outputs)
         }
@@ -270,8 +270,8 @@ unsafe fn output<const PAIRS: usize>(scheme: &Scheme, pass: &Pass, outputs: &Out
 
 #[inline(always)]
 #[allow(unconditional_panic, reason = "the pairs past the last are in branches that are never taken")]
-unsafe fn interpolate<const PAIRS: usize>(scheme: &Scheme, pass: &Pass, outputs: &Outputs) -> bool {
-    let (from_along, to_along, Outputs { tile, count, bias }) = (pass.from.along, pass.to.along, *outputs);
+unsafe fn interpolate<const PAIRS: usize>(scheme: &WinogradScheme, pass: &TransformPass, outputs: &OutputTile) -> bool {
+    let (from_along, to_along, OutputTile { tile, count, bias }) = (pass.from.along, pass.to.along, *outputs);
     let zero = splat(0f32);
     let mut largest = splat(0u32);
     pass.each_line(
