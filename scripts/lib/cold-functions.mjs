@@ -4,7 +4,7 @@ import { createInterface } from "node:readline";
 
 // In a mangled name, each module follows its length. Exports are not mangled.
 const LOADING =
-  /4onnx|5graph|7formats|6models|serde|hashbrown|8bindings(5files|3zip|7[de][en]coder)|^(onnx|weights|save|zip|[de][en]coder)/;
+  /4onnx|5graph|7formats|6models|serde|hashbrown|13drop_in_place|4core3fmt|8bindings(5files|3zip|7[de][en]coder)|^(onnx|weights|save|zip|[de][en]coder)/;
 const LOOPS_AMONG_LOADING = /8sampling|7pooling|7formats4data/;
 /** The layers below these, and the reading of arguments, are most of the time of a small call. */
 const OPERATORS = /^_R[A-Za-z0-9_]{0,24}?Cs\w{8,12}_9tensorlet(3ops|5quant|2nn|8bindings(9operators|4data))/;

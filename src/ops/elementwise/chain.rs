@@ -31,6 +31,7 @@ pub enum Link {
 }
 
 impl Link {
+    #[expect(clippy::redundant_closure, reason = "a function that several loops are given is not inlined")]
     fn apply(self, batch: &mut Batch) {
         match self {
             Self::Add => batch.quick_binary::<f32>(|a, b| a + b),

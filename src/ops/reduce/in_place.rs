@@ -31,6 +31,7 @@ pub fn copy_start(source: &[u8], target: &mut [u8]) {
 
 /// Replaces whole vectors of `dtype`, which is float32 or float64, by their logarithms.
 #[inline(never)]
+#[expect(clippy::redundant_closure, reason = "a function that several loops are given is not inlined")]
 pub fn take_logarithms(dtype: DType, values: &mut [u8]) {
     dispatch!(float, dtype, T => each_vector::<T>(values, #[inline(always)] |x| math::log::<T>(x)))
 }
