@@ -8,7 +8,7 @@ import { setUpChromium } from "./lib/chromium.mjs";
 import { compileQuickly } from "./lib/compile.mjs";
 import { nodeWithRelaxedSimd } from "./lib/nodes.mjs";
 import { main, root, run } from "./lib/run.mjs";
-import { setUp } from "./lib/toolchain.mjs";
+import { npmPackages, setUp } from "./lib/toolchain.mjs";
 import { variantNamed } from "./lib/variants.mjs";
 import { testInBrowser } from "./lib/wasm-test.mjs";
 
