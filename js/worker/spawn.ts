@@ -27,22 +27,23 @@ export interface Listener {
 const UNREADABLE = "a message from it could not be read";
 
 /** A worker's script must be on the page's origin. One on a CDN is therefore imported by a script of one line. */
-function startAt(url: URL): Worker {
+function startAt(url: string): Worker {
   if (!isForeign(url)) return new Worker(url, { type: "module", name: "tensorlet" });
-  const importer = URL.createObjectURL(new Blob([`import ${JSON.stringify(url.href)};`], { type: "text/javascript" }));
+  const importer = URL.createObjectURL(new Blob([`import ${JSON.stringify(url)};`], { type: "text/javascript" }));
   const worker = new Worker(importer, { type: "module", name: "tensorlet" });
   for (const type of ["message", "error"])
     worker.addEventListener(type, () => URL.revokeObjectURL(importer), { once: true });
   return worker;
 }
 
-const isForeign = (url: URL) => /^https?:$/.test(url.protocol) && url.origin !== location.origin;
+/** Next.js gives a path for a URL. */
+const isForeign = (href: string) => /^https?:/.test(href) && new URL(href).origin !== location.origin;
 
 function startInBrowser(script: Script | URL): Worker {
   if (typeof Worker === "undefined") throw new Error("workers cannot be started from here");
-  if (script instanceof URL) return startAt(script);
-  const url = new URL(locate(script.path, script.url));
-  const isMoved = url.href !== script.url().href;
+  if (script instanceof URL) return startAt(script.href);
+  const url = String(locate(script.path, script.url));
+  const isMoved = url !== script.url().href;
   return isMoved || isForeign(url) ? startAt(url) : script.start();
 }
 

@@ -27,9 +27,9 @@ export const normalized: Tensor = x.layerNorm([3], { weight: table, bias: null }
 export const codeOf = (error: unknown): string | undefined => (error instanceof TensorError ? error.code : undefined);
 
 export const vectors: Tensor = await (await loadEmbedder("owner/name")).embed(["a", "b"]);
-export const best: number = (await (await loadReranker("owner/name")).rank("a", ["b"]))[0].index;
+export const best: number | undefined = (await (await loadReranker("owner/name")).rank("a", ["b"]))[0]?.index;
 const classifier = await loadClassifier("owner/name", { long: "average" });
-export const label: string = (await classifier.classify("a"))[0][0].label;
+export const label: string | undefined = (await classifier.classify("a"))[0]?.[0]?.label;
 const model = await loadLanguageModel("owner/name", { quantize: "q4s" });
 for await (const piece of model.generate([{ role: "user", content: "Hello" }], { maxTokens: 8 })) piece.toUpperCase();
 
