@@ -161,3 +161,46 @@ test("an error says which matrix of the batch, and frees everything", () => {
   assert.equal(memory().bytes, before);
   batch.dispose();
 });
+
+test("a line through a few points far from 0 keeps its intercept, in float32 and in integers", () => {
+  for (const dtype of ["float32", "int32"]) {
+    const steps = Array.from({ length: 20 }, (_, i) => i);
+    const points = steps.map((step) => [10000 + step, 1]);
+    assertNear(
+      scope(() => tensor(points, { dtype }).lstsq(tensor(steps)).toArray()),
+      [1, -10000],
+      dtype,
+      1e-6,
+    );
+  }
+});
+
+test("a singular matrix has no Cholesky factor, and values that overflow float64 are refused", () => {
+  scope(() => {
+    const exact = (rows) => tensor(rows, { dtype: "float64" });
+    assert.throws(
+      () =>
+        exact([
+          [2, 2],
+          [2, 2],
+        ]).cholesky(),
+      failure("value", /not positive definite/),
+    );
+    assert.throws(
+      () =>
+        exact([
+          [1e308, 1e308],
+          [-1e308, 1e308],
+        ]).inv(),
+      failure("value", /too large/),
+    );
+    assert.throws(
+      () =>
+        exact([
+          [1e308, 1e308],
+          [1e308, 1e308],
+        ]).pinv(),
+      failure("value", /too large/),
+    );
+  });
+});

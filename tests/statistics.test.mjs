@@ -189,3 +189,11 @@ test("var of large integers that lie close together is not 0", () => {
     4,
   );
 });
+
+test("a quantile of wide integers lies within the data", () => {
+  const times = [1_700_000_000_001n, 1_700_000_000_003n];
+  assert.deepEqual(
+    scope(() => tensor(times).quantile([0, 0.5]).toArray()),
+    [1_700_000_000_001, 1_700_000_000_002],
+  );
+});

@@ -4,13 +4,13 @@ import { createInterface } from "node:readline";
 
 // In a mangled name, each module follows its length. Exports are not mangled.
 const LOADING =
-  /4onnx|5graph|7formats|6models|serde|hashbrown|13drop_in_place|4core3fmt|8bindings(5files|3zip|7[de][en]coder)|^(onnx|weights|save|zip|[de][en]coder)/;
+  /4onnx|5graph|7formats|6models|serde|hashbrown|13drop_in_place|7raw_vec|4core3fmt|8bindings(5files|3zip|7decoder|7encoder|7sampler)|^(onnx|weights|save|zip|decoder|encoder|sampler|nextToken|connect)/;
 const LOOPS_AMONG_LOADING = /8sampling|7pooling|7formats4data/;
 /** The layers below these, and the reading of arguments, are most of the time of a small call. */
 const OPERATORS = /^_R[A-Za-z0-9_]{0,24}?Cs\w{8,12}_9tensorlet(3ops|5quant|2nn|8bindings(9operators|4data))/;
 /** The loops of these go over dims, not over elements. */
 const SET_UP =
-  /9tensorlet(3ops(6einsum|4conv(7options|8geometry)|8resample(11interpolate|6resize)|5shape13pixel_shuffle)|2nn(9attention|4conv)|8bindings9operators)/;
+  /9tensorlet(3ops(6einsum|5print|3fft7planner|4conv(7options|8geometry)|8resample(11interpolate|6resize)|5shape13pixel_shuffle)|2nn(9attention|4conv)|8bindings9operators)/;
 const VECTORS = /4simd|fearless_simd/;
 
 /** Whether the jumps between blocks make a cycle: blocks that lead nowhere new are removed until none is left. */

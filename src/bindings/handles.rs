@@ -6,6 +6,7 @@ use crate::heap;
 use crate::tensor::{Tensor, bytes_in_use, out_of_memory, reserve};
 use js_sys::Array;
 use std::cell::RefCell;
+use std::mem::ManuallyDrop;
 use std::rc::Rc;
 use wasm_bindgen::prelude::*;
 
@@ -23,8 +24,8 @@ struct HandleTable {
 
 thread_local! {
     // JavaScript can call back in, so no borrow lasts across a call to it.
-    static TABLE: RefCell<HandleTable> =
-        const { RefCell::new(HandleTable { slots: Vec::new(), first_free: 0, live: 0 }) };
+    // With a destructor, threaded builds would link a second allocator to register it.
+    static TABLE: RefCell<ManuallyDrop<HandleTable>> = const { RefCell::new(ManuallyDrop::new(HandleTable { slots: Vec::new(), first_free: 0, live: 0 })) };
 }
 
 impl HandleTable {

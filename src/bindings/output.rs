@@ -6,6 +6,7 @@ use crate::error::Result;
 use crate::tensor::Tensor;
 use js_sys::{Array, Object, Reflect};
 use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
 use std::rc::Rc;
 use wasm_bindgen::prelude::*;
 
@@ -26,7 +27,8 @@ impl Output for Tensor {
 type Unclaimed = (std::vec::IntoIter<Tensor>, Option<Rc<Base>>);
 
 thread_local! {
-    static UNCLAIMED: RefCell<Option<Unclaimed>> = const { RefCell::new(None) };
+    // With a destructor, threaded builds would link a second allocator to register it.
+    static UNCLAIMED: RefCell<ManuallyDrop<Option<Unclaimed>>> = const { RefCell::new(ManuallyDrop::new(None)) };
     static NUMBER: Cell<f64> = const { Cell::new(0.0) };
 }
 
@@ -41,7 +43,7 @@ impl Output for Vec<Tensor> {
 pub(super) fn offer(tensors: Vec<Tensor>, base: Option<Rc<Base>>) -> Result<i32> {
     let count = tensors.len();
     handles::reserve_handles(count)?;
-    UNCLAIMED.set((count > 0).then(|| (tensors.into_iter(), base)));
+    UNCLAIMED.with_borrow_mut(|unclaimed| **unclaimed = (count > 0).then(|| (tensors.into_iter(), base)));
     Ok(-5 - count as i32)
 }
 

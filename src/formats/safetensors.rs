@@ -8,7 +8,7 @@ use super::{Entry, FileKind, Header, MetadataValue, Stored};
 use crate::error::{List, Result, ensure, error};
 use crate::quant;
 use crate::tensor::{DType, Tensor, checked_numel, reserve};
-use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
+use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use std::fmt;
 
 pub const METADATA_KEY: &str = "__metadata__";
@@ -18,11 +18,43 @@ const LENGTH_BYTES: usize = 8;
 pub type ParseJson = fn(&str) -> Result<HeaderJson, String>;
 
 /// A tensor as the header describes it.
-#[derive(serde::Deserialize)]
 pub struct Info {
     pub dtype: String,
     pub shape: Vec<u64>,
     pub data_offsets: Vec<u64>,
+}
+
+/// Written out, since the derived reader brings a hash table of field names into the wasm.
+struct InfoMembers;
+
+impl<'de> Visitor<'de> for InfoMembers {
+    type Value = Info;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Info, A::Error> {
+        let (mut dtype, mut shape, mut data_offsets) = (None, None, None);
+        while let Some(key) = members.next_key::<String>()? {
+            match key.as_str() {
+                "dtype" => dtype = Some(members.next_value()?),
+                "shape" => shape = Some(members.next_value()?),
+                "data_offsets" => data_offsets = Some(members.next_value()?),
+                _ => _ = members.next_value::<IgnoredAny>()?,
+            }
+        }
+        let (Some(dtype), Some(shape), Some(data_offsets)) = (dtype, shape, data_offsets) else {
+            return Err(de::Error::custom("a tensor lacks its dtype, shape or data_offsets"));
+        };
+        Ok(Info { dtype, shape, data_offsets })
+    }
+}
+
+impl<'de> Deserialize<'de> for Info {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(InfoMembers)
+    }
 }
 
 /// The members of a header, or of its metadata, in order.

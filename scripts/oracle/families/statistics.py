@@ -48,7 +48,8 @@ def median(x, dim=None, keepdim=False):
 def quantile(x, q, dim=None, keepdim=False, interpolation="linear"):
     q = torch.as_tensor(q, dtype=F64)
     result = over(lambda rows: rows.to(F64).quantile(q, -1, interpolation=interpolation), x, dim, keepdim)
-    return accumulated(result, floating(x.dtype), x.to(F64))
+    is_wide = x.dtype not in FLOATS and x.element_size() >= 4
+    return accumulated(result, F64 if is_wide else floating(x.dtype), x.to(F64))
 
 
 def diff(x, dim=-1, n=1):

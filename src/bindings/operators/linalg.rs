@@ -33,7 +33,7 @@ operators! {
     method pinv(x: Tensor; rtol: Option<f64>) -> Tensor { linalg::pinv(&x, rtol) }
 
     /// The `x` that brings `this.matmul(x)` nearest to `b`, and the shortest if there are several. `b` is as in `solve`,
-    /// and `rcond` is `pinv`'s `rtol`.
+    /// and `rcond` is `pinv`'s `rtol`, but about 1e-15 by default for every dtype.
     method lstsq(x: Tensor, b: Tensor; rcond: Option<f64>) -> Tensor { linalg::lstsq(&x, &b, rcond) }
 
     /// Each matrix as `q.matmul(r)`: `q` has orthonormal columns, and `r` is upper triangular with no negative value on

@@ -41,7 +41,8 @@ operators! {
     }
 
     /// The value below which the share `q`, from 0 to 1, of the elements lies, over `dim` or over everything; NaN if
-    /// there is one. A list of shares gives the result a first dim. Bool and integers give float32.
+    /// there is one. A list of shares gives the result a first dim. Integers of 32 or 64 bits give float64, and the
+    /// others and bool float32.
     method quantile(
         x: Tensor, q: Numbers, dim: Option<Ints>;
         keepdim: bool = false, interpolation: Interpolation = Interpolation::Linear

@@ -43,14 +43,11 @@ impl Link {
             Self::Neg => batch.unary::<f32>(|x| -x),
             Self::Abs => batch.unary::<f32>(|x| x.abs()),
             Self::Sqrt => batch.unary::<f32>(|x| x.sqrt()),
-            Self::Exp => batch.unary::<f32>(math::exp::<f32>),
-            Self::Log => batch.unary::<f32>(
-                #[inline(always)]
-                |x| math::log::<f32>(x),
-            ),
-            Self::Sin => batch.unary::<f32>(math::sin::<f32>),
-            Self::Cos => batch.unary::<f32>(math::cos::<f32>),
-            Self::Erf => batch.unary::<f32>(math::erf::<f32>),
+            Self::Exp => batch.unary::<f32>(|x| math::exp::<f32>(x)),
+            Self::Log => batch.unary::<f32>(|x| math::log::<f32>(x)),
+            Self::Sin => batch.unary::<f32>(|x| math::sin::<f32>(x)),
+            Self::Cos => batch.unary::<f32>(|x| math::cos::<f32>(x)),
+            Self::Erf => batch.unary::<f32>(|x| math::erf::<f32>(x)),
             Self::Activation(activation) => {
                 batch.quick_unary::<f32>(|x| x);
                 activation.apply_here(bytemuck::cast_slice_mut(batch.output()));

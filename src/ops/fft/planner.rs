@@ -8,6 +8,7 @@ use crate::dispatch;
 use crate::error::Result;
 use crate::tensor::DType;
 use std::cell::RefCell;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 /// The latest plans are kept while they take about this many bytes together, as planning costs several transforms.
@@ -42,7 +43,8 @@ struct CachedPlan {
 
 thread_local! {
     /// The latest first.
-    static PLAN_CACHE: RefCell<Vec<CachedPlan>> = const { RefCell::new(Vec::new()) };
+    // With a destructor, threaded builds would link a second allocator to register it.
+    static PLAN_CACHE: RefCell<ManuallyDrop<Vec<CachedPlan>>> = const { RefCell::new(ManuallyDrop::new(Vec::new())) };
 }
 
 impl PlanKey {

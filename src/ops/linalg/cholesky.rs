@@ -27,6 +27,9 @@ fn factor(matrix: &mut [f64], lower: &mut [f64], size: usize) -> Result<()> {
             let (rows, below) = matrix[corner..].split_at_mut(len * size - start);
             copy_transposed((&mut rows[len..], size), (&below[start..], size), [len, rest], 1.0);
         }
+        // A pivot below this share of the diagonal's own value is only the rounding error of a zero.
+        let mut floors = [0.0; BLOCK];
+        (0..len).for_each(|row| floors[row] = matrix[corner + row * (size + 1)] * (size as f64 * f64::EPSILON));
         if start > 0 {
             let (above, rows) = matrix.split_at_mut(corner);
             add_product(
@@ -37,6 +40,7 @@ fn factor(matrix: &mut [f64], lower: &mut [f64], size: usize) -> Result<()> {
             )?;
         }
         let block = Cholesky::new(to_nalgebra(&matrix[corner..], size, [len, len], 1.0))
+            .filter(|block| (0..len).all(|row| block.l_dirty().as_slice()[row * (len + 1)].powi(2) > floors[row]))
             .ok_or_else(|| error!(Value, "the matrix is not positive definite"))?;
         let columns = block.l_dirty().as_slice();
         for row in 0..len {

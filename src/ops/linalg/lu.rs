@@ -11,6 +11,8 @@ use std::ops::Range;
 const PANEL: usize = 8;
 /// A pivot this much smaller than other values may be nothing but rounding errors.
 const SUSPECT: f64 = 1e-8;
+/// Elimination cannot take smaller values to an infinity.
+const LARGE: f64 = 1e150;
 
 /// The factors of a batch, as float64. Only a triangle of `upper` and of `lower` has a meaning.
 pub struct LuFactors {
@@ -31,6 +33,8 @@ pub fn factor(x: &Tensor, non_finite: NonFinite, allows_singular: bool) -> Resul
         matrices.map(&[&[size, size], &[size]], &|Item { values, peak, outputs: [lower, swaps, _], .. }| {
             let mut work = Work { upper: values, lower, swaps, size };
             work.factor(0..size)?;
+            let has_overflowed = peak > LARGE && peak.is_finite() && !super::matrices::peak(work.upper).is_finite();
+            ensure!(!has_overflowed, Value, "the values are too large or too small for float64; scale the matrix");
             if peak.is_finite()
                 && let Some(row) = work.lost_pivot(peak)?
             {

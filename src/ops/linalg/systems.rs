@@ -121,23 +121,27 @@ fn substitute(a: &Tensor, sides: &Tensor, is_identity: bool) -> Result<Tensor> {
 }
 
 /// Two float64 factors of the pseudo-inverse. Singular values up to `cutoff` times the largest count as 0.
-fn inverse_factors(a: &Tensor, cutoff: Option<f64>) -> Result<(Tensor, Tensor)> {
+/// `input_rounding` is the relative error that the entries are taken to have.
+fn inverse_factors(a: &Tensor, cutoff: Option<f64>, input_rounding: f64) -> Result<(Tensor, Tensor)> {
     ensure!(cutoff.is_none_or(|cutoff| cutoff >= 0.0), Value, "the tolerance must be zero or more");
     let Singular { u_t, mut values, v_t } = singular_parts(a)?;
     let Matrices { rows, cols, .. } = Matrices::new(a)?;
-    let input_rounding = if a.dtype() == DType::F64 { 0.0 } else { f32::EPSILON.into() };
     for values in values.values_mut::<f64>().chunks_exact_mut(rows.min(cols).max(1)) {
         // By default, what the decomposition's rounding or that of the input's entries could have made of a zero.
         let relative_norm = values.iter().map(|value| (value / values[0]).powi(2)).sum::<f64>().sqrt();
         let noise = (rows.max(cols) as f64 * f64::EPSILON).max(input_rounding * relative_norm);
         let least = cutoff.unwrap_or(noise) * values[0];
+        let largest = values[0];
         values.iter_mut().for_each(|value| *value = if *value > least { value.recip() } else { 0.0 });
+        let fits = largest.is_finite() && peak(values).is_finite();
+        ensure!(fits, Value, "the values are too large or too small for float64; scale the matrix");
     }
     Ok((transposed(&elementwise::mul(&v_t, &view::unsqueeze(&values, -1)?.into())?), u_t))
 }
 
 pub fn pinv(a: &Tensor, cutoff: Option<f64>) -> Result<Tensor> {
-    let (first, second) = inverse_factors(a, cutoff)?;
+    let is_exact = a.dtype() == DType::F64 || !a.dtype().is_float();
+    let (first, second) = inverse_factors(a, cutoff, if is_exact { 0.0 } else { f32::EPSILON.into() })?;
     matmul(&first, &second)?.cast(a.dtype().or_float())
 }
 
@@ -145,7 +149,8 @@ pub fn pinv(a: &Tensor, cutoff: Option<f64>) -> Result<Tensor> {
 pub fn lstsq(a: &Tensor, b: &Tensor, cutoff: Option<f64>) -> Result<Tensor> {
     with_right_sides(a, b, &|sides| {
         let checked = Matrices::new(sides)?.map(&[], &|_| Ok(()))?;
-        let (first, second) = inverse_factors(a, cutoff)?;
+        // As in NumPy. A cutoff for float32 would drop the intercept of a line through points far from 0.
+        let (first, second) = inverse_factors(a, cutoff, 0.0)?;
         matmul(&first, &matmul(&second, &checked[0])?)
     })
 }

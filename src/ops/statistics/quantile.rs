@@ -58,7 +58,9 @@ pub fn median(x: &Tensor, over: ReduceDims) -> Result<Tensor> {
 pub fn quantile(x: &Tensor, q: &Tensor, over: ReduceDims, interpolation: Interpolation) -> Result<Tensor> {
     ensure!(q.rank() <= 1, Shape, "q must be a number or a flat list");
     reduce::require_elements(x, over)?;
-    let (dtype, count) = (x.dtype().or_float(), over.count(x));
+    // Float32 would round wide integers to values outside the data.
+    let is_wide = !x.dtype().is_float() && x.dtype().width() >= 4;
+    let (dtype, count) = (if is_wide { DType::F64 } else { x.dtype().or_float() }, over.count(x));
     let mut ranks = q.copy_as(DType::F64, Layout::contiguous(q.shape()))?;
     let (mut first, mut last) = (count - 1, 0);
     for rank in ranks.values_mut::<f64>() {
