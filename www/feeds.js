@@ -9,6 +9,7 @@ const MAX_ELEMENTS = 2 ** 27;
 /** By the first pattern that a dim's name matches. A key/value cache starts empty, so a total length is the new one. */
 const SIZES = [
   [/\+|total/i, LENGTH],
+  [/cache_dim|head_(size|dim)/i, 64],
   [/past|cache/i, 0],
   [/batch|^n$|^b$|^(state|h|c)\[/i, 1],
   [/height|width|^h$|^w$/i, 224],
