@@ -95,11 +95,14 @@ const handlers = {
     return { done, value, fields: changedFields(stream) };
   },
 
-  async endStream(id: number): Promise<void> {
+  /** `return` makes the reply the model's context, so it is not for one that was aborted or forgotten. */
+  async endStream({ id, hasFailed }: { id: number; hasFailed: boolean }): Promise<void> {
     const stream = streams.get(id);
     streams.delete(id);
-    stream?.controller.abort();
-    await stream?.iterator.return?.();
+    if (!stream) return;
+    stream.controller.abort();
+    if (hasFailed) await stream.iterator.throw?.(stream.controller.signal.reason).catch(() => {});
+    else await stream.iterator.return?.();
   },
 };
 

@@ -31,7 +31,16 @@ export interface GenerateOptions extends ChatOptions {
   signal?: AbortSignal | undefined;
 }
 
-const OPTIONS = [...NUMERIC, "logitBias", "logprobs", "seed", "stop", "signal", ...CHAT_OPTIONS] as const;
+/** @internal */
+export const GENERATE_OPTIONS = [
+  ...NUMERIC,
+  "logitBias",
+  "logprobs",
+  "seed",
+  "stop",
+  "signal",
+  ...CHAT_OPTIONS,
+] as const;
 const MOST_ALTERNATIVES = 100;
 
 function refuse(name: string, expected: string, value: unknown): never {
@@ -89,7 +98,7 @@ export function readRequest(
   defaults: Defaults,
   vocabulary: number,
 ) {
-  const given = readOptions("generate", options, OPTIONS);
+  const given = readOptions("generate", options, GENERATE_OPTIONS);
   const { maxTokens, ...numbers } = readNumbers(given, defaults);
   refuseObstacles(given, defaults, numbers.temperature);
   const input = readInput("generate", prompt, given, vocabulary);

@@ -1,5 +1,6 @@
 import { TensorError } from "../errors.js";
 import { host } from "../host.js";
+import { readOptions } from "../options.js";
 import { idsIn, listOf } from "./arguments.js";
 import {
   copyJson,
@@ -63,12 +64,27 @@ export interface Templates {
   tool_use?: string | undefined;
 }
 
+const isId = (item: unknown) => typeof item === "number" || typeof item === "bigint";
+
+function readItems(op: string, prompt: unknown): unknown[] {
+  const expected = "a string, a list of { role, content }, or a list of token ids";
+  // A lone message is a chat, but a lone number is no list of ids.
+  return listOf(op, prompt, expected, (item) => (item !== prompt && isId(item) ? item : readMessage(op, item)));
+}
+
+/** A prompt and its options as plain data, for a worker, which would not see their getters and `toJSON`. @internal */
+export function copyChat(op: string, [prompt, options]: unknown[], known: readonly string[]): unknown[] {
+  const given = readOptions(op, options as Record<string, unknown>, known);
+  const items = typeof prompt === "string" ? prompt : readItems(op, prompt);
+  for (const name of ["tools", "toolChoice", "schema", "template"]) {
+    if (["object", "function"].includes(typeof given[name])) given[name] = copyJson(op, name, given[name]);
+  }
+  return [items, given];
+}
+
 function readPrompt(op: string, prompt: unknown, vocabulary: number): Pick<Input, "plain" | "messages"> {
   if (typeof prompt === "string") return { plain: prompt, messages: [] };
-  // A lone message is a chat, but a lone number is no list of ids.
-  const isId = (item: unknown) => item !== prompt && (typeof item === "number" || typeof item === "bigint");
-  const expected = "a string, a list of { role, content }, or a list of token ids";
-  const items = listOf(op, prompt, expected, (item) => (isId(item) ? item : readMessage(op, item)));
+  const items = readItems(op, prompt);
   if (items.length === 0) throw new TensorError("value", op, "the chat is empty; pass at least one message");
   if (items.some(isId)) return { plain: idsIn(op, items, vocabulary), messages: [] };
   return { plain: undefined, messages: items as PlainMessage[] };

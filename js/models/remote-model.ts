@@ -5,6 +5,8 @@ import type { ModelHandlers } from "../models-worker.js";
 import { DISPOSE } from "../tensor.js";
 import type { Connection } from "../worker/connection.js";
 import { type Parcel, pack, unpack } from "../worker/values.js";
+import { GENERATE_OPTIONS } from "./generate-options.js";
+import { CHAT_OPTIONS, copyChat } from "./prompts.js";
 
 /** A model in a worker. Its methods give promises, but for `generate`, whose text streams as it does without one. */
 export type InWorker<Model> = {
@@ -31,9 +33,9 @@ const forgotten = /* @__PURE__ */ new FinalizationRegistry<() => void>((free) =>
 
 /** Made apart, as a closure inside `RemoteModel` would keep the model from being collected. */
 const abandoning = (worker: Worker) => () => worker.abandon();
-const ending = (worker: Worker, id: number) => async () => {
+const ending = (worker: Worker, id: number, hasFailed: boolean) => async () => {
   // A worker that has gone has no stream to end.
-  await worker.call("endStream", id, { op: "generate" }).catch(() => {});
+  await worker.call("endStream", { id, hasFailed }, { op: "generate" }).catch(() => {});
 };
 
 /** A list arrives as its new items. */
@@ -64,22 +66,21 @@ class RemoteModel {
     // As without a worker, the arguments are read now, and a mistake in them shows when the reply is read.
     let parcel: Parcel | Error;
     try {
-      parcel = pack("generate", args);
+      parcel = pack("generate", copyChat("generate", args, GENERATE_OPTIONS));
     } catch (error) {
       parcel = error as Error;
     }
     const id = this.#nextStream++;
     const generation = { tokens: 0, toolCalls: [], logprobs: [], [Symbol.asyncIterator]: () => pieces };
     const pieces = this.#pieces(id, parcel, generation);
-    forgotten.register(pieces, ending(this.#worker, id));
+    forgotten.register(pieces, ending(this.#worker, id, true));
     return generation;
   }
 
   async *#pieces(id: number, parcel: Parcel | Error, generation: Fields): AsyncGenerator<unknown> {
     if (parcel instanceof Error) throw parcel;
     const { packed, signal } = parcel;
-    const end = ending(this.#worker, id);
-    signal?.addEventListener("abort", end);
+    let hasFailed = false;
     try {
       for (let isFirst = true; ; isFirst = false) {
         const invocation = isFirst ? { method: "generate", args: packed } : undefined;
@@ -88,9 +89,11 @@ class RemoteModel {
         if (done) return;
         yield value;
       }
+    } catch (error) {
+      hasFailed = true;
+      throw error;
     } finally {
-      signal?.removeEventListener("abort", end);
-      await end();
+      await ending(this.#worker, id, hasFailed)();
     }
   }
 
@@ -102,10 +105,11 @@ class RemoteModel {
 /** A plain object of closures, so that it also works inside a framework's proxy. @internal */
 export function standIn(worker: Worker, { methods, fields, started }: Loaded): object {
   const remote = new RemoteModel(worker);
-  const forward = (method: string) =>
-    method === "generate"
-      ? (...args: unknown[]) => remote.generate(args)
-      : (...args: unknown[]) => remote.invoke(method, args);
+  const forward = (method: string) => {
+    if (method === "generate") return (...args: unknown[]) => remote.generate(args);
+    const takesChat = method === "encode" && methods.includes("generate");
+    return async (...args: unknown[]) => remote.invoke(method, takesChat ? copyChat(method, args, CHAT_OPTIONS) : args);
+  };
   const dispose = () => remote.dispose();
   return {
     ...fields,

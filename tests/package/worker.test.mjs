@@ -130,6 +130,73 @@ test("break, a signal and dispose each end a generation", async (t) => {
   await assert.rejects(there.encode("a"), failure("disposed", /^encode:/));
 });
 
+test("a reply that is left becomes the context, and one that is aborted does not", async (t) => {
+  const models = await both(t, loadLanguageModel, "llama");
+  for (const actions of [["abort"], ["abort", "next"], ["return"], ["abort", "return"]]) {
+    const logitsOf = async (model) => {
+      await model.reset();
+      take(await model.forward([1, 2]));
+      const controller = new AbortController();
+      const reply = model.generate(CHAT, { maxTokens: 20, temperature: 1, seed: 1, signal: controller.signal });
+      const pieces = reply[Symbol.asyncIterator]();
+      await pieces.next();
+      if (actions.includes("abort")) controller.abort();
+      if (actions.includes("next")) await assert.rejects(pieces.next(), { name: "AbortError" });
+      if (actions.includes("return")) await pieces.return();
+      await model.decode([1]);
+      return take(await model.forward([3]));
+    };
+    assert.deepEqual(await logitsOf(models[1]), await logitsOf(models[0]), actions.join());
+  }
+});
+
+test("a reply that is collected does not become the context", () =>
+  inFreshProcess(async (_, folder) => {
+    const { loadLanguageModel } = await import("tensorlet/models");
+    const { setTimeout } = await import("node:timers/promises");
+    (await import("node:v8")).setFlagsFromString("--expose-gc");
+    const collect = (await import("node:vm")).runInNewContext("gc");
+    const model = await loadLanguageModel(folder, { worker: true });
+    const expected = (await model.forward([1, 2])).data();
+    await model.reset();
+    let isCollected = false;
+    const registry = new FinalizationRegistry(() => {
+      isCollected = true;
+    });
+    await (() => {
+      const pieces = model.generate("a", { maxTokens: 9, temperature: 1, seed: 1 })[Symbol.asyncIterator]();
+      registry.register(pieces, 0);
+      return pieces.next();
+    })();
+    while (!isCollected) await setTimeout(10).then(() => collect());
+    await setTimeout(10);
+    await model.decode([1]);
+    assert.deepEqual((await model.forward([1, 2])).data(), expected);
+    await model.dispose();
+  }, tinyModel("llama")));
+
+test("getters and toJSON are read as without a worker", async (t) => {
+  const [here, there] = await both(t, loadLanguageModel, "llama");
+  class Schema {
+    self = this;
+    toJSON() {
+      return { const: "yes" };
+    }
+  }
+  class Question {
+    link = new URL("https://example.com/");
+    get role() {
+      return "user";
+    }
+    get content() {
+      return "hello there";
+    }
+  }
+  assert.deepEqual(await there.encode([new Question()]), here.encode(CHAT));
+  const reply = there.generate([new Question()], { schema: new Schema(), maxTokens: 20 });
+  assert.equal(JSON.parse(await textOf(reply)), "yes");
+});
+
 test("an error keeps its class, code, op and message", async (t) => {
   const models = await both(t, loadLanguageModel, "llama", { context: 8 });
   const mistakes = [
