@@ -107,6 +107,16 @@ test("a stop string may spell a special token", async () => {
   assert.deepEqual([await textOf(generation), generation.tokens, generation.finishReason], ["", 2, "stop"]);
 });
 
+test("a stop string may end in the token that ends the reply", async (t) => {
+  const ending = greedy.ids[5];
+  const model = await withConfig(t, { eos_token_id: ending });
+  const whole = await reply({}, model);
+  const last = [...whole].at(-1);
+  assert.equal(await reply({ stop: last + lm.decode([ending]) }, model), whole.slice(0, -last.length));
+  const filter = new StopFilter(["?<|im_end|>", "end"]);
+  assert.equal(filter.push("Why?") + filter.finish("", "<|im_end|>"), "Why");
+});
+
 test("token ids are a prompt as they are", async () => {
   const ids = lm.encode(chat);
   for (const prompt of [ids, Uint32Array.from(ids)])

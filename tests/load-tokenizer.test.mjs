@@ -140,6 +140,24 @@ test("slices give the tokens of the whole text, wherever they end", async () => 
   }
 });
 
+test("text with only tabs or CRLF between its words is sliced too", async () => {
+  for (const name of KINDS) {
+    const tokenizer = await inner(name);
+    for (const glue of ["\t", "\r\n"]) {
+      const text = ["the", "river", "runs", ""].join(glue).repeat(300);
+      const encode = (start, end) => Uint32Array.from(tokenizer.encode("test", text.slice(start, end)));
+      const cuts = name.startsWith("Unigram") ? SPACE_CUT : ANY_CUT;
+      const runs = [...slices(text, { cuts, context: 456, length: 300, encode })].filter((run) => run.length > 0);
+      assert.deepEqual(
+        runs.flatMap((run) => [...run]),
+        tokenizer.encode("test", text),
+        name,
+      );
+      assert.ok(runs.length > 5, name);
+    }
+  }
+});
+
 test("a long text is encoded with turns between its slices, and only as far as a limit needs", async () => {
   const tokenizer = await inner("Llama");
   const text = "the river runs. ".repeat(20_000);

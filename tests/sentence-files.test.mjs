@@ -6,7 +6,7 @@ import { test } from "node:test";
 import { loadEmbedder } from "../pkg/models/index.js";
 import { folderOf, loaded, recorded } from "./support/encoders.mjs";
 import { memory } from "./support/library.mjs";
-import { assertClose, failure, floats, readJson, take } from "./support/models.mjs";
+import { assertClose, failure, filesOf, floats, readJson, take } from "./support/models.mjs";
 
 const SENTENCE = "sentence_bert_config.json";
 
@@ -28,9 +28,28 @@ test("the network may lie in a folder of its own", async (t) => {
   const own = readdirSync(folder).filter((file) => /^(config\.json|model\.|tokenizer|sentence_)/.test(file));
   mkdirSync(join(folder, list[0].path));
   for (const file of own) renameSync(join(folder, file), join(folder, list[0].path, file));
-  const embedder = await loaded(t, loadEmbedder, folder);
   const { expected } = recorded.embedders["Dense, Dropout and LayerNorm modules"];
-  assertClose(take(await embedder.embed(recorded.texts)), floats(expected));
+  for (const source of [folder, filesOf(folder)]) {
+    const embedder = await loadEmbedder(source);
+    t.after(() => embedder.dispose());
+    assertClose(take(await embedder.embed(recorded.texts)), floats(expected));
+  }
+});
+
+test("use_safetensors changes nothing", async (t) => {
+  const embedWith = async (model_args) => {
+    const embedder = await loaded(t, loadEmbedder, { model: "dense", changes: { [SENTENCE]: { model_args } } });
+    return take(await embedder.embed("cat"));
+  };
+  assert.deepEqual(await embedWith({ use_safetensors: true }), await embedWith({}));
+  await assert.rejects(embedWith({ use_safetensors: false }), failure("format", /use_safetensors/));
+});
+
+test("no text can be truncated to fewer tokens than the special ones", async (t) => {
+  const changes = { [SENTENCE]: { max_seq_length: 1 } };
+  const embedder = await loaded(t, loadEmbedder, { model: "dense", changes }, { long: "truncate" });
+  assert.throws(() => embedder.encode("the cat"), failure("context", /special tokens/));
+  await assert.rejects(embedder.embed("the cat"), failure("context", /special tokens/));
 });
 
 test("a setting that is not implemented is an error that names it, and frees everything", async (t) => {

@@ -191,6 +191,22 @@ test("with a schema too, a reply is either that JSON or calls", async (t) => {
   assert.deepEqual([call.text, call.message.content, call.toolCalls.length], ["", "", 1]);
 });
 
+test("a tool whose parameters name no property gets no arguments", async (t) => {
+  const model = await loadWithTemplate(t, templateOf("llama3"));
+  const begun = [ASK, { role: "assistant", content: '{"name": "f", "parameters": {"' }];
+  const invent = (parameters) =>
+    run(model, begun, { tools: [tool("f", parameters)], continueLast: true, maxTokens: 1 });
+  for (const parameters of [
+    { type: "object", required: [] },
+    { description: "None", title: "F", $schema: "any" },
+  ]) {
+    await assert.rejects(invent(parameters), failure("value", /cannot be continued/));
+  }
+  for (const parameters of [{ additionalProperties: true }, { required: ["a"] }]) {
+    assert.equal((await invent(parameters)).tokens, 1);
+  }
+});
+
 test("bad tools are clear errors", async (t) => {
   const model = await loadWithTemplate(t, templateOf("hermes"));
   for (const [options, message] of [

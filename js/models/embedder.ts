@@ -137,7 +137,7 @@ export class Embedder {
     const { tokenizer, long } = network.description;
     const whole = this.#prompt(op, readOptions(op, options, PROMPT_OPTIONS)) + text;
     if (long !== "truncate") return network.frame([tokenizer.encode(op, whole)]).ids;
-    return network.frame([network.truncate(tokenizer.encode(op, whole, { limit: network.truncationLimit }))]).ids;
+    return network.frame([network.truncate(op, tokenizer.encode(op, whole, { limit: network.truncationLimit }))]).ids;
   }
 
   /** Frees the weights. Calls that are under way fail, and a second call does nothing. */

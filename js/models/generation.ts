@@ -75,11 +75,14 @@ export class Reply {
       const constraint = this.#constraint;
       const detokenizer = constraint ?? new PlainText(prompts.tokenizer, this.sequence.ids);
       const filter = new StopFilter(this.#request.stops);
-      let [text, ended] = ["", constraint?.isComplete ?? false];
+      let [text, ending, ended] = ["", "", constraint?.isComplete ?? false];
       while (!ended && result.tokens < this.#request.maxTokens) {
         const [id, ...scores] = await this.#nextToken();
         ended = endings.includes(id);
-        if (ended) break;
+        if (ended) {
+          ending = this.#textOf(id);
+          break;
+        }
         result.tokens++;
         if (scores.length > 0) this.#report(id, scores);
         let piece = filter.push(detokenizer.push(id));
@@ -91,7 +94,7 @@ export class Reply {
         yield piece;
         this.#check();
       }
-      const rest = filter.finish(detokenizer.finish());
+      const rest = filter.finish(detokenizer.finish(), ending);
       this.#conclude(text + rest, ended || filter.stopped);
       this.#leave();
       if (rest) yield rest;

@@ -8,10 +8,16 @@ import type { Tokenizer } from "./tokenizer.js";
 
 type Wasm = TextWasm<"grammar">;
 
+/** The keywords that may tell which properties an object has, apart from `required`. */
+const OF_PROPERTIES =
+  /^(properties|(pattern|additional|min|max)Properties|propertyNames|(all|any|one)Of|\$ref|const|enum)$/;
+
 /** A tool that says nothing of its parameters has none. */
 function callable({ function: { name, parameters = {} } }: Tool) {
-  const isSilent = Object.keys(parameters).every((keyword) => keyword === "type");
-  return { name, parameters: { type: "object", ...(isSilent && { properties: {} }), ...parameters } };
+  const isSilent = Object.entries(parameters).every(([keyword, value]) =>
+    keyword === "required" ? value?.length === 0 : !OF_PROPERTIES.test(keyword),
+  );
+  return { name, parameters: { type: "object", ...(isSilent && { additionalProperties: false }), ...parameters } };
 }
 
 /** `Rules` of text/grammar. */

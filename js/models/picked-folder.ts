@@ -59,7 +59,7 @@ const depthOf = (url: URL) => url.pathname.split("/").length;
 
 /** Of a GGUF model in several files, only the first stands for it. */
 const isGguf = (url: URL) => /\.gguf$/i.test(url.pathname) && !/-(?!00001)\d{5}-of-\d{5}\.gguf$/i.test(url.pathname);
-const isSettings = (url: URL) => /\/(config|tokenizer|tokenizer_config)\.json$/.test(url.pathname);
+const isSettings = (url: URL) => /\/(config|modules|tokenizer|tokenizer_config)\.json$/.test(url.pathname);
 
 /** The folder with the outermost settings, or the one GGUF file if there are no other weights. */
 function findModel(urls: URL[], transfer: Transfer): URL {

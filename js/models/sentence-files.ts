@@ -109,7 +109,9 @@ function readNetworkSettings(config: Config) {
   const [model, tokenizer, overrides] = Object.entries(renamed).map(([old, key]) =>
     config.section(config.has(old) ? old : key),
   );
-  allowKeys(model, ["dtype", "torch_dtype", "attn_implementation", "add_pooling_layer", "trust_remote_code"]);
+  const ofLoading = ["trust_remote_code", "use_safetensors"];
+  allowKeys(model, ["dtype", "torch_dtype", "attn_implementation", "add_pooling_layer", ...ofLoading]);
+  model.allowOnly({ use_safetensors: true });
   allowKeys(tokenizer, ["model_max_length", "use_fast", "trust_remote_code"]);
   const { maxLength, truncates, framed } = readProcessing(config);
   let maxTokens = config.has("max_seq_length") ? config.integer("max_seq_length") : undefined;

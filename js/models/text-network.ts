@@ -109,8 +109,11 @@ export class TextNetwork {
   }
 
   /** The tokens that fit, from the side that the tokenizer's files say. */
-  truncate(ids: number[]): number[] {
-    const { tokenizer } = this.description;
+  truncate(op: string, ids: number[]): number[] {
+    const { tokenizer, maxTokens } = this.description;
+    if (this.room() < 0) {
+      throw new TensorError("context", op, `the model's limit of ${maxTokens} is too low even for its special tokens`);
+    }
     return tokenizer.truncate(ids, this.room());
   }
 
@@ -151,7 +154,7 @@ export class TextNetwork {
     const room = this.room();
     const limit = long === "truncate" ? this.truncationLimit : room;
     const ids = await tokenizer.encodeAsync(op, prompt + text, { takeTurn: turn, limit });
-    if (ids.length <= room || long === "truncate") return [[this.truncate(ids)]];
+    if (ids.length <= room || long === "truncate") return [[this.truncate(op, ids)]];
     if (long === "error") {
       const remedy = `${op === "embed" ? "cut it with split(), or " : ""}load the model with long: "average" or "truncate"`;
       const problem = `text ${index}, ${host.describe(text)}, has more than the model's ${maxTokens} tokens`;
@@ -162,7 +165,7 @@ export class TextNetwork {
     // Blanks alone may be too many tokens, and yet give no passage.
     for (const passage of passages.length > 0 ? passages : [""]) {
       await turn();
-      windows.push([this.truncate(tokenizer.encode(op, prompt + passage))]);
+      windows.push([this.truncate(op, tokenizer.encode(op, prompt + passage))]);
     }
     return windows;
   }

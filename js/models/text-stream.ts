@@ -64,16 +64,21 @@ export class StopFilter {
     return this.#release(false);
   }
 
-  /** A special token that no stop string spells is passed over, so that "end" does not match `<|endoftext|>`. */
   pushSpecial(spelling: string): string {
-    if (this.#stops.some((stop) => stop.includes(spelling))) this.#held.push({ text: spelling, hidden: true });
+    this.#holdSpecial(spelling);
     return this.#release(false);
   }
 
-  /** Takes the last text, and gives all that is left. */
-  finish(text: string): string {
+  /** A special token that no stop string spells is passed over, so that "end" does not match `<|endoftext|>`. */
+  #holdSpecial(spelling: string): void {
+    if (this.#stops.some((stop) => stop.includes(spelling))) this.#held.push({ text: spelling, hidden: true });
+  }
+
+  /** Takes the last text and the spelling of the token that ended it, if any. Gives all that is left. */
+  finish(text: string, ending = ""): string {
     if (this.stopped) return "";
     this.#held.push({ text, hidden: false });
+    this.#holdSpecial(ending);
     return this.#release(true);
   }
 

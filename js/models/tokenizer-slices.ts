@@ -16,10 +16,10 @@ export interface Slicing {
   encode(start: number, end: number): Uint32Array;
 }
 
-/** After a word: before a space, or before punctuation. @internal */
-export const ANY_CUT = /(?<=\S)[ \n]|(?<=[\p{L}\p{N}])[\p{P}\p{S}]/gu;
+/** After a word: before a space, a tab, a line break or punctuation. @internal */
+export const ANY_CUT = /(?<=\S)[ \t\r\n]|(?<=[\p{L}\p{N}])[\p{P}\p{S}]/gu;
 /** For models that choose a word's tokens as a whole. @internal */
-export const SPACE_CUT = /(?<=\S)[ \n]/g;
+export const SPACE_CUT = /(?<=\S)[ \t\r\n]/g;
 
 const holdsAt = (tokens: Uint32Array, offset: number, part: Uint32Array): boolean =>
   offset >= 0 && part.every((id, index) => tokens[offset + index] === id);
