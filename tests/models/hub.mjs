@@ -1,10 +1,10 @@
 // A server of the checkout that also stands in for Hugging Face, with the real models that the demos and the docs name.
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { root, serve } from "../support/server.mjs";
 import { chatFolder, embedderFolder, rerankerFolder } from "./real-models.mjs";
 
-const CORS = { "access-control-allow-origin": "*" };
-
-/** `embedders` are the ids of more models to serve. Call `standInForHub(page)` before the page loads one. */
+/** `embedders` are the ids of more models to serve. */
 export async function serveWithHub(routes, embedders = []) {
   const folders = {
     "/": root,
@@ -14,11 +14,10 @@ export async function serveWithHub(routes, embedders = []) {
   for (const id of ["sentence-transformers/all-MiniLM-L6-v2", ...embedders]) {
     folders[`/${id}/resolve/main/`] = await embedderFolder(id);
   }
-  const server = await serve(folders, { routes, isolated: true, headers: CORS });
-  // A redirect, as the weights are too large to pass through Playwright.
-  const redirect = (route) => {
-    const location = server.url + new URL(route.request().url()).pathname;
-    return route.fulfill({ status: 302, headers: { ...CORS, location } });
-  };
-  return { ...server, standInForHub: (page) => page.context().route("https://huggingface.co/**", redirect) };
+  // The library is pointed at this server, so that no request has to be intercepted.
+  const hub = readFileSync(join(root, "pkg/files/hub.js"), "utf8").replace(
+    '"https://huggingface.co"',
+    "location.origin",
+  );
+  return serve(folders, { routes: { ...routes, "/pkg/files/hub.js": hub }, isolated: true });
 }

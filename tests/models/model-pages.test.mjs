@@ -17,11 +17,7 @@ async function ask(page, text, status) {
   await statusIs(page, status);
 }
 
-async function open(t, name) {
-  const page = await openOnPhone(t, browser, `${server.url}/www/${name}.html`);
-  await server.standInForHub(page);
-  return page;
-}
+const open = (t, name) => openOnPhone(t, browser, `${server.url}/www/${name}.html`);
 
 test("search finds passages that share no word with the query, at the end of a long one, and across languages", async (t) => {
   const page = await open(t, "search");

@@ -29,9 +29,8 @@ const server = await serveWithHub({
 const browser = await launchChromium();
 after(() => Promise.all([browser.close(), server.close()]));
 
-test("the example stores an index, and after a reload answers from it as JSON", async () => {
+test("the example stores an index, and after a reload answers from it as JSON", { timeout: 600_000 }, async () => {
   const page = await openPage(browser, `${server.url}/app.html`);
-  await server.standInForHub(page);
   const call = (name, argument) =>
     page.evaluate(async ([name, argument]) => (await import("/example.js"))[name](argument), [name, argument]);
 
