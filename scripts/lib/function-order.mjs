@@ -3,11 +3,15 @@
 import { concat, leb128, Reader, SECTION, sized, WasmFile } from "./wasm-file.mjs";
 
 const RUN_BYTES = 6;
-const WINDOW_BYTES = 30_000;
+/** gzip's own window, and a short one, since a repeat that is near takes fewer bits. */
+const WINDOWS = [
+  { bytes: 32_000, weight: 1 },
+  { bytes: 4000, weight: 0.5 },
+];
 /** A run that more functions have is in every window anyway. */
 const MOST_OWNERS = 200;
 /** Keeps tiny functions, which match anything, from being placed first. */
-const SIZE_BIAS = 30;
+const SIZE_BIAS = 100;
 const FUNCTION_NAMES = 1;
 /** A call of a function with a lower number takes one byte less. */
 const SHORT_NUMBERS = 128;
@@ -23,9 +27,8 @@ function runsOf(body) {
   return [...hashes];
 }
 
-/** The positions of the bodies, each next one being that of which the window holds the largest share. */
-function order(bodies) {
-  const runs = bodies.map(runsOf);
+/** Gives a function to call with each body that is placed. It keeps `scores` at how much of every body the window holds. */
+function slidingWindow({ bytes, weight }, bodies, runs, scores) {
   const byHash = new Map();
   runs.forEach((hashes, body) => {
     for (const hash of hashes) {
@@ -34,28 +37,40 @@ function order(bodies) {
     }
   });
 
-  const scores = new Float64Array(bodies.length);
   /** Counts a body's runs as entering the window, with 1, or as leaving it, with -1. */
   function count(body, change) {
     for (const run of runs[body].map((hash) => byHash.get(hash))) {
       const wasAbsent = run.inWindow === 0;
       run.inWindow += change;
       if (run.owners.length > MOST_OWNERS || wasAbsent === (run.inWindow === 0)) continue;
-      for (const owner of run.owners) scores[owner] += change / Math.sqrt(run.owners.length);
+      const score = (change * weight) / Math.log2(1 + run.owners.length);
+      for (const owner of run.owners) scores[owner] += score;
     }
   }
 
+  const held = [];
+  let heldBytes = 0;
+  return (body) => {
+    held.push(body);
+    count(body, 1);
+    for (heldBytes += bodies[body].length; heldBytes > bytes && held.length > 1; held.shift()) {
+      count(held[0], -1);
+      heldBytes -= bodies[held[0]].length;
+    }
+  };
+}
+
+/** The positions of the bodies, each next one being that of which the windows hold the largest share. */
+function order(bodies) {
+  const runs = bodies.map(runsOf);
+  const scores = new Float64Array(bodies.length);
+  const windows = WINDOWS.map((window) => slidingWindow(window, bodies, runs, scores));
   const share = (body) => scores[body] / (runs[body].length + SIZE_BIAS);
   const [waiting, placed] = [[...bodies.keys()], []];
-  let [oldest, windowBytes] = [0, 0];
   while (waiting.length > 0) {
     const next = waiting.reduce((best, body) => (share(body) > share(best) ? body : best));
     placed.push(...waiting.splice(waiting.indexOf(next), 1));
-    count(next, 1);
-    for (windowBytes += bodies[next].length; windowBytes > WINDOW_BYTES; oldest++) {
-      count(placed[oldest], -1);
-      windowBytes -= bodies[placed[oldest]].length;
-    }
+    for (const place of windows) place(next);
   }
   return placed;
 }

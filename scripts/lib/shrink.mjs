@@ -1,11 +1,12 @@
 // Makes the core's wasm file smaller, and smaller still once it is gzipped.
 import assert from "node:assert/strict";
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { nameBySimilarity } from "./function-order.mjs";
 import { run } from "./run.mjs";
 
+// A second round finds a little more.
 // A kernel is a function of its own so that V8 swaps in its optimized code: nothing may be inlined for having one caller.
-const OPTIMIZE = ["-O2", "--one-caller-inline-max-function-size=0", "--reorder-functions", "--debuginfo"];
+const OPTIMIZE = ["-O2", "-O2", "--one-caller-inline-max-function-size=0", "--reorder-functions", "--debuginfo"];
 const SORT = ["--reorder-functions-by-name", "--strip-debug", "--strip-producers"];
 const ATOMIC_PREFIX = 0xfe;
 
@@ -14,18 +15,23 @@ async function wasmOpt(options, from, to) {
   return readFileSync(to);
 }
 
+/**
+ * Engines ignore the alignment hints of loads and stores, and equal ones compress better. wasm-opt also clears those of
+ * atomic instructions, which makes them invalid, so these are put back. A hint follows the prefix and the opcode.
+ */
+async function clearAlignment(file) {
+  const copy = `${file}.aligned`;
+  const aligned = await wasmOpt(["--debuginfo", "--quiet"], file, copy);
+  const unaligned = await wasmOpt(["--debuginfo", "--dealign", "--no-validation"], file, copy);
+  rmSync(copy);
+  assert.equal(unaligned.length, aligned.length);
+  const merged = unaligned.map((byte, at) => (aligned[at - 2] === ATOMIC_PREFIX ? aligned[at] : byte));
+  writeFileSync(file, merged);
+}
+
 export async function shrink(from, to) {
   await wasmOpt(OPTIMIZE, from, to);
+  await clearAlignment(to);
   nameBySimilarity(to, to);
-  // Engines ignore the alignment hints of loads and stores, and equal ones compress better. wasm-opt also clears those
-  // of atomic instructions, which makes them invalid, so these are put back. A hint follows the prefix and the opcode.
-  const named = readFileSync(to);
-  const aligned = await wasmOpt(SORT, to, to);
-  writeFileSync(to, named);
-  const unaligned = await wasmOpt([...SORT, "--dealign", "--no-validation"], to, to);
-  assert.equal(unaligned.length, aligned.length);
-  writeFileSync(
-    to,
-    unaligned.map((byte, at) => (aligned[at - 2] === ATOMIC_PREFIX ? aligned[at] : byte)),
-  );
+  await wasmOpt(SORT, to, to);
 }
