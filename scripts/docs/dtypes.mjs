@@ -27,8 +27,8 @@ function resultDtype(library, cases, column) {
     if (!(value instanceof Input)) return value;
     const t = library.fromBytes(value.bytes, { dtype: value.dtype, shape: value.shape });
     const isPacked = column === QUANTIZED && operandsOf(entry).includes(value) && value.dtype === dtype;
-    // Infinities cannot be quantized, and the values do not matter here.
-    return isPacked ? library.ones(t.shape).quantize(column, { block: 1 }) : t;
+    // Infinities cannot be quantized. With a scale for each value the others stay, so a matrix keeps its inverse.
+    return isPacked ? t.nanToNum({ nan: 1, posinf: 1, neginf: 1 }).quantize(column, { block: 1 }) : t;
   };
   try {
     return library.scope(() => {

@@ -9,7 +9,7 @@ const CONTRIB = "com.microsoft.";
 export function operatorNames() {
   const folder = join(root, "src/onnx/operators");
   const tableOf = (file) =>
-    readFileSync(join(folder, file), "utf8").match(/const OPERATORS: Table =.*?\];\n/s)?.[0] ?? "";
+    readFileSync(join(folder, file), "utf8").match(/const OPERATORS: OperatorTable =.*?\];\n/s)?.[0] ?? "";
   const tables = readdirSync(folder).map(tableOf).join("");
   // The attributes in a table are in lower case.
   return Array.from(tables.matchAll(/\(\s*"((?:[a-z]+\.)*[A-Z]\w*)",/g), ([, name]) => name).sort();
