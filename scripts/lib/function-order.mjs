@@ -1,5 +1,6 @@
 // gzip finds a repeat only within the last 32 KB. Placing each function after those that share the most runs of bytes
 // with it makes the download about 4% smaller than sorting them by their own names does.
+import { gzipSync } from "node:zlib";
 import { concat, leb128, Reader, SECTION, sized, WasmFile } from "./wasm-file.mjs";
 
 const RUN_BYTES = 6;
@@ -10,8 +11,11 @@ const WINDOWS = [
 ];
 /** A run that more functions have is in every window anyway. */
 const MOST_OWNERS = 200;
-/** Keeps tiny functions, which match anything, from being placed first. */
-const SIZE_BIAS = 100;
+/**
+ * A bias keeps tiny functions, which match anything, from being placed first. Any change moves the size by up to a
+ * kilobyte either way, so several are tried.
+ */
+const SIZE_BIASES = [50, 75, 100, 125, 150, 200];
 const FUNCTION_NAMES = 1;
 /** A call of a function with a lower number takes one byte less. */
 const SHORT_NUMBERS = 128;
@@ -61,11 +65,10 @@ function slidingWindow({ bytes, weight }, bodies, runs, scores) {
 }
 
 /** The positions of the bodies, each next one being that of which the windows hold the largest share. */
-function order(bodies) {
-  const runs = bodies.map(runsOf);
+function order(bodies, runs, sizeBias) {
   const scores = new Float64Array(bodies.length);
   const windows = WINDOWS.map((window) => slidingWindow(window, bodies, runs, scores));
-  const share = (body) => scores[body] / (runs[body].length + SIZE_BIAS);
+  const share = (body) => scores[body] / (runs[body].length + sizeBias);
   const [waiting, placed] = [[...bodies.keys()], []];
   while (waiting.length > 0) {
     const next = waiting.reduce((best, body) => (share(body) > share(best) ? body : best));
@@ -73,6 +76,15 @@ function order(bodies) {
     for (const place of windows) place(next);
   }
   return placed;
+}
+
+function bestOrder(bodies) {
+  const runs = bodies.map(runsOf);
+  const orders = SIZE_BIASES.map((bias) => order(bodies, runs, bias));
+  const sizes = orders.map(
+    (places) => gzipSync(Buffer.concat(places.map((body) => bodies[body])), { level: 9 }).length,
+  );
+  return orders[sizes.indexOf(Math.min(...sizes))];
 }
 
 /**
@@ -83,7 +95,7 @@ export function nameBySimilarity(from, to) {
   const file = new WasmFile(from);
   const [imported, names] = [file.importedFunctions(), []];
   const kept = Math.max(0, SHORT_NUMBERS - imported);
-  const rest = order(file.bodies().slice(kept)).map((body) => kept + body);
+  const rest = bestOrder(file.bodies().slice(kept)).map((body) => kept + body);
   [...Array(kept).keys(), ...rest].forEach((body, place) => {
     names[body] = concat(leb128(imported + body), sized(Buffer.from(String(place).padStart(6, "0"))));
   });
