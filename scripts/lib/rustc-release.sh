@@ -10,6 +10,8 @@ for argument; do
   shift
   case $argument in
     --emit=*) emit=$argument ;;
+    # Cargo's own value depends on the checkout's folder. It would reorder the code, and so change the size.
+    metadata=*) set -- "$@" metadata=release ;;
     rlib) set -- "$@" cdylib ;;
     *) set -- "$@" "$argument" ;;
   esac
