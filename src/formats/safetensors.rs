@@ -53,7 +53,8 @@ impl<'de> Visitor<'de> for InfoMembers {
 
 impl<'de> Deserialize<'de> for Info {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(InfoMembers)
+        // Asked for a map, the JavaScript reader would also take a list of pairs.
+        deserializer.deserialize_any(InfoMembers)
     }
 }
 
