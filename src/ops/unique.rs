@@ -45,7 +45,7 @@ fn narrow_range(rows: &Tensor) -> Result<Option<(u32, usize)>> {
     let (least, most) =
         (reduce::extreme_value(rows, Extreme::Smallest)?, reduce::extreme_value(rows, Extreme::Largest)?);
     let is_narrow = most - least < rows.numel() as f64 && least.abs() < (1u64 << 52) as f64;
-    Ok(is_narrow.then_some((least as i64 as u32, (most - least) as usize + 1)))
+    Ok(is_narrow.then(|| (least as i64 as u32, (most - least) as usize + 1)))
 }
 
 fn by_counting(column: &Tensor, least: u32, span: usize) -> Result<[Tensor; 3]> {

@@ -31,7 +31,7 @@ const inputBytes = ({ args }) => args.flat().reduce((sum, value) => sum + (value
 
 /** The operators whose largest case has another result at the limit of the stack, or leaks there. */
 export function differentAtStackLimit(library, cases) {
-  const show = (result) => JSON.stringify(mapLeaves(result, (tensor) => tensor.bytes().join()));
+  const show = (result) => JSON.stringify(mapLeaves(result, (leaf) => leaf.bytes?.().join() ?? leaf));
   return [...cases.keys()].filter((op) => {
     const working = cases.get(op).filter(({ want, error }) => want && !error);
     const { args } = working.reduce((a, b) => (inputBytes(b) > inputBytes(a) ? b : a));
