@@ -24,7 +24,8 @@ export function writeResults(results) {
 function resultsOf({ machine, rows }) {
   if (machine.threads !== 1)
     throw new Error("a run with --threads cannot be published; its rows would pass for one thread's");
-  const { version } = readJson(ROOT, "package.json");
+  const isReleased = !readFileSync(join(ROOT, "CHANGELOG.md"), "utf8").includes("## Unreleased");
+  const version = isReleased ? readJson(ROOT, "package.json").version : "unreleased";
   return rows.map((row) => ({
     version,
     int8Dot: machine.int8Dot ? "yes" : "no",
