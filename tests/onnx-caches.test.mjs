@@ -58,7 +58,7 @@ test("conversations that are dropped do not pile up", async (t) => {
   assertHolds((await step(session, first[2], 9)).keys, [0, 1, 2, 9]);
 });
 
-test("the heap grows only by the cache over 2,000 tokens, and not at all over 10,000 runs", async (t) => {
+test("2,000 tokens hold only their cache, and 10,000 runs do not grow the heap", async (t) => {
   const session = await sessionFor(t, DECODER);
   const x = rowsOf([1]);
   let last = await step(session, pastOf([]), 0);
