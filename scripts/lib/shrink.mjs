@@ -7,7 +7,8 @@ import { run } from "./run.mjs";
 // A second round finds a little more.
 // A kernel is a function of its own so that V8 swaps in its optimized code: nothing may be inlined for having one caller.
 const OPTIMIZE = ["-O2", "-O2", "--one-caller-inline-max-function-size=0", "--reorder-functions", "--debuginfo"];
-const SORT = ["--reorder-functions-by-name", "--strip-debug", "--strip-producers", "--strip-target-features"];
+// The list of target features stays: `init` tells the builds apart by it.
+const SORT = ["--reorder-functions-by-name", "--strip-debug", "--strip-producers"];
 const ATOMIC_PREFIX = 0xfe;
 
 async function wasmOpt(options, from, to) {
