@@ -33,14 +33,17 @@ impl DecoderSettings {
 
     /// Can be called once. `find(name)` gives a weight or `undefined`.
     pub fn build(&mut self, find: &Function) -> Result<Decoder, JsValue> {
-        let built =
-            self.0.take().ok_or_else(out_of_order).and_then(|settings| decoder::Decoder::new(settings, &finder(find)));
+        let built = self
+            .0
+            .take()
+            .ok_or_else(out_of_order)
+            .and_then(|settings| decoder::DecoderModel::new(settings, &finder(find)));
         Ok(Decoder(Rc::new(built.map_err(thrown)?)))
     }
 }
 
 #[wasm_bindgen]
-pub struct Decoder(Rc<decoder::Decoder>);
+pub struct Decoder(Rc<decoder::DecoderModel>);
 
 #[wasm_bindgen]
 impl Decoder {

@@ -18,7 +18,7 @@ const LENGTH_BYTES: usize = 8;
 pub type ParseJson = fn(&str) -> Result<HeaderJson, String>;
 
 /// A tensor as the header describes it.
-pub struct Info {
+pub struct TensorInfo {
     pub dtype: String,
     pub shape: Vec<u64>,
     pub data_offsets: Vec<u64>,
@@ -28,13 +28,13 @@ pub struct Info {
 struct InfoMembers;
 
 impl<'de> Visitor<'de> for InfoMembers {
-    type Value = Info;
+    type Value = TensorInfo;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("an object")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Info, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<TensorInfo, A::Error> {
         let (mut dtype, mut shape, mut data_offsets) = (None, None, None);
         while let Some(key) = members.next_key::<String>()? {
             match key.as_str() {
@@ -47,11 +47,11 @@ impl<'de> Visitor<'de> for InfoMembers {
         let (Some(dtype), Some(shape), Some(data_offsets)) = (dtype, shape, data_offsets) else {
             return Err(de::Error::custom("a tensor lacks its dtype, shape or data_offsets"));
         };
-        Ok(Info { dtype, shape, data_offsets })
+        Ok(TensorInfo { dtype, shape, data_offsets })
     }
 }
 
-impl<'de> Deserialize<'de> for Info {
+impl<'de> Deserialize<'de> for TensorInfo {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         // Asked for a map, the JavaScript reader would also take a list of pairs.
         deserializer.deserialize_any(InfoMembers)
@@ -61,7 +61,7 @@ impl<'de> Deserialize<'de> for Info {
 /// The members of a header, or of its metadata, in order.
 #[derive(Default)]
 pub struct HeaderJson {
-    tensors: Vec<(String, Info)>,
+    tensors: Vec<(String, TensorInfo)>,
     texts: Vec<(String, String)>,
 }
 
@@ -115,7 +115,7 @@ fn dtype_name(dtype: DType) -> &'static str {
     ["BOOL", "U8", "U16", "U32", "U64", "I8", "I16", "I32", "I64", "F16", "BF16", "F32", "F64"][dtype as usize]
 }
 
-fn entry(name: String, Info { dtype, shape, data_offsets }: Info) -> Result<Entry> {
+fn entry(name: String, TensorInfo { dtype, shape, data_offsets }: TensorInfo) -> Result<Entry> {
     let stored = match dtype.as_str() {
         "F8_E4M3" => Stored::unscaled("e4m3"),
         "F8_E5M2" => Stored::unscaled("e5m2"),
@@ -154,7 +154,7 @@ pub(super) fn parse(bytes: &[u8], parse_json: ParseJson) -> Result<Header<'_>, S
 
 /// Where each of `tensors` goes in a new file, with its index. The widest come first, so that all are aligned.
 /// A quantized one goes as its packed bytes.
-pub fn arrange(tensors: &[Tensor]) -> Result<Vec<(usize, Info)>> {
+pub fn arrange(tensors: &[Tensor]) -> Result<Vec<(usize, TensorInfo)>> {
     let (mut placed, mut end) = (Vec::new(), 0);
     for width in [8, 4, 2, 1] {
         for (index, tensor) in tensors.iter().enumerate() {
@@ -168,7 +168,7 @@ pub fn arrange(tensors: &[Tensor]) -> Result<Vec<(usize, Info)>> {
             let shape = shape.iter().map(|&size| size as u64).collect();
             push(
                 &mut placed,
-                (index, Info { dtype: dtype_name(dtype).into(), shape, data_offsets: vec![start, end] }),
+                (index, TensorInfo { dtype: dtype_name(dtype).into(), shape, data_offsets: vec![start, end] }),
             )?;
         }
     }

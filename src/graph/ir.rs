@@ -27,7 +27,7 @@ impl BlockId {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Block {
+pub(super) struct GraphBlock {
     pub parameters: Vec<Id>,
     /// Positions in [`Graph::nodes`].
     pub nodes: Vec<usize>,
@@ -57,7 +57,7 @@ impl Action {
     }
 }
 
-pub(super) struct Node {
+pub(super) struct GraphNode {
     pub name: Rc<str>,
     pub action: Action,
     pub inputs: Vec<Id>,
@@ -76,9 +76,9 @@ pub(super) struct Definition {
 }
 
 pub struct Graph {
-    pub(super) nodes: Vec<Node>,
+    pub(super) nodes: Vec<GraphNode>,
     pub(super) values: Vec<Definition>,
-    pub(super) blocks: Vec<Block>,
+    pub(super) blocks: Vec<GraphBlock>,
     /// The blocks that are being built or rewritten, outermost first. New nodes go to the end of the last.
     pub(super) open: Vec<BlockId>,
     /// One for each symbol.
@@ -213,7 +213,12 @@ impl Graph {
         let (node, block) = (self.nodes.len(), self.current_block());
         let outputs: Vec<Id> = infos.into_iter().map(|info| self.define(info, Some(node))).collect();
         self.read(inputs);
-        self.nodes.push(Node { name: self.node_name.clone(), action, inputs: inputs.into(), outputs: outputs.clone() });
+        self.nodes.push(GraphNode {
+            name: self.node_name.clone(),
+            action,
+            inputs: inputs.into(),
+            outputs: outputs.clone(),
+        });
         self.blocks[block.0].nodes.push(node);
         outputs
     }
@@ -227,7 +232,7 @@ impl Graph {
     /// Starts a branch or a loop body. The graph's own block is open from the start.
     pub fn open_block(&mut self) {
         self.open.push(BlockId(self.blocks.len()));
-        self.blocks.push(Block::default());
+        self.blocks.push(GraphBlock::default());
     }
 
     pub fn close_block(&mut self, results: &[Id]) -> BlockId {

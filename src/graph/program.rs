@@ -1,7 +1,7 @@
 //! A graph as a flat list of steps on numbered slots. `If` and `Loop` become jumps, so a run's whole state is its slots
 //! and its position. The list is written from the end back, which tells the last use of each value.
 
-use super::ir::{Action, BlockId, Node};
+use super::ir::{Action, BlockId, GraphNode};
 use super::operators::{RowWise, ShapeOf, SizeList};
 use super::{Graph, Id, Operator, Value};
 use std::rc::Rc;
@@ -134,13 +134,13 @@ impl ProgramWriter<'_> {
         values.iter().map(|&value| std::mem::take(&mut self.is_needed[value.0]).then(|| self.slot(value))).collect()
     }
 
-    fn write(&mut self, node: &Node, instruction: Instruction, inputs: &[Id], outputs: Vec<Option<usize>>) {
+    fn write(&mut self, node: &GraphNode, instruction: Instruction, inputs: &[Id], outputs: Vec<Option<usize>>) {
         let inputs = self.sources(inputs);
         self.steps.push(Step { name: node.name.clone(), instruction, inputs, outputs });
     }
 
     /// Frees those of `values` that no later step reads.
-    fn free(&mut self, node: &Node, values: &[Id]) {
+    fn free(&mut self, node: &GraphNode, values: &[Id]) {
         let is_unread = |value: &Id| !self.is_needed[value.0] && self.graph.values[value.0].constant.is_none();
         let unread: Vec<Id> = values.iter().copied().filter(is_unread).collect();
         if !unread.is_empty() {
@@ -163,7 +163,7 @@ impl ProgramWriter<'_> {
         }
     }
 
-    fn branches(&mut self, node: &Node, [first, second]: [BlockId; 2], outputs: Vec<Option<usize>>) {
+    fn branches(&mut self, node: &GraphNode, [first, second]: [BlockId; 2], outputs: Vec<Option<usize>>) {
         let (graph, end, before) = (self.graph, self.steps.len(), self.needed.len());
         self.write(node, Instruction::Move, &graph.blocks[second.0].results, outputs.clone());
         self.block(second);
@@ -181,7 +181,7 @@ impl ProgramWriter<'_> {
     }
 
     /// Each iteration starts with a test of the condition, which has a slot of its own.
-    fn write_loop(&mut self, node: &Node, body: BlockId, outputs: Vec<Option<usize>>) {
+    fn write_loop(&mut self, node: &GraphNode, body: BlockId, outputs: Vec<Option<usize>>) {
         let block = &self.graph.blocks[body.0];
         let condition = self.slot_count;
         self.slot_count += 1;
@@ -224,7 +224,7 @@ fn captures(graph: &Graph, block: BlockId) -> Vec<Id> {
 
 /// A block's nodes in their order, but with each that only reads sizes right after the last node whose outputs it
 /// reads. Left where it was, it would keep a tensor alive for its shape alone.
-fn schedule<'a>(graph: &'a Graph, block: BlockId, places: &mut [usize]) -> Vec<&'a Node> {
+fn schedule<'a>(graph: &'a Graph, block: BlockId, places: &mut [usize]) -> Vec<&'a GraphNode> {
     let listed = &graph.blocks[block.0].nodes;
     let mut by_place = vec![Vec::new(); listed.len() + 1];
     for (position, &number) in listed.iter().enumerate() {

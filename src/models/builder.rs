@@ -3,7 +3,7 @@
 //! Values are float32 `[tokens, width]`. Builders write plain operators, and the graph's passes fuse them.
 
 use crate::error::{List, Result, ensure, error};
-use crate::graph::operators::{Linear, Norm};
+use crate::graph::operators::{LinearOperator, Norm};
 use crate::graph::{Compilation, Dim, Function, Graph, Id, Info, Inputs, Outputs, Program, Rule};
 use crate::ops::index;
 use crate::tensor::{DType, Tensor};
@@ -89,7 +89,7 @@ impl<'a> Builder<'a> {
         let weight = self.weight(name, &[outputs, self.width(x)])?;
         let inputs = [x, self.graph.constant(weight), self.bias(name, outputs)?];
         self.graph.node_name = format!("{}{name}", self.prefix).into();
-        Ok(self.graph.add(Linear::default(), &inputs))
+        Ok(self.graph.add(LinearOperator::default(), &inputs))
     }
 
     /// A layer norm if it is `centered`, and else an RMS norm. With `name.bias`, if that is stored.

@@ -4,7 +4,7 @@ use super::node::Node;
 use super::operators;
 use super::order::{Names, sorted};
 use crate::error::{Code, Result, ensure, error, fail};
-use crate::formats::onnx::{self, Attribute, Constant, ElementType, Function, Model};
+use crate::formats::onnx::{self, Attribute, Constant, ElementType, FunctionProto, Model};
 use crate::graph::{Graph, Id, Info, widened};
 
 /// The newest version of the default domain whose operators are known.
@@ -113,7 +113,7 @@ impl<'m> Lowering<'m> {
     }
 
     /// Adds the nodes of the model's graph or of a subgraph, whose named `inputs` are given, and gives its outputs.
-    pub fn inline(&mut self, graph: &'m onnx::Graph, inputs: &[(&'m str, Binding)]) -> Result<Vec<Binding>> {
+    pub fn inline(&mut self, graph: &'m onnx::GraphProto, inputs: &[(&'m str, Binding)]) -> Result<Vec<Binding>> {
         self.frame.scopes.push(Names::new());
         for (name, constant) in &graph.initializers {
             let binding = self.constant(constant).unwrap_or_else(|problem| {
@@ -130,7 +130,7 @@ impl<'m> Lowering<'m> {
 
     fn nodes(
         &mut self,
-        nodes: &'m [onnx::Node],
+        nodes: &'m [onnx::NodeProto],
         inputs: &[(&'m str, Binding)],
         outputs: Vec<&str>,
     ) -> Result<Vec<Binding>> {
@@ -143,7 +143,7 @@ impl<'m> Lowering<'m> {
         outputs.into_iter().map(|name| self.look_up(name)).collect()
     }
 
-    fn node(&mut self, source: &'m onnx::Node) -> Result<()> {
+    fn node(&mut self, source: &'m onnx::NodeProto) -> Result<()> {
         self.node_count += 1;
         // One node can have many inputs, and can become many nodes of the graph.
         self.node_count += (source.inputs.len() + source.outputs.len()) / 16;
@@ -155,7 +155,7 @@ impl<'m> Lowering<'m> {
         let inputs = source.inputs.iter().map(|name| self.look_up(name)).collect::<Result<Vec<_>>>()?;
         let unnamed = source.outputs.first().filter(|_| source.name.is_empty());
         self.graph.node_name = unnamed.unwrap_or(&source.name).as_str().into();
-        let is_called = |function: &&Function| {
+        let is_called = |function: &&FunctionProto| {
             (&function.name, &function.domain, &function.overload)
                 == (&source.op_type, &source.domain, &source.overload)
         };
@@ -181,7 +181,7 @@ impl<'m> Lowering<'m> {
     }
 
     /// A node's attributes, those that refer to the call's being replaced by them, or left out if it lacks them.
-    fn attributes(&self, source: &'m onnx::Node) -> Attributes<'m> {
+    fn attributes(&self, source: &'m onnx::NodeProto) -> Attributes<'m> {
         let resolve = |(name, attribute): &'m (String, Attribute)| match attribute {
             Attribute::Reference(outer) => {
                 self.frame.arguments.iter().find(|(own, _)| own == outer).map(|&(_, value)| (name.as_str(), value))
@@ -193,7 +193,7 @@ impl<'m> Lowering<'m> {
 
     fn call(
         &mut self,
-        function: &'m Function,
+        function: &'m FunctionProto,
         mut arguments: Attributes<'m>,
         inputs: &[Binding],
     ) -> Result<Vec<Binding>> {
@@ -216,7 +216,7 @@ impl<'m> Lowering<'m> {
     }
 
     /// Gives the outputs, or none if the node cannot be run.
-    fn operator(&mut self, source: &'m onnx::Node, inputs: Vec<Binding>) -> Result<Vec<Binding>> {
+    fn operator(&mut self, source: &'m onnx::NodeProto, inputs: Vec<Binding>) -> Result<Vec<Binding>> {
         let (domain, op_type) = (&source.domain, &source.op_type);
         let name = if domain.is_empty() { op_type.clone() } else { format!("{domain}.{op_type}") };
         let mut opsets = self.frame.opsets.iter().chain(&self.model.opsets);

@@ -17,7 +17,7 @@ pub struct Node<'a, 'm> {
     pub opset: i64,
     /// What the names of the attributes that are asked for start with.
     pub attribute_prefix: &'static str,
-    source: &'m onnx::Node,
+    source: &'m onnx::NodeProto,
     attributes: Attributes<'m>,
     inputs: Vec<Binding>,
     attribute_was_read: Vec<bool>,
@@ -30,7 +30,7 @@ pub struct Node<'a, 'm> {
 impl<'a, 'm> Node<'a, 'm> {
     pub(super) fn new(
         lowering: &'a mut Lowering<'m>,
-        source: &'m onnx::Node,
+        source: &'m onnx::NodeProto,
         opset: i64,
         attributes: Attributes<'m>,
         inputs: Vec<Binding>,

@@ -1,14 +1,14 @@
 //! ONNX asks for nodes in an order in which they can run, but converters often leave them in another.
 
 use crate::error::{Result, ensure};
-use crate::formats::onnx::{Attribute, Graph, Node};
+use crate::formats::onnx::{Attribute, GraphProto, NodeProto};
 use std::collections::HashMap;
 
 /// Each name, and a position in a list.
 pub type Names<'m> = HashMap<&'m str, usize>;
 
 /// The names that a node reads, its subgraphs' nodes included.
-fn names_read<'m>(node: &'m Node, names: &mut Vec<&'m str>) {
+fn names_read<'m>(node: &'m NodeProto, names: &mut Vec<&'m str>) {
     names.extend(node.inputs.iter().map(String::as_str));
     for (_, attribute) in &node.attributes {
         if let Attribute::Graph(graph) = attribute {
@@ -18,7 +18,7 @@ fn names_read<'m>(node: &'m Node, names: &mut Vec<&'m str>) {
 }
 
 /// The names that a subgraph takes from the graphs around it.
-fn captures(graph: &Graph) -> Vec<&str> {
+fn captures(graph: &GraphProto) -> Vec<&str> {
     let mut names: Vec<&str> = graph.outputs.iter().map(|output| output.name.as_str()).collect();
     graph.nodes.iter().for_each(|node| names_read(node, &mut names));
     let mut own = producers(&graph.nodes);
@@ -29,7 +29,7 @@ fn captures(graph: &Graph) -> Vec<&str> {
     names
 }
 
-fn producers(nodes: &[Node]) -> Names<'_> {
+fn producers(nodes: &[NodeProto]) -> Names<'_> {
     let mut producers = Names::new();
     for (position, node) in nodes.iter().enumerate() {
         for name in node.outputs.iter().filter(|name| !name.is_empty()) {
@@ -47,7 +47,7 @@ enum VisitState {
 }
 
 /// The nodes in the file's order, except that each comes after those whose outputs it reads.
-pub fn sorted(nodes: &[Node]) -> Result<Vec<&Node>> {
+pub fn sorted(nodes: &[NodeProto]) -> Result<Vec<&NodeProto>> {
     let (producers, mut visits) = (producers(nodes), vec![VisitState::Unseen; nodes.len()]);
     let (mut order, mut names) = (Vec::new(), Vec::new());
     let mut stack: Vec<usize> = (0..nodes.len()).rev().collect();

@@ -78,7 +78,7 @@ pub fn deform_conv(
     let pixels = pad(&channels_last, &widths[..2 + 2 * rank], PadMode::Constant, None)?;
     let (offsets, mask) = (offsets.dense_as(DType::F64)?, mask.map(|mask| mask.dense_as(DType::F64)).transpose()?);
     let (offsets, mask) = (offsets.values(), mask.as_ref().map(Tensor::values));
-    let sampler = Sampler { geometry: &geometry, pixels: &pixels, offsets, mask, groups, rank };
+    let sampler = PatchSampler { geometry: &geometry, pixels: &pixels, offsets, mask, groups, rank };
     let (gather, patch_len) = (dispatch!(float, computed, T => gather::<T>), taps * channels);
     let cost = patch_len.saturating_add(taps.saturating_mul(32));
     parallel::rows(patches.bytes_mut(), patch_len.saturating_mul(computed.width()), cost, &|first, patches| {
@@ -95,7 +95,7 @@ pub fn deform_conv(
     reshape_to(&transpose(&result, 2, 3)?, &shape)?.dense_as(dtype)
 }
 
-struct Sampler<'a> {
+struct PatchSampler<'a> {
     geometry: &'a ConvGeometry,
     /// With the channels last, and a border.
     pixels: &'a Tensor,
@@ -114,8 +114,8 @@ fn split(dim: &ConvDim, output: usize, tap: usize, offset: f64) -> (usize, f64) 
 }
 
 /// Adds the taps of the outputs from `first` on to `patches`, which has `[taps, channels]` for each.
-fn gather<T: FloatLane>(sampler: &Sampler, first: usize, patches: &mut [u8]) {
-    let &Sampler { geometry, offsets, mask, groups, rank, .. } = sampler;
+fn gather<T: FloatLane>(sampler: &PatchSampler, first: usize, patches: &mut [u8]) {
+    let &PatchSampler { geometry, offsets, mask, groups, rank, .. } = sampler;
     let (pixels, channels) = (sampler.pixels.values::<T>(), sampler.pixels.shape()[rank + 1]);
     let ([layers, rows, cols], taps, points) = (&geometry.dims, geometry.taps(), geometry.output_plane());
     let (shared, row_pitch) = (channels / groups, (cols.input + 2 * BORDER) * channels);

@@ -2,7 +2,7 @@
 
 use tensorlet::error::{Code, Result};
 use tensorlet::formats::CopyFrom;
-use tensorlet::formats::onnx::{Attribute, Constant, Graph, ModelReader};
+use tensorlet::formats::onnx::{Attribute, Constant, GraphProto, ModelReader};
 use tensorlet::quant::Format;
 use tensorlet::tensor::bytes_in_use;
 
@@ -22,7 +22,7 @@ fn add_constant(constant: &Constant, contents: &mut Contents) -> Result<()> {
     Ok(())
 }
 
-fn add_graph(graph: &Graph, contents: &mut Contents) -> Result<()> {
+fn add_graph(graph: &GraphProto, contents: &mut Contents) -> Result<()> {
     graph.initializers.iter().try_for_each(|(_, constant)| add_constant(constant, contents))?;
     for node in &graph.nodes {
         contents.push(node.op_type.clone().into_bytes());

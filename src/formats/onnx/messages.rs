@@ -2,7 +2,10 @@
 
 use super::tensors::{SparseProto, TensorProto};
 use super::wire::{Field, damaged};
-use super::{Attribute, Constant, Dimension, ElementType, Function, Graph, Model, Node, ValueInfo, ValueType, push};
+use super::{
+    Attribute, Constant, Dimension, ElementType, FunctionProto, GraphProto, Model, NodeProto, ValueInfo, ValueType,
+    push,
+};
 use crate::error::{Result, ensure};
 use crate::tensor::MAX_RANK;
 
@@ -10,9 +13,9 @@ use crate::tensor::MAX_RANK;
 pub enum Message {
     Model(Model),
     Opset(String, i64),
-    Function(Function),
-    Graph(Graph),
-    Node(Node),
+    Function(FunctionProto),
+    Graph(GraphProto),
+    Node(NodeProto),
     Attribute(AttributeProto),
     Tensor(TensorProto),
     Sparse(SparseProto),
@@ -33,10 +36,10 @@ impl Message {
     /// The empty message for field `number`, if that is one.
     pub fn child(&self, number: u32) -> Option<Self> {
         Some(match (self, number) {
-            (Self::Model(_), 7) | (Self::Attribute(_), 6) => Self::Graph(Graph::default()),
+            (Self::Model(_), 7) | (Self::Attribute(_), 6) => Self::Graph(GraphProto::default()),
             (Self::Model(_), 8) | (Self::Function(_), 9) => Self::Opset(String::new(), 0),
-            (Self::Model(_), 25) => Self::Function(Function::default()),
-            (Self::Graph(_), 1) | (Self::Function(_), 7) => Self::Node(Node::default()),
+            (Self::Model(_), 25) => Self::Function(FunctionProto::default()),
+            (Self::Graph(_), 1) | (Self::Function(_), 7) => Self::Node(NodeProto::default()),
             (Self::Node(_), 5) | (Self::Function(_), 11) => Self::Attribute(AttributeProto::default()),
             (Self::Graph(_) | Self::Attribute(_), 5) | (Self::Sparse(_), 1 | 2) => Self::Tensor(TensorProto::default()),
             (Self::Graph(_), 15) | (Self::Attribute(_), 22) => Self::Sparse(SparseProto::default()),
@@ -71,26 +74,26 @@ impl Message {
     pub fn set(&mut self, field: Field) -> Result<()> {
         match (self, field.number) {
             (Self::Opset(domain, _), 1)
-            | (Self::Function(Function { domain, .. }), 10)
-            | (Self::Node(Node { domain, .. }), 7) => {
+            | (Self::Function(FunctionProto { domain, .. }), 10)
+            | (Self::Node(NodeProto { domain, .. }), 7) => {
                 *domain = field.text()?;
                 if domain == "ai.onnx" {
                     domain.clear();
                 }
             }
-            (Self::Function(Function { name: text, .. }), 1)
-            | (Self::Function(Function { overload: text, .. }), 13)
-            | (Self::Node(Node { name: text, .. }), 3)
-            | (Self::Node(Node { op_type: text, .. }), 4)
-            | (Self::Node(Node { overload: text, .. }), 8)
+            (Self::Function(FunctionProto { name: text, .. }), 1)
+            | (Self::Function(FunctionProto { overload: text, .. }), 13)
+            | (Self::Node(NodeProto { name: text, .. }), 3)
+            | (Self::Node(NodeProto { op_type: text, .. }), 4)
+            | (Self::Node(NodeProto { overload: text, .. }), 8)
             | (Self::ValueInfo(ValueInfo { name: text, .. }), 1)
             | (Self::Entry(text, _), 1)
             | (Self::Entry(_, text), 2) => *text = field.text()?,
-            (Self::Function(Function { inputs: names, .. }), 4)
-            | (Self::Function(Function { outputs: names, .. }), 5)
-            | (Self::Function(Function { attribute_names: names, .. }), 6)
-            | (Self::Node(Node { inputs: names, .. }), 1)
-            | (Self::Node(Node { outputs: names, .. }), 2) => push(names, field.text()?)?,
+            (Self::Function(FunctionProto { inputs: names, .. }), 4)
+            | (Self::Function(FunctionProto { outputs: names, .. }), 5)
+            | (Self::Function(FunctionProto { attribute_names: names, .. }), 6)
+            | (Self::Node(NodeProto { inputs: names, .. }), 1)
+            | (Self::Node(NodeProto { outputs: names, .. }), 2) => push(names, field.text()?)?,
             (Self::Opset(_, integer), 2) | (Self::TensorType(integer, _), 1) => *integer = field.integer()?,
             (Self::Attribute(attribute), _) => attribute.set(&field)?,
             (Self::Tensor(tensor), _) => tensor.set(field)?,
@@ -117,14 +120,14 @@ impl Message {
             (Self::Model(model), Self::Graph(graph)) => model.graph = graph,
             (Self::Model(model), Self::Function(function)) => push(&mut model.functions, function)?,
             (
-                Self::Model(Model { opsets, .. }) | Self::Function(Function { opsets, .. }),
+                Self::Model(Model { opsets, .. }) | Self::Function(FunctionProto { opsets, .. }),
                 Self::Opset(domain, version),
             ) => push(opsets, (domain, version))?,
-            (Self::Graph(Graph { nodes, .. }) | Self::Function(Function { nodes, .. }), Self::Node(node)) => {
+            (Self::Graph(GraphProto { nodes, .. }) | Self::Function(FunctionProto { nodes, .. }), Self::Node(node)) => {
                 push(nodes, node)?;
             }
             (
-                Self::Node(Node { attributes, .. }) | Self::Function(Function { defaults: attributes, .. }),
+                Self::Node(NodeProto { attributes, .. }) | Self::Function(FunctionProto { defaults: attributes, .. }),
                 Self::Attribute(attribute),
             ) => push(attributes, attribute.finish()?)?,
             (Self::Graph(graph), Self::Constant(name, constant)) => push(&mut graph.initializers, (name, constant))?,

@@ -12,7 +12,7 @@ mod wire;
 
 pub use element::{ElementType, Narrow};
 pub use external::ExternalReader;
-pub use model::{Attribute, Constant, Dimension, Function, Graph, Model, Node, ValueInfo, ValueType};
+pub use model::{Attribute, Constant, Dimension, FunctionProto, GraphProto, Model, NodeProto, ValueInfo, ValueType};
 pub use reader::ModelReader;
 
 use crate::error::Result;

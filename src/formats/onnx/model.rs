@@ -8,13 +8,13 @@ use crate::tensor::Tensor;
 pub struct Model {
     /// The version of each domain.
     pub opsets: Vec<(String, i64)>,
-    pub graph: Graph,
-    pub functions: Vec<Function>,
+    pub graph: GraphProto,
+    pub functions: Vec<FunctionProto>,
 }
 
 /// An operator that the model defines itself, as a list of nodes.
 #[derive(Clone, Default)]
-pub struct Function {
+pub struct FunctionProto {
     pub domain: String,
     pub name: String,
     pub overload: String,
@@ -23,13 +23,13 @@ pub struct Function {
     /// The attributes that have no default.
     pub attribute_names: Vec<String>,
     pub defaults: Vec<(String, Attribute)>,
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<NodeProto>,
     pub opsets: Vec<(String, i64)>,
 }
 
 #[derive(Clone, Default)]
-pub struct Graph {
-    pub nodes: Vec<Node>,
+pub struct GraphProto {
+    pub nodes: Vec<NodeProto>,
     /// Sparse ones have been made dense.
     pub initializers: Vec<(String, Constant)>,
     pub inputs: Vec<ValueInfo>,
@@ -37,7 +37,7 @@ pub struct Graph {
 }
 
 #[derive(Clone, Default)]
-pub struct Node {
+pub struct NodeProto {
     pub name: String,
     pub domain: String,
     pub op_type: String,
@@ -54,7 +54,7 @@ pub enum Attribute {
     Int(i64),
     String(String),
     Tensor(Constant),
-    Graph(Graph),
+    Graph(GraphProto),
     Type(ValueType),
     Floats(Vec<f32>),
     Ints(Vec<i64>),
@@ -124,12 +124,12 @@ impl Model {
     }
 }
 
-fn visit_graph(graph: &mut Graph, visit: ConstantVisitor) -> Result<()> {
+fn visit_graph(graph: &mut GraphProto, visit: ConstantVisitor) -> Result<()> {
     graph.initializers.iter_mut().try_for_each(|(name, constant)| visit(name, constant))?;
     visit_nodes(&mut graph.nodes, visit)
 }
 
-fn visit_nodes(nodes: &mut [Node], visit: ConstantVisitor) -> Result<()> {
+fn visit_nodes(nodes: &mut [NodeProto], visit: ConstantVisitor) -> Result<()> {
     nodes.iter_mut().try_for_each(|node| {
         let name = node.outputs.first().filter(|_| node.op_type == "Constant");
         visit_attributes(name.map_or("", String::as_str), &mut node.attributes, visit)

@@ -1,6 +1,6 @@
 //! The `quantize` option: packs the float matrices that a graph uses only as the weights of products and embeddings.
 
-use super::{Attribute, ElementType, Graph, Node, push};
+use super::{Attribute, ElementType, GraphProto, NodeProto, push};
 use crate::error::Result;
 use crate::formats::data::in_tensor;
 use crate::quant::{self, Format, ScaleDtype, Scheme};
@@ -30,7 +30,7 @@ pub struct Quantizer {
 }
 
 impl Quantizer {
-    pub fn new(format: &'static Format, graph: &Graph) -> Result<Self> {
+    pub fn new(format: &'static Format, graph: &GraphProto) -> Result<Self> {
         let mut quantizer = Self { format, uses: Vec::new() };
         // The first pass finds how the output of a Transpose is used, and the second, from that, how its input is.
         for _ in 0..2 {
@@ -41,7 +41,7 @@ impl Quantizer {
         Ok(quantizer)
     }
 
-    fn list_uses(&self, graph: &Graph, uses: &mut Vec<(String, Use)>) -> Result<()> {
+    fn list_uses(&self, graph: &GraphProto, uses: &mut Vec<(String, Use)>) -> Result<()> {
         for output in &graph.outputs {
             push(uses, (output.name.clone(), Use::Other))?;
         }
@@ -58,7 +58,7 @@ impl Quantizer {
         Ok(())
     }
 
-    fn use_by(&self, node: &Node, position: usize) -> Use {
+    fn use_by(&self, node: &NodeProto, position: usize) -> Use {
         let is_set =
             |key: &str| node.attributes.iter().any(|(name, value)| name == key && !matches!(value, Attribute::Int(0)));
         match (node.op_type.as_str(), position) {

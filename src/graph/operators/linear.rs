@@ -61,13 +61,13 @@ impl Operator for IntegerMatMul {
 
 /// `[x, weight, bias?, residual?]`: `activation(x . weight^T + bias + residual)` in float32. The residual may broadcast.
 #[derive(Clone, Default)]
-pub struct Linear {
+pub struct LinearOperator {
     pub activation: Option<Activation>,
     /// Holds the weight and the bias once they are packed.
     layer: Option<nn::Linear>,
 }
 
-impl Linear {
+impl LinearOperator {
     pub fn with(activation: Option<Activation>) -> Self {
         Self { activation, layer: None }
     }
@@ -137,7 +137,7 @@ pub(super) fn finish(result: &Tensor, residual: &Tensor, activation: Option<Acti
     Ok(sum)
 }
 
-impl Operator for Linear {
+impl Operator for LinearOperator {
     fn name(&self) -> &str {
         "Linear"
     }
@@ -164,7 +164,7 @@ impl Operator for Linear {
 }
 
 /// `[x, weight, bias?, weight, bias?, ...]`: several layers on one input, with an output for each.
-pub struct Linears(pub Vec<Linear>);
+pub struct Linears(pub Vec<LinearOperator>);
 
 impl Operator for Linears {
     fn name(&self) -> &str {

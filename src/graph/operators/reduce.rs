@@ -21,7 +21,7 @@ pub enum ReduceKind {
 
 /// `[x, axes?]`.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Reduce {
+pub struct ReduceOperator {
     pub reduction: ReduceKind,
     pub keeps_dims: bool,
     /// Whether no axes mean all of them, or none.
@@ -59,7 +59,7 @@ impl ReduceKind {
     }
 }
 
-impl Operator for Reduce {
+impl Operator for ReduceOperator {
     fn name(&self) -> &str {
         match self.reduction {
             ReduceKind::Sum => "ReduceSum",

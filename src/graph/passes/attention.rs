@@ -6,7 +6,9 @@
 use super::pattern::{activation_of, either_order, number_beside, operands};
 use crate::error::Result;
 use crate::graph::ir::Action;
-use crate::graph::operators::{Attention, AttentionLink, Binary, MatMul, Reshape, Softmax, Transpose, Unary, Where};
+use crate::graph::operators::{
+    AttentionLink, AttentionOperator, Binary, MatMul, Reshape, Softmax, Transpose, Unary, Where,
+};
 use crate::graph::{Dim, Graph, Id};
 use crate::nn::Activation;
 use std::rc::Rc;
@@ -38,7 +40,7 @@ struct MatchedChain {
 type ChainStep = (Id, Option<(AttentionLink, Id)>);
 
 /// The operator, its inputs, and the weights if other nodes read them too.
-fn find(graph: &Graph, value: Id) -> Option<(Attention, Vec<Id>, Option<Id>)> {
+fn find(graph: &Graph, value: Id) -> Option<(AttentionOperator, Vec<Id>, Option<Id>)> {
     let (MatMul, [weights, values, ..]) = graph.producer(value)?;
     let (weights, shared) = weights_chain(graph, weights)?;
     let mut scores = scores_chain(graph, weights.source, 0)?;
@@ -55,7 +57,7 @@ fn find(graph: &Graph, value: Id) -> Option<(Attention, Vec<Id>, Option<Id>)> {
         chain.split(&mut inputs)
     });
     let infos = [value].iter().chain(&shared).map(|&output| graph.info(output).outline()).collect();
-    let attention = Attention { operands, scores: scores.split(&mut inputs), infos };
+    let attention = AttentionOperator { operands, scores: scores.split(&mut inputs), infos };
     shared.is_none_or(|weights| !inputs.contains(&weights)).then_some((attention, inputs, shared))
 }
 

@@ -5,7 +5,7 @@
 
 use crate::error::Result;
 use crate::graph::ir::{Action, BlockId};
-use crate::graph::operators::{Append, Attention, Cast, Concat, Hold, Unary};
+use crate::graph::operators::{Append, AttentionOperator, Cast, Concat, Hold, Unary};
 use crate::graph::{Graph, Id};
 
 pub fn keep(graph: &mut Graph) -> Result<()> {
@@ -34,7 +34,7 @@ fn attended(graph: &Graph) -> Vec<bool> {
     let mut attended = vec![false; graph.values.len()];
     for node in &graph.nodes {
         if let Action::Apply(operator) = &node.action
-            && let Some(attention) = operator.downcast::<Attention>()
+            && let Some(attention) = operator.downcast::<AttentionOperator>()
         {
             for &index in &attention.places()[1..] {
                 let mut next = Some(node.inputs[index]);

@@ -2,7 +2,7 @@
 
 use super::pattern::either_order;
 use crate::error::Result;
-use crate::graph::operators::{Activate, Binary, Convolution, Linear};
+use crate::graph::operators::{Activate, Binary, Convolution, LinearOperator};
 use crate::graph::{Graph, Id, Operator};
 use crate::nn::Activation;
 use crate::tensor::DType;
@@ -22,8 +22,8 @@ pub fn fuse(graph: &mut Graph) -> Result<()> {
 
 /// The layer that gives `value` with another activation, if it has none yet.
 fn layer(graph: &Graph, value: Id, activation: Option<Activation>) -> Option<FusedLayer> {
-    if let Some((Linear { activation: None, .. }, [x, weight, bias, residual, ..])) = graph.fusable(value) {
-        return Some((Rc::new(Linear::with(activation)), [x, weight, bias, residual]));
+    if let Some((LinearOperator { activation: None, .. }, [x, weight, bias, residual, ..])) = graph.fusable(value) {
+        return Some((Rc::new(LinearOperator::with(activation)), [x, weight, bias, residual]));
     }
     let (convolution, [x, weight, bias, residual, ..]) = graph.fusable::<Convolution>(value)?;
     let suits = convolution.activation.is_none() && graph.info(value).dtype == Some(DType::F32);

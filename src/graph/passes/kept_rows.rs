@@ -4,7 +4,7 @@
 use super::simplify::simplify;
 use crate::error::Result;
 use crate::graph::ir::Action;
-use crate::graph::operators::{Activate, Binary, Gather, Linear, Norm, Unary};
+use crate::graph::operators::{Activate, Binary, Gather, LinearOperator, Norm, Unary};
 use crate::graph::{Graph, Id};
 
 /// More than the operators between a transformer's last attention and its end.
@@ -32,7 +32,7 @@ fn moved(graph: &mut Graph, value: Id) -> Option<Id> {
     let Action::Apply(operator) = node.action.clone() else {
         return None;
     };
-    let is_linear = operator.downcast::<Linear>().is_some();
+    let is_linear = operator.downcast::<LinearOperator>().is_some();
     let is_by_row = is_linear
         || operator.downcast::<Norm>().is_some_and(|norm| norm.axis == -1)
         || operator.downcast::<Binary>().is_some()

@@ -2,7 +2,7 @@
 
 use super::pattern::{Pattern, X, either_order, is_unary, operands};
 use crate::error::Result;
-use crate::graph::operators::{Binary, Norm, Reduce, ReduceKind, Unary};
+use crate::graph::operators::{Binary, Norm, ReduceKind, ReduceOperator, Unary};
 use crate::graph::{Graph, Id};
 
 const EPS: Pattern = Pattern::Scalar(1);
@@ -13,8 +13,8 @@ fn sqrt(x: Pattern) -> Pattern {
 
 /// Over the last dim, which is kept.
 fn mean(x: Pattern) -> Pattern {
-    let test = |graph: &Graph, value: Id| match graph.producer::<Reduce>(value) {
-        Some((Reduce { reduction: ReduceKind::Mean, keeps_dims: true, .. }, [x, axes, ..])) => {
+    let test = |graph: &Graph, value: Id| match graph.producer::<ReduceOperator>(value) {
+        Some((ReduceOperator { reduction: ReduceKind::Mean, keeps_dims: true, .. }, [x, axes, ..])) => {
             let last = graph.info(x).rank().map(|rank| rank as i64 - 1);
             matches!(graph.info(axes).fixed_ints().as_deref(), Some(&[axis]) if axis == -1 || Some(axis) == last)
         }

@@ -2,8 +2,10 @@
 //! layers with their weights packed.
 
 use crate::error::Result;
-use crate::graph::ir::{Action, Node};
-use crate::graph::operators::{Chained, Linear, Linears, MAX_RESULTS, Norm, RowLayer, RowOperand, RowResult, RowWise};
+use crate::graph::ir::{Action, GraphNode};
+use crate::graph::operators::{
+    Chained, LinearOperator, Linears, MAX_RESULTS, Norm, RowLayer, RowOperand, RowResult, RowWise,
+};
 use crate::graph::{Dim, Graph, Id};
 use crate::ops::elementwise::chain::Link;
 use crate::ops::matmul;
@@ -14,7 +16,7 @@ pub fn fuse(graph: &mut Graph) -> Result<()> {
     for block in 0..graph.blocks.len() {
         let mut group = Group::default();
         for node in graph.blocks[block].nodes.clone() {
-            let Node { action, outputs, .. } = &graph.nodes[node];
+            let GraphNode { action, outputs, .. } = &graph.nodes[node];
             if matches!(action, Action::Removed) {
                 continue;
             }
@@ -49,13 +51,13 @@ fn rows(graph: &Graph, value: Id) -> Option<&[Dim]> {
 }
 
 /// What a node does to each row, and its operands, if their shapes are known to fit without broadcasting.
-fn as_layer(graph: &Graph, node: &Node) -> Option<(RowLayer, [Id; 2])> {
+fn as_layer(graph: &Graph, node: &GraphNode) -> Option<(RowLayer, [Id; 2])> {
     let Action::Apply(operator) = &node.action else {
         return None;
     };
     let input = |index: usize| node.inputs.get(index).copied().unwrap_or(Id::ABSENT);
     let (x, len) = (input(0), width(graph, input(0))?);
-    let (layer, other) = if let Some(linear) = operator.downcast::<Linear>() {
+    let (layer, other) = if let Some(linear) = operator.downcast::<LinearOperator>() {
         (linears(std::slice::from_ref(linear), len)?, input(3))
     } else if let Some(Linears(several)) = operator.downcast() {
         (linears(several, len)?, Id::ABSENT)
@@ -82,7 +84,7 @@ fn as_layer(graph: &Graph, node: &Node) -> Option<(RowLayer, [Id; 2])> {
 }
 
 /// A weight that is not packed would be gathered anew for each few rows.
-fn linears(operators: &[Linear], inputs: usize) -> Option<RowLayer> {
+fn linears(operators: &[LinearOperator], inputs: usize) -> Option<RowLayer> {
     let mut linears = Vec::new();
     for linear in operators {
         let layer = linear.prepared().filter(|layer| layer.inputs() == inputs && matmul::is_packed(layer.weight()))?;

@@ -2,7 +2,7 @@
 //! packed weights once, and the threads meet once.
 
 use crate::error::Result;
-use crate::graph::operators::{Linear, Linears};
+use crate::graph::operators::{LinearOperator, Linears};
 use crate::graph::{Graph, Id};
 use std::rc::Rc;
 
@@ -28,7 +28,7 @@ pub fn fuse(graph: &mut Graph) -> Result<()> {
 
 /// The input of a layer that needs nothing else from the run.
 fn shareable_input(graph: &Graph, value: Id) -> Option<Id> {
-    let (_, [x, weight, bias, residual, ..]) = graph.producer::<Linear>(value)?;
+    let (_, [x, weight, bias, residual, ..]) = graph.producer::<LinearOperator>(value)?;
     let is_constant = |input: Id| graph.values[input.0].constant.is_some();
     (residual == Id::ABSENT && is_constant(weight) && is_constant(bias)).then_some(x)
 }
@@ -36,7 +36,7 @@ fn shareable_input(graph: &Graph, value: Id) -> Option<Id> {
 /// Gives the value for the first of the group, and replaces the others.
 fn fused(graph: &mut Graph, x: Id, group: &[Id]) -> Id {
     let (mut layers, mut inputs) = (Vec::new(), vec![x]);
-    for (layer, [_, weight, bias, ..]) in group.iter().filter_map(|&value| graph.producer::<Linear>(value)) {
+    for (layer, [_, weight, bias, ..]) in group.iter().filter_map(|&value| graph.producer::<LinearOperator>(value)) {
         layers.push(layer.clone());
         inputs.extend([weight, bias]);
     }

@@ -1,6 +1,6 @@
 //! A sequence of tokens, with the keys and values that a decoder has made of them.
 
-use super::{Decoder, Settings};
+use super::{DecoderModel, Settings};
 use crate::error::{Result, ensure};
 use crate::graph::{Run, Step, Value};
 use crate::nn::KvCache;
@@ -12,7 +12,7 @@ use std::rc::Rc;
 const MOST_COPIED_BYTES: usize = 32 << 20;
 
 pub struct Context {
-    decoder: Rc<Decoder>,
+    decoder: Rc<DecoderModel>,
     tokens: Vec<u32>,
     /// Each layer's keys and values, `[heads, tokens, size]`, of at least the first `cached` tokens.
     caches: Vec<Tensor>,
@@ -22,7 +22,7 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(decoder: Rc<Decoder>) -> Result<Self> {
+    pub fn new(decoder: Rc<DecoderModel>) -> Result<Self> {
         let Settings { key_heads, head_size, ref slides, .. } = decoder.settings;
         let caches = vec![Tensor::uninit(DType::F32, &[key_heads, 0, head_size])?; 2 * slides.len()];
         Ok(Self { decoder, tokens: Vec::new(), caches, cached: 0, chunk: None })

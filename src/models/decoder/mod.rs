@@ -1,6 +1,6 @@
 //! Language models of the Llama kind: Llama, Mistral, Qwen2, Qwen3 and Gemma 3.
 //!
-//! Either kind of file gives [`Settings`], from which a [`Decoder`] is built once. Any number of [`Context`]s run it.
+//! Either kind of file gives [`Settings`], from which a [`DecoderModel`] is built once. Any number of [`Context`]s run it.
 
 mod attention;
 mod context;
@@ -11,5 +11,5 @@ mod rope;
 mod settings;
 
 pub use context::Context;
-pub use network::Decoder;
+pub use network::DecoderModel;
 pub use settings::Settings;

@@ -18,14 +18,14 @@ type Name = [&'static str; 2];
 const TABLE: Name = ["model.embed_tokens", "token_embd"];
 const HEAD: Name = ["lm_head", "output"];
 
-pub struct Decoder {
+pub struct DecoderModel {
     pub settings: Settings,
     /// Takes some tokens, their positions, whether logits are wanted, and each layer's cached keys and values. Gives
     /// the caches, and then the logits after the last token.
     pub(super) program: Rc<Program>,
 }
 
-impl Decoder {
+impl DecoderModel {
     pub fn new(settings: Settings, find: Find) -> Result<Self> {
         let mut network = Network { builder: Builder::new(find), settings: &settings };
         let outputs = network.build()?;

@@ -16,7 +16,7 @@ use std::rc::Rc;
 
 pub const OPERATORS: OperatorTable = &[("If", branch), ("Loop", repeat), ("Scan", scan)];
 
-pub fn subgraph<'m>(node: &mut Node<'_, 'm>, name: &str) -> Result<&'m onnx::Graph> {
+pub fn subgraph<'m>(node: &mut Node<'_, 'm>, name: &str) -> Result<&'m onnx::GraphProto> {
     required(
         name,
         node.typed(name, "a graph", |value| if let Attribute::Graph(graph) = value { Some(graph) } else { None })?,
@@ -24,7 +24,7 @@ pub fn subgraph<'m>(node: &mut Node<'_, 'm>, name: &str) -> Result<&'m onnx::Gra
 }
 
 /// Adds the nodes of a subgraph to the open block, and gives its outputs.
-pub fn inline<'m>(node: &mut Node<'_, 'm>, graph: &'m onnx::Graph, inputs: &[Binding]) -> Result<Vec<Binding>> {
+pub fn inline<'m>(node: &mut Node<'_, 'm>, graph: &'m onnx::GraphProto, inputs: &[Binding]) -> Result<Vec<Binding>> {
     let (taken, given) = (graph.inputs.len(), inputs.len());
     ensure!(taken == given, Format, "a subgraph takes {taken} inputs, but is given {given}");
     let named: Vec<_> = graph.inputs.iter().map(|input| input.name.as_str()).zip(inputs.iter().copied()).collect();
@@ -160,7 +160,7 @@ fn stacked(node: &mut Node, sequence: Id, declared: &ValueType, axis: isize, rev
 }
 
 /// The body's inputs, with the types that it declares for them.
-pub fn declared(graph: &onnx::Graph, values: &[Id]) -> Vec<Binding> {
+pub fn declared(graph: &onnx::GraphProto, values: &[Id]) -> Vec<Binding> {
     let element = |index: usize| graph.inputs.get(index)?.value_type.element();
     values.iter().enumerate().map(|(index, &id)| Binding { id, element: element(index) }).collect()
 }
@@ -212,7 +212,7 @@ fn common_length(node: &mut Node, inputs: &[Id], axes: Vec<isize>) -> Id {
 
 /// How a scan walks its inputs and lays out its outputs: an axis for each, and whether it runs backwards.
 struct ScanLayout<'m> {
-    graph: &'m onnx::Graph,
+    graph: &'m onnx::GraphProto,
     inputs: Vec<(isize, bool)>,
     outputs: Vec<(isize, bool)>,
 }

@@ -38,15 +38,15 @@ pub const OPERATORS: OperatorTable = &[
     ("Tan", |node| of_floats(node, ops::tan)),
 ];
 
-type OfOne = fn(&Tensor) -> Result<Tensor>;
+type UnaryFn = fn(&Tensor) -> Result<Tensor>;
 
 #[inline(never)]
-pub fn of_floats(node: &mut Node, function: OfOne) -> Result<Vec<Id>> {
+pub fn of_floats(node: &mut Node, function: UnaryFn) -> Result<Vec<Id>> {
     node.function(1, Rule::Same, move |inputs| Ok(function(inputs.floats(0)?)?.into()))
 }
 
 #[inline(never)]
-fn of_any(node: &mut Node, function: OfOne) -> Result<Vec<Id>> {
+fn of_any(node: &mut Node, function: UnaryFn) -> Result<Vec<Id>> {
     node.function(1, Rule::Same, move |inputs| Ok(function(inputs.tensor(0)?)?.into()))
 }
 

@@ -85,10 +85,10 @@ fn bernoulli(node: &mut Node) -> Result<Vec<Id>> {
     let (x, seed, dtype) =
         (node.input(0)?, float_seed(node)?, output_dtype(node, node.element(0))?.map(DType::compute));
     let draw = move |inputs: &Inputs, seed: u64| {
-        let chances = inputs.floats(0)?;
-        let drawn = random::uniform(chances.shape(), chances.dtype(), seed)?;
-        Ok(ops::compare(&drawn, &chances.clone().into(), Comparison::Lt)?
-            .cast(dtype.unwrap_or(chances.dtype()))?
+        let probabilities = inputs.floats(0)?;
+        let drawn = random::uniform(probabilities.shape(), probabilities.dtype(), seed)?;
+        Ok(ops::compare(&drawn, &probabilities.clone().into(), Comparison::Lt)?
+            .cast(dtype.unwrap_or(probabilities.dtype()))?
             .into())
     };
     drawing(node, &[x], seed, vec![Info::new(dtype, node.input_info(0).shape)], Box::new(draw))

@@ -4,7 +4,7 @@ use super::movement::reshaped;
 use super::{Node, OperatorTable};
 use crate::error::Result;
 use crate::graph::Id;
-use crate::graph::operators::{Binary, Concat, Reduce, ReduceKind, Reshape, ShapeOf, Softmax, Unary};
+use crate::graph::operators::{Binary, Concat, ReduceKind, ReduceOperator, Reshape, ShapeOf, Softmax, Unary};
 
 pub const OPERATORS: OperatorTable = &[
     ("LogSoftmax", |node| softmax(node, true)),
@@ -26,7 +26,7 @@ fn reduce(node: &mut Node, reduction: ReduceKind, terms: fn(&mut Node, Id) -> Id
     let (keeps_dims, defaults_to_all) = (node.flag("keepdims", true)?, !node.flag("noop_with_empty_axes", false)?);
     let (x, since) = (node.input(0)?, if node.op_type() == "ReduceSum" { 13 } else { 18 });
     let inputs = [terms(node, x), node.moved_ints("axes", since, 1)?];
-    node.emit(Reduce { reduction, keeps_dims, defaults_to_all }, &inputs)
+    node.emit(ReduceOperator { reduction, keeps_dims, defaults_to_all }, &inputs)
 }
 
 fn log_sum(node: &mut Node) -> Result<Vec<Id>> {
@@ -48,8 +48,8 @@ pub fn along_axis(node: &mut Node, x: Id, apply: &dyn Fn(&mut Node, Id, isize) -
     let (leading, trailing) =
         (node.add(ShapeOf { start: 0, end: axis as i64 }, &[x]), ShapeOf { start: axis as i64, ..ShapeOf::ALL });
     let trailing = node.add(trailing, &[x]);
-    let merged =
-        node.add(Reduce { reduction: ReduceKind::Product, keeps_dims: true, defaults_to_all: true }, &[trailing]);
+    let merged = node
+        .add(ReduceOperator { reduction: ReduceKind::Product, keeps_dims: true, defaults_to_all: true }, &[trailing]);
     let merged = reshaped(node, merged, &[1])?;
     let flat_shape = node.add(Concat { axis: 0 }, &[leading, merged]);
     let flat = node.add(Reshape { copies_zeros: false }, &[x, flat_shape]);

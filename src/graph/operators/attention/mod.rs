@@ -36,7 +36,7 @@ pub enum AttentionLink {
 }
 
 /// The inputs are each operand followed by the inputs of its chain, and then the inputs of the scores' chain.
-pub struct Attention {
+pub struct AttentionOperator {
     /// Of the query, the transposed key and the value.
     pub operands: [Vec<AttentionLink>; 3],
     pub scores: Vec<AttentionLink>,
@@ -53,7 +53,7 @@ struct AttentionChain<'a> {
     first: usize,
 }
 
-impl Attention {
+impl AttentionOperator {
     /// Where the query, key and value are among the inputs.
     pub fn places(&self) -> [usize; 3] {
         let [query, key, _] = self.operands.each_ref().map(|links| 1 + links.len());
@@ -96,7 +96,7 @@ fn first(operator: &dyn Operator, x: &Tensor, other: &Value) -> Result<Tensor> {
     Inputs { values: &mut outputs.0, output_count: 1 }.tensor(0).cloned()
 }
 
-impl Operator for Attention {
+impl Operator for AttentionOperator {
     fn name(&self) -> &str {
         "Attention"
     }
