@@ -4,7 +4,7 @@ import { InferenceSession, Tensor } from "../../pkg/onnx/index.js";
 import { operatorNames } from "../../scripts/docs/onnx-operators.mjs";
 import { TensorError } from "./library.mjs";
 import { constant, model, node } from "./onnx.mjs";
-import { EXAMPLES, MATRIX, operand } from "./onnx-examples.mjs";
+import { EXAMPLES, MATRIX, ON_SEQUENCES, operand } from "./onnx-examples.mjs";
 
 const INTEGERS = [0, -1, 2 ** 31 - 1, 2n ** 63n - 1n, -(2n ** 63n)];
 const EXTREMES = { float32: [0, Number.NaN, -1, 3e38], int64: INTEGERS, int32: [-7] };
@@ -28,9 +28,13 @@ const byName = (operands, convert) =>
 
 function create(name, [operands, attributes, opset = 29], parts) {
   const inputs = operands.map((own, place) => (own ? `x${place}` : ""));
-  return InferenceSession.create(
-    model({ opset, nodes: [node(name, inputs, ["y"], attributes)], outputs: ["y"], ...parts }),
-  );
+  const nodes = [];
+  if (ON_SEQUENCES.includes(name) && inputs[0]) {
+    nodes.push(node("SequenceConstruct", ["x0", "x0"], ["sequence"]));
+    inputs[0] = "sequence";
+  }
+  nodes.push(node(name, inputs, ["y"], attributes));
+  return InferenceSession.create(model({ opset, domains: { "ai.onnx.preview": 1 }, nodes, outputs: ["y"], ...parts }));
 }
 
 async function runOnConstants(name, example) {
@@ -39,7 +43,7 @@ async function runOnConstants(name, example) {
   await session.run({}).finally(() => session.release());
 }
 
-/** Its own example, which must run, or else as many matrices as it takes. */
+/** Its own example, or else one or two matrices. It must run, or every wrong operand would get the same early error. */
 async function exampleOf(name) {
   if (EXAMPLES.has(name)) return runOnConstants(name, EXAMPLES.get(name)).then(() => EXAMPLES.get(name));
   for (const operands of [[MATRIX, MATRIX], [MATRIX]]) {
@@ -51,7 +55,7 @@ async function exampleOf(name) {
     )
       return [operands];
   }
-  return [[MATRIX, MATRIX, MATRIX]];
+  assert.fail(`${name} needs an example in tests/support/onnx-examples.mjs`);
 }
 
 const mustBeClear = (name, given) => (error) => {
