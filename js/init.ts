@@ -15,7 +15,7 @@ export interface InitOptions {
   wasm?: WasmSource;
   /** How many threads compute, the caller's included; "auto" is one for each core, up to 8. Default 1. */
   threads?: number | "auto";
-  /** False keeps to SIMD128, whose results are the same in every engine. By default, used where the engine has it. */
+  /** Whether to use the faster instructions of newer engines. Without them, results are the same everywhere. Default true. */
   relaxedSimd?: boolean;
 }
 

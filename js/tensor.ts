@@ -47,7 +47,7 @@ export interface Tensor extends Operators {
   /** `dispose`, for `using` declarations. */
   [Symbol.dispose](): void;
   /**
-   * A row-major copy as the dtype's TypedArray: bool as `Uint8Array`, half and quantized dtypes as `Float32Array`.
+   * A flat copy, row after row, as the dtype's TypedArray: bool as `Uint8Array`, half and quantized dtypes as `Float32Array`.
    * `T` only tells TypeScript which one that is.
    */
   data<T extends TypedArray = TypedArray>(): T;

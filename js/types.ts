@@ -1,11 +1,12 @@
 // The TypeScript names of the argument and result types in src/bindings.
 import type { Tensor } from "./tensor.js";
 
-type IntWidth = 8 | 16 | 32 | 64;
-type ShortDType = `${"i" | "u"}${IntWidth}` | "f16" | "bf16" | "f32" | "f64";
+/** The short name of a dtype, such as "u8" for "uint8". */
+export type ShortDType = `${"i" | "u"}${8 | 16 | 32 | 64}` | "f16" | "bf16" | "f32" | "f64";
 
 /** The long name of a dtype that is not quantized. */
-export type PlainDType = "bool" | `${"int" | "uint"}${IntWidth}` | "float16" | "bfloat16" | "float32" | "float64";
+export type PlainDType =
+  "bool" | `${"int" | "uint"}${8 | 16 | 32 | 64}` | "float16" | "bfloat16" | "float32" | "float64";
 
 /** A dtype that is not quantized, by its long or short name. */
 export type DType = PlainDType | ShortDType | Uppercase<PlainDType | ShortDType>;
@@ -23,7 +24,7 @@ export type TensorDType = PlainDType | QuantizedDType;
 /** Any dtype. */
 export type DTypeName = DType | QuantizedDType;
 
-/** A weak value, like a Python scalar. A whole number counts as an integer. */
+/** A single value. Beside a tensor, it takes the tensor's dtype where it can; a whole number counts as an integer. */
 export type Scalar = number | bigint | boolean;
 
 export type Operand = Tensor | Scalar;
@@ -34,8 +35,10 @@ export type Ints = number | readonly number[];
 /** The size of each dim. */
 export type Sizes = number | readonly number[];
 
+/** One size for all pieces, or one for each. */
 export type SplitSizes = number | readonly number[];
 
+/** The same seed gives the same random values. */
 export type Seed = number | bigint;
 
 export type TypedArray =
@@ -54,6 +57,7 @@ export type TypedArray =
 /** A TypedArray, including the `Float16Array` that older TypeScript libraries do not declare. */
 export type AnyTypedArray = ArrayBufferView & ArrayLike<number | bigint>;
 
+/** A value, or arrays of them to any depth. */
 export type Nested<T> = T | Nested<T>[];
 
 export type NestedValues = Scalar | AnyTypedArray | readonly NestedValues[];
@@ -69,7 +73,7 @@ export interface TensorObject {
 export interface TensorJSON {
   dtype: PlainDType;
   shape: number[];
-  /** Row-major. NaN, the infinities, -0 and integers from 2^53 on are strings. */
+  /** Row after row. NaN, the infinities, -0 and integers from 2^53 on are strings. */
   data: (number | string | boolean)[];
 }
 
@@ -84,6 +88,7 @@ export type Data =
 /** Positions: a tensor, a TypedArray or an array of whole numbers. */
 export type Indices = Tensor | NestedValues;
 
+/** What `memory` gives. */
 export interface MemoryUsage {
   /** Live tensors. */
   tensors: number;

@@ -1,5 +1,5 @@
 export { type LoadOptions, loadWeights } from "./load.js";
 export { saveNpy, saveSafetensors } from "./save.js";
 export type { Source } from "./source.js";
-export type { Progress } from "./transfer.js";
+export type { Progress, TransferOptions } from "./transfer.js";
 export type { Conversion, Convert, Metadata, MetadataValue, StoredTensor, Weights } from "./weights.js";

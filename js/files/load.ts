@@ -8,6 +8,7 @@ import { Transfer, type TransferOptions } from "./transfer.js";
 import type { Convert, Weights } from "./weights.js";
 import { withFiles } from "./with-files.js";
 
+/** The options of `loadWeights`. */
 export interface LoadOptions extends TransferOptions {
   /** Chooses, for each tensor, whether to skip it, or to cast or quantize it as it arrives. */
   convert?: Convert | undefined;

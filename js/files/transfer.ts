@@ -9,6 +9,7 @@ export interface Progress {
   total: number | undefined;
 }
 
+/** The options of every function that reads files. */
 export interface TransferOptions {
   /** Called as bytes arrive. */
   onProgress?: ((progress: Progress) => void) | undefined;

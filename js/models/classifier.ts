@@ -4,7 +4,7 @@ import { DISPOSE, type Tensor } from "../tensor.js";
 import { readBert } from "./bert-files.js";
 import type { Config } from "./config.js";
 import { type Model, withModelFiles } from "./files.js";
-import { calling, LOAD_OPTIONS, type LoadOptions, takeTurn } from "./network.js";
+import { calling, LOAD_OPTIONS, type ModelOptions, takeTurn } from "./network.js";
 import {
   BATCH_OPTIONS,
   type BatchOptions,
@@ -16,7 +16,7 @@ import {
   textsOf,
 } from "./text-network.js";
 
-export interface ClassifierOptions extends LoadOptions {
+export interface ClassifierOptions extends ModelOptions {
   /** What becomes of a text past `maxTokens`. Default: "error". */
   long?: Long | undefined;
 }

@@ -5,7 +5,7 @@ import { scope } from "../scope.js";
 import { DISPOSE, type Tensor } from "../tensor.js";
 import { readBert } from "./bert-files.js";
 import { type Model, withModelFiles } from "./files.js";
-import { calling, LOAD_OPTIONS, type LoadOptions } from "./network.js";
+import { calling, LOAD_OPTIONS, type ModelOptions } from "./network.js";
 import {
   BATCH_OPTIONS,
   type BatchOptions,
@@ -18,7 +18,7 @@ import {
   textsOf,
 } from "./text-network.js";
 
-export interface EmbedderOptions extends LoadOptions {
+export interface EmbedderOptions extends ModelOptions {
   /** What becomes of a text past `maxTokens`. Default: "error". */
   long?: Long | undefined;
 }
@@ -76,7 +76,7 @@ export class Embedder {
     return this.#network.description.maxTokens;
   }
 
-  /** Gives `[texts, size]`, pooled and normalized as the model's files say. Overlapping calls queue. */
+  /** Gives `[texts, size]`, a vector for each text, made as the model's files say. Overlapping calls queue. */
   async embed(texts: string | readonly string[], options?: EmbedOptions): Promise<Tensor> {
     const list = textsOf("embed", texts);
     const given = readOptions("embed", options, [...BATCH_OPTIONS, ...PROMPT_OPTIONS]);
@@ -118,7 +118,7 @@ export class Embedder {
     return network.split(op, text, this.#prompt(op, given), room, overlap, turn);
   }
 
-  /** The last hidden state of one text's tokens, `[ids, size]`. */
+  /** A vector for each of one text's tokens (the last hidden state), `[ids, size]`. */
   forward(ids: readonly number[]): Tensor {
     return this.#network.forward(ids);
   }

@@ -16,7 +16,8 @@ import { compileTextWasm } from "./text-wasm.js";
 /** A Hugging Face id, a folder (URL, path or picked files) laid out like one, or a source that holds a GGUF file. */
 export type Model = Source | PickedFolder;
 
-export interface ModelOptions extends TransferOptions {
+/** The options of every loader of a model's files. */
+export interface DownloadOptions extends TransferOptions {
   /** Whether downloads are kept, and used again. Default: true. */
   cache?: boolean | undefined;
   /** A branch, tag or commit of a Hugging Face model. Default: "main". */
@@ -87,7 +88,7 @@ async function folderOf(model: unknown, revision: string | undefined, transfer: 
 export async function withModelFiles<T extends { dispose(): void }>(
   op: string,
   model: Model,
-  options: ModelOptions,
+  options: DownloadOptions,
   load: (files: ModelFiles) => Promise<T>,
 ): Promise<T> {
   const { cache = true, revision } = options;

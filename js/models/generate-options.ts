@@ -19,7 +19,7 @@ export interface GenerateOptions extends ChatOptions {
   minP?: number | undefined;
   /** Above 1, makes the tokens of the prompt and the reply less likely to come again. */
   repetitionPenalty?: number | undefined;
-  /** Amounts to add to the logits of some tokens, by id. `-Infinity` bans a token. */
+  /** Amounts to add to the scores (logits) of some tokens, by id. `-Infinity` bans a token. */
   logitBias?: Record<number, number> | undefined;
   /** Fills the reply's `logprobs`. A number, up to 100, asks for that many of the likeliest tokens at each step too. */
   logprobs?: boolean | number | undefined;

@@ -11,10 +11,10 @@ import { type GenerateOptions, type Request, readRequest } from "./generate-opti
 import { type Generation, Reply, type Shared } from "./generation.js";
 import { Grammars } from "./grammar.js";
 import { type Description, readDecoder } from "./llama-files.js";
-import { checkQuantize, LOAD_OPTIONS, type LoadOptions, type Network } from "./network.js";
+import { checkQuantize, LOAD_OPTIONS, type ModelOptions, type Network } from "./network.js";
 import { CHAT_OPTIONS, type ChatOptions, type Prompt, readInput } from "./prompts.js";
 
-export interface LanguageModelOptions extends LoadOptions {
+export interface LanguageModelOptions extends ModelOptions {
   /** The most tokens of a prompt and its reply. Default: the model's own limit, up to 4096. Memory is taken on demand. */
   context?: number | undefined;
 }
@@ -92,8 +92,8 @@ export class LanguageModel {
   }
 
   /**
-   * Appends `ids` to the context, and gives the logits of the last position, `[vocabulary]`. A generation that ends
-   * makes its prompt and reply the context.
+   * Appends `ids` to the context, and gives a score (logit) for each token that could come next, `[vocabulary]`. A
+   * generation that ends makes its prompt and reply the context.
    */
   forward(ids: readonly number[]): Tensor {
     const [{ network, contexts }, sequence] = [this.#shared, this.#current];

@@ -4,7 +4,7 @@ import { readOptions } from "../options.js";
 import { DISPOSE } from "../tensor.js";
 import { idsIn } from "./arguments.js";
 import { Config } from "./config.js";
-import { type Model, type ModelOptions, withModelFiles } from "./files.js";
+import { type DownloadOptions, type Model, withModelFiles } from "./files.js";
 import { LOAD_OPTIONS } from "./network.js";
 import type { Tokenizer } from "./tokenizer.js";
 import { readTokenizer } from "./tokenizer-files.js";
@@ -69,7 +69,7 @@ export class TextTokenizer {
 TextTokenizer.prototype[DISPOSE] = TextTokenizer.prototype.dispose;
 
 /** @internal */
-export async function loadTokenizer(model: Model, options?: ModelOptions): Promise<TextTokenizer> {
+export async function loadTokenizer(model: Model, options?: DownloadOptions): Promise<TextTokenizer> {
   const op = "loadTokenizer";
   const known = LOAD_OPTIONS.filter((name) => name !== "quantize");
   return withModelFiles(op, model, readOptions(op, options, known), async (files) => {

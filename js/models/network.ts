@@ -8,10 +8,11 @@ import { scope } from "../scope.js";
 import type { Tensor } from "../tensor.js";
 import { turnTaker } from "../turns.js";
 import type { QuantizedDType } from "../types.js";
-import type { ModelFiles, ModelOptions } from "./files.js";
+import type { DownloadOptions, ModelFiles } from "./files.js";
 
-export interface LoadOptions extends ModelOptions {
-  /** Quantizes the float matrices, in blocks, while they stream in. */
+/** The options of every loader of a model with weights. */
+export interface ModelOptions extends DownloadOptions {
+  /** Stores the weights in this dtype, such as "q8_0", which takes less memory. They are converted as they arrive. */
   quantize?: QuantizedDType | undefined;
 }
 

@@ -9,12 +9,12 @@ import { GENERATE_OPTIONS } from "./generate-options.js";
 import { CHAT_OPTIONS, copyChat } from "./prompts.js";
 
 /** A model in a worker. Its methods give promises, but for `generate`, whose text streams as it does without one. */
-export type InWorker<Model> = {
-  [Name in keyof Model as Name extends string ? Name : never]: Name extends "generate"
-    ? Model[Name]
-    : Model[Name] extends (...args: infer Args) => infer Result
+export type InWorker<Loaded> = {
+  [Name in keyof Loaded as Name extends string ? Name : never]: Name extends "generate"
+    ? Loaded[Name]
+    : Loaded[Name] extends (...args: infer Args) => infer Result
       ? (...args: Args) => Promise<Awaited<Result>>
-      : Model[Name];
+      : Loaded[Name];
 } & {
   /** What `init` gave in the worker: its threads, and why they are fewer than were asked for. */
   readonly worker: InitResult;

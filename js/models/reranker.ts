@@ -3,7 +3,7 @@ import { readOptions } from "../options.js";
 import { DISPOSE } from "../tensor.js";
 import { readBert } from "./bert-files.js";
 import { type Model, withModelFiles } from "./files.js";
-import { LOAD_OPTIONS, type LoadOptions } from "./network.js";
+import { LOAD_OPTIONS, type ModelOptions } from "./network.js";
 import {
   BATCH_OPTIONS,
   type BatchOptions,
@@ -14,7 +14,7 @@ import {
   type Window,
 } from "./text-network.js";
 
-/** A text's place in the list that was given, and the model's logit for it. */
+/** A text's place in the list that was given, and the model's score for it: the higher, the better. */
 export interface Ranked {
   index: number;
   score: number;
@@ -86,7 +86,7 @@ export class Reranker {
 Reranker.prototype[DISPOSE] = Reranker.prototype.dispose;
 
 /** Loads a cross-encoder of the BERT family, from a Hugging Face id or a folder laid out like one. */
-export async function loadReranker(model: Model, options?: LoadOptions): Promise<Reranker> {
+export async function loadReranker(model: Model, options?: ModelOptions): Promise<Reranker> {
   const op = "loadReranker";
   const given = readOptions(op, options, RERANKER_OPTIONS);
   return withModelFiles(op, model, given, async (files) => new Reranker((await readBert(op, files, given)).network));

@@ -17,7 +17,7 @@ const FILES = {
 };
 
 /** The file is `tensorlet/tensorlet-NAME.wasm`. */
-export type TextWasmName = keyof typeof FILES;
+export type TextWasmName = "tokenizer" | "template" | "grammar";
 /** A function is called only once its file is needed. */
 export type TextWasmSources = { [Name in TextWasmName]?: WasmSource | (() => WasmSource | Promise<WasmSource>) };
 type Exports<Name extends TextWasmName> = ReturnType<(typeof FILES)[Name]["glue"]>;

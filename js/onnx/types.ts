@@ -1,14 +1,14 @@
 // What this package adds to the types of onnxruntime-common.
 import type { Source } from "../files/source.js";
 import type { Progress } from "../files/transfer.js";
-import type { Tensor } from "../generated/onnxruntime-common/tensor.js";
-import type { Tensor as WasmTensor } from "../tensor.js";
+import type { Tensor as OnnxTensor } from "../generated/onnxruntime-common/tensor.js";
+import type { Tensor } from "../tensor.js";
 import type { QuantizedDType } from "../types.js";
 
-/** A tensor of this module, of onnxruntime or of `tensorlet`. */
-export type FeedTensor = Pick<Tensor, "type" | "data" | "dims"> | WasmTensor;
+/** A tensor of `tensorlet/onnx`, of onnxruntime or of `tensorlet`. */
+export type FeedTensor = Pick<OnnxTensor, "type" | "data" | "dims"> | Tensor;
 
-/** By input name. A sequence is an array, and an empty optional is `null` or left out. */
+/** A model's inputs, by name. A sequence is an array, and an empty optional is `null` or left out. */
 export type Feeds = Readonly<Record<string, FeedTensor | readonly FeedTensor[] | null>>;
 
 /** One step of the optimized graph, which may stand for several nodes. */

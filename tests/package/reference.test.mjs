@@ -1,8 +1,12 @@
 import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
+import { join } from "node:path";
 import { test } from "node:test";
 import { dtypesPage } from "../../scripts/docs/dtypes.mjs";
 import { operatorTable, referencePage } from "../../scripts/docs/reference.mjs";
+import { root } from "../../scripts/lib/run.mjs";
 import { loadCases } from "../oracle/fixture.mjs";
 import * as library from "../support/library.mjs";
 
@@ -22,6 +26,51 @@ test("the reference has an entry with a description for everything that the pack
   const names = [...exported.flatMap(Object.keys), ...Object.getOwnPropertyNames(library.Tensor.prototype)];
   const missing = names.filter((name) => !described.has(name));
   assert.deepEqual(missing.sort(), ["Tensor", "constructor", "dispose", "toJSON"]);
+});
+
+const referenceBlocks = () => Array.from(referencePage().matchAll(/^```ts\n(.*?)\n```/gms), ([, code]) => code);
+
+/** Inside the checkout, "tensorlet" names the built package. */
+function assertCompiles(name, code) {
+  const folder = join(root, "target/reference");
+  mkdirSync(folder, { recursive: true });
+  writeFileSync(join(folder, name), code);
+  const flags = "--ignoreConfig --noEmit --strict --module nodenext --lib esnext,dom".split(" ");
+  const { status, stdout } = spawnSync(join(root, "node_modules/.bin/tsc"), [...flags, join(folder, name)]);
+  assert.equal(status, 0, String(stdout));
+}
+
+test("the reference defines every type that it names", () => {
+  const declarations = referenceBlocks().map((code) => {
+    if (code.startsWith("t.")) return `interface Tensor {\n${code.replace(/^t\./gm, "")}\n}`;
+    return code.replace(/^(?=\w+[<(])/, "function ").replace(/^(?=\w+:)/, "const ");
+  });
+  assertCompiles("page.d.ts", `declare namespace page {\n${declarations.join("\n")}\n}\n`);
+});
+
+test("no name in the reference has two definitions", () => {
+  const types = referenceBlocks().flatMap((code) => code.match(/(?<=^(?:class|interface|type) )\w+/gm) ?? []);
+  for (const names of [types, referencePage().match(/(?<=^### ).*/gm)]) {
+    assert.deepEqual(
+      names.filter((name, place) => names.indexOf(name) !== place),
+      [],
+    );
+  }
+});
+
+test("tensorlet/onnx has the types that the reference gives it", () => {
+  assertCompiles(
+    "onnx.ts",
+    `import * as real from "tensorlet/onnx";
+    import type * as shown from "../../scripts/docs/onnx-api.js";
+
+    declare const options: Required<shown.InferenceSession.SessionOptions>;
+    const create: typeof shown.InferenceSession.create = real.InferenceSession.create;
+    const tensor: shown.OnnxTensor = new real.Tensor("float32", [1], [1]);
+    const env: typeof shown.env = real.env;
+    const accepted: Pick<real.InferenceSession.SessionOptions, keyof typeof options> = options;
+    const type: real.Tensor.Type = tensor.type;`,
+  );
 });
 
 /** PyTorch has nothing to compare these with; in-and-out, packing and file tests cover them. */
