@@ -54,9 +54,14 @@ export async function dtypesPage(library) {
 
 <!-- Made by \`npm run docs\`, which calls each operator. Do not edit. -->
 
-Each cell is the dtype of the result when the operands have the column's dtype. A dash is a \`dtype\` error, and "packed" is
-a quantized dtype. Of several results, the cell gives the first one's dtype. \`interpolate\` is shown in its
-nearest mode; its smooth modes go with \`mean\`, but keep \`uint8\` images. \`to\` converts between all of these.
+To find the dtype of a result, look up the operator's row and the column of your tensor's dtype. For example, \`mean\` of a
+\`uint8\` tensor (column u8) gives \`float32\` (f32).
+
+- The columns have the dtypes' [short names](tensors.md#dtypes), and "packed" is any [quantized](quantization.md) dtype.
+- A dash means that the operator has no meaning for that dtype, and throws a \`dtype\` error.
+- Where an operator gives several tensors, the cell is for the first.
+- \`interpolate\` is shown in its nearest mode. Its smooth modes go with \`mean\`, but keep \`uint8\` images.
+- \`to\` converts between all of these.
 
 | operators | ${COLUMNS.map(short).join(" | ")} |
 |---|${"---|".repeat(COLUMNS.length)}
@@ -70,6 +75,6 @@ ${[...rows]
   )
   .join("\n")}
 
-Operands of different dtypes are promoted as in PyTorch; [Differences from PyTorch](pytorch.md) has the exceptions.
+For operands of different dtypes, see [Mixing dtypes](numerics.md#mixing-dtypes).
 `;
 }

@@ -1,5 +1,6 @@
-// Runs every ```js block of the README and the docs.
-import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
+// Runs every ```js block of the README and the docs, and follows their links.
+import assert from "node:assert/strict";
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
@@ -14,8 +15,9 @@ Object.assign(globalThis, library, { quietExamples: true });
 const folder = join(root, "target/examples");
 mkdirSync(folder, { recursive: true });
 
-const pages = readdirSync(join(root, "docs"), { recursive: true }).filter((file) => file.endsWith(".md"));
-for (const page of ["README.md", ...pages.map((file) => `docs/${file}`)]) {
+const docs = readdirSync(join(root, "docs"), { recursive: true }).filter((file) => file.endsWith(".md"));
+const pages = ["README.md", "CHANGELOG.md", ...docs.map((file) => `docs/${file}`)];
+for (const page of pages) {
   for (const { line, code } of examplesIn(page)) {
     test(`${page}:${line}`, async () => {
       const file = join(folder, `${page.replaceAll("/", "-")}-${line}.mjs`);
@@ -24,3 +26,30 @@ for (const page of ["README.md", ...pages.map((file) => `docs/${file}`)]) {
     });
   }
 }
+
+const proseOf = (page) => readFileSync(join(root, page), "utf8").replace(/```.*?```/gs, "");
+
+/** The anchors that GitHub gives a page's headings. */
+const anchorsOf = (page) =>
+  Array.from(proseOf(page).matchAll(/^#+ (.*)/gm), ([, title]) =>
+    title
+      .toLowerCase()
+      .replace(/[^\w -]/g, "")
+      .replaceAll(" ", "-"),
+  );
+
+test("every link leads to a file, and to a heading that it has", () => {
+  const broken = pages.flatMap((page) =>
+    [
+      ...proseOf(page)
+        .replace(/`.*?`/g, "")
+        .matchAll(/\]\((?!\w+:)([^)#]*)#?([^)]*)\)/g),
+    ]
+      .filter(([, path, anchor]) => {
+        const target = path ? join(page, "..", path) : page;
+        return !existsSync(join(root, target)) || (anchor && !anchorsOf(target).includes(anchor));
+      })
+      .map(([link]) => `${page}: ${link}`),
+  );
+  assert.deepEqual(broken, []);
+});
