@@ -6,7 +6,7 @@
 
 use crate::quant::panels::QuantPanels;
 use crate::quant::panels::form::{
-    CHUNK, CodeKind, CodeWords, FORMS, HALF_BITS, LINE, ROWS, WordTerm, code_mask, terms,
+    CHUNK, CodeKind, CodeWords, FORMS, HALF_BITS, HALF_GAIN, LINE, ROWS, WordTerm, code_mask, terms,
 };
 use crate::simd::*;
 use crate::tensor::StackBuffer;
@@ -111,54 +111,87 @@ pub fn take(values: &mut [f32], column: usize, threshold: f32, outliers: &mut [O
     count
 }
 
-/// Takes the panels, the number of one, a row's outliers, and that row's results for the panel.
-pub type AddOutliers = fn(&QuantPanels, usize, &[Outlier], &mut [f32; ROWS]);
+/// Takes the panels, the number of one, a row's outliers, that row's results for the panels from that one on, and how
+/// far apart those are that get the outliers.
+pub type AddOutliers = fn(&QuantPanels, usize, &[Outlier], &mut [[f32; ROWS]], usize);
 
 #[inline(never)]
 pub fn add_outliers<const FORM: usize>(
     panels: &QuantPanels,
-    panel: usize,
+    first: usize,
     outliers: &[Outlier],
-    results: &mut [f32; ROWS],
+    results: &mut [[f32; ROWS]],
+    gap: usize,
 ) {
     let (form, panel_layout) = (const { FORMS[FORM] }, &panels.panel_layout);
     let steps: &[[WordTerm; 3]; 8] = &const { seq!(STEP in 0..8 { [#(terms(FORMS[FORM].bits, STEP),)*] }) };
-    let (mask, half_bits) = (splat(u32::from(code_mask(form.bits))), constant!(i32, bits HALF_BITS as u64));
+    let mask = constant!(u32, bits code_mask(FORMS[FORM].bits) as u64);
+    let half_bits = constant!(i32, bits HALF_BITS as u64);
     // Bytes without a bias are signed, and flipping their top bit gives them one.
     let sign = if form.bits == 8 && panel_layout.bias == 0 { 128 } else { 0 };
     let (centre, sign) = (splat(panels.centre + sign), splat(sign));
-    let (tensor_scale, gain) = (splat(panels.tensor_scale), splat(form.gain()));
-    let panel = panels.bytes()[panel * panel_layout.panel_bytes..][..panel_layout.panel_bytes].as_ptr();
+    let tensor_scale = splat(panels.tensor_scale);
+    let gain = if form.gain() == 1.0 { splat(1.0f32) } else { constant!(f32, HALF_GAIN as f64) };
+    let (start, panel_gap) = (panels.address(first, results.len()), gap * panel_layout.panel_bytes);
+    let results = results.as_flattened_mut().as_mut_ptr_range();
     for &[column, value] in outliers {
         let (column, value) = (column.to_bits() as usize, splat(value));
-        assert!(column < panels.row_len);
-        let (chunk, terms, byte) = (column / CHUNK, &steps[column / 4 % 8], column as u32 % 4);
-        let block = chunk / panel_layout.chunks_per_block;
-        let group = (column - block * panel_layout.chunks_per_block * CHUNK) / form.group();
-        // SAFETY: the column's chunk and its header lie in the panel.
-        unsafe {
-            let header = panel.add(block * (form.header_bytes() + panel_layout.chunks_per_block * form.chunk_bytes()));
-            let chunk = panel.add((block + 1) * form.header_bytes() + chunk * form.chunk_bytes());
-            let group = if form.halved || form.nested_groups() > 0 { group } else { 0 };
-            for (quad, results) in results.as_chunks_mut::<4>().0.iter_mut().enumerate() {
-                let read =
-                    |term: WordTerm| U32::read(chunk.add(term.word * LINE + 16 * quad)) >> (term.shift + 8 * byte);
-                let mut codes = read(terms[0]);
-                if !form.bits.is_power_of_two() {
-                    terms[1..].iter().filter(|term| term.owned != 0).for_each(|&term| codes ^= read(term));
+        let (terms, byte) = (&steps[column / 4 % 8], column as u32 % 4);
+        let ColumnPlace { header, chunk, group } = panels.place_of(column);
+        let group = if form.halved || form.nested_groups() > 0 { group } else { 0 };
+        for quad in 0..4 {
+            let (mut panel, mut sums) = (start, results.start.wrapping_add(4 * quad));
+            while sums < results.end {
+                // SAFETY: the column's chunk and its header lie in each panel that has results.
+                unsafe {
+                    let (header, words) = (panel.add(header), panel.add(chunk + 16 * quad));
+                    let read = |term: WordTerm| U32::read(words.add(term.word * LINE)) >> (term.shift + 8 * byte);
+                    let mut codes = read(terms[0]);
+                    if !form.bits.is_power_of_two() {
+                        terms[1..].iter().filter(|term| term.owned != 0).for_each(|&term| codes ^= read(term));
+                    }
+                    let codes = codes & mask;
+                    let mut weights = match form.codes {
+                        CodeKind::Integer => ((codes.bitcast::<I32>() ^ sign) - centre).to_float(),
+                        _ => F32::from_fn(TOKEN, |lane| panels.table.values[codes[lane] as usize % 16]),
+                    };
+                    weights *= form.factors(header, group, quad, false, half_bits);
+                    if form.offsets {
+                        weights += form.factors(header, group, quad, true, half_bits);
+                    }
+                    store_at(sums, (weights * gain * tensor_scale).mul_add(value, load_at(sums)));
                 }
-                let codes = codes & mask;
-                let mut weights = match form.codes {
-                    CodeKind::Integer => ((codes.bitcast::<I32>() ^ sign) - centre).to_float(),
-                    _ => F32::from_fn(TOKEN, |lane| panels.table.values[codes[lane] as usize % 16]),
-                };
-                weights *= form.factors(header, group, quad, false, half_bits);
-                if form.offsets {
-                    weights += form.factors(header, group, quad, true, half_bits);
-                }
-                let sum = (weights * gain * tensor_scale).mul_add(value, load(results));
-                store(results, sum);
+                (panel, sums) = (panel.wrapping_add(panel_gap), sums.wrapping_add(gap * ROWS));
             }
+        }
+    }
+}
+
+/// Where a column lies in any panel: the offsets of its header and its chunk, and its group under that header.
+struct ColumnPlace {
+    header: usize,
+    chunk: usize,
+    group: usize,
+}
+
+impl QuantPanels {
+    /// Of panel number `first`, which is checked to begin `count` of them.
+    #[inline(never)]
+    fn address(&self, first: usize, count: usize) -> *const u8 {
+        let panel_bytes = self.panel_layout.panel_bytes;
+        self.bytes()[first * panel_bytes..][..count * panel_bytes].as_ptr()
+    }
+
+    #[inline(never)]
+    fn place_of(&self, column: usize) -> ColumnPlace {
+        assert!(column < self.row_len);
+        let (form, chunks_per_block) = (self.panel_layout.form(), self.panel_layout.chunks_per_block);
+        let (chunk, block) = (column / CHUNK, column / CHUNK / chunks_per_block);
+        let within = column - block * chunks_per_block * CHUNK;
+        ColumnPlace {
+            header: block * (form.header_bytes() + chunks_per_block * form.chunk_bytes()),
+            chunk: (block + 1) * form.header_bytes() + chunk * form.chunk_bytes(),
+            group: if form.halved { within / (CHUNK / 2) } else { within / CHUNK },
         }
     }
 }
@@ -195,7 +228,7 @@ impl<'a> OutlierColumns<'a> {
             (self.filled, self.numbers[place]) = (self.filled | 1 << place, column.to_bits());
             // Adding to -0 changes nothing.
             seq!(QUAD in 0..4 { store(&mut weights[4 * QUAD..], constant!(f32, -0.0)); });
-            (self.decode)(self.panels, self.panel, &[[column, 1.0]], weights);
+            (self.decode)(self.panels, self.panel, &[[column, 1.0]], std::slice::from_mut(weights), 1);
         }
         weights
     }

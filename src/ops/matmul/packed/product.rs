@@ -51,26 +51,58 @@ impl<'a> PackedProduct<'a> {
     #[inline(always)]
     pub unsafe fn run(&self, activations: &Activations, rows: Range<usize>, panels: Range<usize>) {
         if rows.len() <= self.plan.few_rows {
-            // Each stream goes on from one panel into the next.
-            let gap = panels.len().div_ceil(streams(self.panels.panel_layout.form()));
-            for first in panels.start..panels.start + gap {
-                let count = (panels.end - first).div_ceil(gap);
-                rows.clone().for_each(|row| self.one_row(activations, row, first, gap, count));
-            }
-            return;
+            return self.row_by_row(activations, rows, panels);
         }
         let paired = rows.end - rows.len() % 2;
         for panel in panels {
             self.slab_by_slab(activations, rows.start..paired, panel);
             if paired < rows.end {
-                self.one_row(activations, paired, panel, 0, 1);
+                self.row_by_row(activations, paired..rows.end, panel..panel + 1);
             }
         }
     }
 
-    /// Takes `count` panels that are `gap` apart.
+    #[inline(never)]
+    fn row_by_row(&self, activations: &Activations, rows: Range<usize>, panels: Range<usize>) {
+        // For one row, setting up `write` is much of a small panel's time. It is left the panels that are wanted only in
+        // part, and those that still lack their scales.
+        let first_whole = panels.start.max(self.outputs.start.div_ceil(ROWS));
+        let end_whole = if self.plan.grouping.defers_scales { 0 } else { panels.end.min(self.outputs.end / ROWS) };
+        let direct = first_whole..end_whole;
+        // Each stream goes on from one panel into the next.
+        let gap = panels.len().div_ceil(streams(self.panels.panel_layout.form()));
+        for first in panels.start..panels.start + gap {
+            let count = (panels.end - first).div_ceil(gap);
+            rows.clone().for_each(|row| self.one_row(activations, row, first, gap, count, &direct));
+        }
+        // An activation is faster on one long run.
+        if !self.epilogue.is_empty() && !direct.is_empty() {
+            for row in rows {
+                let (start, results) = self.results(row, direct.clone());
+                self.epilogue.finish(start, results.as_flattened_mut());
+            }
+        }
+    }
+
+    /// A row's results for some of the task's panels, all of whose outputs are wanted, and their place in the output.
     #[inline(always)]
-    fn one_row(&self, activations: &Activations, row: usize, first: usize, gap: usize, count: usize) {
+    fn results(&self, row: usize, panels: Range<usize>) -> (usize, &'a mut [[f32; ROWS]]) {
+        let start = row * self.outputs.len() + panels.start * ROWS - self.outputs.start;
+        // SAFETY: only this task has this row of these panels.
+        (start, unsafe { self.out.slice(start, panels.len() * ROWS) }.as_chunks_mut().0)
+    }
+
+    /// Takes `count` panels that are `gap` apart. The results of the `direct` ones still lack the epilogue.
+    #[inline(always)]
+    fn one_row(
+        &self,
+        activations: &Activations,
+        row: usize,
+        first: usize,
+        gap: usize,
+        count: usize,
+        direct: &Range<usize>,
+    ) {
         let PackedPlan { kernels, grouping, rounding, .. } = &self.plan;
         let panel_layout = &self.panels.panel_layout;
         // Without its scales, the kernel is that of a form with no zero points in its header.
@@ -87,27 +119,22 @@ impl<'a> PackedProduct<'a> {
             let end = spans.add(rounding.spans * rounding.span_bytes());
             (kernels.one_row)(&mut streams, spans, end, grouping, &self.panels.table);
         }
-        // For one row, setting up `write` is much of a small panel's time.
         let Trailer { factor, outliers, .. } = activations.trailer(row);
-        let (factor, Range { start, end }) = (splat(factor * self.panels.tensor_scale), self.outputs.clone());
+        let (factor, mut written) = (splat(factor * self.panels.tensor_scale), direct.end..direct.end);
         for (stream, totals) in streams.totals.iter_mut().enumerate() {
             let panel = first + stream * gap;
-            if !grouping.defers_scales && start <= panel * ROWS && (panel + 1) * ROWS <= end {
-                let column = panel * ROWS - start;
-                let bias = self.bias.map_or(NO_BIAS, |all| &all[column..].as_chunks().0[0]);
-                // SAFETY: only this task has this row of this panel.
-                let out =
-                    &mut unsafe { self.out.slice(row * (end - start) + column, ROWS) }.as_chunks_mut::<ROWS>().0[0];
+            if direct.contains(&panel) {
+                let bias = self.bias.map_or(NO_BIAS, |all| &all[panel * ROWS - self.outputs.start..].as_chunks().0[0]);
+                let out = &mut self.results(row, panel..panel + 1).1[0];
                 seq!(QUAD in 0..4 { store(&mut out[4 * QUAD..], load(&totals[4 * QUAD..]) * factor + load(&bias[4 * QUAD..])); });
-                if outliers > 0 {
-                    (kernels.add_outliers)(self.panels, panel, activations.outliers(row), out);
-                }
-                if !self.epilogue.is_empty() {
-                    self.epilogue.finish(row * (end - start) + column, out);
-                }
+                written = written.start.min(panel)..panel + 1;
             } else {
                 self.write(activations, row, panel, std::slice::from_mut(totals));
             }
+        }
+        if outliers > 0 && !written.is_empty() {
+            let (first, results) = (written.start, self.results(row, written).1);
+            (kernels.add_outliers)(self.panels, first, activations.outliers(row), results, gap);
         }
     }
 
