@@ -4,9 +4,15 @@ import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { nameBySimilarity } from "./function-order.mjs";
 import { run } from "./run.mjs";
 
-// A second round finds a little more.
-// A kernel is a function of its own so that V8 swaps in its optimized code: nothing may be inlined for having one caller.
-const OPTIMIZE = ["-O2", "-O2", "--one-caller-inline-max-function-size=0", "--reorder-functions", "--debuginfo"];
+const OPTIMIZE = [
+  // Lets small additions to an address become offsets. The first kilobyte is the far end of Rust's 1 MiB stack.
+  "--low-memory-unused",
+  // A second round finds a little more.
+  ...["-O2", "-O2"],
+  // A kernel is a function of its own so that V8 swaps in its optimized code: nothing may be inlined for having one caller.
+  "--one-caller-inline-max-function-size=0",
+  ...["--reorder-functions", "--debuginfo"],
+];
 // The list of target features stays: `init` tells the builds apart by it.
 const SORT = ["--reorder-functions-by-name", "--strip-debug", "--strip-producers"];
 const ATOMIC_PREFIX = 0xfe;
