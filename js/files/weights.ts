@@ -71,8 +71,8 @@ export function weightsOf(tensors: Map<string, Tensor>, metadata: Metadata, form
 }
 
 /** The dtype and options that the reader takes. */
-function choiceOf(wish: unknown): [unknown, object?] {
-  const conversion = wish instanceof Watched ? wish.conversion : (wish as Conversion);
+function choiceOf(requested: unknown): [unknown, object?] {
+  const conversion = requested instanceof Watched ? requested.conversion : (requested as Conversion);
   if (typeof conversion !== "object" || conversion === null) return [conversion];
   const { dtype, ...options } = conversion;
   // An object without a dtype, such as a promise, is passed on to be refused.
@@ -204,9 +204,9 @@ export async function readWeightsFile(
       const start = step(() => reader.takeBytes());
       return await readArrays(input.name, await membersOf(input, start, chunks, transfer, step), transfer, convert);
     }
-    const wishes: unknown[] = header.tensors.map((tensor) => convert?.(tensor, metadata));
-    const choices = wishes.map(choiceOf);
-    const watchers = wishes.map((wish) => (wish instanceof Watched ? wish.watchers : {}));
+    const conversions: unknown[] = header.tensors.map((tensor) => convert?.(tensor, metadata));
+    const choices = conversions.map(choiceOf);
+    const watchers = conversions.map((requested) => (requested instanceof Watched ? requested.watchers : {}));
     await checkFit(input.name, transfer, (footprint) => {
       for (const [index, choice] of choices.entries()) {
         step(() => reader.choose(choice, watchers[index].summed !== undefined, footprint));
@@ -258,20 +258,20 @@ async function planArray(member: Member, footprint: Footprint, transfer: Transfe
 async function readArrays(file: string, members: Member[], transfer: Transfer, convert?: Convert): Promise<Weights> {
   const names = members.map(({ name }) => name);
   refuseRepeats(file, "tensors", names, transfer);
-  const wishes: Conversion[] = [];
+  const conversions: Conversion[] = [];
   await checkFit(file, transfer, async (footprint) => {
-    for (const member of members) wishes.push(await planArray(member, footprint, transfer, convert));
+    for (const member of members) conversions.push(await planArray(member, footprint, transfer, convert));
   });
   const tensors = new Map<string, Tensor>();
   try {
     for (const [index, member] of members.entries()) {
-      if (wishes[index] === "skip") continue;
+      if (conversions[index] === "skip") continue;
       const read = await member.read((input) =>
         readWeightsFile(
           input,
           undefined,
           transfer,
-          () => wishes[index],
+          () => conversions[index],
           async ({ format }) => {
             if (format !== "npy") throw transfer.error("format", `${input.name} is not a NumPy array`);
           },

@@ -112,10 +112,10 @@ export class Embedder {
     const given = readOptions(op, options, ["overlap", "maxTokens", "signal", ...PROMPT_OPTIONS]);
     const { overlap = 0, maxTokens = this.maxTokens } = given;
     const turn = network.turnOf(op, given.signal);
-    checkCount("maxTokens", maxTokens, 1 - network.room({ maxTokens: 0 }), this.maxTokens);
-    const room = network.room({ maxTokens });
-    checkCount("overlap", overlap, 0, room - 1);
-    return network.split(op, text, this.#prompt(op, given), room, overlap, turn);
+    checkCount("maxTokens", maxTokens, 1 - network.capacity({ maxTokens: 0 }), this.maxTokens);
+    const capacity = network.capacity({ maxTokens });
+    checkCount("overlap", overlap, 0, capacity - 1);
+    return network.split(op, text, this.#prompt(op, given), capacity, overlap, turn);
   }
 
   /** A vector for each of one text's tokens (the last hidden state), `[ids, size]`. */

@@ -6,7 +6,7 @@
 /** @internal */
 export interface Measures {
   /** The most tokens of a passage. */
-  room: number;
+  capacity: number;
   /** The tokens of a passage, with its prompt. */
   count(passage: string): number;
   /** Whether this end of one passage is short enough to begin the next one too. Without it, nothing is repeated. */
@@ -108,13 +108,13 @@ interface View {
   reach: number;
 }
 
-function lookAhead(whole: string, start: number, { room, count }: Measures): View {
-  for (let length = 6 * room; ; length *= 2) {
+function lookAhead(whole: string, start: number, { capacity, count }: Measures): View {
+  for (let length = 6 * capacity; ; length *= 2) {
     const text = whole.slice(start, start + length);
     const tokens = count(text);
-    const reach = (text.length * room) / tokens;
-    if (tokens <= room && start + length >= whole.length) return { text, isLast: true, reach };
-    if (tokens > room || length >= MOST_CHARACTERS_A_TOKEN * room) {
+    const reach = (text.length * capacity) / tokens;
+    if (tokens <= capacity && start + length >= whole.length) return { text, isLast: true, reach };
+    if (tokens > capacity || length >= MOST_CHARACTERS_A_TOKEN * capacity) {
       // Half a surrogate pair at its end would offer a cut there.
       return { text: start + length < whole.length ? text.replace(/\p{Surrogate}$/u, "") : text, isLast: false, reach };
     }
@@ -125,7 +125,7 @@ function lookAhead(whole: string, start: number, { room, count }: Measures): Vie
 function lastCut(view: View, cutsIn: (text: string) => Cuts, least: number, measures: Measures): number | undefined {
   const cuts = cutsIn(view.text);
   const at = (index: number) => cuts.at(index) as number;
-  const fits = (cut: number) => cut <= least || measures.count(view.text.slice(0, cut).trimEnd()) <= measures.room;
+  const fits = (cut: number) => cut <= least || measures.count(view.text.slice(0, cut).trimEnd()) <= measures.capacity;
   const inReach = countPassing(cuts.length, (index) => at(index) <= view.reach);
   const fitting = countPassing(cuts.length, (index) => fits(at(index)), Math.max(inReach - 1, 0));
   return fitting > 0 && at(fitting - 1) > least ? at(fitting - 1) : undefined;

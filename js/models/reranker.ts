@@ -31,11 +31,11 @@ function* runsOf(ids: number[], length: number): Generator<number[]> {
   }
 }
 
-/** The query stays whole unless it would leave a long text less than a quarter of the `room`. */
-function* windowsOf(query: number[], text: number[], room: number): Generator<Window> {
-  const forQuery = Math.min(query.length, room - Math.min(text.length, Math.ceil(room / 4)));
+/** The query stays whole unless it would leave a long text less than a quarter of the `capacity`. */
+function* windowsOf(query: number[], text: number[], capacity: number): Generator<Window> {
+  const forQuery = Math.min(query.length, capacity - Math.min(text.length, Math.ceil(capacity / 4)));
   for (const first of runsOf(query, forQuery)) {
-    for (const second of runsOf(text, room - forQuery)) yield [first, second];
+    for (const second of runsOf(text, capacity - forQuery)) yield [first, second];
   }
 }
 
@@ -64,12 +64,13 @@ export class Reranker {
     const [op, network] = ["rank", this.#network];
     checkText(op, "query", query);
     const { tokenizer, defaultPrompt } = network.description;
-    const room = network.room({ isPair: true });
-    if (room < 2) throw new TensorError("context", op, `the model's ${this.maxTokens} tokens are too few for a pair`);
+    const capacity = network.capacity({ isPair: true });
+    if (capacity < 2)
+      throw new TensorError("context", op, `the model's ${this.maxTokens} tokens are too few for a pair`);
     let queryIds: number[] | undefined;
     const pairsOf = async (text: string, _: number, takeTurn: Turn) => {
       queryIds ??= await tokenizer.encodeAsync(op, defaultPrompt + query, { takeTurn });
-      return windowsOf(queryIds, await tokenizer.encodeAsync(op, text, { takeTurn }), room);
+      return windowsOf(queryIds, await tokenizer.encodeAsync(op, text, { takeTurn }), capacity);
     };
     const given = readOptions(op, options, BATCH_OPTIONS);
     const rows = await network.run(op, textsOf(op, texts), given, pairsOf, defaultPrompt);

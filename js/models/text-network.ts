@@ -88,7 +88,7 @@ export class TextNetwork {
   }
 
   /** How many tokens fit between the special ones. */
-  room({ isPair = false, maxTokens = this.description.maxTokens } = {}): number {
+  capacity({ isPair = false, maxTokens = this.description.maxTokens } = {}): number {
     const { tokenizer, framed } = this.description;
     return maxTokens - (framed ? tokenizer.frameLength(isPair) : 0);
   }
@@ -105,23 +105,30 @@ export class TextNetwork {
 
   /** Past so many tokens a text need not be read, if it is to be truncated. */
   get truncationLimit(): number | undefined {
-    return this.description.tokenizer.truncationSide === "right" ? this.room() : undefined;
+    return this.description.tokenizer.truncationSide === "right" ? this.capacity() : undefined;
   }
 
   /** The tokens that fit, from the side that the tokenizer's files say. */
   truncate(op: string, ids: number[]): number[] {
     const { tokenizer, maxTokens } = this.description;
-    if (this.room() < 0) {
+    if (this.capacity() < 0) {
       throw new TensorError("context", op, `the model's limit of ${maxTokens} is too low even for its special tokens`);
     }
-    return tokenizer.truncate(ids, this.room());
+    return tokenizer.truncate(ids, this.capacity());
   }
 
   /** Passages that fit after `prompt`. */
-  async split(op: string, text: string, prompt: string, room: number, overlap: number, turn: Turn): Promise<string[]> {
+  async split(
+    op: string,
+    text: string,
+    prompt: string,
+    capacity: number,
+    overlap: number,
+    turn: Turn,
+  ): Promise<string[]> {
     const count = (text: string) => this.description.tokenizer.encode(op, text).length;
     return splitIntoPassages(text, {
-      room,
+      capacity,
       count: (passage) => count(prompt + passage),
       mayRepeat: overlap > 0 ? (end) => count(end) <= overlap : undefined,
       takeTurn: turn,
@@ -130,7 +137,7 @@ export class TextNetwork {
         return new TensorError(
           "context",
           op,
-          `a passage has room for ${Math.max(room, 0)} tokens, which is too few for ${what}`,
+          `a passage has room for ${Math.max(capacity, 0)} tokens, which is too few for ${what}`,
         );
       },
     });
@@ -151,16 +158,16 @@ export class TextNetwork {
   /** One window for a text that fits, and for any other what `long` says. */
   async #windowsOf(op: string, text: string, index: number, prompt: string, turn: Turn): Promise<Window[]> {
     const { tokenizer, long, maxTokens } = this.description;
-    const room = this.room();
-    const limit = long === "truncate" ? this.truncationLimit : room;
+    const capacity = this.capacity();
+    const limit = long === "truncate" ? this.truncationLimit : capacity;
     const ids = await tokenizer.encodeAsync(op, prompt + text, { takeTurn: turn, limit });
-    if (ids.length <= room || long === "truncate") return [[this.truncate(op, ids)]];
+    if (ids.length <= capacity || long === "truncate") return [[this.truncate(op, ids)]];
     if (long === "error") {
       const remedy = `${op === "embed" ? "cut it with split(), or " : ""}load the model with long: "average" or "truncate"`;
       const problem = `text ${index}, ${host.describe(text)}, has more than the model's ${maxTokens} tokens`;
       throw new TensorError("context", op, `${problem}; ${remedy}`);
     }
-    const passages = await this.split(op, text, prompt, room, 0, turn);
+    const passages = await this.split(op, text, prompt, capacity, 0, turn);
     const windows: Window[] = [];
     // Blanks alone may be too many tokens, and yet give no passage.
     for (const passage of passages.length > 0 ? passages : [""]) {
