@@ -134,7 +134,8 @@ impl Arg for Scalar {
             } else {
                 u64::try_from(value.js()).map(i128::from)
             };
-            // Just below int64 the nearest number is in range, so step past it.
+            // A bigint just below int64's range would round to a number inside it. Step past that, so that it stays out
+            // of range.
             let beyond = if number == i64::MIN as f64 { number.next_down() } else { number };
             return Ok(exact.map_or(Self::Number(beyond), Self::BigInt));
         }
@@ -189,7 +190,7 @@ impl Deref for Sizes {
     }
 }
 
-/// Bounds a list that is allocated without a check. `pad` needs two for each dim.
+/// The longest such list, so that allocating it needs no check for memory. `pad` needs two for each dim.
 const MAX_INTS: usize = 256;
 
 impl Arg for Ints {

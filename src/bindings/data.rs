@@ -65,9 +65,9 @@ enum DataSource {
 pub struct Data {
     source: DataSource,
     pub default_dtype: DType,
-    /// Made of JavaScript scalars, which have no width of their own.
+    /// Whether it is made of JavaScript scalars, which have no dtype of their own.
     pub is_plain: bool,
-    /// A TypedArray with nothing to say what its bytes mean.
+    /// Whether it is a bare TypedArray, and not part of an object that names its dtype.
     is_bare: bool,
     /// It has the form that `toJSON` gives, in which strings stand for the numbers that JSON lacks.
     may_be_json: bool,

@@ -4,13 +4,13 @@ use crate::heap;
 use crate::parallel::{self, ThreadPool};
 use wasm_bindgen::prelude::*;
 
-/// Whether work can go on: the call was not in a panic, the allocator or a job.
+/// Whether the instance is still usable: the interrupted call was not inside a panic, the allocator or a job.
 #[wasm_bindgen(js_name = isIntact)]
 pub fn is_intact() -> bool {
     !std::thread::panicking() && !heap::is_half_changed() && !parallel::pool().is_some_and(ThreadPool::is_busy)
 }
 
-/// Gives the instance up, from any thread, so that no other waits for this one.
+/// Marks the instance as dead, from any thread, so that no other thread waits forever for this one.
 #[wasm_bindgen]
 pub fn abandon() {
     heap::abandon();

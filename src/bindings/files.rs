@@ -180,7 +180,8 @@ impl WeightsReader {
         tensor.map_or(Ok(JsValue::UNDEFINED), handles::wrap).map_err(thrown)
     }
 
-    /// That of the stored bytes of tensor number `index` of those that are summed, once the file has ended.
+    /// The checksum of a tensor's stored bytes, once the file has ended. `index` counts the tensors that were chosen
+    /// with `is_summed`.
     pub fn checksum(&mut self, index: usize) -> Result<u64, JsValue> {
         self.data().and_then(|data| data.checksum(index).ok_or_else(out_of_order)).map_err(thrown)
     }

@@ -23,8 +23,8 @@ struct HandleTable {
 }
 
 thread_local! {
-    // JavaScript can call back in, so no borrow lasts across a call to it.
-    // With a destructor, threaded builds would link a second allocator to register it.
+    // JavaScript can call back in, so no borrow may last across a call to it. The table is never dropped: registering a
+    // destructor would link a second allocator into threaded builds.
     static TABLE: RefCell<ManuallyDrop<HandleTable>> = const { RefCell::new(ManuallyDrop::new(HandleTable { slots: Vec::new(), first_free: 0, live: 0 })) };
 }
 
@@ -100,7 +100,8 @@ pub fn with<R>(handle: i32, action: impl FnOnce(&mut Tensor, &mut Lineage) -> R)
     TABLE.with_borrow_mut(|table| table.live(handle).map(|(tensor, lineage)| action(tensor, lineage)))
 }
 
-/// Moves every tensor on the storage of `old`, which `handle` held, to that of `new`, which has the same elements.
+/// Points every tensor that uses the storage of `old` at the storage of `new`, which has the same elements. `handle` is
+/// the one that held `old`.
 pub fn move_storage(handle: i32, mut old: Tensor, new: &Tensor) {
     let move_over = |slot: &mut Slot, old: &Tensor| match slot {
         Slot::Live(tensor, _) if tensor.shares_storage_with(old) => {

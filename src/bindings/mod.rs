@@ -47,8 +47,9 @@ pub fn connect(host: host::Host) {
 /// Runs operator number `operator` of the family numbered `family`. `list` holds the receiver, arguments and options.
 /// The other parameters are those of [`Arguments`].
 ///
-/// Returns a new tensor's handle; or 0, with another result in `list[0]`; or -1, with an error's code and message in
-/// `list`; or -2 for a [number](output::number); or -3 for false and -4 for true; or -5 less the count of tensors to
+/// The result is one integer, since calling back into JavaScript is slow. A positive one is a new tensor's handle. 0
+/// means that the result is in `list[0]`, and -1 that `list` holds an error's code and message. -2 stands for a
+/// [number](output::number), -3 for false and -4 for true. `-5 - n` means that there are `n` tensors to
 /// [claim](output::claim).
 #[wasm_bindgen]
 pub fn call(family: usize, operator: usize, list: Array, given: u32, first: i32, second: i32) -> i32 {

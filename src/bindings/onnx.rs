@@ -16,7 +16,7 @@ use js_sys::{Array, Function, Uint8Array};
 use std::rc::Rc;
 use wasm_bindgen::prelude::*;
 
-/// Reading the clock takes longer than a light step, so it is read once for this many.
+/// Reading the clock takes longer than a light step does, so it is read only once in this many of them.
 const LIGHT_STEPS: u32 = 256;
 
 #[derive(Default)]
@@ -159,7 +159,7 @@ fn read_tensor(input: &ValueInfo, feed: &super::RawArg) -> Result<Tensor> {
     let name = &input.name;
     let named = |cause: Error| Error::new(cause.code(), format_args!("input \"{name}\": {cause}"));
     let (element, tensor) = decode_feed(feed).map_err(named)?;
-    // Only here can a narrow type be told from the dtype that it is read as.
+    // A narrow type has to be checked here: once it is a tensor, it looks like the dtype that it is read as.
     let expected = input.value_type.element().unwrap_or(element);
     ensure!(element == expected, Dtype, "input \"{name}\" must be {}, but is {}", expected.name(), element.name());
     Ok(tensor)

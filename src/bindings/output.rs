@@ -27,7 +27,7 @@ impl Output for Tensor {
 type Unclaimed = (std::vec::IntoIter<Tensor>, Option<Rc<Base>>);
 
 thread_local! {
-    // With a destructor, threaded builds would link a second allocator to register it.
+    // Never dropped: registering a destructor would link a second allocator into threaded builds.
     static UNCLAIMED: RefCell<ManuallyDrop<Option<Unclaimed>>> = const { RefCell::new(ManuallyDrop::new(None)) };
     static NUMBER: Cell<f64> = const { Cell::new(0.0) };
 }

@@ -7,7 +7,7 @@ use js_sys::{Array, Uint8Array};
 use std::fmt;
 use wasm_bindgen::JsValue;
 
-/// As in js/host.ts.
+/// The longest array that can be an argument. It must equal the limit in js/host.ts.
 const MAX_ITEMS: i64 = 1 << 22;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -24,7 +24,8 @@ pub enum ArgKind {
     Other,
 }
 
-/// A list of arguments, with what JavaScript has said about them beforehand. Each question costs a call.
+/// A list of arguments, with the facts about them that JavaScript passed along. Asking for those would cost a call
+/// each.
 pub struct Arguments<'a> {
     pub list: &'a Array,
     /// A bit for each place that may hold more than `undefined`.
@@ -124,7 +125,8 @@ impl<'a> RawArg<'a> {
     /// A snapshot of an array or TypedArray.
     #[inline(never)]
     pub fn items(&self) -> Result<Option<Items<'a>>> {
-        // Two numbers come as one, since a second call would be a twentieth of a view's time.
+        // The start and the count come packed in one number. A second call would be a twentieth of the time of making a
+        // view.
         match host().append_items(self.list, self.index) as i64 {
             both @ 0.. => {
                 let (start, count) = ((both % MAX_ITEMS) as u32, (both / MAX_ITEMS) as u32);

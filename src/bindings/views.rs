@@ -1,4 +1,5 @@
-//! Which of JavaScript's tensors are views of which, so that a write that would miss its base can be refused.
+//! Tracks which of JavaScript's tensors are views of which. A write to a view would not reach its base, as users of
+//! NumPy expect, so it is refused while the base is live.
 //!
 //! A base counts as live until it is disposed. One that the garbage collector frees stays live here, so that whether a
 //! write is refused never depends on when that ran.
@@ -33,7 +34,7 @@ impl Drop for Base {
 pub struct Lineage {
     /// The tensor that it is a view of.
     base: Option<Rc<Base>>,
-    /// Itself, once a view has been taken of it.
+    /// What its own views link to. It is made when the first view is taken.
     own: OnceCell<Rc<Base>>,
 }
 
@@ -78,7 +79,8 @@ impl Arg for Viewed {
 }
 
 impl Viewed {
-    /// Marks what `operator` gives as views, even where it had to copy: strides must not decide what can be written.
+    /// Marks the results of `operator` as views, even where it had to copy, so that whether a write is refused does not
+    /// depend on strides.
     #[inline(always)]
     pub fn view<T>(self, operator: impl FnOnce(&Tensor) -> Result<T>) -> Result<View<T>> {
         Ok(View(operator(&self.tensor)?, self.base))

@@ -10,9 +10,9 @@ use crate::tensor::{Buffer, DType, Layout, Shape, Tensor};
 use std::hash::Hasher;
 use std::ops::Range;
 
-/// About how much of a tensor is held as stored while it is converted.
+/// A tensor that is being converted is read in *slabs* of about this size, so that its stored form is never held whole.
 const SLAB_BYTES: u64 = 1 << 20;
-/// What is summed passes through the stack in blocks of this size.
+/// Bytes for a checksum pass through the stack in blocks of this size.
 const SUMMED_BYTES: usize = 1 << 15;
 
 /// Where the slabs of a tensor that is being converted go.
@@ -79,7 +79,8 @@ impl PendingTensor {
         if self.target.is_none() || self.entry.order != Order::Rows {
             return bytes;
         }
-        // The whole result is allocated after the first slab, which must therefore be large enough to justify that.
+        // The whole result is allocated after the first slab. So that slab must be large enough to show that the file's
+        // sizes can be trusted.
         let least = if self.done == 0 && bytes > trusted { SLAB_BYTES.max(bytes / TRUST) } else { SLAB_BYTES };
         least.next_multiple_of(self.row_bytes()).min(bytes - self.done)
     }
@@ -146,7 +147,7 @@ pub struct DataReader {
     wanted: Vec<PendingTensor>,
     tensors: Vec<Tensor>,
     slab: Option<Slab>,
-    /// Places in the file, and what their bytes so far have been fed to.
+    /// The ranges of the file that need a checksum, each with its hasher.
     summed: Vec<(Range<u64>, Box<dyn Hasher>)>,
 }
 
@@ -179,7 +180,7 @@ impl DataReader {
         self.summed.push((start..start.saturating_add(entry.bytes), hasher));
     }
 
-    /// That of call number `index` of [`sum`](Self::sum), once the file has ended.
+    /// The checksum for call number `index` of [`sum`](Self::sum), once the file has ended.
     pub fn checksum(&self, index: usize) -> Option<u64> {
         self.summed.get(index).map(|(_, hasher)| hasher.finish())
     }

@@ -20,7 +20,7 @@ pub enum FileKind {
     Safetensors,
     Gguf,
     Npy,
-    /// It has no entries: each member of the archive is a file to read by itself.
+    /// A zip archive. Its header has no entries: each member is an `.npy` file to read by itself.
     Npz,
 }
 
@@ -62,7 +62,7 @@ impl Entry {
         Ok(Self { name, stored, shape, offset, bytes, order: Order::Rows, is_big_endian: false })
     }
 
-    /// Takes an entry of bytes for the packed form of a quantized tensor.
+    /// Reinterprets an entry of bytes as the packed form of a quantized tensor.
     pub fn set_packing(&mut self, scheme: Scheme, shape: Shape) -> Result<()> {
         let Geometry { scheme, byte_len, .. } = Geometry::new(scheme, &shape)?;
         let fits = self.stored == Stored::Plain(DType::U8) && self.bytes == byte_len as u64;
@@ -106,7 +106,7 @@ pub struct Header<'a> {
 impl Header<'_> {
     /// Puts the tensors in order and checks that they lie in the file and apart; in safetensors, that they fill it.
     pub(super) fn arrange(mut self, file_size: Option<u64>) -> Result<Self> {
-        // A heap sorts in a fraction of the code that `sort` takes.
+        // A heap is used because it takes a fraction of the wasm code that `sort` does.
         self.entries = BinaryHeap::from(self.entries).into_sorted_vec();
         let mut used = 0;
         for Entry { name, offset, bytes, .. } in &self.entries {

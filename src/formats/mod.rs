@@ -22,6 +22,6 @@ pub use header_reader::HeaderReader;
 pub use metadata::{MetadataList, MetadataValue};
 pub use stored::Stored;
 
-/// Copies the bytes of a chunk, from an offset on, into a slice. A chunk can so stay outside wasm memory until its
-/// final place is known.
+/// `copy(offset, out)` fills `out` from the current chunk. This lets a chunk stay in JavaScript's memory until the
+/// final place of its bytes is known.
 pub type CopyFrom<'a> = &'a dyn Fn(usize, &mut [u8]);

@@ -69,7 +69,7 @@ impl<'a> Literal<'a> {
                 self.0 = rest;
             }
             sizes.push(size.ok_or_else(damaged)?);
-            // Python 2 wrote long integers so.
+            // Python 2 wrote an `L` after long integers.
             self.skip("L");
         }
         Ok(sizes)

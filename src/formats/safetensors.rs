@@ -53,7 +53,7 @@ impl<'de> Visitor<'de> for InfoMembers {
 
 impl<'de> Deserialize<'de> for TensorInfo {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        // Asked for a map, the JavaScript reader would also take a list of pairs.
+        // Not `deserialize_map`, for which the JavaScript reader would also accept a list of pairs.
         deserializer.deserialize_any(InfoMembers)
     }
 }

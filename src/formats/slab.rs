@@ -36,8 +36,8 @@ impl Slab {
         Ok(&mut self.buffer[self.filled - count..self.filled])
     }
 
-    /// Grows the buffer to hold the bytes that have `arrived`: to `whole` if that much is trusted, and otherwise to a
-    /// sixteenth of it, or of that, so that growing later wastes little.
+    /// Grows the buffer to hold the bytes that have `arrived`. It takes the size `whole` if that much is trusted, and
+    /// otherwise `whole` divided by a power of 16, so that growing again later copies little.
     pub fn grow(&mut self, arrived: u64, whole: u64, trusted: u64) -> Result<()> {
         let needed = if arrived == self.len { whole } else { arrived };
         if self.buffer.len() as u64 >= needed {

@@ -12,7 +12,7 @@ pub use {
 #[cfg(target_arch = "wasm32")]
 const THREADED: bool = cfg!(target_feature = "atomics");
 
-/// The host keeps to what wasm can address.
+/// The host uses wasm's limit too.
 #[cfg(not(target_arch = "wasm32"))]
 pub fn limit() -> u64 {
     1 << 32
@@ -46,7 +46,7 @@ mod wasm {
     const SMALL: usize = 512;
     /// The most spare blocks of one size.
     const SPARES: u8 = 16;
-    /// From this size on, a request could be kept from a gap by a spare block in the middle of it.
+    /// Before a request of this size, the spare blocks are freed, as one of them could split the gap that it needs.
     const LARGE: usize = 1 << 16;
 
     // The values of the lock.
@@ -54,7 +54,7 @@ mod wasm {
     const MAIN_THREAD: u8 = 1;
     const WORKER: u8 = 2;
 
-    /// Small blocks that the main thread has freed, to take again without a lock. A tensor needs three.
+    /// Small blocks that the main thread has freed, kept for reuse without taking the lock. Each tensor needs three.
     struct Spares {
         /// For each size, a list that is linked through its blocks' first words.
         first: [*mut u8; SMALL / GRAIN + 1],
@@ -138,7 +138,8 @@ mod wasm {
             }
         }
 
-        /// Null on a worker. The linker puts the main thread's stack below the statics, and workers' lie above them.
+        /// The spare blocks, or null on a worker. A thread is known by its stack's address: the linker puts the main
+        /// thread's below the statics, and workers' lie above them.
         #[inline(always)]
         fn spares(&self) -> *mut Spares {
             let local = std::mem::MaybeUninit::<u8>::uninit();

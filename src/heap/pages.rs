@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 const PAGE: usize = 1 << 16;
 
-/// The last pages are never handed out. An address must not wrap to 0, and each of up to 64 threads may need a page
-/// to [`refresh`] for the latest growth and for the one before.
+/// The last pages are never handed out, so that no address wraps to 0. With threads, each of up to 64 may also need to
+/// grow the memory by a page to [`refresh`], for the latest growth and for the one before.
 const KEPT_BACK: usize = if THREADED { 128 } else { 1 };
 
 /// The page at which the allocator's memory ends. Every task reads it, so it has cache lines to itself.
@@ -37,8 +37,8 @@ pub fn is_behind() -> bool {
     THREADED && memory_size(0) < END.0.load(Ordering::Acquire)
 }
 
-/// Called under the allocator's lock. V8 refreshes a thread's size when it grows by 0. JavaScriptCore with WebKit bug
-/// 303387 does so only for real growth.
+/// Makes this thread see the memory's current size. It is called under the allocator's lock. V8 updates a thread's size
+/// when that grows the memory by 0 pages; JavaScriptCore (WebKit bug 303387) only after real growth.
 #[cold]
 pub fn refresh() {
     memory_grow(0, 0);

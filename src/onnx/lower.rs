@@ -9,19 +9,19 @@ use crate::graph::{Graph, Id, Info, widened};
 
 /// The newest version of the default domain whose operators are known.
 const NEWEST_OPSET: i64 = 29;
-/// Nodes in all, with every call of a function written out.
+/// The most nodes in all, with every call of a function written out.
 const MAX_NODES: usize = 500_000;
-/// Subgraphs and calls of functions within each other.
+/// How deeply subgraphs and calls of functions may nest.
 const MAX_DEPTH: usize = 32;
-/// Distinct problems in one message.
+/// The most distinct problems that one error message lists.
 const MAX_PROBLEMS: usize = 100;
 
 /// What a name stands for.
 #[derive(Clone, Copy)]
 pub struct Binding {
     pub id: Id,
-    /// The type in the file, where the graph holds the value as another: halves and 8-bit floats as float32, and
-    /// integers of under 8 bits as bytes. It is a hint, and counts only where the graph's dtype agrees.
+    /// The value's type in the file, where the graph holds it as another: halves and 8-bit floats as float32, and
+    /// integers of under 8 bits as bytes. It is only a hint, and is ignored if the graph's dtype does not match it.
     pub element: Option<ElementType>,
 }
 
@@ -180,7 +180,8 @@ impl<'m> Lowering<'m> {
         Ok(())
     }
 
-    /// A node's attributes, those that refer to the call's being replaced by them, or left out if it lacks them.
+    /// A node's attributes. In a function's body, one that refers to an attribute of the call is replaced by that, or
+    /// left out if the call lacks it.
     fn attributes(&self, source: &'m onnx::NodeProto) -> Attributes<'m> {
         let resolve = |(name, attribute): &'m (String, Attribute)| match attribute {
             Attribute::Reference(outer) => {

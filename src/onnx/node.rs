@@ -15,7 +15,7 @@ pub struct Node<'a, 'm> {
     pub lowering: &'a mut Lowering<'m>,
     /// The version of the node's domain.
     pub opset: i64,
-    /// What the names of the attributes that are asked for start with.
+    /// A prefix that is put before the name of every attribute that is asked for.
     pub attribute_prefix: &'static str,
     source: &'m onnx::NodeProto,
     attributes: Attributes<'m>,
@@ -140,7 +140,7 @@ impl<'a, 'm> Node<'a, 'm> {
         Some(self.attributes[position].1)
     }
 
-    /// Accepts attributes that cannot change a result.
+    /// Marks attributes as read, for those that cannot change the result.
     pub fn allow(&mut self, names: &[&str]) {
         for name in names {
             self.attribute(name);

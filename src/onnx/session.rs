@@ -16,7 +16,7 @@ pub struct Options {
     pub optimize: bool,
 }
 
-/// A model on its way to being a [`Session`].
+/// A model that is being compiled into a [`Session`].
 pub struct Loading {
     compilation: Compilation,
     inputs: Vec<ValueInfo>,
@@ -50,7 +50,8 @@ fn converted(graph: &mut Graph, value: Id, value_type: &ValueType, dtype: DType)
     graph.add(Function::new("Cast", Rule::Unknown, Box::new(convert)), &[value])
 }
 
-/// What the checks of a feed guarantee. Dims of one name get symbols of their own, as files often misname them.
+/// What is known of an input once it has passed the checks. Every open dim gets a symbol of its own, even where the
+/// file gives two the same name, as files often do so wrongly.
 fn guaranteed(value_type: &ValueType) -> Info {
     let ValueType::Tensor { element, shape } = value_type else {
         return Info::default();

@@ -44,7 +44,8 @@ pub fn to_safe_numbers(x: &Tensor) -> Result<Tensor> {
     x.dense_as(DType::F64)
 }
 
-/// Asks `check` about each exact value of a dense `x` that, as a float64, is not a whole number in `least..end`.
+/// Calls `check` with the exact value of each element of a dense `x` that, as a float64, is not a whole number in
+/// `least..end`.
 pub(super) fn check_range(x: &Tensor, least: f64, end: f64, check: &dyn Fn(Scalar) -> Result<()>) -> Result<()> {
     let width = x.dtype().width();
     let mut scratch = Scratch::uninit();

@@ -73,8 +73,8 @@ pub(super) fn precision(dtype: DType) -> Result<u32> {
     })
 }
 
-/// Refuses a range, of `count` values and not empty, that the float `dtype` would spoil: whole numbers must come out
-/// exactly, and others must not repeat.
+/// Refuses a range of `count` values, at least one, that the float `dtype` is too coarse for: whole numbers must come
+/// out exactly, and other values must not repeat.
 fn require_steps_fit(start: Scalar, step: Scalar, count: usize, dtype: DType) -> Result<()> {
     let (first, stride, bits) = (start.to_f64(), step.to_f64(), precision(dtype)?);
     let last = first + stride * (count - 1) as f64;
@@ -165,7 +165,7 @@ pub fn linspace(start: Scalar, end: Scalar, steps: usize, dtype: DType) -> Resul
         .filter(|stride| stride.is_finite())
         .unwrap_or(last / intervals - first / intervals);
     let mut tensor = generate::<f64>(&[steps], dtype, &mut |at, values| {
-        // Each half counts from its own end.
+        // Each half counts from its own end, so that both ends are exact.
         let (early, late) = values.split_at_mut((steps / 2).saturating_sub(at).min(values.len()));
         ramp(early, first, stride, at as f64);
         ramp(late, last, stride, (at + early.len() + 1) as f64 - steps as f64);

@@ -38,7 +38,8 @@ pub fn cross(a: &Tensor, b: &Tensor, dim: Option<isize>) -> Result<Tensor> {
         1 => (dtype, cross_groups::<u8>),
         _ => (sum_dtype(dtype), dispatch_number!(sum_dtype(dtype), T => cross_groups::<T>)),
     };
-    // A group is three lines. A block is some groups, or a part of each line of one.
+    // A *line* is the elements after `dim`, and a *group* is the three lines of x, y and z. A block is some whole
+    // groups, or the same part of each line of one.
     let line: usize = shape[dim + 1..].iter().product();
     let (groups, width) = (out.numel() / 3 / line, computed.width());
     let spread = |x: &Tensor| x.layout().broadcast_to(&shape).map(|layout| x.with_layout(layout));
@@ -98,7 +99,7 @@ impl<'a> CrossOperand<'a> {
         if let Some((bytes, 0)) = self.in_place
             && bytes.len() < 16
         {
-            // One group serves all, and must fill a vector.
+            // One group is broadcast to all. Pad it, since the kernel loads a whole vector.
             let padded = scratch.take(16)?;
             padded.fill(0);
             padded[..bytes.len()].copy_from_slice(bytes);
@@ -131,7 +132,7 @@ impl<T: Number<Vector: std::ops::Sub<Output = V<T>>>> Determinant for T {
 }
 
 impl Determinant for u8 {
-    /// There is no product of bytes, but the low byte of a 16-bit product depends on low bytes alone.
+    /// Wasm cannot multiply bytes, but the low byte of a 16-bit product depends only on the low bytes.
     #[inline(always)]
     fn determinant([a, b, c, d]: [U8; 4]) -> U8 {
         let [a, b, c, d]: [U16; 4] = [a.bitcast(), b.bitcast(), c.bitcast(), d.bitcast()];
@@ -148,7 +149,7 @@ fn cross_groups<T: Determinant>(&[(a, a_stride), (b, b_stride)]: &[Groups; 2], l
     let (a_len, b_len) = (a.len(), b.len());
     let (mut a, mut b, mut out) = (a.as_ptr().cast::<T>(), b.as_ptr().cast::<T>(), out.as_mut_ptr().cast::<T>());
     if T::LANES >= 4 && line == size_of::<T>() {
-        // Groups of neighbours fill most of a vector, and the next ones overwrite the rest. Several are never apart.
+        // Whole groups fit in one vector here. A store writes past them, which the next store overwrites.
         let together = T::LANES / 3;
         let next = |byte: usize| ((byte / line / 3 * 3 * line + (byte + line) % (3 * line)) % 16) as u8;
         let rotation = std::hint::black_box(load(&seq!(BYTE in 0..16 { [#(next(BYTE),)*] })));

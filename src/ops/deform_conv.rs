@@ -13,7 +13,8 @@ use crate::tensor::{DType, Tensor, checked_numel};
 use crate::{dispatch, parallel};
 use bytemuck::cast_slice_mut;
 
-/// The zeros on each side of an image: enough that a tap far outside can be moved to where both its neighbours are zeros.
+/// The width of the border of zeros around an image. A tap far outside is clamped into it, to where both its neighbours
+/// are zeros.
 const BORDER: usize = 2;
 
 pub struct Deformation<'a> {
@@ -105,7 +106,8 @@ struct PatchSampler<'a> {
     rank: usize,
 }
 
-/// The pixel before a place, counted from the border's start, and how far the place is past it. NaN stays in the latter.
+/// Where a tap reads: the pixel before that position, counted from the border's start, and the fraction of a pixel past
+/// it. A NaN offset gives a NaN fraction.
 #[inline(always)]
 fn split(dim: &ConvDim, output: usize, tap: usize, offset: f64) -> (usize, f64) {
     let (place, last) = ((dim.source(output, tap) + BORDER as isize) as f64 + offset, (dim.input + BORDER) as i32);
@@ -152,7 +154,8 @@ fn gather<T: FloatLane>(sampler: &PatchSampler, first: usize, patches: &mut [u8]
     }
 }
 
-/// Adds `factor` times the channels at a place that is `lower` and `right` of the first of `pixels`, by parts of a pixel.
+/// Bilinear interpolation: adds `factor` times the channels at the point that lies the fractions `lower` and `right`
+/// past the first of `pixels`.
 #[inline(always)]
 fn blend<T: FloatLane>(sums: &mut [T], pixels: &[T], [down, across]: [usize; 2], lower: f64, right: f64, factor: f64) {
     let (len, top, bottom) = (sums.len(), factor * (1.0 - lower), factor * lower);
@@ -173,7 +176,7 @@ fn blend<T: FloatLane>(sums: &mut [T], pixels: &[T], [down, across]: [usize; 2],
         }
         while at < len {
             let (upper, lower) = (pixels.add(at), pixels.add(at + down));
-            // Volatile, or the compiler makes vectors of these few too.
+            // Volatile, or the compiler would vectorize this short remainder too.
             sums.add(at).write_volatile(
                 *sums.add(at) + *upper * a + *upper.add(across) * b + *lower * c + *lower.add(across) * d,
             );

@@ -86,7 +86,8 @@ fn power<T: FloatLane>(x: V<T>, p: V<T>) -> V<T> {
     math::only_where::<T>(x.simd_ne(splat(T::zero())), math::pow::<T>(x.abs(), p))
 }
 
-/// From `rows` points of `a` to the two vectors of points in `panel`. `out` is a corner, a pitch and its columns.
+/// The distances from `rows` points of `a` to the points in `panel`, which fill two vectors. `out` is
+/// `(first element, pitch, columns)`.
 #[inline(never)]
 unsafe fn distances<T: FloatLane>(
     a: &[u8],

@@ -5,14 +5,15 @@ use super::{elementwise, matmul, view};
 use crate::error::{Result, ensure, fail};
 use crate::tensor::{DType, Layout, MAX_RANK, Shape, Tensor};
 
-/// Choosing the order takes time in the cube of their number.
+/// The most operands. Choosing their order takes time in the cube of their number.
 const MAX_OPERANDS: usize = 64;
 /// Stands for `...` until the ranks are known.
 const ELLIPSIS: u8 = b'.';
 
-/// A letter's code for each dim. The dims of an ellipsis get the codes below [`MAX_RANK`], counted from the last back.
+/// A label for each dim: its letter's ASCII code. The dims of an ellipsis get the numbers below [`MAX_RANK`], counted
+/// from the last dim back.
 type Labels = Vec<u8>;
-/// A bit for each label.
+/// A set of labels, with a bit for each.
 type Set = u128;
 
 fn set_of(labels: &[u8]) -> Set {

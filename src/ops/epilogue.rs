@@ -32,7 +32,7 @@ impl Activation {
         parallel::rows(values, 1, self.cost(), &|_, part| self.apply_here(part));
     }
 
-    /// The work for one element, an addition being 1.
+    /// The cost of one element, in additions.
     pub fn cost(self) -> usize {
         if matches!(self, Self::Sigmoid | Self::Tanh | Self::Silu | Self::Gelu | Self::GeluTanh) { 8 } else { 1 }
     }

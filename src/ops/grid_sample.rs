@@ -1,6 +1,7 @@
 //! Samples images and volumes at the points of a grid.
 //!
-//! A run of points becomes a table of taps (an offset and a weight each), which then serves a bundle of channels.
+//! For a *run* of points it builds a table of taps, each an offset and a weight. That table is then applied to a
+//! *bundle* of channels.
 #![expect(unsafe_code)]
 
 use crate::dispatch;
@@ -36,7 +37,7 @@ pub struct GridSampleOptions {
 const RUN: usize = 16;
 /// The points whose results are converted together.
 const BLOCK: usize = 1024;
-/// About the bytes of the channels in a bundle, which should stay in the cache, and the fewest that pay for a table.
+/// Roughly the size of a bundle, which should stay in the cache. `FEWEST_CHANNELS` is the least for which a table pays.
 const BUNDLE_BYTES: usize = 2 << 20;
 const FEWEST_CHANNELS: usize = 16;
 /// Bicubic has 4 x 4.
@@ -176,7 +177,7 @@ fn split<T: FloatLane>(
     let (zero, half, one) = (splat(T::zero()), constant!(T, 0.5), constant!(T, 1.0));
     let size = splat(num_traits::cast::<_, T>(size).unwrap_or(T::one()));
     let last = size - one;
-    // Where -1 lies, and how far it is from there to 1.
+    // The pixel position of the grid's -1, and the distance from there to its 1.
     let (low, span) = if options.align_corners { (zero, last) } else { (-half, size) };
     // NaN becomes 0.
     let clamped = |place: V<T>| zero.pmax(place).pmin(last);

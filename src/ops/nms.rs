@@ -24,7 +24,7 @@ pub fn nms(boxes: &Tensor, scores: &Tensor, threshold: f64, limit: usize) -> Res
     if dtype == DType::F64 {
         choose(boxes.values(), order.values(), threshold, limit, &mut kept)?;
     } else {
-        // A float32 is above the threshold just if it is above this one.
+        // The largest float32 that is not above the threshold. Comparing with it gives the same answers.
         let below =
             if f64::from(threshold as f32) > threshold { (threshold as f32).next_down() } else { threshold as f32 };
         choose(boxes.values(), order.values(), below, limit, &mut kept)?;

@@ -6,7 +6,7 @@ use crate::tensor::{DType, Layout, Shape, Tensor};
 
 /// About the most elements in a part.
 const PART: usize = 1 << 17;
-/// A dim whose steps share cache lines is not cut finer than this.
+/// A dim with a short stride is not cut into pieces smaller than this, which would share cache lines.
 const LINE: usize = 16;
 
 /// Joins `operator`'s results for parts of `x` into dense tensors of `dtypes`. The dims of `whole` are not cut, and only
@@ -30,7 +30,7 @@ pub fn in_parts<const N: usize>(
     Ok(joined)
 }
 
-/// Single steps of the dims before `cut`, and `len` steps of it.
+/// How a tensor is cut. Each part has one position of the dims before `cut`, and `len` positions of `cut`.
 struct Parts {
     whole: ReduceDims,
     cut: usize,
@@ -70,7 +70,7 @@ impl Parts {
         part
     }
 
-    /// The result for all of `x`, holding that of the `first` part.
+    /// Allocates the result for all of `x`, and fills in that of the `first` part.
     #[inline(never)]
     fn start(&self, first: &Tensor, x: &Tensor, dtype: DType) -> Result<Tensor> {
         if self.count == 1 {

@@ -31,7 +31,8 @@ pub fn normal(shape: &[usize], dtype: DType, seed: u64) -> Result<Tensor> {
     precision(dtype)?;
     let mut rng = Rng::with_seed(seed);
     generate::<f64>(shape, dtype, &mut |_, values| {
-        // Points outside the circle are overwritten, because a branch on chance costs more than drawing them.
+        // A point outside the unit circle is overwritten by the next. A branch there would be mispredicted, which costs
+        // more than drawing again.
         let (mut points, mut kept) = (Scratch::uninit(), 0);
         let points = points.take::<[f64; 2]>(values.len().div_ceil(2));
         while let Some(point) = points.get_mut(kept) {
@@ -54,7 +55,7 @@ fn squared_length([x, y]: [f64; 2]) -> f64 {
 
 /// The first of the whole numbers from `low` up to `high`, and the last one's distance from it. `dtype` must hold each.
 fn whole_range(low: Scalar, high: Scalar, dtype: DType) -> Result<(i64, u64)> {
-    // The end of uint64's range is itself one past it.
+    // As a float64, uint64's largest value rounds up to 2^64, one past it.
     let end = if high == Scalar::Number(u64::MAX as f64) { Some(1 << 64) } else { high.to_int() };
     let (Some(first), Some(end)) = (low.to_int(), end) else {
         fail!(Value, "low and high must be whole, not {low} and {high}")
@@ -106,7 +107,8 @@ pub fn multinomial(weights: &Tensor, count: usize, replacement: bool, seed: u64)
         );
     }
     if !replacement && count > 1 {
-        // Efraimidis and Spirakis: the largest of weight / -log(u) come in the order of such draws.
+        // Efraimidis and Spirakis's method: sorting by `weight / -log(u)`, with `u` uniform, gives draws without
+        // replacement.
         let logs = elementwise::log(&uniform(weights.shape(), DType::F64, seed)?)?;
         let [_, first] = sort::top_k(&elementwise::div(weights, &logs.into())?, count, -1, false)?;
         return Ok(first);

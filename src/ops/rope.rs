@@ -225,7 +225,7 @@ pub fn rope(x: &Tensor, positions: &Tensor, theta: f64, interleaved: bool) -> Re
     );
     ensure!(theta > 0.0 && theta.is_finite(), Value, "theta must be finite and above 0");
     let (&size, rows) = x.shape().split_last().unwrap_or((&1, &[]));
-    // Any other rank could be meant for the batch and land on the heads.
+    // Positions of any other rank are ambiguous: a dim meant for the batch would broadcast over the heads.
     let fits = size.is_multiple_of(2)
         && (positions.rank() == 1 || positions.rank() == rows.len())
         && positions.shape().last() == rows.last();

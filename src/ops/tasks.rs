@@ -48,7 +48,7 @@ pub fn piece(len: usize, step: usize, number: usize) -> Range<usize> {
     number * step..len.min((number + 1) * step)
 }
 
-/// How many pieces there are. Like [`piece`] it is used so often that a call is smaller.
+/// `len.div_ceil(step)`. It is not inlined, like [`piece`], because so many copies would make the wasm larger.
 #[inline(never)]
 pub fn pieces(len: usize, step: usize) -> usize {
     len.div_ceil(step)

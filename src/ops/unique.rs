@@ -91,9 +91,9 @@ fn by_sorting(rows: &Tensor) -> Result<[Tensor; 3]> {
     Ok([firsts, inverse, counts])
 }
 
-/// The rows in the order of a dictionary, and where they came from.
+/// The rows in lexicographic order, and the positions that they came from.
 fn sort_rows(rows: &Tensor) -> Result<[Tensor; 2]> {
-    // Sorts are stable, so the first column goes last.
+    // Sort by each column in turn, from the last to the first. The sorts are stable, so the first column decides most.
     let mut order = create::counting(rows.shape()[0], 0)?;
     for col in (0..rows.shape()[1]).rev() {
         let keys = index::index_select(&view::select(rows, 1, col as isize)?, 0, &order)?;

@@ -1,5 +1,5 @@
-//! Counting that is atomic only while a job runs. In wasm every atomic write is a locked instruction, and a call on
-//! small tensors would spend a third of its time on those of `Arc`.
+//! Reference counts that use atomic instructions only while a job runs. In wasm every atomic write is a locked
+//! instruction, and with `Arc` those would be a third of the time of a call on small tensors.
 
 use super::pool;
 use std::ops::Deref;

@@ -45,7 +45,8 @@ pub fn run(tasks: usize, job: &(dyn Fn(usize) + Sync)) {
     }
 }
 
-/// Covers `0..count` with ranges: one on one thread or when `count` items of `cost` each are little work.
+/// Calls `job` with ranges that cover `0..count`. There is just one if there is one thread, or if `count` items of
+/// `cost` each are little work.
 pub fn ranges(count: usize, cost: usize, job: &(dyn Fn(Range<usize>) + Sync)) {
     let worth = (count.saturating_mul(cost) / TASK_COST).min(count);
     let threads = if worth < 2 { 1 } else { threads() };

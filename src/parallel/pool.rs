@@ -16,7 +16,7 @@ use std::sync::{Condvar, Mutex, TryLockError};
 
 type Job<'a> = &'a (dyn Fn(usize) + Sync);
 
-/// As in js/init/pool.ts.
+/// It must equal the limit in js/init/pool.ts.
 const MAX_THREADS: usize = 64;
 
 /// How long an idle worker looks for work before it sleeps: a few hundred microseconds, which bridges the gaps
@@ -118,7 +118,8 @@ impl ThreadPool {
         if !slot.asleep.load(SeqCst) {
             return;
         }
-        // A worker holds the lock from its last look for tasks until it waits, so it cannot miss this call.
+        // A worker holds the lock from its last check for tasks until it waits. Taking the lock here ensures that it
+        // cannot miss the wake-up.
         while let Err(TryLockError::WouldBlock) = slot.sleep_lock.try_lock() {
             self.spin();
         }

@@ -7,19 +7,21 @@ use crate::tensor::Scratch;
 use crate::tensor::copy::copy_short;
 
 impl Geometry {
-    /// The bits that one code takes. Not for GGUF.
+    /// The bits of storage that one code takes. Not for GGUF.
     #[inline]
     pub(super) fn stored_bits(&self) -> u32 {
         if self.scheme.store == Store::Native { 8 } else { self.scheme.format.bits }
     }
 
-    /// The codes and the bytes of the smallest unit that can be unpacked by itself. The first is a power of two.
+    /// The size of a *unit*, the least that can be unpacked by itself (a byte, or a GGUF block), as `(codes, bytes)`.
+    /// `codes` is a power of two.
     #[inline]
     pub(super) fn unit(&self) -> (usize, usize) {
         self.scheme.format.gguf().map_or((8 >> self.stored_bits().ilog2(), 1), |gguf| (gguf.values, gguf.bytes))
     }
 
-    /// For element `start`: the offset of its unit, its place in that unit, and how many codes follow with no padding.
+    /// Finds the code of element `start`. Returns the byte offset of its unit, its index in that unit, and the number
+    /// of codes from there to the row's padding, which is `usize::MAX` if rows have none.
     #[inline]
     pub(super) fn locate(&self, start: usize) -> (usize, usize, usize) {
         let (codes, bytes) = self.unit();
@@ -62,8 +64,8 @@ impl Geometry {
         }
     }
 
-    /// Sets bits and clears none, so the codes must still be zero. `bytes` may start at any row, and `start` with it.
-    /// For GGUF, `start` is that of a block.
+    /// ORs `codes` into `bytes` from element `start` on, so the codes there must still be zero. `bytes` may be the
+    /// storage from any row on, and `start` then counts from that row. For GGUF, `start` must begin a block.
     pub(super) fn write_codes(&self, bytes: &mut [u8], start: usize, codes: &[i8]) {
         let mut codes: &[u8] = bytemuck::cast_slice(codes);
         if codes.is_empty() {
@@ -111,14 +113,16 @@ impl Geometry {
         self.unit().0 * if self.scheme.format.gguf().is_some() { 1 } else { 16 }
     }
 
-    /// The bits of a code that are stored. Burn sign-extends integer codes only.
+    /// The bits of a code that are stored. As in Burn, an integer code is sign-extended to fill a byte of its own, and
+    /// other codes are not.
     #[inline]
     fn code_mask(&self) -> u8 {
         let format = self.scheme.format;
         u8::MAX >> (8 - if format.has_bit_patterns() { format.bits } else { self.stored_bits() })
     }
 
-    /// Fills `out`, a multiple of the step. Codes past the end of `bytes` are arbitrary.
+    /// Unpacks codes until `out` is full. Its length is a multiple of [`Geometry::step`]. Codes past the end of `bytes`
+    /// are arbitrary.
     pub(super) fn unpack(&self, bytes: &[u8], out: &mut [u8]) {
         if let Some(gguf) = self.scheme.format.gguf() {
             return (gguf.unpack)(bytes, out);
@@ -134,7 +138,8 @@ impl Geometry {
     }
 
     fn unpack_vectors(&self, vectors: &[[u8; 16]], out: &mut [u8]) {
-        // Flipping a field's sign bit adds half its range, which is taken off again once it has a byte to itself.
+        // This sign-extends: flipping a field's sign bit adds half its range, which is subtracted once the field has a
+        // whole byte.
         match self.stored_bits() {
             8 => unpack_fields(vectors, 8, 0, 0, out),
             4 => unpack_fields(vectors, 4, 0x88, 8, out),

@@ -8,34 +8,46 @@ use super::minifloat::{E2M1, E4M3, E5M2};
 use super::vectors::*;
 use crate::simd::*;
 
-/// What a kernel's codes are: one of these, or else a minifloat with that many mantissa bits.
+/// The values of the kernel's `KIND` parameter. 1, 2 and 3 stand for a minifloat with that many mantissa bits.
 const INTEGERS: u32 = 0;
 const WITH_MINIMA: u32 = 4;
 const LOOKED_UP: u32 = 5;
 
-/// One scale, in the fixed point that counts them. A counter that starts over would take a branch and two registers.
+/// The position among the scales is a fixed-point number with 32 fraction bits, and this is its 1. Counting the codes
+/// of each group instead would cost the loop a branch and two registers.
 const SCALE: u64 = 1 << 32;
 
+/// A distance along or between rows, counted in codes and in scales.
+#[derive(Clone, Copy)]
+pub struct RowDistance {
+    pub codes: usize,
+    pub scales: usize,
+}
+
+/// A position in unpacked codes and in their scales, which advances as values are written.
 pub struct DecodeCursor {
     codes: *const u8,
     scales: *const f32,
-    /// The bytes from a scale to its minimum, if there is one.
+    /// The distance in bytes from each scale to its minimum, if the format has minima.
     to_min: Option<usize>,
-    /// The scales that have been passed, and those that sixteen codes pass.
+    /// The index of the current scale, and how far sixteen codes advance it, both in units of [`SCALE`].
     passed: u64,
     step: u64,
-    /// The codes and the values from one sixteen to the next. They differ where each is a row.
-    strides: [usize; 2],
-    /// The values in a row, and those that are left of the present one.
+    /// How far the codes and the output advance in a step. Both are 16, unless each step is one short row.
+    code_stride: usize,
+    value_stride: usize,
+    /// The length of a row, and how much of the current row is left.
     row_len: usize,
     left: usize,
-    /// Where the present row's codes and scales start, and how far it is from there to the next row's.
-    row: (*const u8, *const f32),
-    pitches: [usize; 2],
+    /// Where the current row's codes and scales start. `pitches` is the distance from each to the next row's.
+    row_codes: *const u8,
+    row_scales: *const f32,
+    pitches: RowDistance,
 }
 
 impl DecodeCursor {
-    /// In a row without an end, of which some thousands of values may be taken. A group is 1 or whole sixteens.
+    /// A cursor that treats `codes` as one endless row. The step is rounded, so it is good for some thousands of values
+    /// only. `group` must be 1 or a multiple of 16.
     #[inline(always)]
     pub fn new(codes: &[u8], Factors { scales, mins, group, phase }: Factors) -> Self {
         let step = if group == 1 { 16 * SCALE } else { u64::from(u32::MAX / (group / 16) as u32) + 1 };
@@ -46,26 +58,30 @@ impl DecodeCursor {
             // Counted back from the end of the group, as the step was rounded up.
             passed: if phase < 16 { 0 } else { SCALE.saturating_sub((group / 16 - phase / 16) as u64 * step) },
             step,
-            strides: [16; 2],
+            code_stride: 16,
+            value_stride: 16,
             row_len: 0,
             left: usize::MAX,
-            row: (codes.as_ptr(), scales.as_ptr()),
-            pitches: [0; 2],
+            row_codes: codes.as_ptr(),
+            row_scales: scales.as_ptr(),
+            pitches: RowDistance { codes: 0, scales: 0 },
         }
     }
 
-    /// Makes it a place in one of many rows, with so many `codes` and `scales` before it.
+    /// Makes the cursor move on to the next row after `row_len` values. `before` is how far into its row the
+    /// cursor is, and `pitches` the distance between rows.
     #[inline(always)]
-    pub fn in_rows(&mut self, row_len: usize, [codes, scales]: [usize; 2], pitches: [usize; 2]) {
-        if row_len <= 16 && self.step <= SCALE && pitches[1] <= 1 {
-            (self.strides, self.step) = ([pitches[0], row_len], pitches[1] as u64 * SCALE);
+    pub fn in_rows(&mut self, row_len: usize, before: RowDistance, pitches: RowDistance) {
+        if row_len <= 16 && self.step <= SCALE && pitches.scales <= 1 {
+            (self.code_stride, self.value_stride, self.step) = (pitches.codes, row_len, pitches.scales as u64 * SCALE);
             return;
         }
-        self.row = (self.codes.wrapping_sub(codes), self.scales.wrapping_sub(scales));
-        (self.row_len, self.left, self.pitches) = (row_len, row_len - codes, pitches);
+        (self.row_codes, self.row_scales) =
+            (self.codes.wrapping_sub(before.codes), self.scales.wrapping_sub(before.scales));
+        (self.row_len, self.left, self.pitches) = (row_len, row_len - before.codes, pitches);
     }
 
-    /// Fills `out` with the values after the first `skipped`, which are under sixteen.
+    /// Skips `skipped` values, fewer than sixteen, and fills `out` with those that follow.
     ///
     /// # Safety
     /// The factors of those values must be readable, and their codes up to the next sixteen.
@@ -92,7 +108,8 @@ impl DecodeCursor {
         }
     }
 
-    /// Writes values while there is space for sixteen, and counts them. A row overwrites the padding of the one before.
+    /// Writes values while `out` has space for sixteen more, and returns how many. What spills past the end of a row is
+    /// overwritten by the next row.
     #[inline(never)]
     unsafe fn run<const KIND: u32>(&mut self, lookup: &Lookup, out: &mut [f32]) -> usize {
         let (integers, float) = (integer_decoder(), [&E2M1, &E2M1, &E5M2, &E4M3, &E2M1, &E2M1][KIND as usize]);
@@ -105,46 +122,50 @@ impl DecodeCursor {
         );
         let (mut codes, mut scales, mut passed, mut left) = (self.codes, self.scales, self.passed, self.left);
         let (step, to_min, mut at, mut remaining) = (self.step, self.to_min.unwrap_or(0), out.as_mut_ptr(), out.len());
-        let [code_stride, stride] = self.strides;
+        let (code_stride, stride) = (self.code_stride, self.value_stride);
         while remaining >= 16 {
             let (start, end) = (at, at.wrapping_add(left.min(remaining - 15)));
+            // Writes sixteen values and steps on. As a function it would need all the loop's variables as arguments.
             macro_rules! sixteen {
                 ($shares_scale:expr) => {
-                    // SAFETY: the caller promises the codes and factors, and `end` leaves space for the values.
-                    unsafe {
-                        let (bytes, scale) = (load_at(codes), scales.add((passed / SCALE) as usize));
-                        let values = match &looked_up {
-                            Some(looked_up) => looked_up(bytes),
-                            None if KIND == INTEGERS || KIND == WITH_MINIMA => integers(bytes),
-                            None => floats(bytes),
-                        };
-                        if KIND == WITH_MINIMA {
-                            let (scale, min) = (splat(*scale), splat(*scale.wrapping_byte_add(to_min)));
-                            four!(|i| store_at(at.add(4 * i), values[i] * scale - min));
-                        } else if $shares_scale {
-                            let scale = splat(*scale);
-                            four!(|i| store_at(at.add(4 * i), values[i] * scale));
-                        } else {
-                            four!(|i| store_at(at.add(4 * i), values[i] * load_at(scale.add(4 * i))));
-                        }
+                    let (bytes, scale) = (load_at(codes), scales.add((passed / SCALE) as usize));
+                    let values = match &looked_up {
+                        Some(looked_up) => looked_up(bytes),
+                        None if KIND == INTEGERS || KIND == WITH_MINIMA => integers(bytes),
+                        None => floats(bytes),
+                    };
+                    if KIND == WITH_MINIMA {
+                        let (scale, min) = (splat(*scale), splat(*scale.wrapping_byte_add(to_min)));
+                        four!(|i| store_at(at.add(4 * i), values[i] * scale - min));
+                    } else if $shares_scale {
+                        let scale = splat(*scale);
+                        four!(|i| store_at(at.add(4 * i), values[i] * scale));
+                    } else {
+                        four!(|i| store_at(at.add(4 * i), values[i] * load_at(scale.add(4 * i))));
                     }
                     (codes, at, passed) = (codes.wrapping_add(code_stride), at.wrapping_add(stride), passed + step);
                 };
             }
             // Unrolling by two pays only where the loop's overhead is a large part of the time.
             let pairs_end = if KIND <= 1 && step <= SCALE { end.wrapping_sub(stride) } else { at };
-            while at < pairs_end {
-                sixteen!(true);
-                sixteen!(true);
-            }
-            while at < end {
-                sixteen!(step <= SCALE);
+            // SAFETY: the caller promises the codes and factors, and `end` leaves space for the values.
+            unsafe {
+                while at < pairs_end {
+                    sixteen!(true);
+                    sixteen!(true);
+                }
+                while at < end {
+                    sixteen!(step <= SCALE);
+                }
             }
             let len = left.min((at.addr() - start.addr()) / 4);
             (at, remaining, left) = (start.wrapping_add(len), remaining - len, left - len);
             if left == 0 {
-                (codes, scales) = (self.row.0.wrapping_add(self.pitches[0]), self.row.1.wrapping_add(self.pitches[1]));
-                (self.row, left, passed) = ((codes, scales), self.row_len, 0);
+                (codes, scales) = (
+                    self.row_codes.wrapping_add(self.pitches.codes),
+                    self.row_scales.wrapping_add(self.pitches.scales),
+                );
+                (self.row_codes, self.row_scales, left, passed) = (codes, scales, self.row_len, 0);
             }
         }
         (self.codes, self.scales, self.passed, self.left) = (codes, scales, passed, left);
@@ -152,8 +173,8 @@ impl DecodeCursor {
     }
 }
 
-/// Signed bytes as floats. Each becomes the low bits of a float whose unit is 1, which takes fewer instructions than
-/// widening and converting it.
+/// Converts sixteen signed bytes to floats. Each byte is put into the low mantissa bits of [`ROUNDER`], which is then
+/// subtracted. That takes fewer instructions than widening and converting.
 #[inline(always)]
 fn integer_decoder() -> impl Fn(U8) -> [F32; 4] {
     let (sign, zero, top) = (held(0x80u8), held(0u8), held((ROUNDER.to_bits() >> 16) as u16));

@@ -1,7 +1,7 @@
 //! Turns runs of codes and their scales into float32 values.
 #![expect(unsafe_code)]
 
-use super::cursor::DecodeCursor;
+use super::cursor::{DecodeCursor, RowDistance};
 use super::geometry::Piece;
 use super::scales::{MAX_SCALES, ScaleReader};
 use super::vectors::*;
@@ -13,7 +13,7 @@ use crate::tensor::{BLOCK, Scratch};
 pub(super) struct Factors<'a> {
     pub scales: &'a [f32],
     pub mins: Option<&'a [f32]>,
-    /// The codes that one scale serves, and how many of them lie before the run.
+    /// How many codes share a scale, and how many of the first scale's codes lie before the run.
     pub group: usize,
     pub phase: usize,
 }
@@ -21,19 +21,19 @@ pub(super) struct Factors<'a> {
 /// The most codes, padding included, that are unpacked at once.
 const UNPACKED: usize = 3 * BLOCK;
 
-/// A group that is longer than any row.
+/// A group size that no row reaches, so that the scale never changes within a row.
 const ENDLESS: usize = u32::MAX as usize;
 
-/// The codes that must lie on each side of those that [`Packed::decode_codes`] is given.
+/// How many spare bytes must lie before and after the codes that [`Packed::decode_codes`] is given.
 pub(super) const MARGIN: usize = 16;
 
-/// A run of elements, as a part of some rows.
+/// The rows and columns that a run of elements covers.
 #[derive(Clone, Copy)]
 struct RowRange {
     row: usize,
-    /// In the first row, rounded down to a multiple of sixteen.
+    /// Where the run starts in its first row, rounded down to a multiple of sixteen.
     column: usize,
-    /// The rows after the first, and where the last one is cut off.
+    /// How many rows follow the first, and the column at which the run ends in the last.
     more_rows: usize,
     end: usize,
 }
@@ -44,8 +44,8 @@ impl Packed {
         self.decode_codes(start, None, out);
     }
 
-    /// [`Packed::decode`], with other codes than the stored ones if they are `given`.
-    /// Many rows are unpacked at once together with their padding, which is dropped as the codes get their scales.
+    /// [`Packed::decode`], which scales the `given` codes, if any, in place of the stored ones. It unpacks many rows at
+    /// once, padding included, and drops the padding as it scales them.
     pub(super) fn decode_codes(&self, mut start: usize, mut given: Option<&[u8]>, mut out: &mut [f32]) {
         let geometry = &self.geometry;
         let (row_len, (unit, unit_bytes)) = (geometry.row_len, geometry.unit());
@@ -63,12 +63,16 @@ impl Packed {
                 Some(codes) => &codes[MARGIN - skipped..len + 2 * MARGIN],
                 None => self.unpacked(stretch, pitch, &mut code_scratch),
             };
-            let (factors, scale_steps) = self.factors(stretch, &mut reader, &mut spread_scratch);
+            let (factors, [scales_before, scale_pitch]) = self.factors(stretch, &mut reader, &mut spread_scratch);
             let mut cursor = DecodeCursor::new(codes, factors);
-            let is_even = factors.group == ENDLESS && scale_steps[1] == 0
-                || factors.group.checked_mul(scale_steps[1]) == Some(row_len);
+            let is_even =
+                factors.group == ENDLESS && scale_pitch == 0 || factors.group.checked_mul(scale_pitch) == Some(row_len);
             if pitch != row_len || !is_even {
-                cursor.in_rows(row_len, [stretch.column, scale_steps[0]], [pitch, scale_steps[1]]);
+                cursor.in_rows(
+                    row_len,
+                    RowDistance { codes: stretch.column, scales: scales_before },
+                    RowDistance { codes: pitch, scales: scale_pitch },
+                );
             }
             // SAFETY: the codes and the scales of every row were just taken, with sixteen to spare.
             unsafe { cursor.write(geometry.scheme.format, skipped, &mut out[..len]) };
@@ -76,8 +80,8 @@ impl Packed {
         }
     }
 
-    /// The most elements from this row and column on whose codes and scales fit the scratch memory, and whose rows'
-    /// scales are evenly spaced.
+    /// How many elements from this row and column on can be decoded in one go. Their codes and scales must fit the
+    /// scratch memory, and the scales of their rows must be evenly spaced.
     fn stretch_len(&self, row: usize, column: usize, pitch: usize) -> usize {
         let geometry = &self.geometry;
         let most = if geometry.shares_scales_by_sixteen() { UNPACKED } else { BLOCK };
@@ -90,7 +94,7 @@ impl Packed {
         }
     }
 
-    /// The codes from the start of a stretch, `pitch` a row, with sixteen to spare.
+    /// The codes of `stretch`, a byte each, in rows that are `pitch` apart. Sixteen spare bytes follow them.
     fn unpacked<'a>(&'a self, stretch: RowRange, pitch: usize, scratch: &'a mut Scratch) -> &'a [u8] {
         let (geometry, (unit, unit_bytes), step) = (&self.geometry, self.geometry.unit(), self.geometry.step());
         let first = stretch.column & !(unit - 1);
@@ -104,8 +108,9 @@ impl Packed {
         &codes[stretch.column - first..]
     }
 
-    /// The factors from the start of a stretch, with how many its row has before them and how many a row has.
-    /// Where sixteen codes do not share a scale each has its own, and there are sixteen to spare.
+    /// The factors of `stretch`. Also returns how many scales of its first row lie before it, and the distance from one
+    /// row's scales to the next's. Unless every sixteen codes share a scale, each code gets a copy of its own, and
+    /// sixteen spare ones follow.
     fn factors<'a>(
         &self,
         stretch: RowRange,
@@ -145,7 +150,7 @@ impl Packed {
     }
 }
 
-/// Writes `len` values, sixteen of which always share a scale.
+/// Turns `len` codes into values. Every sixteen of them must share a scale.
 #[inline(never)]
 pub(super) fn scale(codes: &[i8], format: &Format, factors: Factors, len: usize, out: &mut [f32]) {
     let groups = factors.mins.map_or(factors.scales.len(), |mins| mins.len().min(factors.scales.len()));

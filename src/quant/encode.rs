@@ -1,4 +1,4 @@
-//! Quantizes: measures each block, rounds its scale, and divides.
+//! Quantizes floats: finds each block's magnitude, derives its scale from that, and divides the block by the scale.
 #![expect(unsafe_code)]
 
 use super::gguf_encode::encode_gguf;
@@ -17,25 +17,25 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 const TASK: usize = 1 << 15;
 
 pub fn quantize(tensor: &Tensor, scheme: Scheme) -> Result<Tensor> {
-    let (mut packed, reach) = (blank(scheme, tensor.shape())?, MagnitudeRange::default());
+    let (mut packed, magnitudes) = (zeroed_storage(scheme, tensor.shape())?, MagnitudeRange::default());
     let stored = tensor.with_layout(packed.geometry.swapped(tensor.layout()));
     let geometry = &packed.geometry;
     let is_ready = stored.dtype() == DType::F32 && stored.dense_bytes().is_some();
     if is_ready || stored.rank() < 2 || !geometry.has_independent_rows() {
-        packed.encode(0, stored.dense_as(DType::F32)?.values(), &reach)?;
-        return packed.finish(reach);
+        packed.encode(0, stored.dense_as(DType::F32)?.values(), &magnitudes)?;
+        return packed.finish(magnitudes);
     }
     // Other input is converted a slab at a time, so no float32 copy of all of it exists.
     let (count, inner) = (stored.shape()[0], stored.numel() / stored.shape()[0].max(1));
     let step = (8 * TASK).div_ceil(inner.max(1));
     for first in (0..count).step_by(step) {
         let slab = stored.with_layout(stored.layout().narrowed(0, first, step.min(count - first)));
-        packed.encode(first * inner, slab.dense_as(DType::F32)?.values(), &reach)?;
+        packed.encode(first * inner, slab.dense_as(DType::F32)?.values(), &magnitudes)?;
     }
-    packed.finish(reach)
+    packed.finish(magnitudes)
 }
 
-fn blank(scheme: Scheme, shape: &[usize]) -> Result<Packed> {
+fn zeroed_storage(scheme: Scheme, shape: &[usize]) -> Result<Packed> {
     let format = scheme.format;
     let is_writable = format.gguf().is_none_or(|gguf| gguf.values == gguf.group);
     ensure!(
@@ -50,7 +50,7 @@ fn blank(scheme: Scheme, shape: &[usize]) -> Result<Packed> {
 /// Quantizes a tensor that arrives some rows at a time.
 pub struct RowQuantizer {
     packed: Packed,
-    reach: MagnitudeRange,
+    magnitudes: MagnitudeRange,
     rows_done: usize,
 }
 
@@ -61,7 +61,7 @@ impl RowQuantizer {
         if !geometry.has_independent_rows() || !geometry.layout().is_contiguous() || *geometry.shape != *shape {
             return Ok(None);
         }
-        Ok(Some(Self { packed: blank(scheme, shape)?, reach: MagnitudeRange::default(), rows_done: 0 }))
+        Ok(Some(Self { packed: zeroed_storage(scheme, shape)?, magnitudes: MagnitudeRange::default(), rows_done: 0 }))
     }
 
     /// Takes the next whole rows, in any dtype and under any shape.
@@ -76,7 +76,7 @@ impl RowQuantizer {
             List(rows.shape()),
             List(&self.packed.geometry.shape)
         );
-        self.packed.encode(self.rows_done * row_len, rows.dense_as(DType::F32)?.values(), &self.reach)?;
+        self.packed.encode(self.rows_done * row_len, rows.dense_as(DType::F32)?.values(), &self.magnitudes)?;
         self.rows_done += count;
         Ok(())
     }
@@ -84,16 +84,17 @@ impl RowQuantizer {
     pub fn finish(self) -> Result<Tensor> {
         let total = self.packed.geometry.rows;
         ensure!(self.rows_done == total, Shape, "only {} of {total} rows arrived", self.rows_done);
-        self.packed.finish(self.reach)
+        self.packed.finish(self.magnitudes)
     }
 }
 
 impl Geometry {
+    /// Whether each row can be quantized without seeing the others.
     pub(super) fn has_independent_rows(&self) -> bool {
         !self.scheme.tensor_scale && self.has_own_row_scales()
     }
 
-    /// A number of elements whose every multiple starts a unit of codes and shares no scale with what is before it.
+    /// The length of a *band*: the input can be cut at any multiple of it without parting a byte of codes or a block.
     fn band(&self) -> usize {
         let (outer, inner) = (self.axes[self.axes.len() - 1], &self.axes[..self.axes.len() - 1]);
         let band = inner.iter().fold(outer.block, |band, axis| band * axis.size);
@@ -102,13 +103,13 @@ impl Geometry {
 }
 
 impl Packed {
-    fn finish(self, reach: MagnitudeRange) -> Result<Tensor> {
-        reach.check(&self.geometry.scheme)?;
+    fn finish(self, magnitudes: MagnitudeRange) -> Result<Tensor> {
+        magnitudes.check(&self.geometry.scheme)?;
         self.into_tensor()
     }
 
-    /// Encodes whole bands from element `start`: the whole tensor, unless its rows are independent.
-    fn encode(&mut self, start: usize, values: &[f32], reach: &MagnitudeRange) -> Result<()> {
+    /// Encodes whole bands from element `start` on. Unless rows are independent, `values` must be the whole tensor.
+    fn encode(&mut self, start: usize, values: &[f32], magnitudes: &MagnitudeRange) -> Result<()> {
         let (geometry, scheme) = (&self.geometry, &self.geometry.scheme);
         let gguf = scheme.format.gguf();
         let (end, numel) = (start + values.len(), geometry.numel());
@@ -137,7 +138,7 @@ impl Packed {
                 // SAFETY: tasks start at bands, so they share no bytes of codes and no scales.
                 let codes = unsafe { bytes.slice(code_at(from), code_at(to) - code_at(from)) };
                 if let Some(gguf) = gguf {
-                    is_bad.fetch_or(!encode_gguf(geometry, gguf, values, codes, reach), Relaxed);
+                    is_bad.fetch_or(!encode_gguf(geometry, gguf, values, codes, magnitudes), Relaxed);
                     return;
                 }
                 let (first, count) = (scale_index(from), scale_index(to) - scale_index(from));
@@ -154,7 +155,7 @@ impl Packed {
                 if !all_finite(scales) {
                     is_bad.store(true, Relaxed);
                 } else if let Some(tensor_scale) = tensor_scale {
-                    reach.note(scheme, scales);
+                    magnitudes.note(scheme, scales);
                     choose_scales(scheme, tensor_scale, scales, stored);
                     divide(geometry, from, values, scales, codes);
                 }
@@ -239,39 +240,48 @@ fn measure_means(geometry: &Geometry, start: usize, values: &[f32], means: &mut 
 
 fn choose_tensor_scale(scheme: &Scheme, alphas: &[f32]) -> f32 {
     let scale = (peak(alphas) / half_range(scheme.format) / scheme.scale_dtype.max()).min(f32::MAX);
-    // Over scales with float32's range it would be subnormal, and too coarse, for all ordinary input.
+    // If the block scales have float32's range, dividing by their maximum would make this subnormal for all ordinary
+    // input, and so too coarse.
     let is_narrow = matches!(scheme.scale_dtype, ScaleDtype::F16 | ScaleDtype::UE4M3);
     if is_narrow && scale > 0.0 { scale } else { scale.max(f32::MIN_POSITIVE) }
 }
 
-/// Stores the scale for each of `alphas`, and replaces it by the number that its block is divided by.
+/// `alphas` are the blocks' magnitudes. Writes each block's scale to `stored`, and replaces its magnitude by the number
+/// to divide it by.
 fn choose_scales(scheme: &Scheme, tensor_scale: f32, alphas: &mut [f32], stored: &mut [u8]) {
     let half_range = half_range(scheme.format);
     update(alphas, |alpha| alpha / half_range / tensor_scale);
     scheme.scale_dtype.round_up(alphas);
     scheme.scale_dtype.store(alphas, stored);
-    // The product underflows only for a block of zeros. Dividing by a subnormal is slow, too.
+    // A block of zeros is divided by 1: its scale times the tensor's can underflow to 0.
     update(alphas, |scale| (scale * tensor_scale).simd_eq(splat(0.0f32)).select(splat(1.0f32), scale * tensor_scale));
 }
 
+/// Divides each value by its block's divisor, rounds it to a code and packs the codes into `bytes`.
 #[inline(never)]
 fn divide(geometry: &Geometry, start: usize, values: &[f32], divisors: &[f32], bytes: &mut [u8]) {
     let (format, first) = (geometry.scheme.format, geometry.scale_index(start));
     let (least, most) = (splat(format.range().0), splat(format.range().1));
-    // Where sixteen values always share a divisor, one vector of it serves all four of theirs.
+    // Where every sixteen values share a divisor, four copies of it are enough: that vector is loaded four times.
     let is_shared = (geometry.axes[0].block | geometry.axes[0].size).is_multiple_of(16);
-    let (thinning, apart) = if is_shared { (2, 0) } else { (0, 4) };
+    let (divisor_shift, vector_step) = if is_shared { (2, 0) } else { (0, 4) };
     let (mut divisor_scratch, mut code_scratch, mut padding_scratch) =
         (Scratch::uninit(), Scratch::uninit(), Scratch::uninit());
     for (index, mut values) in values.chunks(BLOCK).enumerate() {
         let (len, padded) = (values.len(), values.len().next_multiple_of(16));
         let each: &mut [f32] = divisor_scratch.take(padded + 16);
         for piece in geometry.pieces(start + index * BLOCK, len) {
-            let (divisors, each) = (&divisors[piece.first_scale - first..], &mut each[piece.at >> thinning..]);
+            let (divisors, each) = (&divisors[piece.first_scale - first..], &mut each[piece.at >> divisor_shift..]);
             if piece.block == 1 {
                 each[..piece.len].copy_from_slice(&divisors[..piece.len]);
             } else {
-                spread(divisors, piece.block >> thinning, piece.phase >> thinning, piece.len >> thinning, each);
+                spread(
+                    divisors,
+                    piece.block >> divisor_shift,
+                    piece.phase >> divisor_shift,
+                    piece.len >> divisor_shift,
+                    each,
+                );
             }
         }
         if padded > len {
@@ -280,26 +290,46 @@ fn divide(geometry: &Geometry, start: usize, values: &[f32], divisors: &[f32], b
             values = longer;
         }
         let codes: &mut [i8] = code_scratch.take(padded);
-        macro_rules! round_with {
-            ($round:expr) => {{
-                let round = $round;
-                let sixteens = codes.as_chunks_mut::<16>().0.iter_mut().zip(values.as_chunks().0);
-                for (index, (codes, values)) in sixteens.enumerate() {
-                    let (values, each) = (load_sixteen(values), each[index * (16 >> thinning)..][..16].as_ptr());
-                    // SAFETY: the four vectors lie within the sixteen divisors.
-                    let divisors = four!(|i| unsafe { load_at(each.add(i * apart)) });
-                    store(codes, round(four!(|i| (values[i] / divisors[i]).quick_max(least).quick_min(most))));
-                }
-            }};
-        }
+        let division = BlockDivision { values, divisors: each, divisor_shift, vector_step, least, most };
         let rounder = held(ROUNDER);
         match (format.float(), format.lookup) {
-            (Some(float), _) => round_with!(float.encoder()),
-            (_, Some(lookup)) => round_with!(lookup.encoder()),
-            _ => round_with!(|values: [F32; 4]| narrow_to_bytes(four!(
-                |i| (values[i] + rounder).bitcast::<I32>() - rounder.bitcast::<I32>()
-            ))),
+            (Some(float), _) => division.round_with(codes, float.encoder()),
+            (_, Some(lookup)) => division.round_with(codes, lookup.encoder()),
+            _ => division.round_with(
+                codes,
+                #[inline(always)]
+                |values: [F32; 4]| {
+                    narrow_to_bytes(four!(|i| (values[i] + rounder).bitcast::<I32>() - rounder.bitcast::<I32>()))
+                },
+            ),
         }
         geometry.write_codes(bytes, index * BLOCK, &codes[..len]);
+    }
+}
+
+/// Values, sixteen at a time, and what to divide them by.
+struct BlockDivision<'a> {
+    values: &'a [f32],
+    /// Each sixteen values have `16 >> divisor_shift` of these, in vectors that are `vector_step` (0 or 4) apart.
+    divisors: &'a [f32],
+    divisor_shift: usize,
+    vector_step: usize,
+    /// The range of the codes.
+    least: F32,
+    most: F32,
+}
+
+impl BlockDivision<'_> {
+    /// Writes the clamped quotients to `codes`, as `round` encodes them.
+    #[inline(always)]
+    fn round_with(self, codes: &mut [i8], round: impl Fn([F32; 4]) -> I8) {
+        let Self { values, divisors, divisor_shift, vector_step, least, most } = self;
+        let sixteens = codes.as_chunks_mut::<16>().0.iter_mut().zip(values.as_chunks().0);
+        for (index, (codes, values)) in sixteens.enumerate() {
+            let (values, each) = (load_sixteen(values), divisors[index * (16 >> divisor_shift)..][..16].as_ptr());
+            // SAFETY: the four vectors lie within the sixteen divisors.
+            let divisors = four!(|i| unsafe { load_at(each.add(i * vector_step)) });
+            store(codes, round(four!(|i| (values[i] / divisors[i]).quick_max(least).quick_min(most))));
+        }
     }
 }

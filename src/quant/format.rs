@@ -31,7 +31,9 @@ const fn float(name: &'static str, float: &'static Minifloat) -> Format {
     Format { name, bits: float.bits, kind: FormatKind::Float(float), lookup: None }
 }
 
-/// `values in bytes`, the code that means zero, the planes of low and high bits as (offset, bits, span), the scales.
+/// A row for a GGUF format. After its name come the size of a block as `values in bytes`, the stored code that means
+/// zero, where the codes' low and high bits lie as `(offset, bits, span)` (see [`Plane::new`]), and where the scales
+/// lie. It is a macro so that each format gets an unpacker of its own, with constant shifts.
 macro_rules! gguf {
     ($name:literal, $values:literal in $bytes:literal, $zero:literal, $low:expr, $high:expr, $scales:expr) => {{
         const CODES: CodeLayout =
@@ -45,6 +47,7 @@ const fn with_iq4_values(format: Format) -> Format {
     Format { lookup: Some(&IQ4), ..format }
 }
 
+/// The high plane of a format that has none.
 const NONE: (usize, u32, usize) = (0, 0, 16);
 
 /// Where the float16 scale and minimum lie.
@@ -93,7 +96,7 @@ impl Format {
         if let FormatKind::Float(float) = self.kind { Some(float) } else { None }
     }
 
-    /// Whether a code is a pattern of bits and not a number, so that a byte of its own need not repeat its top bit.
+    /// Whether codes are bit patterns rather than integers. Only integers are sign-extended when stored a byte each.
     #[inline]
     pub fn has_bit_patterns(&self) -> bool {
         matches!(self.kind, FormatKind::Float(_) | FormatKind::Table)

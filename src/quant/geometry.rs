@@ -5,7 +5,7 @@ use crate::error::{List, Result, ensure};
 use crate::tensor::{Layout, Shape, checked_numel, out_of_memory, resolve_dim};
 use smallvec::SmallVec;
 
-/// One or more neighbouring dims of the storage, along which the scale changes every `block` elements.
+/// One dim of the storage, or several adjacent ones merged, along which the scale changes every `block` elements.
 #[derive(Clone, Copy)]
 pub(super) struct ScaleAxis {
     pub size: usize,
@@ -14,6 +14,7 @@ pub(super) struct ScaleAxis {
     pub blocks: usize,
 }
 
+/// A scheme applied to a shape. A *row* runs along the packed dim, and is padded to a whole word, byte or GGUF block.
 #[derive(Clone)]
 pub struct Geometry {
     /// The scheme as users see it, with `packed_dim` -1 for the last dim and counted from the front for the others.
@@ -34,15 +35,15 @@ pub struct Geometry {
     pub(super) axes: SmallVec<[ScaleAxis; 4]>,
 }
 
-/// A run of elements whose scales follow one another.
+/// A run of elements whose scales are consecutive in storage.
 #[derive(Clone, Copy)]
 pub(super) struct Piece {
-    /// Where it starts in the run that it was cut from.
+    /// Its offset in the run that [`Geometry::pieces`] cut it from.
     pub at: usize,
     pub len: usize,
     pub first_scale: usize,
     pub scales: usize,
-    /// The elements that one scale serves, and how many of them lie before the run.
+    /// How many elements share a scale, and how many of the first scale's elements lie before the piece.
     pub block: usize,
     pub phase: usize,
 }
@@ -148,14 +149,14 @@ impl Geometry {
         self.rows * self.row_bytes + index * self.scheme.scale_dtype.width()
     }
 
-    /// Whether a view is all of the storage, as users see it.
+    /// Whether `view` is the whole tensor, in the shape and order that users see.
     pub(super) fn is_whole(&self, view: &Layout) -> bool {
         let whole = self.layout();
         whole.shape == view.shape
             && view.dims().zip(&whole.strides).all(|((size, stride), &own)| size == 1 || stride == own)
     }
 
-    /// Whether the scales of one piece are followed by those of the next.
+    /// Whether each piece's scales lie directly after those of the piece before it.
     #[inline]
     pub(super) fn has_running_scales(&self) -> bool {
         matches!(self.axes.as_slice(), [_] | [_, ScaleAxis { block: 1, .. }])
@@ -167,7 +168,7 @@ impl Geometry {
         self.scale_count == self.rows * self.row_blocks
     }
 
-    /// Whether the sixteen codes from any multiple of sixteen in a row have one scale.
+    /// Whether a row's scale changes only at columns that are multiples of sixteen.
     #[inline]
     pub(super) fn shares_scales_by_sixteen(&self) -> bool {
         self.row_blocks == 1 || self.block_len.is_multiple_of(16)
@@ -175,7 +176,7 @@ impl Geometry {
 
     /// How many rows from `row` on are known to have the same scales.
     pub(super) fn rows_with_same_scales(&self, row: usize) -> usize {
-        // The rows are the innermost axis that reaches past one of them.
+        // Find the innermost axis that spans more than one row: it decides when the scales change.
         let mut step = 1;
         for &ScaleAxis { size, block, .. } in &self.axes {
             if size * step > self.row_len {
@@ -198,7 +199,7 @@ impl Geometry {
         Piece { at: 0, len, first_scale, scales: (phase + len).div_ceil(block), block, phase }
     }
 
-    /// Cuts `len` elements from `start` wherever the spacing of their scales breaks.
+    /// Cuts the `len` elements from `start` on into pieces, wherever their scales stop being consecutive.
     #[inline(always)]
     pub(super) fn pieces(&self, start: usize, len: usize) -> impl Iterator<Item = Piece> {
         let (ScaleAxis { size, blocks, .. }, is_running) = (self.axes[0], self.has_running_scales());
@@ -209,7 +210,8 @@ impl Geometry {
                 let piece = if at == len {
                     return None;
                 } else if at > 0 && is_running && len - at >= size {
-                    // Short rows would spend most of their time dividing.
+                    // A whole line of the axis needs none of the divisions in `piece`, which would be most of a short
+                    // row's time.
                     Piece { at, len: size, first_scale, scales: blocks, block: self.axes[0].block, phase: 0 }
                 } else {
                     Piece { at, ..self.piece(start + at, len - at) }

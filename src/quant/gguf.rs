@@ -1,4 +1,8 @@
-//! GGUF's blocks. Each holds its own scales, and its codes in one or two planes of bits.
+//! The block formats of GGUF. A block holds its own scales and its codes. A code's bits may be split between two
+//! *planes*: a 5-bit code has its low four bits in one array and its fifth bit in another.
+//!
+//! `d` and `dmin` are ggml's names for a block's float16 scale and minimum. The `_k` formats and `iq4_xs` divide a
+//! block into *groups*, each with small integers that multiply those two.
 #![expect(unsafe_code)]
 
 use super::vectors::*;
@@ -7,17 +11,19 @@ use crate::tensor::Scratch;
 use half::f16;
 use seq_macro::seq;
 
-/// Some bits of every code in a block.
+/// Where the low bits, or the high bits, of a block's codes lie.
 pub struct Plane {
     bits: u32,
-    /// One bit a code in the codes' order, instead of a field in each of sixteen bytes.
+    /// Whether the plane is a plain bitmask with one bit for each code. Otherwise sixteen consecutive codes lie in
+    /// sixteen bytes, at the same shift in each.
     is_bitmask: bool,
     /// For each sixteen codes, the offset of their bytes and the shift of their field.
     places: [(u8, u8); 16],
 }
 
 impl Plane {
-    /// `span` bytes hold as many codes in their lowest field, the next ones in the field above, and so on.
+    /// A plane of `bits` for each code, from byte `offset` on. The first `span` codes are the lowest field of `span`
+    /// bytes, the next `span` codes the field above, and so on until those bytes are full.
     pub(super) const fn new((offset, bits, span): (usize, u32, usize)) -> Self {
         let mut places = [(0, 0); 16];
         let mut index = 0;
@@ -41,7 +47,8 @@ pub(super) struct CodeLayout {
 }
 
 impl CodeLayout {
-    /// Signed codes, for as many whole blocks as both slices have. Each format inlines it, to make the shifts constant.
+    /// Unpacks to signed codes, a byte each, as many whole blocks as fit both slices. Each format inlines it, to make
+    /// the shifts constant.
     #[inline(always)]
     pub fn unpack(&self, bytes: &[u8], out: &mut [u8]) {
         let (low, high) = (&self.low, &self.high);
@@ -93,18 +100,20 @@ pub enum GroupScales {
     Bytes,
 }
 
+/// The byte offsets of `d` and `dmin` in a block, and how its groups' scales are stored.
 pub struct Scales {
     pub d: usize,
     pub dmin: Option<usize>,
     pub fields: GroupScales,
 }
 
+/// A GGUF format, whose blocks hold `values` codes in `bytes` bytes.
 pub struct Gguf {
     pub values: usize,
     pub bytes: usize,
     /// The codes that share a scale.
     pub group: usize,
-    /// What the stored bits exceed the signed code by.
+    /// The stored code that means zero. Subtracting it gives the signed code.
     pub zero: i8,
     pub has_min: bool,
     low: Plane,
@@ -116,8 +125,8 @@ pub struct Gguf {
 
 type Unpack = fn(&[u8], &mut [u8]);
 
-/// All of a block but its codes. `scales` and `mins` are for the `_k` formats, and arbitrary past the block's groups.
-/// The other formats add `dmin` to each value.
+/// A block's scales, unpacked. `scales` and `mins` have an entry for each group, and arbitrary ones after those. A
+/// format with one group adds `dmin` to each value, and one with several subtracts `dmin * mins[group]`.
 #[derive(Clone, Copy, Default)]
 pub struct BlockHeader {
     pub d: f16,
@@ -126,8 +135,15 @@ pub struct BlockHeader {
     pub mins: [u8; 16],
 }
 
-/// One in each byte of a word.
+/// Multiplying a byte by this repeats it in each byte of a word.
 const BYTES: u32 = 0x0101_0101;
+
+/// Writes sixteen signed bytes times `factor`.
+#[inline(always)]
+fn write_scaled(out: &mut [f32], factor: f32, integers: U8) {
+    let (factor, floats) = (splat(factor), integers_to_floats(integers));
+    four!(|i| store(&mut out[4 * i..], floats[i] * factor));
+}
 
 impl Gguf {
     pub(super) const fn new(
@@ -144,7 +160,7 @@ impl Gguf {
         Self { values, bytes, group, zero, has_min: scales.dmin.is_some(), low, high, scales, unpack }
     }
 
-    /// Where the codes of a block start, if they lie in one plane that one scale serves.
+    /// The offset of a block's codes, if the block has one plane and one group.
     pub(super) fn sole_plane(&self) -> Option<usize> {
         (self.values == self.group && self.high.bits == 0).then_some(self.low.places[0].0.into())
     }
@@ -172,7 +188,7 @@ impl Gguf {
         }
     }
 
-    /// Sets the scale and the minimum of each block of a format without sub-blocks.
+    /// Writes `d` and `dmin`, given as float16 bits, into each block. For formats with one group in a block.
     pub(super) fn set_halves(&self, scales: &[u16], mins: &[u16], bytes: &mut [u8]) {
         for (at, halves) in [(Some(self.scales.d), scales), (self.scales.dmin, mins)] {
             let Some(mut at) = at else { continue };
@@ -268,21 +284,15 @@ impl Gguf {
         self.read_halves(bytes, self.scales.dmin.unwrap_or(0), 1.0, dmins);
         for (index, block) in bytes.chunks_exact(self.bytes).enumerate() {
             let header = self.header(block);
-            macro_rules! write_scaled {
-                ($out:ident, $integers:expr, $factor:expr) => {
-                    let (out, factor) = (&mut $out[index * groups..][..16], splat($factor));
-                    let floats = integers_to_floats(load(&$integers).to_bytes());
-                    four!(|i| store(&mut out[4 * i..], floats[i] * factor));
-                };
-            }
-            write_scaled!(scales, header.scales, ds[index]);
+            write_scaled(&mut scales[index * groups..][..16], ds[index], load(&header.scales).to_bytes());
             if self.has_min {
-                write_scaled!(mins, header.mins, dmins[index]);
+                write_scaled(&mut mins[index * groups..][..16], dmins[index], load(&header.mins));
             }
         }
     }
 
-    /// The float16 at `at` in each block, times `sign`. `out` is whole eights, and the last block fills it up.
+    /// Reads the float16 at offset `at` of each block, times `sign`. The length of `out` is a multiple of 8, and the
+    /// last block's value is repeated to fill it.
     #[inline(never)]
     fn read_halves(&self, bytes: &[u8], at: usize, sign: f32, out: &mut [f32]) {
         let (step, last, mut first) = (self.bytes, bytes[self.bytes..].len() + at, at);

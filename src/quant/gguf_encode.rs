@@ -7,7 +7,7 @@ use super::{Format, Geometry, Gguf};
 use crate::simd::*;
 use crate::tensor::{DType, Scratch, convert};
 
-/// Blocks that go through each step together.
+/// How many blocks are encoded together, one step at a time.
 const BATCH: usize = 64;
 
 type BlockValues = [[f32; 16]; 2];
@@ -18,7 +18,7 @@ pub(super) fn encode_gguf(
     gguf: &Gguf,
     mut values: &[f32],
     bytes: &mut [u8],
-    reach: &MagnitudeRange,
+    magnitudes: &MagnitudeRange,
 ) -> bool {
     let mut scratch = Scratch::uninit();
     let (mut column, mut is_finite) = (0, true);
@@ -39,7 +39,7 @@ pub(super) fn encode_gguf(
         };
         is_finite &= all_finite(blocks);
         if is_finite {
-            reach.note_peak(encode_batch(geometry.scheme.format, gguf, bytemuck::cast_slice(blocks), bytes));
+            magnitudes.note_peak(encode_batch(geometry.scheme.format, gguf, bytemuck::cast_slice(blocks), bytes));
         }
     }
     is_finite
@@ -60,7 +60,7 @@ fn range(block: &BlockValues) -> (f32, f32) {
     (extreme!(pmin), extreme!(pmax))
 }
 
-/// Gives the largest magnitude among the scales and minima.
+/// Encodes up to [`BATCH`] blocks into `bytes`. Returns the largest magnitude among their scales and minima.
 #[inline(never)]
 fn encode_batch(format: &Format, gguf: &Gguf, blocks: &[BlockValues], bytes: &mut [u8]) -> f32 {
     let (count, zero) = (blocks.len(), f32::from(gguf.zero));
@@ -69,7 +69,8 @@ fn encode_batch(format: &Format, gguf: &Gguf, blocks: &[BlockValues], bytes: &mu
     let [scales, mins] = &mut factors;
     for ((block, scale), min) in blocks.iter().zip(scales.iter_mut()).zip(mins.iter_mut()) {
         let (least, most) = range(block);
-        // The sum's sign is that of the larger magnitude. Choosing by a branch would be mispredicted half the time.
+        // The value of the largest magnitude, whose sign is that of `most + least`. A branch would be mispredicted half
+        // the time.
         let mut largest = splat(most).pmax(splat(-least))[0].copysign(most + least);
         if most == -least {
             largest = block.as_flattened().iter().find(|value| value.abs() == most).map_or(most, |&first| first);
@@ -96,7 +97,8 @@ fn encode_batch(format: &Format, gguf: &Gguf, blocks: &[BlockValues], bytes: &mu
     peak(factors.as_flattened())
 }
 
-/// A scale whose inverse overflows is zero as float16, so any finite codes will do.
+/// `1 / scale`, or 0 for a scale so small that this could overflow. Such a scale is stored as 0, so its codes do not
+/// matter.
 #[inline(always)]
 fn inverse(scale: f32) -> F32 {
     splat(if scale.abs() < f32::MIN_POSITIVE { 0.0 } else { 1.0 / scale })
@@ -122,8 +124,8 @@ fn round(format: &Format, gguf: &Gguf, blocks: &[BlockValues], scales: &[f32], m
     }
 }
 
-/// Takes the nearest codes under each scale. The scale then becomes the one with the least squared error, in which a
-/// value counts by its own square.
+/// Picks the nearest table entry for each value, and then refits each block's scale by least squares. Each value's
+/// error is weighted by its square, so large values count most.
 #[inline(never)]
 fn fit_nearest(lookup: &Lookup, blocks: &[BlockValues], scales: &mut [f32], codes: &mut [[i8; 16]]) {
     let (encode, decode) = (lookup.encoder(), lookup.decoder());

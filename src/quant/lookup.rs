@@ -6,7 +6,7 @@ use crate::simd::*;
 pub struct Lookup {
     /// In rising order.
     pub values: [f32; 16],
-    /// For each byte of a float32, that byte of every value.
+    /// `planes[i]` holds byte `i` of every value, so that four byte shuffles look up sixteen floats.
     planes: [[u8; 16]; 4],
 }
 
@@ -17,7 +17,7 @@ pub static NF4: Lookup = Lookup::new([
     0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1.0,
 ]);
 
-/// Those of GGUF's `IQ4_NL` and `IQ4_XS`.
+/// The values of GGUF's `IQ4_NL` and `IQ4_XS`.
 #[rustfmt::skip]
 pub static IQ4: Lookup = Lookup::new([
     -127.0, -104.0, -83.0, -65.0, -49.0, -35.0, -22.0, -10.0, 1.0, 13.0, 25.0, 38.0, 53.0, 69.0, 89.0, 113.0,
@@ -33,7 +33,7 @@ impl Lookup {
         Self { values, planes }
     }
 
-    /// The values of sixteen codes, whose upper bits are ignored.
+    /// A function from sixteen codes to their values. It ignores the upper four bits of each code.
     #[inline(always)]
     pub(super) fn decoder(&self) -> impl Fn(U8) -> [F32; 4] {
         let (planes, nibble) = (four!(|i| load(&self.planes[i])), held(0xfu8));
@@ -47,7 +47,7 @@ impl Lookup {
         }
     }
 
-    /// The codes of the values nearest to sixteen others. Of two that are as near, it takes the lower.
+    /// A function from sixteen floats to the codes of their nearest table entries. A tie goes to the lower entry.
     #[inline(always)]
     pub(super) fn encoder(&self) -> impl Fn([F32; 4]) -> I8 {
         let midpoints: [f32; 15] = std::array::from_fn(|index| (self.values[index] + self.values[index + 1]) / 2.0);

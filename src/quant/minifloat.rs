@@ -1,4 +1,5 @@
-//! Floats of eight bits and fewer, sixteen at a time.
+//! Floats of eight bits and fewer, converted sixteen at a time. `E4M3` has four exponent bits and three mantissa bits.
+//! All their values fit bfloat16, so decoding builds the two bytes of a bfloat16 by table lookups.
 
 use super::vectors::*;
 use crate::simd::*;
@@ -8,12 +9,13 @@ pub struct Minifloat {
     pub max: f32,
     pub(super) mantissa: u32,
     bias: u32,
-    /// The magnitudes above this one are special: infinite or NaN.
+    /// The largest finite code without its sign bit. Those above it are *special*: infinite or NaN.
     pub(super) last_finite: u8,
-    /// The low and the high bfloat16 byte of each 4-bit code. At eight bits, what those of the specials and the
-    /// subnormals after them lack when they are read as normal numbers.
+    /// Tables for the low and the high byte of the bfloat16. With 4 bits they hold those bytes for each code. With 8
+    /// bits every code is first read as a normal number, and they hold the XOR that corrects the special codes and then
+    /// the subnormal ones.
     tables: [[u8; 16]; 2],
-    /// The high bfloat16 byte for the four bits above the exponent's lowest.
+    /// The bfloat16's high byte, indexed by the four bits of a code that lie above its lowest exponent bit.
     exponents: [u8; 16],
 }
 
@@ -57,8 +59,9 @@ impl Minifloat {
         two_to(1 - self.bias as i32)
     }
 
-    /// Builds the two bytes of each code's bfloat16. That works byte by byte because every bias is odd.
-    /// `MANTISSA` is this format's: a shift by a variable takes x64 three instructions.
+    /// A function from sixteen codes to their values. The two bytes of each bfloat16 can be built separately because
+    /// every exponent bias is odd, so rebiasing leaves the lowest exponent bit alone. `MANTISSA` must equal
+    /// `self.mantissa`: it is a constant because a shift by a variable takes three instructions on x64.
     #[inline(always)]
     pub(super) fn decoder<const MANTISSA: u32>(&self) -> impl Fn(U8) -> [F32; 4] {
         let this = std::hint::black_box(self);
@@ -80,7 +83,7 @@ impl Minifloat {
         }
     }
 
-    /// Rounds values within the format's range to nearest, ties to even.
+    /// A function from sixteen values within the format's range to their codes. It rounds to nearest, ties to even.
     #[inline(always)]
     pub(super) fn encoder(&self) -> impl Fn([F32; 4]) -> I8 {
         let (mantissa, bias) = (self.mantissa, self.bias as i32);

@@ -1,7 +1,11 @@
-//! Quantized tensors: packed codes and scales under an ordinary layout.
+//! Quantized tensors. Each element is a *code* of 2 to 8 bits, and the codes of a *block* share a scale: a value is
+//! about `code * scale`. The packed bytes lie under an ordinary layout, so views work as they do on any tensor.
 //!
 //! Storage is always packed along its last dim and holds the very bytes that `toPacked` gives. A tensor that is
 //! packed along another dim is a transposed view of such storage.
+//!
+//! `format` lists the dtypes, `scheme` has the user's options, and `geometry` turns a scheme and a shape into byte
+//! offsets. `encode` and `decode` convert from and to float32, and `panels` is the order that matrix products read.
 
 pub mod affine;
 mod codes;
@@ -38,7 +42,8 @@ pub use views::{check_view, nbytes, repack, scheme, to_bytes};
 use crate::error::{List, Result, ensure};
 use crate::tensor::{Buffer, DType, Encoding, Layout, Tensor};
 
-/// Codes and scales in their stored order.
+/// Quantized storage in the *stored order*, that of `toPacked`: the codes row by row, then the block scales, then the
+/// tensor's scale if it has one. A GGUF block has its scales beside its codes instead.
 pub struct Packed {
     pub geometry: Geometry,
     bytes: Buffer,
@@ -56,7 +61,7 @@ impl Packed {
         Ok(Tensor::from_encoding(DType::F32, &shape, Box::new(self))?.with_layout(layout))
     }
 
-    /// Overwrites codes that are still zero. `start` counts elements, and the codes are signed.
+    /// Writes signed codes from element `start` on. The codes there must still be zero.
     pub fn write_codes(&mut self, start: usize, codes: &[i8]) {
         self.geometry.write_codes(&mut self.bytes, start, codes);
     }
@@ -106,7 +111,7 @@ impl Packed {
     }
 }
 
-/// The hooks that every quantized encoding shares, given the expression for its format's name.
+/// The methods of [`Encoding`] that all quantized storage shares. `$name` is the name of its format.
 macro_rules! quantized_hooks {
     ($this:ident => $name:expr) => {
         fn quantized_dtype(&self) -> Option<&'static str> {
@@ -164,7 +169,7 @@ pub fn from_packed(scheme: Scheme, shape: &[usize], bytes: Buffer) -> Result<Ten
     Packed { geometry, bytes }.into_tensor()
 }
 
-/// The geometry of the storage that the tensor's layout indexes.
+/// The geometry of a quantized tensor's whole storage, of which the tensor may view only a part.
 pub fn geometry(tensor: &Tensor) -> Option<&Geometry> {
     match tensor.encoding::<panels::Reordered>() {
         Some(reordered) => Some(&reordered.geometry),
@@ -172,7 +177,8 @@ pub fn geometry(tensor: &Tensor) -> Option<&Geometry> {
     }
 }
 
-/// The same view over [`Packed`] storage, for a tensor that has a [`geometry`].
+/// The tensor in [`Packed`] storage: itself, or a copy if it has been reordered into panels. It must have a
+/// [`geometry`].
 fn in_stored_order(tensor: &Tensor) -> Result<Tensor> {
     match tensor.encoding::<panels::Reordered>() {
         Some(reordered) => reordered.restore_view(tensor.layout()),
@@ -180,6 +186,7 @@ fn in_stored_order(tensor: &Tensor) -> Result<Tensor> {
     }
 }
 
+/// Fills the output with the elements from the given index on.
 type Compute = dyn Fn(&Packed, usize, &mut [u8]) + Send + Sync;
 
 /// Elements that are computed from packed storage as they are read.

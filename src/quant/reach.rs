@@ -7,17 +7,17 @@ use crate::error::{Result, ensure};
 use crate::simd::*;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-/// A block this far below the tensor's largest is lost in the rounding of the others, and may turn to zeros.
+/// A block may round to zeros if its magnitude is at most this fraction of the tensor's largest.
 const NEGLIGIBLE: f32 = 1.0 / 65536.0;
 
-/// A scale this far above the largest that can be stored clamps by at most half a step of an 8-bit code.
+/// A scale may exceed the largest storable one by this factor: clamping it costs at most half a step of an 8-bit code.
 const SLACK: f32 = 1.0 + 1.0 / 256.0;
 
 /// Below this, rounding a GGUF factor to float16 changes it by over an eighth.
 const LEAST_GGUF_FACTOR: f32 = 4.0 / (1 << 24) as f32;
 
-/// The magnitudes that a tensor's blocks have shown so far: what sets their scales, or for GGUF their factors.
-/// They are kept as bits, which order as positive floats do.
+/// The extremes among the blocks seen so far: of their magnitudes, or for GGUF of their scales and minima. They are
+/// kept as bits, which sort as positive floats do, so that threads can update them atomically.
 #[derive(Default)]
 pub(super) struct MagnitudeRange {
     largest: AtomicU32,
@@ -25,23 +25,24 @@ pub(super) struct MagnitudeRange {
     largest_lost: AtomicU32,
 }
 
-/// Dividing by this gives 2 alpha / (b - a), without overflowing on the way.
+/// Half the range of a format's codes. A block's scale is its magnitude divided by this.
 pub(super) fn half_range(format: &Format) -> f32 {
     let (least, most) = format.range();
     (most - least) / 2.0
 }
 
-/// The least scale, where ordinary input can fall below it, or else 0.
+/// The least storable scale, if it is large enough for ordinary input to need a smaller one. Otherwise 0.
 fn least_scale(scheme: &Scheme) -> f32 {
     let is_narrow = matches!(scheme.scale_dtype, ScaleDtype::F16 | ScaleDtype::UE4M3);
     if is_narrow && !scheme.tensor_scale { scheme.scale_dtype.least() } else { 0.0 }
 }
 
-/// The least positive code, and the least that a tensor's largest value needs to keep its precision.
+/// The least positive code, and the least code that the tensor's largest value may get before too much precision is
+/// lost.
 fn least_codes(format: &Format) -> (f32, f32) {
     match format.float() {
         Some(float) => (float.least_normal() / (1 << float.mantissa) as f32, float.least_normal()),
-        // Integers may give up one bit, or all but four.
+        // Integer codes must reach half of their range, or 16 if that is less.
         None => {
             let least = format.lookup.and_then(|lookup| lookup.values.into_iter().find(|&value| value > 0.0));
             (least.unwrap_or(1.0), (half_range(format) / 2.0).min(16.0))
@@ -50,7 +51,7 @@ fn least_codes(format: &Format) -> (f32, f32) {
 }
 
 impl MagnitudeRange {
-    /// Takes the finite magnitudes of some blocks.
+    /// Records the magnitudes of some blocks, which must be finite.
     pub fn note(&self, scheme: &Scheme, magnitudes: &[f32]) {
         self.note_peak(peak(magnitudes));
         let floor = least_codes(scheme.format).0 / 2.0 * least_scale(scheme);
@@ -67,7 +68,8 @@ impl MagnitudeRange {
         self.largest.fetch_max(magnitude.to_bits(), Relaxed);
     }
 
-    /// Called once the whole tensor has been seen, so that the verdict does not depend on how it was cut up.
+    /// Fails if the scales cannot represent the input. It is called once the whole tensor has been seen, so that the
+    /// answer does not depend on how the work was split.
     pub fn check(self, scheme: &Scheme) -> Result<()> {
         let [largest, lost] = [self.largest, self.largest_lost].map(|bits| f32::from_bits(bits.into_inner()));
         let name = scheme.format.name;

@@ -6,10 +6,10 @@ use super::{Geometry, Packed, Scheme, Store, computed, in_stored_order, scheme};
 use crate::error::{List, Result, ensure, error};
 use crate::tensor::{BLOCK, DType, Layout, Scratch, Shape, Tensor, reserve};
 
-/// A view's elements in storage of their own, under a scheme that is exact for it.
+/// Copies a view into packed storage of its own. `scheme` must keep its blocks as they are.
 pub(super) fn packed_copy(view: &Tensor, scheme: Scheme) -> Result<Tensor> {
     let mut target = Packed::zeroed(Geometry::new(scheme, view.shape())?)?;
-    target.paste(&target.geometry.layout(), view)?;
+    target.copy_view(&target.geometry.layout(), view)?;
     target.into_tensor()
 }
 
@@ -50,7 +50,7 @@ pub fn cat(tensors: &[&Tensor], dim: usize) -> Result<Option<Tensor>> {
             Packing,
             "a tensor would start at {start} along dim {dim}, inside a block of {block}; join along another dim, or dequantize() first"
         );
-        target.paste(&layout.narrowed(dim, start, part.shape()[dim]), &in_stored_order(part)?)?;
+        target.copy_view(&layout.narrowed(dim, start, part.shape()[dim]), &in_stored_order(part)?)?;
         let scales = (target.tensor_scale().to_bits(), (block == usize::MAX).then(|| target.scale(0).to_bits()));
         ensure!(
             *tensor_wide.get_or_insert(scales) == scales,
@@ -62,14 +62,15 @@ pub fn cat(tensors: &[&Tensor], dim: usize) -> Result<Option<Tensor>> {
     target.into_tensor().map(Some)
 }
 
-/// Adds rows to a table that a product has reordered. Its panels are copied as they are, so that the next product need
-/// not reorder them again.
+/// `cat` along dim 0 where the first tensor has been reordered into panels, as when a table of embeddings grows. Its
+/// panels are copied as they are, so that the next product need not reorder them again.
 fn appended(tensors: &[&Tensor]) -> Option<Tensor> {
     let table = tensors[0];
     let (reordered, layout) = (table.encoding::<Reordered>()?, table.layout());
     let is_leading_rows =
         layout.offset == 0 && layout.is_contiguous() && layout.shape.get(1..)? == [reordered.panels.row_len];
-    // One panel's rows are redone, since fewer would not be worth panels.
+    // The rows of the last full panel are reordered again with the new ones, which alone may be too few to make panels
+    // of.
     let kept = (layout.shape[0] / ROWS).saturating_sub(1) * ROWS;
     if !is_leading_rows || kept == 0 || reordered.geometry.scheme.extents(2)[0] != 1 {
         return None;
@@ -108,22 +109,23 @@ pub fn index_select(tensor: &Tensor, dim: usize, positions: &[usize]) -> Result<
     let source = in_stored_order(tensor)?;
     let Geometry { scheme, .. } = &target.geometry;
     if block == 1 && dim + 1 < shape.len() && scheme.packed_dim == dim as isize && scheme.store != Store::Native {
-        // Single codes are slow to pick out of their words, so this goes by way of whole rows.
+        // Picking single codes out of packed words is slow. So repack along the last dim, select whole rows, and pack
+        // back.
         let rows = packed_copy(&source, Scheme { packed_dim: -1, ..scheme.clone() })?;
         return packed_copy(&index_select(&rows, dim, positions)?, scheme.clone());
     }
     let (layout, source_layout) = (target.geometry.layout(), source.layout());
-    let mut paster = Paster::new(&mut target, &source, &layout, source_layout)?;
+    let mut copier = PackedCopier::new(&mut target, &source, &layout, source_layout)?;
     let mut start = 0;
     for run in positions.chunk_by(|&first, &second| first + 1 == second) {
-        paster.paste_run(dim, start, run[0], run.len())?;
+        copier.copy_run(dim, start, run[0], run.len())?;
         start += run.len();
     }
     target.into_tensor()
 }
 
 /// Copies from a view to a place in packed storage. Both layouts are in the target's stored order.
-struct Paster<'a> {
+struct PackedCopier<'a> {
     target: &'a mut Packed,
     tensor: &'a Tensor,
     source: &'a Packed,
@@ -133,11 +135,11 @@ struct Paster<'a> {
 
 impl Packed {
     /// Writes `view`, whose storage is [`Packed`], at `place`. The blocks of the two must line up.
-    fn paste(&mut self, place: &Layout, view: &Tensor) -> Result<()> {
-        Paster::new(self, view, place, view.layout())?.paste()
+    fn copy_view(&mut self, place: &Layout, view: &Tensor) -> Result<()> {
+        PackedCopier::new(self, view, place, view.layout())?.copy_view()
     }
 
-    /// Where the bytes of block `index`'s scale are. A GGUF block is copied whole.
+    /// The bytes of the scales of `count` blocks from `index` on. For GGUF, those of the whole blocks.
     fn scale_bytes(&self, index: usize, count: usize) -> std::ops::Range<usize> {
         match self.geometry.scheme.format.gguf() {
             Some(gguf) => index * gguf.bytes..(index + count) * gguf.bytes,
@@ -146,20 +148,20 @@ impl Packed {
     }
 }
 
-impl<'a> Paster<'a> {
+impl<'a> PackedCopier<'a> {
     fn new(target: &'a mut Packed, tensor: &'a Tensor, to: &Layout, from: &Layout) -> Result<Self> {
         let source: &Packed = tensor.encoding().ok_or_else(|| error!(Internal, "the storage is not packed"))?;
         target.set_tensor_scale(source.tensor_scale());
         let (to, from) = (target.geometry.swapped(to), target.geometry.swapped(from));
-        let mut paster = Self { target, tensor, source, to, from };
+        let mut copier = Self { target, tensor, source, to, from };
         if source.geometry.scheme.block.is_none() {
-            paster.copy_scales(0, 0, 1);
+            copier.copy_scales(0, 0, 1);
         }
-        Ok(paster)
+        Ok(copier)
     }
 
-    /// Pastes `len` positions of `dim`, which is counted as users do.
-    fn paste_run(&mut self, dim: usize, to: usize, from: usize, len: usize) -> Result<()> {
+    /// Copies `len` positions of `dim`, which is numbered as users see it and not in the stored order.
+    fn copy_run(&mut self, dim: usize, to: usize, from: usize, len: usize) -> Result<()> {
         let (last, scheme) = (self.to.rank() - 1, &self.target.geometry.scheme);
         let packed_dim =
             if scheme.packed_dim < 0 || scheme.store == Store::Native { last } else { scheme.packed_dim as usize };
@@ -174,7 +176,7 @@ impl<'a> Paster<'a> {
         self.to.offset += to * self.to.strides[dim] as usize;
         self.from.offset = self.from.offset.wrapping_add_signed(from as isize * self.from.strides[dim]);
         (self.to.shape[dim], self.from.shape[dim]) = (len, len);
-        self.paste()?;
+        self.copy_view()?;
         (self.to.offset, self.from.offset) = offsets;
         Ok(())
     }
@@ -184,15 +186,15 @@ impl<'a> Paster<'a> {
         self.target.bytes[place].copy_from_slice(&self.source.bytes[self.source.scale_bytes(from, count)]);
     }
 
-    fn paste(&mut self) -> Result<()> {
+    fn copy_view(&mut self) -> Result<()> {
         let (len, step) = self.from.dims().last().filter(|&(len, _)| len != 1).unwrap_or((1, 1));
         let (source, numel) = (self.source, self.to.numel());
-        if numel == 0 || self.paste_whole_rows(numel) {
+        if numel == 0 || self.copy_whole_rows(numel) {
             return Ok(());
         }
-        // Codes that are not adjacent are first put in order by the general copy, a byte each.
+        // Codes that are not adjacent in the source are first gathered by the general strided copy, a byte each.
         let read = |packed: &Packed, start, out: &mut [u8]| packed.read_codes(start, bytemuck::cast_slice_mut(out));
-        // They are unpacked in their own order, where runs are long.
+        // They are unpacked in the source's order, where runs are long, and only then rearranged.
         let gather = || {
             computed(self.tensor, DType::I8, self.from.clone(), Box::new(read))?
                 .copy_as(DType::I8, self.from.compacted())?
@@ -235,7 +237,7 @@ impl<'a> Paster<'a> {
     }
 
     /// Copies rows that follow one another on both sides, as when a table grows. False if they do not.
-    fn paste_whole_rows(&mut self, numel: usize) -> bool {
+    fn copy_whole_rows(&mut self, numel: usize) -> bool {
         let (target, source) = (&self.target.geometry, &self.source.geometry);
         let Geometry { row_len, row_bytes, block_len, .. } = *target;
         let is_alike = (source.row_len, source.block_len) == (row_len, block_len)

@@ -9,7 +9,7 @@ use std::ops::Range;
 /// The most scales that are decoded at once.
 pub(super) const MAX_SCALES: usize = 1024;
 
-/// Decodes the scales of one piece after another, several pieces' at a time.
+/// Decodes scales to float32 for one [`Piece`] after another. It reads ahead, since one piece may have very few.
 pub(super) struct ScaleReader<'a> {
     packed: &'a Packed,
     /// Space for scales, then as much for minima.
@@ -20,7 +20,7 @@ pub(super) struct ScaleReader<'a> {
     pub in_place: Option<&'a [f32]>,
 }
 
-/// Decoding runs up to a vector or a block past the end.
+/// Leaves spare space, because decoding writes up to a vector or a block past the end.
 const SCRATCH_LEN: usize = MAX_SCALES + 64;
 
 impl<'a> ScaleReader<'a> {
@@ -33,7 +33,8 @@ impl<'a> ScaleReader<'a> {
         Self { packed, scratch: scratch.take(2 * SCRATCH_LEN), held: 0..0, in_place }
     }
 
-    /// For a piece of at most [`MAX_SCALES`] groups, in a run of `len` elements.
+    /// The factors of a piece of at most [`MAX_SCALES`] groups. `len` is the length of the run that it was cut from,
+    /// and limits reading ahead.
     #[inline(never)]
     pub fn factors(&mut self, piece: &Piece, len: usize) -> Factors<'_> {
         let (group, phase) = (piece.block, piece.phase);
@@ -52,7 +53,8 @@ impl<'a> ScaleReader<'a> {
         Factors { scales: &self.scratch[skipped..], mins, group: gguf.group, phase: phase & (gguf.group - 1) }
     }
 
-    /// Starts with the scales of at most [`MAX_SCALES`] blocks that have one each.
+    /// A slice that begins with `scales` scales from `first_scale` on, at most [`MAX_SCALES`]. Each block must have one
+    /// scale.
     #[inline(never)]
     pub fn scales(&mut self, first_scale: usize, scales: usize) -> &[f32] {
         let piece = Piece { at: 0, len: 0, first_scale, scales, block: 1, phase: 0 };

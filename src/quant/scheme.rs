@@ -53,6 +53,7 @@ impl Scheme {
     }
 }
 
+/// How codes are packed: in 32-bit words, one in each byte, or (for e2m1) two in each byte.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Store {
     U32,
@@ -60,6 +61,7 @@ pub enum Store {
     PackedNative,
 }
 
+/// What counts as a block's magnitude: its largest absolute value, or the mean of them.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Calibration {
     MinMax,
@@ -106,9 +108,9 @@ impl ScaleDtype {
     pub(super) fn round_up(self, scales: &mut [f32]) {
         let (_, mantissa, bias, max) = self.parameters();
         let dropped = (1u32 << (23 - mantissa)) - 1;
-        // The dtypes with float32's exponents also have its subnormals, which the bits alone round.
+        // A dtype with float32's exponent range has the same subnormals, so rounding the bits is enough for those too.
         let (least_normal, step) = if bias == 127 { (0.0, 1.0) } else { (two_to(1 - bias), self.least()) };
-        // ue8m0 has no zero, and ends at 2^-127.
+        // ue8m0 has no zero: its least value is 2^-127.
         let least = if self == Self::UE8M0 { f32::MIN_POSITIVE / 2.0 } else { 0.0 };
         for scale in scales {
             let raw = if *scale == 0.0 {
@@ -179,7 +181,8 @@ impl ScaleDtype {
                 }
                 Self::UE4M3 => E4M3.decoder::<3>()(vectors[0]),
                 Self::UE8M0 => {
-                    // The mantissa's top bit turns 0 into 2^-127, and infinity into NaN.
+                    // The codes 0 and 255 would read as zero and infinity. Setting the top mantissa bit makes them
+                    // 2^-127 and NaN.
                     let at_an_end = (vectors[0] + 1).simd_le(splat(1u8)).select(splat(0x40u8), splat(0u8));
                     bytes_to_floats((shift_up(vectors[0], 7) & 0x80) | at_an_end, shift_down(vectors[0], 1) & 0x7f)
                 }

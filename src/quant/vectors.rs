@@ -2,7 +2,8 @@
 
 use crate::simd::*;
 
-/// Sixteen unsigned bytes shifted right, with stray bits on top. Byte shifts take several instructions on x64.
+/// Shifts sixteen bytes right. It shifts 16-bit lanes, as a byte shift takes several instructions on x64, so the caller
+/// must mask off the bits that enter from the next byte.
 #[inline(always)]
 pub fn shift_down(bytes: U8, by: u32) -> U8 {
     (bytes.bitcast::<U16>() >> by).bitcast()
@@ -14,7 +15,8 @@ pub fn shift_up(bytes: U8, by: u32) -> U8 {
     (bytes.bitcast::<U16>() << by).bitcast()
 }
 
-/// A vector that V8 keeps in a register. It rebuilds one that it knows to be constant in every iteration of a loop.
+/// [`splat`] of a value that is hidden from the optimizer, so that V8 keeps it in a register. It would rebuild a known
+/// constant in every iteration of a loop.
 #[inline(always)]
 pub fn held<T: Lane>(value: T) -> V<T> {
     std::hint::black_box(splat(value))
@@ -87,8 +89,8 @@ pub fn add(values: &mut [f32], terms: &[f32]) {
     combine(values, terms, |value, term| value + term);
 }
 
-/// Writes `len` elements: each of `values` repeated `times`, but for the first `skipped` repeats.
-/// `out` needs space for three more, which are overwritten.
+/// Repeats each of `values` `times` times, leaves out the first `skipped` results and writes the next `len`. It may
+/// overwrite three more elements, for which `out` needs space.
 #[inline(never)]
 pub fn spread(values: &[f32], times: usize, skipped: usize, len: usize, out: &mut [f32]) {
     let (mut at, mut end) = (0, times - skipped);
@@ -137,8 +139,8 @@ pub fn all_finite(values: &[f32]) -> bool {
     peak(values).is_finite()
 }
 
-/// Gives each field of 2, 4 or 8 bits a byte, the lowest first. The bits `flipped` of each stored byte are inverted
-/// before, and `excess` is taken off each field of under 8 bits afterwards.
+/// Unpacks fields of 2, 4 or 8 bits to a byte each, the lowest field first. Each stored byte is first XORed with
+/// `flipped`, and `excess` is subtracted from each field of under 8 bits.
 #[inline(never)]
 pub fn unpack_fields(vectors: &[[u8; 16]], bits: u32, flipped: u8, excess: u8, out: &mut [u8]) {
     #[inline(always)]

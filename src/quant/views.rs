@@ -1,4 +1,5 @@
-//! What a view of quantized storage is as a packed tensor of its own: its scheme, its bytes and its reshapes.
+//! Treats a view of quantized storage as a packed tensor of its own, and finds its scheme, its bytes and its legal
+//! reshapes. That works only where the view's elements can keep their codes and scales.
 
 use super::repack::packed_copy;
 use super::{Geometry, Packed, Scheme, Store, geometry, in_stored_order, quantized_hooks};
@@ -6,7 +7,8 @@ use crate::error::{List, Result, ensure, error};
 use crate::tensor::{DType, Encoding, Layout, Region, Shape, Tensor};
 
 impl Geometry {
-    /// For each dim of a view, how far one block reaches, if the blocks are rectangles that start at its corner.
+    /// The shape of a block as `view` sees it. `None` unless the view is tiled by such blocks, starting from its first
+    /// element.
     fn extents_in(&self, view: &Layout) -> Option<Shape> {
         let mut extents = Shape::from_elem(1, view.rank());
         let order = view.dims_by_stride();
@@ -15,7 +17,8 @@ impl Geometry {
         for axis in &self.axes {
             let start = (view.offset / axis_stride % axis.size) as i64;
             let (block, phase) = (axis.block as i64, start % axis.block as i64);
-            // How far the view reaches back and forth: along the axis, and by steps that move within blocks.
+            // Each pair is `[backwards, forwards]`. `reach` is how far the view extends along the axis, and `within`
+            // how far it extends inside one block.
             let (mut reach, mut within, mut is_tiled) = ([0; 2], [0; 2], false);
             for &dim in order.iter().rev() {
                 let (size, stride) = (view.shape[dim], view.strides[dim]);
@@ -66,7 +69,7 @@ impl Geometry {
             _ => -1,
         };
         if let Some(gguf) = scheme.format.gguf() {
-            // Its blocks are copied whole, so each row of the view has to start one.
+            // GGUF blocks are copied whole, so each row of the view has to begin at the start of one.
             let starts_block = |element: usize| (element % self.row_len).is_multiple_of(gguf.values);
             let is_whole = self.row_len.is_multiple_of(gguf.values);
             let (len, step) = view.dims().last().unwrap_or((1, 1));
@@ -98,7 +101,7 @@ impl Geometry {
     }
 }
 
-/// A view that cuts across blocks, seen as row-major storage. It reads through to the packed bytes.
+/// Row-major storage for a reshaped view that cuts across blocks. It copies nothing, and reads through the view.
 struct Reindexed {
     view: Tensor,
     scheme: Scheme,
@@ -165,7 +168,8 @@ pub fn to_bytes(view: &Tensor) -> Result<Tensor> {
     Tensor::from_slice(bytes, &[bytes.len()])
 }
 
-/// Refuses a `view` for which the bytes would have to move, be padded anew or have their scales repeated.
+/// Checks that the `view()` method can give `shape`. It fails if the packed bytes would have to move, be padded anew or
+/// have their scales repeated.
 pub fn check_view(view: &Tensor, shape: &[usize]) -> Result<()> {
     if view.shape() == shape {
         return Ok(());

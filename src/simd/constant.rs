@@ -24,7 +24,8 @@ impl Splat {
     }
 }
 
-/// A vector of the float type `$T`: `constant!(T, 0.5)`, or from a bit pattern `constant!(T, bits 0x7f80_0000)`.
+/// A vector constant with lanes of type `$T`: `constant!(T, 0.5)` for floats, or from a bit pattern
+/// `constant!(T, bits 0x7f80_0000)`.
 macro_rules! constant {
     ($T:ty, bits $bits:expr) => {
         const { &$crate::simd::Splat::of_bits::<$T>($bits) }.load::<$T>()

@@ -1,25 +1,26 @@
 //! Integer dot products, and a probe for how the engine implements the relaxed ones.
 //!
-//! The relaxed products are the same everywhere only while their second operand is in 0..=127.
+//! Relaxed SIMD's products of bytes agree between engines only while the second operand is in 0..=127. Each engine is
+//! consistent beyond that, so the kernels test what this one does and use all eight bits where they can.
 
 use super::*;
 #[cfg(target_arch = "wasm32")]
 use core::arch::wasm32 as wasm;
 
-/// What [`dot_bytes`] makes of a second operand above 127.
+/// How [`dot_bytes`] reads a byte of its second operand that is above 127.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ByteDot {
     /// This build has no relaxed instructions.
     Missing,
-    /// It is negative, as with Arm's `sdot`.
+    /// As a negative number, like Arm's `sdot`.
     Signed,
-    /// It is positive, as with AVX-VNNI.
+    /// As a positive number, like x64's AVX-VNNI.
     Unsigned,
     /// Anything else. On x64 without VNNI the product takes several instructions, and pair sums saturate.
     Saturating,
 }
 
-/// Asks the engine, which takes a few instructions.
+/// Finds out by running one product, which takes a few instructions.
 #[inline(always)]
 pub fn probe_byte_dot() -> ByteDot {
     #[cfg(all(target_arch = "wasm32", not(target_feature = "relaxed-simd")))]
@@ -30,7 +31,8 @@ pub fn probe_byte_dot() -> ByteDot {
         if emulated::ENGINE.get() == ByteDot::Missing {
             return ByteDot::Missing;
         }
-        // Four times 127 and -127, against four times 0xff and 0x80: the extremes under either reading.
+        // Multiplies ±127 by 0xff and 0x80, four bytes to a lane. Signed, unsigned and saturating products all differ
+        // on these.
         let operands = [[0x7f7f_7f7fu32, 0x8181_8181, 0x7f7f_7f7f, 0x8181_8181], [!0, !0, 0x8080_8080, 0x8080_8080]];
         let [first, second] = std::hint::black_box(&operands);
         let sums = dot_bytes(load(first).bitcast(), load(second).bitcast(), splat(0i32));
@@ -68,7 +70,7 @@ pub fn dot_bytes(signed: I8, small: U8, sums: I32) -> I32 {
     });
 }
 
-/// In each lane, the sum of the products of its two bytes.
+/// Multiplies bytes, and adds each adjacent pair of products into a 16-bit lane.
 #[inline(always)]
 pub fn dot_byte_pairs(signed: I8, small: U8) -> I16 {
     #[cfg(target_feature = "relaxed-simd")]
@@ -77,7 +79,7 @@ pub fn dot_byte_pairs(signed: I8, small: U8) -> I16 {
     return I16::from_fn(TOKEN, |lane| emulated::pair(signed, small, lane) as i16);
 }
 
-/// In each lane, the sum of the products of its two halves.
+/// Multiplies 16-bit lanes, and adds each adjacent pair of products into a 32-bit lane.
 #[inline(always)]
 pub fn dot_halves(a: I16, b: I16) -> I32 {
     #[cfg(target_arch = "wasm32")]
@@ -89,7 +91,7 @@ pub fn dot_halves(a: I16, b: I16) -> I32 {
     });
 }
 
-/// In each lane, the sum of its two halves.
+/// Adds each adjacent pair of 16-bit lanes into a 32-bit lane.
 #[inline(always)]
 pub fn add_halves(halves: I16) -> I32 {
     #[cfg(target_arch = "wasm32")]

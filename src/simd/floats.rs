@@ -6,8 +6,8 @@ pub trait FloatLane: Lane<Vector: FloatVector> + num_traits::Float {}
 impl FloatLane for f32 {}
 impl FloatLane for f64 {}
 
-/// With relaxed SIMD on, LLVM 22 wrongly compiles wasm's `pmin` and `pmax` to the relaxed instructions, which leave
-/// NaN and the sign of zero to the engine. A relaxed lane selection is opaque to it, and exact for a whole mask.
+/// With relaxed SIMD on, LLVM 22 wrongly compiles wasm's `pmin` and `pmax` to the relaxed instructions, which leave NaN
+/// and the sign of zero to the engine. Such builds compare and select instead, which LLVM leaves alone.
 const RELAXED: bool = cfg!(target_feature = "relaxed-simd");
 
 pub trait FloatVector: SimdFloat<Token> {
@@ -51,10 +51,12 @@ impl FloatVector for F64 {
     choose!(quick_max, f64x2_pmax, simd_gt);
 }
 
-/// A conversion of 32-bit integers to float64, which holds its constants for a loop.
+/// A function that converts four 32-bit integers to float64. Its constants are loaded once, for a loop to keep in
+/// registers.
 #[inline(always)]
 pub fn words_as_floats(signed: bool) -> impl Fn(U32) -> (F64, F64) {
-    // The bias makes a signed value unsigned.
+    // Each integer becomes the low half of a large float, which is then subtracted. `bias` first makes a signed integer
+    // unsigned.
     let (shifter, bias) = (math::shifter::<f64>(), u32::from(signed) << 31);
     let high_bits = std::hint::black_box(splat((shifter.to_bits() >> 32) as u32));
     let (shifted_zero, bias) = (splat(shifter + f64::from(bias)), splat(bias));

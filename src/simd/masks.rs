@@ -1,4 +1,5 @@
-//! Between sixteen one-byte masks and the masks of sixteen wider lanes, which fill `size_of::<T>()` vectors.
+//! Converts between a mask of sixteen bytes, as bool tensors need, and the masks of sixteen wider lanes, which fill
+//! `size_of::<T>()` vectors.
 
 use super::*;
 
@@ -39,7 +40,8 @@ pub fn pack_masks<T: Lane>(mask_of: impl Fn(usize) -> Mask<T>) -> U8 {
     }
 }
 
-/// The byte at each of `places`, or 0 for a place of all ones. Relaxed SIMD fixes that too, and is a step shorter.
+/// The byte at each index in `places`, or 0 for the index 255. The relaxed swizzle guarantees that too, in one
+/// instruction fewer.
 #[inline(always)]
 pub fn pick_bytes(bytes: U8, places: U8) -> U8 {
     if cfg!(target_arch = "wasm32") { bytes.swizzle_dyn(places) } else { bytes.swizzle_dyn_precise(places) }

@@ -1,4 +1,5 @@
-//! 128-bit vectors: `fearless_simd` with its level fixed, and the few instructions it lacks.
+//! 128-bit vectors: the `fearless_simd` crate fixed to wasm's SIMD (plain Rust on the host), and the few instructions
+//! that it lacks.
 //!
 //! `use crate::simd::*` brings the types and their methods. On relaxed builds the crate's `max`, `min` and `to_int`
 //! are relaxed: what they give for NaN (and `to_int` out of range) depends on the engine, and `mul_add` may fuse.
@@ -28,6 +29,7 @@ pub use widened::Widen;
 
 use bytemuck::Pod;
 
+/// `fearless_simd`'s proof that an instruction set is available, which its constructors ask for.
 #[cfg(target_arch = "wasm32")]
 pub type Token = fearless_simd::WasmSimd128;
 #[cfg(target_arch = "wasm32")]

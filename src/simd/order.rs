@@ -20,7 +20,7 @@ pub fn less<T: Lane>(a: V<T>, b: V<T>) -> Mask<T> {
 
 macro_rules! extreme {
     ($name:ident, $instruction:ident, |$a:ident, $b:ident| $prefers_b:expr) => {
-        /// Either operand's NaN wins.
+        /// The result is NaN where either operand is.
         #[inline(always)]
         pub fn $name<T: Lane>($a: V<T>, $b: V<T>) -> V<T> {
             match size_of::<T>() {

@@ -15,7 +15,8 @@ pub unsafe fn transpose<T: Lane>(from: *const T, from_stride: isize, to: *mut T,
             rows[I] = unsafe { load_at(from.offset(I * from_stride)) };
         }
     });
-    // Each perfect shuffle moves one bit of the row number into the column number.
+    // Each round interleaves the first half of the rows with the second, which moves one bit of the row index into the
+    // column index.
     seq!(ROUND in 0..4 {
         if const { T::LANES.ilog2() > ROUND } {
             let before = rows;

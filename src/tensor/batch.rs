@@ -124,7 +124,7 @@ struct Input<T> {
 }
 
 impl<T: Lane> Input<T> {
-    /// Whether it is known to be one value throughout.
+    /// Whether it is a scalar, the same at every position.
     #[inline(always)]
     fn repeats(&self) -> bool {
         self.advance == 0

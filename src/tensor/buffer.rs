@@ -48,13 +48,15 @@ pub struct Buffer<T: Pod = u8> {
 unsafe impl<T: Pod> Send for Buffer<T> {}
 unsafe impl<T: Pod> Sync for Buffer<T> {}
 
-/// The alignment of a buffer, which is made by hand because that is faster than asking the allocator.
+/// The alignment of a buffer. It is made by allocating this much more, which is faster than asking the allocator to
+/// align.
 fn padding(bytes: usize) -> usize {
     match bytes {
         ..1024 => 16,
         1024..65536 => 64,
-        // A load waits for a recent store whose address has the same low 12 bits. Neighbouring buffers would lie just
-        // a little apart in those bits, which halves the speed of a loop from one into the other.
+        // A load waits for a recent store whose address has the same low 12 bits. Buffers that are allocated one after
+        // another would differ only slightly in those bits, which halves the speed of a loop from one into the other.
+        // Page alignment avoids that.
         _ => 4096,
     }
 }

@@ -1,4 +1,5 @@
-//! Converts runs between dtypes. A conversion is a short chain of vector steps, so no code exists for each pair.
+//! Converts runs of elements between dtypes. A conversion is a short chain of vector steps, so that no code is needed
+//! for each pair of dtypes.
 #![expect(unsafe_code)]
 
 use super::copy::copy_run;
@@ -32,8 +33,8 @@ pub fn convert(from: DType, source: &[u8], to: DType, target: &mut [u8]) {
     }
 }
 
-/// The starts and lengths of runs of whole groups, at most `longest` each, that cover one group's worth of elements or
-/// more. The last run overlaps the one before it.
+/// Cuts `count` elements, at least a [`GROUP`], into runs of whole groups as `(start, length)`, none longer than
+/// `longest`. The last run may overlap the one before it.
 #[inline(always)]
 pub(super) fn whole_groups(count: usize, longest: usize) -> impl Iterator<Item = (usize, usize)> {
     let mut done = 0;
@@ -185,7 +186,7 @@ fn bytes_to_f32<A: Vector>(source: &[u8], target: &mut [u8], widen: impl Fn(A) -
     });
 }
 
-/// `significant` leaves out a float's sign, so that -0 is false.
+/// Converts to bool. Only the bits in `significant` count: for floats it lacks the sign, so that -0 is false.
 #[inline(never)]
 fn nonzero<T: IntLane>(source: &[u8], target: &mut [u8], significant: T) {
     let (significant, one) = (splat(significant), std::hint::black_box(splat(1u8)));

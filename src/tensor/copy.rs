@@ -138,57 +138,78 @@ impl Copier {
         let (source, target) =
             unsafe { (source.as_ptr().add(from_offset << shift), target.cast::<u8>().add(to_offset << shift)) };
         let (from_row, to_row) = (from.row_stride << shift, to.row_stride << shift);
-        macro_rules! each_plane {
-            (|$source:ident, $target:ident| $body:expr) => {
-                for plane in 0..planes.size as isize {
-                    unsafe {
-                        let $source = source.offset((plane * from_plane) << shift);
-                        let $target = target.offset((plane * to_plane) << shift);
-                        $body;
+        // SAFETY: every rectangle lies between the first and the last, which were checked.
+        unsafe {
+            match &self.method {
+                CopyMethod::Rows => each_plane(
+                    source,
+                    target,
+                    planes,
+                    shift,
+                    #[inline(always)]
+                    |source, target| copy_rows(source, from_row, target, to_row, rows, cols << shift),
+                ),
+                CopyMethod::Transpose => {
+                    // A source that runs backwards is read from its end, into the target's last row first.
+                    let last = if from.row_stride < 0 { rows as isize - 1 } else { 0 };
+                    let lines =
+                        TransposeShape { from: from.col_stride, to: to.row_stride * from.row_stride, rows, cols };
+                    each_plane(
+                        source,
+                        target,
+                        planes,
+                        shift,
+                        #[inline(always)]
+                        |source, target| {
+                            transpose_grid(width, source.offset(last * from_row), target.offset(last * to_row), lines)
+                        },
+                    )
+                }
+                CopyMethod::Interleave => {
+                    for vector in 0..cols {
+                        let shuffle = Shuffle::interleaved(width, cols, from.col_stride << shift, vector);
+                        each_plane(
+                            source,
+                            target,
+                            planes,
+                            shift,
+                            #[inline(always)]
+                            |source, target| {
+                                shuffle.run(source, 1, target.add(16 * vector), cols as isize, rows << shift)
+                            },
+                        );
                     }
                 }
-            };
-        }
-        match &self.method {
-            CopyMethod::Rows => {
-                each_plane!(|source, target| copy_rows(source, from_row, target, to_row, rows, cols << shift))
-            }
-            CopyMethod::Transpose => {
-                // A source that runs backwards is read from its end, into the target's last row first.
-                let last = if from.row_stride < 0 { rows as isize - 1 } else { 0 };
-                let lines = TransposeShape { from: from.col_stride, to: to.row_stride * from.row_stride, rows, cols };
-                each_plane!(|source, target| transpose_grid(
-                    width,
-                    source.offset(last * from_row),
-                    target.offset(last * to_row),
-                    lines
-                ))
-            }
-            CopyMethod::Interleave => {
-                for vector in 0..cols {
-                    let shuffle = Shuffle::interleaved(width, cols, from.col_stride << shift, vector);
-                    each_plane!(|source, target| shuffle.run(
+                CopyMethod::Shuffle(shuffle) => each_plane(
+                    source,
+                    target,
+                    planes,
+                    shift,
+                    #[inline(always)]
+                    |source, target| {
+                        for row in 0..rows as isize {
+                            shuffle.run(
+                                source.offset(row * from_row),
+                                from.col_stride,
+                                target.offset(row * to_row),
+                                1,
+                                cols << shift,
+                            );
+                        }
+                    },
+                ),
+                CopyMethod::OneByOne => {
+                    let copy =
+                        dispatch!(bits, DType::int(width, false), T => Self::one_by_one::<T> as unsafe fn(&Self, _, _));
+                    each_plane(
                         source,
-                        1,
-                        target.add(16 * vector),
-                        cols as isize,
-                        rows << shift
-                    ));
+                        target,
+                        planes,
+                        shift,
+                        #[inline(always)]
+                        |source, target| copy(self, source, target),
+                    );
                 }
-            }
-            CopyMethod::Shuffle(shuffle) => each_plane!(|source, target| for row in 0..rows as isize {
-                shuffle.run(
-                    source.offset(row * from_row),
-                    from.col_stride,
-                    target.offset(row * to_row),
-                    1,
-                    cols << shift,
-                );
-            }),
-            CopyMethod::OneByOne => {
-                let copy =
-                    dispatch!(bits, DType::int(width, false), T => Self::one_by_one::<T> as unsafe fn(&Self, _, _));
-                each_plane!(|source, target| copy(self, source, target));
             }
         }
     }
@@ -210,7 +231,7 @@ impl Copier {
     }
 }
 
-/// `memory.copy` is a call into the engine, which only long runs pay back.
+/// `memory.copy` is a call out of wasm, which pays only from this many bytes on.
 const LONG_RUN: usize = 512;
 
 /// Copies a run that may be short.
@@ -270,23 +291,26 @@ pub fn copy_runs(stored: &[u8], base: usize, picks: &[i32], width: usize, out: &
     ) {
         assert!(bytes <= stored.len() && picks.len() * bytes <= out.len());
         let (last, mut target) = (stored.len() - bytes, out.as_mut_ptr());
-        macro_rules! copy {
-            ($pick:expr) => {
-                let start = base.wrapping_add_signed($pick as isize) * width;
-                assert!(start <= last);
-                // SAFETY: both ends were just checked.
-                unsafe {
-                    copy_run(stored.as_ptr().add(start), target, bytes);
-                    target = target.add(bytes);
-                }
-            };
-        }
         let (quads, rest) = if UNROLLED { picks.as_chunks::<4>() } else { (&[][..], picks) };
-        for quad in quads {
-            seq!(PICK in 0..4 { copy!(quad[PICK]); });
+        // SAFETY: `out` has space for every pick, and a run that starts at `last` ends with `stored`.
+        unsafe {
+            for quad in quads {
+                seq!(PICK in 0..4 {
+                    target = append(stored, base.wrapping_add_signed(quad[PICK] as isize) * width, last, target, bytes);
+                });
+            }
+            for &pick in rest {
+                target = append(stored, base.wrapping_add_signed(pick as isize) * width, last, target, bytes);
+            }
         }
-        for &pick in rest {
-            copy!(pick);
+    }
+    /// Copies the run at `start`, which is checked against `last`, and returns where it ends in the target.
+    #[inline(always)]
+    unsafe fn append(stored: &[u8], start: usize, last: usize, target: *mut u8, bytes: usize) -> *mut u8 {
+        assert!(start <= last);
+        unsafe {
+            copy_run(stored.as_ptr().add(start), target, bytes);
+            target.add(bytes)
         }
     }
     // A constant length makes each copy one move.
@@ -296,6 +320,18 @@ pub fn copy_runs(stored: &[u8], base: usize, picks: &[i32], width: usize, out: &
         4 => each::<true>(stored, base, picks, width, 4, out),
         8 => each::<true>(stored, base, picks, width, 8, out),
         bytes => each::<false>(stored, base, picks, width, bytes, out),
+    }
+}
+
+/// Calls `copy` with the start of each plane in the source and in the target. An element has `1 << shift` bytes.
+///
+/// # Safety
+/// Every plane must start within the source and the target.
+#[inline(always)]
+unsafe fn each_plane(source: *const u8, target: *mut u8, planes: &Axis, shift: u32, copy: impl Fn(*const u8, *mut u8)) {
+    let [to_plane, from_plane, ..] = planes.strides;
+    for plane in 0..planes.size as isize {
+        unsafe { copy(source.offset((plane * from_plane) << shift), target.offset((plane * to_plane) << shift)) };
     }
 }
 
@@ -326,17 +362,15 @@ unsafe fn fill_line<T: Lane>(value: T, mut target: *mut T, len: usize) {
 /// Copies `len` elements that lie `from` apart to places `to` apart.
 #[inline(always)]
 unsafe fn copy_line<T: Lane>(mut source: *const T, from: isize, mut target: *mut T, to: isize, len: usize) {
-    macro_rules! one {
-        () => {
+    for _ in 0..len / 4 {
+        seq!(_ in 0..4 {
             unsafe { *target = *source };
             (source, target) = (source.wrapping_offset(from), target.wrapping_offset(to));
-        };
-    }
-    for _ in 0..len / 4 {
-        seq!(_ in 0..4 { one!(); });
+        });
     }
     for _ in 0..len % 4 {
-        one!();
+        unsafe { *target = *source };
+        (source, target) = (source.wrapping_offset(from), target.wrapping_offset(to));
     }
 }
 

@@ -9,8 +9,9 @@ use crate::parallel::{Disjoint, FirstError};
 use smallvec::SmallVec;
 
 impl Map<'_> {
-    /// Overwrites `target`, which the kernel reads as its input number `index`, between this map's own inputs.
-    /// Gives false, and does nothing, if the target is shared or is not laid out as a result would be.
+    /// Overwrites `target` with the result. The kernel reads it as input number `index`, and this map's own inputs fill
+    /// the other places. Returns false, and does nothing, if the target is shared or is not laid out as a result would
+    /// be.
     pub fn run_in_place(&self, target: &mut Tensor, index: usize, kernel: Kernel) -> Result<bool> {
         let suits = (target.dtype(), target.dtype()) == (self.computed, self.result) && target.numel() > 0;
         if !suits || self.inputs.len() >= MAX_INPUTS || index > self.inputs.len() || !target.owns_storage() {
@@ -47,7 +48,7 @@ impl Map<'_> {
                 }
                 // SAFETY: tiles do not overlap, and each is one run of the storage, as the first is.
                 let output = unsafe { output.slice(own.offset * width, own.len() * width) };
-                // A kernel may read an element again after it has written its result.
+                // A kernel may read an element again after it has written its result, so it reads from a copy.
                 let before = before.take(output.len());
                 before.copy_from_slice(output);
                 runs[index] = InputRun::dense(before.as_ptr(), width);

@@ -20,14 +20,14 @@ pub fn checked_numel(shape: &[usize]) -> Result<usize> {
     }
     if extent > MAX_ELEMENTS {
         // A size past the limit may have saturated on its way here, so it is not shown.
-        let asker = if shape.iter().any(|&size| size > MAX_ELEMENTS) {
+        let subject = if shape.iter().any(|&size| size > MAX_ELEMENTS) {
             "one dim alone".into()
         } else {
             format!("shape {}", List(shape))
         };
         fail!(
             Memory,
-            "{asker} asks for more than the {MAX_ELEMENTS} elements that a tensor can hold ({} bytes are in use); \
+            "{subject} asks for more than the {MAX_ELEMENTS} elements that a tensor can hold ({} bytes are in use); \
              split the work",
             super::bytes_in_use()
         );
@@ -186,7 +186,7 @@ impl Layout {
         first >= 0 && last < len as i64
     }
 
-    /// Whether two elements may lie in one place. False for any slice or permutation of a gapless layout.
+    /// Whether two elements may share one place in storage. False for any slice or permutation of a dense layout.
     pub fn may_overlap(&self) -> bool {
         let mut reach = 0usize;
         self.dims_by_stride().iter().rev().filter(|&&dim| self.shape[dim] > 1).any(|&dim| {

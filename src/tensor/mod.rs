@@ -1,4 +1,8 @@
 //! Tensors: a dtype, a layout and shared storage, and the loops that every operator is built on.
+//!
+//! `view` has [`Tensor`], made of a `layout` and `storage`. `map` runs an element-wise kernel over any operands: `plan`
+//! cuts them into tiles, `reader` makes each tile dense, and `batch` loops over it. `copy` and `cast` move and convert
+//! elements.
 
 mod batch;
 mod buffer;

@@ -108,7 +108,7 @@ pub fn advance(axes: &[Axis], mut index: usize, offsets: &mut [usize]) {
 /// Rows at least this long are taken one at a time, so that operands need not be gathered to join them.
 const LONG_ROW: usize = 512;
 
-/// Columns in a tile of `capacity` elements that some operand has to be transposed for.
+/// The columns in a tile of `capacity` elements, when some operand has to be transposed.
 fn transposed_cols(capacity: usize) -> usize {
     match capacity / BLOCK {
         ..=1 => 64,
@@ -202,8 +202,8 @@ impl LoopPlan {
         }
     }
 
-    /// If each tile is a whole plane, takes a loop around the tiles out of the plan, for the caller to run more cheaply.
-    /// Up to `capacity` elements are left to each such stack.
+    /// If each tile is a whole plane, removes a loop around the tiles from the plan and returns it, for the caller to
+    /// run with less overhead. That loop covers up to `capacity` elements.
     pub fn stack(&mut self, capacity: usize) -> Axis {
         let (loops, plane) = (self.outer.len() - 2, self.rows.size * self.cols.size);
         let fitting = (0..loops).filter(|&axis| self.outer[axis].size * plane <= capacity);

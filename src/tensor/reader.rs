@@ -16,7 +16,7 @@ impl RegionReader {
     #[inline(always)]
     #[expect(clippy::new_without_default, reason = "16 KB of uninitialized stack is no default value")]
     pub fn new() -> Self {
-        // With all zeros here, the compiler would clear the scratch too.
+        // If every field were zero, the compiler would clear the whole struct, scratch memory included.
         Self { scratch: Scratch::uninit(), heap_scratch: HeapScratch::default(), held: Region::line(0, 0, 1) }
     }
 

@@ -155,7 +155,8 @@ impl From<f64> for Operand {
     }
 }
 
-/// PyTorch's `result_type`: scalars yield to 0-d tensors, and those to other tensors, unless of a higher category.
+/// PyTorch's `result_type`. Tensors with dims decide the dtype over 0-d tensors, and those over scalars, unless the
+/// lesser kind has the higher category (bool, integer, float).
 pub fn result_dtype(operands: &[&Operand]) -> DType {
     let mut tiers: [Option<DType>; 3] = [None; 3];
     for operand in operands {

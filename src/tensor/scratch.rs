@@ -17,7 +17,7 @@ pub type Scratch = StackBuffer<{ BLOCK * 8 }>;
 #[repr(align(64))]
 pub struct StackBuffer<const BYTES: usize>(std::mem::MaybeUninit<[u8; BYTES]>);
 
-/// The checked build keeps it on the heap, where it has guard zones.
+/// In the checked build it is on the heap, where it gets guard zones.
 #[cfg(debug_assertions)]
 pub struct StackBuffer<const BYTES: usize>(Buffer);
 

@@ -26,7 +26,8 @@ const fn positions(element_of: [usize; 16], width: usize) -> [u8; 16] {
     bytes
 }
 
-/// For each width's logarithm, count of streams from 2 and output vector: each byte's place in the streams' vectors.
+/// Indexed by `[log2(width)][streams - 2][output vector]`: for each byte of that output, its place among the streams'
+/// vectors.
 static INTERLEAVED: [[[[u8; 16]; MAX_SOURCES]; MAX_SOURCES - 1]; 3] = {
     let mut table = [[[[0; 16]; MAX_SOURCES]; MAX_SOURCES - 1]; 3];
     let mut entry = 0;
@@ -98,21 +99,29 @@ impl Shuffle {
         let Self { offsets, picks, .. } = *self;
         let last_source = source.wrapping_offset((bytes - 16) * source_step);
         let last_target = target.wrapping_offset((bytes - 16) * target_step);
-        macro_rules! one {
-            ($source:expr, $target:expr) => {{
-                let mut vector = splat(0u8);
-                seq!(N in 0..4 {
-                    if const { SOURCES > N } {
-                        vector |= pick_bytes(unsafe { load_at($source.offset(offsets[N])) }, picks[N]);
-                    }
-                });
-                unsafe { store_at($target, vector) };
-            }};
-        }
         while target < last_target {
-            one!(source, target);
+            unsafe { store_at(target, shuffled::<SOURCES>(source, &offsets, &picks)) };
             (source, target) = (source.wrapping_offset(16 * source_step), target.wrapping_offset(16 * target_step));
         }
-        one!(last_source, last_target);
+        unsafe { store_at(last_target, shuffled::<SOURCES>(last_source, &offsets, &picks)) };
     }
+}
+
+/// One vector of the target, picked from the first `SOURCES` of the vectors at `offsets` from `source`.
+///
+/// # Safety
+/// Those vectors must be readable.
+#[inline(always)]
+unsafe fn shuffled<const SOURCES: usize>(
+    source: *const u8,
+    offsets: &[isize; MAX_SOURCES],
+    picks: &[U8; MAX_SOURCES],
+) -> U8 {
+    let mut vector = splat(0u8);
+    seq!(N in 0..4 {
+        if const { SOURCES > N } {
+            vector |= pick_bytes(unsafe { load_at(source.offset(offsets[N])) }, picks[N]);
+        }
+    });
+    vector
 }

@@ -27,7 +27,7 @@ pub trait Encoding: Any + Send + Sync {
         view.dense()
     }
 
-    /// Refuses a strict `view` of `view` as `shape`.
+    /// Checks that the `view()` method, which never copies, may give `view` this `shape`.
     fn check_view(&self, _view: &Tensor, _shape: &[usize]) -> Result<()> {
         Ok(())
     }

@@ -31,8 +31,8 @@ impl Tensor {
         self.copy_as(dtype, self.layout().compacted())
     }
 
-    /// Gives `operator` a view with the dims in their order in memory, and that order, and undoes it on the result.
-    /// So channels that come last stay last.
+    /// Calls `operator` with a view whose dims are sorted by their order in memory, and with that order. The result's
+    /// dims are then put back, so channels that came last in memory stay last.
     pub fn in_memory_order(&self, operator: &dyn Fn(&Self, &[usize]) -> Result<Self>) -> Result<Self> {
         let order = self.layout().dims_by_stride();
         let result = operator(&self.with_layout(self.layout().permuted(&order)), &order)?;

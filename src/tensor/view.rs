@@ -7,7 +7,7 @@ use crate::parallel::Counted;
 use bytemuck::Pod;
 use std::any::Any;
 
-/// A value: cloning shares the storage, and writing needs [`Tensor::make_unique`] first.
+/// Tensors behave as values: a clone shares the storage, and writing needs [`Tensor::make_unique`] first.
 #[derive(Clone)]
 pub struct Tensor(Counted<TensorInner>);
 

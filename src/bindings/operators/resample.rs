@@ -14,7 +14,8 @@ choices!(InterpolateMode {
 choices!(GridSampleMode { "bilinear" => Bilinear, "nearest" => Nearest, "bicubic" => Bicubic });
 choices!(GridPaddingMode { "zeros" => Zeros, "border" => Border, "reflection" => Reflection });
 
-/// A list that has only one value stands for itself, unlike a lone value.
+/// Values for the spatial dims, and whether they came as one bare value. That applies to every dim, while a list of one
+/// is for one dim only.
 struct PerDim<T>(Vec<T>, bool);
 
 type OutputSize = PerDim<usize>;
@@ -38,8 +39,8 @@ impl<T: Arg> Arg for PerDim<T> {
 
 impl<T: Copy> PerDim<T> {
     fn for_each_dim(self, x: &Tensor) -> Vec<T> {
-        let Self(values, lone) = self;
-        if lone { values.repeat(x.rank().saturating_sub(2)) } else { values }
+        let Self(values, is_bare) = self;
+        if is_bare { values.repeat(x.rank().saturating_sub(2)) } else { values }
     }
 }
 

@@ -93,7 +93,7 @@ impl ExternalReader {
         reserve(&mut keys, tensors.len())?;
         keys.extend(tensors.iter().zip(0..).map(|(tensor, number)| (&*tensor.location, tensor.bytes.start, number)));
         let (mut order, mut files) = (Vec::<usize>::new(), Vec::<Range<usize>>::new());
-        // A heap sorts in a fraction of the code that `sort` takes.
+        // A heap is used because it takes a fraction of the wasm code that `sort` does.
         for (.., number) in BinaryHeap::from(keys).into_sorted_vec() {
             let tensor: &External = &tensors[number];
             match (order.last().map(|&last| &tensors[last]), files.last_mut()) {

@@ -30,7 +30,7 @@ pub struct FunctionProto {
 #[derive(Clone, Default)]
 pub struct GraphProto {
     pub nodes: Vec<NodeProto>,
-    /// Sparse ones have been made dense.
+    /// The constants, by name. Sparse ones have been made dense.
     pub initializers: Vec<(String, Constant)>,
     pub inputs: Vec<ValueInfo>,
     pub outputs: Vec<ValueInfo>,

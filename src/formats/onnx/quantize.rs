@@ -87,7 +87,7 @@ impl Quantizer {
         let (&[rows, columns], true) = (tensor.shape(), is_float && tensor.encoded().is_none()) else {
             return Ok(());
         };
-        // Narrow codes cost a vocabulary too much accuracy.
+        // A vocabulary's table gets at least 8 bits, as fewer would lose too much accuracy.
         let wide = Format::named("q8s").filter(|_| self.format.bits < 8).unwrap_or(self.format);
         let (format, is_transposed, least) = match self.range_of_uses(name) {
             Some((Use::Columns, Use::Columns)) => (self.format, true, [LEAST_SIDE; 2]),

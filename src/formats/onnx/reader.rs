@@ -11,9 +11,9 @@ use crate::formats::{CopyFrom, gguf, safetensors};
 use crate::quant::Format;
 
 const MAX_NODES: usize = 1_000_000;
-/// Of messages, names and lists together.
+/// The most fields in a file, counting messages, names and lists.
 const MAX_FIELDS: usize = 16_000_000;
-/// Of any one field but a tensor's elements.
+/// The most bytes in any one field, except a tensor's elements.
 const MAX_FIELD_BYTES: u64 = 1 << 24;
 /// Enough to tell what kind of file this is.
 const SNIFFED_BYTES: usize = 64;
@@ -140,7 +140,7 @@ impl ModelReader {
         self.decoder.write(self.start.len(), &copy, &mut self.builder)
     }
 
-    /// Once the file has ended, gives what takes the model's other files, if it has any.
+    /// Once the file has ended, returns the reader for the model's external files, of which there may be none.
     pub fn finish(mut self) -> Result<ExternalReader> {
         self.check_whole().map_err(|error| explain(&self.start, error))?;
         let ModelBuilder { model: Message::Model(model), external, quantize, .. } = self.builder else {

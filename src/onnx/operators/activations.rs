@@ -31,7 +31,8 @@ pub const OPERATORS: OperatorTable = &[
     ("com.microsoft.QuickGelu", |node| Ok(vec![swish(node, 1.702)?])),
 ];
 
-/// A function of the input and of two attributes, which are given with their defaults. One may be named twice.
+/// Lowers a function of the input and of two attributes, each given with its default. A function of one attribute names
+/// it twice.
 #[inline(never)]
 fn with_attributes(
     node: &mut Node,

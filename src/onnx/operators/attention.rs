@@ -129,7 +129,8 @@ fn attention(node: &mut Node) -> Result<Vec<Id>> {
     })
 }
 
-/// A mask of bools or floats. The keys past its end are hidden; one of size 1 broadcasts, unless it `pads` too.
+/// The mask as bools or floats, extended to `keys` with hidden keys. A mask of one key is broadcast instead, unless
+/// `pads` is set.
 fn full_mask(mask: &Tensor, keys: usize, pads: bool) -> Result<Tensor> {
     let mask = if mask.dtype().is_int() { mask.cast(DType::F32)? } else { mask.clone() };
     let Some(&len) = mask.shape().last().filter(|&&len| len < keys && (pads || len != 1)) else {
@@ -139,7 +140,7 @@ fn full_mask(mask: &Tensor, keys: usize, pads: bool) -> Result<Tensor> {
     shape::pad(&mask, &[0, (keys - len) as isize], PadMode::Constant, hidden)
 }
 
-/// Its subgraphs may do anything to all the scores, so it is spelt out.
+/// Its subgraphs may do anything to the scores, so it is lowered to separate products and a softmax.
 fn flex_attention(node: &mut Node) -> Result<Vec<Id>> {
     let scale = node.optional_float("scale")?;
     let prepare = move |inputs: &mut Inputs| {

@@ -37,7 +37,8 @@ impl Blocks {
     fn read(node: &mut Node, [rows, cols]: [usize; 2], bits: usize, block: usize, places: [usize; 3]) -> Result<Id> {
         ensure!(matches!(bits, 2 | 4 | 8), Format, "bits = {bits} is not supported");
         ensure!(checked_numel(&[rows, cols])? > 0 && block > 0, Format, "the matrix and its blocks cannot be empty");
-        // A table and the output layer that is tied to it differ only in their shapes.
+        // Flatten them. An embedding table and the output layer that is tied to it then have equal inputs, and share
+        // one packed weight.
         let mut inputs = [node.input(places[0])?, node.input(places[1])?, node.optional(places[2])];
         for input in inputs.iter_mut().filter(|input| **input != Id::ABSENT) {
             *input = reshaped(node, *input, &[-1])?;

@@ -1,5 +1,5 @@
-//! `If`, `Loop` and `ScanLayout`. The last two become the graph's plain loop, with a counter and sequences as more
-//! state.
+//! `If`, `Loop` and `Scan`. The last two become the graph's plain loop, whose state also holds the iteration count and
+//! the sequences being gathered.
 
 use super::movement::reshaped;
 use super::{Node, OperatorTable};

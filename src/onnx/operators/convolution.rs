@@ -13,10 +13,10 @@ pub const OPERATORS: OperatorTable =
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum AutoPad {
-    /// The attribute `pads` counts.
+    /// The attribute `pads` gives the padding.
     Explicit,
     Valid,
-    /// As many outputs as strides fit the input, an odd zero going after it.
+    /// Pads so that there are `ceil(inputs / stride)` outputs. If the padding is odd, the extra zero goes at the end.
     SameUpper,
     SameLower,
 }

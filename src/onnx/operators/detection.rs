@@ -91,7 +91,7 @@ impl RoiTaps {
     }
 }
 
-/// Is given a region's two ends along an axis, the pixels that the axis has, and the outputs.
+/// Makes the taps for one axis, from a region's two ends, the axis's number of pixels and the number of outputs.
 type TapsOf<'a> = &'a dyn Fn([f64; 2], usize, usize) -> Result<RoiTaps>;
 
 /// Pools each of `regions`, which are `[x1, y1, x2, y2]` in the image that `images` gives, down and then across.
@@ -135,7 +135,7 @@ fn roi_align(node: &mut Node) -> Result<Vec<Id>> {
         (node.choice("mode", &[("avg", false), ("max", true)])?, node.size("sampling_ratio", Some(0))?);
     let outputs = [node.size("output_height", Some(1))?, node.size("output_width", Some(1))?];
     let taps_of = move |ends: [f64; 2], pixels: usize, outputs: usize| {
-        // In float32, which decides the number of samples where a bin's length is about whole.
+        // Computed in float32, whose rounding decides the number of samples where a bin's length is nearly whole.
         let [start, end] = ends.map(|end| end as f32 * scale - shift as f32);
         let bin = f64::from(if shift == 0.0 { (end - start).max(1.0) } else { end - start } / outputs as f32);
         let samples = if ratio > 0 { ratio } else { bin.ceil() as usize };

@@ -1,4 +1,5 @@
-//! Float operators that onnxruntime's optimizer has joined. They are taken apart here, for our own passes to join.
+//! Float operators that onnxruntime's optimizer has fused. They are taken apart here, and the graph's own passes fuse
+//! them again.
 
 use super::activations::plus;
 use super::convolution::convolution;

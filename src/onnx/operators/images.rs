@@ -72,7 +72,7 @@ fn grid_sample(node: &mut Node) -> Result<Vec<Id>> {
         if (x.rank(), grid.rank()) != (3, 3) {
             return Ok(grid_sample::grid_sample(x, grid, options)?.cast(x.dtype())?.into());
         }
-        // A line is an image of one row, whose middle is at 0.
+        // One spatial dim is sampled as an image of one row, whose center is at y = 0.
         let grid = view::unsqueeze(&padded_along(grid, 2, [0, 1], Scalar::Bool(false))?, 1)?;
         let row = grid_sample::grid_sample(&view::unsqueeze(x, 2)?, &grid, options)?;
         Ok(view::select(&row, 2, 0)?.cast(x.dtype())?.into())

@@ -90,7 +90,7 @@ fn run_range(inputs: &mut Inputs) -> Result<Outputs> {
     if !dtype.is_float() {
         return Ok(create::arange(start, end, step, dtype)?.into());
     }
-    // The count is found in the precision of the inputs, in which 0.3 / 0.1 is 3 and no more.
+    // The count is computed in the inputs' precision, where 0.3 / 0.1 is exactly 3.
     let count = if dtype == DType::F32 { f64::from(steps as f32) } else { steps }.ceil();
     let positions = create::arange(Scalar::Number(0.0), Scalar::Number(count), Scalar::Number(1.0), DType::F64)?;
     let offsets = Binary::Mul.apply(&positions, &step.to_tensor(DType::F64)?)?;

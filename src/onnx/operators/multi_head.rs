@@ -1,4 +1,5 @@
-//! `com.microsoft`'s MultiHeadAttention, and its Attention, which is that after one product for all three operands.
+//! `com.microsoft`'s MultiHeadAttention, and its Attention, which first computes the query, key and value with one
+//! matrix product.
 
 use super::attention::{infer, join_heads, nonzero, outputs, present, sizes, split_heads};
 use super::{Node, OperatorTable};
@@ -54,8 +55,8 @@ impl MultiHead {
     }
 }
 
-/// Bools of `[batch, 1, queries or 1, keys]`, from a mask that is positive for the keys that are seen, or from a list
-/// of where each sequence ends. A list that is twice as long goes on with where each starts.
+/// Which keys are hidden, as bools of `[batch, 1, queries or 1, keys]`. `mask` is either positive for the keys that are
+/// seen, or a list of where each sequence ends, optionally followed by where each starts.
 fn hidden_keys(mask: &Tensor, batch: usize, keys: usize) -> Result<Tensor> {
     if let 2 | 3 = mask.rank() {
         let hidden = view::unsqueeze(&elementwise::compare(mask, &0.0.into(), Comparison::Le)?, 1)?;

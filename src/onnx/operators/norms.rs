@@ -159,7 +159,7 @@ fn run_batch_norm(inputs: &mut Inputs, eps: f64, momentum: Option<f64>) -> Resul
 
 fn batch_norm(node: &mut Node) -> Result<Vec<Id>> {
     let (eps, momentum) = (epsilon(node, 1e-5)?, f64::from(node.float("momentum", 0.9)?));
-    // The shapes of the parameters already tell what `spatial` does.
+    // `spatial` can be ignored, as the shapes of the parameters imply it.
     node.allow(&["spatial"]);
     let (momentum, x) = (node.flag("training_mode", false)?.then_some(momentum), node.input_info(0));
     ensure!(

@@ -1,4 +1,5 @@
-//! `Pack` and `Unpack`: a group of codes is the digits of one number, and the numbers of a row follow each other bit by bit.
+//! `Pack` and `Unpack`. Each group of codes is read as the digits of one number, and a row's numbers are stored one
+//! after another with no padding bits.
 
 use super::{Node, OperatorTable};
 use crate::error::{Result, ensure, fail};

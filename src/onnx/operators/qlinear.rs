@@ -68,7 +68,7 @@ fn channels_moved(node: &mut Node, x: Id, back: bool) -> Result<Id> {
     }))
 }
 
-/// The operator of this name without `QLinear`. `plain` inputs come before its `count` quantized ones.
+/// Lowers `QLinearX` as the float operator `X`. The node has `plain` ordinary inputs, and then `count` quantized ones.
 fn in_floats(node: &mut Node, plain: usize, count: usize) -> Result<Vec<Id>> {
     let (name, end) = (node.op_type().trim_start_matches("QLinear"), plain + 3 * count);
     let mut inputs: Vec<Id> = (0..plain).map(|index| node.optional(index)).collect();
@@ -98,8 +98,9 @@ fn along(scale: &Tensor, dim: isize, sums: &Tensor) -> Result<Tensor> {
     if scale.rank() > 1 { Ok(scale) } else { Granularity { axis: dim, block: 0 }.spread(&scale, sums.shape()) }
 }
 
-/// `[sums, first scale, second scale, output's scale?, bias?]` as floats, in steps of the output's scale if there is
-/// one. The bias has a value for each position of `dim`, as the second scale may.
+/// Scales integer sums to floats. The inputs are `[sums, first scale, second scale, output's scale?, bias?]`, and the
+/// result is divided by the output's scale if there is one. The bias has a value for each position of `dim`, as the
+/// second scale may.
 fn rescaled(node: &mut Node, inputs: [Id; 5], dim: isize) -> Id {
     let info = Info { dtype: Some(DType::F32), ..node.info(inputs[0]).outline() };
     node.apply(&inputs, Rule::Known(vec![info]), move |inputs| {
@@ -117,7 +118,7 @@ fn rescaled(node: &mut Node, inputs: [Id; 5], dim: isize) -> Id {
     })
 }
 
-/// The codes of floats that count steps of the output's scale.
+/// The output's codes, from floats that are already divided by its scale.
 fn codes_of_steps(node: &mut Node, steps: Id, zero_point: usize) -> Result<Id> {
     let one = node.graph().scalar(1.0, DType::F32)?;
     quantized(node, steps, one, zero_point, 0)

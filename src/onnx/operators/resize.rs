@@ -65,7 +65,7 @@ fn listed(x: Option<&Tensor>) -> Result<Vec<f64>> {
     Ok(x.dense_as(DType::F64)?.values().to_vec())
 }
 
-/// In float32, in which 0.7 times 10 is 7.
+/// Computed in float32, where 0.7 times 10 is exactly 7.
 fn scaled_size(inputs: usize, scale: f64) -> usize {
     (inputs as f32 * scale as f32) as usize
 }

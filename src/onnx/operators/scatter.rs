@@ -47,7 +47,8 @@ fn scattered_mean(x: &Tensor, updates: &Tensor, add: &dyn Fn(&Tensor, &Tensor) -
         let of_huge = ops::mul(&ops::div(&total(&|x| ops::div(x, unit))?, &counts)?, unit)?;
         return mask::choose(&ops::classify(&means, Class::Finite)?, &means.into(), &of_huge.into())?.cast(dtype);
     }
-    // A long division of numbers with two digits.
+    // The sum could overflow, so add the high and low parts of the values separately, and do a long division in base
+    // 2^31.
     let [high, low] = [Division::Floor, Division::Remainder].map(|digit| total(&|x| ops::divide(x, unit, digit)));
     let high = high?;
     let rest = ops::add(&ops::mul(&ops::divide(&high, &counts, Division::Remainder)?, unit)?, &low?.into())?;

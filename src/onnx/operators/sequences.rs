@@ -39,7 +39,7 @@ fn take_sequence(inputs: &mut Inputs) -> Result<Rc<Vec<Tensor>>> {
     }
 }
 
-/// A position in a sequence of `len`, that is at most `len - margin`. That is also the default.
+/// The position at input `index` in a sequence of `len`. It may be at most `len - margin`, which is also its default.
 fn position(inputs: &Inputs, index: usize, len: usize, margin: i64) -> Result<usize> {
     let (len, last) = (len as i64, len as i64 - margin);
     let given = if inputs.optional(index)?.is_some() { inputs.int(index)? } else { last };

@@ -72,10 +72,12 @@ fn stft(node: &mut Node) -> Result<Vec<Id>> {
     })
 }
 
-/// PyTorch exports a bin's phase as `atan(imag / real)`, turned by -π where `real < 0` and `imag <= 0`. So an `imag` of
-/// exactly 0, which onnxruntime's rounding noise never leaves, gives -π for π, or NaN, and Kokoro's speech is lost.
-/// Each such 0 becomes a number far below the rounding error of its frame, with the sign that onnxruntime's mostly has
-/// where it matters: positive, but negative in the last bin.
+/// Replaces imaginary parts that are exactly 0 by tiny numbers, for models that compute phases.
+///
+/// PyTorch exports a phase as `atan(imag / real)`, minus π where `real < 0` and `imag <= 0`. An `imag` of exactly 0
+/// then gives -π in place of π, or NaN, which ruins Kokoro's speech. onnxruntime escapes that through its rounding
+/// noise. Each replacement is far below its frame's rounding error, and has the sign that onnxruntime's noise mostly
+/// has where it matters: positive, but negative in the last bin.
 fn with_phases(mut spectra: Tensor) -> Result<Tensor> {
     if spectra.dtype() != DType::F32 || spectra.numel() == 0 {
         return Ok(spectra);

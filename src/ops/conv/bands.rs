@@ -1,5 +1,5 @@
-//! Cuts a large convolution that must gather its input or convert its output into bands, so that only one band's
-//! copies exist at a time.
+//! Runs a large convolution in bands of output rows, when its input or output has to be copied or converted. Only one
+//! band's copies then exist at a time.
 
 use super::ConvCall;
 use super::geometry::ConvDim;
@@ -8,9 +8,9 @@ use crate::ops::tasks::{piece, pieces};
 use crate::tensor::{Layout, Tensor};
 use std::ops::Range;
 
-/// About the inputs and outputs in a band.
+/// Roughly how many input and output elements a band has together.
 pub const BAND: usize = 1 << 18;
-/// The fewest pixels that pay for reading the weight again.
+/// Every band reads the whole weight, so it should have at least this many pixels.
 const FEWEST_PIXELS: usize = 1024;
 
 /// Runs `convolution`, whose input has any layout and dtype, over bands of images or of its first spatial dim.
@@ -18,7 +18,7 @@ pub(super) fn run(convolution: &ConvCall, out: &mut Tensor) -> Result<()> {
     let ConvCall { geometry, rank, input, transposed, .. } = *convolution;
     let batched = |layout: &Layout| if layout.rank() == rank + 2 { layout.clone() } else { layout.inserted(0, 1, 0) };
     let (source, target, dim) = (batched(input.layout()), batched(out.layout()), geometry.dims[3 - rank]);
-    // Counted in positions of that dim, through all images.
+    // The elements that go with one output position of that dim. `wanted` and `step` count such positions.
     let slice = (input.numel() + out.numel()).div_ceil(geometry.images * dim.output);
     let pixels = geometry.output_plane().min(geometry.input_plane()).div_ceil(dim.output);
     let overlap = if transposed { dim.reach(1) } else { dim.reach(1) / dim.stride };
@@ -43,7 +43,7 @@ pub(super) fn run(convolution: &ConvCall, out: &mut Tensor) -> Result<()> {
     Ok(())
 }
 
-/// The inputs, at least one, that some outputs read, and the padding that puts them in place.
+/// The input positions that `outputs` read, at least one, and the padding that lines the two ranges up.
 fn inputs_for(dim: &ConvDim, outputs: &Range<usize>, transposed: bool) -> (Range<usize>, isize) {
     let (span, stride) = (dim.reach(1) as isize - 1, dim.stride as isize);
     let (first, last) = match transposed {

@@ -4,7 +4,8 @@ use crate::error::{List, Result, ensure};
 use crate::tensor::{MAX_ELEMENTS, Shape, Tensor};
 use std::ops::Range;
 
-/// What a convolution keeps from one input to the next. The lists have an entry for each of one to three spatial dims.
+/// The settings of a convolution that do not depend on its input. The lists have an entry for each of one to three
+/// spatial dims.
 #[derive(Clone)]
 pub struct ConvSettings {
     pub stride: Vec<usize>,
@@ -20,7 +21,8 @@ impl ConvSettings {
         Self { stride: or_ones(&self.stride), dilation: or_ones(&self.dilation), ..*self }
     }
 
-    /// The input and output channels in each group of a weight that fits these settings and the bias.
+    /// Checks the weight's shape against these settings and the bias. Returns the input and output channels of one
+    /// group.
     pub fn channels(&self, weight: &[usize], bias: Option<&Tensor>) -> Result<(usize, usize)> {
         let (rank, groups) = (self.stride.len(), self.groups);
         ensure!(
@@ -74,7 +76,7 @@ pub fn check_ranks(rank: usize, input: &[usize], weight: &[usize], transposed: b
     Ok(())
 }
 
-/// One spatial dim. Output `o` and tap `t` meet input `o * stride + t * dilation - padding`.
+/// One spatial dim. For output `o`, tap `t` reads input `o * stride + t * dilation - padding`.
 #[derive(Clone, Copy, PartialEq)]
 pub struct ConvDim {
     pub input: usize,
@@ -88,17 +90,18 @@ pub struct ConvDim {
 impl ConvDim {
     pub const UNIT: Self = Self { input: 1, output: 1, kernel: 1, stride: 1, dilation: 1, padding: 0 };
 
+    /// The input position that `tap` reads for `output`. It is outside the input where the tap falls on padding.
     #[inline(always)]
     pub fn source(&self, output: usize, tap: usize) -> isize {
         (output * self.stride + tap * self.dilation) as isize - self.padding
     }
 
-    /// How many inputs, padding included, `outputs` neighbouring outputs read.
+    /// The length of input, padding included, that `outputs` consecutive outputs span.
     pub fn reach(&self, outputs: usize) -> usize {
         (outputs - 1) * self.stride + (self.kernel - 1) * self.dilation + 1
     }
 
-    /// The outputs for which `tap` meets the input and not the padding.
+    /// The outputs for which `tap` reads the input and not the padding.
     pub fn covered(&self, tap: usize) -> Range<usize> {
         let outputs_before =
             |input: usize| ((input as i64 - self.source(0, tap) as i64).max(0) as usize).div_ceil(self.stride);
@@ -132,6 +135,7 @@ impl ConvDim {
         Ok(Self { output: output as usize, padding: padding[0], ..self })
     }
 
+    /// Whether any tap of any output falls on padding.
     pub fn meets_padding(&self) -> bool {
         self.padding > 0 || self.source(self.output - 1, self.kernel - 1) >= self.input as isize
     }
@@ -159,8 +163,8 @@ pub struct ConvGeometry {
 }
 
 impl ConvGeometry {
-    /// Also gives the result's shape. `padding` has the zeros before and after each spatial dim, or for a transposed
-    /// convolution the outputs that are cut off.
+    /// Checks the shapes, and returns the geometry and the result's shape. `padding` has the zeros before and after
+    /// each spatial dim, or for a transposed convolution the outputs that are cut off.
     pub fn new(
         input: &[usize],
         weight: &[usize],
@@ -223,7 +227,8 @@ impl ConvGeometry {
     }
 }
 
-/// The value for spatial dim `number` in a list of one or `rank`.
+/// The checked value of the option `name` for spatial dim `number`. `values` has one entry for all dims, or one for
+/// each.
 pub fn setting(name: &str, values: &[usize], least: usize, number: usize, rank: usize) -> Result<i64> {
     ensure!(
         values.len() == 1 || values.len() == rank,

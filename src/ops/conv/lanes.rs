@@ -43,10 +43,11 @@ pub unsafe fn store_pixels(planes: [*mut f32; 4], at: usize, pixels: [F32; 4], c
         if count >= 4 {
             seq!(I in 0..4 { store_at(planes[I].add(at), lines[I]); });
         } else {
-            // Through memory, or the compiler takes the vectors apart for the other branch too.
+            // Forced through memory, or the compiler splits the vectors into scalars in the other branch too.
             let lines = std::hint::black_box(lines);
             seq!(I in 0..4 {
-                // One to three values, written as the last, the middle and the first.
+                // Writes one to three values without a branch. Where there are fewer than three, the later stores
+                // correct the earlier.
                 let (line, target) = (lines[I], planes[I].add(at));
                 *target.add(count - 1) = line[2];
                 *target.add(count / 2) = line[1];
@@ -56,7 +57,8 @@ pub unsafe fn store_pixels(planes: [*mut f32; 4], at: usize, pixels: [F32; 4], c
     }
 }
 
-/// Fills `window`, whose rows have `cols` pixels, with the input from where the first tap meets output `(y, x)`.
+/// Copies the input that the outputs from `(y, x)` on read into `window`, with zeros for the padding. The window's rows
+/// have `cols` pixels.
 ///
 /// # Safety
 /// Each plane must hold `high.input * wide.input` values.
@@ -71,7 +73,7 @@ pub unsafe fn load_window(
     let (top, left) = (high.source(y, 0), wide.source(x, 0));
     let before = (-left).clamp(0, cols as isize) as usize;
     let len = ((wide.input as isize - left).clamp(0, cols as isize) as usize).saturating_sub(before);
-    // Hidden, or the loops that store it become calls of `memory.fill`, which cost more than a row of padding.
+    // Hidden from the optimizer, which would turn the short loops that store it into slow calls of `memory.fill`.
     let zero = std::hint::black_box(splat(0f32));
     let (mut source_y, mut line, end) = (top as usize, window.as_mut_ptr(), window.as_mut_ptr_range().end);
     assert!(window.len().is_multiple_of(cols));
@@ -79,7 +81,7 @@ pub unsafe fn load_window(
     unsafe {
         while line < end {
             let mut filled = 0;
-            // A row above the input wraps to one far below it.
+            // A negative row wraps to a huge one, so one comparison checks both ends.
             if source_y < high.input && len > 0 {
                 let start = source_y * wide.input + (left + before as isize) as usize;
                 let pixels = line.add(before);
@@ -92,7 +94,7 @@ pub unsafe fn load_window(
                         copy_pixels(planes, start + next, pixels.add(next));
                         next += 4;
                     }
-                    // The last four overlap the ones before.
+                    // The last four pixels may overlap the four before, so that there is no remainder.
                     copy_pixels(planes, start + last, pixels.add(last));
                 } else {
                     for at in 0..len {

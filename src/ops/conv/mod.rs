@@ -1,7 +1,8 @@
 //! Convolutions over one to three spatial dims, and their transposes.
 //!
-//! The methods in `channels_last` serve float32 layers, whose filters are packed. The others here read any dtype's
-//! weight and planes as PyTorch lays them out, which is faster for a weight that is used once.
+//! A *plane* is one channel of one image, and a *tap* is one position in a filter. The methods in `channels_last` serve
+//! prepared float32 layers, whose filters are packed. The others read the weight and the planes as PyTorch lays them
+//! out, in any dtype, which is faster for a weight that is used once. [`ConvCall::run`] chooses among those.
 
 mod bands;
 pub mod channels_last;
@@ -25,8 +26,8 @@ use crate::tensor::{DType, Tensor, checked_numel};
 use channels_last::winograd::{self, RangeCheck};
 use channels_last::{Bias, ConvJob, Filters};
 
-/// The operands of one convolution. The weight and the bias are dense and in the dtype that is summed, and the methods
-/// need the input to be so too.
+/// The operands of one convolution. The weight and the bias are dense, and in the dtype that sums are taken in. The
+/// methods need the same of the input, which [`ConvCall::run`] sees to.
 #[derive(Clone, Copy)]
 struct ConvCall<'a> {
     geometry: ConvGeometry,
@@ -74,7 +75,8 @@ fn suits_winograd(geometry: &ConvGeometry) -> bool {
     winograd::suits(geometry, RangeCheck::ByChannel)
 }
 
-/// A transposed convolution has no padding, so a method that pads with zeros needs weights that keep them zero.
+/// Some methods for a transposed convolution multiply weights by zeros that stand for no input at all. An infinite or
+/// NaN weight would turn those into NaN, so they check this first.
 pub fn all_finite(weight: &Tensor) -> Result<bool> {
     let weight = weight.dense_as(DType::F32)?;
     Ok(weight.values::<f32>().iter().all(|weight| weight.is_finite()))
@@ -85,7 +87,7 @@ impl ConvCall<'_> {
         self.weight.dtype() == DType::F32 && !self.transposed && suits_winograd(&self.geometry)
     }
 
-    /// Takes an input of any layout and dtype, and may give a result of any layout.
+    /// Chooses a method and runs it. The input may have any layout and dtype, and the result any layout.
     fn run(&self, shape: &[usize]) -> Result<Tensor> {
         if self.suits_winograd()
             && let Some(out) = self.by_winograd(shape)?

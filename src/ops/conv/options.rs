@@ -7,7 +7,7 @@ use crate::error::{Result, ensure, fail};
 pub enum Padding<'a> {
     /// Zeros on both sides.
     Sizes(&'a [usize]),
-    /// As many as keep the size; an odd one goes at the end.
+    /// As many zeros as keep the size. If their number is odd, the extra one goes at the end.
     Same,
 }
 

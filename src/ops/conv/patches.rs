@@ -44,7 +44,7 @@ pub(super) fn run(convolution: &ConvCall, out: &mut Tensor) -> Result<()> {
     .run(out.bytes_mut(), true)
 }
 
-/// Copies what [`each_rectangle`] visits.
+/// Writes part of the matrix of patches, for elements of `width` bytes. It leaves the places of padding as they are.
 pub(super) fn write_patches(
     geometry: &ConvGeometry,
     width: usize,
@@ -59,13 +59,15 @@ pub(super) fn write_patches(
     });
 }
 
-/// Takes a rectangle in the input's planes, the same among the patches, and its rows and columns.
+/// Called with a rectangle's place in the input, its place in the patches, and its numbers of rows and columns.
 type RectangleVisitor<'a> = dyn FnMut(Grid, Grid, usize, usize) + 'a;
 
-/// Visits all but the padding in part of the matrix that has a row for each channel and tap, and a column for each
-/// output pixel. The part is stored with a `pitch`.
+/// The matrix of patches has a row for each input channel and tap, and a column for each output pixel. This cuts its
+/// part `rows` x `pixels` into rectangles that can be copied straight from the input, leaving out the padding. The
+/// part's rows are `pitch` apart.
 ///
-/// One tap and some lines of the output make a box over the channels, which is cut the way that gives fewer rectangles.
+/// For one tap, the elements form a box of channels x lines x pixels. It is sliced by channel or by line, whichever
+/// gives fewer rectangles.
 pub(super) fn each_rectangle(
     geometry: &ConvGeometry,
     rows: Range<usize>,
@@ -86,13 +88,13 @@ pub(super) fn each_rectangle(
             let len = (wide.output - x).min(pixels.len() - column);
             let lines = if len == wide.output { ((pixels.len() - column) / len).min(high.output - y) } else { 1 };
             let (ys, xs) = (down.start.max(y)..down.end.min(y + lines), across.start.max(x)..across.end.min(x + len));
-            // A position before the input wraps to one far past it.
+            // A negative position wraps to a huge one, so one comparison checks both ends.
             let source_z = deep.source(z, tap_z) as usize;
             if !xs.is_empty() && !ys.is_empty() && source_z < deep.input {
                 let source_line = source_z * high.input + high.source(ys.start, tap_y) as usize;
                 let mut image = channel * plane + source_line * wide.input + wide.source(xs.start, tap_x) as usize;
                 let mut patch = (row - rows.start) * pitch + column + (ys.start - y) * wide.output + xs.start - x;
-                // Their number, and their strides in the input and among the patches.
+                // Each is `(count, stride in the input, stride in the patches)`.
                 let by_channel = (channels, plane, taps.wrapping_mul(pitch));
                 let by_line = (ys.len(), high.stride.wrapping_mul(wide.input), wide.output);
                 let (outer, inner) = if channels < ys.len() { (by_channel, by_line) } else { (by_line, by_channel) };

@@ -1,8 +1,8 @@
-//! float32 convolutions as a matrix product whose patches are never made.
+//! float32 convolutions as a matrix product like that of `patches`, but without building the patches.
 //!
-//! A window of the input is copied once, with its padding, and split by position within the stride. Read as one long
-//! line, it holds each tap's row of the patches at some offset, which the tiles look up. The sums at the ends of the
-//! window's rows belong to no output and are dropped.
+//! A window of the input is copied once, with its padding, into one *layer* for each channel and position within the
+//! stride. Read as one long line, a layer contains each tap's row of the patches, shifted by an offset that the kernel
+//! looks up in a table. The sums that straddle two rows of the window belong to no output and are dropped.
 #![expect(unsafe_code)]
 
 use super::ConvCall;
@@ -16,13 +16,13 @@ use crate::tensor::Buffer;
 use crate::tensor::copy::{Grid, copy_grid, copy_grid_shared};
 use bytemuck::{cast_slice, cast_slice_mut};
 
-/// About the values in a window, which stays in the L2 cache, and the fewest and most pixels in it.
+/// Roughly how many values a window has, to stay in the L2 cache. `PIXELS` bounds the pixels in it.
 const WINDOW: usize = 1 << 16;
 const PIXELS: [usize; 2] = [128, 1024];
-/// With more output channels the patches cost less than the dropped sums.
+/// With more output channels than this, the dropped sums cost more than building the patches would.
 const MOST_OUTPUTS: usize = 32;
 
-/// The positions within the stride that taps may have.
+/// How many different positions within the stride the taps can have.
 fn phases(dim: &ConvDim) -> usize {
     dim.stride.min(dim.kernel)
 }
@@ -54,7 +54,8 @@ pub(super) fn run(convolution: &ConvCall, out: &mut [u8]) -> Result<()> {
     let col_step = evenly(wide.output, (pixels / fewest_rows).max(PIXELS[0]).max(8 * margin(&wide)));
     let row_step = evenly(high.output, (pixels / col_step).max(fewest_rows));
     let (pitch, height) = (col_step + margin(&wide), row_step + margin(&high));
-    // An odd number of cache lines spreads the layers over the cache's sets, and leaves space to read whole panels.
+    // A layer is an odd number of cache lines, so that layers do not evict each other. It has spare space for reading
+    // whole panels.
     let layer = height.saturating_mul(pitch).saturating_add(24) & !15 | 16;
 
     let mut offsets = Buffer::<u32>::uninit(depth)?;
@@ -81,7 +82,7 @@ pub(super) fn run(convolution: &ConvCall, out: &mut [u8]) -> Result<()> {
         for number in share {
             let (cols, number) = (piece(wide.output, col_step, number % col_pieces), number / col_pieces);
             let (rows, number) = (piece(high.output, row_step, number % row_pieces), number / row_pieces);
-            // The group is counted through all images.
+            // `group` counts the groups of all images, one image after another.
             let (z, group) = (number % deep.output, number / deep.output);
             let moved =
                 |dim: ConvDim, first: usize, output: usize| ConvDim { padding: -dim.source(first, 0), output, ..dim };

@@ -16,12 +16,12 @@ use crate::tensor::copy::{Grid, copy_grid};
 use crate::tensor::{Axis, Buffer, Layout, Tensor};
 use bytemuck::{cast_slice, cast_slice_mut};
 
-/// About the elements in a block of patches, which stays in the L2 cache, and the most pixels in one.
+/// Roughly how many elements a block of patches has, to stay in the L2 cache. `BLOCK_PIXELS` is the most pixels in one.
 const BLOCK: usize = 1 << 16;
 const BLOCK_PIXELS: usize = 512;
 
-/// With a stride of 1 it is a plain convolution with a flipped weight. Gives that geometry and weight if they have a
-/// faster method and enough pixels to pay for the copy, unless a weight would turn the plain one's padding into NaN.
+/// A transposed convolution with stride 1 is a plain one with a flipped weight. Returns that geometry and weight, if
+/// they have a faster method, there are enough pixels to pay for the copy, and [`all_finite`] holds.
 pub(super) fn as_plain(geometry: &ConvGeometry, weight: &Tensor) -> Result<Option<(ConvGeometry, Tensor)>> {
     let (mut plain, taps) = (*geometry, geometry.taps());
     for dim in &mut plain.dims {
@@ -116,7 +116,8 @@ fn add_rectangle<T: Number>(source: &[u8], from: Grid, target: &mut [u8], to: Gr
                 if stride == 1 {
                     store_at(sum, T::add_lanes(load_at(sum), next));
                 } else {
-                    // The last zero is left out, as it might land past the row. Both loads come first, as they overlap.
+                    // For stride 2, interleave the values with zeros. The second vector starts one early, so that no
+                    // zero lands past the row. The two then overlap, so both are loaded first.
                     let (low, high) = (sum, sum.add(T::LANES - 1));
                     let (front, back) = (load_at(low), load_at(high));
                     store_at(low, T::add_lanes(front, next.zip_low(zero)));

@@ -24,7 +24,7 @@ pub fn relu(x: &Tensor) -> Result<Tensor> {
     }
 }
 
-/// `x` and a parameter that keeps the precision of the arithmetic.
+/// `x` and a scalar parameter, which is kept in the dtype that is computed in and so is not rounded to a half.
 fn with_parameter(x: &Tensor, parameter: f64) -> Result<BinaryOperands> {
     let dtype = x.dtype().or_float();
     Ok(BinaryOperands { a: x.clone(), b: Scalar::Number(parameter).to_tensor(dtype.compute())?, dtype })

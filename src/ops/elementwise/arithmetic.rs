@@ -6,7 +6,8 @@ use crate::error::{Result, ensure, fail};
 use crate::simd::*;
 use crate::tensor::{Batch, DType, Kernel, Operand, Scalar, Tensor, result_dtype};
 
-/// JavaScript cannot write `2.0`, so a number makes a narrow integer tensor float32 rather than wrap.
+/// The dtype of a result. JavaScript cannot tell `2.0` from `2`, so a number makes an 8- or 16-bit integer tensor
+/// float32, where it would otherwise wrap.
 fn widened_dtype(a: &Tensor, b: &Operand) -> DType {
     let is_narrow = a.dtype().width() <= 2 && !a.dtype().is_float();
     if is_narrow && matches!(b, Operand::Scalar(Scalar::Number(_))) {
@@ -23,7 +24,7 @@ pub(super) fn scaling_pair(a: &Tensor, b: &Operand, dtype: DType) -> Result<Bina
     Ok(BinaryOperands { a: super::rounded_for(a.clone(), dtype)?, b, dtype })
 }
 
-/// Wrapping arithmetic is the same for both signs.
+/// A kernel for `+`, `-` or `*`. These wrap alike for signed and unsigned integers, so one kernel serves each width.
 macro_rules! ring_kernel {
     ($dtype:expr, $function:expr) => {
         if $dtype.is_float() { kernel!(float, $dtype, quick_binary, T => $function) } else { kernel!(bits, $dtype, quick_binary, T => $function) }

@@ -81,7 +81,7 @@ impl Chain {
         let kernel = |batch: &mut Batch| batch.compose(&self.wires, &|link, batch| self.links[link].apply(batch));
         for place in 0..inputs.len() {
             let (before, rest) = inputs.split_at_mut(place);
-            // A small result is quicker to allocate than a plan is to make.
+            // Overwrite an input only if it is large. For a small one, allocating is quicker than planning that.
             if let [target, after @ ..] = rest
                 && target.numel() >= BLOCK
             {

@@ -20,7 +20,7 @@ pub enum Comparison {
 use Comparison::*;
 
 impl Comparison {
-    /// The answer when the left side is known to be the smaller, or else the larger.
+    /// The comparison's result if the left side is the smaller, or otherwise if it is the larger.
     fn when_unequal(self, left_is_smaller: bool) -> Scalar {
         Scalar::Bool(self == Ne || if left_is_smaller { matches!(self, Lt | Le) } else { matches!(self, Gt | Ge) })
     }

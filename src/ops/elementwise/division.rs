@@ -12,9 +12,9 @@ use crate::tensor::{DType, Operand, Tensor};
 pub enum Division {
     /// The quotient, rounded down.
     Floor,
-    /// What that leaves, with the divisor's sign.
+    /// The remainder of `Floor`, which has the divisor's sign.
     Remainder,
-    /// What a quotient rounded towards zero leaves, with the dividend's sign.
+    /// The remainder of a division that rounds towards zero, which has the dividend's sign.
     Fmod,
 }
 

@@ -1,4 +1,5 @@
-//! Division of integers. Wasm has no vectors for it, but floats hold most integers and their quotients exactly.
+//! Division of integers. Wasm has no vector instruction for it, so this divides as floats wherever those hold the
+//! integers and their quotients exactly.
 
 use super::{BinaryOperands, Division};
 use crate::error::{Result, ensure};

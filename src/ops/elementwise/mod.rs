@@ -52,7 +52,7 @@ macro_rules! kernel {
     };
 }
 
-/// Runs a function of bytes on elements of any `width`. Wide ones fill enough vectors for the unrolled loop.
+/// Runs a bitwise function on elements of any `width`. Only wide elements fill enough vectors for the unrolled loop.
 macro_rules! bits_kernel {
     ($batch:ident, $width:expr, $arity:ident, |$($x:ident),+| $bytes:expr) => {
         if $width >= 4 {
@@ -80,7 +80,7 @@ fn apply_floats(operands: &[&Tensor], dtype: DType, cost: usize, kernels: FloatK
     apply(operands, dtype, cost, &kernels[usize::from(dtype == DType::F64)])
 }
 
-/// An operand whose values are those it has in `dtype`, which a kernel may then read as `dtype.compute()`.
+/// An operand rounded to `dtype`, in a form that a kernel may read as `dtype.compute()`.
 fn promoted(operand: &Operand, dtype: DType) -> Result<Tensor> {
     rounded_for(operand.to_tensor(dtype)?, dtype)
 }

@@ -1,4 +1,5 @@
-//! Bit shifts. Wasm shifts all lanes by one count, so a count for each lane takes a detour.
+//! Bit shifts. Wasm shifts all lanes by the same count, so different counts for each lane are done by multiplying, or
+//! one bit of the count at a time.
 
 use super::{BinaryOperands, require_bits, require_numbers};
 use crate::dispatch;
@@ -52,7 +53,7 @@ fn shift_lanes<T: IntLane>(batch: &mut Batch, Shift { left, arithmetic, uniform 
         None if size_of::<T>() == 4 => {
             shift_right_by_products::<u32>(batch, |shifted, fits| shifted & fits.to_vector().bitcast::<U32>());
         }
-        // Each bit of the counts takes a step.
+        // For each bit of the count, shift the lanes that have it set.
         None => batch.binary::<T>(|x, counts| {
             let mut value = in_range(counts).select(x ^ inversion(x), zero);
             seq!(BIT in 0..4 {

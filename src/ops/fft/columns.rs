@@ -6,15 +6,17 @@ use super::plan::{ComplexPointers, FftPlan};
 use crate::error::Result;
 use crate::simd::*;
 
-/// The points of short signals that go through rustfft together.
+/// Short signals are passed to rustfft together, up to this many points.
 const TOGETHER: usize = 256;
 
 pub struct Columns<T: FloatLane> {
     len: usize,
     inverse: bool,
-    /// An even length is transformed as half as many complex numbers. The inverse is this between two conjugations.
+    /// The forward complex transform. A signal of even length is read as half as many complex numbers. The inverse is
+    /// the same transform between two conjugations.
     transform: Transform<T>,
-    /// What separates the two halves of that: `exp(-2 pi i k / len)`.
+    /// The twiddle factors `exp(-2 pi i k / len)`, which recover the real signal's spectrum from that of the
+    /// half-length transform.
     twiddles: Roots<T>,
 }
 
@@ -66,8 +68,8 @@ impl<T: FloatLane> Columns<T> {
         Ok(Self { len, inverse, transform: transform(if even { len / 2 } else { len })?, twiddles })
     }
 
-    /// Between the spectrum of a real signal and that of its even and odd samples as complex numbers: the step is
-    /// the same both ways, but for conjugation. It takes and gives bin `low` and its mirror image.
+    /// Converts between a real signal's spectrum and the spectrum of its sample pairs read as complex numbers. The step
+    /// is the same in both directions, but for conjugation. It takes and returns bin `low` and its mirror image.
     #[inline(always)]
     fn untangle(&self, low: usize, [a, b]: [Point<T>; 2], scale: LaneNumber<T>) -> [Point<T>; 2] {
         let ((re, im), b) = (self.twiddles.get(low), b.conj());
@@ -165,7 +167,7 @@ impl<T: FloatLane> FftPlan for Columns<T> {
             cols: cols - col,
         };
         if !self.inverse && count < self.len && cols == T::LANES {
-            // Each two rows are a point already.
+            // Two rows already lie in memory as one complex point, so nothing needs copying.
             let points = unsafe { std::slice::from_raw_parts_mut(from[0].cast(), count) };
             self.transform.process_with_scratch(points, scratch);
             return unsafe { self.scatter(points, &strip(to, 0)) };

@@ -31,7 +31,7 @@ pub fn points<T: FloatLane>(bytes: &mut [u8]) -> &mut [Point<T>] {
     unsafe { bytes.align_to_mut() }.1
 }
 
-/// Whether all the prime factors of `len` have butterflies.
+/// Whether all the prime factors of `len` are among [`BUTTERFLIES`], the sizes that have a direct transform.
 pub fn is_smooth(mut len: usize) -> bool {
     for factor in BUTTERFLIES {
         while len.is_multiple_of(factor) {
@@ -58,12 +58,13 @@ pub fn transform<T: FloatLane>(len: usize) -> Result<Transform<T>> {
     Ok(compose(len))
 }
 
-/// Only float32 is worth the code of the longest butterfly.
+/// Whether to use the butterfly of size 16, whose code is worth its size only for float32.
 const fn has_16<T: FloatLane>() -> bool {
     size_of::<T>() == 4
 }
 
-/// rustfft's planner would bring all its algorithms, at ten times the size.
+/// Builds a transform from a few of rustfft's algorithms. Its own planner would link all of them, at ten times the
+/// size.
 fn compose<T: FloatLane>(len: usize) -> Transform<T> {
     match len {
         1 => in_place(Butterfly1::new(Forward)),

@@ -1,4 +1,5 @@
-//! Keeps only the in-place form of a rustfft algorithm. As a trait object it would bring three forms into the build.
+//! Wraps a rustfft algorithm so that only its in-place form is linked. As a plain trait object it would bring all three
+//! of its forms into the wasm.
 
 use rustfft::num_complex::Complex;
 use rustfft::{Direction, Fft, FftDirection, FftNum, Length};

@@ -1,7 +1,7 @@
-//! Transforms of one float32 signal that fill all lanes.
+//! Transforms of a single float32 signal that still use all four lanes.
 //!
-//! Read as vectors, a signal has every fourth sample in each lane. Those are transformed side by side,
-//! and one more step across the lanes joins their spectra.
+//! Loaded as vectors, a signal has every fourth sample in each lane. Those four shorter signals are transformed side by
+//! side, and one more step across the lanes joins their spectra.
 
 use super::columns::Columns;
 use super::complex::{POINT_BYTES, Point, Roots, Transform, point, points, quick_len, table, transform};
@@ -20,7 +20,7 @@ struct CrossLaneStep {
 }
 
 impl CrossLaneStep {
-    /// For the first `points`.
+    /// With twiddle factors for the first `points` bins.
     fn new(count: usize, points: usize) -> Result<Self> {
         Ok(Self { twiddles: Roots::new(points * LANES, 4 * count as u64, &|at| at / 4 * (at % 4))? })
     }

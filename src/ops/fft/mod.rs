@@ -98,7 +98,7 @@ fn transform(inputs: &[&Tensor], dim: usize, len: usize) -> Result<Vec<Tensor>> 
             let mut offsets = [first.layout().offset, last.layout().offset, 0];
             advance(&axes, unit / blocks, &mut offsets);
             advance(&[across], block.start, &mut offsets);
-            // Lone signals are its rows, and the others its columns.
+            // In a block, signals that are transformed one at a time are rows, and the others are columns.
             let region = |operand: usize, rows: usize| {
                 let (row_stride, col_stride) = (strides[operand], across.strides[operand]);
                 let region = Region { offset: offsets[operand], rows, cols: block.len(), row_stride, col_stride };

@@ -42,8 +42,8 @@ struct CachedPlan {
 }
 
 thread_local! {
-    /// The latest first.
-    // With a destructor, threaded builds would link a second allocator to register it.
+    /// The most recent plan first.
+    // It is never dropped: registering a destructor would link a second allocator into threaded builds.
     static PLAN_CACHE: RefCell<ManuallyDrop<Vec<CachedPlan>>> = const { RefCell::new(ManuallyDrop::new(Vec::new())) };
 }
 
@@ -51,7 +51,8 @@ impl PlanKey {
     /// For so many neighbouring `signals` of float32 or float64.
     pub fn new(len: usize, signals: usize, dtype: DType, inverse: bool) -> Self {
         let smooth = is_smooth(len);
-        // Columns of an odd length have no imaginary parts to fill, which makes their convolution twice as long.
+        // As columns, signals of odd length cannot be halved into complex numbers, so Bluestein's convolution is twice
+        // as long for them.
         let long = len > if smooth || len.is_multiple_of(2) { LONG } else { LONG / 32 };
         let few = signals < 4;
         let method = if len < SHORT || dtype == DType::F64 || !(few || long) {

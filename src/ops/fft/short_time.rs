@@ -89,7 +89,7 @@ pub fn istft(real: &Tensor, imag: &Tensor, framing: Framing, length: Option<usiz
     let present = length.min(covered - margin);
     let kept = |x: &Tensor| x.with_layout(x.layout().narrowed(x.rank() - 1, margin, present));
     let weights = kept(&weights);
-    // PyTorch's bound.
+    // The same threshold as PyTorch's.
     let has_gap = weights.dense_as(DType::F64)?.values::<f64>().iter().any(|&weight| weight < 1e-11);
     ensure!(!has_gap, Value, "some samples have no weight in any frame; use center, a smaller hop or another window");
     let signal = div(&kept(&sums), &weights.into())?.cast(dtype)?;
@@ -136,7 +136,7 @@ pub const HANN: [f64; 3] = [0.5, 0.5, 0.0];
 
 pub fn hann_window(len: usize, is_periodic: bool, dtype: DType) -> Result<Tensor> {
     ensure!(dtype.is_float(), Dtype, "a window holds fractions, which {dtype} cannot; use a float dtype");
-    // As in PyTorch and NumPy, a window of one value lets it through.
+    // As in PyTorch and NumPy, a window of length 1 is `[1]`.
     if len == 1 {
         create::full(&[1], Scalar::Number(1.0), dtype)
     } else {

@@ -64,24 +64,25 @@ impl Compressor {
     #[inline(always)]
     unsafe fn group(&self, bits: usize, source: *const u8, out: *mut u8) -> usize {
         let (width, mut written) = (self.width, 0);
-        macro_rules! step {
-            ($first:expr, $count:literal) => {{
-                let pattern = bits >> $first & ((1 << $count) - 1);
-                unsafe {
-                    store_at(
-                        out.add(written),
-                        load_at(source.add($first * width)).swizzle_dyn(load(&self.swizzles[pattern])),
-                    )
-                };
-                written += pattern.count_ones() as usize * width;
-            }};
-        }
         if width == 8 {
-            seq!(STEP in 0..8 { step!(2 * STEP, 2); });
+            seq!(STEP in 0..8 {
+                let pattern = bits >> (2 * STEP) & 0b11;
+                written += unsafe { self.step(pattern, source.add(2 * STEP * width), out.add(written)) } * width;
+            });
         } else {
-            seq!(STEP in 0..4 { step!(4 * STEP, 4); });
+            seq!(STEP in 0..4 {
+                let pattern = bits >> (4 * STEP) & 0b1111;
+                written += unsafe { self.step(pattern, source.add(4 * STEP * width), out.add(written)) } * width;
+            });
         }
         written
+    }
+
+    /// Stores a vector that starts with the elements which `pattern` keeps, and returns how many those are.
+    #[inline(always)]
+    unsafe fn step(&self, pattern: usize, source: *const u8, out: *mut u8) -> usize {
+        unsafe { store_at(out, load_at(source).swizzle_dyn(load(&self.swizzles[pattern]))) };
+        pattern.count_ones() as usize
     }
 }
 

@@ -27,8 +27,8 @@ fn at_least_1d(layout: &Layout) -> Layout {
     if layout.rank() == 0 { layout.inserted(0, 1, 1) } else { layout.clone() }
 }
 
-/// What to pick about `wanted` elements from. If they are a good part of a tensor whose rows are scattered, gathering
-/// it whole by vectors is quicker than fetching them one by one.
+/// The tensor to pick about `wanted` elements from: `x`, or a dense copy. If its rows are strided and a good part of it
+/// is wanted, copying it all by vectors is quicker than fetching them one by one.
 fn source_for(x: &Tensor, wanted: usize) -> Result<Tensor> {
     let is_scattered = x.layout().dims().rfind(|&(size, _)| size > 1).is_some_and(|(_, stride)| stride != 1);
     if is_scattered && wanted >= x.numel() / 4 { x.dense() } else { Ok(x.clone()) }
@@ -90,7 +90,8 @@ fn require_within(index: &[usize], shape: &[usize], free: Option<usize>, what: &
 /// Finding out whether an index repeats along its rows pays from this length on.
 const LONG_ROW: usize = 16;
 
-/// The index's layout. If each row holds one position throughout, as after `repeat`, it is expanded from the first.
+/// The index's layout. If each row repeats one position, as after `repeat`, it gets the stride 0 there, so that whole
+/// rows can be copied.
 fn with_rows_folded(index: &Tensor, dim: usize) -> Result<Layout> {
     let (mut layout, width) = (index.layout().clone(), index.dtype().width());
     let (last, len) = (index.rank().saturating_sub(1), index.shape().last().map_or(1, |&len| len));

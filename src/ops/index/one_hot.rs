@@ -1,4 +1,4 @@
-//! Positions as marks along a new dim.
+//! One-hot encoding.
 
 use super::whole_numbers;
 use crate::error::{Result, ensure};

@@ -78,25 +78,21 @@ fn scaled(index: &Tensor, shape: &[usize], dim: usize, scale: i32, negatives: Ne
 fn narrow(words: &[i32], out: &mut [i32], least: i32, size: i32, scale: i32) -> bool {
     let (least, size, scale) = (splat(least), splat(size), splat(scale));
     let mut valid = size.simd_eq(size);
-    macro_rules! narrowed {
-        ($octet:expr) => {{
-            let octet: &[i32; 8] = $octet;
-            let (low, high) = load(octet).deinterleave(load(&octet[4..]));
-            let sign = low >> 31;
-            valid &= high.simd_eq(sign) & low.simd_ge(least) & low.simd_lt(size);
-            (low + (sign & size)) * scale
-        }};
+    #[inline(always)]
+    fn narrowed(octet: &[i32; 8], least: I32, size: I32, scale: I32, valid: &mut Mask<i32>) -> I32 {
+        let (low, high) = load(octet).deinterleave(load(&octet[4..]));
+        let sign = low >> 31;
+        *valid &= high.simd_eq(sign) & low.simd_ge(least) & low.simd_lt(size);
+        (low + (sign & size)) * scale
     }
     let ((octets, rest), (quads, out_rest)) = (words.as_chunks(), out.as_chunks_mut::<4>());
     for (octet, quad) in octets.iter().zip(quads) {
-        store(quad, narrowed!(octet));
+        store(quad, narrowed(octet, least, size, scale, &mut valid));
     }
     if !rest.is_empty() {
-        // The padding repeats a position, so it is as valid as that one.
-        store_part(
-            out_rest,
-            narrowed!(&std::array::from_fn(|word| rest[if word < rest.len() { word } else { word % 2 }])),
-        );
+        // Pad with a copy of a real position, so that the padding cannot fail the check.
+        let padded = std::array::from_fn(|word| rest[if word < rest.len() { word } else { word % 2 }]);
+        store_part(out_rest, narrowed(&padded, least, size, scale, &mut valid));
     }
     valid.all_true()
 }

@@ -17,7 +17,7 @@ pub enum Reduce {
     Max,
 }
 
-/// The ends of so many runs stay in the cache from one column to the next.
+/// How many picks are handled together, so that their places stay in the cache from one column to the next.
 const PICKS_TOGETHER: usize = 256;
 
 /// Where one line of values goes: `run` elements to each of `base + picks`.
@@ -108,7 +108,7 @@ fn combine<T: Lane>(target: &mut [u8], places: &Places, values: &[u8], reduce: R
         }
         done = run - run % T::LANES;
     }
-    // What fills no vector goes a column at a time, so that single elements have a tight loop.
+    // The columns left over after whole vectors go one at a time, which gives single elements a tight loop.
     for col in done..run {
         let mut at = col;
         for &pick in places.picks {

@@ -6,7 +6,8 @@ use crate::parallel;
 use crate::tensor::copy::copy_runs;
 use crate::tensor::{Buffer, Layout, Region, Shape, Tensor, checked_numel};
 
-/// Every element of `rest`, moved by each of `picks`. The dims of `picks` go before dim `place` of `rest`.
+/// The elements at each offset of `rest` plus each of `picks`. In the result, the dims of `picks` come before dim
+/// `place` of `rest`.
 pub(super) struct Selection {
     pub rest: Layout,
     pub place: usize,

@@ -195,7 +195,7 @@ fn exponent_headroom(halves: &[u16]) -> Option<u32> {
     let (vectors, tail) = halves.as_chunks::<8>();
     let largest = vectors.iter().fold(splat(0u16), |largest, vector| largest.max(load(vector) & EXPONENT));
     let exponent = largest.as_slice().iter().chain(tail).fold(0, |largest, bits| (bits & EXPONENT).max(largest)) >> 10;
-    30u32.checked_sub(exponent.into()).map(|scratch| scratch.min(10))
+    30u32.checked_sub(exponent.into()).map(|headroom| headroom.min(10))
 }
 
 /// Multiplies finite float16 values by `2^power`, under which they stay finite and exact.

@@ -61,8 +61,9 @@ struct Statistics<'a> {
 }
 
 impl Statistics<'_> {
-    /// Writes a mean for each channel of each group, then as many scales, and then biases. With `fold` the biases take
-    /// the means in, as `bias - mean * scale`. Gives whether that keeps the precision.
+    /// Writes three lists to `out`, with an entry for each channel of each group: means, scales and biases. With
+    /// `fold`, each bias is `bias - mean * scale`, so that no mean need be subtracted. Returns whether folding is
+    /// precise enough.
     fn factors<T>(&self, channels: usize, [weight, bias]: WeightAndBias, fold: bool, out: &mut [T]) -> Result<bool>
     where
         f64: AsPrimitive<T>,
@@ -107,7 +108,8 @@ fn read(tensor: Option<&Tensor>, missing: f64, out: &mut [f64]) {
     tensor.read_region(&line, DType::F64, cast_slice_mut(out));
 }
 
-/// Up to this, `x * scale` and `mean * scale` are too small for their roundings to show in their difference.
+/// The mean is folded into the bias only while `mean * scale` is at most this. Above it, `x * scale - mean * scale`
+/// would lose too many bits.
 const FOLDED_MEAN: f64 = 64.0;
 
 fn rescale(x: &Tensor, statistics: &Statistics, affine: WeightAndBias) -> Result<Tensor> {
@@ -116,7 +118,8 @@ fn rescale(x: &Tensor, statistics: &Statistics, affine: WeightAndBias) -> Result
     let by_planes = x.numel() <= BLOCK / 8 || (plane >= 4 && x.dtype() == computed && x.dense_bytes().is_some());
     let mut factors = Buffer::uninit_elements(3 * places, computed.width())?;
     let mut write_factors = |fold| dispatch!(float, computed, T => statistics.factors::<T>(channels, affine, fold, cast_slice_mut(&mut factors)));
-    // An element-wise kernel has three inputs. So the mean goes into the bias, or else is taken off in a pass before.
+    // An element-wise kernel takes at most three inputs. So the mean is folded into the bias, or else subtracted in an
+    // earlier pass.
     let folds = !by_planes && write_factors(true)?;
     if !folds {
         write_factors(false)?;

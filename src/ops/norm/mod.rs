@@ -30,7 +30,8 @@ fn map(x: &Tensor, others: &[&Tensor], result: DType, cost: usize, kernel: Kerne
     Map { inputs: &inputs[..=others.len()], computed, result, cost }.run(kernel)
 }
 
-/// Runs `kernel` from dense rows, each the dims from `first` on, to others, both in the computed dtype.
+/// Runs `kernel` from dense input rows to dense output rows, both in the computed dtype. A row is the dims from `first`
+/// on.
 fn map_rows(x: &Tensor, first: usize, cost: usize, kernel: &(dyn Fn(&[u8], &mut [u8]) + Sync)) -> Result<Tensor> {
     let (computed, result, row) = (computed_dtype(x), x.dtype().or_float(), ReduceDims::dims_from(first));
     let len = row.count(x);

@@ -8,7 +8,7 @@ use crate::ops::reduce::rows::{BATCH, RowResults};
 use crate::simd::*;
 use crate::tensor::BLOCK;
 
-/// Shorter rows have their exponentials taken as one run.
+/// Rows shorter than this are exponentiated together, as one long run.
 const LONG_ROW: usize = 48;
 
 /// The elements in a batch of rows that stays in the nearest cache.

@@ -52,7 +52,7 @@ pub fn standardize<T: Real>(x: &[T], len: usize, centered: bool, affine: [Option
         let to = out.as_mut_ptr();
         let from = if in_place { to.cast_const() } else { x.as_ptr() };
         for (start, (&mean, &scale)) in (0..).step_by(len).zip(means[..squares.len()].iter().zip(&scales)) {
-            // A short row is taken as a whole vector while the next rows will overwrite what is too much.
+            // A row shorter than a vector is written as a whole one, as long as later rows will overwrite the excess.
             let taken = if !in_place && start + T::LANES <= x.len() { len.max(T::LANES) } else { len };
             let (mean, scale) = (splat(mean), splat(scale));
             // SAFETY: all four rows have `taken` elements, and the weight and the bias at least a vector.
@@ -78,7 +78,8 @@ pub fn standardize<T: Real>(x: &[T], len: usize, centered: bool, affine: [Option
     }
 }
 
-/// The rows whose statistics overflowed, or whose spread is under 1/64 of their mean, so that its rounding shows.
+/// The rows that need [`recenter`]: their statistics overflowed, or their spread is under 1/64 of their mean, so that
+/// the mean's rounding error matters.
 #[inline(always)]
 fn is_rough<T: Real>(means: V<T>, squares: V<T>, count: T) -> Mask<T> {
     let least = means * means * (splat(count) * constant!(T, 1.0 / 4096.0));

@@ -70,7 +70,7 @@ impl Reduction<'_> {
     }
 }
 
-/// Up to this many elements, a view is quicker to copy than to plan for.
+/// A view of up to this many elements is copied, which is quicker than planning for its strides.
 const GATHERED: usize = 256;
 
 /// The elements of a layout with at most two dims that are not 1.

@@ -8,9 +8,10 @@ use crate::tensor::Scratch;
 use seq_macro::seq;
 use std::f64::consts::{LN_2, LOG2_E};
 
-/// Writes `exp(x - shift)`, and gives their sum if there is a vector's worth. No `x` is above its shift.
+/// Writes `exp(x - shift)`, for values that are not above `shift`. Returns their sum, which is valid only if `len` is
+/// at least a vector.
 ///
-/// `from` is also readable `ahead` elements on, and is fetched from there while the arithmetic runs.
+/// It prefetches `ahead` elements past each one that it reads, so those must be readable too.
 #[inline(never)]
 pub unsafe fn exponentials<T: Real>(from: *const T, to: *mut T, len: usize, shift: T, ahead: usize) -> T {
     if let Ok(shift) = bytemuck::try_cast(shift) {

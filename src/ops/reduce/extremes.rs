@@ -87,7 +87,7 @@ pub fn position(x: &Tensor, over: ReduceDims, which: Extreme) -> Result<Tensor> 
 pub(super) fn bools(x: &Tensor, over: ReduceDims, which: Extreme) -> Result<Tensor> {
     let any = which == Extreme::Largest;
     let mut search = extreme_reduction(DType::Bool, which);
-    // With these flips the answer for no elements is the kernels' identity.
+    // Flip the bits so that the kernels' identity reads as the answer for no elements: false for `any`, true for `all`.
     search.flip = order_flip(DType::Bool, true) ^ if any { 0 } else { u64::MAX / 0xff };
     search.settled = Some(0x81);
     unflipped(&search, x, over)

@@ -13,8 +13,8 @@ pub const MOST_ROWS: usize = 64;
 
 /// Rows of elements, and where their results go.
 ///
-/// Kernels move whole vectors. So 16 bytes must be readable after a row that is shorter than a vector (along) or
-/// not a whole number of them (across), and `centers` and `out` must have a vector to spare.
+/// Kernels load and store whole vectors. So 16 bytes must be readable after a row that is shorter than a vector (for
+/// [`along`]) or not a whole number of them (for [`across`]), and `centers` and `out` must have a vector to spare.
 pub struct ReduceBlock {
     pub data: *const u8,
     pub rows: usize,
@@ -54,7 +54,7 @@ pub type Accumulator<S> = <<S as ReduceStep>::Monoid as Monoid>::Value;
 pub trait ReduceStep: Copy {
     type Monoid: Monoid;
     type Input;
-    /// The elements in one step. Only [`along`] takes a step that has more of them than terms.
+    /// The elements that one step loads. Only [`along`] can use a step that loads more elements than it gives terms.
     const ELEMENTS: usize = Accumulator::<Self>::LANES;
     const CENTERED: bool = false;
     /// Whether it is so cheap that the loop's overhead would show, and is worth unrolling further.
@@ -111,7 +111,7 @@ pub trait ReduceStep: Copy {
         total
     }
 
-    /// [`ReduceStep::terms`] of the elements whose share of the vector `keep` is all ones.
+    /// [`ReduceStep::terms`] of only the elements that the mask `keep` selects.
     ///
     /// # Safety
     /// As for [`ReduceStep::terms`].
@@ -173,7 +173,7 @@ unsafe fn along<S: ReduceStep>(block: &ReduceBlock) {
                 total = combine(total, step.terms(at, center, 0));
                 at = at.add(per);
             }
-            // Read last, as a jump to the row's end would outrun the prefetcher.
+            // The tail is read last, since reading the row's end first would disturb the prefetcher.
             let tail = step.some_terms(start.add(cols - per), center, keep, identity.to_bytes());
             store_at(slot, combine(total, tail));
             (start, slot) = (start.wrapping_byte_add(stride), slot.byte_add(16));
@@ -241,7 +241,8 @@ unsafe fn across<S: ReduceStep>(block: &ReduceBlock) {
             watched = watch(watched, watch(watch(a, b), watch(c, d)));
             (quick(total, quick(quick(a, b), quick(c, d))).to_bytes() | S::Monoid::nans(total)).bitcast()
         });
-        // Taking elements again changes no extreme.
+        // If a NaN may have been lost, do all rows again with the exact `combine`. Repeating elements does not change
+        // an extreme.
         let first = if S::Monoid::is_suspect(watched) { 0 } else { 4 * gap };
         accumulate!(first..rows, 1, |total, [terms]| combine(total, terms));
     }
@@ -253,7 +254,14 @@ pub fn matches<T: Lane>(x: V<T>, center: V<T>) -> Mask<T> {
     x.simd_eq(center) | x.simd_ne(x)
 }
 
-/// For each row, [`LONGEST_ROW`] less the first column that [`matches`], as an `i32`; 0 if none does.
+/// [`matches`] for the vector at column `col` of a row, which must be readable.
+#[inline(always)]
+unsafe fn hits<T: Lane>(row: *const T, col: usize, center: V<T>) -> Mask<T> {
+    matches::<T>(unsafe { load_at(row.add(col)) }, center)
+}
+
+/// For each row, finds the first column that [`matches`] and writes `LONGEST_ROW - column` as an `i32`, or 0 if none
+/// does. The earliest match is then the largest result.
 #[inline(never)]
 pub unsafe fn find_along<T: Lane>(block: &ReduceBlock) {
     let (cols, lanes) = (block.cols, T::LANES);
@@ -263,20 +271,19 @@ pub unsafe fn find_along<T: Lane>(block: &ReduceBlock) {
         unsafe {
             let start = block.data.add(row * block.stride).cast::<T>();
             let center = splat(*block.centers.cast::<T>().add(row));
-            macro_rules! hits {
-                ($col:expr) => {
-                    matches::<T>(load_at(start.add($col)), center)
-                };
-            }
             let rank = block.out.cast::<i32>().add(row);
             let ranked = |first: usize| (LONGEST_ROW as i32 - first as i32) & -i32::from(first < cols);
             if cols <= lanes {
-                *rank = ranked((hits!(0).to_bitmask() as u32).trailing_zeros() as usize);
+                *rank = ranked((hits(start, 0, center).to_bitmask() as u32).trailing_zeros() as usize);
                 continue;
             }
             let mut col = 0;
             while col + 4 * lanes <= cols
-                && !(hits!(col) | hits!(col + lanes) | hits!(col + 2 * lanes) | hits!(col + 3 * lanes)).any_true()
+                && !(hits(start, col, center)
+                    | hits(start, col + lanes, center)
+                    | hits(start, col + 2 * lanes, center)
+                    | hits(start, col + 3 * lanes, center))
+                .any_true()
             {
                 col += 4 * lanes;
             }
@@ -284,7 +291,7 @@ pub unsafe fn find_along<T: Lane>(block: &ReduceBlock) {
             let (mut found, first) = (0u64, col.min(last));
             seq!(I in 0..4 {
                 let at = last.min(col + I * lanes);
-                found |= hits!(at).to_bitmask() << (at - first);
+                found |= hits(start, at, center).to_bitmask() << (at - first);
             });
             *rank = ranked(first + found.trailing_zeros() as usize);
         }

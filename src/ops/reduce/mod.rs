@@ -1,8 +1,12 @@
 //! Reductions and scans.
 //!
-//! `totals`, `extremes` and `statistics` each describe a [`Reduction`], whose `kernels` are made of a `monoid` and of
-//! `steps` that read the elements. The `engine` makes a `plan`, and `run` follows it: the results are cut into tiles,
-//! and each tile's elements are combined pairwise, as a tree of blocks, which keeps rounding errors small.
+//! `totals`, `extremes` and `statistics` each describe a [`Reduction`]. Its `kernels` are made of a `monoid`, the
+//! operation that combines values, and of `steps`, which load elements as such values. The `engine` makes a `plan`, and
+//! `run` follows it: the results are cut into *tiles*, and each tile's elements are cut into *blocks* that are combined
+//! pairwise, which keeps rounding errors small.
+//!
+//! A *center* is an extra operand for each result, such as the mean in a variance or the maximum that `argmax` looks
+//! for.
 
 mod dims;
 mod engine;

@@ -36,7 +36,8 @@ pub trait Monoid {
 
 pub struct Sum<T>(PhantomData<T>);
 pub struct Product<T>(PhantomData<T>);
-/// NaN is the largest, and `combine` keeps the first of two zeros. Other orders come to this one by [`order_flip`].
+/// The maximum. NaN is the largest value, and `combine` keeps the first of two zeros. Minima and unsigned integers use
+/// it too, after [`order_flip`].
 pub struct Max<T>(PhantomData<T>);
 
 macro_rules! monoids {

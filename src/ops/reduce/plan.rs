@@ -6,8 +6,8 @@ use super::kernels::{LONGEST_ROW, MOST_ROWS};
 use crate::tensor::{Axes, Axis, Layout, Region, advance, merged_axes};
 use std::ops::Range;
 
-/// The operands of a plan's axes: the elements, the results, each element's position among those of its result, and
-/// the results' centers.
+/// Indices into the strides of a plan's axes: of the elements, the results, each element's position among those of its
+/// result, and the centers.
 pub const INPUT: usize = 0;
 pub const OUTPUT: usize = 1;
 pub const POSITION: usize = 2;
@@ -17,14 +17,15 @@ pub const CENTER: usize = 3;
 pub const TILE: usize = 1024;
 /// The most elements that are converted or gathered at once.
 pub const STAGED: usize = 4096;
-/// A block costs about as much to start as this many elements to gather.
+/// Starting a block costs about as much as gathering this many elements.
 const SMALL_BLOCK: usize = 128;
-/// Starting a block and merging its results no longer shows at this many elements.
+/// From this many elements on, the cost of starting a block and merging its results is negligible.
 const LARGE_BLOCK: usize = 4096;
 /// Narrow rows are joined up to this length.
 const JOINED_ROW: usize = 256;
 
-/// Decoding skips no elements up to this stride, and takes them one by one past it.
+/// Up to this stride, encoded storage is decoded in whole runs, skipped elements included. Past it, elements are
+/// decoded one by one.
 const DECODED_STRIDE: usize = 32;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,7 +41,7 @@ pub struct ReducePlan {
     tiles: Axes,
     /// The reduced loops around blocks.
     blocks: Axes,
-    /// The two directions of a block.
+    /// The two axes of a block: one whose positions are separate results, and one that is reduced.
     pub kept: Axis,
     pub reduced: Axis,
     /// Whether a block's rows run in the reduced direction.
@@ -49,11 +50,12 @@ pub struct ReducePlan {
     pub in_place: bool,
     /// If not 0, a block is a stack of whole matrices with evenly spaced rows, each reduced to one row of this many results.
     pub stacked_cols: usize,
-    /// A kept loop over the same elements again, whose results are only copied.
+    /// A kept dim of stride 0. Its results are all equal, so they are computed once and copied.
     copies: Axis,
     /// How often `expand` repeats the elements of each result. Only one repeat is read.
     pub repeats: usize,
-    /// A reduced loop of this many steps is kept instead, so that many sets of results are left to merge.
+    /// A reduced loop of this many steps is treated as kept. That leaves this many sets of results, which are merged at
+    /// the end.
     pub parts: usize,
     tile_len: usize,
     most_joined: usize,
@@ -216,7 +218,8 @@ impl ReducePlan {
         true
     }
 
-    /// Where too few results would leave each block a short row or two, two reduced loops make up the blocks.
+    /// With very few results, each block would be only a short row or two. Then a second reduced loop takes the place
+    /// of the kept one.
     fn keep_parts(&mut self, results: usize) {
         let Some(longest) = (0..self.blocks.len()).max_by_key(|&place| self.blocks[place].size) else {
             return;
@@ -246,7 +249,7 @@ impl ReducePlan {
                 std::mem::swap(axis, chosen);
             }
         }
-        // What must be gathered anyway is laid out with its longer side as rows.
+        // A block that must be copied anyway is laid out with its longer side as rows.
         self.along = match (reach(reduced), reach(kept)) {
             (0, _) => true,
             (_, 0) => false,

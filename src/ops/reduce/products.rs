@@ -31,7 +31,7 @@ pub fn fold(reads: DType) -> ReduceKernels {
     }
 }
 
-/// Volatile, so that the compiler does not make vectors of its callers after all.
+/// Volatile, to keep the compiler from vectorizing the loops that call it.
 #[inline(always)]
 unsafe fn read<T: AsPrimitive<i64>>(at: *const T) -> i64 {
     unsafe { at.read_volatile() }.as_()

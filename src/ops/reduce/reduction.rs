@@ -9,7 +9,8 @@ use crate::tensor::{DType, Tensor};
 pub struct ReduceKernels {
     pub along: ReduceKernel,
     pub across: ReduceKernel,
-    /// Combines results across rows. The others' results are converted to its dtype, which is the reduction's.
+    /// Combines partial results across rows. Its dtype is that of the reduction, and the other kernels' results are
+    /// converted to it.
     pub merge: ReduceKernel,
     /// Like `merge`, but along rows.
     pub merge_along: ReduceKernel,
@@ -39,7 +40,8 @@ pub struct Reduction<'a> {
     /// The kernels take centers, which are all zero.
     pub around_zero: bool,
     pub flip: u64,
-    /// The kernels find elements, and the result is the complement of the first one's position.
+    /// Whether the kernels search for each result's center. The result is then the bitwise complement of the first
+    /// match's position.
     pub finds: bool,
     /// A one-byte result that no further element can change, such as true for `any`. Reaching it ends the reduction
     /// early.

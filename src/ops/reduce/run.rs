@@ -102,7 +102,7 @@ impl ReduceRun<'_> {
             }
             return Ok(());
         }
-        // An addition with no store is a fraction of the usual unit of cost.
+        // An addition without a store costs less than the thread pool's unit.
         parallel::ranges(tiles, cost / 2, &|tiles| {
             let mut results = TileResults::uninit();
             for tile in tiles.map(|index| plan.tile(index)) {
@@ -113,7 +113,8 @@ impl ReduceRun<'_> {
         Ok(())
     }
 
-    /// Combines `len` results with themselves as often as their elements repeat, by doubling.
+    /// Accounts for broadcast elements, which were read only once: combines each of `len` results with itself `repeats`
+    /// times, by doubling.
     #[inline(never)]
     fn repeat(&self, results: &mut [u8], len: usize) {
         let (repeats, bytes) = (self.plan.repeats, len * self.reduction.fold.merge.writes.width());
@@ -235,7 +236,7 @@ impl ReduceRun<'_> {
                 rows_before,
                 out: out[results_before * result_width..].as_mut_ptr(),
             };
-            // What a matrix of a stack writes past its results, the next one overwrites.
+            // A matrix of a stack may write past its results. The next one overwrites that.
             while rows > 0 {
                 block.rows = rows.min(height - block.rows_before);
                 // SAFETY: a tile's results fit their scratch, and the callers below leave spare bytes after the rows.
@@ -299,8 +300,8 @@ impl ReduceRun<'_> {
     }
 }
 
-/// Replaces `len` ranks, after which there is a vector to spare. A rank is `limit` less the step at which an element
-/// was found in its block, or 0.
+/// Turns `len` ranks into complemented positions. A rank is `limit` minus the step at which an element was found in its
+/// block, or 0 if it was not. `ranks` has a vector to spare.
 fn ranks_to_positions(ranks: &mut [i32], len: usize, limit: i32, first: i32, stride: i32) {
     let after = load(&ranks[len..]);
     let (last, stride) = (splat(first.wrapping_add(limit.wrapping_mul(stride))), splat(stride));

@@ -10,7 +10,8 @@ use crate::ops::parts::in_parts;
 use crate::parallel::{self, Disjoint};
 use crate::tensor::{BLOCK, DType, Layout, Region, Scratch, Tensor, convert};
 
-/// The elements in a block: whole vectors, so that a line's carry is right, and some to spare in a [`Scratch`].
+/// The most elements in a block. It is whole vectors, so that a row's running total ends in the last lane, and leaves
+/// spare space in a [`Scratch`].
 const CAPACITY: usize = BLOCK - 16;
 /// The most columns in a block.
 const STRIP: usize = CAPACITY / 4;
@@ -23,13 +24,15 @@ struct Scan {
     /// The same scan for dense rows of float32, and for its columns.
     f32_kernels: Option<(RowScan, ScanKernel)>,
     flip: u64,
-    /// Elements are cast to the first dtype, scanned in the second, and stored as the third.
-    dtypes: [DType; 3],
+    /// Elements are cast to `cast`, scanned in `computed`, and written as `stored`.
+    cast: DType,
+    computed: DType,
+    stored: DType,
 }
 
 impl Scan {
     fn run(&self, x: &Tensor, dim: isize) -> Result<Tensor> {
-        let (dim, [cast, _, stored]) = (x.dim(dim)?, self.dtypes);
+        let (dim, &Self { cast, stored, .. }) = (x.dim(dim)?, self);
         if x.numel() == 0 {
             return Tensor::uninit(stored, x.shape());
         }
@@ -40,7 +43,8 @@ impl Scan {
             Some(matrix) if is_readable && x.dtype() == cast => self.run_rows(x, &matrix, len),
             _ => {
                 let scan = |part: &Tensor| Ok([self.run(&part.dense_as(cast)?, dim as isize)?]);
-                // A lone column rounds like a row, so where columns are cut must not depend on the threads.
+                // A single column is scanned like a row, which rounds differently. So where columns are cut must not
+                // depend on the threads.
                 let least = if inner == 1 { parallel::threads() } else { 16 };
                 in_parts(x, ReduceDims::dim(dim), least, [stored], &scan).map(|[result]| result)
             }
@@ -49,7 +53,7 @@ impl Scan {
 
     /// Scans every `len` rows of `matrix`, which is a layout of `x`'s elements.
     fn run_rows(&self, x: &Tensor, matrix: &Layout, len: usize) -> Result<Tensor> {
-        let [_, computed, stored] = self.dtypes;
+        let &Self { computed, stored, .. } = self;
         let mut result = Tensor::uninit(stored, x.shape())?;
         let (inner, row_stride, col_stride) = (matrix.shape[1], matrix.strides[0], matrix.strides[1]);
         if let Some((scan, _)) = self.f32_kernels.filter(|_| inner == 1) {
@@ -99,10 +103,8 @@ impl Scan {
                         } else {
                             target.as_mut_ptr()
                         },
-                        pitches: [
-                            input.map_or(cols as isize, |_| row_stride),
-                            if writes_output { inner } else { cols } as isize,
-                        ],
+                        source_pitch: input.map_or(cols as isize, |_| row_stride),
+                        target_pitch: if writes_output { inner } else { cols } as isize,
                         carry: carry.as_mut_ptr(),
                         is_first: row == 0,
                         batches,
@@ -131,7 +133,9 @@ fn extremes(stored: DType, which: Extreme) -> Scan {
         kernel: dispatch_max!(computed, T => scan_block::<Max<T>>),
         f32_kernels: None,
         flip: order_flip(computed, which == Extreme::Largest),
-        dtypes: [stored, computed, stored],
+        cast: stored,
+        computed,
+        stored,
     }
 }
 
@@ -148,13 +152,17 @@ fn totals<Float: Monoid<Value = f64>>(
             kernel: scan_block::<Float>,
             f32_kernels: (dtype == DType::F32).then_some((scan_f32_rows::<Float>, scan_f32_columns::<Float>)),
             flip: 0,
-            dtypes: [dtype, DType::F64, dtype],
+            cast: dtype,
+            computed: DType::F64,
+            stored: dtype,
         },
         dtype => Scan {
             kernel: of_integers,
             f32_kernels: None,
             flip: 0,
-            dtypes: [integer_terms(x, dtype), DType::I64, dtype],
+            cast: integer_terms(x, dtype),
+            computed: DType::I64,
+            stored: dtype,
         },
     }
 }

@@ -10,8 +10,9 @@ pub struct ScanBlock {
     pub source: *const u8,
     pub target: *mut u8,
     /// The elements from one row to the next, in the source and in the target.
-    pub pitches: [isize; 2],
-    /// The last row of the block above, in whole vectors. It receives this block's.
+    pub source_pitch: isize,
+    pub target_pitch: isize,
+    /// The running totals, in whole vectors: on entry the last row of the block above, and on return this block's.
     pub carry: *mut u8,
     pub is_first: bool,
     pub batches: usize,
@@ -26,23 +27,24 @@ impl ScanBlock {
     #[inline(always)]
     fn each_column<T>(&self, lanes: usize, mut scan: impl FnMut(usize, *const T, *mut T)) {
         let (mut source, mut target) = (self.source.cast::<T>(), self.target.cast::<T>());
-        let (&Self { rows, cols, pitches, .. }, last) = (self, self.cols.saturating_sub(lanes));
+        let (&Self { rows, cols, source_pitch, target_pitch, .. }, last) = (self, self.cols.saturating_sub(lanes));
         for _ in 0..self.batches {
             for column in 0..cols.div_ceil(lanes) {
                 let col = last.min(column * lanes);
                 scan(column, source.wrapping_add(col), target.wrapping_add(col));
             }
-            source = source.wrapping_offset(pitches[0].wrapping_mul(rows as isize));
-            target = target.wrapping_offset(pitches[1].wrapping_mul(rows as isize));
+            source = source.wrapping_offset(source_pitch.wrapping_mul(rows as isize));
+            target = target.wrapping_offset(target_pitch.wrapping_mul(rows as isize));
         }
     }
 }
 
-/// A vector that runs past its row writes where a later one will.
+/// Scans a block down its columns. A store may run past the end of its row, but only into places that a later store
+/// writes.
 #[inline(never)]
 pub unsafe fn scan_block<M: Monoid>(block: &ScanBlock) {
     let (flip, identity) = (splat(block.flip).to_bytes(), std::hint::black_box(splat(M::IDENTITY)));
-    let (&ScanBlock { rows, cols, pitches, is_first, .. }, lanes) = (block, M::Value::LANES);
+    let (&ScanBlock { rows, cols, source_pitch, target_pitch, is_first, .. }, lanes) = (block, M::Value::LANES);
     let last_lane = std::hint::black_box(U8::from_fn(TOKEN, |byte| (byte | (16 - size_of::<M::Value>())) as u8));
     // SAFETY: `ScanBlock` promises the elements and the spare bytes after them.
     block.each_column::<M::Value>(
@@ -62,7 +64,7 @@ pub unsafe fn scan_block<M: Monoid>(block: &ScanBlock) {
                 for _ in 0..rows {
                     carry = M::combine(flipped::<M::Value>(load_at(source), flip), carry);
                     store_at(target, flipped::<M::Value>(carry, flip));
-                    (source, target) = (source.wrapping_offset(pitches[0]), target.wrapping_offset(pitches[1]));
+                    (source, target) = (source.wrapping_offset(source_pitch), target.wrapping_offset(target_pitch));
                 }
             }
             store_at(slot, carry);
@@ -73,7 +75,8 @@ pub unsafe fn scan_block<M: Monoid>(block: &ScanBlock) {
 /// [`scan_block`] of float32 in float64, converting in registers.
 #[inline(never)]
 pub unsafe fn scan_f32_columns<M: Monoid<Value = f64>>(block: &ScanBlock) {
-    let (&ScanBlock { rows, pitches, is_first, .. }, identity) = (block, std::hint::black_box(splat(M::IDENTITY)));
+    let (&ScanBlock { rows, source_pitch, target_pitch, is_first, .. }, identity) =
+        (block, std::hint::black_box(splat(M::IDENTITY)));
     // SAFETY: `ScanBlock` promises the elements and the spare bytes after them.
     block.each_column::<f32>(
         4,
@@ -86,7 +89,7 @@ pub unsafe fn scan_f32_columns<M: Monoid<Value = f64>>(block: &ScanBlock) {
                 let (low, high) = load_at(source).widen();
                 (first, second) = (M::combine(low, first), M::combine(high, second));
                 store_at(target, first.narrow(second));
-                (source, target) = (source.wrapping_offset(pitches[0]), target.wrapping_offset(pitches[1]));
+                (source, target) = (source.wrapping_offset(source_pitch), target.wrapping_offset(target_pitch));
             }
             store_at(slot, first);
             store_at(slot.add(2), second);
@@ -137,7 +140,7 @@ pub fn scan_f32_rows<M: Monoid<Value = f64>>(rows: &[f32], len: usize, out: &mut
 /// [`scan_block`] for integer products, one element at a time, as [`products`](super::products) explains.
 #[inline(never)]
 pub unsafe fn scan_products(block: &ScanBlock) {
-    let &ScanBlock { rows, pitches, is_first, .. } = block;
+    let &ScanBlock { rows, source_pitch, target_pitch, is_first, .. } = block;
     // SAFETY: `ScanBlock` promises the elements.
     block.each_column::<i64>(
         1,
@@ -149,9 +152,9 @@ pub unsafe fn scan_products(block: &ScanBlock) {
             for _ in 0..rows / 2 {
                 let first = *source;
                 *target = carry.wrapping_mul(first);
-                carry = carry.wrapping_mul(std::hint::black_box(first.wrapping_mul(*source.offset(pitches[0]))));
-                *target.offset(pitches[1]) = carry;
-                (source, target) = (source.wrapping_offset(2 * pitches[0]), target.wrapping_offset(2 * pitches[1]));
+                carry = carry.wrapping_mul(std::hint::black_box(first.wrapping_mul(*source.offset(source_pitch))));
+                *target.offset(target_pitch) = carry;
+                (source, target) = (source.wrapping_offset(2 * source_pitch), target.wrapping_offset(2 * target_pitch));
             }
             if rows % 2 == 1 {
                 carry = carry.wrapping_mul(*source);

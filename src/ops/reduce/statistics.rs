@@ -24,12 +24,12 @@ fn take_roots(x: &mut Tensor) {
     dispatch!(float, x.dtype(), T => update(x.bytes_mut(), &[], &|values, _| each_vector::<T>(values, |value| value.sqrt())))
 }
 
-/// Whether float32 lost a variance: to overflow, or because it is tiny beside the rounding of its mean.
-/// From `exact_below` on, the elements themselves were rounded.
+/// Whether a variance must be computed again in float64: it overflowed, or is so small that the mean's rounding error
+/// matters. Elements of a magnitude below `exact_below` were converted to float32 exactly.
 fn is_imprecise(means: &[f32], squares: &[f32], count: usize, exact_below: f32) -> bool {
     let least_spread = splat(count as f32 * 1e-7);
     let is_lost = |mean: F32, square: F32| {
-        // No distance at all is exact, unless distances are too small to square.
+        // A sum of 0 is exact, unless the distances could be so small that their squares underflow.
         let is_exact =
             square.simd_eq(0.0) & mean.abs().simd_gt(constant!(f32, 1e-11)) & mean.abs().simd_lt(exact_below);
         ((square.simd_lt(mean * mean * least_spread) & !is_exact) | square.simd_eq(f32::INFINITY)).any_true()
@@ -48,7 +48,7 @@ fn needs_correction(means: &[f64], squares: &[f64], count: usize) -> bool {
         .any(|(&mean, &square)| square > 0.0 && square <= mean * mean * least_spread && mean.is_finite())
 }
 
-/// Adds to float64 means the mean distance from them, which makes that of equal values exact.
+/// Refines float64 means by adding the mean distance from them. The mean of equal values then comes out exact.
 fn correct(means: &mut Tensor, x: &Tensor, over: ReduceDims) -> Result<()> {
     let prepare = &|values: &mut [u8], means: &[u8]| each_pair::<f64>(values, means, |value, mean| value - mean);
     let mut errors =
@@ -58,8 +58,8 @@ fn correct(means: &mut Tensor, x: &Tensor, over: ReduceDims) -> Result<()> {
     Ok(())
 }
 
-/// The means and the sums of squared distances from them, in float32 or float64.
-/// Two passes, because a sum of squares cancels.
+/// The means and the sums of squared distances from them, in float32 or float64. It takes two passes, because the
+/// one-pass formula loses precision by cancellation.
 pub fn moments(x: &Tensor, over: ReduceDims) -> Result<[Tensor; 2]> {
     let (mut dtype, count) = (x.dtype().or_float().compute(), over.count(x));
     let exact_below = if x.dtype().is_float() { f32::INFINITY } else { (1 << f32::MANTISSA_DIGITS) as f32 };

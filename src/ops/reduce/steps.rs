@@ -24,7 +24,8 @@ macro_rules! step {
     };
 }
 
-/// The two methods that every step has.
+/// The two methods that every step has: `reads!(|block| new, |constants, at, center, row| terms)`. The loads in `terms`
+/// are sound by the contract of [`ReduceStep::terms`].
 macro_rules! reads {
     (|$block:pat_param| $new:expr, |$step:pat_param, $at:ident, $center:pat_param, $row:pat_param| $terms:expr) => {
         #[inline(always)]
@@ -40,12 +41,12 @@ macro_rules! reads {
             $row: usize,
         ) -> V<Accumulator<Self>> {
             let $step = self.0;
-            unsafe { $terms }
+            $terms
         }
     };
 }
 
-/// `some_terms` for a step that adds neighbours, which must be masked first.
+/// `some_terms` for a step that adds adjacent elements. It must mask the elements, since a term mixes several.
 macro_rules! masks_elements {
     () => {
         #[inline(always)]
@@ -75,7 +76,7 @@ impl<M: Monoid> ReduceStep for Plain<M> {
     type Monoid = M;
     type Input = M::Value;
     const LIGHT: bool = true;
-    reads!(|_| Self([], PhantomData), |_, at, _, _| load_at(at));
+    reads!(|_| Self([], PhantomData), |_, at, _, _| unsafe { load_at(at) });
 }
 
 step!(
@@ -89,10 +90,9 @@ where
 {
     type Monoid = Max<T>;
     type Input = T;
-    reads!(|block| Self([splat(block.flip).to_bytes()], PhantomData), |[flip], at, _, _| flipped::<T>(
-        load_at(at),
-        flip
-    ));
+    reads!(|block| Self([splat(block.flip).to_bytes()], PhantomData), |[flip], at, _, _| unsafe {
+        flipped::<T>(load_at(at), flip)
+    });
 }
 
 step!(
@@ -107,11 +107,12 @@ where
     type Monoid = Sum<T::Wide>;
     type Input = T;
     const LIGHT: bool = true;
-    reads!(|_| Self([], PhantomData), |_, at, _, _| T::load_widened(at));
+    reads!(|_| Self([], PhantomData), |_, at, _, _| unsafe { T::load_widened(at) });
 }
 
 step!(
-    /// The factors of a float32 product, as float64. In float32 the roundings of factors near 1 nearly all go one way.
+    /// The factors of a float32 product, as float64. In float32, rounding errors of factors near 1 nearly all have the
+    /// same sign, and add up.
     ProductTerms, 0
 );
 
@@ -119,7 +120,7 @@ impl ReduceStep for ProductTerms {
     type Monoid = Product<f64>;
     type Input = f32;
     const LIGHT: bool = true;
-    reads!(|_| Self([]), |_, at, _, _| splat(at.cast::<u64>().read_unaligned()).bitcast::<F32>().widen().0);
+    reads!(|_| Self([]), |_, at, _, _| unsafe { splat(at.cast::<u64>().read_unaligned()).bitcast::<F32>().widen().0 });
 }
 
 step!(
@@ -132,12 +133,12 @@ const LONG_ROW: usize = 1024;
 
 /// Sums groups of sixteen from `at` for as long as 32 bits hold the sums, and says where it stopped.
 ///
-/// They start at 2^30, and then no int32 can make one overflow without making it negative.
+/// The sums start at 2^30. Then any overflow leaves a sum negative, which is easy to test.
 #[inline(always)]
 unsafe fn sum_while_small(mut at: *const i32, end: *const i32) -> (I64, *const i32) {
     let start: I32 = constant(1 << 30).bitcast();
     seq!(I in 0..4 { let (mut sum~I, mut seen~I) = (start, start); });
-    // A stretch that fails is wasted, so the first is short: large values fail at once.
+    // Work on a stretch that overflows is wasted, so the first is short: large values then fail at once.
     let mut stretch = 16;
     while at != end {
         let (mut next, stop) = (at, at.wrapping_add(unsafe { end.offset_from_unsigned(at) }.min(stretch)));
@@ -163,9 +164,10 @@ impl<T: Widen<Wide = i64> + IntLane + Element> ReduceStep for Int32Terms<T> {
     type Input = T;
     const GROUP: usize = 16;
     const CHAIN: usize = LONGEST_ROW / Self::GROUP;
-    reads!(|_| Self([], PhantomData), |_, at, _, _| T::load_widened(at));
+    reads!(|_| Self([], PhantomData), |_, at, _, _| unsafe { T::load_widened(at) });
 
-    /// The sum of the top halves cannot overflow, and restores what the wrapping sum lost.
+    /// Keeps a wrapping 32-bit sum and a sum of the upper 16 bits. The latter cannot overflow, and restores what the
+    /// former lost.
     #[inline(always)]
     unsafe fn chain(self, mut at: *const T, end: *const T, _: I64, zeros: I64) -> I64 {
         let mut small = zeros;
@@ -196,7 +198,7 @@ step!(
     HalfKeys<T>, 2
 );
 
-/// The bit patterns of one sign that are NaN in a half dtype.
+/// How many bit patterns of one sign are NaN in a half dtype.
 pub const fn nan_count(dtype: DType) -> i16 {
     if matches!(dtype, DType::F16) { 0x3ff } else { 0x7f }
 }
@@ -213,7 +215,7 @@ impl<T: Element> ReduceStep for HalfKeys<T> {
     // The subtraction wraps the negative NaNs round to the top.
     reads!(
         |block| Self([splat(block.flip).to_bytes(), black_box(splat(nan_count(T::DTYPE))).to_bytes()], PhantomData),
-        |[flip, nans], at, _, _| signed_order(flipped::<i16>(load_at(at), flip)) - nans.bitcast::<I16>()
+        |[flip, nans], at, _, _| unsafe { signed_order(flipped::<i16>(load_at(at), flip)) - nans.bitcast::<I16>() }
     );
 }
 
@@ -240,8 +242,9 @@ impl<T: Element> ReduceStep for ByteQuads<T> {
     type Input = u8;
     const ELEMENTS: usize = 16;
     const LIGHT: bool = true;
-    reads!(|_| Self([constant(0x0001_0001)], PhantomData), |constants, at, _, _| Self(constants, PhantomData)
-        .add_neighbours(load_at(at)));
+    reads!(|_| Self([constant(0x0001_0001)], PhantomData), |constants, at, _, _| unsafe {
+        Self(constants, PhantomData).add_neighbours(load_at(at))
+    });
     masks_elements!();
 }
 
@@ -253,7 +256,7 @@ step!(
 impl ReduceStep for FromBf16 {
     type Monoid = Sum<f32>;
     type Input = u16;
-    reads!(|_| Self([]), |_, at, _, _| (u16::load_widened(at) << 16).bitcast());
+    reads!(|_| Self([]), |_, at, _, _| unsafe { (u16::load_widened(at) << 16).bitcast() });
 }
 
 step!(
@@ -272,12 +275,14 @@ impl ReduceStep for Bf16Pairs {
     type Monoid = Sum<f32>;
     type Input = u16;
     const ELEMENTS: usize = 8;
-    reads!(|_| Self([constant(0xffff_0000)]), |constants, at, _, _| Self(constants)
-        .add_neighbours(load_at(at.cast::<u8>())));
+    reads!(|_| Self([constant(0xffff_0000)]), |constants, at, _, _| unsafe {
+        Self(constants).add_neighbours(load_at(at.cast::<u8>()))
+    });
     masks_elements!();
 }
 
-/// What [`FromF16`] and [`F16Pairs`] divide by: they leave out the difference of the two formats' exponent biases.
+/// [`FromF16`] and [`F16Pairs`] give values that are too small by this factor, because they skip correcting the
+/// exponent's bias.
 pub const HALF_SCALE: f64 = (1u128 << 112) as f64;
 /// The bits of a float16 that was sign-extended and moved to its place in a float32.
 const HALF_BITS: u32 = 0x8fff_e000;
@@ -290,7 +295,7 @@ step!(
 impl ReduceStep for FromF16 {
     type Monoid = Sum<f32>;
     type Input = i16;
-    reads!(|_| Self([constant(HALF_BITS), constant(0x0f80_0000)]), |[bits, exponent], at, _, _| {
+    reads!(|_| Self([constant(HALF_BITS), constant(0x0f80_0000)]), |[bits, exponent], at, _, _| unsafe {
         let (x, exponent) = (i16::load_widened(at) << 13, exponent.bitcast::<I32>());
         ((x & bits.bitcast::<I32>()) | (x & exponent).simd_eq(exponent).to_vector()).bitcast()
     });
@@ -302,7 +307,7 @@ step!(
 );
 
 impl F16Pairs {
-    /// Takes infinities and NaN for large numbers.
+    /// Adds adjacent halves, reading infinities and NaN as large finite numbers.
     #[inline(always)]
     fn add_finite(self, x: I16) -> F32 {
         let [bits, _, shift] = self.0;
@@ -329,10 +334,9 @@ impl ReduceStep for F16Pairs {
     type Monoid = Sum<f32>;
     type Input = u16;
     const ELEMENTS: usize = 8;
-    reads!(|_| Self([constant(HALF_BITS), constant(0x7c00_7c00), constant(1 << 13)]), |constants, at, _, _| Self(
-        constants
-    )
-    .add_neighbours(load_at(at.cast::<u8>())));
+    reads!(|_| Self([constant(HALF_BITS), constant(0x7c00_7c00), constant(1 << 13)]), |constants, at, _, _| unsafe {
+        Self(constants).add_neighbours(load_at(at.cast::<u8>()))
+    });
     masks_elements!();
 
     /// Only the largest exponent of a chain is looked at.
@@ -363,14 +367,15 @@ where
     type Monoid = Sum<T>;
     type Input = T;
     const CENTERED: bool = true;
-    reads!(|_| Self([], PhantomData), |_, at, center, _| {
+    reads!(|_| Self([], PhantomData), |_, at, center, _| unsafe {
         let distance = load_at(at) - center;
         distance * distance
     });
 }
 
 step!(
-    /// In each element's low byte, [`MOST_ROWS`] less its row if it [`matches`] the center. All else is 0.
+    /// For an element that [`matches`] the center, `MOST_ROWS - row` in its low byte, so that the earliest match is the
+    /// largest. All else is 0.
     Found<T>, 0
 );
 
@@ -379,7 +384,7 @@ impl<T: Lane> ReduceStep for Found<T> {
     type Input = T;
     const ELEMENTS: usize = T::LANES;
     const CENTERED: bool = true;
-    reads!(|_| Self([], PhantomData), |_, at, center, row| {
+    reads!(|_| Self([], PhantomData), |_, at, center, row| unsafe {
         let low_bytes = u64::MAX / (u64::MAX >> (64 - 8 * size_of::<T>()));
         let rank = splat((MOST_ROWS - row) as u64 * low_bytes).to_bytes();
         let hits = matches::<T>(load_at(at), center.bitcast());

@@ -80,7 +80,8 @@ pub(super) fn divide(x: &mut Tensor, divisor: f64) {
     })
 }
 
-/// What an integer total in `dtype` reads. Wrapping the total is the same as wrapping each integer first.
+/// The dtype in which to read elements for an integer total in `dtype`. Integers need no cast first: wrapping the total
+/// gives the same result.
 pub(super) fn integer_terms(x: &Tensor, dtype: DType) -> DType {
     if x.dtype().is_float() { dtype } else { x.dtype() }
 }

@@ -1,4 +1,5 @@
-//! Enlarges float32 rows where they lie: a tap of four neighbouring outputs is a shuffle of one vector of inputs.
+//! Enlarges float32 rows along the last dim without transposing them. Four adjacent outputs read inputs that fit one
+//! vector, so each tap is a load and a shuffle.
 #![expect(unsafe_code)]
 
 use super::pass::PassInput;
@@ -19,7 +20,8 @@ type ShuffleTap = [[u32; 4]; 3];
 /// Like [`ROWS`], for output rows that blend two enlarged rows.
 const BLENDED_ROWS: usize = 32;
 
-/// The rows of planes with so many outputs are fetched first, as the processor does not foresee a walk down columns.
+/// Input rows are prefetched for planes of at least this many outputs, since the processor does not predict reads that
+/// go down columns.
 const FETCHED_PLANE: usize = 40_000;
 
 /// One output row: the weights of the input rows above and below it.
@@ -63,7 +65,8 @@ impl Enlargement {
                     let place = (window.start + tap - base) as u32;
                     (0x0302_0100 + 0x0404_0404 * place, weights[(first + lane) * windows.taps + tap])
                 } else {
-                    // The top bit selects 0 in every engine: an infinity times no weight would be NaN.
+                    // An index with its top bit set selects 0 in every engine. A weight of 0 is not enough, as the
+                    // input could be infinite.
                     (0x8080_8080, 0)
                 };
             }
@@ -100,7 +103,7 @@ impl Enlargement {
     ) {
         let weights: &[f32] = bytemuck::cast_slice(down.weights.as_deref().unwrap_or_default());
         let mut blends = [Blend { weights: [0.0; 2], next: NextBlend::Stop }; BLENDED_ROWS];
-        // Long rows may all fall into the same few sets of the cache.
+        // Take fewer rows where they are long or could evict each other from the cache.
         let step =
             if self.outputs >= 1000 || self.outputs.is_multiple_of(256) { BLENDED_ROWS / 2 } else { BLENDED_ROWS };
         for first in outputs.clone().step_by(step) {

@@ -9,9 +9,9 @@ use crate::tensor::{Buffer, DType, convert};
 pub struct Filter {
     /// The slope of Keys' cubic at a distance of 1. Without it the filter is linear.
     pub cubic: Option<f64>,
-    /// How many times wider it is than between neighbours: at least 1, and more to antialias.
+    /// The factor by which the filter is widened: 1, or more to antialias.
     pub stretch: f64,
-    /// Whether it ends at the edges. Otherwise they repeat.
+    /// Whether taps outside the input are dropped. Otherwise they read the element at the edge.
     pub cuts_edges: bool,
 }
 

@@ -54,7 +54,7 @@ pub fn interpolate(x: &Tensor, options: &InterpolateOptions) -> Result<Tensor> {
         "alignCorners and antialias need the mode linear, bilinear, trilinear or bicubic"
     );
     let mut shape = Shape::from_slice(&x.shape()[..2]);
-    // Inputs for each output.
+    // For each dim, the distance in the input from one output to the next.
     let mut steps = [0.0; 3];
     for (dim, (&inputs, step)) in inputs.iter().zip(&mut steps).enumerate() {
         let outputs;
@@ -96,7 +96,7 @@ pub fn interpolate(x: &Tensor, options: &InterpolateOptions) -> Result<Tensor> {
         } else {
             let shift = if mode == NearestExact { 0.5 } else { 0.0 };
             Windows::listed(inputs, outputs, false, &mut |output| {
-                // In float32, which decides the positions that fall just at a boundary.
+                // Computed in float32 as in PyTorch, whose rounding decides the positions that fall just on a boundary.
                 let nearest = if kept { output } else { ((output as f32 + shift) * step as f32) as usize };
                 nearest.min(inputs - 1)..nearest.min(inputs - 1) + 1
             })?

@@ -130,7 +130,7 @@ impl ResampleKernel {
 trait Combiner {
     type Value: Lane + Element;
     fn start() -> V<Self::Value>;
-    /// A step from the start.
+    /// `step` for a window's first line, when there is no result so far.
     fn first(x: V<Self::Value>, weight: V<Self::Value>, setting: U8) -> V<Self::Value>;
     fn step(so_far: V<Self::Value>, x: V<Self::Value>, weight: V<Self::Value>, setting: U8) -> V<Self::Value>;
     fn join(a: V<Self::Value>, b: V<Self::Value>) -> V<Self::Value>;
@@ -190,8 +190,8 @@ where
     }
 }
 
-/// The maximum of halves, taken on integers that have their order. The setting turns the NaNs of negative sign from
-/// the least of those to the greatest.
+/// The maximum of halves, computed on integers that sort as they do. NaNs with the sign bit set would sort lowest, so
+/// `setting` wraps them round to the top.
 struct HalfMax;
 
 impl HalfMax {
@@ -225,6 +225,13 @@ impl Combiner for HalfMax {
     }
 }
 
+/// One vector from two: of their even elements, each combined with the next one if `paired`.
+#[inline(always)]
+fn halve<F: Combiner>(low: V<F::Value>, high: V<F::Value>, paired: bool, setting: U8) -> V<F::Value> {
+    let even = low.unzip_low(high);
+    F::finish(if paired { F::join(even, low.unzip_high(high)) } else { even }, setting)
+}
+
 /// `COUNT` is the number of taps, or 0 for any.
 #[inline(never)]
 unsafe fn combine<F: Combiner, const COUNT: usize>(lines: &LineJob, taps: &WindowTaps) {
@@ -254,12 +261,6 @@ unsafe fn combine<F: Combiner, const COUNT: usize>(lines: &LineJob, taps: &Windo
             sums
         }};
     }
-    macro_rules! halve {
-        ($low:expr, $high:expr) => {{
-            let even = $low.unzip_low($high);
-            F::finish(if paired { F::join(even, $low.unzip_high($high)) } else { even }, setting)
-        }};
-    }
     let shift = usize::from(halved);
     for _ in 0..lines.repeats {
         let mut at = 0;
@@ -269,8 +270,8 @@ unsafe fn combine<F: Combiner, const COUNT: usize>(lines: &LineJob, taps: &Windo
                 let [a, b, c, d] = folded!(4, from.wrapping_add(at), |address| load_at(address));
                 let target = to.wrapping_add(at >> shift);
                 if halved {
-                    store_at::<F::Value>(target.cast(), halve!(a, b));
-                    store_at::<F::Value>(target.add(16).cast(), halve!(c, d));
+                    store_at::<F::Value>(target.cast(), halve::<F>(a, b, paired, setting));
+                    store_at::<F::Value>(target.add(16).cast(), halve::<F>(c, d, paired, setting));
                 } else {
                     seq!(I in 0..4 { store_at::<F::Value>(target.add(16 * I).cast(), F::finish([a, b, c, d][I], setting)); });
                 }
@@ -281,7 +282,7 @@ unsafe fn combine<F: Combiner, const COUNT: usize>(lines: &LineJob, taps: &Windo
                 at = at.min(len - 16);
                 let [a] = folded!(1, from.wrapping_add(at), |address| load_at(address));
                 if halved {
-                    to.add(at / 2).cast::<u64>().write_unaligned(halve!(a, a).bitcast::<U64>()[0]);
+                    to.add(at / 2).cast::<u64>().write_unaligned(halve::<F>(a, a, paired, setting).bitcast::<U64>()[0]);
                 } else {
                     store_at::<F::Value>(to.add(at).cast(), F::finish(a, setting));
                 }

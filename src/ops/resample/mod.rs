@@ -1,7 +1,8 @@
 //! Pools and interpolation. Both are separable: along each spatial dim in turn, an output combines a window of inputs.
 //!
-//! `pool` and `interpolate` choose the `windows`, `planes` takes a few at a time through a `pass` for each dim, and
-//! `kernel` combines whole lines.
+//! `pool` and `interpolate` choose the `windows`. `planes` takes a few planes at a time through one `pass` for each
+//! dim. In a pass, a *line* is all the elements at one position of that dim, and `kernel` combines whole lines with
+//! vectors.
 
 mod enlarge;
 mod filter;

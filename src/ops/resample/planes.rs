@@ -93,8 +93,8 @@ pub fn resample(x: &Tensor, dims: &[&Windows], kernel: ResampleKernel, dtype: DT
     Ok(out)
 }
 
-/// The dims that need a pass, in order. If the last dim is done on the way by the pass along the one before it, as for
-/// the commonest pools and enlargements, its windows come second.
+/// The dims that need a pass, in order. The commonest pools and enlargements do the last dim during the pass for the
+/// dim before it: its windows are then returned too.
 fn schedule<'a>(dims: &[&'a Windows], dtype: DType) -> (SmallVec<[usize; 4]>, Option<&'a Windows>) {
     let (fused, paired) = match *dims {
         [.., high, wide] if !high.change_nothing() => {

@@ -29,11 +29,12 @@ impl Sampling<'_> {
             });
         };
         let mut before = (self.position)(0);
-        let creeps = |output: usize| {
+        let advances_by_under_one = |output: usize| {
             let position = (self.position)(output);
             (0.0..1.0).contains(&(position - std::mem::replace(&mut before, position)))
         };
-        let enlarges_rows = has_rows && self.outputs > inputs && filter.stretch == 1.0 && (1..self.outputs).all(creeps);
+        let enlarges_rows =
+            has_rows && self.outputs > inputs && filter.stretch == 1.0 && (1..self.outputs).all(advances_by_under_one);
         filter.windows(inputs, self.outputs, &self.position, enlarges_rows, dtype)
     }
 }

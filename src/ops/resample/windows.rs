@@ -34,7 +34,7 @@ pub struct Windows {
     pub outputs: usize,
     /// From one input of a window to the next.
     pub dilation: usize,
-    /// `taps` for each output, in the dtype that is summed. Without them every weight is 1.
+    /// The weights, `taps` for each output, in the dtype that is summed. Without them every weight is 1.
     pub weights: Option<Buffer>,
     pub taps: usize,
     /// A faster way to the same sums, along the last dim.

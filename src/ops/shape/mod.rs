@@ -64,7 +64,7 @@ pub fn triangle(x: &Tensor, diagonal: isize, upper: bool) -> Result<Tensor> {
     let mut result = Tensor::uninit(x.dtype(), x.shape())?;
     crate::parallel::rows(result.bytes_mut(), cols * width, cols, &|first, lines| {
         let sources = x.bytes()[first * cols * width..].chunks_exact(cols * width);
-        // A fill is a call into the engine, so short lines share one.
+        // Each `fill` is a call out of wasm, so short rows are cleared all at once.
         let are_short = cols * width < 512;
         if are_short {
             lines.fill(0);

@@ -22,7 +22,7 @@ pub fn sort<const WIDTH: usize>(
     let (elements, values) = (elements.as_chunks::<WIDTH>().0, values.as_chunks_mut::<WIDTH>().0);
     let len = elements.len();
     assert!(len <= spare.len().min(values.len()).min(indices.len()) && (WIDTH == 1 || len <= keys.len()));
-    // Results land in no order that a prefetcher could follow, so a row that fits the cache is fetched beforehand.
+    // Results are written in an order that no prefetcher can follow, so bring a row that fits the cache into it first.
     if len <= FETCHED_ROW {
         indices.iter_mut().step_by(8).for_each(|index| *index = 0);
     }

@@ -1,4 +1,5 @@
-//! Stable sorting and selection of keys. An entry holds a key above the position that it came from.
+//! Stable sorting and selection of keys. An *entry* is a `u64` with a key in its upper half and the key's position in
+//! its lower half.
 
 use crate::simd::*;
 
@@ -90,7 +91,7 @@ fn by_digits<'a>(mut from: &'a mut [u64], mut to: &'a mut [u64]) -> &'a mut [u64
         let pair: U32 = load(pair).bitcast();
         (least, most, varying) = (least.min(pair), most.max(pair), varying | (pair ^ first));
     }
-    // Or else the compiler would keep the lanes apart within the loop.
+    // Hidden, or the compiler would split these vectors into scalars inside the loop above.
     let [least, most, varying] = std::hint::black_box([least, most, varying]);
     let least = least[1].min(least[3]);
     let end = 32 - (most[1].max(most[3]) - least).leading_zeros();

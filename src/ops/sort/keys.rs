@@ -10,7 +10,8 @@ pub struct SortOrder {
     pub descending: bool,
 }
 
-/// How 64-bit keys were cut to 32 bits.
+/// How 64-bit keys were cut to 32 bits. Elements whose cut keys are equal are ordered afterwards by
+/// [`SortOrder::tie_key`].
 #[derive(Clone, Copy, Default)]
 pub struct KeyTruncation {
     least: u64,
@@ -91,7 +92,8 @@ impl SortOrder {
         let (whole, rest) = elements.as_chunks::<4>();
         let mut last = [elements[0]; 4];
         last.iter_mut().zip(rest).for_each(|(slot, &bits)| *slot = bits);
-        // Halves, whose distances cannot wrap. The highest bit that differs from its neighbour bounds a distance.
+        // Keys are halved, so that their differences cannot overflow. The highest bit of a difference that is unlike
+        // the next one bounds its magnitude.
         let (half, mut reach) = (splat(first >> 1), splat(0u64));
         for fours in [whole, &[last]] {
             for pair in fours.as_flattened().as_chunks::<2>().0 {

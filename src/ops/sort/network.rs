@@ -1,5 +1,5 @@
-//! Sorts short rows side by side, one in each lane, with Batcher's merge exchange.
-//! A word holds the leading bits of a key above its position, so the sort is stable.
+//! Sorts short rows side by side, one in each lane, with a sorting network (Batcher's merge exchange). Each 32-bit word
+//! has the leading bits of a key and then the key's position, so the sort is stable.
 #![expect(unsafe_code)]
 
 use crate::simd::*;
@@ -72,8 +72,8 @@ impl<'a> Sorted<'a> {
         Self { words, rows, position_mask: !(u32::MAX << position_bits), tied_rows }
     }
 
-    /// Orders the words that tie by the whole `key` of each element, of which the rows lie one after the other.
-    /// Gives a bit for each row in which that would take too long.
+    /// Orders words with equal leading bits by their elements' whole `key`, which is indexed over all rows. Returns a
+    /// bit for each row in which that would take too long.
     #[inline(always)]
     pub fn break_ties(&mut self, key: &dyn Fn(usize) -> u64) -> u32 {
         let (mut tied_rows, mut unsettled) = (self.tied_rows, 0);

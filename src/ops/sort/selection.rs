@@ -12,7 +12,8 @@ pub fn pays(count: usize, wanted: usize) -> bool {
     count > 2 * wanted + FEW
 }
 
-/// Writes entries, in order of position, among which are those that a sort would put at `ranks`. Gives the ranks of all.
+/// Writes entries, in order of position, that include those which a sort would put at `ranks`. Returns the range of
+/// ranks that the written entries have.
 pub fn around(keys: &[u32], ranks: Range<usize>, entries: &mut [u64], spare: &mut [u64]) -> Range<usize> {
     let (mut held, mut held_keys) = (0..keys.len(), keys);
     let spare: &mut [u32] = bytemuck::cast_slice_mut(spare);
@@ -27,7 +28,8 @@ pub fn around(keys: &[u32], ranks: Range<usize>, entries: &mut [u64], spare: &mu
         let (count, before) = (collect(keys, least + (low << shift), last, entries), held.len());
         held.start += places[low as usize] as usize;
         held.end = held.start + count;
-        // Within one digit the next round sees eight more bits. Across two it may gain next to nothing.
+        // Stop if another round would gain little. It sees eight more bits only if the wanted ranks all have the same
+        // digit.
         if shift == 0 || !pays(count, ranks.len()) || low < high && count > before / 2 {
             return held;
         }

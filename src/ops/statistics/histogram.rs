@@ -79,7 +79,8 @@ fn count(values: &[f64], edges: &[f64], counts: &mut [i64]) {
     let (low, high) = (edges[0], edges[counts.len()]);
     let scale = counts.len() as f64 / (high - low);
     for &value in values {
-        // Just under a half, so that a value on an edge goes to its right.
+        // Subtracting just under a half turns rounding into flooring, and puts a value on an edge into the bin to its
+        // right.
         let guess = ((value - low) * scale - 0.499_999 + SHIFTER).to_bits() as u32 as usize;
         if guess < counts.len() && starts[guess] <= value && value < ends[guess] {
             counts[guess] += 1;

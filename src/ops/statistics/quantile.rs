@@ -54,7 +54,7 @@ pub fn median(x: &Tensor, over: ReduceDims) -> Result<Tensor> {
     Ok(ranked(x, over, middle..middle + 1)?.with_layout(Layout::contiguous(&over.result_shape(x))))
 }
 
-/// A list of quantiles gives the result a first dim.
+/// If `q` is a list, the result has a new first dim for it.
 pub fn quantile(x: &Tensor, q: &Tensor, over: ReduceDims, interpolation: Interpolation) -> Result<Tensor> {
     ensure!(q.rank() <= 1, Shape, "q must be a number or a flat list");
     reduce::require_elements(x, over)?;

@@ -16,7 +16,8 @@ pub(super) const STACKED_ROWS: usize = 64;
 const BYTE_ROWS: usize = 16;
 
 impl Packed {
-    /// For each element from `start`, its sum with the next `rows - 1` that are `step` apart and within the storage.
+    /// For each element from `start` on, adds it and the `rows - 1` elements below it. Rows are `step` elements apart,
+    /// and those past the end of the storage are left out.
     pub(super) fn column_sums(&self, mut start: usize, step: usize, rows: usize, mut out: &mut [f32]) {
         let (geometry, numel) = (&self.geometry, self.geometry.numel());
         while !out.is_empty() {
@@ -85,21 +86,22 @@ impl Packed {
         Some(())
     }
 
-    /// Sums in registers, for integer codes that share a scale 32 at a time. Gives how many columns it did, if any.
+    /// [`Packed::column_sums`] with the sums in registers, for integer codes of which each 32 share a scale. Returns
+    /// how many columns it did, or `None` if the layout does not suit it.
     fn word_column_sums(&self, start: usize, step: usize, rows: usize, out: &mut [f32]) -> Option<usize> {
         let geometry = &self.geometry;
         let (line, bits) = (geometry.axes[0], geometry.stored_bits() as usize);
         let format = geometry.scheme.format;
-        // Where the first of 32 codes lie in their unit, and the bytes from one 32 to the next.
+        // The offset of the codes in their block, and the distance in bytes from one 32 codes to the next.
         let (plane, spacing) = match format.gguf() {
             Some(gguf) => (gguf.sole_plane()?, gguf.bytes),
             None => (0, 4 * bits),
         };
-        // GGUF's halves of bytes have an excess, and hold codes that are sixteen apart.
+        // GGUF's 4-bit codes are unsigned, and a byte holds codes `i` and `i + 16`, so the sums need reordering.
         let is_split = format.gguf().is_some() && bits == 4;
         let (at, _, rest) = geometry.locate(start);
         let first = geometry.piece(start, out.len().min(rest));
-        // Every row must have the same place in its blocks and in its words.
+        // Every row must start at the same position within a block, and within a word.
         let period =
             if geometry.axes.len() == 1 && line.size.is_multiple_of(line.block) { line.block } else { line.size };
         let has_same_blocks = step.is_multiple_of(period) || geometry.scale_count == 1;
@@ -149,8 +151,8 @@ impl Packed {
     }
 }
 
-/// For 32 columns of `BITS`-bit codes, the sum of each code times its row's scale.
-/// Both come with the step from row to row. `flip` makes a byte of 4-bit codes two's complement.
+/// For 32 columns of `BITS`-bit codes, the sum of each code times its row's scale. `step` and `scale_step` are the
+/// distances between rows. XOR with `flip` turns a byte of 4-bit codes into two's complement.
 #[inline(never)]
 fn sum_columns<const BITS: u32>(
     rows: usize,
@@ -176,7 +178,7 @@ fn sum_columns<const BITS: u32>(
         seq!(K in 0..8 {
             let field: u32 = K;
             let code = if BITS == 4 {
-                // Shifts are the scarcest operation, so two codes share theirs.
+                // Shifts are the bottleneck, so shift 16-bit lanes, two codes at once, and pick one by a dot product.
                 ((words[0].bitcast::<I16>() << (12 - field % 4 * 4)) >> 12).pairwise_dot_product(halves[field as usize / 4])
             } else {
                 (words[(field * BITS / 32) as usize] << (32 - BITS - field * BITS % 32)) >> (32 - BITS)
@@ -185,13 +187,13 @@ fn sum_columns<const BITS: u32>(
         });
         (at, scale_at) = (at.wrapping_add(step), scale_at.wrapping_add(scale_step));
     }
-    // Each half is transposed, from a field a vector to a word a vector.
-    let (apart, pitch) = if BITS == 8 { (16, 4) } else { (4, 8) };
+    // Each vector holds the same field of four words. Transposing puts the columns back in order.
+    let (half_step, pitch) = if BITS == 8 { (16, 4) } else { (4, 8) };
     seq!(HALF in 0..2 {
         let half: usize = HALF;
         let [a, b, c, d] = four!(|i| sums[4 * half + i]);
         let ((ac_low, ac_high), (bd_low, bd_high)) = (a.interleave(c), b.interleave(d));
         let ((a, b), (c, d)) = (ac_low.interleave(bd_low), ac_high.interleave(bd_high));
-        four!(|i| store(&mut out[apart * half + pitch * i..], [a, b, c, d][i]));
+        four!(|i| store(&mut out[half_step * half + pitch * i..], [a, b, c, d][i]));
     });
 }

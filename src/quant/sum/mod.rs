@@ -1,4 +1,5 @@
-//! Sums straight from the codes. This only shortens a reduction, which the general one then finishes.
+//! `sum` and `mean` of quantized tensors without decoding every element. Codes that share a scale are added as integers
+//! and scaled once. That gives a shorter float32 tensor of partial sums, which the general reduction finishes.
 
 mod columns;
 mod row_kernels;
@@ -12,7 +13,7 @@ use rows::SumGrouping;
 /// A float32 tensor that has the same sums over the `reduced` dims and is shorter along them.
 /// Its elements are computed from the packed bytes as they are read.
 pub fn partial_sums(tensor: &Tensor, reduced: &[bool]) -> Option<Tensor> {
-    // The sum of codes that are looked up says nothing about that of their values.
+    // With a lookup table, the sum of the codes says nothing about the sum of their values.
     super::geometry(tensor).filter(|geometry| geometry.scheme.format.lookup.is_none())?;
     // Panels are first copied back to the stored order, so that a sum has the same bits before and after `linear`.
     let tensor = &super::in_stored_order(tensor).ok()?;
@@ -51,7 +52,7 @@ fn along_rows(tensor: &Tensor, packed: &Packed, mut layout: Layout, reduced: &[b
 
 /// Sums a few rows at a time, down the columns.
 fn across_rows(tensor: &Tensor, packed: &Packed, mut layout: Layout, reduced: &[bool]) -> Option<Tensor> {
-    // The other formats are as quick to decode.
+    // For the formats that are left out, decoding and then adding is just as fast.
     let format = packed.geometry.scheme.format;
     if format.float().is_some() || format.gguf().is_some_and(|gguf| gguf.has_min || gguf.sole_plane().is_none()) {
         return None;
@@ -60,7 +61,8 @@ fn across_rows(tensor: &Tensor, packed: &Packed, mut layout: Layout, reduced: &[
     let dims = (0..layout.rank()).filter(|&dim| reduced[dim] && layout.strides[dim] >= width as isize);
     let dim = dims.max_by_key(|&dim| layout.shape[dim])?;
     let (size, step) = (layout.shape[dim], layout.strides[dim] as usize);
-    // A last, shorter stack is known by running into the end of the storage.
+    // `column_sums` stops only at the end of the storage. So unless the view reaches that far, `rows` must divide the
+    // dim.
     let first = layout
         .dims()
         .fold(layout.offset, |first, (size, stride)| first.wrapping_add_signed(stride.min(0) * (size as isize - 1)));

@@ -5,22 +5,25 @@ use crate::quant::Format;
 use crate::quant::vectors::*;
 use crate::simd::*;
 
-/// How codes become terms: each byte is one; each half of a byte is one, with an excess; or each half is looked up.
+/// The values of the kernels' `KIND` parameter, which says how a byte is summed: as one signed code, as two 4-bit codes
+/// that are made unsigned first, or by looking up each of its halves in a table.
 pub const BYTES: u8 = 0;
 pub const NIBBLES: u8 = 1;
 pub const LOOKED_UP: u8 = 2;
 
+/// The constants that turn bytes of codes into the terms of a sum.
 #[derive(Clone, Copy)]
 pub struct Terms {
-    /// What each value of half a byte adds.
+    /// For [`LOOKED_UP`]: the sum of the codes in each of the sixteen possible half bytes.
     table: I8,
-    /// The bits to flip to make both halves unsigned, and what 32 such terms exceed their codes by.
+    /// For [`NIBBLES`]: XOR with `signs` makes both codes of a byte unsigned, and a sum of 32 of them is then `excess`
+    /// too large.
     signs: U8,
     excess: I32,
     factor: F32,
     /// The bits that count in the low and the high half of each byte.
     halves: [U8; 2],
-    // V8 would rebuild a constant in every iteration of a loop.
+    // Kept here because V8 would rebuild a constant in every iteration of a loop.
     ones: I16,
 }
 
@@ -59,6 +62,16 @@ impl Terms {
         };
         terms.pairwise_widening_add()
     }
+
+    /// The sums of the terms in each four bytes at `at`, of which the `kept` bits count, times `scale`.
+    ///
+    /// # Safety
+    /// A vector at `at`, and the scale, must be readable.
+    #[inline(always)]
+    unsafe fn scaled_sums<const KIND: u8>(&self, at: *const u8, kept: U8, scale: *const f32) -> F32 {
+        let (bytes, scale) = unsafe { (load_at(at), *scale) };
+        self.pairs::<KIND>(bytes & kept).pairwise_dot_product(self.ones).to_float::<F32>() * scale
+    }
 }
 
 /// Sums groups of `SIZE` bytes that are `stride` apart.
@@ -72,24 +85,22 @@ pub fn sum_groups<const SIZE: usize, const KIND: u8>(
     assert!(stride >= SIZE && out.len() * 4 * stride <= bytes.len());
     let mut at = bytes.as_ptr();
     for out in out {
-        // SAFETY: every load lies within the four groups that the assertion allows for each output.
-        macro_rules! pairs {
-            ($offset:expr) => {
-                terms.pairs::<KIND>(unsafe { load_at(at.add($offset)) })
-            };
-        }
         let quads = |pairs: I16| pairs.pairwise_dot_product(terms.ones);
         let halve = |first: I32, second: I32| quads(first.saturating_narrow(second));
-        let sums = match SIZE {
-            4 => quads(pairs!(0)),
-            8 => halve(quads(pairs!(0)), quads(pairs!(16))),
-            _ => {
-                let [a, b, c, d] = four!(|i| quads(if SIZE == 32 {
-                    pairs!(i * stride) + pairs!(i * stride + 16)
-                } else {
-                    pairs!(i * stride)
-                }));
-                halve(halve(a, b), halve(c, d))
+        // SAFETY: every load lies within the four groups that the assertion allows for each output.
+        let sums = unsafe {
+            match SIZE {
+                4 => quads(terms.pairs::<KIND>(load_at(at))),
+                8 => halve(quads(terms.pairs::<KIND>(load_at(at))), quads(terms.pairs::<KIND>(load_at(at.add(16))))),
+                _ => {
+                    let [a, b, c, d] = four!(|i| quads(if SIZE == 32 {
+                        terms.pairs::<KIND>(load_at(at.add(i * stride)))
+                            + terms.pairs::<KIND>(load_at(at.add(i * stride + 16)))
+                    } else {
+                        terms.pairs::<KIND>(load_at(at.add(i * stride)))
+                    }));
+                    halve(halve(a, b), halve(c, d))
+                }
             }
         };
         store(
@@ -100,21 +111,22 @@ pub fn sum_groups<const SIZE: usize, const KIND: u8>(
     }
 }
 
-/// The steps over a segment of each of some rows.
+/// How [`sum_segments`] goes through a segment of each row: in `steps` loads that are `step` bytes apart. The scale
+/// changes after `first_steps` loads, and then after every `steps_per_block`.
 #[derive(Clone, Copy)]
-pub struct Walk {
-    /// The bits that count in a step, and in the last one.
+pub struct SegmentPlan {
+    /// Masks of the bits that count in each load, and in the last one.
     pub whole: U8,
     pub last: U8,
     pub step: usize,
     pub steps: usize,
     pub first_steps: usize,
-    pub steps_a_block: usize,
+    pub steps_per_block: usize,
     pub row_bytes: usize,
-    pub scales_a_row: usize,
+    pub scales_per_row: usize,
 }
 
-impl Walk {
+impl SegmentPlan {
     /// The bytes that are loaded for so many rows.
     pub fn reach(&self, rows: usize) -> usize {
         (rows - 1) * self.row_bytes + (self.steps - 1) * self.step + 16
@@ -122,27 +134,27 @@ impl Walk {
 }
 
 #[inline(never)]
-pub fn sum_segments<const KIND: u8>(bytes: &[u8], &walk: &Walk, &terms: &Terms, scales: &[f32], out: &mut [f32]) {
-    let blocks = 1 + walk.steps.saturating_sub(walk.first_steps).div_ceil(walk.steps_a_block);
-    assert!(walk.reach(out.len()) <= bytes.len() && (out.len() - 1) * walk.scales_a_row + blocks <= scales.len());
+pub fn sum_segments<const KIND: u8>(
+    bytes: &[u8],
+    &plan: &SegmentPlan,
+    &terms: &Terms,
+    scales: &[f32],
+    out: &mut [f32],
+) {
+    let blocks = 1 + plan.steps.saturating_sub(plan.first_steps).div_ceil(plan.steps_per_block);
+    assert!(plan.reach(out.len()) <= bytes.len() && (out.len() - 1) * plan.scales_per_row + blocks <= scales.len());
     let (mut row, mut row_scales) = (bytes.as_ptr(), scales.as_ptr());
     for out in out {
-        let (mut at, mut scale, mut left, mut sums) = (row, row_scales, walk.first_steps, splat(0.0f32));
-        macro_rules! scaled_sums {
-            ($kept:expr) => {{
-                // SAFETY: the assertion covers every step and its scale.
-                let (bytes, scale) = unsafe { (load_at(at), *scale) };
-                terms.pairs::<KIND>(bytes & $kept).pairwise_dot_product(terms.ones).to_float::<F32>() * scale
-            }};
-        }
-        for _ in 1..walk.steps {
-            sums += scaled_sums!(walk.whole);
-            (at, left) = (at.wrapping_add(walk.step), left - 1);
+        let (mut at, mut scale, mut left, mut sums) = (row, row_scales, plan.first_steps, splat(0.0f32));
+        for _ in 1..plan.steps {
+            // SAFETY: here and below, the assertion covers every step and its scale.
+            sums += unsafe { terms.scaled_sums::<KIND>(at, plan.whole, scale) };
+            (at, left) = (at.wrapping_add(plan.step), left - 1);
             if left == 0 {
-                (scale, left) = (scale.wrapping_add(1), walk.steps_a_block);
+                (scale, left) = (scale.wrapping_add(1), plan.steps_per_block);
             }
         }
-        *out = ((sums + scaled_sums!(walk.last)) * terms.factor).reduce_sum();
-        (row, row_scales) = (row.wrapping_add(walk.row_bytes), row_scales.wrapping_add(walk.scales_a_row));
+        *out = ((sums + unsafe { terms.scaled_sums::<KIND>(at, plan.last, scale) }) * terms.factor).reduce_sum();
+        (row, row_scales) = (row.wrapping_add(plan.row_bytes), row_scales.wrapping_add(plan.scales_per_row));
     }
 }

@@ -44,7 +44,7 @@ impl SumGrouping {
             .or(ragged.map(Self::Ragged))
     }
 
-    /// The fewest elements that are a whole number of partial sums, and that number.
+    /// `(elements, sums)`: every so many elements give so many partial sums.
     pub fn ratio(self, geometry: &Geometry) -> (usize, usize) {
         match self {
             Self::Even(codes) => (codes, 1),
@@ -76,7 +76,8 @@ impl Packed {
                 SEGMENT
             }
         };
-        // An infinite scale makes NaN of a zero code, which the sum of the codes hides.
+        // A zero code times an infinite scale is NaN, which adding the codes first would hide. So redo such sums from
+        // decoded values.
         if !all_finite(out) {
             let (unit, groups) = grouping.ratio(&self.geometry);
             let mut scratch = Scratch::uninit();
@@ -154,12 +155,12 @@ impl Packed {
         let geometry = &self.geometry;
         let Geometry { row_len, block_len, row_bytes, .. } = *geometry;
         let (bits, per_row, blocks) = (geometry.stored_bits() as usize, row_len.div_ceil(SEGMENT), geometry.row_blocks);
-        let (codes_a_step, terms) = (8 * step / bits, Terms::of(geometry.scheme.format));
-        // These keep a step's own codes, and those of a row's last step: padding need not be zero.
+        let (codes_per_step, terms) = (8 * step / bits, Terms::of(geometry.scheme.format));
+        // Masks for the codes of a full step and of a row's last step, since padding need not be zero.
         let keep = |codes: usize| leading_bits(codes * bits, 16);
-        let (whole, end) = (keep(codes_a_step), keep((row_len - 1) % codes_a_step + 1));
-        // Rows go together if their scales follow one another, or are one and the same.
-        let (most_rows, scales_a_row) = match per_row {
+        let (whole, end) = (keep(codes_per_step), keep((row_len - 1) % codes_per_step + 1));
+        // One call takes several rows if their scales are consecutive, or if there is only one scale.
+        let (most_rows, scales_per_row) = match per_row {
             1 if geometry.has_own_row_scales() => ((MAX_SCALES / blocks).min(8192 / row_bytes), blocks),
             1 if geometry.scale_count == 1 => (8192 / row_bytes, 0),
             _ => (1, 0),
@@ -170,14 +171,15 @@ impl Packed {
             let (row, column, rows) = (first / per_row, first % per_row * SEGMENT, most_rows.min(out.len()));
             let len = SEGMENT.min(row_len - column);
             let mut piece = geometry.piece(row * row_len + column, len);
-            let (steps, steps_a_block) = (len.div_ceil(codes_a_step), block_len.div_ceil(codes_a_step));
-            let first_steps = if piece.scales == 1 { steps } else { steps_a_block - piece.phase / codes_a_step };
-            piece.scales += (rows - 1) * scales_a_row;
+            let (steps, steps_per_block) = (len.div_ceil(codes_per_step), block_len.div_ceil(codes_per_step));
+            let first_steps = if piece.scales == 1 { steps } else { steps_per_block - piece.phase / codes_per_step };
+            piece.scales += (rows - 1) * scales_per_row;
             let last = if column + len == row_len { end } else { whole };
-            let walk = Walk { whole, last, step, steps, first_steps, steps_a_block, row_bytes, scales_a_row };
-            let bytes = at_least(&self.bytes[row * row_bytes + column * bits / 8..], walk.reach(rows), &mut spare);
+            let plan =
+                SegmentPlan { whole, last, step, steps, first_steps, steps_per_block, row_bytes, scales_per_row };
+            let bytes = at_least(&self.bytes[row * row_bytes + column * bits / 8..], plan.reach(rows), &mut spare);
             let kernel = if bits == 8 { sum_segments::<BYTES> } else { sum_segments::<LOOKED_UP> };
-            kernel(bytes, &walk, &terms, reader.factors(&piece, len).scales, &mut out[..rows]);
+            kernel(bytes, &plan, &terms, reader.factors(&piece, len).scales, &mut out[..rows]);
             (first, out) = (first + rows, &mut out[rows..]);
         }
     }

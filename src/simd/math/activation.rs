@@ -18,7 +18,8 @@ pub fn erf<T: FloatLane>(x: V<T>) -> V<T> {
     with_sign_of::<T>(a.simd_lt(one).select(near, one - tail), x)
 }
 
-/// `x / 2` times `erfc(-x / √2)`. The loop is bound by its loads, so this keeps some constants for it.
+/// The exact GELU, `x / 2 * erfc(-x / √2)`. Loading constants is its bottleneck, so it returns a function that holds
+/// some of them in registers.
 #[inline(always)]
 pub fn gelu<T: FloatLane>() -> impl Fn(V<T>) -> V<T> {
     let (half, scaled_two, exp) = (constant!(T, 0.5), constant!(T, 2.0 * SQRT_2), inner_exp::<T>());
@@ -32,7 +33,7 @@ pub fn gelu<T: FloatLane>() -> impl Fn(V<T>) -> V<T> {
     }
 }
 
-/// [`gelu`] at twice the speed, for results whose error counts beside 1 and not beside themselves: it is under 4e-7.
+/// [`gelu`] at twice the speed, with an absolute error under 4e-7. Results near zero lose their relative accuracy.
 ///
 /// It is `relu(x) - |x| Q(|x|)`, where the normal distribution's tail `Q` is half of a polynomial to the power of -16.
 #[inline(always)]

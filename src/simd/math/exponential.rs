@@ -3,7 +3,8 @@
 use super::*;
 use std::f64::consts::LOG2_E;
 
-/// `x = n ln 2 + r`, with `|r| <= ln 2 / 2`.
+/// An argument split as `x = n ln 2 + r` with `|r| <= ln 2 / 2`, so that `exp(x) = 2^n exp(r)` needs only a short
+/// series.
 pub(super) struct Reduced<T: FloatLane> {
     /// `n` plus the exponent bias, in the low bits.
     shifted: V<T>,
@@ -13,7 +14,7 @@ pub(super) struct Reduced<T: FloatLane> {
     r: V<T>,
 }
 
-/// Loads its constants once, for a loop to keep in registers.
+/// A function that splits its argument so. Its constants are loaded once, for a loop to keep in registers.
 #[inline(always)]
 fn reducer<T: FloatLane>() -> impl Fn(V<T>) -> Reduced<T> {
     let (shifter, log2_e) = (constant!(T, shifter::<T>() + exponent_bias::<T>()), constant!(T, LOG2_E));
@@ -41,7 +42,7 @@ impl<T: FloatLane> Reduced<T> {
 
     /// `exp(r) - 1`.
     #[inline(always)]
-    fn growth(&self) -> V<T> {
+    fn exp_minus_one(&self) -> V<T> {
         let r = self.r;
         (r * r).mul_add(series::<T, tables::Exp>(r), r)
     }
@@ -83,7 +84,7 @@ pub fn exp_of_reduced<T: FloatLane>() -> impl Fn(V<T>) -> V<T> {
     }
 }
 
-/// Where [`exp_normal`] applies.
+/// A function that tells in which lanes [`exp_normal`] may be used.
 #[inline(always)]
 pub fn has_normal_exp<T: FloatLane>() -> impl Fn(V<T>) -> Mask<T> {
     let limit = constant!(T, either::<T>(69.0, 660.0));
@@ -102,7 +103,7 @@ pub fn exp_normal<T: FloatLane>() -> impl Fn(V<T>) -> V<T> {
     }
 }
 
-/// [`exp_normal`] with a shorter chain and fewer constants to hold, for use inside a longer function.
+/// [`exp_normal`] with fewer dependent instructions and fewer constants, for use inside a longer function.
 #[inline(always)]
 pub(super) fn inner_exp<T: FloatLane>() -> impl Fn(V<T>) -> V<T> {
     let reduce = reducer::<T>();
@@ -110,7 +111,7 @@ pub(super) fn inner_exp<T: FloatLane>() -> impl Fn(V<T>) -> V<T> {
     move |x| {
         let reduced = reduce(x);
         let power = Reduced::<T>::power(reduced.shifted);
-        reduced.growth().mul_add(power, power)
+        reduced.exp_minus_one().mul_add(power, power)
     }
 }
 
@@ -131,9 +132,9 @@ pub fn exp_nonpositive_in_loop<T: FloatLane>() -> impl Fn(V<T>) -> V<T> {
 #[inline(always)]
 pub fn expm1<T: FloatLane>(x: V<T>) -> V<T> {
     let reduced = Reduced::<T>::of(x.pmax(constant!(T, -40.0)).pmin(constant!(T, either::<T>(89.0, 710.0))));
-    // Half the power, as the whole may overflow where the result does not.
+    // Work with `2^n / 2`, as `2^n` may overflow where the result does not.
     let half_power = Reduced::<T>::power(reduced.shifted - constant!(T, 1.0));
-    let half = half_power.mul_add(reduced.growth(), half_power - constant!(T, 0.5));
+    let half = half_power.mul_add(reduced.exp_minus_one(), half_power - constant!(T, 0.5));
     with_sign_of::<T>(half + half, x)
 }
 
@@ -142,15 +143,15 @@ pub fn tanh<T: FloatLane>(x: V<T>) -> V<T> {
     let a = x.abs().pmin(constant!(T, 20.0));
     let reduced = Reduced::<T>::of(a + a);
     let power = Reduced::<T>::power(reduced.shifted);
-    let growth = power.mul_add(reduced.growth(), power - constant!(T, 1.0));
-    with_sign_of::<T>(growth / (growth + constant!(T, 2.0)), x)
+    let exp_minus_one = power.mul_add(reduced.exp_minus_one(), power - constant!(T, 1.0));
+    with_sign_of::<T>(exp_minus_one / (exp_minus_one + constant!(T, 2.0)), x)
 }
 
 /// `exp(|x|) / 2` and `exp(-|x|) / 2`.
 #[inline(always)]
 fn halves<T: FloatLane>(x: V<T>) -> (V<T>, V<T>) {
     let (reduced, half) = (Reduced::<T>::clamped(x.abs()), constant!(T, 0.5));
-    let rising = reduced.scale(reduced.growth().mul_add(half, half));
+    let rising = reduced.scale(reduced.exp_minus_one().mul_add(half, half));
     (rising, constant!(T, 0.25) / rising)
 }
 

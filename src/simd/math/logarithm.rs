@@ -25,7 +25,8 @@ pub(super) fn split<T: FloatLane>(x: V<T>) -> (V<T>, V<T>) {
     (exponent - only_where::<T>(tiny, constant!(T, 60.0)), f)
 }
 
-/// `ln(1 + f)`, as `2 atanh(s)` with `s = f / (2 + f)`, arranged so that the exact `f` leads.
+/// `ln(1 + f)`, as `2 atanh(s)` with `s = f / (2 + f)`. It is computed as the exact `f` plus a small correction, to
+/// keep the error low.
 #[inline(always)]
 pub(super) fn log_near_one<T: FloatLane>(f: V<T>) -> V<T> {
     let s = f / (f + constant!(T, 2.0));
@@ -33,6 +34,7 @@ pub(super) fn log_near_one<T: FloatLane>(f: V<T>) -> V<T> {
     s.mul_add((square + square).mul_add(series::<T, tables::Atanh>(square), -f), f)
 }
 
+/// The lanes that are positive and finite.
 #[inline(always)]
 pub(super) fn is_ordinary<T: FloatLane>(x: V<T>) -> Mask<T> {
     x.simd_gt(splat(T::zero())) & x.simd_lt(constant!(T, f64::INFINITY))
@@ -64,7 +66,7 @@ pub fn log<T: FloatLane>(x: V<T>) -> V<T> {
     or_special::<T>(x, log_plus::<T>(split::<T>(x), None))
 }
 
-/// Where [`log_normal`] applies.
+/// The lanes in which [`log_normal`] may be used.
 #[inline(always)]
 pub fn is_positive_normal<T: FloatLane>(x: V<T>) -> Mask<T> {
     x.simd_ge(constant!(T, least_normal::<T>())) & x.simd_lt(constant!(T, f64::INFINITY))
@@ -84,7 +86,7 @@ pub fn log2<T: FloatLane>(x: V<T>) -> V<T> {
 
 #[inline(always)]
 pub fn log10<T: FloatLane>(x: V<T>) -> V<T> {
-    /// log10(2) in few enough bits that it times an exponent is exact, and the rest.
+    /// log10(2) in two parts. The first has so few bits that its product with an exponent is exact.
     const HIGH: f64 = 1233.0 / 4096.0;
     const LOW: f64 = 4.605_038_981_195_214e-6;
     const { assert!(HIGH + LOW == LOG10_2) };

@@ -47,7 +47,7 @@ pub const fn shifter<T>() -> f64 {
     (3u64 << (mantissa_bits::<T>() - 1)) as f64
 }
 
-/// ln 2 in two parts, of which the first times an exponent is exact.
+/// ln 2 is split into this and [`ln2_low`]. This part has so few bits that its product with an exponent is exact.
 const fn ln2_high<T>() -> f64 {
     either::<T>(0.693_359_375, f64::from_bits(0x3fe6_2e42_fee0_0000))
 }
@@ -110,10 +110,12 @@ const fn coefficient<T, S: Series>(power: usize) -> f64 {
     if power < all.len() { all[all.len() - 1 - power] } else { 0.0 }
 }
 
-/// Evaluates four terms at a time side by side, because Horner's single chain leaves most of a core idle.
+/// The polynomial `S` at `x`. Groups of four terms are evaluated side by side, because in Horner's rule each step waits
+/// for the last.
 #[inline(always)]
 fn series<T: FloatLane, S: Series>(x: V<T>) -> V<T> {
-    // The part for the powers from `$low` on, plus `$factor` times that from `$high` on, if there are any.
+    // `$low + $factor * $high`, where `$high` holds the terms from the power `$from` on; or just `$low` if there are
+    // none. These are macros because the powers must be constants.
     macro_rules! join {
         ($low:expr, $factor:expr, $high:expr, $from:expr) => {
             if const { terms::<T, S>().len() > $from } { $high.mul_add($factor, $low) } else { $low }
@@ -136,7 +138,7 @@ fn series<T: FloatLane, S: Series>(x: V<T>) -> V<T> {
         if const { terms::<T, S>().len() > POWER } {
 
             sum = if const { terms::<T, S>().len() == POWER + 5 } {
-                // One term on top is not worth a fourth power.
+                // With only one term above this group, two more steps are cheaper than computing `x^4`.
                 sum.mul_add(square, two_terms!(POWER + 2)).mul_add(square, two_terms!(POWER))
             } else {
                 join!(join!(two_terms!(POWER), square, two_terms!(POWER + 2), POWER + 2), square * square, sum, POWER + 4)

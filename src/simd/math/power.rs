@@ -5,7 +5,7 @@ use super::logarithm::{is_ordinary, log_near_one, or_special, split, split_norma
 use super::*;
 use std::f64::consts::LN_2;
 
-/// `a^y` for float32 values, for which float64 has precision to spare and range enough to need no special scaling.
+/// `a^y` for float32 values, as `exp(y ln a)` in float64, whose precision and range are enough without special care.
 #[inline(always)]
 fn single_power(a: F64, y: F64) -> F64 {
     let (exponent, f) = split_normal::<f64>(a);
@@ -81,7 +81,7 @@ pub fn unscaled_hypot<T: FloatLane>(a: V<T>, b: V<T>) -> (V<T>, Mask<T>) {
 
 #[inline(always)]
 pub fn hypot<T: FloatLane>(a: V<T>, b: V<T>) -> V<T> {
-    // Where both are right they could differ in the last bit.
+    // Use the unscaled result wherever it is valid, so that a fast path that calls it alone gives the same bits.
     let (unscaled, is_right) = unscaled_hypot::<T>(a, b);
     let (a, b, infinity) = (a.abs(), b.abs(), constant!(T, f64::INFINITY));
     // Scaling by a power of two is exact and keeps the squares in range.

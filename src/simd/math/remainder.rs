@@ -2,7 +2,8 @@
 
 use super::*;
 
-/// Exact division to a whole number, where the quotient is short. It holds its constants for a loop.
+/// Floor division with an exact remainder, for quotients small enough that multiplying back does not round. It holds
+/// its constants, for a loop to keep in registers.
 #[derive(Clone, Copy)]
 pub struct ShortDivision<T: FloatLane> {
     is_fused: bool,
@@ -22,7 +23,8 @@ impl<T: FloatLane> ShortDivision<T> {
     #[inline(always)]
     #[expect(clippy::new_without_default, reason = "it asks the engine")]
     pub fn new() -> Self {
-        // A fused product is exact. Otherwise the quotient must be short enough for those with the divisor's halves to be.
+        // A fused multiply-add gives the exact remainder. Without one the divisor is split in two, and the quotient
+        // must be small enough for both products to be exact.
         let is_fused = is_fused::<T>();
         let limit =
             if is_fused { constant!(T, either::<T>(1e6, 1e14)) } else { constant!(T, either::<T>(2048.0, 1e7)) };
@@ -72,7 +74,8 @@ fn is_fused<T: FloatLane>() -> bool {
     }
 }
 
-/// The C calling convention passes vectors in registers, which keeps the callers' fast paths out of memory.
+/// `fmod` for any quotient. It is `extern "C"` because that passes vectors in registers: otherwise callers would keep
+/// them in memory on their fast paths too.
 #[inline(never)]
 #[expect(improper_ctypes_definitions, reason = "only Rust calls it")]
 extern "C" fn long_remainder(a: F64, b: F64) -> F64 {

@@ -1,10 +1,11 @@
-//! The circular functions and their inverses.
+//! The trigonometric functions and their inverses.
 
 use super::tables::{HALF_PI, TWO_OVER_PI};
 use super::*;
 use std::f64::consts::{FRAC_2_PI, FRAC_PI_2, PI};
 
-/// Below this, a count of quarter turns times 33 bits of π/2 is exact.
+/// Arguments below this are reduced the quick way: their count of quarter turns times the first 33 bits of π/2 is
+/// exact.
 const MODERATE: f64 = (1 << 20) as f64;
 
 /// `n` (in the low bits) and `r` in `x = n π/2 + r`, for a moderate `x`, to the precision of `T`.
@@ -64,7 +65,7 @@ fn quadrant<T: FloatLane>(x: V<T>) -> (Bits<T>, V<T>, V<T>) {
         let (low, high) = a.bitcast::<F32>().widen();
         let (mut quarters, mut r) = narrowed(reduce_moderate::<T>(low), reduce_moderate::<T>(high));
         if large.any_true() {
-            // A lane's result must not depend on its neighbours.
+            // Small lanes keep the quick reduction, so that a result does not depend on the other lanes.
             let exact = narrowed(reduce_any(low), reduce_any(high));
             (quarters, r) = (large.select(exact.0, quarters), large.select(exact.1, r));
         }
@@ -116,7 +117,7 @@ pub fn tan<T: FloatLane>(x: V<T>) -> V<T> {
     sine / cosine
 }
 
-/// Whether `|x|` is above a half; and if so `acos(|x|) / 2`, else `asin(|x|)`.
+/// The lanes in which `|x| > 1/2`, and an angle: `acos(|x|) / 2` in those lanes, and `asin(|x|)` in the others.
 #[inline(always)]
 fn arc<T: FloatLane>(x: V<T>) -> (Mask<T>, V<T>) {
     let (a, half) = (x.abs(), constant!(T, 0.5));

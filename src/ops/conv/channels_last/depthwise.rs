@@ -1,4 +1,5 @@
-//! Convolutions in which each channel has one filter of its own: strips of four pixels, eight channels at a time.
+//! Depthwise convolutions, in which each channel has one filter of its own. The kernel computes a *strip* of four
+//! adjacent output pixels, eight channels at a time.
 #![expect(unsafe_code)]
 
 use super::ConvJob;
@@ -9,14 +10,16 @@ use crate::simd::*;
 use crate::tensor::Buffer;
 use seq_macro::seq;
 
-/// The channels that go through together, and so the fewest that this method takes.
+/// The channels that the kernel computes at once, and so the fewest that this method takes.
 pub const CHANNELS: usize = 8;
 /// The output pixels in a strip.
 const STRIP: usize = 4;
-/// About the outputs that are finished together, while they are in the L1 cache.
+/// Roughly how many outputs are computed before the epilogue is applied to them, so that they are still in the L1
+/// cache.
 const FINISHED: usize = 1 << 11;
 
-/// Strips that follow each other along a line. Their taps come in runs, which share the pixels that they read.
+/// Consecutive strips of one output row. A *run* is some adjacent taps of a filter row, which mostly read the same
+/// pixels.
 struct Strips<'a> {
     /// For each run, the addresses of the pixels that it reads in the first strip.
     sources: &'a [usize],
@@ -26,9 +29,9 @@ struct Strips<'a> {
     bias: *const f32,
     channels: usize,
     count: usize,
-    /// The input values from one strip to the next.
+    /// The distance in the input from one strip to the next.
     step: usize,
-    /// The outputs that exist in each strip.
+    /// How many pixels of each strip exist: fewer than [`STRIP`] at the end of a row.
     pixels: usize,
     out: *mut f32,
 }
@@ -65,7 +68,7 @@ pub fn run(job: &ConvJob, weights: &[f32], out: &mut [f32]) -> Result<()> {
     assert!(channels >= CHANNELS && weights.len() == geometry.taps() * channels);
     let (kernel, zeros) = (DepthwiseKernel::new(wide), Buffer::<f32>::zeroed(channels)?);
     let (across, most_runs) = (pieces(wide.output, STRIP), geometry.taps() / kernel.taps);
-    // The strips that are whole and meet no padding can share a table.
+    // Whole strips that read no padding differ only by an offset, so they can share one table of addresses.
     let inside = pieces(wide.covered(0).start, STRIP)..wide.covered(wide.kernel - 1).end.min(wide.output) / STRIP;
     let together = pieces(FINISHED, STRIP * channels);
 
@@ -81,7 +84,7 @@ pub fn run(job: &ConvJob, weights: &[f32], out: &mut [f32]) -> Result<()> {
             let (x, mut run_count) = (strip * STRIP, 0);
             for tap_z in 0..deep.kernel {
                 for tap_y in 0..high.kernel {
-                    // A position before the input wraps to one far past it.
+                    // A negative position wraps to a huge one, so one comparison checks both ends.
                     let (z, y) = (deep.source(z, tap_z) as usize, high.source(y, tap_y) as usize);
                     if z >= deep.input || y >= high.input {
                         continue;
@@ -123,7 +126,7 @@ pub fn run(job: &ConvJob, weights: &[f32], out: &mut [f32]) -> Result<()> {
     })
 }
 
-/// Output `i` of a strip and tap `t` of a run meet the run's pixel `i * STRIDE + t`.
+/// Computes the strips. For output `i` of a strip, tap `t` of a run reads the run's pixel `i * STRIDE + t`.
 #[inline(never)]
 unsafe fn sweep<const TAPS: usize, const STRIDE: usize>(strips: &Strips) {
     let (channels, span) = (strips.channels, (STRIP - 1) * STRIDE + TAPS);
@@ -131,7 +134,7 @@ unsafe fn sweep<const TAPS: usize, const STRIDE: usize>(strips: &Strips) {
     for _ in 0..strips.count {
         let mut next = 0;
         while next < channels {
-            // The last channels overlap the ones before.
+            // The last eight channels may overlap the eight before, so that there is no remainder.
             let channel = next.min(channels - CHANNELS);
             // SAFETY: the caller guarantees the bounds of the strips.
             unsafe {
@@ -159,7 +162,8 @@ unsafe fn sweep<const TAPS: usize, const STRIDE: usize>(strips: &Strips) {
     }
 }
 
-/// Adds `COUNT` taps from `first` of every run, for eight channels of the strip whose pixels are `shift` values on.
+/// Adds taps `first..first + COUNT` of every run to the sums of eight channels. `shift` is the strip's offset in the
+/// input from the first strip.
 #[inline(always)]
 unsafe fn add_taps<const COUNT: usize, const STRIDE: usize>(
     strips: &Strips,

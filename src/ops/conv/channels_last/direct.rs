@@ -16,20 +16,22 @@ use crate::parallel::{self, Disjoint};
 use crate::tensor::{Buffer, DType, Shape, Tensor, reserve};
 use std::ops::Range;
 
-/// The most pixels in a block, and the most entries in its table.
+/// The most pixels in a block. `TABLE` is the most entries in its table.
 const BLOCK_PIXELS: usize = 40 * TILE_ROWS;
 const TABLE: usize = 1 << 15;
 /// About how many weights stay in the L2 cache while a block's pixels go by.
 const WEIGHTS: usize = 1 << 15;
-/// About the outputs that are finished together, while they are in the L1 cache.
+/// Roughly how many outputs are computed before the epilogue is applied to them, so that they are still in the L1
+/// cache.
 const FINISHED: usize = 1 << 11;
-/// A run of fewer channels takes about as long to start as to multiply.
+/// A *run* is the consecutive values behind one pointer. A run shorter than this takes as long to set up as to
+/// multiply.
 const SHORT_RUN: usize = 16;
-/// Each phase has its own tables.
+/// Each phase needs tables of its own, so larger strides use another method.
 pub const MAX_TRANSPOSED_STRIDE: usize = 64;
 
-/// `x` as the input of a job. Pixels of few channels are copied with the padding of their rows, so that the taps of a
-/// row become one run; `geometry` then describes the copy.
+/// `x` as dense float32 with the channels last. With few channels, its rows are copied with their padding, so that all
+/// taps of a filter row can be read as one run. `geometry` is then changed to describe the copy.
 pub fn input(x: &Tensor, rank: usize, geometry: &mut ConvGeometry, transposed: bool) -> Result<Tensor> {
     let (pixels, wide) = (view(x, rank), &mut geometry.dims[2]);
     let width = wide.reach(wide.output);
@@ -52,7 +54,7 @@ struct Phase {
     step: usize,
     count: usize,
     input_step: usize,
-    /// The number of each tap that meets the input at all, and where it does so for the first output.
+    /// Each tap that reads the input at all, as `(index, input position for the first output)`.
     taps: Vec<(usize, isize)>,
 }
 
@@ -81,7 +83,7 @@ struct DirectPlan<'a> {
     filters: &'a Filters,
     /// Depth, height and width. Taps that follow each other in memory count as one.
     dims: [ConvDim; 3],
-    /// The values in a run, and the weights from one run's to the next.
+    /// The length of a run. `run_stride` is the distance between two runs' weights in a panel.
     depth: usize,
     run_stride: usize,
     block: usize,
@@ -139,7 +141,7 @@ pub fn run(job: &ConvJob, filters: &Filters, out: &mut [f32]) -> Result<()> {
 }
 
 impl DirectPlan<'_> {
-    /// Makes the table for a block of a phase's pixels, which are numbered through all images.
+    /// Fills the table for block number `block` of a phase's pixels, which are counted over all images.
     #[inline(never)]
     fn fill(&self, table: &mut PointerTable, [deep, high, wide]: [&Phase; 3], block: usize) {
         let ([depth, height, width], input) = (&self.dims, self.job.input);
@@ -158,7 +160,7 @@ impl DirectPlan<'_> {
                 (*slot, target) = (target * output_pixel, target + wide.step);
             }
 
-            // A position before the input wraps to one far past it.
+            // A negative position wraps to a huge one, so one comparison checks both ends.
             let position = |phase: &Phase, output: usize, start| (output * phase.input_step).wrapping_add_signed(start);
             table.run_count = 0;
             for &(tap_z, start_z) in &deep.taps {
@@ -186,7 +188,8 @@ impl DirectPlan<'_> {
         }
     }
 
-    /// Computes and finishes some panels, which are numbered through all groups, of a table's pixels.
+    /// For a table's pixels, computes the channels of `panels` and applies the epilogue. Panels are counted over all
+    /// groups.
     ///
     /// # Safety
     /// No other task may use those outputs.
@@ -226,7 +229,7 @@ impl DirectPlan<'_> {
                 // SAFETY: the table points to whole runs, and the outputs are the caller's.
                 unsafe {
                     product.multiply(row..end);
-                    // The pixels of a phase are not neighbours.
+                    // The output pixels of a transposed convolution's phase are not adjacent.
                     let together = if job.transposed { 1 } else { end - row };
                     for &target in table.targets[row..end].iter().step_by(together) {
                         job.finish(&self.out, target, together, &channels);

@@ -16,7 +16,8 @@ pub struct Filters {
     outputs: usize,
     inputs: usize,
     taps: usize,
-    /// The largest sum of magnitudes among the filters that hold only whole numbers.
+    /// The largest sum of absolute weights among the filters that hold only whole numbers, or 0 if none does.
+    /// Winograd's method needs it to keep whole-number results exact.
     pub(super) whole_gain: f32,
 }
 
@@ -38,7 +39,8 @@ pub(super) struct PanelScratch {
 }
 
 impl Filters {
-    /// Leaves `weight`, which is not empty and has one of PyTorch's two orders, as it is stored.
+    /// Wraps `weight` without packing it. It must not be empty, and is laid out as PyTorch's plain or `transposed`
+    /// weights are.
     pub fn new(weight: &Tensor, groups: usize, transposed: bool) -> Result<Self> {
         let (shape, taps) = (weight.shape(), weight.shape()[2..].iter().product());
         let grouped = [groups, shape[0] / groups, shape[1], taps];
@@ -131,7 +133,8 @@ impl Filters {
         pieces(self.outputs, PANEL)
     }
 
-    /// A spare cache line keeps the taps of wide filters out of each other's cache sets.
+    /// The distance between taps in a panel. At multiples of a large power of two they would evict each other from the
+    /// cache, so a cache line is added.
     pub(super) fn tap_stride(&self) -> usize {
         self.inputs * PANEL + if self.inputs.is_multiple_of(64) && self.taps > 1 { 16 } else { 0 }
     }
@@ -140,7 +143,7 @@ impl Filters {
         self.taps.saturating_mul(self.tap_stride())
     }
 
-    /// Some panels of a group: where they lie, or else packed into `scratch`.
+    /// Some float32 panels of a group: borrowed if the filters are packed, and otherwise packed into `scratch`.
     pub(super) fn panels<'a>(
         &'a self,
         group: usize,

@@ -1,6 +1,7 @@
 //! float32 convolutions on images whose channels lie last, so that a vector holds neighbouring channels of one pixel.
 //!
-//! In this order no method needs to copy its input, and each finishes its outputs while they are in the cache.
+//! In this order the methods read their input in place, and apply the epilogue while the outputs are still in the
+//! cache. `direct` takes any convolution; `depthwise` and `winograd` are faster where they apply.
 #![expect(unsafe_code)]
 
 pub mod depthwise;
@@ -30,7 +31,7 @@ pub struct ConvJob<'a> {
     pub epilogue: Epilogue<'a>,
 }
 
-/// A value for each output channel, and a panel more so that whole panels can be read.
+/// A value for each output channel, followed by [`PANEL`] zeros so that whole panels can be read.
 pub struct Bias(Buffer<f32>);
 
 impl Bias {
@@ -63,7 +64,7 @@ impl ConvJob<'_> {
         Disjoint::new(out)
     }
 
-    /// Applies the epilogue to some channels of neighbouring pixels, of which the first starts at `start`.
+    /// Applies the epilogue to `channels` of `pixels` consecutive pixels. The first pixel begins at element `start`.
     ///
     /// # Safety
     /// No other task may use those outputs.
@@ -89,7 +90,8 @@ fn even_pieces(len: usize, most: usize, tasks: usize) -> usize {
     }
 }
 
-/// The gapless layout in which the channels, which `shape` has before its `rank` spatial dims, lie last.
+/// A dense layout for `shape`, `[..., channels, ...spatial]` with `rank` spatial dims, that has the channels last in
+/// memory.
 pub fn layout(shape: &[usize], rank: usize) -> Layout {
     let channel_dim = shape.len() - rank - 1;
     let mut layout = Layout::contiguous(shape);

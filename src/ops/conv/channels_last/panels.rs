@@ -45,7 +45,7 @@ pub fn interleave(rows: &[f32], inputs: usize, taps: usize, panel: &mut [f32]) {
     }
 }
 
-/// Fills a panel from one of codes.
+/// Fills a float32 panel from a panel of 8-bit codes.
 #[inline(never)]
 pub fn widen(codes: &[u8], [zeros, scales]: &[[f32; PANEL]; 2], panel: &mut [f32]) {
     let (zeros, scales) = ([load(zeros), load(&zeros[4..])], [load(scales), load(&scales[4..])]);

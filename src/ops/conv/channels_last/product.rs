@@ -32,10 +32,11 @@ pub struct IndirectProduct<'a> {
     pub targets: *const usize,
 }
 
-/// Takes the first row and a number of whole panels.
+/// A kernel. Its arguments are the product, the first row, and the number of whole panels.
 type ConvTileFn = unsafe fn(&IndirectProduct, usize, usize);
 
-/// By their number of rows. Few rows need several panels to keep enough sums in flight.
+/// `TILES[n - 1]` computes `n` rows. With few rows it takes several panels at once, so that it has enough independent
+/// sums to keep the processor busy.
 const TILES: [ConvTileFn; TILE_ROWS] = [
     tile::<1, 4>,
     tile::<2, 2>,
@@ -65,7 +66,7 @@ impl IndirectProduct<'_> {
         }
     }
 
-    /// The panel of which only some columns exist in the output.
+    /// Computes the last, partial panel into a scratch tile, and copies out the columns that exist.
     #[inline(never)]
     unsafe fn last_columns(&self, row: usize, count: usize) {
         const TARGETS: [usize; 6] = seq!(I in 0..6 { [#(I * PANEL,)*] });

@@ -1,5 +1,6 @@
-//! Convolutions in which each output channel reads one input channel. Four channels go through at once, one in
-//! each lane, so any stride, dilation and width fills the vectors.
+//! Depthwise convolutions, in which each output channel reads one input channel. Four channels are computed at once,
+//! one in each lane, so the vectors are full for any stride, dilation and width. A *window* of the input is first
+//! copied into that order.
 #![expect(unsafe_code)]
 
 mod phases;
@@ -32,7 +33,7 @@ pub(super) fn run(convolution: &ConvCall, out: &mut [f32]) -> Result<()> {
     let geometry = &convolution.geometry;
     let (input, weight) = (convolution.input.values::<f32>(), convolution.weight.values::<f32>());
     let bias = convolution.bias.map(|bias| bias.values::<f32>());
-    // Windows are cut as for a plain convolution, whose dims differ from the given ones if it stands for a transposed one.
+    // A transposed convolution's windows are cut as for the plain one that `by_strides` gives.
     let given = [&geometry.dims[1], &geometry.dims[2]];
     let [high, wide] = &given.map(|dim| if convolution.transposed { by_strides(dim) } else { *dim });
     let (input_plane, output_plane, tap_count) = (geometry.input_plane(), geometry.output_plane(), geometry.taps());

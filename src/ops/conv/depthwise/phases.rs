@@ -11,7 +11,8 @@ use crate::tensor::Buffer;
 use seq_macro::seq;
 use std::ops::Range;
 
-/// The plain convolution, each of whose outputs stands for a stride of the transposed one's.
+/// The dim of a plain convolution that reads the same inputs. Each of its outputs stands for `stride` outputs of the
+/// transposed one.
 pub fn by_strides(dim: &ConvDim) -> ConvDim {
     let behind = (dim.reach(1) - 1) / dim.stride;
     ConvDim {
@@ -23,12 +24,12 @@ pub fn by_strides(dim: &ConvDim) -> ConvDim {
     }
 }
 
-/// The phases of the first stride that the padding cuts off.
+/// How many phases of the first stride the padding cuts off.
 fn skipped(dim: &ConvDim) -> usize {
     dim.padding as usize % dim.stride
 }
 
-/// The positions in these strides that are outputs, counted from the first phase of all.
+/// The positions within `strides` that are real outputs. They are counted from before the [`skipped`] ones.
 fn kept(dim: &ConvDim, strides: &Range<usize>) -> Range<usize> {
     (strides.start * dim.stride).max(skipped(dim))..(strides.end * dim.stride).min(dim.output + skipped(dim))
 }
@@ -36,7 +37,7 @@ fn kept(dim: &ConvDim, strides: &Range<usize>) -> Range<usize> {
 pub struct Phases<'a> {
     high: &'a ConvDim,
     wide: &'a ConvDim,
-    /// Where the taps of each phase start, and then where the last end.
+    /// The taps of phase `i` are `starts[i]..starts[i + 1]`.
     starts: Buffer<usize>,
     row: Buffer<Pixel>,
 }

@@ -7,7 +7,7 @@ use crate::simd::*;
 use seq_macro::seq;
 use std::ops::Range;
 
-/// A weight of four channels, how many pixels into the window it applies, and its place in a filter.
+/// One tap: its weights for four channels, its offset in the window in pixels, and its index in a filter.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct DepthwiseTap {
@@ -20,6 +20,7 @@ pub struct DepthwiseTap {
 unsafe impl bytemuck::Zeroable for DepthwiseTap {}
 unsafe impl bytemuck::Pod for DepthwiseTap {}
 
+/// The outputs of one window. `start` is the bias of the four channels, and `planes` is where their outputs go.
 pub struct Sweep<'a> {
     pub taps: &'a [DepthwiseTap],
     pub start: Pixel,
@@ -32,7 +33,8 @@ pub struct Sweep<'a> {
 
 /// Computes a window's outputs and writes them to the planes.
 ///
-/// `TAPS` neighbouring taps share their loads, which needs a known `STRIDE`; 0 stands for any.
+/// `TAPS` adjacent taps share their loads, which needs `STRIDE` to be a constant. With `STRIDE` 0 it is read from
+/// `wide`.
 #[inline(never)]
 pub unsafe fn sweep_window<const TAPS: usize, const STRIDE: usize>(
     sweep: &Sweep,
@@ -44,7 +46,7 @@ pub unsafe fn sweep_window<const TAPS: usize, const STRIDE: usize>(
     let (stride, last) = (if STRIDE == 0 { wide.stride } else { STRIDE }, cols.saturating_sub(4));
     let (mut next, mut at, end) = (0, sweep.rows.start * target_step + sweep.cols.start, sweep.rows.end * target_step);
     while at < end {
-        // The last four overlap the ones before.
+        // The last four outputs may overlap the four before, so that there is no remainder.
         let col = next.min(last);
         unsafe {
             let sums = four_sums::<TAPS>(taps, &sweep.start, line.add(col * stride), stride);
@@ -57,7 +59,7 @@ pub unsafe fn sweep_window<const TAPS: usize, const STRIDE: usize>(
     }
 }
 
-/// Four outputs, whose first taps meet the pixels that are `stride` apart from `first` on.
+/// Four adjacent outputs. The first reads the window from `first` on, and each next one `stride` pixels further.
 #[inline(always)]
 pub unsafe fn four_sums<const TAPS: usize>(
     taps: &[DepthwiseTap],

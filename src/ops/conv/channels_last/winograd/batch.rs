@@ -17,7 +17,8 @@ use std::ops::Range;
 
 /// The most output channels in a block.
 const BLOCK: usize = 4 * PANEL;
-/// About the transformed weights that wait in the L2 cache while the tiles go by.
+/// Roughly how many transformed weights are held at a time. They stay in the L2 cache while all tiles are multiplied by
+/// them.
 const WEIGHTS: usize = 5 << 14;
 static NO_BIAS: [f32; BLOCK] = [0.0; BLOCK];
 
@@ -47,7 +48,8 @@ struct TileStrip {
     tiles: Range<usize>,
 }
 
-/// Values between the matrices of two points: an odd number of cache lines, to spread them over the cache's sets.
+/// The distance between the matrices of two points. It is an odd number of cache lines, so that they do not evict each
+/// other.
 fn point_stride(values: usize) -> usize {
     values.next_multiple_of(16) | 16
 }
@@ -65,14 +67,15 @@ impl TileBatch<'_> {
         }
     }
 
-    /// The first output of a tile along its line.
+    /// The column of a tile's first output.
     fn column(&self, tile: usize) -> usize {
         let dilation = self.job.geometry.dims[2].dilation;
         let phase = if dilation == 1 { 0 } else { tile % dilation };
         (tile - phase) * self.plan.tile + phase
     }
 
-    /// Computes and finishes some panels of the tiles, and says whether their sums were finite.
+    /// Computes the channels of `panels` for these tiles and applies the epilogue. Returns whether all sums were
+    /// finite.
     ///
     /// # Safety
     /// No other task may use those outputs.
@@ -86,7 +89,7 @@ impl TileBatch<'_> {
         // A square's filters are transformed two rows of points at a time.
         let held = if plan.square { 2 * plan.scheme.points } else { plan.scheme.points };
         let (pitch, panel_stride) = (inputs.next_multiple_of(4), plan.chunks * inputs * PANEL);
-        // The points of many tiles come from far away, and should meet at least two panels.
+        // If the transformed input is too large for the cache, use each load of it for at least two panels.
         let fewest = if plan.points() * tiles * inputs > WEIGHTS { 2 } else { 1 };
         let step = (WEIGHTS / held / panel_stride).clamp(fewest, BLOCK / PANEL).min(panels.len());
         let input_stride = point_stride(input_tiles * pitch);
@@ -167,7 +170,7 @@ impl TileBatch<'_> {
         Ok(finite)
     }
 
-    /// Writes the points of one tile, `stride` apart. `spare` has space for two tiles.
+    /// Transforms the input of one tile, and writes its points `stride` apart. `spare` has space for two tiles.
     unsafe fn transform_input(
         &self,
         strip: &TileStrip,
@@ -182,7 +185,7 @@ impl TileBatch<'_> {
         let rows = if plan.square { side } else { 1 };
         let (window, halfway) = spare.split_at_mut(rows * side * pitch);
 
-        // A position before the input wraps to one far past it.
+        // A negative position wraps to a huge one, so one comparison checks both ends.
         let (top, left) = (high.source(strip.y, 0) as usize, wide.source(self.column(tile), 0) as usize);
         let offset =
             |y: usize, x: usize| ((strip.image * high.input + y) * wide.input + x) * pixel + self.group * inputs;
@@ -190,7 +193,8 @@ impl TileBatch<'_> {
             top < high.input.saturating_sub(rows - 1) && left < wide.input.saturating_sub((side - 1) * wide.dilation);
         // Each row of the tile is a line.
         let mut from = VectorLines { start: window.as_mut_ptr(), along: pitch, across: side * pitch };
-        // Whole vectors are read, so channels that end inside one must be followed by something.
+        // Read in place if the tile has no padding. Loads are whole vectors, so the last one must not run past the
+        // input.
         if inside
             && (pitch == inputs || offset(top + rows - 1, left + (side - 1) * wide.dilation) + pitch <= job.input.len())
         {
@@ -200,7 +204,7 @@ impl TileBatch<'_> {
             window.fill(0.0);
             let before = |end: isize| ((end - left as isize).max(0) as usize).div_ceil(wide.dilation).min(side);
             let cols = before(0)..before(wide.input as isize);
-            // Pixels that follow each other on both sides are copied as one.
+            // Pixels that are adjacent in both the input and the window are copied at once.
             let together = if wide.dilation * pixel == pitch { cols.len().max(1) } else { 1 };
             for row in (0..rows).filter(|&row| top.wrapping_add(row) < high.input) {
                 for col in cols.clone().step_by(together) {
@@ -224,7 +228,8 @@ impl TileBatch<'_> {
         }
     }
 
-    /// Writes the points of some panels: for a square those of one `pair` of rows, or else all.
+    /// Transforms some panels of filters. For a square tile it writes one `pair` of rows of points, and otherwise all
+    /// points.
     unsafe fn transform_filters(&self, panels: &[f32], to: VectorLines, pair: usize) {
         let (Self { plan, filters, .. }, geometry) = (self, &self.job.geometry);
         let from = VectorLines {
@@ -244,7 +249,8 @@ impl TileBatch<'_> {
         }
     }
 
-    /// Writes some channels of one tile from its points, `stride` apart, and says whether they are finite.
+    /// Transforms a tile's sums, whose points are `stride` apart, into `channels` of its outputs. Returns whether they
+    /// are finite.
     unsafe fn transform_output(
         &self,
         strip: &TileStrip,

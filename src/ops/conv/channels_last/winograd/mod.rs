@@ -1,8 +1,9 @@
-//! Winograd's method, for 3 x 3 filters and for long filters along a line, with up to a quarter of the multiplications.
+//! Winograd's method, for 3 x 3 filters and for long one-dimensional ones. It needs as little as a quarter of the
+//! multiplications.
 //!
-//! A tile of inputs and a filter each become the same number of points. Each point is then a matrix product over the
-//! channels, and the results give a tile of outputs. Filters are transformed a cache-sized block at a time, so no
-//! memory is kept for them.
+//! A tile of inputs and a filter are each transformed to the same number of values, called *points*. Convolving is then
+//! one matrix product over the channels for each point, and a third transform turns the results into a tile of outputs.
+//! Filters are transformed a cache-sized block at a time, so no memory is kept for them.
 #![expect(unsafe_code)]
 
 mod batch;
@@ -26,8 +27,8 @@ pub fn suits(geometry: &ConvGeometry, rounding: RangeCheck) -> bool {
     WinogradPlan::cheapest(geometry, usize::MAX).is_some_and(|plan| plan.square || rounding == RangeCheck::ByPixel)
 }
 
-/// Returns false, with `out` still to be computed, if the sizes or the values do not suit the method. Among those are an
-/// infinity and a NaN, which the transforms spread to outputs that should not have them.
+/// Returns false if the sizes or the values do not suit the method, and the caller must then compute `out` another way.
+/// Infinities and NaN do not suit it: the transforms spread them to outputs that should not have them.
 pub fn run(job: &ConvJob, filters: &Filters, rounding: RangeCheck, out: &mut [f32]) -> Result<bool> {
     let (geometry, out) = (&job.geometry, job.share(out));
     assert!(filters.fit(geometry) && !job.transposed);
@@ -43,7 +44,7 @@ pub fn run(job: &ConvJob, filters: &Filters, rounding: RangeCheck, out: &mut [f3
     let panel_step = pieces(panels, pieces(threads, geometry.groups * batches));
     let panel_pieces = pieces(panels, panel_step);
 
-    // Several batches would each pack a small weight again.
+    // Pack a small weight once here, or every batch would pack it again.
     let packed = (batches > 1 && filters.is_small_and_unpacked()).then(|| filters.packed()).transpose()?;
     let filters = packed.as_ref().unwrap_or(filters);
 

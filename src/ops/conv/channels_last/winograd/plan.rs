@@ -6,7 +6,7 @@ use super::transforms::{FOUR_POINTS, SIX_POINTS, TEN_POINTS, WinogradScheme};
 use crate::ops::conv::geometry::{ConvDim, ConvGeometry};
 use crate::ops::tasks::pieces;
 
-/// How many times larger than the weakest pixel the strongest may be under [`RangeCheck::ByPixel`].
+/// Under [`RangeCheck::ByPixel`], the limit on the ratio between the largest and the smallest pixel's magnitude.
 const PIXEL_SPREAD: f32 = 256.0;
 /// With a dilation of `d`, `d` tiles interleave and are always transformed together.
 const MAX_DILATION: usize = 64;
@@ -24,11 +24,12 @@ pub enum RangeCheck {
 #[derive(Clone, Copy)]
 pub struct WinogradPlan {
     pub scheme: &'static WinogradScheme,
-    /// Whether the height is transformed too.
+    /// Whether tiles are squares, transformed along both dims, or pieces of one row.
     pub square: bool,
     /// The outputs along a tile's side.
     pub tile: usize,
-    /// A long filter is cut into chunks that start a tile apart, so each reads the transform of a later tile.
+    /// How many chunks a long filter is cut into. They start one tile apart, so each chunk can reuse the transformed
+    /// input of the next tile along.
     pub chunks: usize,
 }
 
@@ -38,12 +39,12 @@ impl WinogradPlan {
         self.scheme.points * if self.square { self.scheme.points } else { 1 }
     }
 
-    /// The outputs down a tile.
+    /// The rows of outputs in a tile.
     pub fn height(&self) -> usize {
         if self.square { self.tile } else { 1 }
     }
 
-    /// The tiles along a line. With a dilation, as many tiles interleave.
+    /// How many tiles cover one row. With a dilation of `d`, they come in sets of `d` that interleave.
     pub fn across(&self, wide: &ConvDim) -> usize {
         pieces(wide.output, self.tile * wide.dilation) * wide.dilation
     }
@@ -53,7 +54,7 @@ impl WinogradPlan {
         geometry.images * geometry.dims[0].output * pieces(geometry.dims[1].output, self.height())
     }
 
-    /// About the tiles that are transformed together: enough to pay for transforming the filters again.
+    /// Roughly how many tiles make a batch. The filters are transformed anew for each batch, so it must not be small.
     pub fn batch(&self) -> usize {
         if self.square { 3888 / self.points() / 6 * 6 } else { 144 }
     }
@@ -99,7 +100,8 @@ impl WinogradPlan {
         let geometry = &job.geometry;
         let (best, exact) = (Self::cheapest(geometry, usize::MAX)?, Self::cheapest(geometry, FOUR_POINTS.points));
         if filters.whole_gain > 0.0 {
-            // The small tile keeps whole numbers exact while its sums, at most 8 times an output's, fit 24 bits.
+            // Whole numbers should give exact results. Only the smallest tile does that, and only while its sums, which
+            // are at most 8 times an output's, fit float32's 24 bits.
             let (_, largest) = pixel_range(job.input, job.input_channels());
             return exact.filter(|_| 8.0 * largest * filters.whole_gain <= (1 << 24) as f32);
         }

@@ -1,4 +1,5 @@
-//! Measures how far apart the magnitudes of an input are. They are compared as bits, among which NaN is the largest.
+//! Measures how far apart the magnitudes in an input are, which decides whether a large tile is accurate enough.
+//! Magnitudes are compared by their bits, which makes NaN the largest.
 #![expect(unsafe_code)]
 
 use super::super::ConvJob;
@@ -7,7 +8,7 @@ use crate::parallel;
 use crate::simd::*;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
-/// How many times larger than anything in some window a channel's largest value may be.
+/// The limit on the ratio between a channel's largest magnitude and the largest in any one of its windows.
 const CHANNEL_SPREAD: f32 = 32.0;
 /// The channels in a cache line, which are measured together.
 const LINE: usize = 16;
@@ -17,7 +18,7 @@ unsafe fn magnitudes(values: *const f32) -> U32 {
     unsafe { load_at(values) }.abs().bitcast()
 }
 
-/// The magnitudes of the weakest and of the strongest pixel, each being that of its largest channel.
+/// The least and the greatest magnitude among the pixels. A pixel's magnitude is that of its largest channel.
 pub fn pixel_range(input: &[f32], channels: usize) -> (f32, f32) {
     assert!(channels >= 8);
     let (weakest, strongest) = (AtomicU32::new(u32::MAX), AtomicU32::new(0));
@@ -55,7 +56,7 @@ fn measure_pixels(pixels: &[f32], channels: usize) -> (u32, u32) {
 /// Whether every 3 x 3 window of every channel has a value that is near the channel's largest.
 pub fn channels_are_even(job: &ConvJob) -> bool {
     let ([_, high, wide], channels) = (&job.geometry.dims, job.input_channels());
-    // A window then has two rows and two columns of the input.
+    // With so little padding, every window covers at least two rows and two columns of the input.
     let barely_padded =
         |dim: &ConvDim| dim.input >= 2 && dim.padding <= 1 && dim.source(dim.output - 1, 1) < dim.input as isize;
     if !(barely_padded(high) && barely_padded(wide)) {
@@ -87,8 +88,8 @@ unsafe fn column(top: *const f32, row: usize) -> U32 {
     unsafe { magnitudes(top).max(magnitudes(top.add(row))) }
 }
 
-/// Takes four channels of two rows into the least and the most of their windows' largest magnitudes. Says whether those
-/// are still near each other.
+/// For four channels of two rows, finds the largest magnitude in each window, and updates the least and the greatest of
+/// those in `extremes`. Returns whether they are still within [`CHANNEL_SPREAD`].
 #[inline(never)]
 fn measure_windows(rows: &[f32], first: usize, channels: usize, extremes: &mut [[u32; 4]; 2]) -> bool {
     let row = rows.len() / 2;

@@ -1,8 +1,9 @@
 //! The three transforms of Winograd's method, each along one direction and on four channels at once.
 //!
-//! A scheme evaluates at 0, at infinity and at some pairs of opposite points, in that order. With `n` points it turns
-//! `n` inputs and `r` taps into `n + 1 - r` outputs. The filters' transform is the one most often repeated, so the
-//! Lagrange denominators are left to the outputs'.
+//! The method multiplies polynomials by evaluating them at some points and interpolating the products. A *scheme* is a
+//! choice of points: 0, infinity and some pairs `±a`, in that order. With `n` points it turns `n` inputs and `r` taps
+//! into `n + 1 - r` outputs. The filter transform runs most often, so the interpolation's denominators are applied in
+//! the output transform.
 #![expect(unsafe_code)]
 
 use crate::simd::*;
@@ -10,7 +11,7 @@ use seq_macro::seq;
 
 const MAX_POINTS: usize = 10;
 const MAX_PAIRS: usize = 4;
-/// If the outputs that are checked are below this, no other of their tile has overflowed.
+/// Only the first and last output of a line are checked. If they are below this, none between them has overflowed.
 const FAR_FROM_OVERFLOW: f32 = 1e30;
 
 /// Lines of vectors. Strides count values.
@@ -58,15 +59,16 @@ pub struct WinogradScheme {
     scaled_powers: [[f32; MAX_PAIRS]; MAX_POINTS],
     zero_scale: f32,
     pub input: unsafe fn(&Self, &TransformPass),
-    /// Takes the taps that are given, and how many the scheme has. The rest are zero.
+    /// Its last two arguments are how many taps there are, and how many the scheme expects. Missing taps count as zero.
     pub filters: unsafe fn(&Self, &TransformPass, usize, usize),
     /// Says whether what it wrote is finite.
     pub output: unsafe fn(&Self, &TransformPass, &OutputTile) -> bool,
 }
 
-/// Adds and subtracts only, and each output is made from its own window alone.
+/// The smallest scheme. Its transforms only add and subtract, and no output takes in rounding errors from outside its
+/// own window.
 pub static FOUR_POINTS: WinogradScheme = WinogradScheme::new([1.0]);
-/// These points round less than the usual whole numbers and their reciprocals.
+/// These points give smaller rounding errors than the usual whole numbers and their reciprocals.
 pub static SIX_POINTS: WinogradScheme = WinogradScheme::new([0.625, 1.5]);
 pub static TEN_POINTS: WinogradScheme = WinogradScheme::new([0.4375, 0.8125, 1.25, 2.25]);
 
@@ -177,7 +179,7 @@ unsafe fn read_line<const PAIRS: usize>(start: *const f32, along: usize) -> [F32
 #[inline(never)]
 #[allow(unconditional_panic, reason = "the pairs past the last are in branches that are never taken")]
 unsafe fn input<const PAIRS: usize>(scheme: &WinogradScheme, pass: &TransformPass) {
-    // A copy stays in registers, which a small scheme fits.
+    // A local copy of a small scheme stays in registers.
     let scheme = if PAIRS <= 2 { &{ *scheme } } else { scheme };
     let (from_along, to_along) = (pass.from.along, pass.to.along);
     pass.each_line(
@@ -296,8 +298,8 @@ unsafe fn interpolate<const PAIRS: usize>(scheme: &WinogradScheme, pass: &Transf
                         }
                     });
                     store_at(to.add(at * to_along), sum);
-                    // Between them, these two take in every point. Without their signs, floats are ordered as their bits
-                    // are, with NaN last.
+                    // The first and last output together depend on every point, so checking them is enough. Doubling
+                    // the bits drops the sign, and what is left sorts by magnitude, with NaN last.
                     if at == 0 || at + 1 == tile {
                         largest = largest.max(sum.bitcast::<U32>() + sum.bitcast::<U32>());
                     }
