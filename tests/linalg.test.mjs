@@ -86,7 +86,7 @@ for (const [kind, make] of Object.entries(KINDS)) {
 }
 
 test("systems and Cholesky factors of many blocks satisfy their equations", () => {
-  for (const size of [17, 48, 75]) {
+  for (const size of [7, 8, 17, 32, 48, 75]) {
     const [a, b] = [drawn(size, size), drawn(size, 1 + (size % 16))];
     const definite = product(a, transposed(a));
     scope(() => {

@@ -1,11 +1,10 @@
 //! Cholesky decomposition, a block of columns at a time.
 
 use super::matrices::{Item, Matrices};
-use super::rows::{copy_transposed, to_nalgebra};
-use super::triangular::{Triangle, add_product};
-use crate::error::{Result, error};
+use super::rows::{STRIP, add_rows, copy_transposed, divide};
+use super::triangular::add_product;
+use crate::error::{Result, ensure};
 use crate::tensor::Tensor;
-use nalgebra::Cholesky;
 
 const BLOCK: usize = 16;
 
@@ -18,8 +17,9 @@ pub fn cholesky(x: &Tensor) -> Result<Tensor> {
     parts[1].cast(x.dtype().or_float())
 }
 
-/// Right of the diagonal blocks, `matrix` becomes the negated transpose of `lower`, whose columns are there rows.
+/// Right of the diagonal, `matrix` becomes the negated transpose of `lower`, whose columns are there rows.
 fn factor(matrix: &mut [f64], lower: &mut [f64], size: usize) -> Result<()> {
+    lower.fill(0.0);
     for start in (0..size).step_by(BLOCK) {
         let end = size.min(start + BLOCK);
         let (len, corner, rest) = (end - start, start * size + start, size - end);
@@ -39,18 +39,26 @@ fn factor(matrix: &mut [f64], lower: &mut [f64], size: usize) -> Result<()> {
                 [len, start, len + rest],
             )?;
         }
-        let block = Cholesky::new(to_nalgebra(&matrix[corner..], size, [len, len], 1.0))
-            .filter(|block| (0..len).all(|row| block.l_dirty().as_slice()[row * (len + 1)].powi(2) > floors[row]))
-            .ok_or_else(|| error!(Value, "the matrix is not positive definite"))?;
-        let columns = block.l_dirty().as_slice();
-        for row in 0..len {
-            for (col, value) in lower[corner + row * size..][..len].iter_mut().enumerate() {
-                *value = if col <= row { columns[col * len + row] } else { 0.0 };
+        for row in start..end {
+            // From the start of a strip, though what is left of the diagonal has no use.
+            let first = row - row % STRIP;
+            let (above, rows) = matrix.split_at_mut(row * size);
+            for col in row + 1..end {
+                rows[col] = rows[(col - row) * size + row];
+            }
+            let (own, factors) = (&mut rows[..size], &mut lower[row * size..][..size]);
+            if row > start {
+                add_rows(&mut own[first..], &factors[start..row], (&above[start * size + first..], size));
+            }
+            ensure!(own[row] > floors[row - start], Value, "the matrix is not positive definite");
+            let root = own[row].sqrt();
+            divide(&mut own[row & !1..], -root);
+            factors[row] = root;
+            for col in row + 1..end {
+                lower[col * size + row] = 0.0 - own[col];
             }
         }
         if rest > 0 {
-            (start..end).for_each(|row| lower[row * size..][end..size].fill(0.0));
-            Triangle { values: lower, size, is_lower: true }.solve_negated(matrix, size, start..end, &(end..size))?;
             copy_transposed(
                 (&mut lower[end * size + start..], size),
                 (&matrix[corner + len..], size),

@@ -1,14 +1,16 @@
 //! LU decomposition with partial pivoting, in halves of the columns so that nearly all the work is matrix products.
 
 use super::matrices::{Item, Matrices, NonFinite};
-use super::rows::{add_scaled, swap_rows};
+use super::rows::{STRIP, swap_rows};
 use super::triangular::{Triangle, add_product};
 use crate::error::{Result, ensure};
+use crate::simd::*;
 use crate::tensor::{Buffer, Tensor};
+use seq_macro::seq;
 use std::ops::Range;
 
 /// The most columns that are factored at once.
-const PANEL: usize = 8;
+const PANEL: usize = STRIP;
 /// A pivot this much smaller than other values may be nothing but rounding errors.
 const SUSPECT: f64 = 1e-8;
 /// Elimination cannot take smaller values to an infinity.
@@ -95,35 +97,63 @@ impl Work<'_> {
     /// Gaussian elimination. nalgebra's needs a copy of the columns, which takes a 4 x 4 matrix half as long again.
     fn eliminate(&mut self, cols: Range<usize>) {
         let size = self.size;
-        let mut next = Pivot { row: cols.start, magnitude: 0 };
+        let mut pivot = Pivot { row: cols.start, magnitude: 0 };
         for row in cols.start..size {
-            next.consider(row, self.upper[row * size + cols.start]);
+            pivot.consider(row, self.upper[row * size + cols.start]);
         }
         for col in cols.clone() {
-            let pivot = std::mem::replace(&mut next, Pivot { row: col + 1, magnitude: 0 });
             self.swaps[col] = pivot.row as f64;
             if pivot.row != col {
-                swap_rows(self.upper, size, col, pivot.row);
-                swap_rows(self.lower, size, col, pivot.row);
+                swap_rows(self.upper, size, col, pivot.row, cols.start..size);
+                swap_rows(self.lower, size, col, pivot.row, 0..col);
             }
             self.lower[col * size + col] = -1.0;
-            let (above, below) = self.upper.split_at_mut((col + 1) * size);
-            let divisor = if pivot.magnitude == 0 { 1.0 } else { -above[col * size + col] };
-            let rest = &above[col * size + col + 1..col * size + cols.end];
-            let (mut own, mut first) = (col, (col + 1) * size + col);
+            let divisor = if pivot.magnitude == 0 { 1.0 } else { -self.upper[col * size + col] };
+            if cols.len() == PANEL {
+                pivot = self.eliminate_in_strip(col, divisor);
+                continue;
+            }
+            // Only the last panel can be narrower.
+            pivot = Pivot { row: col + 1, magnitude: 0 };
+            let (upper, lower, top, mut own) = (&mut *self.upper, &mut *self.lower, col * size, (col + 1) * size);
             for row in col + 1..size {
-                let factor = below[own] / divisor;
-                self.lower[first] = factor;
-                if let [leading, ..] = rest {
-                    let values = &mut below[own + 1..own + 1 + rest.len()];
-                    // The next column is worked out apart, so that its pivot is found on the way.
-                    values[0] += factor * leading;
-                    next.consider(row, values[0]);
-                    add_scaled(&mut values[1..], factor, &rest[1..]);
+                let factor = upper[own + col] / divisor;
+                lower[own + col] = factor;
+                for later in col + 1..size {
+                    upper[own + later] += factor * upper[top + later];
                 }
-                (own, first) = (own + size, first + size);
+                pivot.consider(row, upper[own + col + 1]);
+                own += size;
             }
         }
+    }
+
+    /// Clears a column of a whole panel below the diagonal, and gives the next column's pivot. The panel's earlier columns
+    /// no longer count there, so they are updated along with the rest.
+    #[inline(never)]
+    #[expect(unsafe_code)]
+    fn eliminate_in_strip(&mut self, col: usize, divisor: f64) -> Pivot {
+        let (size, place) = (self.size, col % PANEL);
+        assert!(col - place + PANEL <= size);
+        let mut strip = self.upper[..size * size][col * size + col - place..].as_mut_ptr();
+        let mut factors = self.lower[..size * size][col * size + col..].as_mut_ptr();
+        let mut pivot = Pivot { row: col + 1, magnitude: 0 };
+        // SAFETY: both matrices have `size` rows, and the panel lies within each.
+        unsafe {
+            seq!(I in 0..4 { let terms~I = load_at(strip.add(2 * I)); });
+            let next = (place + 1) % PANEL;
+            let next_term = splat(*strip.add(next));
+            for row in col + 1..size {
+                (strip, factors) = (strip.add(size), factors.add(size));
+                // All loads come first, as one that follows a store to the same place would wait for the division.
+                let factor = splat(*strip.add(place) / divisor);
+                pivot.consider(row, next_term.mul_add(factor, splat(*strip.add(next)))[0]);
+                seq!(I in 0..4 { let sums~I = terms~I.mul_add(factor, load_at(strip.add(2 * I))); });
+                seq!(I in 0..4 { store_at(strip.add(2 * I), sums~I); });
+                *factors = factor[0];
+            }
+        }
+        pivot
     }
 
     /// A pivot that is no more than its own rounding error, as that of a singular matrix seldom comes out as exactly 0.

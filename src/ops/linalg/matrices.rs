@@ -1,10 +1,12 @@
 //! Runs a job on each matrix of a batch.
 
+use super::rows::STRIP;
 use crate::error::{Error, List, Result, ensure, error, fail};
 use crate::ops::tasks::{pieces, tasks_for, try_chunks};
 use crate::parallel;
 use crate::simd::*;
 use crate::tensor::{Buffer, DType, Layout, Shape, Tensor};
+use seq_macro::seq;
 
 /// What to do about a matrix that holds NaN or an infinity.
 #[derive(Clone, Copy, PartialEq)]
@@ -116,10 +118,14 @@ fn nth(values: &mut [f64], number: usize, len: usize) -> &mut [f64] {
 /// The largest absolute value, or NaN if there is one, cut to its first six digits: only the upper word of each is read.
 #[inline(never)]
 pub fn peak(values: &[f64]) -> f64 {
-    let ((pairs, last), upper_words) = (values.as_chunks::<2>(), splat(0x7fff_ffff_u64 << 32).bitcast::<I32>());
-    let mut peaks = splat(last.first().copied().unwrap_or(0.0)).bitcast::<I32>() & upper_words;
-    for pair in pairs {
-        peaks = peaks.max(load(pair).bitcast::<I32>() & upper_words);
+    let ((strips, rest), upper_words) =
+        (values.as_chunks::<STRIP>(), constant!(u64, bits 0x7fff_ffff << 32).bitcast::<I32>());
+    let mut peaks = splat(0i32);
+    for strip in strips {
+        seq!(I in 0..4 { peaks = peaks.max(load(&strip[2 * I..]).bitcast::<I32>() & upper_words); });
+    }
+    for &value in rest {
+        peaks = peaks.max(splat(value).bitcast::<I32>() & upper_words);
     }
     f64::from_bits((peaks.reduce_max() as u64) << 32)
 }

@@ -2,6 +2,11 @@
 
 use crate::simd::*;
 use nalgebra::DMatrix;
+use seq_macro::seq;
+use std::ops::Range;
+
+/// The values of a row that a kernel keeps in registers, as four vectors.
+pub const STRIP: usize = 8;
 
 /// Changes `target` and `other`, which is at least as long, a vector at a time.
 #[inline(always)]
@@ -19,17 +24,40 @@ fn update(target: &mut [f64], other: &mut [f64], change: impl Fn(F64, F64) -> (F
     }
 }
 
-/// `target += factor * source`, where `source` may be longer.
-#[inline(always)]
-pub fn add_scaled(target: &mut [f64], factor: f64, source: &[f64]) {
-    let source = &source[..target.len()];
-    let ((pairs, last), (source_pairs, source_last)) = (target.as_chunks_mut::<2>(), source.as_chunks::<2>());
-    for (pair, terms) in pairs.iter_mut().zip(source_pairs) {
-        let sums = load(terms).mul_add(splat(factor), load(pair));
-        store(pair, sums);
-    }
-    if let ([last], [term]) = (last, source_last) {
-        *last += factor * term;
+/// Adds each of `factors`, of which there is at least one, times its row to `target`. The rows are `pitch` apart.
+#[inline(never)]
+#[expect(unsafe_code)]
+pub fn add_rows(target: &mut [f64], factors: &[f64], (rows, pitch): (&[f64], usize)) {
+    let (len, depth) = (target.len(), factors.len());
+    assert!(depth > 0 && (depth - 1) as u64 * pitch as u64 + len as u64 <= rows.len() as u64);
+    let (target, rows, mut col) = (target.as_mut_ptr(), rows.as_ptr(), 0);
+    // SAFETY: every row is as long as `target`.
+    unsafe {
+        while len - col >= STRIP {
+            let (strip, mut terms) = (target.add(col), rows.add(col));
+            seq!(I in 0..4 { let mut sums~I = load_at(strip.add(2 * I)); });
+            for &factor in factors {
+                seq!(I in 0..4 { sums~I = load_at(terms.add(2 * I)).mul_add(splat(factor), sums~I); });
+                terms = terms.wrapping_add(pitch);
+            }
+            seq!(I in 0..4 { store_at(strip.add(2 * I), sums~I); });
+            col += STRIP;
+        }
+        while len - col >= 2 {
+            let (mut sums, mut terms) = (load_at(target.add(col)), rows.add(col));
+            for &factor in factors {
+                (sums, terms) = (load_at(terms).mul_add(splat(factor), sums), terms.wrapping_add(pitch));
+            }
+            store_at(target.add(col), sums);
+            col += 2;
+        }
+        if col < len {
+            let (mut sum, mut terms) = (*target.add(col), rows.add(col));
+            for factor in factors {
+                (sum, terms) = (sum + factor * *terms, terms.wrapping_add(pitch));
+            }
+            *target.add(col) = sum;
+        }
     }
 }
 
@@ -55,12 +83,12 @@ fn two_rows(matrix: &mut [f64], len: usize, first: usize, second: usize) -> (&mu
 }
 
 #[inline(never)]
-pub fn swap_rows(matrix: &mut [f64], len: usize, first: usize, second: usize) {
+pub fn swap_rows(matrix: &mut [f64], len: usize, first: usize, second: usize, cols: Range<usize>) {
     if first != second {
         let (first, second) = two_rows(matrix, len, first, second);
         update(
-            first,
-            second,
+            &mut first[cols.clone()],
+            &mut second[cols],
             #[inline(always)]
             |x, y| (y, x),
         );

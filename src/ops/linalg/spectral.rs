@@ -86,8 +86,8 @@ fn arrange(values: &mut [f64], direction: f64, vectors: &mut [f64], partners: &m
             }
         }
         values.swap(place, best);
-        swap_rows(vectors, len, place, best);
-        swap_rows(partners, partner_len, place, best);
+        swap_rows(vectors, len, place, best, 0..len);
+        swap_rows(partners, partner_len, place, best, 0..partner_len);
         let vector = &mut vectors[place * len..][..len];
         // Of entries that differ only by rounding, the first decides.
         let least = vector.iter().fold(0.0, |most, entry| entry.abs().max(most)) * (1.0 - 1e-9);

@@ -104,7 +104,7 @@ fn substitute(a: &Tensor, sides: &Tensor, is_identity: bool) -> Result<Tensor> {
                 lower.solve_negated(values, cols, start..size, &(start..size.min(start + IDENTITY_BLOCK)))?;
             }
         } else {
-            swaps.clone().for_each(|(row, other)| swap_rows(values, cols, row, other));
+            swaps.clone().for_each(|(row, other)| swap_rows(values, cols, row, other, 0..cols));
             lower.solve_negated(values, cols, 0..size, &(0..cols))?;
         }
         let upper = Triangle { values: &upper[first_row * size..], size, is_lower: false };

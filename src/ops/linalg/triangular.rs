@@ -1,12 +1,14 @@
 //! Triangular systems, solved in halves so that nearly all the work is matrix products.
 
-use super::rows::{add_scaled, divide};
+use super::rows::{STRIP, add_rows, divide};
 use crate::error::Result;
 use crate::ops::matmul::{Matrix, gemm};
 use std::ops::Range;
 
 /// Up to so many rows are solved one by one.
 const FEW_ROWS: usize = 8;
+/// Up to so many multiplications, planning a matrix product takes longer than its tiles save.
+const SMALL_PRODUCT: u64 = 4096;
 
 /// Adds `a . b` to `out`. Each comes with the pitch of its rows.
 #[inline(never)]
@@ -16,6 +18,12 @@ pub fn add_product(
     b: (&[f64], usize),
     [rows, depth, cols]: [usize; 3],
 ) -> Result<()> {
+    if cols.is_multiple_of(STRIP) && (rows * cols) as u64 * depth as u64 <= SMALL_PRODUCT {
+        for row in 0..rows {
+            add_rows(&mut out[row * pitch..][..cols], &a.0[row * a.1..][..depth], b);
+        }
+        return Ok(());
+    }
     gemm(Matrix::strided(a.0, rows, depth, a.1, 1), Matrix::strided(b.0, depth, cols, b.1, 1), out, pitch, true)
 }
 
@@ -49,8 +57,8 @@ impl Triangle<'_> {
             let (own, below) = rest.split_at_mut(pitch);
             let (own, factors) = (&mut own[cols.clone()], &values[row * size..][..size]);
             let (known, first) = if is_lower { (&above[rows.start * pitch..], rows.start) } else { (&*below, row + 1) };
-            for (number, &factor) in factors[first..][..step].iter().enumerate() {
-                add_scaled(own, factor, &known[number * pitch + cols.start..]);
+            if step > 0 {
+                add_rows(own, &factors[first..][..step], (&known[cols.start..], pitch));
             }
             if factors[row] != -1.0 {
                 divide(own, -factors[row]);
