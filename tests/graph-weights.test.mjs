@@ -52,6 +52,7 @@ test("MatMulNBits of every width, with packed, float and implied zero points, an
   for (const [bits, block] of [
     [2, 32],
     [4, 16],
+    [4, 32],
     [4, 64],
     [8, 128],
   ]) {
@@ -76,6 +77,36 @@ test("MatMulNBits of every width, with packed, float and implied zero points, an
         { nodes, initializers },
         product(weight).map((sum, at) => sum + bias[at % N]),
       );
+    }
+  }
+});
+
+test("4-bit blocks keep their exact values, whatever their scales and zero points", async () => {
+  const scaleKinds = {
+    "float16, subnormal too": (step) => step * 2 ** random.int(-24, 4),
+    float32: (step) => Math.fround(step / 1000),
+    "too large for the kernels": (step) => step * 2 ** 100,
+  };
+  const pointKinds = { codes: [0, 15], "past the codes": [-1, 16], one: [3, 3] };
+  const rows = new Tensor("int32", Int32Array.from(Array(N).keys()), [N]);
+  for (const block of [16, 32]) {
+    for (const [scaleKind, scaleOf] of Object.entries(scaleKinds)) {
+      for (const [pointKind, range] of Object.entries(pointKinds)) {
+        const count = (N * K) / block;
+        const [codes, scales, points] = [draw(N * K, 0, 15), draw(count, -9, 9).map(scaleOf), draw(count, ...range)];
+        const initializers = {
+          codes: constant("uint8", pack(codes, 4), [N, K / 2]),
+          scales: constant("float32", scales, [N, K / block]),
+          points: constant("float32", points, [N, K / block]),
+        };
+        const operands = ["codes", "rows", "scales", "points"];
+        const nodes = [node("com.microsoft.GatherBlockQuantized", operands, ["y"], { block_size: block })];
+        const bytes = model({ nodes, initializers, inputs: { rows: ["int32"] }, outputs: ["y"] });
+        const [{ y }] = (await runAll(bytes, [{ rows }], "all")).results;
+        const value = (code, at) => (code - points[Math.floor(at / block)]) * scales[Math.floor(at / block)];
+        const wrong = codes.findIndex((code, at) => y.data[at] !== Math.fround(value(code, at)));
+        assert.equal(wrong, -1, `blocks of ${block}, scales ${scaleKind}, zero points ${pointKind}`);
+      }
     }
   }
 });

@@ -64,8 +64,10 @@ impl Blocks {
             self.rows * row_bytes
         );
         for (row, bytes) in points.values_mut::<f32>().chunks_mut(blocks).zip(packed.bytes().chunks(row_bytes)) {
-            for (block, point) in row.iter_mut().enumerate() {
-                *point = (bytes[block / per_byte] >> (block % per_byte * self.bits) & mask).into();
+            let mut bit = 0;
+            for point in row {
+                *point = (bytes[bit / 8] >> (bit % 8) & mask).into();
+                bit += self.bits;
             }
         }
         Ok(points)

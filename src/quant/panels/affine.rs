@@ -1,5 +1,6 @@
 //! Panels for an [`Affine`] matrix, which has no other stored order to go back to.
 
+use super::encode::{NEIGHBOURS, Nibbles};
 use super::form::{CHUNK, CodeKind, Form, HALF_BITS, HALF_GAIN, LINE, ROWS, ScaleLayout};
 use super::headers::SCALE_LIMIT;
 use super::table::CodeTable;
@@ -8,6 +9,9 @@ use crate::quant::Affine;
 use crate::quant::vectors::ROUNDER;
 use crate::simd::dot::{dot_halves, has_unsigned_byte_pairs};
 use crate::simd::*;
+use crate::tensor::Buffer;
+use crate::tensor::copy::{Grid, copy_grid};
+use bytemuck::{cast_slice, cast_slice_mut};
 use seq_macro::seq;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -41,17 +45,24 @@ impl QuantPanels {
 
         let measures = bits == 8 && !form.halved && form.scaling == ScaleLayout::Single && has_unsigned_byte_pairs();
         let squared_norm = AtomicU32::new(0);
+        let nibbles = Nibbles {
+            bytes: affine.codes,
+            row_bytes: affine.row_bytes,
+            step: 16,
+            flipped: affine.excess(),
+            order: &NEIGHBOURS,
+        };
         let mut panels = Self::build(panel_layout, [rows, cols], &|rows, panel| {
             if by_column {
                 panel_layout.put_columns(affine, rows.clone(), centre as u8, panel);
-            } else {
+            } else if !panel_layout.put_nibbles(rows.clone(), cols, &nibbles, panel) {
                 let read = |row, column, codes: &mut [u8], _| affine.read_codes(row, column, codes);
                 panel_layout.put_codes(rows.clone(), cols, middle as u8, centre as u8, &read, panel);
             }
             if measures {
                 squared_norm.fetch_max(panel_layout.squared_norm(panel, centre as i16), Relaxed);
             }
-            rows.into_iter().all(|row| panel_layout.put_affine_headers(affine, row, panel))
+            panel_layout.put_affine_headers(affine, &rows, panel).is_some()
         })?;
         panels.centre += centre - middle;
         panels.norm = Some((squared_norm.into_inner() as f32).sqrt()).filter(|&norm| measures && norm <= LARGEST_NORM);
@@ -60,13 +71,6 @@ impl QuantPanels {
         }
         Some(panels)
     }
-}
-
-/// The bits of a scale as float16, if it [is one](are_halves).
-#[inline(always)]
-fn as_half(scale: f32) -> u16 {
-    let bits = (scale / HALF_GAIN).to_bits();
-    ((bits >> 16) & 0x8000 | (bits >> 13) & 0x7fff) as u16
 }
 
 /// Whether float16 holds every one of `scales` exactly.
@@ -84,26 +88,39 @@ fn are_halves(scales: &[f32]) -> bool {
     })
 }
 
+/// A panel's part of `values`, which are `[rows, blocks]` or one for all, as `[blocks, ROWS]`. Missing rows are zeros.
+#[inline(never)]
+fn by_block(values: &[f32], rows: &Range<usize>, blocks: usize) -> Option<Buffer<f32>> {
+    let (step, mut out) = (usize::from(values.len() > 1), Buffer::<f32>::uninit(blocks * ROWS).ok()?);
+    out.fill(0.0);
+    let from =
+        Grid { offset: rows.start * blocks * step, row_stride: step as isize, col_stride: (blocks * step) as isize };
+    copy_grid(4, cast_slice(values), from, cast_slice_mut(&mut out), Grid::dense(ROWS), blocks, rows.len());
+    Some(out)
+}
+
 impl PanelLayout {
     /// Fills in a panel's codes from bytes that lie column by column. `padding` is the unsigned code of zero.
     #[inline(never)]
+    #[expect(unsafe_code)]
     fn put_columns(&self, affine: &Affine, rows: Range<usize>, padding: u8, panel: &mut [u8]) {
-        let stored_padding = [padding ^ affine.excess(); ROWS];
         // Panels hold bytes either signed, or plus 128.
         let flipped = splat(affine.excess() ^ self.bias ^ 128);
-        let mut edge = stored_padding;
+        let mut edge = [0; CHUNK * ROWS];
         for (index, chunk) in self.stretch(0, 0..self.chunks).chunks().enumerate() {
-            for (step, line) in panel[chunk..][..CHUNK * ROWS].as_chunks_mut::<LINE>().0.iter_mut().enumerate() {
+            let (mut codes, mut pitch) = (&affine.codes[index * CHUNK * affine.rows + rows.start..], affine.rows);
+            let cols = CHUNK.min(affine.cols - index * CHUNK);
+            if cols * rows.len() < edge.len() {
+                edge.fill(padding ^ affine.excess());
+                copy_grid(1, codes, Grid::dense(pitch), &mut edge, Grid::dense(ROWS), cols, rows.len());
+                (codes, pitch) = (&edge, ROWS);
+            }
+            let mut column = codes[..(CHUNK - 1) * pitch + ROWS].as_ptr();
+            for line in panel[chunk..][..CHUNK * ROWS].as_chunks_mut::<LINE>().0 {
                 seq!(I in 0..4 {
-                    let column = index * CHUNK + 4 * step + I;
-                    let codes~I = flipped ^ if column >= affine.cols {
-                        load(&stored_padding)
-                    } else if rows.len() == ROWS {
-                        load(&affine.codes[column * affine.rows + rows.start..])
-                    } else {
-                        edge[..rows.len()].copy_from_slice(&affine.codes[column * affine.rows..][rows.clone()]);
-                        load(&edge)
-                    };
+                    // SAFETY: `codes` holds all the rows of a chunk's columns.
+                    let codes~I = flipped ^ unsafe { load_at(column) };
+                    column = column.wrapping_add(pitch);
                 });
                 let ((even_low, even_high), (odd_low, odd_high)) =
                     (codes0.interleave(codes2), codes1.interleave(codes3));
@@ -113,35 +130,45 @@ impl PanelLayout {
         }
     }
 
-    /// Writes a row's part of a zeroed panel's headers. Returns whether its scales and zero points suit the kernels.
-    fn put_affine_headers(&self, affine: &Affine, row: usize, panel: &mut [u8]) -> bool {
-        let (form, lane, first) = (self.form(), row % ROWS, row * affine.blocks());
-        let (codes, block_bytes, mut suitable) = (1 << form.bits, self.block_bytes(), true);
-        let (scales, blocks) = (&affine.scales[first..][..affine.blocks()], self.blocks());
+    /// Writes a panel's headers. `None` if its scales or zero points do not suit the kernels, or there is no memory.
+    #[inline(never)]
+    fn put_affine_headers(&self, affine: &Affine, rows: &Range<usize>, panel: &mut [u8]) -> Option<()> {
+        let (form, blocks, block_bytes) = (self.form(), affine.blocks(), self.block_bytes());
+        let scales = by_block(affine.scales, rows, blocks)?;
+        let zero_points =
+            by_block(affine.zero_points.unwrap_or(&[0.0]), rows, if form.zero_points { blocks } else { 0 })?;
+        let (scales, zero_points) = (scales.as_chunks::<4>().0, zero_points.as_chunks::<4>().0);
+        let (excess, middle) = (splat(f32::from(affine.excess())), splat(1u32 << (form.bits - 1)));
+        let mut suitable = splat(0.0f32).simd_eq(0.0f32);
         for group in 0..CHUNK / form.group() {
-            let (mut scale_at, mut zero_at) =
-                (form.factor_at(lane, group, false), form.multiplier_at(lane, group, true));
-            for block in 0..blocks {
+            for block in 0..self.blocks() {
                 let column = block * CHUNK + group * CHUNK / 2;
                 let index = if form.halved { column.min(affine.cols - 1) / affine.block } else { block };
-                let scale = scales[index];
-                suitable &= scale.abs() < SCALE_LIMIT;
-                if form.scaling == ScaleLayout::Half {
-                    panel[scale_at..].as_chunks_mut().0[0] = as_half(scale).to_le_bytes();
-                } else {
-                    panel[scale_at..].as_chunks_mut().0[0] = scale.to_le_bytes();
+                let header = panel[block * block_bytes..].as_chunks_mut::<16>().0;
+                let (mut words, mut bytes) = (splat(0u32), splat(0u32));
+                for quad in 0..4 {
+                    let scales = load(&scales[4 * index + quad]);
+                    suitable &= scales.abs().simd_lt(constant!(f32, SCALE_LIMIT as f64));
+                    if form.scaling == ScaleLayout::Half {
+                        // Two quads share a vector, the first in the low halves.
+                        let bits: U32 = (scales * constant!(f32, 1.0 / HALF_GAIN as f64)).bitcast();
+                        words = (words >> 16) | (bits >> 31 << 31) | (bits << 3);
+                        store(&mut header[quad / 2], words.to_bytes());
+                    } else {
+                        store(&mut header[4 * group + quad], scales.to_bytes());
+                    }
+                    if form.zero_points {
+                        let zeros = load(&zero_points[4 * index + quad]) + excess;
+                        // Adding this leaves a whole number in the low bits.
+                        let codes = (zeros + constant!(f32, ROUNDER as f64)).bitcast::<U32>() & (middle + middle - 1);
+                        suitable &= codes.bitcast::<I32>().to_float::<F32>().simd_eq(zeros);
+                        bytes = (bytes >> 8) | ((codes - middle) << 24);
+                        store(&mut header[form.multiplier_at(0, group, true) / 16], bytes.to_bytes());
+                    }
                 }
-                if form.zero_points {
-                    let zero = affine.zero(first + index);
-                    // Adding this leaves a whole number in the low bits.
-                    let code = (zero + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits());
-                    suitable &= code < codes && code as f32 == zero;
-                    panel[zero_at] = code.wrapping_sub(codes / 2) as u8;
-                }
-                (scale_at, zero_at) = (scale_at + block_bytes, zero_at + block_bytes);
             }
         }
-        suitable
+        suitable.all_true().then_some(())
     }
 
     /// The square of [`QuantPanels::norm`] for one panel of unsigned bytes.

@@ -1,8 +1,9 @@
-//! Writes rows of codes, a byte each, into the chunks of a panel.
+//! Writes rows of codes into the chunks of a panel.
 #![expect(unsafe_code)]
 
 use super::PanelLayout;
 use super::form::{CHUNK, LINE, ROWS, WordTerm, terms};
+use crate::quant::vectors::{held, shift_down, shift_up};
 use crate::simd::*;
 use crate::tensor::Scratch;
 use seq_macro::seq;
@@ -14,7 +15,60 @@ const SLAB: usize = 1024;
 /// Takes a row, a column, space for whole sixty-fours of codes from there on, and how many of them the row has.
 type ReadCodes<'a> = &'a dyn Fn(usize, usize, &mut [u8], usize);
 
+/// Rows of 4-bit codes, in which each chunk is sixteen bytes.
+pub(super) struct Nibbles<'a> {
+    /// From the first row's first code on.
+    pub bytes: &'a [u8],
+    pub row_bytes: usize,
+    /// The bytes from one chunk to the next.
+    pub step: usize,
+    /// The bits in which a code differs from that of a panel.
+    pub flipped: u8,
+    pub order: &'static NibbleOrder,
+}
+
+/// Two shuffles of a chunk's bytes. Between them, the first of each two bytes takes both low nibbles, and the second both
+/// high ones.
+type NibbleOrder = [[u8; 16]; 2];
+
+/// A byte holds two codes that follow each other.
+pub(super) const NEIGHBOURS: NibbleOrder =
+    [[0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15], [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]];
+/// The low nibbles are the first sixteen codes, as in GGUF.
+pub(super) const HALVES: NibbleOrder =
+    [[0, 4, 1, 5, 2, 6, 3, 7, 8, 12, 9, 13, 10, 14, 11, 15], [0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15]];
+
 impl PanelLayout {
+    /// Fills in a panel's codes without giving each a byte on the way. It does nothing and returns false unless they
+    /// have 4 bits and need no padding.
+    #[inline(never)]
+    pub(super) fn put_nibbles(&self, rows: Range<usize>, row_len: usize, from: &Nibbles, panel: &mut [u8]) -> bool {
+        if self.form().bits != 4 || rows.len() < ROWS || !row_len.is_multiple_of(CHUNK) {
+            return false;
+        }
+        let (before, after) = (load(&from.order[0]), load(&from.order[1]));
+        let (flipped, second_nibble) = (splat(from.flipped * 0x11), held(0xf0u16).to_bytes());
+        let (chunks, &Nibbles { row_bytes, step, .. }) = (self.stretch(0, 0..self.chunks), from);
+        let bytes = &from.bytes[rows.start * row_bytes..][..(ROWS - 1) * row_bytes + (self.chunks - 1) * step + 16];
+        let panel = panel[..self.panel_bytes].as_mut_ptr();
+        for quad in 0..4 {
+            let (mut source, lanes) = (bytes[4 * quad * row_bytes..].as_ptr(), panel.wrapping_add(16 * quad));
+            for chunk in chunks.chunks() {
+                let mut words = [[0u8; 16]; 4];
+                seq!(I in 0..4 {
+                    // SAFETY: `bytes` holds this chunk of every row.
+                    let pairs = unsafe { load_at(source.add(I * row_bytes)) }.swizzle_dyn(before);
+                    let traded = (pairs ^ shift_down(pairs, 4)) & second_nibble;
+                    store(&mut words[I], (pairs ^ flipped ^ traded ^ shift_up(traded, 4)).swizzle_dyn(after));
+                });
+                // SAFETY: a chunk of the panel is four lines.
+                unsafe { transpose::<u32>(words.as_ptr().cast(), 4, lanes.add(chunk).cast(), ROWS as isize) };
+                source = source.wrapping_add(step);
+            }
+        }
+        true
+    }
+
     /// Fills in a zeroed panel's codes. Those that `read` gives are signed ones plus `excess`, as is `padding`.
     pub(super) fn put_codes(
         &self,

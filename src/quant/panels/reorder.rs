@@ -1,5 +1,6 @@
 //! From the stored order to panels, and back to the very same bytes.
 
+use super::encode::{HALVES, NEIGHBOURS, Nibbles};
 use super::form::{CHUNK, CodeKind, Form, NESTED_BLOCK, ROWS, ScaleLayout};
 use super::table::CodeTable;
 use super::{PanelLayout, QuantPanels};
@@ -60,6 +61,18 @@ fn panel_layout_of(geometry: &Geometry) -> Option<PanelLayout> {
     PanelLayout::new(form, [rows, row_len], chunks_per_block, bias, byte_len as u64)
 }
 
+/// Where a matrix has its codes if they have 4 bits. `None` if a chunk of those would not be sixteen bytes in a row.
+fn nibbles_of(packed: &Packed, bias: u8) -> Option<Nibbles<'_>> {
+    let (Geometry { scheme, row_bytes, .. }, bytes) = (&packed.geometry, &packed.bytes[..]);
+    let own = Nibbles { bytes, row_bytes: *row_bytes, step: 16, flipped: bias & 8, order: &NEIGHBOURS };
+    match scheme.format.gguf() {
+        Some(gguf) => {
+            Some(Nibbles { bytes: &bytes[gguf.sole_plane()?..], step: gguf.bytes, flipped: 0, order: &HALVES, ..own })
+        }
+        None => (scheme.store != Store::Native).then_some(own),
+    }
+}
+
 impl Reordered {
     #[inline(never)]
     fn new(packed: &Packed) -> Option<Self> {
@@ -70,11 +83,14 @@ impl Reordered {
             return None;
         }
         let tensor_scale = Some(packed.tensor_scale() / shrink(&geometry.scheme)).filter(|scale| scale.is_finite())?;
+        let nibbles = nibbles_of(packed, panel_layout.bias);
         let mut panels = QuantPanels::build(panel_layout, [rows, row_len], &|rows, panel| {
             let read = |row, column, codes: &mut [u8], len| {
                 packed.read_codes(row * row_len + column, bytemuck::cast_slice_mut(&mut codes[..len]));
             };
-            panel_layout.put_codes(rows.clone(), row_len, 0, 0, &read, panel);
+            if !nibbles.as_ref().is_some_and(|from| panel_layout.put_nibbles(rows.clone(), row_len, from, panel)) {
+                panel_layout.put_codes(rows.clone(), row_len, 0, 0, &read, panel);
+            }
             rows.into_iter().all(|row| panel_layout.put_headers(packed, row, panel))
         })?;
         panels.tensor_scale = tensor_scale;
