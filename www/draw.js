@@ -71,7 +71,7 @@ function grid(tensor, sizes) {
   }
   fill();
   const labels = ["rows", "columns"].map((noun, dim) =>
-    element("label", {}, `${GRID[dim]} of ${sizes[dim]} ${noun}, from`, fields[dim]),
+    element("label", {}, `Show ${GRID[dim]} of ${sizes[dim]} ${noun}, starting at`, fields[dim]),
   );
   const needed = labels.filter((_, dim) => sizes[dim] > GRID[dim]);
   return needed.length > 0 ? [box, element("div", { className: "fields" }, ...needed)] : [box];

@@ -1,9 +1,10 @@
 // The first card of the tensors page: pasted numbers, or a tensor from a file.
 import { loadWeights, tensor } from "../pkg/index.js";
 import { shortest } from "./draw.js";
-import { readNested } from "./numbers.js";
+import { plainText, readList } from "./numbers.js";
 import { $, element, errorBox, formatBytes, list, remember } from "./page.js";
 import { drawPreview, drawQuestion } from "./preview.js";
+import { questionOf } from "./questions.js";
 import { readTable } from "./table.js";
 
 const MAX_TEXT = 1e6;
@@ -27,26 +28,33 @@ function choose(changed) {
   ($("#x").elements[focused] ?? $("#x .question button"))?.focus({ preventScroll: true });
 }
 
+/** Gives the pasted numbers as nested arrays, or undefined while the preview has a question. */
 function readPasted() {
   $("#preview").replaceChildren();
   if (numbers.value.length > MAX_TEXT) throw new Error(TOO_LONG);
-  const nested = readNested(numbers.value);
-  if (nested) return nested;
-  const read = readTable(numbers.value, choices);
-  if (read.table.cells.length > 0) $("#preview").append(...drawPreview(read, choices, choose));
-  if (read.problem) throw new Error(read.problem);
-  return read;
+  const text = plainText(numbers.value);
+  const arrays = readList(text);
+  if (arrays) return arrays;
+  const readings = readTable(text, choices);
+  const [table] = readings;
+  const question = questionOf(readings, choices);
+  if (question) $("#preview").append(drawQuestion(question, choose));
+  if (table.cells.length > 0) $("#preview").append(...drawPreview(table, choices, choose, question?.at));
+  if (question) return undefined;
+  const rows = table.values.map((row) => row.map((value) => value ?? Number(choices.empty)));
+  return rows.length > 1 ? rows : rows[0];
 }
 
 function pastedStep() {
-  const { values, shape, question } = readPasted();
-  if (question) return { question: drawQuestion(question, choose) };
+  const arrays = readPasted();
+  if (!arrays) return { awaited: "the numbers" };
+  const values = arrays.flat(Infinity);
   // Only these integers cannot pass through float64.
-  const wide = dtype.value.endsWith("int64") && values.some((value) => typeof value === "bigint");
-  const data = wide ? values : Float64Array.from(values, Number);
+  const isWide = dtype.value.endsWith("int64") && values.some((value) => typeof value === "bigint");
+  const first = isWide ? dtype.value : "float64";
   return {
-    code: `tensor(values, { shape: ${list(shape)}${wide ? `, dtype: "${dtype.value}" })` : ` }).to("${dtype.value}")`}`,
-    call: () => (wide ? tensor(data, { shape, dtype: dtype.value }) : tensor(data, { shape }).to(dtype.value)),
+    code: `tensor(values, { dtype: "${first}" })${first === dtype.value ? "" : `.to("${dtype.value}")`}`,
+    call: () => tensor(arrays, { dtype: first }).to(dtype.value),
     details(x) {
       const isKept = (value, i) => [value, shortest(value, x.dtype)].some((held) => `${held}` === `${values[i]}`);
       const changed = x.data().filter((value, i) => !isKept(value, i)).length;

@@ -1,7 +1,7 @@
 // The pasted table as it was read, with a tick for each row and column that is used.
-import { element } from "./page.js";
-import { SEPARATORS } from "./table.js";
+import { element, errorBox } from "./page.js";
 
+const SEPARATORS = { "\t": "tabs, or nothing", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces" };
 const SHOWN = { rows: 100, columns: 50 };
 
 /** The first indices, the last few, and the one that a message is about. */
@@ -27,8 +27,8 @@ function summary({ cells, width, rows, columns }) {
   return `Using ${part(rows, cells.length, "row")} and ${part(columns, width, "column")}.${cut}`;
 }
 
-/** `choose` takes the choices that change. */
-export function drawPreview({ table, at = [] }, choices, choose) {
+/** `choose` takes the choices that change. `at` is the row and column of a cell to point out. */
+export function drawPreview(table, choices, choose, at = []) {
   const { cells, width, separator, mark } = table;
   const used = { rows: new Set(table.rows), columns: new Set(table.columns) };
   const tick = (kind, noun, index) => {
@@ -38,7 +38,12 @@ export function drawPreview({ table, at = [] }, choices, choose) {
     return element(
       "th",
       {},
-      element("label", {}, element("input", { ...box, checked: used[kind].has(index) }), index + 1),
+      element(
+        "label",
+        { className: kind === "columns" ? "upright" : "" },
+        element("input", { ...box, checked: used[kind].has(index) }),
+        index + 1,
+      ),
     );
   };
   const columns = shownOf(width, SHOWN.columns, at[1]);
@@ -54,14 +59,13 @@ export function drawPreview({ table, at = [] }, choices, choose) {
     return element("tr", {}, tick("rows", "row", r), ...drawn);
   });
   const top = element("tr", {}, element("th"), ...columns.map((c) => tick("columns", "column", c)));
-  const separators = { ...SEPARATORS, "\t": "tabs, or nothing" };
   return [
     element("div", { className: "grid" }, element("table", {}, top, ...lines)),
     element("p", { className: "note" }, summary(table)),
     element(
       "div",
       { className: "fields" },
-      menu("Columns end at", "separator", separators, separator, (chosen) =>
+      menu("Columns end at", "separator", SEPARATORS, separator, (chosen) =>
         choose({ separator: chosen, rows: {}, columns: {} }),
       ),
       menu("Decimal mark", "mark", { ".": "1.5", ",": "1,5" }, mark, (chosen) => choose({ mark: chosen })),
@@ -70,7 +74,8 @@ export function drawPreview({ table, at = [] }, choices, choose) {
 }
 
 export function drawQuestion({ text, answers }, choose) {
-  const buttons = answers.map(({ label, choices }) =>
+  if (!answers) return errorBox({ message: text });
+  const buttons = answers.map(([label, choices]) =>
     element("button", { type: "button", onclick: () => choose(choices) }, label),
   );
   return element("div", { className: "question", role: "alert" }, element("p", {}, text), ...buttons);

@@ -46,15 +46,18 @@ const STEPS = {
       call: () => (isFloat(x) ? x : x.to("float32")).quantize(format.value, options),
       details(q) {
         const error = scope(() => q.sub(x).norm().item() / (x.to("float32").norm().item() || 1));
-        const note = `${(100 * error).toFixed(1)}% relative error, ${((8 * q.nbytes) / (q.numel || 1)).toFixed(1)} bits a value with the scales.`;
-        return [element("p", { className: "note" }, note), drawBits(q, Number(format.selectedOptions[0].dataset.bits))];
+        const [bits, codeBits] = [(8 * q.nbytes) / (q.numel || 1), Number(format.selectedOptions[0].dataset.bits)];
+        const note = `${(100 * error).toFixed(1)}% relative error, ${bits.toFixed(1)} bits a value with the scales.`;
+        const hint = bits > 2 * codeBits ? " Longer rows and blocks save more." : "";
+        return [element("p", { className: "note" }, note + hint), drawBits(q, codeBits)];
       },
     };
   },
 
   reshaped({ shape, method }, x, name) {
     // Until the visitor names a shape, one that fits any input.
-    const suggested = x.ndim > 1 ? x.shape.toReversed() : [x.numel, 1];
+    const columns = x.shape.at(-1) || 1;
+    const suggested = columns % 2 === 0 ? [(2 * x.numel) / columns, columns / 2] : [columns, x.numel / columns];
     shape.placeholder = suggested.join(", ");
     const sizes = shape.value.trim() ? numbersIn(shape) : suggested;
     return { code: `${name}.${method.value}(${list(sizes)})`, call: () => x[method.value](sizes) };
@@ -86,10 +89,10 @@ function timed(call) {
 /** Adds what a step gives to `shown`, as far as it gets. */
 function showStep(name, fields, shown) {
   const operand = fields.operand?.value;
-  if (operand && !results.has(operand))
-    return shown.push(element("p", { className: "note" }, `Waiting for ${operand}.`));
-  const { code, call, details, question } = STEPS[name](fields, results.get(operand), operand);
-  if (question) return shown.push(question);
+  const isReady = !operand || results.has(operand);
+  const step = isReady ? STEPS[name](fields, results.get(operand), operand) : { awaited: operand };
+  const { code, call, details, awaited } = step;
+  if (awaited) return shown.push(element("p", { className: "note" }, `Waiting for ${awaited}.`));
   shown.push(element("code", { className: "call" }, element("i", {}, `const ${name} = `), code));
   const { result, milliseconds } = timed(call);
   results.set(name, result);

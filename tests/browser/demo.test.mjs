@@ -133,6 +133,27 @@ test("a table is summed only once its reading is settled, which the preview show
   assert.equal(await page.locator("main img").count(), 0);
 });
 
+test("a table's fault is shown above its preview, and a ragged list is refused", async (t) => {
+  const page = await openDemo(t);
+  await page.fill("[name=numbers]", "a,b,c\n1,n/a,3\n4,5,6");
+  assert.match(await page.textContent("#preview > :first-child"), /Row 2, column 2: “n\/a”/);
+  assert.equal(await page.textContent("#preview .faulty"), "n/a");
+  await page.getByLabel("Use column 2").uncheck();
+  assert.equal(await cells(page, "total"), "5 9");
+  assert.match(await page.textContent("#reshaped .facts"), /^float64\[4, 1]/);
+
+  await page.fill("[name=numbers]", "[[1, 2, 3], [4, 5, 6]]");
+  assert.match(await page.textContent("#reshaped .facts"), /^float64\[3, 2]/);
+  await page.fill("[name=numbers]", "[[1, 2], [3]]");
+  assert.match(await page.textContent("#x .error"), /ragged/);
+});
+
+test("on a desktop all of the sample's numbers are in view", async (t) => {
+  const page = await openDemo(t, { viewport: { width: 1280, height: 800 } });
+  const isCut = (boxes) => boxes.map((box) => box.scrollWidth > box.clientWidth || box.scrollHeight > box.clientHeight);
+  assert.deepEqual(await page.locator(".grid").evaluateAll(isCut), Array(6).fill(false));
+});
+
 test("every number can be read, and a rounded one says so", async (t) => {
   const page = await openDemo(t);
   await page.fill("[name=numbers]", "12345.67 0.1 0.123456 1 1\n1.11 0.2 1 1 1");
@@ -142,6 +163,6 @@ test("every number can be read, and a rounded one says so", async (t) => {
   assert.match(await page.textContent("#x .warning"), /cannot hold 1 of the values/);
 
   await upload(page, "long.csv", Buffer.from(Array.from({ length: 500 }, (_, i) => 3 * i).join("\n")));
-  await page.locator("#x").getByLabel("50 of 500 rows").fill("499");
+  await page.locator("#x").getByLabel("Show 50 of 500 rows").fill("499");
   assert.equal(await cells(page, "x"), "1494 1497");
 });
