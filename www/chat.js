@@ -1,6 +1,6 @@
 import { loadLanguageModel } from "../pkg/models/index.js";
 import { modelSlot, onSubmit, setStatus, stopJob, VisitorError } from "./model-page.js";
-import { $, element, remember, rememberFields } from "./page.js";
+import { $, element, hasTouchScreen, remember, rememberFields } from "./page.js";
 
 const MAX_TOKENS = 512;
 
@@ -57,6 +57,7 @@ onSubmit($("#ask"), async (signal) => {
   const bubbles = [question, answer].map(addBubble);
   field.value = "";
   field.focus();
+  $("#rate").textContent = "";
   // Screen readers wait for the whole answer.
   log.ariaBusy = "true";
   try {
@@ -85,7 +86,7 @@ onSubmit($("#ask"), async (signal) => {
 
 field.addEventListener("keydown", (event) => {
   // A phone's keyboard has no Shift+Enter, so there Enter starts a line.
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing || matchMedia("(pointer: coarse)").matches) return;
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing || hasTouchScreen()) return;
   event.preventDefault();
   $("#ask").requestSubmit();
 });

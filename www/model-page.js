@@ -86,6 +86,7 @@ export async function runJob(job) {
     await job(signal);
   } catch (error) {
     setStatus(signal.aborted ? "Stopped." : explain(error));
+    $("#status").scrollIntoView({ block: "nearest" });
     // A worker may have died, so the next try starts anew.
     if (error.code === "load" || error.code === "internal") for (const loader of held.keys()) release(loader);
   }

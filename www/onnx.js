@@ -40,7 +40,7 @@ function showSession(title) {
     ...session.inputMetadata.map((input) => row(input.name, typeOf(input), fillFields.get(input.name) ?? "")),
   );
   showOutputs();
-  $("#session").hidden = false;
+  $("#session").hidden = $("[name=go]").hidden = false;
 }
 
 function describe(output) {
@@ -68,14 +68,15 @@ function chart(parts, noun) {
   const sorted = parts.toSorted((a, b) => b.milliseconds - a.milliseconds);
   const rest = sorted.splice(SHOWN_BARS);
   if (rest.length > 0) sorted.push({ label: counted(rest.length, `other ${noun}`), milliseconds: sum(rest) });
-  return sorted.map(({ label, milliseconds }) => {
+  return sorted.map(({ label, node, milliseconds }) => {
     const percent = (100 * milliseconds) / (sum(parts) || 1);
     const bar = element(
       "li",
       {},
-      element("span", {}, label),
+      element("span", {}, label.replaceAll("+", " + ")),
       element("small", {}, `${formatTime(milliseconds)}, ${percent.toFixed(0)}%`),
     );
+    if (node) bar.append(element("span", { className: "node" }, node));
     bar.style.setProperty("--score", `${percent}%`);
     return bar;
   });
@@ -91,25 +92,23 @@ function showProfile(steps) {
     label: `${name} × ${count}`,
     milliseconds,
   }));
-  const byStep = steps.map(({ name, operator, milliseconds }) => ({
-    label: name ? `${operator}: ${name}` : operator,
-    milliseconds,
-  }));
+  const byStep = steps.map(({ name, operator, milliseconds }) => ({ label: operator, node: name, milliseconds }));
   $("#operators").replaceChildren(...chart(byOperator, "operator"));
   $("#steps").replaceChildren(...chart(byStep, "step"));
   $("#profile").hidden = false;
 }
 
 async function open(source, title, options) {
-  $("#session").hidden = $("#profile").hidden = true;
+  $("#session").hidden = $("[name=go]").hidden = $("#profile").hidden = true;
   await session?.release();
   session = undefined;
   setStatus("Loading the model…");
   session = await InferenceSession.create(source, { onProgress: showDownload, ...options }).catch((cause) => {
+    if (cause.name !== "TensorError") throw cause;
+    const [, missing] = /keeps weights in "(.+?)"; pass externalData/.exec(cause.message) ?? [];
+    if (missing) throw new VisitorError(`This model keeps its weights in “${missing}”. Pick both files at once.`);
     // A visitor here is a developer, and the reason is what they came to learn.
-    throw cause.name === "TensorError"
-      ? new VisitorError(cause.message.replace(/^create: /, "This model cannot be opened: "))
-      : cause;
+    throw new VisitorError(cause.message.replace(/^create: /, "This model cannot be opened: "));
   });
   showSession(title);
   setStatus(
@@ -142,7 +141,6 @@ async function timeSteps(feeds, signal) {
 }
 
 onSubmit($("#session"), async (signal) => {
-  if (!session) throw new VisitorError("Open a model first.");
   $("#profile").hidden = true;
   showOutputs();
   setStatus("Running…");

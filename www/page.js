@@ -20,6 +20,8 @@ export function formatTime(milliseconds) {
   return milliseconds < 1e3 ? `${rounded(milliseconds)} ms` : `${rounded(milliseconds / 1e3)} s`;
 }
 
+export const hasTouchScreen = () => matchMedia("(pointer: coarse)").matches;
+
 export const list = (values) => `[${values.join(", ")}]`;
 
 /** An error as a programmer would catch it. */

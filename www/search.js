@@ -1,7 +1,7 @@
 import { scope } from "../pkg/index.js";
 import { loadEmbedder, loadReranker } from "../pkg/models/index.js";
 import { modelSlot, onSubmit, setStatus, showProgress, VisitorError } from "./model-page.js";
-import { $, element, formatTime, rememberFields } from "./page.js";
+import { $, element, formatTime, hasTouchScreen, rememberFields } from "./page.js";
 
 /** Short enough to read as one hit. */
 const PASSAGE_TOKENS = 128;
@@ -21,10 +21,12 @@ const getReranker = modelSlot(loadReranker, "the reranker");
 /** The passages of the latest text, and their vectors. */
 let index;
 
-/** A long line that stops in mid-sentence was only wrapped, as in mail or a PDF. */
 function paragraphsOf(text) {
+  // A long line that stops in mid-sentence was only wrapped, as in mail or a PDF.
   const unwrapped = text.replace(/(?<=[^\n]{40}[\p{L}\p{N},]) *\n *(?=\p{Ll})/gu, " ");
-  return unwrapped.split("\n").filter((line) => /[\p{L}\p{N}]/u.test(line));
+  // A scrap such as “Dr.” or “1.” belongs to the line after it.
+  const joined = unwrapped.replace(/^ *(\p{L}{1,4}\.|\d+[.)]) *\n+/gmu, "$1 ");
+  return joined.split("\n").filter((line) => /[\p{L}\p{N}]/u.test(line));
 }
 
 /** One row of unit length for each text. */
@@ -78,7 +80,8 @@ onSubmit($("#ask"), async (signal) => {
   const [embedderName, rerankerName] = [settings.name, settings.reranker].map(({ value }) => value.trim());
   const quantize = settings.quantize.value || undefined;
   $("#hits").replaceChildren();
-  questionField.focus();
+  // On a phone, the keyboard would cover the hits.
+  if (!hasTouchScreen()) questionField.focus();
   if (paragraphsOf(text).length === 0) throw new VisitorError("Paste some text to search in.");
   if (question === "") throw new VisitorError("Type what to look for.");
   const embedder = await getEmbedder(embedderName, quantize, signal);

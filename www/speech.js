@@ -33,11 +33,11 @@ function onReport({ download, started, piece }) {
   if (download) showDownload(download);
   if (piece) transcript.append(piece);
   if (!started) return;
-  setStatus("Listening…");
+  setStatus("Transcribing…");
   showProgress();
 }
 
-/** transformers.js cannot be interrupted everywhere, so Stop ends its worker. */
+/** transformers.js cannot be interrupted everywhere, so Cancel ends its worker. */
 function askWorker(request, signal) {
   signal.throwIfAborted();
   worker ??= new Worker(new URL("speech-worker.js", import.meta.url), { type: "module" });

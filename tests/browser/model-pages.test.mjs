@@ -2,7 +2,7 @@
 // tests/models/model-pages.test.mjs runs them on real ones.
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { launchChromium } from "../support/browser.mjs";
+import { launchChromium, openPage } from "../support/browser.mjs";
 import { leaveAndComeBack, openOnPhone, statusIs, submit } from "../support/pages.mjs";
 import { root, serve } from "../support/server.mjs";
 
@@ -77,6 +77,11 @@ test("search splits and reranks, and its hits go with their question", async (t)
   await page.fill("[name=text]", "a");
   assert.deepEqual(await hitsOf(page), []);
 
+  await page.fill("#passages", "Dr.\nBab\n2.\n\nCab\nab");
+  await submit(page, "b");
+  await statusIs(page, "Searched 3 passages");
+  assert.deepEqual(await hitsOf(page), ["Dr. Bab", "2. Cab", "ab"]);
+
   await page.selectOption("[name=language]", "many");
   await page.fill("#passages", text);
   await submit(page, "b");
@@ -87,6 +92,15 @@ test("search splits and reranks, and its hits go with their question", async (t)
   await leaveAndComeBack(page);
   assert.deepEqual([await page.inputValue("#passages"), await page.inputValue("[name=text]")], [text, "b"]);
   assert.match(await page.inputValue("[name=name]"), /multilingual/);
+});
+
+test("on a touch screen a search brings up no keyboard over its hits", async () => {
+  const page = await openPage(browser, `${server.url}/www/search.html`, { hasTouch: true, isMobile: true });
+  await page.fill("[name=text]", "b");
+  await page.tap("[name=go]");
+  await statusIs(page, "Searched");
+  assert.notEqual(await page.evaluate(() => document.activeElement.name), "text");
+  await page.close();
 });
 
 test("chat streams text, keeps the conversation, stops, and starts anew", async (t) => {
@@ -107,6 +121,9 @@ test("chat streams text, keeps the conversation, stops, and starts anew", async 
 
   await submit(page, "too much");
   await statusIs(page, "Start a new chat");
+  const { y, height } = await page.locator(".error").boundingBox();
+  assert.ok(y + height <= page.viewportSize().height + 1, "the error is on the screen");
+  assert.equal(await page.textContent("#rate"), "");
   await page.click("#new");
   assert.equal(await page.textContent("#status"), "");
   await submit(page, "again");

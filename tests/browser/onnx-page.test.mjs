@@ -1,4 +1,4 @@
-// The page that opens any ONNX file. tests/models/model-pages.test.mjs gives it real ones.
+// The page that opens any ONNX file. tests/models/onnx-pages.test.mjs gives it real ones.
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { launchChromium } from "../support/browser.mjs";
@@ -17,6 +17,7 @@ test("a picked model shows its inputs and outputs, runs on the chosen values, an
   const page = await openOnPhone(t, browser, `${server.url}/www/onnx.html`);
   await pick(page, "cut.onnx", ARITHMETIC.subarray(0, 20));
   await statusIs(page, "This model cannot be opened: cut.onnx");
+  assert.ok(await page.isHidden("[name=go]"));
   await pick(page, "<img src=x>.onnx", ARITHMETIC);
   await page.waitForSelector("#session");
   assert.equal(await page.textContent("#inputs li"), "xfloat32 [batch, 2]");

@@ -45,6 +45,11 @@ test("speech from a file and from the microphone becomes text, on tensorlet and 
 
   await page.click("#record");
   await statusIs(page, "Recording");
+  await page.getByRole("button", { name: "Cancel" }).click();
+  await statusIs(page, "Stopped.");
+
+  await page.click("#record");
+  await statusIs(page, "Recording");
   // The fake microphone repeats the file, so this holds the whole sentence.
   await page.waitForTimeout(9000);
   await page.getByRole("button", { name: "Finish" }).click();
@@ -56,6 +61,8 @@ test("speech from a file and from the microphone becomes text, on tensorlet and 
 
 test("real models run on the inputs that the ONNX page makes up", async (t) => {
   const page = await openOnPhone(t, browser, `${server.url}/www/onnx.html`);
+  await page.setInputFiles("#file", join(zoo, "smol-fused/onnx/model.onnx"));
+  await statusIs(page, "keeps its weights in “model.onnx.data”. Pick both");
   for (const [files, output] of [
     [["minilm/onnx/model_quantized.onnx"], "float32 [1, 16, 384]"],
     [["silero/silero_vad.onnx"], "float32 [1, 1]"],
