@@ -140,6 +140,38 @@ test("slices give the tokens of the whole text, wherever they end", async () => 
   }
 });
 
+test("a long word is merged as a whole, even where its last character decides its first token", async () => {
+  const letters = Array.from({ length: 20_001 }, (_, index) => String.fromCodePoint(0x4e00 + index));
+  // Each letter joins the next, and the last pair goes first.
+  const merges = letters.slice(1).map((letter, index) => [letters[index], letter]);
+  const tokens = [...letters, ...merges.map((pair) => pair.join(""))];
+  const vocab = Object.fromEntries(tokens.map((token, id) => [token, id]));
+  const file = { version: "1.0", model: { type: "BPE", vocab, merges: merges.reverse() } };
+  const tokenizer = await loadTokenizer(pickedFolder({ "tokenizer.json": file }));
+  for (const length of [20_000, 20_001]) {
+    const word = letters.slice(0, length).join("");
+    const expected = length % 2 ? [word[0], ...word.slice(1).match(/../g)] : word.match(/../g);
+    assert.deepEqual(
+      tokenizer.encode(word),
+      expected.map((token) => vocab[token]),
+    );
+  }
+});
+
+test("BERT's normalizer orders the marks that it keeps, across the characters that it drops", async () => {
+  const characters = ["a", "\u{1d16d}", "\u{1d165}", "\u0301", "\u034f", "\u200d"];
+  const vocab = Object.fromEntries(characters.map((character, id) => [character, id]));
+  const flags = { clean_text: true, handle_chinese_chars: true, strip_accents: true, lowercase: true };
+  const file = { normalizer: { type: "BertNormalizer", ...flags }, model: { type: "BPE", vocab, merges: [] } };
+  const tokenizer = await loadTokenizer(pickedFolder({ "tokenizer.json": { version: "1.0", ...file } }));
+  for (let number = 0; number < 6 ** 5; number++) {
+    const text = Array.from(number.toString(6).padStart(5, "0"), (digit) => characters[digit]).join("");
+    const decomposed = text.replaceAll("\u200d", "").normalize("NFD");
+    const expected = Array.from(decomposed.replace(/\p{Mn}/gu, ""), (character) => vocab[character]);
+    assert.deepEqual(tokenizer.encode(text), expected);
+  }
+});
+
 test("text with only tabs or CRLF between its words is sliced too", async () => {
   for (const name of KINDS) {
     const tokenizer = await inner(name);

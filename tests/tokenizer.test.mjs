@@ -28,9 +28,9 @@ for (const [name, files] of Object.entries(FOLDERS)) {
     );
 
     const bare = texts.map((text) => inner.encode("test", text));
-    const pairs = bare.slice(1).map((first, index) => inner.frame(first, bare[index]));
-    assert.equal(digest([pairs.map(({ ids }) => ids), pairs.map(({ typeIds }) => typeIds)]), answers.pairs, "pairs");
-    const truncated = bare.map((each) => inner.frame(inner.truncate(each, MAX_TOKENS - inner.frameLength(false))).ids);
+    const ofPairs = (method) => bare.slice(1).map((first, index) => inner[method](first, bare[index]));
+    assert.equal(digest([ofPairs("frame"), ofPairs("typeIds")]), answers.pairs, "pairs");
+    const truncated = bare.map((each) => inner.frame(inner.truncate(each, MAX_TOKENS - inner.frameLength(false))));
     assert.equal(digest(truncated), answers.truncated, "truncated");
     assert.deepEqual(inner.named, answers.named);
     assert.deepEqual([inner.usesTypeIds, inner.maxLength ?? null], [answers.usesTypeIds, answers.maxLength]);

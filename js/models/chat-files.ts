@@ -4,6 +4,7 @@ import type { ModelFiles } from "./files.js";
 import { type Defaults, readDefaults } from "./generation-config.js";
 import { isRecord } from "./messages.js";
 import { Prompts, type Templates } from "./prompts.js";
+import { compileTextWasm } from "./text-wasm.js";
 import { readTokenizer } from "./tokenizer-files.js";
 import { ggufTokenizer } from "./tokenizer-gguf.js";
 
@@ -58,14 +59,16 @@ const ENDINGS = [
   "<end_of_turn>",
 ];
 
-/** @internal */
-export async function readGgufChat(metadata: Config): Promise<Chat> {
+/** Checks the metadata, and gives the step that is left. That one may have to wait for the templates' wasm. @internal */
+export async function readGgufChat(metadata: Config): Promise<() => Promise<Chat>> {
+  const [main, forTools] = ["", ".tool_use"].map((name) => text(metadata.get(`tokenizer.chat_template${name}`)));
+  // Fetched and compiled while the tokenizer and the weights load. A failure shows in the last step.
+  if ((main ?? forTools) !== undefined) compileTextWasm(OP, "template").catch(() => {});
   const tokenizer = await ggufTokenizer(OP, metadata);
   const tokens = metadata.get("tokenizer.ggml.tokens") as string[];
   const idsOf = (role: string) => metadata.ids(`tokenizer.ggml.${role}_token_id`);
   const named = ENDINGS.map((token) => tokens.indexOf(token)).filter((id) => tokenizer.isSpecial(id));
   const endings = [...["eos", "eot", "eom"].flatMap(idsOf), ...named];
-  const [main, forTools] = ["", ".tool_use"].map((name) => text(metadata.get(`tokenizer.chat_template${name}`)));
-  const prompts = await Prompts.start(OP, tokenizer, { default: main ?? forTools, tool_use: forTools }, endings);
-  return { prompts, defaults: readDefaults(metadata, true), endings };
+  const [templates, defaults] = [{ default: main ?? forTools, tool_use: forTools }, readDefaults(metadata, true)];
+  return async () => ({ prompts: await Prompts.start(OP, tokenizer, templates, endings), defaults, endings });
 }

@@ -87,17 +87,17 @@ function withoutTokenizer(metadata: Metadata): object {
 
 async function readGguf(files: ModelFiles, quantize: QuantizedDType | undefined, check: Check): Promise<Read> {
   const name = "the GGUF file";
-  let chat!: Chat;
+  let finishChat!: () => Promise<Chat>;
   const { tensors } = await files.weights(
     // Whether the table is the head too is not known yet.
     (tensor) =>
       Object.values(ENDS.gguf).includes(tensor.name) ? asHead(tensor, quantize) : quantized(tensor, quantize),
     async (metadata) => {
       check(name, withoutTokenizer(metadata));
-      chat = await readGgufChat(new Config(files, name, metadata));
+      finishChat = await readGgufChat(new Config(files, name, metadata));
     },
   );
-  return { chat, tensors };
+  return { chat: await finishChat(), tensors };
 }
 
 /** Settings that are not implemented are refused before the weights download. @internal */

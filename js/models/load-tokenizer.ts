@@ -50,7 +50,7 @@ export class TextTokenizer {
       if (typeof each !== "string") throw new TensorError("value", op, `expected a string, not ${host.describe(each)}`);
       return this.#tokenizer.encode(op, each);
     });
-    return specialTokens ? this.#tokenizer.frame(first, second).ids : first.concat(second ?? []);
+    return specialTokens ? this.#tokenizer.frame(first, second) : first.concat(second ?? []);
   }
 
   /** The text of some tokens, special ones included. */

@@ -154,7 +154,7 @@ export class Prompts {
 
   /** A chat's template writes most special tokens itself. */
   #frame({ plain }: Input, ids: number[]): number[] {
-    return plain === undefined ? this.tokenizer.frameChat(ids) : this.tokenizer.frame(ids).ids;
+    return plain === undefined ? this.tokenizer.frameChat(ids) : this.tokenizer.frame(ids);
   }
 
   #render(op: string, input: Input): { text: string; syntax?: object } {

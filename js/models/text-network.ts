@@ -99,7 +99,9 @@ export class TextNetwork {
       ids: first.concat(second ?? []),
       typeIds: first.map(() => 0).concat(second?.map(() => 1) ?? []),
     });
-    const { ids, typeIds } = framed ? tokenizer.frame(first, second) : plain();
+    const { ids, typeIds } = framed
+      ? { ids: tokenizer.frame(first, second), typeIds: tokenizer.typeIds(first, second) }
+      : plain();
     return { ids, typeIds: tokenizer.usesTypeIds ? typeIds : ids.map(() => 0) };
   }
 

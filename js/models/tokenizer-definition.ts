@@ -77,22 +77,35 @@ export function framedBy(start: string | undefined, end: string | undefined): Na
   return { first, second: first, secondType: 1 };
 }
 
+const isPairOfStrings = (value: unknown): value is [string, string] =>
+  Array.isArray(value) && value.length === 2 && value.every((part) => typeof part === "string");
+
 /** Merges are pairs, or their two tokens with a space between. @internal */
 export function packMerges(source: Config, merges: unknown[]): Packed {
   const lines = String(merges[0]).startsWith("#version") ? merges.slice(1) : merges;
   const lengths = new Uint32Array(2 * lines.length);
-  const texts = lines.map((merge, index) => {
-    const isPair = Array.isArray(merge) && merge.length === 2 && merge.every((part) => typeof part === "string");
-    const text = isPair ? `${merge[0]} ${merge[1]}` : String(merge);
+  const texts = new Array<string>(lines.length);
+  // This runs once, before the engine has optimized it, and so calls as little as it can.
+  for (let index = 0; index < lines.length; index++) {
+    const merge = lines[index];
+    const isPair = typeof merge !== "string" && isPairOfStrings(merge);
+    const text = isPair ? `${merge[0]} ${merge[1]}` : `${merge}`;
     const left = isPair ? merge[0].length : text.indexOf(" ");
     if (left < 0 || (!isPair && text.includes(" ", left + 1))) {
       source.fail(`has a merge that is not two tokens: ${JSON.stringify(merge).slice(0, 80)}`);
     }
     lengths[2 * index] = left;
     lengths[2 * index + 1] = text.length - left - 1;
-    return text;
-  });
+    texts[index] = text;
+  }
   return [texts.join(" "), lengths];
+}
+
+/** @internal */
+export function packTokens(tokens: string[]): Packed {
+  const lengths = new Uint32Array(tokens.length);
+  for (let index = 0; index < tokens.length; index++) lengths[index] = tokens[index].length;
+  return [tokens.join(" "), lengths];
 }
 
 /** @internal */

@@ -122,10 +122,13 @@ export async function ggufTokenizer(op: string, metadata: Config): Promise<Token
   const ids: number[] = [];
   for (let id = 0; id < tokens.length; id++) {
     const content = tokens[id];
-    const special = types[id] === TOKEN_TYPES.control || types[id] === TOKEN_TYPES.unknown || ENDINGS.has(content);
-    if (special || types[id] !== TOKEN_TYPES.unused) ids.push(id);
+    const type = types[id];
+    // The first test spares most tokens from being hashed.
+    const isEnding = content[0] === "<" && ENDINGS.has(content);
+    const special = type === TOKEN_TYPES.control || type === TOKEN_TYPES.unknown || isEnding;
+    if (special || type !== TOKEN_TYPES.unused) ids.push(id);
     // llama.cpp finds "</s>" as a whole in any vocabulary. Where it is just an HTML tag, it must still show in replies.
-    if (!special && types[id] !== TOKEN_TYPES.userDefined && content !== "</s>") continue;
+    if (!special && type !== TOKEN_TYPES.userDefined && content !== "</s>") continue;
     const rstrip = isPhi3 && !["<unk>", "<s>", "<|endoftext|>"].includes(content);
     added.push({ content, special, normalized: false, rstrip });
   }
@@ -141,7 +144,7 @@ export async function ggufTokenizer(op: string, metadata: Config): Promise<Token
     source: metadata,
     config: metadata,
     stages,
-    tables: { tokens: ids.map((id) => tokens[id]), ids, ...lists },
+    tables: { tokens: ids.length === tokens.length ? tokens : ids.map((id) => tokens[id]), ids, ...lists },
     added,
     frame: framedBy(bos, eos),
     named,

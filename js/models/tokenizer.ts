@@ -2,7 +2,7 @@ import { TensorError } from "../errors.js";
 import type { Tokenizer as Native } from "../generated/tokenizer-exports.js";
 import type { Config } from "./config.js";
 import { TextWasm } from "./text-wasm.js";
-import { type Definition, type NamedFrame, TEXT } from "./tokenizer-definition.js";
+import { type Definition, type NamedFrame, packTokens, TEXT } from "./tokenizer-definition.js";
 import { ANY_CUT, SPACE_CUT, slices } from "./tokenizer-slices.js";
 
 /** In UTF-16 units. The tokens of a longer text might not fit in an array. */
@@ -30,6 +30,14 @@ export interface EncodeOptions {
 function faultOf(error: unknown): string {
   if (!(error instanceof TensorError) || error.code !== "format") throw error;
   return error.message.slice(error.op.length + 2, 300);
+}
+
+/** An array that is made at its full length fills several times faster than one that grows. */
+function joined(runs: Uint32Array[]): number[] {
+  const ids = new Array<number>(runs.reduce((count, run) => count + run.length, 0));
+  let end = 0;
+  for (const run of runs) for (let index = 0; index < run.length; index++) ids[end++] = run[index];
+  return ids;
 }
 
 /** Text to token ids and back, in a wasm instance of its own. @internal */
@@ -77,8 +85,7 @@ export class Tokenizer {
     this.#wasm = wasm;
     this.#arguments = [
       JSON.stringify({ ...stages, added_tokens: added, split_special_tokens: definition.splitsSpecialTokens }),
-      tables.tokens.join(" "),
-      new Uint32Array(tables.tokens.map((token) => token.length)),
+      ...packTokens(tables.tokens),
       new Uint32Array(tables.ids),
       new Float64Array(tables.scores ?? []),
       ...(tables.merges ?? (["", new Uint32Array()] as const)),
@@ -143,8 +150,8 @@ export class Tokenizer {
     }
   }
 
-  /** Fills `ids`, and pauses after each slice. */
-  *#encodeInto(ids: number[], op: string, text: string, { escaped = false, limit = Infinity }: EncodeOptions) {
+  /** The tokens of each slice in turn. */
+  *#runs(op: string, text: string, { escaped = false, limit = Infinity }: EncodeOptions) {
     const checkLength = (length: number) => {
       if (length <= MAX_TEXT) return;
       throw new TensorError("value", op, `a text has ${text.length} characters, and the limit is ${MAX_TEXT}`);
@@ -155,33 +162,43 @@ export class Tokenizer {
       return this.#encodeSlice(op, text.slice(start, end), escaped);
     };
     const length = Math.min(SLICE, 8 * Math.max(limit, this.#slicing.context));
-    for (const tokens of slices(text, { ...this.#slicing, length, encode })) {
-      for (let index = 0; index < tokens.length; index++) ids.push(tokens[index]);
-      if (ids.length > limit) return;
-      yield;
+    let count = 0;
+    for (const run of slices(text, { ...this.#slicing, length, encode })) {
+      yield run;
+      count += run.length;
+      if (count > limit) return;
     }
   }
 
   /** The tokens of a text, without its frame. A special token that the text spells out is that token. */
   encode(op: string, text: string, options: EncodeOptions = {}): number[] {
-    const ids: number[] = [];
-    for (const _ of this.#encodeInto(ids, op, text, options));
-    return ids;
+    return joined([...this.#runs(op, text, options)]);
   }
 
-  /** The same, with `takeTurn` awaited between slices. */
+  /** The same, with `takeTurn` awaited after each slice. */
   async encodeAsync(op: string, text: string, options: EncodeOptions & { takeTurn(): Promise<void> }) {
-    const ids: number[] = [];
-    for (const _ of this.#encodeInto(ids, op, text, options)) await options.takeTurn();
-    return ids;
+    const runs: Uint32Array[] = [];
+    for (const run of this.#runs(op, text, options)) {
+      runs.push(run);
+      await options.takeTurn();
+    }
+    return joined(runs);
+  }
+
+  #parts(first: readonly number[], second?: readonly number[]): (readonly number[])[] {
+    return this.#frames[second ? 1 : 0].map(([id]) => (id === -1 ? first : id === -2 ? (second ?? []) : [id]));
   }
 
   /** Puts the special tokens that the model expects around one text or a pair. */
-  frame(first: readonly number[], second?: readonly number[]): { ids: number[]; typeIds: number[] } {
+  frame(first: readonly number[], second?: readonly number[]): number[] {
+    return ([] as number[]).concat(...this.#parts(first, second));
+  }
+
+  /** The type id of each token that `frame` gives. */
+  typeIds(first: readonly number[], second?: readonly number[]): number[] {
     const frame = this.#frames[second ? 1 : 0];
-    const parts = frame.map(([id]) => (id === -1 ? first : id === -2 ? (second ?? []) : [id]));
-    const types = parts.map((part, index) => new Array<number>(part.length).fill(frame[index][1]));
-    return { ids: ([] as number[]).concat(...parts), typeIds: ([] as number[]).concat(...types) };
+    const types = this.#parts(first, second).map((part, index) => new Array<number>(part.length).fill(frame[index][1]));
+    return ([] as number[]).concat(...types);
   }
 
   /** How many tokens `frame` adds. */

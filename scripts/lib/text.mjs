@@ -10,6 +10,8 @@ import { TARGET } from "./toolchain.mjs";
 import { cargoSettings, targetFolder } from "./variants.mjs";
 
 const WORKSPACE = { name: "text", relaxed: false, shared: false };
+// Engines compile a function when it is first called, so one that has swallowed its callees delays the start.
+const OPTIMIZE = ["-O2", "--one-caller-inline-max-function-size=0"];
 const MANIFEST = ["--manifest-path", "text/Cargo.toml"];
 
 /** `{ name, budget }` of each crate that becomes a wasm file: those whose manifest gives a size in gzipped KB. */
@@ -50,6 +52,6 @@ export function compileText(name, { dev }) {
     await run("wasm-bindgen", [...options, compiled]);
     await makeGlueRepeatable(join(folder, "glue.js"));
     const wasm = join(folder, "glue_bg.wasm");
-    if (!dev) await run("wasm-opt", ["-O2", "--strip-debug", "--strip-producers", wasm, "-o", wasm]);
+    if (!dev) await run("wasm-opt", [...OPTIMIZE, "--strip-debug", "--strip-producers", wasm, "-o", wasm]);
   });
 }

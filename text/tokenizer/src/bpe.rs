@@ -1,23 +1,21 @@
 //! Byte-pair encoding by a list of merges. The crate's own encodes its whole vocabulary and builds perfect hash tables
 //! while it loads, which takes longer than all the rest of a small language model's start.
+use crate::maps::{Ids, PairMap};
 use crate::merger::{Join, Merger, Symbol};
-use crate::tables::{Ids, Tables, byte_token};
+use crate::tables::{Tables, byte_token, unpack};
 use crate::vocabulary::byte_level_character;
-use foldhash::fast::RandomState;
 use serde_json::Value;
-use std::collections::HashMap;
 use tokenizers::Result;
 use tokenizers::pipeline::Token;
 
-/// The characters below this, which include all that stand for bytes, are looked up in a table.
-const TABLED: char = '\u{144}';
-
 pub struct Bpe {
     ids: Ids,
-    tabled: Vec<Option<u32>>,
-    merges: HashMap<(u32, u32), Join, RandomState>,
+    /// From the ids of two neighbours to their rank, and the id that they make.
+    merges: PairMap,
     /// Words are spelled with a character for each byte.
     byte_level: bool,
+    /// The tokens of those characters, by byte. It is empty if the words are not spelled so, or have affixes.
+    byte_level_ids: Vec<Option<u32>>,
     /// The token of each byte, if characters without a token fall back to those.
     bytes: Option<Vec<Option<u32>>>,
     unknown: Option<String>,
@@ -31,34 +29,53 @@ pub struct Bpe {
     spelled: String,
 }
 
+/// The id of the token that the two parts spell.
+#[inline(always)]
+fn merge_token(ids: &Ids, start: &str, end: &str) -> Result<u32> {
+    ids.get_joined(start, end)
+        .ok_or_else(|| format!("a merge has the unknown token {:?}", [start, end].concat()).into())
+}
+
+#[inline(never)]
+fn merges_by_id<'a>(
+    mut parts: impl Iterator<Item = &'a str>,
+    count: usize,
+    ids: &Ids,
+    prefix: &str,
+) -> Result<PairMap> {
+    let (mut merges, mut rank) = (PairMap::with_capacity(count), 0);
+    while let (Some(left), Some(right)) = (parts.next(), parts.next()) {
+        let ending = if prefix.is_empty() { right } else { right.strip_prefix(prefix).unwrap_or(right) };
+        let (left_id, right_id) = (merge_token(ids, left, "")?, merge_token(ids, right, "")?);
+        *merges.entry(left_id, right_id, [0; 2]) = [rank, merge_token(ids, left, ending)?];
+        rank += 1;
+    }
+    Ok(merges)
+}
+
 impl Bpe {
-    pub fn new(settings: &Value, Tables { ids, merges: parts, .. }: Tables) -> Result<Self> {
+    pub fn new(settings: &Value, Tables { ids, merges: (parts, lengths), .. }: Tables) -> Result<Self> {
         if settings["dropout"].as_f64().is_some_and(|share| share != 0.0) {
             return Err("dropout is not implemented".into());
         }
         let text = |key: &str| settings[key].as_str().map(String::from);
         let prefix = text("continuing_subword_prefix").unwrap_or_default();
-        let id_of =
-            |token: &str| ids.get(token).copied().ok_or_else(|| format!("a merge has the unknown token {token:?}"));
-        let mut merges = HashMap::with_capacity_and_hasher(parts.len() / 2, RandomState::default());
-        let mut joined = String::new();
-        for (rank, [left, right]) in (0..).zip(parts.as_chunks().0) {
-            joined.clear();
-            joined.extend([*left, right.strip_prefix(&prefix).unwrap_or(right)]);
-            merges.insert((id_of(left)?, id_of(right)?), Join { rank, id: id_of(&joined)? });
-        }
-        let falls_back = settings["byte_fallback"] == true;
+        let suffix = text("end_of_word_suffix").unwrap_or_default();
+        let merges = merges_by_id(unpack(parts, lengths), lengths.len() / 2, &ids, &prefix)?;
+        let (falls_back, byte_level) = (settings["byte_fallback"] == true, settings["byte_level"] == true);
+        let of_byte = |byte| ids.get(byte_level_character(byte).encode_utf8(&mut [0; 4]));
+        let is_tabled = byte_level && prefix.is_empty() && suffix.is_empty();
         Ok(Self {
-            tabled: ('\0'..TABLED).map(|character| ids.get(&*character.encode_utf8(&mut [0; 4])).copied()).collect(),
+            byte_level_ids: if is_tabled { (0..=u8::MAX).map(of_byte).collect() } else { Vec::new() },
             bytes: falls_back.then(|| (0..=u8::MAX).map(|byte| byte_token(&ids, byte)).collect()),
             ids,
             merges,
-            byte_level: settings["byte_level"] == true,
+            byte_level,
             unknown: text("unk_token"),
             fuses_unknown: settings["fuse_unk"] == true,
             ignores_merges: settings["ignore_merges"] == true,
             prefix,
-            suffix: text("end_of_word_suffix").unwrap_or_default(),
+            suffix,
             merger: Merger::default(),
             spelled: String::new(),
         })
@@ -74,7 +91,7 @@ impl Bpe {
             && !(self.byte_level || self.ignores_merges)
             && self.prefix.is_empty()
             && self.suffix.is_empty()
-            && !self.merges.keys().any(|(left, right)| may_be_byte(left) || may_be_byte(right))
+            && !self.merges.iter().any(|((left, right), _)| may_be_byte(&left) || may_be_byte(&right))
     }
 
     /// Gives the merger a symbol for each character.
@@ -89,18 +106,14 @@ impl Bpe {
             let is_bare = prefix.is_empty() && suffix.is_empty();
             let affixed = if is_bare { None } else { Some([prefix, &word[start..end], suffix].concat()) };
             let spelling = affixed.as_deref().unwrap_or(&word[start..end]);
-            let id = match self.tabled.get(character as usize) {
-                Some(&id) if is_bare => id,
-                _ => self.ids.get(spelling).copied(),
-            };
             let bytes = |table: &[Option<u32>]| spelling.bytes().map(|byte| table[usize::from(byte)]).collect();
-            if let Some(id) = id {
+            if let Some(id) = self.ids.get(spelling) {
                 push(id);
             } else if let Some::<Vec<u32>>(ids) = self.bytes.as_deref().and_then(bytes) {
                 ids.into_iter().for_each(&mut push);
             } else {
                 if let Some(unknown) = self.unknown.as_deref().filter(|_| !(follows_unknown && self.fuses_unknown)) {
-                    push(*self.ids.get(unknown).ok_or("its unk_token is not in the vocabulary")?);
+                    push(self.ids.get(unknown).ok_or("its unk_token is not in the vocabulary")?);
                 }
                 follows_unknown = true;
                 continue;
@@ -110,21 +123,42 @@ impl Bpe {
         Ok(())
     }
 
-    pub fn tokenize(&mut self, word: &str, tokens: &mut Vec<Token>) -> Result<()> {
-        let mut spelled = std::mem::take(&mut self.spelled);
-        spelled.clear();
-        if self.byte_level {
-            spelled.extend(word.bytes().map(byte_level_character));
+    /// The same without spelling the word, if each of its bytes has a token.
+    fn push_bytes(&mut self, word: &str) -> Option<()> {
+        self.merger.clear();
+        for byte in word.bytes() {
+            let id = (*self.byte_level_ids.get(usize::from(byte))?)?;
+            self.merger.push(Symbol { id, start: 0, end: 0 });
         }
-        let word = if self.byte_level { &spelled } else { word };
-        if let Some(&id) = self.ignores_merges.then(|| self.ids.get(word)).flatten() {
+        Some(())
+    }
+
+    pub fn tokenize(&mut self, word: &str, tokens: &mut Vec<Token>) -> Result<()> {
+        let mut buffer = std::mem::take(&mut self.spelled);
+        let byte_level = self.byte_level;
+        if let Some(id) = self.ignores_merges.then(|| self.ids.get(spell(word, byte_level, &mut buffer))).flatten() {
             tokens.push(id.into());
         } else {
-            self.push_symbols(word)?;
-            let symbols = self.merger.merge(|left, right| self.merges.get(&(left.id, right.id)).copied());
-            tokens.extend(symbols.map(|symbol| Token::from(symbol.id)));
+            if self.push_bytes(word).is_none() {
+                self.push_symbols(spell(word, byte_level, &mut buffer))?;
+            }
+            let join =
+                |left: Symbol, right: Symbol| self.merges.get(left.id, right.id).map(|[rank, id]| Join { rank, id });
+            for symbol in self.merger.merge(join) {
+                tokens.push(symbol.id.into());
+            }
         }
-        self.spelled = spelled;
+        self.spelled = buffer;
         Ok(())
     }
+}
+
+/// The word as the vocabulary writes it.
+fn spell<'a>(word: &'a str, byte_level: bool, buffer: &'a mut String) -> &'a str {
+    if !byte_level {
+        return word;
+    }
+    buffer.clear();
+    buffer.extend(word.bytes().map(byte_level_character));
+    buffer
 }

@@ -3,11 +3,16 @@
 //! The stages come from the `tokenizers` crate. They are put together here, and not by its own loader, so that a
 //! vocabulary is never held as a JSON tree, a chat can mark text that must stay text, and the models can be ones that
 //! load quickly.
+//!
+//! A loop over a whole vocabulary is `#[inline(never)]`. Engines optimize the function that has a hot loop, and would
+//! spend that effort on all of the loader.
 mod bpe;
+mod maps;
 mod merger;
 mod model;
 mod normalizer;
 mod pipeline;
+mod queue;
 mod sentence_piece;
 mod tables;
 mod unicode;
@@ -15,6 +20,7 @@ mod unigram;
 mod vocabulary;
 mod words;
 
+use maps::Ids;
 use pipeline::Pipeline;
 use tables::{Tables, unpack};
 use tensorlet_heap as _;
@@ -45,8 +51,8 @@ impl Tokenizer {
         merge_lengths: &[u32],
     ) -> Result<Self, JsError> {
         // An instance holds one tokenizer, and ends with it.
-        let ids = unpack(tokens.leak(), token_lengths).zip(ids.iter().copied()).collect();
-        let tables = Tables { ids, scores, merges: unpack(merges, merge_lengths).collect() };
+        let ids = Ids::new(unpack(tokens.leak(), token_lengths), ids);
+        let tables = Tables { ids, scores, merges: (merges, merge_lengths) };
         Pipeline::new(settings, tables).map(Self).map_err(refusal)
     }
 

@@ -1,11 +1,10 @@
 //! The stage that turns a word into tokens.
 use crate::bpe::Bpe;
+use crate::maps::{Ids, PairMap, SPREAD};
 use crate::sentence_piece::SentencePiece;
-use crate::tables::{Ids, Tables};
+use crate::tables::Tables;
 use crate::unigram::Unigram;
-use foldhash::fast::RandomState;
 use serde_json::Value;
-use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use tokenizers::Result;
 use tokenizers::models::wordlevel::WordLevel;
@@ -20,50 +19,57 @@ fn boxed(model: impl Tokenize + 'static) -> Model {
     Box::new(move |word, tokens| model.tokenize(word, &mut scratch, tokens))
 }
 
-/// Remembers the tokens of short words. When it is full, it starts again.
+/// Remembers the tokens of short words. Each word has one slot, which it takes from any other.
 fn cached(mut model: Model) -> Model {
     const LONGEST: usize = 15;
-    const MOST: usize = 1 << 15;
+    const SLOT_BITS: u32 = 15;
+    /// With so many tokens, the cache starts again.
+    const MOST: usize = 1 << 18;
     // A word's bytes and their count, and where its tokens are in `known`.
-    let mut cache = HashMap::<(u64, u64), Range<usize>, RandomState>::default();
+    let mut slots: Vec<([u64; 2], Range<usize>)> = vec![([0; 2], 0..0); 1 << SLOT_BITS];
     let mut known = Vec::new();
     Box::new(move |word, tokens| {
-        if word.len() > LONGEST {
+        if word.is_empty() || word.len() > LONGEST {
             return model(word, tokens);
+        }
+        if known.len() >= MOST {
+            slots.fill(([0; 2], 0..0));
+            known.clear();
         }
         let (low, high) = word.as_bytes().split_at(word.len().min(8));
         let pack = |bytes: &[u8], first: u64| bytes.iter().fold(first, |key, &byte| key << 8 | u64::from(byte));
-        let key = (pack(low, 0), pack(high, word.len() as u64));
-        if let Some(range) = cache.get(&key) {
+        let key = [pack(low, 0), pack(high, word.len() as u64)];
+        let hash = (key[1].wrapping_mul(SPREAD).rotate_left(32) ^ key[0]).wrapping_mul(SPREAD);
+        let (held, range) = &mut slots[(hash >> (64 - SLOT_BITS)) as usize];
+        if held[0] == key[0] && held[1] == key[1] {
             known[range.clone()].iter().for_each(|&token| tokens.push(token));
             return Ok(());
         }
-        if cache.len() == MOST {
-            cache.clear();
-            known.clear();
-        }
         let (first, start) = (tokens.len(), known.len());
         model(word, tokens)?;
-        known.extend_from_slice(&tokens[first..]);
-        cache.insert(key, start..known.len());
+        tokens[first..].iter().for_each(|&token| known.push(token));
+        (*held, *range) = (key, start..known.len());
         Ok(())
     })
 }
 
-/// The characters that are next to each other in some token.
-type Neighbours = HashSet<(char, char), RandomState>;
-
-fn neighbours_in(ids: &Ids) -> Neighbours {
-    ids.keys().flat_map(|token| token.chars().zip(token.chars().skip(1))).collect()
+/// The characters that are next to each other in some token, as its keys.
+#[inline(never)]
+fn neighbours_in(ids: &Ids) -> PairMap {
+    let mut neighbours = PairMap::default();
+    for (left, right) in ids.iter().flat_map(|(token, _)| token.chars().zip(token.chars().skip(1))) {
+        neighbours.entry(left.into(), right.into(), [0; 2]);
+    }
+    neighbours
 }
 
 /// SentencePiece's BPE takes a whole text as one word. No merge joins characters that are not neighbours in any token,
 /// so the text can be taken apart there, into parts that are quick to merge and often come again.
-fn in_parts(neighbours: Neighbours, mut model: Model) -> Model {
+fn in_parts(neighbours: PairMap, mut model: Model) -> Model {
     Box::new(move |text, tokens| {
         let mut start = 0;
         for (left, (offset, right)) in text.chars().zip(text.char_indices().skip(1)) {
-            if !neighbours.contains(&(left, right)) {
+            if neighbours.get(left.into(), right.into()).is_none() {
                 model(&text[start..offset], tokens)?;
                 start = offset;
             }
@@ -76,9 +82,9 @@ fn in_parts(neighbours: Neighbours, mut model: Model) -> Model {
 pub fn build(settings: &Value, tables: Tables) -> Result<Model> {
     let text = |key: &str| settings[key].as_str().map(String::from);
     let flag = |key: &str| settings[key] == true;
-    let unknown = || text("unk_token").filter(|token| tables.ids.contains_key(token.as_str()));
+    let unknown = || text("unk_token").filter(|token| tables.ids.get(token).is_some());
     let required_unknown = || unknown().ok_or("its unk_token is not in the vocabulary");
-    let owned_ids = || tables.ids.iter().map(|(&token, &id)| (token.to_string(), id));
+    let owned_ids = || tables.ids.iter().map(|(token, id)| (token.to_string(), id));
     Ok(match settings["type"].as_str().unwrap_or_default() {
         "BPE" => {
             let neighbours = flag("byte_fallback").then(|| neighbours_in(&tables.ids));

@@ -1,6 +1,7 @@
 //! From text to ids: added tokens are cut out, the rest is normalized and split into words, and the model takes those.
+use crate::maps::Ids;
 use crate::model::{self, Model};
-use crate::normalizer::AsciiTable;
+use crate::normalizer::Replacements;
 use crate::tables::Tables;
 use crate::vocabulary::Vocabulary;
 use crate::words::Splitter;
@@ -26,7 +27,7 @@ pub struct Pipeline {
     /// In the order of the settings.
     pub added_ids: Vec<Option<u32>>,
     added: AddedVocabulary,
-    ascii: AsciiTable,
+    replacements: Replacements,
     /// How the special tokens are spelled, but for the one that stands for unknown text.
     special: HashMap<u32, String>,
     splits_special_tokens: bool,
@@ -46,6 +47,17 @@ fn added_token(entry: &Value) -> Result<AddedToken> {
     Ok(token.single_word(flag("single_word")).lstrip(flag("lstrip")).rstrip(flag("rstrip")))
 }
 
+/// Whether digits can be split after the bytes are mapped depends on the tokens with mapped bytes that count as digits.
+/// These are all that the crate needs to see of the vocabulary.
+fn numeric_tokens(pre_tokenizer: Option<&Value>, ids: &Ids) -> Value {
+    let steps = pre_tokenizer.map(Value::to_string).unwrap_or_default();
+    if !steps.split_once("ByteLevel").is_some_and(|(_, later)| later.contains("Digits")) {
+        return json!({});
+    }
+    let is_numeric = |token: &str| token.contains(['²', '³', '¹', '¼', '½', '¾']);
+    ids.iter().filter(|(token, _)| is_numeric(token)).map(|(token, _)| (token, 0)).collect()
+}
+
 impl Pipeline {
     pub fn new(settings: &str, tables: Tables) -> Result<Self> {
         let mut settings: Value = serde_json::from_str(settings)?;
@@ -54,23 +66,19 @@ impl Pipeline {
         let entries = fields.remove("added_tokens").unwrap_or_default();
         let entries = entries.as_array().map_or(&[][..], Vec::as_slice);
         let tokens = entries.iter().map(added_token).collect::<Result<Vec<_>>>()?;
-        // Whether digits can be split after the bytes are mapped depends on the tokens with these mapped bytes.
-        let numeric = tables.ids.keys().filter(|token| token.contains(['²', '³', '¹', '¼', '½', '¾']));
+        let numeric = numeric_tokens(fields.get("pre_tokenizer"), &tables.ids);
         let model = fields.get_mut("model").and_then(Value::as_object_mut).ok_or("it has no model")?;
-        model.insert("vocab".into(), numeric.map(|token| (*token, 0)).collect());
+        model.insert("vocab".into(), numeric);
         tokenizers::canonicalize_value(&mut settings)?;
         let no_model = json!({ "type": "WordLevel", "vocab": {}, "unk_token": "" });
         let model_settings = std::mem::replace(&mut settings["model"], no_model);
         let splitter = Splitter::new(&mut settings["pre_tokenizer"]);
         let stages = tokenizers::from_json(&settings.to_string())?;
 
-        let mut vocabulary = Vocabulary::default();
-        for (token, &id) in &tables.ids {
-            vocabulary.define(id, token);
-        }
+        let mut vocabulary = Vocabulary::new(&tables.ids);
         let mut added = AddedVocabulary::new();
         let normalizers = NormalizerChain(stages.get_normalizers());
-        added.add_tokens(tokens.clone(), tables.len(), |token| tables.ids.get(token).copied(), Some(&normalizers))?;
+        added.add_tokens(tokens.clone(), tables.len(), |token| tables.ids.get(token), Some(&normalizers))?;
         let ids: HashMap<_, _> = added.get_added_tokens_decoder().map(|(id, token)| (token.content, id)).collect();
         for (id, token) in added.get_added_tokens_decoder() {
             let content = &token.content;
@@ -84,9 +92,9 @@ impl Pipeline {
             .map(|(id, token)| (id, token.content))
             .collect();
         let model = model::build(&model_settings, tables)?;
-        let ascii = AsciiTable::new(stages.get_normalizers())?;
+        let replacements = Replacements::default();
         let words = Words { model, splitter };
-        Ok(Self { stages, vocabulary, added_ids, added, ascii, special, splits_special_tokens, words })
+        Ok(Self { stages, vocabulary, added_ids, added, replacements, special, splits_special_tokens, words })
     }
 
     pub fn encode(&mut self, text: &str, escaped: bool) -> Result<Vec<u32>> {
@@ -98,7 +106,7 @@ impl Pipeline {
         for segment in SpecialSegmentIterator::new(text, &matcher, false, splits) {
             let (normalized, offset) = match segment {
                 Segment::Text { text, input_offset } => {
-                    (self.ascii.normalize(stages.get_normalizers(), text)?, input_offset)
+                    (self.replacements.normalize(stages.get_normalizers(), text)?, input_offset)
                 }
                 Segment::SpecialToken(id) => {
                     tokens.push(id.into());

@@ -1,7 +1,8 @@
 //! SentencePiece's BPE as a GGUF file holds it: with a score for each token, and no list of merges. Two neighbours
 //! join if they spell a token, and the highest score goes first.
+use crate::maps::Ids;
 use crate::merger::{Join, Merger, Symbol};
-use crate::tables::{Ids, byte_token};
+use crate::tables::byte_token;
 use tokenizers::Result;
 use tokenizers::pipeline::Token;
 
@@ -26,7 +27,7 @@ fn rank(score: f64) -> u32 {
 
 impl SentencePiece {
     pub fn new(ids: Ids, scores: &[f64]) -> Self {
-        let as_character = |byte: u8| ids.get(str::from_utf8(&[byte]).ok()?).copied();
+        let as_character = |byte: u8| ids.get(str::from_utf8(&[byte]).ok()?);
         let bytes = (0..=u8::MAX).map(|byte| byte_token(&ids, byte).or_else(|| as_character(byte))).collect();
         Self { bytes, ranks: scores.iter().copied().map(rank).collect(), ids, merger: Merger::default() }
     }
@@ -36,13 +37,13 @@ impl SentencePiece {
         self.merger.clear();
         for (offset, character) in word.char_indices() {
             let (start, end) = (offset as u32, (offset + character.len_utf8()) as u32);
-            self.merger.push(Symbol { id: self.ids.get(spelling(start, end)).copied().unwrap_or(UNKNOWN), start, end });
+            self.merger.push(Symbol { id: self.ids.get(spelling(start, end)).unwrap_or(UNKNOWN), start, end });
         }
         let join = |left: Symbol, right: Symbol| {
-            let id = *self.ids.get(spelling(left.start, right.end))?;
+            let id = self.ids.get(spelling(left.start, right.end))?;
             Some(Join { rank: *self.ranks.get(id as usize)?, id })
         };
-        for Symbol { id, start, end } in self.merger.merge(join) {
+        for &Symbol { id, start, end } in self.merger.merge(join) {
             if id != UNKNOWN {
                 tokens.push(id.into());
                 continue;

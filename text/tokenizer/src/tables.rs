@@ -1,29 +1,31 @@
 //! The long lists of a model, as JavaScript passes them.
-use foldhash::fast::RandomState;
-use std::collections::HashMap;
+use crate::maps::Ids;
 
-pub type Ids = HashMap<&'static str, u32, RandomState>;
-
-/// Strings with one character between them, and the length of each in UTF-16 units.
+/// Strings with a space between them, and the length of each in UTF-16 units.
 pub fn unpack<'a>(mut text: &'a str, lengths: &[u32]) -> impl Iterator<Item = &'a str> {
-    lengths.iter().map(move |&length| {
-        let (mut characters, mut units) = (text.chars(), 0);
-        while units < length as usize {
-            units += characters.next().map_or(length as usize, char::len_utf16);
-        }
-        let string = &text[..text.len() - characters.as_str().len()];
-        characters.next();
-        text = characters.as_str();
-        string
-    })
+    lengths.iter().map(move |&length| take(&mut text, length))
+}
+
+/// Takes a string of so many UTF-16 units, and the space after it, off the start of `text`.
+#[inline(never)]
+fn take<'a>(text: &mut &'a str, units: u32) -> &'a str {
+    let (bytes, mut end, mut seen) = (text.as_bytes(), 0, 0);
+    while seen < units && end < bytes.len() {
+        let first = bytes[end];
+        end += first.leading_ones().max(1) as usize;
+        seen += 1 + u32::from(first >= 0xf0);
+    }
+    let (string, rest) = text.split_at(end);
+    *text = rest.get(1..).unwrap_or_default();
+    string
 }
 
 pub struct Tables<'a> {
     pub ids: Ids,
     /// By id.
     pub scores: Vec<f64>,
-    /// Left and right tokens in turn.
-    pub merges: Vec<&'a str>,
+    /// Left and right tokens in turn, as `unpack` takes them.
+    pub merges: (&'a str, &'a [u32]),
 }
 
 impl Tables<'_> {
@@ -35,5 +37,5 @@ impl Tables<'_> {
 
 /// SentencePiece writes a byte as `<0x0A>`.
 pub fn byte_token(ids: &Ids, byte: u8) -> Option<u32> {
-    ids.get(format!("<0x{byte:02X}>").as_str()).copied()
+    ids.get(&format!("<0x{byte:02X}>"))
 }

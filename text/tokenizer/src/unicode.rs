@@ -1,5 +1,6 @@
 //! Where the crate's Unicode tables are newer than those that models were trained with. Its releases before 1.0, which
 //! transformers still uses, know the decompositions and the punctuation of Unicode 9.
+use crate::maps::CharacterMap;
 use std::borrow::Cow;
 use tokenizers::Result;
 use tokenizers::pipeline::{Normalize, Normalizer, Span};
@@ -34,17 +35,8 @@ impl Normalize for AsTrained<'_> {
     }
 }
 
-fn is_punctuation(character: char) -> bool {
-    match character {
-        '\0'..='\x7f' => character.is_ascii_punctuation(),
-        // Spares Chinese and Korean the search through seven tables.
-        '\u{4e00}'..='\u{9fff}' | '\u{1100}'..='\u{11ff}' | '\u{ac00}'..='\u{d7a3}' => false,
-        _ => character.is_punctuation(),
-    }
-}
-
-/// BERT's words: spaces part them, and each punctuation mark is one.
-pub fn split_as_bert(text: &str, words: &mut Vec<Span>) {
+/// BERT's words: spaces part them, and each punctuation mark is one. `punctuation` spares a search through seven tables.
+pub fn split_as_bert(text: &str, punctuation: &mut CharacterMap<bool>, words: &mut Vec<Span>) {
     let mut push = |start: usize, end: usize| {
         if start < end {
             words.push(Span { start: start as u32, end: end as u32 });
@@ -53,7 +45,8 @@ pub fn split_as_bert(text: &str, words: &mut Vec<Span>) {
     let mut start = 0;
     for (offset, character) in text.char_indices() {
         let is_space = character.is_whitespace();
-        if is_space || is_punctuation(character) {
+        let is_punctuation = || character.is_ascii_punctuation() || character.is_punctuation();
+        if is_space || punctuation.get_or(character, is_punctuation) {
             push(start, offset);
             start = offset + character.len_utf8();
             if !is_space {

@@ -1,8 +1,6 @@
 //! The Unigram model: of all ways to spell a word with tokens, the one whose scores add up to the most. The crate's own
 //! gives each node of its trie a hash table, which for XLM-RoBERTa takes 270 MB and a second to build.
-use crate::tables::Ids;
-use foldhash::fast::RandomState;
-use std::collections::HashMap;
+use crate::maps::{Ids, PairMap};
 use tokenizers::Result;
 use tokenizers::pipeline::Token;
 
@@ -11,7 +9,7 @@ const UNKNOWN_PENALTY: f64 = 10.0;
 const ROOT: u32 = 0;
 const NO_TOKEN: u32 = u32::MAX;
 
-/// The best way to spell a word up to some offset, by its last token.
+/// The best way to spell a word up to some character, by its last token.
 #[derive(Clone, Copy)]
 struct Path {
     score: f64,
@@ -19,64 +17,108 @@ struct Path {
     id: u32,
 }
 
+/// That of the empty start of a word, and of a place that no token has reached yet.
+const NO_PATH: Path = Path { score: 0.0, start: u32::MAX, id: NO_TOKEN };
+
+impl Path {
+    fn exists(&self) -> bool {
+        self.start != NO_PATH.start
+    }
+}
+
+/// A token that a text starts with.
+struct Match {
+    /// In characters.
+    length: usize,
+    id: u32,
+    score: f64,
+}
+
 pub struct Unigram {
     /// A trie: from a node and a character to the next node, and the token that ends there.
-    edges: HashMap<(u32, char), (u32, u32), RandomState>,
+    edges: PairMap,
     scores: Vec<f64>,
     unknown: Option<u32>,
     unknown_score: f64,
     byte_fallback: bool,
-    paths: Vec<Option<Path>>,
+    word: Vec<char>,
+    paths: Vec<Path>,
+    matches: Vec<Match>,
 }
 
 impl Unigram {
+    #[inline(never)]
     pub fn new(ids: Ids, scores: Vec<f64>, unknown: Option<u32>, byte_fallback: bool) -> Result<Self> {
-        if ids.values().chain(&unknown).any(|&id| id as usize >= scores.len()) {
+        if ids.iter().map(|(_, id)| id).chain(unknown).any(|id| id as usize >= scores.len()) {
             return Err("its unk_id or one of its tokens has no score".into());
         }
-        let mut edges = HashMap::with_capacity_and_hasher(ids.len(), RandomState::default());
-        for (token, id) in ids {
+        let mut edges = PairMap::with_capacity(ids.len());
+        for (token, id) in ids.iter() {
             let mut node = ROOT;
             for (offset, character) in token.char_indices() {
                 let new_node = edges.len() as u32 + 1;
-                let edge = edges.entry((node, character)).or_insert((new_node, NO_TOKEN));
+                let [next, ending] = edges.entry(node, character.into(), [new_node, NO_TOKEN]);
                 if offset + character.len_utf8() == token.len() {
-                    edge.1 = id;
+                    *ending = id;
                 }
-                node = edge.0;
+                node = *next;
             }
         }
         let unknown_score = scores.iter().copied().fold(f64::INFINITY, f64::min) - UNKNOWN_PENALTY;
-        Ok(Self { edges, scores, unknown, unknown_score, byte_fallback, paths: Vec::new() })
+        Ok(Self {
+            edges,
+            scores,
+            unknown,
+            unknown_score,
+            byte_fallback,
+            word: Vec::new(),
+            paths: Vec::new(),
+            matches: Vec::new(),
+        })
     }
 
     fn id_of(&self, token: &str) -> Option<u32> {
-        let step = |(node, _), character| self.edges.get(&(node, character)).copied();
-        token.chars().try_fold((ROOT, NO_TOKEN), step).map(|(_, id)| id).filter(|&id| id != NO_TOKEN)
+        let step = |[node, _]: [u32; 2], character: char| self.edges.get(node, character.into());
+        token.chars().try_fold([ROOT, NO_TOKEN], step).map(|[_, id]| id).filter(|&id| id != NO_TOKEN)
     }
 
-    fn find_paths(&mut self, word: &str) {
-        self.paths.clear();
-        self.paths.resize(word.len() + 1, None);
-        for (start, first) in word.char_indices() {
-            let score_so_far = self.paths[start].map_or(0.0, |path| path.score);
-            let mut offer = |end: usize, id: u32, score: f64| {
-                let score = score + score_so_far;
-                if self.paths[end].is_none_or(|best| score > best.score) {
-                    self.paths[end] = Some(Path { score, start: start as u32, id });
-                }
-            };
-            let (mut node, mut is_known) = (ROOT, false);
-            for (offset, character) in word[start..].char_indices() {
-                let Some(&(next, id)) = self.edges.get(&(node, character)) else { break };
-                node = next;
-                if id != NO_TOKEN {
-                    offer(start + offset + character.len_utf8(), id, self.scores[id as usize]);
-                    is_known |= offset == 0;
-                }
+    /// Finds the tokens that start here, and gives the number of characters that it had to see.
+    #[inline(always)]
+    fn find_matches(&mut self, start: usize) -> usize {
+        self.matches.clear();
+        let (mut node, mut length) = (ROOT, 0);
+        for &character in &self.word[start..] {
+            let Some([next, id]) = self.edges.get(node, character.into()) else { break };
+            (node, length) = (next, length + 1);
+            if id != NO_TOKEN {
+                self.matches.push(Match { length, id, score: self.scores[id as usize] });
             }
-            if !is_known {
-                offer(start + first.len_utf8(), self.unknown.unwrap_or(NO_TOKEN), self.unknown_score);
+        }
+        if self.matches.first().is_none_or(|shortest| shortest.length > 1) {
+            self.matches.push(Match { length: 1, id: self.unknown.unwrap_or(NO_TOKEN), score: self.unknown_score });
+        }
+        length + 1
+    }
+
+    fn find_paths(&mut self) {
+        self.paths.clear();
+        self.paths.resize(self.word.len() + 1, NO_PATH);
+        let (mut run_end, mut seen) = (0, 0);
+        for start in 0..self.word.len() {
+            // A run of one character, such as a line of dots, has many matches, and the same ones until near its end.
+            if start + seen > run_end || start == run_end {
+                seen = self.find_matches(start);
+            }
+            if start == run_end {
+                run_end += self.word[start..].iter().take_while(|&&character| character == self.word[start]).count();
+            }
+            let paths = &mut self.paths[start..];
+            let score_so_far = paths[0].score;
+            for &Match { length, id, score } in &self.matches {
+                let (best, score) = (&mut paths[length], score + score_so_far);
+                if !best.exists() || score > best.score {
+                    *best = Path { score, start: start as u32, id };
+                }
             }
         }
     }
@@ -94,16 +136,20 @@ impl Unigram {
     }
 
     pub fn tokenize(&mut self, word: &str, tokens: &mut Vec<Token>) -> Result<()> {
-        self.find_paths(word);
+        self.word.clear();
+        word.chars().for_each(|character| self.word.push(character));
+        self.find_paths();
         let unknown = self.unknown.unwrap_or(NO_TOKEN);
-        let (first, mut end) = (tokens.len(), word.len());
-        while let Some(path) = self.paths[end] {
+        let (first, mut end) = (tokens.len(), self.word.len());
+        while let Some(path) = Some(self.paths[end]).filter(Path::exists) {
             let mut start = path.start as usize;
             if path.id == unknown {
-                while let Some(before) = self.paths[start].filter(|before| before.id == unknown) {
+                while let Some(before) =
+                    Some(self.paths[start]).filter(|before| before.exists() && before.id == unknown)
+                {
                     start = before.start as usize;
                 }
-                self.push_unknown(&word[start..end], tokens)?;
+                self.push_unknown(&String::from_iter(&self.word[start..end]), tokens)?;
             } else {
                 tokens.push(path.id.into());
             }

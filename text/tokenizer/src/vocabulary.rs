@@ -1,12 +1,19 @@
 //! From ids back to text.
+use crate::maps::Ids;
 use tokenizers::Result;
 use tokenizers::decoders::{Decode, Decoder};
 
 /// How each id is spelled, the added tokens included. An id that no token has is empty.
-#[derive(Default)]
 pub struct Vocabulary(Vec<&'static str>);
 
 impl Vocabulary {
+    #[inline(never)]
+    pub fn new(ids: &Ids) -> Self {
+        let mut vocabulary = Self(Vec::with_capacity(ids.len()));
+        ids.iter().for_each(|(token, id)| vocabulary.define(id, token));
+        vocabulary
+    }
+
     pub fn define(&mut self, id: u32, token: &'static str) {
         if self.len() <= id as usize {
             self.0.resize(id as usize + 1, "");

@@ -1,4 +1,5 @@
 //! From normalized text to words.
+use crate::maps::CharacterMap;
 use crate::unicode::split_as_bert;
 use serde_json::Value;
 use tokenizers::pipeline::{PreTokenize, PreTokenizer, PreTokenizerScratch, Span};
@@ -9,6 +10,7 @@ use tokenizers::{RegexPattern, RegexSyntax, Result, SplitDelimiterBehavior};
 pub struct Splitter {
     last_step: Option<Split>,
     scratch: PreTokenizerScratch,
+    punctuation: CharacterMap<bool>,
     parts: Vec<Span>,
     words: Vec<Span>,
 }
@@ -41,7 +43,7 @@ impl Splitter {
     pub fn split(&mut self, steps: &PreTokenizer, text: &str, mut take: impl FnMut(&str) -> Result<()>) -> Result<()> {
         self.parts.clear();
         match steps {
-            PreTokenizer::Bert(_) => split_as_bert(text, &mut self.parts),
+            PreTokenizer::Bert(_) => split_as_bert(text, &mut self.punctuation, &mut self.parts),
             other => other.pre_tokenize(text, &mut self.scratch, &mut self.parts)?,
         }
         for part in self.parts.iter().map(|span| &text[span.range()]) {
