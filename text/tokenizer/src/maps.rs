@@ -201,19 +201,20 @@ impl<T> Default for CharacterMap<T> {
 
 impl<T: Copy> CharacterMap<T> {
     #[inline(always)]
-    pub fn get_or(&mut self, character: char, work_out: impl FnOnce() -> T) -> T {
+    pub fn get_or(&mut self, character: char, work_out: impl FnOnce() -> T) -> &T {
         let (page, index) = (character as usize / PAGE, character as usize % PAGE);
-        match self.0.get(page).and_then(|page| page.get(index)) {
-            Some(&Some(known)) => known,
-            _ => self.insert(page, index, work_out()),
+        if self.0.get(page).is_none_or(Vec::is_empty) {
+            self.add_page(page);
+        }
+        match &mut self.0[page][index] {
+            Some(known) => known,
+            unseen => unseen.insert(work_out()),
         }
     }
 
     #[cold]
-    fn insert(&mut self, page: usize, index: usize, value: T) -> T {
+    fn add_page(&mut self, page: usize) {
         self.0.resize_with(self.0.len().max(page + 1), Vec::new);
-        self.0[page].resize(PAGE, None);
-        self.0[page][index] = Some(value);
-        value
+        self.0[page] = vec![None; PAGE];
     }
 }

@@ -57,12 +57,12 @@ impl Replacements {
     /// A character without a replacement goes through the normalizer itself, with all that it might combine with: from
     /// the last character before it that is replaced by something, to the first such one after it.
     fn replace(&mut self, normalizer: &Normalizer, text: &str) -> Result<String> {
-        let mut normalized = Vec::with_capacity(text.len() + LONGEST);
+        let mut normalized = Vec::with_capacity(text.len());
         // Where such a run starts or would start, in `text` and in `normalized`.
         let (mut start, mut kept) = (0, 0);
         let (mut is_in_run, mut may_end_run) = (false, false);
         for (offset, character) in text.char_indices() {
-            let Some(Replacement { bytes, length }) =
+            let &Some(Replacement { ref bytes, length }) =
                 self.0.get_or(character, || replacement_of(normalizer, character))
             else {
                 (is_in_run, may_end_run) = (true, false);
@@ -79,9 +79,10 @@ impl Replacements {
             }
             if length > 0 {
                 (start, kept) = (offset, normalized.len());
-                // A copy of a fixed size needs no call.
-                normalized.extend_from_slice(&bytes);
-                normalized.truncate(kept + usize::from(length));
+                // So few bytes are pushed sooner than a copy is called.
+                for &byte in &bytes[..usize::from(length)] {
+                    normalized.push(byte);
+                }
             }
         }
         if is_in_run {

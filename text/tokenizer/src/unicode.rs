@@ -46,7 +46,7 @@ pub fn split_as_bert(text: &str, punctuation: &mut CharacterMap<bool>, words: &m
     for (offset, character) in text.char_indices() {
         let is_space = character.is_whitespace();
         let is_punctuation = || character.is_ascii_punctuation() || character.is_punctuation();
-        if is_space || punctuation.get_or(character, is_punctuation) {
+        if is_space || *punctuation.get_or(character, is_punctuation) {
             push(start, offset);
             start = offset + character.len_utf8();
             if !is_space {
