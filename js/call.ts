@@ -24,7 +24,8 @@ const liveHandle = (value: unknown): number => (typeof value === "object" && val
 /** `call` in src/bindings/mod.rs describes the arguments and the answer. */
 function run(name: string, family: number, operator: number, list: unknown[], given: number, fields?: string[]) {
   const first = given & 1 && liveHandle(list[0]);
-  // This is `guarded`, for an export that checks the stack itself. As a function it would cost small calls a tenth.
+  // This is `guarded`, inlined for an export that checks the stack itself. Calling it would slow small operators by a
+  // tenth.
   if (calls.open > 0) checkEntry(name);
   let answer: number;
   calls.open++;
@@ -69,7 +70,8 @@ function bind([name, kind, count, keys, fields]: Signature, family: number, oper
   return function (...args) {
     for (let i = most; i < args.length; i++) if (args[i] !== undefined) refuseExtra(name, most, args[i]);
     const options = keys && args.length > positional ? (args[positional] ?? undefined) : undefined;
-    // Every parameter and option has its place, given or not, because reading an array appends to the list.
+    // Every parameter and option gets its index up front, given or not, because Rust appends to the list when it reads
+    // an array.
     const list: unknown[] = new Array(options === undefined ? places : count);
     if (receivers) list[0] = this;
     let given = receivers;

@@ -49,7 +49,7 @@ function recover(): void {
   }
   const underWay = calls.open - faults.length;
   if (underWay === 0) wasm.stackPointer.value = stackTop;
-  // While outer calls use Rust's stack, one fault stays as a reminder.
+  // While outer calls are still using Rust's stack, it cannot be reset. One fault is kept so that this is done later.
   faults.length = Math.min(underWay, 1);
   calls.open = underWay + faults.length;
 }

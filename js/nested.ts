@@ -65,7 +65,8 @@ export function flatten(value: unknown): [number[], unknown, string] | undefined
 
 /** Rows are sized at once, as a growing array is copied again and again. */
 function rowOf(values: ArrayLike<unknown>, start: number, size: number, booleans: boolean): unknown[] {
-  // Numbers have a `new Array` to themselves: once one has held anything else, V8 boxes every number in its arrays.
+  // Numbers get a `new Array` call of their own. Once a call site's arrays have held anything else, V8 boxes every
+  // number in them.
   if (booleans || typeof values[0] === "bigint") {
     const row: unknown[] = new Array(size);
     for (let i = 0; i < size; i++) row[i] = booleans ? values[start + i] === 1 : values[start + i];

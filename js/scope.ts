@@ -51,7 +51,7 @@ export function scope<T>(fn: () => T): T {
       owners.pop();
       disposeAll(made);
     } catch {
-      // The stack is full.
+      // The stack has overflowed, so free the tensors later, in a microtask.
       owners.length = level;
       void Promise.resolve(made).then(disposeAll);
     }

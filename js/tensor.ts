@@ -83,7 +83,7 @@ export class Tensor {
     try {
       release(handle);
     } catch {
-      // The stack is full.
+      // The stack has overflowed, so free it later, in a microtask.
       void Promise.resolve(handle).then(release);
     }
   }

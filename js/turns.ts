@@ -20,7 +20,7 @@ export function nextTask(): Promise<void> {
  */
 export function turnTaker(signal?: AbortSignal): () => Promise<void> {
   let lastTurn = performance.now();
-  // Callers share a turn. With one each, each would then work for a whole slice before Node runs a timer.
+  // Concurrent callers share one turn. If each had its own, each would work for a whole slice before Node runs a timer.
   let turn: Promise<void> | undefined;
   return async () => {
     if (performance.now() - lastTurn >= SLICE_MILLISECONDS) {

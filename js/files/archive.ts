@@ -4,7 +4,7 @@ import { CHUNK_BYTES, type Input, streamInput } from "./source.js";
 import type { Transfer } from "./transfer.js";
 
 const MAX_ARCHIVE_BYTES = 2 ** 32 - 1;
-/** Holds the records at an archive's end, with the longest comment. */
+/** Enough of an archive's end to hold its closing records, even with the longest comment. */
 const TAIL_BYTES = 66_000;
 const LOCAL_HEADER_BYTES = 30;
 
@@ -32,7 +32,7 @@ async function gather(input: Input, start: Uint8Array, rest: AsyncIterable<Uint8
     if (size > MAX_ARCHIVE_BYTES) throw transfer.error("format", `${input.name} is over the limit of 4 GiB`);
   };
   checkSize(input.exact ? (input.size ?? 0) : 0);
-  // Chunks are only lent, and may lie in shared memory, which a Blob refuses.
+  // Each chunk is copied: its buffer is reused, and may be shared memory, which a Blob refuses.
   const parts: Blob[] = [];
   let pending = [start.slice()];
   let size = start.length;
@@ -65,7 +65,7 @@ export async function membersOf(
     const from = member.offset + step(() => engine().zipHeaderLength(header));
     const stored = archive.slice(from, from + member.storedBytes).stream();
     const stream = member.isDeflated ? stored.pipeThrough(new DecompressionStream("deflate-raw")) : stored;
-    // A size that inflating has yet to bear out earns no memory.
+    // A deflated member's stated size is not trusted for allocating memory, since it may be false.
     const source = streamInput(name, stream, member.bytes, !member.isDeflated);
     let crc = 0;
     async function readChecked() {

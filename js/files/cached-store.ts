@@ -74,7 +74,7 @@ export class CachedStore implements Store {
       const answers = await this.#transfer.wait(Promise.all(this.#rechecks)).finally(() => clearTimeout(timer));
       return !answers.includes(false);
     }
-    // If the others are as they were, they were all on the server when the last one was opened.
+    // If the other files are unchanged now, they were also current when the last one was opened.
     const checks = [...this.#used]
       .filter(([, file]) => file !== this.#lastDownload && !file.commit && isCheckable(file))
       .map(([href, file]) => this.#snapshot.isUnchanged(new URL(href), file, new Backoff(this.#controller.signal)));
@@ -82,7 +82,10 @@ export class CachedStore implements Store {
     return !answers.includes(false) && (answers.includes(undefined) ? undefined : true);
   }
 
-  /** Forgets the settings of a model that could not be built. Weights prove themselves as they are read. */
+  /**
+   * Drops the cached settings files of a model that could not be built. Weights need no such care, as they are checked
+   * while they are read.
+   */
   forgetSettings(): void {
     for (const href of this.#used.keys()) {
       const url = new URL(href);
@@ -96,7 +99,7 @@ export class CachedStore implements Store {
     await Promise.allSettled(this.#reads);
   }
 
-  /** Without a cache they serve only to compare two attempts. */
+  /** Without a cache, checksums are needed only to compare two attempts at a load. */
   get #takesChecksums(): boolean {
     return this.#snapshot.cache !== undefined || this.#isRepeat;
   }
@@ -117,7 +120,7 @@ export class CachedStore implements Store {
     try {
       return await consuming({ ...input, read }, async (watched) => {
         const result = await consume(watched);
-        // A consumer may stop short of the end, and only whole files load offline. It has a result to hand on.
+        // A consumer may stop before the end, but only whole files can be loaded offline. So the rest is read too.
         const isUnfinished = () =>
           purpose !== "peek" && this.#snapshot.cache && this.#snapshot.get(url)?.state === "partial";
         while (isUnfinished() && (await this.#transfer.wait(read()).catch(() => undefined)));
@@ -166,7 +169,7 @@ export class CachedStore implements Store {
     if (input) return purpose === "peek" ? input : this.#record(url, input);
     if (purpose === "optional") return void this.#add(url, "absent", {});
     if (snapshot.locate(url).href === url.href) throw new Error(NOT_FOUND);
-    // A mirror may tell a commit, and yet serve files only by the revision's name.
+    // A mirror may report a commit, and yet serve files only by the revision's name.
     snapshot.unpin();
     throw new StaleError(NOT_FOUND);
   }

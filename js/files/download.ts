@@ -61,7 +61,10 @@ export async function download(url: URL, name: string, options: DownloadOptions)
   const { signal, cache = "default", optional, pinned, resume } = options;
   const backoff = new Backoff(signal, options.retries);
   let reader: ReadableStreamDefaultReader<Uint8Array> | undefined;
-  /** The bytes handed on, and the place of the connection, which is behind them if the server ignores ranges. */
+  /**
+   * The bytes returned so far, and the connection's position in the file. That lags behind if the server ignores
+   * ranges.
+   */
   let position = resume?.bytes ?? 0;
   let received = 0;
   /** The file's size, while a range is read. A server may send less than the range that was asked for. */
@@ -127,7 +130,7 @@ export async function download(url: URL, name: string, options: DownloadOptions)
     if (response.status === 404) return void dropBody(response);
     if (!response.ok) throw refusal(response);
     version = versionOf(response, contentLength(response));
-    // Another origin's Content-Encoding is hidden.
+    // Browsers hide another origin's Content-Encoding, so there Content-Length may be the compressed size.
     exact = response.type === "basic";
     reader = response.body?.getReader();
   }

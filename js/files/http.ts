@@ -30,7 +30,7 @@ export function versionOf({ headers }: Response, size: number | undefined): Vers
 
 export const hasValidator = ({ etag, modified }: Version): boolean => Boolean(etag || modified);
 
-/** False also when there is no telling. */
+/** Whether both are the same version. False also if that cannot be determined. */
 export function isSameVersion(known: Version, seen: Version): boolean {
   if (known.etag && seen.etag) return known.etag === seen.etag;
   const sizesDiffer = known.size !== undefined && seen.size !== undefined && known.size !== seen.size;
@@ -101,7 +101,7 @@ export class Backoff {
   }
 }
 
-/** `fetch`, tried again while the failure may pass. */
+/** `fetch`, retried as long as the failure may be temporary. */
 export async function request(url: URL, init: RequestInit, backoff: Backoff): Promise<Response> {
   for (;;) {
     try {

@@ -45,7 +45,7 @@ const inUse = new Set<ModelCache>();
 export class ModelCache {
   readonly #storage: Storage;
   readonly #prefix: string;
-  /** The pieces that this load has met. Others may belong to a load that is under way elsewhere. */
+  /** The pieces that this load has come across. Any others may belong to a load that is under way elsewhere. */
   readonly #known = new Set<string>();
   #writes = Promise.resolve();
   #full = false;
@@ -55,7 +55,7 @@ export class ModelCache {
     this.#prefix = prefix;
   }
 
-  /** It is in use until `signal` aborts. */
+  /** Opens a model's entries. They count as in use until `signal` aborts. */
   static async open(model: URL, signal: AbortSignal): Promise<ModelCache | undefined> {
     const storage = await openStorage();
     if (!storage) return undefined;
@@ -94,7 +94,7 @@ export class ModelCache {
     return this.#write(name, encode(`${checksumOf(encode(json))}\n${json}\n`));
   }
 
-  /** The caller checks what it gets. */
+  /** Reads a piece without verifying it. The caller compares the checksum. */
   readPiece(checksum: string, scratch: ArrayBuffer): ReturnType<Storage["read"]> {
     return this.#storage.read(this.#prefix + checksum, scratch).catch(ignore);
   }

@@ -22,7 +22,7 @@ export class Recorder {
     this.#store = store;
   }
 
-  /** Storing goes on while the next piece arrives, and is never more than that behind. */
+  /** A piece is stored while the next one arrives. Storing never falls more than one piece behind. */
   async write(bytes: Uint8Array): Promise<void> {
     const earlier = this.#storing;
     for (let rest = bytes; rest.length > 0 && !this.#ended; ) {

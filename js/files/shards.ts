@@ -23,7 +23,7 @@ export interface Shards {
 
 export const MAX_SHARDS = 10_000;
 
-/** From this size on, shards are worth a request more each to learn whether they fit. */
+/** From this total size on, it is worth an extra request for each shard's header, to learn early whether they fit. */
 const LARGE_BYTES = 2 ** 30;
 
 /** The shards that the parsed `model.safetensors.index.json` at `url` lists. */

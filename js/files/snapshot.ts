@@ -52,7 +52,7 @@ export class Snapshot {
     return (commit && this.#revision?.at(commit, url)) || url;
   }
 
-  /** Goes by the revision's name from the next `refresh` on. */
+  /** From the next `refresh` on, files are requested by the revision's name and not by its commit. */
   unpin(): void {
     this.#revision = undefined;
   }
@@ -91,7 +91,7 @@ export class Snapshot {
     this.#changed = true;
   }
 
-  /** The draft is written first, so that a killed load leaves no piece that nothing lists. */
+  /** The draft manifest is written first, so that a killed load leaves no piece that no manifest lists. */
   storePiece(checksum: string, piece: Uint8Array<ArrayBuffer>): Promise<void> | undefined {
     void this.#saveDraft();
     return this.cache?.writePiece(checksum, piece);

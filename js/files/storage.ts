@@ -95,7 +95,7 @@ function folderStorage(): Storage | undefined {
     async write(name, bytes) {
       tidied ??= removeAbandoned().catch(() => {});
       await Promise.all([tidied, fs.mkdir(folder, { recursive: true })]);
-      // Without truncating, a process that is killed while it writes a piece again does that piece no harm.
+      // The file is not truncated, so a process that is killed while it rewrites a piece leaves that piece intact.
       const handle = await fs.open(pathOf(name), fs.constants.O_WRONLY | fs.constants.O_CREAT);
       await handle.writeFile(bytes).finally(() => handle.close());
     },

@@ -35,7 +35,7 @@ export type Conversion = undefined | "skip" | DTypeName | ({ dtype: DTypeName } 
 export type Convert = (tensor: StoredTensor, metadata: Metadata) => Conversion;
 
 interface Watchers {
-  /** Is lent the tensor as soon as it is whole, before the later ones take memory. */
+  /** Called with the tensor as soon as it is whole, before later ones take memory. It must not dispose of it. */
   arrived?: ((tensor: Tensor) => void) | undefined;
   /** Is given a checksum of the stored bytes at the end of their file, even if the tensor is skipped. */
   summed?: ((checksum: bigint) => void) | undefined;

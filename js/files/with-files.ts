@@ -81,7 +81,7 @@ export async function withFiles<T>(
         await snapshot.abandon();
         throw error;
       }
-      // A repeat takes checksums even without a cache.
+      // A repeated attempt takes checksums even without a cache, and those need the wasm.
       await transfer.wait(init());
     }
   }

@@ -7,7 +7,7 @@ export type WasmSource = URL | string | Response | BufferSource | WebAssembly.Mo
 const MAGIC = "\0asm";
 const SERVE = "Serve the package's .wasm files beside its scripts";
 
-/** Who takes the blame for a file that does not load, and what else its user can do. */
+/** The function that errors name if a file does not load, and the advice that they give. */
 interface Caller {
   op: string;
   alternatives: string;
@@ -20,7 +20,7 @@ export function loadError(op: string, what: string, cause: unknown): TensorError
   return new TensorError("load", op, `${what}: ${cause instanceof Error ? cause.message : "unknown error"}`, { cause });
 }
 
-/** Goes by the tag, so that another realm's buffer counts too. */
+/** Checks the `toStringTag` and not the class, so that a buffer from another realm counts too. */
 function asBytes(source: unknown): Uint8Array<ArrayBuffer> | undefined {
   if (ArrayBuffer.isView(source))
     return new Uint8Array(source.buffer as ArrayBuffer, source.byteOffset, source.byteLength);

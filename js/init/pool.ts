@@ -38,7 +38,10 @@ const SCRIPT: Script = {
 /** Browsers may collect a worker that nothing refers to. */
 const workers: Thread[] = [];
 
-/** A worker that is late is left alone: ending it could leave the allocator locked, and it is welcome once it starts. */
+/**
+ * A worker that starts late is left running. Ending it could leave the allocator locked, and it can still join the
+ * pool.
+ */
 function startWorker(invitation: Invitation): Promise<void> {
   let timer: ReturnType<typeof setTimeout>;
   return new Promise<void>((resolve, reject) => {

@@ -64,7 +64,7 @@ async function readSaved(op: Loader, files: ModelFiles): Promise<SentenceModel |
   return saved.config.unsupported("model_type", saved.type === "CrossEncoder" ? FOR_SCORES : "");
 }
 
-/** As many as transformers gives the head. */
+/** The classifier's labels, as many as transformers would give its head. */
 function readLabels(config: Config): string[] {
   const names = config.section("id2label");
   const named = Object.keys(names.values).length;
@@ -75,7 +75,8 @@ function readLabels(config: Config): string[] {
 
 function conversionOf(tensor: StoredTensor, quantize: QuantizedDType | undefined): Conversion {
   const name = plainName(tensor.name);
-  // The small tables are added to every token or score, and so would their rounding errors be. Heads are small too.
+  // These stay unquantized. The small tables are added to every token or score, errors included, and heads are too
+  // small to matter.
   if (!isInNetwork(name) || (isTable(name) && !name.includes("word_"))) return undefined;
   // At 8 bits, longer blocks are faster, but blocks of 128 are too coarse for texts of a token or two.
   return quantized(tensor, quantize, quantize && isNarrow(quantize) ? 32 : 64);

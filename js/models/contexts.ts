@@ -6,7 +6,7 @@ import { cleanUp } from "../guard.js";
 
 /** The contexts that are kept for later: the most valuable one, and others up to these limits. */
 const SPARE = { bytes: 256 * 2 ** 20, finished: 8, unfinished: 64 };
-/** A reply that has been read since this many others began is not taken for abandoned. */
+/** A reply counts as abandoned once this many others have begun since it was last read. */
 const RECENT = 4;
 /** Computing this many tokens again costs less than a second context. */
 const CHEAP = 16;
@@ -71,7 +71,7 @@ export class Contexts {
     const ids = Uint32Array.from(sequence.ids);
     const matches = this.#slots.map((slot) => {
       const shared = ids.length > 0 ? slot.context.shared([ids]) : 0;
-      // Its reply may be replaced, but not a prompt that its chat will come back to.
+      // A context can be taken over at the cost of its old reply, but not of a prompt that its chat will come back to.
       const isFree = !slot.owner && (shared >= slot.promptLength || slot.context.length - shared <= CHEAP);
       return { slot, shared, isFree };
     });
@@ -87,7 +87,10 @@ export class Contexts {
     return slot;
   }
 
-  /** The best first. Length counts for more than age, so that a long chat outlasts many side requests. */
+  /**
+   * The contexts, most valuable first. Length counts for more than age, so that a long chat outlasts many side
+   * requests.
+   */
   #byWorth(): Slot[] {
     const worth = (slot: Slot) => slot.context.length / Math.sqrt(1 + this.#clock - slot.used);
     return [...this.#slots].sort((a, b) => worth(b) - worth(a));

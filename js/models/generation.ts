@@ -57,7 +57,7 @@ export class Reply {
   readonly #result: Generation;
   readonly #check: () => void;
   #constraint: Constraint | undefined;
-  /** It waits for a context while this many others are being computed. */
+  /** The reply waits for a context while this many others are being computed. */
   #mostAtOnce = MOST_AT_ONCE;
 
   /** `check` throws if the reply is no longer wanted. */

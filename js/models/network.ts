@@ -60,7 +60,7 @@ export function quantized({ dtype: stored, shape }: StoredTensor, dtype?: Quanti
 /** `Find` of src/models/builder.rs. @internal */
 export type Find = (name: string) => Tensor | undefined;
 
-/** A weight's first product reorders it through a copy. This gets that done. @internal */
+/** Reorders a weight into panels now, which its first product would otherwise do. @internal */
 export function reorder(op: string, weight: Tensor): void {
   if (weight.ndim === 2) calling(op, () => scope(() => void zeros([1, weight.shape[1]]).linear(weight)));
 }
@@ -87,7 +87,8 @@ export class Network<Native extends { free(): void }, Description> {
   ): Promise<Network<Native, Description>> {
     const unused = new Set(tensors.keys());
     const matrices = [...tensors].filter(([name]) => !isTable(name)).map(([, tensor]) => tensor);
-    // The network would copy any that are not reordered, all at once. Here each copy fits the hole that the largest leaves.
+    // Reordering needs a copy, and the network would make all of them at once. Done here one by one, largest first,
+    // each copy fits into the memory that the last one freed.
     for (const matrix of matrices.sort((a, b) => b.nbytes - a.nbytes)) {
       if (matrix.ndim !== 2 || matrix.dtype === "bool") continue;
       await files.takeTurn();

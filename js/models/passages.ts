@@ -167,7 +167,7 @@ function overlapStart(passage: string, mayRepeat: (end: string) => boolean): num
 export async function splitIntoPassages(whole: string, measures: Measures): Promise<string[]> {
   const text = whole.trim();
   const passages: string[] = [];
-  // What lies between the two is in the passage before as well.
+  // The passage begins at `start`. The text from there to `fresh` repeats the end of the passage before.
   let [start, fresh] = [0, 0];
   while (fresh < text.length) {
     await measures.takeTurn();

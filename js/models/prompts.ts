@@ -68,7 +68,7 @@ const isId = (item: unknown) => typeof item === "number" || typeof item === "big
 
 function readItems(op: string, prompt: unknown): unknown[] {
   const expected = "a string, a list of { role, content }, or a list of token ids";
-  // A lone message is a chat, but a lone number is no list of ids.
+  // A single message counts as a chat, but a single number does not count as a list of ids.
   return listOf(op, prompt, expected, (item) => (item !== prompt && isId(item) ? item : readMessage(op, item)));
 }
 

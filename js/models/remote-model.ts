@@ -31,7 +31,7 @@ const ASYNC_DISPOSE = Symbol.asyncDispose ?? Symbol.for("Symbol.asyncDispose");
 /** What the caller forgets here is freed in the worker. */
 const forgotten = /* @__PURE__ */ new FinalizationRegistry<() => void>((free) => free());
 
-/** Made apart, as a closure inside `RemoteModel` would keep the model from being collected. */
+/** Defined out here, because a closure made beside the model would keep that from being garbage collected. */
 const abandoning = (worker: Worker) => () => worker.abandon();
 const ending = (worker: Worker, id: number, hasFailed: boolean) => async () => {
   // A worker that has gone has no stream to end.

@@ -124,7 +124,7 @@ export class Caches {
   endRun(fed: readonly CacheView[]): void {
     for (const { cache } of fed) if (this.#lastUse.has(cache)) this.#use(cache);
     this.#continued.delete(this.#run++);
-    // What the next step of a conversation no longer reads has been outgrown.
+    // A cache from a run that this one continues, but that it did not use, is obsolete.
     this.#moveOut((lastUse) => this.#continued.has(lastUse));
     this.#continued.clear();
     const runs = [...new Set(this.#lastUse.values())].sort((a, b) => b - a);

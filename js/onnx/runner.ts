@@ -69,7 +69,7 @@ export class LocalRunner implements Runner {
   readonly outputs: InferenceSession.ValueMetadata[];
   readonly #session: OnnxSession;
   readonly #holdsCaches: boolean;
-  /** Runs take turns, or a thousand of them would hold their activations at once. */
+  /** Runs are queued. Otherwise a thousand of them would hold their activations at once. */
   readonly #queue = new Queue();
 
   constructor(session: OnnxSession, holdsCaches: boolean) {

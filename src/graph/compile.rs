@@ -1,4 +1,5 @@
-//! From a graph to a program, in pieces between which the caller can do other work.
+//! Compiles a graph into a program. It can pause between any two nodes or passes, so that loading does not block the
+//! page.
 
 use super::passes::{self, Pass};
 use super::{Graph, Id, Program};
@@ -11,8 +12,8 @@ enum CompileStage {
     Prepare,
 }
 
-/// Constants are folded between the passes, so that later passes see what earlier ones made of the weights as
-/// constants.
+/// The stages of an optimizing compilation. Passes add nodes that transform weights, and folding turns those into
+/// constants for the passes after them.
 const OPTIMIZED: &[CompileStage] = &[
     CompileStage::Fold,
     CompileStage::Passes(passes::SIMPLIFICATIONS),
@@ -27,7 +28,7 @@ const AS_BUILT: &[CompileStage] = &[CompileStage::Fold, CompileStage::Prepare];
 pub struct Compilation {
     graph: Graph,
     stages: &'static [CompileStage],
-    /// The next node or pass of the first stage.
+    /// The index of the next node or pass in `stages[0]`, the current stage.
     position: usize,
 }
 

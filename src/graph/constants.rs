@@ -1,4 +1,5 @@
-//! Work that is done once, when the graph is built: running the nodes whose inputs are constants, and packing weights.
+//! Work that is done once, when the graph is built: *folding*, which runs the nodes whose inputs are all constants, and
+//! packing weights.
 
 use super::ir::Action;
 use super::{Constants, Graph, Id, Inputs, Operator, Value, narrowed};
@@ -6,9 +7,11 @@ use crate::error::Result;
 use crate::tensor::Tensor;
 use std::rc::Rc;
 
-/// A constant with more elements is taken for a weight: worth sharing, and freeing as soon as it has been used.
+/// A constant with more elements than this counts as a weight: it is worth sharing, and freeing as soon as it has been
+/// used.
 const SMALL: usize = 4096;
-/// A result with more elements than this, and than its inputs, is cheaper to compute in each run than to keep.
+/// A node is not folded if its result has more elements than this and is also much larger than its inputs. Computing it
+/// in each run is better than keeping it.
 const LARGEST_KEPT: u64 = 1 << 20;
 
 fn count(values: &[Value], len: fn(&Tensor) -> usize) -> u64 {
@@ -29,7 +32,7 @@ impl Graph {
         self.nodes[node].inputs.iter().any(|&value| self.is_weight(value))
     }
 
-    /// Whether two values are one, or constants that are known to be equal.
+    /// Whether `a` and `b` are the same value, or constants that are known to be equal.
     pub(super) fn same_value(&self, a: Id, b: Id) -> bool {
         let Some((first, second)) = self.tensor(a).zip(self.tensor(b)) else {
             return a == b;
@@ -50,7 +53,7 @@ impl Graph {
             && a.inputs.iter().zip(&b.inputs).all(|(&a, &b)| self.same_value(a, b))
     }
 
-    /// The operator of a node that can be run now.
+    /// The node's operator, if the node can be folded.
     fn foldable(&self, node: usize) -> Option<Rc<dyn Operator>> {
         let is_constant = |value: &Id| self.values[value.0].constant.is_some();
         let Action::Apply(operator) = &self.nodes[node].action else {
@@ -60,11 +63,12 @@ impl Graph {
             .then(|| operator.clone())
     }
 
-    /// The outputs, if they are worth keeping. A failure is left for a run to report, as the node may never be reached.
+    /// Runs a node on its constant inputs. `None` if the outputs are too large to keep, or if it fails: a run reports
+    /// that, should it ever reach the node.
     fn evaluate(&self, node: usize, operator: &dyn Operator) -> Option<Vec<Value>> {
         let (inputs, output_count) = (&self.nodes[node].inputs, self.nodes[node].outputs.len());
         let mut values: Vec<Value> = inputs.iter().filter_map(|value| self.values[value.0].constant.clone()).collect();
-        // A 4-bit weight has twice as many elements as the bytes that it is made from, and a 2-bit one four times.
+        // Unpacking a weight must still be folded, and 2-bit codes give four elements for each byte.
         let limit = if operator.is_light() { u64::MAX } else { (4 * count(&values, stored_len)).max(LARGEST_KEPT) };
         let inferred = self.info(self.nodes[node].outputs[0]).shape.iter().flatten().filter_map(|size| size.fixed());
         if inferred.fold(1, |len: u64, size| len.saturating_mul(size as u64)).max(count(&values, Tensor::numel)) > limit
@@ -83,7 +87,8 @@ impl Graph {
         self.remove(node)
     }
 
-    /// Folds a new node, unless it works on weights: those wait until the originals can be freed one by one.
+    /// Folds a node that was just added, unless it computes on weights. Those wait for the compilation, which can free
+    /// each original as it goes.
     pub(super) fn fold_if_quick(&mut self, node: usize) {
         if let Some(operator) = self.foldable(node)
             && (operator.is_light() || !self.has_weights(node))
@@ -98,7 +103,8 @@ impl Graph {
         let Some(constants) = self.foldable(node).and_then(|operator| self.evaluate(node, operator.as_ref())) else {
             return false;
         };
-        // The branches of a merged decoder each make the same matrices from one set of weights.
+        // Large results are shared with later duplicates of the node. In a merged decoder, both branches of the `If`
+        // make the same matrices from one set of weights.
         let later = node + 1..if count(&constants, Tensor::numel) > SMALL as u64 { self.nodes.len() } else { 0 };
         let duplicates: Vec<usize> = later.filter(|&other| self.are_duplicates(node, other)).collect();
         for node in [node].into_iter().chain(duplicates) {

@@ -12,7 +12,7 @@ impl Encoding for Halves {
     }
 }
 
-/// A constant of any dtype as the graph computes with it. Large matrices of halves are not copied.
+/// A constant of halves as float32, and any other as it is. A large matrix is not copied, but converted as it is read.
 pub fn widened(constant: &Tensor) -> Result<Tensor> {
     if !constant.dtype().is_half() {
         return Ok(constant.clone());
@@ -24,7 +24,7 @@ pub fn widened(constant: &Tensor) -> Result<Tensor> {
     Ok(floats.with_layout(constant.layout().clone()))
 }
 
-/// A view of a [`widened`] constant as the halves that it holds, for a layer to pack. Any other tensor as it is.
+/// Undoes [`widened`], so that a layer can pack the halves themselves. Any other tensor is returned as it is.
 pub fn narrowed(x: &Tensor) -> Tensor {
     x.encoding().map_or_else(|| x.clone(), |Halves(stored)| stored.with_layout(x.layout().clone()))
 }

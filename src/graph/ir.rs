@@ -1,7 +1,8 @@
 //! The graph, and how it is built.
 //!
-//! Each value is defined once. Nodes lie in blocks, in an order in which they can run: the graph's own block, and the
-//! branches and bodies of `If` and `Loop`, which may read the values of the blocks around them.
+//! Each value is defined once. Nodes are listed in *blocks*, in an order in which they can run. The graph has a root
+//! block, and each branch of an `If` and body of a `Loop` is a block too, which may read the values of the blocks
+//! around it.
 
 use super::operators::RowWise;
 use super::shapes::Origin;
@@ -64,6 +65,7 @@ pub(super) struct GraphNode {
     pub outputs: Vec<Id>,
 }
 
+/// All that the graph knows about one value.
 pub(super) struct Definition {
     pub info: Info,
     pub constant: Option<Value>,
@@ -72,6 +74,7 @@ pub(super) struct Definition {
     pub block: BlockId,
     /// How many inputs of nodes and results of blocks name this value.
     pub readers: usize,
+    /// Set when a pass has replaced this value. Nodes that still name it are updated later.
     pub replacement: Option<Id>,
 }
 
@@ -81,7 +84,7 @@ pub struct Graph {
     pub(super) blocks: Vec<GraphBlock>,
     /// The blocks that are being built or rewritten, outermost first. New nodes go to the end of the last.
     pub(super) open: Vec<BlockId>,
-    /// One for each symbol.
+    /// For each symbol in a shape, where a run can read its value, if anywhere.
     pub(super) origins: Vec<Option<Origin>>,
     /// The name that new nodes get, for profiles and errors.
     pub node_name: Rc<str>,
@@ -108,7 +111,7 @@ impl Graph {
         &self.values[value.0].info
     }
 
-    /// How many nodes have been added, those that are gone included.
+    /// How many nodes have been added, including those removed since.
     pub fn node_count(&self) -> usize {
         self.nodes.len()
     }
@@ -128,7 +131,7 @@ impl Graph {
         self.open.last().copied().unwrap_or(BlockId::ROOT)
     }
 
-    /// Makes a value, and the symbols that its `info` asks for.
+    /// Adds a value. Each placeholder in `info`, such as [`Dim::UNKNOWN`], becomes a new symbol.
     fn define(&mut self, mut info: Info, producer: Option<usize>) -> Id {
         let value = Id(self.values.len());
         info.shape.take_if(|shape| shape.len() > MAX_RANK);

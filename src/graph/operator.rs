@@ -1,4 +1,4 @@
-//! What a node does.
+//! The [`Operator`] trait, which says what a node does, and [`Function`], which makes an operator of a closure.
 
 use super::{Dim, Info, Infos, Inputs, Outputs, Value};
 use crate::error::Result;
@@ -10,7 +10,8 @@ pub trait Operator: Any {
     /// The name in profiles and errors.
     fn name(&self) -> &str;
 
-    /// Operands come from a file or a user, so every dtype and shape must give a result or an error.
+    /// Computes the outputs. Operands come from a file or a user, so any dtype and shape must give a result or an
+    /// error, never a panic.
     fn run(&self, inputs: &mut Inputs) -> Result<Outputs>;
 
     /// Shape inference: fills in what can be known of the outputs, of which there is at least one. Returning `None` is
@@ -19,12 +20,13 @@ pub trait Operator: Any {
         None
     }
 
-    /// Whether both give the same outputs for the same inputs. See [`same`].
+    /// Whether `other` gives the same outputs for the same inputs, so that duplicate nodes can be merged. See [`same`].
     fn equals(&self, _other: &dyn Operator) -> bool {
         false
     }
 
-    /// Whether it is run when the graph is built if all its inputs are constants, of which some may be large.
+    /// Whether a node whose inputs are all constants may be run once, at load. `has_weights` says that some of them are
+    /// large.
     fn folds(&self, _has_weights: bool) -> bool {
         true
     }
@@ -34,7 +36,7 @@ pub trait Operator: Any {
         false
     }
 
-    /// A form of this operator that has taken in the inputs that are constants, as packed weights.
+    /// A copy of this operator that holds its constant inputs as packed weights. `None` if there is nothing to pack.
     fn prepare(&self, _constants: &Constants) -> Result<Option<Prepared>> {
         Ok(None)
     }
@@ -69,7 +71,8 @@ pub struct Prepared {
     pub operator: Rc<dyn Operator>,
     /// The inputs that it no longer reads. They are absent from then on, and freed unless another node reads them.
     pub consumed: Vec<usize>,
-    /// Each matrix and its packed form, which other nodes then read too, so that the weights are held once.
+    /// Pairs of a matrix and its packed form. Other nodes that read the matrix are given the packed form too, so that
+    /// it is held only once.
     pub repacked: Vec<[Tensor; 2]>,
 }
 
@@ -100,7 +103,7 @@ pub struct Function {
     rule: Rule,
     body: FunctionBody,
     is_random: bool,
-    /// Functions of one name and version are the same.
+    /// Set if the function has no settings. It then equals any other of the same name and version.
     version: Option<i64>,
 }
 

@@ -1,5 +1,6 @@
-//! A graph as a flat list of steps on numbered slots. `If` and `Loop` become jumps, so a run's whole state is its slots
-//! and its position. The list is written from the end back, which tells the last use of each value.
+//! A graph as a flat list of steps that read and write numbered slots. `If` and `Loop` become jumps, so a run's whole
+//! state is its slots and its position. The list is written backwards: the first use of a value that is met is then its
+//! last, where it can be freed.
 
 use super::ir::{Action, BlockId, GraphNode};
 use super::operators::{RowWise, ShapeOf, SizeList};
@@ -16,11 +17,11 @@ pub(super) enum InputSource {
 pub(super) enum Instruction {
     Apply(Rc<dyn Operator>),
     Rows(Rc<RowWise>),
-    /// Hands each input to an output. One without an output is freed.
+    /// Moves each input to the matching output. An input without one is freed.
     Move,
-    /// Skips so many steps if its input is false.
+    /// Skips this many steps if its input is false.
     SkipUnless(usize),
-    /// Goes so far from the next step.
+    /// Jumps by this many steps, counted from the next one.
     Jump(isize),
 }
 
@@ -47,7 +48,8 @@ impl Step {
         }
     }
 
-    /// Whether it is too quick to be worth a look at the clock. A jump is not, as a loop may hold nothing else.
+    /// Whether the step is so quick that a run need not check the time after it. A jump never counts as such, or an
+    /// empty loop could not be interrupted.
     pub fn is_light(&self) -> bool {
         match &self.instruction {
             Instruction::Apply(operator) => operator.is_light(),
@@ -222,8 +224,8 @@ fn captures(graph: &Graph, block: BlockId) -> Vec<Id> {
     read
 }
 
-/// A block's nodes in their order, but with each that only reads sizes right after the last node whose outputs it
-/// reads. Left where it was, it would keep a tensor alive for its shape alone.
+/// A block's nodes in the order to run them. A node that only reads sizes moves up to just after its inputs are made,
+/// or it would keep a tensor alive for its shape alone.
 fn schedule<'a>(graph: &'a Graph, block: BlockId, places: &mut [usize]) -> Vec<&'a GraphNode> {
     let listed = &graph.blocks[block.0].nodes;
     let mut by_place = vec![Vec::new(); listed.len() + 1];

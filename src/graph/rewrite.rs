@@ -1,4 +1,5 @@
-//! Changing a finished graph. A value counts its readers, so a node and its constants go as soon as nothing needs them.
+//! What passes use to inspect and change a graph. Each value counts its readers, so a node and its constants are
+//! removed as soon as nothing needs them.
 
 use super::ir::{Action, BlockId};
 use super::{Graph, Id, Operator};
@@ -41,13 +42,14 @@ impl Graph {
         Ok(())
     }
 
-    /// Makes every reader of `old` read `new`, which is computed before them and not from `old`.
+    /// Makes every reader of `old` read `new` instead. `new` must be computed before those readers, and not from `old`.
     pub(super) fn replace(&mut self, old: Id, new: Id) {
         self.values[new.0].readers += std::mem::take(&mut self.values[old.0].readers);
         self.values[old.0].replacement = Some(new);
         self.discard_unread(vec![old]);
     }
 
+    /// What stands for `value` after all replacements so far.
     pub(super) fn current(&self, mut value: Id) -> Id {
         while let Some(replacement) = self.values[value.0].replacement {
             value = replacement;
@@ -61,7 +63,7 @@ impl Graph {
         }
     }
 
-    /// Brings every reader up to date, and removes whatever is not read.
+    /// Applies the pending replacements to all nodes, and removes whatever nothing reads.
     pub(super) fn sweep(&mut self) {
         (0..self.nodes.len()).for_each(|node| self.update_inputs(node));
         for block in 0..self.blocks.len() {
@@ -129,7 +131,7 @@ impl Graph {
         self.producer(value).filter(|_| self.is_fusable(value))
     }
 
-    /// Whether its reader can compute `value` itself without any work being repeated.
+    /// Whether `value` has one reader and is in the current block, so that fusing it into that reader repeats no work.
     pub(super) fn is_fusable(&self, value: Id) -> bool {
         self.readers(value) == 1 && self.is_local(value)
     }

@@ -15,7 +15,7 @@ pub struct Run {
     /// The operands of the current step.
     operands: Vec<Value>,
     fetches: Vec<usize>,
-    /// Of the next step, if it has begun.
+    /// How far the next step has come, if the run paused within it.
     progress: Option<Progress>,
 }
 
@@ -27,7 +27,8 @@ impl Run {
         Self { program, slots, next: 0, operands: Vec::new(), fetches: fetches.into(), progress: None }
     }
 
-    /// Runs until the outputs are ready, or until `pause`, which is told of each finished step or part of one, says so.
+    /// Runs until the outputs are ready, or returns `None` once `pause` says so. `pause` is called after each step, or
+    /// part of one.
     pub fn advance(&mut self, pause: &mut dyn FnMut(&Step) -> bool) -> Result<Option<Vec<Value>>> {
         let program = self.program.clone();
         while let Some(step) = program.steps.get(self.next) {
@@ -77,7 +78,8 @@ impl Run {
             Instruction::Move => store(&mut self.slots, &step.outputs, &mut self.operands.drain(..)),
             Instruction::SkipUnless(count) if inputs.int(0)? == 0 => self.next += count,
             Instruction::SkipUnless(_) => {}
-            // A loop can gather views without end, and no buffer's allocation would notice.
+            // A loop can pile up views until memory is full. They allocate no buffer, so nothing else would report that
+            // as an error.
             Instruction::Jump(_) if !heap::has_headroom() => return Err(out_of_memory(size_of::<Value>() as u64)),
             Instruction::Jump(distance) => self.next = self.next.wrapping_add_signed(distance),
         }

@@ -6,6 +6,7 @@ use super::{Graph, Id};
 use crate::tensor::{DType, MAX_RANK, Tensor};
 use std::ops::Index;
 
+/// A size, or an integer in a list, as far as it is known before a run.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dim {
     Fixed(i64),
@@ -16,11 +17,12 @@ pub enum Dim {
 }
 
 impl Dim {
-    /// Asks for a new symbol.
+    /// A placeholder for an unknown size. The graph replaces it by a new symbol when the value is added.
     pub const UNKNOWN: Self = Self::Size(u32::MAX);
-    /// Asks for a new symbol of either sign.
+    /// Like [`Dim::UNKNOWN`], for an integer that may be negative.
     pub const ANY_INTEGER: Self = Self::Integer(u32::MAX);
-    /// Asks for a new symbol that is never read from this value, which a fusion is likely to remove.
+    /// Like [`Dim::UNKNOWN`], but runs will not read the size from this value. Such a reader would keep the value from
+    /// being fused away.
     pub const PASSING: Self = Self::Size(u32::MAX - 1);
 
     pub fn fixed(self) -> Option<i64> {
@@ -62,7 +64,7 @@ pub(super) struct Origin {
     pub position: usize,
     /// Whether the position is among the value's elements, or among its dims.
     pub is_element: bool,
-    /// What the symbol is if a 0 is found there.
+    /// The symbol's value if a 0 is found there, since a `Reshape` may take 0 to mean another size.
     pub if_zero: i64,
 }
 
@@ -72,7 +74,7 @@ impl Origin {
     }
 }
 
-/// Each fact holds in every run that succeeds.
+/// What is known about a value before a run. `None` is unknown, and all else holds in every run that succeeds.
 #[derive(Clone, Default)]
 pub struct Info {
     pub dtype: Option<DType>,
@@ -129,18 +131,19 @@ impl Info {
         }
     }
 
-    /// The elements of a short list, with symbols yet to be made for those of which nothing is known.
+    /// The elements of a short list, with placeholders if only its length is known.
     pub fn listed(&self) -> Option<Vec<Dim>> {
         self.ints.clone().or_else(|| Some(vec![Dim::ANY_INTEGER; self.list_len()?]))
     }
 
-    /// Whether it is known to lack a dim of `other`, or to have size 1 where that may not.
+    /// Whether this would be repeated to match `other`: it is known to lack one of its dims, or to have size 1 where
+    /// `other` may not.
     pub fn is_broadcast_to(&self, other: &Self) -> bool {
         let Some((own, other)) = self.shape.as_ref().zip(other.shape.as_ref()) else {
             return false;
         };
         let sizes = own.iter().rev().chain(std::iter::repeat(&Dim::Fixed(1)));
-        // A batch of one is often fixed in one place and left open in another.
+        // The first dim is ignored, as exporters often fix a batch of one in some places and leave it open in others.
         sizes.zip(other.iter().skip(1).rev()).any(|(&own, &other)| own == Dim::Fixed(1) && other != own)
     }
 

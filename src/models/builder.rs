@@ -9,7 +9,8 @@ use crate::ops::index;
 use crate::tensor::{DType, Tensor};
 use std::rc::Rc;
 
-/// Gives the stored tensor of a name. The caller notes the names, and refuses the weights that nothing asked for.
+/// Looks up a stored tensor by name. The caller records the names, so that it can refuse weights that nothing asked
+/// for.
 pub type Find<'a> = &'a dyn Fn(&str) -> Result<Option<Tensor>>;
 
 pub struct Builder<'a> {

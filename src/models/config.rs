@@ -6,9 +6,9 @@ use crate::error::{Error, List, Result, error};
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use std::fmt;
 
-/// Above any model's vocabulary or context, and far from overflowing.
+/// The largest size that a setting may have: above any model's vocabulary or context, and far from overflowing.
 const MOST: usize = 1 << 24;
-/// Reading recurses, and the stack is small.
+/// How deeply values may nest. Reading them recurses, and the stack is small.
 const MAX_DEPTH: usize = 32;
 
 #[derive(PartialEq)]
@@ -99,7 +99,7 @@ impl<'de> Deserialize<'de> for Json {
     }
 }
 
-/// Spells a value for a message. JavaScript does that, as formatting floats takes much code.
+/// Formats a value for a message. JavaScript does that, since formatting floats would add much code to the wasm.
 pub type Describe = fn(&Json) -> String;
 
 /// The members of an object. One that is `null` counts as absent.
@@ -208,7 +208,7 @@ impl<'a> Config<'a> {
         position.ok_or_else(|| error!(Format, "{}; these are: {}", self.unsupported(key), List(names)))
     }
 
-    /// Refuses a setting that is present and has another value than `neutral`, at which it changes nothing.
+    /// Refuses a setting that is not supported, unless it is absent or has the value `neutral`, which changes nothing.
     #[inline(never)]
     pub fn allow_only(&self, key: &str, neutral: Json) -> Result<()> {
         if self.get(key).is_none_or(|value| *value == neutral) { Ok(()) } else { Err(self.unsupported(key)) }

@@ -42,7 +42,7 @@ fn apply_mask(logits: &mut [f32], mask: &[u32]) {
 }
 
 impl Sampler {
-    /// Passes over the random numbers of a reply's first tokens.
+    /// Skips the random numbers that a reply's first `tokens` used, so that the same seed continues the same series.
     pub fn skip(&mut self, tokens: usize) {
         for _ in 0..tokens {
             self.random.f64();
@@ -64,11 +64,11 @@ impl Sampler {
         let kept = if self.temperature == 0.0 { 1 } else { self.top_k };
         if (1..vocabulary).contains(&kept) {
             let [mut likeliest, ids] = top_k(&logits, kept, 0, true)?;
-            self.soften(&mut likeliest)?;
+            self.to_probabilities(&mut likeliest)?;
             let len = self.cut(likeliest.values()).unwrap_or(kept);
             return Ok(ids.values::<i64>()[self.draw(&likeliest.values()[..len])] as u32);
         }
-        self.soften(&mut logits)?;
+        self.to_probabilities(&mut logits)?;
         if self.top_p == 1.0 && self.min_p == 0.0 {
             return Ok(self.draw(logits.values()) as u32);
         }
@@ -98,7 +98,7 @@ impl Sampler {
 
     /// Turns logits into probabilities.
     #[inline(never)]
-    fn soften(&self, logits: &mut Tensor) -> Result<()> {
+    fn to_probabilities(&self, logits: &mut Tensor) -> Result<()> {
         logits.make_unique()?;
         let logits = logits.values_mut::<f32>();
         let most = reduce::rows::max(logits);
@@ -128,7 +128,7 @@ impl Sampler {
         None
     }
 
-    /// A position, as likely as its weight.
+    /// Draws an index with a probability in proportion to its weight.
     #[inline(never)]
     fn draw(&mut self, weights: &[f32]) -> usize {
         let mut left = self.random.f64() * f64::from(reduce::rows::sum(weights));

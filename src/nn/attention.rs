@@ -19,14 +19,14 @@ pub struct Attention {
 #[derive(Clone, Copy)]
 pub struct AttentionInputs<'a> {
     pub query: &'a Tensor,
-    /// May have fewer heads, each of which neighbouring query heads share.
+    /// May have fewer heads than the query. Each is then shared by a group of consecutive query heads.
     pub key: &'a Tensor,
     pub value: &'a Tensor,
     /// They broadcast to `[..., heads, queries, keys]`, and are applied in order.
     pub masks: &'a [(Tensor, MaskEffect)],
     /// One for each item of the batch, or one for all. With none, the last query lines up with the last key.
     pub spans: &'a [SequenceSpan],
-    /// For each query head, the score of one more key whose value is zero.
+    /// Attention sinks: for each query head, the score of one extra key whose value is zero.
     pub sinks: &'a [f32],
 }
 
@@ -55,7 +55,8 @@ impl Attention {
         call.run(AttentionOutput { values: out, by_position: true, scores: None })
     }
 
-    /// `[..., heads, queries, value_size]`, lying in memory by query and then by head, so that joining the heads is free.
+    /// Returns `[..., heads, queries, value_size]`. In memory the heads of one query are adjacent, so that joining them
+    /// needs no copy.
     pub fn forward(&self, inputs: AttentionInputs) -> Result<Tensor> {
         Ok(Call::new(self.settings, inputs)?.results(true, None)?.0)
     }
@@ -101,7 +102,7 @@ struct BatchOperand {
 }
 
 impl BatchOperand {
-    /// Copies `x` unless its rows are plain runs: of `dtype`, if one is given.
+    /// Copies `x` unless its rows are contiguous already, and in `dtype` if one is given.
     #[inline(never)]
     fn new(x: &Tensor, dtype: Option<DType>, batch: &[usize]) -> Result<Self> {
         let shape = joined(batch, last_sizes(x));
@@ -179,7 +180,7 @@ impl<'a> Call<'a> {
         let AttentionInputs { query, key, value, .. } = self.inputs;
         let dtype = query.dtype().promote(key.dtype()).promote(value.dtype()).or_float();
         let mut shape = self.shape(self.sizes.value_size);
-        // With no dim for the heads, both orders are one.
+        // Without a dim for the heads, the two orders are the same.
         let heads = shape.len().checked_sub(3).filter(|_| by_position);
         if let Some(heads) = heads {
             shape.swap(heads, heads + 1);

@@ -8,10 +8,12 @@ use crate::ops::conv::{ConvGeometry, ConvSettings, all_finite, convolve};
 use crate::ops::elementwise::add;
 use crate::tensor::{DType, Layout, Shape, Tensor};
 
-/// Narrow filters of fewer weights are widened once. That takes little memory, and saves doing it in every call.
+/// Half or quantized filters with fewer weights than this are converted to float32 once. That takes little memory, and
+/// saves doing it in every call.
 const FEW_WEIGHTS: usize = 1 << 14;
 
-/// With fewer input channels, rounding them to integers costs more than the integer products save.
+/// A quantized 1 x 1 convolution uses integer products from this many input channels on. With fewer, rounding the input
+/// costs more than they save.
 const DEEP: usize = 128;
 
 /// A plain or transposed convolution over one to three spatial dims.
@@ -53,7 +55,7 @@ impl Conv {
         Ok(conv)
     }
 
-    /// For a weight that is used once, and so is read as it lies. Results are row-major.
+    /// A layer that does not pack its weight, which is faster for a single use. Results are row-major.
     pub fn unpacked(weight: &Tensor, bias: Option<&Tensor>, settings: ConvSettings) -> Result<Self> {
         settings.channels(weight.shape(), bias)?;
         Ok(Self {
@@ -65,7 +67,8 @@ impl Conv {
         })
     }
 
-    /// Packs the weight, unless planes suit it better than channels that lie last.
+    /// Chooses a channels-last method and packs the weight for it. `None` if the methods that work on planes suit it
+    /// better.
     fn method(&self, weight: &Tensor) -> Result<Option<ConvMethod>> {
         let ConvSettings { groups, transposed, ref stride, .. } = self.settings;
         let (inputs, outputs) = self.settings.channels(weight.shape(), None)?;
@@ -209,7 +212,7 @@ impl Conv {
     }
 }
 
-/// The pixels that a kernel of one tap meets.
+/// A view of the pixels that a 1 x 1 kernel with these strides reads.
 fn strided(x: &Tensor, strides: &[usize]) -> Tensor {
     let mut layout = x.layout().clone();
     for (dim, &stride) in (x.rank() - strides.len()..).zip(strides) {

@@ -68,7 +68,7 @@ pub(super) fn multiply(out: &mut [f32], factors: &[f32]) {
     combine(out, factors, factors, |x, factor, _| x * factor);
 }
 
-/// Keeps the share `kept` of `state`, and takes the rest from `new`.
+/// `state = kept * state + (1 - kept) * new`
 #[inline(never)]
 pub(super) fn blend(state: &mut [f32], kept: &[f32], new: &[f32]) {
     combine(state, kept, new, |state, kept, new| kept.mul_add(state - new, new));

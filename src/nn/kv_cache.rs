@@ -11,7 +11,7 @@ use crate::tensor::{DType, Encoding, Layout, Shape, Tensor, checked_numel};
 
 pub struct KvCache {
     planes: Counted<Planes>,
-    /// As its tensors are read. Halves may be read as float32.
+    /// The dtype of its tensors. It can be float32 while the planes store halves.
     dtype: DType,
 }
 
@@ -21,10 +21,12 @@ impl KvCache {
         x.encoding::<Self>().is_some()
     }
 
-    /// A number that two live views share if each is the first rows of one cache, so that one is the start of the other.
+    /// Identifies the cache, if `x` is its first rows. Of two live views with the same identity, one is a prefix of the
+    /// other.
     pub fn identity(x: &Tensor) -> Option<usize> {
         let Self { planes, dtype } = x.encoding()?;
-        // The planes take more bytes than there are dtypes, so this is an address within them.
+        // Adding the dtype tells views of different dtypes apart. The sum still points into `Planes`, so no other cache
+        // has it.
         let address = std::ptr::from_ref::<Planes>(planes).addr() + *dtype as usize;
         (0..x.rank()).any(|dim| is_start(planes, x.layout(), dim)).then_some(address)
     }
@@ -62,8 +64,8 @@ impl KvCache {
         Self::joined(&[past, new], dim, &shape, Planes::padded_capacity(shape[dim]))
     }
 
-    /// [`Tensor::cast`] that leaves a cache a cache. One of halves goes to float32 and back without a copy, and rounds
-    /// whatever is appended meanwhile, so it grows in place in a graph that computes in float32.
+    /// [`Tensor::cast`] whose result is still a cache. A cache of halves is cast to float32 and back without a copy,
+    /// and rounds what is appended in between. So it grows in place even in a graph that computes in float32.
     pub fn cast(x: &Tensor, dtype: DType) -> Result<Tensor> {
         let Some(Self { planes, .. }) = x.encoding().filter(|_| dtype.compute() == DType::F32) else {
             return x.cast(dtype);
@@ -104,15 +106,16 @@ impl KvCache {
     }
 }
 
-/// For the owner of a cache of `[heads, rows, size]`, which knows how long it will get and may take rows back.
+/// For a language model's context, which owns caches of `[heads, rows, size]`, knows how long they will get, and may
+/// drop their last rows.
 impl KvCache {
     /// The memory that `x` keeps alive, if it is a view of a cache.
     pub fn bytes(x: &Tensor) -> usize {
         x.encoding().map_or(0, |Self { planes, .. }| planes.shape().iter().product::<usize>() * planes.dtype().width())
     }
 
-    /// Makes `x` its first `kept` rows, in a cache that can grow in place to `rows`. It gets no space past `limit`.
-    /// Tells how many bytes that copied.
+    /// Cuts `x` to its first `kept` rows, and makes sure that it can grow in place to `rows`. Its capacity never
+    /// exceeds `limit`. Returns how many bytes were copied.
     pub fn reserve(x: &mut Tensor, kept: usize, rows: usize, limit: usize) -> Result<usize> {
         let is_ready = |x: &Tensor| {
             let has_capacity = |Self { planes, .. }: &Self| planes.filled() == kept && rows <= planes.shape()[1];
@@ -128,7 +131,8 @@ impl KvCache {
         Ok(x.numel() * x.dtype().width())
     }
 
-    /// Makes `x` its first `kept` rows, and frees the rest of its memory if that is much and nothing else reads it.
+    /// Cuts `x` to its first `kept` rows. If that leaves much memory unused and no other view reads it, the memory is
+    /// freed.
     pub fn shrink(x: &mut Tensor, kept: usize) -> Result<()> {
         let is_sole_view = Self::rewind(x, kept)?;
         let is_wasteful =
@@ -139,7 +143,8 @@ impl KvCache {
         Ok(())
     }
 
-    /// Makes `x` its first `kept` rows. If no other view exists, which it tells, the later rows can be written anew.
+    /// Cuts `x` to its first `kept` rows. Returns whether it was the cache's only view, in which case the later rows
+    /// can be overwritten.
     #[inline(never)]
     fn rewind(x: &mut Tensor, kept: usize) -> Result<bool> {
         let Some(Self { planes, dtype }) = x.encoding() else {
@@ -180,7 +185,7 @@ fn is_start(planes: &Planes, view: &Layout, dim: usize) -> bool {
 /// Appends `rows` if exactly `start` are filled and there is space.
 fn write(planes: &Planes, start: usize, rows: &Tensor, dim: usize) -> bool {
     let count = rows.shape()[dim];
-    // A decoded token's row is copied in less time than a general read takes to set up.
+    // Generating a token appends one row, which is copied in less time than a general read takes to set up.
     if let Some(bytes) = rows.dense_bytes().filter(|_| count == 1 && rows.dtype() == planes.dtype()) {
         return planes.append(start, 1, &|plane, out| out.copy_from_slice(&bytes[plane * out.len()..][..out.len()]));
     }

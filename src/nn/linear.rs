@@ -54,7 +54,8 @@ impl Linear {
         matmul::linear_into(x, &mut [self.target(x, epilogue, out)])
     }
 
-    /// [`Linear::run`] for several layers on one input, which quantized weights then round only once.
+    /// [`Linear::run`] for several layers on one input. For quantized weights the input is then rounded to integers
+    /// only once.
     pub fn run_together(x: &[f32], layers: &mut [(&Self, Epilogue, &mut [f32])]) -> Result<()> {
         let mut targets = SmallVec::<[LinearTarget; 3]>::new();
         for (layer, epilogue, out) in layers {

@@ -1,7 +1,8 @@
-//! Linear attention: a matrix for each head sums up the past, in the place of a cache that grows.
+//! Linear attention. Each head sums up the past in a matrix of fixed size, its *state*, where ordinary attention has a
+//! growing cache.
 //!
-//! A token lets the state decay, adds its key times its value, and reads the state with its query. No column of the
-//! state depends on another, so a strip of columns goes through all the tokens while it is in the nearest cache.
+//! For each token the state decays, gains the outer product of the key and the value, and is multiplied by the query.
+//! Its columns are independent, so a strip of them is taken through all tokens while it is in the L1 cache.
 
 use crate::error::{List, Result, ensure};
 use crate::ops::tasks::{tasks_for, try_chunks};
@@ -14,15 +15,17 @@ use seq_macro::seq;
 const STRIP: usize = 32;
 type Row = [f32; STRIP];
 
-/// Tensors of `[batch, length, heads, size]`. The state has as many heads as the values. The others have as many, or
-/// fewer that neighbours share; the query may also have more, which share a state.
+/// Tensors of `[batch, length, heads, size]`. The state has as many heads as the values. The other tensors may have
+/// fewer, each shared by consecutive heads. The query may also have more, which then share a state.
 pub struct LinearAttention<'a> {
     pub query: &'a Tensor,
     pub key: &'a Tensor,
     pub value: &'a Tensor,
-    /// The logarithm of the share of the state that a token keeps: for the whole head, or for each place of its key.
+    /// The logarithm of the factor that the state is multiplied by at each token: one for a head, or one for each
+    /// element of its key.
     pub decay: Option<&'a Tensor>,
-    /// Of size 1. With it, a token adds this share of what its value differs from what its key recalls: the delta rule.
+    /// The delta rule's learning rate, of size 1. With it a token adds `rate * (value - key . state)` in place of its
+    /// value.
     pub rate: Option<&'a Tensor>,
     /// `[batch, heads, key size, value size]`
     pub state: Option<&'a Tensor>,
@@ -119,7 +122,7 @@ impl LinearAttention<'_> {
         Ok([view::transpose(&out, 1, 2)?, view::transpose(&states, 1, 2)?])
     }
 
-    /// Gives the shape of the values.
+    /// Checks that the operands fit each other, and returns the shape of the values.
     fn check(&self) -> Result<[usize; 4]> {
         let shape_of = |x: &Tensor| <[usize; 4]>::try_from(x.shape()).unwrap_or_default();
         let (shape @ [batch, length, heads, value_size], [_, _, query_heads, size]) =
@@ -166,7 +169,7 @@ fn recall(strip: &[Row], weights: &[f32], scale: f32) -> Row {
     result
 }
 
-/// Keeps a share of each row, and adds its place of `key` times `added`.
+/// `strip[i] = kept[i] * strip[i] + key[i] * added`
 #[inline(never)]
 fn update(strip: &mut [Row], kept: &[f32], key: &[f32], added: &Row) {
     let added = seq!(I in 0..8 { [#(load(&added[4 * I..]),)*] });

@@ -1,4 +1,6 @@
 //! Layers that are prepared once, own their packed weights and write into a buffer that they are given.
+//!
+//! The graph's operators and the eager ones both call these layers. They know neither ONNX's rules nor the graph.
 
 mod attention;
 mod conv;

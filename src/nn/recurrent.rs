@@ -1,6 +1,7 @@
 //! LSTM, GRU and plain recurrent layers.
 //!
-//! The inputs of all steps go through their weights at once. Each step then adds the product of the state.
+//! The input's product does not depend on the state, so it is one matrix product for all steps. Only the state's
+//! product is done step by step.
 
 use super::gates::{GateFunction, add_product, blend, multiply};
 use super::{Activation, Epilogue, Linear};
@@ -15,7 +16,7 @@ pub enum Cell {
     Gru {
         linear_before_reset: bool,
     },
-    /// Input, output, forget and candidate. If `coupled`, the forget gate is one less the input gate.
+    /// Input, output, forget and candidate. If `coupled`, the forget gate is `1 - input gate`.
     Lstm {
         coupled: bool,
     },
@@ -41,12 +42,12 @@ pub struct RecurrentWeights {
     pub bias: Option<Tensor>,
     /// An LSTM's `[3 * size]`: how its cell adds to the input, output and forget gates.
     pub peepholes: Option<Tensor>,
-    /// Of the gates, of the candidate, and of an LSTM's output. A plain cell has only the first.
+    /// The activations of the gates, of the candidate, and of an LSTM's output. A plain cell uses only the first.
     pub functions: [GateFunction; 3],
     pub is_reversed: bool,
 }
 
-/// The products that make some gates.
+/// The two linear layers, on the input and on the state, whose sum feeds some of the gates.
 struct Products {
     input: Linear,
     state: Linear,
@@ -64,7 +65,7 @@ impl Products {
         Ok(Self { input: linear(&weights.input, 0)?, state: linear(&weights.state, all)? })
     }
 
-    /// The input's part for `rows` rows.
+    /// The input's product, for all `rows` at once.
     fn project(&self, x: &[f32], rows: usize) -> Result<Buffer<f32>> {
         let mut projected = Buffer::uninit(rows.saturating_mul(self.input.outputs()))?;
         self.input.run(x, Epilogue::default(), &mut projected)?;
@@ -83,7 +84,7 @@ struct Direction {
 
 pub struct Recurrent {
     cell: Cell,
-    /// Limits what the gates' functions are given.
+    /// Clamps the arguments of the activations to `-clip..=clip`.
     clip: Option<f32>,
     inputs: usize,
     size: usize,
@@ -241,7 +242,7 @@ impl Recurrent {
         Ok(())
     }
 
-    /// For one sequence, from its `gates` before their functions.
+    /// One step of one sequence. `gates` have not been through their activations yet.
     fn lstm_step(&self, direction: &Direction, gates: &mut [f32], state: &mut [f32], cell: &mut [f32]) {
         let (size, [of_gates, of_candidate, of_output]) = (self.size, direction.functions);
         let ((input, rest), peepholes) = (gates.split_at_mut(size), direction.peepholes.as_ref());

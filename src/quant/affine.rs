@@ -90,7 +90,7 @@ impl Affine<'_> {
         self.cols.div_ceil(self.block)
     }
 
-    /// Signed codes are read as unsigned ones that are larger by this.
+    /// What is added to a signed code to make it unsigned.
     pub(super) fn excess(&self) -> u8 {
         u8::from(self.signed) << (self.bits - 1)
     }
@@ -101,8 +101,8 @@ impl Affine<'_> {
         self.zero_points.map_or(0.0, |all| all[index.min(all.len() - 1)]) + f32::from(self.excess())
     }
 
-    /// Unsigned codes from a `column` that starts a byte. `out` is whole sixty-fours, of which those past the row's end
-    /// are arbitrary.
+    /// Unpacks a row's codes as unsigned bytes, from a `column` that starts a byte. The length of `out` is a multiple
+    /// of 64, and codes past the row's end are arbitrary.
     #[inline(never)]
     pub(super) fn read_codes(&self, row: usize, column: usize, out: &mut [u8]) {
         let per_byte = 8 / self.bits as usize;
@@ -118,7 +118,7 @@ impl Affine<'_> {
     }
 }
 
-/// The values of unsigned codes under one scale. `codes` has sixteen more than `out` has space for.
+/// Turns unsigned codes that share a scale into values. `codes` must be sixteen longer than `out`.
 #[inline(never)]
 pub(super) fn dequantize(codes: &[u8], zero: f32, scale: f32, table: Option<&[f32; 16]>, out: &mut [f32]) {
     if let Some(table) = table {
@@ -139,7 +139,7 @@ pub(super) fn dequantize(codes: &[u8], zero: f32, scale: f32, table: Option<&[f3
 /// The dtype name that such a tensor reports.
 pub(super) const NAME: &str = "quantized";
 
-/// A copy of an [`Affine`] that panels cannot hold, in the order that it came in.
+/// Storage for an [`Affine`] that cannot be made into panels: a plain copy of its arrays.
 struct RowMajorAffine {
     /// The sizes and settings only: its slices are empty.
     sizes: Affine<'static>,

@@ -26,7 +26,7 @@ impl Operator for Append {
     }
 }
 
-/// `[batch, heads, length, size]` as a cache.
+/// Turns a `[batch, heads, length, size]` tensor into a cache, which a later run can append to or attend over in place.
 pub struct Hold;
 
 impl Operator for Hold {

@@ -17,7 +17,7 @@ pub type PaddingRule = Rc<dyn Fn(&[usize], &[usize]) -> Result<SmallVec<[[isize;
 /// `[x, weight, bias?, residual?]`: `activation(convolution + bias + residual)`. The residual may broadcast.
 #[derive(Clone)]
 pub struct Convolution {
-    /// An empty list stands for ones.
+    /// An empty stride or dilation means 1 for every dim.
     pub settings: ConvSettings,
     pub padding: PaddingRule,
     pub activation: Option<Activation>,

@@ -162,7 +162,7 @@ impl Binary {
         }
     }
 
-    /// One element of a short list of int64.
+    /// The operator on symbolic integers, for shape inference through shape arithmetic.
     fn of_dims(self, a: Dim, b: Dim) -> Option<Dim> {
         use Dim::Fixed;
         Some(match (self, a, b) {
@@ -184,7 +184,7 @@ impl Binary {
 fn power(base: &Tensor, exponent: &Tensor) -> Result<Tensor> {
     let dtype = base.dtype();
     if dtype.is_float() && exponent.numel() == 1 && exponent.rank() <= base.rank() {
-        // As a number, a small exponent takes a shortcut.
+        // Passed as a number, an exponent such as 2 gets a faster kernel.
         return ops::pow(base, &Scalar::of_element(exponent.dtype(), exponent.dense()?.bytes()).to_f64().into());
     }
     let computed = if exponent.dtype().is_float() && !dtype.is_float() { DType::F64 } else { dtype };

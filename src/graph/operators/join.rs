@@ -28,7 +28,7 @@ impl Operator for Concat {
         if !first.layout().has_channels_last() || first.dim(self.axis).is_err() {
             return Ok(shape::cat(&parts, self.axis)?.into());
         }
-        // Channels stay last, where convolutions leave them and read them.
+        // Keep the channels last in memory, since convolutions write and read that order.
         let rank = first.rank() - 2;
         let (axis, pixels) = (first.dim(self.axis)?, parts.iter().map(|part| channels_last::view(part, rank)));
         let moved = [0, rank + 1].get(axis).copied().unwrap_or_else(|| axis - 1);

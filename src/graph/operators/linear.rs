@@ -84,7 +84,8 @@ impl LinearOperator {
         }
     }
 
-    /// This with the weight at `index` and the bias after it packed, and the weight before and after.
+    /// Packs the weight at input `index` and the bias after it. Returns the prepared operator, and the weight before
+    /// and after packing.
     fn packed(&self, constants: &Constants, index: usize) -> Result<Option<(Self, [Tensor; 2])>> {
         let Some(weight) = constants.tensor(index).filter(|_| !constants.varies(index + 1)) else {
             return Ok(None);

@@ -1,4 +1,7 @@
 //! The operators that passes recognize, or that shapes are inferred through. Any other is a [`super::Function`].
+//!
+//! Where a comment starts with a list such as `[x, weight, bias?]`, those are the operator's inputs. A `?` marks an
+//! optional one.
 
 mod attention;
 mod cache;

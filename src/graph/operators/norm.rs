@@ -14,7 +14,8 @@ pub struct Softmax {
     pub logarithm: bool,
 }
 
-/// The logarithm of a probability near 1 is lost in the rounding of the sum, so it is found from the other ones.
+/// Corrects a log-softmax. For a probability near 1 the logarithm is lost to rounding, so it is computed again as
+/// `log1p(-sum of the others)`.
 fn refined(logarithms: Tensor, axis: isize) -> Result<Tensor> {
     let is_near_one = elementwise::compare(&logarithms, &(-1e-3).into(), Comparison::Gt)?;
     if reduce::truth(&is_near_one, ReduceDims::dims_from(0), Extreme::Largest)?.dense()?.bytes() == [0] {
@@ -50,7 +51,7 @@ pub struct Norm {
     pub eps: f64,
 }
 
-/// A weight or a bias in the `shape` that is normalized, unless it differs from row to row of `x`.
+/// A weight or bias broadcast to `shape`, the dims that are normalized. `None` if it differs from row to row of `x`.
 fn per_row(parameter: &Tensor, x: &Tensor, shape: &[usize]) -> Option<Tensor> {
     let mut layout = parameter.layout().clone();
     while layout.rank() > shape.len() && layout.shape[0] == 1 {
@@ -75,7 +76,8 @@ impl Operator for Norm {
         bias.take_if(|_| row_bias.is_some());
         let is_across_pixels = x.layout().has_channels_last() && shape.len() + 2 == x.rank();
         let mut result = match self.centered {
-            // An instance norm, which would otherwise transpose what a convolution gave.
+            // This is an instance norm of a convolution's output. `group_norm` reads it with the channels last, where
+            // `layer_norm` would transpose it.
             true if is_across_pixels && row_weight.is_none() && row_bias.is_none() => {
                 norm::group_norm(x, x.shape()[1], [None, None], self.eps)?
             }

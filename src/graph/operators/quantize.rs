@@ -12,7 +12,8 @@ use crate::tensor::{Buffer, DType, Layout, Scalar, Shape, Tensor};
 #[derive(Clone, Copy, PartialEq)]
 pub struct Granularity {
     pub axis: isize,
-    /// With 0, each position of the axis has one scale. Else so many neighbours along it share one.
+    /// How many consecutive positions along the axis share a scale. With 0, the scales are a list with one for each
+    /// position.
     pub block: usize,
 }
 
@@ -35,7 +36,7 @@ impl Granularity {
         Ok(whole.with_layout(whole.layout().narrowed(axis, 0, shape[axis])))
     }
 
-    /// The axis, if `parameter` has an entry for each group of elements.
+    /// Checks the shape of the scales or zero points, and returns the resolved axis.
     fn checked_axis(self, parameter: &Tensor, shape: &[usize]) -> Result<usize> {
         let (axis, mut wanted) = (view::existing_dim(self.axis, shape.len())?, Shape::from_slice(shape));
         match self.block {
@@ -87,7 +88,8 @@ impl Operator for Quantize {
     }
 }
 
-/// Gives uint8 codes, and the one scale and zero point with which they span the input and 0.
+/// Quantizes to uint8, with one scale and zero point chosen to cover the input's range and 0. The outputs are the
+/// codes, the scale and the zero point.
 #[derive(PartialEq)]
 pub struct DynamicQuantize;
 
@@ -130,8 +132,9 @@ pub struct Dequantize {
     pub granularity: Granularity,
     /// How many bits the codes need.
     pub bits: u32,
-    /// Whether the result is a quantized tensor, with dim 0 as its rows. A weight is not folded before a pass has
-    /// turned it the way that its reader needs and has set this.
+    /// Whether the result stays packed, as a quantized tensor whose rows are dim 0. The `packed_weights` pass sets it,
+    /// after transposing the weight as its reader needs. Until then a weight is not folded, which would expand it to
+    /// float32.
     pub packs: bool,
 }
 
@@ -182,7 +185,7 @@ impl Dequantize {
     }
 }
 
-/// Rows of one code a byte as rows of codes of `bits` each, the first in the low bits.
+/// Packs rows that have a byte for each code into `bits` for each, the first code in the low bits.
 fn pack(codes: &[u8], cols: usize, bits: u32) -> Result<Buffer> {
     let (per_byte, mask) = (8 / bits as usize, (1 << bits) - 1);
     let mut packed = Buffer::uninit(codes.len() / cols * cols.div_ceil(per_byte))?;

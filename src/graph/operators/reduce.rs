@@ -24,11 +24,11 @@ pub enum ReduceKind {
 pub struct ReduceOperator {
     pub reduction: ReduceKind,
     pub keeps_dims: bool,
-    /// Whether no axes mean all of them, or none.
+    /// Whether an empty list of axes means all of them. Otherwise it means none.
     pub defaults_to_all: bool,
 }
 
-/// `max` or `min`, where that of no elements is the value that any other would beat.
+/// `max` or `min`. Over no elements, `max` gives the dtype's least value and `min` its greatest.
 fn extreme(x: &Tensor, over: ReduceDims, which: Extreme) -> Result<Tensor> {
     if over.count(x) > 0 {
         return reduce::extreme(x, over, which);

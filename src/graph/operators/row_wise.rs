@@ -1,7 +1,8 @@
-//! Layers that treat each row by itself, run as one step: all that lies between two attentions.
+//! Consecutive layers that treat each row by itself, run as one step. In a transformer that is all that lies between
+//! two attentions.
 //!
-//! A few rows at a time go through all the layers, so what lies between them stays in the cache and is never a tensor.
-//! With enough rows, each thread takes its own, and the threads need not meet after every layer.
+//! A batch of rows goes through all the layers, so the results in between stay in the cache and never become tensors.
+//! With enough rows each thread takes its own, and threads need not wait for each other after every layer.
 
 use crate::error::Result;
 use crate::graph::Inputs;
@@ -13,17 +14,20 @@ use crate::simd::*;
 use crate::tensor::{Buffer, DType, Shape, Tensor};
 use smallvec::SmallVec;
 
-/// The most values that the layers of one step give between them.
+/// The most results that the layers of one step may have in all.
 pub const MAX_RESULTS: usize = 16;
-/// The rows that a thread takes before the run may stop.
+/// The most rows that each thread computes before the run gets a chance to pause.
 const PART_ROWS: usize = 128;
-/// Up to this many weights stay in the cache while every thread reads them all.
+/// Threads take separate rows only up to this many weights, since each then reads all of them and they must stay in the
+/// cache.
 const MOST_SHARED_WEIGHTS: usize = 1 << 23;
-/// Tasks of this many rows lose little to reading the weights anew, and let fast cores take over from slow ones.
+/// The rows in a task: enough to pay for reading the weights again, and few enough that fast cores can take over work
+/// from slow ones.
 const AMPLE_ROWS: usize = 32;
 
 pub enum RowLayer {
-    /// Each gives a result of the first operand. A second operand is their residual.
+    /// Linear layers that all read the first operand, with a result each. The second operand, if any, is their
+    /// residual.
     Linears(Vec<(nn::Linear, Option<Activation>)>),
     /// The weight and the bias are dense float32.
     Norm {
@@ -109,7 +113,7 @@ impl RowWise {
         Ok(count == left)
     }
 
-    /// With one task, the threads share the outputs of each layer instead.
+    /// How many tasks to split `rows` into. With 1, the threads split each layer's outputs instead.
     fn tasks(&self, rows: usize) -> usize {
         let (threads, mut weights) = (parallel::threads(), 0usize);
         if threads == 1 {
@@ -118,7 +122,7 @@ impl RowWise {
         for (layer, _) in &self.layers {
             let RowLayer::Linears(linears) = layer else { continue };
             for (linear, _) in linears {
-                // The fewest rows that are worth a thread's reading of the whole weight.
+                // Each thread would read the whole weight, which pays only if it has this many rows.
                 let least = if linear.weight().is_quantized() { 4 } else { 24 };
                 weights = weights.saturating_add(linear.weight().numel());
                 if rows < least * threads || weights > MOST_SHARED_WEIGHTS {
@@ -150,7 +154,7 @@ impl RowWise {
 }
 
 impl RowLayer {
-    /// Fills the first of `results`, and says how many.
+    /// Writes this layer's results to the start of `results`, and returns how many there are.
     fn apply(&self, x: &[f32], other: Option<&[f32]>, width: usize, results: &mut [&mut [f32]]) -> Result<usize> {
         if let Self::Linears(linears) = self {
             let mut targets = SmallVec::<[_; 3]>::new();
@@ -173,7 +177,7 @@ impl RowLayer {
     }
 }
 
-/// The sums, or else the products.
+/// `out = a + b` if `adds`, and otherwise `out = a * b`.
 #[inline(never)]
 fn combine(a: &[f32], b: &[f32], adds: bool, out: &mut [f32]) {
     let (groups, rest) = out.as_chunks_mut::<8>();

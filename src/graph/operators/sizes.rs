@@ -60,7 +60,8 @@ pub enum SizeSource {
     },
 }
 
-/// A short list of integers, each read straight from where it comes from. It stands for a tree of shape arithmetic.
+/// Builds a short list of integers by reading each from a dim or an element of some input. It replaces a tree of shape
+/// arithmetic.
 pub struct SizeList {
     pub sources: Vec<SizeSource>,
     /// What is known of the list.

@@ -29,7 +29,7 @@ impl Reshape {
     }
 }
 
-/// The size that `rest` leaves of the elements of `shape`.
+/// The size that a -1 stands for, when `shape` is reshaped and `rest` are the other sizes.
 fn remaining_size(shape: &[Dim], rest: &[Dim]) -> Option<Dim> {
     let product = |dims: &[Dim]| dims.iter().filter_map(|dim| dim.fixed()).try_fold(1i64, i64::checked_mul);
     let mut symbols: Vec<Dim> = shape.iter().copied().filter(|dim| dim.fixed().is_none()).collect();
@@ -63,7 +63,8 @@ impl Operator for Reshape {
             if *size == Dim::Fixed(0) {
                 *size = own.unwrap_or(Dim::UNKNOWN);
             } else if size.symbol().is_some() && own != Some(*size) {
-                // The symbol may be 0 in some run, and then the size is another.
+                // If the symbol is 0 in some run, the input's size is copied instead. So the result is not known to
+                // equal it.
                 *size = Dim::PASSING;
             }
         }

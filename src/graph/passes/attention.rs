@@ -1,7 +1,8 @@
 //! `softmax(query . key * scale + mask) . value`, however it is spelt out.
 //!
-//! Exporters scale the query, the key or the scores, add masks or choose by them, merge the batch with the heads and
-//! part them again, and guard against NaN. So the match is two products, and whatever chain of such steps leads to each.
+//! Exporters vary a lot: they scale the query, the key or the scores, add masks or select by them, merge the batch with
+//! the heads and split them again, and guard against NaN. So this matches two matrix products, and whatever chain of
+//! such steps leads to each.
 
 use super::pattern::{activation_of, either_order, number_beside, operands};
 use crate::error::Result;
@@ -36,10 +37,12 @@ struct MatchedChain {
     links: Vec<(AttentionLink, Id)>,
 }
 
-/// One node: the value that it works on, and what it does to that. Rounding to halves is left out.
+/// One node of a chain: the value that it reads, and its link with that link's other input. A rounding to halves has no
+/// link, and is dropped.
 type ChainStep = (Id, Option<(AttentionLink, Id)>);
 
-/// The operator, its inputs, and the weights if other nodes read them too.
+/// Matches attention that ends in `value`. Returns the operator, its inputs, and the attention weights if other nodes
+/// read those too.
 fn find(graph: &Graph, value: Id) -> Option<(AttentionOperator, Vec<Id>, Option<Id>)> {
     let (MatMul, [weights, values, ..]) = graph.producer(value)?;
     let (weights, shared) = weights_chain(graph, weights)?;
@@ -66,7 +69,7 @@ impl MatchedChain {
         Self { source: value, links: Vec::new() }
     }
 
-    /// Takes in the node that gives the source.
+    /// Extends the chain backwards, by the node that gives `source`.
     fn prepend(&mut self, (source, link): ChainStep) {
         self.source = source;
         self.links.splice(..0, link);
@@ -92,7 +95,8 @@ fn operand_chain(graph: &Graph, value: Id, may_scale: bool) -> MatchedChain {
     chain
 }
 
-/// From the softmax on, and the one value on the way that later nodes may read too.
+/// The chain from the softmax to `value`. Also returns the value in it that later nodes read too, of which there may be
+/// one.
 fn weights_chain(graph: &Graph, value: Id) -> Option<(MatchedChain, Option<Id>)> {
     let (mut chain, mut shared, mut readers) = (MatchedChain::new(value), None, 1);
     for _ in 0..MAX_LINKS {
@@ -121,7 +125,7 @@ fn weights_chain(graph: &Graph, value: Id) -> Option<(MatchedChain, Option<Id>)>
     None
 }
 
-/// How often the nodes before the one that is being rewritten read `value`, which is of their block.
+/// How many times `value` is read by the nodes before the one being rewritten. It must be in the same block.
 fn readers_so_far(graph: &Graph, value: Id) -> Option<usize> {
     let (mut count, producer) = (0, graph.values[value.0].producer?);
     for &node in graph.blocks[graph.current_block().0].nodes.iter().rev().take_while(|&&node| node != producer) {
@@ -134,7 +138,7 @@ fn readers_so_far(graph: &Graph, value: Id) -> Option<usize> {
     Some(count)
 }
 
-/// From the first product to `value`. Either term of a sum may be the one that leads there.
+/// The chain from the first product to `value`. In a sum, either term may be the scores.
 fn scores_chain(graph: &Graph, value: Id, depth: usize) -> Option<MatchedChain> {
     if depth > MAX_LINKS || !graph.is_fusable(value) {
         return None;

@@ -60,7 +60,8 @@ fn foldable(graph: &Graph, operator: Binary, [convolved, constant]: [Id; 2]) -> 
     let numbers = constant.with_layout(constant.layout().broadcast_to(&per_channel).ok()?);
     let numbers = view::reshape_to(&numbers, &[channels]).and_then(|numbers| numbers.dense()).ok()?;
     let suits = (info.dtype, constant.dtype()) == (Some(DType::F32), DType::F32) && convolution.activation.is_none();
-    // Scaled weights would no longer be packed, and one infinite factor would spoil sums that it should only scale.
+    // Scaling would unpack packed weights. And an infinite factor would make NaN of sums that it should only make
+    // infinite.
     let scales_soundly = || {
         graph.tensor(weight).is_none_or(|weight| weight.encoded().is_none())
             && (!convolution.settings.transposed || convolution.settings.groups == 1)

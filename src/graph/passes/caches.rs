@@ -1,7 +1,8 @@
 //! The keys and values of attention stay in caches from one run to the next.
 //!
-//! `concat(past, new)` appends to a cache, where `past` is an input. Keys and values that are outputs as they are, as
-//! those of a first step or of an encoder, become caches, so that the next run can be fed them without a copy.
+//! `concat(past, new)` becomes an append to a cache, where `past` is an input of the graph. Keys and values that the
+//! graph returns without a concat, as in a decoder's first step, become caches too, so that the next run can take them
+//! without a copy.
 
 use crate::error::Result;
 use crate::graph::ir::{Action, BlockId};
@@ -15,7 +16,7 @@ pub fn keep(graph: &mut Graph) -> Result<()> {
         let Some((&Concat { axis }, [past, new, Id::ABSENT, ..])) = graph.producer(value) else {
             return Ok(None);
         };
-        // The new rows are not rounded to halves either.
+        // Skip a rounding of `past` to halves, which would copy the cache. The new rows are not rounded either.
         let past = if let Some((Unary::RoundTo(_), [fed, ..])) = graph.producer(past) { fed } else { past };
         let dtypes = [past, new].map(|part| graph.info(part).dtype);
         let is_input = graph.blocks[BlockId::ROOT.0].parameters.contains(&uncast(graph, past));
@@ -49,7 +50,8 @@ fn attended(graph: &Graph) -> Vec<bool> {
     attended
 }
 
-/// In the graph's own block and in its branches. What [`Append`] replaced is a cache already.
+/// Turns the results of `block` and of its branches into caches, where attention reads them. The result of an
+/// [`Append`] is one already.
 fn hold_results(graph: &mut Graph, block: BlockId, is_attended: &dyn Fn(Id) -> bool) {
     graph.open.push(block);
     for node in graph.blocks[block.0].nodes.clone() {
@@ -58,7 +60,7 @@ fn hold_results(graph: &mut Graph, block: BlockId, is_attended: &dyn Fn(Id) -> b
         }
     }
     for (index, result) in graph.blocks[block.0].results.clone().into_iter().enumerate() {
-        // With fewer dims it has no heads, and is more likely a model's own result that attention also reads.
+        // Only 4-d values count. One without heads is more likely an ordinary output that attention happens to read.
         if is_attended(uncast(graph, result)) && graph.info(result).rank() == Some(4) && graph.tensor(result).is_none()
         {
             let held = graph.add(Hold, &[result]);

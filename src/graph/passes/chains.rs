@@ -1,4 +1,5 @@
-//! Element-wise operators on float32 become chains, which cross memory once and reuse an input's storage.
+//! Fuses consecutive element-wise operators on float32 into a *chain*, which makes one pass over memory and can
+//! overwrite an input.
 
 use super::pattern::number_beside;
 use crate::error::Result;
@@ -18,7 +19,8 @@ pub fn fuse(graph: &mut Graph) -> Result<()> {
         let Some((link, operands)) = as_link(graph, value) else {
             return Ok(None);
         };
-        // Take in the chains of both operands if there is space, or else of one, or of none.
+        // Absorb the chains that give both operands if the result is not too long; failing that one of them, or
+        // neither.
         let attempts = [[true, true], [true, false], [false, true], [false, false]];
         let built = attempts.into_iter().find_map(|takes| ChainBuilder::build(graph, value, link, operands, takes));
         Ok(built.map(|ChainBuilder { name, chain, inputs }| graph.add(Chained { name, chain }, &inputs)))
@@ -73,7 +75,7 @@ struct ChainBuilder {
 }
 
 impl ChainBuilder {
-    /// The chain that ends in `link` and gives `value`, with the chains of the operands that `takes` names.
+    /// The chain that ends in `link` and gives `value`. `takes` says which operands' chains to absorb.
     fn build(graph: &Graph, value: Id, link: Link, operands: [ChainOperand; 2], takes: [bool; 2]) -> Option<Self> {
         let (mut builder, mut wires) = (Self::default(), [Wire::Constant(0.0); 2]);
         let (operator, inputs) = graph.operator(value)?;
@@ -106,7 +108,7 @@ impl ChainBuilder {
         Wire::Input(self.inputs.iter().take_while(|&&input| input != value).count())
     }
 
-    /// Gives the wire of the earlier chain's result.
+    /// Appends the links of `earlier`, and returns the wire that carries its result.
     fn append(&mut self, earlier: &Chained, inputs: &[Id]) -> Wire {
         let first = self.chain.links.len();
         for wires in &earlier.chain.wires {

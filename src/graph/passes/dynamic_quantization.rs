@@ -1,6 +1,6 @@
-//! `cast(integer_product(quantize(x), codes)) * (scale of x * scale of the codes)` is a product of floats whose weight
-//! is packed. The file rounds all of `x` with one scale. The packed kernels use one for each span, which is closer to
-//! the float model.
+//! Replaces `cast(integer_product(quantize(x), codes)) * (scale of x * scale of the codes)` by a float product with a
+//! packed weight. The file would round all of `x` under one scale. The packed kernels use a scale for each short span
+//! of `x`, which is closer to the float model.
 
 use super::pattern::{either_order, operands};
 use crate::error::Result;

@@ -1,4 +1,5 @@
-//! `activation(layer + residual)`: a layer does both while its results are still in the cache.
+//! Fuses `activation(layer + residual)` into a linear layer or a convolution, which applies both while its results are
+//! in the cache.
 
 use super::pattern::either_order;
 use crate::error::Result;
@@ -20,7 +21,7 @@ pub fn fuse(graph: &mut Graph) -> Result<()> {
     })
 }
 
-/// The layer that gives `value` with another activation, if it has none yet.
+/// A copy, with `activation`, of the layer that gives `value`. `None` if it has an activation already.
 fn layer(graph: &Graph, value: Id, activation: Option<Activation>) -> Option<FusedLayer> {
     if let Some((LinearOperator { activation: None, .. }, [x, weight, bias, residual, ..])) = graph.fusable(value) {
         return Some((Rc::new(LinearOperator::with(activation)), [x, weight, bias, residual]));

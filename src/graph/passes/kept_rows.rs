@@ -17,7 +17,8 @@ pub fn move_up(graph: &mut Graph) -> Result<()> {
         if !has_moved {
             break;
         }
-        // Both paths around a residual connection now pick from one value, and must become one reader to go on.
+        // Both sides of a residual connection now gather from the same value. Merge those two nodes, so that the one
+        // that is left can move on.
         simplify(graph)?;
     }
     Ok(())
@@ -26,7 +27,7 @@ pub fn move_up(graph: &mut Graph) -> Result<()> {
 fn moved(graph: &mut Graph, value: Id) -> Option<Id> {
     let (gather, [whole, picked_row, ..]) = graph.producer::<Gather>(value)?;
     let (axis, rank) = (graph.info(whole).axis(gather.axis)?, graph.info(whole).rank()?);
-    // These two positions are right in an operand that is broadcast along the axis, too.
+    // Only positions 0 and -1 are also valid in an operand that is broadcast along the axis.
     let picks_an_end = graph.info(picked_row).rank() == Some(0) && matches!(graph.number(picked_row), Some(0.0 | -1.0));
     let node = &graph.nodes[graph.values[whole.0].producer?];
     let Action::Apply(operator) = node.action.clone() else {

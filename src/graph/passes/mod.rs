@@ -28,7 +28,7 @@ pub type Pass = fn(&mut Graph) -> Result<()>;
 pub const SIMPLIFICATIONS: &[Pass] =
     &[simplify::simplify, dynamic_quantization::fuse, static_quantization::fuse, packed_weights::pack];
 
-/// Those that match the most operators come first, as each hides what it has fused from the rest.
+/// Larger patterns come first, since later passes cannot see into what an earlier one has fused.
 pub const FUSIONS: &[Pass] = &[
     attention::fuse,
     caches::keep,
@@ -43,5 +43,5 @@ pub const FUSIONS: &[Pass] = &[
     chains::fuse,
 ];
 
-/// These take the layers with their weights packed.
+/// These run after the layers have packed their weights.
 pub const FINAL: &[Pass] = &[rows::fuse];

@@ -11,7 +11,7 @@ fn sqrt(x: Pattern) -> Pattern {
     Pattern::Node(|graph, value| is_unary(graph, value, Unary::Sqrt), vec![x])
 }
 
-/// Over the last dim, which is kept.
+/// A mean over the last dim, with `keepdims`.
 fn mean(x: Pattern) -> Pattern {
     let test = |graph: &Graph, value: Id| match graph.producer::<ReduceOperator>(value) {
         Some((ReduceOperator { reduction: ReduceKind::Mean, keeps_dims: true, .. }, [x, axes, ..])) => {
@@ -33,7 +33,8 @@ pub fn fuse(graph: &mut Graph) -> Result<()> {
         let found = rms_norm.find(graph, value).and_then(|[x, eps, ..]| Some((x, graph.number(eps)?)));
         Ok(found.map(|(x, eps)| graph.add(Norm { axis: -1, centered: false, eps }, &[x])))
     })?;
-    // A layer norm is the RMS norm of the deviations, which by now have no other reader.
+    // A layer norm is the RMS norm of `x - mean(x)`. Now that the RMS norm is one node, that difference has a single
+    // reader and can be fused too.
     let deviations = minus(X, mean(X));
     graph.rewrite(&mut |graph, value| {
         let fused = with_centering(graph, value, &deviations).or_else(|| with_affine(graph, value));

@@ -1,4 +1,4 @@
-//! A weight that is dequantized stays packed, in rows that each belong to one output, as the kernels want them.
+//! Keeps a weight that the graph dequantizes in packed form, with one row for each output, as the kernels need.
 
 use crate::error::Result;
 use crate::graph::operators::{Dequantize, Gather, Granularity, MatMul, Transpose};
@@ -26,7 +26,8 @@ pub fn pack(graph: &mut Graph) -> Result<()> {
     graph.rewrite(&mut |graph, value| Ok(packed(graph, value)))
 }
 
-/// `dequantize(gather(codes))` as `gather(dequantize(codes))`, if a product reads the codes too: they are then held once.
+/// For an embedding table that the output layer shares, turns `dequantize(gather(codes))` into
+/// `gather(dequantize(codes))`. Both then read one packed copy.
 fn from_tied_table(graph: &mut Graph, value: Id) -> Option<Id> {
     let (&dequantize, [rows, scale, zero_point, ..]) = graph.producer::<Dequantize>(value)?;
     let (Gather { axis: 0 }, [codes, indices, ..]) = graph.fusable(rows)? else {
@@ -54,7 +55,7 @@ fn stored(graph: &Graph, value: Id) -> Option<(Dequantize, [Id; 3])> {
 
 fn packed(graph: &mut Graph, value: Id) -> Option<Id> {
     let (mut dequantize, inputs) = stored(graph, value)?;
-    // Where the axis has no meaning, it must not keep two packings of one table from being found equal.
+    // With one scale the axis means nothing. Reset it, so that two nodes that pack the same table compare equal.
     if has_one_scale(graph, inputs[1], inputs[2]) {
         dequantize.granularity = Granularity { axis: 0, block: 0 };
     }

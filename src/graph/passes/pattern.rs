@@ -15,11 +15,11 @@ pub type Test = fn(&Graph, Id) -> bool;
 pub enum Pattern {
     /// Any value, and the same one wherever this number appears.
     Variable(usize),
-    /// A constant with one element, which is kept like a variable.
+    /// A constant with one element, which is captured like a variable.
     Scalar(usize),
     Number(f64),
     Sum(Box<[Self; 2]>),
-    /// A number times some factors, of which those marked are divisors.
+    /// A number times some factors. A factor paired with `true` is a divisor.
     Product(f64, Vec<(Self, bool)>),
     /// A node that passes the test, and its first inputs.
     Node(Test, Vec<Self>),
@@ -48,7 +48,7 @@ pub fn either_order(graph: &Graph, value: Id, operator: Binary) -> impl Iterator
     operands(graph, value, operator).into_iter().flat_map(|[a, b]| [[a, b], [b, a]])
 }
 
-/// The number that `value` holds, if broadcasting it leaves the shape of `other` as it is.
+/// The number in `value`, if it is a one-element constant that adds no dims when it is broadcast with `other`.
 pub fn number_beside(graph: &Graph, value: Id, other: Id) -> Option<f64> {
     graph.number(value).filter(|_| graph.info(value).rank() <= graph.info(other).rank().or(Some(0)))
 }
@@ -65,12 +65,12 @@ fn is_half(number: f64) -> bool {
     f64::from(half::f16::from_f32(number as f32).to_f32()) == number
 }
 
-/// How far from its meaning a number may be. That is further if it may have been stored as a half.
+/// The relative error allowed in a constant from a file. It is larger if the constant may have been rounded to float16.
 pub fn tolerance(number: f64) -> f64 {
     if is_half(number) && (2.0 * number).fract() != 0.0 { 1e-3 } else { FLOAT_TOLERANCE }
 }
 
-/// A value as a number times some factors, of which those marked are divisors.
+/// A value taken apart into a number times some factors. A factor paired with `true` is a divisor.
 pub struct Factorization {
     pub coefficient: f64,
     tolerance: f64,
@@ -80,7 +80,7 @@ pub struct Factorization {
 const MAX_FACTORS: usize = 4;
 
 impl Factorization {
-    /// Takes apart `value` itself, and then whatever nothing else reads.
+    /// Takes `value` apart, and then each of its factors that has no other reader.
     pub fn of(graph: &Graph, value: Id) -> Self {
         let mut all = Self { coefficient: 1.0, tolerance: FLOAT_TOLERANCE, factors: Vec::new() };
         all.collect(graph, value, false, 0);

@@ -59,7 +59,7 @@ fn joined(graph: &Graph, value: Id) -> Option<[Id; 2]> {
     is_last_axis(graph, value, axis).then_some([first, second])
 }
 
-/// The tensor of whose rows `a` and `b` are the halves.
+/// The tensor whose rows have `a` as their first half and `b` as their second.
 fn whole(graph: &Graph, a: Id, b: Id) -> Option<Id> {
     let x = *graph.operator(a)?.1.first()?;
     let half = graph.info(a).dim(-1)?.fixed().filter(|&half| half > 0)?;

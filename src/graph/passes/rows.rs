@@ -44,7 +44,7 @@ fn width(graph: &Graph, value: Id) -> Option<usize> {
     usize::try_from(info.dim(-1)?.fixed()?).ok().filter(|&width| width > 0)
 }
 
-/// The other dims.
+/// All dims but the last.
 #[inline(never)]
 fn rows(graph: &Graph, value: Id) -> Option<&[Dim]> {
     Some(graph.info(value).shape.as_ref()?.split_last()?.1)
@@ -83,7 +83,7 @@ fn as_layer(graph: &Graph, node: &GraphNode) -> Option<(RowLayer, [Id; 2])> {
     fits.then_some((layer, [x, other]))
 }
 
-/// A weight that is not packed would be gathered anew for each few rows.
+/// `None` unless every weight is packed: any other would be copied again for each batch of rows.
 fn linears(operators: &[LinearOperator], inputs: usize) -> Option<RowLayer> {
     let mut linears = Vec::new();
     for linear in operators {
@@ -98,7 +98,7 @@ struct Group {
     operator: RowWise,
     nodes: Vec<usize>,
     inputs: Vec<Id>,
-    /// Each with the number of its readers outside the group.
+    /// Each result, with the number of its readers outside the group.
     results: Vec<(Id, usize)>,
 }
 
@@ -125,7 +125,8 @@ impl Group {
         RowOperand::Input(self.inputs.len() - 1)
     }
 
-    /// Puts the step in the place of the last node. No later pass needs the counts of readers that this leaves behind.
+    /// Replaces the group's nodes by one step, in the place of the last. It leaves the counts of readers stale, which
+    /// is safe only because no pass follows.
     #[inline(never)]
     fn finish(self, graph: &mut Graph) {
         let Self { mut operator, nodes, inputs, results } = self;

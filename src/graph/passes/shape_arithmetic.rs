@@ -26,14 +26,15 @@ pub fn resolve(graph: &mut Graph, value: Id) -> Result<Option<Id>> {
     Ok(sources.map(|sources| graph.add(SizeList { sources, info }, &inputs)))
 }
 
-/// Where a node at this point can find a symbol.
+/// Where the value of a symbol can be read, if the node being rewritten can see that place.
 fn origin(graph: &Graph, symbol: usize) -> Option<Origin> {
     let origin = graph.origins[symbol]?;
     let value = graph.current(origin.value);
     graph.is_visible(value).then_some(Origin { value, ..origin })
 }
 
-/// A reshaped size is the one that was asked for or, if that is 0, the input's. So it can be found without reshaping.
+/// Records where a `Reshape`'s output sizes can be read without running it: each is the size that was asked for or, if
+/// that is 0, the input's.
 fn follow_reshape(graph: &mut Graph, value: Id) -> Option<()> {
     let (_, [x, target, ..]) = graph.producer::<Reshape>(value)?;
     for axis in 0..graph.info(value).rank()? {
@@ -50,7 +51,7 @@ fn follow_reshape(graph: &mut Graph, value: Id) -> Option<()> {
     Some(())
 }
 
-/// A size that cannot be found elsewhere is read, from now on, from the tensor whose shape is being asked for.
+/// If `value` is a `Shape`, its input becomes the origin of those of its sizes that have no visible one.
 fn adopt_symbols(graph: &mut Graph, value: Id, ints: &[Dim]) {
     let Some((shape_of, [x, ..])) = graph.producer::<ShapeOf>(value) else {
         return;

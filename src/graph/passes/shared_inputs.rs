@@ -1,5 +1,5 @@
-//! Layers that read one input, as the queries, keys and values do, become one step. The input is then rounded for
-//! packed weights once, and the threads meet once.
+//! Linear layers that read the same input, such as those for queries, keys and values, become one step. The input is
+//! then rounded for packed weights only once, and threads synchronize only once.
 
 use crate::error::Result;
 use crate::graph::operators::{LinearOperator, Linears};
@@ -10,7 +10,8 @@ use std::rc::Rc;
 const MAX_LAYERS: usize = 3;
 
 pub fn fuse(graph: &mut Graph) -> Result<()> {
-    // For each layer, the next one that has the same input. For each value, the last layer so far that reads it.
+    // `next` links each layer to the next one with the same input. `last` is each value's latest reader among the
+    // layers.
     let (mut next, mut last) = (vec![None; graph.values.len()], vec![None; graph.values.len()]);
     graph.rewrite(&mut |graph, value| {
         if let Some(Id(earlier)) = shareable_input(graph, value).and_then(|x| last[x.0].replace(value)) {
@@ -33,7 +34,7 @@ fn shareable_input(graph: &Graph, value: Id) -> Option<Id> {
     (residual == Id::ABSENT && is_constant(weight) && is_constant(bias)).then_some(x)
 }
 
-/// Gives the value for the first of the group, and replaces the others.
+/// Adds the fused node. Returns the replacement for the group's first layer, and replaces the others itself.
 fn fused(graph: &mut Graph, x: Id, group: &[Id]) -> Id {
     let (mut layers, mut inputs) = (Vec::new(), vec![x]);
     for (layer, [_, weight, bias, ..]) in group.iter().filter_map(|&value| graph.producer::<LinearOperator>(value)) {

@@ -6,10 +6,11 @@ use crate::error::Result;
 use crate::graph::operators::{Binary, Cast, Expand, Reshape, Slice, Transpose, Unary};
 use crate::graph::{Graph, Id};
 
-/// All in one walk, since each change can make the next possible.
+/// Does all simplifications in one walk, since each can make the next possible.
 pub fn simplify(graph: &mut Graph) -> Result<()> {
-    // The origins that this walk adopts would lie ahead of the readers that the next walk meets first.
-    let (mut seen, origins) = (Seen::default(), graph.origins.clone());
+    // The origins are restored afterwards. One that this walk adopts may lie after nodes that the next walk visits
+    // first.
+    let (mut seen, origins) = (SeenNodes::default(), graph.origins.clone());
     graph.rewrite(&mut |graph, value| {
         let simpler = match shape_arithmetic::resolve(graph, value)? {
             None => joined_transposes(graph, value),
@@ -54,13 +55,13 @@ fn joined_transposes(graph: &mut Graph, value: Id) -> Option<Id> {
 
 /// The nodes seen so far, listed under their first input that is not a constant.
 #[derive(Default)]
-struct Seen(Vec<Vec<usize>>);
+struct SeenNodes(Vec<Vec<usize>>);
 
 /// How far back among the readers of one value a duplicate is sought, which keeps the time linear.
 const REACH: usize = 64;
 
-impl Seen {
-    /// The first output of an earlier node that does the same. The other outputs are replaced here.
+impl SeenNodes {
+    /// If an earlier node does the same as `value`'s, returns its first output. Any further outputs are replaced here.
     fn duplicate(&mut self, graph: &mut Graph, value: Id) -> Option<Id> {
         let node = graph.values[value.0].producer?;
         let key = graph.nodes[node].inputs.iter().find(|input| graph.values[input.0].constant.is_none())?.0;

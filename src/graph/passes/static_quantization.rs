@@ -1,5 +1,5 @@
-//! In a model with quantized weights, `dequantize(quantize(x))` marks where 8-bit kernels would hand on their results.
-//! Ours hand on floats, so the rounding is skipped. The clamp stays, as the quantizer folds ReLUs into it.
+//! In a model with quantized weights, `dequantize(quantize(x))` marks where 8-bit kernels would pass on their results.
+//! These kernels pass on floats, so the rounding is dropped. Its clamp stays, because quantizers fold ReLUs into it.
 
 use crate::error::Result;
 use crate::graph::ir::BlockId;
@@ -12,7 +12,7 @@ pub fn fuse(graph: &mut Graph) -> Result<()> {
     let is_weight =
         |value: Id| graph.producer::<Dequantize>(value).is_some_and(|(_, [codes, ..])| graph.is_weight(codes));
     let may_be_codes = |&result: &Id| graph.info(result).dtype.is_none_or(|dtype| dtype.is_int() && dtype.width() < 8);
-    // In any other graph the rounding may be the point, and integer results must be exact.
+    // Without quantized weights the rounding may be what the graph is for, and integer results must stay exact.
     if !(0..graph.values.len()).map(Id).any(is_weight) || graph.blocks[BlockId::ROOT.0].results.iter().any(may_be_codes)
     {
         return Ok(());

@@ -1,4 +1,5 @@
-//! A decoder's attention, in two operators: the last layer caches every token, but attends only for the last one.
+//! A decoder's attention. Updating the cache and attending are separate operators, because the last layer caches every
+//! token but attends only for the last one.
 
 use crate::error::Result;
 use crate::graph::{Inputs, Operator, Outputs};

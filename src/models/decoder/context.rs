@@ -8,7 +8,8 @@ use crate::ops::view;
 use crate::tensor::{DType, Scalar, Tensor, reserve};
 use std::rc::Rc;
 
-/// Copying this much takes some milliseconds, after which the caller gets a turn.
+/// Growing the caches pauses after copying this much, which takes some milliseconds, so that the event loop gets a
+/// turn.
 const MOST_COPIED_BYTES: usize = 32 << 20;
 
 pub struct Context {
@@ -41,7 +42,7 @@ impl Context {
         self.caches.iter().map(KvCache::bytes).sum()
     }
 
-    /// How many tokens this and `ids` start with alike.
+    /// The length of the prefix that the context's tokens and `ids` have in common.
     pub fn shared(&self, ids: &[u32]) -> usize {
         self.tokens.iter().zip(ids).take_while(|(own, other)| own == other).count()
     }
@@ -137,8 +138,8 @@ impl Context {
         }
     }
 
-    /// Readies the caches for all waiting tokens, so that runs append in place, and says whether it has finished.
-    /// Growing them here, one by one, frees each old one at once.
+    /// Grows the caches to hold all waiting tokens, so that runs can append in place. Returns false if it paused before
+    /// it was done. Growing them one by one here frees each old cache before the next is allocated.
     fn reserve_caches(&mut self) -> Result<bool> {
         let (len, limit, mut copied) = (self.tokens.len(), self.settings().context, 0);
         ensure!(len > 0, Value, "the context has no tokens");

@@ -37,7 +37,8 @@ pub fn read(config: &Config) -> Result<Settings> {
     let head_size = config.size("head_dim", Some(head_size))?;
     let positions = config.size("max_position_embeddings", Some(positions))?;
     let ropes = ropes(config, is_gemma, positions)?;
-    // YaRN is switched on by adding its section, with the number of positions left as it was.
+    // Users switch YaRN on by adding its section, and leave the number of positions as it was. So the longer context is
+    // derived from the factor.
     let stretched =
         if matches!(ropes[0].scaling, RopeScaling::Yarn { .. }) { ropes[0].trained * ropes[0].factor } else { 0.0 };
     let has_softcap = is_gemma && config.has("final_logit_softcapping");
@@ -125,7 +126,7 @@ fn rope(section: &Config, theta: f64, positions: usize, outer: &Config) -> Resul
     let key = if section.has("rope_type") { "rope_type" } else { "type" };
     let kinds = ["default", "dynamic", "linear", "llama3", "yarn"];
     let kind = kinds[section.choice(key, &kinds, Some("default"))?];
-    // Dynamic scaling sets in past the model's positions, where no context reaches.
+    // Dynamic scaling starts only past the model's number of positions, which no context reaches.
     if matches!(kind, "default" | "dynamic") {
         return Ok(rope);
     }

@@ -12,7 +12,7 @@ const FAMILIES: [DecoderFamily; 4] =
 /// The file does not say that Gemma 3 27B scales its scores otherwise, so it is known by its number of layers.
 const GEMMA_27B_LAYERS: usize = 62;
 
-/// The list of tokens has been replaced by its length.
+/// Reads the settings. In `config`, the list of tokens has been replaced by its length.
 pub fn read(config: &mut Config) -> Result<Settings> {
     let architecture = config.choice("general.architecture", &ARCHITECTURES, None)?;
     let (family, vocabulary) = (FAMILIES[architecture], config.size("tokenizer.ggml.tokens", None)?);
@@ -39,7 +39,8 @@ pub fn read(config: &mut Config) -> Result<Settings> {
         heads,
         key_heads: config.size("attention.head_count_kv", Some(heads))?,
         head_size,
-        // llama.cpp ignores the window of the others, which is right only within it.
+        // llama.cpp applies a sliding window only for Gemma. For the others that is right only within the window, so
+        // the context ends there.
         context: if is_gemma || window == 0 { positions } else { positions.min(window) },
         eps: config.positive("attention.layer_norm_rms_epsilon", None)?,
         activation: if is_gemma { Activation::GeluTanh } else { Activation::Silu },
@@ -85,7 +86,8 @@ fn rope(config: &Config, positions: usize, gain: f64) -> Result<Rope> {
         rope.factor = unless_zero(config, key)?.unwrap_or(1.0);
     }
     if kind == "yarn" {
-        // The converter writes these, and llama.cpp then ignores them, so neither result is the model's.
+        // The converter writes these settings, but llama.cpp ignores them. Following it would not give the model's
+        // results, so they are refused.
         config.allow_only("rope.scaling.yarn_beta_slow", Json::Number(1.0))?;
         config.allow_only("rope.scaling.yarn_beta_fast", Json::Number(32.0))?;
         for key in ["rope.scaling.yarn_ext_factor", "rope.scaling.yarn_attn_factor", "rope.scaling.yarn_log_multiplier"]

@@ -191,7 +191,7 @@ impl Network<'_> {
         Ok(result)
     }
 
-    /// Gemma stores each weight less one, and the conversion to GGUF adds that back.
+    /// A norm's weight. Gemma's own files store `weight - 1`; the conversion to GGUF has added the 1 already.
     #[inline(never)]
     fn norm_weight(&self, name: Name, len: usize) -> Result<Tensor> {
         let mut weight = self.builder.weight(self.name(name), &[len])?.dense_as(DType::F32)?;

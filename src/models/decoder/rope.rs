@@ -12,7 +12,8 @@ pub enum RopeScaling {
     Linear,
     /// Fully for pairs that make up to `low` full rotations over the trained positions, and not at all from `high` on.
     Llama3 { low: f64, high: f64 },
-    /// The same with a ramp over the pairs' numbers, whose ends are rounded outwards if `truncate`.
+    /// Like `Llama3`, but the ramp between the two is linear in the pair's index. With `truncate`, its ends are rounded
+    /// outwards.
     Yarn { low: f64, high: f64, truncate: bool },
 }
 
@@ -20,7 +21,7 @@ pub enum RopeScaling {
 pub struct Rope {
     pub theta: f64,
     pub scaling: RopeScaling,
-    /// By how much pairs are slowed down.
+    /// The factor that frequencies are divided by.
     pub factor: f64,
     /// The positions that the model was trained on before that.
     pub trained: f64,

@@ -1,4 +1,4 @@
-//! Attention within each of the texts that lie end to end.
+//! Attention for a batch whose texts lie end to end. Each text attends only to itself.
 
 use crate::error::Result;
 use crate::graph::{Id, Inputs, Outputs};
@@ -49,7 +49,8 @@ pub fn relative_bias(builder: &mut Builder, heads: usize, reach: usize) -> Resul
     Ok(builder.graph.constant(by_key.with_layout(by_key.layout().transposed(0, 1)).dense_as(DType::F32)?))
 }
 
-/// A view `[heads, queries, keys]`, in which each query's row begins one place before that of the last.
+/// Expands biases by distance to a view of `[heads, queries, keys]`. Each query's row starts one place earlier than the
+/// row before it.
 fn bias_of_pairs(by_distance: &Tensor, len: usize) -> Tensor {
     let (heads, distances) = (by_distance.shape()[0], by_distance.shape()[1]);
     assert!(len <= distances / 2);

@@ -61,7 +61,7 @@ const DISTILBERT: LayerNames = LayerNames {
 pub struct Bert {
     family: BertFamily,
     pub vocabulary: usize,
-    /// Of the tables. ELECTRA's may be narrower than its layers.
+    /// The width of the embedding tables. ELECTRA's may be narrower than its layers.
     embedding_size: usize,
     size: usize,
     inner_size: usize,
@@ -122,7 +122,7 @@ impl Bert {
         self.padding.map_or(0, |id| id + 1)
     }
 
-    /// Of one text.
+    /// The most tokens in one text.
     pub fn max_tokens(&self) -> u32 {
         (self.positions as u32).saturating_sub(self.first_position())
     }

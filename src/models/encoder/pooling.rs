@@ -98,7 +98,7 @@ fn pool(modes: &[Mode], inputs: &Inputs) -> Result<Outputs> {
     for &len in lengths {
         let states;
         (states, rest) = rest.split_at(len as usize * size);
-        // A text may merge with the last token of its prompt.
+        // The tokenizer may merge a short text into its prompt's last token, so always keep one.
         let skipped = skipped.min(len as usize - 1);
         for (mode, out) in modes.iter().zip(&mut parts) {
             mode.apply(&states[skipped * size..], skipped, out)?;

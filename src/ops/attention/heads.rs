@@ -12,7 +12,7 @@ use std::ops::Range;
 /// `[heads, length, size]`, each row being one run of elements. Strides count elements.
 #[derive(Clone, Copy)]
 pub struct Heads<'a> {
-    /// Not a slice, as a cache may be growing between its heads.
+    /// Not a slice, because a cache may be appending to the gaps between its heads while they are read.
     bytes: *const [u8],
     pub dtype: DType,
     pub(super) offset: usize,
@@ -78,7 +78,8 @@ impl<'a> Heads<'a> {
         RawRows::new(bytes, grid, self.dtype.width(), rows.len(), size)
     }
 
-    /// Some rows of `size` elements as `dtype`: where they lie, or copied to `scratch` at a pitch of `copied`.
+    /// Some rows of `size` elements as `dtype`. They are copied to `scratch` if they need converting or if `copied`
+    /// asks for a pitch, and are otherwise read in place.
     #[inline(never)]
     pub(super) fn rows<'r>(
         &'r self,

@@ -24,7 +24,7 @@ fn across<T: FloatLane>(x: V<T>, combine: impl Fn(V<T>, V<T>) -> V<T>) -> V<T> {
     combine(even, odd)
 }
 
-/// Replaces each whole vector of `row`, given its place too.
+/// Replaces each whole vector of `row` by `f(vector, its index)`.
 #[inline(always)]
 fn update<T: FloatLane>(row: &mut [T], mut f: impl FnMut(V<T>, usize) -> V<T>) {
     let mut at = 0;
@@ -112,7 +112,7 @@ impl<T: FloatLane> OnlineSoftmax<T> {
 
     #[inline(always)]
     pub fn start(&mut self) {
-        // Finite, so that a hidden score less the maximum is never NaN.
+        // The maximum starts finite: for a hidden score, `-inf - -inf` would be NaN.
         (self.max, self.total) = (splat(T::min_value()), splat(T::zero()));
     }
 
@@ -121,7 +121,8 @@ impl<T: FloatLane> OnlineSoftmax<T> {
         self.max[0]
     }
 
-    /// Turns the scores into weights, and rescales the `earlier` sums to match.
+    /// Turns a block's scores into weights, `exp(score - max)`. If the maximum has grown, the `earlier` sums are
+    /// rescaled to match.
     #[inline(never)]
     pub fn absorb(&mut self, scores: &mut [T], earlier: &mut [T]) {
         let (start, len) = (scores.as_mut_ptr(), scores.len() & !(2 * T::LANES - 1));
@@ -154,7 +155,8 @@ impl<T: FloatLane> OnlineSoftmax<T> {
         *self = Self { max, total };
     }
 
-    /// What turns the weighted sum into a mean. Zero stands for a result of zeros, whatever the sum.
+    /// The factor that turns the weighted sum into the result: 1 over the total weight. If it is 0 the result must be
+    /// zeros, even where the sum is NaN.
     #[inline(always)]
     pub fn factor(&self, sink: Option<T>, undefined: UndefinedSoftmax) -> T {
         let total = across::<T>(self.total, |a, b| a + b)[0];
@@ -166,7 +168,7 @@ impl<T: FloatLane> OnlineSoftmax<T> {
         }
     }
 
-    /// Gives their final size to `weights` that were absorbed while the maximum was `max`.
+    /// Turns `weights`, which were computed while the maximum was `max`, into the final probabilities.
     #[inline(never)]
     pub fn normalize(&self, weights: &mut [T], max: T, factor: T) {
         if factor == T::zero() {
@@ -200,8 +202,8 @@ impl RawRows {
 
 /// The scores of a few dense `queries`, which are whole vectors, against keys read in place.
 ///
-/// Each key's value is fetched on the way: memory then streams at an even pace, which the product with the values,
-/// going down their columns, cannot make it do.
+/// It also prefetches each key's row of values. The product with the values then finds them in the cache: it reads them
+/// column by column, which would be slow from memory.
 ///
 /// # Safety
 /// The keys and as many values must be readable.

@@ -35,7 +35,7 @@ impl KeyWindow {
 pub struct SequenceSpan {
     /// The number of real keys. Any after them are padding.
     pub keys: usize,
-    /// The position of the first query, counted in keys, within 2^32 of the first. The others follow it.
+    /// The position of the first query among the keys, of a magnitude below 2^32. The other queries follow it.
     pub first_query: i64,
 }
 

@@ -1,8 +1,9 @@
 //! The loops of scaled dot-product attention, which `nn::Attention` and the models run.
 //!
-//! A [`AttentionJob`] is cut into blocks of query rows. A `worker` walks the keys a block at a time with a running
-//! softmax, so only a strip of scores ever exists. The rows of a key/value head are those of all its query heads, by
-//! position and then by head, so that they share each block of keys and values.
+//! An [`AttentionJob`] is cut into blocks of query rows. A `worker` goes through the keys a block at a time with a
+//! running softmax, as FlashAttention does, so the full matrix of scores never exists. Query heads that share a
+//! key/value head are handled together, as rows ordered by position and then by head, so that they share each block of
+//! keys and values.
 
 mod heads;
 mod kernels;
@@ -34,7 +35,7 @@ pub struct AttentionSettings {
 /// What a query gives when its softmax is undefined: every key is hidden, or a score is NaN.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum UndefinedSoftmax {
-    /// Zeros for hidden keys, and NaN for NaN.
+    /// Zeros if every key is hidden, and NaN if a score is NaN.
     #[default]
     ZeroIfHidden,
     Zero,
@@ -74,7 +75,7 @@ pub struct AttentionJob<'a> {
     pub masks: &'a [ScoreMask<'a>],
     /// One for each item of the batch, or one for all. With none, the last query lines up with the last key.
     pub spans: &'a [SequenceSpan],
-    /// For each query head, the score of one more key whose value is zero.
+    /// Attention sinks: for each query head, the score of one extra key whose value is zero.
     pub sinks: &'a [f32],
 }
 

@@ -19,7 +19,7 @@ pub struct Planes {
     count: usize,
     capacity: usize,
     size: usize,
-    /// So many rows of each plane may be read, and never change while the planes are shared.
+    /// How many rows of each plane may be read. They never change while the planes are shared.
     filled: AtomicUsize,
     /// The rows from `filled` to this are being written.
     claimed: AtomicUsize,
@@ -53,12 +53,12 @@ impl Planes {
         (rows + rows / 4 + 1).next_multiple_of(GRAIN)
     }
 
-    /// A capacity for `rows` that are known to come, when `filled` must be copied.
+    /// The capacity to allocate when `rows` are known to be needed and `filled` rows have to be copied over.
     pub fn capacity_for(filled: usize, rows: usize) -> usize {
         rows.next_multiple_of(GRAIN).max(Self::padded_capacity(filled))
     }
 
-    /// Takes back the rows after the first `kept`. No view can see them while this is borrowed.
+    /// Drops the rows after the first `kept`. The mutable borrow proves that no view can still see them.
     pub fn truncate(&mut self, kept: usize) {
         let kept = kept.min(self.filled());
         (*self.filled.get_mut(), *self.claimed.get_mut()) = (kept, kept);

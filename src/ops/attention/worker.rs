@@ -15,11 +15,11 @@ use crate::tensor::{Buffer, Element, advance};
 use bytemuck::{cast_slice, cast_slice_mut};
 use std::ops::Range;
 
-/// The keys taken at once. Results depend on it.
+/// How many keys are taken at once. Changing it changes the results' last bits.
 const KEY_BLOCK: usize = 128;
-/// The same for few rows, whose keys and values come from memory and should stay in the nearest cache.
+/// [`KEY_BLOCK`] for few rows. Their keys and values come from main memory, and a block should fit the L1 cache.
 const FEW_ROWS_KEY_BLOCK: usize = 32;
-/// Between rows of scores and of transposed keys. A power of two would crowd a few cache sets.
+/// The pitch of the scores and of the transposed keys. With a power of two, rows would evict each other from the cache.
 const PITCH: usize = KEY_BLOCK + 16;
 /// The rows whose scores exist at once: whole tiles of 5 or 6 rows.
 pub const STRIP: usize = 30;
@@ -30,7 +30,7 @@ pub const ROW_BLOCK: usize = STRIPS * STRIP;
 pub const FEW_ROWS: usize = 12;
 /// Masked keys are skipped so many at a time.
 const SKIPPED_KEYS: usize = 32;
-/// A key whose mask is below this has no weight beside a key that scores over a tenth of it.
+/// A key whose mask is below this is skipped. Its weight is 0 as long as some other key scores above a tenth of this.
 const NEGLIGIBLE: f64 = -1e30;
 
 impl<T: FloatLane> SharedOutput<'_, T> {
@@ -133,8 +133,8 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
             .unwrap_or(SequenceSpan::ending_together(sizes.queries, sizes.keys));
         let span = SequenceSpan { keys: span.keys.min(sizes.keys), ..span };
 
-        // How few rows are grouped depends on the threads. To keep results the same, every group walks the keys that
-        // any row of the head sees.
+        // With few rows, which rows a task gets depends on the number of threads. So that results do not, every task
+        // goes through the keys that any row of the head sees.
         let shared = sizes.query_heads / sizes.key_heads;
         let together = if self.few_rows { 0..shared * sizes.queries } else { rows.clone() };
         let mut peers = std::mem::take(&mut self.places);
@@ -156,7 +156,7 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
         }
         let may_skip = !masks.is_empty() && self.out.scores.is_none();
         let skipped = self.sweep(head, places, &peers, may_skip);
-        // A row that has nothing but masked keys shares its weight among them.
+        // If all of a row's keys are masked, they share its weight after all. Do it again without skipping.
         if skipped && self.running[..places.len()].iter().any(|row| row.max() < number(NEGLIGIBLE / 10.0)) {
             self.sweep(head, places, &peers, false);
         }
@@ -273,7 +273,8 @@ impl<'a, T: FloatLane + Element> Worker<'a, T> {
         skipped
     }
 
-    /// Turns a strip's scores for `keys` into weights. It has sums to rescale once it has `started`.
+    /// Applies the cap and the masks to a strip's scores for `keys`, and turns them into weights. `started` says that
+    /// there are earlier sums to rescale.
     #[inline(never)]
     fn weigh(&mut self, places: &[QueryRow], strip: Range<usize>, keys: Range<usize>, started: bool) {
         let (AttentionJob { settings, sizes, masks, .. }, len) = (self.whole, keys.end - keys.start);

@@ -1,22 +1,24 @@
-//! The QR algorithm, from a tridiagonal matrix to its eigenvalues and from a bidiagonal one to its singular values.
+//! The QR algorithm, which finds the eigenvalues of a tridiagonal matrix or the singular values of a bidiagonal one.
 //!
-//! nalgebra's own gives wrong singular vectors for many matrices of low rank, in its last step on a 2 x 2 block, and NaN
-//! for eigenvalues whose sizes lie far apart.
+//! nalgebra has one, but it gives wrong singular vectors for many matrices of low rank (in its last step, on a 2 x 2
+//! block), and NaN for eigenvalues whose sizes lie far apart.
 
 use super::rows::rotate_rows;
 use crate::error::{Result, ensure};
 
-/// In a matrix whose largest value is about 1, smaller ones count as 0. Their fourth powers are still normal numbers.
+/// Matrices are scaled so that their largest value is about 1. Values below this then count as 0, so that fourth powers
+/// never underflow.
 const TINY: f64 = 1e-70;
 /// The limit on sweeps for each value. Two or three usually suffice.
 const MOST_SWEEPS_EACH: usize = 100;
 
-/// The matrix `leftᵀ . b . right`, where `b` has `diagonal`, and `above` just over it.
+/// A matrix factored as `leftᵀ . b . right`. `b` is zero but for its `diagonal`, and the entries just `above` that.
 pub struct Band<'a> {
     pub diagonal: &'a mut [f64],
     pub above: &'a mut [f64],
     pub left: &'a mut [f64],
-    /// It is square. If it is empty, the matrix is symmetric: `left` stands for it, and `above` is below the diagonal too.
+    /// Square, or empty for a symmetric matrix. Then `left` is both factors, and `b` has `above` below its diagonal
+    /// too.
     pub right: &'a mut [f64],
 }
 
@@ -70,13 +72,14 @@ impl Band<'_> {
         self.above[row - 1].abs() <= TINY + f64::EPSILON * (self.diagonal[row - 1].abs() + self.diagonal[row].abs())
     }
 
-    /// One step of the QR algorithm: a rotation makes a value outside the band, and further ones chase it down and out.
+    /// One step of the QR algorithm. The first rotation creates an entry outside the band, the *bulge*, and each
+    /// further one moves it down until it leaves the matrix.
     fn sweep_symmetric(&mut self, first: usize, last: usize) {
         let Self { diagonal, above, left, .. } = self;
         let mut kept = diagonal[first] - shift(diagonal[last - 1], above[last - 1], diagonal[last]);
-        let mut stray = above[first];
+        let mut bulge = above[first];
         for row in first..last {
-            let (cos, sin, length) = givens(kept, stray);
+            let (cos, sin, length) = givens(kept, bulge);
             if row > first {
                 above[row - 1] = length;
             }
@@ -86,7 +89,7 @@ impl Band<'_> {
             diagonal[row + 1] -= sin * turned;
             kept = cos * turned - above[row];
             if row + 1 < last {
-                stray = sin * above[row + 1];
+                bulge = sin * above[row + 1];
                 above[row + 1] *= cos;
             }
             above[row] = kept;
@@ -97,28 +100,29 @@ impl Band<'_> {
     fn clear_row(&mut self, row: usize, last: usize) {
         let left_len = self.left.len() / self.diagonal.len();
         self.diagonal[row] = 0.0;
-        let mut stray = std::mem::take(&mut self.above[row]);
+        let mut bulge = std::mem::take(&mut self.above[row]);
         for other in row + 1..=last {
-            let (cos, sin, length) = givens(self.diagonal[other], stray);
+            let (cos, sin, length) = givens(self.diagonal[other], bulge);
             self.diagonal[other] = length;
             rotate_rows(self.left, left_len, other, row, cos, sin);
             if other < last {
-                stray = -sin * self.above[other];
+                bulge = -sin * self.above[other];
                 self.above[other] *= cos;
             }
         }
     }
 
-    /// The same step on `bᵀ . b`, without forming that: the rotations come from the right and the left in turn.
+    /// [`Band::sweep_symmetric`] on `bᵀ . b` without forming it: rotations are applied from the right and the left in
+    /// turn.
     fn sweep(&mut self, first: usize, last: usize) {
         let Self { diagonal, above, left, right } = self;
         let (size, left_len) = (diagonal.len(), left.len() / diagonal.len());
         let before = if last - 1 > first { above[last - 2] } else { 0.0 };
         let (top, side, bottom) = (diagonal[last - 1], above[last - 1], diagonal[last]);
         let shift = shift(top * top + before * before, top * side, bottom * bottom + side * side);
-        let (mut kept, mut stray) = (diagonal[first] * diagonal[first] - shift, diagonal[first] * above[first]);
+        let (mut kept, mut bulge) = (diagonal[first] * diagonal[first] - shift, diagonal[first] * above[first]);
         for row in first..last {
-            let (cos, sin, length) = givens(kept, stray);
+            let (cos, sin, length) = givens(kept, bulge);
             if row > first {
                 above[row - 1] = length;
             }
@@ -130,7 +134,7 @@ impl Band<'_> {
             rotate_rows(left, left_len, row, row + 1, cos, sin);
             (diagonal[row], diagonal[row + 1], kept) = (length, cos * bottom - sin * side, cos * side + sin * bottom);
             if row + 1 < last {
-                stray = sin * above[row + 1];
+                bulge = sin * above[row + 1];
                 above[row + 1] *= cos;
             }
         }

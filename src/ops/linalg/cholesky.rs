@@ -17,7 +17,8 @@ pub fn cholesky(x: &Tensor) -> Result<Tensor> {
     parts[1].cast(x.dtype().or_float())
 }
 
-/// Right of the diagonal, `matrix` becomes the negated transpose of `lower`, whose columns are there rows.
+/// Writes the factor to `lower`. `matrix` is used as scratch: right of the diagonal it comes to hold `-lowerᵀ`, so that
+/// a column of `lower` can be read as a row.
 fn factor(matrix: &mut [f64], lower: &mut [f64], size: usize) -> Result<()> {
     lower.fill(0.0);
     for start in (0..size).step_by(BLOCK) {
@@ -27,7 +28,7 @@ fn factor(matrix: &mut [f64], lower: &mut [f64], size: usize) -> Result<()> {
             let (rows, below) = matrix[corner..].split_at_mut(len * size - start);
             copy_transposed((&mut rows[len..], size), (&below[start..], size), [len, rest], 1.0);
         }
-        // A pivot below this share of the diagonal's own value is only the rounding error of a zero.
+        // A pivot this small, relative to the original diagonal entry, is a zero plus rounding errors.
         let mut floors = [0.0; BLOCK];
         (0..len).for_each(|row| floors[row] = matrix[corner + row * (size + 1)] * (size as f64 * f64::EPSILON));
         if start > 0 {

@@ -1,4 +1,5 @@
-//! LU decomposition with partial pivoting, in halves of the columns so that nearly all the work is matrix products.
+//! LU decomposition with partial pivoting. It halves the columns recursively, so that nearly all the work is matrix
+//! products.
 
 use super::matrices::{Item, Matrices, NonFinite};
 use super::rows::{STRIP, swap_rows};
@@ -13,10 +14,10 @@ use std::ops::Range;
 const PANEL: usize = STRIP;
 /// A pivot this much smaller than other values may be nothing but rounding errors.
 const SUSPECT: f64 = 1e-8;
-/// Elimination cannot take smaller values to an infinity.
+/// Only a matrix with larger values than this is checked for overflow.
 const LARGE: f64 = 1e150;
 
-/// The factors of a batch, as float64. Only a triangle of `upper` and of `lower` has a meaning.
+/// The factors of a batch, as float64. Only the upper triangle of `upper` and the lower one of `lower` are valid.
 pub struct LuFactors {
     pub size: usize,
     /// A singular matrix has a zero on the diagonal.
@@ -55,7 +56,7 @@ struct Pivot {
 }
 
 impl Pivot {
-    /// By its bits, a NaN is the largest, and so reaches the result.
+    /// Compares magnitudes by their bits. That makes NaN the largest, so it becomes the pivot and reaches the result.
     #[inline(always)]
     fn consider(&mut self, row: usize, value: f64) {
         let magnitude = value.to_bits() << 1;
@@ -94,7 +95,8 @@ impl Work<'_> {
         self.factor(right)
     }
 
-    /// Gaussian elimination. nalgebra's needs a copy of the columns, which takes a 4 x 4 matrix half as long again.
+    /// Plain Gaussian elimination of a few columns. nalgebra's would need a copy of them, which makes a 4 x 4 matrix
+    /// 50% slower.
     fn eliminate(&mut self, cols: Range<usize>) {
         let size = self.size;
         let mut pivot = Pivot { row: cols.start, magnitude: 0 };
@@ -128,8 +130,8 @@ impl Work<'_> {
         }
     }
 
-    /// Clears a column of a whole panel below the diagonal, and gives the next column's pivot. The panel's earlier columns
-    /// no longer count there, so they are updated along with the rest.
+    /// Eliminates one column of a full-width panel below the diagonal, and returns the next column's pivot. It updates
+    /// whole rows of the panel as vectors: what that writes to the earlier columns is never used.
     #[inline(never)]
     #[expect(unsafe_code)]
     fn eliminate_in_strip(&mut self, col: usize, divisor: f64) -> Pivot {
@@ -156,8 +158,8 @@ impl Work<'_> {
         pivot
     }
 
-    /// A pivot that is no more than its own rounding error, as that of a singular matrix seldom comes out as exactly 0.
-    /// Unlike a bound on its size, this accepts rows and columns of any scale.
+    /// Finds a pivot that is no larger than its own rounding error. That marks a singular matrix, whose pivot seldom
+    /// comes out as exactly 0. Unlike a fixed threshold, it accepts rows and columns of any scale.
     fn lost_pivot(&self, peak: f64) -> Result<Option<usize>> {
         let size = self.size;
         let pivot = |row: usize| self.upper[row * size + row].abs();

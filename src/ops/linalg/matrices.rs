@@ -33,7 +33,7 @@ pub struct Matrices<'a> {
     pub rows: usize,
     pub cols: usize,
     pub non_finite: NonFinite,
-    /// The most values that nalgebra holds for one job, in units of the matrix's size. A few KB need not count.
+    /// How many copies of the matrix nalgebra allocates for one job, at most. It can be 0 if they take only a few KB.
     pub copies: usize,
 }
 
@@ -56,8 +56,8 @@ impl<'a> Matrices<'a> {
         Ok(matrices)
     }
 
-    /// Gives the matrices as the jobs left them, and then an output for each of up to three `shapes`, all in float64.
-    /// Empty matrices have no jobs, so their outputs must be empty too.
+    /// Runs `job` on each matrix. Returns the matrices as the jobs left them, and then an output for each of up to
+    /// three `shapes`, all in float64. No job runs for empty matrices, so their outputs must be empty too.
     pub fn map(&self, shapes: &[&[usize]], job: &(dyn Fn(Item) -> Result<()> + Sync)) -> Result<Vec<Tensor>> {
         let mut tensors = vec![self.tensor.copy_as(DType::F64, Layout::contiguous(self.tensor.shape()))?];
         for shape in shapes {

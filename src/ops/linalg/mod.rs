@@ -1,7 +1,7 @@
 //! Linear systems and decompositions of each matrix in `[..., rows, cols]`, computed in float64.
 //!
-//! nalgebra does the Householder reflections of `qr` and `spectral`, and the diagonal blocks of `cholesky`. Its loops are
-//! scalar, so matrix products do the rest of that, and most of `lu`.
+//! nalgebra does the Householder reflections of `qr` and `spectral`, and the diagonal blocks of `cholesky`. Its loops
+//! are scalar, so the rest of `cholesky` and most of `lu` are written as matrix products.
 
 mod band;
 mod cholesky;

@@ -13,7 +13,7 @@ pub fn qr(x: &Tensor) -> Result<Vec<Tensor>> {
     let rank = rows.min(cols);
     matrices.copies = 3;
     let parts = matrices.map(&[&[rank, rows], &[rank, cols]], &|Item { values, outputs: [q_t, r, _], .. }| {
-        // nalgebra sums the squares of a column, so each gets a scale of its own.
+        // nalgebra sums the squares of a column. Scaling each column keeps those from overflowing or vanishing.
         let mut matrix = to_nalgebra(values, cols, [rows, cols], 1.0);
         let scales = &mut values[..cols];
         for (column, scale) in matrix.as_mut_slice().chunks_exact_mut(rows).zip(&mut *scales) {
@@ -25,7 +25,8 @@ pub fn qr(x: &Tensor) -> Result<Vec<Tensor>> {
         copy_transposed((r, cols), (factors.r().as_slice(), rank), [rank, cols], 1.0);
         let mut sign = 1.0;
         for (row, values) in r.chunks_exact_mut(cols).enumerate() {
-            // Where what is left of a column is negative and its square vanishes, nalgebra negates the rest of `q`.
+            // If the rest of a column is negative but so small that its square is 0, nalgebra negates the later columns
+            // of `q`. Undo that.
             if values[row] == 0.0 && factors.qr_internal().as_slice()[row * rows + row] < 0.0 {
                 sign = -sign;
             }

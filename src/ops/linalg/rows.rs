@@ -61,7 +61,7 @@ pub fn add_rows(target: &mut [f64], factors: &[f64], (rows, pitch): (&[f64], usi
     }
 }
 
-/// Adding zero keeps -0 out of the results.
+/// Divides in place. It also adds zero, which turns -0 into 0.
 #[inline(never)]
 pub fn divide(values: &mut [f64], divisor: f64) {
     let (pairs, last) = values.as_chunks_mut::<2>();

@@ -12,8 +12,8 @@ use crate::tensor::{DType, Layout, Tensor, broadcast_shapes};
 /// The columns of the identity that go through the lower factor together.
 const IDENTITY_BLOCK: usize = 64;
 
-/// Each determinant as a fraction with its sign, which is 0 for a singular matrix, and a power of two. Apart, they hold
-/// a product of any size.
+/// Each determinant as a signed fraction, which is 0 for a singular matrix, and a power of two. In that form the
+/// product of the pivots cannot overflow.
 fn determinant_parts(x: &Tensor, non_finite: NonFinite) -> Result<(Tensor, Tensor)> {
     let LuFactors { size, upper, swaps, .. } = factor(x, non_finite, true)?;
     let batch = &x.shape()[..x.rank() - 2];
@@ -56,7 +56,7 @@ pub fn slogdet(x: &Tensor) -> Result<Vec<Tensor>> {
 /// Gives `solver` the right-hand sides `b` as matrices, under the batch dims that both operands broadcast to.
 fn with_right_sides(a: &Tensor, b: &Tensor, solver: &dyn Fn(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
     let Matrices { batch, rows, .. } = Matrices::new(a)?;
-    // PyTorch's rule.
+    // As in PyTorch, `b` holds vectors if it has one dim, or the shape of `a` without its last dim.
     let is_vector = b.rank() == 1 || b.shape() == &a.shape()[..a.rank() - 1];
     let sides = if is_vector { view::unsqueeze(b, -1)? } else { b.clone() };
     let fits = sides.rank() >= 2 && sides.shape()[sides.rank() - 2] == rows;
@@ -86,7 +86,8 @@ pub fn inv(a: &Tensor) -> Result<Tensor> {
     substitute(a, &identity.with_layout(identity.layout().broadcast_to(a.shape())?), true)?.cast(a.dtype().or_float())
 }
 
-/// Factors each matrix of `a` once, however many of the batch of `sides` it serves.
+/// Solves `a . x = sides` by LU decomposition. Each matrix of `a` is factored once, even if it is broadcast over
+/// several of `sides`.
 fn substitute(a: &Tensor, sides: &Tensor, is_identity: bool) -> Result<Tensor> {
     let LuFactors { size, upper, lower, swaps } = factor(a, NonFinite::Refuse, false)?;
     let matrices = Matrices::new(sides)?;
@@ -127,7 +128,7 @@ fn inverse_factors(a: &Tensor, cutoff: Option<f64>, input_rounding: f64) -> Resu
     let Singular { u_t, mut values, v_t } = singular_parts(a)?;
     let Matrices { rows, cols, .. } = Matrices::new(a)?;
     for values in values.values_mut::<f64>().chunks_exact_mut(rows.min(cols).max(1)) {
-        // By default, what the decomposition's rounding or that of the input's entries could have made of a zero.
+        // The default cutoff is what rounding, in the decomposition or in the input, could have turned a zero into.
         let relative_norm = values.iter().map(|value| (value / values[0]).powi(2)).sum::<f64>().sqrt();
         let noise = (rows.max(cols) as f64 * f64::EPSILON).max(input_rounding * relative_norm);
         let least = cutoff.unwrap_or(noise) * values[0];

@@ -35,8 +35,9 @@ pub struct Triangle<'a> {
 }
 
 impl Triangle<'_> {
-    /// Replaces a block of `b` by the solution of `-triangle . x = b`, for the diagonal block of those `rows`. With the
-    /// minus sign, every step adds, which is what the products can do. `b` has rows of `pitch` values.
+    /// Solves `-triangle . x = b` in place, for `rows` and `cols` of `b` and the triangle's diagonal block of those
+    /// rows. The sign is there because the matrix product can only add to its output. The rows of `b` are `pitch`
+    /// apart.
     pub fn solve_negated(&self, b: &mut [f64], pitch: usize, rows: Range<usize>, cols: &Range<usize>) -> Result<()> {
         let Self { values, size, is_lower } = *self;
         if rows.len() > FEW_ROWS {

@@ -1,6 +1,7 @@
 //! Walks one task's share of a product in blocks that fit the caches.
 //!
-//! Every method is `unsafe` for one reason: the task's `out` must hold its rows and columns, for it alone.
+//! Every method is `unsafe` for the same reason: `out` must be valid for the task's rows and columns, and no other task
+//! may use them.
 #![expect(unsafe_code)]
 
 use super::grid::corner;
@@ -20,7 +21,7 @@ const STREAM_STEP: usize = 2048;
 /// The depth of one pass of dot products.
 const DOT_DEPTH_STEP: usize = 1024;
 
-/// Runs `$body` for `$range` cut into steps. `step_by` costs more than a small product.
+/// Runs `$body` for each piece of `$range`, at most `$step` long. `step_by` would cost more than a small product does.
 macro_rules! in_steps {
     ($part:ident in $range:expr, $step:expr => $body:block) => {{
         let Range { start: mut next, end } = $range;
@@ -110,7 +111,7 @@ impl Task<'_> {
         }
     }
 
-    /// A block of all the task's rows. The caller fills in the operands.
+    /// A block that covers all the task's rows. The caller fills in the operands.
     #[inline(always)]
     fn block(&self, cols: usize, depth: usize) -> GemmBlock {
         GemmBlock {
@@ -123,13 +124,14 @@ impl Task<'_> {
         }
     }
 
-    /// The columns from the end of `cols` to the end of a panel.
+    /// How many columns are needed to pad `cols` to whole panels.
     #[inline(always)]
     fn spare(&self, cols: &Range<usize>) -> usize {
         cols.len().wrapping_neg() & (PANEL_BYTES - 1) >> self.product.dtype.width().trailing_zeros()
     }
 
-    /// Computes `count` steps of `axis` if each is one block that is read in place, as in a batch of small matrices.
+    /// A fast path for batches of small matrices: computes `count` products along `axis`, if each is one block that can
+    /// be read in place. Returns whether it did.
     #[inline(never)]
     pub unsafe fn repeat_in_place(&self, blocking: &Blocking, axis: &Axis, count: usize) -> bool {
         let MatrixProduct { dtype, a, mut b, depth, start, .. } = self.product;
@@ -155,7 +157,8 @@ impl Task<'_> {
         true
     }
 
-    /// The general method. A block of `b` stays in the L2 cache while the rows of `a` go by, a few at a time in L1.
+    /// The general method. A block of `b` stays in the L2 cache while it is multiplied by all rows of `a`, of which a
+    /// few at a time are in L1.
     #[inline(never)]
     pub unsafe fn by_tiles(&mut self, blocking: &Blocking) -> Result<()> {
         let (dtype, all_depth) = (self.product.dtype, 0..self.product.depth);
@@ -206,8 +209,8 @@ impl Task<'_> {
         Ok(())
     }
 
-    /// For few rows and a row-major `b`, which is read once without a copy. Each pass takes rows of `b` from far apart,
-    /// so that the next pass continues the same streams of memory.
+    /// For few rows and a row-major `b`, which is read once without a copy. Each pass takes [`STREAMS`] rows of `b`
+    /// that lie far apart, and the next pass the row after each, so memory is read in a few long sequential streams.
     #[inline(never)]
     pub unsafe fn by_streams(&mut self) -> Result<()> {
         let MatrixProduct { dtype, a, b, depth, .. } = self.product;

@@ -3,7 +3,8 @@
 use crate::tensor::Layout;
 use crate::tensor::copy::Grid;
 
-/// The last two dims. Along a dim of size 1, any stride is as good as the 1 that the kernels like.
+/// The grid of a layout's last two dims. A dim of size 1 is given the stride 1, which lets the kernels read it in
+/// place.
 pub(super) fn grid(layout: &Layout) -> Grid {
     let stride = |dim: usize| {
         if layout.shape[dim] == 1 { 1 } else { layout.strides[dim] }

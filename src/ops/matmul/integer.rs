@@ -13,7 +13,7 @@ use crate::tensor::{Buffer, DType, Layout, Tensor};
 
 /// The columns of a panel.
 const LANES: usize = PANEL_BYTES / 4;
-/// The rows of `a` that meet a block of `b`, and about the bytes of that block, which stays in the L2 cache.
+/// The rows of `a` in a block. `BLOCK_BYTES` is roughly the size of a block of `b`, which stays in the L2 cache.
 const ROW_STEP: usize = 60;
 const BLOCK_BYTES: usize = 128 << 10;
 
@@ -30,7 +30,8 @@ pub fn integer_matmul(a: &Tensor, a_zero: Option<&Tensor>, b: &Tensor, b_zero: O
     let (rows, cols, words) = (full[rank - 2], full[rank - 1], depth.div_ceil(2));
     let mut out = Tensor::uninit(DType::I32, &result)?;
     let mut panels = Buffer::<[i16; 2 * LANES]>::uninit(cols.div_ceil(LANES) * words)?;
-    // With an odd depth, a row's last word reaches into the next row, and meets zeros.
+    // With an odd depth, a row's last word includes the first value of the next row. That is multiplied by zero, but
+    // the last row needs one more element to read.
     let mut padded = Buffer::<i16>::uninit(a.numel() + 1)?;
     padded[..a.numel()].copy_from_slice(a.values());
     let starts = |layout: &Layout| layout.selected(rank - 1, 0).selected(rank - 2, 0);

@@ -13,7 +13,8 @@ use std::ops::Range;
 /// A row of fewer bytes costs more to start converting than to convert.
 const SHORT_ROW: usize = 1024;
 
-/// Writes some rows and columns of the matrix at an offset, with a pitch in elements.
+/// `generate(offset, rows, cols, out, pitch)` writes a block of the matrix at `offset` to `out`. `pitch` counts
+/// elements.
 pub type Generator<'a> = dyn Fn(usize, Range<usize>, Range<usize>, &mut [u8], usize) + Sync + 'a;
 
 #[derive(Clone, Copy)]
@@ -43,7 +44,8 @@ pub struct MatrixOperand<'a> {
 /// A pointer to contiguous rows, and the bytes from one row to the next.
 pub type RowPointer = (*const u8, isize);
 
-/// Brings rows into the cache. wasm has no prefetch, but loads that wait for nothing else miss many at a time.
+/// Prefetches rows. wasm has no instruction for that, but a load from each cache line does the same: they are
+/// independent, so the processor overlaps them.
 ///
 /// # Safety
 /// The rows must be readable.
@@ -119,13 +121,14 @@ impl MatrixOperand<'_> {
         if let OperandSource::Converted(tensor) = self.source
             && len * width < SHORT_ROW
         {
-            // Rows with no gaps are converted as one run, and each pads the one before it.
+            // Convert all rows as one run. A read past the end of a row then lands in the next, so only the last needs
+            // padding.
             let out = scratch.take(region.len() * width + PANEL_BYTES)?;
             zero_panel(&mut out[region.len() * width..]);
             tensor.read_region(&region, dtype, out);
             return Ok((out.as_ptr(), (len * width) as isize));
         }
-        // An odd number of cache lines spreads the rows over all of the cache's sets.
+        // Rows are an odd number of cache lines apart, so that they do not evict each other.
         let stride = (len * width).next_multiple_of(64) | 64;
         let pitch = stride / width;
         let out = scratch.take(height * stride)?;
@@ -136,7 +139,7 @@ impl MatrixOperand<'_> {
         }
         match self.source {
             OperandSource::Plain(bytes) => {
-                // A transpose takes a few columns at a time, so that it follows them through memory.
+                // A transpose copies a few columns at a time, so that it reads the source in a few sequential streams.
                 let strip = if from.row_stride != 1 || matches!(from.col_stride, 0 | 1) {
                     len
                 } else if height > 64 {

@@ -40,7 +40,7 @@ pub fn reordered_for_matmul(operand: &Tensor, other: &Tensor, is_right: bool) ->
     reordered_codes(operand, &rows_first, other)
 }
 
-/// `rows` is the weight's layout with the dim that is summed last.
+/// Reorders a quantized weight into panels, if the product can use them. `rows` is its layout with the summed dim last.
 fn reordered_codes(weight: &Tensor, rows: &Layout, input: &Tensor) -> Option<Tensor> {
     let row_len = weight.encoding::<quant::Packed>()?.geometry.row_len;
     let mut dims = rows.dims().rev();
@@ -55,7 +55,8 @@ fn suits_panels(rows: usize, depth: usize) -> bool {
     rows > TINY_COLS && depth > 1
 }
 
-/// Any view of `[outputs, inputs]` floats, in the best order for products in float32. It is shared if it has that.
+/// Packs any view of `[outputs, inputs]` floats into the best order for products in float32. A weight that has that
+/// order already is not copied.
 pub fn pack_weight(weight: &Tensor) -> Result<Tensor> {
     let &[rows, depth] = weight.shape() else { unreachable!("a weight is a matrix") };
     if is_packed(weight) {

@@ -97,8 +97,8 @@ impl FloatPanels {
         self.dtype == dtype || self.dtype.is_half()
     }
 
-    /// Points `block` at the slab `depth` of the panels from element `offset` on. Returns the tiles that it then needs
-    /// in place of the usual ones.
+    /// Sets `block.b` to the slab `depth` of the panels from element `offset` on, converting it into `scratch` if
+    /// necessary. Returns special tiles if the block is left as halves.
     pub fn lend(
         &self,
         offset: usize,
@@ -168,10 +168,10 @@ impl Encoding for FloatPanels {
     }
 }
 
-/// Fills whole panels of `steps` from a matrix that runs down its columns, so that each step is a run of it.
+/// Fills whole panels from a column-major matrix. Each of a panel's `steps` is then a contiguous run of it.
 #[inline(never)]
 fn copy_runs(plain: &[u8], from: Grid, width: usize, steps: usize, panel_bytes: usize, panels: &mut [u8]) {
-    /// The columns that are followed through memory at once.
+    /// How many columns are read side by side, each as a sequential stream.
     const STREAMS: usize = 8;
     let (run_bytes, stride) = (panel_bytes / steps, from.col_stride * width as isize);
     for first in (0..steps).step_by(STREAMS) {
@@ -189,7 +189,8 @@ fn copy_runs(plain: &[u8], from: Grid, width: usize, steps: usize, panel_bytes: 
     }
 }
 
-/// The power of two, up to the 10 that clears all subnormals, by which every value can grow. `None` unless all are finite.
+/// The largest `n` for which every value times `2^n` is still a finite float16. It is at most 10, which leaves no
+/// subnormals. `None` unless all are finite.
 fn exponent_headroom(halves: &[u16]) -> Option<u32> {
     const EXPONENT: u16 = 0x7c00;
     let (vectors, tail) = halves.as_chunks::<8>();

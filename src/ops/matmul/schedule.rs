@@ -68,7 +68,7 @@ impl<'a> MatrixProduct<'a> {
             // Too few rows to pay for a copy.
             MatmulMethod::Streams
         } else if rows <= 48 {
-            // The copy still costs, less so if it stays in the L1 cache.
+            // The copy is still a good part of the time, so use blocks that stay in the L1 cache.
             MatmulMethod::Tiles(Blocking { depth_step: 32, col_step: 256, ..blocked })
         } else {
             MatmulMethod::Tiles(blocked)
@@ -190,7 +190,8 @@ impl<'a> MatrixProduct<'a> {
                 if let Start::Bias(_, grid) = &mut task.product.start {
                     grid.offset = offset(3);
                 }
-                // The last of a run may end too near the end of its storage to be read in place.
+                // The fast path leaves out the last product, which may end too near the end of its storage to be read
+                // in place.
                 let repeats = run - 1;
                 position += 1;
                 unsafe {

@@ -95,7 +95,7 @@ fn right_operand<'a>(tensor: &'a Tensor, grid: Grid, depth: usize, dtype: DType,
 pub(super) struct Shapes {
     pub left: Layout,
     pub right: Layout,
-    /// With both matrix dims, where the result drops that of a 1-d operand.
+    /// The product's shape with both matrix dims. `result` lacks the dim of a 1-d operand.
     pub full: Shape,
     pub result: Shape,
 }
@@ -144,7 +144,8 @@ fn multiply(a: &Tensor, b: &Tensor, b_layout: &Layout, bias: Option<&Tensor>) ->
         Some(bias) => Some(spread_bias(bias, dtype, &result_shape, &shape)?),
         None => None,
     };
-    // Packed codes, panels and a matrix that runs down its columns all serve best on the right: (a b)' = b' a'.
+    // Packed codes, panels and column-major matrices are all fastest as the right operand. If `a` is one, compute
+    // `(b^T . a^T)^T`.
     let thin = cols <= TINY_COLS
         && rows > 16
         && (a.encoding::<FloatPanels>().is_some() || grid(&left).col_stride != 1 && grid(&left).row_stride == 1);

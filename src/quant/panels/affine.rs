@@ -1,4 +1,5 @@
-//! Panels for an [`Affine`] matrix, which has no other stored order to go back to.
+//! Makes panels from an [`Affine`] matrix. Unlike reordered [`Packed`](crate::quant::Packed) storage, they are never
+//! turned back.
 
 use super::encode::{NEIGHBOURS, Nibbles};
 use super::form::{CHUNK, CodeKind, Form, HALF_BITS, HALF_GAIN, LINE, ROWS, ScaleLayout};
@@ -25,7 +26,8 @@ impl QuantPanels {
         let Affine { rows, cols, bits, block, scales, .. } = *affine;
         let (mut form, chunks_per_block) = Form::for_blocks(bits as usize, block.min(cols), cols)?;
         let middle = 1 << (bits - 1);
-        // One zero point for all needs no space in the headers. Codes of under 8 bits must stay centred on it, though.
+        // A zero point that all blocks share is kept in `centre` and not in the headers. For codes of under 8 bits that
+        // works only if it is the middle code.
         let first = affine.zero(0);
         let is_shared = affine.zero_points.is_none_or(|all| all.iter().all(|&zero| zero == all[0]));
         let mut centre = middle;
@@ -104,7 +106,7 @@ impl PanelLayout {
     #[inline(never)]
     #[expect(unsafe_code)]
     fn put_columns(&self, affine: &Affine, rows: Range<usize>, padding: u8, panel: &mut [u8]) {
-        // Panels hold bytes either signed, or plus 128.
+        // Panels hold signed bytes, or signed bytes plus 128, as this engine's dot product needs.
         let flipped = splat(affine.excess() ^ self.bias ^ 128);
         let mut edge = [0; CHUNK * ROWS];
         for (index, chunk) in self.stretch(0, 0..self.chunks).chunks().enumerate() {
@@ -150,7 +152,7 @@ impl PanelLayout {
                     let scales = load(&scales[4 * index + quad]);
                     suitable &= scales.abs().simd_lt(constant!(f32, SCALE_LIMIT as f64));
                     if form.scaling == ScaleLayout::Half {
-                        // Two quads share a vector, the first in the low halves.
+                        // Eight rows share a vector: the first four in the low 16 bits of each lane.
                         let bits: U32 = (scales * constant!(f32, 1.0 / HALF_GAIN as f64)).bitcast();
                         words = (words >> 16) | (bits >> 31 << 31) | (bits << 3);
                         store(&mut header[quad / 2], words.to_bytes());
@@ -159,7 +161,7 @@ impl PanelLayout {
                     }
                     if form.zero_points {
                         let zeros = load(&zero_points[4 * index + quad]) + excess;
-                        // Adding this leaves a whole number in the low bits.
+                        // Adding `ROUNDER` leaves the rounded zero point in the float's low bits.
                         let codes = (zeros + constant!(f32, ROUNDER as f64)).bitcast::<U32>() & (middle + middle - 1);
                         suitable &= codes.bitcast::<I32>().to_float::<F32>().simd_eq(zeros);
                         bytes = (bytes >> 8) | ((codes - middle) << 24);

@@ -12,7 +12,7 @@ use std::ops::Range;
 /// The codes of each row that are reordered at once.
 const SLAB: usize = 1024;
 
-/// Takes a row, a column, space for whole sixty-fours of codes from there on, and how many of them the row has.
+/// `read(row, column, out, len)` unpacks `len` codes of a row from `column` on. `out` is padded to a multiple of 64.
 type ReadCodes<'a> = &'a dyn Fn(usize, usize, &mut [u8], usize);
 
 /// Rows of 4-bit codes, in which each chunk is sixteen bytes.
@@ -27,8 +27,8 @@ pub(super) struct Nibbles<'a> {
     pub order: &'static NibbleOrder,
 }
 
-/// Two shuffles of a chunk's bytes. Between them, the first of each two bytes takes both low nibbles, and the second both
-/// high ones.
+/// Two byte shuffles that put a chunk's codes into a panel's order. Between the shuffles, each pair of bytes trades
+/// nibbles: the first byte takes both low ones, and the second both high ones.
 type NibbleOrder = [[u8; 16]; 2];
 
 /// A byte holds two codes that follow each other.
@@ -39,8 +39,8 @@ pub(super) const HALVES: NibbleOrder =
     [[0, 4, 1, 5, 2, 6, 3, 7, 8, 12, 9, 13, 10, 14, 11, 15], [0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15]];
 
 impl PanelLayout {
-    /// Fills in a panel's codes without giving each a byte on the way. It does nothing and returns false unless they
-    /// have 4 bits and need no padding.
+    /// Fills in a panel's codes straight from 4-bit codes, without unpacking them to bytes. Does nothing and returns
+    /// false if the panel's codes have another width or need padding.
     #[inline(never)]
     pub(super) fn put_nibbles(&self, rows: Range<usize>, row_len: usize, from: &Nibbles, panel: &mut [u8]) -> bool {
         if self.form().bits != 4 || rows.len() < ROWS || !row_len.is_multiple_of(CHUNK) {
@@ -69,7 +69,7 @@ impl PanelLayout {
         true
     }
 
-    /// Fills in a zeroed panel's codes. Those that `read` gives are signed ones plus `excess`, as is `padding`.
+    /// Fills in a zeroed panel's codes. `padding`, and the codes that `read` gives, are signed codes plus `excess`.
     pub(super) fn put_codes(
         &self,
         rows: Range<usize>,
@@ -124,7 +124,7 @@ unsafe fn encode_chunk(codes: *const u8, bias: u8, terms: &[[WordTerm; 3]; 8], c
             seq!(QUAD in 0..4 {
                 let mut missing~QUAD: U32 = (load_at(steps.add(step * ROWS).add(4 * QUAD)).to_bytes() + bias).bitcast();
             });
-            // Only a split code has stray bits to cancel.
+            // A code that is split over words is read as their XOR, so cancel the bits that earlier steps left in them.
             if used.len() > 1 {
                 for term in used {
                     seq!(QUAD in 0..4 { missing~QUAD ^= load_at(words(term, QUAD)) >> term.shift; });

@@ -1,7 +1,9 @@
-//! The bytes of a panel: [`ROWS`] rows interleaved so that each 32-bit lane of a vector belongs to one row.
+//! The byte layout of a panel: [`ROWS`] rows of a weight, interleaved so that each 32-bit lane of a vector belongs to
+//! one row. A kernel then computes sixteen outputs at once and never adds across lanes.
 //!
-//! A panel is a series of blocks. A block is a header, which holds its scales, and one or more chunks. A chunk
-//! holds [`CHUNK`] codes of every row in `bits` words a row, and yields them in eight steps of four bytes.
+//! A panel is a series of *blocks*. A block is a *header*, which holds its scales, and one or more *chunks*. A chunk
+//! holds [`CHUNK`] codes of every row, in `bits` 32-bit words for each row. Kernels unpack it in eight *steps* of four
+//! codes.
 #![expect(unsafe_code)]
 
 use crate::simd::*;
@@ -12,7 +14,7 @@ use std::ops::{BitXor, Shr};
 pub const ROWS: usize = 16;
 /// The codes that a chunk holds of each row.
 pub const CHUNK: usize = 32;
-/// The bytes of one word of every row.
+/// The size in bytes of a *line*: one word from each row.
 pub const LINE: usize = 4 * ROWS;
 /// The codes of a row under one [`ScaleLayout::Nested`] header.
 pub const NESTED_BLOCK: usize = 256;
@@ -20,11 +22,11 @@ pub const NESTED_BLOCK: usize = 256;
 /// What a block's header holds. Offsets, where a form has them, follow each kind of scale and are stored alike.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ScaleLayout {
-    /// A float32 a row, for any number of chunks; or two, for the halves of one.
+    /// One float32 for each row, over any number of chunks. A `halved` form has two, for the halves of its one chunk.
     Single,
-    /// A float16 a row, for one chunk.
+    /// One float16 for each row, over one chunk.
     Half,
-    /// A float32 a row, then a byte a row for each group, which multiplies it.
+    /// One float32 for each row, and then a byte for each row and group that multiplies it, as in GGUF's `_k` formats.
     Nested,
 }
 
@@ -34,7 +36,7 @@ pub struct Form {
     pub bits: usize,
     pub scaling: ScaleLayout,
     pub offsets: bool,
-    /// Whether an offset is minus the scale times a signed byte. Those bytes follow the scales.
+    /// Whether offsets are stored as zero points: signed bytes after the scales, with `offset = -scale * zero_point`.
     pub zero_points: bool,
     /// Whether each half of a chunk has a scale of its own.
     pub halved: bool,
@@ -45,7 +47,7 @@ pub struct Form {
 #[derive(Clone, Copy, PartialEq)]
 pub enum CodeKind {
     Integer,
-    /// The kernels look it up as a whole number of halves.
+    /// A 4-bit float. The kernels look up twice its value, which is an integer.
     E2m1,
     /// The kernels look it up in a [`Table`](super::table::CodeTable) of 16-bit integers.
     Table,
@@ -100,7 +102,7 @@ pub const FORMS: [Form; 32] = {
     ]
 };
 
-/// The index of 8-bit integers with float32 scales for whole chunks.
+/// The index in [`FORMS`] of the plainest form: 8-bit integers with float32 scales and no offsets.
 pub const PLAIN_BYTES: usize = 16;
 const _: () = assert!(FORMS[PLAIN_BYTES].bits == 8 && FORMS[PLAIN_BYTES].header_bytes() == LINE);
 
@@ -120,13 +122,14 @@ macro_rules! with_form {
 }
 pub(crate) use with_form;
 
-/// The bits that [`Form::factors`] keeps of a shifted float16.
+/// Kernels read a float16 scale by shifting its fields into a float32's places. This mask clears the other bits.
 pub const HALF_BITS: i32 = 0x8fff_e000u32 as i32;
-/// 2^112, the ratio of float32's exponent bias to float16's.
+/// 2^112. A float16 that is read so is too small by this factor, as its exponent has the wrong bias.
 pub const HALF_GAIN: f32 = f32::from_bits((127 + 112) << 23);
 
 impl Form {
-    /// The form of integer codes with a float32 scale for each block, and the chunks under one of its headers.
+    /// The form for integer codes with a float32 scale for every `block_len`, and how many chunks share a header.
+    /// `None` if such blocks do not line up with half chunks.
     pub fn for_blocks(bits: usize, block_len: usize, row_len: usize) -> Option<(Self, usize)> {
         let halved = block_len != row_len && !block_len.is_multiple_of(CHUNK);
         let (scaling, codes) = (ScaleLayout::Single, CodeKind::Integer);
@@ -146,7 +149,7 @@ impl Form {
         self.bits * LINE
     }
 
-    /// The codes of a row that a nested scale covers, and the least that any scale does.
+    /// The size of a *group*, the fewest codes of a row that have a scale of their own: a chunk or half of one.
     #[inline(always)]
     pub const fn group(self) -> usize {
         if self.halved { CHUNK / 2 } else { CHUNK }
@@ -191,7 +194,7 @@ impl Form {
         kinds * LINE + vector * ROWS + row % 4 * 4 + row / 4
     }
 
-    /// Of the scales in a header that is not nested.
+    /// The size of the scales in a header that is not nested.
     #[inline(always)]
     const fn scale_bytes(self) -> usize {
         if matches!(self.scaling, ScaleLayout::Half) { 2 * ROWS } else { LINE * (1 + self.halved as usize) }
@@ -228,7 +231,7 @@ impl Form {
             if !matches!(self.scaling, ScaleLayout::Nested) && offset == has_own_float {
                 return whole;
             }
-            // A block of several chunks counts its spans as groups.
+            // Callers count a group for each chunk, but all chunks of such a block share one zero point.
             let group = if self.zero_points && !self.halved { 0 } else { group };
             let bytes = load_at::<i32>(header.add(self.multiplier_at(0, group, offset)).cast());
             let above = 24 - 8 * quad as u32;
@@ -250,10 +253,12 @@ pub struct WordTerm {
     pub owned: u8,
 }
 
-/// A step's codes are the low `bits` of each byte of the XOR of these terms; unused ones own nothing.
+/// How to unpack a step: its codes are the low `bits` of each byte of the XOR of these terms. An unused term has
+/// `owned == 0`.
 ///
-/// A code that is split over words is not masked piece by piece, which would double its cost. The stray bits that a
-/// term brings along belong to earlier steps, so the encoder knows them and cancels them beforehand.
+/// Codes of 3, 5 and 6 bits are sometimes split over words. Masking each piece would double the cost, so the kernels do
+/// not. The unwanted bits belong to earlier steps, so the encoder knows them and stores the pieces with those bits
+/// already cancelled.
 pub const fn terms(bits: usize, step: usize) -> [WordTerm; 3] {
     const fn term(word: usize, shift: usize, owned: u8) -> WordTerm {
         WordTerm { word, shift: shift as u32, owned }

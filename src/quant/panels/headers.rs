@@ -1,4 +1,4 @@
-//! One row's part of a panel's headers: to and from the stored order, and as floats.
+//! Moves a row's scales between the stored order and a panel's headers, and reads them from there as floats.
 
 use super::form::{CHUNK, Form, HALF_BITS, ROWS, ScaleLayout};
 use super::reorder::shrink;
@@ -7,7 +7,7 @@ use crate::quant::{BlockHeader, Geometry, Packed, ScaleDtype};
 use half::f16;
 use std::ops::Range;
 
-/// The kernels multiply integer sums by scales before anything else. Below this, no total can overflow.
+/// Panels take only scales below this. The kernels multiply integer sums by them first of all, which must not overflow.
 pub(super) const SCALE_LIMIT: f32 = (1u128 << 81) as f32;
 
 /// Where the stored order has a row's scales, when headers hold the very same bytes.
@@ -37,7 +37,8 @@ impl StoredScales {
     }
 }
 
-/// Copies `count` pairs of bytes, the given steps apart. Returns the largest, as the magnitude of a float's top half.
+/// Copies `count` 16-bit values, with a step in bytes on each side. Returns the largest without its sign bit, so that
+/// the caller can check the scales' range.
 #[inline(never)]
 #[expect(unsafe_code)]
 fn copy_pairs((from, from_step): (&[u8], usize), (to, to_step): (&mut [u8], usize), count: usize) -> u16 {
@@ -70,8 +71,8 @@ impl Form {
         (if self.shares_bytes() { (byte >> (4 * u8::from(offset))) & 15 } else { byte }) as i8
     }
 
-    /// The pairs of bytes that a verbatim block has: where they are stored, where in a header, and the magnitude from
-    /// which on they do not suit the kernels.
+    /// For scales that are copied unchanged, each 16-bit piece as `(stored offset, offset in the header, limit)`. The
+    /// kernels take only magnitudes below the limit.
     #[inline(never)]
     fn pairs(self, verbatim: &StoredScales, lane: usize) -> impl Iterator<Item = (usize, usize, u16)> {
         let (stored, at, infinite) = (verbatim.scale, self.factor_at(lane, 0, false), f16::INFINITY.to_bits());
@@ -87,7 +88,8 @@ impl Form {
 }
 
 impl PanelLayout {
-    /// For each group in a block with [`ScaleLayout::Single`], which of its row's stored scales it has.
+    /// For each group in a block with [`ScaleLayout::Single`]: the group, and the index of its scale among the row's
+    /// stored ones.
     fn stored_scales(&self, row_len: usize, block_len: usize, block: usize) -> impl Iterator<Item = (usize, usize)> {
         let start = block * self.chunks_per_block * CHUNK;
         let groups = 1 + usize::from(self.form().halved && start + CHUNK / 2 < row_len);
@@ -172,7 +174,7 @@ impl Reordered {
 }
 
 impl QuantPanels {
-    /// A scale, or else a minimum or a zero point, for each group in some chunks of a row.
+    /// Reads one float for each group in some chunks of a row: its scale, or with `minimum` its minimum or zero point.
     pub(super) fn read_factors(&self, row: usize, chunks: Range<usize>, minimum: bool, out: &mut [f32]) {
         let (form, lane) = (self.panel_layout.form(), row % ROWS);
         let (groups, outer) = (CHUNK / form.group(), if minimum { -1.0 } else { self.tensor_scale });

@@ -30,7 +30,7 @@ pub struct PanelLayout {
     /// The chunks under one header. A panel's last block may have fewer.
     pub chunks_per_block: usize,
     pub panel_bytes: usize,
-    /// What was added to every code.
+    /// What was added to each signed code before it was stored.
     pub bias: u8,
 }
 
@@ -87,7 +87,7 @@ impl PanelLayout {
 /// Consecutive chunks of a panel. Places count bytes from the start of the panels.
 #[derive(Clone, Copy)]
 pub struct ChunkRange {
-    /// The offset of the first chunk's header, and how many chunks of its block come before that chunk.
+    /// The offset of the first chunk's header. `skipped` is how many chunks of its block come before that chunk.
     pub header: usize,
     skipped: usize,
     len: usize,
@@ -109,8 +109,8 @@ impl ChunkRange {
         Chunks { next: self.start(), rest: self }
     }
 
-    /// Each call gives a header's place and a group's number under it, and moves on by `step` groups. A chunk has
-    /// `per_chunk` of them.
+    /// A function that walks over the groups, `step` at a time. Each call returns the offset of a header and the
+    /// group's index under it. A chunk has `per_chunk` groups.
     #[inline(always)]
     pub fn groups(self, per_chunk: usize, step: usize) -> impl FnMut() -> (usize, usize) {
         let (per_block, block_bytes) =
@@ -160,8 +160,8 @@ pub struct QuantPanels {
     pub centre: i32,
     /// For codes that are looked up.
     pub table: CodeTable,
-    /// For bytes that may be summed in 16 bits: the largest Euclidean norm of the sixteen centred codes of a chunk that
-    /// meet in one half of a lane.
+    /// Set if products of these 8-bit codes may be summed in 16 bits. Each 16-bit sum takes sixteen codes of a chunk,
+    /// and this is the largest Euclidean norm of any such sixteen, after `centre` is subtracted. It bounds the sums.
     pub norm: Option<f32>,
     bytes: Buffer,
 }

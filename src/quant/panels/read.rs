@@ -22,7 +22,8 @@ impl QuantPanels {
         while !out.is_empty() {
             let (row, column) = (start / row_len, start % row_len);
             let (chunk, skipped) = (column / CHUNK, column % CHUNK);
-            // `scale` works in sixteens, so a start between two is a piece of its own.
+            // `scale` starts only at multiples of sixteen, so the elements before the next multiple are done by
+            // themselves.
             let most = if skipped.is_multiple_of(16) { BLOCK } else { 16 - skipped % 16 };
             let len = most.min(out.len()).min(row_len - column);
             let chunks = (skipped + len).div_ceil(CHUNK);
@@ -73,7 +74,7 @@ impl QuantPanels {
         (self.centre - i32::from(self.panel_layout.bias) + (1 << (self.panel_layout.form().bits - 1))) as f32
     }
 
-    /// The minima of `factors` are zero points.
+    /// Turns an affine matrix's unsigned codes into values. Here `factors.mins` holds zero points.
     fn scale_unsigned(&self, codes: &[u8], factors: Factors, out: &mut [f32]) {
         let Factors { scales, mins: zeros, group, phase } = factors;
         let form = self.panel_layout.form();
@@ -101,7 +102,8 @@ impl QuantPanels {
     }
 }
 
-/// Copies one row's steps, stray bits and all. `lane` is where that row's words start in a line.
+/// Copies one row's codes a byte each, without masking the bits above them. `lane` points to that row's word in the
+/// first line.
 #[inline(never)]
 unsafe fn gather<const FORM: usize>(lane: *const u8, stretch: ChunkRange, mut out: *mut i8) {
     for chunk in stretch.chunks() {

@@ -1,4 +1,4 @@
-//! From the stored order to panels, and back to the very same bytes.
+//! Reorders packed storage into panels, and restores the very same bytes from them.
 
 use super::encode::{HALVES, NEIGHBOURS, Nibbles};
 use super::form::{CHUNK, CodeKind, Form, NESTED_BLOCK, ROWS, ScaleLayout};
@@ -10,7 +10,8 @@ use crate::simd::*;
 use crate::tensor::{BLOCK, Buffer, DType, Encoding, Layout, Scratch, Tensor};
 use std::ops::Range;
 
-/// The same view of a copy of [`Packed`] storage as panels. `None` if they cannot hold it exactly, or there is no memory.
+/// Copies a view's [`Packed`] storage into panels, and returns the same view of those. `None` if panels cannot hold it
+/// exactly, or there is no memory.
 pub fn reordered(view: &Tensor) -> Option<Tensor> {
     let reordered = Box::new(Reordered::new(view.encoding()?)?);
     Some(Tensor::from_encoding(DType::F32, &[], reordered).ok()?.with_layout(view.layout().clone()))
@@ -30,8 +31,8 @@ impl Encoding for Reordered {
     quantized_hooks!(reordered => reordered.geometry.scheme.format.name);
 }
 
-/// What panels multiply block scales by, and divide the tensor's scale by. Under a tensor's scale, those of a block
-/// reach the top of their dtype's range, which for the wide dtypes leaves the kernels no space.
+/// A factor that panels move from the tensor's scale into the block scales. Under a tensor scale, block scales reach
+/// the top of their dtype's range, which for the wide dtypes would overflow the kernels' sums.
 pub(super) fn shrink(scheme: &Scheme) -> f32 {
     let is_narrow = matches!(scheme.scale_dtype, ScaleDtype::F16 | ScaleDtype::UE4M3);
     if scheme.tensor_scale && !is_narrow { 1.0 / (1u128 << 64) as f32 } else { 1.0 }
@@ -101,16 +102,16 @@ impl Reordered {
                 [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, -0.0, -0.5, -1.0, -1.5, -2.0, -3.0, -4.0, -6.0];
         }
         let reordered = Self { geometry: geometry.clone(), panels };
-        // Bits outside the codes are not kept: a row's padding, and the upper half of a minifloat's own byte.
-        // Bytes from elsewhere may have others there than ours.
+        // Panels drop the bits outside the codes: a row's padding, and the upper half of a minifloat's own byte. Bytes
+        // that came from another program may have those set, so check that they come back the same.
         let scheme = &geometry.scheme;
         let has_spare_bits = !geometry.row_len.is_multiple_of(scheme.packing_factor())
             || (scheme.format.has_bit_patterns() && scheme.format.bits < 8 && scheme.store == Store::Native);
         (!has_spare_bits || *reordered.restore(0..rows).ok()?.bytes == *packed.bytes).then_some(reordered)
     }
 
-    /// The first `rows` of these, which are whole panels, and then a matrix in [`Packed`] storage of the same scheme.
-    /// `None` if that cannot be panels too, or there is no memory.
+    /// Joins the first `rows` rows, a multiple of [`ROWS`], with `tail`, a matrix in [`Packed`] storage of the same
+    /// scheme. `None` if `tail` cannot be panels too, or there is no memory.
     pub fn followed_by(&self, rows: usize, tail: &Tensor) -> Option<Tensor> {
         let Self { geometry, mut panels } = Self::new(tail.encoding()?)?;
         let (own, added) = (self.panels.panel_layout, panels.panel_layout);
@@ -144,7 +145,7 @@ impl Reordered {
         Ok(packed)
     }
 
-    /// A view of these panels as the same view of a copy in the stored order, at the cost of the rows it spans.
+    /// Turns a view of these panels into the same view of [`Packed`] storage. Only the rows that it spans are restored.
     pub fn restore_view(&self, view: &Layout) -> Result<Tensor> {
         let (mut first, mut last) = (view.offset, view.offset);
         for (size, stride) in view.dims() {
@@ -158,8 +159,8 @@ impl Reordered {
     }
 }
 
-/// The kernels take an 8-bit float's bits as a tiny float32. So they know no NaN or infinity, and a subnormal costs some
-/// processors a hundred times as much as another code.
+/// Whether the kernels can take these 8-bit floats. They read each code's bits as a tiny float32, so they cannot see
+/// NaN or infinity, and a subnormal costs some processors a hundred times as much as another code.
 fn suit_kernels(codes: &[u8], float: &Minifloat) -> bool {
     let (vectors, rest) = codes.as_chunks::<16>();
     let mut last = [0; 16];

@@ -4,7 +4,7 @@
 #[derive(Clone, Copy, Default)]
 pub struct CodeTable {
     pub values: [f32; 16],
-    /// The low and the high byte of each value over `unit`.
+    /// The low and the high byte of each `value / unit`.
     pub bytes: [[u8; 16]; 2],
     /// A power of two, so that a table of small whole numbers loses nothing. Others keep 14 bits or more.
     pub unit: f32,

@@ -13,7 +13,7 @@ use std::rc::Rc;
 
 #[derive(Deserialize)]
 pub struct Rules {
-    /// For the answer. Without one, that is free text.
+    /// The JSON Schema of the answer. Without one, the answer is free text.
     schema: Option<Value>,
     calls: Option<Calls>,
 }
@@ -21,12 +21,12 @@ pub struct Rules {
 pub struct Reply {
     vocabulary: Rc<Vocabulary>,
     calls: Option<Calls>,
-    /// The special tokens that the syntax of calls lacks. They are no text, and no grammar takes them.
+    /// The special tokens that are not part of the syntax of calls. They add no text, and no grammar accepts them.
     silent: SimpleVob,
     /// Each matcher is dropped once the reply has gone another way.
     answer_matcher: Option<Matcher>,
     calls_matcher: Option<Matcher>,
-    /// Whether this is free text, which `calls_matcher` sits out.
+    /// Whether the reply is in free text, during which `calls_matcher` is not advanced.
     is_free: bool,
     /// The bytes that are calls, or may turn out to be.
     held: Vec<u8>,
@@ -168,7 +168,7 @@ impl Reply {
         self.calls_matcher.as_mut().map_or(Ok(false), Matcher::is_accepting)
     }
 
-    /// A call that was cut short is no answer either.
+    /// The held bytes that belong to the answer. Those of a call that was cut short are dropped.
     pub fn rest(&mut self) -> Result<Vec<u8>> {
         let is_answer = self.is_free || (self.answer_matcher.is_some() && !self.has_whole_calls()?);
         Ok(self.release(if is_answer { self.held.len() } else { 0 }))

@@ -7,7 +7,7 @@ type Schema = Map<String, Value>;
 
 const ENFORCED: &str = "$ref const enum type required minItems maxItems minProperties maxProperties minLength \
                         maxLength pattern format minimum maximum exclusiveMinimum exclusiveMaximum multipleOf";
-/// These rule nothing out. The last three are OpenAPI's.
+/// Keywords that do not constrain a value. The last three are OpenAPI's.
 const ANNOTATIONS: &str = "$schema $comment $anchor title description default examples deprecated readOnly writeOnly \
                            contentMediaType contentEncoding example nullable discriminator";
 /// Each holds a schema, or a list of them.
@@ -45,7 +45,7 @@ pub fn expression(schema: &Value) -> Result<String> {
         Ok(())
     })?;
     let Some(root) = schema.as_object_mut() else { bail!("no value is valid against false") };
-    // Given free rein, a small model may write spaces for ever.
+    // Whitespace is limited, or a small model may write spaces for ever.
     let layout = json!({ "whitespace_flexible": false, "item_separator": ", ?", "key_separator": ": ?" });
     root.insert("x-guidance".into(), layout);
     Ok(format!("%json {schema}"))
@@ -78,7 +78,7 @@ fn visit(schema: &mut Value, path: &str, action: &mut dyn FnMut(&mut Schema, &st
 
 /// Drops what rules nothing out, and refuses what cannot be enforced.
 fn check(schema: &mut Schema, path: &str) -> Result<()> {
-    // Without `$schema`, no keyword goes unenforced for being newer than the draft that it names.
+    // `$schema` is dropped too, so that every keyword is enforced, even one that is newer than the draft it names.
     schema.retain(|keyword, value| match keyword.as_str() {
         "uniqueItems" => *value != false,
         "propertyNames" => *value != json!({ "type": "string" }),
@@ -113,7 +113,8 @@ fn has_combination(schema: &Schema) -> bool {
     count("allOf oneOf") > 0 || own + count("anyOf $ref const enum") > 1
 }
 
-/// A schema that lists properties still allows any others, but its writer does not want the model to make some up.
+/// Forbids unlisted properties. JSON Schema allows them by default, but a schema's writer does not want the model to
+/// make some up.
 fn close(schema: &mut Schema) {
     let Some(Value::Object(properties)) = schema.get("properties") else { return };
     let lists_all = required(schema).iter().all(|name| name.as_str().is_some_and(|name| properties.contains_key(name)));

@@ -1,7 +1,7 @@
 //! A model's tokens as llguidance sees them.
 //!
-//! Special tokens are their spellings here, so that a grammar is plain text, whichever parts of it a model has tokens
-//! for. Each reply then bans those that its grammar does not spell.
+//! Special tokens are treated as their spellings, so that a grammar can be plain text whichever parts of it a model has
+//! tokens for. Each reply then bans the special tokens that its grammar does not contain.
 
 use anyhow::{Error, Result, anyhow};
 use llguidance::api::TopLevelGrammar;

@@ -29,7 +29,8 @@ pub struct Syntax {
 }
 
 impl Syntax {
-    /// That of Hermes and Qwen, which models that were not taught one are likeliest to have seen.
+    /// The syntax of Hermes and Qwen, for models that were not taught one: it is the one that they are likeliest to
+    /// have seen.
     fn plain() -> Self {
         let (opening, closing) = ("<tool_call>\n{\"name\": \"", "}\n</tool_call>");
         Self {

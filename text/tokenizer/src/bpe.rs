@@ -81,7 +81,8 @@ impl Bpe {
         })
     }
 
-    /// Whether a word's tokens are those of its parts, wherever no token spans the cut.
+    /// Whether a word can be cut at any place that no token spans, and its parts encoded separately with the same
+    /// result.
     pub fn falls_apart(&self) -> bool {
         let has_every_byte = self.bytes.as_ref().is_some_and(|bytes| bytes[0x80..].iter().all(Option::is_some));
         let byte_ids = || self.bytes.iter().flatten().flatten();

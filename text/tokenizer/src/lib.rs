@@ -50,7 +50,7 @@ impl Tokenizer {
         merges: &str,
         merge_lengths: &[u32],
     ) -> Result<Self, JsError> {
-        // An instance holds one tokenizer, and ends with it.
+        // Leaking is safe: a wasm instance holds one tokenizer, and is dropped with it.
         let ids = Ids::new(unpack(tokens.leak(), token_lengths), ids);
         let tables = Tables { ids, scores, merges: (merges, merge_lengths) };
         Pipeline::new(settings, tables).map(Self).map_err(refusal)

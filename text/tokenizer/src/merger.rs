@@ -18,7 +18,7 @@ pub struct Symbol {
     pub end: u32,
 }
 
-/// What two neighbours make.
+/// The result of merging two adjacent symbols.
 #[derive(Clone, Copy)]
 pub struct Join {
     pub rank: u32,

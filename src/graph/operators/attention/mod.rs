@@ -1,7 +1,8 @@
-//! Attention that a graph spelt out as two matrix products, with a chain of steps before, between and beside them.
+//! Attention that a graph spelt out as two matrix products. The nodes that lead to each operand, and those between the
+//! products, are kept as *chains* of *links*.
 //!
-//! Only a run knows the shapes, and so whether the chains amount to attention. Where they do, which is always in a real
-//! model, no score is stored. Otherwise each step is run as the node that it stands for.
+//! Whether the chains really amount to attention depends on shapes, which only a run knows. If they do, as in any real
+//! model, the attention layer runs and stores no scores. Otherwise each link is run as the node that it came from.
 
 mod operand;
 mod plan;
@@ -13,16 +14,17 @@ use crate::ops::elementwise::{self, Class};
 use crate::ops::{mask, norm};
 use crate::tensor::{Shape, Tensor};
 
-/// One operator of a chain. It has one input besides the value, which some leave out.
+/// One operator of a chain, applied to the value that flows through it. Each link has one more input, which is absent
+/// if it needs none.
 #[derive(Clone, PartialEq)]
 pub enum AttentionLink {
     Reshape {
         copies_zeros: bool,
     },
     Transpose(Shape),
-    /// With the value as the first operand.
+    /// The chain's value is the first operand.
     Binary(Binary),
-    /// Takes `value` where the input is `when`.
+    /// Puts `value` wherever the link's input, a mask, equals `when`.
     Fill {
         when: bool,
         value: f64,
@@ -31,13 +33,13 @@ pub enum AttentionLink {
     /// Over the last dim.
     Softmax,
     ZeroIfNan,
-    /// The value here is the second output.
+    /// Changes nothing, but the value at this point is also the operator's second output.
     Output,
 }
 
 /// The inputs are each operand followed by the inputs of its chain, and then the inputs of the scores' chain.
 pub struct AttentionOperator {
-    /// Of the query, the transposed key and the value.
+    /// The chains of the query, the transposed key and the value.
     pub operands: [Vec<AttentionLink>; 3],
     pub scores: Vec<AttentionLink>,
     /// What is known of the outputs.
@@ -49,7 +51,7 @@ pub struct AttentionOperator {
 struct AttentionChain<'a> {
     links: &'a [AttentionLink],
     inputs: &'a Inputs<'a>,
-    /// The place of the first link's input.
+    /// The index in `inputs` of the first link's input.
     first: usize,
 }
 
@@ -90,7 +92,7 @@ impl AttentionChain<'_> {
     }
 }
 
-/// The first output of an operator.
+/// Runs `operator` on two inputs, and returns its first output.
 fn first(operator: &dyn Operator, x: &Tensor, other: &Value) -> Result<Tensor> {
     let mut outputs = operator.run(&mut Inputs { values: &mut [x.clone().into(), other.clone()], output_count: 1 })?;
     Inputs { values: &mut outputs.0, output_count: 1 }.tensor(0).cloned()

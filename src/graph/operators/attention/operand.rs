@@ -1,12 +1,13 @@
-//! Applies a chain to a query, key or value by changing its layout and noting its scale, without the copies and
-//! products that the nodes would make.
+//! Applies a chain to a query, key or value without computing anything: reshapes and transposes change its layout, and
+//! multiplications are collected in a scale.
 
 use super::{AttentionChain, AttentionLink};
 use crate::graph::operators::{Binary, Reshape};
 use crate::ops::view;
 use crate::tensor::{Layout, Shape, Tensor};
 
-/// `scale` times a tensor with each of its heads `repeats` times in a row. The heads are the third dim from the end.
+/// Stands for `scale * tensor`, with each head repeated `repeats` times in a row. The heads are the third dim from the
+/// end.
 pub struct ScaledOperand {
     pub tensor: Tensor,
     pub repeats: usize,
@@ -14,7 +15,8 @@ pub struct ScaledOperand {
 }
 
 impl AttentionChain<'_> {
-    /// The shape that the input at `index` reshapes `shape` to. `any` is a tensor that is not empty.
+    /// The result of reshaping `shape` to the target in input `index`. `any` can be any tensor that is not empty: it
+    /// only lends its storage to a stand-in.
     pub fn reshaped(self, index: usize, copies_zeros: bool, shape: &[usize], any: &Tensor) -> Option<Shape> {
         let mut target = self.inputs.dims(index).ok()?;
         Reshape { copies_zeros }.resolve(shape, &mut target).ok()?;
@@ -22,7 +24,8 @@ impl AttentionChain<'_> {
         Some(view::reshape(&stand_in, &target).ok()?.shape().into())
     }
 
-    /// The factor that the input at `index` amounts to, if it is one number that suits a value like `x`.
+    /// What multiplying or dividing by input `index` scales by. `None` unless that is one number of `x`'s dtype with at
+    /// most `rank` dims.
     pub fn factor(self, index: usize, operator: Binary, x: &Tensor, rank: usize) -> Option<f64> {
         self.inputs.tensor(index).ok().filter(|number| number.dtype() == x.dtype() && number.rank() <= rank)?;
         let number = self.inputs.scalar(index).ok()?.to_f64();
@@ -60,7 +63,7 @@ impl ScaledOperand {
         shape
     }
 
-    /// Makes the repeats real, which copies them unless there is only one head.
+    /// Expands `tensor` by `repeats`, which copies it unless there is only one head.
     pub fn repeat(&mut self) -> Option<()> {
         if self.repeats > 1 {
             let repeated = self.tensor.layout().inserted(self.tensor.rank() - 2, self.repeats, 0);
@@ -80,7 +83,7 @@ impl ScaledOperand {
         Some(())
     }
 
-    /// `shape` has as many elements.
+    /// Reshapes to `shape`, which must have as many elements, keeping repeated heads unexpanded where it can.
     pub fn reshape(&mut self, shape: &[usize]) -> Option<()> {
         let (layout, rank) = (self.tensor.layout(), self.tensor.rank());
         // Exporters repeat heads by expanding a new dim after them, and then merging the two.

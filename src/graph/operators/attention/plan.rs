@@ -1,4 +1,4 @@
-//! Reads the chains of one run as the settings and masks of an attention layer.
+//! Translates the chains, for the shapes of one run, into the settings and masks of an attention layer.
 
 use super::operand::ScaledOperand;
 use super::{AttentionChain, AttentionLink};
@@ -18,22 +18,22 @@ pub struct AttentionPlan {
     weights_shape: Option<Shape>,
 }
 
-/// The scores as far as their chain has been read.
+/// What the links that have been read so far do to the scores.
 struct Scores {
     shape: Shape,
     scale: f64,
-    /// What the tangent is multiplied by, once there is one.
+    /// Set after a `Tanh` link: the factor that its result is multiplied by.
     softcap: Option<f64>,
     masks: Vec<(Tensor, MaskEffect)>,
-    /// The shape in which the masks meet the scores.
+    /// The shape that the scores had when the last mask was applied.
     masked_shape: Option<Shape>,
-    /// Once the softmax is taken.
+    /// Set after the `Softmax` link: what a row that is wholly masked gives.
     undefined: Option<UndefinedSoftmax>,
     weights_shape: Option<Shape>,
 }
 
 impl Scores {
-    /// Takes a link in, if the layer can do what it does at this point.
+    /// Adds a link. `None` if the attention layer cannot do that step at this point.
     fn follow(&mut self, chain: AttentionChain, link: &AttentionLink, index: usize, query: &Tensor) -> Option<()> {
         let is_plain = self.masks.is_empty();
         match (link, self.undefined) {
@@ -76,7 +76,7 @@ impl Scores {
 }
 
 impl AttentionPlan {
-    /// `None` if the chains are not attention, or have an error for the nodes themselves to tell.
+    /// `None` if the chains are not attention, or are invalid. Running them link by link then reports the error.
     pub fn new(sources: [&Tensor; 3], chains: [AttentionChain; 3], chain: AttentionChain) -> Option<Self> {
         let dtype = sources[0].dtype();
         if !dtype.is_float() || sources.iter().any(|x| x.dtype() != dtype) {

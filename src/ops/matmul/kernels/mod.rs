@@ -16,7 +16,7 @@ pub use tiny::TINY_COLS;
 use crate::tensor::DType;
 use tile::{Bfloat16, Float16, Int16Pairs, Listed, int64_tile, tile};
 
-/// The depth that is summed in registers before it is added to the output. Results depend on it.
+/// The depth that is summed in registers before it is added to the output. Changing it changes the results' last bits.
 pub(super) const DEPTH_STEP: usize = 512;
 
 /// The loops for one number type.
@@ -28,7 +28,8 @@ pub struct GemmKernels {
     pub tiny: unsafe fn(&GemmBlock),
 }
 
-/// V8 has 15 vector registers on x64. Six rows fill them, and an unfused product needs one more.
+/// The tiles of a float type. V8 has 15 vector registers on x64, which a tile of six rows fills. Without fused
+/// multiply-add the product takes one more, so five rows are the most.
 macro_rules! float_tiles {
     ($T:ty) => {
         Tiles {

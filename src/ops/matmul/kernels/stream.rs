@@ -22,7 +22,7 @@ pub unsafe fn stream<T: Number>(block: &GemmBlock, a_gap: usize) {
     }
 }
 
-/// The factors from `a` stay in registers, and the sums in the cache.
+/// Adds `DEPTH` rows of `b`, times factors from `a` that stay in registers, to `ROWS` rows of `c`.
 #[inline(never)]
 unsafe fn pass<T: Number, const ROWS: usize, const DEPTH: usize>(
     block: &GemmBlock,

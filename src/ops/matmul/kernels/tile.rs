@@ -35,7 +35,7 @@ pub struct GemmBlock {
 }
 
 impl GemmBlock {
-    /// With panels that follow each other.
+    /// A block to fill in. Its `panel_stride` is that of a row-major `b`.
     pub const EMPTY: Self = Self {
         a: std::ptr::null(),
         a_stride: 0,
@@ -52,7 +52,7 @@ impl GemmBlock {
         half: HalfScale { mask: 0, factor: 0.0 },
     };
 
-    /// Whether `b` is rows of sums, in which a panel may start at any column.
+    /// Whether `b` is plain rows of the summed type, so that a panel may start at any column.
     fn has_rows(&self) -> bool {
         self.panel_stride == PANEL_BYTES && self.b_stride != PANEL_BYTES as isize / 2
     }
@@ -149,7 +149,8 @@ impl PanelElement for Float16 {
     }
 }
 
-/// Takes the block's strides and depth, where `a`, `b` and `c` start, and a number of tiles from left to right.
+/// A kernel. Its arguments are the block (for strides and depth), where `a`, `b` and `c` start, and how many tiles to
+/// compute from left to right.
 pub type TileFn = unsafe fn(&GemmBlock, *const u8, *const u8, *mut u8, usize);
 
 #[inline(never)]
@@ -166,7 +167,8 @@ pub unsafe fn tile<S: PanelElement, const ROWS: usize, const PANELS: usize>(
     let width = size_of::<S::Sum>();
     let zero = splat(S::Sum::default());
     let end = a.wrapping_add(depth * width);
-    // Panels that are stored whole are taken from far apart, so that each is followed by the next in one long stream.
+    // A wide tile takes packed panels that lie far apart. The next tile takes the panel after each, so memory is read
+    // in a few long sequential streams.
     let (gap, advance) = if PANELS > 1 && panel_stride > PANEL_BYTES { (count, 1) } else { (1, PANELS) };
     macro_rules! each {
         ($I:ident < $limit:ident $body:block) => {
@@ -248,7 +250,8 @@ pub struct Tiles {
     pub width: usize,
     /// One panel wide.
     pub narrow: &'static [TileFn],
-    /// Tiles of few rows, each with its width in panels. They need several panels to keep enough sums in flight.
+    /// Tiles of few rows, each with its width in panels. They need several panels to have enough independent sums to
+    /// keep the processor busy.
     pub wide: &'static [(TileFn, usize)],
 }
 

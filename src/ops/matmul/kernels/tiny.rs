@@ -12,7 +12,7 @@ pub const TINY_COLS: usize = 4;
 pub unsafe fn tiny<T: Number + Element>(block: &GemmBlock) {
     let GemmBlock { mut a, a_stride, b, b_stride, mut c, c_stride, rows, cols, depth, accumulate, .. } = *block;
     let two_vectors = T::LANES < TINY_COLS;
-    // A whole store may spill into the next rows if those are written afterwards.
+    // A whole vector may be stored past the end of a row, if the rows that it overwrites are written afterwards.
     let spills = !accumulate && c_stride == cols * size_of::<T>();
     let mut remaining = rows * cols;
     if const { matches!(T::DTYPE, DType::F32) } && spills && depth <= 4 {

@@ -14,10 +14,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 const TRAILER_WORDS: usize = 4;
 
-/// What a row has besides its spans.
+/// The facts about a whole row, which are stored after its spans.
 #[derive(Clone, Copy)]
 pub struct Trailer {
-    /// What its results must be multiplied by. It is finite if every value is.
+    /// What the row's results must be multiplied by. It is finite if all its values are.
     pub factor: f32,
     /// The total of every span's [`SUM`].
     pub sum: f32,
@@ -39,7 +39,7 @@ pub struct Trailers<'a> {
 }
 
 impl<'a> Trailers<'a> {
-    /// Panics after the last row.
+    /// The next row's trailer and outliers. Panics after the last row.
     #[inline(always)]
     pub fn take(&mut self) -> (Trailer, &'a [Outlier]) {
         let trailer = Trailer::read(self.rest);
@@ -123,8 +123,8 @@ impl<'a> Activations<'a> {
 }
 
 impl ActivationRounding {
-    /// Multiplies a row by the power of two that puts its largest value near the gain, which the weight's codes are
-    /// too small by.
+    /// For 8-bit float weights. The kernels read their codes as floats that are too small by `gain`, so the row is
+    /// scaled by a power of two that brings its largest value near `gain`.
     #[inline(never)]
     fn lift_row(&self, x: &[f32], row: &mut [f32], _: &mut [Outlier]) -> Trailer {
         const EXPONENT: i32 = 0x7f80_0000;
@@ -175,7 +175,7 @@ impl ActivationRounding {
             }
         }
 
-        // Scales relative to the row's largest leave space for the gain, whatever the row's magnitude.
+        // Store the scales relative to the row's largest, so that multiplying by the gain cannot overflow.
         let scales = (0..self.spans).map(|index| row[index * span_words + SCALE / 4].to_bits());
         let largest = f32::from_bits(scales.fold(LEAST_MAGNITUDE.to_bits(), u32::max));
         let (gain, mut sum) = (self.gain / f32::from(self.placement.gain()), 0.0);

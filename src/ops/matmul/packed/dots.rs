@@ -12,7 +12,7 @@ use std::hint::black_box;
 pub enum DotLanes {
     /// Bytes, summed in 32 bits by one relaxed instruction.
     Bytes,
-    /// Bytes, summed in 16 bits, which is twice as fast where that instruction is really several.
+    /// Bytes, summed in 16 bits. It is twice as fast as `Bytes` on processors that have no single instruction for that.
     Pairs,
     /// 16-bit codes, summed in 32 bits. It needs nothing relaxed.
     Wide,
@@ -31,7 +31,8 @@ impl DotLanes {
         [Self::Bytes, Self::Pairs, Self::Wide, Self::Floats][parameter as usize]
     }
 
-    /// The words that a step's four codes fill. Wide ones go even codes first, then odd ones.
+    /// How many 32-bit words a step's four codes fill. With `Wide`, the first has the even codes and the second the odd
+    /// ones.
     #[inline(always)]
     pub const fn words(self) -> usize {
         match self {
@@ -67,8 +68,9 @@ impl DotLanes {
 /// What is added to twice an e2m1 value to make it a code that is not negative.
 pub const MINIFLOAT_BIAS: u8 = 12;
 
-/// How wide codes are cut from their words. Below 8 bits they are masked where they lie, which saves the shifts, and
-/// the activations make up for it, so that every product comes out 256 times too large.
+/// Where a code lies in its 16-bit lane under [`DotLanes::Wide`]. Codes of under 8 bits are masked in place and not
+/// shifted down, which saves instructions. The activations are multiplied to compensate, so that every product is
+/// exactly 256 times too large.
 #[derive(Clone, Copy, PartialEq)]
 pub enum CodePlacement {
     /// At the bottom of their lanes, as are all codes that are not wide.
@@ -107,7 +109,7 @@ impl CodePlacement {
 /// Reads a step's codes as operands. Its vectors are hidden from the compiler, as V8 would rebuild a constant at each
 /// use.
 pub struct CodeReader<const FORM: usize, const LANES: u8> {
-    /// Of the codes at the bottom of a lane, a byte up, and a nibble up.
+    /// Masks for a code at the bottom of a lane, one byte higher, and four bits higher.
     masks: [U32; 3],
     /// For a minifloat: the mask of its bits, and the code of each value.
     lookup: Option<(U8, U8)>,
@@ -142,14 +144,14 @@ impl<const FORM: usize, const LANES: u8> CodeReader<FORM, LANES> {
         Self { masks: [mask, mask << 8, mask << 4], lookup, table }
     }
 
-    /// The words of four rows' codes in a step. The lanes say how many of them count.
+    /// The codes of four rows in one step. Only the first [`DotLanes::words`] vectors count.
     ///
     /// # Safety
     /// As for [`step`].
     #[inline(always)]
     pub unsafe fn read<const STEP: usize>(&self, words: *const u8) -> [U32; 4] {
         if let CodeKind::Float { mantissa } = const { FORMS[FORM].codes } {
-            // The sign stays on top, and the exponent goes to the bottom of a float32's.
+            // Make each byte a float32 with the same sign, whose exponent's low bits are the code's exponent.
             let (bytes, mask) = (unsafe { step::<U32, FORM, STEP>(words) }.bitcast::<I16>(), self.masks[0]);
             let (even, odd): (U32, U32) =
                 (((bytes << 8) >> (mantissa + 1)).bitcast(), (bytes >> (mantissa + 1)).bitcast());

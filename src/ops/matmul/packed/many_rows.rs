@@ -1,5 +1,5 @@
-//! Many rows of activations times a panel. A slab of the panel is unpacked into the L1 cache once, so that one
-//! kernel serves every format, two rows at a time. The simplest codes need no unpacking.
+//! Many rows of activations times a panel. A *slab*, some consecutive spans of the panel, is unpacked into the L1 cache
+//! once. One kernel then serves every format, two rows at a time. The simplest codes need no unpacking.
 #![expect(unsafe_code)]
 
 use super::dots::{CodeReader, DotLanes, FLOATS, broadcast};
@@ -11,7 +11,8 @@ use crate::quant::panels::table::CodeTable;
 use crate::simd::*;
 use seq_macro::seq;
 
-/// Takes the panels, some of their chunks, their table, and space for a line for each word of each step.
+/// The type of [`unpack_codes`], which unpacks some chunks to the form that [`two_rows`] reads: a line for each word of
+/// each step.
 pub type UnpackCodes = unsafe fn(*const u8, ChunkRange, &CodeTable, *mut u8);
 
 /// # Safety
@@ -51,7 +52,7 @@ pub unsafe fn unpack_codes<const FORM: usize, const LANES: u8>(
 /// The space for a span's scales, followed by any offsets.
 pub const FACTORS: usize = 2 * ROWS;
 
-/// Takes the panels, some of their chunks, the chunks in a span, and space for just the factors of their spans.
+/// The type of [`unpack_factors`], which writes the scales and offsets of each span in some chunks as floats.
 pub type UnpackFactors = unsafe fn(*const u8, ChunkRange, usize, &mut [[f32; FACTORS]]);
 
 /// # Safety
@@ -93,8 +94,9 @@ pub struct UnpackedSlab {
 /// Takes a slab, the matching spans of two rows of activations, and the running totals of both.
 pub type TwoRows = unsafe fn(&UnpackedSlab, *const u8, *const u8, *mut f32);
 
-/// Eight integer sums fill half of x64's registers, so the float totals stay in memory. With `NIBBLES`, a line is two
-/// steps of 4-bit codes as a panel holds them. A span has no factors, scales, or scales and offsets.
+/// Adds a slab times two rows to their totals. The eight integer sums take half of x64's registers, so the float totals
+/// stay in memory. `FACTOR_KINDS` is 0 if a span has no factors, 1 for scales, and 2 for scales and offsets. With
+/// `NIBBLES`, a line holds two steps of 4-bit codes, as it does in a panel.
 ///
 /// # Safety
 /// The activations must have been rounded for this slab and these lanes.
@@ -118,7 +120,7 @@ pub unsafe fn two_rows<const LANES: u8, const FACTOR_KINDS: usize, const NIBBLES
                         let (first~ROW, second~ROW) = (broadcast(codes~ROW), broadcast(codes~ROW.add(4)));
                         codes~ROW = codes~ROW.add(8);
                     });
-                    // Volatile, so that each vector is done with before the next takes a register.
+                    // Volatile loads keep their order, so each vector is used up before the next needs a register.
                     seq!(QUAD in 0..4 {
                         let both = load_volatile::<u32>(lines.add(16 * QUAD).cast());
                         seq!(ROW in 0..2 { sums~ROW[QUAD] = lanes.add(sums~ROW[QUAD], first~ROW, both & nibble); });

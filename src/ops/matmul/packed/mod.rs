@@ -1,7 +1,9 @@
 //! Products of float activations and quantized weights, mostly by integer dot products.
 //!
-//! The activations are rounded to 8 bits unless the codes are 8-bit floats, and the weight is [`Panels`]. Every kernel
-//! does the same arithmetic in the same order, so a row's result depends on neither the other rows nor the threads.
+//! The weight is [`QuantPanels`](crate::quant::panels::QuantPanels). Each row of activations is cut into *spans*, and
+//! each span is rounded to 8 bits under a scale of its own, unless the weight's codes are 8-bit floats. `plan` chooses
+//! the kernels: `one_row` for few rows, and `many_rows` otherwise. All do the same arithmetic in the same order, so a
+//! row's result depends on neither the other rows nor the threads.
 
 mod activations;
 mod dots;
@@ -31,8 +33,8 @@ const BATCH: usize = 128;
 
 /// Computes every target with one rounding of `x` and one job for the threads.
 ///
-/// It is `false`, with nothing written, unless every weight is whole rows of [`Panels`] and one rounding suits them all,
-/// and for activations that hold NaN or an infinity.
+/// Returns `false` and writes nothing unless every weight is whole rows of panels, one rounding suits them all, and the
+/// activations are finite.
 #[inline(never)]
 pub fn multiply(x: &[f32], targets: &mut [LinearTarget]) -> Result<bool> {
     let mut products = SmallVec::<[PackedProduct; 3]>::new();

@@ -14,14 +14,15 @@ use std::hint::black_box;
 pub struct SpanGrouping {
     pub chunks_per_span: usize,
     pub spans_per_block: usize,
-    /// Whether the one scale of each row is left out, to be applied to its total.
+    /// Whether each row has a single scale, which is then applied once to its total and not to every span.
     pub defers_scales: bool,
 }
 
 /// The most panels whose reads are interleaved. A core fetches memory twice as fast in four streams as in one.
 pub const STREAMS: usize = 4;
 
-/// How many panels a form's kernel takes. One that is bound by its arithmetic keeps a lone panel's totals in registers.
+/// How many panels a form's kernel reads at once. Forms that are limited by memory take several. Those limited by
+/// unpacking take one, and keep its totals in registers.
 pub const fn streams(form: Form) -> usize {
     let is_light = form.bits == 8 || (form.bits == 4 && form.offsets == form.zero_points);
     if is_light && matches!(form.codes, CodeKind::Integer) { STREAMS } else { 1 }
@@ -117,14 +118,14 @@ pub unsafe fn start(span: *const u8) -> [I32; 4] {
 struct OneRowKernel<const FORM: usize, const LANES: u8> {
     reader: CodeReader<FORM, LANES>,
     half_bits: I32,
-    /// Never an actual step. Without a branch on it after every other step, LLVM moves all of a chunk's loads ahead
-    /// of its products, and the vectors spill.
+    /// A value that no step has, but the compiler cannot know that. Without a branch on it after every second step,
+    /// LLVM moves all of a chunk's loads ahead of its products, and runs out of registers.
     fence: usize,
 }
 
 impl<const FORM: usize, const LANES: u8> OneRowKernel<FORM, LANES> {
-    /// Adds a span to one panel's totals, or both spans of a chunk that is spelled out. Returns the chunk, the span and
-    /// the group that follow.
+    /// Adds one span to a panel's totals, or both spans of a halved chunk whose steps are all unrolled. Returns the
+    /// next chunk, span and group.
     #[inline(always)]
     unsafe fn add_span(
         &self,

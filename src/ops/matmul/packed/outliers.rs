@@ -12,7 +12,7 @@ use crate::simd::*;
 use crate::tensor::StackBuffer;
 use seq_macro::seq;
 
-/// The bits of its column, and its value.
+/// `[column, value]`. The column is an integer stored in the float's bits.
 pub type Outlier = [f32; 2];
 
 /// The most outliers in a row. Any more are rounded with their neighbours.
@@ -26,7 +26,8 @@ const RMS_PER_MEAN: f32 = 1.25;
 /// The magnitude above which a value is an outlier, if the row has any. `sum` is that of all its magnitudes.
 #[inline(always)]
 pub fn threshold(row: &[f32], largest: f32, sum: f32) -> Option<f32> {
-    // A lone value of this many times the others' root mean square adds an error of 0.7% of what they contribute.
+    // The ratio to the other values' root mean square at which a single large value makes their rounding error 0.7% of
+    // their share of the result.
     let ratio = (0.55 * (row.len() as f32).sqrt()).clamp(4.0, MOST_RATIO);
     let reach = ratio * RMS_PER_MEAN * sum;
     if largest <= reach / row.len() as f32 {
@@ -38,10 +39,10 @@ pub fn threshold(row: &[f32], largest: f32, sum: f32) -> Option<f32> {
     (largest > first_guess).then(|| refine(row, count, ratio, first_guess)).filter(|&threshold| largest > threshold)
 }
 
-/// In a long row, several values just under the threshold would add up to a larger error.
+/// The limit on that ratio. In a long row, the errors from several values just under the threshold would add up.
 const MOST_RATIO: f32 = 12.0;
 
-/// Among fewer values, an outlier would be most of their mean. Some zeros then count too.
+/// The mean is taken over at least this many values, even if some are zeros. Among fewer, an outlier would dominate it.
 const LEAST_COUNT: usize = 32;
 
 #[inline(never)]
@@ -93,8 +94,8 @@ fn measure(row: &[f32], bound: f32) -> (usize, f32, f32) {
     (above.reduce_sum() as usize, sum.reduce_sum(), squares.reduce_sum())
 }
 
-/// Moves the values above `threshold`, the first of which has `column`, to `outliers` while there is space. Counts
-/// them.
+/// Moves the values above `threshold` to `outliers` while that has space, and leaves zeros. `column` is that of
+/// `values[0]`. Returns how many it moved.
 #[inline(never)]
 pub fn take(values: &mut [f32], column: usize, threshold: f32, outliers: &mut [Outlier]) -> usize {
     let (threshold, mut count) = (splat(threshold), 0);
@@ -111,8 +112,7 @@ pub fn take(values: &mut [f32], column: usize, threshold: f32, outliers: &mut [O
     count
 }
 
-/// Takes the panels, the number of one, a row's outliers, that row's results for the panels from that one on, and how
-/// far apart those are that get the outliers.
+/// The type of [`add_outliers`], which adds each outlier times its column of one panel to a row's results.
 pub type AddOutliers = fn(&QuantPanels, usize, &[Outlier], &mut [[f32; ROWS]], usize);
 
 #[inline(never)]
@@ -200,7 +200,8 @@ const KEPT_COLUMNS: usize = 32;
 
 pub type ColumnScratch = StackBuffer<{ 4 * KEPT_COLUMNS * (ROWS + 1) }>;
 
-/// The columns of a panel that were last decoded for an outlier. Most rows have theirs in the same few.
+/// A small cache of the columns of a panel that have been decoded for outliers. Most rows have their outliers in the
+/// same few columns.
 pub struct OutlierColumns<'a> {
     panels: &'a QuantPanels,
     panel: usize,
@@ -226,7 +227,7 @@ impl<'a> OutlierColumns<'a> {
         let weights = &mut self.weights[place];
         if self.filled >> place & 1 == 0 || self.numbers[place] != column.to_bits() {
             (self.filled, self.numbers[place]) = (self.filled | 1 << place, column.to_bits());
-            // Adding to -0 changes nothing.
+            // Start from -0, the one value to which adding any weight gives exactly that weight.
             seq!(QUAD in 0..4 { store(&mut weights[4 * QUAD..], constant!(f32, -0.0)); });
             (self.decode)(self.panels, self.panel, &[[column, 1.0]], std::slice::from_mut(weights), 1);
         }

@@ -18,7 +18,7 @@ pub struct PackedPlan {
     pub rounding: ActivationRounding,
     /// The bytes of a span's codes as the kernel for two rows reads them.
     pub span_bytes: usize,
-    /// The bytes between spans, if that kernel reads them where they lie.
+    /// Set if that kernel reads the codes in place, without unpacking: the bytes to skip between spans.
     pub gap: Option<usize>,
     /// Up to this many rows are faster one by one.
     pub few_rows: usize,
@@ -65,13 +65,14 @@ impl PackedPlan {
     }
 }
 
-/// Makes spans as long as they may be while all are alike and none crosses a block.
+/// Chooses the longest span that divides the row evenly and crosses no block.
 fn spans(panels: &QuantPanels, lanes: DotLanes) -> (SpanGrouping, ActivationRounding) {
     let PanelLayout { chunks, chunks_per_block, .. } = panels.panel_layout;
     let form = panels.panel_layout.form();
     let norm = panels.norm.filter(|_| lanes == DotLanes::Pairs);
     let most = match form.scaling {
-        // 16 bits hold 16 products of up to 12 x 127, or 32 of up to 8 x 127, and each half of a lane gets half a span's.
+        // With `Pairs`, each 16-bit sum takes half of a span's products. It can hold 16 of up to 12 x 127, or 32 of up
+        // to 8 x 127.
         ScaleLayout::Single
             if form.halved || norm.is_some() || (lanes == DotLanes::Pairs && form.codes == CodeKind::E2m1) =>
         {

@@ -20,7 +20,7 @@ use std::ops::Range;
 /// The space for a slab's codes, which shares the L1 cache with its scales and the totals.
 const SLAB_BYTES: usize = 16 * 1024;
 
-/// Adding -0 changes nothing.
+/// Adding -0 changes no value, where adding +0 would turn -0 into +0.
 const NO_BIAS: &[f32; ROWS] = &[-0.0; ROWS];
 
 pub struct PackedProduct<'a> {
@@ -64,12 +64,11 @@ impl<'a> PackedProduct<'a> {
 
     #[inline(never)]
     fn row_by_row(&self, activations: &Activations, rows: Range<usize>, panels: Range<usize>) {
-        // For one row, setting up `write` is much of a small panel's time. It is left the panels that are wanted only in
-        // part, and those that still lack their scales.
+        // The common case of `write`, inlined: for one row, its set-up would be much of a small panel's time.
         let first_whole = panels.start.max(self.outputs.start.div_ceil(ROWS));
         let end_whole = if self.plan.grouping.defers_scales { 0 } else { panels.end.min(self.outputs.end / ROWS) };
         let direct = first_whole..end_whole;
-        // Each stream goes on from one panel into the next.
+        // Each stream gets consecutive panels, so that it reads memory sequentially from one call to the next.
         let gap = panels.len().div_ceil(streams(self.panels.panel_layout.form()));
         for first in panels.start..panels.start + gap {
             let count = (panels.end - first).div_ceil(gap);
@@ -92,7 +91,7 @@ impl<'a> PackedProduct<'a> {
         (start, unsafe { self.out.slice(start, panels.len() * ROWS) }.as_chunks_mut().0)
     }
 
-    /// Takes `count` panels that are `gap` apart. The results of the `direct` ones still lack the epilogue.
+    /// Computes one row for `count` panels: `first`, `first + gap` and so on.
     #[inline(always)]
     fn one_row(
         &self,
@@ -105,7 +104,8 @@ impl<'a> PackedProduct<'a> {
     ) {
         let PackedPlan { kernels, grouping, rounding, .. } = &self.plan;
         let panel_layout = &self.panels.panel_layout;
-        // Without its scales, the kernel is that of a form with no zero points in its header.
+        // When scales are deferred, the kernel is that of the plainest form. Skip the part of the header that this form
+        // lacks.
         let skipped = if grouping.defers_scales { panel_layout.form().header_bytes() - LINE } else { 0 };
         let mut scratch = StackBuffer::<{ 4 * ROWS * STREAMS }>::uninit();
         let mut streams = Streams {
@@ -138,13 +138,13 @@ impl<'a> PackedProduct<'a> {
         }
     }
 
-    /// Takes an even number of rows.
+    /// Computes an even number of rows for one panel.
     #[inline(never)]
     fn slab_by_slab(&self, activations: &Activations, rows: Range<usize>, panel: usize) {
         let (panel_layout, weights) = (&self.panels.panel_layout, self.panels.bytes().as_ptr());
         let PackedPlan { ref kernels, rounding: ActivationRounding { span, spans: all_spans, .. }, span_bytes, .. } =
             self.plan;
-        // That makes whole chunks, as a span is half a chunk or a multiple of one.
+        // A slab is whole chunks, since a span is half a chunk or a multiple of one.
         let slab_spans = SLAB_BYTES / self.plan.rounding.line_bytes();
         let (mut line_scratch, mut factor_scratch, mut total_scratch) =
             (Scratch::uninit(), Scratch::uninit(), Scratch::uninit());
@@ -282,7 +282,7 @@ fn zeroed(all: &mut [[f32; ROWS]]) -> &mut [[f32; ROWS]] {
     all
 }
 
-/// The panels under a matrix and which of their rows it is, if it is consecutive whole ones.
+/// If `weight` is consecutive whole rows of panels: those panels, and the range of rows.
 pub fn stored_rows(weight: &Tensor) -> Option<(&QuantPanels, Range<usize>)> {
     let (panels, layout) = (QuantPanels::of(weight)?, weight.layout());
     let (&[rows, depth], &[row_stride, 1]) = (layout.shape.as_slice(), layout.strides.as_slice()) else {

@@ -9,7 +9,7 @@ pub const MAX_SPAN: usize = 256;
 // A span is a run of activations under one scale. In memory it is four words, at these byte offsets, and then its
 // codes.
 // A row is its spans, a trailer and space for its outliers.
-/// Where integer sums start, so that the bias in the weights' codes cancels.
+/// The value that the span's integer sums start from. It cancels the bias that was added to the weight's codes.
 pub const START: usize = 0;
 /// The span's scale over the row's largest, times the gain of the weights' form.
 pub const SCALE: usize = 4;
@@ -34,8 +34,9 @@ pub struct ActivationRounding {
     /// What was added to each code of the weight.
     pub bias: i32,
     pub gain: f32,
-    /// With whole bytes in [`DotLanes::Pairs`], the weight's [norm](crate::quant::panels::QuantPanels::norm). A span's
-    /// scale then grows until no sum can leave 16 bits.
+    /// Set when 8-bit codes are summed with [`DotLanes::Pairs`]: the weight's
+    /// [norm](crate::quant::panels::QuantPanels::norm). Each span's scale is then enlarged until no sum can overflow 16
+    /// bits.
     pub weight_norm: Option<f32>,
 }
 

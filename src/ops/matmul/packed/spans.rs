@@ -1,7 +1,7 @@
 //! Rounds spans of activations to 8 bits.
 //!
-//! Each stage ends in a reduction that the next one waits for. So a stage goes through all the spans, which lets the
-//! processor work on several at a time.
+//! Each stage ends in a reduction that the next one has to wait for. So each stage is done for all spans before the
+//! next begins, which lets the processor overlap the spans.
 #![expect(unsafe_code)]
 
 use super::dots::DotLanes;
@@ -70,7 +70,8 @@ unsafe fn measure(mut values: *const f32, len: usize, total: &mut F32) -> u32 {
     }
 }
 
-/// The magnitude that may become 127 in a span of 32 values, if their products with unsigned bytes are summed in 16 bits.
+/// For a span of 32 values whose products with unsigned bytes are summed in 16 bits: the magnitude to map to 127, which
+/// is `largest` or more, so that no sum overflows.
 ///
 /// A pair of products cannot saturate while its two codes add up to at most 128. Later sums may wrap, but the last must
 /// fit, and by the Cauchy-Schwarz inequality it is at most the norm of the sixteen codes times that of the weight's.
@@ -105,7 +106,8 @@ unsafe fn round(rounding: &ActivationRounding, mut values: *const f32, head: *mu
             seq!(I in 0..4 {
                 let code~I = (load_at(values.add(4 * I)) * inverse + rounder).bitcast::<I32>() - rounder.bitcast::<I32>();
             });
-            // LLVM compiles a narrowing that feeds straight into another as clamps and shuffles.
+            // The XOR with a hidden zero separates the two narrowings. Otherwise LLVM compiles them to slow clamps and
+            // shuffles.
             let (low, high) = (code0.saturating_narrow(code1) ^ zero, code2.saturating_narrow(code3) ^ zero);
             let codes: I16 = low.saturating_narrow(high).bitcast();
             let (even, odd) = ((codes << 8) >> 8, codes >> 8);
