@@ -18,4 +18,4 @@ pub use gates::GateFunction;
 pub use kv_cache::KvCache;
 pub use linear::Linear;
 pub use linear_attention::LinearAttention;
-pub use recurrent::{Cell, Recurrent, RecurrentWeights};
+pub use recurrent::{Cell, CellFunctions, Recurrent, RecurrentWeights};

@@ -32,6 +32,17 @@ impl Cell {
     }
 }
 
+/// The activation functions of a cell.
+#[derive(Clone, Copy)]
+pub struct CellFunctions {
+    /// Of the gates, or of a plain cell's new state.
+    pub gates: GateFunction,
+    /// Of the candidate of a GRU or an LSTM.
+    pub candidate: GateFunction,
+    /// Of an LSTM's cell, on its way to the output.
+    pub output: GateFunction,
+}
+
 /// What one direction is made from. Weights may be halves or quantized, and stay so.
 pub struct RecurrentWeights {
     /// `[gates * size, inputs]`
@@ -42,8 +53,7 @@ pub struct RecurrentWeights {
     pub bias: Option<Tensor>,
     /// An LSTM's `[3 * size]`: how its cell adds to the input, output and forget gates.
     pub peepholes: Option<Tensor>,
-    /// The activations of the gates, of the candidate, and of an LSTM's output. A plain cell uses only the first.
-    pub functions: [GateFunction; 3],
+    pub functions: CellFunctions,
     pub is_reversed: bool,
 }
 
@@ -78,7 +88,7 @@ struct Direction {
     /// The products for a GRU's candidate state. They are separate because they need the reset gate first.
     candidate: Option<Products>,
     peepholes: Option<Tensor>,
-    functions: [GateFunction; 3],
+    functions: CellFunctions,
     is_reversed: bool,
 }
 
@@ -188,7 +198,7 @@ impl Recurrent {
                     let state = &mut states[own.clone()];
                     match self.cell {
                         Cell::Plain => {
-                            self.activate(direction.functions[0], gates);
+                            self.activate(direction.functions.gates, gates);
                             state.copy_from_slice(gates);
                         }
                         Cell::Gru { .. } => blend(state, gates, &spare[own.clone()]),
@@ -222,7 +232,7 @@ impl Recurrent {
             return Ok(());
         };
         let (candidates, reset_states) = scratch.split_at_mut(states.len());
-        self.activate(direction.functions[0], gates);
+        self.activate(direction.functions.gates, gates);
         let reset = |rows: &mut [f32]| {
             for (row, gates) in rows.chunks_exact_mut(size).zip(gates.chunks_exact(2 * size)) {
                 multiply(row, &gates[size..]);
@@ -238,13 +248,13 @@ impl Recurrent {
             reset(reset_states);
             linear.run(reset_states, add_input, candidates)?;
         }
-        self.activate(direction.functions[1], candidates);
+        self.activate(direction.functions.candidate, candidates);
         Ok(())
     }
 
     /// One step of one sequence. `gates` have not been through their activations yet.
     fn lstm_step(&self, direction: &Direction, gates: &mut [f32], state: &mut [f32], cell: &mut [f32]) {
-        let (size, [of_gates, of_candidate, of_output]) = (self.size, direction.functions);
+        let (size, functions) = (self.size, direction.functions);
         let ((input, rest), peepholes) = (gates.split_at_mut(size), direction.peepholes.as_ref());
         let (output, rest) = rest.split_at_mut(size);
         let (forget, candidate) = rest.split_at_mut(size);
@@ -252,10 +262,10 @@ impl Recurrent {
             if let Some(peepholes) = peepholes {
                 add_product(gate, &peepholes.values()[number * size..], cell);
             }
-            self.activate(of_gates, gate);
+            self.activate(functions.gates, gate);
         };
         finish(0, input, cell);
-        self.activate(of_candidate, candidate);
+        self.activate(functions.candidate, candidate);
         if self.cell == (Cell::Lstm { coupled: true }) {
             blend(candidate, input, cell);
             cell.copy_from_slice(candidate);
@@ -266,7 +276,7 @@ impl Recurrent {
         }
         finish(1, output, cell);
         state.copy_from_slice(cell);
-        of_output.apply(state);
+        functions.output.apply(state);
         multiply(state, output);
     }
 }

@@ -54,8 +54,8 @@ impl Granularity {
 pub struct Quantize {
     pub granularity: Granularity,
     pub dtype: DType,
-    /// The least and the greatest code.
-    pub range: [f64; 2],
+    pub least_code: f64,
+    pub greatest_code: f64,
 }
 
 impl Quantize {
@@ -65,7 +65,7 @@ impl Quantize {
         if let Some(zero_point) = zero_point {
             codes = Binary::Add.apply(&codes, &spread(zero_point)?)?;
         }
-        elementwise::clamp(&codes, Some(&self.range[0].into()), Some(&self.range[1].into()))?.cast(self.dtype)
+        elementwise::clamp(&codes, Some(&self.least_code.into()), Some(&self.greatest_code.into()))?.cast(self.dtype)
     }
 }
 
@@ -108,8 +108,12 @@ impl Operator for DynamicQuantize {
         let step = if most == least { 1.0 } else { (most - least) / 255.0 };
         let zero_point = Tensor::from_slice(&[(-least / step).round_ties_even() as u8], &[])?;
         let scale = Tensor::from_slice(&[step], &[])?;
-        let quantize =
-            Quantize { granularity: Granularity { axis: 0, block: 0 }, dtype: DType::U8, range: [0.0, 255.0] };
+        let quantize = Quantize {
+            granularity: Granularity { axis: 0, block: 0 },
+            dtype: DType::U8,
+            least_code: 0.0,
+            greatest_code: 255.0,
+        };
         Ok(vec![quantize.apply(&x, &scale, Some(&zero_point))?, scale, zero_point].into())
     }
 

@@ -28,6 +28,7 @@ fn clamp(graph: &Graph, value: Id) -> Option<(Activation, Id)> {
     let (quantize, [x, scale, zero_point, ..]) = graph.producer::<Quantize>(codes)?;
     let (scale, zero_point) =
         parameters(scale, zero_point).filter(|&own| Some(own) == parameters(later_scale, later_zero_point))?;
-    let [min, max] = quantize.range.map(|code| (code - zero_point) as f32 * scale as f32);
+    let [min, max] =
+        [quantize.least_code, quantize.greatest_code].map(|code| (code - zero_point) as f32 * scale as f32);
     (scale > 0.0 && graph.info(x).dtype == Some(DType::F32)).then_some((Activation::Clamp { min, max }, x))
 }

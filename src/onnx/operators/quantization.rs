@@ -28,7 +28,7 @@ pub fn quantizer(element: ElementType, granularity: Granularity) -> Result<Quant
     };
     let count = f64::from(1u32 << element.bits());
     let least = if dtype.is_signed_int() { -count / 2.0 } else { 0.0 };
-    Ok(Quantize { granularity, dtype, range: [least, least + count - 1.0] })
+    Ok(Quantize { granularity, dtype, least_code: least, greatest_code: least + count - 1.0 })
 }
 
 fn quantize(node: &mut Node) -> Result<Vec<Id>> {

@@ -46,6 +46,7 @@ fn lower(node: &mut Node, cell: Cell, arity: usize) -> Result<Vec<Id>> {
         [("forward", &[false]), ("reverse", &[true]), ("bidirectional", &[false, true])];
     let reversals = node.choice("direction", &choices)?;
     let (sigmoid, tanh) = (GateFunction::Usual(Activation::Sigmoid), GateFunction::Usual(Activation::Tanh));
+    // ONNX lists a direction's functions in the order of the fields of `CellFunctions`, and only those that the cell uses.
     let (usual, count) = match cell {
         Cell::Plain => ([tanh; 3], 1),
         Cell::Gru { .. } => ([sigmoid, tanh, tanh], 2),
@@ -128,7 +129,8 @@ impl RecurrentOperator {
             );
         }
         let mut all = Vec::new();
-        for (direction, &(is_reversed, functions)) in self.directions.iter().enumerate() {
+        for (direction, &(is_reversed, [gates, candidate, output])) in self.directions.iter().enumerate() {
+            let functions = nn::CellFunctions { gates, candidate, output };
             let own = given.map(|x| x.map(|x| x.with_layout(x.layout().selected(0, direction))));
             let weight = |index: usize| match (&own[index], &own[4 + 2 * index], &own[5 + 2 * index]) {
                 (Some(codes), Some(scales), Some(zero_points)) => packed(codes, scales, zero_points),
