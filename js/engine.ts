@@ -1,3 +1,5 @@
+// Holds the loaded wasm module's exports, so that other modules reach them without importing the code that loads them.
+
 import { TensorError } from "./errors.js";
 import type * as glue from "./generated/glue.js";
 

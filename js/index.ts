@@ -1,3 +1,5 @@
+// The package's main entry point: tensors, their operations, and weight files.
+
 export { type ErrorCode, TensorError } from "./errors.js";
 export * from "./files/index.js";
 export * from "./generated/operators.js";

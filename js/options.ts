@@ -1,3 +1,5 @@
+// Checks options objects, so that a misspelled option is an error and is not ignored.
+
 import { TensorError } from "./errors.js";
 
 /** The fewest letters to add, drop, change or swap with a neighbour. */

@@ -1,3 +1,5 @@
+// Reaches Node's built-in modules without an import, which a bundler for browsers would try to resolve.
+
 interface Builtins {
   "node:crypto": typeof import("node:crypto");
   "node:fs": typeof import("node:fs");

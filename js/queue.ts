@@ -1,3 +1,5 @@
+// A queue that runs the calls on one model one at a time.
+
 import { TensorError } from "./errors.js";
 import { kindOf } from "./files/source.js";
 

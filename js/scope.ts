@@ -1,3 +1,5 @@
+// `scope` frees the tensors made within a function when it ends; `keep` exempts one.
+
 import { TensorError } from "./errors.js";
 import { host } from "./host.js";
 import { disposeAll, handleOf, type Owner, owners, type Tensor, transfer } from "./tensor.js";

@@ -1,3 +1,5 @@
+// The `Tensor` class: a handle to a tensor in wasm memory, and the lists of owners that decide when it is freed.
+
 import { TensorError } from "./errors.js";
 import type { Operators } from "./generated/operators.js";
 import { release } from "./guard.js";

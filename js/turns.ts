@@ -1,3 +1,5 @@
+// Lets long work give the event loop a turn now and then, so that a page stays responsive.
+
 const SLICE_MILLISECONDS = 50;
 
 /** Lets the event loop run a task. Timers will not do: a background tab runs them once a second. */

@@ -1,3 +1,5 @@
+// Reads a model's files through the cache: what is stored is read from there, and the rest is downloaded into it.
+
 import { type Download, type DownloadOptions, download, downloadRange, StaleError } from "./download.js";
 import { Backoff } from "./http.js";
 import { type CachedFile, checksumOf } from "./model-cache.js";

@@ -1,3 +1,5 @@
+// Reads a file over HTTP, resuming with a range request when the connection breaks.
+
 import {
   Backoff,
   contentLength,

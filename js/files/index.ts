@@ -1,3 +1,5 @@
+// The public functions and types for weight files.
+
 export { type LoadOptions, loadWeights } from "./load.js";
 export { saveNpy, saveSafetensors } from "./save.js";
 export type { Source } from "./source.js";

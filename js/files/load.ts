@@ -1,3 +1,5 @@
+// `loadWeights`: checks its arguments, then reads one file or several shards into tensors.
+
 import { init } from "../init.js";
 import { readOptions } from "../options.js";
 import { MAX_SHARDS, readShards, type Shards, shardsOf } from "./shards.js";

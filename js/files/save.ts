@@ -1,3 +1,5 @@
+// Writes tensors as the bytes of a safetensors or NumPy file.
+
 import { engine } from "../engine.js";
 import { TensorError } from "../errors.js";
 import { guarded } from "../guard.js";

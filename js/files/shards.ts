@@ -1,3 +1,5 @@
+// Weights that are split over several files, and the index file that lists them.
+
 import type { Tensor } from "../tensor.js";
 import { beside, nameOf } from "./source.js";
 import type { Store } from "./store.js";

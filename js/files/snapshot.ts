@@ -1,3 +1,5 @@
+// Tracks which cached files make up one version of a model, so that a load does not mix two versions.
+
 import { Backoff, hasValidator, isUnchanged } from "./http.js";
 import { type Revision, revisionOf } from "./hub.js";
 import type { CachedFile, Manifest, ModelCache } from "./model-cache.js";

@@ -1,3 +1,5 @@
+// Turns each kind of source that a caller may give into an `Input`, which is read in chunks from start to end.
+
 import { builtin } from "../platform.js";
 import { download } from "./download.js";
 import { contentLength, refusal } from "./http.js";

@@ -1,3 +1,5 @@
+// The interface through which a load opens files, and its implementation without a cache.
+
 import { type Input, isRepeatable, open, openUrl, sizeOf } from "./source.js";
 import type { Transfer } from "./transfer.js";
 

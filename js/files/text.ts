@@ -1,3 +1,5 @@
+// Reads a whole file as text or JSON.
+
 import { chunksOf, type Input } from "./source.js";
 import type { Transfer } from "./transfer.js";
 

@@ -1,3 +1,5 @@
+// The state that the files of one load share: progress, cancellation, and the function's name for errors.
+
 import { type ErrorCode, TensorError } from "../errors.js";
 import { turnTaker } from "../turns.js";
 import { kindOf } from "./source.js";

@@ -1,3 +1,5 @@
+// Streams a weights file into the engine's reader, which converts each tensor as its bytes arrive.
+
 import { type Engine, engine } from "../engine.js";
 import { TensorError } from "../errors.js";
 import { cleanUp, guarded } from "../guard.js";

@@ -1,3 +1,5 @@
+// Runs a load with the store that its options ask for: direct, or through the cache.
+
 import { TensorError } from "../errors.js";
 import { init } from "../init.js";
 import { CachedStore } from "./cached-store.js";

@@ -1,3 +1,5 @@
+// The four wasm builds, with or without relaxed SIMD and shared memory: where each is, and how to tell them apart.
+
 import { locate } from "./locate.js";
 
 /** What sets the four wasm builds apart. */

@@ -1,3 +1,5 @@
+// Compiles a wasm file from a URL, a path, a response or bytes.
+
 import { TensorError } from "../errors.js";
 import { builtin } from "../platform.js";
 

@@ -1,3 +1,5 @@
+// Finds the URL of one of the package's own files, with or without a bundler.
+
 import { builtin } from "../platform.js";
 
 /** Vite before 8 moves a package's scripts to this folder in development, and leaves its other files behind. */

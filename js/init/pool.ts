@@ -1,3 +1,5 @@
+// Starts the workers that serve as the engine's threads.
+
 import { builtin } from "../platform.js";
 import { type Script, spawn, type Thread } from "../worker/spawn.js";
 

@@ -1,3 +1,5 @@
+// `Classifier`: gives a text a score for each of a model's labels.
+
 import { readOptions } from "../options.js";
 import { scope } from "../scope.js";
 import { DISPOSE, type Tensor } from "../tensor.js";

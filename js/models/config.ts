@@ -1,3 +1,5 @@
+// Reads a model's settings with their types checked, so that a bad value is reported by its name.
+
 import { host } from "../host.js";
 import type { ModelFiles } from "./files.js";
 

@@ -1,3 +1,5 @@
+// `Embedder`: turns texts into vectors, and cuts long texts into passages that fit the model.
+
 import { TensorError } from "../errors.js";
 import { host } from "../host.js";
 import { readOptions } from "../options.js";

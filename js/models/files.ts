@@ -1,3 +1,5 @@
+// Finds a model's files, given a Hugging Face id, a folder or a GGUF file.
+
 import { type ErrorCode, TensorError } from "../errors.js";
 import { readSplits, splitsOf } from "../files/gguf-splits.js";
 import { hubEndpoint } from "../files/hub.js";

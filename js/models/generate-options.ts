@@ -1,3 +1,5 @@
+// The options of text generation, with their checks and defaults.
+
 import { TensorError } from "../errors.js";
 import { host } from "../host.js";
 import { readOptions } from "../options.js";

@@ -1,3 +1,5 @@
+// The entry point `tensorlet/models`: ready-made models that take and give text.
+
 export { clearModelCache } from "../files/storage.js";
 export type { Progress } from "../files/transfer.js";
 export { Classifier, type ClassifierOptions, type LabelScore } from "./classifier.js";

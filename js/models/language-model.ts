@@ -1,3 +1,5 @@
+// `LanguageModel`: continues a text or answers a chat.
+
 import { TensorError } from "../errors.js";
 import type { Decoder } from "../generated/glue.js";
 import { host } from "../host.js";

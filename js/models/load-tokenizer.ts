@@ -1,3 +1,5 @@
+// `TextTokenizer`: a model's tokenizer, loaded without its weights.
+
 import { TensorError } from "../errors.js";
 import { host } from "../host.js";
 import { readOptions } from "../options.js";

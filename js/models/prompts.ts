@@ -1,3 +1,5 @@
+// Checks a prompt and turns it into token ids, through the model's template if it is a chat.
+
 import { TensorError } from "../errors.js";
 import { host } from "../host.js";
 import { readOptions } from "../options.js";

@@ -1,3 +1,5 @@
+// `Reranker`: scores texts by how well they answer a query, reading the query with each text.
+
 import { TensorError } from "../errors.js";
 import { readOptions } from "../options.js";
 import { DISPOSE } from "../tensor.js";

@@ -1,3 +1,5 @@
+// Turns generated tokens into text piece by piece, holding back incomplete characters and possible stop strings.
+
 import type { Tokenizer } from "./tokenizer.js";
 
 /** What a decoder writes for the bytes of an unfinished character. */

@@ -1,3 +1,5 @@
+// The JavaScript side of the tokenizer in text/tokenizer, which is a wasm module of its own.
+
 import { TensorError } from "../errors.js";
 import type { Tokenizer as Native } from "../generated/tokenizer-exports.js";
 import type { Config } from "./config.js";

@@ -71,8 +71,8 @@ pub fn exp<T: FloatLane>(x: V<T>) -> V<T> {
     reduced.scale(exp_of_reduced::<T>()(reduced.r))
 }
 
-/// `exp(r)` for `|r| <= ln 2 / 2`. In float32 it has one term less than [`Reduced::growth`], as only the sum need be
-/// accurate, and so few constants that a loop keeps them in registers.
+/// `exp(r)` for `|r| <= ln 2 / 2`. In float32 it has one term less than [`Reduced::exp_minus_one`], as only the sum
+/// need be accurate, and so few constants that a loop keeps them in registers.
 #[inline(always)]
 pub fn exp_of_reduced<T: FloatLane>() -> impl Fn(V<T>) -> V<T> {
     seq!(TERM in 0..5 { let c~TERM = constant!(T, tables::EXP_QUOTIENT[TERM]); });
