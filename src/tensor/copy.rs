@@ -138,14 +138,11 @@ impl Copier {
         let (source, target) =
             unsafe { (source.as_ptr().add(from_offset << shift), target.cast::<u8>().add(to_offset << shift)) };
         let (from_row, to_row) = (from.row_stride << shift, to.row_stride << shift);
+        let planes = CopyPlanes { source, target, axis: planes, shift };
         // SAFETY: every rectangle lies between the first and the last, which were checked.
         unsafe {
             match &self.method {
-                CopyMethod::Rows => each_plane(
-                    source,
-                    target,
-                    planes,
-                    shift,
+                CopyMethod::Rows => planes.each(
                     #[inline(always)]
                     |source, target| copy_rows(source, from_row, target, to_row, rows, cols << shift),
                 ),
@@ -154,11 +151,7 @@ impl Copier {
                     let last = if from.row_stride < 0 { rows as isize - 1 } else { 0 };
                     let lines =
                         TransposeShape { from: from.col_stride, to: to.row_stride * from.row_stride, rows, cols };
-                    each_plane(
-                        source,
-                        target,
-                        planes,
-                        shift,
+                    planes.each(
                         #[inline(always)]
                         |source, target| {
                             transpose_grid(width, source.offset(last * from_row), target.offset(last * to_row), lines)
@@ -168,11 +161,7 @@ impl Copier {
                 CopyMethod::Interleave => {
                     for vector in 0..cols {
                         let shuffle = Shuffle::interleaved(width, cols, from.col_stride << shift, vector);
-                        each_plane(
-                            source,
-                            target,
-                            planes,
-                            shift,
+                        planes.each(
                             #[inline(always)]
                             |source, target| {
                                 shuffle.run(source, 1, target.add(16 * vector), cols as isize, rows << shift)
@@ -180,11 +169,7 @@ impl Copier {
                         );
                     }
                 }
-                CopyMethod::Shuffle(shuffle) => each_plane(
-                    source,
-                    target,
-                    planes,
-                    shift,
+                CopyMethod::Shuffle(shuffle) => planes.each(
                     #[inline(always)]
                     |source, target| {
                         for row in 0..rows as isize {
@@ -201,11 +186,7 @@ impl Copier {
                 CopyMethod::OneByOne => {
                     let copy =
                         dispatch!(bits, DType::int(width, false), T => Self::one_by_one::<T> as unsafe fn(&Self, _, _));
-                    each_plane(
-                        source,
-                        target,
-                        planes,
-                        shift,
+                    planes.each(
                         #[inline(always)]
                         |source, target| copy(self, source, target),
                     );
@@ -323,15 +304,27 @@ pub fn copy_runs(stored: &[u8], base: usize, picks: &[i32], width: usize, out: &
     }
 }
 
-/// Calls `copy` with the start of each plane in the source and in the target. An element has `1 << shift` bytes.
-///
-/// # Safety
-/// Every plane must start within the source and the target.
-#[inline(always)]
-unsafe fn each_plane(source: *const u8, target: *mut u8, planes: &Axis, shift: u32, copy: impl Fn(*const u8, *mut u8)) {
-    let [to_plane, from_plane, ..] = planes.strides;
-    for plane in 0..planes.size as isize {
-        unsafe { copy(source.offset((plane * from_plane) << shift), target.offset((plane * to_plane) << shift)) };
+/// The rectangles of one copy, which follow each other along `axis`. An element has `1 << shift` bytes.
+#[derive(Clone, Copy)]
+struct CopyPlanes<'a> {
+    source: *const u8,
+    target: *mut u8,
+    axis: &'a Axis,
+    shift: u32,
+}
+
+impl CopyPlanes<'_> {
+    /// Calls `copy` with the source and the target of each rectangle.
+    ///
+    /// # Safety
+    /// Every rectangle must lie within the allocations of `source` and `target`.
+    #[inline(always)]
+    unsafe fn each(self, copy: impl Fn(*const u8, *mut u8)) {
+        let Self { source, target, axis, shift } = self;
+        let [to_plane, from_plane, ..] = axis.strides;
+        for plane in 0..axis.size as isize {
+            unsafe { copy(source.offset((plane * from_plane) << shift), target.offset((plane * to_plane) << shift)) };
+        }
     }
 }
 
