@@ -46,7 +46,7 @@ fn lower(node: &mut Node, cell: Cell, arity: usize) -> Result<Vec<Id>> {
         [("forward", &[false]), ("reverse", &[true]), ("bidirectional", &[false, true])];
     let reversals = node.choice("direction", &choices)?;
     let (sigmoid, tanh) = (GateFunction::Usual(Activation::Sigmoid), GateFunction::Usual(Activation::Tanh));
-    // ONNX lists a direction's functions in the order of the fields of `CellFunctions`, and only those that the cell uses.
+    // ONNX lists only the functions that the cell uses, in the order of the fields of `CellFunctions`.
     let (usual, count) = match cell {
         Cell::Plain => ([tanh; 3], 1),
         Cell::Gru { .. } => ([sigmoid, tanh, tanh], 2),

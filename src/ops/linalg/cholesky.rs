@@ -41,7 +41,7 @@ fn factor(matrix: &mut [f64], lower: &mut [f64], size: usize) -> Result<()> {
             )?;
         }
         for row in start..end {
-            // From the start of a strip, though what is left of the diagonal has no use.
+            // Start at a strip's boundary, so that strips are whole. The values left of the diagonal are not used.
             let first = row - row % STRIP;
             let (above, rows) = matrix.split_at_mut(row * size);
             for col in row + 1..end {

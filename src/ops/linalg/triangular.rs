@@ -5,9 +5,9 @@ use crate::error::Result;
 use crate::ops::matmul::{Matrix, gemm};
 use std::ops::Range;
 
-/// Up to so many rows are solved one by one.
+/// Up to this many rows are solved one by one.
 const FEW_ROWS: usize = 8;
-/// Up to so many multiplications, planning a matrix product takes longer than its tiles save.
+/// Up to this many multiplications, planning a matrix product costs more time than its kernels save.
 const SMALL_PRODUCT: u64 = 4096;
 
 /// Adds `a . b` to `out`. Each comes with the pitch of its rows.

@@ -62,7 +62,7 @@ fn panel_layout_of(geometry: &Geometry) -> Option<PanelLayout> {
     PanelLayout::new(form, [rows, row_len], chunks_per_block, bias, byte_len as u64)
 }
 
-/// Where a matrix has its codes if they have 4 bits. `None` if a chunk of those would not be sixteen bytes in a row.
+/// Describes a matrix's codes as 4-bit codes. `None` if a chunk of them would not be sixteen consecutive bytes.
 fn nibbles_of(packed: &Packed, bias: u8) -> Option<Nibbles<'_>> {
     let (Geometry { scheme, row_bytes, .. }, bytes) = (&packed.geometry, &packed.bytes[..]);
     let own = Nibbles { bytes, row_bytes: *row_bytes, step: 16, flipped: bias & 8, order: &NEIGHBOURS };

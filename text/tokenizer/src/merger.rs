@@ -6,7 +6,7 @@ use std::ops::Range;
 const NONE: u32 = u32::MAX;
 /// Up to this many symbols, looking through all of them for the lowest rank is faster than a queue.
 const SHORT_WORD: usize = 40;
-/// A longer word is merged so many symbols at a time, which fit in the processor's cache.
+/// A longer word is merged in windows of this many symbols, which fit in the processor's cache.
 const WINDOW: usize = 8192;
 
 /// A part of a word.

@@ -23,7 +23,7 @@ fn boxed(model: impl Tokenize + 'static) -> Model {
 fn cached(mut model: Model) -> Model {
     const LONGEST: usize = 15;
     const SLOT_BITS: u32 = 15;
-    /// With so many tokens, the cache starts again.
+    /// The cache is emptied when it holds this many tokens.
     const MOST: usize = 1 << 18;
     // A word's bytes and their count, and where its tokens are in `known`.
     let mut slots: Vec<([u64; 2], Range<usize>)> = vec![([0; 2], 0..0); 1 << SLOT_BITS];

@@ -79,7 +79,7 @@ impl Replacements {
             }
             if length > 0 {
                 (start, kept) = (offset, normalized.len());
-                // So few bytes are pushed sooner than a copy is called.
+                // For so few bytes, pushing each is faster than calling a copy routine.
                 for &byte in &bytes[..usize::from(length)] {
                     normalized.push(byte);
                 }

@@ -17,7 +17,7 @@ struct Path {
     id: u32,
 }
 
-/// That of the empty start of a word, and of a place that no token has reached yet.
+/// The entry for the empty start of a word, and for a position that no token has reached yet.
 const NO_PATH: Path = Path { score: 0.0, start: u32::MAX, id: NO_TOKEN };
 
 impl Path {
