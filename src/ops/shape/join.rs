@@ -1,6 +1,7 @@
 //! Joining tensors.
 
 use crate::error::{Code, List, Result, ensure, fail};
+use crate::ops::matmul::panels::FloatPanels;
 use crate::ops::view;
 use crate::quant;
 use crate::tensor::{Layout, Shape, Tensor};
@@ -28,6 +29,11 @@ pub fn cat(tensors: &[Tensor], dim: isize) -> Result<Tensor> {
         && let Some(packed) = quant::cat(&parts().collect::<Vec<_>>(), dim)?
     {
         return Ok(packed);
+    }
+    if dim == 0
+        && let Some(longer) = FloatPanels::appended(tensors, cat)
+    {
+        return Ok(longer);
     }
     let mut result = Tensor::uninit(dtype, &shape)?;
     let (whole, mut start) = (Layout::contiguous(&shape), 0);
