@@ -15,6 +15,8 @@ const OPTIMIZE = [
 ];
 // The list of target features stays: `init` tells the builds apart by it.
 const SORT = ["--reorder-functions-by-name", "--strip-debug", "--strip-producers"];
+// Leaves values on wasm's stack instead of in locals. Reading the file again would undo that, so it comes last.
+const USE_STACK = ["--generate-stack-ir", "--optimize-stack-ir", "--shrink-level=1"];
 const ATOMIC_PREFIX = 0xfe;
 
 async function wasmOpt(options, from, to) {
@@ -40,5 +42,5 @@ export async function shrink(from, to) {
   await wasmOpt(OPTIMIZE, from, to);
   await clearAlignment(to);
   nameBySimilarity(to, to);
-  await wasmOpt(SORT, to, to);
+  await wasmOpt([...SORT, ...USE_STACK], to, to);
 }
