@@ -10,7 +10,10 @@ const LOOPS_AMONG_LOADING = /8sampling|7pooling|7formats4data/;
 const OPERATORS = /^_R[A-Za-z0-9_]{0,24}?Cs\w{8,12}_9tensorlet(3ops|5quant|2nn|8bindings(9operators|4data))/;
 /** The loops of these go over dims, not over elements. */
 const SET_UP =
-  /9tensorlet(3ops(6einsum|5print|3fft7planner|4conv(7options|8geometry)|8resample(11interpolate|6resize)|5shape13pixel_shuffle)|2nn(9attention|4conv)|8bindings9operators)/;
+  /9tensorlet(3ops(6einsum|5print|3fft7planner|4conv(7options|8geometry)|8resample(11interpolate|6resize)|5shape13pixel_shuffle)|2nn4conv|8bindings9operators)/;
+/** These run for every step of a model, so their calls of small functions would show. */
+const OFTEN_CALLED =
+  /^_R[A-Za-z0-9_]{0,24}?Cs\w{8,12}_9tensorlet(5graph(3run|9operators8row_wise)|6models7decoder9attention|2nn(9attention|8kv_cache|6linear))/;
 const VECTORS = /4simd|fearless_simd/;
 
 /** Whether the jumps between blocks make a cycle: blocks that lead nowhere new are removed until none is left. */
@@ -59,6 +62,7 @@ function isKernel(own) {
 }
 
 for (const [name, own] of functions) {
+  if (OFTEN_CALLED.test(name)) continue;
   const isSetUp = SET_UP.test(name) || (OPERATORS.test(name) && !isKernel(own));
   if (LOADING.test(name) ? !LOOPS_AMONG_LOADING.test(name) : isSetUp) console.log(`${name},minsize`);
 }
