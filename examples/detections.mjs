@@ -1,5 +1,5 @@
 // YOLO-style post-processing: threshold the scores, select the rows that pass, and suppress overlapping boxes.
-// Run it with: node examples/detections.mjs
+// Run it with `node examples/detections.mjs` after `npm run build`.
 import { cat, init, nms, scope, tensor } from "tensorlet";
 
 /** Non-maximum suppression within each class: each class's boxes are first moved clear of all others. */

@@ -6,7 +6,6 @@ import { bundleGlobalScript, vendorOnnxApi } from "./onnx-api.mjs";
 import { root, run } from "./run.mjs";
 import { VARIANTS } from "./variants.mjs";
 
-const pkg = join(root, "pkg");
 const generated = join(root, "js/generated");
 const GLUES = [
   ["glue", "plain"],
@@ -23,22 +22,23 @@ function folderFor(name, built) {
   return built.toSorted((a, b) => distance(a) - distance(b))[0].folder;
 }
 
-function writeManifest() {
-  const fields = { ...JSON.parse(readFileSync(join(root, "package.json"), "utf8")), license: writeLicences(pkg) };
+/** `changes` replace fields of the template, or add to them. */
+export function writeManifest(pkg, changes) {
+  const fields = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
   const template = readFileSync(join(root, "pkg.json.template"), "utf8");
   const manifest = JSON.parse(template.replace(/"\{\{(\w+)\}\}"/g, (_, field) => JSON.stringify(fields[field])));
-  writeFileSync(join(pkg, "package.json"), `${JSON.stringify(manifest, null, 2)}\n`);
+  writeFileSync(join(pkg, "package.json"), `${JSON.stringify({ ...manifest, ...changes }, null, 2)}\n`);
 }
 
-function writeInlineWasm(name) {
+function writeInlineWasm(pkg, name) {
   const base64 = readFileSync(join(pkg, `tensorlet-${name}.wasm`), "base64");
   writeFileSync(join(pkg, `generated/${name}-base64.js`), `export default "${base64}";\n`);
   writeFileSync(join(generated, `${name}-base64.d.ts`), "declare const base64: string;\nexport default base64;\n");
 }
 
-function addTextWasm({ name, folder }) {
+function addTextWasm(pkg, { name, folder }) {
   copyFileSync(join(folder, "glue_bg.wasm"), join(pkg, `tensorlet-${name}.wasm`));
-  writeInlineWasm(name);
+  writeInlineWasm(pkg, name);
   const factory = `export default function createGlue(): typeof import("./${name}-exports.js");\n`;
   for (const target of [generated, join(pkg, "generated")]) {
     copyFileSync(join(folder, "glue.js"), join(target, `${name}-glue.js`));
@@ -48,10 +48,11 @@ function addTextWasm({ name, folder }) {
 }
 
 /**
+ * Fills the folder `pkg` with the wasm files and the JavaScript.
  * @param built `{ variant, folder }` for each compiled variant of the core
  * @param text `{ name, folder }` for each crate of text/
  */
-export async function assemble(built, text) {
+export async function assembleCode(pkg, built, text, tscOptions = []) {
   rmSync(pkg, { recursive: true, force: true });
   for (const folder of [generated, join(pkg, "generated")]) mkdirSync(folder, { recursive: true });
 
@@ -64,15 +65,21 @@ export async function assemble(built, text) {
       for (const folder of [generated, join(pkg, "generated")]) copyFileSync(source, join(folder, glue + extension));
     }
   }
-  writeInlineWasm("plain");
-  for (const crate of text) addTextWasm(crate);
-  writeManifest();
+  writeInlineWasm(pkg, "plain");
+  for (const crate of text) addTextWasm(pkg, crate);
+  await run(process.execPath, ["scripts/operators.mjs"]);
+  vendorOnnxApi([generated, join(pkg, "generated")]);
+  await run("tsc", ["--outDir", pkg, ...tscOptions]);
+}
+
+/** Writes all of pkg/. */
+export async function assemble(built, text) {
+  const pkg = join(root, "pkg");
+  await assembleCode(pkg, built, text);
+  writeManifest(pkg, { license: writeLicences(pkg) });
   // With the pages that the README links to, and the examples that those do.
   for (const name of ["README.md", "CHANGELOG.md", "LICENSE", "docs", "examples"]) {
     cpSync(join(root, name), join(pkg, name), { recursive: true });
   }
-  await run(process.execPath, ["scripts/operators.mjs"]);
-  vendorOnnxApi([generated, join(pkg, "generated")]);
-  await run("tsc", []);
   await bundleGlobalScript(pkg);
 }

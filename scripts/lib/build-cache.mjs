@@ -12,9 +12,15 @@ function forgetOldBuilds() {
   for (const folder of folders.slice(BUILDS_KEPT)) rmSync(folder, { recursive: true, force: true });
 }
 
+function folderOf(name, inputsDigest) {
+  return join(BUILDS, `${name}-${output("rustc", ["--version"]).split(" ")[1]}-${inputsDigest}`);
+}
+
+export const isCached = (name, inputsDigest) => existsSync(folderOf(name, inputsDigest));
+
 /** The folder of the build `name` with these inputs. `compileInto(folder)` makes it if the cache lacks it. */
 export async function cachedBuild(name, inputsDigest, compileInto) {
-  const folder = join(BUILDS, `${name}-${output("rustc", ["--version"]).split(" ")[1]}-${inputsDigest}`);
+  const folder = folderOf(name, inputsDigest);
   if (existsSync(folder)) {
     utimesSync(folder, new Date(), new Date());
     return folder;

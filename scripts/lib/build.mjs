@@ -2,9 +2,9 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { assemble } from "./assemble.mjs";
-import { compileForRelease, compileQuickly } from "./compile.mjs";
+import { compileForRelease, compileQuickly, isCoreCached } from "./compile.mjs";
 import { mapOnCores } from "./run.mjs";
-import { compileText, textCrates } from "./text.mjs";
+import { compileText, isTextCached, textCrates } from "./text.mjs";
 import { setUp } from "./toolchain.mjs";
 import { VARIANTS } from "./variants.mjs";
 
@@ -23,6 +23,9 @@ function checkSizes(files) {
     );
   }
 }
+
+/** Whether the whole package can be made with nothing to compile. */
+export const isReleaseCached = () => VARIANTS.every(isCoreCached) && textCrates().every(isTextCached);
 
 /** Writes pkg/. */
 export async function build({ variants = VARIANTS, dev = false, checked = false } = {}) {

@@ -2,7 +2,7 @@
 import { copyFileSync, readdirSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { cachedBuild } from "./build-cache.mjs";
+import { cachedBuild, isCached } from "./build-cache.mjs";
 import { output, root, run } from "./run.mjs";
 import { shrink } from "./shrink.mjs";
 import { addStackCheck } from "./stack-check.mjs";
@@ -82,6 +82,8 @@ async function compileInto(variant, folder) {
   addStackCheck(wasm);
   for (const file of ["glue.js", "glue.d.ts"]) copyFileSync(join(out, file), join(folder, file));
 }
+
+export const isCoreCached = (variant) => isCached(variant.name, digest(INPUTS));
 
 /** The build that ships. */
 export function compileForRelease(variant) {

@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { cachedBuild } from "./build-cache.mjs";
+import { cachedBuild, isCached } from "./build-cache.mjs";
 import { anonymousPaths } from "./compile.mjs";
 import { output, root, run } from "./run.mjs";
 import { digest } from "./stamp.mjs";
@@ -23,6 +23,10 @@ export function textCrates() {
   });
 }
 
+function selectionOf(name, { dev }) {
+  return [...MANIFEST, "--package", `tensorlet-${name}`, "--target", TARGET, ...(dev ? [] : ["--locked"])];
+}
+
 /** Of the lock file, only a crate's own dependencies count, so that a change to one crate rebuilds no other. */
 function inputsOf(name, selection) {
   const tree = output("cargo", ["tree", ...selection, "--edges", "normal,build", "--prefix", "none"]);
@@ -33,15 +37,18 @@ function inputsOf(name, selection) {
 }
 
 /** wasm-bindgen's script serves one instance. As the body of a function, it serves one for each call. */
-async function makeGlueRepeatable(file) {
+export async function makeGlueRepeatable(file) {
   const { transform } = await import("esbuild");
   const { code } = await transform(readFileSync(file, "utf8"), { format: "iife", globalName: "glue", minify: true });
   writeFileSync(file, `export default function createGlue() {\n${code}return glue;\n}\n`);
 }
 
+export const isTextCached = ({ name }) =>
+  isCached(`${name}-release`, inputsOf(name, selectionOf(name, { dev: false })));
+
 /** Gives a folder holding glue.js, glue.d.ts and glue_bg.wasm. A `dev` build has no LTO and no wasm-opt. */
 export function compileText(name, { dev }) {
-  const selection = [...MANIFEST, "--package", `tensorlet-${name}`, "--target", TARGET, ...(dev ? [] : ["--locked"])];
+  const selection = selectionOf(name, { dev });
   const profile = dev ? "quick" : "release";
   return cachedBuild(`${name}-${profile}`, inputsOf(name, selection), async (folder) => {
     const shipping = () => ({ ships: true, flags: anonymousPaths() });

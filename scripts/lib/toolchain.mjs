@@ -80,7 +80,14 @@ export async function npmPackages(folder = root) {
   await run("npm", ["ci", "--ignore-scripts", "--include=dev", "--no-audit", "--no-fund"], { cwd: folder });
 }
 
-export async function setUp() {
-  await Promise.all([npmPackages(), rust().then(bindgen).then(wasmPack)]);
+/** Rust and the npm packages, which are all that `npm start` needs. */
+export async function setUpCompilers() {
+  await Promise.all([npmPackages(), rust()]);
   process.env.PATH += `:${join(root, "node_modules/.bin")}`;
+}
+
+export async function setUp() {
+  await setUpCompilers();
+  await bindgen();
+  await wasmPack();
 }

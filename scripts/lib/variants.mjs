@@ -4,8 +4,8 @@ import { root } from "./run.mjs";
 import { TARGET } from "./toolchain.mjs";
 
 const RELAXED_FLAGS = ["-Ctarget-feature=+relaxed-simd"];
-const SHARED_FLAGS = [
-  "-Ctarget-feature=+atomics,+bulk-memory",
+export const ATOMICS_FLAG = "-Ctarget-feature=+atomics,+bulk-memory";
+export const SHARED_MEMORY_FLAGS = [
   ...["--shared-memory", "--import-memory", "--max-memory=4294967296"].map((flag) => `-Clink-arg=${flag}`),
   // wasm-bindgen gives each thread its stack and thread-local storage through these.
   ...["__wasm_init_tls", "__tls_size", "__tls_align", "__tls_base", "__heap_base"].map(
@@ -38,7 +38,7 @@ export function targetFolder({ name }) {
 export function cargoSettings(variant, { ships = false, flags = [] } = {}) {
   const all = [
     ...(variant.relaxed ? RELAXED_FLAGS : []),
-    ...(variant.shared ? SHARED_FLAGS : []),
+    ...(variant.shared ? [ATOMICS_FLAG, ...SHARED_MEMORY_FLAGS] : []),
     ...(ships ? ["-Zunstable-options", "-Cpanic=immediate-abort"] : []),
     ...flags,
   ];

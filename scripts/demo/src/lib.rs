@@ -1,0 +1,1 @@
+//! Cargo wants a target. The work is done by ../build.rs.
