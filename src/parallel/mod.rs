@@ -53,8 +53,9 @@ pub fn ranges(count: usize, cost: usize, job: &(dyn Fn(Range<usize>) + Sync)) {
     if threads == 1 {
         return job(0..count);
     }
-    // A multiple of the thread count, so that all get equally many tasks.
-    let tasks = if worth < threads { worth } else { (worth / threads).min(4) * threads };
+    // All threads get equally many tasks. A long job gets more, since the others idle while one does the last.
+    let most_each = (worth / threads / 8).clamp(4, 16);
+    let tasks = if worth < threads { worth } else { (worth / threads).min(most_each) * threads };
     let step = count.div_ceil(tasks);
     run(count.div_ceil(step), &move |task| job(task * step..count.min((task + 1) * step)));
 }
