@@ -112,9 +112,11 @@ pub fn take(values: &mut [f32], column: usize, threshold: f32, outliers: &mut [O
     count
 }
 
-/// The type of [`add_outliers`], which adds each outlier times its column of one panel to a row's results.
+/// The type of [`add_outliers`].
 pub type AddOutliers = fn(&QuantPanels, usize, &[Outlier], &mut [[f32; ROWS]], usize);
 
+/// Adds each outlier times its column of the weight to a row's results, for every `gap`-th panel from number `first` on.
+/// `results` has an entry for the panels in between too.
 #[inline(never)]
 pub fn add_outliers<const FORM: usize>(
     panels: &QuantPanels,
@@ -133,15 +135,15 @@ pub fn add_outliers<const FORM: usize>(
     let tensor_scale = splat(panels.tensor_scale);
     let gain = if form.gain() == 1.0 { splat(1.0f32) } else { constant!(f32, HALF_GAIN as f64) };
     let (start, panel_gap) = (panels.address(first, results.len()), gap * panel_layout.panel_bytes);
-    let results = results.as_flattened_mut().as_mut_ptr_range();
+    let results = results.as_flattened_mut();
     for &[column, value] in outliers {
         let (column, value) = (column.to_bits() as usize, splat(value));
         let (terms, byte) = (&steps[column / 4 % 8], column as u32 % 4);
         let ColumnPlace { header, chunk, group } = panels.place_of(column);
         let group = if form.halved || form.nested_groups() > 0 { group } else { 0 };
         for quad in 0..4 {
-            let (mut panel, mut sums) = (start, results.start.wrapping_add(4 * quad));
-            while sums < results.end {
+            let (mut panel, mut at) = (start, 4 * quad);
+            while at < results.len() {
                 // SAFETY: the column's chunk and its header lie in each panel that has results.
                 unsafe {
                     let (header, words) = (panel.add(header), panel.add(chunk + 16 * quad));
@@ -159,9 +161,10 @@ pub fn add_outliers<const FORM: usize>(
                     if form.offsets {
                         weights += form.factors(header, group, quad, true, half_bits);
                     }
+                    let sums = results.as_mut_ptr().add(at);
                     store_at(sums, (weights * gain * tensor_scale).mul_add(value, load_at(sums)));
                 }
-                (panel, sums) = (panel.wrapping_add(panel_gap), sums.wrapping_add(gap * ROWS));
+                (panel, at) = (panel.wrapping_add(panel_gap), at + gap * ROWS);
             }
         }
     }
