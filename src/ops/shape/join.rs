@@ -30,7 +30,9 @@ pub fn cat(tensors: &[Tensor], dim: isize) -> Result<Tensor> {
     {
         return Ok(packed);
     }
+    // Appending copies the added rows twice on the way, so it would take too much memory for many of them.
     if dim == 0
+        && shape[0] / 2 <= first.shape()[0]
         && let Some(longer) = FloatPanels::appended(tensors, cat)
     {
         return Ok(longer);
