@@ -44,7 +44,8 @@ export async function readFolderChat(files: ModelFiles, config: Config): Promise
   // Older models keep these settings in config.json.
   const generation = Object.keys(generationFile.values).length > 0 ? generationFile : config;
   const endings = (generation.has("eos_token_id") ? generation : config).ids("eos_token_id");
-  const prompts = await Prompts.start(OP, tokenizer, templates ?? configuredTemplates(tokenizer.config), endings);
+  const sources = templates ?? configuredTemplates(tokenizer.config);
+  const prompts = await files.wait(Prompts.start(OP, tokenizer, sources, endings));
   return { prompts, defaults: readDefaults(generation, false), endings };
 }
 

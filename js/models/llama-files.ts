@@ -97,7 +97,7 @@ async function readGguf(files: ModelFiles, quantize: QuantizedDType | undefined,
       finishChat = await readGgufChat(new Config(files, name, metadata));
     },
   );
-  return { chat: await finishChat(), tensors };
+  return { chat: await files.wait(finishChat()), tensors };
 }
 
 /** Settings that are not implemented are refused before the weights download. @internal */

@@ -63,6 +63,19 @@ test("a file that does not arrive is a load error that names the ways out, and a
   );
 });
 
+test("a language model that waits for the templates' file can be aborted", () =>
+  inFreshProcess(
+    async (_, models) => {
+      const { loadLanguageModel, setTextWasm } = await import("tensorlet/models");
+      for (const model of models) {
+        const controller = new AbortController();
+        setTextWasm({ template: () => new Promise(() => setTimeout(() => controller.abort(), 200)) });
+        await assert.rejects(loadLanguageModel(model, { signal: controller.signal }), { name: "AbortError" });
+      }
+    },
+    [folder, join(root, "tests/fixtures/tiny-decoders/iq4-merged.gguf")],
+  ));
+
 test("running out of memory is an error, after which the same tokenizer works", async (t) => {
   const scratch = mkdtempSync(join(tmpdir(), "tensorlet-"));
   t.after(() => rmSync(scratch, { recursive: true }));
