@@ -72,7 +72,7 @@ onSubmit($("#ask"), async (signal) => {
     });
     setStatus(reply.finishReason === "length" ? "The answer reached its length limit." : "Done.");
   } catch (error) {
-    // After New chat, nothing of the old one is left to report on.
+    // If the visitor has pressed New chat, the old chat's outcome is not shown.
     if (conversation !== messages) return setStatus();
     throw error.code === "context" ? explainFull(error, conversation.length === 0 && !answer.content) : error;
   } finally {
@@ -100,7 +100,7 @@ $("#new").addEventListener("click", () => {
   field.focus();
 });
 
-// The model that was named or picked last counts.
+// Typing a name or picking files clears the other pickers, so that the latest choice is the one that loads.
 for (const chosen of [name, file, folder]) {
   chosen.addEventListener("input", () => {
     for (const picker of [file, folder]) if (picker !== chosen) picker.value = "";

@@ -11,7 +11,7 @@ const [NEGATIVE, POSITIVE, NOT_A_NUMBER] = [
   [150, 150, 150],
 ];
 
-/** Gives each of `values` a red, green, blue and opacity (0 to 1), the strongest for the largest. */
+/** Gives a function from a value to its red, green, blue and opacity (0 to 1). The largest of `values` is opaque. */
 function palette(values) {
   const largest = values.reduce(
     (most, value) => (Number.isFinite(Number(value)) ? Math.max(most, Math.abs(Number(value))) : most),
@@ -31,7 +31,7 @@ export function shortest(value, dtype) {
   return candidates.find((candidate) => Math.fround(candidate) === value);
 }
 
-/** Only a long fraction is rounded, and then it says so. */
+/** A value's text. One with over four decimals is rounded, and marked with ≈. */
 function cellText(value, dtype) {
   if (dtype === "bool") return `${Boolean(value)}`;
   const whole = shortest(value, dtype);
@@ -106,7 +106,7 @@ export function drawTensor(tensor) {
   return [map, ...numbers];
 }
 
-/** The first words of a quantized tensor, each cut into its codes. */
+/** The bits of a quantized tensor's first 32-bit words, in a group for each value. */
 export function drawBits(quantized, bitsPerCode) {
   const words = Math.min(4, Math.ceil((quantized.numel * bitsPerCode) / 32));
   const { bytes } = quantized.toPacked();

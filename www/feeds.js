@@ -6,7 +6,10 @@ import { VisitorError } from "./model-page.js";
 const LENGTH = 16;
 const MAX_ELEMENTS = 2 ** 27;
 
-/** By the first pattern that a dim's name matches. A key/value cache starts empty, so a total length is the new one. */
+/**
+ * A dim gets the size of the first pattern that its name matches. A key/value cache starts empty, so the total of past
+ * and new tokens is just the new ones.
+ */
 const SIZES = [
   [/\+|total/i, LENGTH],
   [/cache_dim|head_(size|dim)/i, 64],
@@ -17,7 +20,7 @@ const SIZES = [
   [/sample/i, 16_000],
 ];
 
-/** A dim's size, or its name. A dim without either is named by its place. */
+/** Each dim's fixed size, or else its name. One with neither is named by its input and position, as in `x[0]`. */
 export const dimsOf = ({ name, shape }) =>
   shape.map((dim, place) =>
     typeof dim === "number" && dim >= 0 ? dim : (typeof dim === "string" && dim) || `${name}[${place}]`,
@@ -27,7 +30,7 @@ export function guessSize(dim, place, { type, shape: { length: rank } }) {
   const [, size] = SIZES.find(([pattern]) => pattern.test(dim)) ?? [];
   if (size !== undefined) return size;
   if (place === 0 && rank > 1) return 1;
-  // An image, a frame of sound, or tokens.
+  // Four dims are taken for an image, two dims of floats for a frame of sound, and anything else for tokens.
   if (rank === 4) return [1, 3, 224, 224][place];
   return rank === 2 && type.includes("float") ? 512 : LENGTH;
 }
@@ -49,7 +52,7 @@ function zeroBits(type, dims, count) {
 
 export const takesFill = (type) => /^(bool|u?int(8|16|32|64)|b?float(16|32|64))$/.test(type);
 
-/** Gives a tensor of either kind. Dispose it after the run. */
+/** Gives a tensorlet tensor, or an ONNX `Tensor` for a type that tensorlet lacks. Dispose it after the run. */
 export function makeFeed({ name, type }, dims, fill) {
   const count = dims.reduce((product, size) => product * size, 1);
   if (count > MAX_ELEMENTS) throw new VisitorError(`“${name}” would have ${count} values. Choose smaller sizes.`);
@@ -57,7 +60,7 @@ export function makeFeed({ name, type }, dims, fill) {
   if (fill !== "random" && (fill === "" || Number.isNaN(Number(fill)))) {
     throw new VisitorError(`Fill “${name}” with a number, or with “random”.`);
   }
-  // Random integers run from 0 to 99, which most tables of tokens have.
+  // Random integers run from 0 to 99, which are valid token ids in most models.
   const scale = type.includes("float") ? 1 : type === "bool" ? 2 : 100;
   const random = () => (scale === 1 ? rand(dims, { seed: 1 }) : rand(dims, { seed: 1 }).mul(scale).floor());
   return scope(() => (fill === "random" ? random().to(type) : full(dims, Number(fill), { dtype: type })));

@@ -14,7 +14,7 @@ const { numbers, dtype, tensorName } = $("#x").elements;
 /** How the visitor wants the pasted table read. */
 let choices = remember("choices", () => choices) ?? {};
 let weights;
-/** The dtype of the pasted numbers, while a file's is shown. */
+/** The dtype that was chosen for the pasted numbers, to bring back when an open file is closed. */
 let pastedDtype;
 let onChange;
 
@@ -23,7 +23,7 @@ function choose(changed) {
   const { scrollLeft, scrollTop } = $("#preview .grid");
   choices = { ...choices, ...changed };
   onChange();
-  // The preview was drawn anew.
+  // The preview was drawn anew, so its scroll position and the focus are put back.
   $("#preview .grid").scrollTo(scrollLeft, scrollTop);
   ($("#x").elements[focused] ?? $("#x .question button"))?.focus({ preventScroll: true });
 }
@@ -49,7 +49,7 @@ function pastedStep() {
   const arrays = readPasted();
   if (!arrays) return { awaited: "the numbers" };
   const values = arrays.flat(Infinity);
-  // Only these integers cannot pass through float64.
+  // Values are read as float64 and then converted, except integers past 2^53, which that would round.
   const isWide = dtype.value.endsWith("int64") && values.some((value) => typeof value === "bigint");
   const first = isWide ? dtype.value : "float64";
   return {

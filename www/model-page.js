@@ -42,7 +42,7 @@ export function showDownload({ loaded, total }) {
   showProgress(loaded, total, formatBytes(loaded) + (total ? ` of ${formatBytes(total)}` : ""));
 }
 
-/** The models that are loaded, by their loaders. */
+/** The model that each loader has loaded. */
 const held = new Map();
 
 function release(loader) {

@@ -1,7 +1,7 @@
 // Reads one number as people write it, and nested lists as JSON, NumPy, PyTorch and MATLAB print them.
 
 const CONSTANTS = new Map(Object.entries({ nan: NaN, inf: Infinity, infinity: Infinity, true: 1, false: 0 }));
-/** Thousands in groups, by decimal mark. India groups by twos before the last three digits. */
+/** For each decimal mark, a number with thousands separators. India groups by twos before the last three digits. */
 const GROUPED = {
   ".": /^[1-9]\d{0,2}(([,'’\p{Zs}]\d{3})+|(,\d\d)+,\d{3})(\.\d*)?$/u,
   ",": /^[1-9]\d{0,2}([.'’\p{Zs}]\d{3})+(,\d*)?$/u,
@@ -9,7 +9,7 @@ const GROUPED = {
 
 export const quoted = (text) => `“${text.length > 30 ? `${text.slice(0, 30)}…` : text}”`;
 
-/** Without invisible characters, and with plain minus signs. */
+/** The text without invisible characters, and with plain minus signs. */
 export const plainText = (text) => text.replace(/\p{Cf}/gu, "").replace(/[−–]/g, "-");
 
 /** A cell's value with the given decimal mark, or undefined. Whole numbers past 2^53 are bigints. */

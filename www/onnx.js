@@ -47,7 +47,7 @@ function describe(output) {
   if (!output) return "nothing";
   if (Array.isArray(output)) return `a sequence of ${counted(output.length, "tensor")}`;
   const { type, dims, data } = output;
-  // The other types hold their bits.
+  // The `data` of bfloat16, of the smaller types and, in some engines, of float16 is raw bits and not values.
   const isReadable = takesFill(type) && !(type.includes("float") && data instanceof Uint16Array);
   const text = (value) =>
     typeof value === "bigint" || Number.isInteger(value) ? `${value}` : `≈${value.toPrecision(4)}`;

@@ -37,7 +37,7 @@ export function remember(name, read) {
     try {
       sessionStorage.setItem(key, JSON.stringify(read()));
     } catch {
-      // Too much to keep. An older value must not come back in its place.
+      // The value is too large to store. An older value must not come back in its place.
       sessionStorage.removeItem(key);
     }
   });

@@ -4,7 +4,7 @@ import { element, errorBox } from "./page.js";
 const SEPARATORS = { "\t": "tabs, or nothing", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces" };
 const SHOWN = { rows: 100, columns: 50 };
 
-/** The first indices, the last few, and the one that a message is about. */
+/** Which of `count` rows or columns to draw: the first `most`, the last three, and `needed`, which a message names. */
 function shownOf(count, most, needed) {
   const isShown = (index) => index < most || index >= count - 3 || index === needed;
   return [...Array(count).keys()].filter(isShown);
@@ -27,12 +27,12 @@ function summary({ cells, width, rows, columns }) {
   return `Using ${part(rows, cells.length, "row")} and ${part(columns, width, "column")}.${cut}`;
 }
 
-/** `choose` takes the choices that change. `at` is the row and column of a cell to point out. */
+/** `choose` is called with the changed choices. `at` is the row and column of a cell to point out. */
 export function drawPreview(table, choices, choose, at = []) {
   const { cells, width, separator, mark } = table;
   const used = { rows: new Set(table.rows), columns: new Set(table.columns) };
   const tick = (kind, noun, index) => {
-    // The reading is pinned, or a tick could make another one fit better.
+    // A tick also fixes the separator. Otherwise another might now fit better, and the table would change shape.
     const onchange = ({ target }) => choose({ separator, [kind]: { ...choices[kind], [index]: target.checked } });
     const box = { type: "checkbox", name: `${noun}-${index + 1}`, ariaLabel: `Use ${noun} ${index + 1}`, onchange };
     return element(

@@ -3,12 +3,12 @@ import { loadEmbedder, loadReranker } from "../pkg/models/index.js";
 import { modelSlot, onSubmit, setStatus, showProgress, VisitorError } from "./model-page.js";
 import { $, element, formatTime, hasTouchScreen, rememberFields } from "./page.js";
 
-/** Short enough to read as one hit. */
+/** The most tokens of a passage: short enough to read as one hit. */
 const PASSAGE_TOKENS = 128;
 /** How many of the nearest passages the reranker reads, and how many hits are shown. */
 const [CANDIDATES, HITS] = [20, 5];
 
-/** The reranker knows only English, and would spoil the order in other languages. */
+/** An embedder and a reranker. The reranker knows only English, and would spoil the order in other languages. */
 const MODELS = {
   english: ["sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/ms-marco-MiniLM-L6-v2"],
   many: ["sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", ""],
@@ -29,7 +29,7 @@ function paragraphsOf(text) {
   return joined.split("\n").filter((line) => /[\p{L}\p{N}]/u.test(line));
 }
 
-/** One row of unit length for each text. */
+/** Each text's vector, scaled to a length of 1 so that the product of two is their similarity. */
 async function embed(embedder, texts, options) {
   const vectors = await embedder.embed(texts, options);
   const unit = vectors.normalize();
@@ -67,7 +67,7 @@ async function nearest({ embedder, passages, vectors }, question, signal) {
 function drawHit({ passage, similarity, score }, _, [best]) {
   const facts = `${score === undefined ? "" : `reranker ${score.toFixed(1)}, `}similarity ${similarity.toFixed(2)}`;
   const hit = element("li", {}, element("span", {}, passage), element("small", {}, facts));
-  // A reranker's scores are logits, so its bar shows the odds against the best hit's.
+  // A reranker's score is the logarithm of a hit's odds of being relevant. The bar compares them with the best hit's.
   hit.style.setProperty(
     "--score",
     `${100 * (score === undefined ? Math.max(similarity, 0) : Math.exp(score - best.score))}%`,

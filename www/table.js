@@ -35,7 +35,7 @@ function readingsOf(text, separator, choices) {
   });
 }
 
-/** Every likely reading that gives other numbers. `values` has undefined for a cell that is no number. */
+/** The likely ways to read the table, no two with the same numbers. In `values`, a cell with no number is undefined. */
 export function readTable(text, choices) {
   const separators = choices.separator ?? ["\t", ...[";", "|", ",", " "].filter((each) => text.includes(each))];
   const all = [...separators].flatMap((separator) => readingsOf(text, separator, choices));

@@ -27,7 +27,7 @@ function numberIn(field) {
   return values[0];
 }
 
-/** Each takes its form's fields, its operand and the operand's name. */
+/** The step of each card. It takes the card's fields, the tensor to work on and that tensor's name. */
 const STEPS = {
   x: inputStep,
 
@@ -55,7 +55,7 @@ const STEPS = {
   },
 
   reshaped({ shape, method }, x, name) {
-    // Until the visitor names a shape, one that fits any input.
+    // Until the visitor types a shape, suggest one that fits the input.
     const columns = x.shape.at(-1) || 1;
     const suggested = columns % 2 === 0 ? [(2 * x.numel) / columns, columns / 2] : [columns, x.numel / columns];
     shape.placeholder = suggested.join(", ");
@@ -86,7 +86,7 @@ function timed(call) {
   return { result, milliseconds: times.length > 1 ? Math.min(...times.slice(1)) : times[0] };
 }
 
-/** Adds what a step gives to `shown`, as far as it gets. */
+/** Runs a step, and adds its elements to `shown` one by one, so that those before an error are still shown. */
 function showStep(name, fields, shown) {
   const operand = fields.operand?.value;
   const isReady = !operand || results.has(operand);
