@@ -11,10 +11,10 @@ import { handleOf, Tensor, wrap } from "./tensor.js";
  * Name, kind, the number of parameters (a receiver is one), the option keys, and the keys of a result that is an object
  * of tensors. @internal
  */
-export type Signature = [name: string, kind: Kind, count: number, keys?: string[] | null, fields?: string[]];
+export type Signature = [name: string, kind: OperatorKind, count: number, keys?: string[] | null, fields?: string[]];
 
 /** A variadic method hands Rust its arguments as one array. */
-type Kind = "method" | "variadic" | "getter" | "function";
+type OperatorKind = "method" | "variadic" | "getter" | "function";
 type Callable = (this: unknown, ...args: unknown[]) => unknown;
 
 const functions = new Map<string, Callable>();

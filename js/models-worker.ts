@@ -6,11 +6,11 @@ import { LOCAL_LOADERS, type LoaderName } from "./models/local-loaders.js";
 import { setTextWasm, TEXT_WASM_NAMES } from "./models/text-wasm.js";
 import { type Incoming, ParentChannel } from "./worker/channel.js";
 import { receiveSource } from "./worker/sources.js";
-import { type Live, type Packed, pack, unpack } from "./worker/values.js";
+import { type Live, type PackedValue, pack, unpack } from "./worker/values.js";
 
 interface Invocation {
   method: string;
-  args: Packed;
+  args: PackedValue;
 }
 
 interface Stream {
@@ -63,7 +63,7 @@ function receiveModel(op: string, portable: PortableModel): unknown {
 
 const handlers = {
   async load(
-    request: { loader: LoaderName; start: InitOptions; source: PortableModel; options: Packed },
+    request: { loader: LoaderName; start: InitOptions; source: PortableModel; options: PackedValue },
     call: Incoming,
   ) {
     useCallersTextWasm(request.loader);
@@ -76,7 +76,7 @@ const handlers = {
     return { ...membersOf(model), started };
   },
 
-  async invoke(invocation: Invocation, call: Incoming): Promise<Packed> {
+  async invoke(invocation: Invocation, call: Incoming): Promise<PackedValue> {
     const { packed, tensors, transfer } = pack(invocation.method, await invoke(invocation, call));
     for (const tensor of tensors) tensor.dispose();
     call.transfer = transfer;

@@ -62,7 +62,7 @@ export interface Tensor extends Operators {
   toArray<T = Nested<bigint>>(options: { bigint: boolean }): T;
 }
 
-/** An immutable array of any number of dims, held in wasm memory. Make one with `tensor()`. */
+/** An array of any number of dims, held in wasm memory. Make one with `tensor()`. */
 // biome-ignore lint/suspicious/noUnsafeDeclarationMerging: js/call.ts installs the operators on the prototype.
 export class Tensor {
   #handle: number;

@@ -1,6 +1,6 @@
 // Reads a model's files through the cache: what is stored is read from there, and the rest is downloaded into it.
 
-import { type Download, type DownloadOptions, download, downloadRange, StaleError } from "./download.js";
+import { type Download, download, downloadRange, type FetchOptions, StaleError } from "./download.js";
 import { Backoff } from "./http.js";
 import { type CachedFile, checksumOf } from "./model-cache.js";
 import { PIECE_BYTES, Recorder, replay } from "./pieces.js";
@@ -233,7 +233,7 @@ export class CachedStore implements Store {
     });
   }
 
-  #download(url: URL, options: Pick<DownloadOptions, "optional" | "resume">): Promise<Download | undefined> {
+  #download(url: URL, options: Pick<FetchOptions, "optional" | "resume">): Promise<Download | undefined> {
     // The browser's own cache would keep a second copy, and might answer a repeat with the same bad file.
     const cache = this.#snapshot.cache ? "no-store" : this.#isRepeat ? "reload" : "default";
     const pinned = this.#snapshot.commitFor(url) !== undefined;

@@ -22,7 +22,7 @@ export interface Download extends Input {
   version: Version;
 }
 
-export interface DownloadOptions {
+export interface FetchOptions {
   signal: AbortSignal;
   /** The browser's HTTP cache. */
   cache?: RequestCache | undefined;
@@ -59,7 +59,7 @@ async function requestAgain(url: URL, range: string | undefined, backoff: Backof
 }
 
 /** Reads a URL, and takes it up again with a range wherever the connection breaks. Gives `undefined` for a 404. */
-export async function download(url: URL, name: string, options: DownloadOptions): Promise<Download | undefined> {
+export async function download(url: URL, name: string, options: FetchOptions): Promise<Download | undefined> {
   const { signal, cache = "default", optional, pinned, resume } = options;
   const backoff = new Backoff(signal, options.retries);
   let reader: ReadableStreamDefaultReader<Uint8Array> | undefined;

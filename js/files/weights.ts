@@ -81,7 +81,7 @@ function choiceOf(requested: unknown): [unknown, object?] {
   return [dtype ?? conversion, Object.keys(options).length > 0 ? options : undefined];
 }
 
-type Reader = InstanceType<Engine["WeightsReader"]>;
+type WeightsReader = InstanceType<Engine["WeightsReader"]>;
 type Footprint = InstanceType<Engine["WeightsFootprint"]>;
 
 /** Runs a call into wasm, and puts the name of what it reads before its errors. */
@@ -94,7 +94,7 @@ function naming<T>(name: string, transfer: Transfer, call: () => T): T {
   }
 }
 
-function newReader(input: Input, transfer: Transfer): Reader {
+function newReader(input: Input, transfer: Transfer): WeightsReader {
   return naming(input.name, transfer, () => new (engine().WeightsReader)(input.exact ? input.size : undefined));
 }
 
@@ -106,7 +106,7 @@ function refuseRepeats(file: string, what: string, names: string[], transfer: Tr
 }
 
 /** Turns the byte tensors that a safetensors header describes as quantized into those, in it and in the reader. */
-function applyPackings(header: Header, reader: Reader, name: string, transfer: Transfer): void {
+function applyPackings(header: Header, reader: WeightsReader, name: string, transfer: Transfer): void {
   const place = header.metadata.findIndex(([key]) => key === PACKED_KEY);
   if (header.format !== "safetensors" || place < 0) return;
   const refuse = (problem: string): never => {
@@ -125,7 +125,7 @@ function applyPackings(header: Header, reader: Reader, name: string, transfer: T
 }
 
 async function readHeader(
-  reader: Reader,
+  reader: WeightsReader,
   name: string,
   transfer: Transfer,
   chunks: ReturnType<typeof chunksOf>,

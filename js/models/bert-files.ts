@@ -11,7 +11,7 @@ import { findSentenceFiles, PLAIN, readSentenceModel, type SentenceModel } from 
 import { checkLong, type Long, TextNetwork } from "./text-network.js";
 import { readTokenizer } from "./tokenizer-files.js";
 
-type Loader = "loadEmbedder" | "loadReranker" | "loadClassifier";
+type LoaderName = "loadEmbedder" | "loadReranker" | "loadClassifier";
 
 /** A model saved with a head has a prefix, and old ones have other names for a norm's parts. */
 const plainName = (name: string) =>
@@ -39,7 +39,7 @@ function within(files: ModelFiles, folder: string): ModelFiles {
 }
 
 /** A config may name no architecture. The weights then show whether there is a head. */
-function checkArchitecture(op: Loader, config: Config): void {
+function checkArchitecture(op: LoaderName, config: Config): void {
   const names = config.strings("architectures", []);
   const isClassifier = names.some((name) => name.endsWith("ForSequenceClassification"));
   const refuse = (reason: string) => config.fail(`describes a ${names[0]}, ${reason}`);
@@ -53,7 +53,7 @@ function checkArchitecture(op: Loader, config: Config): void {
 }
 
 /** What sentence-transformers saved, if that is a model for this loader. transformers' classifiers read none of it. */
-async function readSaved(op: Loader, files: ModelFiles): Promise<SentenceModel | undefined> {
+async function readSaved(op: LoaderName, files: ModelFiles): Promise<SentenceModel | undefined> {
   const saved = op === "loadClassifier" ? undefined : await findSentenceFiles(files);
   if (!saved) return undefined;
   if (saved.type === (op === "loadEmbedder" ? "SentenceTransformer" : "CrossEncoder")) {
@@ -94,7 +94,7 @@ interface Settings {
   listsModules: boolean;
 }
 
-async function readSettings(op: Loader, root: ModelFiles): Promise<Settings> {
+async function readSettings(op: LoaderName, root: ModelFiles): Promise<Settings> {
   if (root.kind === "gguf") {
     throw root.error("format", "GGUF is implemented only for language models; pass a Hugging Face id or a folder");
   }
@@ -131,14 +131,14 @@ async function readWeights(root: ModelFiles, settings: Settings, quantize: Quant
   return tensors;
 }
 
-function checkScores(op: Loader, files: ModelFiles, count: number): void {
+function checkScores(op: LoaderName, files: ModelFiles, count: number): void {
   if (op !== "loadReranker" || count <= 1) return;
   throw files.error("format", `the model gives ${count} scores, and a reranker one; load it with loadClassifier`);
 }
 
 /** Settings that are not implemented are refused before the weights download. @internal */
 export async function readBert(
-  op: Loader,
+  op: LoaderName,
   root: ModelFiles,
   { quantize, long = "error" }: { quantize?: QuantizedDType | undefined; long?: Long | undefined },
 ): Promise<{ network: TextNetwork; config: Config; labels: string[] }> {

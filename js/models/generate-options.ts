@@ -4,7 +4,7 @@ import { TensorError } from "../errors.js";
 import { host } from "../host.js";
 import { readOptions } from "../options.js";
 import { idsIn, listOf } from "./arguments.js";
-import { ALL, type Defaults, NUMBERS, NUMERIC, type Numeric } from "./generation-config.js";
+import { ALL, type Defaults, NUMBERS, NUMERIC, type NumericOption } from "./generation-config.js";
 import { CHAT_OPTIONS, type ChatOptions, readInput } from "./prompts.js";
 
 /** What is not given comes from the model's generation config. */
@@ -49,7 +49,7 @@ function refuse(name: string, expected: string, value: unknown): never {
   throw new TensorError("value", "generate", `${name} must be ${expected}, not ${host.describe(value)}`);
 }
 
-function readNumbers(given: GenerateOptions, defaults: Defaults): Record<Numeric, number> {
+function readNumbers(given: GenerateOptions, defaults: Defaults): Record<NumericOption, number> {
   // Asking a greedy model for a way of sampling turns sampling on.
   const samples = defaults.samples || (given.topK ?? given.topP ?? given.minP) !== undefined;
   const fallbacks = samples ? defaults : { ...defaults, temperature: 0 };
@@ -124,4 +124,4 @@ export function readRequest(
 }
 
 /** @internal */
-export type Request = ReturnType<typeof readRequest>;
+export type GenerateRequest = ReturnType<typeof readRequest>;

@@ -3,16 +3,16 @@ import { host } from "../host.js";
 import type { Config } from "./config.js";
 
 /** @internal */
-export type Numeric = "maxTokens" | "temperature" | "topK" | "topP" | "minP" | "repetitionPenalty";
+export type NumericOption = "maxTokens" | "temperature" | "topK" | "topP" | "minP" | "repetitionPenalty";
 
 /** A setting that cannot be applied. It fails only the calls that do not give the `option` that takes its place. */
 interface Obstacle {
   problem: string;
-  option: Numeric | "stop" | "logitBias";
+  option: NumericOption | "stop" | "logitBias";
 }
 
 /** @internal */
-export interface Defaults extends Record<Numeric, number> {
+export interface Defaults extends Record<NumericOption, number> {
   samples: boolean;
   /** How many of the last tokens `repetitionPenalty` applies to. */
   penaltyWindow: number;
@@ -29,7 +29,7 @@ const COUNT: Rule = ["a whole number from 0", (value) => value >= 0 && Math.floo
 export const ALL = 2 ** 30;
 
 /** Each option's rule, its key in generation_config.json and in GGUF, and transformers' default. @internal */
-export const NUMBERS: Record<Numeric, [rule: Rule, key: string, ggufKey: string, fallback: number]> = {
+export const NUMBERS: Record<NumericOption, [rule: Rule, key: string, ggufKey: string, fallback: number]> = {
   maxTokens: [COUNT, "max_new_tokens", "", Number.POSITIVE_INFINITY],
   temperature: [["a number from 0", (value) => value >= 0 && value < 1e30], "temperature", "temp", 1],
   topK: [COUNT, "top_k", "top_k", 50],
@@ -43,7 +43,7 @@ export const NUMBERS: Record<Numeric, [rule: Rule, key: string, ggufKey: string,
   ],
 };
 /** @internal */
-export const NUMERIC = Object.keys(NUMBERS) as Numeric[];
+export const NUMERIC = Object.keys(NUMBERS) as NumericOption[];
 
 /**
  * The settings that would change the text and are not implemented, with the values at which they change nothing. They
@@ -125,7 +125,7 @@ export function readDefaults(config: Config, isGguf: boolean): Defaults {
   const areIds = (value: unknown) => Array.isArray(value) && value.every((id) => Number.isInteger(id) && id >= 0);
   const window = read("general.sampling.penalty_last_n", "repetitionPenalty", "a whole number", Number.isInteger, -1);
   return {
-    ...(Object.fromEntries(numbers) as Record<Numeric, number>),
+    ...(Object.fromEntries(numbers) as Record<NumericOption, number>),
     samples,
     penaltyWindow: window < 0 ? ALL : Math.min(window, ALL),
     stop: [read<string[]>("stop_strings", "stop", "a list of strings", areTexts, [])].flat(),

@@ -4,9 +4,9 @@ import { TensorError } from "../errors.js";
 import type { Decoder } from "../generated/glue.js";
 import { nextTask } from "../turns.js";
 import type { Contexts, Sequence } from "./contexts.js";
-import type { Request } from "./generate-options.js";
+import type { GenerateRequest } from "./generate-options.js";
 import type { Constraint, Grammars } from "./grammar.js";
-import type { Description } from "./llama-files.js";
+import type { DecoderDescription } from "./llama-files.js";
 import type { Message, ToolCall } from "./messages.js";
 import { type Network, takeTurn } from "./network.js";
 import { PlainText, StopFilter } from "./text-stream.js";
@@ -35,13 +35,13 @@ export interface Generation extends AsyncIterable<string> {
 
 /** What the replies of one model share. @internal */
 export interface Shared {
-  network: Network<Decoder, Description>;
+  network: Network<Decoder, DecoderDescription>;
   contexts: Contexts;
   grammars: Grammars;
 }
 
 /** What `nextToken` of src/bindings/sampler.rs reads. */
-type Sampling = Request["sampling"] & { drawn: number; mask: Uint32Array };
+type Sampling = GenerateRequest["sampling"] & { drawn: number; mask: Uint32Array };
 
 /** More replies at once would end no sooner, and would take more memory. */
 const MOST_AT_ONCE = 4;
@@ -53,7 +53,7 @@ export class Reply {
   /** The prompt's tokens, and those generated so far. */
   readonly sequence: Sequence = { ids: [], busy: false };
   readonly #shared: Shared;
-  readonly #request: Request;
+  readonly #request: GenerateRequest;
   readonly #result: Generation;
   readonly #check: () => void;
   #constraint: Constraint | undefined;
@@ -61,7 +61,7 @@ export class Reply {
   #mostAtOnce = MOST_AT_ONCE;
 
   /** `check` throws if the reply is no longer wanted. */
-  constructor(shared: Shared, request: Request, result: Generation, check: () => void) {
+  constructor(shared: Shared, request: GenerateRequest, result: Generation, check: () => void) {
     this.#shared = shared;
     this.#request = request;
     this.#result = result;

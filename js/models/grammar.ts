@@ -1,7 +1,7 @@
 // Replies that follow a JSON Schema or call tools. text/grammar says which tokens may come next.
 import type { Reply, Vocabulary } from "../generated/grammar-exports.js";
 import { type Tool, type ToolCall, toJson, unusedCallIds } from "./messages.js";
-import type { Input } from "./prompts.js";
+import type { PromptInput } from "./prompts.js";
 import type { Detokenizer } from "./text-stream.js";
 import { TextWasm } from "./text-wasm.js";
 import type { Tokenizer } from "./tokenizer.js";
@@ -21,7 +21,7 @@ function callable({ function: { name, parameters = {} } }: Tool) {
 }
 
 /** `Rules` of text/grammar. */
-function rulesOf({ schema, toolbox }: Input, syntax: object | undefined): string {
+function rulesOf({ schema, toolbox }: PromptInput, syntax: object | undefined): string {
   const calls = toolbox && {
     syntax,
     tools: toolbox.callable.map(callable),
@@ -83,7 +83,7 @@ export class Constraint implements Detokenizer {
     return text.slice(old);
   }
 
-  calls({ messages }: Input): ToolCall[] {
+  calls({ messages }: PromptInput): ToolCall[] {
     const [fields, ids] = [this.#call((reply) => reply.calls()), unusedCallIds(messages)];
     return Array.from({ length: fields.length / 2 }, (_, index) => ({
       id: ids.next().value,
@@ -112,7 +112,7 @@ export class Grammars {
   }
 
   /** `check` throws if the reply is no longer wanted. */
-  async constrain(input: Input, syntax: object | undefined, check: () => void): Promise<Constraint> {
+  async constrain(input: PromptInput, syntax: object | undefined, check: () => void): Promise<Constraint> {
     if (!this.#started || this.#started.wasm.broken) {
       const wasm = await TextWasm.start("generate", "grammar");
       check();

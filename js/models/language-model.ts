@@ -9,10 +9,10 @@ import { DISPOSE, type Tensor } from "../tensor.js";
 import { idsIn } from "./arguments.js";
 import { Contexts, type Sequence } from "./contexts.js";
 import { type Model, withModelFiles } from "./files.js";
-import { type GenerateOptions, type Request, readRequest } from "./generate-options.js";
+import { type GenerateOptions, type GenerateRequest, readRequest } from "./generate-options.js";
 import { type Generation, Reply, type Shared } from "./generation.js";
 import { Grammars } from "./grammar.js";
-import { type Description, readDecoder } from "./llama-files.js";
+import { type DecoderDescription, readDecoder } from "./llama-files.js";
 import { checkQuantize, LOAD_OPTIONS, type ModelOptions, type Network } from "./network.js";
 import { CHAT_OPTIONS, type ChatOptions, type Prompt, readInput } from "./prompts.js";
 
@@ -35,7 +35,7 @@ export class LanguageModel {
   #resets = 0;
 
   /** @internal */
-  constructor(network: Network<Decoder, Description>) {
+  constructor(network: Network<Decoder, DecoderDescription>) {
     const { prompts, endings, vocabulary } = network.description;
     this.#shared = {
       network,
@@ -56,7 +56,7 @@ export class LanguageModel {
   generate(prompt: Prompt, options?: GenerateOptions): Generation {
     // The arguments are read now, as the caller may change them while it waits. Like any other failure, a mistake in
     // them shows when the reply is read.
-    let request: Request | { error: unknown };
+    let request: GenerateRequest | { error: unknown };
     try {
       const { defaults, vocabulary } = this.#shared.network.description;
       request = readRequest(prompt, options, defaults, vocabulary);
@@ -68,7 +68,7 @@ export class LanguageModel {
     return generation;
   }
 
-  async *#pieces(request: Request | { error: unknown }, generation: Generation): AsyncGenerator<string> {
+  async *#pieces(request: GenerateRequest | { error: unknown }, generation: Generation): AsyncGenerator<string> {
     if ("error" in request) throw request.error;
     const resets = this.#resets;
     const check = () => {

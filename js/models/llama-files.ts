@@ -25,7 +25,7 @@ const ENDS = {
 };
 
 /** @internal */
-export interface Description extends Chat {
+export interface DecoderDescription extends Chat {
   vocabulary: number;
   /** The most tokens that a context holds. */
   context: number;
@@ -101,7 +101,7 @@ async function readGguf(files: ModelFiles, quantize: QuantizedDType | undefined,
 }
 
 /** Settings that are not implemented are refused before the weights download. @internal */
-export async function readDecoder(files: ModelFiles, options: Options): Promise<Network<Decoder, Description>> {
+export async function readDecoder(files: ModelFiles, options: Options): Promise<Network<Decoder, DecoderDescription>> {
   const isGguf = files.kind === "gguf";
   // wasm would wrap a larger number around.
   const context = options.context && Math.min(options.context, 2 ** 32 - 1);

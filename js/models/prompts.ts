@@ -42,7 +42,7 @@ export interface ChatOptions {
 export const CHAT_OPTIONS = ["template", "continueLast", "schema", "tools", "toolChoice"] as const;
 
 /** A checked copy of a prompt and its options. @internal */
-export interface Input {
+export interface PromptInput {
   /** A text, token ids, or `undefined` for a chat. */
   plain: string | number[] | undefined;
   messages: PlainMessage[];
@@ -84,7 +84,7 @@ export function copyChat(op: string, [prompt, options]: unknown[], known: readon
   return [items, given];
 }
 
-function readPrompt(op: string, prompt: unknown, vocabulary: number): Pick<Input, "plain" | "messages"> {
+function readPrompt(op: string, prompt: unknown, vocabulary: number): Pick<PromptInput, "plain" | "messages"> {
   if (typeof prompt === "string") return { plain: prompt, messages: [] };
   const items = readItems(op, prompt);
   if (items.length === 0) throw new TensorError("value", op, "the chat is empty; pass at least one message");
@@ -93,7 +93,7 @@ function readPrompt(op: string, prompt: unknown, vocabulary: number): Pick<Input
 }
 
 /** @internal */
-export function readInput(op: string, prompt: unknown, options: ChatOptions, vocabulary: number): Input {
+export function readInput(op: string, prompt: unknown, options: ChatOptions, vocabulary: number): PromptInput {
   const refusal = (message: string) => new TensorError("value", op, message);
   const { plain, messages } = readPrompt(op, prompt, vocabulary);
   const { template = {}, continueLast = false } = options;
@@ -140,14 +140,14 @@ export class Prompts {
     return new Prompts(tokenizer, templates, endings, wasm);
   }
 
-  encode(op: string, input: Input): number[] {
+  encode(op: string, input: PromptInput): number[] {
     if (Array.isArray(input.plain)) return input.plain;
     const { text } = this.#render(op, input);
     return this.#frame(input, this.tokenizer.encode(op, text, { escaped: input.plain === undefined }));
   }
 
   /** Like `encode`, but `check` is called between its steps, and it may stop once it has over `limit` tokens. */
-  async encodeInTurns(op: string, input: Input, limit: number, check: () => void): Promise<Encoded> {
+  async encodeInTurns(op: string, input: PromptInput, limit: number, check: () => void): Promise<Encoded> {
     if (Array.isArray(input.plain)) return { ids: input.plain };
     const { text, ...rest } = this.#render(op, input);
     const options = { escaped: input.plain === undefined, limit, takeTurn: () => takeTurn().then(check) };
@@ -155,11 +155,11 @@ export class Prompts {
   }
 
   /** A chat's template writes most special tokens itself. */
-  #frame({ plain }: Input, ids: number[]): number[] {
+  #frame({ plain }: PromptInput, ids: number[]): number[] {
     return plain === undefined ? this.tokenizer.frameChat(ids) : this.tokenizer.frame(ids);
   }
 
-  #render(op: string, input: Input): { text: string; syntax?: object } {
+  #render(op: string, input: PromptInput): { text: string; syntax?: object } {
     if (typeof input.plain === "string") return { text: input.plain };
     const [wasm, source] = [this.#wasm, (input.toolbox && this.#templates.tool_use) ?? this.#templates.default];
     if (!wasm || source === undefined) {
@@ -184,7 +184,7 @@ export class Prompts {
   }
 
   /** `Chat` of text/template. All that the caller wrote is escaped, so that it stays text. */
-  #chatJson(op: string, { messages, toolbox, variables, continueLast }: Input): string {
+  #chatJson(op: string, { messages, toolbox, variables, continueLast }: PromptInput): string {
     const escaped = (value: unknown, tags = this.#tags) =>
       JSON.parse(toJson(value, (text) => this.tokenizer.escape(text, tags)));
     const now = new Date();

@@ -28,7 +28,7 @@ const BATCH_TOKENS = 256;
 /** How long the network works between two looks at the event loop's clock. */
 const STEP_MILLISECONDS = 10;
 
-interface Description extends SentenceModel {
+interface EncoderDescription extends SentenceModel {
   tokenizer: Tokenizer;
   long: Long;
   /** The length of the network's result for a text. */
@@ -79,10 +79,10 @@ export function meanByTokens(matrix: Tensor, rows: readonly Row[]): Tensor {
 
 /** A network of the BERT family with its tokenizer. @internal */
 export class TextNetwork {
-  readonly description: Description;
-  readonly #network: Network<Encoder, Description>;
+  readonly description: EncoderDescription;
+  readonly #network: Network<Encoder, EncoderDescription>;
 
-  constructor(network: Network<Encoder, Description>) {
+  constructor(network: Network<Encoder, EncoderDescription>) {
     this.#network = network;
     this.description = network.description;
   }

@@ -15,7 +15,7 @@ import {
 } from "./tokenizer-definition.js";
 
 /** The kinds of vocabulary. A BPE is of bytes or, as SentencePiece makes it, of characters. @internal */
-export type Kind = "WordPiece" | "Unigram" | "bytes" | "characters";
+export type TokenizerKind = "WordPiece" | "Unigram" | "bytes" | "characters";
 
 /** What a class builds from. @internal */
 export interface Given {
@@ -28,7 +28,7 @@ export interface Given {
 
 /** @internal */
 export interface TokenizerClass {
-  kind: Kind;
+  kind: TokenizerKind;
   /** The special tokens, where the files name none. */
   named: Record<string, string | { content: string; lstrip: boolean; normalized: boolean }>;
   extra?: string[];

@@ -35,7 +35,7 @@ export interface Stages {
 }
 
 /** Many strings as wasm takes them quickly: with a space between them, and the length of each. @internal */
-export type Packed = [text: string, lengths: Uint32Array];
+export type PackedStrings = [text: string, lengths: Uint32Array];
 
 /** @internal */
 export interface Tables {
@@ -45,7 +45,7 @@ export interface Tables {
   /** By id. */
   scores?: number[];
   /** Left and right tokens in turn. */
-  merges?: Packed;
+  merges?: PackedStrings;
 }
 
 /** @internal */
@@ -81,7 +81,7 @@ const isPairOfStrings = (value: unknown): value is [string, string] =>
   Array.isArray(value) && value.length === 2 && value.every((part) => typeof part === "string");
 
 /** Merges are pairs, or their two tokens with a space between. @internal */
-export function packMerges(source: Config, merges: unknown[]): Packed {
+export function packMerges(source: Config, merges: unknown[]): PackedStrings {
   const lines = String(merges[0]).startsWith("#version") ? merges.slice(1) : merges;
   const lengths = new Uint32Array(2 * lines.length);
   const texts = new Array<string>(lines.length);
@@ -102,7 +102,7 @@ export function packMerges(source: Config, merges: unknown[]): Packed {
 }
 
 /** @internal */
-export function packTokens(tokens: string[]): Packed {
+export function packTokens(tokens: string[]): PackedStrings {
   const lengths = new Uint32Array(tokens.length);
   for (let index = 0; index < tokens.length; index++) lengths[index] = tokens[index].length;
   return [tokens.join(" "), lengths];

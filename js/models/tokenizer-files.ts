@@ -4,7 +4,7 @@ import type { ModelFiles } from "./files.js";
 import { compileTextWasm } from "./text-wasm.js";
 import { Tokenizer } from "./tokenizer.js";
 import { readAddedTokens } from "./tokenizer-added.js";
-import { classOf, type Kind, stepsOf, type TokenizerClass } from "./tokenizer-classes.js";
+import { classOf, stepsOf, type TokenizerClass, type TokenizerKind } from "./tokenizer-classes.js";
 import { packMerges, type Stage, type Stages, type Tables, WORDS } from "./tokenizer-definition.js";
 
 /** Above any model's vocabulary or context. */
@@ -14,7 +14,7 @@ const MOST = 2 ** 24;
 interface Vocabulary {
   source: Config;
   tables: Tables;
-  kind: Kind | undefined;
+  kind: TokenizerKind | undefined;
   stages?: Stages;
 }
 
@@ -51,7 +51,7 @@ function vocabularyIn(file: Config): Vocabulary {
   const stages = { ...Object.fromEntries(keys.map((key) => [key, file.get(key)])), model: { ...settings, type } };
   const isByteLevel = settings.byte_level === true || JSON.stringify(stages).includes('"ByteLevel"');
   const kind = type === "BPE" ? (isByteLevel ? "bytes" : "characters") : type;
-  return { source: file, tables, kind: kind as Kind, stages: stages as Stages };
+  return { source: file, tables, kind: kind as TokenizerKind, stages: stages as Stages };
 }
 
 /** Models from before tokenizer.json have files that only their class can make sense of. */

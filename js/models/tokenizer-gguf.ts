@@ -51,14 +51,14 @@ const NAMES: [string, Family][] = [
 const FAMILIES = Object.fromEntries(NAMES.flatMap(([names, family]) => names.split(" ").map((name) => [name, family])));
 
 /** What depends on the file's kind of model. */
-interface Model extends Pick<Tables, "scores" | "merges"> {
+interface GgufVocabulary extends Pick<Tables, "scores" | "merges"> {
   stages: Stages;
   addsBos: boolean;
   /** The ids of special tokens that the file does not state. */
   usualIds: Record<string, number>;
 }
 
-function bytePairs(metadata: Config): Model {
+function bytePairs(metadata: Config): GgufVocabulary {
   const { steps, isLikeLlama3 = false } = metadata.choice("tokenizer.ggml.pre", FAMILIES);
   return {
     stages: {
@@ -79,7 +79,7 @@ function numbersIn(metadata: Config, key: string, count: number): number[] {
   return metadata.has(key) ? metadata.checked(key, "a number for each token", fits) : new Array(count).fill(0);
 }
 
-function sentencePiece(metadata: Config, count: number): Model {
+function sentencePiece(metadata: Config, count: number): GgufVocabulary {
   const isPrefixed = metadata.flag("tokenizer.ggml.add_space_prefix", true);
   // Versions of llama.cpp spell this key in two ways.
   const schemes = ["_", "."].map((joint) => metadata.get(`tokenizer.ggml.metaspace${joint}prepend_scheme`));

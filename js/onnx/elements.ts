@@ -4,11 +4,11 @@ import { kindOf } from "../files/source.js";
 import type { Tensor } from "../generated/onnxruntime-common/tensor.js";
 import { host, ARRAYS as PLAIN_ARRAYS } from "../host.js";
 
-type Numeric = Exclude<Tensor.DataType, string[]>;
+type NumericData = Exclude<Tensor.DataType, string[]>;
 
 interface ArrayClass {
-  new (buffer: ArrayBufferLike, byteOffset: number, length: number): Numeric;
-  from(values: unknown[], convert?: (value: never) => unknown): Numeric;
+  new (buffer: ArrayBufferLike, byteOffset: number, length: number): NumericData;
+  from(values: unknown[], convert?: (value: never) => unknown): NumericData;
   BYTES_PER_ELEMENT: number;
 }
 
@@ -45,7 +45,7 @@ function arrayOf(type: string): ArrayClass {
 }
 
 /** A tensor's `data` over `bytes`. @internal */
-export function viewAs(type: string, { buffer, byteOffset, byteLength }: Numeric): Numeric {
+export function viewAs(type: string, { buffer, byteOffset, byteLength }: NumericData): NumericData {
   const Elements = arrayOf(type);
   return new Elements(buffer, byteOffset, byteLength / Elements.BYTES_PER_ELEMENT);
 }
@@ -83,11 +83,11 @@ export function checkedData(type: string, data: unknown): Tensor.DataType {
   const kind = ArrayBuffer.isView(data) ? kindOf(data) : undefined;
   const alternative = { float16: "Uint16Array", uint8: "Uint8ClampedArray", int4: "Int8Array" }[type];
   // Another realm's array is no instance of this realm's class.
-  if (kind !== undefined && (kind === name || kind === alternative)) return viewAs(type, data as Numeric);
+  if (kind !== undefined && (kind === name || kind === alternative)) return viewAs(type, data as NumericData);
   throw refuse(`the data of a ${type} tensor must be a ${name}, not ${host.describe(data)}`);
 }
 
-function fromValues(type: string, values: unknown[]): Numeric {
+function fromValues(type: string, values: unknown[]): NumericData {
   try {
     return arrayOf(type).from(values, type.endsWith("int64") ? BigInt : undefined);
   } catch (cause) {

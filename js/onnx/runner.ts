@@ -18,7 +18,7 @@ export type Value<Tensor> = Tensor | [items: Tensor[]] | null;
 export type Feed = Value<Copied | WasmTensor>;
 
 /** @internal */
-export interface Request {
+export interface RunRequest {
   /** In the order of the inputs. They have been copied when `run` returns. */
   feeds: Feed[];
   /** Positions among the outputs. */
@@ -36,7 +36,7 @@ export interface Outcome {
 export interface Runner {
   readonly inputs: InferenceSession.ValueMetadata[];
   readonly outputs: InferenceSession.ValueMetadata[];
-  run(request: Request, signal: AbortSignal | undefined): Promise<Outcome>;
+  run(request: RunRequest, signal: AbortSignal | undefined): Promise<Outcome>;
   /** Resolves once the runs that were started have ended, and the model is freed. */
   release(): Promise<void>;
 }
@@ -78,7 +78,7 @@ export class LocalRunner implements Runner {
     [this.inputs, this.outputs] = guarded("create", () => [session.inputs(), session.outputs()]);
   }
 
-  async run({ feeds, fetches, profile }: Request, signal: AbortSignal | undefined): Promise<Outcome> {
+  async run({ feeds, fetches, profile }: RunRequest, signal: AbortSignal | undefined): Promise<Outcome> {
     const ticket = this.#queue.join("run", signal);
     const steps = new Map<number, ProfiledStep>();
     let run: OnnxRun | undefined;

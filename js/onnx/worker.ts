@@ -4,7 +4,7 @@ import { type Incoming, ParentChannel } from "../worker/channel.js";
 import { type PortableSource, receiveSource, type sourceHandlers } from "../worker/sources.js";
 import { loadModel } from "./load.js";
 import type { LoadSettings } from "./options.js";
-import { buffersOf, type Copied, LocalRunner, type Request, type Value } from "./runner.js";
+import { buffersOf, type Copied, LocalRunner, type RunRequest, type Value } from "./runner.js";
 import { start } from "./start.js";
 
 const runners = new Map<number, LocalRunner>();
@@ -22,7 +22,7 @@ const handlers = {
     return { session, inputs: runner.inputs, outputs: runner.outputs, warning };
   },
 
-  async run({ session, request }: { session: number; request: Request }, call: Incoming) {
+  async run({ session, request }: { session: number; request: RunRequest }, call: Incoming) {
     const outcome = await (runners.get(session) as LocalRunner).run(request, call.signal);
     call.transfer = buffersOf(outcome.outputs as Value<Copied>[]);
     return outcome;

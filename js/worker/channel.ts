@@ -32,7 +32,7 @@ export interface CallOptions<Result> {
 type Failure = { code: ErrorCode; op: string; reason: string; cause: Failure | undefined } | { builtIn: Error };
 
 /** @internal */
-export type Message =
+export type WorkerMessage =
   | { kind: "ready" }
   | { kind: "call"; id: number; op: string; name: string; request: unknown }
   | { kind: "abort"; id: number }
@@ -77,7 +77,7 @@ export abstract class Channel<Remote extends Handlers> {
     this.#handlers = handlers;
   }
 
-  protected abstract post(message: Message, transfer?: ArrayBuffer[]): void;
+  protected abstract post(message: WorkerMessage, transfer?: ArrayBuffer[]): void;
 
   /** Hears whether any call is waiting for its answer. */
   protected setBusy(_isBusy: boolean): void {}
@@ -133,7 +133,7 @@ export abstract class Channel<Remote extends Handlers> {
     throw aborted.reason;
   }
 
-  protected receive(message: Message): void {
+  protected receive(message: WorkerMessage): void {
     if (message.kind === "call") void this.#serve(message.id, message.op, message.name, message.request);
     else if (message.kind === "abort") this.#incoming.get(message.id)?.abort();
     else if (message.kind === "progress") this.#outgoing.get(message.id)?.onProgress(message.progress);
@@ -183,7 +183,7 @@ export class ParentChannel<Remote extends Handlers> extends Channel<Remote> {
     this.post({ kind: "ready" });
   }
 
-  protected override post(message: Message, transfer: ArrayBuffer[] = []): void {
+  protected override post(message: WorkerMessage, transfer: ArrayBuffer[] = []): void {
     if (this.#parent) this.#parent.postMessage(message, transfer);
     else self.postMessage(message, { transfer });
   }

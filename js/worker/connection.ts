@@ -2,7 +2,7 @@
 import { TensorError } from "../errors.js";
 import type { Transfer } from "../files/transfer.js";
 import { host } from "../host.js";
-import { Channel, type Handlers, type Message } from "./channel.js";
+import { Channel, type Handlers, type WorkerMessage } from "./channel.js";
 import { type Script, spawn, type Thread } from "./spawn.js";
 
 /** Long enough to download the scripts over a slow network. */
@@ -67,7 +67,7 @@ export class Connection<Remote extends Handlers> extends Channel<Remote> {
     this.setBusy(this.#isBusy);
   }
 
-  protected override post(message: Message, transfer?: ArrayBuffer[]): void {
+  protected override post(message: WorkerMessage, transfer?: ArrayBuffer[]): void {
     this.#thread?.post(message, transfer);
   }
 
@@ -78,7 +78,7 @@ export class Connection<Remote extends Handlers> extends Channel<Remote> {
     else this.#thread?.keepAlive(isBusy);
   }
 
-  #hear(message: Message): void {
+  #hear(message: WorkerMessage): void {
     if (message?.kind === "ready") {
       this.#settleStart?.();
       this.setBusy(this.#isBusy);

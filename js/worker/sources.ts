@@ -22,14 +22,14 @@ interface Loan {
   input: Input | undefined;
 }
 
-interface Reader {
+interface SourceReader {
   transfer: Transfer;
   input: Input;
   chunks: AsyncGenerator<Uint8Array, undefined>;
 }
 
 const loans = new Map<number, Loan>();
-const readers = new Map<number, Reader>();
+const readers = new Map<number, SourceReader>();
 let nextId = 0;
 
 /** Closes and forgets what belongs to loads that have ended. */

@@ -10,15 +10,15 @@ import type { DType } from "../types.js";
 import { type CopiedTensor, copyOut } from "./tensors.js";
 
 /** @internal */
-export type Packed =
+export type PackedValue =
   | undefined
   | null
   | boolean
   | number
   | bigint
   | string
-  | Packed[]
-  | { kind: "object" | "map"; entries: [Packed, Packed][] }
+  | PackedValue[]
+  | { kind: "object" | "map"; entries: [PackedValue, PackedValue][] }
   | { kind: "tensor"; tensor: CopiedTensor }
   | { kind: "clone"; clone: unknown }
   | { kind: "signal" | "onProgress" | "function" | "symbol" };
@@ -31,7 +31,7 @@ export interface Live {
 
 /** @internal */
 export interface Parcel extends Live {
-  packed: Packed;
+  packed: PackedValue;
   /** The tensors that were copied, and the buffers of the copies. */
   tensors: Tensor[];
   transfer: ArrayBuffer[];
@@ -41,14 +41,14 @@ const MAX_DEPTH = 256;
 /** A sparse array can claim four billion items and take no memory. */
 const MAX_ITEMS = 2 ** 25;
 
-function packValue(value: unknown, key: unknown, parcel: Parcel, depth: number): Packed {
+function packValue(value: unknown, key: unknown, parcel: Parcel, depth: number): PackedValue {
   if (typeof value === "symbol") return { kind: "symbol" };
   if (typeof value === "function") {
     if (key !== "onProgress") return { kind: "function" };
     parcel.onProgress = value as Live["onProgress"];
     return { kind: "onProgress" };
   }
-  if (typeof value !== "object" || value === null) return value as Packed;
+  if (typeof value !== "object" || value === null) return value as PackedValue;
   if (depth > MAX_DEPTH) throw new RangeError(`it contains itself, or is nested more than ${MAX_DEPTH} deep`);
   if (handleOf(value) !== undefined) {
     const tensor = copyOut(value as Tensor);
@@ -57,7 +57,7 @@ function packValue(value: unknown, key: unknown, parcel: Parcel, depth: number):
     return { kind: "tensor", tensor };
   }
   const packEntries = (entries: Iterable<[unknown, unknown]>) =>
-    Array.from(entries, ([name, item]): [Packed, Packed] => [
+    Array.from(entries, ([name, item]): [PackedValue, PackedValue] => [
       packValue(name, undefined, parcel, depth + 1),
       packValue(item, name, parcel, depth + 1),
     ]);
@@ -96,7 +96,7 @@ export function pack(op: string, value: unknown): Parcel {
  * that do nothing, which a model refuses or ignores as it would the originals.
  * @internal
  */
-export function unpack(packed: Packed, live: Live = {}): unknown {
+export function unpack(packed: PackedValue, live: Live = {}): unknown {
   if (typeof packed !== "object" || packed === null) return packed;
   if (Array.isArray(packed)) return packed.map((item) => unpack(item, live));
   switch (packed.kind) {
