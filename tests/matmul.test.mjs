@@ -1,7 +1,7 @@
 // matmul and linear against plain loops, at sizes on both sides of every tile, block and change of method.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { cat, fromBytes, memory, randn, scope, tensor } from "./support/library.mjs";
+import { fromBytes, memory, randn, scope, tensor } from "./support/library.mjs";
 import { LAYOUTS } from "./support/rearranged.mjs";
 import { assertValues, drawWhole, wholeNumbers } from "./support/whole-numbers.mjs";
 
@@ -228,21 +228,6 @@ test("a row of linear does not depend on the rows beside it", () => {
             all.slice(0, 9, 9 + rows).data(),
           );
         }
-      });
-    }
-  }
-});
-
-test("rows appended to a weight that linear has reordered keep their values and their products", () => {
-  for (const dtype of ["float32", "float64", "float16", "bfloat16"]) {
-    for (const rows of [16, 21]) {
-      scope(() => {
-        const [all, query] = [randn([rows + 12, 600], { seed: 1 }).to(dtype), randn([600], { seed: 2 }).to(dtype)];
-        const table = all.slice(0, 0, rows).clone();
-        query.linear(table);
-        const longer = cat([table, all.slice(0, rows, rows + 1), all.slice(0, rows + 1)]);
-        assert.deepEqual(longer.toArray(), all.toArray());
-        assert.deepEqual(query.linear(longer).toArray(), query.linear(all).toArray());
       });
     }
   }

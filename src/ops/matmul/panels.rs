@@ -9,7 +9,7 @@ use crate::parallel;
 use crate::simd::halves::{narrow_f16, widen_f16};
 use crate::simd::*;
 use crate::tensor::copy::{Grid, copy_grid};
-use crate::tensor::{Buffer, DType, Encoding, HeapScratch, Tensor, convert, reserve};
+use crate::tensor::{Buffer, DType, Encoding, HeapScratch, Tensor, convert};
 use bytemuck::{cast_slice, cast_slice_mut};
 use std::ops::Range;
 
@@ -70,34 +70,6 @@ impl FloatPanels {
         parallel::rows(&mut bytes, 16, 8, &|_, halves| scale_halves(halves, lift as i32));
         let panels = Self { bytes, dtype, rows: padded_rows, depth, lift };
         Tensor::from_encoding(dtype, &[rows, depth], Box::new(panels)).map(Some)
-    }
-
-    /// Joins matrices of one dtype along their rows, if the first is leading rows of panels. Those are copied as they are,
-    /// so that the next product need not pack them again.
-    pub fn appended(tensors: &[Tensor], join: fn(&[Tensor], isize) -> Result<Tensor>) -> Option<Tensor> {
-        let (own, layout) = (tensors[0].encoding::<Self>()?, tensors[0].layout());
-        if layout.offset != 0 || !layout.is_contiguous() || *layout.shape.get(1..)? != [own.depth] {
-            return None;
-        }
-        let (dtype, depth, partial) = (own.dtype, own.depth, layout.shape[0] % Self::lanes(own.dtype));
-        let (kept, mut parts) = (layout.shape[0] - partial, Vec::new());
-        reserve(&mut parts, tensors.len()).ok()?;
-        parts.extend_from_slice(tensors);
-        parts[0] = parts[0].with_layout(layout.narrowed(0, kept, partial)).dense().ok()?;
-        let rest = join(&parts, 0).ok().filter(|rest| rest.dtype() == dtype && rest.numel() > 0)?;
-        let packed = Self::pack(&rest).ok()??;
-        let added = packed.encoding::<Self>().filter(|added| added.lift == own.lift)?;
-        let (rows, width) = (kept + added.rows, dtype.width());
-        let mut bytes = Buffer::uninit_elements(rows, depth * width).ok()?;
-        for number in 0..depth.div_ceil(DEPTH_STEP) {
-            let cols = piece(depth, DEPTH_STEP, number);
-            let (start, row_bytes) = (cols.start * width, cols.len() * width);
-            let (head, tail) = bytes[start * rows..][..rows * row_bytes].split_at_mut(kept * row_bytes);
-            head.copy_from_slice(&own.bytes[start * own.rows..][..head.len()]);
-            tail.copy_from_slice(&added.bytes[start * added.rows..][..tail.len()]);
-        }
-        let panels = Self { bytes, dtype, rows, depth, lift: own.lift };
-        Tensor::from_encoding(dtype, &[kept + rest.shape()[0], depth], Box::new(panels)).ok()
     }
 
     /// Where an element is stored, and the columns that its slab has from there on.

@@ -1,7 +1,6 @@
 //! Joining tensors.
 
 use crate::error::{Code, List, Result, ensure, fail};
-use crate::ops::matmul::panels::FloatPanels;
 use crate::ops::view;
 use crate::quant;
 use crate::tensor::{Layout, Shape, Tensor};
@@ -29,13 +28,6 @@ pub fn cat(tensors: &[Tensor], dim: isize) -> Result<Tensor> {
         && let Some(packed) = quant::cat(&parts().collect::<Vec<_>>(), dim)?
     {
         return Ok(packed);
-    }
-    // Appending copies the added rows twice on the way, so it would take too much memory for many of them.
-    if dim == 0
-        && shape[0] / 2 <= first.shape()[0]
-        && let Some(longer) = FloatPanels::appended(tensors, cat)
-    {
-        return Ok(longer);
     }
     let mut result = Tensor::uninit(dtype, &shape)?;
     let (whole, mut start) = (Layout::contiguous(&shape), 0);
