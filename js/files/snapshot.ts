@@ -9,6 +9,15 @@ export const isCheckable = (file: CachedFile): boolean => file.state === "absent
 
 export const contentsOf = (file: CachedFile): string => `${file.state} ${file.pieces}`;
 
+/** A partial file has only some of its pieces, so there the server's word decides. */
+function areOneVersion(a: CachedFile, b: CachedFile): boolean {
+  const originOf = ({ commit, version }: CachedFile) => JSON.stringify([commit, version]);
+  return a.state === "partial" || b.state === "partial" ? originOf(a) === originOf(b) : contentsOf(a) === contentsOf(b);
+}
+
+/** A save adds to the manifest that it has read, so this thread's saves take turns. */
+let lastSave = Promise.resolve();
+
 /** The files of one version of a model, as far as a load knows them. It starts from what the cache has. */
 export class Snapshot {
   readonly model: URL;
@@ -103,12 +112,20 @@ export class Snapshot {
   async save(): Promise<void> {
     const { cache } = this;
     if (!cache || !this.#changed) return;
+    const saving = lastSave.then(() => this.#saveTo(cache));
+    lastSave = saving.catch(() => {});
+    await saving;
+  }
+
+  async #saveTo(cache: ModelCache): Promise<void> {
     const manifest = this.#manifest();
     // Another load of the same version may have finished meanwhile, with files that this one had no use for.
     const other = await cache.readManifest("snapshot");
-    const agrees = ([key, file]: [string, CachedFile]) => contentsOf(this.#files.get(key) ?? file) === contentsOf(file);
-    if (other && JSON.stringify(other) !== this.#stored && Object.entries(other.files).every(agrees)) {
-      manifest.files = { ...other.files, ...manifest.files };
+    const others = Object.entries(other && JSON.stringify(other) !== this.#stored ? other.files : {});
+    if (others.every(([key, file]) => areOneVersion(this.#files.get(key) ?? file, file))) {
+      for (const [key, file] of others) {
+        if ((this.#files.get(key)?.state ?? "partial") === "partial") manifest.files[key] = file;
+      }
     }
     await cache.writeManifest("snapshot", manifest);
     if (cache.full) return this.abandon();

@@ -279,6 +279,31 @@ export function testSnapshots(engine) {
       await assertHoldsOnly(first.files);
     });
 
+    test("loads that end at the same moment keep each other's files", async () => {
+      const loadTogether = async ({ pkg, model }) => {
+        const { withModelFiles } = await import(`${pkg}models/files.js`);
+        const reads = [
+          (files) => files.json("config.json"),
+          (files) => files.optionalJson("extra.json"),
+          (files) => files.weights(),
+        ];
+        let [left, release] = [reads.length];
+        const allRead = new Promise((resolve) => {
+          release = resolve;
+        });
+        const load = (read) => async (files) => {
+          await read(files);
+          if (--left === 0) release();
+          await allRead;
+          return { dispose() {} };
+        };
+        await Promise.all(reads.map((read) => withModelFiles("load", model, {}, load(read))));
+      };
+      await engine.evaluate(loadTogether, { pkg: engine.pkg, ...hub });
+      await loadsOffline(hub, first.total);
+      await assertHoldsOnly(first.files);
+    });
+
     test("shards that cannot fit together are refused by their headers, and nothing of them is kept", async () => {
       const shard = (name) => safetensors({ [name]: { dtype: "F32", shape: [375, 1e6], data_offsets: [0, 1.5e9] } });
       const weight_map = { a: "a.safetensors", b: "b.safetensors", c: "c.safetensors" };
