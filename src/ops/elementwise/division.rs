@@ -49,7 +49,9 @@ fn short_remainder<T: FloatLane>() -> impl Fn(V<T>, V<T>) -> (V<T>, Mask<T>) {
     #[inline(always)]
     move |a, b| {
         let (left, is_right) = short.fmod(a, b);
-        (short.flipped(left, b).simd_lt(splat(T::zero())).select(left + b, left), is_right)
+        let is_opposed = short.flipped(left, b).simd_lt(splat(T::zero()));
+        // Subtracting a zero keeps the sign of a zero, as adding one would not.
+        (left - only_where::<T>(is_opposed, short.negated(b)), is_right)
     }
 }
 
@@ -57,10 +59,7 @@ fn short_remainder<T: FloatLane>() -> impl Fn(V<T>, V<T>) -> (V<T>, Mask<T>) {
 fn short_floor_quotient<T: FloatLane>() -> impl Fn(V<T>, V<T>) -> (V<T>, Mask<T>) {
     let short = ShortDivision::<T>::new();
     #[inline(always)]
-    move |a, b| {
-        let divided = short.divide(short.flipped(a, b), b);
-        (divided.quotient, divided.is_right)
-    }
+    move |a, b| short.floor_quotient(a, b)
 }
 
 #[inline(always)]

@@ -2,21 +2,13 @@
 
 use super::*;
 
-/// Floor division with an exact remainder, for quotients small enough that multiplying back does not round. It holds
+/// Division with an exact remainder, for quotients small enough that multiplying back does not round. It holds
 /// its constants, for a loop to keep in registers.
 #[derive(Clone, Copy)]
 pub struct ShortDivision<T: FloatLane> {
     is_fused: bool,
     limit: V<T>,
     sign: Bits<T>,
-}
-
-pub struct Divided<T: FloatLane> {
-    /// Rounded down.
-    pub quotient: V<T>,
-    pub remainder: V<T>,
-    /// The lanes in which the quotient is right. There the remainder is exact too, unless the dividend is negative.
-    pub is_right: Mask<T>,
 }
 
 impl<T: FloatLane> ShortDivision<T> {
@@ -37,28 +29,42 @@ impl<T: FloatLane> ShortDivision<T> {
         from_bits::<T>(x.to_bits() ^ by.to_bits() & self.sign)
     }
 
-    /// Divides `a` by the magnitude of `b`.
     #[inline(always)]
-    pub fn divide(&self, a: V<T>, b: V<T>) -> Divided<T> {
-        let (minus_b, b) = (from_bits::<T>(b.to_bits() | self.sign), self.flipped(b, b));
+    pub fn negated(&self, x: V<T>) -> V<T> {
+        from_bits::<T>(x.to_bits() ^ self.sign)
+    }
+
+    /// The quotient rounded down, and the lanes in which it is right.
+    #[inline(always)]
+    pub fn floor_quotient(&self, a: V<T>, b: V<T>) -> (V<T>, Mask<T>) {
         let quotient = (a / b).floor();
-        let remainder = if self.is_fused {
-            quotient.mul_add(minus_b, a)
-        } else {
-            let b_high =
-                from_bits::<T>(b.to_bits() & constant!(T, bits !0 << (mantissa_bits::<T>() / 2 + 1)).to_bits());
-            a - quotient * b_high - quotient * (b - b_high)
-        };
-        // A remainder is negative if the division rounded up to a whole number, and NaN if anything was infinite.
-        let is_right = self.flipped(quotient, quotient).simd_lt(self.limit) & remainder.simd_ge(splat(T::zero()));
-        Divided { quotient, remainder, is_right }
+        (quotient, self.is_right(quotient, self.remainder(a, b, quotient), b))
     }
 
     /// `fmod`, and the lanes in which it is right.
     #[inline(always)]
     pub fn fmod(&self, a: V<T>, b: V<T>) -> (V<T>, Mask<T>) {
-        let divided = self.divide(self.flipped(a, a), b);
-        (self.flipped(divided.remainder, a), divided.is_right)
+        let quotient = (a / b).trunc();
+        let remainder = self.remainder(a, b, quotient);
+        // A remainder of zero takes the dividend's sign too.
+        (from_bits::<T>(remainder.to_bits() | a.to_bits() & self.sign), self.is_right(quotient, remainder, a))
+    }
+
+    /// `a - quotient * b`, without rounding the product.
+    #[inline(always)]
+    fn remainder(&self, a: V<T>, b: V<T>, quotient: V<T>) -> V<T> {
+        if self.is_fused {
+            return quotient.mul_add(self.negated(b), a);
+        }
+        let b_high = from_bits::<T>(b.to_bits() & constant!(T, bits !0 << (mantissa_bits::<T>() / 2 + 1)).to_bits());
+        a - quotient * b_high - quotient * (b - b_high)
+    }
+
+    /// A remainder should have the sign of `like`. It has the other if the division rounded to a whole number that the
+    /// true quotient does not reach, and is NaN if anything was infinite.
+    #[inline(always)]
+    fn is_right(&self, quotient: V<T>, remainder: V<T>, like: V<T>) -> Mask<T> {
+        self.flipped(quotient, quotient).simd_lt(self.limit) & self.flipped(remainder, like).simd_ge(splat(T::zero()))
     }
 }
 
