@@ -4,10 +4,10 @@
 //! They are taken out before the row is rounded, and multiplied as floats with their column of the weight.
 #![expect(unsafe_code)]
 
-use crate::quant::panels::QuantPanels;
 use crate::quant::panels::form::{
     CHUNK, CodeKind, CodeWords, FORMS, HALF_BITS, HALF_GAIN, LINE, ROWS, WordTerm, code_mask, terms,
 };
+use crate::quant::panels::{PanelLayout, QuantPanels};
 use crate::simd::*;
 use crate::tensor::StackBuffer;
 use seq_macro::seq;
@@ -112,16 +112,27 @@ pub fn take(values: &mut [f32], column: usize, threshold: f32, outliers: &mut [O
     count
 }
 
-/// The type of [`add_outliers`].
-pub type AddOutliers = fn(&QuantPanels, usize, &[Outlier], &mut [[f32; ROWS]], usize);
+/// One column of one panel.
+pub struct Column {
+    number: usize,
+    header: *const u8,
+    chunk: *const u8,
+    /// Which of the header's scales it has.
+    group: usize,
+}
 
-/// Adds each outlier times its column of the weight to a row's results, for every `gap`-th panel from number `first` on.
-/// `results` has an entry for the panels in between too.
+/// The type of [`add_outlier`].
+pub type AddOutlier = unsafe fn(&QuantPanels, &Column, f32, &mut [[f32; ROWS]], usize);
+
+/// Adds `value` times the column to every `gap`-th of `results`, each of which belongs to the next panel.
+///
+/// # Safety
+/// The column must lie in panels of this form, and there must be a panel for each of `results`.
 #[inline(never)]
-pub fn add_outliers<const FORM: usize>(
+pub unsafe fn add_outlier<const FORM: usize>(
     panels: &QuantPanels,
-    first: usize,
-    outliers: &[Outlier],
+    column: &Column,
+    value: f32,
     results: &mut [[f32; ROWS]],
     gap: usize,
 ) {
@@ -132,70 +143,95 @@ pub fn add_outliers<const FORM: usize>(
     // Bytes without a bias are signed, and flipping their top bit gives them one.
     let sign = if form.bits == 8 && panel_layout.bias == 0 { 128 } else { 0 };
     let (centre, sign) = (splat(panels.centre + sign), splat(sign));
-    let tensor_scale = splat(panels.tensor_scale);
+    let (tensor_scale, value) = (splat(panels.tensor_scale), splat(value));
     let gain = if form.gain() == 1.0 { splat(1.0f32) } else { constant!(f32, HALF_GAIN as f64) };
-    let (start, panel_gap) = (panels.address(first, results.len()), gap * panel_layout.panel_bytes);
-    let results = results.as_flattened_mut();
-    for &[column, value] in outliers {
-        let (column, value) = (column.to_bits() as usize, splat(value));
-        let (terms, byte) = (&steps[column / 4 % 8], column as u32 % 4);
-        let ColumnPlace { header, chunk, group } = panels.place_of(column);
-        let group = if form.halved || form.nested_groups() > 0 { group } else { 0 };
-        for quad in 0..4 {
-            let (mut panel, mut at) = (start, 4 * quad);
-            while at < results.len() {
-                // SAFETY: the column's chunk and its header lie in each panel that has results.
-                unsafe {
-                    let (header, words) = (panel.add(header), panel.add(chunk + 16 * quad));
-                    let read = |term: WordTerm| U32::read(words.add(term.word * LINE)) >> (term.shift + 8 * byte);
-                    let mut codes = read(terms[0]);
-                    if !form.bits.is_power_of_two() {
-                        terms[1..].iter().filter(|term| term.owned != 0).for_each(|&term| codes ^= read(term));
-                    }
-                    let codes = codes & mask;
-                    let mut weights = match form.codes {
-                        CodeKind::Integer => ((codes.bitcast::<I32>() ^ sign) - centre).to_float(),
-                        _ => F32::from_fn(TOKEN, |lane| panels.table.values[codes[lane] as usize % 16]),
-                    };
-                    weights *= form.factors(header, group, quad, false, half_bits);
-                    if form.offsets {
-                        weights += form.factors(header, group, quad, true, half_bits);
-                    }
-                    let sums = results.as_mut_ptr().add(at);
-                    store_at(sums, (weights * gain * tensor_scale).mul_add(value, load_at(sums)));
+    let (terms, byte) = (steps[column.number / 4 % 8], column.number as u32 % 4);
+    let group = if form.halved || form.nested_groups() > 0 { column.group } else { 0 };
+    let mut panel = 0;
+    while panel < results.len() {
+        let (offset, results) = (panel * panel_layout.panel_bytes, results[panel].as_mut_ptr());
+        let (header, chunk) = (column.header.wrapping_add(offset), column.chunk.wrapping_add(offset));
+        for_each_quad(
+            form.bits == 8,
+            #[inline(always)]
+            |quad| unsafe {
+                let read =
+                    |term: WordTerm| U32::read(chunk.add(term.word * LINE + 16 * quad)) >> (term.shift + 8 * byte);
+                let mut codes = read(terms[0]);
+                if !form.bits.is_power_of_two() {
+                    terms[1..].iter().filter(|term| term.owned != 0).for_each(|&term| codes ^= read(term));
                 }
-                (panel, at) = (panel.wrapping_add(panel_gap), at + gap * ROWS);
-            }
+                let codes = codes & mask;
+                let mut weights = match form.codes {
+                    CodeKind::Integer => ((codes.bitcast::<I32>() ^ sign) - centre).to_float(),
+                    _ => F32::from_fn(TOKEN, |lane| panels.table.values[codes[lane] as usize % 16]),
+                };
+                weights *= form.factors(header, group, quad, false, half_bits);
+                if form.offsets {
+                    weights += form.factors(header, group, quad, true, half_bits);
+                }
+                let sums = results.add(4 * quad);
+                store_at(sums, (weights * gain * tensor_scale).mul_add(value, load_at(sums)));
+            },
+        );
+        panel += gap;
+    }
+}
+
+/// Visits the four vectors of a panel's rows. Unrolling every form would make the download larger, and 8-bit image models
+/// have by far the most outliers.
+#[inline(always)]
+fn for_each_quad(is_unrolled: bool, visit: impl Fn(usize)) {
+    if is_unrolled {
+        seq!(QUAD in 0..4 { visit(QUAD); });
+    } else {
+        for quad in 0..4 {
+            visit(quad);
         }
     }
 }
 
-/// Where a column lies in any panel: the offsets of its header and its chunk, and its group under that header.
-struct ColumnPlace {
-    header: usize,
-    chunk: usize,
-    group: usize,
+/// Finds the columns of a weight's outliers, for the kernel of its form.
+pub struct OutlierAdder<'a> {
+    panels: &'a QuantPanels,
+    kernel: AddOutlier,
+    header_bytes: usize,
+    chunk_bytes: usize,
+    group_len: usize,
 }
 
-impl QuantPanels {
-    /// Of panel number `first`, which is checked to begin `count` of them.
-    #[inline(never)]
-    fn address(&self, first: usize, count: usize) -> *const u8 {
-        let panel_bytes = self.panel_layout.panel_bytes;
-        self.bytes()[first * panel_bytes..][..count * panel_bytes].as_ptr()
+impl<'a> OutlierAdder<'a> {
+    /// `kernel` is the one for the panels' form.
+    #[inline(always)]
+    pub fn new(panels: &'a QuantPanels, kernel: AddOutlier) -> Self {
+        let form = panels.panel_layout.form();
+        Self {
+            panels,
+            kernel,
+            header_bytes: form.header_bytes(),
+            chunk_bytes: form.chunk_bytes(),
+            group_len: form.group(),
+        }
     }
 
-    #[inline(never)]
-    fn place_of(&self, column: usize) -> ColumnPlace {
-        assert!(column < self.row_len);
-        let (form, chunks_per_block) = (self.panel_layout.form(), self.panel_layout.chunks_per_block);
-        let (chunk, block) = (column / CHUNK, column / CHUNK / chunks_per_block);
-        let within = column - block * chunks_per_block * CHUNK;
-        ColumnPlace {
-            header: block * (form.header_bytes() + chunks_per_block * form.chunk_bytes()),
-            chunk: (block + 1) * form.header_bytes() + chunk * form.chunk_bytes(),
-            group: if form.halved { within / (CHUNK / 2) } else { within / CHUNK },
-        }
+    /// Adds an outlier's products to a row's results, for every `gap`-th panel from number `first` on. `results` has an
+    /// entry for the panels in between too.
+    #[inline(always)]
+    pub fn add(&self, [number, value]: Outlier, first: usize, results: &mut [[f32; ROWS]], gap: usize) {
+        let Self { panels, kernel, header_bytes, chunk_bytes, group_len } = *self;
+        let PanelLayout { chunks_per_block, panel_bytes, .. } = panels.panel_layout;
+        let number = number.to_bits() as usize;
+        assert!(number < panels.row_len && (first + results.len()) * panel_bytes <= panels.bytes().len());
+        let (block, panel) =
+            (number / CHUNK / chunks_per_block, panels.bytes().as_ptr().wrapping_add(first * panel_bytes));
+        let column = Column {
+            number,
+            header: panel.wrapping_add(block * (header_bytes + chunks_per_block * chunk_bytes)),
+            chunk: panel.wrapping_add((block + 1) * header_bytes + number / CHUNK * chunk_bytes),
+            group: (number - block * chunks_per_block * CHUNK) >> group_len.trailing_zeros(),
+        };
+        // SAFETY: the column and the panels were just checked.
+        unsafe { kernel(panels, &column, value, results, gap) };
     }
 }
 
@@ -206,9 +242,8 @@ pub type ColumnScratch = StackBuffer<{ 4 * KEPT_COLUMNS * (ROWS + 1) }>;
 /// A small cache of the columns of a panel that have been decoded for outliers. Most rows have their outliers in the
 /// same few columns.
 pub struct OutlierColumns<'a> {
-    panels: &'a QuantPanels,
+    adder: &'a OutlierAdder<'a>,
     panel: usize,
-    decode: AddOutliers,
     /// A bit for each place that holds a column.
     filled: u32,
     numbers: &'a mut [u32; KEPT_COLUMNS],
@@ -217,13 +252,13 @@ pub struct OutlierColumns<'a> {
 
 impl<'a> OutlierColumns<'a> {
     #[inline(always)]
-    pub fn new(scratch: &'a mut ColumnScratch, panels: &'a QuantPanels, panel: usize, decode: AddOutliers) -> Self {
+    pub fn new(scratch: &'a mut ColumnScratch, adder: &'a OutlierAdder<'a>, panel: usize) -> Self {
         let (weights, numbers) = scratch.take::<f32>(KEPT_COLUMNS * (ROWS + 1)).split_at_mut(KEPT_COLUMNS * ROWS);
         let numbers = &mut bytemuck::cast_slice_mut(numbers).as_chunks_mut().0[0];
-        Self { panels, panel, decode, filled: 0, numbers, weights: &mut weights.as_chunks_mut().0.as_chunks_mut().0[0] }
+        Self { adder, panel, filled: 0, numbers, weights: &mut weights.as_chunks_mut().0.as_chunks_mut().0[0] }
     }
 
-    /// The weights that an outlier's value is multiplied by, to give the very bits that [`add_outliers`] does.
+    /// The weights that an outlier's value is multiplied by, to give the very bits that [`add_outlier`] does.
     #[inline(always)]
     pub fn get(&mut self, column: f32) -> &[f32; ROWS] {
         let place = column.to_bits() as usize % KEPT_COLUMNS;
@@ -232,7 +267,7 @@ impl<'a> OutlierColumns<'a> {
             (self.filled, self.numbers[place]) = (self.filled | 1 << place, column.to_bits());
             // Start from -0, the one value to which adding any weight gives exactly that weight.
             seq!(QUAD in 0..4 { store(&mut weights[4 * QUAD..], constant!(f32, -0.0)); });
-            (self.decode)(self.panels, self.panel, &[[column, 1.0]], std::slice::from_mut(weights), 1);
+            self.adder.add([column, 1.0], self.panel, std::slice::from_mut(weights), 1);
         }
         weights
     }

@@ -3,7 +3,7 @@
 use super::dots::{BYTES, CodePlacement, DotLanes, FLOATS, MINIFLOAT_BIAS, PAIRS, WIDE};
 use super::many_rows::{TwoRows, UnpackCodes, UnpackFactors, two_rows, unpack_codes, unpack_factors};
 use super::one_row::{OneRow, SpanGrouping, one_row};
-use super::outliers::{AddOutliers, add_outliers};
+use super::outliers::{AddOutlier, add_outlier};
 use super::rounding::{ActivationRounding, MAX_SPAN};
 use crate::quant::panels::form::{CHUNK, CodeKind, FORMS, Form, PLAIN_BYTES, ScaleLayout, with_form};
 use crate::quant::panels::{PanelLayout, QuantPanels};
@@ -114,7 +114,7 @@ pub struct PackedKernels {
     pub unpack_codes: UnpackCodes,
     pub unpack_factors: UnpackFactors,
     pub two_rows: TwoRows,
-    pub add_outliers: AddOutliers,
+    pub add_outlier: AddOutlier,
 }
 
 impl PackedKernels {
@@ -151,7 +151,7 @@ impl PackedKernels {
             one_row: one_row::<FORM, LANES>,
             unpack_codes: unpack_codes::<FORM, LANES>,
             unpack_factors: unpack_factors::<FORM>,
-            add_outliers: add_outliers::<FORM>,
+            add_outlier: add_outlier::<FORM>,
             two_rows: if const { FORMS[FORM].offsets } {
                 two_rows::<LANES, 2, false>
             } else {

@@ -5,7 +5,7 @@ use super::super::LinearTarget;
 use super::activations::{Activations, Trailer};
 use super::many_rows::{FACTORS, UnpackedSlab};
 use super::one_row::{STREAMS, Streams, streams};
-use super::outliers::{ColumnScratch, OutlierColumns};
+use super::outliers::{ColumnScratch, OutlierAdder, OutlierColumns};
 use super::plan::PackedPlan;
 use super::rounding::ActivationRounding;
 use crate::ops::epilogue::Epilogue;
@@ -26,6 +26,7 @@ const NO_BIAS: &[f32; ROWS] = &[-0.0; ROWS];
 pub struct PackedProduct<'a> {
     panels: &'a QuantPanels,
     pub plan: PackedPlan,
+    outliers: OutlierAdder<'a>,
     /// The rows of the weight's storage that are wanted, and the panels that hold them.
     outputs: Range<usize>,
     pub wanted: Range<usize>,
@@ -41,7 +42,17 @@ impl<'a> PackedProduct<'a> {
         let rows = x.len() / panels.row_len;
         assert!(out.len() as u64 == rows as u64 * outputs.len() as u64);
         let (plan, wanted) = (PackedPlan::new(panels, rows), outputs.start / ROWS..outputs.end.div_ceil(ROWS));
-        Some(Self { panels, plan, outputs, wanted, bias: *bias, epilogue: *epilogue, out: Disjoint::new(out) })
+        let outliers = OutlierAdder::new(panels, plan.kernels.add_outlier);
+        Some(Self {
+            panels,
+            plan,
+            outliers,
+            outputs,
+            wanted,
+            bias: *bias,
+            epilogue: *epilogue,
+            out: Disjoint::new(out),
+        })
     }
 
     /// Computes the outputs of some panels for some rows.
@@ -134,7 +145,9 @@ impl<'a> PackedProduct<'a> {
         }
         if outliers > 0 && !written.is_empty() {
             let (first, results) = (written.start, self.results(row, written).1);
-            (kernels.add_outliers)(self.panels, first, activations.outliers(row), results, gap);
+            for &outlier in activations.outliers(row) {
+                self.outliers.add(outlier, first, results, gap);
+            }
         }
     }
 
@@ -213,7 +226,7 @@ impl<'a> PackedProduct<'a> {
         }
         let (is_direct, tensor_scale) = (is_whole && activation.is_none(), self.panels.tensor_scale);
         let mut column_scratch = ColumnScratch::uninit();
-        let mut columns = OutlierColumns::new(&mut column_scratch, self.panels, panel, self.plan.kernels.add_outliers);
+        let mut columns = OutlierColumns::new(&mut column_scratch, &self.outliers, panel);
         // From the first result to the last. Checking their bounds row by row would cost as much as writing them.
         let (start, len) = (first_row * width + column, (totals.len() * width).saturating_sub(width - lanes.len()));
         let (out, residual) = (self.out.whole(), residual.map(|all| &all[start..][..len]));
