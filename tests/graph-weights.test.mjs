@@ -213,7 +213,8 @@ test("a tied table is held once, by two branches, as float32, as halves and pack
     node("MatMul", [`e${side}`, `t${side}`], [`p${side}`]),
   ];
   const forms = {
-    float32: [4, { table: constant("float32", values, [rows, size]) }, dense],
+    float32: [4, { table: constant("float32", values.with(0, values[0] + 2 ** -20), [rows, size]) }, dense],
+    "float32 that halves can hold": [2, { table: constant("float32", values, [rows, size]) }, dense],
     float16: [2, { table: constant("float16", halves.bytes(), [rows, size]) }, dense],
     int8: [
       1,
@@ -268,5 +269,44 @@ test("a tied table is held once, by two branches, as float32, as halves and pack
       [true, false].map((which) => ({ ids, which: new Tensor("bool", [which], []) })),
     );
     for (const { y } of results) assertNear(y.data, expected, 0.01, name);
+  }
+});
+
+test("a float32 weight takes two bytes a value if halves hold every bit of it, and reads back the same", async () => {
+  const [outputs, depth] = [259, 257];
+  const count = outputs * depth;
+  // Whole numbers of up to 8 bits are bfloat16 values, and those of up to 11 bits float16 values.
+  const ofBits = (bits) => draw(count, 1 - 2 ** bits, 2 ** bits - 1).map((whole) => whole / 2 ** bits);
+  const cases = {
+    bfloat16: [2, ofBits(8).with(5, -0).with(6, 2 ** -133)],
+    float16: [2, ofBits(11).with(5, -0).with(6, 2 ** -24)],
+    "bfloat16 until the last value, which is a float16": [2, ofBits(8).with(-1, 1 + 2 ** -10)],
+    "halves but for the last value": [4, ofBits(8).with(-1, 1 + 2 ** -11)],
+    "halves but for one in the middle": [4, ofBits(11).with(40_000, 1 + 2 ** -23)],
+    "a value too small for float16": [4, ofBits(11).with(9, 2 ** -25)],
+  };
+  const nodes = [
+    node("Transpose", ["w"], ["t"]),
+    node("MatMul", ["x", "t"], ["y"]),
+    node("Gather", ["w", "ids"], ["read"]),
+  ];
+  const ids = new Tensor("int32", Int32Array.from(Array(outputs).keys()));
+  for (const [name, [bytesEach, values]] of Object.entries(cases)) {
+    const initializers = { w: constant("float32", values, [outputs, depth]) };
+    const bytes = model({ nodes, initializers, inputs: { x: ["float32"], ids: ["int32"] }, outputs: ["y", "read"] });
+    assert.equal(Math.round((await bytesHeldBy(bytes)) / count), bytesEach, name);
+    // These row counts take each way of widening halves.
+    const feeds = [1, 30, 50].map((rows) => ({ x: noiseTensor(random, [rows, depth]), ids }));
+    const { results } = await runAll(bytes, feeds, "all");
+    assert.deepEqual(results[0].read.data, Float32Array.from(values), name);
+    for (const [index, { x }] of feeds.entries()) {
+      const expected = new Float64Array(x.dims[0] * outputs).map((_, at) => {
+        const [row, n] = [Math.floor(at / outputs), at % outputs];
+        let sum = 0;
+        for (let k = 0; k < depth; k++) sum += x.data[row * depth + k] * values[n * depth + k];
+        return sum;
+      });
+      assertNear(results[index].y.data, expected, 1e-5, name);
+    }
   }
 });

@@ -17,7 +17,7 @@ mod shapes;
 mod value;
 
 pub use compile::Compilation;
-pub use halves::{narrowed, widened};
+pub use halves::{halved, narrowed, widened};
 pub use ir::{BlockId, Graph, Id};
 pub use operator::{Constants, Function, FunctionBody, Operator, Prepared, Rule, same};
 pub use program::{Program, Step};

@@ -33,6 +33,24 @@ pub fn convert(from: DType, source: &[u8], to: DType, target: &mut [u8]) {
     }
 }
 
+/// [`convert`] from float32, which stops and gives `false` if a value would not convert back to the same bits.
+#[inline(never)]
+pub fn convert_exactly(floats: &[u8], to: DType, target: &mut [u8]) -> bool {
+    let mut scratch = Scratch::uninit();
+    for (floats, target) in floats.chunks(4 * BLOCK).zip(target.chunks_mut(to.width() * BLOCK)) {
+        let restored = scratch.take(floats.len());
+        convert(DType::F32, floats, to, target);
+        convert(to, target, DType::F32, restored);
+        // Comparing the slices themselves would go byte by byte.
+        let ((vectors, rest), (others, other_rest)) = (floats.as_chunks::<16>(), restored.as_chunks::<16>());
+        let changed = vectors.iter().zip(others).fold(splat(0u8), |changed, (a, b)| changed | (load(a) ^ load(b)));
+        if !changed.simd_eq(splat(0u8)).all_true() || rest != other_rest {
+            return false;
+        }
+    }
+    true
+}
+
 /// Cuts `count` elements, at least a [`GROUP`], into runs of whole groups as `(start, length)`, none longer than
 /// `longest`. The last run may overlap the one before it.
 #[inline(always)]

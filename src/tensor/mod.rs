@@ -25,7 +25,7 @@ mod view;
 
 pub use batch::{Batch, Kernel, Wire};
 pub use buffer::{Buffer, bytes_in_use, out_of_memory, reserve};
-pub use cast::{GROUP, convert};
+pub use cast::{GROUP, convert, convert_exactly};
 pub use dtype::{DType, Element};
 pub use layout::{
     Layout, MAX_ELEMENTS, MAX_RANK, Shape, Strides, broadcast_shapes, checked_numel, resolve_dim, resolve_dims,

@@ -2,7 +2,7 @@
 
 use super::Binary;
 use crate::error::{List, Result, ensure};
-use crate::graph::{Constants, Dim, Info, Infos, Inputs, Operator, Outputs, Prepared, narrowed, same, widened};
+use crate::graph::{Constants, Dim, Info, Infos, Inputs, Operator, Outputs, Prepared, halved, narrowed, same, widened};
 use crate::nn::{self, Activation, Epilogue};
 use crate::ops::matmul;
 use crate::tensor::{DType, Layout, Shape, Tensor};
@@ -90,7 +90,8 @@ impl LinearOperator {
         let Some(weight) = constants.tensor(index).filter(|_| !constants.varies(index + 1)) else {
             return Ok(None);
         };
-        let layer = nn::Linear::new(&narrowed(weight), constants.tensor(index + 1))?;
+        let stored = halved(weight).unwrap_or_else(|| narrowed(weight));
+        let layer = nn::Linear::new(&stored, constants.tensor(index + 1))?;
         let repacked = [weight.clone(), widened(layer.weight())?];
         Ok(Some((Self { activation: self.activation, layer: Some(layer) }, repacked)))
     }
