@@ -18,34 +18,23 @@ pub struct SpanGrouping {
     pub defers_scales: bool,
 }
 
-/// The most panels whose reads are interleaved. A core fetches memory twice as fast in four streams as in one.
-pub const STREAMS: usize = 4;
-
-/// How many panels a form's kernel reads at once. Forms that are limited by memory take several. Those limited by
-/// unpacking take one, and keep its totals in registers.
-pub const fn streams(form: Form) -> usize {
-    let is_light = form.bits == 8 || (form.bits == 4 && form.offsets == form.zero_points);
-    if is_light && matches!(form.codes, CodeKind::Integer) { STREAMS } else { 1 }
-}
-
-/// Evenly spaced panels, with zeroed totals for each.
-pub struct Streams<'a> {
+/// Consecutive panels, with space for the totals of each. They are read one after the other, as a single stream of
+/// memory. Taking turns among several gains up to a fifth on a Zen 3, but more than halves the speed on a Zen 5.
+pub struct PanelRun<'a> {
     pub first: *const u8,
-    /// The bytes from one to the next.
-    pub gap: usize,
-    /// At least one, and at most as many as the form [takes](streams).
+    pub panel_bytes: usize,
     pub totals: &'a mut [[f32; ROWS]],
 }
 
 /// Takes the panels, a row of activations, that row's end, and how the codes are read.
-pub type OneRow = unsafe fn(&mut Streams, *const u8, *const u8, &SpanGrouping, &CodeTable);
+pub type OneRow = unsafe fn(&mut PanelRun, *const u8, *const u8, &SpanGrouping, &CodeTable);
 
 /// # Safety
 /// The activations must have been rounded for these panels and these lanes.
 #[inline(never)]
 pub unsafe fn one_row<const FORM: usize, const LANES: u8>(
-    panels: &mut Streams,
-    mut span: *const u8,
+    panels: &mut PanelRun,
+    row: *const u8,
     end: *const u8,
     grouping: &SpanGrouping,
     table: &CodeTable,
@@ -63,36 +52,20 @@ pub unsafe fn one_row<const FORM: usize, const LANES: u8>(
         fence: black_box(8),
     };
     let defers_scales = const { FORM == PLAIN_BYTES } && grouping.defers_scales;
-    let (mut chunk, gap, all_totals) = (panels.first, panels.gap, panels.totals.as_mut_ptr_range());
-    let (mut header, mut group) = (chunk, spans_per_block);
-    let (is_lone, zero) = (const { streams(FORMS[FORM]) == 1 }, splat(0.0f32));
-    let mut lone = [zero, zero, zero, zero];
-    while span < end {
-        if spans_per_block == group || const { matches!(FORMS[FORM].scaling, ScaleLayout::Half) } {
-            (header, group, chunk) = (chunk, 0, chunk.wrapping_add(form.header_bytes()));
-        }
-        let (mut offset, mut totals) = (0, all_totals.start);
-        // SAFETY: each panel has a header and chunks for every span.
-        (chunk, span, group) = unsafe {
-            loop {
-                let header = if defers_scales { const { &[1.0f32; ROWS] }.as_ptr().cast() } else { header.add(offset) };
-                if is_lone {
-                    break kernel.add_span(chunk, span, header, group, chunks_per_span, &mut lone);
-                }
-                let mut own = seq!(QUAD in 0..4 { [#(load_at(totals.cast::<f32>().add(4 * QUAD)),)*] });
-                let (chunk, span, group) =
-                    kernel.add_span(chunk.add(offset), span, header, group, chunks_per_span, &mut own);
-                seq!(QUAD in 0..4 { store_at(totals.cast::<f32>().add(4 * QUAD), own[QUAD]); });
-                totals = totals.add(1);
-                if totals == all_totals.end {
-                    break (chunk.sub(offset), span, group);
-                }
-                offset += gap;
+    let (mut panel, zero) = (panels.first, splat(0.0f32));
+    for out in &mut *panels.totals {
+        let (mut span, mut chunk, mut header, mut group) = (row, panel, panel, spans_per_block);
+        let mut totals = [zero, zero, zero, zero];
+        while span < end {
+            if spans_per_block == group || const { matches!(FORMS[FORM].scaling, ScaleLayout::Half) } {
+                header = if defers_scales { const { &[1.0f32; ROWS] }.as_ptr().cast() } else { chunk };
+                (group, chunk) = (0, chunk.wrapping_add(form.header_bytes()));
             }
-        };
-    }
-    if is_lone {
-        seq!(QUAD in 0..4 { store(&mut panels.totals[0][4 * QUAD..], lone[QUAD]); });
+            // SAFETY: each panel has a header and chunks for every span.
+            (chunk, span, group) = unsafe { kernel.add_span(chunk, span, header, group, chunks_per_span, &mut totals) };
+        }
+        seq!(QUAD in 0..4 { store(&mut out[4 * QUAD..], totals[QUAD]); });
+        panel = panel.wrapping_add(panels.panel_bytes);
     }
 }
 

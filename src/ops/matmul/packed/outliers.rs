@@ -122,9 +122,9 @@ pub struct Column {
 }
 
 /// The type of [`add_outlier`].
-pub type AddOutlier = unsafe fn(&QuantPanels, &Column, f32, &mut [[f32; ROWS]], usize);
+pub type AddOutlier = unsafe fn(&QuantPanels, &Column, f32, &mut [[f32; ROWS]]);
 
-/// Adds `value` times the column to every `gap`-th of `results`, each of which belongs to the next panel.
+/// Adds `value` times the column to `results`, each of which belongs to the next panel.
 ///
 /// # Safety
 /// The column must lie in panels of this form, and there must be a panel for each of `results`.
@@ -134,7 +134,6 @@ pub unsafe fn add_outlier<const FORM: usize>(
     column: &Column,
     value: f32,
     results: &mut [[f32; ROWS]],
-    gap: usize,
 ) {
     let (form, panel_layout) = (const { FORMS[FORM] }, &panels.panel_layout);
     let steps: &[[WordTerm; 3]; 8] = &const { seq!(STEP in 0..8 { [#(terms(FORMS[FORM].bits, STEP),)*] }) };
@@ -147,10 +146,9 @@ pub unsafe fn add_outlier<const FORM: usize>(
     let gain = if form.gain() == 1.0 { splat(1.0f32) } else { constant!(f32, HALF_GAIN as f64) };
     let (terms, byte) = (steps[column.number / 4 % 8], column.number as u32 % 4);
     let group = if form.halved || form.nested_groups() > 0 { column.group } else { 0 };
-    let mut panel = 0;
-    while panel < results.len() {
-        let (offset, results) = (panel * panel_layout.panel_bytes, results[panel].as_mut_ptr());
-        let (header, chunk) = (column.header.wrapping_add(offset), column.chunk.wrapping_add(offset));
+    let (mut header, mut chunk) = (column.header, column.chunk);
+    for results in results {
+        let results = results.as_mut_ptr();
         for_each_quad(
             form.bits == 8,
             #[inline(always)]
@@ -174,7 +172,7 @@ pub unsafe fn add_outlier<const FORM: usize>(
                 store_at(sums, (weights * gain * tensor_scale).mul_add(value, load_at(sums)));
             },
         );
-        panel += gap;
+        (header, chunk) = (header.wrapping_add(panel_layout.panel_bytes), chunk.wrapping_add(panel_layout.panel_bytes));
     }
 }
 
@@ -214,10 +212,9 @@ impl<'a> OutlierAdder<'a> {
         }
     }
 
-    /// Adds an outlier's products to a row's results, for every `gap`-th panel from number `first` on. `results` has an
-    /// entry for the panels in between too.
+    /// Adds an outlier's products to a row's results, for the panels from number `first` on.
     #[inline(always)]
-    pub fn add(&self, [number, value]: Outlier, first: usize, results: &mut [[f32; ROWS]], gap: usize) {
+    pub fn add(&self, [number, value]: Outlier, first: usize, results: &mut [[f32; ROWS]]) {
         let Self { panels, kernel, header_bytes, chunk_bytes, group_len } = *self;
         let PanelLayout { chunks_per_block, panel_bytes, .. } = panels.panel_layout;
         let number = number.to_bits() as usize;
@@ -231,7 +228,7 @@ impl<'a> OutlierAdder<'a> {
             group: (number - block * chunks_per_block * CHUNK) >> group_len.trailing_zeros(),
         };
         // SAFETY: the column and the panels were just checked.
-        unsafe { kernel(panels, &column, value, results, gap) };
+        unsafe { kernel(panels, &column, value, results) };
     }
 }
 
@@ -267,7 +264,7 @@ impl<'a> OutlierColumns<'a> {
             (self.filled, self.numbers[place]) = (self.filled | 1 << place, column.to_bits());
             // Start from -0, the one value to which adding any weight gives exactly that weight.
             seq!(QUAD in 0..4 { store(&mut weights[4 * QUAD..], constant!(f32, -0.0)); });
-            self.adder.add([column, 1.0], self.panel, std::slice::from_mut(weights), 1);
+            self.adder.add([column, 1.0], self.panel, std::slice::from_mut(weights));
         }
         weights
     }

@@ -4,7 +4,7 @@
 use super::super::LinearTarget;
 use super::activations::{Activations, Trailer};
 use super::many_rows::{FACTORS, UnpackedSlab};
-use super::one_row::{STREAMS, Streams, streams};
+use super::one_row::PanelRun;
 use super::outliers::{ColumnScratch, OutlierAdder, OutlierColumns};
 use super::plan::PackedPlan;
 use super::rounding::ActivationRounding;
@@ -19,6 +19,9 @@ use std::ops::Range;
 
 /// The space for a slab's codes, which shares the L1 cache with its scales and the totals.
 const SLAB_BYTES: usize = 16 * 1024;
+
+/// The panels in one call of the kernel for one row. They are still in the cache for its outliers, and for the next row.
+const RUN_PANELS: usize = 4;
 
 /// Adding -0 changes no value, where adding +0 would turn -0 into +0.
 const NO_BIAS: &[f32; ROWS] = &[-0.0; ROWS];
@@ -79,11 +82,11 @@ impl<'a> PackedProduct<'a> {
         let first_whole = panels.start.max(self.outputs.start.div_ceil(ROWS));
         let end_whole = if self.plan.grouping.defers_scales { 0 } else { panels.end.min(self.outputs.end / ROWS) };
         let direct = first_whole..end_whole;
-        // Each stream gets consecutive panels, so that it reads memory sequentially from one call to the next.
-        let gap = panels.len().div_ceil(streams(self.panels.panel_layout.form()));
-        for first in panels.start..panels.start + gap {
-            let count = (panels.end - first).div_ceil(gap);
-            rows.clone().for_each(|row| self.one_row(activations, row, first, gap, count, &direct));
+        let mut first = panels.start;
+        while first < panels.end {
+            let end = panels.end.min(first + RUN_PANELS);
+            rows.clone().for_each(|row| self.one_row(activations, row, first..end, &direct));
+            first = end;
         }
         // An activation is faster on one long run.
         if !self.epilogue.is_empty() && !direct.is_empty() {
@@ -102,38 +105,29 @@ impl<'a> PackedProduct<'a> {
         (start, unsafe { self.out.slice(start, panels.len() * ROWS) }.as_chunks_mut().0)
     }
 
-    /// Computes one row for `count` panels: `first`, `first + gap` and so on.
+    /// Computes one row for at most [`RUN_PANELS`] panels.
     #[inline(always)]
-    fn one_row(
-        &self,
-        activations: &Activations,
-        row: usize,
-        first: usize,
-        gap: usize,
-        count: usize,
-        direct: &Range<usize>,
-    ) {
+    fn one_row(&self, activations: &Activations, row: usize, panels: Range<usize>, direct: &Range<usize>) {
         let PackedPlan { kernels, grouping, rounding, .. } = &self.plan;
         let panel_layout = &self.panels.panel_layout;
         // When scales are deferred, the kernel is that of the plainest form. Skip the part of the header that this form
         // lacks.
         let skipped = if grouping.defers_scales { panel_layout.form().header_bytes() - LINE } else { 0 };
-        let mut scratch = StackBuffer::<{ 4 * ROWS * STREAMS }>::uninit();
-        let mut streams = Streams {
-            first: self.panels.bytes()[first * panel_layout.panel_bytes + skipped..].as_ptr(),
-            gap: gap * panel_layout.panel_bytes,
-            totals: zeroed(scratch.take(count)),
+        let mut scratch = StackBuffer::<{ 4 * ROWS * RUN_PANELS }>::uninit();
+        let mut run = PanelRun {
+            first: self.panels.bytes()[panels.start * panel_layout.panel_bytes + skipped..].as_ptr(),
+            panel_bytes: panel_layout.panel_bytes,
+            totals: scratch.take(panels.len()),
         };
         let spans = activations.row(row);
         // SAFETY: the activations were rounded for these panels and kernels.
         unsafe {
             let end = spans.add(rounding.spans * rounding.span_bytes());
-            (kernels.one_row)(&mut streams, spans, end, grouping, &self.panels.table);
+            (kernels.one_row)(&mut run, spans, end, grouping, &self.panels.table);
         }
         let Trailer { factor, outliers, .. } = activations.trailer(row);
         let (factor, mut written) = (splat(factor * self.panels.tensor_scale), direct.end..direct.end);
-        for (stream, totals) in streams.totals.iter_mut().enumerate() {
-            let panel = first + stream * gap;
+        for (panel, totals) in panels.zip(run.totals) {
             if direct.contains(&panel) {
                 let bias = self.bias.map_or(NO_BIAS, |all| &all[panel * ROWS - self.outputs.start..].as_chunks().0[0]);
                 let out = &mut self.results(row, panel..panel + 1).1[0];
@@ -146,7 +140,7 @@ impl<'a> PackedProduct<'a> {
         if outliers > 0 && !written.is_empty() {
             let (first, results) = (written.start, self.results(row, written).1);
             for &outlier in activations.outliers(row) {
-                self.outliers.add(outlier, first, results, gap);
+                self.outliers.add(outlier, first, results);
             }
         }
     }
