@@ -5,6 +5,7 @@ import { npmPackages } from "../../scripts/lib/toolchain.mjs";
 import { chatGguf } from "../../tests/models/real-models.mjs";
 import { CASES } from "../../tests/models/zoo/cases.mjs";
 import { zooWith } from "../../tests/models/zoo/files.mjs";
+import { count } from "../operators/operands.mjs";
 import { ROOT } from "../runner/set-up.mjs";
 import { grouped } from "./row.mjs";
 
@@ -15,9 +16,20 @@ const BRIEF = /^(minilm 16|mobilenet|silero)| step/;
 
 const bitsOf = ({ name }) => (/q4|fused/.test(name) ? 4 : /quantized|qdq/.test(name) ? 8 : 32);
 
+/** How many weights one step multiplies by. */
+const STEP_WEIGHTS = { whisper: 28_173_312, smol: 134_479_872, "smol-fused": 134_479_872 };
+
+/** Reading each weight and each cached key and value once. These models' float32 weights are exact in 16 bits. */
+function stepLimit({ model, feeds }, bits) {
+  const caches = Object.entries(feeds).filter(([name]) => name.startsWith("past_key_values"));
+  const cached = caches.reduce((sum, [, [, dims]]) => sum + count(dims), 0);
+  return { loop: "read", bytes: (STEP_WEIGHTS[model] * Math.min(bits, 16)) / 8 + 4 * cached };
+}
+
 function targetOf(zooCase) {
   const bits = bitsOf(zooCase);
-  if (zooCase.name.includes(" step")) return { target: { 32: 2.5, 8: 4, 4: 30 }[bits] };
+  if (zooCase.name.includes(" step"))
+    return { target: { 32: 2.5, 8: 4, 4: 30 }[bits], limit: stepLimit(zooCase, bits) };
   if (bits === 8) return { target: 2, needsInt8Dot: true };
   return { target: bits === 4 ? 4 : TRANSFORMERS.test(zooCase.name) ? 1.7 : 2 };
 }
