@@ -172,6 +172,18 @@ test("weights that stay narrow", async () => {
   }
 });
 
+test("a quantized weight of many channels, whose patches are rounded where dot products are fast", async () => {
+  const next = wholeNumbers(9);
+  const wide = { ...fractions(next), storage: "uint8", inputs: 67, outputs: 131, error: 8e-3 };
+  for (const rank of [1, 2, 3, 1, 2, 3]) await check(next, { ...wide, ...drawn(next, rank, 5 - rank) });
+  await check(next, { ...wide, size: [19, 15], kernel: [1, 2], padding: [0, 1], images: 2, finished: true });
+  await check(next, { ...wide, size: [3, 4], inputs: 130, kernel: 1, images: 2, finished: true });
+  for (const outlier of [-1e9, Infinity, Number.NaN]) {
+    const pixel = (at) => (at === 500 ? outlier : next(-3, 3) + 0.3);
+    await check(next, { ...wide, size: [20], padding: 1, pixel });
+  }
+});
+
 test("a fused GELU is within 4e-7 of the exact one", async () => {
   const values = Float32Array.from({ length: 4000 }, (_, at) => (at - 2000) / 137);
   values.set([Number.NaN, Infinity, 3e38, -3e38, 1e-30]);

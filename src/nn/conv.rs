@@ -1,9 +1,9 @@
 //! A convolution that is prepared once.
 
-use super::{Activation, Epilogue, Linear};
+use super::{Activation, Epilogue};
 use crate::error::{List, Result, ensure};
 use crate::ops::conv::channels_last::winograd::{self, RangeCheck};
-use crate::ops::conv::channels_last::{self, Bias, ConvJob, Filters, depthwise, direct};
+use crate::ops::conv::channels_last::{self, Bias, ConvJob, Filters, depthwise, direct, rounded};
 use crate::ops::conv::{ConvGeometry, ConvSettings, all_finite, convolve};
 use crate::ops::elementwise::add;
 use crate::tensor::{DType, Layout, Shape, Tensor};
@@ -11,10 +11,6 @@ use crate::tensor::{DType, Layout, Shape, Tensor};
 /// Half or quantized filters with fewer weights than this are converted to float32 once. That takes little memory, and
 /// saves doing it in every call.
 const FEW_WEIGHTS: usize = 1 << 14;
-
-/// A quantized 1 x 1 convolution uses integer products from this many input channels on. With fewer, rounding the input
-/// costs more than they save.
-const DEEP: usize = 128;
 
 /// A plain or transposed convolution over one to three spatial dims.
 ///
@@ -39,8 +35,8 @@ enum ConvMethod {
     /// float32 that lies in memory as `[taps, channels]`.
     Depthwise(Tensor),
     Filters(Filters),
-    /// A quantized weight with one tap, whose products are taken in integers.
-    Pointwise(Linear, Filters),
+    /// A quantized `[outputs, taps * inputs]`, whose products are taken in integers.
+    Rounded(Tensor),
 }
 
 impl Conv {
@@ -76,9 +72,7 @@ impl Conv {
             return Ok(None);
         }
         if (inputs, outputs, transposed) == (1, 1, false) && groups >= depthwise::CHANNELS {
-            let mut order: Shape = (1..weight.rank()).collect();
-            order.push(0);
-            let moved = weight.with_layout(weight.layout().permuted(&order));
+            let moved = weight.with_layout(weight.layout().moved(0, weight.rank() - 1));
             return Ok(Some(ConvMethod::Depthwise(moved.copy_as(DType::F32, Layout::contiguous(moved.shape()))?)));
         }
         // So few outputs would leave most of a vector idle.
@@ -92,13 +86,9 @@ impl Conv {
             && weight.is_quantized()
             && !transposed
             && groups == 1
-            && inputs >= DEEP
-            && let Some(matrix) =
-                weight.layout().reshaped(&[outputs, inputs]).filter(|_| weight.numel() == outputs * inputs)
+            && let Some(matrix) = rounded::pack(weight)?
         {
-            let linear = Linear::new(&weight.with_layout(matrix), self.bias.as_ref())?;
-            let filters = Filters::new(linear.weight(), groups, transposed)?;
-            return Ok(Some(ConvMethod::Pointwise(linear, filters)));
+            return Ok(Some(ConvMethod::Rounded(matrix)));
         }
         let filters = Filters::new(weight, groups, transposed)?;
         Ok(Some(ConvMethod::Filters(if stays_narrow {
@@ -156,20 +146,14 @@ impl Conv {
             return Ok(());
         }
         let input = match method {
-            ConvMethod::Pointwise(linear, _) if padding.iter().all(|&sides| sides == [0, 0]) => {
-                return linear.run(
-                    channels_last::pixels(&strided(x, &self.settings.stride), rank)?.values(),
-                    epilogue,
-                    out,
-                );
-            }
-            ConvMethod::Depthwise(_) => channels_last::pixels(x, rank)?,
-            _ => direct::input(x, rank, &mut geometry, transposed)?,
+            ConvMethod::Filters(_) => direct::input(x, rank, &mut geometry, transposed)?,
+            _ => channels_last::pixels(x, rank)?,
         };
         let job = &ConvJob { geometry, transposed, input: input.values(), bias, epilogue };
         match method {
             ConvMethod::Depthwise(weights) => depthwise::run(job, weights.values(), out),
-            ConvMethod::Filters(filters) | ConvMethod::Pointwise(_, filters) => {
+            ConvMethod::Rounded(matrix) => rounded::run(job, matrix, out),
+            ConvMethod::Filters(filters) => {
                 let done = !transposed && winograd::run(job, filters, RangeCheck::ByPixel, out)?;
                 if done { Ok(()) } else { direct::run(job, filters, out) }
             }
@@ -181,11 +165,13 @@ impl Conv {
         match &self.weight {
             ConvWeight::Plain(weight) => Ok(weight.clone()),
             ConvWeight::ChannelsLast(ConvMethod::Depthwise(weights), _) => {
-                let last = weights.rank() - 1;
-                Ok(weights
-                    .with_layout(weights.layout().permuted(&[last].into_iter().chain(0..last).collect::<Shape>())))
+                Ok(weights.with_layout(weights.layout().moved(weights.rank() - 1, 0)))
             }
-            ConvWeight::ChannelsLast(ConvMethod::Filters(filters) | ConvMethod::Pointwise(_, filters), _) => {
+            ConvWeight::ChannelsLast(ConvMethod::Rounded(matrix), _) => {
+                let dense = matrix.copy_as(DType::F32, Layout::contiguous(matrix.shape()))?;
+                Ok(dense.with_layout(channels_last::layout(&self.weight_shape, self.settings.stride.len())))
+            }
+            ConvWeight::ChannelsLast(ConvMethod::Filters(filters), _) => {
                 filters.to_weight(&self.weight_shape, self.settings.transposed)
             }
         }
@@ -210,13 +196,4 @@ impl Conv {
         activation.apply(floats.values_mut());
         floats.cast(dtype)
     }
-}
-
-/// A view of the pixels that a 1 x 1 kernel with these strides reads.
-fn strided(x: &Tensor, strides: &[usize]) -> Tensor {
-    let mut layout = x.layout().clone();
-    for (dim, &stride) in (x.rank() - strides.len()..).zip(strides) {
-        layout = layout.sliced(dim, 0, layout.shape[dim].div_ceil(stride), stride as isize);
-    }
-    x.with_layout(layout)
 }

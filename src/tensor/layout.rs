@@ -53,6 +53,13 @@ pub fn resolve_dims(dims: &[isize], rank: usize) -> Result<Shape> {
     Ok(resolved)
 }
 
+#[inline(never)]
+pub fn concat_shapes(first: &[usize], second: &[usize]) -> Shape {
+    let mut both = Shape::from_slice(first);
+    second.iter().for_each(|&size| both.push(size));
+    both
+}
+
 /// The shape that both `a` and `b` broadcast to.
 pub fn broadcast_shapes(a: &[usize], b: &[usize]) -> Result<Shape> {
     let (long, short) = if a.len() < b.len() { (b, a) } else { (a, b) };
@@ -215,6 +222,15 @@ impl Layout {
             (*size, *stride) = (sizes[dim], strides[dim]);
         }
         layout
+    }
+
+    /// Dim `from` becomes dim `to`, and the others keep their order.
+    #[inline(never)]
+    pub fn moved(&self, from: usize, to: usize) -> Self {
+        let mut order: Shape = (0..self.rank()).collect();
+        order.remove(from);
+        order.insert(to, from);
+        self.permuted(&order)
     }
 
     #[inline(never)]

@@ -28,7 +28,8 @@ pub use buffer::{Buffer, bytes_in_use, out_of_memory, reserve};
 pub use cast::{GROUP, convert, convert_exactly};
 pub use dtype::{DType, Element};
 pub use layout::{
-    Layout, MAX_ELEMENTS, MAX_RANK, Shape, Strides, broadcast_shapes, checked_numel, resolve_dim, resolve_dims,
+    Layout, MAX_ELEMENTS, MAX_RANK, Shape, Strides, broadcast_shapes, checked_numel, concat_shapes, resolve_dim,
+    resolve_dims,
 };
 pub use map::Map;
 pub use plan::{Axes, Axis, LoopPlan, MAX_OPERANDS, Region, advance, merged_axes};

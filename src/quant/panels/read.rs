@@ -8,7 +8,7 @@ use crate::quant::Format;
 use crate::quant::affine::dequantize;
 use crate::quant::decode::{Factors, scale};
 use crate::simd::*;
-use crate::tensor::{BLOCK, HeapScratch, Scratch};
+use crate::tensor::{BLOCK, HeapScratch, Scratch, Tensor};
 use seq_macro::seq;
 
 impl QuantPanels {
@@ -46,6 +46,12 @@ impl QuantPanels {
             }
             (start, out) = (start + len, &mut out[len..]);
         }
+    }
+
+    /// The panels behind `tensor`, if its elements are their first rows in order, and a row has `row_len` of them.
+    pub fn with_rows(tensor: &Tensor, row_len: usize) -> Option<&Self> {
+        let is_in_order = tensor.layout().offset == 0 && tensor.layout().is_contiguous();
+        tensor.encoding::<Self>().filter(|panels| is_in_order && panels.row_len == row_len)
     }
 
     /// A row of an affine matrix as unsigned codes, their zero point and their scale, if it is bytes under one scale.

@@ -70,9 +70,8 @@ impl Filters {
 
     /// The same filters as panels of bytes, which are quick to widen, if each is 8-bit codes under one scale.
     pub fn packed_as_bytes(&self) -> Result<Option<Self>> {
-        let (depth, layout) = (self.inputs * self.taps, self.tensor.layout());
-        let fits = |matrix: &&QuantPanels| matrix.row_len == depth && layout.offset == 0 && layout.is_contiguous();
-        let Some(matrix) = self.tensor.encoding::<QuantPanels>().filter(fits) else {
+        let depth = self.inputs * self.taps;
+        let Some(matrix) = QuantPanels::with_rows(&self.tensor, depth) else {
             return Ok(None);
         };
         let (panels, stride) = (self.panel_count(), self.panel_stride());

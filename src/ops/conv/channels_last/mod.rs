@@ -1,7 +1,7 @@
 //! float32 convolutions on images whose channels lie last, so that a vector holds neighbouring channels of one pixel.
 //!
 //! In this order the methods read their input in place, and apply the epilogue while the outputs are still in the
-//! cache. `direct` takes any convolution; `depthwise` and `winograd` are faster where they apply.
+//! cache. `direct` takes any convolution; `depthwise`, `winograd` and `rounded` are faster where they apply.
 #![expect(unsafe_code)]
 
 pub mod depthwise;
@@ -9,6 +9,7 @@ pub mod direct;
 mod filters;
 mod panels;
 mod product;
+pub mod rounded;
 pub mod winograd;
 
 pub use filters::Filters;
@@ -17,7 +18,7 @@ use super::ConvGeometry;
 use crate::error::Result;
 use crate::ops::epilogue::Epilogue;
 use crate::parallel::{self, Disjoint};
-use crate::tensor::{Buffer, DType, Layout, Shape, Tensor};
+use crate::tensor::{Buffer, DType, Layout, Tensor};
 use panels::PANEL;
 use std::ops::Range;
 
@@ -104,15 +105,12 @@ pub fn layout(shape: &[usize], rank: usize) -> Layout {
 
 /// A view of `x`, which has `rank` spatial dims, with its channels as the last dim.
 pub fn view(x: &Tensor, rank: usize) -> Tensor {
-    let channel_dim = x.rank() - rank - 1;
-    let order: Shape = (0..x.rank()).filter(|&dim| dim != channel_dim).chain([channel_dim]).collect();
-    x.with_layout(x.layout().permuted(&order))
+    x.with_layout(x.layout().moved(x.rank() - rank - 1, x.rank() - 1))
 }
 
 /// The inverse of [`view`], for a tensor that has a batch dim.
 pub fn planes(pixels: &Tensor) -> Tensor {
-    let last = pixels.rank() - 1;
-    pixels.with_layout(pixels.layout().permuted(&[0, last].into_iter().chain(1..last).collect::<Shape>()))
+    pixels.with_layout(pixels.layout().moved(pixels.rank() - 1, 1))
 }
 
 /// [`view`] as dense float32. Copies only if it must.
