@@ -3,7 +3,7 @@
 use super::reduce::{self, ReduceDims};
 use super::{elementwise, matmul, view};
 use crate::error::{Result, ensure, fail};
-use crate::tensor::{DType, Layout, MAX_RANK, Shape, Tensor};
+use crate::tensor::{DType, Layout, MAX_RANK, Shape, Tensor, concat_shapes};
 
 /// The most operands. Choosing their order takes time in the cube of their number.
 const MAX_OPERANDS: usize = 64;
@@ -60,7 +60,8 @@ impl Equation {
         if !has_arrow {
             terms.push(term);
             let count = |letter: u8| terms.iter().flatten().filter(|&&label| label == letter).count();
-            term = [ELLIPSIS].into_iter().chain((b'A'..=b'z').filter(|&letter| count(letter) == 1)).collect();
+            term = vec![ELLIPSIS];
+            (b'A'..=b'z').filter(|&letter| count(letter) == 1).for_each(|letter| term.push(letter));
         }
         let known = set_of(&terms.concat()) | 1 << ELLIPSIS;
         let is_sound = set_of(&term) & !known == 0 && set_of(&term).count_ones() as usize == term.len();
@@ -199,8 +200,7 @@ impl Term {
         let (rows, cols) = (within(&self.labels, !other.set), within(&other.labels, !self.set));
         let (a, b) = (self.matrices(&batch, &rows, &summed)?, other.matrices(&batch, &summed, &cols)?);
         let product = if summed.is_empty() { elementwise::mul(&a, &b.into())? } else { matmul::matmul(&a, &b)? };
-        let shape = [self.sizes(&batch), self.sizes(&rows), other.sizes(&cols)];
-        let shape: Shape = shape.into_iter().flatten().collect();
+        let shape = concat_shapes(&concat_shapes(&self.sizes(&batch), &self.sizes(&rows)), &other.sizes(&cols));
         Ok(Self::of(view::reshape_to(&product, &shape)?, [batch, rows, cols].concat()))
     }
 }

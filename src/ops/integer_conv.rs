@@ -29,7 +29,8 @@ pub fn integer_conv(
         return Tensor::zeros(DType::I32, &shape);
     }
     let (rank, filters, depth) = (padding.len(), shape[1], weight.numel() / shape[1]);
-    let widths: Vec<isize> = [[0, 0]].iter().chain(padding.iter().rev()).flatten().copied().collect();
+    let mut widths = vec![0, 0];
+    padding.iter().rev().for_each(|sides| widths.extend_from_slice(sides));
     let zero = zero_point.map(|zero| zero.dense().map(|zero| Scalar::of_element(zero.dtype(), zero.bytes())));
     let mut patches = shape::pad(&channels_last(x), &widths, PadMode::Constant, zero.transpose()?)?;
     for dim in 0..rank {

@@ -45,7 +45,9 @@ pub fn operands(graph: &Graph, value: Id, operator: Binary) -> Option<[Id; 2]> {
 
 /// The operands of a commutative `operator` in both orders, or in none if it does not give `value`.
 pub fn either_order(graph: &Graph, value: Id, operator: Binary) -> impl Iterator<Item = [Id; 2]> + use<> {
-    operands(graph, value, operator).into_iter().flat_map(|[a, b]| [[a, b], [b, a]])
+    // `flat_map` would be plainer, but brings a loop of its own into every caller.
+    let (orders, [a, b]) = operands(graph, value, operator).map_or((0, [value; 2]), |pair| (2, pair));
+    (0..orders).map(move |order| if order == 0 { [a, b] } else { [b, a] })
 }
 
 /// The number in `value`, if it is a one-element constant that adds no dims when it is broadcast with `other`.

@@ -36,7 +36,8 @@ fn padded(x: &Tensor, widths: &[[isize; 2]], mode: PadMode, value: Scalar) -> Re
         return Ok(x);
     }
     x.in_memory_order(&|stored, order| {
-        let last_first: Vec<isize> = order.iter().rev().flat_map(|&dim| widths[dim]).collect();
+        let mut last_first = Vec::new();
+        order.iter().rev().for_each(|&dim| last_first.extend_from_slice(&widths[dim]));
         shape::pad(stored, &last_first, mode, (mode == PadMode::Constant).then_some(value))
     })
 }

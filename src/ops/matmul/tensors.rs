@@ -9,7 +9,7 @@ use super::{LinearTarget, Matrix, packed};
 use crate::error::{List, Result, ensure, error};
 use crate::ops::epilogue::Epilogue;
 use crate::tensor::copy::Grid;
-use crate::tensor::{Axis, DType, Layout, Shape, Tensor, advance, broadcast_shapes, merged_axes};
+use crate::tensor::{Axis, DType, Layout, Shape, Tensor, advance, broadcast_shapes, concat_shapes, merged_axes};
 use bytemuck::{cast_slice, cast_slice_mut};
 
 /// The dtype that the operands of a product promote to.
@@ -116,7 +116,7 @@ impl Shapes {
         let batch_rank = shape.len();
         for layout in [&mut left, &mut right] {
             if batch_rank > 0 {
-                let whole: Shape = shape.iter().chain(&layout.shape[layout.rank() - 2..]).copied().collect();
+                let whole = concat_shapes(&shape, &layout.shape[layout.rank() - 2..]);
                 *layout = layout.broadcast_to(&whole)?;
             }
         }

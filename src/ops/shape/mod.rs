@@ -11,7 +11,7 @@ pub use repeat::{repeat, repeat_interleave};
 use super::view;
 use crate::error::{List, Result, ensure};
 use crate::tensor::copy::copy_short;
-use crate::tensor::{Layout, Shape, Tensor};
+use crate::tensor::{Layout, Shape, Tensor, concat_shapes};
 
 /// The elements of `x`'s storage at `from`, in row-major order, as a new tensor of `shape`.
 fn gathered(x: &Tensor, from: &Layout, shape: &[usize]) -> Result<Tensor> {
@@ -105,7 +105,7 @@ pub fn pixel_shuffle(x: &Tensor, factor: usize, inverse: bool) -> Result<Tensor>
         let result = [channels / area, height.saturating_mul(factor), width.saturating_mul(factor)];
         ([channels / area, factor, factor, height, width], [0, 3, 1, 4, 2], result)
     };
-    let cut: Shape = shape[..first].iter().copied().chain(cut).collect();
+    let cut = concat_shapes(&shape[..first], &cut);
     let order: Shape = (0..first).chain(order.map(|dim| first + dim)).collect();
     shape[first..].copy_from_slice(&result);
     // Packed values decode far quicker in their own order.

@@ -4,7 +4,7 @@
 use super::{AttentionChain, AttentionLink};
 use crate::graph::operators::{Binary, Reshape};
 use crate::ops::view;
-use crate::tensor::{Layout, Shape, Tensor};
+use crate::tensor::{Layout, Shape, Tensor, concat_shapes};
 
 /// Stands for `scale * tensor`, with each head repeated `repeats` times in a row. The heads are the third dim from the
 /// end.
@@ -106,7 +106,7 @@ impl ScaledOperand {
     pub fn regroup(&mut self, from: &[usize], to: &[usize]) -> Option<()> {
         let own = self.shape();
         let (batch, matrix) = own.split_at(own.len() - 2);
-        let with_matrix = |batch: &[usize]| batch.iter().chain(matrix).copied().collect::<Shape>();
+        let with_matrix = |batch: &[usize]| concat_shapes(batch, matrix);
         if batch != from {
             let mut distinct = with_matrix(from);
             let heads = &mut distinct[from.len().checked_sub(1)?];

@@ -8,7 +8,7 @@ use crate::graph::operators::Binary;
 use crate::nn::{Attention, AttentionInputs};
 use crate::ops::attention::{AttentionSettings, MaskEffect, ScoreStage, UndefinedSoftmax};
 use crate::ops::view;
-use crate::tensor::{DType, Shape, Tensor, broadcast_shapes};
+use crate::tensor::{DType, Shape, Tensor, broadcast_shapes, concat_shapes};
 
 pub struct AttentionPlan {
     layer: Attention,
@@ -88,7 +88,7 @@ impl AttentionPlan {
         let [(query_batch, &[queries, size]), (key_batch, &[key_size, keys]), (value_batch, &[values, value_size])] =
             [shapes[0].split_last_chunk()?, shapes[1].split_last_chunk()?, shapes[2].split_last_chunk()?];
         let batch = broadcast_shapes(query_batch, key_batch).ok()?;
-        let with_batch = |cols: usize| batch.iter().copied().chain([queries, cols]).collect::<Shape>();
+        let with_batch = |cols: usize| concat_shapes(&batch, &[queries, cols]);
 
         let mut scores = Scores {
             shape: with_batch(keys),
@@ -131,7 +131,7 @@ impl AttentionPlan {
             .ok()?,
             operands: [query.tensor, view::transpose(&key.tensor, -1, -2).ok()?, value.tensor],
             masks: scores.masks,
-            result_shape: last_batch.iter().copied().chain([queries, value_size]).collect(),
+            result_shape: concat_shapes(&last_batch, &[queries, value_size]),
             weights_shape: scores.weights_shape,
         })
     }
