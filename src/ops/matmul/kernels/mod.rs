@@ -99,7 +99,16 @@ pub static INT16_PAIR_TILES: Tiles = Tiles {
 /// float32 times panels of bfloat16.
 pub static BFLOAT16_TILES: Tiles = Tiles {
     width: 4,
-    narrow: &[tile::<Bfloat16, 1, 1>, tile::<Bfloat16, 2, 1>, tile::<Bfloat16, 3, 1>, tile::<Bfloat16, 4, 1>],
+    narrow: &[
+        tile::<Bfloat16, 1, 1>,
+        tile::<Bfloat16, 2, 1>,
+        tile::<Bfloat16, 3, 1>,
+        tile::<Bfloat16, 4, 1>,
+        #[cfg(target_feature = "relaxed-simd")]
+        tile::<Bfloat16, 5, 1>,
+        #[cfg(target_feature = "relaxed-simd")]
+        tile::<tile::ShiftedBfloat16, 6, 1>,
+    ],
     wide: &[(tile::<Bfloat16, 1, 4>, 4), (tile::<Bfloat16, 2, 2>, 2)],
 };
 

@@ -139,6 +139,20 @@ impl PanelElement for Bfloat16 {
     }
 }
 
+/// [`Bfloat16`] in more instructions, but with no register of zeros, which a tile of six rows cannot spare.
+#[cfg(target_feature = "relaxed-simd")]
+pub struct ShiftedBfloat16;
+
+#[cfg(target_feature = "relaxed-simd")]
+impl PanelElement for ShiftedBfloat16 {
+    type Sum = f32;
+    #[inline(always)]
+    unsafe fn load(step: *const u8, _: HalfScale) -> [F32; 2] {
+        let (low, high) = unsafe { (u16::load_widened(step.cast()), u16::load_widened(step.add(8).cast())) };
+        [(low << 16).bitcast(), (high << 16).bitcast()]
+    }
+}
+
 pub struct Float16;
 
 impl PanelElement for Float16 {
