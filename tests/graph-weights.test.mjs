@@ -277,9 +277,10 @@ test("a float32 weight takes two bytes a value if halves hold every bit of it, a
   const count = outputs * depth;
   // Whole numbers of up to 8 bits are bfloat16 values, and those of up to 11 bits float16 values.
   const ofBits = (bits) => draw(count, 1 - 2 ** bits, 2 ** bits - 1).map((whole) => whole / 2 ** bits);
+  const withExtremes = (values, smallest) => values.with(5, -0).with(6, smallest);
   const cases = {
-    bfloat16: [2, ofBits(8).with(5, -0).with(6, 2 ** -133)],
-    float16: [2, ofBits(11).with(5, -0).with(6, 2 ** -24)],
+    bfloat16: [2, withExtremes(ofBits(8), 2 ** -133)],
+    float16: [2, withExtremes(ofBits(11), 2 ** -24)],
     "bfloat16 until the last value, which is a float16": [2, ofBits(8).with(-1, 1 + 2 ** -10)],
     "halves but for the last value": [4, ofBits(8).with(-1, 1 + 2 ** -11)],
     "halves but for one in the middle": [4, ofBits(11).with(40_000, 1 + 2 ** -23)],

@@ -131,7 +131,7 @@ impl AttentionPlan {
             .ok()?,
             operands: [query.tensor, view::transpose(&key.tensor, -1, -2).ok()?, value.tensor],
             masks: scores.masks,
-            result_shape: concat_shapes(&last_batch, &[queries, value_size]),
+            result_shape: concat_shapes(last_batch, &[queries, value_size]),
             weights_shape: scores.weights_shape,
         })
     }
