@@ -26,9 +26,12 @@ export function variantNamed(name) {
   return variant;
 }
 
-/** Each variant has a target folder of its own, so that none evicts another's dependencies and two can build at once. */
+/**
+ * Each variant has a target folder of its own, so that none evicts another's dependencies and two can build at once.
+ * None lies inside another: cargo makes a new one by renaming, which would replace the parent that another just made.
+ */
 export function targetFolder({ name }) {
-  return join(root, "target", name === "plain" ? "" : name);
+  return join(root, "target", name);
 }
 
 /**
