@@ -45,13 +45,18 @@ async function readInto(response: Response, scratch: ArrayBuffer | undefined): P
   return new Uint8Array(scratch, 0, filled);
 }
 
+/** Chromium collects a response that only its own read waits for, and that read then never ends. */
+const beingRead = new Set<Response>();
+
 function browserStorage(cache: Cache): Storage {
   // The Cache API takes only http URLs as keys. This one is never requested.
   const keyOf = (name: string) => `https://tensorlet.invalid/${name}`;
   return {
     async read(name, scratch) {
       const response = await cache.match(keyOf(name));
-      return response && readInto(response, scratch);
+      if (!response) return undefined;
+      beingRead.add(response);
+      return readInto(response, scratch).finally(() => beingRead.delete(response));
     },
     write: (name, bytes) => cache.put(keyOf(name), new Response(bytes)),
     remove: async (name) => void (await cache.delete(keyOf(name))),
